@@ -1,0 +1,64 @@
+/* The context: memory, warnings and errors.
+ *
+ * Every object is made with a context, which must outlive it. A context and its objects belong to
+ * one thread at a time; only a compiled program may be shared.
+ *
+ * The first error sticks to the context. Until fxq_error_clear(), calls that build or run do
+ * nothing and return NULL or that status. They accept NULL handles too, so a caller can make a
+ * series of calls and check once. */
+#ifndef FXQ_CONTEXT_H
+#define FXQ_CONTEXT_H
+
+#include <stddef.h>
+
+#define FXQ_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+#define FXQ_BEGIN_DECLS extern "C" {
+#define FXQ_END_DECLS }
+#else
+#define FXQ_BEGIN_DECLS
+#define FXQ_END_DECLS
+#endif
+
+FXQ_BEGIN_DECLS
+
+typedef enum fxq_status {
+    FXQ_OK,
+    FXQ_ERROR_MEMORY,
+    FXQ_ERROR_IO,          /* a file could not be read or written */
+    FXQ_ERROR_FORMAT,      /* a file is damaged, or is not what it should be */
+    FXQ_ERROR_INVALID,     /* a wrong argument, type or shape */
+    FXQ_ERROR_UNSUPPORTED, /* legal, but beyond this version or this processor */
+} fxq_status;
+
+typedef struct fxq_context fxq_context;
+
+/* Option structs start with `size`: set it to the struct's sizeof. In every other member zero means
+ * the default, and a NULL struct means all defaults. */
+typedef struct fxq_context_options {
+    size_t size;
+    void *user; /* passed to the functions below */
+    /* Give both or neither. `alignment` is a power of two that divides `bytes`. */
+    void *(*allocate)(void *user, size_t bytes, size_t alignment);
+    void (*release)(void *user, void *memory);
+    void (*warn)(void *user, const char *message);
+} fxq_context_options;
+
+FXQ_API const char *fxq_version(void);
+
+/* NULL when memory runs out or the options are malformed. */
+FXQ_API fxq_context *fxq_context_new(const fxq_context_options *options);
+FXQ_API void fxq_context_free(fxq_context *ctx);
+
+/* Strings are borrowed until the error is cleared, and empty when there is nothing to say. */
+FXQ_API fxq_status fxq_error_status(const fxq_context *ctx);
+FXQ_API const char *fxq_error_message(const fxq_context *ctx);
+FXQ_API const char *fxq_error_node(const fxq_context *ctx);
+FXQ_API void fxq_error_clear(fxq_context *ctx);
+
+/* Lets a callback report its own failure. An earlier error is kept. */
+FXQ_API void fxq_error_set(fxq_context *ctx, fxq_status status, const char *message);
+
+FXQ_END_DECLS
+#endif

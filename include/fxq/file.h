@@ -1,0 +1,37 @@
+/* The formats that the core reads and writes alone: .fxq and text. See docs/formats.md.
+ *
+ * A save that fails or is interrupted leaves an existing file as it was. */
+#ifndef FXQ_FILE_H
+#define FXQ_FILE_H
+
+#include <fxq/graph.h>
+
+FXQ_BEGIN_DECLS
+
+enum {
+    FXQ_DUMP_WEIGHTS = 1, /* write every constant in full; otherwise large ones are summarised */
+};
+
+/* Whether the first bytes of a file are those of a .fxq file or a text graph. */
+FXQ_API bool fxq_is_native(const void *bytes, size_t count);
+
+/* Reads a .fxq file or a text graph. A .fxq file stays mapped while its constants are in use:
+ * replace it by renaming, as fxq_save() does, and never by writing into it. */
+FXQ_API fxq_graph *fxq_load(fxq_context *ctx, const char *path);
+FXQ_API fxq_graph *fxq_parse(fxq_context *ctx, const char *source);
+
+FXQ_API fxq_status fxq_save(const fxq_graph *graph, const char *path);
+FXQ_API fxq_status fxq_save_text(const fxq_graph *graph, const char *path, unsigned flags);
+
+/* These return text that the caller gives to fxq_text_free(). */
+FXQ_API char *fxq_graph_text(const fxq_graph *graph, unsigned flags);
+/* As in "f32[batch, 10]". */
+FXQ_API char *fxq_type_text(const fxq_graph *graph, const fxq_tensor *type);
+/* The value alone, as in "[2, 2]". */
+FXQ_API char *fxq_literal_text(const fxq_graph *graph, const fxq_literal *literal);
+/* A constant's elements, as in "[0.5, 1.0]", or their summary. */
+FXQ_API char *fxq_elements_text(const fxq_node *node, unsigned flags);
+FXQ_API void fxq_text_free(fxq_context *ctx, char *string);
+
+FXQ_END_DECLS
+#endif

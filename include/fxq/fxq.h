@@ -1,0 +1,14 @@
+/* All of libfxq. io.h and dump.h belong to libfxq-io and libfxq-dump. */
+#ifndef FXQ_FXQ_H
+#define FXQ_FXQ_H
+
+#include <fxq/context.h>
+#include <fxq/file.h>
+#include <fxq/graph.h>
+#include <fxq/measure.h>
+#include <fxq/pass.h>
+#include <fxq/quantize.h>
+#include <fxq/run.h>
+#include <fxq/tensor.h>
+
+#endif

@@ -1,0 +1,120 @@
+/* Building and reading graphs.
+ *
+ * A graph is an ordered list of nodes, and a node is its value. Creating a node infers its type, so
+ * every graph is typed. Nodes, and all that is read from them, are borrowed from the graph. The
+ * functions that read need a handle that is not NULL. */
+#ifndef FXQ_GRAPH_H
+#define FXQ_GRAPH_H
+
+#include <fxq/tensor.h>
+#include <stdbool.h>
+
+FXQ_BEGIN_DECLS
+
+typedef struct fxq_graph fxq_graph;
+typedef struct fxq_node fxq_node;
+
+typedef enum fxq_node_kind {
+    FXQ_PLACEHOLDER,   /* an input */
+    FXQ_GET_ATTR,      /* a named constant */
+    FXQ_CALL_FUNCTION, /* an op applied to earlier nodes */
+    FXQ_OUTPUT,        /* the last node; its arguments are the results */
+} fxq_node_kind;
+
+FXQ_API fxq_graph *fxq_graph_new(fxq_context *ctx);
+/* The copy shares the constants' memory. */
+FXQ_API fxq_graph *fxq_graph_clone(const fxq_graph *graph);
+FXQ_API void fxq_graph_free(fxq_graph *graph);
+FXQ_API fxq_context *fxq_graph_context(const fxq_graph *graph);
+/* Checks order, use lists and types. */
+FXQ_API fxq_status fxq_graph_verify(const fxq_graph *graph);
+
+/* Dimensions. Equal expressions of one graph, or of a graph and its clones, are equal numbers. */
+
+typedef enum fxq_dim_op {
+    FXQ_DIM_ADD,
+    FXQ_DIM_SUB,
+    FXQ_DIM_MUL,
+    FXQ_DIM_FLOOR_DIV,
+    FXQ_DIM_MIN,
+    FXQ_DIM_MAX,
+    FXQ_DIM_BROADCAST, /* b where a is 1, else a */
+} fxq_dim_op;
+
+FXQ_API bool fxq_dim_is_constant(fxq_dim dim);
+/* The free dimension of that name. NULL makes a new one. */
+FXQ_API fxq_dim fxq_dim_symbol(fxq_graph *graph, const char *name);
+FXQ_API fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b);
+
+/* Literal arguments of a call. docs/ops.md lists those of each op. */
+
+typedef enum fxq_literal_kind {
+    FXQ_LITERAL_INT,   /* ints[0] */
+    FXQ_LITERAL_INTS,  /* the first `count` of ints */
+    FXQ_LITERAL_FLOAT, /* real */
+    FXQ_LITERAL_WORD,  /* word: a choice, a dtype's name, "true" or "false" */
+} fxq_literal_kind;
+
+typedef struct fxq_literal {
+    const char *name;
+    fxq_literal_kind kind;
+    int count;
+    fxq_dim ints[FXQ_MAX_RANK];
+    double real;
+    const char *word;
+} fxq_literal;
+
+/* Building. New nodes go before the output node. */
+
+/* `type->data` is ignored. Each dimension is a constant or a symbol. */
+FXQ_API fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type);
+/* Copies the elements. The dotted `path` is made unique if it is taken. */
+FXQ_API fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value);
+/* Optional arguments may be NULL or left off the end. Literals not given take their defaults. */
+FXQ_API fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args,
+                               int arg_count, const fxq_literal *literals, int literal_count);
+FXQ_API fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value);
+
+/* Where the nodes made from now on come from: their name in the source model, and the dotted path
+ * of their module. Rewrites pass both on, and errors quote the first. */
+FXQ_API void fxq_graph_set_origin(fxq_graph *graph, const char *origin, const char *scope);
+
+/* If the node's value is known already, adds a constant with that value or, where it depends on
+ * free dimensions alone, a call of `dims`. Returns the new node, or else the one given. */
+FXQ_API fxq_node *fxq_node_fold(fxq_node *node);
+
+/* Reading. */
+
+FXQ_API int fxq_graph_input_count(const fxq_graph *graph);
+FXQ_API fxq_node *fxq_graph_input(const fxq_graph *graph, int index);
+FXQ_API int fxq_graph_output_count(const fxq_graph *graph);
+FXQ_API fxq_node *fxq_graph_output(const fxq_graph *graph, int index);
+FXQ_API const char *fxq_graph_output_name(const fxq_graph *graph, int index);
+
+FXQ_API fxq_node *fxq_graph_first(const fxq_graph *graph);
+/* NULL after the output node. */
+FXQ_API fxq_node *fxq_node_next(const fxq_node *node);
+
+FXQ_API fxq_node_kind fxq_node_get_kind(const fxq_node *node);
+/* "placeholder", "get_attr", "call_function" or "output". */
+FXQ_API const char *fxq_node_kind_name(fxq_node_kind kind);
+/* An identifier, unique in the graph. */
+FXQ_API const char *fxq_node_name(const fxq_node *node);
+/* The input's name, the constant's path or the op's name. */
+FXQ_API const char *fxq_node_target(const fxq_node *node);
+FXQ_API const char *fxq_node_origin(const fxq_node *node);
+FXQ_API const char *fxq_node_scope(const fxq_node *node);
+
+/* The node's type, with `data` set for a constant. NULL for a tuple and for the output node. */
+FXQ_API const fxq_tensor *fxq_node_tensor(const fxq_node *node);
+/* A tuple's tensors, and NULL past the last. */
+FXQ_API const fxq_tensor *fxq_node_item(const fxq_node *node, int index);
+
+FXQ_API int fxq_node_arg_count(const fxq_node *node);
+/* NULL for an optional argument that is absent. */
+FXQ_API fxq_node *fxq_node_arg(const fxq_node *node, int index);
+/* Steps through the literals that differ from their defaults; false past the last. */
+FXQ_API bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal);
+
+FXQ_END_DECLS
+#endif

@@ -1,0 +1,30 @@
+/* libfxq-io: other people's model and array formats. */
+#ifndef FXQ_IO_H
+#define FXQ_IO_H
+
+#include <fxq/quantize.h>
+
+FXQ_BEGIN_DECLS
+
+/* Reads an ONNX model, a .fxq file or a text graph, recognised by its content. */
+FXQ_API fxq_graph *fxq_import(fxq_context *ctx, const char *path);
+
+typedef enum fxq_data_use {
+    /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */
+    FXQ_DATA_CALLS,
+    /* Axis 0 counts samples if it is free or 1 in every input. f64 and s32 arrays are converted for
+     * f32 and s64 inputs. */
+    FXQ_DATA_SAMPLES,
+} fxq_data_use;
+
+/* Opens an .npy file, an .npz file or a folder of them as inputs of the graph, which must outlive
+ * the result. Names, types and shapes are checked now; elements are read as they are asked for. */
+FXQ_API fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path, fxq_data_use use);
+FXQ_API void fxq_data_free(fxq_samples *samples);
+
+/* Writes an .npy file if the path ends so, which holds one array, and otherwise an .npz file. */
+FXQ_API fxq_status fxq_save_arrays(fxq_context *ctx, const char *path, const char *const *names,
+                                   const fxq_tensor *arrays, int count);
+
+FXQ_END_DECLS
+#endif

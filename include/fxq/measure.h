@@ -1,0 +1,29 @@
+/* What a graph costs, and how close two programs' results are. */
+#ifndef FXQ_MEASURE_H
+#define FXQ_MEASURE_H
+
+#include <fxq/quantize.h>
+
+FXQ_BEGIN_DECLS
+
+typedef struct fxq_cost {
+    size_t size;
+    int64_t macs;      /* multiply-adds of one call */
+    int64_t int8_macs; /* those with two 8-bit operands, lowered or still behind a dequantize */
+    int64_t constant_bytes;
+} fxq_cost;
+
+/* Counts at the types of `inputs`, one for each graph input. Set `cost->size` first. */
+FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost);
+
+/* Fills `inputs` with small types that the graph accepts, and no data. */
+FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);
+
+/* Runs both sessions on every sample, and gives each output's signal-to-noise ratio in decibels
+ * with `exact` as the signal: infinity where they agree, NaN where `approximate` is not finite.
+ * Elements that are not finite in `exact` are left out. */
+FXQ_API fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
+                                       const fxq_samples *samples, double *sqnr_db);
+
+FXQ_END_DECLS
+#endif

@@ -1,0 +1,62 @@
+/* Compiling and running.
+ *
+ * A program is immutable, and threads may share it. Each thread runs its own session, made with its
+ * own context. */
+#ifndef FXQ_RUN_H
+#define FXQ_RUN_H
+
+#include <fxq/graph.h>
+
+FXQ_BEGIN_DECLS
+
+typedef struct fxq_program fxq_program;
+typedef struct fxq_session fxq_session;
+
+typedef struct fxq_compile_options {
+    size_t size;
+    const char *backend; /* "cpu" (default) or "reference" */
+    const char *isa;     /* "auto" (default), or one of fxq_isa_name() that the processor has */
+} fxq_compile_options;
+
+/* The instruction sets of this build, slowest first; NULL past the last. */
+FXQ_API const char *fxq_isa_name(int index);
+FXQ_API bool fxq_isa_available(const char *name);
+
+/* The graph is not changed, and may be freed at once. */
+FXQ_API fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options);
+/* Free its sessions first. */
+FXQ_API void fxq_program_free(fxq_program *program);
+FXQ_API const char *fxq_program_isa(const fxq_program *program);
+
+/* A finished step of a run, borrowed for the length of the callback. */
+typedef struct fxq_step {
+    size_t size;
+    int index;
+    const fxq_node *node; /* in the program's own, lowered graph */
+    const char *kernel;
+    const fxq_tensor *result; /* the first, for a tuple */
+    int64_t macs;
+} fxq_step;
+
+typedef struct fxq_session_options {
+    size_t size;
+    int threads; /* default: the cores that the process may use. Results do not depend on it */
+    void *user;
+    void (*after_step)(void *user, const fxq_step *step);
+} fxq_session_options;
+
+FXQ_API fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
+                                     const fxq_session_options *options);
+FXQ_API void fxq_session_free(fxq_session *session);
+
+/* Takes one tensor for each input, in the graph's order, and returns one for each output, or NULL.
+ * The results are borrowed until the next run, and may be passed to it as inputs. Memory is
+ * allocated only when the inputs' shapes change. */
+FXQ_API const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count);
+
+FXQ_API int fxq_session_threads(const fxq_session *session);
+/* The memory that the last run needed for activations and scratch space. */
+FXQ_API size_t fxq_session_arena_bytes(const fxq_session *session);
+
+FXQ_END_DECLS
+#endif

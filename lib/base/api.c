@@ -1,0 +1,61 @@
+/* The public face of this folder. The rest is also linked, hidden, into libfxq-io and -dump. */
+#include "base/context.h"
+#include "base/tensor.h"
+
+#include <string.h>
+
+const char *fxq_version(void) {
+    return FXQ_VERSION;
+}
+
+fxq_context *fxq_context_new(const fxq_context_options *options) {
+    fxq_context first = {0};
+    if (!options_read(&first, &first.options, sizeof first.options, options) ||
+        !first.options.allocate != !first.options.release)
+        return NULL;
+    fxq_context *ctx = mem_alloc(&first, 1, sizeof first);
+    return ctx ? memcpy(ctx, &first, sizeof first) : NULL;
+}
+
+void fxq_context_free(fxq_context *ctx) {
+    mem_free(ctx, ctx);
+}
+
+fxq_status fxq_error_status(const fxq_context *ctx) {
+    return ctx ? ctx->status : FXQ_ERROR_MEMORY;
+}
+
+const char *fxq_error_message(const fxq_context *ctx) {
+    return ctx ? ctx->message : "the context could not be created";
+}
+
+const char *fxq_error_node(const fxq_context *ctx) {
+    return ctx ? ctx->node : "";
+}
+
+void fxq_error_clear(fxq_context *ctx) {
+    if (!ctx)
+        return;
+    ctx->status = FXQ_OK;
+    ctx->message[0] = ctx->node[0] = '\0';
+}
+
+void fxq_error_set(fxq_context *ctx, fxq_status status, const char *message) {
+    error_set(ctx, status == FXQ_OK ? FXQ_ERROR_INVALID : status, "%s", message ? message : "");
+}
+
+const char *fxq_dtype_name(fxq_dtype dtype) {
+    return (unsigned)dtype < DTYPE_COUNT ? dtype_names[dtype] : NULL;
+}
+
+size_t fxq_dtype_size(fxq_dtype dtype) {
+    return (unsigned)dtype < DTYPE_COUNT ? dtypes[dtype].size : 0;
+}
+
+int64_t fxq_tensor_count(const fxq_tensor *tensor) {
+    return tensor_count(tensor);
+}
+
+size_t fxq_tensor_bytes(const fxq_tensor *tensor) {
+    return tensor_bytes(tensor);
+}

@@ -1,0 +1,113 @@
+#include "base/arena.h"
+
+#include "base/arith.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#if defined(__SANITIZE_ADDRESS__)
+#define SHARED_BLOCKS false /* so that the sanitizer sees the ends of each allocation */
+#else
+#define SHARED_BLOCKS true
+#endif
+
+enum { FIRST_BLOCK_BYTES = 4096, LAST_BLOCK_BYTES = 1 << 20 };
+
+/* Takes up the first MEMORY_ALIGNMENT bytes of its block. */
+struct arena_block {
+    struct arena_block *next;
+};
+
+static char *add_block(arena *a, size_t bytes) {
+    struct arena_block *block = mem_alloc(a->ctx, 1, MEMORY_ALIGNMENT + bytes);
+    if (!block)
+        return NULL;
+    block->next = a->blocks;
+    a->blocks = block;
+    return (char *)block + MEMORY_ALIGNMENT;
+}
+
+static char *take(arena *a, size_t bytes) {
+    if (!SHARED_BLOCKS || bytes > FIRST_BLOCK_BYTES)
+        return add_block(a, bytes);
+    size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
+    size_t skip = -(uintptr_t)a->next % alignment;
+    if (!a->next || skip + bytes > a->left) {
+        size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
+        char *block = add_block(a, size);
+        if (!block)
+            return NULL;
+        a->block_bytes = size < LAST_BLOCK_BYTES ? 2 * size : size;
+        a->next = block;
+        a->left = size;
+        skip = 0;
+    }
+    char *memory = a->next + skip;
+    a->next = memory + bytes;
+    a->left -= skip + bytes;
+    return memory;
+}
+
+void *arena_alloc(arena *a, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > MAX_BYTES)
+        bytes = MAX_BYTES + 1;
+    char *memory = take(a, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void *arena_copy(arena *a, const void *bytes, size_t count) {
+    char *copy = take(a, count);
+    return copy && count ? memcpy(copy, bytes, count) : copy;
+}
+
+char *arena_substring(arena *a, const char *text, size_t length) {
+    char *copy = arena_alloc(a, length + 1, 1);
+    return copy && length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_string(arena *a, const char *text) {
+    return arena_substring(a, text, strlen(text));
+}
+
+char *arena_format(arena *a, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *text = arena_alloc(a, bytes, 1);
+    if (text) {
+        va_start(args, format);
+        vsnprintf(text, bytes, format, args);
+        va_end(args);
+    }
+    return text;
+}
+
+void arena_free(arena *a) {
+    /* The arena may live in one of its own blocks. */
+    arena old = *a;
+    *a = (arena){.ctx = old.ctx};
+    while (old.blocks) {
+        struct arena_block *next = old.blocks->next;
+        mem_free(old.ctx, old.blocks);
+        old.blocks = next;
+    }
+}
+
+bool vec_reserve(arena *a, void *items, size_t *capacity, size_t count, size_t size) {
+    if (count <= *capacity)
+        return true;
+    size_t grown = (size_t)max64((int64_t)count, max64(8, 2 * (int64_t)*capacity));
+    void *larger = arena_alloc(a, grown, size);
+    if (!larger)
+        return false;
+    void *old = NULL;
+    memcpy(&old, items, sizeof old);
+    if (old)
+        memcpy(larger, old, *capacity * size);
+    memcpy(items, &larger, sizeof larger);
+    *capacity = grown;
+    return true;
+}

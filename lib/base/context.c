@@ -1,0 +1,84 @@
+#include "base/context.h"
+
+#include "base/arith.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void error_set(fxq_context *ctx, fxq_status status, const char *format, ...) {
+    if (failed(ctx))
+        return;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(ctx->message, sizeof ctx->message, format, args);
+    va_end(args);
+    ctx->status = status;
+}
+
+void error_prefix(fxq_context *ctx, const char *format, ...) {
+    if (!ctx || ctx->status == FXQ_OK)
+        return;
+    char joined[ERROR_MESSAGE_BYTES / 4 + 2 + ERROR_MESSAGE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(joined, ERROR_MESSAGE_BYTES / 4, format, args);
+    va_end(args);
+    size_t length = strlen(joined);
+    snprintf(joined + length, sizeof joined - length, ": %s", ctx->message);
+    memcpy(ctx->message, joined, sizeof ctx->message - 1);
+}
+
+void warn(fxq_context *ctx, const char *format, ...) {
+    if (!ctx->options.warn)
+        return;
+    char message[ERROR_MESSAGE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    ctx->options.warn(ctx->options.user, message);
+}
+
+void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
+    size_t bytes = 0;
+    void *memory = NULL;
+    if (!__builtin_mul_overflow(count, size, &bytes) && bytes <= MAX_BYTES) {
+        bytes = (size_t)round_up(bytes ? (int64_t)bytes : 1, MEMORY_ALIGNMENT);
+        memory = ctx->options.allocate
+                     ? ctx->options.allocate(ctx->options.user, bytes, MEMORY_ALIGNMENT)
+                     : aligned_alloc(MEMORY_ALIGNMENT, bytes);
+    }
+    if (!memory)
+        error_set(ctx, FXQ_ERROR_MEMORY, "out of memory (%zu bytes wanted)", bytes);
+    return memory;
+}
+
+void *mem_zeroed(fxq_context *ctx, size_t count, size_t size) {
+    void *memory = mem_alloc(ctx, count, size);
+    return memory ? memset(memory, 0, count * size) : NULL;
+}
+
+void mem_free(fxq_context *ctx, void *memory) {
+    if (!memory)
+        return;
+    if (ctx->options.release)
+        ctx->options.release(ctx->options.user, memory);
+    else
+        free(memory);
+}
+
+bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs) {
+    memset(ours, 0, our_size);
+    if (!theirs)
+        return true;
+    size_t size = *(const size_t *)theirs;
+    if (size < sizeof size)
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
+    for (size_t i = our_size; i < size; i++)
+        if (((const char *)theirs)[i])
+            return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "an option needs a newer version of fxq");
+    memcpy(ours, theirs, size < our_size ? size : our_size);
+    return true;
+}

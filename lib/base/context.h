@@ -1,0 +1,49 @@
+/* Memory and errors, as the library uses them. */
+#ifndef FXQ_BASE_CONTEXT_H
+#define FXQ_BASE_CONTEXT_H
+
+#include <fxq/context.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+
+enum { MEMORY_ALIGNMENT = 64, ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256 };
+
+struct fxq_context {
+    fxq_context_options options;
+    fxq_status status;
+    char message[ERROR_MESSAGE_BYTES];
+    char node[ERROR_NODE_BYTES];
+};
+
+static inline bool failed(const fxq_context *ctx) {
+    return !ctx || ctx->status != FXQ_OK;
+}
+
+static inline fxq_status status_of(const fxq_context *ctx) {
+    return ctx ? ctx->status : FXQ_ERROR_INVALID;
+}
+
+PRINTF_LIKE(3) void error_set(fxq_context *ctx, fxq_status status, const char *format, ...);
+/* Puts "text: " before the message, if there is an error. */
+PRINTF_LIKE(2) void error_prefix(fxq_context *ctx, const char *format, ...);
+PRINTF_LIKE(2) void warn(fxq_context *ctx, const char *format, ...);
+
+static inline bool always_false(void) {
+    return false;
+}
+
+/* Sets the error and is false. A macro, so that static analysis sees the value. */
+#define FAIL(...) (error_set(__VA_ARGS__), always_false())
+
+/* Not zeroed. Aligned to MEMORY_ALIGNMENT. */
+void *mem_alloc(fxq_context *ctx, size_t count, size_t size);
+void *mem_zeroed(fxq_context *ctx, size_t count, size_t size);
+void mem_free(fxq_context *ctx, void *memory);
+
+/* Copies a caller's options, which may be NULL, older or newer, over a zeroed struct of ours. */
+bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs);
+
+#endif

@@ -1,0 +1,70 @@
+#include "base/cpu.h"
+
+#include "base/arith.h"
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool has_all(unsigned bits, unsigned wanted) {
+    return (bits & wanted) == wanted;
+}
+
+unsigned cpu_features(void) {
+    enum { EAX, EBX, ECX, EDX };
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, AVX_VNNI_BIT = 1 << 4 };
+    unsigned basic[4] = {0};
+    unsigned extended[4] = {0};
+    unsigned latest[4] = {0};
+    __get_cpuid(1, &basic[EAX], &basic[EBX], &basic[ECX], &basic[EDX]);
+    __get_cpuid_count(7, 0, &extended[EAX], &extended[EBX], &extended[ECX], &extended[EDX]);
+    if (extended[EAX] >= 1)
+        __get_cpuid_count(7, 1, &latest[EAX], &latest[EBX], &latest[ECX], &latest[EDX]);
+    if (!has_all(basic[ECX], bit_OSXSAVE | bit_AVX | bit_FMA) || !has_all(extended[EBX], bit_AVX2))
+        return 0;
+
+    /* The operating system must save the wide registers too. */
+    unsigned saved = 0;
+    __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+    if (!has_all(saved, YMM_STATE))
+        return 0;
+    bool avx512 = has_all(saved, ZMM_STATE) && has_all(extended[ECX], bit_AVX512VNNI) &&
+                  has_all(extended[EBX], bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    return CPU_AVX2 | (has_all(latest[EAX], AVX_VNNI_BIT) ? CPU_AVX_VNNI : 0) |
+           (avx512 ? CPU_AVX512_VNNI : 0);
+}
+#else
+unsigned cpu_features(void) {
+    return 0;
+}
+#endif
+
+/* The file holds "QUOTA PERIOD", or "max PERIOD" when there is no limit. */
+static int64_t quota_cores(void) {
+    char line[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (file) {
+        if (!fgets(line, sizeof line, file))
+            line[0] = '\0';
+        fclose(file);
+    }
+    char *rest = NULL;
+    int64_t quota = strtoll(line, &rest, 10);
+    int64_t period = strtoll(rest, NULL, 10);
+    return quota > 0 && period > 0 ? ceil_div(quota, period) : INT64_MAX;
+}
+
+int cpu_core_count(void) {
+    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
+#if defined(__linux__)
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        cores = CPU_COUNT(&allowed);
+#endif
+    return (int)max64(1, min64(cores, quota_cores()));
+}

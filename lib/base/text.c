@@ -1,0 +1,189 @@
+#include "base/text.h"
+
+#include <float.h>
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool reserve(text *t, size_t more) {
+    if (t->length + more < t->capacity)
+        return true;
+    size_t capacity = 2 * (t->length + more) + 64;
+    char *chars = mem_alloc(t->ctx, capacity, 1);
+    if (!chars)
+        return false;
+    memcpy(chars, text_string(t), t->length + 1);
+    mem_free(t->ctx, t->chars);
+    t->chars = chars;
+    t->capacity = capacity;
+    return true;
+}
+
+void text_append(text *t, const char *chars, size_t count) {
+    if (!reserve(t, count))
+        return;
+    memcpy(t->chars + t->length, chars, count);
+    t->length += count;
+    t->chars[t->length] = '\0';
+}
+
+void text_add(text *t, const char *string) {
+    text_append(t, string, strlen(string));
+}
+
+void text_format(text *t, const char *format, ...) {
+    for (size_t needed = 32; reserve(t, needed);) {
+        va_list args;
+        va_start(args, format);
+        needed = (size_t)vsnprintf(t->chars + t->length, t->capacity - t->length, format, args);
+        va_end(args);
+        if (t->length + needed < t->capacity) {
+            t->length += needed;
+            return;
+        }
+        t->chars[t->length] = '\0';
+    }
+}
+
+void text_add_item(text *t, const char *string) {
+    if (t->length)
+        text_add(t, ", ");
+    text_add(t, string);
+}
+
+/* The length of the character here if it is printable, legal in XML and well-formed; else 0. */
+static size_t printable_length(const unsigned char *s) {
+    if (s[0] < 0x80)
+        return s[0] >= ' ' && s[0] != 0x7f;
+    static const uint32_t lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    size_t length = s[0] >= 0xf8 ? 0 : s[0] >= 0xf0 ? 4 : s[0] >= 0xe0 ? 3 : s[0] >= 0xc0 ? 2 : 0;
+    uint32_t code = s[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (s[i] & 0x3f);
+    }
+    bool reserved = (code >= 0xd800 && code <= 0xdfff) || code == 0xfffe || code == 0xffff;
+    return code >= lowest[length] && code <= 0x10ffff && !reserved ? length : 0;
+}
+
+static void add_escaped(text *t, const char *string, const char *special) {
+    while (*string) {
+        size_t length = printable_length((const unsigned char *)string);
+        if (!length) {
+            text_format(t, "\\x%02x", (unsigned char)*string++);
+            continue;
+        }
+        if (strchr(special, *string))
+            text_add(t, "\\");
+        text_append(t, string, length);
+        string += length;
+    }
+}
+
+void text_add_escaped(text *t, const char *string) {
+    add_escaped(t, string, "\\");
+}
+
+void text_add_quoted(text *t, const char *string) {
+    text_add(t, "\"");
+    add_escaped(t, string, "\\\"");
+    text_add(t, "\"");
+}
+
+/* Switches this thread alone to the C locale, which costs no allocation in glibc or musl. */
+static locale_t enter_c_locale(void) {
+    locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return c ? uselocale(c) : (locale_t)0;
+}
+
+static void leave_c_locale(locale_t host) {
+    if (host)
+        freelocale(uselocale(host));
+}
+
+static double read_real(const char *start, char **end, bool single_precision) {
+    return single_precision ? strtof(start, end) : strtod(start, end);
+}
+
+double parse_real(const char *start, const char **end, bool single_precision) {
+    locale_t host = enter_c_locale();
+    char *stop = NULL;
+    double value = read_real(start, &stop, single_precision);
+    leave_c_locale(host);
+    *end = stop;
+    return value;
+}
+
+void text_add_real(text *t, double value, bool single_precision) {
+    char digits[40] = "nan";
+    locale_t host = enter_c_locale();
+    int most = single_precision ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+    for (int precision = most - 3; precision <= most && !isnan(value); precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        if (read_real(digits, NULL, single_precision) == value)
+            break;
+    }
+    leave_c_locale(host);
+    text_add(t, digits);
+    if (!strpbrk(digits, ".en"))
+        text_add(t, ".0");
+}
+
+const char *text_string(const text *t) {
+    return t->chars ? t->chars : "";
+}
+
+void text_clear(text *t) {
+    t->length = 0;
+    if (t->chars)
+        t->chars[0] = '\0';
+}
+
+void text_free(text *t) {
+    mem_free(t->ctx, t->chars);
+    *t = (text){.ctx = t->ctx};
+}
+
+char *text_finish(text *t) {
+    text_add(t, "");
+    if (failed(t->ctx))
+        text_free(t);
+    return t->chars;
+}
+
+bool is_identifier(const char *string) {
+    for (const char *c = string; *c; c++)
+        if (!is_word_char(*c))
+            return false;
+    return *string && !is_digit(*string);
+}
+
+bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    if (!dot || strlen(dot) != strlen(extension))
+        return false;
+    for (size_t i = 0; dot[i]; i++)
+        if ((dot[i] >= 'A' && dot[i] <= 'Z' ? dot[i] - 'A' + 'a' : dot[i]) != extension[i])
+            return false;
+    return true;
+}
+
+const void *find_named(fxq_context *ctx, const char *what, const char *name, const void *rows,
+                       size_t count, size_t row_size) {
+    text names = {.ctx = ctx};
+    const void *found = name ? NULL : rows;
+    for (size_t i = 0; i < count && !found; i++) {
+        const char *const *row = (const void *)((const char *)rows + i * row_size);
+        found = strcmp(*row, name) == 0 ? row : NULL;
+        text_add_item(&names, *row);
+    }
+    if (!found)
+        error_set(ctx, FXQ_ERROR_UNSUPPORTED, "there is no %s '%s'; choose from %s", what, name,
+                  text_string(&names));
+    text_free(&names);
+    return found;
+}

@@ -1,0 +1,24 @@
+/* Placing buffers in one block of memory, so that those which are live together do not overlap. */
+#ifndef FXQ_EXEC_PLAN_H
+#define FXQ_EXEC_PLAN_H
+
+#include "exec/program.h"
+#include "ir/bind.h"
+
+typedef struct block {
+    int64_t offset, bytes;
+    size_t last_step;
+} block;
+
+typedef struct memory_plan {
+    int64_t *buffer_offsets, *scratch_offsets;
+    int64_t bytes;
+    block *live; /* by offset */
+    size_t live_count;
+} memory_plan;
+
+bool plan_init(memory_plan *plan, arena *a, const fxq_program *p);
+/* One sweep over the steps, which allocates nothing. `calls` has one entry for each step. */
+void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls);
+
+#endif

@@ -1,0 +1,60 @@
+/* The signal-to-noise ratio between two sessions' outputs. */
+#include "exec/session.h"
+#include "flow/samples.h"
+
+#include <fxq/measure.h>
+#include <math.h>
+
+typedef struct energy {
+    double signal, noise;
+} energy;
+
+static void accumulate(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate) {
+    for (int64_t i = 0, count = tensor_count(exact); i < count; i++) {
+        double value = element_real(exact, i);
+        double error = element_real(approximate, i) - value;
+        if (isfinite(value)) {
+            e->signal += value * value;
+            e->noise += isfinite(error) ? error * error : NAN;
+        }
+    }
+}
+
+static void compare_sample(fxq_session *exact, fxq_session *approximate, const fxq_tensor *inputs,
+                           energy *totals) {
+    const fxq_graph *g = exact->program->graph;
+    const fxq_tensor *expected = fxq_run(exact, inputs, (int)g->inputs.count);
+    const fxq_tensor *actual = fxq_run(approximate, inputs, (int)g->inputs.count);
+    if (failed(approximate->ctx))
+        error_set(exact->ctx, approximate->ctx->status, "%s", approximate->ctx->message);
+    for (int i = 0; expected && actual && i < g->output->arg_count; i++) {
+        if (same_shape(&expected[i], &actual[i]))
+            accumulate(&totals[i], &expected[i], &actual[i]);
+        else
+            error_set(exact->ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
+                      g->output_names.at[i]);
+    }
+}
+
+fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
+                               const fxq_samples *samples, double *sqnr_db) {
+    fxq_context *ctx = exact ? exact->ctx : NULL;
+    fxq_samples source;
+    if (!exact || failed(ctx) || !samples_open(ctx, samples, &source))
+        return status_of(ctx);
+    int outputs = exact->program->graph->output->arg_count;
+    if (!approximate || approximate == exact ||
+        approximate->program->graph->output->arg_count != outputs) {
+        error_set(ctx, FXQ_ERROR_INVALID,
+                  "comparing needs two sessions with the same number of outputs");
+        return ctx->status;
+    }
+    energy *totals = mem_zeroed(ctx, (size_t)outputs, sizeof *totals);
+    for (int64_t i = 0; totals && i < source.count && !failed(ctx); i++)
+        compare_sample(exact, approximate, samples_read(ctx, &source, i), totals);
+    for (int i = 0; totals && i < outputs; i++)
+        sqnr_db[i] =
+            totals[i].noise == 0 ? INFINITY : 10 * log10(totals[i].signal / totals[i].noise);
+    mem_free(ctx, totals);
+    return ctx->status;
+}

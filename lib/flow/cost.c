@@ -1,0 +1,84 @@
+/* Counting a graph's multiply-adds and bytes. */
+#include "base/arith.h"
+#include "ir/bind.h"
+#include "ops/lowered.h"
+
+#include <fxq/measure.h>
+
+static bool is_8_bit(const fxq_node *n) {
+    if (is_call(n, &op_dequantize))
+        n = arg(n, 0);
+    return n->results->dtype == FXQ_U8 || n->results->dtype == FXQ_S8;
+}
+
+static bool multiplies_codes(const fxq_node *n) {
+    return n->op == &op_qlinear || n->op == &op_qconv ||
+           (n->op != &op_attention && is_8_bit(arg(n, 0)) && is_8_bit(arg(n, 1)));
+}
+
+static void add_to(int64_t *total, int64_t amount) {
+    *total += min64(amount, INT64_MAX - *total);
+}
+
+static void count(const binding *b, fxq_cost *cost) {
+    EACH_NODE(n, b->graph) {
+        if (n->kind == FXQ_GET_ATTR)
+            add_to(&cost->constant_bytes, (int64_t)tensor_bytes(n->results));
+        int64_t macs = b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0;
+        add_to(&cost->macs, macs);
+        add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
+    }
+}
+
+fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost) {
+    fxq_context *ctx = fxq_graph_context(graph);
+    if (failed(ctx))
+        return status_of(ctx);
+    arena scratch = {.ctx = ctx};
+    binding b;
+    fxq_cost total = {cost->size};
+    if (cost->size < sizeof cost->size)
+        error_set(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
+    else if (binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
+        count(&b, &total);
+    memcpy(cost, &total, cost->size < sizeof total ? cost->size : sizeof total);
+    arena_free(&scratch);
+    return ctx->status;
+}
+
+/* A free first axis gets `batch`, as does the same symbol anywhere else. The rest get `size`. */
+static void guess_sizes(const fxq_graph *g, fxq_tensor *inputs, int64_t batch, int64_t size) {
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        inputs[i] = *g->inputs.at[i]->results;
+        for (int axis = 0; axis < inputs[i].rank; axis++) {
+            fxq_dim *dim = &inputs[i].shape[axis];
+            bool is_batch = false;
+            for (size_t other = 0; other < g->inputs.count; other++) {
+                const fxq_tensor *declared = g->inputs.at[other]->results;
+                is_batch = is_batch || (declared->rank && declared->shape[0] == *dim);
+            }
+            *dim = dim_is_constant(*dim) ? *dim : is_batch ? batch : size;
+        }
+    }
+}
+
+fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs) {
+    static const int64_t sizes[] = {8, 16, 32, 64, 128, 224, 256, 512, 1024, 4, 3, 2, 1};
+    fxq_context *ctx = fxq_graph_context(graph);
+    if (failed(ctx))
+        return status_of(ctx);
+    arena scratch = {.ctx = ctx};
+    binding b;
+    bool searching = binding_init(&b, &scratch, graph);
+    for (size_t i = 0; searching && i < 2 * COUNT_OF(sizes); i++) {
+        int64_t size = sizes[i % COUNT_OF(sizes)];
+        fxq_error_clear(ctx);
+        guess_sizes(graph, inputs, i < COUNT_OF(sizes) ? 1 : size, size);
+        searching = !binding_update(&b, inputs) && ctx->status != FXQ_ERROR_MEMORY;
+    }
+    if (searching)
+        error_prefix(ctx,
+                     "no small sizes suit the model's free dimensions, so it needs real inputs");
+    arena_free(&scratch);
+    return ctx->status;
+}

@@ -1,0 +1,22 @@
+/* Reading a caller's samples. */
+#ifndef FXQ_FLOW_SAMPLES_H
+#define FXQ_FLOW_SAMPLES_H
+
+#include "base/context.h"
+
+#include <fxq/quantize.h>
+
+static inline bool samples_open(fxq_context *ctx, const fxq_samples *given, fxq_samples *own) {
+    return options_read(ctx, own, sizeof *own, given) &&
+           ((own->count > 0 && own->read) || FAIL(ctx, FXQ_ERROR_INVALID, "there are no samples"));
+}
+
+static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples *s,
+                                             int64_t index) {
+    const fxq_tensor *inputs = s->read(s->user, index);
+    if (!inputs)
+        error_set(ctx, FXQ_ERROR_IO, "sample %lld could not be read", (long long)index);
+    return inputs;
+}
+
+#endif

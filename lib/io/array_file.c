@@ -1,0 +1,169 @@
+#include "io/array_file.h"
+
+#include "base/arith.h"
+#include "base/text.h"
+#include "base/walk.h"
+
+#include <sys/stat.h>
+
+static bool list_entries(array_file *file) {
+    file->count = zip_get_num_entries(file->zip, 0);
+    file->arrays = ARENA_NEW(&file->arena, array, file->count);
+    for (int64_t i = 0; file->arrays && i < file->count; i++) {
+        zip_stat_t entry;
+        if (zip_stat_index(file->zip, (uint64_t)i, 0, &entry) != 0)
+            return FAIL(file->arena.ctx, FXQ_ERROR_FORMAT, "the archive is damaged: %s",
+                        zip_strerror(file->zip));
+        size_t length =
+            strlen(entry.name) - (has_extension(entry.name, ".npy") ? strlen(".npy") : 0);
+        file->arrays[i] =
+            (array){arena_substring(&file->arena, entry.name, length), .stored_bytes = entry.size};
+    }
+    return !failed(file->arena.ctx);
+}
+
+static bool open_archive(array_file *file, const char *path) {
+    int code = 0;
+    file->zip = zip_open(path, ZIP_RDONLY, &code);
+    if (file->zip)
+        return list_entries(file);
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    error_set(file->arena.ctx, FXQ_ERROR_FORMAT, "the .npz archive is cut off or damaged (%s)",
+              zip_error_strerror(&error));
+    zip_error_fini(&error);
+    return false;
+}
+
+bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
+    *file = (array_file){.arena = {.ctx = ctx}};
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return file_error(ctx, "open");
+    if (!S_ISREG(status.st_mode))
+        return FAIL(ctx, FXQ_ERROR_IO, "expected a regular file");
+    file->plain = fopen(path, "rbe");
+    if (!file->plain)
+        return file_error(ctx, "open");
+    char start[2] = "";
+    size_t count = fread(start, 1, sizeof start, file->plain);
+    if (count == sizeof start && memcmp(start, "PK", count) == 0)
+        return open_archive(file, path);
+    if (count == 0 || *start != *NPY_MAGIC)
+        return FAIL(ctx, FXQ_ERROR_FORMAT, "expected an .npy array or an .npz archive%s",
+                    count ? "" : ", but the file is empty");
+    file->count = 1;
+    file->arrays = arena_copy(&file->arena, &(array){"", .stored_bytes = (uint64_t)status.st_size},
+                              sizeof(array));
+    return file->arrays != NULL;
+}
+
+void array_file_close(array_file *file) {
+    for (int64_t i = 0; file->arrays && i < file->count; i++)
+        if (file->arrays[i].entry)
+            zip_fclose(file->arrays[i].entry);
+    if (file->zip)
+        zip_discard(file->zip);
+    if (file->plain)
+        fclose(file->plain);
+    arena_free(&file->arena);
+    *file = (array_file){0};
+}
+
+static bool read_entry(array_file *file, array *a, void *bytes, uint64_t count) {
+    int64_t got = zip_fread(a->entry, bytes, count);
+    a->position += count;
+    /* The checksum is compared only by a read that meets the end. */
+    char beyond = 0;
+    if (got == (int64_t)count &&
+        (a->position < a->stored_bytes || zip_fread(a->entry, &beyond, 1) == 0))
+        return true;
+    return FAIL(file->arena.ctx, FXQ_ERROR_FORMAT, "the archive is damaged (%s)",
+                zip_file_strerror(a->entry));
+}
+
+/* A deflated entry cannot seek: it starts again, and skips by reading. */
+static bool seek_entry(array_file *file, array *a, uint64_t offset) {
+    if (!a->entry || offset < a->position) {
+        if (a->entry)
+            zip_fclose(a->entry);
+        a->position = 0;
+        a->entry = zip_fopen_index(file->zip, (uint64_t)(a - file->arrays), 0);
+        if (!a->entry)
+            return FAIL(file->arena.ctx, FXQ_ERROR_FORMAT, "cannot read the archive (%s)",
+                        zip_strerror(file->zip));
+    }
+    char skipped[1 << 14];
+    while (a->position < offset)
+        if (!read_entry(file, a, skipped,
+                        (uint64_t)min64(sizeof skipped, (int64_t)(offset - a->position))))
+            return false;
+    return true;
+}
+
+static bool check_stored(const array_file *file, const array *a, uint64_t needed) {
+    return needed <= a->stored_bytes ||
+           FAIL(file->arena.ctx, FXQ_ERROR_FORMAT,
+                "the array is cut off: expected %llu bytes, found %llu", (unsigned long long)needed,
+                (unsigned long long)a->stored_bytes);
+}
+
+static bool read_at(array_file *file, array *a, uint64_t offset, void *bytes, size_t count) {
+    if (!check_stored(file, a, offset + count))
+        return false;
+    if (file->zip)
+        return count == 0 || (seek_entry(file, a, offset) && read_entry(file, a, bytes, count));
+    return (fseeko(file->plain, (off_t)offset, SEEK_SET) == 0 &&
+            fread(bytes, 1, count, file->plain) == count) ||
+           file_error(file->arena.ctx, "read");
+}
+
+bool array_read_header(array_file *file, array *a) {
+    fxq_context *ctx = file->arena.ctx;
+    uint8_t prefix[NPY_PREFIX_BYTES];
+    a->header_bytes =
+        read_at(file, a, 0, prefix, sizeof prefix) ? npy_header_length(ctx, prefix) : 0;
+    char *rest = a->header_bytes ? arena_alloc(&file->arena, a->header_bytes, 1) : NULL;
+    return rest && read_at(file, a, sizeof prefix, rest, a->header_bytes - sizeof prefix) &&
+           npy_parse(ctx, rest, &a->header) &&
+           check_stored(file, a, a->header_bytes + tensor_bytes(&a->header.type));
+}
+
+static bool read_column_major(array_file *file, array *a, int64_t first, int64_t count, char *to) {
+    const fxq_tensor *type = &a->header.type;
+    size_t size = dtypes[type->dtype].size;
+    if (!a->whole) {
+        char *whole = arena_alloc(&file->arena, tensor_bytes(type), 1);
+        if (!whole || !read_at(file, a, a->header_bytes, whole, tensor_bytes(type)))
+            return false;
+        a->whole = whole;
+    }
+    strides from = {{0}};
+    for (int axis = 0; axis < type->rank; axis++)
+        from.at[axis] = shape_product(type, 0, axis);
+    walk w = walk_strided(type, &from, 1);
+    for (int64_t i = first; i < first + count; i++, to += size) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, i / w.length, at);
+        copy_element(to, a->whole + (size_t)(at[0] + i % w.length * w.step[0]) * size, size);
+    }
+    return true;
+}
+
+static void reverse_bytes(char *element, size_t size) {
+    for (size_t i = 0; i < size / 2; i++) {
+        char byte = element[i];
+        element[i] = element[size - 1 - i];
+        element[size - 1 - i] = byte;
+    }
+}
+
+bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements) {
+    size_t size = dtypes[a->header.type.dtype].size;
+    bool ok = a->header.column_major ? read_column_major(file, a, first, count, elements)
+                                     : read_at(file, a, a->header_bytes + (uint64_t)first * size,
+                                               elements, (size_t)count * size);
+    for (int64_t i = 0; ok && a->header.big_endian && i < count; i++)
+        reverse_bytes((char *)elements + (size_t)i * size, size);
+    return ok;
+}

@@ -1,0 +1,35 @@
+/* Reading the arrays of an .npy or .npz file piece by piece, so that memory does not depend on the
+ * file's size. Messages leave the path to the caller. */
+#ifndef FXQ_IO_ARRAY_FILE_H
+#define FXQ_IO_ARRAY_FILE_H
+
+#include "base/file.h"
+#include "io/npy.h"
+
+#include <zip.h>
+
+typedef struct array {
+    const char *name; /* empty in an .npy file */
+    npy_header header;
+    uint64_t stored_bytes, header_bytes, position;
+    zip_file_t *entry;
+    char *whole; /* of a column-major array, which cannot be read in pieces */
+} array;
+
+typedef struct array_file {
+    arena arena;
+    FILE *plain;
+    zip_t *zip;
+    int64_t count;
+    array *arrays;
+} array_file;
+
+/* Lists the arrays. Always follow with array_file_close(). */
+bool array_file_open(fxq_context *ctx, const char *path, array_file *file);
+void array_file_close(array_file *file);
+
+bool array_read_header(array_file *file, array *a);
+/* Reads `count` elements from element `first`, in row-major order. Fastest in rising order. */
+bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements);
+
+#endif

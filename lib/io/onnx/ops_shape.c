@@ -1,0 +1,296 @@
+/* Operators that make constants, compute shapes or move elements. */
+#include "io/onnx/importer.h"
+
+#include <math.h>
+
+static fxq_node *constant(importer *im) {
+    static const struct {
+        const char *name;
+        fxq_dtype dtype;
+        int rank;
+    } plain[] = {{"value_float", FXQ_F32, 0},
+                 {"value_floats", FXQ_F32, 1},
+                 {"value_int", FXQ_S64, 0},
+                 {"value_ints", FXQ_S64, 1}};
+    const char *path = im->node->n_outputs ? im->node->outputs[0] : "";
+    const Onnx__Attribute *a = attribute(im, "value");
+    if (a && a->tensor)
+        return onnx_constant(im, path, a->tensor);
+    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        a = attribute(im, plain[i].name);
+        if (!a)
+            continue;
+        const void *places[] = {&a->real, a->reals, &a->integer, a->integers};
+        size_t count = plain[i].dtype == FXQ_F32 ? a->n_reals : a->n_integers;
+        return fxq_add_constant(
+            im->graph, path,
+            &(fxq_tensor){plain[i].dtype, plain[i].rank, {(int64_t)count}, (void *)places[i]});
+    }
+    return UNSUPPORTED(im, "expected a dense numeric value");
+}
+
+static fxq_node *expand_to(importer *im, fxq_node *x, sizes shape) {
+    return emit(im, "expand", ARGS(x), WITH(list_literal("shape", shape.at, shape.count)));
+}
+
+static fxq_node *constant_of_shape(importer *im) {
+    const Onnx__Attribute *a = attribute(im, "value");
+    fxq_node *value =
+        a && a->tensor ? onnx_constant(im, "number", a->tensor) : emit_scalar(im, FXQ_F32, 0);
+    value = emit_squeeze(im, value, ~0U);
+    return expand_to(im, value, known_sizes(im, input(im, 0)));
+}
+
+static fxq_node *expand(importer *im) {
+    fxq_node *x = input(im, 0);
+    return expand_to(im, x, known_sizes(im, input(im, 1)));
+}
+
+static int clamp_axis(int64_t axis, int rank) {
+    return (int)min64(max64(axis < 0 ? axis + rank : axis, 0), rank);
+}
+
+static fxq_node *shape(importer *im) {
+    const fxq_tensor *x = type_at(input(im, 0));
+    int start = clamp_axis(int_attribute(im, "start", 0), x->rank);
+    int end = clamp_axis(int_attribute(im, "end", x->rank), x->rank);
+    return emit(im, "dims", NULL, 0,
+                WITH(list_literal("values", x->shape + start, (int)max64(end - start, 0))));
+}
+
+static fxq_node *size(importer *im) {
+    const fxq_tensor *x = type_at(input(im, 0));
+    fxq_dim count = product_of(im, x->shape, x->rank);
+    return emit(im, "dims", NULL, 0,
+                WITH(list_literal("values", &count, 1), int_literal("scalar", true)));
+}
+
+static fxq_node *range(importer *im) {
+    fxq_node *start = input(im, 0);
+    fxq_node *delta = input(im, 2);
+    fxq_dtype dtype = type_at(start)->dtype;
+    double ends[2];
+    double step = 0;
+    if (!scalar_argument(im, "", 2, &step) || step == 0)
+        return UNSUPPORTED(im, "expected a constant `delta` other than 0");
+    fxq_dim count = 0;
+    if (!dtypes[dtype].is_float) {
+        fxq_dim back =
+            DIM(im, SUB, known_sizes(im, start).at[0], known_sizes(im, input(im, 1)).at[0]);
+        count = DIM(im, SUB, 0, DIM(im, FLOOR_DIV, back, known_sizes(im, delta).at[0]));
+    } else if (scalar_argument(im, "", 0, &ends[0]) && scalar_argument(im, "", 1, &ends[1])) {
+        count = (fxq_dim)fmax(0, fmin(ceil((ends[1] - ends[0]) / step), (double)MAX_BYTES));
+    } else {
+        return UNSUPPORTED(im, "expected the ends of a float range to be constants");
+    }
+    fxq_node *steps = emit_cast(
+        im, emit(im, "iota", NULL, 0, WITH(int_literal("count", DIM(im, MAX, count, 0)))), dtype);
+    return EMIT(im, "add", EMIT(im, "mul", steps, delta), start);
+}
+
+static fxq_node *reshape(importer *im) {
+    fxq_node *x = input(im, 0);
+    const fxq_tensor *type = type_at(x);
+    sizes to = known_sizes(im, input(im, 1));
+    bool copies_zeros = !int_attribute(im, "allowzero", 0);
+    int inferred = -1;
+    for (int axis = 0; axis < to.count; axis++) {
+        if (to.at[axis] == 0 && copies_zeros && axis < type->rank)
+            to.at[axis] = type->shape[axis];
+        if (to.at[axis] == -1 && inferred < 0) {
+            inferred = axis;
+            to.at[axis] = 1;
+        }
+    }
+    if (inferred >= 0)
+        to.at[inferred] = DIM(im, FLOOR_DIV, product_of(im, type->shape, type->rank),
+                              product_of(im, to.at, to.count));
+    return emit_reshape(im, x, to.at, to.count);
+}
+
+static fxq_node *flatten(importer *im) {
+    fxq_node *x = input(im, 0);
+    const fxq_tensor *type = type_at(x);
+    int64_t given = int_attribute(im, "axis", 1);
+    int axis = given == type->rank ? type->rank : axis_of(im, given, type->rank);
+    fxq_dim to[] = {product_of(im, type->shape, axis),
+                    product_of(im, type->shape + axis, type->rank - axis)};
+    return emit_reshape(im, x, to, 2);
+}
+
+static unsigned axis_set(importer *im, sizes axes, int rank) {
+    unsigned set = 0;
+    for (int i = 0; i < axes.count; i++)
+        set |= 1U << axis_of(im, axes.at[i], rank);
+    return set;
+}
+
+static fxq_node *squeeze(importer *im) {
+    fxq_node *x = input(im, 0);
+    const fxq_tensor *type = type_at(x);
+    sizes axes = list_argument(im, "axes", 1);
+    unsigned removed = axis_set(im, axes, type->rank);
+    for (int axis = 0; axes.count == 0 && axis < type->rank; axis++) {
+        if (!fxq_dim_is_constant(type->shape[axis]))
+            return UNSUPPORTED(
+                im, "expected `axes`, since the result's rank would depend on a free dimension");
+        removed |= (unsigned)(type->shape[axis] == 1) << axis;
+    }
+    return emit_squeeze(im, x, removed);
+}
+
+static fxq_node *unsqueeze(importer *im) {
+    fxq_node *x = input(im, 0);
+    sizes axes = list_argument(im, "axes", 1);
+    sizes to = {type_at(x)->rank + axes.count};
+    unsigned added = axis_set(im, axes, to.count);
+    if (to.count > FXQ_MAX_RANK || __builtin_popcount(added) != axes.count)
+        return INVALID(im, "expected distinct axes, and a rank of at most %d", FXQ_MAX_RANK);
+    for (int axis = 0, from = 0; axis < to.count; axis++)
+        to.at[axis] = added & 1U << axis ? 1 : type_at(x)->shape[from++];
+    return emit_reshape(im, x, to.at, to.count);
+}
+
+static fxq_node *transpose(importer *im) {
+    fxq_node *x = input(im, 0);
+    sizes perm = list_argument(im, "perm", -1);
+    for (int axis = perm.count ? -1 : type_at(x)->rank - 1; axis >= 0; axis--)
+        perm.at[perm.count++] = axis;
+    return emit(im, "transpose", ARGS(x), WITH(list_literal("perm", perm.at, perm.count)));
+}
+
+static fxq_node *concat(importer *im) {
+    int count = (int)im->node->n_inputs;
+    fxq_node **parts = ARENA_NEW(&im->arena, fxq_node *, count);
+    for (int i = 0; parts && i < count; i++)
+        parts[i] = input(im, i);
+    return emit(im, "concat", parts, count,
+                WITH(int_literal("axis", int_attribute(im, "axis", 0))));
+}
+
+static fxq_node *emit_slice(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim count,
+                            fxq_dim step) {
+    return emit(im, "slice", ARGS(x),
+                WITH(int_literal("axis", axis), int_literal("start", start),
+                     int_literal("count", count), int_literal("step", step)));
+}
+
+/* Counts a negative position from the end, then clamps it. Its sign may be unknown until run time.
+ */
+static fxq_dim slice_position(importer *im, fxq_dim position, fxq_dim length, fxq_dim low,
+                              fxq_dim high) {
+    if (fxq_dim_is_constant(position) && (position >= INT32_MAX || position <= -INT32_MAX) &&
+        !fxq_dim_is_constant(length))
+        return position > 0 ? high : low;
+    fxq_dim is_negative = DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, position), 0), 1);
+    position = DIM(im, ADD, position, DIM(im, MUL, is_negative, length));
+    return DIM(im, MIN, DIM(im, MAX, position, low), high);
+}
+
+static fxq_node *slice(importer *im) {
+    fxq_node *x = input(im, 0);
+    sizes starts = list_argument(im, "starts", 1);
+    sizes ends = list_argument(im, "ends", 2);
+    sizes axes = list_argument(im, "axes", 3);
+    sizes steps = list_argument(im, "steps", 4);
+    if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
+        (steps.count && steps.count != starts.count))
+        return INVALID(im, "expected `starts`, `ends`, `axes` and `steps` to have one length");
+    for (int i = 0; i < starts.count; i++) {
+        int axis = axis_of(im, axes.count ? axes.at[i] : i, type_at(x)->rank);
+        fxq_dim length = type_at(x)->shape[axis];
+        fxq_dim step = steps.count ? steps.at[i] : 1;
+        if (!fxq_dim_is_constant(step) || step == 0)
+            return UNSUPPORTED(im, "expected constant steps other than 0");
+        step = max64(min64(step, INT32_MAX), -INT32_MAX);
+        fxq_dim last = step > 0 ? length : DIM(im, SUB, length, 1);
+        fxq_dim start = slice_position(im, starts.at[i], length, 0, last);
+        fxq_dim end = slice_position(im, ends.at[i], length, step > 0 ? 0 : -1, last);
+        fxq_dim distance =
+            DIM(im, MAX, step > 0 ? DIM(im, SUB, end, start) : DIM(im, SUB, start, end), 0);
+        int64_t stride = max64(step, -step);
+        x = emit_slice(im, x, axis, start,
+                       DIM(im, FLOOR_DIV, DIM(im, ADD, distance, stride - 1), stride), step);
+    }
+    return x;
+}
+
+static fxq_node *split(importer *im) {
+    fxq_node *x = input(im, 0);
+    int axis = axis_of(im, int_attribute(im, "axis", 0), type_at(x)->rank);
+    fxq_dim length = type_at(x)->shape[axis];
+    sizes lengths = list_argument(im, "split", 1);
+    int64_t parts = (int64_t)im->node->n_outputs;
+    if (parts == 0 || (lengths.count && lengths.count != parts))
+        return INVALID(im, "expected one length for each output");
+    fxq_dim share = DIM(im, FLOOR_DIV, DIM(im, ADD, length, parts - 1), parts);
+    fxq_dim start = 0;
+    fxq_node *first = NULL;
+    for (int64_t i = 0; i < parts; i++) {
+        fxq_dim count = lengths.count   ? lengths.at[i]
+                        : i + 1 < parts ? share
+                                        : DIM(im, SUB, length, start);
+        fxq_node *part = emit_slice(im, x, axis, start, count, 1);
+        define_output(im, (size_t)i, part);
+        first = i ? first : part;
+        start = DIM(im, ADD, start, count);
+    }
+    return first;
+}
+
+static fxq_node *gather(importer *im) {
+    fxq_node *x = input(im, 0);
+    return emit(im, im->row->target, ARGS(x, input(im, 1)),
+                WITH(int_literal("axis", int_attribute(im, "axis", 0))));
+}
+
+static fxq_node *gather_nd(importer *im) {
+    fxq_node *x = input(im, 0);
+    return int_attribute(im, "batch_dims", 0) ? UNSUPPORTED(im, "expected `batch_dims` to be 0")
+                                              : EMIT(im, "gather_nd", x, input(im, 1));
+}
+
+static fxq_node *pad(importer *im) {
+    fxq_node *x = input(im, 0);
+    const char *mode = word_attribute(im, "mode", "constant");
+    sizes pads = list_argument(im, "pads", 1);
+    sizes axes = list_argument(im, "axes", 3);
+    int count = axes.count ? axes.count : type_at(x)->rank;
+    double value = 0;
+    if (!scalar_argument(im, "value", 2, &value) && optional_input(im, 2))
+        return UNSUPPORTED(im, "expected the padding value to be a constant");
+    if ((float)value != value && !isnan(value))
+        return UNSUPPORTED(im, "expected a padding value that float32 holds exactly");
+    if (pads.count != 2 * count)
+        return INVALID(im, "expected %d values in `pads`", 2 * count);
+    for (int i = 0; i < count; i++)
+        if (pads.at[i] != 0 || pads.at[count + i] != 0)
+            x = emit(im, "pad", ARGS(x),
+                     WITH(int_literal("axis", axes.count ? axes.at[i] : i),
+                          int_literal("before", pads.at[i]),
+                          int_literal("after", pads.at[count + i]), word_literal("mode", mode),
+                          float_literal("value", value)));
+    return x;
+}
+
+const onnx_op onnx_shape_ops[] = {
+    {"Concat", concat},
+    {"Constant", constant},
+    {"ConstantOfShape", constant_of_shape},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Gather", gather, "gather"},
+    {"GatherElements", gather, "gather_elements"},
+    {"GatherND", gather_nd},
+    {"Pad", pad},
+    {"Range", range},
+    {"Reshape", reshape},
+    {"Shape", shape},
+    {"Size", size},
+    {"Slice", slice},
+    {"Split", split, .ignored = " num_outputs "},
+    {"Squeeze", squeeze},
+    {"Transpose", transpose},
+    {"Unsqueeze", unsqueeze},
+    {0},
+};

@@ -1,0 +1,153 @@
+/* The public functions that wrap the graph's internals. */
+#include "ir/graph.h"
+
+#include <string.h>
+
+fxq_context *fxq_graph_context(const fxq_graph *graph) {
+    return graph ? graph->ctx : NULL;
+}
+
+bool fxq_dim_is_constant(fxq_dim dim) {
+    return dim_is_constant(dim);
+}
+
+fxq_dim fxq_dim_symbol(fxq_graph *graph, const char *name) {
+    return graph ? dim_symbol(&graph->dims, name) : 0;
+}
+
+fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
+    if (!graph || !dim_check(&graph->dims, a) || !dim_check(&graph->dims, b))
+        return 0;
+    if ((unsigned)op > FXQ_DIM_BROADCAST)
+        error_set(graph->ctx, FXQ_ERROR_INVALID, "%d is not an fxq_dim_op", (int)op);
+    return failed(graph->ctx) ? 0 : dim_apply(&graph->dims, op, a, b);
+}
+
+fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
+    if (!graph || failed(graph->ctx))
+        return NULL;
+    fxq_node *n = graph_constant(graph, path, constant_copy(graph->ctx, value));
+    error_prefix(graph->ctx, "constant '%s'", path);
+    return n;
+}
+
+static bool read_literals(fxq_graph *g, const fxq_op *op, const fxq_literal *literals, int count,
+                          void *attrs) {
+    fields_set_defaults(op->fields, attrs);
+    for (const fxq_literal *l = literals; count > 0; count--, l++) {
+        const field *f = field_find(op->fields, l->name);
+        if (!f)
+            return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is no literal `%s`", l->name);
+        if (!field_set(&g->dims, f, attrs, l))
+            return false;
+    }
+    return true;
+}
+
+fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, int arg_count,
+                       const fxq_literal *literals, int literal_count) {
+    if (!graph || failed(graph->ctx))
+        return NULL;
+    const fxq_op *found = op_find(op);
+    attrs_buffer attrs = {{0}};
+    if (!found)
+        error_set(graph->ctx, FXQ_ERROR_UNSUPPORTED, "there is no such op");
+    else if (read_literals(graph, found, literals, literal_count, &attrs))
+        return graph_call(graph, found, &attrs, args, arg_count);
+    error_prefix(graph->ctx, "%s", op);
+    blame(graph->ctx, &(fxq_node){.origin = graph->insert.origin});
+    return NULL;
+}
+
+static void relabel(fxq_graph *g, const char **label, const char *wanted) {
+    if (!wanted || strcmp(*label, wanted) != 0)
+        *label = wanted ? arena_string(&g->arena, wanted) : "";
+    if (!*label)
+        *label = "";
+}
+
+void fxq_graph_set_origin(fxq_graph *graph, const char *origin, const char *scope) {
+    if (!graph)
+        return;
+    relabel(graph, &graph->insert.origin, origin);
+    relabel(graph, &graph->insert.scope, scope);
+}
+
+int fxq_graph_input_count(const fxq_graph *graph) {
+    return (int)graph->inputs.count;
+}
+
+fxq_node *fxq_graph_input(const fxq_graph *graph, int index) {
+    return (size_t)index < graph->inputs.count ? graph->inputs.at[index] : NULL;
+}
+
+int fxq_graph_output_count(const fxq_graph *graph) {
+    return graph->output->arg_count;
+}
+
+fxq_node *fxq_graph_output(const fxq_graph *graph, int index) {
+    return fxq_node_arg(graph->output, index);
+}
+
+const char *fxq_graph_output_name(const fxq_graph *graph, int index) {
+    return (size_t)index < graph->output_names.count ? graph->output_names.at[index] : NULL;
+}
+
+fxq_node *fxq_graph_first(const fxq_graph *graph) {
+    return graph->first;
+}
+
+fxq_node *fxq_node_next(const fxq_node *node) {
+    return node_next(node);
+}
+
+fxq_node_kind fxq_node_get_kind(const fxq_node *node) {
+    return node->kind;
+}
+
+const char *fxq_node_kind_name(fxq_node_kind kind) {
+    static const char *const names[] = {"placeholder", "get_attr", "call_function", "output"};
+    return (size_t)kind < COUNT_OF(names) ? names[kind] : NULL;
+}
+
+const char *fxq_node_name(const fxq_node *node) {
+    return node->name;
+}
+
+const char *fxq_node_target(const fxq_node *node) {
+    return node->target;
+}
+
+const char *fxq_node_origin(const fxq_node *node) {
+    return node->origin;
+}
+
+const char *fxq_node_scope(const fxq_node *node) {
+    return node->scope;
+}
+
+const fxq_tensor *fxq_node_tensor(const fxq_node *node) {
+    return is_tuple(node) ? NULL : node->results;
+}
+
+const fxq_tensor *fxq_node_item(const fxq_node *node, int index) {
+    return node->op && index >= 0 && index < node->op->tuple_size ? &node->results[index] : NULL;
+}
+
+int fxq_node_arg_count(const fxq_node *node) {
+    return node->arg_count;
+}
+
+fxq_node *fxq_node_arg(const fxq_node *node, int index) {
+    return index >= 0 && index < node->arg_count ? arg(node, index) : NULL;
+}
+
+bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal) {
+    EACH_FIELD(f, node->op ? node->op->fields : NULL) {
+        if (!field_is_default(f, node->attrs) && index-- == 0) {
+            *literal = field_get(f, node->attrs);
+            return true;
+        }
+    }
+    return false;
+}

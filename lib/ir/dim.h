@@ -1,0 +1,76 @@
+/* Symbolic dimensions.
+ *
+ * A dimension is a constant, or the number of an interned expression. Expressions are polynomials
+ * in canonical form over atoms: symbols, floor divisions, minima, maxima and broadcasts. Arithmetic
+ * on constants never touches the table, so one inference serves symbolic and concrete sizes. */
+#ifndef FXQ_IR_DIM_H
+#define FXQ_IR_DIM_H
+
+#include "base/map.h"
+#include "base/text.h"
+
+#include <fxq/graph.h>
+
+/* Expression numbers start here, far from the sizes and slice bounds that models use. */
+#define DIM_FIRST_EXPRESSION (INT64_MIN / 4 * 3)
+
+typedef struct dim_expression dim_expression;
+
+/* Start one as `dim_table t = {.arena = a}`. Errors go to the arena's context and give 0. */
+typedef struct dim_table {
+    arena *arena;
+    VEC(dim_expression *) expressions;
+    map by_text;
+} dim_table;
+
+static inline bool dim_is_constant(fxq_dim d) {
+    return (uint64_t)d - (uint64_t)DIM_FIRST_EXPRESSION > UINT32_MAX;
+}
+
+static inline size_t dim_index(fxq_dim d) {
+    return (size_t)(d - DIM_FIRST_EXPRESSION);
+}
+
+/* False only when the two are known to differ. */
+static inline bool dims_may_equal(fxq_dim a, fxq_dim b) {
+    return a == b || !dim_is_constant(a) || !dim_is_constant(b);
+}
+
+fxq_dim dim_symbol(dim_table *t, const char *name);
+fxq_dim dim_apply(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
+
+static inline fxq_dim dim_add(dim_table *t, fxq_dim a, fxq_dim b) {
+    return dim_apply(t, FXQ_DIM_ADD, a, b);
+}
+
+static inline fxq_dim dim_sub(dim_table *t, fxq_dim a, fxq_dim b) {
+    return dim_apply(t, FXQ_DIM_SUB, a, b);
+}
+
+static inline fxq_dim dim_mul(dim_table *t, fxq_dim a, fxq_dim b) {
+    return dim_apply(t, FXQ_DIM_MUL, a, b);
+}
+
+static inline fxq_dim dim_div(dim_table *t, fxq_dim a, fxq_dim b) {
+    return dim_apply(t, FXQ_DIM_FLOOR_DIV, a, b);
+}
+
+/* Sets an error unless `d` is a constant or belongs to the table. */
+bool dim_check(const dim_table *t, fxq_dim d);
+bool dim_is_symbol(const dim_table *t, fxq_dim d);
+/* True only when it is certain. */
+bool dim_is_nonnegative(const dim_table *t, fxq_dim d);
+void dim_print(text *out, const dim_table *t, fxq_dim d);
+
+/* The function's name in text, for the ops that are not written infix. */
+extern const char *const dim_function_names[FXQ_DIM_BROADCAST + 1];
+
+/* Into an empty table; expressions keep their numbers. */
+bool dim_table_copy(dim_table *to, const dim_table *from);
+
+/* `values` has one slot for each expression, with the symbols' filled in. This fills the others.
+ * A slot that has no value (overflow, division by zero, an unset symbol) holds DIM_UNSET. */
+#define DIM_UNSET DIM_FIRST_EXPRESSION
+void dim_evaluate_all(const dim_table *t, int64_t *values);
+
+#endif

@@ -1,0 +1,415 @@
+/* Making and editing nodes. */
+#include "ir/graph.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Leaves room for 2^36 appended nodes, and 27 halvings between any two. */
+#define ORDER_GAP ((uint64_t)1 << 27)
+
+bool is_scalar(const fxq_tensor *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->shape[axis] != 1)
+            return false;
+    return true;
+}
+
+bool is_absent_or_constant(const fxq_node *n) {
+    return !n || constant_of(n);
+}
+
+void blame(fxq_context *ctx, const fxq_node *n) {
+    text label = {.ctx = ctx};
+    if (n->name)
+        text_format(&label, "node %%%s", n->name);
+    if (*n->origin) {
+        text_add(&label, n->name ? " from " : "node ");
+        text_add_quoted(&label, n->origin);
+    }
+    if (label.length)
+        error_prefix(ctx, "%s", label.chars);
+    if (!ctx->node[0])
+        snprintf(ctx->node, sizeof ctx->node, "%s", *n->origin || !n->name ? n->origin : n->name);
+    text_free(&label);
+}
+
+void graph_inherit_origin(fxq_graph *g, const fxq_node *n) {
+    g->insert.origin = n ? n->origin : "";
+    g->insert.scope = n ? n->scope : "";
+}
+
+void graph_insert_before(fxq_graph *g, fxq_node *n) {
+    g->insert.before = n ? n : g->output;
+    graph_inherit_origin(g, n);
+}
+
+void graph_insert_after(fxq_graph *g, fxq_node *n) {
+    g->insert.before = node_next(n);
+    graph_inherit_origin(g, n);
+}
+
+static fxq_node *successor(const fxq_graph *g) {
+    return g->insert.before->erased ? node_next(g->insert.before) : g->insert.before;
+}
+
+/* Spreads out the shortest run of following nodes whose labels span more than its length squared,
+ * which makes insertion amortised logarithmic (Dietz and Sleator). */
+static void assign_order(fxq_node *n) {
+    uint64_t start = n->previous ? n->previous->order : 0;
+    uint64_t slots = 2;
+    const fxq_node *end = n->next;
+    for (; end->next && end->order - start <= slots * slots; end = end->next)
+        slots++;
+    uint64_t gap = (end->order - start) / slots;
+    for (; n != end; n = n->next)
+        n->order = start += gap < ORDER_GAP ? gap : ORDER_GAP;
+}
+
+static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int result_count) {
+    fxq_node *n = ARENA_NEW(&g->arena, fxq_node, 1);
+    use *args = ARENA_NEW(&g->arena, use, arg_count);
+    fxq_tensor *results = ARENA_NEW(&g->arena, fxq_tensor, result_count);
+    if (!n || !args || !results)
+        return NULL;
+    *n = (fxq_node){.kind = kind, .graph = g, .arg_count = arg_count, .args = args};
+    n->results = result_count ? results : NULL;
+    n->origin = g->insert.origin;
+    n->scope = g->insert.scope;
+    return n;
+}
+
+/* The last step of making a node: until now the graph does not know of it. */
+static fxq_node *node_link(fxq_node *n, const char *candidate) {
+    fxq_graph *g = n->graph;
+    n->name = g->next_name ? node_name_keep(&g->names, &g->arena, g->next_name)
+                           : node_name_new(&g->names, &g->arena, candidate);
+    g->next_name = NULL;
+    if (!n->name)
+        return NULL;
+    n->id = g->id_count++;
+    n->next = successor(g);
+    n->previous = n->next->previous;
+    n->next->previous = n;
+    *(n->previous ? &n->previous->next : &g->first) = n;
+    assign_order(n);
+    for (use *u = n->args; u < n->args + n->arg_count; u++) {
+        u->user = n;
+        use_set(u, u->value);
+    }
+    return n;
+}
+
+fxq_graph *fxq_graph_new(fxq_context *ctx) {
+    fxq_graph *g = failed(ctx) ? NULL : mem_zeroed(ctx, 1, sizeof *g);
+    if (!g)
+        return NULL;
+    g->ctx = g->arena.ctx = ctx;
+    g->dims.arena = &g->arena;
+    graph_inherit_origin(g, NULL);
+    fxq_node *output = node_new(g, FXQ_OUTPUT, 0, 0);
+    if (output) {
+        output->name = output->target = node_name_new(&g->names, &g->arena, "output");
+        output->id = g->id_count++;
+        output->order = UINT64_MAX;
+        g->first = g->output = g->insert.before = output;
+    }
+    if (!failed(ctx))
+        return g;
+    fxq_graph_free(g);
+    return NULL;
+}
+
+void fxq_graph_free(fxq_graph *graph) {
+    if (!graph)
+        return;
+    EACH_NODE(n, graph) {
+        constant_release(n->constant);
+    }
+    arena_free(&graph->arena);
+    mem_free(graph->ctx, graph);
+}
+
+static bool check_input(const fxq_graph *g, const char *name, const fxq_tensor *type) {
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (strcmp(g->inputs.at[i]->target, name) == 0)
+            return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an input of that name");
+    if (!type_check(&g->dims, type))
+        return false;
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!dim_is_constant(type->shape[axis]) && !dim_is_symbol(&g->dims, type->shape[axis]))
+            return FAIL(g->ctx, FXQ_ERROR_INVALID, "axis %d must be a constant or a symbol", axis);
+    return true;
+}
+
+fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type) {
+    if (!graph || failed(graph->ctx))
+        return NULL;
+    if (!check_input(graph, name, type)) {
+        error_prefix(graph->ctx, "input '%s'", name);
+        return NULL;
+    }
+    fxq_node *n = node_new(graph, FXQ_PLACEHOLDER, 0, 1);
+    if (!n || !VEC_PUSH(&graph->arena, &graph->inputs, n))
+        return NULL;
+    n->results[0] = type_of(type);
+    n->target = arena_string(&graph->arena, name);
+    if (n->target && node_link(n, name))
+        return n;
+    graph->inputs.count--;
+    return NULL;
+}
+
+fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value) {
+    fxq_node *n = value && !failed(g->ctx) ? node_new(g, FXQ_GET_ATTR, 0, 1) : NULL;
+    if (n) {
+        n->results[0] = value->tensor;
+        n->target = path_take(&g->paths, &g->arena, path, n);
+    }
+    if (n && n->target && node_link(n, n->target)) {
+        n->constant = value;
+        return n;
+    }
+    if (n && n->target)
+        path_give_up(&g->paths, n->target);
+    constant_release(value);
+    return NULL;
+}
+
+fxq_node *graph_scalar(fxq_graph *g, const char *path, fxq_dtype dtype, double value) {
+    constant *c = constant_new(g->ctx, &(fxq_tensor){.dtype = dtype});
+    if (c)
+        element_set_real(&c->tensor, 0, value);
+    return graph_constant(g, path, c);
+}
+
+fxq_node *graph_getitem(fxq_graph *g, fxq_node *tuple, int index) {
+    return CALL(g, &op_getitem, &(getitem_attrs){index}, tuple);
+}
+
+static bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *place,
+                        bool wants_tuple) {
+    const char *fault = value->graph != g                ? "belongs to another graph"
+                        : value->erased                  ? "has been erased"
+                        : value->order >= place->order   ? "is not defined yet"
+                        : is_tuple(value) == wants_tuple ? NULL
+                        : wants_tuple                    ? "is not a tuple"
+                                                         : "is a tuple: use getitem";
+    return !fault || FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", value->name, fault);
+}
+
+static bool normalise_axes(const fxq_node *n, void *attrs) {
+    /* A scalar accepts axis 0, so that the default needs no exception. */
+    int rank = n->arg_count && arg(n, 0) && arg(n, 0)->results->rank ? arg(n, 0)->results->rank : 1;
+    EACH_FIELD(f, n->op->fields) {
+        int count = 0;
+        fxq_dim *axes = field_ints(f, attrs, &count);
+        for (int i = 0; i < count && (f->kind == FIELD_AXIS || f->kind == FIELD_AXES); i++) {
+            if (axes[i] < -rank || axes[i] >= rank)
+                return FAIL(n->graph->ctx, FXQ_ERROR_INVALID,
+                            "%s: `%s` has %lld, but the argument has %d axes", n->op->name, f->name,
+                            (long long)axes[i], rank);
+            axes[i] += axes[i] < 0 ? rank : 0;
+        }
+    }
+    return true;
+}
+
+op_call node_call(const fxq_node *n, const fxq_tensor **in, fxq_tensor *out) {
+    for (int i = 0; i < n->arg_count; i++)
+        in[i] = arg(n, i) ? arg(n, i)->results : NULL;
+    return (op_call){n->op, n->graph->ctx, &n->graph->dims, n->arg_count, in, n->attrs, out};
+}
+
+static bool infer_getitem(const fxq_node *n, fxq_tensor *out) {
+    int64_t index = ((const getitem_attrs *)n->attrs)->index;
+    if (!arg(n, 0) || index < 0 || index >= arg(n, 0)->op->tuple_size)
+        return FAIL(n->graph->ctx, FXQ_ERROR_INVALID, "getitem needs a tuple and an `index` in it");
+    *out = arg(n, 0)->results[index];
+    return true;
+}
+
+bool node_infer(const fxq_node *n, fxq_tensor *out) {
+    if (n->op == &op_getitem)
+        return infer_getitem(n, out);
+    fxq_context *ctx = n->graph->ctx;
+    const fxq_tensor *few[MAX_PARAMS];
+    const fxq_tensor **in =
+        n->arg_count <= MAX_PARAMS ? few : mem_alloc(ctx, (size_t)n->arg_count, sizeof(void *));
+    if (!in)
+        return false;
+    op_call call = node_call(n, in, out);
+    bool ok = op_infer(&call);
+    if (in != few)
+        mem_free(ctx, in);
+    return ok;
+}
+
+static bool fill_call(fxq_node *n, const void *attrs, fxq_node *const *args, int count) {
+    fxq_graph *g = n->graph;
+    const fxq_op *op = n->op;
+    if (count < 0 || count > n->arg_count)
+        return FAIL(g->ctx, FXQ_ERROR_INVALID, "%s takes at most %d arguments, not %d", op->name,
+                    n->arg_count, count);
+    for (int i = 0; i < count; i++) {
+        if (args[i] && !check_value(g, args[i], successor(g), op == &op_getitem))
+            return false;
+        n->args[i].value = args[i];
+    }
+    void *own = arena_alloc(&g->arena, 1, op->attrs_size);
+    if (!own)
+        return false;
+    if (attrs)
+        memcpy(own, attrs, op->attrs_size);
+    else
+        fields_set_defaults(op->fields, own);
+    n->attrs = own;
+    return normalise_axes(n, own) && node_infer(n, n->results);
+}
+
+fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
+                     int count) {
+    if (failed(g->ctx))
+        return NULL;
+    int slots = op->traits & OP_VARIADIC && count > 0 ? count : op_param_count(op);
+    fxq_node *n = node_new(g, FXQ_CALL_FUNCTION, slots, op_result_count(op));
+    if (!n)
+        return NULL;
+    n->op = op;
+    n->target = op->name;
+    if (fill_call(n, attrs, args, count))
+        return node_link(n, op->name);
+    n->name = g->next_name;
+    g->next_name = NULL;
+    blame(g->ctx, n);
+    return NULL;
+}
+
+static void use_unlink(use *u) {
+    if (u->link) {
+        *u->link = u->next;
+        if (u->next)
+            u->next->link = u->link;
+    }
+    u->link = NULL;
+}
+
+void use_set(use *u, fxq_node *value) {
+    use_unlink(u);
+    u->value = value;
+    if (!value)
+        return;
+    u->next = value->uses;
+    if (u->next)
+        u->next->link = &u->next;
+    u->link = &value->uses;
+    value->uses = u;
+}
+
+/* The slots are list links, so they cannot simply be copied to a larger array. */
+static bool grow_output(fxq_graph *g) {
+    fxq_node *output = g->output;
+    use *slots = ARENA_NEW(&g->arena, use, g->output_names.capacity);
+    if (!slots)
+        return false;
+    for (int i = 0; i < output->arg_count; i++) {
+        slots[i].user = output;
+        use_set(&slots[i], arg(output, i));
+        use_unlink(&output->args[i]);
+    }
+    output->args = slots;
+    return true;
+}
+
+static bool add_output(fxq_graph *g, const char *name, fxq_node *value) {
+    if (!value)
+        return FAIL(g->ctx, FXQ_ERROR_INVALID, "it has no value");
+    for (size_t i = 0; i < g->output_names.count; i++)
+        if (strcmp(g->output_names.at[i], name) == 0)
+            return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an output of that name");
+    const char *copy = arena_string(&g->arena, name);
+    size_t capacity = g->output_names.capacity;
+    if (!copy || !check_value(g, value, g->output, false) ||
+        !VEC_PUSH(&g->arena, &g->output_names, copy))
+        return false;
+    if (capacity != g->output_names.capacity && !grow_output(g)) {
+        g->output_names.count--;
+        g->output_names.capacity = capacity;
+        return false;
+    }
+    use *slot = &g->output->args[g->output->arg_count++];
+    slot->user = g->output;
+    use_set(slot, value);
+    return true;
+}
+
+fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value) {
+    if (graph && !failed(graph->ctx) && !add_output(graph, name, value))
+        error_prefix(graph->ctx, "output '%s'", name);
+    return status_of(graph ? graph->ctx : NULL);
+}
+
+void node_replace_uses(fxq_node *from, fxq_node *to) {
+    for (use *u = from->uses, *next = NULL; u; u = next) {
+        next = u->next;
+        if (u->user != to)
+            use_set(u, to);
+    }
+}
+
+static bool is_dead(const fxq_node *n) {
+    return n && !n->uses && !n->erased && (n->kind == FXQ_CALL_FUNCTION || n->kind == FXQ_GET_ATTR);
+}
+
+void node_drop_data(fxq_node *n) {
+    constant_release(n->constant);
+    n->constant = NULL;
+    n->results->data = NULL;
+}
+
+static void node_unlink(fxq_node *n) {
+    fxq_graph *g = n->graph;
+    n->erased = true;
+    n->next->previous = n->previous;
+    *(n->previous ? &n->previous->next : &g->first) = n->next;
+    if (n->kind == FXQ_GET_ATTR) {
+        path_give_up(&g->paths, n->target);
+        node_drop_data(n);
+    }
+}
+
+void node_erase_dead(fxq_node *n) {
+    if (!is_dead(n))
+        return;
+    node_unlink(n);
+    for (fxq_node *stack = n; stack;) {
+        fxq_node *dead = stack;
+        stack = dead->next_dead;
+        for (use *u = dead->args; u < dead->args + dead->arg_count; u++) {
+            use_unlink(u);
+            if (is_dead(u->value)) {
+                node_unlink(u->value);
+                u->value->next_dead = stack;
+                stack = u->value;
+            }
+        }
+    }
+}
+
+bool node_replace(fxq_node *from, fxq_node *to) {
+    if (!to)
+        return false;
+    node_replace_uses(from, to);
+    node_erase_dead(from);
+    return true;
+}
+
+void node_inherit_path(fxq_node *n, const fxq_node *erased) {
+    fxq_graph *g = n->graph;
+    map_entry *path =
+        erased->kind == FXQ_GET_ATTR ? map_find(&g->paths.owners, erased->target) : NULL;
+    if (!path || path->pointer)
+        return;
+    path_give_up(&g->paths, n->target);
+    path->pointer = n;
+    n->target = path->key;
+}

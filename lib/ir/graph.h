@@ -1,0 +1,141 @@
+/* The graph and its edits. Nothing here recurses, and no edit costs more than the uses it moves. */
+#ifndef FXQ_IR_GRAPH_H
+#define FXQ_IR_GRAPH_H
+
+#include "ir/constant.h"
+#include "ir/names.h"
+#include "ir/op.h"
+
+/* An argument slot, which is also a link in its value's list of uses. */
+typedef struct use {
+    fxq_node *value; /* NULL for an absent argument */
+    fxq_node *user;
+    struct use *next, **link;
+} use;
+
+struct fxq_node {
+    fxq_node_kind kind;
+    bool erased;      /* it stays readable until the graph is freed */
+    size_t id;        /* below graph->id_count; passes index their own arrays by it */
+    uint64_t order;   /* rises along the graph */
+    const fxq_op *op; /* NULL unless it is a call */
+    const void *attrs;
+    int arg_count; /* absent arguments included */
+    use *args, *uses;
+    fxq_tensor *results;
+    constant *constant;
+    fxq_graph *graph;
+    fxq_node *previous, *next;
+    fxq_node *next_dead; /* node_erase_dead()'s stack */
+    const char *name, *target, *origin, *scope;
+};
+
+/* Where new nodes go, and what they are labelled with. */
+typedef struct insertion_point {
+    fxq_node *before; /* if it has been erased, the next node that has not */
+    const char *origin, *scope;
+} insertion_point;
+
+struct fxq_graph {
+    fxq_context *ctx;
+    arena arena;
+    dim_table dims;
+    node_names names;
+    path_names paths;
+    fxq_node *first, *output;
+    VEC(fxq_node *) inputs;
+    VEC(const char *) output_names;
+    size_t id_count;
+    insertion_point insert;
+    const char *next_name; /* if set, the next node's name */
+};
+
+static inline fxq_node *node_next(const fxq_node *n) {
+    fxq_node *next = n->next;
+    while (next && next->erased)
+        next = next->next;
+    return next;
+}
+
+static inline fxq_node *node_previous(const fxq_node *n) {
+    fxq_node *previous = n->previous;
+    while (previous && previous->erased)
+        previous = previous->previous;
+    return previous;
+}
+
+/* Both survive the erasing of any node. */
+#define EACH_NODE(n, g) for (fxq_node *n = (g)->first; (n); (n) = node_next(n))
+#define EACH_NODE_REVERSED(n, g) for (fxq_node *n = (g)->output; (n); (n) = node_previous(n))
+#define EACH_USE(u, n) for (use *u = (n)->uses; (u); (u) = (u)->next)
+
+static inline fxq_node *arg(const fxq_node *n, int index) {
+    return n->args[index].value;
+}
+
+static inline bool is_call(const fxq_node *n, const fxq_op *op) {
+    return n && n->op == op;
+}
+
+static inline bool has_trait(const fxq_node *n, unsigned traits) {
+    return n->op && n->op->traits & traits;
+}
+
+static inline bool is_tuple(const fxq_node *n) {
+    return n->op && n->op->tuple_size;
+}
+
+/* The value, if the node is a constant with data. */
+static inline const fxq_tensor *constant_of(const fxq_node *n) {
+    return n && n->results && n->results->data ? n->results : NULL;
+}
+
+/* The user, if there is exactly one use. */
+static inline fxq_node *only_user(const fxq_node *n) {
+    return n->uses && !n->uses->next ? n->uses->user : NULL;
+}
+
+bool is_scalar(const fxq_tensor *type);
+/* True if the node is absent or a constant with data. */
+bool is_absent_or_constant(const fxq_node *n);
+
+/* New nodes go before `n`, and inherit its origin. NULL means the end, and no origin. */
+void graph_insert_before(fxq_graph *g, fxq_node *n);
+void graph_insert_after(fxq_graph *g, fxq_node *n);
+void graph_inherit_origin(fxq_graph *g, const fxq_node *n);
+
+/* These give NULL if the context has an error, so a series needs one check. */
+fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
+                     int count);
+/* Takes over the reference, even when it fails. */
+fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value);
+fxq_node *graph_scalar(fxq_graph *g, const char *path, fxq_dtype dtype, double value);
+fxq_node *graph_getitem(fxq_graph *g, fxq_node *tuple, int index);
+
+/* NULL attrs are the defaults. */
+#define CALL(g, op, attrs, ...)                                      \
+    graph_call((g), (op), (attrs), (fxq_node *const[]){__VA_ARGS__}, \
+               (int)(sizeof((fxq_node *const[]){__VA_ARGS__}) / sizeof(fxq_node *)))
+
+/* Edits cannot fail. The caller sees to it that types agree and definitions come first. */
+void use_set(use *u, fxq_node *value);
+/* Leaves the uses by `to` itself alone. */
+void node_replace_uses(fxq_node *from, fxq_node *to);
+/* Erases the node if nothing uses it, then whatever only it used. Inputs stay. */
+void node_erase_dead(fxq_node *n);
+/* Both of the above. Does nothing, and is false, if `to` is NULL. */
+bool node_replace(fxq_node *from, fxq_node *to);
+/* Leaves a constant with its type alone. Such a graph can no longer be printed or cloned. */
+void node_drop_data(fxq_node *n);
+/* Gives a constant the path of one that has been erased. */
+void node_inherit_path(fxq_node *n, const fxq_node *erased);
+
+/* Names the node in the context's error. */
+void blame(fxq_context *ctx, const fxq_node *n);
+
+/* Describes the node as a call. `in` has room for its arguments. */
+op_call node_call(const fxq_node *n, const fxq_tensor **in, fxq_tensor *out);
+/* Infers the results from the arguments as they are now. */
+bool node_infer(const fxq_node *n, fxq_tensor *out);
+
+#endif

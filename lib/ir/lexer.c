@@ -1,0 +1,220 @@
+#include "ir/lexer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_DEPTH = 256 };
+
+char lex_peek(lexer *l) {
+    for (;;) {
+        while (*l->at == ' ' || *l->at == '\n' || *l->at == '\r' || *l->at == '\t')
+            l->at++;
+        if (*l->at != '#')
+            return (char)(lex_ok(l) ? *l->at : '\0');
+        l->at += strcspn(l->at, "\n");
+    }
+}
+
+bool lex_accept(lexer *l, const char *token) {
+    size_t length = strlen(token);
+    if (lex_peek(l) != *token || strncmp(l->at, token, length) != 0 ||
+        (is_word_char(*token) && is_word_char(l->at[length])))
+        return false;
+    l->at += length;
+    return true;
+}
+
+static size_t word_length(const char *at) {
+    size_t length = 0;
+    while (is_word_char(at[length]))
+        length++;
+    return length;
+}
+
+bool lex_unexpected(lexer *l, const char *what) {
+    char next = lex_peek(l);
+    size_t length = word_length(l->at);
+    if (next < ' ' || next > '~')
+        return FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "expected %s, found %s", what,
+                    next ? "a character that is not allowed here" : "the end of the text");
+    return FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "expected %s, found '%.*s'", what,
+                length == 0   ? 1
+                : length < 40 ? (int)length
+                              : 40,
+                l->at);
+}
+
+bool lex_expect(lexer *l, const char *token) {
+    if (lex_accept(l, token))
+        return true;
+    const char *quoted = lex_ok(l) ? arena_format(l->arena, "'%s'", token) : NULL;
+    return quoted && lex_unexpected(l, quoted);
+}
+
+bool lex_more(lexer *l, int index, const char *closer) {
+    if (index > 0 && !lex_accept(l, ",")) {
+        lex_expect(l, closer);
+        return false;
+    }
+    return (index > 0 || !lex_accept(l, closer)) && lex_ok(l);
+}
+
+bool lex_enter(lexer *l) {
+    return ++l->depth <= MAX_DEPTH
+               ? lex_ok(l)
+               : FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "nested more than %d deep", MAX_DEPTH);
+}
+
+void lex_leave(lexer *l) {
+    l->depth--;
+}
+
+void lex_locate_error(const lexer *l, const char *place) {
+    size_t line = 1;
+    size_t column = 1;
+    for (const char *c = l->start; c < place; c++) {
+        line += *c == '\n';
+        column = *c == '\n' ? 1 : column + ((*c & 0xc0) != 0x80);
+    }
+    error_prefix(l->arena->ctx, "line %zu, column %zu", line, column);
+}
+
+const char *lex_word(lexer *l) {
+    if (!is_word_char(lex_peek(l))) {
+        lex_unexpected(l, "a name");
+        return "";
+    }
+    size_t length = word_length(l->at);
+    const char *word = arena_substring(l->arena, l->at, length);
+    l->at += length;
+    return word ? word : "";
+}
+
+static int hex_digit(char c) {
+    return is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+/* Reads what follows a backslash; 0 if it is not an escape. */
+static char read_escape(lexer *l) {
+    if (*l->at == '"' || *l->at == '\\')
+        return *l->at++;
+    if (*l->at != 'x' || hex_digit(l->at[1]) < 0 || hex_digit(l->at[2]) < 0)
+        return '\0';
+    l->at += 3;
+    return (char)(hex_digit(l->at[-2]) * 16 + hex_digit(l->at[-1]));
+}
+
+const char *lex_string(lexer *l) {
+    if (!lex_accept(l, "\"")) {
+        lex_unexpected(l, "a string in double quotes");
+        return "";
+    }
+    size_t most = 0;
+    while (l->at[most] && l->at[most] != '"')
+        most += l->at[most] == '\\' && l->at[most + 1] ? 2 : 1;
+    char *string = arena_alloc(l->arena, most + 1, 1);
+    for (char *end = string; string && *l->at != '"'; end++) {
+        if (!*l->at || *l->at == '\n') {
+            error_set(l->arena->ctx, FXQ_ERROR_FORMAT, "the string has no closing quote");
+            return "";
+        }
+        *end = *l->at++;
+        if (*end == '\\')
+            *end = read_escape(l);
+        if (!*end) {
+            error_set(l->arena->ctx, FXQ_ERROR_FORMAT,
+                      "the escapes are \\\", \\\\ and \\x01 to \\xff");
+            return "";
+        }
+    }
+    l->at += string != NULL;
+    return string ? string : "";
+}
+
+int64_t lex_integer(lexer *l) {
+    char next = lex_peek(l);
+    if (!is_digit(next) && !(next == '-' && is_digit(l->at[1])))
+        return lex_unexpected(l, "an integer");
+    char *end = NULL;
+    errno = 0;
+    int64_t value = strtoll(l->at, &end, 10);
+    if (errno)
+        return FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "the integer does not fit 64 bits");
+    l->at = end;
+    return value;
+}
+
+double lex_real(lexer *l, bool single_precision) {
+    const char *end = NULL;
+    double value = lex_peek(l) ? parse_real(l->at, &end, single_precision) : 0;
+    if (!end || end == l->at)
+        return lex_unexpected(l, "a number");
+    l->at = end;
+    return value;
+}
+
+static fxq_dim lex_function(lexer *l, dim_table *dims, const char *name) {
+    for (size_t op = 0; op < COUNT_OF(dim_function_names); op++) {
+        if (!dim_function_names[op] || strcmp(dim_function_names[op], name) != 0)
+            continue;
+        fxq_dim a = lex_dim(l, dims);
+        lex_expect(l, ",");
+        fxq_dim b = lex_dim(l, dims);
+        return lex_expect(l, ")") ? dim_apply(dims, (fxq_dim_op)op, a, b) : 0;
+    }
+    return FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "'%s' is not a function of sizes", name);
+}
+
+static fxq_dim lex_factor(lexer *l, dim_table *dims) {
+    char next = lex_peek(l);
+    if (is_digit(next) || next == '-') {
+        fxq_dim value = lex_integer(l);
+        return dim_is_constant(value) ? value : lex_unexpected(l, "a smaller integer");
+    }
+    if (next == '"')
+        return dim_symbol(dims, lex_string(l));
+    if (!is_word_char(next))
+        return lex_unexpected(l, "a size");
+    const char *name = lex_word(l);
+    return lex_accept(l, "(") ? lex_function(l, dims, name) : dim_symbol(dims, name);
+}
+
+static fxq_dim lex_product(lexer *l, dim_table *dims) {
+    fxq_dim product = lex_peek(l) == '-' && !is_digit(l->at[1]) && lex_accept(l, "-") ? -1 : 1;
+    do
+        product = dim_mul(dims, product, lex_factor(l, dims));
+    while (lex_accept(l, "*"));
+    return product;
+}
+
+fxq_dim lex_dim(lexer *l, dim_table *dims) {
+    fxq_dim sum = lex_enter(l) ? lex_product(l, dims) : 0;
+    for (char sign = lex_peek(l); sign == '+' || sign == '-'; sign = lex_peek(l)) {
+        l->at++;
+        sum = dim_apply(dims, sign == '+' ? FXQ_DIM_ADD : FXQ_DIM_SUB, sum, lex_product(l, dims));
+    }
+    lex_leave(l);
+    return sum;
+}
+
+fxq_literal lex_literal(lexer *l, dim_table *dims, fxq_literal_kind kind) {
+    fxq_literal value = {.kind = kind};
+    if (kind == FXQ_LITERAL_WORD) {
+        value.word = lex_word(l);
+    } else if (kind == FXQ_LITERAL_FLOAT) {
+        value.real = lex_real(l, true);
+    } else if (kind == FXQ_LITERAL_INT) {
+        value.ints[value.count++] = lex_dim(l, dims);
+    } else {
+        lex_expect(l, "[");
+        while (lex_more(l, value.count, "]")) {
+            if (value.count == FXQ_MAX_RANK)
+                error_set(l->arena->ctx, FXQ_ERROR_UNSUPPORTED, "a list holds at most %d sizes",
+                          FXQ_MAX_RANK);
+            else
+                value.ints[value.count++] = lex_dim(l, dims);
+        }
+    }
+    return value;
+}

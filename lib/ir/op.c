@@ -1,0 +1,125 @@
+#include "ir/op.h"
+
+#include <string.h>
+
+const fxq_op op_getitem = {
+    .name = "getitem",
+    PARAMS({"tuple", T_ANY}),
+    ATTRS(getitem_attrs, FIELD(INT, getitem_attrs, index, -1)),
+    .traits = OP_CHEAP,
+};
+
+const fxq_op *op_find(const char *name) {
+    for (const fxq_op *const *op = all_ops; *op; op++)
+        if (strcmp((*op)->name, name) == 0)
+            return *op;
+    return NULL;
+}
+
+int op_param_count(const fxq_op *op) {
+    int count = 0;
+    while (op->params && op->params[count].name)
+        count++;
+    return count;
+}
+
+int op_result_count(const fxq_op *op) {
+    return op->tuple_size ? op->tuple_size : 1;
+}
+
+static const param *param_at(const fxq_op *op, int index) {
+    return &op->params[op->traits & OP_VARIADIC ? 0 : index];
+}
+
+bool op_arg_is_data(const fxq_op *op, int index) {
+    return param_at(op, index)->dtypes == T_ANY;
+}
+
+int64_t op_macs(const op_call *c) {
+    int64_t macs = 0;
+    if (c->op->macs_per_element &&
+        __builtin_mul_overflow(tensor_count(c->out), c->op->macs_per_element(c), &macs))
+        return INT64_MAX;
+    return macs;
+}
+
+bool is_concrete(const fxq_tensor *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!dim_is_constant(type->shape[axis]))
+            return false;
+    return true;
+}
+
+void type_print(text *out, const dim_table *dims, const fxq_tensor *type) {
+    fxq_literal shape = {.kind = FXQ_LITERAL_INTS, .count = type->rank};
+    memcpy(shape.ints, type->shape, sizeof shape.ints);
+    text_add(out, dtype_names[type->dtype]);
+    literal_print(out, dims, &shape);
+}
+
+bool type_check(const dim_table *dims, const fxq_tensor *type) {
+    fxq_tensor known = *type;
+    for (int axis = 0; axis < type->rank && axis < FXQ_MAX_RANK; axis++) {
+        if (!dim_check(dims, type->shape[axis]))
+            return false;
+        known.shape[axis] = dim_is_constant(type->shape[axis]) ? type->shape[axis] : 1;
+    }
+    return tensor_check(dims->arena->ctx, &known);
+}
+
+static bool refuse_dtype(const op_call *c, const param *p) {
+    text wanted = {.ctx = c->ctx};
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (p->dtypes & 1U << dtype)
+            text_add_item(&wanted, dtype_names[dtype]);
+    error_set(c->ctx, FXQ_ERROR_INVALID, "`%s` must be of type %s", p->name, text_string(&wanted));
+    text_free(&wanted);
+    return false;
+}
+
+static bool check_arguments(const op_call *c) {
+    for (int i = 0; i < c->count; i++) {
+        const param *p = param_at(c->op, i);
+        if (!c->in[i] && !p->optional)
+            return REFUSE(c, "`%s` is missing", p->name);
+        if (c->in[i] && !(p->dtypes & 1U << c->in[i]->dtype))
+            return refuse_dtype(c, p);
+        if (c->in[i] && c->in[i]->rank < p->min_rank)
+            return REFUSE(c, "`%s` must have at least %d axes", p->name, p->min_rank);
+    }
+    return true;
+}
+
+static void describe_call(const op_call *c) {
+    text call = {.ctx = c->ctx};
+    for (int i = 0; i < c->count; i++) {
+        if (!c->in[i])
+            continue;
+        text_add_item(&call, "");
+        type_print(&call, c->dims, c->in[i]);
+    }
+    error_prefix(c->ctx, "%s(%s)", c->op->name, text_string(&call));
+    text_free(&call);
+}
+
+bool op_infer(const op_call *c) {
+    for (int i = 0; i < op_result_count(c->op); i++)
+        c->out[i] = (fxq_tensor){0};
+    bool ok = check_arguments(c) && c->op->infer(c) && !failed(c->ctx);
+    for (int i = 0; ok && i < op_result_count(c->op); i++) {
+        c->out[i].data = NULL;
+        ok = type_check(c->dims, &c->out[i]);
+    }
+    if (!ok)
+        describe_call(c);
+    return ok;
+}
+
+void op_eval(const op_call *c) {
+    for (int i = 0; i < op_result_count(c->op); i++) {
+        if (tensor_count(&c->out[i]) > 0) {
+            c->op->eval(c);
+            return;
+        }
+    }
+}

@@ -1,0 +1,110 @@
+/* The op descriptor. Ops are pure: no strides, aliasing or implicit promotion. */
+#ifndef FXQ_IR_OP_H
+#define FXQ_IR_OP_H
+
+#include "base/tensor.h"
+#include "ir/field.h"
+
+enum { MAX_PARAMS = 12, MAX_RESULTS = 3 };
+
+enum {
+    T_F32 = 1 << FXQ_F32,
+    T_U8 = 1 << FXQ_U8,
+    T_S8 = 1 << FXQ_S8,
+    T_S32 = 1 << FXQ_S32,
+    T_BOOL = 1 << FXQ_BOOL,
+    T_FLOAT = T_F32 | 1 << FXQ_F64 | 1 << FXQ_F16,
+    T_INDEX = T_S32 | 1 << FXQ_S64,
+    T_ANY = (1 << DTYPE_COUNT) - 1,
+    T_NUMBER = T_ANY & ~T_BOOL,
+};
+
+typedef struct param {
+    const char *name;
+    unsigned dtypes;
+    int min_rank;
+    bool optional;
+} param;
+
+enum {
+    OP_VARIADIC = 1 << 0,    /* the one parameter repeats */
+    OP_COMMUTATIVE = 1 << 1, /* in its two arguments */
+    OP_ELEMENTWISE = 1 << 2, /* with broadcasting; the result may overwrite an argument */
+    OP_VIEW = 1 << 3,        /* the result has the first argument's bytes */
+    OP_MOVES_DATA = 1 << 4,  /* each result element is a copy from a data argument */
+    OP_ANY_LAYOUT = 1 << 5,  /* keeps the rank, and singles out axes only through axis fields */
+    OP_CHEAP = 1 << 6,       /* a rule may match it even when it has other users */
+    OP_KEEP = 1 << 7,        /* never folded, even on constants */
+};
+
+typedef struct fxq_op fxq_op;
+
+/* What inference, evaluation and kernels see. Absent arguments are NULL. */
+typedef struct op_call {
+    const fxq_op *op;
+    fxq_context *ctx;
+    dim_table *dims;
+    int count;
+    const fxq_tensor *const *in;
+    const void *attrs;
+    fxq_tensor *out;
+} op_call;
+
+struct fxq_op {
+    const char *name;
+    const param *params; /* ends with a NULL name, as do the fields */
+    const field *fields;
+    size_t attrs_size;
+    int tuple_size; /* 0 for a plain tensor */
+    unsigned traits;
+    /* Runs on symbolic sizes when a node is made, and again on concrete ones before it runs. */
+    bool (*infer)(const op_call *c);
+    /* The definition of the op. Never called for an empty result. Reports bad data to c->ctx. */
+    void (*eval)(const op_call *c);
+    /* Multiply-adds for each element of the result; NULL for none. */
+    int64_t (*macs_per_element)(const op_call *c);
+    const void *detail; /* for families that share the functions above */
+};
+
+#define PARAMS(...)             \
+    .params = (const param[]) { \
+        __VA_ARGS__, {          \
+            0                   \
+        }                       \
+    }
+#define ATTRS(type, ...)                                    \
+    .attrs_size = sizeof(type), .fields = (const field[]) { \
+        __VA_ARGS__, {                                      \
+            0                                               \
+        }                                                   \
+    }
+
+/* Reads one tensor of a tuple. It has no functions: the graph and the binding resolve it. */
+typedef struct getitem_attrs {
+    int64_t index;
+} getitem_attrs;
+extern const fxq_op op_getitem;
+
+/* Every op, with NULL at the end. Defined beside the ops. */
+extern const fxq_op *const all_ops[];
+
+const fxq_op *op_find(const char *name);
+int op_param_count(const fxq_op *op);
+int op_result_count(const fxq_op *op);
+/* For OP_MOVES_DATA: whether the argument holds data, as opposed to indices or a condition. */
+bool op_arg_is_data(const fxq_op *op, int index);
+int64_t op_macs(const op_call *c);
+
+/* Checks the arguments against the parameters, infers, and checks the results. */
+bool op_infer(const op_call *c);
+/* Does nothing for an empty result. */
+void op_eval(const op_call *c);
+
+#define REFUSE(c, ...) FAIL((c)->ctx, FXQ_ERROR_INVALID, __VA_ARGS__)
+
+bool is_concrete(const fxq_tensor *type);
+void type_print(text *out, const dim_table *dims, const fxq_tensor *type);
+/* Checks a type that may be symbolic. */
+bool type_check(const dim_table *dims, const fxq_tensor *type);
+
+#endif

@@ -1,0 +1,21 @@
+/* Writing the text form. */
+#ifndef FXQ_IR_PRINT_H
+#define FXQ_IR_PRINT_H
+
+#include "ir/graph.h"
+
+enum {
+    TEXT_VERSION = 1,
+    /* Beside the public flags: a constant is "@OFFSET", its place in a .fxq file's data. */
+    PRINT_OFFSETS = 1 << 16,
+};
+
+void graph_print(text *out, const fxq_graph *g, unsigned flags);
+
+/* The room that a constant takes in a .fxq file. They are stored in graph order. */
+size_t stored_bytes(const fxq_tensor *t);
+
+/* Sets an error if any constant was read from a summary. */
+bool graph_check_weights(const fxq_graph *g);
+
+#endif

@@ -1,0 +1,93 @@
+/* Microkernels: pointers and sizes, never a node. The same sources are compiled once for each
+ * instruction set, and each build exports one table. Nothing reads or writes past what is stated.
+ */
+#ifndef FXQ_KERNELS_KERNELS_H
+#define FXQ_KERNELS_KERNELS_H
+
+#include "kernels/gemm.h"
+
+/* A rectangle of pixels with contiguous channels. Steps are in elements. */
+typedef struct pool_window {
+    const void *first;
+    int64_t rows, columns, row_step, column_step, channels;
+} pool_window;
+
+#define UNARY_KERNELS(X)                                                                         \
+    X(relu)                                                                                      \
+    X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf) X(gelu) \
+        X(gelu_tanh) X(exp) X(sqrt) X(reciprocal) X(neg) X(abs)
+#define BINARY_KERNELS(X) X(add) X(sub) X(mul) X(div)
+
+#define UNARY_INDEX(name) UNARY_##name,
+#define BINARY_INDEX(name) BINARY_##name,
+enum { UNARY_KERNELS(UNARY_INDEX) UNARY_COUNT };
+enum { BINARY_KERNELS(BINARY_INDEX) BINARY_COUNT };
+
+typedef struct unary_params {
+    float min, max, alpha, beta;
+} unary_params;
+
+/* Results may overwrite inputs of the same element size. */
+typedef void unary_kernel(const float *x, float *y, int64_t count, const unary_params *p);
+/* A step is 1, or 0 to repeat one element. */
+typedef void binary_kernel(const float *a, int64_t a_step, const float *b, int64_t b_step, float *y,
+                           int64_t count);
+
+typedef struct gemm_kernels {
+    gemm_shape shape;
+    /* Computes rows `first` to `end - 1` of one panel. */
+    void (*run)(const gemm *g, int64_t first, int64_t end);
+    /* Packs up to a panel's columns of floats; element (k, j) is at k * depth_step + j *
+     * column_step. */
+    void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
+                        int64_t columns, int64_t column_step);
+} gemm_kernels;
+
+typedef struct float_kernels {
+    unary_kernel *unary[UNARY_COUNT];
+    binary_kernel *binary[BINARY_COUNT];
+    /* Of x * scale + mask; the mask may be NULL. */
+    void (*softmax)(const float *x, float scale, const float *mask, float *y, int64_t count);
+    /* The weight and the bias may be NULL. */
+    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
+                       int64_t count);
+} float_kernels;
+
+typedef struct code_kernels {
+    /* False if a value is not finite, and then the range is of no use. It always holds 0. */
+    bool (*range)(const float *x, int64_t count, float *min, float *max);
+    void (*quantize)(const float *x, float reciprocal, code_limits limits, uint8_t *y,
+                     int64_t count);
+    void (*dequantize)(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count);
+    void (*add)(const uint8_t *const x[2], const float scales[2], const int32_t zero_points[2],
+                float reciprocal, code_limits limits, uint8_t *y, int64_t count);
+} code_kernels;
+
+typedef struct window_kernels {
+    void (*max_codes)(const pool_window *w, uint8_t *y);
+    void (*max_floats)(const pool_window *w, float *y);
+    void (*average_codes)(const pool_window *w, int32_t zero_point, float multiplier,
+                          code_limits limits, uint8_t *y);
+    void (*average_floats)(const pool_window *w, float multiplier, float *y);
+    /* y[j][i] = x[i][j] for i < rows and j < columns, with elements of 1 or 4 bytes. */
+    void (*transpose)(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
+                      int64_t columns, size_t element_size);
+} window_kernels;
+
+typedef struct kernel_set {
+    const gemm_kernels *gemm;
+    const float_kernels *floats;
+    const code_kernels *codes;
+    const window_kernels *windows;
+} kernel_set;
+
+typedef struct instruction_set {
+    const char *name;
+    unsigned features;
+    kernel_set kernels;
+} instruction_set;
+
+/* NULL or "auto" gives the fastest that the processor has. */
+const instruction_set *instruction_set_find(fxq_context *ctx, const char *name);
+
+#endif

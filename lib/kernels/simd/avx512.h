@@ -1,0 +1,110 @@
+/* AVX-512 F, BW, DQ, VL and VNNI. See simd.h. */
+#ifndef FXQ_KERNELS_SIMD_AVX512_H
+#define FXQ_KERNELS_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
+
+typedef float vf __attribute__((vector_size(64)));
+typedef int32_t vi __attribute__((vector_size(64)));
+typedef __m512i vb;
+
+INLINE __mmask16 first_lanes(int n) {
+    return (__mmask16)((1U << n) - 1);
+}
+
+INLINE __mmask64 first_bytes(int n) {
+    return n == 64 ? ~(__mmask64)0 : ((__mmask64)1 << n) - 1;
+}
+
+INLINE vf vf_load(const float *p, int n) {
+    return n == LANES ? _mm512_loadu_ps(p) : _mm512_maskz_loadu_ps(first_lanes(n), p);
+}
+
+INLINE void vf_store(float *p, vf x, int n) {
+    if (n == LANES)
+        _mm512_storeu_ps(p, x);
+    else
+        _mm512_mask_storeu_ps(p, first_lanes(n), x);
+}
+
+INLINE vb vb_load(const uint8_t *p, int n) {
+    return _mm512_maskz_loadu_epi8(first_bytes(n), p);
+}
+
+INLINE void vb_store(uint8_t *p, vb x, int n) {
+    _mm512_mask_storeu_epi8(p, first_bytes(n), x);
+}
+
+INLINE vb vb_max(vb a, vb b) {
+    return _mm512_max_epu8(a, b);
+}
+
+INLINE vi vi_load_codes(const uint8_t *p, int n) {
+    return (vi)_mm512_cvtepu8_epi32(n == LANES ? _mm_loadu_si128((const void *)p)
+                                               : _mm_maskz_loadu_epi8(first_lanes(n), p));
+}
+
+INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
+    __m512i zero = _mm512_set1_epi16((int16_t)limits.zero_point);
+    __m512i first = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]), zero);
+    __m512i second = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]), zero);
+    /* Packing works within 128-bit parts, which leaves the groups of four transposed. */
+    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __m512i codes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(first, second));
+    codes = _mm512_max_epu8(codes, _mm512_set1_epi8((char)limits.low));
+    vb_store(p, _mm512_min_epu8(codes, _mm512_set1_epi8((char)limits.high)), n);
+}
+
+INLINE vf vf_min(vf a, vf b) {
+    return _mm512_min_ps(a, b);
+}
+
+INLINE vf vf_max(vf a, vf b) {
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+#define vf_madd vf_fma
+
+INLINE vf vf_sqrt(vf x) {
+    return _mm512_sqrt_ps(x);
+}
+
+INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
+}
+
+INLINE vi vi_round(vf x) {
+    return (vi)_mm512_cvtps_epi32(x);
+}
+
+INLINE float vf_total(vf x) {
+    return _mm512_reduce_add_ps(x);
+}
+
+INLINE float vf_highest(vf x) {
+    return _mm512_reduce_max_ps(x);
+}
+
+typedef vi dot_operand;
+
+INLINE dot_operand dot_codes(vi x) {
+    return x;
+}
+
+INLINE dot_operand dot_weights(vi w) {
+    return w;
+}
+
+/* With the intrinsic, GCC copies each sum to another register and back in every round. */
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    return sum;
+}
+
+#endif

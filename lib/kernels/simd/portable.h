@@ -1,0 +1,116 @@
+/* Any processor: the compiler's generic vectors, and no intrinsics. See simd.h. */
+#ifndef FXQ_KERNELS_SIMD_PORTABLE_H
+#define FXQ_KERNELS_SIMD_PORTABLE_H
+
+enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+typedef float vf __attribute__((vector_size(16)));
+typedef int32_t vi __attribute__((vector_size(16)));
+typedef uint8_t vb __attribute__((vector_size(16)));
+typedef uint32_t vu __attribute__((vector_size(16)));
+typedef int16_t vs __attribute__((vector_size(16)));
+typedef uint16_t vus __attribute__((vector_size(16)));
+
+INLINE vf vf_load(const float *p, int n) {
+    vf x = {0};
+    memcpy(&x, p, (size_t)n * sizeof *p);
+    return x;
+}
+
+INLINE void vf_store(float *p, vf x, int n) {
+    memcpy(p, &x, (size_t)n * sizeof *p);
+}
+
+INLINE vb vb_load(const uint8_t *p, int n) {
+    vb x = {0};
+    memcpy(&x, p, (size_t)n);
+    return x;
+}
+
+INLINE void vb_store(uint8_t *p, vb x, int n) {
+    memcpy(p, &x, (size_t)n);
+}
+
+INLINE vb vb_max(vb a, vb b) {
+    vb greater = (vb)(a > b);
+    return (a & greater) | (b & ~greater);
+}
+
+INLINE vi vi_load_codes(const uint8_t *p, int n) {
+    vb x = vb_load(p, n);
+    return (vi){x[0], x[1], x[2], x[3]};
+}
+
+INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
+    for (int i = 0; i < n; i++) {
+        int64_t code = (int64_t)x[i / LANES][i % LANES] + limits.zero_point;
+        p[i] = (uint8_t)min64(max64(code, limits.low), limits.high);
+    }
+}
+
+INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
+    vi less = a < b;
+    return (vf)(((vi)then & less) | ((vi)otherwise & ~less));
+}
+
+INLINE vf vf_min(vf a, vf b) {
+    return vf_if_less(a, b, a, b);
+}
+
+INLINE vf vf_max(vf a, vf b) {
+    return vf_if_less(b, a, a, b);
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) {
+    for (int i = 0; i < LANES; i++)
+        c[i] = fmaf(a[i], b[i], c[i]);
+    return c;
+}
+
+INLINE vf vf_madd(vf a, vf b, vf c) {
+    return a * b + c;
+}
+
+INLINE vf vf_sqrt(vf x) {
+    for (int i = 0; i < LANES; i++)
+        x[i] = sqrtf(x[i]);
+    return x;
+}
+
+/* Adding 1.5 * 2^23 pushes the fraction out. Anything below every code is as good as any other. */
+INLINE vi vi_round(vf x) {
+    const vf lowest = {-0x1p21F, -0x1p21F, -0x1p21F, -0x1p21F};
+    return __builtin_convertvector((vf_max(x, lowest) + 0x1.8p23F) - 0x1.8p23F, vi);
+}
+
+INLINE float vf_total(vf x) {
+    return (x[0] + x[2]) + (x[1] + x[3]);
+}
+
+INLINE float vf_highest(vf x) {
+    x = vf_max(x, (vf){x[2], x[3], x[0], x[1]});
+    return x[0] > x[1] ? x[0] : x[1];
+}
+
+/* One product fits 16 bits, but a sum of two does not. */
+typedef struct dot_operand {
+    vs even, odd;
+} dot_operand;
+
+INLINE dot_operand dot_codes(vi x) {
+    return (dot_operand){(vs)x & 0xff, (vs)((vus)x >> 8)};
+}
+
+INLINE dot_operand dot_weights(vi w) {
+    return (dot_operand){(vs)((vus)w << 8) >> 8, (vs)w >> 8};
+}
+
+INLINE vi add_halves(vs products) {
+    return ((vi)((vu)products << 16) >> 16) + ((vi)products >> 16);
+}
+
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    return sum + add_halves(x.even * w.even) + add_halves(x.odd * w.odd);
+}
+
+#endif

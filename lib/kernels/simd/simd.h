@@ -1,0 +1,115 @@
+/* Vectors for the instruction set that this file is being compiled for, named by FXQ_ISA.
+ *
+ * Each set's header defines:
+ *   vf, vi, vb        LANES floats, LANES int32 and 4 * LANES bytes; C's operators work on them
+ *   TILE_ROWS, TILE_VECTORS
+ *   vf_load, vf_store, vb_load, vb_store, vi_load_codes     of the first `n` elements
+ *   vi_store_codes    adds a zero point to TILE_VECTORS vectors, clamps them, and stores `n` bytes
+ *   vf_min, vf_max    give their second operand if either is NaN
+ *   vf_fma            rounds once; vf_madd may round twice
+ *   vi_round          to even, for x < 2^21
+ *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max
+ *   vi_dot            adds to each lane the exact sum of four u8 by s8 products, whose operands
+ *                     dot_codes and dot_weights have prepared */
+#ifndef FXQ_KERNELS_SIMD_SIMD_H
+#define FXQ_KERNELS_SIMD_SIMD_H
+
+#include "kernels/kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#define JOIN_EXPANDED(a, b) a##_##b
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define FOR_ISA(name) JOIN(name, FXQ_ISA)
+
+#if defined(FXQ_SIMD_AVX512)
+#include "kernels/simd/avx512.h"
+#elif defined(FXQ_SIMD_AVX2)
+#include "kernels/simd/avx2.h"
+#else
+#include "kernels/simd/portable.h"
+#endif
+
+enum { PANEL = TILE_VECTORS * LANES };
+
+/* Runs the statement for each vector at `i` with `n` elements, compiled apart for the last one. */
+#define EACH_BLOCK(block, i, n, count, ...)                \
+    do {                                                   \
+        int64_t i = 0;                                     \
+        for (; (i) + (block) <= (count); (i) += (block)) { \
+            const int n = (block);                         \
+            __VA_ARGS__;                                   \
+        }                                                  \
+        if ((i) < (count)) {                               \
+            const int n = (int)((count) - (i));            \
+            __VA_ARGS__;                                   \
+        }                                                  \
+    } while (0)
+#define EACH_VECTOR(i, n, count, ...) EACH_BLOCK(LANES, i, n, count, __VA_ARGS__)
+
+/* How many of a block's `n` elements fall in its vector `v`. */
+INLINE int lanes_in(int n, int v) {
+    return (int)min64(max64(n - v * LANES, 0), LANES);
+}
+
+INLINE vf vf_set(float x) {
+    return x - (vf){0};
+}
+
+INLINE vi vi_set(int32_t x) {
+    return x + (vi){0};
+}
+
+INLINE vi vi_load(const void *p) {
+    vi x;
+    memcpy(&x, p, sizeof x);
+    return x;
+}
+
+INLINE vf vf_from(vi x) {
+    return __builtin_convertvector(x, vf);
+}
+
+INLINE vf vf_abs(vf x) {
+    return (vf)((vi)x & INT32_MAX);
+}
+
+/* Lanes from `n` on become `fill`. */
+INLINE vf vf_first(vf x, int n, float fill) {
+    static const float index[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return n == LANES ? x : vf_if_less(vf_load(index, LANES), vf_set((float)n), x, vf_set(fill));
+}
+
+/* NaN passes through. */
+INLINE vf vf_clamp(vf x, float low, float high) {
+    return vf_min(vf_set(high), vf_max(vf_set(low), x));
+}
+
+/* Past every code, and safe to convert and to pack. */
+#define BEYOND_CODES 1024.0F
+
+/* For vi_store_codes. NaN becomes 0. */
+INLINE vi vi_round_code(vf scaled) {
+    vf clamped = vf_clamp(scaled, -BEYOND_CODES, BEYOND_CODES);
+    return vi_round(vf_if_less(clamped, vf_set(INFINITY), clamped, vf_set(0)));
+}
+
+/* Stores the `n` codes at `y` of a formula in `at` and `lanes`, a vector's offset and size. */
+#define STORE_CODES(y, n, limits, at, lanes, scaled) \
+    do {                                             \
+        vi codes[TILE_VECTORS] = {{0}};              \
+        UNROLLED                                     \
+        for (int v = 0; v < TILE_VECTORS; v++) {     \
+            int lanes = lanes_in((n), v);            \
+            int at = v * LANES;                      \
+            if (lanes)                               \
+                codes[v] = vi_round_code(scaled);    \
+        }                                            \
+        vi_store_codes((y), codes, (limits), (n));   \
+    } while (0)
+
+#endif

@@ -1,0 +1,79 @@
+/* Pooling with the channels last, and the transposes into and out of that layout. */
+#include "kernels/simd/simd.h"
+
+#define EACH_PIXEL(type, pixel, w, ...)                                                     \
+    for (int64_t row = 0; row < (w)->rows; row++) {                                         \
+        for (int64_t column = 0; column < (w)->columns; column++) {                         \
+            const type *pixel =                                                             \
+                (const type *)(w)->first + row * (w)->row_step + column * (w)->column_step; \
+            __VA_ARGS__;                                                                    \
+        }                                                                                   \
+    }
+
+static void max_codes(const pool_window *w, uint8_t *y) {
+    EACH_BLOCK((int)sizeof(vb), i, n, w->channels, {
+        vb highest = {0};
+        EACH_PIXEL(uint8_t, x, w, highest = vb_max(highest, vb_load(x + i, n)))
+        vb_store(y + i, highest, n);
+    });
+}
+
+static void max_floats(const pool_window *w, float *y) {
+    EACH_VECTOR(i, n, w->channels, {
+        vf highest = vf_set(-INFINITY);
+        EACH_PIXEL(float, x, w, highest = vf_max(vf_load(x + i, n), highest))
+        vf_store(y + i, highest, n);
+    });
+}
+
+INLINE vf centred_sum(const pool_window *w, int64_t channel, int n, int32_t zero_point) {
+    vi sum = vi_set(-zero_point * (int32_t)(w->rows * w->columns));
+    EACH_PIXEL(uint8_t, x, w, sum += vi_load_codes(x + channel, n))
+    return vf_from(sum);
+}
+
+static void average_codes(const pool_window *w, int32_t zero_point, float multiplier,
+                          code_limits limits, uint8_t *y) {
+    EACH_BLOCK(PANEL, i, n, w->channels,
+               STORE_CODES(y + i, n, limits, at, lanes,
+                           centred_sum(w, i + at, lanes, zero_point) * multiplier));
+}
+
+static void average_floats(const pool_window *w, float multiplier, float *y) {
+    EACH_VECTOR(i, n, w->channels, {
+        vf sum = vf_set(0);
+        EACH_PIXEL(float, x, w, sum += vf_load(x + i, n))
+        vf_store(y + i, sum * multiplier, n);
+    });
+}
+
+INLINE void transpose_block(const char *restrict x, int64_t x_step, char *restrict y,
+                            int64_t y_step, int64_t rows, int64_t columns, int64_t size) {
+    for (int64_t j = 0; j < columns; j++)
+        for (int64_t i = 0; i < rows; i++)
+            memcpy(y + (j * y_step + i) * size, x + (i * x_step + j) * size, (size_t)size);
+}
+
+INLINE void transpose_sized(const char *x, int64_t x_step, char *y, int64_t y_step, int64_t rows,
+                            int64_t columns, int64_t size) {
+    enum { COLOURS = 3, BLOCK = 16 };
+    /* With the count of an image's planes known, the compiler interleaves them with shuffles. */
+    if (rows == COLOURS && y_step == COLOURS) {
+        transpose_block(x, x_step, y, COLOURS, COLOURS, columns, size);
+        return;
+    }
+    for (int64_t i = 0; i < rows; i += BLOCK)
+        transpose_block(x + i * x_step * size, x_step, y + i * size, y_step, min64(BLOCK, rows - i),
+                        columns, size);
+}
+
+static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
+                      int64_t columns, size_t element_size) {
+    if (element_size == 1)
+        transpose_sized(x, x_step, y, y_step, rows, columns, 1);
+    else
+        transpose_sized(x, x_step, y, y_step, rows, columns, sizeof(float));
+}
+
+const window_kernels FOR_ISA(windows) = {max_codes, max_floats, average_codes, average_floats,
+                                         transpose};

@@ -1,0 +1,36 @@
+/* A backend is some passes, and a table that gives nodes their kernels. */
+#ifndef FXQ_LOWER_BACKEND_H
+#define FXQ_LOWER_BACKEND_H
+
+#include "exec/program.h"
+#include "kernels/kernels.h"
+#include "ops/lowered.h"
+#include "pass/pass.h"
+
+/* Of a call, only the literals and the constant arguments have their values yet. */
+typedef struct converter {
+    const fxq_op *op;
+    const kernel *kernel;
+    bool (*supports)(const fxq_node *n, const op_call *c); /* NULL for every node of the op */
+    const void *(*pack)(arena *a, const kernel_set *isa, const op_call *c);
+} converter;
+
+/* Tables end with a NULL op. The first converter that supports a node gets it, and a node that none
+ * supports runs on its op's eval. */
+typedef struct backend {
+    const char *name;
+    const pass *prepare;
+    const converter *const *tables; /* ends with NULL */
+} backend;
+
+extern const converter reference_converters[];
+extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_cpu;
+
+/* Whether a scale argument and its zero point are constant, the scales positive and finite, and the
+ * zero points within the type. */
+bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes);
+/* The same for all of a qlinear's or qconv's parameters, whose weights must be constant too. Those
+ * of its input may instead come from quantize_dynamic. */
+bool is_sound_layer(const fxq_node *n, const op_call *c);
+
+#endif

@@ -1,0 +1,38 @@
+/* The graph rewriting that only the cpu backend wants. None of it changes an int8 result. */
+#include "lower/cpu/cpu.h"
+#include "pass/rewrite.h"
+
+static fxq_node *softmax_on_last_axis(fxq_graph *g, const match *m) {
+    int last = match_root(m)->results->rank - 1;
+    int64_t axis = ((const axis_attrs *)match_root(m)->attrs)->axis;
+    if (axis == last)
+        return NULL;
+    transpose_attrs swap = {{last + 1, {0, 1, 2, 3, 4, 5, 6, 7}}};
+    swap.perm.at[axis] = last;
+    swap.perm.at[last] = axis;
+    fxq_node *moved = CALL(g, &op_transpose, &swap, matched(m, "x"));
+    return CALL(g, &op_transpose, &swap, CALL(g, &op_softmax, NULL, moved));
+}
+
+#define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
+
+static const rule rules[] = {
+    {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
+    /* The kernel reads heads in place, so the transposes around attention cancel. */
+    {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
+     SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
+    {0},
+};
+
+static void choose_forms(fxq_graph *g) {
+    rewrite(g, rules);
+}
+
+static const pass pass_forms = {"cpu-forms", NULL, choose_forms};
+
+const pass pass_cpu = {
+    "cpu",
+    "all that the cpu backend does to a lowered graph",
+    STEPS(&pass_fuse_float, &pass_channels_last, &pass_forms, &pass_canonicalize, &pass_cse,
+          &pass_fold, &pass_dce),
+};

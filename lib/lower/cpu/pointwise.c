@@ -1,0 +1,180 @@
+/* Ops that work element by element, or along rows. */
+#include "lower/cpu/cpu.h"
+
+static float *floats_at(const fxq_tensor *t, int64_t index) {
+    return t ? (float *)t->data + index : NULL;
+}
+
+static uint8_t *codes_at(const fxq_tensor *t, int64_t index) {
+    return (uint8_t *)t->data + index;
+}
+
+/* Each of these kernels is a range_task over the elements or the rows of the result. */
+#define OVER_ELEMENTS(name)                                          \
+    static void run_##name(const kernel_call *k) {                   \
+        run_ranges(k, tensor_count(k->op->out), 1, name##_range, k); \
+    }                                                                \
+    static const kernel name##_step = {#name, run_##name}
+
+#define OVER_ROWS(name)                                                                \
+    static void run_##name(const kernel_call *k) {                                     \
+        int64_t length = last_dim(k->op->out);                                         \
+        run_ranges(k, tensor_count(k->op->out) / length, 2 * length, name##_range, k); \
+    }                                                                                  \
+    static const kernel name##_step = {#name, run_##name, .overwrites = 1}
+
+#define OP_ADDRESS(name) &op_##name,
+
+static int index_of(const fxq_op *op, const fxq_op *const *ops) {
+    int index = 0;
+    while (ops[index] != op)
+        index++;
+    return index;
+}
+
+static void unary_range(const void *job, int64_t first, int64_t end) {
+    static const fxq_op *const ops[] = {UNARY_KERNELS(OP_ADDRESS)};
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    activation_attrs a =
+        c->op->attrs_size ? *(const activation_attrs *)c->attrs : (activation_attrs){0};
+    k->isa->floats->unary[index_of(c->op, ops)](floats_at(c->in[0], first),
+                                                floats_at(c->out, first), end - first,
+                                                &(unary_params){a.min, a.max, a.alpha, a.beta});
+}
+OVER_ELEMENTS(unary);
+
+static void binary_range(const void *job, int64_t first, int64_t end) {
+    static const fxq_op *const ops[] = {BINARY_KERNELS(OP_ADDRESS)};
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    binary_kernel *apply = k->isa->floats->binary[index_of(c->op, ops)];
+    walk w = walk_broadcast(c->out, c->in, 2);
+    for (int64_t row = first / w.length, skip = first % w.length; first < end; row++, skip = 0) {
+        int64_t count = min64(w.length - skip, end - first);
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, row, at);
+        apply(floats_at(c->in[0], at[0] + skip * w.step[0]), w.step[0],
+              floats_at(c->in[1], at[1] + skip * w.step[1]), w.step[1], floats_at(c->out, first),
+              count);
+        first += count;
+    }
+}
+OVER_ELEMENTS(binary);
+
+static void softmax_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    int64_t length = last_dim(k->op->out);
+    for (int64_t at = first * length; at < end * length; at += length)
+        k->isa->floats->softmax(floats_at(k->op->in[0], at), 1, NULL, floats_at(k->op->out, at),
+                                length);
+}
+OVER_ROWS(softmax);
+
+static void layer_norm_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    int64_t length = last_dim(c->out);
+    for (int64_t at = first * length; at < end * length; at += length)
+        k->isa->floats->layer_norm(floats_at(c->in[0], at), floats_at(c->in[1], 0),
+                                   floats_at(c->in[2], 0), ((const norm_attrs *)c->attrs)->eps,
+                                   floats_at(c->out, at), length);
+}
+OVER_ROWS(layer_norm);
+
+static void quantize_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    qparams p = qparams_at(c->in + QUANTIZE_SCALE, 0);
+    k->isa->codes->quantize(floats_at(c->in[0], first), 1 / p.scale,
+                            limits_of(p, codes_of(c->attrs)), codes_at(c->out, first), end - first);
+}
+OVER_ELEMENTS(quantize);
+
+static void dequantize_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    qparams p = qparams_at(k->op->in + QUANTIZE_SCALE, 0);
+    k->isa->codes->dequantize(codes_at(k->op->in[0], first), p.scale, p.zero_point,
+                              floats_at(k->op->out, first), end - first);
+}
+OVER_ELEMENTS(dequantize);
+
+static void qadd_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    qparams a = qparams_at(c->in + QADD_A_SCALE, 0);
+    qparams b = qparams_at(c->in + QADD_B_SCALE, 0);
+    qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
+    k->isa->codes->add(
+        (const uint8_t *[]){codes_at(c->in[0], first), codes_at(c->in[QADD_B], first)},
+        (float[]){a.scale, b.scale}, (int32_t[]){a.zero_point, b.zero_point}, 1 / y.scale,
+        limits_of(y, output_codes(c->attrs, y)), codes_at(c->out, first), end - first);
+}
+OVER_ELEMENTS(qadd);
+
+static void dynamic_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    const quantize_attrs *a = c->attrs;
+    int64_t length = shape_product(c->out, (int)a->axis, c->out->rank);
+    for (int64_t row = first; row < end; row++) {
+        const float *x = floats_at(c->in[0], row * length);
+        value_range range;
+        if (!k->isa->codes->range(x, length, &range.min, &range.max)) {
+            range = EMPTY_RANGE;
+            range_include(&range, x, length);
+        }
+        qparams p = qparams_choose((qparams_method)a->method, range, codes_of(a), a->eps);
+        *floats_at(&c->out[1], row) = p.scale;
+        ((int32_t *)c->out[2].data)[row] = p.zero_point;
+        k->isa->codes->quantize(x, 1 / p.scale, limits_of(p, codes_of(a)),
+                                codes_at(c->out, row * length), length);
+    }
+}
+
+static void run_dynamic(const kernel_call *k) {
+    int64_t rows = tensor_count(&k->op->out[1]);
+    run_ranges(k, rows, 2 * tensor_count(k->op->out) / rows, dynamic_range, k);
+}
+
+static const kernel dynamic_step = {"quantize-dynamic", run_dynamic};
+
+static bool is_f32(const fxq_node *n, const op_call *c) {
+    (void)n;
+    return c->out->dtype == FXQ_F32;
+}
+
+static bool is_on_last_axis(const fxq_node *n, const op_call *c) {
+    (void)n;
+    return ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
+}
+
+static bool is_plain_conversion(const fxq_node *n, const op_call *c) {
+    const quantize_attrs *a = c->attrs;
+    return a->dtype == FXQ_U8 &&
+           (n->op == &op_quantize_dynamic ? a->method <= METHOD_SYMMETRIC
+                                          : !a->divide && has_plain_params(c, QUANTIZE_SCALE));
+}
+
+static bool is_plain_sum(const fxq_node *n, const op_call *c) {
+    (void)n;
+    return has_plain_params(c, QADD_A_SCALE) && has_plain_params(c, QADD_B_SCALE) &&
+           has_plain_params(c, QADD_Y_SCALE);
+}
+
+#define UNARY_ROW(name) {&op_##name, &unary_step, is_f32},
+#define BINARY_ROW(name) {&op_##name, &binary_step, is_f32},
+
+/* clang-format off */
+const converter cpu_pointwise[] = {
+    UNARY_KERNELS(UNARY_ROW)
+    BINARY_KERNELS(BINARY_ROW)
+    {&op_softmax, &softmax_step, is_on_last_axis},
+    {&op_layer_norm, &layer_norm_step},
+    {&op_quantize, &quantize_step, is_plain_conversion},
+    {&op_dequantize, &dequantize_step, is_plain_conversion},
+    {&op_quantize_dynamic, &dynamic_step, is_plain_conversion},
+    {&op_qadd, &qadd_step, is_plain_sum},
+    {0},
+};
+/* clang-format on */

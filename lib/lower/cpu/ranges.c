@@ -1,0 +1,25 @@
+#include "lower/cpu/cpu.h"
+
+/* Handing work to another core costs about as much as touching this many elements. */
+enum { LEAST_TASK_COST = 1 << 15, TASKS_PER_THREAD = 2 };
+
+typedef struct split {
+    range_task *task;
+    const void *job;
+    int64_t count, share;
+} split;
+
+static void run_share(const void *job, int64_t task, int thread) {
+    (void)thread;
+    const split *s = job;
+    s->task(s->job, task * s->share, min64(s->count, (task + 1) * s->share));
+}
+
+void run_ranges(const kernel_call *k, int64_t count, int64_t cost, range_task *task,
+                const void *job) {
+    int threads = pool_threads(k->pool);
+    int64_t tasks = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+    split s = {task, job, count,
+               max64(ceil_div(count, tasks), ceil_div(LEAST_TASK_COST, max64(cost, 1)))};
+    pool_run(k->pool, ceil_div(count, s.share), run_share, &s);
+}

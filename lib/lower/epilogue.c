@@ -1,0 +1,93 @@
+#include "lower/epilogue.h"
+
+#include "lower/backend.h"
+
+typedef struct epilogue {
+    fxq_node *last; /* the node that the fused op replaces */
+    fxq_node *residual;
+    layer_attrs attrs;
+} epilogue;
+
+static epilogue find_epilogue(fxq_node *layer) {
+    epilogue e = {.last = layer};
+    memcpy(&e.attrs, layer->attrs, layer->op->attrs_size);
+    e.attrs.min = -INFINITY;
+    e.attrs.max = INFINITY;
+    fxq_node *user = only_user(layer);
+    if (user && user->op == &op_add && same_type(arg(user, 0)->results, arg(user, 1)->results)) {
+        e.residual = arg(user, arg(user, 0) == layer);
+        e.last = user;
+        user = only_user(user);
+    }
+    if (user && (user->op == &op_relu || user->op == &op_clamp)) {
+        static const activation_attrs relu = {0, INFINITY};
+        const activation_attrs *bounds = user->op == &op_clamp ? user->attrs : &relu;
+        if (bounds->min <= bounds->max) {
+            e.attrs.min = bounds->min;
+            e.attrs.max = bounds->max;
+            e.last = user;
+        }
+    }
+    return e;
+}
+
+/* A quantize or dequantize with one constant scale for u8 codes. */
+static bool is_plain(const fxq_node *n, const fxq_op *op) {
+    return is_call(n, op) && ((const quantize_attrs *)n->attrs)->dtype == FXQ_U8 &&
+           constant_of(arg(n, QUANTIZE_SCALE)) && arg(n, QUANTIZE_SCALE)->results->rank == 0;
+}
+
+static void absorb_quantize(epilogue *e, fxq_node **args) {
+    fxq_node *q = only_user(e->last);
+    if (!is_plain(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
+        args[Q_X_SCALE]->results->rank || (e->residual && !is_plain(e->residual, &op_dequantize)))
+        return;
+    args[Q_Y_SCALE] = arg(q, QUANTIZE_SCALE);
+    args[Q_Y_ZERO] = arg(q, QUANTIZE_ZERO_POINT);
+    for (int i = 0; e->residual && i < e->residual->arg_count; i++)
+        args[Q_RESIDUAL + i] = arg(e->residual, i);
+    e->attrs.qmin = ((const quantize_attrs *)q->attrs)->qmin;
+    e->attrs.qmax = ((const quantize_attrs *)q->attrs)->qmax;
+    e->last = q;
+}
+
+static bool has_epilogue(const fxq_node *layer) {
+    const layer_attrs *a = layer->attrs;
+    return arg(layer, Q_Y_SCALE) || arg(layer, Q_RESIDUAL) || a->min != -INFINITY ||
+           a->max != INFINITY;
+}
+
+void absorb_epilogue(fxq_node *layer) {
+    fxq_graph *g = layer->graph;
+    bool quantized = layer->arg_count == Q_ARGS;
+    if (quantized && has_epilogue(layer))
+        return;
+    epilogue e = find_epilogue(layer);
+    fxq_node *args[Q_ARGS] = {0};
+    for (int i = 0; i < layer->arg_count; i++)
+        args[i] = arg(layer, i);
+    args[quantized ? Q_RESIDUAL : FUSED_RESIDUAL] = e.residual;
+    if (quantized)
+        absorb_quantize(&e, args);
+    if (quantized && e.last == layer)
+        return;
+    const fxq_op *op = quantized               ? layer->op
+                       : layer->op == &op_conv ? &op_fused_conv
+                                               : &op_fused_linear;
+    graph_insert_before(g, e.last);
+    graph_inherit_origin(g, layer);
+    node_replace(e.last, graph_call(g, op, &e.attrs, args, op_param_count(op)));
+}
+
+static void fuse_float(fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_call(n, &op_conv) || is_call(n, &op_linear))
+            absorb_epilogue(n);
+    }
+}
+
+const pass pass_fuse_float = {
+    "fuse-float",
+    "fuse a residual add and a relu or clamp into the float conv or linear before them",
+    fuse_float,
+};

@@ -1,0 +1,104 @@
+private_include = [public_include, include_directories('.')]
+core_deps = [libm, dependency('threads')]
+version_script = '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map'
+part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': true}
+shared = {
+  'include_directories': private_include,
+  'gnu_symbol_visibility': 'hidden',
+  'link_args': cc.get_supported_link_arguments(version_script),
+  'link_depends': 'fxq.map',
+  'version': meson.project_version(),
+  'install': true,
+}
+
+# The helpers that libfxq-io and libfxq-dump also carry, hidden. For the rest they call the public API.
+base = static_library('fxq-base', files(
+  'base/arena.c', 'base/checksum.c', 'base/context.c', 'base/cpu.c', 'base/file.c', 'base/map.c',
+  'base/pool.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
+), dependencies: core_deps, kwargs: part)
+
+core_sources = files(
+  'base/api.c',
+  'ir/api.c', 'ir/bind.c', 'ir/clone.c', 'ir/constant.c', 'ir/dim.c', 'ir/field.c', 'ir/graph.c',
+  'ir/lexer.c', 'ir/names.c', 'ir/native.c', 'ir/op.c', 'ir/parse.c', 'ir/print.c', 'ir/verify.c',
+  'ops/all.c', 'ops/conv.c', 'ops/elementwise.c', 'ops/index.c', 'ops/infer.c', 'ops/lowered.c',
+  'ops/matmul.c', 'ops/movement.c', 'ops/normalize.c', 'ops/qparams.c', 'ops/quantize.c',
+  'ops/reduce.c', 'ops/window.c',
+  'pass/affine.c', 'pass/canonicalize.c', 'pass/cleanup.c', 'pass/fold.c', 'pass/manager.c',
+  'pass/pattern.c', 'pass/recognize.c', 'pass/rewrite.c',
+  'quant/convert.c', 'quant/policy.c', 'quant/prepare.c', 'quant/stats.c',
+  'kernels/select.c',
+  'exec/plan.c', 'exec/program.c', 'exec/session.c',
+  'lower/compile.c', 'lower/epilogue.c', 'lower/int8.c', 'lower/reference.c',
+  'lower/cpu/layer_pack.c', 'lower/cpu/layer_run.c', 'lower/cpu/layout.c', 'lower/cpu/matmul.c',
+  'lower/cpu/passes.c', 'lower/cpu/pointwise.c', 'lower/cpu/ranges.c', 'lower/cpu/windows.c',
+  'flow/calibrate.c', 'flow/compare.c', 'flow/cost.c', 'flow/passes.c', 'flow/quantize.c',
+)
+
+instruction_sets = {'scalar': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  instruction_sets += {
+    'avx2': avx2 + ['-DFXQ_SIMD_AVX2'],
+    'avxvnni': avx2 + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_VNNI', '-mavxvnni'],
+    'avx512vnni': avx2 + [
+      '-DFXQ_SIMD_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni',
+    ],
+  }
+endif
+kernel_sources = files(
+  'kernels/codes.c', 'kernels/floats.c', 'kernels/gemm.c', 'kernels/windows.c',
+)
+
+core_parts = [
+  base,
+  static_library(
+    'fxq-core', core_sources,
+    c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), kwargs: part,
+  ),
+]
+foreach name, flags : instruction_sets
+  core_parts += static_library(
+    'fxq-' + name, kernel_sources, c_args: flags + ['-DFXQ_ISA=' + name], kwargs: part,
+  )
+endforeach
+
+libfxq = library('fxq', link_whole: core_parts, dependencies: core_deps, kwargs: shared)
+fxq_dep = declare_dependency(include_directories: public_include, link_with: libfxq)
+
+if get_option('core_only')
+  subdir_done()
+endif
+
+onnx_parser = custom_target(
+  input: 'io/onnx/onnx.proto',
+  output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
+  command: [
+    find_program('protoc-c', 'protoc'), '--c_out=@OUTDIR@', '-I@CURRENT_SOURCE_DIR@/io/onnx', '@INPUT@',
+  ],
+)
+io_deps = [libm, dependency('libprotobuf-c'), dependency('libzip')]
+io_part = static_library('fxq-io-part', onnx_parser, files(
+  'io/array_file.c', 'io/array_write.c', 'io/data.c', 'io/import.c', 'io/npy.c',
+  'io/onnx/build.c', 'io/onnx/model.c', 'io/onnx/node.c', 'io/onnx/ops_layer.c',
+  'io/onnx/ops_math.c', 'io/onnx/ops_shape.c', 'io/onnx/tensor.c',
+), dependencies: io_deps, kwargs: part)
+libfxq_io = library(
+  'fxq-io', link_whole: io_part, link_with: [libfxq, base], dependencies: io_deps, kwargs: shared,
+)
+fxq_io_dep = declare_dependency(link_with: libfxq_io, dependencies: fxq_dep)
+
+dump_deps = [
+  libm,
+  dependency('libxml-2.0', include_type: 'system'),
+  dependency('libgvc', include_type: 'system'),
+  dependency('libcgraph', include_type: 'system'),
+]
+dump_part = static_library('fxq-dump-part', files(
+  'dump/drawing.c', 'dump/xml.c',
+), dependencies: dump_deps, kwargs: part)
+libfxq_dump = library(
+  'fxq-dump', link_whole: dump_part, link_with: [libfxq, base], dependencies: dump_deps,
+  kwargs: shared,
+)
+fxq_dump_dep = declare_dependency(link_with: libfxq_dump, dependencies: fxq_dep)

@@ -1,0 +1,17 @@
+#include "ops/lowered.h"
+
+#define LIST_OP(name) &op_##name,
+
+/* clang-format off */
+const fxq_op *const all_ops[] = {
+    ELEMENTWISE_OPS(LIST_OP)
+    MOVEMENT_OPS(LIST_OP)
+    INDEX_OPS(LIST_OP)
+    REDUCE_OPS(LIST_OP)
+    LAYER_OPS(LIST_OP)
+    QUANTIZE_OPS(LIST_OP)
+    LOWERED_OPS(LIST_OP)
+    &op_getitem,
+    NULL,
+};
+/* clang-format on */

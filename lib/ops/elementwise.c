@@ -1,0 +1,181 @@
+/* Elementwise ops, a row each. Floats are computed in double and rounded once. */
+#include "ops/ops.h"
+
+#include "base/arith.h"
+
+#include <math.h>
+
+typedef struct formula {
+    double (*real)(double x, double y, const activation_attrs *a);
+    int64_t (*integer)(int64_t x, int64_t y); /* if NULL, integers go through `real` */
+    bool gives_bool;
+} formula;
+
+static bool infer_broadcast(const op_call *c, int first_data) {
+    for (int i = 0; i < c->count; i++) {
+        if (i > first_data && c->in[i]->dtype != c->in[first_data]->dtype)
+            return REFUSE(c, "the dtypes differ");
+        if (!broadcast_shape(c, c->out, c->in[i]))
+            return false;
+    }
+    c->out->dtype = c->in[first_data]->dtype;
+    return true;
+}
+
+static bool infer_formula(const op_call *c) {
+    bool ok = infer_broadcast(c, 0);
+    if (((const formula *)c->op->detail)->gives_bool)
+        c->out->dtype = FXQ_BOOL;
+    return ok;
+}
+
+static void eval_formula(const op_call *c) {
+    const formula *f = c->op->detail;
+    int second = c->count - 1;
+    const fxq_tensor *x = c->in[0];
+    const fxq_tensor *y = c->in[second];
+    bool exact = f->integer && !dtypes[x->dtype].is_float;
+    walk w = walk_broadcast(c->out, c->in, c->count);
+    for (int64_t row = 0, to = 0; row < w.rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, row, at);
+        for (int64_t k = 0; k < w.length; k++, to++) {
+            int64_t i = at[0] + k * w.step[0];
+            int64_t j = at[second] + k * w.step[second];
+            if (!exact)
+                element_set_real(c->out, to,
+                                 f->real(element_real(x, i), element_real(y, j), c->attrs));
+            else if (c->op == &op_div && element_integer(y, j) == 0)
+                error_set(c->ctx, FXQ_ERROR_INVALID, "an integer is divided by zero");
+            else
+                element_set_integer(c->out, to,
+                                    f->integer(element_integer(x, i), element_integer(y, j)));
+        }
+    }
+}
+
+/* NaN passes through, and `high` wins if the bounds cross. */
+static double clamp(double x, double low, double high) {
+    double raised = low > x ? low : x;
+    return high < raised ? high : raised;
+}
+
+static double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+/* Integer arithmetic wraps. */
+#define WRAP(x, op, y) ((int64_t)((uint64_t)(x)op(uint64_t)(y)))
+
+#define OP(id, real_formula, integer_function, is_test, extra_traits, ...)    \
+    static double id##_real(double x, double y, const activation_attrs *a) {  \
+        (void)y, (void)a;                                                     \
+        return (real_formula);                                                \
+    }                                                                         \
+    const fxq_op op_##id = {                                                  \
+        .name = #id,                                                          \
+        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT | (extra_traits),            \
+        .infer = infer_formula,                                               \
+        .eval = eval_formula,                                                 \
+        .detail = &(const formula){id##_real, (integer_function), (is_test)}, \
+        __VA_ARGS__,                                                          \
+    }
+
+#define UNARY(id, types, real) OP(id, real, NULL, false, 0, PARAMS({"x", (types)}))
+#define TEST(id, types, real) OP(id, real, NULL, true, 0, PARAMS({"x", (types)}))
+#define ACTIVATION(id, types, real, ...) \
+    OP(id, real, NULL, false, 0, PARAMS({"x", (types)}), ATTRS(activation_attrs, __VA_ARGS__))
+#define WITH(member, fallback) FIELD(FLOAT, activation_attrs, member, fallback)
+#define BINARY(id, types, real, integer, is_test, traits) \
+    static int64_t id##_integer(int64_t x, int64_t y) {   \
+        return (integer);                                 \
+    }                                                     \
+    OP(id, real, id##_integer, is_test, traits, PARAMS({"x", (types)}, {"y", (types)}))
+
+/* clang-format off */
+UNARY(abs,        T_NUMBER, fabs(x));
+UNARY(neg,        T_NUMBER, -x);
+UNARY(relu,       T_NUMBER, clamp(x, 0, INFINITY));
+UNARY(sigmoid,    T_FLOAT,  logistic(x));
+UNARY(hardswish,  T_FLOAT,  x * clamp(x / 6 + 0.5, 0, 1));
+UNARY(silu,       T_FLOAT,  x * logistic(x));
+UNARY(tanh,       T_FLOAT,  tanh(x));
+UNARY(erf,        T_FLOAT,  erf(x));
+UNARY(gelu,       T_FLOAT,  x * erfc(-x * M_SQRT1_2) / 2);
+UNARY(gelu_tanh,  T_FLOAT,  x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)));
+UNARY(exp,        T_FLOAT,  exp(x));
+UNARY(log,        T_FLOAT,  log(x));
+UNARY(sqrt,       T_FLOAT,  sqrt(x));
+UNARY(reciprocal, T_FLOAT,  1 / x);
+UNARY(floor,      T_FLOAT,  floor(x));
+UNARY(ceil,       T_FLOAT,  ceil(x));
+UNARY(sin,        T_FLOAT,  sin(x));
+UNARY(cos,        T_FLOAT,  cos(x));
+
+TEST(isnan, T_FLOAT, isnan(x) != 0);
+TEST(not,   T_BOOL,  x == 0);
+
+ACTIVATION(clamp,       T_FLOAT, clamp(x, a->min, a->max), WITH(min, -INFINITY), WITH(max, INFINITY));
+ACTIVATION(leaky_relu,  T_FLOAT, x < 0 ? x * a->alpha : x, WITH(alpha, 0.01));
+ACTIVATION(hardsigmoid, T_FLOAT, clamp(x * a->alpha + a->beta, 0, 1), WITH(alpha, 0.2), WITH(beta, 0.5));
+
+BINARY(add,        T_NUMBER, x + y,                     WRAP(x, +, y),                   false, OP_COMMUTATIVE);
+BINARY(sub,        T_NUMBER, x - y,                     WRAP(x, -, y),                   false, 0);
+BINARY(mul,        T_NUMBER, x * y,                     WRAP(x, *, y),                   false, OP_COMMUTATIVE);
+BINARY(div,        T_NUMBER, x / y,                     y == -1 ? WRAP(0, -, x) : x / y, false, 0);
+BINARY(minimum,    T_NUMBER, x < y || isnan(x) ? x : y, min64(x, y),                     false, OP_COMMUTATIVE);
+BINARY(maximum,    T_NUMBER, x > y || isnan(x) ? x : y, max64(x, y),                     false, OP_COMMUTATIVE);
+BINARY(equal,      T_ANY,    x == y,                    x == y,                          true,  OP_COMMUTATIVE);
+BINARY(less,       T_NUMBER, x < y,                     x < y,                           true,  0);
+BINARY(less_equal, T_NUMBER, x <= y,                    x <= y,                          true,  0);
+BINARY(and,        T_BOOL,   x != 0 && y != 0,          x && y,                          true,  OP_COMMUTATIVE);
+BINARY(or,         T_BOOL,   x != 0 || y != 0,          x || y,                          true,  OP_COMMUTATIVE);
+
+OP(pow, pow(x, y), NULL, false, 0, PARAMS({"x", T_NUMBER}, {"y", T_NUMBER}));
+/* clang-format on */
+
+static bool infer_where(const op_call *c) {
+    return infer_broadcast(c, 1);
+}
+
+static void eval_where(const op_call *c) {
+    const uint8_t *condition = c->in[0]->data;
+    size_t size = dtypes[c->out->dtype].size;
+    char *to = c->out->data;
+    walk w = walk_broadcast(c->out, c->in, 3);
+    for (int64_t row = 0; row < w.rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, row, at);
+        for (int64_t k = 0; k < w.length; k++, to += size) {
+            int chosen = condition[at[0] + k * w.step[0]] ? 1 : 2;
+            copy_element(to, element_address(c->in[chosen], at[chosen] + k * w.step[chosen]), size);
+        }
+    }
+}
+
+const fxq_op op_where = {
+    .name = "where",
+    PARAMS({"condition", T_BOOL}, {"x", T_ANY}, {"y", T_ANY}),
+    .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT | OP_MOVES_DATA,
+    .infer = infer_where,
+    .eval = eval_where,
+};
+
+static bool infer_cast(const op_call *c) {
+    *c->out = *c->in[0];
+    c->out->dtype = (fxq_dtype)((const cast_attrs *)c->attrs)->dtype;
+    return true;
+}
+
+static void eval_cast(const op_call *c) {
+    tensor_convert(c->out, c->in[0]);
+}
+
+const fxq_op op_cast = {
+    .name = "cast",
+    PARAMS({"x", T_ANY}),
+    ATTRS(cast_attrs, WORD_FIELD(cast_attrs, dtype, dtype_names, FXQ_F32)),
+    .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,
+    .infer = infer_cast,
+    .eval = eval_cast,
+};

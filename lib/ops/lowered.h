@@ -1,0 +1,54 @@
+/* Int8 and fused ops. Lowering makes them before a backend is chosen, so the arithmetic here is the
+ * arithmetic of every backend. docs/quantization.md has the formulas. */
+#ifndef FXQ_OPS_LOWERED_H
+#define FXQ_OPS_LOWERED_H
+
+#include "ops/quantize.h"
+#include "ops/window.h"
+
+#define LOWERED_OPS(X) X(qlinear) X(qconv) X(qadd) X(qavg_pool) X(fused_linear) X(fused_conv)
+LOWERED_OPS(DECLARE_OP)
+
+/* The arguments of qlinear and qconv. Each zero point follows its scale. Without Q_Y_SCALE the
+ * result and the residual are floats. */
+enum {
+    Q_X,
+    Q_X_SCALE,
+    Q_X_ZERO,
+    Q_WEIGHT,
+    Q_WEIGHT_SCALE,
+    Q_WEIGHT_ZERO,
+    Q_BIAS,
+    Q_Y_SCALE,
+    Q_Y_ZERO,
+    Q_RESIDUAL,
+    Q_RESIDUAL_SCALE,
+    Q_RESIDUAL_ZERO,
+    Q_ARGS,
+};
+
+enum { FUSED_X, FUSED_WEIGHT, FUSED_BIAS, FUSED_RESIDUAL, FUSED_ARGS };
+enum { QADD_A_SCALE = 1, QADD_B = 3, QADD_B_SCALE, QADD_Y_SCALE = 6 };
+enum { QPOOL_X_SCALE = 1, QPOOL_Y_SCALE = 3 };
+
+/* The codes that the fused activation leaves possible. */
+code_range output_codes(const layer_attrs *a, qparams y);
+
+/* A quantized result is rne(fma(bias, bias_factor, sum) * multiplier), before the residual. */
+typedef struct requantizer {
+    float bias, bias_factor, multiplier;
+} requantizer;
+
+requantizer requantizer_of(const op_call *c, int64_t channel);
+float residual_multiplier(const op_call *c);
+float average_multiplier(const op_call *c, int64_t divisor);
+
+/* The parameters of row `index` of x, or of output channel `index` of the weight. */
+static inline qparams layer_qparams(const op_call *c, int scale, int64_t index) {
+    return qparams_at(c->in + scale, c->in[scale]->rank ? index : 0);
+}
+
+/* Turns the exact sum of (x - x_zero) * (w - w_zero) into element `index` of the result. */
+void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, int64_t index);
+
+#endif

@@ -1,0 +1,198 @@
+/* Matrix products. */
+#include "ops/ops.h"
+
+#include <math.h>
+
+static double dot(const float *a, const float *b, int64_t b_stride, int64_t length) {
+    double sum = 0;
+    for (int64_t k = 0; k < length; k++)
+        sum += (double)a[k] * b[k * b_stride];
+    return sum;
+}
+
+static bool infer_matmul(const op_call *c) {
+    const fxq_tensor *a = c->in[0];
+    const fxq_tensor *b = c->in[1];
+    fxq_tensor b_batch = batch_axes(b);
+    *c->out = batch_axes(a);
+    if (!dims_may_equal(last_dim(a), b->shape[b->rank - 2]))
+        return REFUSE(c, "the inner sizes differ");
+    if (!broadcast_shape(c, c->out, &b_batch))
+        return false;
+    c->out->shape[c->out->rank++] = a->shape[a->rank - 2];
+    c->out->shape[c->out->rank++] = last_dim(b);
+    return true;
+}
+
+void matmul_operands(const op_call *c, int64_t index, int64_t matrices[2]) {
+    fxq_tensor batches[] = {batch_axes(c->in[0]), batch_axes(c->in[1]), batch_axes(c->out)};
+    walk w = walk_broadcast(&batches[2], (const fxq_tensor *[]){&batches[0], &batches[1]}, 2);
+    int64_t at[WALK_OPERANDS];
+    walk_row(&w, index / w.length, at);
+    for (int i = 0; i < 2; i++)
+        matrices[i] = at[i] + index % w.length * w.step[i];
+}
+
+static void eval_matmul(const op_call *c) {
+    int64_t rows = c->out->shape[c->out->rank - 2];
+    int64_t columns = last_dim(c->out);
+    int64_t depth = last_dim(c->in[0]);
+    float *y = c->out->data;
+    for (int64_t m = 0, count = shape_product(c->out, 0, c->out->rank - 2); m < count; m++) {
+        int64_t matrices[2];
+        matmul_operands(c, m, matrices);
+        const float *a = (const float *)c->in[0]->data + matrices[0] * rows * depth;
+        const float *b = (const float *)c->in[1]->data + matrices[1] * depth * columns;
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++)
+                *y++ = (float)dot(a + i * depth, b + j, columns, depth);
+    }
+}
+
+int64_t macs_of_row(const op_call *c) {
+    return last_dim(c->in[0]);
+}
+
+const fxq_op op_matmul = {
+    .name = "matmul",
+    PARAMS({"a", T_F32, 2}, {"b", T_F32, 2}),
+    .infer = infer_matmul,
+    .eval = eval_matmul,
+    .macs_per_element = macs_of_row,
+};
+
+bool infer_linear_with(const op_call *c, int weight, int bias) {
+    const fxq_tensor *w = c->in[weight];
+    if (w->rank != 2 || !dims_may_equal(w->shape[1], last_dim(c->in[0])))
+        return REFUSE(c, "`weight` must be [outputs, inputs], with the last size of `x` as inputs");
+    *c->out = *c->in[0];
+    c->out->shape[c->out->rank - 1] = w->shape[0];
+    return check_vector(c, bias, w->shape[0]);
+}
+
+static bool infer_linear(const op_call *c) {
+    return infer_linear_with(c, 1, 2);
+}
+
+static void eval_linear(const op_call *c) {
+    const float *x = c->in[0]->data;
+    const float *w = c->in[1]->data;
+    int64_t columns = last_dim(c->out);
+    int64_t depth = last_dim(c->in[0]);
+    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
+        double sum = dot(x + i / columns * depth, w + i % columns * depth, 1, depth);
+        ((float *)c->out->data)[i] =
+            (float)(sum + (c->in[2] ? element_real(c->in[2], i % columns) : 0));
+    }
+}
+
+const fxq_op op_linear = {
+    .name = "linear",
+    PARAMS({"x", T_F32, 1}, {"weight", T_F32}, {"bias", T_F32, .optional = true}),
+    .infer = infer_linear,
+    .eval = eval_linear,
+    .macs_per_element = macs_of_row,
+};
+
+static int token_axis(const op_call *c) {
+    return ((const attention_attrs *)c->attrs)->tokens_first ? 1 : 2;
+}
+
+static bool infer_attention(const op_call *c) {
+    const fxq_tensor *q = c->in[ATTENTION_QUERY];
+    const fxq_tensor *k = c->in[ATTENTION_KEY];
+    const fxq_tensor *v = c->in[ATTENTION_VALUE];
+    int tokens = token_axis(c);
+    bool fit =
+        q->rank == 4 && k->rank == 4 && v->rank == 4 && dims_may_equal(q->shape[3], k->shape[3]);
+    for (int axis = 0; fit && axis < 3; axis++)
+        fit = dims_may_equal(k->shape[axis], v->shape[axis]) &&
+              (axis == tokens || dims_may_equal(q->shape[axis], k->shape[axis]));
+    if (!fit)
+        return REFUSE(c, "`query`, `key` and `value` must have 4 axes with matching sizes");
+    for (int axis = 0; axis < c->in[ATTENTION_SCALE]->rank; axis++)
+        if (c->in[ATTENTION_SCALE]->shape[axis] != 1)
+            return REFUSE(c, "`scale` must have one element");
+
+    const fxq_tensor *mask = c->in[ATTENTION_MASK];
+    fxq_dim scores[] = {q->shape[0], q->shape[3 - tokens], q->shape[tokens], k->shape[tokens]};
+    for (int axis = 0; mask && axis < mask->rank; axis++)
+        if (mask->rank > 4 || (mask->shape[axis] != 1 &&
+                               !dims_may_equal(mask->shape[axis], scores[axis + 4 - mask->rank])))
+            return REFUSE(c, "`mask` must broadcast to [batch, heads, queries, keys]");
+    *c->out = *q;
+    c->out->shape[3] = v->shape[3];
+    return true;
+}
+
+head_layout head_layout_of(const op_call *c, const fxq_tensor *t) {
+    int tokens = token_axis(c);
+    return (head_layout){
+        .heads = t->shape[3 - tokens],
+        .tokens = t->shape[tokens],
+        .size = t->shape[3],
+        .batch_stride = shape_product(t, 1, 4),
+        .head_stride = shape_product(t, 4 - tokens, 4),
+        .token_stride = shape_product(t, tokens + 1, 4),
+    };
+}
+
+static float *token_at(const op_call *c, const fxq_tensor *t, const int64_t *place, int64_t token) {
+    head_layout l = head_layout_of(c, t);
+    return (float *)t->data + place[0] * l.batch_stride + place[1] * l.head_stride +
+           token * l.token_stride;
+}
+
+/* `place` is a batch, a head and a query. Rounds as the unfused ops would, because a huge mask
+ * value must swallow the score. */
+static float score(const op_call *c, const int64_t *place, int64_t key) {
+    float product = (float)dot(token_at(c, c->in[ATTENTION_QUERY], place, place[2]),
+                               token_at(c, c->in[ATTENTION_KEY], place, key), 1,
+                               last_dim(c->in[ATTENTION_KEY]));
+    product *= *(const float *)c->in[ATTENTION_SCALE]->data;
+    if (!c->in[ATTENTION_MASK])
+        return product;
+    strides s = broadcast_strides(c->in[ATTENTION_MASK], 4);
+    int64_t at = place[0] * s.at[0] + place[1] * s.at[1] + place[2] * s.at[2] + key * s.at[3];
+    return product + ((const float *)c->in[ATTENTION_MASK]->data)[at];
+}
+
+static void attend(const op_call *c, const int64_t *place) {
+    head_layout values = head_layout_of(c, c->in[ATTENTION_VALUE]);
+    float *y = memset(token_at(c, c->out, place, place[2]), 0, (size_t)values.size * sizeof *y);
+    double highest = -INFINITY;
+    double total = 0;
+    for (int64_t key = 0; key < values.tokens; key++)
+        highest = fmax(highest, score(c, place, key));
+    for (int64_t key = 0; key < values.tokens; key++) {
+        double weight = exp(score(c, place, key) - highest);
+        const float *v = token_at(c, c->in[ATTENTION_VALUE], place, key);
+        total += weight;
+        for (int64_t i = 0; i < values.size; i++)
+            y[i] += (float)(weight * v[i]);
+    }
+    for (int64_t i = 0; values.tokens && i < values.size; i++)
+        y[i] = (float)(y[i] / total);
+}
+
+static void eval_attention(const op_call *c) {
+    head_layout out = head_layout_of(c, c->out);
+    for (int64_t i = 0, count = shape_product(c->out, 0, 3); i < count; i++)
+        attend(c,
+               (int64_t[]){i / out.tokens / out.heads, i / out.tokens % out.heads, i % out.tokens});
+}
+
+static int64_t attention_macs(const op_call *c) {
+    head_layout keys = head_layout_of(c, c->in[ATTENTION_KEY]);
+    return last_dim(c->out) ? keys.tokens + keys.tokens * keys.size / last_dim(c->out) : 0;
+}
+
+const fxq_op op_attention = {
+    .name = "attention",
+    PARAMS({"query", T_F32}, {"key", T_F32}, {"value", T_F32}, {"scale", T_F32},
+           {"mask", T_F32, .optional = true}),
+    ATTRS(attention_attrs, FLAG_FIELD(attention_attrs, tokens_first)),
+    .infer = infer_attention,
+    .eval = eval_attention,
+    .macs_per_element = attention_macs,
+};

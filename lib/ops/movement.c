@@ -1,0 +1,234 @@
+/* Ops that rearrange elements by a fixed pattern. */
+#include "ops/ops.h"
+
+#include "base/arith.h"
+
+#include <stdlib.h>
+
+static void copy_strided(const fxq_tensor *out, const fxq_tensor *in, int64_t start, strides from) {
+    size_t size = dtypes[out->dtype].size;
+    walk w = walk_strided(out, &from, 1);
+    for (int64_t row = 0; row < w.rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, row, at);
+        char *to = element_address(out, row * w.length);
+        const char *source = element_address(in, start + at[0]);
+        if (w.step[0] == 1)
+            memcpy(to, source, (size_t)w.length * size);
+        else
+            for (int64_t k = 0; k < w.length; k++)
+                copy_element(to + k * (int64_t)size, source + k * w.step[0] * (int64_t)size, size);
+    }
+}
+
+static fxq_tensor with_shape(const fxq_tensor *t, const int_list *shape) {
+    fxq_tensor result = {.dtype = t->dtype, .rank = shape->count};
+    memcpy(result.shape, shape->at, sizeof result.shape);
+    return result;
+}
+
+static fxq_dim symbolic_count(dim_table *dims, const fxq_tensor *t) {
+    fxq_dim count = 1;
+    for (int axis = 0; axis < t->rank; axis++)
+        count = dim_mul(dims, count, t->shape[axis]);
+    return count;
+}
+
+static bool infer_reshape(const op_call *c) {
+    *c->out = with_shape(c->in[0], &((const shape_attrs *)c->attrs)->shape);
+    fxq_dim count = symbolic_count(c->dims, c->out);
+    return dims_may_equal(symbolic_count(c->dims, c->in[0]), count) ||
+           REFUSE(c, "the new shape has %lld elements", (long long)count);
+}
+
+void eval_view(const op_call *c) {
+    memmove(c->out->data, c->in[0]->data, tensor_bytes(c->out));
+}
+
+const fxq_op op_reshape = {
+    .name = "reshape",
+    PARAMS({"x", T_ANY}),
+    ATTRS(shape_attrs, FIELD(DIMS, shape_attrs, shape, 0)),
+    .traits = OP_VIEW | OP_MOVES_DATA | OP_CHEAP,
+    .infer = infer_reshape,
+    .eval = eval_view,
+};
+
+static bool infer_transpose(const op_call *c) {
+    const int_list *perm = &((const transpose_attrs *)c->attrs)->perm;
+    unsigned seen = 0;
+    *c->out = *c->in[0];
+    for (int i = 0; i < perm->count; i++) {
+        seen |= 1U << perm->at[i];
+        c->out->shape[i] = c->in[0]->shape[perm->at[i]];
+    }
+    return (perm->count == c->out->rank && seen + 1 == 1U << perm->count) ||
+           REFUSE(c, "`perm` must name each axis once");
+}
+
+strides transposed_strides(const op_call *c) {
+    const int_list *perm = &((const transpose_attrs *)c->attrs)->perm;
+    strides dense = broadcast_strides(c->in[0], perm->count);
+    strides permuted = {{0}};
+    for (int i = 0; i < perm->count; i++)
+        permuted.at[i] = dense.at[perm->at[i]];
+    return permuted;
+}
+
+static void eval_transpose(const op_call *c) {
+    copy_strided(c->out, c->in[0], 0, transposed_strides(c));
+}
+
+const fxq_op op_transpose = {
+    .name = "transpose",
+    PARAMS({"x", T_ANY}),
+    ATTRS(transpose_attrs, FIELD(AXES, transpose_attrs, perm, 0)),
+    .traits = OP_MOVES_DATA | OP_CHEAP,
+    .infer = infer_transpose,
+    .eval = eval_transpose,
+};
+
+static bool infer_expand(const op_call *c) {
+    *c->out = with_shape(c->in[0], &((const shape_attrs *)c->attrs)->shape);
+    return broadcast_shape(c, c->out, c->in[0]);
+}
+
+static void eval_expand(const op_call *c) {
+    copy_strided(c->out, c->in[0], 0, broadcast_strides(c->in[0], c->out->rank));
+}
+
+const fxq_op op_expand = {
+    .name = "expand",
+    PARAMS({"x", T_ANY}),
+    ATTRS(shape_attrs, FIELD(DIMS, shape_attrs, shape, 0)),
+    .traits = OP_MOVES_DATA,
+    .infer = infer_expand,
+    .eval = eval_expand,
+};
+
+static bool infer_slice(const op_call *c) {
+    const slice_attrs *a = c->attrs;
+    fxq_dim size = c->in[0]->shape[a->axis];
+    *c->out = *c->in[0];
+    c->out->shape[a->axis] = a->count;
+    if (a->step == 0 || a->step > INT32_MAX || a->step < -INT32_MAX)
+        return REFUSE(c, "`step` must be a 32-bit integer other than 0");
+    if (!dim_is_constant(size) || !dim_is_constant(a->start) || a->count <= 0)
+        return true;
+    fxq_dim last = dim_add(c->dims, a->start, dim_mul(c->dims, a->count - 1, a->step));
+    return (min64(a->start, last) >= 0 && max64(a->start, last) < size) ||
+           REFUSE(c, "the slice reaches outside axis %d", (int)a->axis);
+}
+
+static void eval_slice(const op_call *c) {
+    const slice_attrs *a = c->attrs;
+    strides from = broadcast_strides(c->in[0], c->out->rank);
+    int64_t start = a->start * from.at[a->axis];
+    from.at[a->axis] *= a->count > 1 ? a->step : 0;
+    copy_strided(c->out, c->in[0], start, from);
+}
+
+const fxq_op op_slice = {
+    .name = "slice",
+    PARAMS({"x", T_ANY, 1}),
+    ATTRS(slice_attrs, FIELD(AXIS, slice_attrs, axis, 0), FIELD(DIM, slice_attrs, start, 0),
+          FIELD(DIM, slice_attrs, count, 1), FIELD(INT, slice_attrs, step, 1)),
+    .traits = OP_MOVES_DATA | OP_ANY_LAYOUT,
+    .infer = infer_slice,
+    .eval = eval_slice,
+};
+
+static bool infer_concat(const op_call *c) {
+    int64_t joined = ((const axis_attrs *)c->attrs)->axis;
+    fxq_tensor *out = c->out;
+    *out = *c->in[0];
+    for (int i = 1; i < c->count; i++) {
+        if (c->in[i]->dtype != out->dtype || c->in[i]->rank != out->rank)
+            return REFUSE(c, "the dtypes or ranks differ");
+        for (int axis = 0; axis < out->rank; axis++) {
+            fxq_dim size = c->in[i]->shape[axis];
+            if (axis == joined)
+                out->shape[axis] = dim_add(c->dims, out->shape[axis], size);
+            else if (!dims_may_equal(out->shape[axis], size))
+                return REFUSE(c, "the sizes on axis %d differ", axis);
+            else if (dim_is_constant(size))
+                out->shape[axis] = size;
+        }
+    }
+    return true;
+}
+
+static void eval_concat(const op_call *c) {
+    int64_t rows = shape_product(c->out, 0, (int)((const axis_attrs *)c->attrs)->axis);
+    size_t out_row = tensor_bytes(c->out) / (size_t)rows;
+    char *to = c->out->data;
+    for (int i = 0; i < c->count; i++) {
+        size_t in_row = tensor_bytes(c->in[i]) / (size_t)rows;
+        for (size_t row = 0; in_row && row < (size_t)rows; row++)
+            memcpy(to + row * out_row, (const char *)c->in[i]->data + row * in_row, in_row);
+        to += in_row;
+    }
+}
+
+const fxq_op op_concat = {
+    .name = "concat",
+    PARAMS({"x", T_ANY, 1}),
+    ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, 0)),
+    .traits = OP_VARIADIC | OP_MOVES_DATA | OP_ANY_LAYOUT,
+    .infer = infer_concat,
+    .eval = eval_concat,
+};
+
+static bool infer_pad(const op_call *c) {
+    const pad_attrs *a = c->attrs;
+    fxq_dim size = c->in[0]->shape[a->axis];
+    if (dim_is_constant(a->before) && (a->before < -MAX_BYTES || a->before > MAX_BYTES))
+        return REFUSE(c, "`before` is out of range");
+    *c->out = *c->in[0];
+    c->out->shape[a->axis] = dim_add(c->dims, size, dim_add(c->dims, a->before, a->after));
+    return a->mode == PAD_CONSTANT || size != 0 || REFUSE(c, "an empty axis has no edge to repeat");
+}
+
+/* The input position that a padded one repeats, or -1 for the constant. */
+static int64_t pad_source(int mode, int64_t position, int64_t size) {
+    if (position >= 0 && position < size)
+        return position;
+    if (mode == PAD_CONSTANT)
+        return -1;
+    if (mode == PAD_EDGE || size == 1)
+        return position < 0 ? 0 : size - 1;
+    int64_t phase = llabs(position) % (2 * size - 2);
+    return phase < size ? phase : 2 * size - 2 - phase;
+}
+
+static void eval_pad(const op_call *c) {
+    const pad_attrs *a = c->attrs;
+    int axis = (int)a->axis;
+    int64_t size = c->in[0]->shape[axis];
+    int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
+    for (int64_t row = 0, to = 0, rows = shape_product(c->out, 0, axis); row < rows; row++) {
+        for (int64_t i = 0; i < c->out->shape[axis]; i++, to += inner) {
+            int64_t from = pad_source(a->mode, i - a->before, size);
+            if (from >= 0)
+                memcpy(element_address(c->out, to),
+                       element_address(c->in[0], (row * size + from) * inner),
+                       (size_t)inner * dtypes[c->out->dtype].size);
+            else
+                for (int64_t k = 0; k < inner; k++)
+                    element_set_real(c->out, to + k, a->value);
+        }
+    }
+}
+
+static const char *const pad_modes[] = {"constant", "reflect", "edge", NULL};
+
+const fxq_op op_pad = {
+    .name = "pad",
+    PARAMS({"x", T_ANY, 1}),
+    ATTRS(pad_attrs, FIELD(AXIS, pad_attrs, axis, 0), FIELD(DIM, pad_attrs, before, 0),
+          FIELD(DIM, pad_attrs, after, 0), WORD_FIELD(pad_attrs, mode, pad_modes, PAD_CONSTANT),
+          FIELD(FLOAT, pad_attrs, value, 0)),
+    .traits = OP_ANY_LAYOUT,
+    .infer = infer_pad,
+    .eval = eval_pad,
+};

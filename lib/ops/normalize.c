@@ -1,0 +1,105 @@
+/* Softmax and the normalizations. */
+#include "ops/ops.h"
+
+#include <math.h>
+
+static void softmax_line(const float *x, float *y, int64_t length, int64_t stride) {
+    double highest = -INFINITY;
+    double total = 0;
+    for (int64_t i = 0; i < length; i++)
+        highest = fmax(highest, x[i * stride]);
+    for (int64_t i = 0; i < length; i++)
+        total += exp(x[i * stride] - highest);
+    for (int64_t i = 0; i < length; i++)
+        y[i * stride] = (float)(exp(x[i * stride] - highest) / total);
+}
+
+static void eval_softmax(const op_call *c) {
+    int axis = (int)((const axis_attrs *)c->attrs)->axis;
+    int64_t length = c->out->shape[axis];
+    int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
+    for (int64_t line = 0, lines = tensor_count(c->out) / length; line < lines; line++) {
+        int64_t start = line / inner * inner * length + line % inner;
+        softmax_line((const float *)c->in[0]->data + start, (float *)c->out->data + start, length,
+                     inner);
+    }
+}
+
+const fxq_op op_softmax = {
+    .name = "softmax",
+    PARAMS({"x", T_F32, 1}),
+    ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, -1)),
+    .traits = OP_ANY_LAYOUT,
+    .infer = infer_like_input,
+    .eval = eval_softmax,
+};
+
+static bool infer_layer_norm(const op_call *c) {
+    fxq_dim length = last_dim(c->in[0]);
+    return check_vector(c, 1, length) && check_vector(c, 2, length) && infer_like_input(c);
+}
+
+static double element_or(const fxq_tensor *t, int64_t index, double fallback) {
+    return t ? ((const float *)t->data)[index] : fallback;
+}
+
+static void eval_layer_norm(const op_call *c) {
+    int64_t length = last_dim(c->out);
+    for (int64_t start = 0, count = tensor_count(c->out); start < count; start += length) {
+        const float *x = (const float *)c->in[0]->data + start;
+        float *y = (float *)c->out->data + start;
+        double mean = 0;
+        double squares = 0;
+        for (int64_t i = 0; i < length; i++)
+            mean += x[i];
+        mean /= (double)length;
+        for (int64_t i = 0; i < length; i++)
+            squares += (x[i] - mean) * (x[i] - mean);
+        double spread = sqrt(squares / (double)length + ((const norm_attrs *)c->attrs)->eps);
+        for (int64_t i = 0; i < length; i++)
+            y[i] = (float)((x[i] - mean) / spread * element_or(c->in[1], i, 1) +
+                           element_or(c->in[2], i, 0));
+    }
+}
+
+const fxq_op op_layer_norm = {
+    .name = "layer_norm",
+    PARAMS({"x", T_F32, 1}, {"weight", T_F32, .optional = true}, {"bias", T_F32, .optional = true}),
+    ATTRS(norm_attrs, FIELD(FLOAT, norm_attrs, eps, 1e-5)),
+    .infer = infer_layer_norm,
+    .eval = eval_layer_norm,
+};
+
+static bool infer_batch_norm(const op_call *c) {
+    for (int i = 1; i < c->count; i++)
+        if (!check_vector(c, i, c->in[0]->shape[1]))
+            return false;
+    return infer_like_input(c);
+}
+
+channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *attrs,
+                                 int64_t channel) {
+    double scale = element_real(in[1], channel) / sqrt(element_real(in[4], channel) + attrs->eps);
+    return (channel_affine){scale,
+                            element_real(in[2], channel) - element_real(in[3], channel) * scale};
+}
+
+static void eval_batch_norm(const op_call *c) {
+    const float *x = c->in[0]->data;
+    float *y = c->out->data;
+    int64_t inner = shape_product(c->out, 2, c->out->rank);
+    for (int64_t plane = 0, planes = shape_product(c->out, 0, 2); plane < planes; plane++) {
+        channel_affine f = batch_norm_affine(c->in, c->attrs, plane % c->out->shape[1]);
+        for (int64_t i = plane * inner; i < (plane + 1) * inner; i++)
+            y[i] = (float)(x[i] * f.scale + f.shift);
+    }
+}
+
+const fxq_op op_batch_norm = {
+    .name = "batch_norm",
+    PARAMS({"x", T_F32, 2}, {"weight", T_F32}, {"bias", T_F32}, {"mean", T_F32},
+           {"variance", T_F32}),
+    ATTRS(norm_attrs, FIELD(FLOAT, norm_attrs, eps, 1e-5)),
+    .infer = infer_batch_norm,
+    .eval = eval_batch_norm,
+};

@@ -1,0 +1,150 @@
+/* The portable float and integer ops. docs/ops.md says what each computes. */
+#ifndef FXQ_OPS_OPS_H
+#define FXQ_OPS_OPS_H
+
+#include "base/walk.h"
+#include "ir/op.h"
+
+/* elementwise.c */
+
+typedef struct activation_attrs {
+    float min, max, alpha, beta;
+} activation_attrs;
+
+typedef struct cast_attrs {
+    int dtype;
+} cast_attrs;
+
+#define ELEMENTWISE_OPS(X)                                                                       \
+    X(abs)                                                                                       \
+    X(neg) X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) \
+        X(erf) X(gelu) X(gelu_tanh) X(exp) X(log) X(sqrt) X(reciprocal) X(floor) X(ceil) X(sin)  \
+            X(cos) X(isnan) X(not ) X(add) X(sub) X(mul) X(div) X(pow) X(minimum) X(maximum)     \
+                X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast)
+
+/* movement.c */
+
+typedef struct shape_attrs {
+    int_list shape;
+} shape_attrs;
+
+typedef struct transpose_attrs {
+    int_list perm;
+} transpose_attrs;
+
+typedef struct axis_attrs {
+    int64_t axis;
+} axis_attrs;
+
+typedef struct slice_attrs {
+    int64_t axis;
+    fxq_dim start, count;
+    int64_t step;
+} slice_attrs;
+
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE } pad_mode;
+
+typedef struct pad_attrs {
+    int64_t axis;
+    fxq_dim before, after;
+    int mode;
+    float value;
+} pad_attrs;
+
+/* The input's stride along each axis of a transpose's result. */
+strides transposed_strides(const op_call *c);
+
+#define MOVEMENT_OPS(X) X(reshape) X(transpose) X(expand) X(slice) X(concat) X(pad)
+
+/* index.c */
+
+typedef struct dims_attrs {
+    int_list values;
+    int scalar;
+    int dtype;
+} dims_attrs;
+
+typedef struct iota_attrs {
+    fxq_dim count;
+} iota_attrs;
+
+#define INDEX_OPS(X) X(dims) X(iota) X(gather) X(gather_elements) X(gather_nd)
+
+/* reduce.c and normalize.c */
+
+typedef struct reduce_attrs {
+    int_list axes;
+} reduce_attrs;
+
+typedef struct norm_attrs {
+    float eps;
+} norm_attrs;
+
+typedef struct channel_affine {
+    double scale, shift;
+} channel_affine;
+
+/* What batch_norm with these arguments does to one channel. */
+channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *attrs,
+                                 int64_t channel);
+
+#define REDUCE_OPS(X) X(sum) X(mean) X(amax) X(amin) X(softmax) X(layer_norm) X(batch_norm)
+
+/* matmul.c and conv.c */
+
+enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_SCALE, ATTENTION_MASK };
+
+typedef struct attention_attrs {
+    int tokens_first; /* [batch, tokens, heads, size] rather than [batch, heads, tokens, size] */
+} attention_attrs;
+
+/* The strides of attention's query, key, value or result, in elements. */
+typedef struct head_layout {
+    int64_t heads, tokens, size;
+    int64_t batch_stride, head_stride, token_stride;
+} head_layout;
+
+head_layout head_layout_of(const op_call *c, const fxq_tensor *t);
+
+/* The leading axes of a matmul argument or result. */
+static inline fxq_tensor batch_axes(const fxq_tensor *t) {
+    fxq_tensor batch = *t;
+    batch.rank -= 2;
+    return batch;
+}
+
+/* Which matrix of each argument the result's matrix `index` is the product of. */
+void matmul_operands(const op_call *c, int64_t index, int64_t matrices[2]);
+
+/* Convolutions, pools and their fused and int8 forms each list the members that they use. */
+typedef struct layer_attrs {
+    int_list kernel, stride, dilation, pad_before, pad_after; /* empty for all 1 or all 0 */
+    int64_t groups;
+    int channels_last, ceil_mode, count_padding;
+    float min, max;     /* the fused activation */
+    int64_t qmin, qmax; /* of a quantized result */
+} layer_attrs;
+
+#define LAYER_OPS(X) X(matmul) X(linear) X(attention) X(conv) X(max_pool) X(avg_pool)
+
+#define DECLARE_OP(name) extern const fxq_op op_##name;
+ELEMENTWISE_OPS(DECLARE_OP)
+MOVEMENT_OPS(DECLARE_OP)
+INDEX_OPS(DECLARE_OP)
+REDUCE_OPS(DECLARE_OP)
+LAYER_OPS(DECLARE_OP)
+
+/* Widens `shape` so that `other` broadcasts to it. */
+bool broadcast_shape(const op_call *c, fxq_tensor *shape, const fxq_tensor *other);
+bool infer_like_input(const op_call *c);
+void eval_view(const op_call *c);
+/* Checks that an optional argument is a vector of that length. */
+bool check_vector(const op_call *c, int index, fxq_dim length);
+
+/* The result types of linear and conv, with the arguments at the given places. */
+bool infer_linear_with(const op_call *c, int weight, int bias);
+bool infer_conv_with(const op_call *c, int weight, int bias);
+int64_t weights_per_output(const fxq_tensor *weight);
+int64_t macs_of_row(const op_call *c);
+
+#endif

@@ -1,0 +1,85 @@
+/* Reductions. They keep each reduced axis, with size 1. */
+#include "ops/ops.h"
+
+#include "base/arith.h"
+
+#include <math.h>
+
+typedef enum { SUM, MEAN, MAXIMUM, MINIMUM } reduction;
+
+static bool infer_reduce(const op_call *c) {
+    const int_list *axes = &((const reduce_attrs *)c->attrs)->axes;
+    *c->out = *c->in[0];
+    for (int i = 0; i < axes->count; i++)
+        c->out->shape[axes->at[i]] = 1;
+    return c->out->rank > 0 || axes->count == 0 || REFUSE(c, "a scalar has no axes");
+}
+
+static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
+    double total = kind == MAXIMUM ? -INFINITY : kind == MINIMUM ? INFINITY : 0;
+    for (int64_t row = 0; row < w->rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(w, row, at);
+        for (int64_t k = 0; k < w->length; k++) {
+            double value = element_real(x, start + at[0] + k * w->step[0]);
+            if (kind == SUM || kind == MEAN)
+                total += value;
+            else if (isnan(value) || (kind == MAXIMUM ? value > total : value < total))
+                total = value;
+        }
+    }
+    return kind == MEAN ? total / (double)(w->rows * w->length) : total;
+}
+
+static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
+    const dtype_info *limits = &dtypes[x->dtype];
+    int64_t total = kind == MAXIMUM ? limits->lowest : kind == MINIMUM ? limits->highest : 0;
+    for (int64_t row = 0; row < w->rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(w, row, at);
+        for (int64_t k = 0; k < w->length; k++) {
+            int64_t value = element_integer(x, start + at[0] + k * w->step[0]);
+            total = kind == MAXIMUM   ? max64(total, value)
+                    : kind == MINIMUM ? min64(total, value)
+                                      : (int64_t)((uint64_t)total + (uint64_t)value);
+        }
+    }
+    return kind == MEAN ? total / max64(1, w->rows * w->length) : total;
+}
+
+static void eval_reduce(const op_call *c) {
+    reduction kind = *(const reduction *)c->op->detail;
+    const fxq_tensor *x = c->in[0];
+    fxq_tensor reduced = *x;
+    for (int axis = 0; axis < x->rank; axis++)
+        reduced.shape[axis] = c->out->shape[axis] == 1 ? x->shape[axis] : 1;
+    walk outer = walk_broadcast(c->out, c->in, 1);
+    walk inner = walk_broadcast(&reduced, c->in, 1);
+    for (int64_t row = 0, to = 0; row < outer.rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&outer, row, at);
+        for (int64_t k = 0; k < outer.length; k++, to++) {
+            int64_t start = at[0] + k * outer.step[0];
+            if (dtypes[x->dtype].is_float)
+                element_set_real(c->out, to, reduce_reals(kind, x, start, &inner));
+            else
+                element_set_integer(c->out, to, reduce_integers(kind, x, start, &inner));
+        }
+    }
+}
+
+#define REDUCTION(id, types, kind)                               \
+    const fxq_op op_##id = {                                     \
+        .name = #id,                                             \
+        PARAMS({"x", (types)}),                                  \
+        ATTRS(reduce_attrs, FIELD(AXES, reduce_attrs, axes, 0)), \
+        .traits = OP_ANY_LAYOUT,                                 \
+        .infer = infer_reduce,                                   \
+        .eval = eval_reduce,                                     \
+        .detail = &(const reduction){kind},                      \
+    }
+
+REDUCTION(sum, T_NUMBER, SUM);
+REDUCTION(mean, T_NUMBER, MEAN);
+REDUCTION(amax, T_ANY, MAXIMUM);
+REDUCTION(amin, T_ANY, MINIMUM);

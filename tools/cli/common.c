@@ -1,0 +1,143 @@
+/* What the subcommands share. */
+#include "cli.h"
+
+#include <stdarg.h>
+#include <strings.h>
+
+enum { MESSAGE_BYTES = 4096 };
+
+void fail(job *j, const char *format, ...) {
+    char message[MESSAGE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    fxq_error_set(j->ctx, FXQ_ERROR_INVALID, message);
+}
+
+void blame_file(job *j, bool was_ok, const char *path) {
+    if (!was_ok || ok(j))
+        return;
+    char message[MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s", fxq_error_message(j->ctx));
+    fxq_error_clear(j->ctx);
+    fail(j, "%s: %s", path, message);
+}
+
+void *allocate(job *j, size_t count, size_t size) {
+    void **blocks = ok(j) ? realloc(j->blocks, (j->block_count + 1) * sizeof *blocks) : NULL;
+    void *block = blocks ? calloc(count ? count : 1, size) : NULL;
+    if (blocks) {
+        j->blocks = blocks;
+        blocks[j->block_count++] = block;
+    }
+    if (!block)
+        fail(j, "out of memory");
+    return block;
+}
+
+void print_safely(FILE *stream, const char *string) {
+    for (const unsigned char *c = (const unsigned char *)string; *c; c++)
+        fputc((*c < ' ' && *c != '\n') || *c == 0x7f ? '?' : *c, stream);
+}
+
+void say(const job *j, const char *format, ...) {
+    if (j->given[OPT_JSON] || !ok(j))
+        return;
+    char line[MESSAGE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    print_safely(stdout, line);
+}
+
+void print_message(const char *level, const char *message) {
+    fprintf(stderr, "fxq: %s: ", level);
+    print_safely(stderr, message);
+    fputc('\n', stderr);
+}
+
+/* JSON holds only UTF-8. */
+json_t *json_name(const char *name) {
+    json_t *string = json_string(name);
+    char *ascii = string ? NULL : strdup(name);
+    for (char *c = ascii; c && *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    string = ascii ? json_string(ascii) : string;
+    free(ascii);
+    return string;
+}
+
+bool ends_with(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+bool load_model(job *j) {
+    j->model = fxq_import(j->ctx, j->model_path);
+    return j->model != NULL;
+}
+
+const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use) {
+    if (path) {
+        j->data = fxq_data_open(j->model, path, use);
+        return j->data ? j->data->read(j->data->user, 0) : NULL;
+    }
+    fxq_tensor *types = allocate(j, (size_t)fxq_graph_input_count(j->model), sizeof *types);
+    if (types)
+        fxq_graph_small_inputs(j->model, types);
+    blame_file(j, types != NULL, j->model_path);
+    return ok(j) ? types : NULL;
+}
+
+fxq_program *compile(job *j, const fxq_graph *graph) {
+    bool was_ok = ok(j);
+    fxq_program *program =
+        fxq_compile(graph, &(fxq_compile_options){sizeof(fxq_compile_options),
+                                                  j->given[OPT_BACKEND], j->given[OPT_ISA]});
+    blame_file(j, was_ok, j->model_path);
+    return program;
+}
+
+fxq_session *new_session(job *j, const fxq_program *program) {
+    return fxq_session_new(
+        j->ctx, program,
+        &(fxq_session_options){sizeof(fxq_session_options), number_option(j, OPT_THREADS, 0)});
+}
+
+void report_tensor(job *j, const char *label, const char *list, const char *name,
+                   const fxq_tensor *type) {
+    char *text = fxq_type_text(j->model, type);
+    if (!text)
+        return;
+    say(j, "%-15s%s  %s\n", label, name, text);
+    if (!json_object_get(j->report, list))
+        json_object_set_new(j->report, list, json_array());
+    json_array_append_new(json_object_get(j->report, list),
+                          json_pack("{so so}", "name", json_name(name), "type", json_name(text)));
+    fxq_text_free(j->ctx, text);
+}
+
+const char *scaled(job *j, int64_t amount, const char *unit) {
+    enum { ROOM = 40 };
+    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+    char *text = allocate(j, ROOM, 1);
+    if (!text)
+        return "";
+    size_t prefix = 0;
+    double value = (double)amount;
+    for (; value >= 999.5 && prefix + 1 < COUNT_OF(prefixes); prefix++)
+        value /= 1000;
+    snprintf(text, ROOM, "%.3g%s%s%s", value, prefix || *unit ? " " : "", prefixes[prefix], unit);
+    return text;
+}
+
+void report_cost(job *j, const fxq_cost *cost) {
+    say(j, "%-15s%s, %.1f%% of them in int8\n", "multiply-adds", scaled(j, cost->macs, ""),
+        cost->macs ? 100 * (double)cost->int8_macs / (double)cost->macs : 0);
+    json_object_update_new(j->report, json_pack("{sI sI sI}", "macs", (json_int_t)cost->macs,
+                                                "int8_macs", (json_int_t)cost->int8_macs,
+                                                "weight_bytes", (json_int_t)cost->constant_bytes));
+}

@@ -1,0 +1,65 @@
+#include "cli.h"
+
+static void count(json_t *counts, const char *key, int more) {
+    json_object_set_new(counts, key,
+                        json_integer(json_integer_value(json_object_get(counts, key)) + more));
+}
+
+static void report_counts(job *j, const char *key, json_t *counts) {
+    const char *name = NULL;
+    json_t *number = NULL;
+    const char *label = key;
+    json_object_foreach(counts, name, number) {
+        say(j, "%-15s%-18s%lld\n", label, name, (long long)json_integer_value(number));
+        label = "";
+    }
+    json_object_set_new(j->report, key, counts);
+}
+
+static void report_nodes(job *j) {
+    json_t *kinds = json_object();
+    json_t *ops = json_object();
+    for (int kind = FXQ_PLACEHOLDER; kind <= FXQ_OUTPUT; kind++)
+        count(kinds, fxq_node_kind_name((fxq_node_kind)kind), 0);
+    for (const fxq_node *n = fxq_graph_first(j->model); n; n = fxq_node_next(n)) {
+        count(kinds, fxq_node_kind_name(fxq_node_get_kind(n)), 1);
+        if (fxq_node_get_kind(n) == FXQ_CALL_FUNCTION)
+            count(ops, fxq_node_target(n), 1);
+    }
+    report_counts(j, "nodes", kinds);
+    report_counts(j, "ops", ops);
+}
+
+static void run(job *j) {
+    const fxq_tensor *inputs =
+        load_model(j) ? first_inputs(j, j->given[OPT_INPUT], FXQ_DATA_SAMPLES) : NULL;
+    fxq_cost cost = {sizeof cost};
+    if (!inputs || fxq_graph_cost(j->model, inputs, &cost) != FXQ_OK)
+        return;
+    bool has_free_sizes = false;
+    for (int i = 0; i < fxq_graph_input_count(j->model); i++) {
+        const fxq_node *input = fxq_graph_input(j->model, i);
+        report_tensor(j, "input", "inputs", fxq_node_target(input), fxq_node_tensor(input));
+        for (int axis = 0; axis < inputs[i].rank; axis++)
+            has_free_sizes =
+                has_free_sizes || !fxq_dim_is_constant(fxq_node_tensor(input)->shape[axis]);
+    }
+    for (int i = 0; i < fxq_graph_output_count(j->model); i++)
+        report_tensor(j, "output", "outputs", fxq_graph_output_name(j->model, i),
+                      fxq_node_tensor(fxq_graph_output(j->model, i)));
+    report_nodes(j);
+    say(j, "%-15s%s\n", "weights", scaled(j, cost.constant_bytes, "B"));
+    report_cost(j, &cost);
+    for (int i = 0; has_free_sizes && i < fxq_graph_input_count(j->model); i++)
+        report_tensor(j, "counted at", "counted_at", fxq_node_target(fxq_graph_input(j->model, i)),
+                      &inputs[i]);
+}
+
+const command info_command = {
+    "info",
+    "MODEL [--input DATA]",
+    "Show inputs, outputs, node counts, size and multiply-adds",
+    {OPT_INPUT, OPT_JSON},
+    NULL,
+    run,
+};

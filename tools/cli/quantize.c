@@ -1,0 +1,103 @@
+#include "cli.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 10, JSON_EXACT_DB = 999 };
+
+static const char *check(const job *j) {
+    if (!j->given[OPT_CALIB] && !j->given[OPT_DYNAMIC])
+        return "expected --calib with sample data, or --dynamic";
+    return j->given[OPT_OUTPUT] ? check_graph_path(j->given[OPT_OUTPUT], true)
+                                : "expected -o with the file to write";
+}
+
+static double *score(job *j, const fxq_graph *quantized, fxq_samples samples) {
+    double *sqnr_db = allocate(j, (size_t)fxq_graph_output_count(quantized), sizeof *sqnr_db);
+    fxq_program *programs[] = {compile(j, j->model), compile(j, quantized)};
+    fxq_session *sessions[] = {new_session(j, programs[0]), new_session(j, programs[1])};
+    fxq_compare_outputs(sessions[0], sessions[1], &samples, sqnr_db);
+    for (int i = 0; i < 2; i++) {
+        fxq_session_free(sessions[i]);
+        fxq_program_free(programs[i]);
+    }
+    return sqnr_db;
+}
+
+static void report_error(job *j, const double *sqnr_db, int64_t samples) {
+    json_t *outputs = json_array();
+    for (int i = 0; i < fxq_graph_output_count(j->model); i++) {
+        const char *name = fxq_graph_output_name(j->model, i);
+        say(j, "%-15s%s  %.1f dB against float, on %lld sample%s\n", "output", name, sqnr_db[i],
+            (long long)samples, samples == 1 ? "" : "s");
+        json_t *value = isnan(sqnr_db[i])
+                            ? json_null()
+                            : json_real(fmax(fmin(sqnr_db[i], JSON_EXACT_DB), -JSON_EXACT_DB));
+        json_array_append_new(outputs,
+                              json_pack("{so so}", "name", json_name(name), "sqnr_db", value));
+        if (sqnr_db[i] >= POOR_SQNR_DB)
+            continue;
+        char message[512];
+        snprintf(message, sizeof message,
+                 "output '%.200s' is far from the float model's (%.1f dB); check the samples%s",
+                 name, sqnr_db[i], j->given[OPT_DYNAMIC] ? "" : ", or try --dynamic");
+        print_message("warning", message);
+    }
+    json_object_set_new(j->report, "outputs", outputs);
+}
+
+static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after) {
+    struct stat file = {0};
+    stat(j->given[OPT_OUTPUT], &file);
+    say(j, "%-15s%s  %s\n", "wrote", j->given[OPT_OUTPUT], scaled(j, file.st_size, "B"));
+    say(j, "%-15s%s, from %s in float\n", "weights", scaled(j, after->constant_bytes, "B"),
+        scaled(j, before->constant_bytes, "B"));
+    json_object_update_new(j->report,
+                           json_pack("{sI sI}", "file_bytes", (json_int_t)file.st_size,
+                                     "float_weight_bytes", (json_int_t)before->constant_bytes));
+    report_cost(j, after);
+}
+
+static void run(job *j) {
+    const fxq_tensor *first =
+        load_model(j) ? first_inputs(j, j->given[OPT_CALIB], FXQ_DATA_SAMPLES) : NULL;
+    size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
+    fxq_tensor *types = allocate(j, input_count, sizeof *types);
+    if (!first || !types)
+        return;
+    memcpy(types, first, input_count * sizeof *types);
+
+    fxq_quantize_options options = {sizeof options,
+                                    j->given[OPT_TARGET],
+                                    j->given[OPT_METHOD],
+                                    j->given[OPT_ISA],
+                                    number_option(j, OPT_THREADS, 0),
+                                    j->given[OPT_DYNAMIC]};
+    fxq_graph *quantized = fxq_quantize(j->model, j->data, &options);
+    blame_file(j, true, j->model_path);
+    fxq_cost before = {sizeof before};
+    fxq_cost after = {sizeof after};
+    fxq_graph_cost(j->model, types, &before);
+    fxq_graph_cost(quantized, types, &after);
+
+    fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
+    scored.count = scored.count < MOST_SAMPLES_SCORED ? scored.count : MOST_SAMPLES_SCORED;
+    const double *sqnr_db = quantized && scored.count ? score(j, quantized, scored) : NULL;
+    save_graph(j, quantized, j->given[OPT_OUTPUT], true);
+    if (ok(j))
+        report_sizes(j, &before, &after);
+    if (ok(j) && sqnr_db)
+        report_error(j, sqnr_db, scored.count);
+    else
+        say(j, "%-15snot measured; give samples with --calib to measure it\n", "error");
+    fxq_graph_free(quantized);
+}
+
+const command quantize_command = {
+    "quantize",
+    "MODEL (--calib DATA | --dynamic) -o OUT.fxq",
+    "Turn a float model into an int8 model",
+    {OPT_CALIB, OPT_DYNAMIC, OPT_OUTPUT, OPT_METHOD, OPT_TARGET, OPT_ISA, OPT_THREADS, OPT_JSON},
+    check,
+    run,
+};
