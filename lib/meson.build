@@ -46,6 +46,8 @@ if host_machine.cpu_family() == 'x86_64'
     ],
   }
 endif
+# With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
+kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 kernel_sources = files(
   'kernels/codes.c', 'kernels/floats.c', 'kernels/gemm.c', 'kernels/windows.c',
 )
@@ -59,7 +61,8 @@ core_parts = [
 ]
 foreach name, flags : instruction_sets
   core_parts += static_library(
-    'fxq-' + name, kernel_sources, c_args: flags + ['-DFXQ_ISA=' + name], kwargs: part,
+    'fxq-' + name, kernel_sources, c_args: kernel_args + flags + ['-DFXQ_ISA=' + name],
+    kwargs: part,
   )
 endforeach
 

@@ -6,11 +6,16 @@
 #define DOT_TILE_ROWS TILE_ROWS
 #endif
 
-/* Float sums are held as their bits. */
+/* A form uses one of the two. Casting between them inside the loop makes GCC spill. */
+typedef struct sums {
+    vi codes[TILE_ROWS][TILE_VECTORS];
+    vf floats[TILE_ROWS][TILE_VECTORS];
+} sums;
+
 typedef struct tile {
     const uint8_t *rows[TILE_ROWS];
     const char *prefetch;
-    vi sums[TILE_ROWS][TILE_VECTORS];
+    sums sums;
 } tile;
 
 typedef struct tile_form {
@@ -18,68 +23,64 @@ typedef struct tile_form {
     bool floats, depthwise;
 } tile_form;
 
-INLINE vi load_left(const uint8_t *p, int v, tile_form f) {
-    if (f.depthwise)
-        return f.floats ? vi_load(p + v * sizeof(vi))
-                        : vi_load_codes(p + (ptrdiff_t)v * LANES, LANES);
-    int32_t word = 0;
-    memcpy(&word, p, sizeof word);
-    return vi_set(word);
+INLINE void add_floats(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights, tile_form f) {
+    UNROLLED for (int r = 0; r < f.rows; r++) {
+        const float *x = (const float *)(rows[r] + offset);
+        UNROLLED for (int v = 0; v < f.vectors; v++) {
+            vf left = f.depthwise ? vf_load(x + (ptrdiff_t)v * LANES, LANES) : vf_set(*x);
+            s->floats[r][v] = vf_madd(left, ((const vf *)weights)[v], s->floats[r][v]);
+        }
+    }
 }
 
-INLINE void accumulate(vi sums[TILE_ROWS][TILE_VECTORS], const uint8_t *const *rows, int64_t offset,
-                       const vi *weights, tile_form f) {
-    vi right[TILE_VECTORS];
-    dot_operand prepared[TILE_VECTORS];
-    UNROLLED
-    for (int v = 0; v < f.vectors; v++) {
-        right[v] = weights[v];
-        prepared[v] = dot_weights(right[v]);
-    }
-    UNROLLED
-    for (int r = 0; r < f.rows; r++) {
-        UNROLLED
-        for (int v = 0; v < f.vectors; v++) {
-            vi left = load_left(rows[r] + offset, v, f);
-            sums[r][v] = f.floats ? (vi)vf_madd((vf)left, (vf)right[v], (vf)sums[r][v])
-                                  : vi_dot(sums[r][v], dot_codes(left), prepared[v]);
+INLINE void add_codes(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights, tile_form f) {
+    UNROLLED for (int r = 0; r < f.rows; r++) {
+        const uint8_t *x = rows[r] + offset;
+        int32_t word = 0;
+        memcpy(&word, x, sizeof word);
+        UNROLLED for (int v = 0; v < f.vectors; v++) {
+            vi left = f.depthwise ? vi_load_codes(x + (ptrdiff_t)v * LANES, LANES) : vi_set(word);
+            s->codes[r][v] = vi_dot(s->codes[r][v], dot_codes(left), dot_weights(((const vi *)weights)[v]));
         }
     }
 }
 
 INLINE void multiply(const gemm *g, tile *t, tile_form f) {
-    const gemm_source *s = &g->source;
-    const vi *weights = g->panel;
+    const gemm_source *source = &g->source;
+    const char *weights = g->panel;
     const char *prefetch = t->prefetch;
     const uint8_t *rows[TILE_ROWS];
-    vi sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED
-    for (int r = 0; r < f.rows; r++) {
+    sums s;
+    UNROLLED for (int r = 0; r < f.rows; r++) {
         rows[r] = t->rows[r];
-        UNROLLED
-        for (int v = 0; v < f.vectors; v++) {
-            sums[r][v] = vi_load(g->columns->start + (ptrdiff_t)v * LANES);
+        UNROLLED for (int v = 0; v < f.vectors; v++) {
+            s.codes[r][v] = vi_load(g->columns->start + (ptrdiff_t)v * LANES);
+            s.floats[r][v] = vf_load(g->columns->bias + (ptrdiff_t)v * LANES, LANES);
         }
     }
     int64_t x = 0;
     int64_t y = 0;
     do {
-        int64_t offset = y * s->run_y_step + x * s->run_x_step;
-        int64_t end = offset + (f.depthwise ? 1 : s->run_words) * GEMM_WORD;
+        int64_t offset = y * source->run_y_step + x * source->run_x_step;
+        int64_t end = offset + (f.depthwise ? 1 : source->run_words) * GEMM_WORD;
         do {
             __builtin_prefetch(prefetch, 0, 2);
-            accumulate(sums, rows, offset, weights, f);
+            if (f.floats)
+                add_floats(&s, rows, offset, weights, f);
+            else
+                add_codes(&s, rows, offset, weights, f);
             prefetch += sizeof(vi);
-            weights += f.vectors;
+            weights += f.vectors * sizeof(vi);
             offset += GEMM_WORD;
         } while (offset != end);
-        x = x + 1 < s->runs_x ? x + 1 : 0;
-    } while (x || ++y < s->runs_y);
-    UNROLLED
-    for (int r = 0; r < f.rows; r++) {
-        UNROLLED
-        for (int v = 0; v < f.vectors; v++) {
-            t->sums[r][v] = sums[r][v];
+        x = x + 1 < source->runs_x ? x + 1 : 0;
+    } while (x || ++y < source->runs_y);
+    UNROLLED for (int r = 0; r < f.rows; r++) {
+        UNROLLED for (int v = 0; v < f.vectors; v++) {
+            if (f.floats)
+                t->sums.floats[r][v] = s.floats[r][v];
+            else
+                t->sums.codes[r][v] = s.codes[r][v];
         }
     }
 }
@@ -127,7 +128,7 @@ INLINE void finish_codes(const gemm *job, const tile *t, int64_t first_row, int 
         vi codes[TILE_VECTORS] = {{0}};
         UNROLLED
         for (int v = 0; v < vectors; v++) {
-            vf y = vf_fma(shift[v], vf_set(g.shift_factor), vf_from(t->sums[r][v])) * scale[v];
+            vf y = vf_fma(shift[v], vf_set(g.shift_factor), vf_from(t->sums.codes[r][v])) * scale[v];
             if (g.residual) {
                 vi residual = vi_load_codes((const uint8_t *)g.residual + at + (ptrdiff_t)v * LANES,
                                             lanes_in(n, v));
@@ -147,12 +148,12 @@ INLINE void finish_floats(const gemm *job, const tile *t, int64_t first_row, int
         UNROLLED
         for (int v = 0; v < vectors; v++) {
             int64_t at = row * g.out_step + (ptrdiff_t)v * LANES;
-            vf y = (vf)t->sums[r][v];
-            if (g.kind == GEMM_CODES_TO_FLOAT) {
+            vf y;
+ if (g.kind == GEMM_FLOAT) { y = t->sums.floats[r][v]; } else {
                 vi offset = vi_load(g.columns->weight_sum + (ptrdiff_t)v * LANES) *
                             g.row_zeros[row * g.row_step];
                 vf unit = column_values(g.columns->scale, v) * g.row_scales[row * g.row_step];
-                y = vf_fma(vf_from(t->sums[r][v] - offset), unit,
+                y = vf_fma(vf_from(t->sums.codes[r][v] - offset), unit,
                            column_values(g.columns->shift, v));
             }
             if (g.residual)

@@ -1,7 +1,7 @@
 """Fetches the benchmark's pretrained models and builds their input data."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,12 @@ class Case:
     scored: Arrays
 
 
+def samples(arrays: Arrays) -> Iterator[Arrays]:
+    """Each sample as a batch of one."""
+    for index in range(len(next(iter(arrays.values())))):
+        yield {name: array[index : index + 1] for name, array in arrays.items()}
+
+
 def read_photo(path: Path) -> Image.Image:
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode.startswith("I"):
@@ -37,15 +43,15 @@ def read_photo(path: Path) -> Image.Image:
 def crops(paths: list[Path], per_photo: int) -> NDArray[np.float32]:
     """Seeded square crops, normalised as ImageNet models expect, in NCHW."""
     rng = np.random.default_rng(0)
-    samples = []
+    cropped = []
     for image in map(read_photo, paths):
         for _ in range(per_photo):
             side = int(min(image.size) * rng.uniform(0.6, 1.0))
             x, y = (int(rng.integers(extent - side + 1)) for extent in image.size)
             crop = image.crop((x, y, x + side, y + side)).resize((IMAGE_SIZE, IMAGE_SIZE))
             pixels = np.asarray(crop, np.float32) / 255
-            samples.append(((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1))
-    return np.ascontiguousarray(samples, np.float32)
+            cropped.append(((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1))
+    return np.ascontiguousarray(cropped, np.float32)
 
 
 def timm_case(name: str, cache: Path, photos: Path, _text: Path) -> Case:
