@@ -1,0 +1,5 @@
+quickstart = executable('quickstart', 'quickstart.c', dependencies: fxq_io_dep)
+fashion_demo = executable(
+  'fashion-demo', 'fashion/demo.c', dependencies: [fxq_io_dep, fxq_dump_dep, dependency('zlib')],
+)
+fashion_model = files('fashion/model.onnx')
