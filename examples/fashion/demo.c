@@ -28,11 +28,13 @@ typedef struct score {
     double median_ms;
 } score;
 
-static void read_idx(fxq_context *ctx, const char *folder, const char *name, long header, void *to, int bytes) {
+static void read_idx(fxq_context *ctx, const char *folder, const char *name, long header, void *to,
+                     int bytes) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "%s/%s-ubyte.gz", folder, name);
     gzFile file = gzopen(path, "rb");
-    if (!file || gzseek(file, header, SEEK_SET) != header || gzread(file, to, (unsigned)bytes) != bytes) {
+    if (!file || gzseek(file, header, SEEK_SET) != header ||
+        gzread(file, to, (unsigned)bytes) != bytes) {
         char message[2 * PATH_BYTES];
         snprintf(message, sizeof message, "%s: cannot read %d bytes of Fashion-MNIST", path, bytes);
         fxq_error_set(ctx, FXQ_ERROR_IO, message);
@@ -63,7 +65,8 @@ static score evaluate(fxq_context *ctx, const char *model_path, images *set) {
     static double times[TEST_IMAGES];
     fxq_graph *graph = fxq_import(ctx, model_path);
     fxq_program *program = fxq_compile(graph, NULL);
-    fxq_session *session = fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), .threads = 1});
+    fxq_session *session = fxq_session_new(
+        ctx, program, &(fxq_session_options){sizeof(fxq_session_options), .threads = 1});
     score result = {0};
     for (int i = 0; i < TEST_IMAGES; i++) {
         const fxq_tensor *input = image_at(set, i);
@@ -89,7 +92,8 @@ static score evaluate(fxq_context *ctx, const char *model_path, images *set) {
 static void print_row(const char *label, const char *path, score s) {
     struct stat file = {0};
     stat(path, &file);
-    printf("%-6s %7.2f%% %6.0f kB %7.3f ms\n", label, 100.0 * s.right / TEST_IMAGES, (double)file.st_size / 1000, s.median_ms);
+    printf("%-6s %7.2f%% %6.0f kB %7.3f ms\n", label, 100.0 * s.right / TEST_IMAGES,
+           (double)file.st_size / 1000, s.median_ms);
 }
 
 int main(int argc, char **argv) {
@@ -105,7 +109,8 @@ int main(int argc, char **argv) {
 
     fxq_context *ctx = fxq_context_new(NULL);
     fxq_graph *model = fxq_import(ctx, argv[1]);
-    read_idx(ctx, argv[2], "train-images-idx3", IMAGES_HEADER, set.pixels, CALIBRATION_IMAGES * PIXELS);
+    read_idx(ctx, argv[2], "train-images-idx3", IMAGES_HEADER, set.pixels,
+             CALIBRATION_IMAGES * PIXELS);
     fxq_samples samples = {sizeof samples, CALIBRATION_IMAGES, &set, image_at};
     fxq_graph *quantized = fxq_quantize(model, &samples, NULL);
     fxq_save(quantized, int8_path);

@@ -23,24 +23,31 @@ typedef struct tile_form {
     bool floats, depthwise;
 } tile_form;
 
-INLINE void add_floats(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights, tile_form f) {
-    UNROLLED for (int r = 0; r < f.rows; r++) {
+INLINE void add_floats(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights,
+                       tile_form f) {
+    UNROLLED
+    for (int r = 0; r < f.rows; r++) {
         const float *x = (const float *)(rows[r] + offset);
-        UNROLLED for (int v = 0; v < f.vectors; v++) {
+        UNROLLED
+        for (int v = 0; v < f.vectors; v++) {
             vf left = f.depthwise ? vf_load(x + (ptrdiff_t)v * LANES, LANES) : vf_set(*x);
             s->floats[r][v] = vf_madd(left, ((const vf *)weights)[v], s->floats[r][v]);
         }
     }
 }
 
-INLINE void add_codes(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights, tile_form f) {
-    UNROLLED for (int r = 0; r < f.rows; r++) {
+INLINE void add_codes(sums *s, const uint8_t *const *rows, int64_t offset, const void *weights,
+                      tile_form f) {
+    UNROLLED
+    for (int r = 0; r < f.rows; r++) {
         const uint8_t *x = rows[r] + offset;
         int32_t word = 0;
         memcpy(&word, x, sizeof word);
-        UNROLLED for (int v = 0; v < f.vectors; v++) {
+        UNROLLED
+        for (int v = 0; v < f.vectors; v++) {
             vi left = f.depthwise ? vi_load_codes(x + (ptrdiff_t)v * LANES, LANES) : vi_set(word);
-            s->codes[r][v] = vi_dot(s->codes[r][v], dot_codes(left), dot_weights(((const vi *)weights)[v]));
+            s->codes[r][v] =
+                vi_dot(s->codes[r][v], dot_codes(left), dot_weights(((const vi *)weights)[v]));
         }
     }
 }
@@ -51,9 +58,11 @@ INLINE void multiply(const gemm *g, tile *t, tile_form f) {
     const char *prefetch = t->prefetch;
     const uint8_t *rows[TILE_ROWS];
     sums s;
-    UNROLLED for (int r = 0; r < f.rows; r++) {
+    UNROLLED
+    for (int r = 0; r < f.rows; r++) {
         rows[r] = t->rows[r];
-        UNROLLED for (int v = 0; v < f.vectors; v++) {
+        UNROLLED
+        for (int v = 0; v < f.vectors; v++) {
             s.codes[r][v] = vi_load(g->columns->start + (ptrdiff_t)v * LANES);
             s.floats[r][v] = vf_load(g->columns->bias + (ptrdiff_t)v * LANES, LANES);
         }
@@ -75,8 +84,10 @@ INLINE void multiply(const gemm *g, tile *t, tile_form f) {
         } while (offset != end);
         x = x + 1 < source->runs_x ? x + 1 : 0;
     } while (x || ++y < source->runs_y);
-    UNROLLED for (int r = 0; r < f.rows; r++) {
-        UNROLLED for (int v = 0; v < f.vectors; v++) {
+    UNROLLED
+    for (int r = 0; r < f.rows; r++) {
+        UNROLLED
+        for (int v = 0; v < f.vectors; v++) {
             if (f.floats)
                 t->sums.floats[r][v] = s.floats[r][v];
             else
@@ -128,7 +139,8 @@ INLINE void finish_codes(const gemm *job, const tile *t, int64_t first_row, int 
         vi codes[TILE_VECTORS] = {{0}};
         UNROLLED
         for (int v = 0; v < vectors; v++) {
-            vf y = vf_fma(shift[v], vf_set(g.shift_factor), vf_from(t->sums.codes[r][v])) * scale[v];
+            vf y =
+                vf_fma(shift[v], vf_set(g.shift_factor), vf_from(t->sums.codes[r][v])) * scale[v];
             if (g.residual) {
                 vi residual = vi_load_codes((const uint8_t *)g.residual + at + (ptrdiff_t)v * LANES,
                                             lanes_in(n, v));
@@ -149,7 +161,9 @@ INLINE void finish_floats(const gemm *job, const tile *t, int64_t first_row, int
         for (int v = 0; v < vectors; v++) {
             int64_t at = row * g.out_step + (ptrdiff_t)v * LANES;
             vf y;
- if (g.kind == GEMM_FLOAT) { y = t->sums.floats[r][v]; } else {
+            if (g.kind == GEMM_FLOAT) {
+                y = t->sums.floats[r][v];
+            } else {
                 vi offset = vi_load(g.columns->weight_sum + (ptrdiff_t)v * LANES) *
                             g.row_zeros[row * g.row_step];
                 vf unit = column_values(g.columns->scale, v) * g.row_scales[row * g.row_step];

@@ -98,9 +98,9 @@ bool policy_from_options(fxq_context *ctx, const fxq_quantize_options *given,
 }
 
 const qconfig *policy_config(const quant_policy *policy, const fxq_node *n) {
-    if (n->kind == FXQ_PLACEHOLDER || n->kind == FXQ_OUTPUT)
-        return NULL;
-    return policy->choose ? policy->choose(policy, n) : policy->global;
+    if (policy->choose)
+        return policy->choose(policy, n);
+    return n->kind == FXQ_PLACEHOLDER || n->kind == FXQ_OUTPUT ? NULL : policy->global;
 }
 
 const target_op *target_row(const quant_target *target, const fxq_node *n) {

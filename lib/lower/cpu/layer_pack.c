@@ -146,7 +146,7 @@ const void *layer_pack(arena *a, const kernel_set *isa, const op_call *c) {
     p.panel_count = groups * panels_per_group;
     p.weight_bytes = groups * round_up(filters, shape.lanes) * words * GEMM_WORD;
     p.panels = ARENA_NEW(a, packed_panel, p.panel_count);
-    char *next = ARENA_NEW(a, char, p.weight_bytes);
+    char *next = ARENA_NEW(a, char, round_up(p.weight_bytes, MEMORY_ALIGNMENT));
     char *line = mem_zeroed(a->ctx, (size_t)words, GEMM_WORD);
     for (int64_t i = 0; p.panels && next && line && i < p.panel_count; i++) {
         int64_t group = i / panels_per_group;

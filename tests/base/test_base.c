@@ -1,0 +1,139 @@
+#include "support/support.h"
+
+#include "base/checksum.h"
+#include "base/pool.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+START_TEST(map_keeps_every_key_as_it_grows) {
+    map m = {0};
+    for (int i = 0; i < 5000; i++)
+        map_insert(&m, scratch, arena_format(scratch, "key%d", i))->number = i;
+    for (int i = 0; i < 5000; i++)
+        ck_assert_int_eq(map_find(&m, arena_format(scratch, "key%d", i))->number, i);
+    ck_assert_ptr_null(map_find(&m, "key5000"));
+}
+END_TEST
+
+START_TEST(checksum_notices_any_changed_bit) {
+    uint8_t bytes[101] = {0};
+    uint64_t whole = checksum(bytes, sizeof bytes, 0);
+    for (size_t bit = 0; bit < 8 * sizeof bytes; bit++) {
+        bytes[bit / 8] ^= 1 << bit % 8;
+        ck_assert_uint_ne(checksum(bytes, sizeof bytes, 0), whole);
+        bytes[bit / 8] = 0;
+    }
+    ck_assert_uint_ne(checksum(bytes, sizeof bytes - 1, 0), whole);
+}
+END_TEST
+
+START_TEST(floats_read_back_exactly) {
+    text t = {.ctx = ctx};
+    for (int i = 0; i < 20000; i++) {
+        float value = ldexpf(random_real(-1, 1), (int)random_int(-149, 127));
+        const char *end = NULL;
+        text_clear(&t);
+        text_add_real(&t, value, true);
+        ck_assert(parse_real(t.chars, &end, true) == value && !*end);
+    }
+    text_clear(&t);
+    text_add_real(&t, 0.1F, true);
+    text_add_real(&t, -2, true);
+    ck_assert_str_eq(t.chars, "0.1-2.0");
+    text_free(&t);
+}
+END_TEST
+
+START_TEST(quoting_escapes_controls_and_broken_utf8) {
+    text t = {.ctx = ctx};
+    text_add_quoted(&t, "a\"\\\n\x1b \xc3\xa9 \xc3 \xed\xa0\x80 \xef\xbf\xbe");
+    ck_assert_str_eq(t.chars,
+                     "\"a\\\"\\\\\\x0a\\x1b \xc3\xa9 \\xc3 \\xed\\xa0\\x80 \\xef\\xbf\\xbe\"");
+    text_free(&t);
+}
+END_TEST
+
+START_TEST(every_half_survives_a_round_trip) {
+    for (unsigned bits = 0; bits <= UINT16_MAX; bits++) {
+        uint16_t half = (uint16_t)bits;
+        fxq_tensor t = {FXQ_F16, .data = &half};
+        double value = element_real(&t, 0);
+        element_set_real(&t, 0, value);
+        ck_assert(isnan(value) ? isnan(element_real(&t, 0)) : half == bits);
+    }
+}
+END_TEST
+
+static void count_task(const void *job, int64_t task, int thread) {
+    ((int *)job)[task] += thread < 5 ? 1 : 1000;
+}
+
+START_TEST(pool_runs_each_task_once_awake_or_asleep) {
+    pool *p = pool_new(ctx, 5);
+    for (int round = 0; round < 300; round++) {
+        int runs[40] = {0};
+        int64_t count = random_int(0, 40);
+        if (round % 100 == 0)
+            usleep(50000);
+        pool_run(p, count, count_task, runs);
+        for (int i = 0; i < 40; i++)
+            ck_assert_int_eq(runs[i], i < count);
+    }
+    pool_free(p);
+}
+END_TEST
+
+START_TEST(a_failed_write_leaves_the_old_file_and_no_other) {
+    static const char large[1 << 18];
+    ck_assert(mkdir("out", 0700) == 0);
+    write_file("out/file", "old", 3);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof large / 2, sizeof large / 2});
+    file_save(ctx, "out/file", large, sizeof large);
+    assert_error("out/file: cannot write");
+    ck_assert_str_eq(read_file("out/file", NULL), "old");
+    ck_assert(unlink("out/file") == 0 && rmdir("out") == 0);
+}
+END_TEST
+
+START_TEST(saving_keeps_links_and_permissions) {
+    write_file("real", "old", 3);
+    ck_assert(chmod("real", 0640) == 0 && symlink("real", "link") == 0);
+    file_save(ctx, "link", "new", 3);
+    struct stat status;
+    ck_assert(stat("real", &status) == 0 && (status.st_mode & 0777) == 0640);
+    ck_assert_str_eq(read_file("real", NULL), "new");
+}
+END_TEST
+
+START_TEST(options_of_other_sizes_are_understood) {
+    struct {
+        size_t size;
+        int64_t known, newer;
+    } theirs = {sizeof theirs, 7, 0}, ours;
+    ck_assert(options_read(ctx, &ours, 2 * sizeof(int64_t), &theirs) && ours.known == 7);
+    theirs.newer = 1;
+    options_read(ctx, &ours, 2 * sizeof(int64_t), &theirs);
+    assert_error("newer version");
+    theirs.size = 2 * sizeof(int64_t);
+    ck_assert(options_read(ctx, &ours, sizeof ours, &theirs) && ours.newer == 0);
+    theirs.size = 0;
+    options_read(ctx, &ours, sizeof ours, &theirs);
+    assert_error("`size`");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, map_keeps_every_key_as_it_grows);
+    tcase_add_test(tests, checksum_notices_any_changed_bit);
+    tcase_add_test(tests, floats_read_back_exactly);
+    tcase_add_test(tests, quoting_escapes_controls_and_broken_utf8);
+    tcase_add_test(tests, every_half_survives_a_round_trip);
+    tcase_add_test(tests, pool_runs_each_task_once_awake_or_asleep);
+    tcase_add_test(tests, a_failed_write_leaves_the_old_file_and_no_other);
+    tcase_add_test(tests, saving_keeps_links_and_permissions);
+    tcase_add_test(tests, options_of_other_sizes_are_understood);
+}

@@ -1,0 +1,146 @@
+/* The fxq command and the README's program, run as a user would. */
+#include "support/support.h"
+
+#include <jansson.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char *out;
+static const char *err;
+
+/* In the command, $FXQ is the tool, and model.onnx, calib.npz and input.npz are at hand. */
+static int shell(const char *command) {
+    static const char *const files[] = {"model.onnx", "calib.npz", "input.npz"};
+    for (size_t i = 0; i < COUNT_OF(files) && access(files[i], F_OK) != 0; i++)
+        ck_assert(symlink(source_path(arena_format(
+                              scratch, "tests/data/traps/initializers_as_inputs/%s", files[i])),
+                          files[i]) == 0);
+    int status = system(arena_format(scratch, "(%s) >stdout 2>stderr", command));
+    out = read_file("stdout", NULL);
+    err = read_file("stderr", NULL);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static void succeed(const char *command) {
+    ck_assert_msg(shell(command) == 0 && !*err, "%s: %s", command, err);
+}
+
+static double reported(const char *key, const char *inner_key) {
+    json_t *report = json_loads(out, 0, NULL);
+    const json_t *value = json_object_get(report, key);
+    value = inner_key ? json_object_get(json_is_array(value) ? json_array_get(value, 0) : value,
+                                        inner_key)
+                      : value;
+    ck_assert_msg(json_is_number(value), "no %s in %s", key, out);
+    double number = json_number_value(value);
+    json_decref(report);
+    return number;
+}
+
+START_TEST(quantize_run_info_and_bench_work_together) {
+    succeed("$FXQ quantize model.onnx --calib calib.npz -o q.fxq");
+    assert_contains(out, "100.0% of them in int8");
+    assert_contains(out, "dB against float, on 32 samples");
+    succeed("$FXQ quantize model.onnx --calib=calib.npz -o again.fxq --threads 1 --json && cmp "
+            "q.fxq again.fxq");
+    ck_assert_double_gt(reported("outputs", "sqnr_db"), 30);
+    succeed("$FXQ run q.fxq --input input.npz -o a.npz && $FXQ run q.fxq --input input.npz -o "
+            "b.npz --backend reference && cmp a.npz b.npz");
+    assert_contains(out, "f32[8, ");
+    succeed("$FXQ info q.fxq --json");
+    ck_assert(reported("macs", NULL) > 0 && reported("int8_macs", NULL) == reported("macs", NULL));
+    ck_assert(reported("nodes", "placeholder") == 1 && reported("ops", "conv") == 1);
+    succeed("$FXQ bench q.fxq --repeats 7 --threads 2 --isa scalar --profile --json");
+    ck_assert(reported("min_ms", NULL) <= reported("median_ms", NULL) &&
+              reported("median_ms", NULL) <= reported("p99_ms", NULL));
+    ck_assert(reported("repeats", NULL) == 7 && reported("threads", NULL) == 2 &&
+              reported("arena_bytes", NULL) > 0);
+    assert_contains(out, "\"isa\": \"scalar\"");
+    assert_contains(out, "\"kernel\": \"gemm-int8\"");
+}
+END_TEST
+
+START_TEST(dumps_follow_the_extension_and_models_their_content) {
+    succeed("$FXQ quantize model.onnx --dynamic -o q.fxir && mv q.fxir disguised.onnx && $FXQ dump "
+            "disguised.onnx");
+    assert_contains(out, "choose_qparams(");
+    succeed("for e in xml dot svg; do $FXQ dump model.onnx -o g.$e; done; head -qn 1 g.xml g.dot; "
+            "grep '<svg' g.svg");
+    assert_contains(out, "<?xml");
+    assert_contains(out, "digraph");
+    succeed("$FXQ opt disguised.onnx --passes lower --verify-each");
+    assert_contains(out, "qlinear(");
+    succeed("$FXQ opt --list && $FXQ --version && $FXQ --help && $FXQ run --help");
+    assert_contains(out, "fold-batch-norm");
+    assert_contains(out, "--backend NAME");
+}
+END_TEST
+
+START_TEST(a_failed_job_says_why_and_spares_the_output) {
+    static const char *const cases[][2] = {
+        {"$FXQ quantize absent.onnx --dynamic -o old.fxq", "absent.onnx: cannot open"},
+        {"$FXQ quantize model.onnx --calib absent.npz -o old.fxq", "absent.npz: cannot open"},
+        {"head -c 999 model.onnx >cut.onnx; $FXQ quantize cut.onnx --dynamic -o old.fxq",
+         "cut.onnx: expected an ONNX model"},
+        {"head -c 999 calib.npz >cut.npz; $FXQ quantize model.onnx --calib cut.npz -o old.fxq",
+         "cut.npz: the .npz archive is cut off"},
+        {"$FXQ run model.onnx --input input.npz -o y.npy; $FXQ run model.onnx --input y.npy -o "
+         "old.npz",
+         "y.npy: input 'x': expected f32[1, "},
+        {"$FXQ run calib.npz --input input.npz -o old.npz", "calib.npz: expected an ONNX model"},
+        {"$FXQ run model.onnx --input model.onnx -o old.npz", "model.onnx: expected an .npy array"},
+        {"ulimit -f 1; $FXQ quantize model.onnx --dynamic -o old.fxq", "old.fxq: cannot write"},
+        {"$FXQ dump model.onnx >/dev/full", "cannot write to standard output"},
+    };
+    write_file("old.fxq", "old", 3);
+    write_file("old.npz", "old", 3);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ck_assert_msg(shell(cases[i][0]) == 1, "%s", cases[i][0]);
+        assert_contains(err, cases[i][1]);
+        ck_assert_str_eq(read_file("old.fxq", NULL), "old");
+        ck_assert_str_eq(read_file("old.npz", NULL), "old");
+    }
+    succeed("! ls -A | grep tmp");
+}
+END_TEST
+
+START_TEST(a_wrong_command_line_has_status_2) {
+    static const char *const cases[][2] = {
+        {"", "usage: fxq COMMAND"},
+        {"frob", "no command 'frob'"},
+        {"info", "expected a model"},
+        {"info a b", "expected one model"},
+        {"info a --threads 2", "no option '--threads'"},
+        {"quantize a -o b.fxq", "expected --calib"},
+        {"quantize a --dynamic", "expected -o"},
+        {"quantize a --dynamic -o b.svg", "must end in .fxq"},
+        {"quantize a --calib --dynamic", "--calib needs a value"},
+        {"bench a --threads 0", "from 1 to 1024"},
+        {"bench a --repeats 3x", "not '3x'"},
+        {"run a --input b --isa mmx", "choose from auto"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ck_assert_msg(shell(arena_format(scratch, "$FXQ %s", cases[i][0])) == 2 && !*out, "%s",
+                      cases[i][0]);
+        assert_contains(err, cases[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(the_readme_shows_the_program_that_runs) {
+    assert_contains(read_file(source_path("README.md"), NULL),
+                    read_file(source_path("examples/quickstart.c"), NULL));
+    succeed("$QUICKSTART");
+    assert_contains(out, " values, the first ");
+    ck_assert_int_eq(shell("$QUICKSTART absent.onnx calib.npz"), 1);
+    assert_contains(err, "absent.onnx: cannot open");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, quantize_run_info_and_bench_work_together);
+    tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
+    tcase_add_test(tests, a_failed_job_says_why_and_spares_the_output);
+    tcase_add_test(tests, a_wrong_command_line_has_status_2);
+    tcase_add_test(tests, the_readme_shows_the_program_that_runs);
+}

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# The demo itself fails if int8 loses accuracy. This adds that the model is a good one.
+# usage: demo.sh FASHION_DEMO MODEL
+set -euo pipefail
+data=${FXQ_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+[ -d "$data" ] || { echo "skipped: Fashion-MNIST is not in $data"; exit 77; }
+out=$(mktemp -d)
+trap 'rm -rf "$out"' EXIT
+"$1" "$2" "$data" "$out" | tee "$out/report"
+grep -qE '^int8 +9[0-9]\.' "$out/report"
+grep -q '</svg>' "$out/fashion-int8.svg"

@@ -1,0 +1,167 @@
+#include "support/support.h"
+
+#include <fxq/io.h>
+#include <sys/stat.h>
+#include <zip.h>
+
+static fxq_graph *taking(const char *type) {
+    return parse("%%x = placeholder : %s\noutput(%%x)", type);
+}
+
+static fxq_tensor save(const char *path, fxq_tensor type) {
+    fxq_tensor t = random_tensor(type);
+    fxq_save_arrays(ctx, path, (const char *[]){"any"}, &t, 1);
+    return t;
+}
+
+static void write_npy(const char *path, const char *dictionary, const void *elements, size_t size) {
+    size_t length = strlen(dictionary);
+    char *bytes = arena_format(scratch, "\x93NUMPY\x01%c%c%c%s%*s", 0, (int)length, 0, dictionary,
+                               (int)size, "");
+    memcpy(bytes + 10 + length, elements, size);
+    write_file(path, bytes, 10 + length + size);
+}
+
+/* Reads the calls in that order, and checks them against the rows of `whole`. */
+static void assert_calls(const fxq_graph *g, const char *path, fxq_data_use purpose,
+                         const fxq_tensor *whole, int64_t calls) {
+    fxq_samples *data = fxq_data_open(g, path, purpose);
+    assert_ok();
+    ck_assert_int_eq(data->count, calls);
+    fxq_tensor part = *whole;
+    if (part.rank)
+        part.shape[0] /= calls;
+    for (int64_t i = 0; i < 2 * calls; i++) {
+        int64_t call = i < calls ? i : random_int(0, calls - 1);
+        part.data = element_address(whole, call * tensor_count(&part));
+        ck_assert(same_bytes(data->read(data->user, call), &part));
+    }
+    fxq_data_free(data);
+}
+
+START_TEST(every_dtype_reads_back) {
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        fxq_tensor t =
+            save(dtype % 2 ? "a.npy" : "a.npz", (fxq_tensor){(fxq_dtype)dtype, dtype % 3, {3, 5}});
+        const char *type = arena_format(scratch, "%s[%s]", dtype_names[dtype],
+                                        (const char *[]){"", "n", "n, 5"}[dtype % 3]);
+        assert_calls(taking(type), dtype % 2 ? "a.npy" : "a.npz", FXQ_DATA_CALLS, &t, 1);
+    }
+}
+END_TEST
+
+START_TEST(the_header_is_what_numpy_reads) {
+    save("a.npy", (fxq_tensor){FXQ_F32, 1, {3}});
+    size_t size = 0;
+    const char *bytes = read_file("a.npy", &size);
+    ck_assert(size == 128 + 12 && memcmp(bytes, "\x93NUMPY\x01\x00\x76\x00", 10) == 0 &&
+              bytes[127] == '\n');
+    assert_contains(bytes + 10, "{'descr': '<f4', 'fortran_order': False, 'shape': (3, ), }");
+}
+END_TEST
+
+START_TEST(axis_0_counts_samples_when_it_can) {
+    fxq_tensor t = save("a.npz", (fxq_tensor){FXQ_F32, 2, {6, 4}});
+    assert_calls(taking("f32[n, 4]"), "a.npz", FXQ_DATA_CALLS, &t, 1);
+    assert_calls(taking("f32[n, 4]"), "a.npz", FXQ_DATA_SAMPLES, &t, 6);
+    assert_calls(taking("f32[1, 4]"), "a.npz", FXQ_DATA_CALLS, &t, 6);
+    assert_calls(taking("f32[6, 4]"), "a.npz", FXQ_DATA_SAMPLES, &t, 1);
+}
+END_TEST
+
+START_TEST(a_deflated_archive_is_read_and_its_checksum_checked) {
+    fxq_tensor t = save("a.npy", (fxq_tensor){FXQ_S64, 2, {5, 9000}});
+    zip_t *zip = zip_open("a.npz", ZIP_CREATE, NULL);
+    ck_assert(zip_file_add(zip, "x.npy", zip_source_file(zip, "a.npy", 0, -1), 0) == 0 &&
+              zip_close(zip) == 0);
+    size_t size = 0;
+    read_file("a.npz", &size);
+    ck_assert_uint_lt(size, tensor_bytes(&t) / 4);
+    assert_calls(taking("s64[1, 9000]"), "a.npz", FXQ_DATA_CALLS, &t, 5);
+
+    save("b.npz", (fxq_tensor){FXQ_F32, 1, {500}});
+    char *bytes = read_file("b.npz", &size);
+    bytes[1000] ^= 1;
+    write_file("b.npz", bytes, size);
+    fxq_samples *data = fxq_data_open(taking("f32[n]"), "b.npz", FXQ_DATA_CALLS);
+    ck_assert_ptr_null(data->read(data->user, 0));
+    assert_error("b.npz: input 'x': the archive is damaged");
+    fxq_data_free(data);
+}
+END_TEST
+
+START_TEST(column_major_big_endian_and_wider_arrays_are_converted) {
+    write_npy("a.npy", "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3)}\n",
+              "\0\1\0\4\0\2\0\5\0\3\0\6", 12);
+    assert_calls(taking("s16[n, 3]"), "a.npy", FXQ_DATA_SAMPLES,
+                 &(fxq_tensor){FXQ_S16, 2, {2, 3}, (int16_t[]){1, 2, 3, 4, 5, 6}}, 2);
+    write_npy("a.npy", "{'descr':'<f8','fortran_order':False,'shape':(2,)}\n", (double[]){0.1, 2},
+              16);
+    assert_calls(taking("f32[n]"), "a.npy", FXQ_DATA_SAMPLES,
+                 &(fxq_tensor){FXQ_F32, 1, {2}, (float[]){0.1F, 2}}, 2);
+    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    assert_error("a.npy: input 'x': expected f32[n], but got f64[2]");
+}
+END_TEST
+
+START_TEST(a_folder_is_read_in_order_of_name) {
+    ck_assert(mkdir("in", 0700) == 0);
+    fxq_data_open(taking("f32[1]"), "in", FXQ_DATA_CALLS);
+    assert_error("in: expected .npy or .npz files");
+    float values[] = {1, 2, 3};
+    fxq_save_arrays(ctx, "in/b.NPY", NULL, &(fxq_tensor){FXQ_F32, 1, {1}, values + 2}, 1);
+    fxq_save_arrays(ctx, "in/a.npz", (const char *[]){"labels", "x"},
+                    (fxq_tensor[]){{FXQ_U8, .data = values}, {FXQ_F32, 1, {2}, values}}, 2);
+    write_file("in/notes.txt", "", 0);
+    assert_calls(taking("f32[1]"), "in", FXQ_DATA_CALLS, &(fxq_tensor){FXQ_F32, 1, {3}, values}, 3);
+    assert_contains(text_string(&warnings), "in/notes.txt: skipped");
+    assert_contains(text_string(&warnings), "no input 'labels'");
+}
+END_TEST
+
+START_TEST(wrong_data_is_refused_with_what_was_expected) {
+    save("a.npz", (fxq_tensor){FXQ_F32, 2, {6, 4}});
+    fxq_data_open(taking("f32[1, 5]"), "a.npz", FXQ_DATA_SAMPLES);
+    assert_error("a.npz: input 'x': expected f32[1, 5], but got f32[6, 4]");
+    fxq_data_open(
+        parse("%s", "%any = placeholder : f32[6, 4]\n%b = placeholder : s64[2]\noutput(%b)"),
+        "a.npz", FXQ_DATA_CALLS);
+    assert_error(
+        "a.npz: input 'b': expected an array of that name, of type s64[2]; the file has \"any\"");
+    save("none.npz", (fxq_tensor){FXQ_F32, 2, {0, 4}});
+    fxq_data_open(taking("f32[n, 4]"), "none.npz", FXQ_DATA_SAMPLES);
+    assert_error("at least one sample");
+    write_npy("a.npy", "{'descr': '|O', 'fortran_order': False, 'shape': (1,)}\n", "", 0);
+    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    assert_error("its element type is '|O'");
+    write_npy("a.npy", "{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,)}\n", "",
+              0);
+    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    assert_error("cut off");
+}
+END_TEST
+
+START_TEST(every_cut_file_is_refused) {
+    fxq_graph *g = taking("f32[n]");
+    const char *path = _i ? "a.npy" : "a.npz";
+    save(path, (fxq_tensor){FXQ_F32, 1, {4}});
+    size_t size = 0;
+    const char *bytes = read_file(path, &size);
+    while (size--) {
+        write_file(path, bytes, size);
+        ck_assert_ptr_null(fxq_data_open(g, path, FXQ_DATA_CALLS));
+        assert_error(size < 2 ? path : "cut off");
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, every_dtype_reads_back);
+    tcase_add_test(tests, the_header_is_what_numpy_reads);
+    tcase_add_test(tests, axis_0_counts_samples_when_it_can);
+    tcase_add_test(tests, a_deflated_archive_is_read_and_its_checksum_checked);
+    tcase_add_test(tests, column_major_big_endian_and_wider_arrays_are_converted);
+    tcase_add_test(tests, a_folder_is_read_in_order_of_name);
+    tcase_add_test(tests, wrong_data_is_refused_with_what_was_expected);
+    tcase_add_loop_test(tests, every_cut_file_is_refused, 0, 2);
+}

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Checks that includes point one way, and what libfxq needs and exports.
+# usage: layers.sh SOURCE_ROOT LIBFXQ
+set -euo pipefail
+library=$(realpath "$2")
+cd "$1"
+status=0
+
+complain() {
+    [ -z "$2" ] || { printf '%s:\n%s\n' "$1" "$2"; status=1; }
+}
+
+while read -r folder allowed; do
+    [ -d "$folder" ] || complain "no such folder" "$folder"
+    complain "$folder may include only $allowed" \
+        "$(grep -rnE '^#include "[^"]*/' "$folder" | grep -vE "#include \"(${allowed// /|})/" || true)"
+done <<'TABLE'
+lib/base    base
+lib/ir      base ir
+lib/ops     base ir ops
+lib/pass    base ir ops pass
+lib/quant   base ir ops pass quant
+lib/kernels base kernels
+lib/exec    base ir exec
+lib/lower   base ir ops pass kernels exec lower
+lib/flow    base ir ops pass quant exec lower flow
+lib/io      base io
+lib/dump    base dump
+include     nothing
+tools       nothing
+examples    nothing
+TABLE
+
+if [[ $library == *.so* ]]; then
+    complain "libfxq needs more than libc, libm and pthreads" \
+        "$(readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|pthread|asan|ubsan)\.|ld-linux)' || true)"
+    declared=$(grep -hoE '^FXQ_API [^(]*' include/fxq/*.h --exclude=io.h --exclude=dump.h | grep -oE '\w+$' | sort)
+    exported=$(nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort)
+    complain "the exports are not the public headers' functions" "$(diff <(echo "$declared") <(echo "$exported") || true)"
+fi
+exit $status

@@ -1,0 +1,290 @@
+/* Random shapes and extreme values: every kernel on every instruction set against the op's eval. */
+#include "support/models.h"
+
+#define TEXT(...) arena_format(scratch, __VA_ARGS__)
+#define PICK(...) \
+    ((const int[]){__VA_ARGS__}[random_int(0, COUNT_OF(((const int[]){__VA_ARGS__})) - 1)])
+
+enum { EXACT = 0, ROUNDS = 120 };
+
+static void assert_agrees(const fxq_graph *g, const fxq_tensor *expected, const fxq_tensor *actual,
+                          double least_db, const char *where) {
+    for (int i = 0; i < fxq_graph_output_count(g); i++) {
+        double agreement = sqnr_db(&expected[i], &actual[i]);
+        ck_assert_msg(least_db == EXACT ? agreement == INFINITY : agreement >= least_db,
+                      "%s, output %d: %.1f dB in\n%.1800s", where, i, agreement, text_of(g, 0));
+    }
+}
+
+/* Whatever the tolerance, the number of threads must change no bit. */
+static void compare_at(const fxq_graph *g, const fxq_tensor *inputs, double least_db) {
+    const fxq_tensor *expected = interpret(g, inputs);
+    assert_agrees(g, expected, run_on(g, inputs, "reference", NULL, 1), least_db, "reference");
+    for (int i = 0; fxq_isa_name(i); i++) {
+        if (!fxq_isa_available(fxq_isa_name(i)))
+            continue;
+        const fxq_tensor *alone = run_on(g, inputs, "cpu", fxq_isa_name(i), 1);
+        assert_agrees(g, expected, alone, least_db, fxq_isa_name(i));
+        assert_agrees(g, alone, run_on(g, inputs, "cpu", fxq_isa_name(i), 3), EXACT, "3 threads");
+    }
+}
+
+static void compare(const char *source, double least_db) {
+    fxq_graph *g = with_random_weights(source);
+    compare_at(g, random_inputs(g), least_db);
+}
+
+typedef struct layer_shape {
+    const char *op, *input, *weight, *literals;
+    int filters, depth;
+} layer_shape;
+
+static layer_shape random_linear(void) {
+    int depth = PICK(1, 3, 4, 17, 64, 130, 700);
+    int filters = PICK(1, 7, 16, 33, 64, 65, 150, 400);
+    return (layer_shape){"linear",
+                         TEXT("%d, %d, %d", PICK(1, 2), PICK(1, 2, 5, 6, 7, 13, 50), depth),
+                         TEXT("%d, %d", filters, depth),
+                         "",
+                         filters,
+                         depth};
+}
+
+static layer_shape random_conv(void) {
+    bool depthwise = random_int(0, 3) == 0;
+    int groups = depthwise ? PICK(2, 16, 19, 72) : PICK(1, 1, 1, 2, 3);
+    int inputs = depthwise ? 1 : PICK(1, 3, 4, 9, 32);
+    int filters = groups * (depthwise ? 1 : PICK(1, 5, 16, 40, 70));
+    bool channels_last = random_int(0, 1);
+    const char *lists[6] = {"", "", "", "", "", ""};
+    int depth = inputs;
+    for (int axis = 0, spatial = PICK(1, 2, 2, 2, 2, 3); axis < spatial; axis++) {
+        int kernel = PICK(1, 1, 2, 3, 3, spatial < 3 ? 5 : 1);
+        int dilation = PICK(1, 1, 2);
+        int values[] = {(kernel - 1) * dilation + (int)random_int(1, spatial < 3 ? 12 : 2),
+                        kernel,
+                        PICK(1, 1, 2, 3),
+                        dilation,
+                        PICK(0, 0, 1, 2),
+                        PICK(0, 0, 1, 3)};
+        for (int i = 0; i < 6; i++)
+            lists[i] = TEXT("%s%s%d", lists[i], axis ? ", " : "", values[i]);
+        depth *= kernel;
+    }
+    int batch = PICK(1, 2);
+    return (layer_shape){"conv",
+                         channels_last ? TEXT("%d, %s, %d", batch, lists[0], groups * inputs)
+                                       : TEXT("%d, %d, %s", batch, groups * inputs, lists[0]),
+                         TEXT("%d, %d, %s", filters, inputs, lists[1]),
+                         TEXT(", stride=[%s], dilation=[%s], pad_before=[%s], pad_after=[%s], "
+                              "groups=%d, channels_last=%s",
+                              lists[2], lists[3], lists[4], lists[5], groups,
+                              channels_last ? "true" : "false"),
+                         filters,
+                         depth};
+}
+
+static const char *random_activation(void) {
+    return (const char *[]){"", ", min=0", ", min=-0.3, max=0.7"}[random_int(0, 2)];
+}
+
+static const char *params(const char *name, double scale) {
+    return TEXT("%%%ss = get_attr : f32[] = [%g]\n%%%sz = get_attr : s32[] = [%d]\n", name, scale,
+                name, PICK(0, 1, 77, 128, 255));
+}
+
+START_TEST(int8_layers_give_the_same_bits) {
+    seed((uint64_t)_i);
+    layer_shape l = _i % 3 ? random_conv() : random_linear();
+    const char *channels = random_int(0, 3) ? TEXT("%d", l.filters) : "";
+    const char *arguments =
+        TEXT("%%x, %%xs, %%xz, %%w, %%ws, %%wz, %s", random_int(0, 3) ? "%b" : "none");
+    const char *literals = TEXT("%s%s", l.literals, random_activation());
+    compare(TEXT("%%x = placeholder : u8[%s]\n%%w = get_attr : s8[%s] = range(-128, 127)\n"
+                 "%%ws = get_attr : f32[%s] = range(0.001, 0.01)\n%%wz = get_attr : s32[%s] = "
+                 "range(0, %d)\n"
+                 "%%b = get_attr : f32[%d] = range(-1, 1)\n%s%s%s"
+                 "%%floats = q%s(%s%s)\n%%codes = q%s(%s, %%ys, %%yz%s)\n"
+                 "%%plus_floats = q%s(%s, none, none, %%floats%s)\n%%plus_codes = q%s(%s, %%ys, "
+                 "%%yz, %%codes, %%rs, %%rz%s, qmax=200)\n"
+                 "output(%%plus_floats, %%plus_codes%s)",
+                 l.input, l.weight, channels, channels, _i % 10 == 0 ? 9 : 0, l.filters,
+                 params("x", 0.02 / sqrt(l.depth)), params("y", 0.011), params("r", 0.004), l.op,
+                 arguments, l.literals, l.op, arguments, l.literals, l.op, arguments, literals,
+                 l.op, arguments, literals, _i % 2 ? ", %floats, %codes" : ""),
+            EXACT);
+}
+END_TEST
+
+START_TEST(float_layers_agree) {
+    seed((uint64_t)_i + ROUNDS);
+    layer_shape l = _i % 3 ? random_conv() : random_linear();
+    compare(
+        TEXT("%%x = placeholder : f32[%s]\n%%w = get_attr : f32[%s] = range(-1, 1)\n%%b = get_attr "
+             ": f32[%d] = range(-1, 1)\n"
+             "%%plain = %s(%%x, %%w%s)\n%%y = fused_%s(%%x, %%w, %%b, %%plain%s%s)\noutput(%%y)",
+             l.input, l.weight, l.filters, l.op, l.literals, l.op, l.literals, random_activation()),
+        90);
+}
+END_TEST
+
+/* 255 * -128 in every product: pairs overflow int16, and 70,000 of them overflow int32. */
+START_TEST(full_scale_sums_are_exact) {
+    int depth = (const int[]){2, 64, 65536, 70000}[_i];
+    fxq_graph *g = with_random_weights(
+        TEXT("%%x = placeholder : u8[1, %d]\n%%w = get_attr : s8[1, %d] = range(-128, -128)\n"
+             "%%s = get_attr : f32[] = [1]\n%%z = get_attr : s32[] = [0]\n"
+             "%%y = qlinear(%%x, %%s, %%z, %%w, %%s, %%z)\noutput(%%y)",
+             depth, depth));
+    const fxq_tensor *x = random_inputs(g);
+    memset(x->data, 255, (size_t)depth);
+    ck_assert(*(const float *)interpret(g, x)->data == (float)(-32640.0 * depth));
+    compare_at(g, x, EXACT);
+}
+END_TEST
+
+START_TEST(extreme_requantization_saturates) {
+    static const char *const scales[] = {"1e-12", "1e-30", "1e-44", "1e25"};
+    compare(
+        TEXT("%%x = placeholder : u8[9, 20]\n%%w = get_attr : s8[70, 20] = range(-128, 127)\n%%b = "
+             "get_attr : f32[70] = range(-3, 3)\n"
+             "%%one = get_attr : f32[] = [1]\n%%s = get_attr : f32[] = [%s]\n%%z = get_attr : "
+             "s32[] = [0]\n%%mid = get_attr : s32[] = [99]\n"
+             "%%a = qlinear(%%x, %%one, %%mid, %%w, %%one, %%z, %%b, %%s, %%mid)\n"
+             "%%c = qlinear(%%x, %%s, %%mid, %%w, %%s, %%z, %%b, %%one, %%mid)\noutput(%%a, %%c)",
+             scales[_i]),
+        EXACT);
+}
+END_TEST
+
+static const fxq_tensor *with_special_values(const fxq_graph *g) {
+    static const float special[] = {NAN, INFINITY, -INFINITY, 3e38F,  -3e38F,
+                                    0,   -0.0F,    1e-40F,    0.125F, 0.375F};
+    const fxq_tensor *x = random_inputs(g);
+    for (size_t i = 0; i < COUNT_OF(special); i++)
+        element_set_real(x, random_int(0, tensor_count(x) - 1), special[i]);
+    return x;
+}
+
+START_TEST(conversions_and_adds_give_the_same_bits) {
+    seed((uint64_t)_i);
+    fxq_graph *g =
+        parse("%%x = placeholder : f32[%d, %d]\n%s%s"
+              "%%q = quantize(%%x, %%as, %%az)\n%%r = quantize(%%x, %%bs, %%bz, qmax=127)\n%%d = "
+              "dequantize(%%q, %%as, %%az)\n"
+              "%%sum = qadd(%%q, %%as, %%az, %%r, %%bs, %%bz, %%bs, %%az%s)\n"
+              "%%p = quantize_dynamic(%%x, axis=%d, method=%s)\n%%pq = getitem(%%p, index=0)\n%%ps "
+              "= getitem(%%p, index=1)\n"
+              "%%pz = getitem(%%p, index=2)\noutput(%%q, %%d, %%sum, %%pq, %%ps, %%pz)",
+              PICK(1, 20, 900), PICK(1, 15, 16, 17, 63, 65, 100), params("a", 0.25),
+              params("b", 0.007), random_activation(), _i % 2, _i % 3 ? "affine" : "symmetric");
+    compare_at(g, with_special_values(g), EXACT);
+}
+END_TEST
+
+START_TEST(dynamic_linear_gives_the_same_bits) {
+    seed((uint64_t)_i);
+    layer_shape l = random_linear();
+    fxq_graph *g = with_random_weights(TEXT("%%x = placeholder : f32[%s]\n%%w = get_attr : f32[%s] "
+                                            "= range(-1, 1)\n%%y = linear(%%x, %%w)\noutput(%%y)",
+                                            l.input, l.weight));
+    fxq_run_passes(g, "prepare-dynamic, convert, fold, lower", NULL);
+    ck_assert_int_eq(count_ops(g, "qlinear"), 1);
+    compare_at(g, random_inputs(g), EXACT);
+}
+END_TEST
+
+START_TEST(pools_agree) {
+    seed((uint64_t)_i);
+    const char *shape = TEXT("%d, %d, %d, %d", PICK(1, 2), PICK(1, 5, 16, 70),
+                             (int)random_int(7, 12), (int)random_int(7, 12));
+    const char *window = TEXT("kernel=[%d, %d], stride=[%d, %d], dilation=[%d, 1], pad_before=[%d, "
+                              "%d], pad_after=[1, %d], ceil_mode=%s",
+                              PICK(1, 2, 3), PICK(2, 3, 7), PICK(1, 2), PICK(1, 2, 3), PICK(1, 2),
+                              PICK(0, 1), PICK(0, 1), PICK(0, 1), _i % 2 ? "true" : "false");
+    const char *counting = _i % 3 ? "true" : "false";
+    compare(TEXT("%%x = placeholder : u8[%s]\n%s%s%%a = max_pool(%%x, %s)\n%%b = qavg_pool(%%x, "
+                 "%%xs, %%xz, %%ys, %%yz, %s, count_padding=%s)\noutput(%%a, %%b)",
+                 shape, params("x", 0.02), params("y", 0.015), window, window, counting),
+            EXACT);
+    compare(TEXT("%%x = placeholder : f32[%s]\n%%a = max_pool(%%x, %s)\n%%b = avg_pool(%%x, %s, "
+                 "count_padding=%s)\noutput(%%a, %%b)",
+                 shape, window, window, counting),
+            120);
+}
+END_TEST
+
+START_TEST(row_ops_products_and_transposes_agree) {
+    seed((uint64_t)_i);
+    int queries = PICK(1, 5, 25, 60);
+    int keys = PICK(1, 7, 16, 70);
+    int size = PICK(1, 8, 33, 80);
+    compare(TEXT("%%q = placeholder : f32[2, 3, %d, %d]\n%%k = placeholder : f32[2, 3, %d, "
+                 "%d]\n%%m = placeholder : f32[%d, 1, %d, %d]\n"
+                 "%%row = placeholder : f32[%d]\n%%s = get_attr : f32[] = [0.7]\n%%t = "
+                 "transpose(%%k, perm=[0, 1, 3, 2])\n"
+                 "%%product = matmul(%%q, %%t)\n%%broadcast = matmul(%%m, %%k)\n%%masked = "
+                 "attention(%%q, %%k, %%k, %%s, %%m)\n"
+                 "%%in_place = attention(%%k, %%k, %%k, %%s, tokens_first=true)\n%%soft = "
+                 "softmax(%%q)\n%%norm = layer_norm(%%q, %%row, %%row)\n"
+                 "%%sum = add(%%product, %%m)\n%%less = sub(%%row, %%q)\n%%ratio = div(%%q, "
+                 "%%s)\n%%turned = transpose(%%q, perm=[3, 0, 2, 1])\n"
+                 "output(%%broadcast, %%masked, %%in_place, %%soft, %%norm, %%sum, %%less, "
+                 "%%ratio, %%turned)",
+                 queries, size, keys, size, PICK(1, 2), _i % 2 ? queries : 1, keys, size),
+            105);
+}
+END_TEST
+
+static void assert_close(const char *op, const fxq_tensor *x, const fxq_tensor *expected,
+                         const fxq_tensor *actual) {
+    double absolute = strstr(op, "gelu") || strstr(op, "hard") ? 4e-7 : 1e-35;
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        double y = element_real(expected, i);
+        double got = element_real(actual, i);
+        /* The limit of x * gate(x) at minus infinity is 0, though the formula gives NaN. */
+        bool limit = isnan(y) && isinf(element_real(x, i));
+        if (!limit && y != got && !(isnan(y) && isnan(got)) &&
+            !(fabs(y - got) <= absolute + 1e-6 * fabs(y)))
+            ck_abort_msg("%s(%.9g) gives %.9g, not %.9g", op, element_real(x, i), got, y);
+    }
+}
+
+START_TEST(functions_are_accurate_for_every_element) {
+    static const char *const ops[] = {
+        "relu", "leaky_relu", "sigmoid", "hardsigmoid", "hardswish",  "silu", "tanh", "erf",
+        "gelu", "gelu_tanh",  "exp",     "sqrt",        "reciprocal", "neg",  "abs"};
+    for (size_t op = 0; op < COUNT_OF(ops); op++) {
+        fxq_graph *g = parse("%%x = placeholder : f32[20001]\n%%y = %s(%%x)\noutput(%%y)", ops[op]);
+        const fxq_tensor *x = with_special_values(g);
+        for (int64_t i = 0; i < tensor_count(x); i++)
+            element_set_real(x, i, ldexp(element_real(x, i), (int)(i % 16) - 8));
+        const fxq_tensor *expected = interpret(g, x);
+        for (int i = 0; fxq_isa_name(i); i++)
+            if (fxq_isa_available(fxq_isa_name(i)))
+                assert_close(ops[op], x, expected, run_on(g, x, "cpu", fxq_isa_name(i), 1));
+    }
+}
+END_TEST
+
+START_TEST(empty_tensors_run) {
+    compare("%x = placeholder : f32[0, 4]\n%a = placeholder : f32[3, 0]\n%w = get_attr : f32[2, 4] "
+            "= range(-1, 1)\n"
+            "%y = linear(%x, %w)\n%zeros = matmul(%a, %x)\n%s = softmax(%a)\n%j = concat(%x, "
+            "%zeros)\noutput(%y, %s, %j)",
+            EXACT);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0, ROUNDS);
+    tcase_add_loop_test(tests, float_layers_agree, 0, ROUNDS / 2);
+    tcase_add_loop_test(tests, full_scale_sums_are_exact, 0, 4);
+    tcase_add_loop_test(tests, extreme_requantization_saturates, 0, 4);
+    tcase_add_loop_test(tests, conversions_and_adds_give_the_same_bits, 0, 24);
+    tcase_add_loop_test(tests, dynamic_linear_gives_the_same_bits, 0, 16);
+    tcase_add_loop_test(tests, pools_agree, 0, 30);
+    tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
+    tcase_add_test(tests, functions_are_accurate_for_every_element);
+    tcase_add_test(tests, empty_tensors_run);
+}

@@ -1,0 +1,229 @@
+/* Names, and the graphs that prepare and convert make, against the vectors. */
+#include "quant/vectors.h"
+
+#include "quant/stats.h"
+
+static bool check_names(json_t *c) {
+    node_names nodes = {0};
+    path_names paths = {0};
+    bool reserved = is_word(c, "kind", "reserved");
+    for (size_t i = 0; i < json_array_size(GET(c, "names")); i++) {
+        const char *expected = json_string_value(json_array_get(GET(c, "names"), i));
+        const char *asked =
+            reserved ? expected : json_string_value(json_array_get(GET(c, "requests"), i));
+        if (is_word(c, "kind", "node_from_target"))
+            asked = name_from_target(scratch, asked);
+        const char *given = is_word(c, "kind", "attribute")
+                                ? path_take(&paths, scratch, name_clean(scratch, asked), c)
+                                : node_name_new(&nodes, scratch, asked);
+        ck_assert_str_eq(given, reserved ? arena_format(scratch, "%s_1", expected) : expected);
+    }
+    return true;
+}
+
+static observer_attrs observer_from(const json_t *o) {
+    observer_attrs a = {
+        dtype_named(word_at(o, "dtype")), .symmetric = flag_at(o, "symmetric"),
+        .dynamic = flag_at(o, "dynamic"), .per_channel = json_is_number(GET(o, "axis")),
+        .axis = int_at(o, "axis"),        .eps = DEFAULT_EPS};
+    if (observer_is_integer(&a))
+        a.codes = (int_list){2, {int_at(o, "qmin"), int_at(o, "qmax")}};
+    if (!a.per_channel) {
+        a.scale = (float)real_of(json_array_get(GET(o, "scale"), 0));
+        a.zero_point = (int64_t)real_of(json_array_get(GET(o, "zero_point"), 0));
+    }
+    return a;
+}
+
+static int read_arguments(fxq_graph *g, const json_t *list, fxq_node **args, int count) {
+    EACH_ITEM(item, list) {
+        if (json_is_array(item))
+            count = read_arguments(g, item, args, count);
+        else
+            args[count++] = json_is_string(item)
+                                ? node_named(g, json_string_value(item) + 1)
+                                : graph_scalar(g, "literal", FXQ_F32, real_of(item));
+    }
+    return count;
+}
+
+/* The vectors have no shapes. Every value is made [n, 4, 4], and only concat changes n. */
+static void add_call(fxq_graph *g, const json_t *c, const json_t *node, fxq_node **args,
+                     int count) {
+    const char *target = word_at(node, "target");
+    if (is_word(node, "op", "call_module")) {
+        observer_attrs a = observer_from(GET(GET(c, "observers"), target));
+        graph_call(g, &op_observer, &a, args, count);
+    } else if (strcmp(target, "flatten") == 0) {
+        graph_call(g, &op_reshape, &(shape_attrs){{3, {args[0]->results->shape[0], 4, 4}}}, args,
+                   count);
+    } else if (strcmp(target, "max_pool2d") == 0) {
+        graph_call(g, &op_max_pool, &(layer_attrs){.kernel = {1, {1}}}, args, count);
+    } else {
+        graph_call(g, strcmp(target, "cat") == 0 ? &op_concat : op_find(target), NULL, args, count);
+    }
+}
+
+static fxq_graph *graph_from(const json_t *c) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    EACH_ITEM(node, GET(c, "before")) {
+        const char *name = word_at(node, "name");
+        fxq_node *args[8];
+        int count = read_arguments(g, GET(node, "args"), args, 0);
+        fxq_graph_set_origin(g, NULL, word_at(GET(c, "scope"), name));
+        g->next_name = is_word(node, "op", "output") ? NULL : name;
+        fxq_tensor weight = random_tensor((fxq_tensor){FXQ_F32, *name == 'b' ? 1 : 2, {4, 4}});
+        if (is_word(node, "op", "placeholder"))
+            fxq_add_input(g, name, &(fxq_tensor){FXQ_F32, 3, {fxq_dim_symbol(g, "n"), 4, 4}});
+        else if (is_word(node, "op", "get_attr"))
+            fxq_add_constant(g, name, &weight);
+        else if (!is_word(node, "op", "output"))
+            add_call(g, c, node, args, count);
+        for (int i = 0; is_word(node, "op", "output") && i < count; i++)
+            fxq_add_output(g, arena_format(scratch, "%d", i), args[i]);
+        assert_ok();
+    }
+    return g;
+}
+
+static bool is_literal(const fxq_node *n) {
+    return strncmp(n->target, "literal", 7) == 0;
+}
+
+/* Nodes correspond by position, and so must their arguments. Gives fxq's node for each name. */
+static map assert_same_graph(const fxq_graph *g, const json_t *after) {
+    map ours = {0};
+    const fxq_node *n = g->first;
+    EACH_ITEM(node, after) {
+        while (n && is_literal(n))
+            n = n->next;
+        ck_assert_msg(n, "%s is missing from\n%s", word_at(node, "name"), text_of(g, 0));
+        map_insert(&ours, scratch, word_at(node, "name"))->pointer = (void *)n;
+        const json_t *args = GET(node, "args");
+        int index = 0;
+        EACH_ITEM(item, json_is_array(json_array_get(args, 0)) ? json_array_get(args, 0) : args) {
+            const char *word = json_string_value(item);
+            if (word && *word == '%')
+                ck_assert_msg(index < n->arg_count && arg(n, index) == map_pointer(&ours, word + 1),
+                              "at %s:\n%s", word_at(node, "name"), text_of(g, 0));
+            index++;
+        }
+        n = n->next;
+    }
+    ck_assert_ptr_null(n);
+    return ours;
+}
+
+typedef struct case_policy {
+    quant_policy policy;
+    const json_t *by_node;
+} case_policy;
+
+static const qconfig *choose(const quant_policy *policy, const fxq_node *n) {
+    const case_policy *p = (const case_policy *)policy;
+    const json_t *entry = GET(p->by_node, n->name);
+    if (json_is_null(entry) || json_is_false(entry))
+        return NULL;
+    return is_word(p->by_node, n->name, "dynamic") ? &policy->target->dynamic_config
+                                                   : policy->global;
+}
+
+static case_policy policy_from(const json_t *by_node) {
+    case_policy p = {.by_node = by_node};
+    fxq_quantize_options options = {sizeof options, "fbgemm"};
+    fxq_quantize_options own;
+    policy_from_options(ctx, &options, &own, &p.policy);
+    p.policy.choose = choose;
+    return p;
+}
+
+static bool check_prepare(json_t *c) {
+    fxq_graph *g = graph_from(c);
+    case_policy p = policy_from(GET(c, "qconfig"));
+    prepare(g, &p.policy);
+    map ours = assert_same_graph(g, GET(c, "after"));
+    const char *name = NULL;
+    const char *other_name = NULL;
+    json_t *observer = NULL;
+    json_t *other = NULL;
+    json_object_foreach(GET(c, "observers"), name, observer) {
+        const fxq_node *n = map_pointer(&ours, name);
+        const observer_attrs *a = n->attrs;
+        ck_assert_str_eq(n->name, name);
+        ck_assert_str_eq(a->dynamic       ? "dynamic"
+                         : a->per_channel ? "weight"
+                         : a->scale == 0  ? "static"
+                         : a->zero_point  ? "fixed_-1_1"
+                                          : "fixed_0_1",
+                         word_at(observer, "kind"));
+        json_object_foreach(GET(c, "observers"), other_name, other) {
+            const observer_attrs *b = node_named(g, other_name)->attrs;
+            ck_assert((a == b || (a->group && a->group == b->group)) ==
+                      (int_at(observer, "group") == int_at(other, "group")));
+        }
+    }
+    return true;
+}
+
+static void assert_pair_literals(const fxq_node *n, const json_t *node) {
+    const json_t *args = GET(node, "args");
+    size_t count = json_array_size(args);
+    const quantize_attrs *a = n->attrs;
+    assert_contains(word_at(node, "target"), n->target);
+    ck_assert(a->qmin == (int64_t)real_of(json_array_get(args, count - 3)) &&
+              a->qmax == (int64_t)real_of(json_array_get(args, count - 2)));
+    ck_assert_int_eq(a->dtype, dtype_named(json_string_value(json_array_get(args, count - 1))));
+    ck_assert_int_eq(a->axis, count == 7 ? (int64_t)real_of(json_array_get(args, 3)) : 0);
+}
+
+static bool check_convert(json_t *c) {
+    if (!is_word(c, "form", "attribute") || flag_at(c, "error"))
+        return false;
+    fxq_graph *g = graph_from(c);
+    EACH_ITEM(taken, GET(c, "taken")) {
+        path_take(&g->paths, &g->arena, json_string_value(taken), g);
+    }
+    fxq_stats *stats = stats_new(ctx);
+    EACH_NODE(n, g) {
+        if (needs_samples(n))
+            stats_observe(stats_entry(stats, n), &stats->arena, n->attrs,
+                          &(fxq_tensor){FXQ_F32, 3, {4, 4, 4}, (float[64]){1}});
+    }
+    case_policy p = policy_from(GET(c, "has_qconfig"));
+    convert(g, &p.policy, stats);
+    fxq_stats_free(stats);
+    assert_ok();
+    map ours = assert_same_graph(g, GET(c, "after"));
+    EACH_ITEM(node, GET(c, "after")) {
+        const fxq_node *n = map_pointer(&ours, word_at(node, "name"));
+        const json_t *value = GET(GET(c, "attributes"), word_at(node, "target"));
+        if (is_word(node, "op", "get_attr"))
+            ck_assert_str_eq(n->target, word_at(node, "target"));
+        if (json_is_number(value))
+            assert_values(n->results, value);
+        if (n->op == &op_quantize || n->op == &op_dequantize || n->op == &op_choose_qparams)
+            assert_pair_literals(n, node);
+    }
+    return true;
+}
+
+START_TEST(names_match) {
+    each_case("names", 100, check_names);
+}
+END_TEST
+
+START_TEST(prepare_matches) {
+    each_case("prepare", 40, check_prepare);
+}
+END_TEST
+
+START_TEST(convert_matches) {
+    each_case("convert", 17, check_convert);
+}
+END_TEST
+
+void add_graph_tests(TCase *tests) {
+    tcase_add_test(tests, names_match);
+    tcase_add_test(tests, prepare_matches);
+    tcase_add_test(tests, convert_matches);
+}

@@ -1,0 +1,243 @@
+/* Parameters, codes and int8 arithmetic against the vectors, to the bit. */
+#include "quant/vectors.h"
+
+#include "ops/lowered.h"
+#include "quant/stats.h"
+
+static void assert_qparams(qparams p, const json_t *scale, const json_t *zero_point) {
+    assert_values(&(fxq_tensor){FXQ_F32, .data = &p.scale}, scale);
+    assert_values(&(fxq_tensor){FXQ_S32, .data = &p.zero_point}, zero_point);
+}
+
+static bool check_qparams(json_t *c) {
+    observer_attrs a = {dtype_named(word_at(c, "dtype")),
+                        .reduce_range = flag_at(c, "reduce_range"),
+                        .symmetric = flag_at(c, "symmetric"), .eps = (float)real_of(GET(c, "eps"))};
+    EACH_ITEM(end, GET(c, "custom")) {
+        a.codes.at[a.codes.count++] = (int64_t)real_of(end);
+    }
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    CALL(g, &op_observer, &a, graph_scalar(g, "x", FXQ_F32, 0));
+    if (flag_at(c, "error")) {
+        assert_error("observer");
+        return true;
+    }
+    ck_assert(observer_codes(&a).qmin == int_at(c, "qmin") &&
+              observer_codes(&a).qmax == int_at(c, "qmax"));
+    EACH_ITEM(row, GET(c, "rows")) {
+        value_range range = {(float)real_of(GET(row, "min")), (float)real_of(GET(row, "max"))};
+        if (!GET(row, "defect"))
+            assert_qparams(observer_qparams(&a, range), GET(row, "scale"), GET(row, "zero_point"));
+    }
+    return true;
+}
+
+static bool check_observers(json_t *c) {
+    EACH_ITEM(run, GET(c, "runs")) {
+        if (!json_is_null(GET(run, "averaging_constant")))
+            continue;
+        observer_attrs a = {dtype_named(word_at(run, "dtype")),
+                            .symmetric = flag_at(run, "symmetric"),
+                            .per_channel = json_is_number(GET(run, "axis")),
+                            .axis = int_at(run, "axis"), .eps = DEFAULT_EPS};
+        tensor_stats seen = {0};
+        EACH_ITEM(batch, GET(c, "batches")) {
+            fxq_tensor values = tensor_of(FXQ_F32, batch, GET(c, "shape"));
+            stats_observe(&seen, scratch, &a, &values);
+        }
+        ck_assert_uint_eq((size_t)seen.channels, json_array_size(GET(run, "scale")));
+        for (size_t i = 0; i < (size_t)seen.channels; i++)
+            assert_qparams(observer_qparams(&a, seen.ranges[i]),
+                           json_array_get(GET(run, "scale"), i),
+                           json_array_get(GET(run, "zero_point"), i));
+    }
+    return true;
+}
+
+/* Finishes the graph, and checks it on eval, on the reference backend and on every instruction set.
+ */
+static void assert_everywhere(fxq_node *result, const fxq_tensor *inputs, const json_t *expected) {
+    assert_ok();
+    fxq_graph *g = result->graph;
+    fxq_add_output(g, result->name, result);
+    int last = fxq_graph_output_count(g) - 1;
+    assert_values(interpret(g, inputs) + last, expected);
+    assert_values(run_on(g, inputs, "reference", NULL, 1) + last, expected);
+    for (int i = 0; fxq_isa_name(i); i++)
+        if (fxq_isa_available(fxq_isa_name(i)))
+            assert_values(run_on(g, inputs, "cpu", fxq_isa_name(i), 1) + last, expected);
+}
+
+static fxq_node *constant_from(fxq_graph *g, fxq_dtype dtype, const json_t *values,
+                               const json_t *shape) {
+    fxq_tensor t = tensor_of(dtype, values, shape);
+    return json_is_null(values) ? NULL : fxq_add_constant(g, "c", &t);
+}
+
+static bool check_quantize(json_t *c) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_tensor values = tensor_of(FXQ_F32, GET(c, "x"), GET(c, "shape"));
+    fxq_node *x = fxq_add_input(g, "x", &values);
+    if (is_word(c, "kind", "float16")) {
+        assert_everywhere(CALL(g, &op_cast, NULL, CALL(g, &op_cast, &(cast_attrs){FXQ_F16}, x)),
+                          &values, GET(c, "dq"));
+        return true;
+    }
+    quantize_attrs a = {int_at(c, "axis"), int_at(c, "qmin"), int_at(c, "qmax"),
+                        dtype_named(word_at(c, "dtype"))};
+    fxq_node *scale = constant_from(g, FXQ_F32, GET(c, "scale"), NULL);
+    fxq_node *zero = constant_from(g, FXQ_S32, GET(c, "zero_point"), NULL);
+    fxq_node *q = CALL(g, &op_quantize, &a, x, scale, zero);
+    assert_everywhere(q, &values, GET(c, "q"));
+    assert_everywhere(CALL(g, &op_dequantize, &a, q, scale, zero), &values, GET(c, "dq"));
+    a.divide = true;
+    if (GET(c, "q_onnx"))
+        assert_everywhere(CALL(g, &op_quantize, &a, x, scale, zero), &values, GET(c, "q_onnx"));
+    return true;
+}
+
+static bool check_choice(json_t *c) {
+    static const char *const methods[] = {"decomposed", "decomposed_symmetric", "onnx_dynamic",
+                                          "aten"};
+    fxq_tensor values = tensor_of(FXQ_F32, GET(c, "x"), NULL);
+    EACH_ITEM(result, GET(c, "results")) {
+        for (int method = 0; method < (int)COUNT_OF(methods); method++) {
+            if (!is_word(result, "method", methods[method]) || GET(result, "defect"))
+                continue;
+            fxq_graph *g = keep(fxq_graph_new(ctx));
+            quantize_attrs a = {0,
+                                int_at(result, "qmin"),
+                                int_at(result, "qmax"),
+                                int_at(result, "qmin") < 0 ? FXQ_S8 : FXQ_U8,
+                                .method = method,
+                                .eps = DEFAULT_EPS};
+            fxq_node *chosen = CALL(g, &op_quantize_dynamic, &a, fxq_add_input(g, "x", &values));
+            assert_everywhere(graph_getitem(g, chosen, 1), &values, GET(result, "scale"));
+            assert_everywhere(graph_getitem(g, chosen, 2), &values, GET(result, "zero_point"));
+            if (method == METHOD_ONNX)
+                assert_everywhere(graph_getitem(g, chosen, 0), &values, GET(c, "q_onnx_dynamic"));
+        }
+    }
+    return true;
+}
+
+static int_list list_at(const json_t *c, const char *key) {
+    int_list list = {0};
+    EACH_ITEM(item, GET(c, key)) {
+        list.at[list.count++] = (int64_t)real_of(item);
+    }
+    return list;
+}
+
+static layer_attrs layer_attrs_of(const json_t *c) {
+    return (layer_attrs){.stride = list_at(c, "stride"),
+                         .dilation = list_at(c, "dilation"),
+                         .pad_before = list_at(c, "padding"),
+                         .pad_after = list_at(c, "padding"),
+                         .groups = int_at(c, "groups"),
+                         .min = flag_at(c, "relu") ? 0 : -INFINITY,
+                         .max = INFINITY,
+                         .qmax = 255};
+}
+
+static fxq_node *layer_from(const json_t *c, fxq_graph *g, fxq_node **args) {
+    for (int i = 0; i < 2; i++) {
+        const json_t *values = GET(c, i ? "w_zero_point" : "w_scale");
+        args[Q_WEIGHT_SCALE + i] =
+            constant_from(g, i ? FXQ_S32 : FXQ_F32,
+                          flag_at(c, "per_channel") ? values : json_array_get(values, 0), NULL);
+    }
+    args[Q_WEIGHT] = constant_from(g, FXQ_S8, GET(c, "w"), GET(c, "w_shape"));
+    args[Q_BIAS] = constant_from(g, FXQ_F32, GET(c, "bias"), NULL);
+    layer_attrs a = layer_attrs_of(c);
+    return graph_call(g, GET(c, "stride") ? &op_qconv : &op_qlinear, &a, args, Q_ARGS);
+}
+
+static bool check_layer(json_t *c) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_tensor x = tensor_of(FXQ_U8, GET(c, "x"), GET(c, "x_shape"));
+    fxq_node *args[Q_ARGS] = {
+        fxq_add_input(g, "x", &x),
+        constant_from(g, FXQ_F32, GET(c, "x_scale"), NULL),
+        constant_from(g, FXQ_S32, GET(c, "x_zero_point"), NULL),
+        [Q_Y_SCALE] = constant_from(g, FXQ_F32, GET(c, "y_scale"), NULL),
+        constant_from(g, FXQ_S32, GET(c, "y_zero_point"), NULL),
+    };
+    assert_everywhere(layer_from(c, g, args), &x, GET(c, "y"));
+    return true;
+}
+
+static bool check_dynamic_linear(json_t *c) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_tensor x = tensor_of(FXQ_F32, GET(c, "x"), GET(c, "x_shape"));
+    quantize_attrs a = {
+        .qmax = flag_at(c, "reduce_range") ? 127 : 255, .dtype = FXQ_U8, .method = METHOD_ATEN};
+    fxq_node *chosen = CALL(g, &op_quantize_dynamic, &a, fxq_add_input(g, "x", &x));
+    fxq_node *args[Q_ARGS] = {graph_getitem(g, chosen, 0), graph_getitem(g, chosen, 1),
+                              graph_getitem(g, chosen, 2)};
+    assert_everywhere(layer_from(c, g, args), &x, GET(c, "y"));
+    return true;
+}
+
+static bool check_add(json_t *c) {
+    if (!is_word(c, "path", "scalar"))
+        return false;
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_tensor inputs[] = {tensor_of(FXQ_U8, GET(c, "a"), NULL),
+                           tensor_of(FXQ_U8, GET(c, "b"), NULL)};
+    fxq_node *args[8] = {fxq_add_input(g, "a", &inputs[0]), [QADD_B] =
+                                                                fxq_add_input(g, "b", &inputs[1])};
+    const int places[] = {QADD_A_SCALE, QADD_B_SCALE, QADD_Y_SCALE};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        args[places[i]] = constant_from(g, FXQ_F32, json_array_get(GET(c, "scales"), i), NULL);
+        args[places[i] + 1] =
+            constant_from(g, FXQ_S32, json_array_get(GET(c, "zero_points"), i), NULL);
+    }
+    layer_attrs a = layer_attrs_of(c);
+    assert_everywhere(graph_call(g, &op_qadd, &a, args, 8), inputs, GET(c, "y"));
+    return true;
+}
+
+static const struct {
+    const char *topic;
+    size_t least;
+    bool (*check)(json_t *c);
+} topics[] = {
+    {"qparams", 35, check_qparams},
+    {"observers", 5, check_observers},
+    {"quantize", 55, check_quantize},
+    {"choose_qparams", 30, check_choice},
+    {"linear", 25, check_layer},
+    {"conv", 28, check_layer},
+    {"linear_dynamic", 22, check_dynamic_linear},
+    {"add", 12, check_add},
+};
+
+START_TEST(numbers_match) {
+    each_case(topics[_i].topic, topics[_i].least, topics[_i].check);
+}
+END_TEST
+
+START_TEST(the_peers_defects_are_not_copied) {
+    code_range u8 = {0, 255};
+    code_range s32 = {INT32_MIN, INT32_MAX};
+    ck_assert(qparams_choose(METHOD_AFFINE, (value_range){-3e38F, 3e38F}, u8, 0).scale ==
+              (float)(2.0 * 3e38F / 255));
+    ck_assert_int_eq(qparams_choose(METHOD_AFFINE, (value_range){-3000, 1000}, s32, 0).zero_point,
+                     1 << 30);
+    ck_assert_int_eq(quantize_value(1e30F, (qparams){1, 5}, s32), INT32_MAX);
+    ck_assert_int_eq(quantize_value(-1e30F, (qparams){1, -5}, (code_range){-128, 127}), -128);
+    ck_assert_int_eq(quantize_value(NAN, (qparams){1, 7}, u8), 7);
+    ck_assert_int_eq(
+        qparams_choose(METHOD_SYMMETRIC, (value_range){-1, 1}, (code_range){0, 127}, 0).zero_point,
+        63);
+    value_range range = EMPTY_RANGE;
+    ck_assert_int_eq(range_include(&range, (float[]){NAN, 2, INFINITY, -1, -INFINITY}, 5), 3);
+    ck_assert(range.min == -1 && range.max == 2);
+}
+END_TEST
+
+void add_number_tests(TCase *tests) {
+    tcase_add_loop_test(tests, numbers_match, 0, COUNT_OF(topics));
+    tcase_add_test(tests, the_peers_defects_are_not_copied);
+}
