@@ -22,10 +22,10 @@ void arena_free(arena *a);
 
 #define ARENA_NEW(a, type, count) ((type *)arena_alloc((a), (size_t)(count), sizeof(type)))
 
-#define VEC(type)                                                                          \
-    struct {                                                                               \
-        type *at; /* NOLINT(bugprone-macro-parentheses): a type cannot be parenthesised */ \
-        size_t count, capacity;                                                            \
+#define VEC(type)               \
+    struct {                    \
+        type *at;               \
+        size_t count, capacity; \
     }
 
 /* `items` is the address of the array's pointer. */

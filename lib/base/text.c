@@ -175,7 +175,9 @@ bool has_extension(const char *path, const char *extension) {
 const void *find_named(fxq_context *ctx, const char *what, const char *name, const void *rows,
                        size_t count, size_t row_size) {
     text names = {.ctx = ctx};
-    const void *found = name ? NULL : rows;
+    if (!name)
+        return rows;
+    const void *found = NULL;
     for (size_t i = 0; i < count && !found; i++) {
         const char *const *row = (const void *)((const char *)rows + i * row_size);
         found = strcmp(*row, name) == 0 ? row : NULL;

@@ -135,7 +135,7 @@ bool literals_equal(const fxq_literal *a, const fxq_literal *b) {
     if (a->kind != b->kind)
         return false;
     if (a->kind == FXQ_LITERAL_WORD)
-        return strcmp(a->word, b->word) == 0;
+        return a->word && b->word && strcmp(a->word, b->word) == 0;
     if (a->kind == FXQ_LITERAL_FLOAT)
         return a->real == b->real || (isnan(a->real) && isnan(b->real));
     return a->count == b->count &&

@@ -72,7 +72,7 @@ static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int r
     if (!n || !args || !results)
         return NULL;
     *n = (fxq_node){.kind = kind, .graph = g, .arg_count = arg_count, .args = args};
-    n->results = result_count ? results : NULL;
+    n->results = kind == FXQ_OUTPUT ? NULL : results;
     n->origin = g->insert.origin;
     n->scope = g->insert.scope;
     return n;

@@ -70,8 +70,9 @@ static void parse_types(parser *p, statement *s) {
 
 static constant *parse_stored(parser *p, fxq_tensor type) {
     int64_t offset = lex_integer(&p->lex);
-    int64_t room = p->stored ? p->stored->tensor.shape[0] : -1;
-    if (offset < 0 || offset % MEMORY_ALIGNMENT || (int64_t)tensor_bytes(&type) > room - offset) {
+
+    if (!p->stored || offset < 0 || offset % MEMORY_ALIGNMENT ||
+        (int64_t)tensor_bytes(&type) > p->stored->tensor.shape[0] - offset) {
         REJECT(p, "the constant lies outside the stored data");
         return NULL;
     }

@@ -210,7 +210,7 @@ static void run(const gemm *g, int64_t first, int64_t end) {
     const gemm_source *s = &g->source;
     bool floats = g->kind == GEMM_FLOAT;
     int vectors = (int)ceil_div(g->column_count, LANES);
-    int most_rows = floats ? TILE_ROWS : DOT_TILE_ROWS;
+    int most_rows = (const int[]){DOT_TILE_ROWS, TILE_ROWS}[floats];
     int64_t tiles = ceil_div(end - first, most_rows);
     int64_t short_tiles = tiles * most_rows - (end - first);
     int64_t share_bytes = s->runs_x * s->runs_y * s->run_words * (int64_t)sizeof(vi);

@@ -12,11 +12,11 @@ typedef struct pool_window {
     int64_t rows, columns, row_step, column_step, channels;
 } pool_window;
 
-#define UNARY_KERNELS(X)                                                                \
-    X(relu)                                                                             \
-    X(clamp)                                                                            \
-    X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf) X(gelu) \
-        X(gelu_tanh) X(exp) X(sqrt) X(reciprocal) X(neg) X(abs)
+/* clang-format off */
+#define UNARY_KERNELS(X)                                                                           \
+    X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf)   \
+    X(gelu) X(gelu_tanh) X(exp) X(sqrt) X(reciprocal) X(neg) X(abs)
+/* clang-format on */
 #define BINARY_KERNELS(X) X(add) X(sub) X(mul) X(div)
 
 #define UNARY_INDEX(name) UNARY_##name,

@@ -15,13 +15,13 @@ typedef struct cast_attrs {
     int dtype;
 } cast_attrs;
 
-#define ELEMENTWISE_OPS(X)                                                                       \
-    X(abs)                                                                                       \
-    X(neg)                                                                                       \
-    X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf) \
-        X(gelu) X(gelu_tanh) X(exp) X(log) X(sqrt) X(reciprocal) X(floor) X(ceil) X(sin) X(cos)  \
-            X(isnan) X(not ) X(add) X(sub) X(mul) X(div) X(pow) X(minimum) X(maximum) X(equal)   \
-                X(less) X(less_equal) X(and) X(or) X(where) X(cast)
+/* clang-format off */
+#define ELEMENTWISE_OPS(X)                                                                         \
+    X(abs) X(neg) X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu)    \
+    X(tanh) X(erf) X(gelu) X(gelu_tanh) X(exp) X(log) X(sqrt) X(reciprocal) X(floor) X(ceil)       \
+    X(sin) X(cos) X(isnan) X(not) X(add) X(sub) X(mul) X(div) X(pow) X(minimum) X(maximum)         \
+    X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast)
+/* clang-format on */
 
 /* movement.c */
 

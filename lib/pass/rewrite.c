@@ -88,7 +88,7 @@ static bool solve(match *m, int done, int count, unsigned bound) {
         return inner_nodes_are_private(m, count) && (!m->rule->when || m->rule->when(m));
     const term *t = m->goals[done].term;
     fxq_node *n = m->goals[done].node;
-    if (!term_fits(t, n))
+    if (!t || !term_fits(t, n))
         return false;
     if (t->variable != NO_VARIABLE) {
         if (bound & 1U << t->variable && m->values[t->variable] != n)

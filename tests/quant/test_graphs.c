@@ -68,7 +68,7 @@ static fxq_graph *graph_from(const json_t *c) {
     fxq_graph *g = keep(fxq_graph_new(ctx));
     EACH_ITEM(node, GET(c, "before")) {
         const char *name = word_at(node, "name");
-        fxq_node *args[8];
+        fxq_node *args[8] = {g->first};
         int count = read_arguments(g, GET(node, "args"), args, 0);
         fxq_graph_set_origin(g, NULL, word_at(GET(c, "scope"), name));
         g->next_name = is_word(node, "op", "output") ? NULL : name;

@@ -83,7 +83,9 @@ def compare(args: argparse.Namespace, name: str, folder: Path) -> None:
     case = models.load(name, args.cache, args.photos, args.text)
     save(folder / "scored.npz", case.scored)
     one = save(folder / "one.npz", next(models.samples(case.scored)))
-    how = ["--calib", save(folder / "c.npz", case.calibration)] if case.calibration else ["--dynamic"]
+    how = (
+        ["--calib", save(folder / "c.npz", case.calibration)] if case.calibration else ["--dynamic"]
+    )
     quantized = folder / "int8.fxq"
     fxq(args, "quantize", case.model, *how, "-o", quantized)
     cost = fxq(args, "info", quantized, "--input", one)

@@ -65,7 +65,7 @@ extern const command quantize_command, run_command, bench_command, info_command,
 /* options.c */
 
 /* Gives EXIT_USAGE after a message, EXIT_SUCCESS after help, or -1 to go on. */
-int parse_arguments(job *j, const command *c, int argc, char **argv);
+int parse_arguments(job *j, const command *c, char **argv);
 int number_option(const job *j, option_id id, int fallback);
 
 /* common.c */

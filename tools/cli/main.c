@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
         if (strcmp(word, commands[i]->name) != 0)
             continue;
         job j = {0};
-        int status = parse_arguments(&j, commands[i], argc - 2, argv + 2);
+        int status = parse_arguments(&j, commands[i], argv + 2);
         return status >= 0 ? status : run_job(&j, commands[i]);
     }
     if (argc > 1)

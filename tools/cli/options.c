@@ -94,6 +94,7 @@ static option_id find_option(const command *c, const char *word) {
 /* Moves `at` past a separate value. */
 static int parse_option(job *j, const command *c, char ***at) {
     const char *word = **at;
+    const char *next = (*at)[1];
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
         print_help(c);
         return EXIT_SUCCESS;
@@ -104,15 +105,15 @@ static int parse_option(job *j, const command *c, char ***at) {
     const char *value = strchr(word, '=');
     if (value)
         value++;
-    else if (options[id].value && (*at)[1] && strncmp((*at)[1], "--", 2) != 0)
+    else if (options[id].value && next && strncmp(next, "--", 2) != 0)
         value = *++*at;
     j->given[id] = value ? value : "";
     return check_value(c, &options[id], value);
 }
 
-int parse_arguments(job *j, const command *c, int argc, char **argv) {
+int parse_arguments(job *j, const command *c, char **argv) {
     bool options_ended = false;
-    for (char **at = argv; at < argv + argc; at++) {
+    for (char **at = argv; *at; at++) {
         int status = -1;
         if (!options_ended && strcmp(*at, "--") == 0)
             options_ended = true;
