@@ -19,16 +19,17 @@ base = static_library('fxq-base', files(
 
 core_sources = files(
   'base/api.c',
-  'ir/api.c', 'ir/bind.c', 'ir/clone.c', 'ir/constant.c', 'ir/dim.c', 'ir/field.c', 'ir/graph.c',
-  'ir/lexer.c', 'ir/names.c', 'ir/native.c', 'ir/op.c', 'ir/parse.c', 'ir/print.c', 'ir/verify.c',
+  'ir/api.c', 'ir/bind.c', 'ir/clone.c', 'ir/constant.c', 'ir/custom_op.c', 'ir/dim.c', 'ir/edit.c',
+  'ir/field.c', 'ir/graph.c', 'ir/lexer.c', 'ir/lookup.c', 'ir/names.c', 'ir/native.c', 'ir/op.c',
+  'ir/parse.c', 'ir/print.c', 'ir/verify.c',
   'ops/all.c', 'ops/conv.c', 'ops/elementwise.c', 'ops/index.c', 'ops/infer.c', 'ops/lowered.c',
-  'ops/matmul.c', 'ops/movement.c', 'ops/normalize.c', 'ops/qparams.c', 'ops/quantize.c',
-  'ops/reduce.c', 'ops/window.c',
+  'ops/matmul.c', 'ops/movement.c', 'ops/normalize.c', 'ops/qparams.c', 'ops/qparams_of.c',
+  'ops/quantize.c', 'ops/reduce.c', 'ops/window.c',
   'pass/affine.c', 'pass/canonicalize.c', 'pass/cleanup.c', 'pass/fold.c', 'pass/manager.c',
-  'pass/pattern.c', 'pass/recognize.c', 'pass/rewrite.c',
+  'pass/pattern.c', 'pass/pipeline.c', 'pass/recognize.c', 'pass/rewrite.c', 'pass/rules.c',
   'quant/convert.c', 'quant/policy.c', 'quant/prepare.c', 'quant/stats.c',
   'kernels/select.c',
-  'exec/plan.c', 'exec/program.c', 'exec/session.c',
+  'exec/interpret.c', 'exec/plan.c', 'exec/program.c', 'exec/session.c',
   'lower/compile.c', 'lower/epilogue.c', 'lower/int8.c', 'lower/reference.c',
   'lower/cpu/layer_pack.c', 'lower/cpu/layer_run.c', 'lower/cpu/layout.c', 'lower/cpu/matmul.c',
   'lower/cpu/passes.c', 'lower/cpu/pointwise.c', 'lower/cpu/ranges.c', 'lower/cpu/windows.c',
@@ -68,6 +69,8 @@ endforeach
 
 libfxq = library('fxq', link_whole: core_parts, dependencies: core_deps, kwargs: shared)
 fxq_dep = declare_dependency(include_directories: public_include, link_with: libfxq)
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(libfxq, description: 'Graph rewriting and int8 quantization')
 
 if get_option('core_only')
   subdir_done()
@@ -98,10 +101,14 @@ dump_deps = [
   dependency('libcgraph', include_type: 'system'),
 ]
 dump_part = static_library('fxq-dump-part', files(
-  'dump/drawing.c', 'dump/xml.c',
+  'dump/diff.c', 'dump/drawing.c', 'dump/label.c', 'dump/summary.c', 'dump/view.c',
+  'dump/xml_read.c', 'dump/xml_write.c',
 ), dependencies: dump_deps, kwargs: part)
 libfxq_dump = library(
   'fxq-dump', link_whole: dump_part, link_with: [libfxq, base], dependencies: dump_deps,
   kwargs: shared,
 )
 fxq_dump_dep = declare_dependency(link_with: libfxq_dump, dependencies: fxq_dep)
+
+pkgconfig.generate(libfxq_io, description: 'ONNX and NumPy files for fxq', requires: 'fxq')
+pkgconfig.generate(libfxq_dump, description: 'XML dumps and drawings for fxq', requires: 'fxq')

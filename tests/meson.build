@@ -14,7 +14,9 @@ suites = {
   'base': ['base/test_base.c'],
   'dim': ['ir/test_dim.c'],
   'graph': ['ir/test_graph.c'],
+  'edit': ['ir/test_edit.c'],
   'files': ['ir/test_files.c'],
+  'random-graphs': ['pass/test_random.c'],
   'passes': ['pass/test_cases.c'],
   'rewrite': ['pass/test_rewrite.c'],
   'vectors': ['quant/vectors.c', 'quant/test_numbers.c', 'quant/test_graphs.c'],
@@ -50,3 +52,10 @@ test(
   'demo', find_program('demo.sh'), suite: 'demo', args: [fashion_demo, fashion_model], timeout: 600,
   env: test_environment,
 )
+
+if get_option('b_sanitize') == 'none'
+  test(
+    'installed', find_program('installed.sh'), suite: 'installed', timeout: 600,
+    args: [meson.project_source_root(), meson.project_build_root()],
+  )
+endif

@@ -114,7 +114,8 @@ int main(int argc, char **argv) {
     fxq_samples samples = {sizeof samples, CALIBRATION_IMAGES, &set, image_at};
     fxq_graph *quantized = fxq_quantize(model, &samples, NULL);
     fxq_save(quantized, int8_path);
-    fxq_save_drawing(quantized, svg_path, FXQ_DUMP_COMPACT);
+    fxq_save_drawing(quantized, svg_path,
+                     &(fxq_drawing_options){sizeof(fxq_drawing_options), .compact = true});
 
     read_idx(ctx, argv[2], "t10k-images-idx3", IMAGES_HEADER, set.pixels, TEST_IMAGES * PIXELS);
     read_idx(ctx, argv[2], "t10k-labels-idx1", LABELS_HEADER, set.labels, TEST_IMAGES);

@@ -1,4 +1,4 @@
-/* libfxq-dump: XML and drawings. Graphviz keeps global state, so draw from one thread at a time. */
+/* libfxq-dump: XML, drawings, summaries and differences. */
 #ifndef FXQ_DUMP_H
 #define FXQ_DUMP_H
 
@@ -6,15 +6,40 @@
 
 FXQ_BEGIN_DECLS
 
-enum {
-    FXQ_DUMP_COMPACT = 2, /* draw constants inside the nodes that read them */
-};
-
 /* Takes FXQ_DUMP_WEIGHTS. */
 FXQ_API fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags);
+/* Whether the first bytes of a file are those of an XML document. */
+FXQ_API bool fxq_is_xml(const void *bytes, size_t count);
+/* A document type declaration is refused, so no entity or other file is ever loaded. */
+FXQ_API fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path);
 
-/* The path's extension names the format: .dot, .svg, .png or .pdf. Takes FXQ_DUMP_COMPACT. */
-FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path, unsigned flags);
+typedef struct fxq_drawing_options {
+    size_t size;
+    /* Draw constants inside the nodes that read them, and quantize and dequantize as edges. */
+    bool compact;
+    /* Draw only the nodes within `depth` edges (default 3) of the node with this name or origin. */
+    const char *around;
+    int depth;
+    /* Draw each module whose path has this many parts as one box. */
+    int collapse;
+    /* Draw all that was asked for, however long it takes. Otherwise a graph too large to lay out in
+     * seconds is collapsed further, with a note in the drawing and a warning. */
+    bool unlimited;
+} fxq_drawing_options;
+
+/* The extension names the format: .dot, .svg, .png or .pdf. A name without one gets ".svg".
+ * Graphviz keeps global state, so draw from one thread at a time. */
+FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
+                                    const fxq_drawing_options *options);
+
+/* Both return text for fxq_text_free(). */
+
+/* Counts by node kind and by op. The header may be NULL. */
+FXQ_API char *fxq_summary_text(const fxq_graph *graph, const char *header);
+/* The statements that were removed ("-"), added ("+") or changed (both), or "" if the graphs
+ * compute the same thing in the same way. Nodes that were only renamed or reordered are not listed.
+ */
+FXQ_API char *fxq_diff_text(const fxq_graph *before, const fxq_graph *after);
 
 FXQ_END_DECLS
 #endif

@@ -20,11 +20,16 @@ FXQ_API bool fxq_is_native(const void *bytes, size_t count);
 FXQ_API fxq_graph *fxq_load(fxq_context *ctx, const char *path);
 FXQ_API fxq_graph *fxq_parse(fxq_context *ctx, const char *source);
 
+/* Adds the node of one statement of the text form, such as "%y = relu(%x)". */
+FXQ_API fxq_node *fxq_add_statement(fxq_graph *graph, const char *source);
+
 FXQ_API fxq_status fxq_save(const fxq_graph *graph, const char *path);
 FXQ_API fxq_status fxq_save_text(const fxq_graph *graph, const char *path, unsigned flags);
 
 /* These return text that the caller gives to fxq_text_free(). */
 FXQ_API char *fxq_graph_text(const fxq_graph *graph, unsigned flags);
+/* The node's statement. */
+FXQ_API char *fxq_node_text(const fxq_node *node, unsigned flags);
 /* As in "f32[batch, 10]". */
 FXQ_API char *fxq_type_text(const fxq_graph *graph, const fxq_tensor *type);
 /* The value alone, as in "[2, 2]". */

@@ -3,11 +3,14 @@
 #define FXQ_FXQ_H
 
 #include <fxq/context.h>
+#include <fxq/edit.h>
 #include <fxq/file.h>
 #include <fxq/graph.h>
 #include <fxq/measure.h>
+#include <fxq/op.h>
 #include <fxq/pass.h>
 #include <fxq/quantize.h>
+#include <fxq/rewrite.h>
 #include <fxq/run.h>
 #include <fxq/tensor.h>
 

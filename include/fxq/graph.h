@@ -64,9 +64,9 @@ typedef struct fxq_literal {
     const char *word;
 } fxq_literal;
 
-/* Building. New nodes go before the output node. */
+/* Building. New nodes go before the output node, unless edit.h has moved the insertion point. */
 
-/* `type->data` is ignored. Each dimension is a constant or a symbol. */
+/* `type->data` is ignored. Inputs are numbered in graph order. */
 FXQ_API fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type);
 /* Copies the elements. The dotted `path` is made unique if it is taken. */
 FXQ_API fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value);
@@ -92,12 +92,25 @@ FXQ_API fxq_node *fxq_graph_output(const fxq_graph *graph, int index);
 FXQ_API const char *fxq_graph_output_name(const fxq_graph *graph, int index);
 
 FXQ_API fxq_node *fxq_graph_first(const fxq_graph *graph);
-/* NULL after the output node. */
+/* The output node. */
+FXQ_API fxq_node *fxq_graph_last(const fxq_graph *graph);
+/* NULL past either end. */
 FXQ_API fxq_node *fxq_node_next(const fxq_node *node);
+FXQ_API fxq_node *fxq_node_previous(const fxq_node *node);
+
+/* NULL, and no error, if no node has that name. */
+FXQ_API fxq_node *fxq_graph_find(const fxq_graph *graph, const char *name);
+/* The constant at a dotted path. A miss is an error that names the part that is missing. */
+FXQ_API fxq_node *fxq_graph_attr(const fxq_graph *graph, const char *path);
+/* An identifier made from `prefix` that is no constant's path. */
+FXQ_API const char *fxq_graph_fresh_attr_name(fxq_graph *graph, const char *prefix);
 
 FXQ_API fxq_node_kind fxq_node_get_kind(const fxq_node *node);
 /* "placeholder", "get_attr", "call_function" or "output". */
 FXQ_API const char *fxq_node_kind_name(fxq_node_kind kind);
+/* Ids are never reused within a graph, and are below the limit, so they can index an array. */
+FXQ_API size_t fxq_graph_id_limit(const fxq_graph *graph);
+FXQ_API size_t fxq_node_id(const fxq_node *node);
 /* An identifier, unique in the graph. */
 FXQ_API const char *fxq_node_name(const fxq_node *node);
 /* The input's name, the constant's path or the op's name. */
@@ -113,8 +126,13 @@ FXQ_API const fxq_tensor *fxq_node_item(const fxq_node *node, int index);
 FXQ_API int fxq_node_arg_count(const fxq_node *node);
 /* NULL for an optional argument that is absent. */
 FXQ_API fxq_node *fxq_node_arg(const fxq_node *node, int index);
+/* Gives the number of nodes that use it. If `users` has room for them all, it gets them in graph
+ * order. */
+FXQ_API int fxq_node_users(const fxq_node *node, fxq_node **users, int capacity);
 /* Steps through the literals that differ from their defaults; false past the last. */
 FXQ_API bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal);
+/* Finds a literal by name, whether it is at its default or not. */
+FXQ_API bool fxq_node_find_literal(const fxq_node *node, const char *name, fxq_literal *literal);
 
 FXQ_END_DECLS
 #endif

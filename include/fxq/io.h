@@ -12,8 +12,8 @@ FXQ_API fxq_graph *fxq_import(fxq_context *ctx, const char *path);
 typedef enum fxq_data_use {
     /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */
     FXQ_DATA_CALLS,
-    /* Axis 0 counts samples if it is free or 1 in every input. f64 and s32 arrays are converted for
-     * f32 and s64 inputs. */
+    /* In a single file, axis 0 counts samples if it is free or 1 in every input. A folder's files
+     * are calls. f64 and s32 arrays are converted for f32 and s64 inputs. */
     FXQ_DATA_SAMPLES,
 } fxq_data_use;
 

@@ -13,11 +13,15 @@ typedef struct fxq_cost {
     int64_t constant_bytes;
 } fxq_cost;
 
-/* Counts at the types of `inputs`, one for each graph input. Set `cost->size` first. */
+/* Counts at the types of `inputs`, one for each graph input. Without them, only the bytes are
+ * counted. Set `cost->size` first. */
 FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost);
 
 /* Fills `inputs` with small types that the graph accepts, and no data. */
 FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);
+
+/* The signal-to-noise ratio in decibels, as below, of one tensor. NaN if the shapes differ. */
+FXQ_API double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate);
 
 /* Runs both sessions on every sample, and gives each output's signal-to-noise ratio in decibels
  * with `exact` as the signal: infinity where they agree, NaN where `approximate` is not finite.

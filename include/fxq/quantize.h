@@ -43,5 +43,14 @@ FXQ_API void fxq_stats_free(fxq_stats *stats);
 FXQ_API fxq_status fxq_convert(fxq_graph *graph, const fxq_stats *stats,
                                const fxq_quantize_options *options);
 
+typedef struct fxq_qparams {
+    size_t size;
+    fxq_node *scale, *zero_point; /* constants, unless they are chosen at run time */
+    int axis;                     /* along which they vary, if they are vectors */
+} fxq_qparams;
+
+/* False if the node holds neither codes nor dequantized codes. Set `params->size` first. */
+FXQ_API bool fxq_node_qparams(const fxq_node *node, fxq_qparams *params);
+
 FXQ_END_DECLS
 #endif

@@ -58,5 +58,13 @@ FXQ_API int fxq_session_threads(const fxq_session *session);
 /* The memory that the last run needed for activations and scratch space. */
 FXQ_API size_t fxq_session_arena_bytes(const fxq_session *session);
 
+/* `values` are the node's tensor, a tuple's tensors, or for the output node the graph's results.
+ * They are borrowed for the length of the call. Setting the context's error stops the run. */
+typedef void fxq_node_hook(void *user, const fxq_node *node, const fxq_tensor *values, int count);
+
+/* Runs the graph as it is, with no pass and no fast kernel, and calls the hook after every node. */
+FXQ_API fxq_status fxq_interpret(const fxq_graph *graph, const fxq_tensor *inputs, int input_count,
+                                 fxq_node_hook *hook, void *user);
+
 FXQ_END_DECLS
 #endif

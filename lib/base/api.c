@@ -1,5 +1,5 @@
 /* The public face of this folder. The rest is also linked, hidden, into libfxq-io and -dump. */
-#include "base/context.h"
+#include "base/registry.h"
 #include "base/tensor.h"
 
 #include <string.h>
@@ -18,6 +18,10 @@ fxq_context *fxq_context_new(const fxq_context_options *options) {
 }
 
 void fxq_context_free(fxq_context *ctx) {
+    if (ctx && ctx->registry) {
+        arena_free(&ctx->registry->arena);
+        mem_free(ctx, ctx->registry);
+    }
     mem_free(ctx, ctx);
 }
 

@@ -13,6 +13,7 @@ enum { MEMORY_ALIGNMENT = 64, ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256
 
 struct fxq_context {
     fxq_context_options options;
+    struct registry *registry; /* NULL until something is registered */
     fxq_status status;
     char message[ERROR_MESSAGE_BYTES];
     char node[ERROR_NODE_BYTES];

@@ -88,6 +88,28 @@ void text_add_escaped(text *t, const char *string) {
     add_escaped(t, string, "\\");
 }
 
+static int hex_digit(char c) {
+    return is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+const char *text_add_unescaped(text *t, const char *escaped, char closer) {
+    for (const char *at = escaped;;) {
+        size_t plain = strcspn(at, (char[]){'\\', '\n', closer, '\0'});
+        text_append(t, at, plain);
+        at += plain;
+        if (*at != '\\')
+            return at;
+        bool hex = at[1] == 'x' && hex_digit(at[2]) >= 0 && hex_digit(at[3]) >= 0;
+        char c = (char)(hex                             ? hex_digit(at[2]) * 16 + hex_digit(at[3])
+                        : at[1] == '"' || at[1] == '\\' ? at[1]
+                                                        : 0);
+        if (!c)
+            return at;
+        text_append(t, &c, 1);
+        at += hex ? 4 : 2;
+    }
+}
+
 void text_add_quoted(text *t, const char *string) {
     text_add(t, "\"");
     add_escaped(t, string, "\\\"");

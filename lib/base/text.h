@@ -19,6 +19,9 @@ void text_add_item(text *t, const char *string);
 /* Control characters, bytes that are not UTF-8 and backslashes become escapes, so the result is
  * safe in any document or terminal. */
 void text_add_escaped(text *t, const char *string);
+/* The reverse, up to `closer` or the end. Returns where it stopped, which is earlier at a line feed
+ * or a broken escape. */
+const char *text_add_unescaped(text *t, const char *escaped, char closer);
 /* Escaped, in double quotes. */
 void text_add_quoted(text *t, const char *string);
 /* Reads back as the same value, and always has a point, an exponent or a letter. */

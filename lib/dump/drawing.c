@@ -1,23 +1,16 @@
 /* Drawings through Graphviz. */
 #include "base/file.h"
-#include "base/text.h"
+#include "dump/label.h"
 
-#include <fxq/dump.h>
 #include <gvc.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LONGEST_LINE = 72,
-    /* Past this many nodes a careful layout takes minutes. */
-    MOST_NODES_CAREFULLY = 400,
-};
-
 typedef struct drawing {
     fxq_context *ctx;
-    const fxq_graph *source;
+    view view;
     Agraph_t *graph;
-    bool compact;
     text label;
 } drawing;
 
@@ -29,106 +22,43 @@ static void set_default(const drawing *d, int kind, const char *name, const char
     agattr(d->graph, kind, (char *)name, (char *)value);
 }
 
-/* Graphviz reads backslash escapes and entities even in a plain label. `line` must be printable. */
-static void add_line(drawing *d, const char *line) {
-    int shown = 0;
-    for (const char *c = line; *c; c++) {
-        if ((*c & 0xc0) != 0x80 && shown++ == LONGEST_LINE) {
-            text_add(&d->label, "...");
-            break;
-        }
-        if (*c == '\\' || *c == '&')
-            text_add(&d->label, *c == '&' ? "&amp;" : "\\\\");
-        else
-            text_append(&d->label, c, 1);
-    }
-    text_add(&d->label, "\\n");
+/* A box goes by its first node, whose name is an identifier. */
+static Agnode_t *shape_of(const drawing *d, size_t index) {
+    return agnode(d->graph, (char *)fxq_node_name(d->view.boxes.at[index].first), 1);
 }
 
-static void add_name(drawing *d, const char *name) {
-    text escaped = {.ctx = d->ctx};
-    text_add_escaped(&escaped, name);
-    if (escaped.length)
-        add_line(d, escaped.chars);
-    text_free(&escaped);
-}
-
-/* Adds "name = value", and frees the value. */
-static void add_pair(drawing *d, const char *name, char *value) {
-    text line = {.ctx = d->ctx};
-    text_add_escaped(&line, name);
-    text_format(&line, "%s%s", *name ? " = " : "", value ? value : "");
-    add_line(d, text_string(&line));
-    text_free(&line);
-    fxq_text_free(d->ctx, value);
-}
-
-static void add_constant(drawing *d, const fxq_node *n) {
-    const fxq_tensor *value = fxq_node_tensor(n);
-    add_pair(d, fxq_node_target(n),
-             fxq_tensor_count(value) == 1 ? fxq_elements_text(n, 0)
-                                          : fxq_type_text(d->source, value));
-}
-
-static bool is_8_bit(const fxq_node *n) {
-    const fxq_tensor *type = n ? fxq_node_tensor(n) : NULL;
-    return type && (type->dtype == FXQ_U8 || type->dtype == FXQ_S8);
-}
-
-static const char *colour_of(const fxq_node *n) {
-    static const char *const by_kind[] = {[FXQ_PLACEHOLDER] = "#c8e6c9",
-                                          [FXQ_GET_ATTR] = "#eeeeee",
-                                          [FXQ_CALL_FUNCTION] = "#d6e6fb",
-                                          [FXQ_OUTPUT] = "#e3d3f2"};
-    bool int8 =
-        fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && (is_8_bit(n) || is_8_bit(fxq_node_arg(n, 0)));
-    return int8 ? "#ffe0b2" : by_kind[fxq_node_get_kind(n)];
-}
-
-static Agnode_t *shape_of(const drawing *d, const fxq_node *n) {
-    return agnode(d->graph, (char *)fxq_node_name(n), 1);
-}
-
-static bool is_drawn(const drawing *d, const fxq_node *n) {
-    return !d->compact || fxq_node_get_kind(n) != FXQ_GET_ATTR;
-}
-
-static void draw_edge(drawing *d, const fxq_node *from, const fxq_node *to) {
-    Agedge_t *edge = agedge(d->graph, shape_of(d, from), shape_of(d, to), NULL, 1);
-    if (!fxq_node_tensor(from) || fxq_node_get_kind(from) == FXQ_GET_ATTR)
-        return;
+static void set_label(drawing *d, void *object) {
+    set(object, "label", text_string(&d->label));
     text_clear(&d->label);
-    text_add(&d->label, " ");
-    add_pair(d, "", fxq_type_text(d->source, fxq_node_tensor(from)));
-    set(edge, "label", text_string(&d->label));
 }
 
-static void describe_node(drawing *d, const fxq_node *n) {
-    if (fxq_node_get_kind(n) == FXQ_GET_ATTR) {
-        add_constant(d, n);
-        return;
-    }
-    add_name(d, fxq_node_target(n));
-    add_name(d, fxq_node_origin(n));
-    fxq_literal literal;
-    for (int i = 0; fxq_node_literal(n, i, &literal); i++)
-        add_pair(d, literal.name, fxq_literal_text(d->source, &literal));
-    for (int i = 0; i < fxq_node_arg_count(n); i++) {
-        if (fxq_node_get_kind(n) == FXQ_OUTPUT)
-            add_name(d, fxq_graph_output_name(d->source, i));
-        if (fxq_node_arg(n, i) && !is_drawn(d, fxq_node_arg(n, i)))
-            add_constant(d, fxq_node_arg(n, i));
-    }
+static void draw_box(drawing *d, size_t index) {
+    const view_box *b = &d->view.boxes.at[index];
+    Agnode_t *shape = shape_of(d, index);
+    label_box(&d->label, &d->view, b);
+    set_label(d, shape);
+    set(shape, "fillcolor", box_colour(&d->view, b));
+    if (b->node_count > 1)
+        set(shape, "peripheries", "2");
+    if (b->first == d->view.centre)
+        set(shape, "penwidth", "3");
 }
 
-static void draw_node(drawing *d, const fxq_node *n) {
-    text_clear(&d->label);
-    describe_node(d, n);
-    set(shape_of(d, n), "label", text_string(&d->label));
-    set(shape_of(d, n), "fillcolor", colour_of(n));
-    for (int i = 0; i < fxq_node_arg_count(n); i++)
-        if (fxq_node_arg(n, i) && is_drawn(d, fxq_node_arg(n, i)))
-            draw_edge(d, fxq_node_arg(n, i), n);
+static void add_note(drawing *d) {
+    const view *v = &d->view;
+    text_add(&d->label, "The graph is large, so ");
+    if (v->run_size)
+        text_format(&d->label, "up to %lld nodes share a box", (long long)v->run_size);
+    else if (v->options.collapse)
+        text_format(&d->label, "modules are collapsed at level %d", v->options.collapse);
+    else
+        text_add(&d->label, "constants and quantize pairs are folded in");
+    text_add(&d->label, ". To see more, use --around NODE or --unlimited.");
+    warn(d->ctx, "%s", text_string(&d->label));
+    set(d->graph, "labelloc", "t");
+    set(d->graph, "fontname", "Helvetica");
+    set(d->graph, "fontsize", "11");
+    set_label(d, d->graph);
 }
 
 static void draw_graph(drawing *d) {
@@ -141,26 +71,42 @@ static void draw_graph(drawing *d) {
     set_default(d, AGEDGE, "color", "#546e7a");
     set_default(d, AGEDGE, "fontname", "Helvetica");
     set_default(d, AGEDGE, "fontsize", "9");
-    for (const fxq_node *n = fxq_graph_first(d->source); n && !failed(d->ctx); n = fxq_node_next(n))
-        if (is_drawn(d, n))
-            draw_node(d, n);
-    if (agnnodes(d->graph) > MOST_NODES_CAREFULLY) {
-        set_default(d, AGRAPH, "nslimit", "0.2");
-        set_default(d, AGRAPH, "mclimit", "0.1");
-        set_default(d, AGRAPH, "splines", "line");
+    /* These bound the two searches that take most of a layout's time. */
+    set_default(d, AGRAPH, "nslimit", "4");
+    set_default(d, AGRAPH, "mclimit", "0.5");
+    if (d->view.reduced)
+        add_note(d);
+    for (size_t i = 0; i < d->view.boxes.count; i++)
+        draw_box(d, i);
+    for (const arrow *a = d->view.arrows.at; a < d->view.arrows.at + d->view.arrows.count; a++) {
+        label_arrow(&d->label, &d->view, a);
+        set_label(d, agedge(d->graph, shape_of(d, a->from), shape_of(d, a->to), NULL, 1));
     }
+}
+
+/* Compressing a bitmap takes time by the pixel, and cairo draws none past 32,767 on a side. */
+static void limit_pixels(Agraph_t *graph) {
+    const double usual_dpi = 96;
+    const double most_pixels = 2e7;
+    const double longest_side = 30000;
+    double width = GD_bb(graph).UR.x / POINTS_PER_INCH + 1;
+    double height = GD_bb(graph).UR.y / POINTS_PER_INCH + 1;
+    GD_drawing(graph)->dpi = fmin(
+        usual_dpi, fmin(sqrt(most_pixels / (width * height)), longest_side / fmax(width, height)));
 }
 
 static bool render(const drawing *d, const char *format, FILE *stream) {
     if (strcmp(format, "dot") == 0)
         return agwrite(d->graph, stream) == 0;
-    GVC_t *engine = gvContext();
-    bool laid_out = engine && gvLayout(engine, d->graph, "dot") == 0;
-    bool rendered = laid_out && gvRender(engine, d->graph, format, stream) == 0;
-    if (laid_out)
-        gvFreeLayout(engine, d->graph);
-    if (engine)
-        gvFreeContext(engine);
+    /* Never freed: Graphviz 2.43's font plugin keeps pointers into it, and reads them next time. */
+    static GVC_t *engine;
+    engine = engine ? engine : gvContext();
+    if (!engine || gvLayout(engine, d->graph, "dot") != 0)
+        return false;
+    if (strcmp(format, "png") == 0)
+        limit_pixels(d->graph);
+    bool rendered = gvRender(engine, d->graph, format, stream) == 0;
+    gvFreeLayout(engine, d->graph);
     return rendered;
 }
 
@@ -179,23 +125,33 @@ static void save(const drawing *d, const char *format, const char *path) {
     free(bytes);
 }
 
-fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path, unsigned flags) {
+static const char *format_of(fxq_context *ctx, const char *path) {
     static const char *const extensions[] = {".dot", ".svg", ".png", ".pdf"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (has_extension(path, extensions[i]))
+            return extensions[i] + 1;
+    error_set(ctx, FXQ_ERROR_UNSUPPORTED,
+              "%s: expected a name that ends in .dot, .svg, .png or .pdf", path);
+    return NULL;
+}
+
+fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
+                            const fxq_drawing_options *options) {
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx))
         return status_of(ctx);
-    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
-        if (!has_extension(path, extensions[i]))
-            continue;
-        drawing d = {
-            ctx, graph, agopen("fxq", Agdirected, NULL), flags & FXQ_DUMP_COMPACT, {.ctx = ctx}};
+    drawing d = {ctx, .label = {.ctx = ctx}};
+    if (view_make(&d.view, graph, options) &&
+        !strchr(strrchr(path, '/') ? strrchr(path, '/') : path, '.'))
+        path = arena_format(&d.view.arena, "%s.svg", path);
+    const char *format = path && !failed(ctx) ? format_of(ctx, path) : NULL;
+    if (format) {
+        d.graph = agopen("fxq", Agdirected, NULL);
         draw_graph(&d);
-        save(&d, extensions[i] + 1, path);
-        text_free(&d.label);
+        save(&d, format, path);
         agclose(d.graph);
-        return ctx->status;
     }
-    error_set(ctx, FXQ_ERROR_UNSUPPORTED,
-              "%s: expected a name that ends in .dot, .svg, .png or .pdf", path);
+    text_free(&d.label);
+    arena_free(&d.view.arena);
     return ctx->status;
 }

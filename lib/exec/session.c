@@ -86,17 +86,9 @@ static bool carry_results(fxq_session *s, size_t count) {
 }
 
 static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
-    const fxq_graph *g = s->program->graph;
-    if (count != (int)g->inputs.count || (count && !inputs))
-        return FAIL(s->ctx, FXQ_ERROR_INVALID, "the model takes %zu inputs, not %d",
-                    g->inputs.count, inputs ? count : 0);
+    if (!check_inputs(s->ctx, s->program->graph, inputs, count))
+        return false;
     for (int i = 0; i < count; i++) {
-        if (tensor_check(s->ctx, &inputs[i]) && !inputs[i].data && tensor_count(&inputs[i]))
-            error_set(s->ctx, FXQ_ERROR_INVALID, "it has no data");
-        if (failed(s->ctx)) {
-            error_prefix(s->ctx, "input '%s'", g->inputs.at[i]->target);
-            return false;
-        }
         s->is_bound = s->is_bound && same_type(&s->inputs[i], &inputs[i]);
         s->inputs[i] = inputs[i];
         /* Kernels may do arithmetic on the pointer of an empty tensor. */

@@ -20,6 +20,18 @@ static void accumulate(energy *e, const fxq_tensor *exact, const fxq_tensor *app
     }
 }
 
+static double decibels(energy e) {
+    return e.noise == 0 ? INFINITY : 10 * log10(e.signal / e.noise);
+}
+
+double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
+    energy e = {0};
+    if (!same_shape(exact, approximate))
+        return NAN;
+    accumulate(&e, exact, approximate);
+    return decibels(e);
+}
+
 static void compare_sample(fxq_session *exact, fxq_session *approximate, const fxq_tensor *inputs,
                            energy *totals) {
     const fxq_graph *g = exact->program->graph;
@@ -53,8 +65,7 @@ fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
     for (int64_t i = 0; totals && i < source.count && !failed(ctx); i++)
         compare_sample(exact, approximate, samples_read(ctx, &source, i), totals);
     for (int i = 0; totals && i < outputs; i++)
-        sqnr_db[i] =
-            totals[i].noise == 0 ? INFINITY : 10 * log10(totals[i].signal / totals[i].noise);
+        sqnr_db[i] = decibels(totals[i]);
     mem_free(ctx, totals);
     return ctx->status;
 }

@@ -22,8 +22,7 @@ static void add_to(int64_t *total, int64_t amount) {
 
 static void count(const binding *b, fxq_cost *cost) {
     EACH_NODE(n, b->graph) {
-        if (n->kind == FXQ_GET_ATTR)
-            add_to(&cost->constant_bytes, (int64_t)tensor_bytes(n->results));
+
         int64_t macs = b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0;
         add_to(&cost->macs, macs);
         add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
@@ -39,8 +38,12 @@ fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_
     fxq_cost total = {cost->size};
     if (cost->size < sizeof cost->size)
         error_set(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
-    else if (binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
+    else if (inputs && binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
         count(&b, &total);
+    EACH_NODE(n, graph) {
+        add_to(&total.constant_bytes,
+               n->kind == FXQ_GET_ATTR ? (int64_t)tensor_bytes(n->results) : 0);
+    }
     memcpy(cost, &total, cost->size < sizeof total ? cost->size : sizeof total);
     arena_free(&scratch);
     return ctx->status;

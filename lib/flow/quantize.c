@@ -21,13 +21,13 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
     if (!policy_from_options(ctx, options, &own, &policy) || !graph_check_weights(graph))
         return NULL;
     fxq_graph *g = fxq_graph_clone(graph);
-    if (g && pass_run(g, &pass_simplify, NULL))
+    if (g && pass_run(g, &pass_simplify))
         prepare(g, &policy);
     fxq_stats *stats =
         g && check_observed(g, own.dynamic) ? fxq_calibrate(g, samples, options) : NULL;
     if (stats) {
         convert(g, &policy, stats);
-        pass_run(g, &pass_fold, NULL);
+        pass_run(g, &pass_fold);
     }
     fxq_stats_free(stats);
     if (!failed(ctx))

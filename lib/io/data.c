@@ -20,6 +20,7 @@ typedef struct data {
     fxq_context *ctx;
     const fxq_graph *graph;
     fxq_data_use use;
+    bool is_folder;
     int input_count;
     arena arena;
     VEC(source) sources;
@@ -72,6 +73,17 @@ static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int fir
     return fits;
 }
 
+/* An axis 0 whose size also stands on another axis is no batch. */
+static bool may_be_batch(const data *d, const fxq_tensor *type) {
+    if (type->rank == 0 || fxq_dim_is_constant(type->shape[0]))
+        return type->rank > 0 && type->shape[0] == 1;
+    for (int i = 0; i < d->input_count; i++)
+        for (int axis = 1; axis < declared(d, i)->rank; axis++)
+            if (declared(d, i)->shape[axis] == type->shape[0])
+                return false;
+    return true;
+}
+
 /* Gives the number of calls in the open file, and leaves the types of one in `inputs`. */
 static int64_t cut_into_calls(const data *d) {
     bool whole = true;
@@ -79,11 +91,10 @@ static int64_t cut_into_calls(const data *d) {
     for (int i = 0; i < d->input_count; i++) {
         const fxq_tensor *wanted = declared(d, i);
         whole = whole && fits_from(&d->inputs[i], wanted, 0);
-        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) && wanted->rank > 0 &&
-                   (wanted->shape[0] == 1 || !fxq_dim_is_constant(wanted->shape[0])) &&
+        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) && may_be_batch(d, wanted) &&
                    d->inputs[i].shape[0] == d->inputs[0].shape[0];
     }
-    if (!cuttable || (whole && d->use == FXQ_DATA_CALLS))
+    if (!cuttable || (whole && (d->use == FXQ_DATA_CALLS || d->is_folder)))
         return 1;
     int64_t calls = d->inputs[0].shape[0];
     for (int i = 0; i < d->input_count; i++)
@@ -163,6 +174,7 @@ static int compare_paths(const void *a, const void *b) {
 
 static void list_sources(data *d, const char *path) {
     DIR *folder = opendir(path);
+    d->is_folder = folder != NULL;
     if (!folder) {
         (void)VEC_PUSH(&d->arena, &d->sources, (source){arena_string(&d->arena, path)});
         return;
@@ -211,7 +223,7 @@ fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path, fxq_data_us
     data *d = failed(ctx) ? NULL : mem_alloc(ctx, 1, sizeof *d);
     if (!d)
         return NULL;
-    *d = (data){{sizeof(fxq_samples), 0, d, read_call}, ctx,         graph, use,
+    *d = (data){{sizeof(fxq_samples), 0, d, read_call}, ctx,         graph, use, false,
                 fxq_graph_input_count(graph),           {.ctx = ctx}};
     d->arrays = ARENA_NEW(&d->arena, array *, d->input_count);
     d->inputs = ARENA_NEW(&d->arena, fxq_tensor, d->input_count);

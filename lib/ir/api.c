@@ -16,11 +16,7 @@ fxq_dim fxq_dim_symbol(fxq_graph *graph, const char *name) {
 }
 
 fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
-    if (!graph || !dim_check(&graph->dims, a) || !dim_check(&graph->dims, b))
-        return 0;
-    if ((unsigned)op > FXQ_DIM_BROADCAST)
-        error_set(graph->ctx, FXQ_ERROR_INVALID, "%d is not an fxq_dim_op", (int)op);
-    return failed(graph->ctx) ? 0 : dim_apply(&graph->dims, op, a, b);
+    return graph ? dim_apply_checked(&graph->dims, op, a, b) : 0;
 }
 
 fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
@@ -48,7 +44,7 @@ fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, 
                        const fxq_literal *literals, int literal_count) {
     if (!graph || failed(graph->ctx))
         return NULL;
-    const fxq_op *found = op_find(op);
+    const fxq_op *found = op_find(graph->ctx, op);
     attrs_buffer attrs = {{0}};
     if (!found)
         error_set(graph->ctx, FXQ_ERROR_UNSUPPORTED, "there is no such op");
@@ -101,6 +97,22 @@ fxq_node *fxq_node_next(const fxq_node *node) {
     return node_next(node);
 }
 
+fxq_node *fxq_graph_last(const fxq_graph *graph) {
+    return graph->output;
+}
+
+fxq_node *fxq_node_previous(const fxq_node *node) {
+    return node_previous(node);
+}
+
+size_t fxq_graph_id_limit(const fxq_graph *graph) {
+    return graph->id_count;
+}
+
+size_t fxq_node_id(const fxq_node *node) {
+    return node->id;
+}
+
 fxq_node_kind fxq_node_get_kind(const fxq_node *node) {
     return node->kind;
 }
@@ -150,4 +162,11 @@ bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal) {
         }
     }
     return false;
+}
+
+bool fxq_node_find_literal(const fxq_node *node, const char *name, fxq_literal *literal) {
+    const field *f = node->op ? field_find(node->op->fields, name) : NULL;
+    if (f)
+        *literal = field_get(f, node->attrs);
+    return f != NULL;
 }

@@ -8,7 +8,7 @@ static bool init_node(binding *b, const fxq_node *n) {
         c->out = bound(b, arg(n, 0)) + ((const getitem_attrs *)n->attrs)->index;
         return true;
     }
-    size_t results = n->op ? (size_t)op_result_count(n->op) : 1;
+    size_t results = (size_t)node_result_count(n);
     c->out = arena_copy(b->arena, n->results, results * sizeof *n->results);
     if (!n->op)
         return c->out != NULL;
@@ -92,7 +92,9 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
             return false;
         }
     }
-    dim_evaluate_all(&g->dims, b->dim_values);
+    if (!dim_evaluate_all(&g->dims, b->dim_values))
+        return FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
+                    "the inputs' sizes do not have the relation that their types declare");
     EACH_NODE(n, g) {
         if (b->calls[n->id].op && !bind_call(b, n)) {
             blame(b->arena->ctx, n);
@@ -100,4 +102,16 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
         }
     }
     return true;
+}
+
+bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count) {
+    if (count != (int)g->inputs.count || (count && !inputs))
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the model takes %zu inputs, not %d", g->inputs.count,
+                    inputs ? count : 0);
+    for (int i = 0; i < count && !failed(ctx); i++) {
+        if (tensor_check(ctx, &inputs[i]) && !inputs[i].data && tensor_count(&inputs[i]))
+            error_set(ctx, FXQ_ERROR_INVALID, "it has no data");
+        error_prefix(ctx, "input '%s'", g->inputs.at[i]->target);
+    }
+    return !failed(ctx);
 }

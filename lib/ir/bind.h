@@ -21,6 +21,9 @@ bool binding_init(binding *b, arena *a, const fxq_graph *g);
  * pointers of all but the constants. */
 bool binding_update(binding *b, const fxq_tensor *inputs);
 
+/* Checks a caller's inputs for their number, and for having data. */
+bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count);
+
 static inline fxq_tensor *bound(const binding *b, const fxq_node *n) {
     return b->calls[n->id].out;
 }

@@ -1,35 +1,91 @@
+/* Copying a graph, or a part of it. */
 #include "ir/graph.h"
 
-static fxq_node *copy_node(fxq_graph *to, const fxq_node *n, fxq_node *const *copies,
-                           arena *scratch) {
-    fxq_graph_set_origin(to, n->origin, n->scope);
-    to->next_name = n->name;
-    if (n->kind == FXQ_PLACEHOLDER)
-        return fxq_add_input(to, n->target, n->results);
+#include <fxq/edit.h>
+
+typedef enum { LEFT_OUT, COPIED, MADE_INPUT } fate;
+
+typedef struct copier {
+    const fxq_graph *from;
+    fxq_graph *to;
+    arena arena;
+    fate *fates;       /* by node id; NULL to copy everything */
+    fxq_node **copies; /* by node id */
+    VEC(fxq_node *) args;
+} copier;
+
+static fxq_node *copy_node(copier *c, const fxq_node *n, fate f) {
+    fxq_graph_set_origin(c->to, n->origin, n->scope);
+    c->to->next_name = n->name;
+    if (n->kind == FXQ_PLACEHOLDER || f == MADE_INPUT)
+        return fxq_add_input(c->to, n->kind == FXQ_PLACEHOLDER ? n->target : n->name, n->results);
     if (n->kind == FXQ_GET_ATTR)
-        return graph_constant(to, n->target, constant_retain(n->constant));
-    fxq_node **args = ARENA_NEW(scratch, fxq_node *, n->arg_count);
-    for (int i = 0; args && i < n->arg_count; i++)
-        args[i] = arg(n, i) ? copies[arg(n, i)->id] : NULL;
-    return graph_call(to, n->op, n->attrs, args, n->arg_count);
+        return graph_constant(c->to, n->target, n->constant ? constant_retain(n->constant) : NULL);
+    c->args.count = 0;
+    for (int i = 0; i < n->arg_count; i++)
+        (void)VEC_PUSH(&c->arena, &c->args, arg(n, i) ? c->copies[arg(n, i)->id] : NULL);
+    return graph_call(c->to, n->op, n->attrs, c->args.at, n->arg_count);
+}
+
+static bool copy_nodes(copier *c) {
+    const fxq_graph *g = c->from;
+    c->to = fxq_graph_new(g->ctx);
+    c->copies = ARENA_NEW(&c->arena, fxq_node *, g->id_count);
+    if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims))
+        return false;
+    for (const fxq_node *n = g->first; n != g->output && !failed(g->ctx); n = n->next) {
+        fate f = c->fates ? c->fates[n->id] : COPIED;
+        c->copies[n->id] = f == LEFT_OUT ? NULL : copy_node(c, n, f);
+        fxq_node_set_data(c->copies[n->id], n->user_data);
+    }
+    graph_insert_before(c->to, NULL);
+    return !failed(g->ctx);
+}
+
+static fxq_graph *finish(copier *c) {
+    arena_free(&c->arena);
+    if (!failed(c->from->ctx))
+        return c->to;
+    fxq_graph_free(c->to);
+    return NULL;
 }
 
 fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
-    fxq_graph *copy = graph ? fxq_graph_new(graph->ctx) : NULL;
-    if (!copy)
+    if (!graph)
         return NULL;
-    arena scratch = {.ctx = graph->ctx};
-    fxq_node **copies = ARENA_NEW(&scratch, fxq_node *, graph->id_count);
-    if (copies && dim_table_copy(&copy->dims, &graph->dims)) {
-        for (const fxq_node *n = graph->first; n != graph->output; n = n->next)
-            copies[n->id] = copy_node(copy, n, copies, &scratch);
-        for (int i = 0; i < graph->output->arg_count; i++)
-            fxq_add_output(copy, graph->output_names.at[i], copies[arg(graph->output, i)->id]);
-        graph_insert_before(copy, NULL);
+    copier c = {graph, .arena = {.ctx = graph->ctx}};
+    for (int i = 0, count = copy_nodes(&c) ? graph->output->arg_count : 0; i < count; i++)
+        fxq_add_output(c.to, graph->output_names.at[i], c.copies[arg(graph->output, i)->id]);
+    return finish(&c);
+}
+
+static bool mark(const copier *c, fxq_node *const *nodes, int count, fate f) {
+    const fxq_graph *g = c->from;
+    for (int i = 0; i < count; i++) {
+        if (!nodes[i])
+            return FAIL(g->ctx, FXQ_ERROR_INVALID, "expected a node, not NULL");
+        if (!check_value(g, nodes[i], g->output, false))
+            return false;
+        c->fates[nodes[i]->id] = f;
     }
-    arena_free(&scratch);
-    if (!failed(graph->ctx))
-        return copy;
-    fxq_graph_free(copy);
-    return NULL;
+    return true;
+}
+
+fxq_graph *fxq_graph_extract(const fxq_graph *graph, fxq_node *const *inputs, int input_count,
+                             fxq_node *const *outputs, int output_count) {
+    if (!graph || failed(graph->ctx))
+        return NULL;
+    copier c = {graph, .arena = {.ctx = graph->ctx}};
+    c.fates = ARENA_NEW(&c.arena, fate, graph->id_count);
+    if (!c.fates || !mark(&c, outputs, output_count, COPIED) ||
+        !mark(&c, inputs, input_count, MADE_INPUT))
+        return finish(&c);
+    EACH_NODE_REVERSED(n, graph) {
+        for (int i = 0; i < n->arg_count && c.fates[n->id] == COPIED; i++)
+            if (arg(n, i) && c.fates[arg(n, i)->id] == LEFT_OUT)
+                c.fates[arg(n, i)->id] = COPIED;
+    }
+    for (int i = 0, count = copy_nodes(&c) ? output_count : 0; i < count; i++)
+        fxq_add_output(c.to, outputs[i]->name, c.copies[outputs[i]->id]);
+    return finish(&c);
 }

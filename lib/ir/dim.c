@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_TERMS = 12, MAX_FACTORS = 6, MAX_TEXT = 2000 };
+enum { MAX_TERMS = 12, MAX_FACTORS = 6, MAX_TEXT = 1 << 15 };
 
 typedef struct term {
     int64_t coefficient;
@@ -29,6 +29,7 @@ struct dim_expression {
     fxq_dim_op op;
     fxq_dim a, b;
     polynomial *sum;
+    bool is_extent;
 };
 
 const char *const dim_function_names[FXQ_DIM_BROADCAST + 1] = {
@@ -53,12 +54,17 @@ bool dim_check(const dim_table *t, fxq_dim d) {
                 d);
 }
 
-bool dim_is_symbol(const dim_table *t, fxq_dim d) {
-    return !dim_is_constant(d) && expression(t, d)->kind == SYMBOL;
-}
-
 bool dim_is_nonnegative(const dim_table *t, fxq_dim d) {
     return dim_is_constant(d) ? d >= 0 : expression(t, d)->nonnegative;
+}
+
+bool dim_is_size(const dim_table *t, fxq_dim d) {
+    return dim_is_nonnegative(t, d) || (!dim_is_constant(d) && expression(t, d)->is_extent);
+}
+
+void dim_note_extent(dim_table *t, fxq_dim d) {
+    if (!dim_is_constant(d))
+        t->expressions.at[dim_index(d)]->is_extent = true;
 }
 
 void dim_print(text *out, const dim_table *t, fxq_dim d) {
@@ -355,6 +361,13 @@ fxq_dim dim_apply(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
     }
 }
 
+fxq_dim dim_apply_checked(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
+    if ((unsigned)op > FXQ_DIM_BROADCAST)
+        error_set(t->arena->ctx, FXQ_ERROR_INVALID, "%d is not an fxq_dim_op", (int)op);
+    return !failed(t->arena->ctx) && dim_check(t, a) && dim_check(t, b) ? dim_apply(t, op, a, b)
+                                                                        : 0;
+}
+
 bool dim_table_copy(dim_table *to, const dim_table *from) {
     for (size_t i = 0; i < from->expressions.count; i++)
         if (!add_expression(to, from->expressions.at[i]->text, *from->expressions.at[i]))
@@ -382,12 +395,17 @@ static int64_t evaluate_polynomial(const polynomial *p, const int64_t *values) {
     return sum;
 }
 
-void dim_evaluate_all(const dim_table *t, int64_t *values) {
+bool dim_evaluate_all(const dim_table *t, int64_t *values) {
     for (size_t i = 0; i < t->expressions.count; i++) {
         const dim_expression *e = t->expressions.at[i];
-        if (e->kind == FUNCTION)
-            values[i] = evaluate_op(e->op, value_of(e->a, values), value_of(e->b, values));
-        else if (e->kind == POLYNOMIAL)
-            values[i] = evaluate_polynomial(e->sum, values);
+        int64_t value = e->kind == FUNCTION
+                            ? evaluate_op(e->op, value_of(e->a, values), value_of(e->b, values))
+                        : e->kind == POLYNOMIAL ? evaluate_polynomial(e->sum, values)
+                                                : DIM_UNSET;
+        if (values[i] == DIM_UNSET)
+            values[i] = value;
+        else if (value != DIM_UNSET && value != values[i])
+            return false;
     }
+    return true;
 }

@@ -39,6 +39,9 @@ static inline bool dims_may_equal(fxq_dim a, fxq_dim b) {
 fxq_dim dim_symbol(dim_table *t, const char *name);
 fxq_dim dim_apply(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
 
+/* For values that come from a caller. */
+fxq_dim dim_apply_checked(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
+
 static inline fxq_dim dim_add(dim_table *t, fxq_dim a, fxq_dim b) {
     return dim_apply(t, FXQ_DIM_ADD, a, b);
 }
@@ -57,9 +60,13 @@ static inline fxq_dim dim_div(dim_table *t, fxq_dim a, fxq_dim b) {
 
 /* Sets an error unless `d` is a constant or belongs to the table. */
 bool dim_check(const dim_table *t, fxq_dim d);
-bool dim_is_symbol(const dim_table *t, fxq_dim d);
+
 /* True only when it is certain. */
 bool dim_is_nonnegative(const dim_table *t, fxq_dim d);
+/* Also true for the size of an axis in the graph, which no successful run makes negative. This has
+ * no bearing on how expressions are simplified, so that their text does not depend on the graph. */
+bool dim_is_size(const dim_table *t, fxq_dim d);
+void dim_note_extent(dim_table *t, fxq_dim d);
 void dim_print(text *out, const dim_table *t, fxq_dim d);
 
 /* The function's name in text, for the ops that are not written infix. */
@@ -68,9 +75,10 @@ extern const char *const dim_function_names[FXQ_DIM_BROADCAST + 1];
 /* Into an empty table; expressions keep their numbers. */
 bool dim_table_copy(dim_table *to, const dim_table *from);
 
-/* `values` has one slot for each expression, with the symbols' filled in. This fills the others.
- * A slot that has no value (overflow, division by zero, an unset symbol) holds DIM_UNSET. */
+/* `values` has one slot for each expression, which holds DIM_UNSET or the size that an input gives
+ * it. This fills in those that follow from the others, and is false if two disagree. One stays
+ * unset after overflow, division by zero, or for want of a symbol. */
 #define DIM_UNSET DIM_FIRST_EXPRESSION
-void dim_evaluate_all(const dim_table *t, int64_t *values);
+bool dim_evaluate_all(const dim_table *t, int64_t *values);
 
 #endif

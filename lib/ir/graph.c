@@ -81,17 +81,21 @@ static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int r
 /* The last step of making a node: until now the graph does not know of it. */
 static fxq_node *node_link(fxq_node *n, const char *candidate) {
     fxq_graph *g = n->graph;
-    n->name = g->next_name ? node_name_keep(&g->names, &g->arena, g->next_name)
-                           : node_name_new(&g->names, &g->arena, candidate);
-    g->next_name = NULL;
+    n->name = g->next_name ? node_name_keep(&g->names, &g->arena, g->next_name, n)
+                           : node_name_new(&g->names, &g->arena,
+                                           g->suggested_name ? g->suggested_name : candidate, n);
+    g->next_name = g->suggested_name = NULL;
     if (!n->name)
         return NULL;
     n->id = g->id_count++;
+    g->edits++;
     n->next = successor(g);
     n->previous = n->next->previous;
     n->next->previous = n;
     *(n->previous ? &n->previous->next : &g->first) = n;
     assign_order(n);
+    for (int axis = 0; axis < n->results->rank; axis++)
+        dim_note_extent(&g->dims, n->results->shape[axis]);
     for (use *u = n->args; u < n->args + n->arg_count; u++) {
         u->user = n;
         use_set(u, u->value);
@@ -108,7 +112,7 @@ fxq_graph *fxq_graph_new(fxq_context *ctx) {
     graph_inherit_origin(g, NULL);
     fxq_node *output = node_new(g, FXQ_OUTPUT, 0, 0);
     if (output) {
-        output->name = output->target = node_name_new(&g->names, &g->arena, "output");
+        output->name = output->target = node_name_new(&g->names, &g->arena, "output", output);
         output->id = g->id_count++;
         output->order = UINT64_MAX;
         g->first = g->output = g->insert.before = output;
@@ -133,12 +137,7 @@ static bool check_input(const fxq_graph *g, const char *name, const fxq_tensor *
     for (size_t i = 0; i < g->inputs.count; i++)
         if (strcmp(g->inputs.at[i]->target, name) == 0)
             return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an input of that name");
-    if (!type_check(&g->dims, type))
-        return false;
-    for (int axis = 0; axis < type->rank; axis++)
-        if (!dim_is_constant(type->shape[axis]) && !dim_is_symbol(&g->dims, type->shape[axis]))
-            return FAIL(g->ctx, FXQ_ERROR_INVALID, "axis %d must be a constant or a symbol", axis);
-    return true;
+    return type_check(&g->dims, type);
 }
 
 fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type) {
@@ -153,10 +152,14 @@ fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *ty
         return NULL;
     n->results[0] = type_of(type);
     n->target = arena_string(&graph->arena, name);
-    if (n->target && node_link(n, name))
-        return n;
-    graph->inputs.count--;
-    return NULL;
+    fxq_node **slot = &graph->inputs.at[graph->inputs.count - 1];
+    if (!n->target || !node_link(n, name)) {
+        graph->inputs.count--;
+        return NULL;
+    }
+    for (; slot > graph->inputs.at && slot[-1]->order > n->order; slot--)
+        *slot = slot[-1];
+    return *slot = n;
 }
 
 fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value) {
@@ -186,15 +189,20 @@ fxq_node *graph_getitem(fxq_graph *g, fxq_node *tuple, int index) {
     return CALL(g, &op_getitem, &(getitem_attrs){index}, tuple);
 }
 
-static bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *place,
-                        bool wants_tuple) {
-    const char *fault = value->graph != g                ? "belongs to another graph"
-                        : value->erased                  ? "has been erased"
-                        : value->order >= place->order   ? "is not defined yet"
+bool check_member(const fxq_graph *g, const fxq_node *n) {
+    return (n->graph == g && !n->erased) ||
+           FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", n->name,
+                n->graph == g ? "has been erased" : "belongs to another graph");
+}
+
+bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *place,
+                 bool wants_tuple) {
+    const char *fault = value->order >= place->order     ? "is not defined yet"
                         : is_tuple(value) == wants_tuple ? NULL
                         : wants_tuple                    ? "is not a tuple"
                                                          : "is a tuple: use getitem";
-    return !fault || FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", value->name, fault);
+    return check_member(g, value) &&
+           (!fault || FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", value->name, fault));
 }
 
 static bool normalise_axes(const fxq_node *n, void *attrs) {
@@ -277,7 +285,9 @@ fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node
     n->op = op;
     n->target = op->name;
     if (fill_call(n, attrs, args, count))
-        return node_link(n, op->name);
+        return node_link(n, strchr(op->name, '.')
+                                ? name_from_target(&g->arena, strrchr(op->name, '.') + 1)
+                                : op->name);
     n->name = g->next_name;
     g->next_name = NULL;
     blame(g->ctx, n);
@@ -294,6 +304,7 @@ static void use_unlink(use *u) {
 }
 
 void use_set(use *u, fxq_node *value) {
+    u->user->graph->edits++;
     use_unlink(u);
     u->value = value;
     if (!value)
@@ -369,12 +380,25 @@ void node_drop_data(fxq_node *n) {
 static void node_unlink(fxq_node *n) {
     fxq_graph *g = n->graph;
     n->erased = true;
+    g->edits++;
     n->next->previous = n->previous;
     *(n->previous ? &n->previous->next : &g->first) = n->next;
     if (n->kind == FXQ_GET_ATTR) {
         path_give_up(&g->paths, n->target);
         node_drop_data(n);
     }
+}
+
+void node_erase(fxq_node *n) {
+    fxq_graph *g = n->graph;
+    node_unlink(n);
+    for (use *u = n->args; u < n->args + n->arg_count; u++)
+        use_unlink(u);
+    size_t kept = 0;
+    for (size_t i = 0; n->kind == FXQ_PLACEHOLDER && i < g->inputs.count; i++)
+        if (g->inputs.at[i] != n)
+            g->inputs.at[kept++] = g->inputs.at[i];
+    g->inputs.count -= n->kind == FXQ_PLACEHOLDER;
 }
 
 void node_erase_dead(fxq_node *n) {
@@ -406,7 +430,7 @@ bool node_replace(fxq_node *from, fxq_node *to) {
 void node_inherit_path(fxq_node *n, const fxq_node *erased) {
     fxq_graph *g = n->graph;
     map_entry *path =
-        erased->kind == FXQ_GET_ATTR ? map_find(&g->paths.owners, erased->target) : NULL;
+        erased->kind == FXQ_GET_ATTR ? map_find(&g->paths.used, erased->target) : NULL;
     if (!path || path->pointer)
         return;
     path_give_up(&g->paths, n->target);

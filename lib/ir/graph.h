@@ -28,6 +28,7 @@ struct fxq_node {
     fxq_node *previous, *next;
     fxq_node *next_dead; /* node_erase_dead()'s stack */
     const char *name, *target, *origin, *scope;
+    void *user_data;
 };
 
 /* Where new nodes go, and what they are labelled with. */
@@ -40,14 +41,16 @@ struct fxq_graph {
     fxq_context *ctx;
     arena arena;
     dim_table dims;
-    node_names names;
-    path_names paths;
+    name_set names;
+    name_set paths;
     fxq_node *first, *output;
     VEC(fxq_node *) inputs;
     VEC(const char *) output_names;
     size_t id_count;
     insertion_point insert;
-    const char *next_name; /* if set, the next node's name */
+    const char *next_name;      /* if set, the next node's name */
+    const char *suggested_name; /* or else what its name is made from */
+    uint64_t edits;             /* rises with every change */
 };
 
 static inline fxq_node *node_next(const fxq_node *n) {
@@ -85,6 +88,10 @@ static inline bool is_tuple(const fxq_node *n) {
     return n->op && n->op->tuple_size;
 }
 
+static inline int node_result_count(const fxq_node *n) {
+    return n->op ? op_result_count(n->op) : 1;
+}
+
 /* The value, if the node is a constant with data. */
 static inline const fxq_tensor *constant_of(const fxq_node *n) {
     return n && n->results && n->results->data ? n->results : NULL;
@@ -117,10 +124,17 @@ fxq_node *graph_getitem(fxq_graph *g, fxq_node *tuple, int index);
     graph_call((g), (op), (attrs), (fxq_node *const[]){__VA_ARGS__}, \
                (int)(sizeof((fxq_node *const[]){__VA_ARGS__}) / sizeof(fxq_node *)))
 
+/* Both set an error that names the node. `place` is the node that is to read the value. */
+bool check_member(const fxq_graph *g, const fxq_node *n);
+bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *place,
+                 bool wants_tuple);
+
 /* Edits cannot fail. The caller sees to it that types agree and definitions come first. */
 void use_set(use *u, fxq_node *value);
 /* Leaves the uses by `to` itself alone. */
 void node_replace_uses(fxq_node *from, fxq_node *to);
+/* For a node that nothing uses. */
+void node_erase(fxq_node *n);
 /* Erases the node if nothing uses it, then whatever only it used. Inputs stay. */
 void node_erase_dead(fxq_node *n);
 /* Both of the above. Does nothing, and is false, if `to` is NULL. */

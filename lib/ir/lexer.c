@@ -6,14 +6,28 @@
 
 enum { MAX_DEPTH = 256 };
 
+size_t lex_mark_length(const void *bytes, size_t count) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return count >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
+const char *lex_source(arena *a, const void *bytes, size_t count) {
+    size_t skip = lex_mark_length(bytes, count);
+    if (!memchr(bytes, 0, count))
+        return arena_substring(a, (const char *)bytes + skip, count - skip);
+    error_set(a->ctx, FXQ_ERROR_FORMAT, "expected UTF-8 text, but the file holds a NUL byte");
+    return NULL;
+}
+
 char lex_peek(lexer *l) {
-    for (;;) {
+    while (lex_ok(l)) {
         while (*l->at == ' ' || *l->at == '\n' || *l->at == '\r' || *l->at == '\t')
             l->at++;
         if (*l->at != '#')
-            return (char)(lex_ok(l) ? *l->at : '\0');
+            return *l->at;
         l->at += strcspn(l->at, "\n");
     }
+    return '\0';
 }
 
 bool lex_accept(lexer *l, const char *token) {
@@ -71,6 +85,8 @@ void lex_leave(lexer *l) {
 }
 
 void lex_locate_error(const lexer *l, const char *place) {
+    if (lex_ok(l))
+        return;
     size_t line = 1;
     size_t column = 1;
     for (const char *c = l->start; c < place; c++) {
@@ -80,29 +96,25 @@ void lex_locate_error(const lexer *l, const char *place) {
     error_prefix(l->arena->ctx, "line %zu, column %zu", line, column);
 }
 
-const char *lex_word(lexer *l) {
+static const char *read_name(lexer *l, bool dotted) {
     if (!is_word_char(lex_peek(l))) {
         lex_unexpected(l, "a name");
         return "";
     }
     size_t length = word_length(l->at);
+    while (dotted && l->at[length] == '.' && is_word_char(l->at[length + 1]))
+        length += 1 + word_length(l->at + length + 1);
     const char *word = arena_substring(l->arena, l->at, length);
     l->at += length;
     return word ? word : "";
 }
 
-static int hex_digit(char c) {
-    return is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+const char *lex_word(lexer *l) {
+    return read_name(l, false);
 }
 
-/* Reads what follows a backslash; 0 if it is not an escape. */
-static char read_escape(lexer *l) {
-    if (*l->at == '"' || *l->at == '\\')
-        return *l->at++;
-    if (*l->at != 'x' || hex_digit(l->at[1]) < 0 || hex_digit(l->at[2]) < 0)
-        return '\0';
-    l->at += 3;
-    return (char)(hex_digit(l->at[-2]) * 16 + hex_digit(l->at[-1]));
+const char *lex_dotted(lexer *l) {
+    return read_name(l, true);
 }
 
 const char *lex_string(lexer *l) {
@@ -110,25 +122,16 @@ const char *lex_string(lexer *l) {
         lex_unexpected(l, "a string in double quotes");
         return "";
     }
-    size_t most = 0;
-    while (l->at[most] && l->at[most] != '"')
-        most += l->at[most] == '\\' && l->at[most + 1] ? 2 : 1;
-    char *string = arena_alloc(l->arena, most + 1, 1);
-    for (char *end = string; string && *l->at != '"'; end++) {
-        if (!*l->at || *l->at == '\n') {
-            error_set(l->arena->ctx, FXQ_ERROR_FORMAT, "the string has no closing quote");
-            return "";
-        }
-        *end = *l->at++;
-        if (*end == '\\')
-            *end = read_escape(l);
-        if (!*end) {
-            error_set(l->arena->ctx, FXQ_ERROR_FORMAT,
-                      "the escapes are \\\", \\\\ and \\x01 to \\xff");
-            return "";
-        }
-    }
-    l->at += string != NULL;
+    text raw = {.ctx = l->arena->ctx};
+    l->at = text_add_unescaped(&raw, l->at, '"');
+    if (*l->at == '"')
+        l->at++;
+    else
+        error_set(raw.ctx, FXQ_ERROR_FORMAT, "%s",
+                  *l->at == '\\' ? "the escapes are \\\", \\\\ and \\x01 to \\xff"
+                                 : "the string has no closing quote");
+    const char *string = lex_ok(l) ? arena_string(l->arena, text_string(&raw)) : NULL;
+    text_free(&raw);
     return string ? string : "";
 }
 

@@ -17,6 +17,11 @@ static inline bool lex_ok(const lexer *l) {
     return !failed(l->arena->ctx);
 }
 
+/* The length of the byte order mark that the bytes start with, or 0. */
+size_t lex_mark_length(const void *bytes, size_t count);
+/* A file's bytes as a string without that mark. A NUL among them is an error. */
+const char *lex_source(arena *a, const void *bytes, size_t count);
+
 /* The next character that is not white space. */
 char lex_peek(lexer *l);
 /* A token that is a word matches only a whole word. */
@@ -35,6 +40,8 @@ void lex_leave(lexer *l);
 void lex_locate_error(const lexer *l, const char *place);
 
 const char *lex_word(lexer *l);
+/* Words joined by dots. */
+const char *lex_dotted(lexer *l);
 const char *lex_string(lexer *l);
 int64_t lex_integer(lexer *l);
 double lex_real(lexer *l, bool single_precision);

@@ -118,57 +118,71 @@ static const char *advance(arena *a, numbered *name) {
     return next;
 }
 
-const char *node_name_new(node_names *names, arena *a, const char *candidate) {
+static const char *claim(name_set *names, arena *a, const char *name, void *owner) {
+    map_entry *entry = name ? map_insert(&names->used, a, name) : NULL;
+    if (entry)
+        entry->pointer = owner;
+    return entry ? entry->key : NULL;
+}
+
+static const char *successor(arena *a, const char *name, size_t shortest_base) {
+    numbered parts = split_suffix(name, shortest_base);
+    return advance(a, &parts);
+}
+
+/* Walks the series from `name` to its first free member, then points each step straight at that. */
+static const char *first_free(name_set *names, arena *a, const char *name, size_t shortest_base) {
+    const char *end = name;
+    while (end && map_pointer(&names->used, end)) {
+        map_entry *step = map_insert(&names->skip, a, end);
+        if (step && !step->pointer)
+            step->pointer = (void *)successor(a, end, shortest_base);
+        end = step ? step->pointer : NULL;
+    }
+    while (end && name != end) {
+        map_entry *step = map_find(&names->skip, name);
+        name = step->pointer;
+        step->pointer = (void *)end;
+    }
+    return end;
+}
+
+const char *node_name_new(name_set *names, arena *a, const char *candidate, void *owner) {
     const char *name =
         !candidate || is_identifier(candidate) ? candidate : name_clean(a, candidate);
     if (!name)
         return NULL;
     numbered parts = split_suffix(name, 1);
-    if (!parts.suffix || map_find(&names->used, name)) {
+    if (!parts.suffix || map_pointer(&names->used, name)) {
         parts.suffix = map_pointer(&names->last, name);
-        if (is_reserved(name))
-            name = advance(a, &parts);
+        if (is_reserved(name) || map_pointer(&names->used, name)) {
+            name = first_free(names, a, advance(a, &parts), 1);
+            parts.suffix = name ? name + parts.base_length + 1 : NULL;
+        }
     }
-    while (name && map_find(&names->used, name))
-        name = advance(a, &parts);
-    const map_entry *used = name ? map_insert(&names->used, a, name) : NULL;
-    if (!used || !parts.suffix)
-        return used ? used->key : NULL;
-
+    name = claim(names, a, name, owner);
+    if (!name || !parts.suffix)
+        return name;
     const char *base = arena_substring(a, parts.base, (size_t)parts.base_length);
     map_entry *last = base ? map_insert(&names->last, a, base) : NULL;
-    if (last)
-        last->pointer = arena_string(a, parts.suffix);
-    return last && last->pointer ? used->key : NULL;
+    if (last && name[parts.base_length])
+        last->pointer = (void *)(name + parts.base_length + 1);
+    return name;
 }
 
-const char *node_name_keep(node_names *names, arena *a, const char *name) {
-    if (!is_identifier(name) || map_find(&names->used, name))
-        return node_name_new(names, a, name);
-    const map_entry *used = map_insert(&names->used, a, name);
-    return used ? used->key : NULL;
+const char *node_name_keep(name_set *names, arena *a, const char *name, void *owner) {
+    bool usable = is_identifier(name) && !map_pointer(&names->used, name);
+    return usable ? claim(names, a, name, owner) : node_name_new(names, a, name, owner);
 }
 
-const char *path_take(path_names *names, arena *a, const char *path, void *owner) {
-    map_entry *resume = NULL;
-    if (map_pointer(&names->owners, path)) {
-        resume = map_insert(&names->resume, a, path);
-        if (!resume)
-            return NULL;
-        numbered parts = split_suffix(resume->pointer ? resume->pointer : path, 0);
-        do
-            path = advance(a, &parts);
-        while (path && map_pointer(&names->owners, path));
-    }
-    map_entry *entry = path ? map_insert(&names->owners, a, path) : NULL;
-    if (!entry)
-        return NULL;
-    entry->pointer = owner;
-    if (resume)
-        resume->pointer = (void *)entry->key;
-    return entry->key;
+const char *path_find_free(name_set *names, arena *a, const char *path) {
+    return first_free(names, a, path, 0);
 }
 
-void path_give_up(path_names *names, const char *path) {
-    map_find(&names->owners, path)->pointer = NULL;
+const char *path_take(name_set *names, arena *a, const char *path, void *owner) {
+    return claim(names, a, path_find_free(names, a, path), owner);
+}
+
+void path_give_up(name_set *names, const char *path) {
+    map_find(&names->used, path)->pointer = NULL;
 }

@@ -1,4 +1,4 @@
-/* Unique names for nodes and constants, by torch.fx's rules. Start both structs zeroed. */
+/* Unique names for nodes and constants, by torch.fx's rules. Start a set zeroed. */
 #ifndef FXQ_IR_NAMES_H
 #define FXQ_IR_NAMES_H
 
@@ -9,22 +9,19 @@ char *name_clean(arena *a, const char *name);
 /* "__add__" gives "add", and "MaxPool" gives "max_pool". */
 char *name_from_target(arena *a, const char *target);
 
-typedef struct node_names {
-    map used;
-    map last; /* base -> the last suffix given to it */
-} node_names;
+typedef struct name_set {
+    map used; /* a name is taken while its pointer, the owner, is not NULL */
+    map skip; /* taken name -> a later one in its series, which keeps repeated searches linear */
+    map last; /* for nodes: base -> the last suffix given to it */
+} name_set;
 
-const char *node_name_new(node_names *names, arena *a, const char *candidate);
+const char *node_name_new(name_set *names, arena *a, const char *candidate, void *owner);
 /* Keeps a free identifier as it is, even a reserved word. */
-const char *node_name_keep(node_names *names, arena *a, const char *name);
+const char *node_name_keep(name_set *names, arena *a, const char *name, void *owner);
 
-typedef struct path_names {
-    map owners; /* a path is taken while its pointer is not NULL */
-    map resume; /* requested path -> the answer it last got, which keeps repeats linear */
-} path_names;
-
-/* Adds 1 to the suffix until the path is free, and gives it to `owner`. */
-const char *path_take(path_names *names, arena *a, const char *path, void *owner);
-void path_give_up(path_names *names, const char *path);
+/* Adds 1 to the suffix until the path is free. The result may be `path` itself. */
+const char *path_find_free(name_set *names, arena *a, const char *path);
+const char *path_take(name_set *names, arena *a, const char *path, void *owner);
+void path_give_up(name_set *names, const char *path);
 
 #endif

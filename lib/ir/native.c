@@ -1,4 +1,5 @@
 /* The .fxq file: a header, the text form, and the constants' bytes. See docs/formats.md. */
+#include "ir/lexer.h"
 #include "ir/parse.h"
 #include "ir/print.h"
 
@@ -153,13 +154,12 @@ static fxq_graph *read_native(fxq_context *ctx, constant *mapping) {
 }
 
 static fxq_graph *read_text(fxq_context *ctx, const mapped_file *file) {
-    if (!looks_like_text((const char *)file->bytes, file->size) ||
-        memchr(file->bytes, 0, file->size)) {
+    if (!looks_like_text((const char *)file->bytes, file->size)) {
         error_set(ctx, FXQ_ERROR_FORMAT, "expected a .fxq file or a text graph");
         return NULL;
     }
     arena scratch = {.ctx = ctx};
-    const char *source = arena_substring(&scratch, (const char *)file->bytes, file->size);
+    const char *source = lex_source(&scratch, file->bytes, file->size);
     fxq_graph *g = source ? graph_parse(ctx, source, NULL) : NULL;
     arena_free(&scratch);
     return g;

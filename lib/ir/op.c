@@ -1,5 +1,7 @@
 #include "ir/op.h"
 
+#include "base/registry.h"
+
 #include <string.h>
 
 const fxq_op op_getitem = {
@@ -9,11 +11,18 @@ const fxq_op op_getitem = {
     .traits = OP_CHEAP,
 };
 
-const fxq_op *op_find(const char *name) {
+const fxq_op *op_find(const fxq_context *ctx, const char *name) {
     for (const fxq_op *const *op = all_ops; *op; op++)
         if (strcmp((*op)->name, name) == 0)
             return *op;
-    return NULL;
+    return ctx && ctx->registry ? map_pointer(&ctx->registry->ops, name) : NULL;
+}
+
+int op_param_index(const fxq_op *op, const char *name) {
+    int index = op_param_count(op) - 1;
+    while (index >= 0 && strcmp(op->params[index].name, name) != 0)
+        index--;
+    return index;
 }
 
 int op_param_count(const fxq_op *op) {

@@ -5,7 +5,7 @@
 #include "base/tensor.h"
 #include "ir/field.h"
 
-enum { MAX_PARAMS = 12, MAX_RESULTS = 3 };
+enum { MAX_PARAMS = 12, MAX_RESULTS = 8 };
 
 enum {
     T_F32 = 1 << FXQ_F32,
@@ -35,6 +35,7 @@ enum {
     OP_ANY_LAYOUT = 1 << 5,  /* keeps the rank, and singles out axes only through axis fields */
     OP_CHEAP = 1 << 6,       /* a rule may match it even when it has other users */
     OP_KEEP = 1 << 7,        /* never folded, even on constants */
+    OP_WINDOWED = 1 << 8,    /* has layer_attrs, and spatial axes */
 };
 
 typedef struct fxq_op fxq_op;
@@ -88,7 +89,10 @@ extern const fxq_op op_getitem;
 /* Every op, with NULL at the end. Defined beside the ops. */
 extern const fxq_op *const all_ops[];
 
-const fxq_op *op_find(const char *name);
+/* Among the built-in ops and those of the context. */
+const fxq_op *op_find(const fxq_context *ctx, const char *name);
+/* -1 if there is none of that name. */
+int op_param_index(const fxq_op *op, const char *name);
 int op_param_count(const fxq_op *op);
 int op_result_count(const fxq_op *op);
 /* For OP_MOVES_DATA: whether the argument holds data, as opposed to indices or a condition. */

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 typedef struct parser {
     lexer lex;
     fxq_graph *graph;
@@ -16,7 +14,7 @@ typedef struct parser {
     constant *stored;
     const char *end;
     const char *fault_at; /* where the error is, if not at the lexer's place */
-    map nodes;
+
     VEC(fxq_node *) args;
 } parser;
 
@@ -36,7 +34,7 @@ static fxq_node *parse_reference(parser *p) {
     lex_expect(&p->lex, "%");
     const char *place = p->lex.at;
     const char *name = lex_word(&p->lex);
-    fxq_node *n = map_pointer(&p->nodes, name);
+    fxq_node *n = fxq_graph_find(p->graph, name);
     if (!n && lex_ok(&p->lex)) {
         p->fault_at = place - 1;
         REJECT(p, "%%%s is not defined", name);
@@ -143,8 +141,8 @@ static void parse_literal(parser *p, statement *s) {
 }
 
 static void parse_call(parser *p, statement *s) {
-    const char *name = lex_word(&p->lex);
-    s->op = op_find(name);
+    const char *name = lex_dotted(&p->lex);
+    s->op = op_find(p->ctx, name);
     if (!s->op) {
         error_set(p->ctx, FXQ_ERROR_UNSUPPORTED, "there is no op '%s'", name);
         return;
@@ -191,34 +189,41 @@ static void check_declared_types(parser *p, const statement *s, const fxq_node *
     }
 }
 
-static void make_node(parser *p, const statement *s) {
+static fxq_node *make_node(parser *p, const statement *s) {
     fxq_graph *g = p->graph;
-    map_entry *entry = map_insert(&p->nodes, p->lex.arena, s->name);
-    if (entry && entry->pointer)
-        REJECT(p, "%%%s is defined twice", s->name);
-    if (s->value && map_pointer(&g->paths.owners, s->target))
+    if (map_pointer(&g->names.used, s->name))
+        REJECT(p, "%%%s %s", s->name,
+               strcmp(s->name, "output") == 0 ? "is the output node's name" : "is defined twice");
+    if (!is_identifier(s->name))
+        REJECT(p, "%%%s starts with a digit", s->name);
+    if (s->value && map_pointer(&g->paths.used, s->target))
         REJECT(p, "there is already a constant '%s'", s->target);
     g->next_name = s->name;
     fxq_node *n = s->op      ? graph_call(g, s->op, &s->attrs, p->args.at, (int)p->args.count)
                   : s->value ? graph_constant(g, s->target, s->value)
                              : fxq_add_input(g, s->target, s->types);
-    if (n && entry) {
-        entry->pointer = n;
+    g->next_name = NULL;
+    if (n)
         check_declared_types(p, s, n);
-    }
+    if (n && failed(p->ctx))
+        node_erase(n);
+    return failed(p->ctx) ? NULL : n;
 }
 
-static void parse_statement(parser *p) {
+/* `alone` if nothing may follow it. */
+static fxq_node *parse_statement(parser *p, bool alone) {
     const char *start = p->lex.at - 1;
     statement s = {.target = ""};
     read_statement(p, &s);
+    if (alone && lex_peek(&p->lex))
+        lex_unexpected(&p->lex, "the end of the statement");
     if (!lex_ok(&p->lex)) {
         constant_release(s.value);
-        return;
+        return NULL;
     }
-    make_node(p, &s);
-    if (!lex_ok(&p->lex))
-        p->fault_at = start;
+    fxq_node *n = make_node(p, &s);
+    p->fault_at = n ? NULL : start;
+    return n;
 }
 
 static void parse_outputs(parser *p) {
@@ -241,7 +246,7 @@ static void parse_graph(parser *p) {
                   "text version %" PRId64 " needs a newer fxq; this one reads version %d", version,
                   TEXT_VERSION);
     while (lex_accept(&p->lex, "%"))
-        parse_statement(p);
+        parse_statement(p, false);
     if (lex_accept(&p->lex, "output"))
         parse_outputs(p);
     else
@@ -250,13 +255,8 @@ static void parse_graph(parser *p) {
         lex_unexpected(&p->lex, "the end of the text");
 }
 
-static size_t mark_length(const char *bytes, size_t count) {
-    size_t length = strlen(BYTE_ORDER_MARK);
-    return count >= length && memcmp(bytes, BYTE_ORDER_MARK, length) == 0 ? length : 0;
-}
-
 bool looks_like_text(const char *bytes, size_t count) {
-    size_t at = mark_length(bytes, count);
+    size_t at = lex_mark_length(bytes, count);
     for (bool comment = false; at < count && bytes[at]; at++) {
         comment = bytes[at] == '#' || (comment && bytes[at] != '\n');
         if (!comment && !strchr(" \t\r\n", bytes[at]))
@@ -271,7 +271,7 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
         return NULL;
     arena scratch = {.ctx = ctx};
     const char *end = source + strlen(source);
-    source += mark_length(source, (size_t)(end - source));
+    source += lex_mark_length(source, (size_t)(end - source));
     parser p = {{&scratch, source, source, 0}, g, ctx, stored, end};
     parse_graph(&p);
     graph_insert_before(g, NULL);
@@ -286,4 +286,16 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
 
 fxq_graph *fxq_parse(fxq_context *ctx, const char *source) {
     return graph_parse(ctx, source, NULL);
+}
+
+fxq_node *fxq_add_statement(fxq_graph *graph, const char *source) {
+    if (!graph || failed(graph->ctx))
+        return NULL;
+    arena scratch = {.ctx = graph->ctx};
+    insertion_point saved = graph->insert;
+    parser p = {{&scratch, source, source, 0}, graph, graph->ctx, NULL, source + strlen(source)};
+    fxq_node *n = lex_expect(&p.lex, "%") ? parse_statement(&p, true) : NULL;
+    graph->insert = saved;
+    arena_free(&scratch);
+    return n;
 }

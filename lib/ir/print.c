@@ -76,7 +76,7 @@ static void print_call(text *out, const fxq_node *n) {
 
 static void print_results(text *out, const fxq_node *n) {
     text_add(out, is_tuple(n) ? " : (" : " : ");
-    for (int i = 0; i < (n->op ? op_result_count(n->op) : 1); i++) {
+    for (int i = 0; i < node_result_count(n); i++) {
         text_add(out, i ? ", " : "");
         type_print(out, &n->graph->dims, &n->results[i]);
     }
@@ -100,7 +100,7 @@ static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *off
     if (n->kind == FXQ_GET_ATTR && flags & PRINT_OFFSETS) {
         text_format(out, " = @%zu", *offset);
         *offset += stored_bytes(n->results);
-    } else if (n->kind == FXQ_GET_ATTR) {
+    } else if (n->constant) {
         text_add(out, " = ");
         print_elements(out, n->constant, flags);
     }
@@ -108,20 +108,37 @@ static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *off
         print_label(out, " from ", n->origin);
     if (*n->scope)
         print_label(out, " in ", n->scope);
-    text_add(out, "\n");
 }
 
-void graph_print(text *out, const fxq_graph *g, unsigned flags) {
-    size_t offset = 0;
-    text_format(out, "fxir %d\n", TEXT_VERSION);
-    for (const fxq_node *n = g->first; n != g->output; n = n->next)
-        print_node(out, n, flags, &offset);
+static void print_outputs(text *out, const fxq_graph *g) {
     text_add(out, "output(");
     for (int i = 0; i < g->output->arg_count; i++) {
         print_label(out, i ? ", " : "", g->output_names.at[i]);
         text_format(out, " = %%%s", arg(g->output, i)->name);
     }
-    text_add(out, ")\n");
+    text_add(out, ")");
+}
+
+void graph_print(text *out, const fxq_graph *g, unsigned flags) {
+    size_t offset = 0;
+    text_format(out, "fxir %d\n", TEXT_VERSION);
+    for (const fxq_node *n = g->first; n != g->output; n = n->next) {
+        print_node(out, n, flags, &offset);
+        text_add(out, "\n");
+    }
+    print_outputs(out, g);
+    text_add(out, "\n");
+}
+
+char *fxq_node_text(const fxq_node *node, unsigned flags) {
+    if (!node)
+        return NULL;
+    text out = {.ctx = node->graph->ctx};
+    if (node->kind == FXQ_OUTPUT)
+        print_outputs(&out, node->graph);
+    else
+        print_node(&out, node, flags & FXQ_DUMP_WEIGHTS, &(size_t){0});
+    return text_finish(&out);
 }
 
 char *fxq_graph_text(const fxq_graph *graph, unsigned flags) {

@@ -144,10 +144,11 @@ static void softmax(const float *x, float scale, const float *mask, float *y, in
     EACH_VECTOR(i, n, count, vf_store(y + i, vf_load(y + i, n) * share, n));
 }
 
-static void layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       int64_t count) {
+static void layer_norm(const float *x, const float *weight, const float *bias, float eps,
+                       bool centre, float *y, int64_t count) {
     vf total = vf_set(0);
-    EACH_VECTOR(i, n, count, total += vf_load(x + i, n));
+    if (centre)
+        EACH_VECTOR(i, n, count, total += vf_load(x + i, n));
     float mean = vf_total(total) / (float)count;
     vf squares = vf_set(0);
     EACH_VECTOR(i, n, count, {

@@ -49,9 +49,9 @@ typedef struct float_kernels {
     binary_kernel *binary[BINARY_COUNT];
     /* Of x * scale + mask; the mask may be NULL. */
     void (*softmax)(const float *x, float scale, const float *mask, float *y, int64_t count);
-    /* The weight and the bias may be NULL. */
-    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       int64_t count);
+    /* The weight and the bias may be NULL. Without `centre` it is RMS norm. */
+    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps,
+                       bool centre, float *y, int64_t count);
 } float_kernels;
 
 typedef struct code_kernels {

@@ -24,7 +24,7 @@ typedef struct backend {
 } backend;
 
 extern const converter reference_converters[];
-extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_cpu;
+extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_cpu_forms, pass_cpu;
 
 /* Whether a scale argument and its zero point are constant, the scales positive and finite, and the
  * zero points within the type. */

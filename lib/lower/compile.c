@@ -54,10 +54,10 @@ fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *opti
     fxq_graph *g = fxq_graph_clone(graph);
     if (!b || !isa || !g)
         return NULL;
-    pass_run(g, &pass_simplify, NULL);
-    pass_run(g, &pass_lower, NULL);
+    pass_run(g, &pass_simplify);
+    pass_run(g, &pass_lower);
     if (b->prepare)
-        pass_run(g, b->prepare, NULL);
+        pass_run(g, b->prepare);
     copy_passed_inputs(g);
 
     fxq_program *p = program_new(g);

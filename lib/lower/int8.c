@@ -83,19 +83,19 @@ static bool undoes(const fxq_node *q, const fxq_node *d) {
            to->qmax >= from->qmax && scale > 1e-35 && scale < 1e35;
 }
 
-static bool is_round_trip(const match *m) {
-    return undoes(match_root(m), matched(m, "d"));
+static bool is_round_trip(const fxq_match *m) {
+    return undoes(fxq_match_root(m), fxq_match_value(m, "d"));
 }
 
 /* An op that only selects among its inputs can select among their codes. */
-static fxq_node *select_codes(fxq_graph *g, const match *m) {
-    const fxq_node *op = matched(m, "op");
+static fxq_node *select_codes(fxq_graph *g, const fxq_match *m) {
+    const fxq_node *op = fxq_match_value(m, "op");
     if (!only_user(op) || !(op->op == &op_max_pool || has_trait(op, OP_MOVES_DATA)))
         return NULL;
     fxq_node **args = ARENA_NEW(&g->arena, fxq_node *, op->arg_count);
     for (int i = 0; args && i < op->arg_count; i++) {
         bool data = op->op == &op_max_pool || op_arg_is_data(op->op, i);
-        if (data && !undoes(match_root(m), arg(op, i)))
+        if (data && !undoes(fxq_match_root(m), arg(op, i)))
             return NULL;
         args[i] = data ? arg(arg(op, i), 0) : arg(op, i);
     }
@@ -111,8 +111,8 @@ static fxq_node *select_codes(fxq_graph *g, const match *m) {
 #define SUM "add(dequantize(a, as, az), dequantize(b, bs, bz))"
 #define QADD "qadd(a, as, az, b, bs, bz, ys, yz"
 
-static bool operands_match(const match *m) {
-    return same_type(matched(m, "a")->results, matched(m, "b")->results);
+static bool operands_match(const fxq_match *m) {
+    return same_type(fxq_match_value(m, "a")->results, fxq_match_value(m, "b")->results);
 }
 
 static const rule rules[] = {

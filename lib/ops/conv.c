@@ -55,6 +55,7 @@ static int64_t conv_macs(const op_call *c) {
 
 const fxq_op op_conv = {
     .name = "conv",
+    .traits = OP_WINDOWED,
     PARAMS({"x", T_F32, 3}, {"weight", T_F32}, {"bias", T_F32, .optional = true}),
     ATTRS(layer_attrs, CONV_FIELDS),
     .infer = infer_conv,
@@ -86,6 +87,7 @@ static void eval_pool(const op_call *c) {
 
 const fxq_op op_max_pool = {
     .name = "max_pool",
+    .traits = OP_WINDOWED,
     PARAMS({"x", T_F32 | T_U8 | T_S8, 3}),
     ATTRS(layer_attrs, POOL_FIELDS),
     .infer = infer_pool,
@@ -94,6 +96,7 @@ const fxq_op op_max_pool = {
 
 const fxq_op op_avg_pool = {
     .name = "avg_pool",
+    .traits = OP_WINDOWED,
     PARAMS({"x", T_F32, 3}),
     ATTRS(layer_attrs, AVG_POOL_FIELDS),
     .infer = infer_pool,

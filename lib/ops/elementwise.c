@@ -35,6 +35,7 @@ static void eval_formula(const op_call *c) {
     const fxq_tensor *x = c->in[0];
     const fxq_tensor *y = c->in[second];
     bool exact = f->integer && !dtypes[x->dtype].is_float;
+    bool divides = c->op == &op_div || c->op == &op_mod || c->op == &op_fmod;
     walk w = walk_broadcast(c->out, c->in, c->count);
     for (int64_t row = 0, to = 0; row < w.rows; row++) {
         int64_t at[WALK_OPERANDS];
@@ -45,7 +46,7 @@ static void eval_formula(const op_call *c) {
             if (!exact)
                 element_set_real(c->out, to,
                                  f->real(element_real(x, i), element_real(y, j), c->attrs));
-            else if (c->op == &op_div && element_integer(y, j) == 0)
+            else if (divides && element_integer(y, j) == 0)
                 error_set(c->ctx, FXQ_ERROR_INVALID, "an integer is divided by zero");
             else
                 element_set_integer(c->out, to,
@@ -62,6 +63,16 @@ static double clamp(double x, double low, double high) {
 
 static double logistic(double x) {
     return 1 / (1 + exp(-x));
+}
+
+/* These give a remainder the sign of the divisor. */
+static double floored(double remainder, double y) {
+    return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
+}
+
+static int64_t floored_integer(int64_t x, int64_t y) {
+    int64_t remainder = y == -1 ? 0 : x % y;
+    return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
 }
 
 /* Integer arithmetic wraps. */
@@ -123,6 +134,8 @@ BINARY(add,        T_NUMBER, x + y,                     WRAP(x, +, y),          
 BINARY(sub,        T_NUMBER, x - y,                     WRAP(x, -, y),                   false, 0);
 BINARY(mul,        T_NUMBER, x * y,                     WRAP(x, *, y),                   false, OP_COMMUTATIVE);
 BINARY(div,        T_NUMBER, x / y,                     y == -1 ? WRAP(0, -, x) : x / y, false, 0);
+BINARY(mod,        T_NUMBER, floored(fmod(x, y), y),    floored_integer(x, y),           false, 0);
+BINARY(fmod,       T_NUMBER, fmod(x, y),                y == -1 ? 0 : x % y,             false, 0);
 BINARY(minimum,    T_NUMBER, x < y || isnan(x) ? x : y, min64(x, y),                     false, OP_COMMUTATIVE);
 BINARY(maximum,    T_NUMBER, x > y || isnan(x) ? x : y, max64(x, y),                     false, OP_COMMUTATIVE);
 BINARY(equal,      T_ANY,    x == y,                    x == y,                          true,  OP_COMMUTATIVE);

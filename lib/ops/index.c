@@ -5,6 +5,10 @@
 static bool infer_dims(const op_call *c) {
     const dims_attrs *a = c->attrs;
     *c->out = (fxq_tensor){(fxq_dtype)a->dtype, !a->scalar, {a->values.count}};
+    if (a->columns < 0 || (a->columns && (a->scalar || a->values.count % a->columns)))
+        return REFUSE(c, "`columns` must divide the number of values");
+    if (a->columns)
+        *c->out = (fxq_tensor){c->out->dtype, 2, {a->values.count / a->columns, a->columns}};
     if (!(T_INDEX & 1U << a->dtype))
         return REFUSE(c, "`dtype` must be s32 or s64");
     return !a->scalar || a->values.count == 1 || REFUSE(c, "a scalar needs exactly one value");
@@ -19,7 +23,7 @@ static void eval_dims(const op_call *c) {
 const fxq_op op_dims = {
     .name = "dims",
     ATTRS(dims_attrs, FIELD(DIMS, dims_attrs, values, 0), FLAG_FIELD(dims_attrs, scalar),
-          WORD_FIELD(dims_attrs, dtype, dtype_names, FXQ_S64)),
+          FIELD(INT, dims_attrs, columns, 0), WORD_FIELD(dims_attrs, dtype, dtype_names, FXQ_S64)),
     .infer = infer_dims,
     .eval = eval_dims,
 };

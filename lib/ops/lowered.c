@@ -186,6 +186,7 @@ const fxq_op op_qlinear = {
 
 const fxq_op op_qconv = {
     .name = "qconv",
+    .traits = OP_WINDOWED,
     LAYER_PARAMS(3),
     ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS),
     .infer = infer_layer,
@@ -249,6 +250,7 @@ static void eval_qavg_pool(const op_call *c) {
 
 const fxq_op op_qavg_pool = {
     .name = "qavg_pool",
+    .traits = OP_WINDOWED,
     PARAMS(QUANTIZED("x", T_U8, 3), {"y_scale", T_F32}, {"y_zero_point", T_S32}),
     ATTRS(layer_attrs, AVG_POOL_FIELDS, RESULT_FIELDS),
     .infer = infer_qavg_pool,
@@ -267,17 +269,18 @@ static void eval_fused(const op_call *c) {
         y[i] = activate(c->attrs, residual ? y[i] + ((const float *)residual->data)[i] : y[i]);
 }
 
-#define FUSED(base, rank, ...)                                                             \
+#define FUSED(base, rank, own_traits, ...)                                                 \
     const fxq_op op_fused_##base = {                                                       \
         .name = "fused_" #base,                                                            \
         PARAMS({"x", T_F32, (rank)}, {"weight", T_F32}, {"bias", T_F32, .optional = true}, \
                {"residual", T_F32, .optional = true}),                                     \
         ATTRS(layer_attrs, __VA_ARGS__),                                                   \
+        .traits = (own_traits),                                                            \
         .infer = infer_fused,                                                              \
         .eval = eval_fused,                                                                \
         .macs_per_element = layer_macs,                                                    \
         .detail = &op_##base,                                                              \
     }
 
-FUSED(linear, 1, ACTIVATION_FIELDS);
-FUSED(conv, 3, CONV_FIELDS, ACTIVATION_FIELDS);
+FUSED(linear, 1, 0, ACTIVATION_FIELDS);
+FUSED(conv, 3, OP_WINDOWED, CONV_FIELDS, ACTIVATION_FIELDS);

@@ -172,7 +172,9 @@ static void attend(const op_call *c, const int64_t *place) {
             y[i] += (float)(weight * v[i]);
     }
     for (int64_t i = 0; values.tokens && i < values.size; i++)
-        y[i] = (float)(y[i] / total);
+        y[i] = isnan(total) && ((const attention_attrs *)c->attrs)->nan_to_zero
+                   ? 0
+                   : (float)(y[i] / total);
 }
 
 static void eval_attention(const op_call *c) {
@@ -191,7 +193,8 @@ const fxq_op op_attention = {
     .name = "attention",
     PARAMS({"query", T_F32}, {"key", T_F32}, {"value", T_F32}, {"scale", T_F32},
            {"mask", T_F32, .optional = true}),
-    ATTRS(attention_attrs, FLAG_FIELD(attention_attrs, tokens_first)),
+    ATTRS(attention_attrs, FLAG_FIELD(attention_attrs, tokens_first),
+          FLAG_FIELD(attention_attrs, nan_to_zero)),
     .infer = infer_attention,
     .eval = eval_attention,
     .macs_per_element = attention_macs,

@@ -50,7 +50,7 @@ static void eval_layer_norm(const op_call *c) {
         float *y = (float *)c->out->data + start;
         double mean = 0;
         double squares = 0;
-        for (int64_t i = 0; i < length; i++)
+        for (int64_t i = 0; c->op == &op_layer_norm && i < length; i++)
             mean += x[i];
         mean /= (double)length;
         for (int64_t i = 0; i < length; i++)
@@ -62,13 +62,18 @@ static void eval_layer_norm(const op_call *c) {
     }
 }
 
-const fxq_op op_layer_norm = {
-    .name = "layer_norm",
-    PARAMS({"x", T_F32, 1}, {"weight", T_F32, .optional = true}, {"bias", T_F32, .optional = true}),
-    ATTRS(norm_attrs, FIELD(FLOAT, norm_attrs, eps, 1e-5)),
-    .infer = infer_layer_norm,
-    .eval = eval_layer_norm,
-};
+#define ROW_NORM(id)                                                 \
+    const fxq_op op_##id = {                                         \
+        .name = #id,                                                 \
+        PARAMS({"x", T_F32, 1}, {"weight", T_F32, .optional = true}, \
+               {"bias", T_F32, .optional = true}),                   \
+        ATTRS(norm_attrs, FIELD(FLOAT, norm_attrs, eps, 1e-5)),      \
+        .infer = infer_layer_norm,                                   \
+        .eval = eval_layer_norm,                                     \
+    }
+
+ROW_NORM(layer_norm);
+ROW_NORM(rms_norm); /* the same without subtracting the mean */
 
 static bool infer_batch_norm(const op_call *c) {
     for (int i = 1; i < c->count; i++)

@@ -20,7 +20,7 @@ typedef struct cast_attrs {
     X(abs) X(neg) X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu)    \
     X(tanh) X(erf) X(gelu) X(gelu_tanh) X(exp) X(log) X(sqrt) X(reciprocal) X(floor) X(ceil)       \
     X(sin) X(cos) X(isnan) X(not) X(add) X(sub) X(mul) X(div) X(pow) X(minimum) X(maximum)         \
-    X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast)
+    X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast) X(mod) X(fmod)
 /* clang-format on */
 
 /* movement.c */
@@ -62,6 +62,7 @@ strides transposed_strides(const op_call *c);
 typedef struct dims_attrs {
     int_list values;
     int scalar;
+    int64_t columns; /* if not 0, the values are the rows of a matrix */
     int dtype;
 } dims_attrs;
 
@@ -77,6 +78,11 @@ typedef struct reduce_attrs {
     int_list axes;
 } reduce_attrs;
 
+typedef struct cumsum_attrs {
+    int64_t axis;
+    int exclusive, reverse;
+} cumsum_attrs;
+
 typedef struct norm_attrs {
     float eps;
 } norm_attrs;
@@ -89,7 +95,8 @@ typedef struct channel_affine {
 channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *attrs,
                                  int64_t channel);
 
-#define REDUCE_OPS(X) X(sum) X(mean) X(amax) X(amin) X(softmax) X(layer_norm) X(batch_norm)
+#define REDUCE_OPS(X) \
+    X(sum) X(mean) X(amax) X(amin) X(cumsum) X(softmax) X(layer_norm) X(rms_norm) X(batch_norm)
 
 /* matmul.c and conv.c */
 
@@ -97,6 +104,7 @@ enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_SCALE, ATTENTI
 
 typedef struct attention_attrs {
     int tokens_first; /* [batch, tokens, heads, size] rather than [batch, heads, tokens, size] */
+    int nan_to_zero;  /* a query whose weights are NaN, as when every key is masked, gets zeros */
 } attention_attrs;
 
 /* The strides of attention's query, key, value or result, in elements. */

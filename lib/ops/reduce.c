@@ -1,4 +1,4 @@
-/* Reductions. They keep each reduced axis, with size 1. */
+/* Reductions, which keep each reduced axis with size 1, and running sums. */
 #include "ops/ops.h"
 
 #include "base/arith.h"
@@ -83,3 +83,38 @@ REDUCTION(sum, T_NUMBER, SUM);
 REDUCTION(mean, T_NUMBER, MEAN);
 REDUCTION(amax, T_ANY, MAXIMUM);
 REDUCTION(amin, T_ANY, MINIMUM);
+
+static void accumulate_line(const op_call *c, int64_t start, int64_t stride, int64_t length) {
+    const cumsum_attrs *a = c->attrs;
+    double real = 0;
+    uint64_t integer = 0;
+    for (int64_t k = 0; k < length; k++) {
+        int64_t at = start + (a->reverse ? length - 1 - k : k) * stride;
+        double real_after = real + element_real(c->in[0], at);
+        uint64_t integer_after = integer + (uint64_t)element_integer(c->in[0], at);
+        if (dtypes[c->out->dtype].is_float)
+            element_set_real(c->out, at, a->exclusive ? real : real_after);
+        else
+            element_set_integer(c->out, at, (int64_t)(a->exclusive ? integer : integer_after));
+        real = real_after;
+        integer = integer_after;
+    }
+}
+
+static void eval_cumsum(const op_call *c) {
+    int axis = (int)((const cumsum_attrs *)c->attrs)->axis;
+    int64_t length = c->out->shape[axis];
+    int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
+    for (int64_t line = 0, lines = tensor_count(c->out) / length; line < lines; line++)
+        accumulate_line(c, line / inner * inner * length + line % inner, inner, length);
+}
+
+const fxq_op op_cumsum = {
+    .name = "cumsum",
+    PARAMS({"x", T_NUMBER, 1}),
+    ATTRS(cumsum_attrs, FIELD(AXIS, cumsum_attrs, axis, 0), FLAG_FIELD(cumsum_attrs, exclusive),
+          FLAG_FIELD(cumsum_attrs, reverse)),
+    .traits = OP_ANY_LAYOUT,
+    .infer = infer_like_input,
+    .eval = eval_cumsum,
+};

@@ -2,7 +2,8 @@
 
 #include "base/arith.h"
 
-/* Keeps a product of three of them, and every position, inside 64 bits. */
+/* Keeps a product of three of them, and every position, inside 64 bits. A global pool's kernel may
+ * be larger. */
 enum { LARGEST_SETTING = 1 << 20 };
 
 static fxq_dim item_or(const int_list *list, int index, fxq_dim fallback) {
@@ -12,10 +13,13 @@ static fxq_dim item_or(const int_list *list, int index, fxq_dim fallback) {
 static bool check_settings(const op_call *c, const char *name, const fxq_dim *values, int count,
                            int64_t lowest) {
     int spatial = c->in[0]->rank - 2;
+    int first = ((const layer_attrs *)c->attrs)->channels_last ? 1 : 2;
     if (count != spatial)
         return REFUSE(c, "`%s` must have %d values", name, spatial);
     for (int i = 0; i < count; i++)
-        if (dim_is_constant(values[i]) && (values[i] < lowest || values[i] > LARGEST_SETTING))
+        if (dim_is_constant(values[i]) &&
+            (values[i] < lowest || (values[i] > LARGEST_SETTING &&
+                                    !dims_may_equal(values[i], c->in[0]->shape[first + i]))))
             return REFUSE(c, "`%s` must be from %d to %d", name, (int)lowest, LARGEST_SETTING);
     return true;
 }

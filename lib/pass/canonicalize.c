@@ -7,18 +7,18 @@ static const int_list *perm_of(const fxq_node *n) {
     return &((const transpose_attrs *)n->attrs)->perm;
 }
 
-static fxq_node *compose_transposes(fxq_graph *g, const match *m) {
-    transpose_attrs both = {*perm_of(match_root(m))};
+static fxq_node *compose_transposes(fxq_graph *g, const fxq_match *m) {
+    transpose_attrs both = {*perm_of(fxq_match_root(m))};
     for (int i = 0; i < both.perm.count; i++)
-        both.perm.at[i] = perm_of(matched(m, "inner"))->at[both.perm.at[i]];
-    return CALL(g, &op_transpose, &both, matched(m, "x"));
+        both.perm.at[i] = perm_of(fxq_match_value(m, "inner"))->at[both.perm.at[i]];
+    return CALL(g, &op_transpose, &both, fxq_match_value(m, "x"));
 }
 
-static bool moves_only_unit_axes(const match *m) {
-    const int_list *perm = perm_of(match_root(m));
+static bool moves_only_unit_axes(const fxq_match *m) {
+    const int_list *perm = perm_of(fxq_match_root(m));
     int64_t previous = -1;
     for (int i = 0; i < perm->count; i++) {
-        if (match_root(m)->results->shape[i] == 1)
+        if (fxq_match_root(m)->results->shape[i] == 1)
             continue;
         if (perm->at[i] < previous)
             return false;
@@ -27,23 +27,23 @@ static bool moves_only_unit_axes(const match *m) {
     return true;
 }
 
-static fxq_node *reshape_like_root(fxq_graph *g, const match *m) {
-    const fxq_tensor *type = match_root(m)->results;
+static fxq_node *reshape_like_root(fxq_graph *g, const fxq_match *m) {
+    const fxq_tensor *type = fxq_match_root(m)->results;
     shape_attrs to = {{type->rank}};
     memcpy(to.shape.at, type->shape, sizeof to.shape.at);
-    return CALL(g, &op_reshape, &to, matched(m, "x"));
+    return CALL(g, &op_reshape, &to, fxq_match_value(m, "x"));
 }
 
-static fxq_node *pool_whole_image(fxq_graph *g, const match *m) {
-    const fxq_tensor *x = matched(m, "x")->results;
+static fxq_node *pool_whole_image(fxq_graph *g, const fxq_match *m) {
+    const fxq_tensor *x = fxq_match_value(m, "x")->results;
     layer_attrs pool = {.kernel = {2, {x->shape[2], x->shape[3]}}};
-    return CALL(g, &op_avg_pool, &pool, matched(m, "x"));
+    return CALL(g, &op_avg_pool, &pool, fxq_match_value(m, "x"));
 }
 
-static fxq_node *absorb_padding(fxq_graph *g, const match *m) {
-    const pad_attrs *pad = matched(m, "pad")->attrs;
-    layer_attrs conv = *(const layer_attrs *)match_root(m)->attrs;
-    int spatial = match_root(m)->results->rank - 2;
+static fxq_node *absorb_padding(fxq_graph *g, const fxq_match *m) {
+    const pad_attrs *pad = fxq_match_value(m, "pad")->attrs;
+    layer_attrs conv = *(const layer_attrs *)fxq_match_root(m)->attrs;
+    int spatial = fxq_match_root(m)->results->rank - 2;
     if (conv.channels_last || pad->axis < 2 || !dim_is_nonnegative(&g->dims, pad->before) ||
         !dim_is_nonnegative(&g->dims, pad->after))
         return NULL;
@@ -54,7 +54,8 @@ static fxq_node *absorb_padding(fxq_graph *g, const match *m) {
         fxq_dim *amount = &sides[i]->at[pad->axis - 2];
         *amount = dim_add(&g->dims, *amount, i ? pad->after : pad->before);
     }
-    return CALL(g, &op_conv, &conv, matched(m, "x"), matched(m, "w"), matched(m, "b"));
+    return CALL(g, &op_conv, &conv, fxq_match_value(m, "x"), fxq_match_value(m, "w"),
+                fxq_match_value(m, "b"));
 }
 
 /* A rule that gives `x` fires only where `x` already has the result's type. */
@@ -69,6 +70,12 @@ static const rule rules[] = {
     {"times-one", "mul(x, 1)", "x"},
     {"over-one", "div(x, 1)", "x"},
     {"square", "pow(x, 2)", "mul(x, x)"},
+    {"cube", "pow(x, 3)", "mul(mul(x, x), x)"},
+    {"inverse-root", "pow(x, -0.5)", "reciprocal(sqrt(x))"},
+    {"reciprocal", "div(1, x)", "reciprocal(x)"},
+    {"two-negs", "neg(neg(x))", "x"},
+    {"two-relus", "relu(r@relu(x))", "r"},
+    {"minus-zero", "sub(x, 0)", "x"},
     {"two-reshapes", "outer@reshape(reshape(x))", "reshape(x, ..outer)"},
     {"two-transposes", "transpose(inner@transpose(x))", .build = compose_transposes},
     {"unit-transpose", "transpose(x)", .when = moves_only_unit_axes, .build = reshape_like_root},

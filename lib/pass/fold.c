@@ -59,7 +59,8 @@ static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
 }
 
 static bool is_size_list(const fxq_tensor *t) {
-    return t->rank == 0 || (t->rank == 1 && t->shape[0] >= 0 && t->shape[0] <= FXQ_MAX_RANK);
+    return t->rank <= 2 && is_concrete(t) && tensor_count(t) <= FXQ_MAX_RANK &&
+           (t->rank < 2 || t->shape[1] > 0);
 }
 
 /* A short integer tensor whose elements are known as dimensions, in the form of an s64 tensor. */
@@ -81,28 +82,40 @@ static fxq_tensor *known_sizes(const fxq_node *n, arena *scratch) {
     return sizes;
 }
 
+/* div and fmod truncate, which is the floor only where nothing is negative. */
+static fxq_dim truncated_quotient(dim_table *dims, fxq_dim a, fxq_dim b) {
+    if (dim_is_size(dims, a))
+        return dim_div(dims, a, b);
+    fxq_dim below_zero = dim_apply(dims, FXQ_DIM_MAX, dim_sub(dims, 0, a), 0);
+    return dim_sub(dims, dim_div(dims, dim_apply(dims, FXQ_DIM_MAX, a, 0), b),
+                   dim_div(dims, below_zero, b));
+}
+
 /* False if the result is not certain. */
 static bool combine_sizes(const fxq_node *n, fxq_dim a, fxq_dim b, fxq_dim *result) {
     static const fxq_op *const arithmetic[] = {
-        [FXQ_DIM_ADD] = &op_add,       [FXQ_DIM_SUB] = &op_sub,     [FXQ_DIM_MUL] = &op_mul,
-        [FXQ_DIM_FLOOR_DIV] = &op_div, [FXQ_DIM_MIN] = &op_minimum, [FXQ_DIM_MAX] = &op_maximum,
+        [FXQ_DIM_ADD] = &op_add,     [FXQ_DIM_SUB] = &op_sub,     [FXQ_DIM_MUL] = &op_mul,
+        [FXQ_DIM_MIN] = &op_minimum, [FXQ_DIM_MAX] = &op_maximum,
     };
     dim_table *dims = &n->graph->dims;
-    bool nonnegative = dim_is_nonnegative(dims, a) && dim_is_nonnegative(dims, b);
-    if (n->op == &op_equal) {
-        *result = a == b;
-        return a == b || !dims_may_equal(a, b) ||
-               (dim_is_constant(b) && b < 0 && dim_is_nonnegative(dims, a));
-    }
-    /* div truncates, which is the floor only where nothing is negative. */
     for (size_t op = 0; op < COUNT_OF(arithmetic); op++) {
-        if (n->op == arithmetic[op] && (n->op != &op_div || nonnegative)) {
+        if (n->op == arithmetic[op]) {
             *result = dim_apply(dims, (fxq_dim_op)op, a, b);
             return true;
         }
     }
-    *result = a;
-    return n->op == &op_cast && T_INDEX & 1U << n->results->dtype;
+    if ((n->op == &op_div || n->op == &op_mod || n->op == &op_fmod) && dim_is_size(dims, b)) {
+        fxq_dim quotient = n->op == &op_mod ? dim_div(dims, a, b) : truncated_quotient(dims, a, b);
+        *result = n->op == &op_div ? quotient : dim_sub(dims, a, dim_mul(dims, quotient, b));
+        return true;
+    }
+    if (n->op == &op_equal) {
+        *result = a == b;
+        return a == b || !dims_may_equal(a, b) ||
+               (dim_is_constant(b) && b < 0 && dim_is_size(dims, a));
+    }
+    *result = n->op == &op_neg ? dim_sub(dims, 0, a) : a;
+    return (n->op == &op_neg || n->op == &op_cast) && T_INDEX & 1U << n->results->dtype;
 }
 
 /* An op that only moves data can move the numbers that stand for expressions. */
@@ -118,6 +131,8 @@ static bool compute_sizes(const fxq_node *n, fxq_tensor *out, arena *scratch) {
         if (!in[i])
             return false;
     }
+    if (!moves && out->rank == 2 && n->arg_count > 1)
+        return false; /* only vectors broadcast as simply as below */
     if (moves)
         op_eval(&call);
     const fxq_tensor *last = in[n->arg_count - 1];
@@ -130,7 +145,10 @@ static bool compute_sizes(const fxq_node *n, fxq_tensor *out, arena *scratch) {
 
 static fxq_node *fold_sizes(fxq_node *n, arena *scratch) {
     dims_attrs sizes = {.scalar = n->results->rank == 0, .dtype = (int)n->results->dtype};
-    fxq_tensor out = {FXQ_S64, n->results->rank, {n->results->shape[0]}, sizes.values.at};
+    fxq_tensor out = *n->results;
+    out.dtype = FXQ_S64;
+    out.data = sizes.values.at;
+    sizes.columns = out.rank == 2 ? out.shape[1] : 0;
     if (dtypes[sizes.dtype].is_float || !has_trait(n, OP_MOVES_DATA | OP_ELEMENTWISE) ||
         !is_size_list(n->results) || !has_concrete_literals(n) || !compute_sizes(n, &out, scratch))
         return n;

@@ -1,4 +1,9 @@
-#include "pass/pass.h"
+/* Running passes. */
+#include "pass/pipeline.h"
+
+#include "base/registry.h"
+
+enum { MOST_ROUNDS = 100 };
 
 const pass pass_simplify = {
     "simplify",
@@ -7,48 +12,93 @@ const pass pass_simplify = {
           &pass_recognize, &pass_canonicalize, &pass_fold),
 };
 
-bool pass_run(fxq_graph *g, const pass *p, const fxq_pass_options *options) {
-    if (failed(g->ctx))
-        return false;
-    if (!p->run) {
-        for (const pass *const *step = p->steps; *step; step++)
-            pass_run(g, *step, options);
-        return !failed(g->ctx);
-    }
-    p->run(g);
+typedef struct manager {
+    fxq_graph *graph;
+    fxq_pass_options options;
+    int passes_run;
+    const char *last_to_edit;
+} manager;
+
+static void run_stages(manager *m, const stage *s);
+
+static void run_body(manager *m, const stage *s) {
+    fxq_graph *g = m->graph;
+    uint64_t edits = g->edits;
+    m->passes_run++;
+    if (s->pass->run)
+        s->pass->run(g);
+    else
+        s->pass->def.run(s->pass->def.user, g, s->args);
     graph_insert_before(g, NULL);
-    if (options && options->verify_each)
+    m->last_to_edit = g->edits != edits ? s->pass->name : m->last_to_edit;
+    if (m->options.verify_each)
         fxq_graph_verify(g);
-    error_prefix(g->ctx, "pass %s", p->name);
+}
+
+static void run_one(manager *m, const stage *s) {
+    fxq_graph *g = m->graph;
+    fxq_pass_event event = {sizeof event, s->pass->name, m->passes_run, g, s->first != NULL};
+    if (m->options.before)
+        m->options.before(m->options.user, &event);
+    uint64_t edits = g->edits;
+    if (s->first)
+        run_stages(m, s->first);
+    else if (!failed(g->ctx))
+        run_body(m, s);
+    event.changed = g->edits != edits;
+    if (m->options.after && !failed(g->ctx))
+        m->options.after(m->options.user, &event);
+    error_prefix(g->ctx, "%s %s", s->first ? "pipeline" : "pass", s->pass->name);
+}
+
+bool pass_run(fxq_graph *g, const pass *p) {
+    for (const pass *const *step = p->steps; step && *step; step++)
+        pass_run(g, *step);
+    if (p->run && !failed(g->ctx))
+        run_one(&(manager){g}, &(stage){p});
     return !failed(g->ctx);
 }
 
-static const pass *find_pass(fxq_context *ctx, const char *name, size_t length,
-                             const pass *const *known) {
-    for (const pass *const *p = known; *p; p++)
-        if (strlen((*p)->name) == length && strncmp((*p)->name, name, length) == 0)
-            return *p;
-    text names = {.ctx = ctx};
-    for (const pass *const *p = known; *p; p++)
-        text_add_item(&names, (*p)->name);
-    error_set(ctx, FXQ_ERROR_INVALID, "there is no pass '%.*s'; the passes are %s", (int)length,
-              name, text_string(&names));
-    text_free(&names);
-    return NULL;
+static void run_to_fixed_point(manager *m, const stage *first) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        uint64_t edits = m->graph->edits;
+        run_stages(m, first);
+        if (m->graph->edits == edits || failed(m->graph->ctx))
+            return;
+    }
+    error_set(m->graph->ctx, FXQ_ERROR_INVALID,
+              "pass %s still changes the graph after %d rounds of repeat",
+              m->last_to_edit ? m->last_to_edit : "hook", MOST_ROUNDS);
 }
 
-bool pass_run_named(fxq_graph *g, const char *names, const pass *const *known,
-                    const fxq_pass_options *options) {
-    static const char separators[] = ", ";
-    for (int running = 0; running <= 1; running++) {
-        for (const char *at = names + strspn(names, separators); *at;
-             at += strspn(at, separators)) {
-            size_t length = strcspn(at, separators);
-            const pass *p = find_pass(g->ctx, at, length, known);
-            if (!p || (running && !pass_run(g, p, options)))
-                return false;
-            at += length;
-        }
+static void run_stages(manager *m, const stage *s) {
+    for (; s && !failed(m->graph->ctx); s = s->next) {
+        if (!s->pass)
+            run_to_fixed_point(m, s->first);
+        else
+            run_one(m, s);
     }
-    return true;
+}
+
+void pipeline_run(fxq_graph *g, const char *pipeline, const pass *const *builtin,
+                  const fxq_pass_options *options) {
+    arena scratch = {.ctx = g->ctx};
+    run_stages(&(manager){g, *options}, pipeline_parse(&scratch, pipeline, builtin));
+    arena_free(&scratch);
+}
+
+const pass *pass_at(const fxq_context *ctx, const pass *const *builtin, size_t index) {
+    for (; *builtin; builtin++, index--)
+        if (index == 0)
+            return *builtin;
+    return ctx && ctx->registry && index < ctx->registry->passes.count
+               ? ctx->registry->passes.at[index]
+               : NULL;
+}
+
+const pass *pass_find(const fxq_context *ctx, const pass *const *builtin, const char *name) {
+    const pass *p = NULL;
+    for (size_t i = 0; (p = pass_at(ctx, builtin, i)) != NULL && strcmp(p->name, name) != 0;)
+        i++;
+    return p;
 }

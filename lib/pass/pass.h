@@ -6,11 +6,12 @@
 
 #include <fxq/pass.h>
 
-/* A function, or a pipeline of other passes. Errors go to the graph's context. */
+/* It has one of `run`, `steps`, `def.run` and `def.pipeline`. Errors go to the graph's context. */
 typedef struct pass {
     const char *name, *summary;
     void (*run)(fxq_graph *g);
     const struct pass *const *steps; /* ends with NULL */
+    fxq_pass_def def; /* options and constraints; its own name and summary are unused */
 } pass;
 
 #define STEPS(...)                   \
@@ -18,11 +19,14 @@ typedef struct pass {
         __VA_ARGS__, NULL            \
     }
 
-/* `options` may be NULL. An error names the pass. */
-bool pass_run(fxq_graph *g, const pass *p, const fxq_pass_options *options);
-/* Runs a comma-separated list of names from `known`, which ends with NULL. */
-bool pass_run_named(fxq_graph *g, const char *names, const pass *const *known,
-                    const fxq_pass_options *options);
+/* Runs a pass that has `run` or `steps`. An error names the pass. */
+bool pass_run(fxq_graph *g, const pass *p);
+
+/* `builtin` ends with NULL. The context's registered passes follow it. NULL past the last. */
+const pass *pass_at(const fxq_context *ctx, const pass *const *builtin, size_t index);
+const pass *pass_find(const fxq_context *ctx, const pass *const *builtin, const char *name);
+void pipeline_run(fxq_graph *g, const char *pipeline, const pass *const *builtin,
+                  const fxq_pass_options *options);
 
 extern const pass pass_dce, pass_cse, pass_fold, pass_canonicalize, pass_fold_batch_norm,
     pass_recognize, pass_simplify;

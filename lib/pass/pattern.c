@@ -1,7 +1,5 @@
 #include "pass/pattern.h"
 
-#include "ir/lexer.h"
-
 typedef struct reader {
     lexer lex;
     pattern *pattern;
@@ -74,7 +72,7 @@ static void read_item(reader *r, term *call) {
 
 static void read_call(reader *r, term *t, const char *op) {
     t->kind = TERM_CALL;
-    t->op = op_find(op);
+    t->op = op_find(r->lex.arena->ctx, op);
     if (!t->op)
         REJECT(r, "there is no op '%s'", op);
     for (int i = 0; t->op && lex_more(&r->lex, i, ")"); i++)
@@ -86,7 +84,7 @@ static void read_variable(reader *r, term *t, const char *name) {
     if (r->replacement)
         return;
     if (lex_accept(&r->lex, "@")) {
-        const char *op = lex_word(&r->lex);
+        const char *op = lex_dotted(&r->lex);
         lex_expect(&r->lex, "(");
         read_call(r, t, op);
         return;
@@ -112,28 +110,17 @@ static term *read_term(reader *r) {
     } else if (lex_accept(&r->lex, "none")) {
         t->kind = TERM_NONE;
     } else {
-        const char *word = lex_word(&r->lex);
+        const char *word = lex_dotted(&r->lex);
         (lex_accept(&r->lex, "(") ? read_call : read_variable)(r, t, word);
     }
     return t;
 }
 
-static const term *read_side(pattern *p, arena *a, const char *source, bool replacement) {
-    reader r = {{a, source, source}, p, {a}, replacement};
+void pattern_read(pattern *p, lexer *l, bool replacement) {
+    reader r = {*l, p, {l->arena}, replacement};
     const term *t = read_term(&r);
-    if (lex_peek(&r.lex))
-        lex_unexpected(&r.lex, "the end of the rule");
     if (t && !replacement && t->kind != TERM_CALL)
         REJECT(&r, "a pattern must start with a call");
-    if (!lex_ok(&r.lex))
-        lex_locate_error(&r.lex, r.lex.at);
-    return t;
-}
-
-bool pattern_parse(pattern *p, arena *a, const char *before, const char *after) {
-    *p = (pattern){0};
-    p->before = read_side(p, a, before, false);
-    if (after && !failed(a->ctx))
-        p->after = read_side(p, a, after, true);
-    return !failed(a->ctx);
+    *(replacement ? &p->after : &p->before) = t;
+    *l = r.lex;
 }

@@ -1,10 +1,11 @@
-/* The rule language. docs/architecture.md describes it.
+/* The rule language. docs/rewriting.md describes it.
  *
  *   term    = number | "none" | name [":const" | ":scalar"] ["?"] | [name "@"] op "(" items ")"
  *   item    = term | literal "=" value | literal "=$" name | ".." name */
 #ifndef FXQ_PASS_PATTERN_H
 #define FXQ_PASS_PATTERN_H
 
+#include "ir/lexer.h"
 #include "ir/op.h"
 
 enum { MAX_VARIABLES = 24, MAX_TERMS = 48, NO_VARIABLE = -1 };
@@ -35,8 +36,8 @@ typedef struct pattern {
     const char *variables[MAX_VARIABLES];
 } pattern;
 
-/* `after` may be NULL. */
-bool pattern_parse(pattern *p, arena *a, const char *before, const char *after);
+/* Reads one side into a pattern that starts zeroed. The replacement comes second. */
+void pattern_read(pattern *p, lexer *l, bool replacement);
 int pattern_variable(const pattern *p, const char *name);
 
 #endif

@@ -3,21 +3,24 @@
 #include "pass/pass.h"
 #include "pass/rewrite.h"
 
-static bool reduces_last_axis(const fxq_node *n) {
-    const int_list *axes = &((const reduce_attrs *)n->attrs)->axes;
-    return axes->count == 1 && axes->at[0] == n->results->rank - 1;
+static bool over_last_axis(const fxq_match *m) {
+    const fxq_node *mean = fxq_match_value(m, "mean");
+    const int_list *axes = &((const reduce_attrs *)mean->attrs)->axes;
+    return axes->count == 1 && axes->at[0] == mean->results->rank - 1;
 }
 
-static bool over_last_axis(const match *m) {
-    return reduces_last_axis(matched(m, "mean")) && reduces_last_axis(matched(m, "variance"));
+/* Inference would take one element for a free length, and refuse it only at run time. */
+static bool spans_the_row(const fxq_match *m) {
+    const fxq_tensor *vector = fxq_match_value(m, "vector")->results;
+    return vector->rank == 1 && vector->shape[0] == last_dim(fxq_match_value(m, "x")->results);
 }
 
 /* A free size may turn out to be 1, which matmul broadcasts and attention does not. */
-static bool nothing_broadcasts(const match *m) {
-    const fxq_tensor *q = matched(m, "q")->results;
-    const fxq_tensor *k = matched(m, "k")->results;
-    const fxq_tensor *v = matched(m, "v")->results;
-    const fxq_node *mask = matched(m, "mask");
+static bool nothing_broadcasts(const fxq_match *m) {
+    const fxq_tensor *q = fxq_match_value(m, "q")->results;
+    const fxq_tensor *k = fxq_match_value(m, "k")->results;
+    const fxq_tensor *v = fxq_match_value(m, "v")->results;
+    const fxq_node *mask = fxq_match_value(m, "mask");
     if (q->rank != 4 || k->rank != 4 || v->rank != 4)
         return false;
     return q->shape[0] == k->shape[0] && q->shape[0] == v->shape[0] && q->shape[1] == k->shape[1] &&
@@ -25,34 +28,53 @@ static bool nothing_broadcasts(const match *m) {
            (!mask || (mask->results->rank && last_dim(mask->results) == k->shape[3]));
 }
 
-/* x * gate / 2, in each grouping. */
-#define HALF_GATED(name, gate, op)                        \
-    {name, "mul(mul(x, " gate "), 0.5)", op "(x)"},       \
-        {name, "mul(mul(x, 0.5), " gate ")", op "(x)"}, { \
-        name, "mul(x, mul(" gate ", 0.5))", op "(x)"      \
-    }
+/* Adding a value this low gives that value, whatever the score was. */
+static bool fills_with_lowest(const fxq_match *m) {
+    const fxq_tensor *fill = constant_of(fxq_match_value(m, "fill"));
+    return fill && element_real(fill, 0) < -1e30 && nothing_broadcasts(m);
+}
 
-#define ATTENTION(scores, scale)                                                         \
-    {"attention", "matmul(softmax(" scores ", axis=3), v)",                              \
-     "attention(q, transpose(k, perm=[0, 1, 3, 2]), v, " scale ")", nothing_broadcasts}, \
-    {                                                                                    \
-        "masked-attention", "matmul(softmax(add(" scores ", mask), axis=3), v)",         \
-            "attention(q, transpose(k, perm=[0, 1, 3, 2]), v, " scale ", mask)",         \
-            nothing_broadcasts                                                           \
-    }
+/* clang-format off */
+
+/* x * gate / 2, in each grouping. */
+#define HALF_GATED(name, gate, op)                                                                 \
+    {name, "mul(mul(x, " gate "), 0.5)", op "(x)"},                                                \
+    {name, "mul(mul(x, 0.5), " gate ")", op "(x)"},                                                \
+    {name, "mul(x, mul(" gate ", 0.5))", op "(x)"}
+
+#define ROOT_MEAN_SQUARE "sqrt(add(mean@mean(mul(x, x)), e:scalar))"
+
+#define WEIGHT_AND_BIAS(op)                                                                        \
+    {op "-weight", "mul(n@" op "(x), vector:const)", op "(x, vector, ..n)", spans_the_row},      \
+    {op "-bias", "add(n@" op "(x, w?), vector:const)", op "(x, w, vector, ..n)", spans_the_row}
+
+/* PyTorch's scaled_dot_product_attention also zeroes the weights that are NaN. */
+#define WEIGHTED(scores, rest, guard)                                                              \
+    {"attention", "matmul(softmax(" scores ", axis=3), v)",                                        \
+     "attention(q, transpose(k, perm=[0, 1, 3, 2]), v, " rest ")", guard},                         \
+    {"attention", "matmul(where(isnan(p), 0, p@softmax(" scores ", axis=3)), v)",                  \
+     "attention(q, transpose(k, perm=[0, 1, 3, 2]), v, " rest ", nan_to_zero=true)", guard}
+
+#define ATTENTION(scores, scale)                                                                   \
+    WEIGHTED(scores, scale, nothing_broadcasts),                                                   \
+    WEIGHTED("add(" scores ", mask)", scale ", mask", nothing_broadcasts),                         \
+    WEIGHTED("where(mask, fill:scalar, " scores ")", scale ", where(mask, fill, 0)",               \
+             fills_with_lowest)
 
 static const rule rules[] = {
     {"silu", "mul(x, sigmoid(x))", "silu(x)"},
     {"hardswish", "mul(x, hardsigmoid(x, alpha=0.16666667, beta=0.5))", "hardswish(x)"},
     HALF_GATED("gelu", "add(erf(div(x, 1.41421356)), 1)", "gelu"),
     HALF_GATED("gelu", "add(erf(mul(x, 0.70710678)), 1)", "gelu"),
-    HALF_GATED("gelu-tanh", "add(tanh(mul(add(x, mul(pow(x, 3), 0.044715)), 0.79788456)), 1)",
+    HALF_GATED("gelu-tanh",
+               "add(tanh(mul(add(x, mul(mul(mul(x, x), x), 0.044715)), 0.79788456)), 1)",
                "gelu_tanh"),
 
-    {"layer-norm", "div(d@sub(x, mean@mean(x)), sqrt(add(variance@mean(mul(d, d)), e:scalar)))",
-     "layer_norm(x, eps=$e)", over_last_axis},
-    {"layer-norm-weight", "mul(n@layer_norm(x), w:const)", "layer_norm(x, w, ..n)"},
-    {"layer-norm-bias", "add(n@layer_norm(x, w?), b:const)", "layer_norm(x, w, b, ..n)"},
+    {"rms-norm", "div(x, " ROOT_MEAN_SQUARE ")", "rms_norm(x, eps=$e)", over_last_axis},
+    {"rms-norm", "mul(x, reciprocal(" ROOT_MEAN_SQUARE "))", "rms_norm(x, eps=$e)", over_last_axis},
+    {"layer-norm", "n@rms_norm(sub(x, mean@mean(x)))", "layer_norm(x, ..n)", over_last_axis},
+    WEIGHT_AND_BIAS("layer_norm"),
+    WEIGHT_AND_BIAS("rms_norm"),
 
     ATTENTION("matmul(q, k)", "1"),
     ATTENTION("mul(matmul(q, k), s:scalar)", "s"),
@@ -64,12 +86,14 @@ static const rule rules[] = {
     {0},
 };
 
+/* clang-format on */
+
 static void recognize(fxq_graph *g) {
     rewrite(g, rules);
 }
 
 const pass pass_recognize = {
     "recognize",
-    "find layer norm, GELU, SiLU, hardswish and attention in their exported spellings",
+    "find layer norm, RMS norm, GELU, SiLU, hardswish and attention in their exported spellings",
     recognize,
 };

@@ -1,6 +1,5 @@
-#include "pass/rewrite.h"
-
-#include "pass/pattern.h"
+/* The engine: matching, replacing, and sweeping the graph. */
+#include "pass/rules.h"
 
 #include <math.h>
 
@@ -16,20 +15,24 @@ typedef struct goal {
 
 /* Matching works through a list of goals, each adding its arguments' at the end. Backtracking is
  * a shorter list and fewer bound variables. */
-struct match {
+struct fxq_match {
     const rule *rule;
     const pattern *pattern;
     goal goals[MAX_TERMS];
     fxq_node *values[MAX_VARIABLES];
 };
 
-fxq_node *match_root(const match *m) {
+fxq_node *fxq_match_root(const fxq_match *m) {
     return m->goals[0].node;
 }
 
-fxq_node *matched(const match *m, const char *variable) {
+fxq_node *fxq_match_value(const fxq_match *m, const char *variable) {
     int index = pattern_variable(m->pattern, variable);
     return index == NO_VARIABLE ? NULL : m->values[index];
+}
+
+void *fxq_match_user(const fxq_match *m) {
+    return m->rule->user;
 }
 
 static bool is_number(const fxq_node *n, double number) {
@@ -64,14 +67,14 @@ static bool term_fits(const term *t, const fxq_node *n) {
            (!t->must_be_scalar || is_scalar(n->results));
 }
 
-static bool is_matched_call(const match *m, int goal_count, const fxq_node *n) {
+static bool is_matched_call(const fxq_match *m, int goal_count, const fxq_node *n) {
     for (int i = 0; i < goal_count; i++)
         if (m->goals[i].node == n && m->goals[i].term->kind == TERM_CALL)
             return true;
     return false;
 }
 
-static bool inner_nodes_are_private(const match *m, int goal_count) {
+static bool inner_nodes_are_private(const fxq_match *m, int goal_count) {
     for (const goal *g = m->goals + 1; g < m->goals + goal_count; g++) {
         if (g->term->kind != TERM_CALL || has_trait(g->node, OP_CHEAP))
             continue;
@@ -83,7 +86,7 @@ static bool inner_nodes_are_private(const match *m, int goal_count) {
     return true;
 }
 
-static bool solve(match *m, int done, int count, unsigned bound) {
+static bool solve(fxq_match *m, int done, int count, unsigned bound) {
     if (done == count)
         return inner_nodes_are_private(m, count) && (!m->rule->when || m->rule->when(m));
     const term *t = m->goals[done].term;
@@ -115,7 +118,7 @@ static void copy_literals(const fxq_node *from, const fxq_op *op, void *attrs) {
     }
 }
 
-static void set_literal(fxq_graph *g, const match *m, const term_literal *l, void *attrs) {
+static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l, void *attrs) {
     fxq_literal value = l->value;
     if (l->variable != NO_VARIABLE) {
         const fxq_tensor *scalar = constant_of(m->values[l->variable]);
@@ -127,14 +130,19 @@ static void set_literal(fxq_graph *g, const match *m, const term_literal *l, voi
     field_set(&g->dims, l->field, attrs, &value);
 }
 
-static fxq_node *instantiate(fxq_graph *g, const match *m, const term *t) {
+/* A number has the dtype of the last value beside it, or else the root's. */
+static fxq_node *instantiate(fxq_graph *g, const fxq_match *m, const term *t, fxq_dtype dtype) {
     if (t->kind == TERM_NUMBER)
-        return graph_scalar(g, "number", FXQ_F32, t->number);
+        return graph_scalar(g, "number", dtype, t->number);
     if (t->kind != TERM_CALL)
         return t->kind == TERM_VARIABLE ? m->values[t->variable] : NULL;
     fxq_node *args[MAX_PARAMS];
+    for (int i = 0; i < t->arg_count; i++) {
+        args[i] = t->args[i]->kind == TERM_NUMBER ? NULL : instantiate(g, m, t->args[i], dtype);
+        dtype = args[i] && args[i]->results->dtype != FXQ_BOOL ? args[i]->results->dtype : dtype;
+    }
     for (int i = 0; i < t->arg_count; i++)
-        args[i] = instantiate(g, m, t->args[i]);
+        args[i] = args[i] ? args[i] : instantiate(g, m, t->args[i], dtype);
     const fxq_node *model = NULL;
     attrs_buffer attrs = {{0}};
     fields_set_defaults(t->op->fields, &attrs);
@@ -144,34 +152,43 @@ static fxq_node *instantiate(fxq_graph *g, const match *m, const term *t) {
     }
     for (size_t i = 0; i < t->literals.count; i++)
         set_literal(g, m, &t->literals.at[i], &attrs);
-    graph_inherit_origin(g, model ? model : match_root(m));
+    graph_inherit_origin(g, model ? model : fxq_match_root(m));
     return graph_call(g, t->op, &attrs, args, t->arg_count);
 }
 
-static bool apply(fxq_graph *g, const match *m) {
-    fxq_node *root = match_root(m);
+static bool apply(fxq_graph *g, const fxq_match *m) {
+    fxq_node *root = fxq_match_root(m);
     size_t first_new = g->id_count;
+    uint64_t edits = g->edits;
     graph_insert_before(g, root);
-    fxq_node *result = m->rule->build ? m->rule->build(g, m) : instantiate(g, m, m->pattern->after);
+    fxq_node *result = m->rule->build ? m->rule->build(g, m)
+                                      : instantiate(g, m, m->pattern->after, root->results->dtype);
     if (g->ctx->status == FXQ_ERROR_INVALID)
         fxq_error_clear(g->ctx);
-    bool fits =
-        result && result != root && !is_tuple(result) && same_type(result->results, root->results);
+    bool fits = result && result != root && !failed(g->ctx) && check_member(g, root) &&
+                check_value(g, result, root, false) && same_type(result->results, root->results);
     if (fits)
         node_replace_uses(root, result);
-    for (fxq_node *n = root->previous; n && n->id >= first_new; n = node_previous(n))
+    for (fxq_node *n = node_previous(root); n && n->id >= first_new; n = node_previous(n))
         node_erase_dead(n);
     node_erase_dead(root);
+    g->edits = fits ? g->edits : edits;
+    if (failed(g->ctx)) {
+        blame(g->ctx, root);
+        error_prefix(g->ctx, "rule '%s'", m->rule->name);
+    }
     return fits;
 }
 
-static const rule *try_rules(fxq_node *n, const rule *rules, const pattern *patterns) {
-    for (int i = 0; rules[i].name && n->uses && !is_tuple(n) && !failed(n->graph->ctx); i++) {
-        if (patterns[i].before->op != n->op)
+static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
+    for (size_t i = 0; i < rules->list.count && n->uses && !is_tuple(n) && !failed(n->graph->ctx);
+         i++) {
+        const compiled_rule *r = &rules->list.at[i];
+        if (r->pattern.before->op != n->op)
             continue;
-        match m = {&rules[i], &patterns[i], {{patterns[i].before, n}}};
+        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
         if (solve(&m, 0, 1, 0) && apply(n->graph, &m))
-            return &rules[i];
+            return &r->rule;
     }
     return NULL;
 }
@@ -186,32 +203,28 @@ static fxq_node *resume_point(const fxq_graph *g, const fxq_node *erased, size_t
 
 /* Users come later, so one sweep follows a chain of rewrites. Another is needed only when a rewrite
  * frees an earlier node of its other users. */
-static bool sweep(fxq_graph *g, const rule *rules, const pattern *patterns, size_t *budget) {
-    bool changed = false;
+static bool sweep(fxq_graph *g, const fxq_rules *rules, int64_t *count, int64_t limit) {
+    int64_t before = *count;
     for (fxq_node *n = g->first; n && !failed(g->ctx);) {
         size_t first_new = g->id_count;
-        const rule *fired = n->op ? try_rules(n, rules, patterns) : NULL;
-        if (fired && (*budget)-- == 0) {
+        const rule *fired = n->op ? try_rules(n, rules) : NULL;
+        if (fired && ++*count > limit) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);
         }
-        changed = changed || fired;
         n = fired ? resume_point(g, n, first_new) : node_next(n);
     }
-    return changed;
+    return *count > before;
 }
 
-void rewrite(fxq_graph *g, const rule *rules) {
-    arena scratch = {.ctx = g->ctx};
-    size_t count = 0;
-    while (rules[count].name)
-        count++;
-    pattern *patterns = ARENA_NEW(&scratch, pattern, count);
-    for (size_t i = 0; patterns && i < count && !failed(g->ctx); i++)
-        if (!pattern_parse(&patterns[i], &scratch, rules[i].pattern, rules[i].replacement))
-            error_prefix(g->ctx, "rule '%s'", rules[i].name);
-    size_t budget = REWRITES_PER_NODE * g->id_count;
-    while (patterns && sweep(g, rules, patterns, &budget))
+int64_t fxq_rewrite(fxq_graph *graph, const fxq_rules *rules) {
+    if (!graph || !rules)
+        return 0;
+    insertion_point saved = graph->insert;
+    int64_t count = 0;
+    int64_t limit = (int64_t)graph->id_count * REWRITES_PER_NODE;
+    while (sweep(graph, rules, &count, limit))
         continue;
-    arena_free(&scratch);
+    graph->insert = saved;
+    return count;
 }

@@ -7,21 +7,19 @@
 
 #include "ir/graph.h"
 
-typedef struct match match;
+#include <fxq/rewrite.h>
 
-fxq_node *match_root(const match *m);
-/* NULL for an optional variable that is absent. */
-fxq_node *matched(const match *m, const char *variable);
-
+/* An fxq_rule without its size, which keeps tables short. */
 typedef struct rule {
     const char *name;
     const char *pattern, *replacement;
-    bool (*when)(const match *m);
+    bool (*when)(const fxq_match *m);
     /* Instead of a replacement, for one that needs arithmetic. NULL declines. */
-    fxq_node *(*build)(fxq_graph *g, const match *m);
+    fxq_node *(*build)(fxq_graph *g, const fxq_match *m);
+    void *user;
 } rule;
 
-/* `rules` ends with a NULL name. Earlier rules win. */
-void rewrite(fxq_graph *g, const rule *rules);
+/* `table` ends with a NULL name. Earlier rules win. */
+void rewrite(fxq_graph *g, const rule *table);
 
 #endif

@@ -76,6 +76,48 @@ START_TEST(dumps_follow_the_extension_and_models_their_content) {
 }
 END_TEST
 
+START_TEST(opt_shows_what_each_pass_does) {
+    ck_assert_int_eq(shell("$FXQ opt model.onnx --passes 'simplify,prepare(dynamic)' --time-passes "
+                           "--print-after prepare --dump-dir steps -o g.xml"),
+                     0);
+    assert_contains(err, " ms  dce (no change)\n");
+    assert_contains(err, "# after prepare\nfxir 1\n");
+    succeed("ls steps; $FXQ diff steps/009-fold.fxir steps/010-prepare.fxir; $FXQ diff g.xml "
+            "steps/010-prepare.fxir | wc -l; $FXQ info g.xml");
+    assert_contains(out, "000-input.fxir\n001-dce.fxir\n");
+    assert_contains(out, "+ %activation_post_process_0 = observer(");
+    assert_contains(out, "\n0\nModel Info [g.xml]:\n> placeholder: 1\n");
+}
+END_TEST
+
+START_TEST(check_each_names_the_pass_that_changes_the_result) {
+    const char right[] = "# the same function\nas-clamp: relu(x) -> clamp(x, min=0)\n";
+    const char wrong[] = "leaky: relu(x)\n    -> leaky_relu(x)\n";
+    write_file("right", right, sizeof right - 1);
+    write_file("wrong", wrong, sizeof wrong - 1);
+    succeed(
+        "$FXQ opt model.onnx --rules right --passes simplify,cpu --check-each --input input.npz");
+    ck_assert_int_eq(shell("$FXQ opt model.onnx --rules wrong --passes simplify,rules,cpu "
+                           "--check-each --input input.npz"),
+                     1);
+    assert_contains(err, "pass rules: it changes the result: output 'gemm3' agrees only to");
+    ck_assert_int_eq(shell("echo 'a: relu(x) => x' >broken; $FXQ opt model.onnx --rules broken"),
+                     1);
+    assert_contains(err, "broken: line 1, column 12: expected '->'");
+}
+END_TEST
+
+START_TEST(sizes_that_cannot_be_guessed_do_not_stop_a_job) {
+    const char model[] = "fxir 1\n%x = placeholder : f32[n, m]\n%w = get_attr : f32[1, 5] = [1, 2, "
+                         "3, 4, 5]\n%y = linear(%x, %w)\noutput(%y)";
+    write_file("free.fxir", model, sizeof model - 1);
+    ck_assert_int_eq(shell("$FXQ quantize free.fxir --dynamic -o q.fxq && $FXQ info q.fxq --json"),
+                     0);
+    assert_contains(err, "multiply-adds are not counted");
+    assert_contains(out, "\"macs\": null");
+}
+END_TEST
+
 START_TEST(a_failed_job_says_why_and_spares_the_output) {
     static const char *const cases[][2] = {
         {"$FXQ quantize absent.onnx --dynamic -o old.fxq", "absent.onnx: cannot open"},
@@ -109,6 +151,9 @@ START_TEST(a_wrong_command_line_has_status_2) {
         {"", "usage: fxq COMMAND"},
         {"frob", "no command 'frob'"},
         {"info", "expected a model"},
+        {"diff a", "expected two models"},
+        {"dump a --compact", "need -o with a .dot"},
+        {"opt a --passes dce --check-each", "go together"},
         {"info a b", "expected one model"},
         {"info a --threads 2", "no option '--threads'"},
         {"quantize a -o b.fxq", "expected --calib"},
@@ -140,6 +185,9 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, quantize_run_info_and_bench_work_together);
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
+    tcase_add_test(tests, opt_shows_what_each_pass_does);
+    tcase_add_test(tests, check_each_names_the_pass_that_changes_the_result);
+    tcase_add_test(tests, sizes_that_cannot_be_guessed_do_not_stop_a_job);
     tcase_add_test(tests, a_failed_job_says_why_and_spares_the_output);
     tcase_add_test(tests, a_wrong_command_line_has_status_2);
     tcase_add_test(tests, the_readme_shows_the_program_that_runs);

@@ -66,6 +66,10 @@ START_TEST(axis_0_counts_samples_when_it_can) {
     assert_calls(taking("f32[n, 4]"), "a.npz", FXQ_DATA_SAMPLES, &t, 6);
     assert_calls(taking("f32[1, 4]"), "a.npz", FXQ_DATA_CALLS, &t, 6);
     assert_calls(taking("f32[6, 4]"), "a.npz", FXQ_DATA_SAMPLES, &t, 1);
+    ck_assert(mkdir("calls", 0700) == 0 && rename("a.npz", "calls/a.npz") == 0);
+    assert_calls(taking("f32[tokens, 4]"), "calls", FXQ_DATA_SAMPLES, &t, 1);
+    t = save("a.npz", (fxq_tensor){FXQ_F32, 2, {4, 4}});
+    assert_calls(taking("f32[n, n]"), "a.npz", FXQ_DATA_SAMPLES, &t, 1);
 }
 END_TEST
 

@@ -132,6 +132,20 @@ START_TEST(a_slice_of_a_free_size_is_right_at_every_size) {
 }
 END_TEST
 
+START_TEST(repeated_cropping_keeps_a_free_size_short) {
+    builder *b = new_builder();
+    add_integer(b, "one", 1);
+    add_integer(b, "last", -1);
+    for (int i = 0; i < 8; i++)
+        add_node(b, "Slice", arena_format(scratch, "%c one last", i ? 'a' + i : 'x'),
+                 arena_format(scratch, "%c", i < 7 ? 'b' + i : 'y'));
+    fxq_graph *g = import(b, "m.onnx");
+    ck_assert_uint_lt(strlen(text_of(g, 0)), 4000);
+    ck_assert_int_eq(
+        run_on(g, &(fxq_tensor){FXQ_F32, 1, {20}, (float[20]){0}}, NULL, NULL, 1)->shape[0], 4);
+}
+END_TEST
+
 START_TEST(shape_chains_fold_at_import) {
     builder *b = new_builder();
     add_integer(b, "one", 1);
@@ -159,7 +173,7 @@ START_TEST(refusals_name_the_file_the_node_and_the_cause) {
     b = new_builder();
     add_node(b, "Reshape", "x x", "y");
     import(b, "m.onnx");
-    assert_error("come from the data in 'x'");
+    assert_error("but they come from 'x'");
     b = new_builder();
     add_node(b, "Add", "x ghost", "y");
     import(b, "m.onnx");
@@ -218,6 +232,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, gelu_keeps_its_form_origin_and_scope);
     tcase_add_test(tests, a_slice_of_a_free_size_is_right_at_every_size);
+    tcase_add_test(tests, repeated_cropping_keeps_a_free_size_short);
     tcase_add_test(tests, shape_chains_fold_at_import);
     tcase_add_test(tests, refusals_name_the_file_the_node_and_the_cause);
     tcase_add_test(tests, external_data_is_read_from_the_models_folder_only);

@@ -64,8 +64,8 @@ START_TEST(simplifying_keeps_the_value_and_the_text_reads_back) {
         valued e = random_expression(&t, symbols, (int)random_int(1, 4));
         assert_ok();
         int64_t *values = ARENA_NEW(&a, int64_t, t.expressions.count);
-        for (int i = 0; i < 2; i++)
-            values[i] = symbols[i].value;
+        for (size_t i = 0; i < t.expressions.count; i++)
+            values[i] = i < 2 ? symbols[i].value : DIM_UNSET;
         dim_evaluate_all(&t, values);
         text printed = {.ctx = ctx};
         dim_print(&printed, &t, e.dim);

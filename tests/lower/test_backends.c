@@ -188,7 +188,7 @@ START_TEST(dynamic_linear_gives_the_same_bits) {
     fxq_graph *g = with_random_weights(TEXT("%%x = placeholder : f32[%s]\n%%w = get_attr : f32[%s] "
                                             "= range(-1, 1)\n%%y = linear(%%x, %%w)\noutput(%%y)",
                                             l.input, l.weight));
-    fxq_run_passes(g, "prepare-dynamic, convert, fold, lower", NULL);
+    fxq_run_passes(g, "prepare(dynamic), convert, fold, lower", NULL);
     ck_assert_int_eq(count_ops(g, "qlinear"), 1);
     compare_at(g, random_inputs(g), EXACT);
 }
@@ -226,7 +226,8 @@ START_TEST(row_ops_products_and_transposes_agree) {
                  "%%product = matmul(%%q, %%t)\n%%broadcast = matmul(%%m, %%k)\n%%masked = "
                  "attention(%%q, %%k, %%k, %%s, %%m)\n"
                  "%%in_place = attention(%%k, %%k, %%k, %%s, tokens_first=true)\n%%soft = "
-                 "softmax(%%q)\n%%norm = layer_norm(%%q, %%row, %%row)\n"
+                 "softmax(%%q)\n%%centred = layer_norm(%%q, %%row, %%row)\n%%norm = "
+                 "rms_norm(%%centred, %%row)\n"
                  "%%sum = add(%%product, %%m)\n%%less = sub(%%row, %%q)\n%%ratio = div(%%q, "
                  "%%s)\n%%turned = transpose(%%q, perm=[3, 0, 2, 1])\n"
                  "output(%%broadcast, %%masked, %%in_place, %%soft, %%norm, %%sum, %%less, "

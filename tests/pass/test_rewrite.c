@@ -46,6 +46,131 @@ START_TEST(a_malformed_rule_is_an_error) {
 }
 END_TEST
 
+static bool has_rank(const fxq_match *m) {
+    return fxq_node_tensor(fxq_match_value(m, "v"))->rank == *(int *)fxq_match_user(m);
+}
+
+static fxq_node *build_abs(fxq_graph *g, const fxq_match *m) {
+    return fxq_add_call(g, "abs", (fxq_node *[]){fxq_match_value(m, "v")}, 1, NULL, 0);
+}
+
+static fxq_node *build_too_late(fxq_graph *g, const fxq_match *m) {
+    (void)m;
+    return fxq_graph_output(g, 0);
+}
+
+START_TEST(rules_come_from_callers_and_from_files) {
+    const char source[] = "\xef\xbb\xbf# doubling\r\ndouble: add(v, v) -> mul(2, v) when "
+                          "rank1\r\nnever: neg(v) -> v when rank2\r\n";
+    write_file("rules", source, sizeof source - 1);
+    fxq_graph *g = parse(
+        "%s",
+        "%x = placeholder : s64[2]\n%a = add(%x, %x)\n%b = relu(%a)\n%c = neg(%b)\noutput(%c)");
+    fxq_rules *rules = fxq_rules_new(ctx);
+    fxq_rules_load(rules, "rules");
+    assert_error("rules: line 2, column 42: there is no guard 'rank1'");
+    fxq_rules_add_guard(rules, "rank1", has_rank, &(int){1});
+    fxq_rules_add_guard(rules, "rank2", has_rank, &(int){2});
+    fxq_rules_load(rules, "rules");
+    fxq_rules_add(rules, &(fxq_rule){sizeof(fxq_rule), "abs", "relu(v)", .build = build_abs});
+    ck_assert_int_eq(fxq_rewrite(g, rules), 2);
+    ck_assert(same_bytes(interpret(g, &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-3, 4}}),
+                         &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-6, -8}}));
+    fxq_rules_add(rules, &(fxq_rule){sizeof(fxq_rule), "late", "abs(v)", .build = build_too_late});
+    fxq_rewrite(g, rules);
+    assert_error("rule 'late': node %abs: %c is not defined yet");
+    fxq_rules_free(rules);
+}
+END_TEST
+
+/* Takes one op off the end of the graph. */
+static void peel(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    fxq_node *last = fxq_graph_output(g, 0);
+    const char *op = fxq_pass_arg(args, "op");
+    ++*(int *)user;
+    if (strcmp(fxq_node_target(last), op ? op : "exp") == 0) {
+        fxq_node_replace_uses(last, fxq_node_arg(last, 0), NULL, NULL);
+        fxq_node_erase(last);
+    }
+}
+
+static void grow(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user, (void)args;
+    fxq_add_call(g, "exp", (fxq_node *[]){fxq_graph_input(g, 0)}, 1, NULL, 0);
+}
+
+static void misuse(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user, (void)args;
+    fxq_node_erase(fxq_graph_find(g, "a"));
+}
+
+static void log_event(void *log, const fxq_pass_event *event) {
+    text_format(log, "%d:%s%s%s ", event->index, event->name, event->is_pipeline ? "()" : "",
+                event->changed ? "*" : "");
+}
+
+static fxq_graph *with_passes(int *runs) {
+    fxq_register_pass(ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "peel", .run = peel, .user = runs,
+                                           .options = "op", .after = "cse", .before = "grow"});
+    fxq_register_pass(ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "grow", .run = grow});
+    fxq_register_pass(ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "misuse", .run = misuse});
+    fxq_register_pass(
+        ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "strip", .pipeline = "repeat(peel), dce"});
+    fxq_register_pass(ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "loop", .pipeline = "dce, loop"});
+    return parse("%s",
+                 "%x = placeholder : f32[2]\n%a = exp(%x)\n%b = neg(%a)\n%c = neg(%b)\noutput(%c)");
+}
+
+START_TEST(a_pipeline_repeats_hands_on_options_and_calls_hooks) {
+    int runs = 0;
+    fxq_graph *g = with_passes(&runs);
+    text log = {.ctx = ctx};
+    fxq_run_passes(g, "peel, strip(op=neg)",
+                   &(fxq_pass_options){sizeof(fxq_pass_options), .user = &log, .after = log_event});
+    ck_assert_str_eq(text_string(&log), "0:peel 1:peel* 2:peel* 3:peel 4:dce 1:strip()* ");
+    ck_assert(runs == 4 && count_ops(g, "neg") == 0 && count_ops(g, "exp") == 1);
+    text_clear(&log);
+    fxq_run_passes(
+        g, "repeat(canonicalize)",
+        &(fxq_pass_options){sizeof(fxq_pass_options), .user = &log, .before = log_event});
+    ck_assert_str_eq(text_string(&log), "0:canonicalize ");
+    text_free(&log);
+}
+END_TEST
+
+START_TEST(a_wrong_pipeline_is_refused_before_it_runs) {
+    static const char *const cases[][2] = {
+        {"peel, cse", "cse must run before peel"},
+        {"grow, strip", "peel must run before grow"},
+        {"strip, simplify", "cse must run before peel"},
+        {"peel, lower, convert", "convert must run before lower"},
+        {"peel(ops=neg)", "peel has no option 'ops'; it has op"},
+        {"peel, repeat(dce", "expected ')'"},
+        {"peel dce", "expected ','"},
+        {"peel, loop", "contains itself"},
+    };
+    int runs = 0;
+    fxq_graph *g = with_passes(&runs);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fxq_run_passes(g, cases[i][0], NULL);
+        assert_error(cases[i][1]);
+    }
+    ck_assert_int_eq(runs, 0);
+    fxq_register_pass(ctx, &(fxq_pass_def){sizeof(fxq_pass_def), "dce", .run = grow});
+    assert_error("already a pass 'dce'");
+}
+END_TEST
+
+START_TEST(a_failing_pass_is_named_with_the_node) {
+    int runs = 0;
+    fxq_graph *g = with_passes(&runs);
+    fxq_run_passes(g, "dce, misuse", NULL);
+    assert_error("pass misuse: node %a: it cannot be erased while %b uses it");
+    fxq_run_passes(g, "repeat(grow)", NULL);
+    assert_error("pass grow still changes the graph after 100 rounds");
+}
+END_TEST
+
 START_TEST(nothing_runs_if_a_pass_is_unknown) {
     fxq_graph *g = parse("%%x = placeholder : f32[2]\n%%dead = exp(%%x)\noutput(%%x)");
     fxq_run_passes(g, "dce,fould", NULL);
@@ -59,5 +184,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_replacement_of_another_type_leaves_no_trace);
     tcase_add_test(tests, a_rule_that_loops_is_named);
     tcase_add_test(tests, a_malformed_rule_is_an_error);
+    tcase_add_test(tests, rules_come_from_callers_and_from_files);
+    tcase_add_test(tests, a_pipeline_repeats_hands_on_options_and_calls_hooks);
+    tcase_add_test(tests, a_wrong_pipeline_is_refused_before_it_runs);
+    tcase_add_test(tests, a_failing_pass_is_named_with_the_node);
     tcase_add_test(tests, nothing_runs_if_a_pass_is_unknown);
 }

@@ -3,9 +3,11 @@
 
 #include "quant/stats.h"
 
+#include <fxq/dump.h>
+
 static bool check_names(json_t *c) {
-    node_names nodes = {0};
-    path_names paths = {0};
+    name_set nodes = {0};
+    name_set paths = {0};
     bool reserved = is_word(c, "kind", "reserved");
     for (size_t i = 0; i < json_array_size(GET(c, "names")); i++) {
         const char *expected = json_string_value(json_array_get(GET(c, "names"), i));
@@ -15,7 +17,7 @@ static bool check_names(json_t *c) {
             asked = name_from_target(scratch, asked);
         const char *given = is_word(c, "kind", "attribute")
                                 ? path_take(&paths, scratch, name_clean(scratch, asked), c)
-                                : node_name_new(&nodes, scratch, asked);
+                                : node_name_new(&nodes, scratch, asked, c);
         ck_assert_str_eq(given, reserved ? arena_format(scratch, "%s_1", expected) : expected);
     }
     return true;
@@ -60,7 +62,8 @@ static void add_call(fxq_graph *g, const json_t *c, const json_t *node, fxq_node
     } else if (strcmp(target, "max_pool2d") == 0) {
         graph_call(g, &op_max_pool, &(layer_attrs){.kernel = {1, {1}}}, args, count);
     } else {
-        graph_call(g, strcmp(target, "cat") == 0 ? &op_concat : op_find(target), NULL, args, count);
+        graph_call(g, strcmp(target, "cat") == 0 ? &op_concat : op_find(ctx, target), NULL, args,
+                   count);
     }
 }
 
@@ -207,6 +210,50 @@ static bool check_convert(json_t *c) {
     return true;
 }
 
+static const char *like_input(const fxq_op_call *call) {
+    call->results[0] = *call->args[0];
+    return NULL;
+}
+
+/* Python's builtins have no namespace, so a built-in op stands in for the one that occurs. */
+static bool check_summary(json_t *c) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_node *x = fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32});
+    char *expected = arena_string(scratch, word_at(c, "text"));
+    char *builtin = strstr(expected, "> getattr: ");
+    if (builtin)
+        memmove(builtin + strlen("> exp"), builtin + strlen("> getattr"),
+                strlen(builtin + strlen("> getattr")) + 1);
+    for (int i = 0; builtin && i < 3; i++)
+        builtin[2 + i] = "exp"[i];
+    EACH_ITEM(node, GET(c, "nodes")) {
+        const char *target = is_word(node, "target", "getattr") ? "exp" : word_at(node, "target");
+        if (is_word(node, "op", "call_function") && !fxq_op_namespace(ctx, target))
+            fxq_register_op(ctx, &(fxq_op_def){sizeof(fxq_op_def), target, "x", .infer = like_input,
+                                               .eval = like_input});
+        if (is_word(node, "op", "call_function"))
+            fxq_add_call(g, target, &x, 1, NULL, 0);
+        if (is_word(node, "op", "get_attr"))
+            graph_scalar(g, target, FXQ_F32, 0);
+        int64_t results =
+            is_word(node, "op", "output")
+                ? max64(1, (int64_t)json_array_size(json_array_get(GET(node, "args"), 0)))
+                : 0;
+        while (results--)
+            fxq_add_output(g, arena_format(scratch, "%d", (int)results), x);
+    }
+    char *summary = fxq_summary_text(g, json_string_value(GET(c, "header")));
+    assert_ok();
+    ck_assert_str_eq(summary, expected);
+    fxq_text_free(ctx, summary);
+    return true;
+}
+
+START_TEST(summaries_match) {
+    each_case("model_info", 2, check_summary);
+}
+END_TEST
+
 START_TEST(names_match) {
     each_case("names", 100, check_names);
 }
@@ -224,6 +271,7 @@ END_TEST
 
 void add_graph_tests(TCase *tests) {
     tcase_add_test(tests, names_match);
+    tcase_add_test(tests, summaries_match);
     tcase_add_test(tests, prepare_matches);
     tcase_add_test(tests, convert_matches);
 }

@@ -1,19 +1,11 @@
 #include "cli.h"
 
-#include <time.h>
-
 enum {
     DEFAULT_REPEATS = 100,
     DEFAULT_WARMUP = 5,
     DEFAULT_LIMIT_MS = 5000,
     MOST_PROFILED_CALLS = 100
 };
-
-static double now_ms(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
-}
 
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);

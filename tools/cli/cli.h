@@ -29,8 +29,18 @@ typedef enum option_id {
     OPT_PASSES,
     OPT_LIST,
     OPT_VERIFY_EACH,
+    OPT_RULES,
+    OPT_TIME_PASSES,
+    OPT_PRINT_AFTER,
+    OPT_DUMP_DIR,
+    OPT_CHECK_EACH,
+    OPT_TOLERANCE,
     OPT_WEIGHTS,
     OPT_COMPACT,
+    OPT_AROUND,
+    OPT_DEPTH,
+    OPT_COLLAPSE,
+    OPT_UNLIMITED,
     OPT_BACKEND,
     OPT_ISA,
     OPT_THREADS,
@@ -40,7 +50,7 @@ typedef enum option_id {
 
 /* One run of the command. main() frees what the helpers below have put here. */
 typedef struct job {
-    const char *model_path;
+    const char *model_path, *second_path;
     const char *given[OPT_COUNT]; /* each option's value, "" for a flag, or NULL */
     fxq_context *ctx;
     fxq_graph *model;
@@ -57,10 +67,11 @@ typedef struct command {
     const char *(*check)(const job *j);
     /* A failure is an error in j->ctx. */
     void (*run)(job *j);
+    bool takes_two_models;
 } command;
 
 extern const command quantize_command, run_command, bench_command, info_command, dump_command,
-    opt_command;
+    opt_command, diff_command;
 
 /* options.c */
 
@@ -87,22 +98,32 @@ void print_message(const char *level, const char *message);
 json_t *json_name(const char *name);
 bool ends_with(const char *path, const char *extension);
 
+double now_ms(void);
+
+fxq_graph *read_graph(job *j, const char *path);
 bool load_model(job *j);
 /* The first call's inputs from `path`, or without one the types of small inputs. */
 const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use);
+/* The same as for calibration, for counting alone: NULL with a warning if no small sizes fit. */
+const fxq_tensor *inputs_to_count(job *j, const char *path);
 fxq_program *compile(job *j, const fxq_graph *graph);
 fxq_session *new_session(job *j, const fxq_program *program);
 /* Prints "label name  f32[1, 3]", and adds the same to a list of the report. */
 void report_tensor(job *j, const char *label, const char *list, const char *name,
                    const fxq_tensor *type);
-void report_cost(job *j, const fxq_cost *cost);
+void report_cost(job *j, const fxq_cost *cost, bool counted);
 /* As in "11.7 M", in a buffer that lasts as long as the job. */
 const char *scaled(job *j, int64_t amount, const char *unit);
 
 /* save.c */
 
-/* Says what is wrong with the path's extension, or gives NULL. */
-const char *check_graph_path(const char *path, bool must_run);
+#define DUMP_OPTIONS \
+    OPT_OUTPUT, OPT_WEIGHTS, OPT_COMPACT, OPT_AROUND, OPT_DEPTH, OPT_COLLAPSE, OPT_UNLIMITED
+
+/* Says what is wrong with the output's extension or with the drawing options, or gives NULL. */
+const char *check_graph_output(const job *j, bool must_run);
+/* Prints the text to standard output, and frees it. */
+void print_text(job *j, char *text);
 /* A NULL path is text on standard output. */
 void save_graph(job *j, const fxq_graph *graph, const char *path, bool with_weights);
 

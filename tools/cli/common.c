@@ -3,6 +3,8 @@
 
 #include <stdarg.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <time.h>
 
 enum { MESSAGE_BYTES = 4096 };
 
@@ -75,8 +77,24 @@ bool ends_with(const char *path, const char *extension) {
     return dot && strcasecmp(dot, extension) == 0;
 }
 
+double now_ms(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
+}
+
+fxq_graph *read_graph(job *j, const char *path) {
+    char start[256];
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    size_t count = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file)
+        fclose(file);
+    return fxq_is_xml(start, count) ? fxq_load_xml(j->ctx, path) : fxq_import(j->ctx, path);
+}
+
 bool load_model(job *j) {
-    j->model = fxq_import(j->ctx, j->model_path);
+    j->model = read_graph(j, j->model_path);
     return j->model != NULL;
 }
 
@@ -90,6 +108,16 @@ const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use) {
         fxq_graph_small_inputs(j->model, types);
     blame_file(j, types != NULL, j->model_path);
     return ok(j) ? types : NULL;
+}
+
+const fxq_tensor *inputs_to_count(job *j, const char *path) {
+    const fxq_tensor *inputs = first_inputs(j, path, FXQ_DATA_SAMPLES);
+    if (!inputs && !path) {
+        fxq_error_clear(j->ctx);
+        print_message("warning", "multiply-adds are not counted: no small sizes suit the model's "
+                                 "free dimensions, and no data was given");
+    }
+    return inputs;
 }
 
 fxq_program *compile(job *j, const fxq_graph *graph) {
@@ -134,10 +162,14 @@ const char *scaled(job *j, int64_t amount, const char *unit) {
     return text;
 }
 
-void report_cost(job *j, const fxq_cost *cost) {
+void report_cost(job *j, const fxq_cost *cost, bool counted) {
+    json_object_set_new(j->report, "weight_bytes", json_integer(cost->constant_bytes));
+    if (!counted) {
+        json_object_update_new(j->report, json_pack("{sn sn}", "macs", "int8_macs"));
+        return;
+    }
     say(j, "%-15s%s, %.1f%% of them in int8\n", "multiply-adds", scaled(j, cost->macs, ""),
         cost->macs ? 100 * (double)cost->int8_macs / (double)cost->macs : 0);
-    json_object_update_new(j->report, json_pack("{sI sI sI}", "macs", (json_int_t)cost->macs,
-                                                "int8_macs", (json_int_t)cost->int8_macs,
-                                                "weight_bytes", (json_int_t)cost->constant_bytes));
+    json_object_update_new(j->report, json_pack("{sI sI}", "macs", (json_int_t)cost->macs,
+                                                "int8_macs", (json_int_t)cost->int8_macs));
 }

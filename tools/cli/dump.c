@@ -1,7 +1,7 @@
 #include "cli.h"
 
 static const char *check(const job *j) {
-    return check_graph_path(j->given[OPT_OUTPUT], false);
+    return check_graph_output(j, false);
 }
 
 static void run(job *j) {
@@ -13,7 +13,7 @@ const command dump_command = {
     "dump",
     "MODEL [-o OUT.fxir|.xml|.dot|.svg|.png|.pdf|.fxq]",
     "Write the graph as text, as XML or as a drawing",
-    {OPT_OUTPUT, OPT_WEIGHTS, OPT_COMPACT},
+    {DUMP_OPTIONS},
     check,
     run,
 };

@@ -5,17 +5,6 @@ static void count(json_t *counts, const char *key, int more) {
                         json_integer(json_integer_value(json_object_get(counts, key)) + more));
 }
 
-static void report_counts(job *j, const char *key, json_t *counts) {
-    const char *name = NULL;
-    json_t *number = NULL;
-    const char *label = key;
-    json_object_foreach(counts, name, number) {
-        say(j, "%-15s%-18s%lld\n", label, name, (long long)json_integer_value(number));
-        label = "";
-    }
-    json_object_set_new(j->report, key, counts);
-}
-
 static void report_nodes(job *j) {
     json_t *kinds = json_object();
     json_t *ops = json_object();
@@ -26,30 +15,32 @@ static void report_nodes(job *j) {
         if (fxq_node_get_kind(n) == FXQ_CALL_FUNCTION)
             count(ops, fxq_node_target(n), 1);
     }
-    report_counts(j, "nodes", kinds);
-    report_counts(j, "ops", ops);
+    json_object_update_new(j->report, json_pack("{so so}", "nodes", kinds, "ops", ops));
+    if (!j->given[OPT_JSON]) {
+        print_text(j, fxq_summary_text(j->model, j->model_path));
+        putchar('\n');
+    }
 }
 
 static void run(job *j) {
-    const fxq_tensor *inputs =
-        load_model(j) ? first_inputs(j, j->given[OPT_INPUT], FXQ_DATA_SAMPLES) : NULL;
+    const fxq_tensor *inputs = load_model(j) ? inputs_to_count(j, j->given[OPT_INPUT]) : NULL;
     fxq_cost cost = {sizeof cost};
-    if (!inputs || fxq_graph_cost(j->model, inputs, &cost) != FXQ_OK)
+    if (fxq_graph_cost(j->model, inputs, &cost) != FXQ_OK)
         return;
+    report_nodes(j);
     bool has_free_sizes = false;
     for (int i = 0; i < fxq_graph_input_count(j->model); i++) {
         const fxq_node *input = fxq_graph_input(j->model, i);
         report_tensor(j, "input", "inputs", fxq_node_target(input), fxq_node_tensor(input));
-        for (int axis = 0; axis < inputs[i].rank; axis++)
+        for (int axis = 0; inputs && axis < inputs[i].rank; axis++)
             has_free_sizes =
                 has_free_sizes || !fxq_dim_is_constant(fxq_node_tensor(input)->shape[axis]);
     }
     for (int i = 0; i < fxq_graph_output_count(j->model); i++)
         report_tensor(j, "output", "outputs", fxq_graph_output_name(j->model, i),
                       fxq_node_tensor(fxq_graph_output(j->model, i)));
-    report_nodes(j);
     say(j, "%-15s%s\n", "weights", scaled(j, cost.constant_bytes, "B"));
-    report_cost(j, &cost);
+    report_cost(j, &cost, inputs != NULL);
     for (int i = 0; has_free_sizes && i < fxq_graph_input_count(j->model); i++)
         report_tensor(j, "counted at", "counted_at", fxq_node_target(fxq_graph_input(j->model, i)),
                       &inputs[i]);

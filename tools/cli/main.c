@@ -4,7 +4,8 @@
 #include <signal.h>
 
 static const command *const commands[] = {
-    &quantize_command, &run_command, &bench_command, &info_command, &dump_command, &opt_command,
+    &quantize_command, &run_command, &bench_command, &info_command,
+    &dump_command,     &opt_command, &diff_command,
 };
 
 static void print_usage(FILE *stream) {
@@ -12,7 +13,7 @@ static void print_usage(FILE *stream) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     fputs(
-        "\nMODEL is an ONNX model, a .fxq file or a text graph.\n"
+        "\nMODEL is an ONNX model, a .fxq file, or a text or XML dump.\n"
         "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n",
         stream);
 }

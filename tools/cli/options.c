@@ -22,11 +22,29 @@ static const option options[OPT_COUNT] = {
                      1, 10000000},
     [OPT_WARMUP] = {"--warmup", "N", "calls before timing starts (default 5)", NULL, 0, 10000000},
     [OPT_PROFILE] = {"--profile", NULL, "add a row for each step"},
-    [OPT_PASSES] = {"--passes", "A,B,...", "the passes to run, in order"},
+    [OPT_PASSES] = {"--passes", "A,B,...",
+                    "a pipeline, as in 'simplify,prepare(dynamic),repeat(cse,fold)'"},
+    [OPT_RULES] = {"--rules", "FILE",
+                   "rewrite rules: the pass `rules`, run first unless --passes has it"},
+    [OPT_TIME_PASSES] = {"--time-passes", NULL, "print each pass's time to standard error"},
+    [OPT_PRINT_AFTER] = {"--print-after", "PASS",
+                         "print the graph to standard error after that pass, or after `all`"},
+    [OPT_DUMP_DIR] = {"--dump-dir", "DIR", "write a numbered text dump there after each pass"},
+    [OPT_CHECK_EACH] = {"--check-each", NULL,
+                        "stop at the first pass that changes the result on --input"},
+    [OPT_TOLERANCE] = {"--tolerance", "DB",
+                       "the agreement that --check-each asks of floats (default 90)", NULL, 0, 999},
+    [OPT_AROUND] = {"--around", "NODE",
+                    "draw only the neighbours of the node with that name or origin"},
+    [OPT_DEPTH] = {"--depth", "N", "how many edges --around reaches (default 3)", NULL, 1, 1000},
+    [OPT_COLLAPSE] = {"--collapse", "LEVEL",
+                      "draw each module at that depth of the path as one box", NULL, 1, 100},
+    [OPT_UNLIMITED] = {"--unlimited", NULL, "never collapse a large drawing, however slow it is"},
     [OPT_LIST] = {"--list", NULL, "list the passes"},
     [OPT_VERIFY_EACH] = {"--verify-each", NULL, "verify the graph after every pass"},
     [OPT_WEIGHTS] = {"--weights", NULL, "write every weight in text and XML, not a summary"},
-    [OPT_COMPACT] = {"--compact", NULL, "draw constants inside the nodes that read them"},
+    [OPT_COMPACT] = {"--compact", NULL,
+                     "draw constants inside their users, and quantize pairs as edges"},
     [OPT_BACKEND] = {"--backend", "NAME", "what runs the model", "cpu, reference"},
     [OPT_ISA] = {"--isa", "NAME", "instruction set", "auto, scalar, avx2, avxvnni, avx512vnni"},
     [OPT_THREADS] = {"--threads", "N", "default: the cores that the process may use", NULL, 1,
@@ -119,10 +137,11 @@ int parse_arguments(job *j, const command *c, char **argv) {
             options_ended = true;
         else if (!options_ended && **at == '-')
             status = parse_option(j, c, &at);
-        else if (j->model_path)
-            status = misuse(c, "expected one model, but got '%s' too", *at);
+        else if (j->model_path && (j->second_path || !c->takes_two_models))
+            status = misuse(c, "expected %s, but got '%s' too",
+                            c->takes_two_models ? "two models" : "one model", *at);
         else
-            j->model_path = *at;
+            *(j->model_path ? &j->second_path : &j->model_path) = *at;
         if (status >= 0)
             return status;
     }

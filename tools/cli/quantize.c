@@ -8,7 +8,7 @@ enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 10, JSON_EXACT_DB = 999 };
 static const char *check(const job *j) {
     if (!j->given[OPT_CALIB] && !j->given[OPT_DYNAMIC])
         return "expected --calib with sample data, or --dynamic";
-    return j->given[OPT_OUTPUT] ? check_graph_path(j->given[OPT_OUTPUT], true)
+    return j->given[OPT_OUTPUT] ? check_graph_output(j, true)
                                 : "expected -o with the file to write";
 }
 
@@ -46,7 +46,7 @@ static void report_error(job *j, const double *sqnr_db, int64_t samples) {
     json_object_set_new(j->report, "outputs", outputs);
 }
 
-static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after) {
+static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, bool counted) {
     struct stat file = {0};
     stat(j->given[OPT_OUTPUT], &file);
     say(j, "%-15s%s  %s\n", "wrote", j->given[OPT_OUTPUT], scaled(j, file.st_size, "B"));
@@ -55,17 +55,17 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after) 
     json_object_update_new(j->report,
                            json_pack("{sI sI}", "file_bytes", (json_int_t)file.st_size,
                                      "float_weight_bytes", (json_int_t)before->constant_bytes));
-    report_cost(j, after);
+    report_cost(j, after, counted);
 }
 
 static void run(job *j) {
-    const fxq_tensor *first =
-        load_model(j) ? first_inputs(j, j->given[OPT_CALIB], FXQ_DATA_SAMPLES) : NULL;
+    const fxq_tensor *first = load_model(j) ? inputs_to_count(j, j->given[OPT_CALIB]) : NULL;
     size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
-    fxq_tensor *types = allocate(j, input_count, sizeof *types);
-    if (!first || !types)
+    fxq_tensor *types = first ? allocate(j, input_count, sizeof *types) : NULL;
+    if (!ok(j))
         return;
-    memcpy(types, first, input_count * sizeof *types);
+    if (types)
+        memcpy(types, first, input_count * sizeof *types);
 
     fxq_quantize_options options = {sizeof options,
                                     j->given[OPT_TARGET],
@@ -74,7 +74,10 @@ static void run(job *j) {
                                     number_option(j, OPT_THREADS, 0),
                                     j->given[OPT_DYNAMIC]};
     fxq_graph *quantized = fxq_quantize(j->model, j->data, &options);
-    blame_file(j, true, j->model_path);
+    blame_file(j, true,
+               strncmp(fxq_error_message(j->ctx), "sample ", strlen("sample ")) == 0
+                   ? j->given[OPT_CALIB]
+                   : j->model_path);
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
     fxq_graph_cost(j->model, types, &before);
@@ -85,7 +88,7 @@ static void run(job *j) {
     const double *sqnr_db = quantized && scored.count ? score(j, quantized, scored) : NULL;
     save_graph(j, quantized, j->given[OPT_OUTPUT], true);
     if (ok(j))
-        report_sizes(j, &before, &after);
+        report_sizes(j, &before, &after, types != NULL);
     if (ok(j) && sqnr_db)
         report_error(j, sqnr_db, scored.count);
     else

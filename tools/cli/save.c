@@ -8,40 +8,54 @@ static fxq_status save_native(const fxq_graph *graph, const char *path, unsigned
 
 typedef struct format {
     const char *extension;
-    fxq_status (*save)(const fxq_graph *graph, const char *path, unsigned flags);
-    bool runs; /* fxq can read it back */
+    fxq_status (*save)(const fxq_graph *graph, const char *path,
+                       unsigned flags); /* NULL for a drawing */
 } format;
 
-static const format formats[] = {
-    {".fxq", save_native, true}, {".fxir", fxq_save_text, true}, {".xml", fxq_save_xml},
-    {".dot", fxq_save_drawing},  {".svg", fxq_save_drawing},     {".png", fxq_save_drawing},
-    {".pdf", fxq_save_drawing},
-};
+static const format formats[] = {{".svg"},
+                                 {".dot"},
+                                 {".png"},
+                                 {".pdf"},
+                                 {".fxq", save_native},
+                                 {".fxir", fxq_save_text},
+                                 {".xml", fxq_save_xml}};
 
 static const format *format_of(const char *path) {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (ends_with(path, formats[i].extension))
             return &formats[i];
-    return NULL;
+    return strchr(strrchr(path, '/') ? strrchr(path, '/') : path, '.') ? NULL : &formats[0];
 }
 
-const char *check_graph_path(const char *path, bool must_run) {
+const char *check_graph_output(const job *j, bool must_run) {
+    const char *path = j->given[OPT_OUTPUT];
     const format *f = path ? format_of(path) : NULL;
-    if (!path || (f && (f->runs || !must_run)))
-        return NULL;
-    return must_run ? "the output's name must end in .fxq or .fxir"
-                    : "the output's name must end in .fxq, .fxir, .xml, .dot, .svg, .png or .pdf";
+    if (path && (!f || (must_run && !f->save)))
+        return must_run
+                   ? "the output's name must end in .fxq, .fxir or .xml"
+                   : "the output's name must end in .fxq, .fxir, .xml, .dot, .svg, .png or .pdf";
+    for (int id = OPT_COMPACT; id <= OPT_UNLIMITED; id++)
+        if (j->given[id] && (!f || f->save))
+            return "the drawing options need -o with a .dot, .svg, .png or .pdf file";
+    return j->given[OPT_DEPTH] && !j->given[OPT_AROUND] ? "--depth needs --around" : NULL;
 }
 
-void save_graph(job *j, const fxq_graph *graph, const char *path, bool with_weights) {
-    unsigned flags =
-        (with_weights ? FXQ_DUMP_WEIGHTS : 0) | (j->given[OPT_COMPACT] ? FXQ_DUMP_COMPACT : 0);
-    if (path) {
-        format_of(path)->save(graph, path, flags);
-        return;
-    }
-    char *text = fxq_graph_text(graph, flags);
+void print_text(job *j, char *text) {
     if (text)
         fputs(text, stdout);
     fxq_text_free(j->ctx, text);
+}
+
+void save_graph(job *j, const fxq_graph *graph, const char *path, bool with_weights) {
+    unsigned flags = with_weights ? FXQ_DUMP_WEIGHTS : 0;
+    if (!path)
+        print_text(j, fxq_graph_text(graph, flags));
+    else if (format_of(path)->save)
+        format_of(path)->save(graph, path, flags);
+    else
+        fxq_save_drawing(
+            graph, path,
+            &(fxq_drawing_options){sizeof(fxq_drawing_options), j->given[OPT_COMPACT],
+                                   j->given[OPT_AROUND], number_option(j, OPT_DEPTH, 0),
+                                   number_option(j, OPT_COLLAPSE, 0), j->given[OPT_UNLIMITED]});
 }

@@ -75,6 +75,8 @@ const char *word_attribute(importer *im, const char *name, const char *fallback)
 sizes known_sizes(importer *im, const fxq_node *value);
 /* Many lists moved from an attribute to an input between opsets. `index` may be -1. */
 sizes list_argument(importer *im, const char *name, int index);
+/* The same for a list of any length. `room` may be used to hold the result's elements. */
+fxq_tensor long_list_argument(importer *im, const char *name, int index, sizes *room);
 /* False if it is absent, or if it is an input that is not a constant scalar. */
 bool scalar_argument(importer *im, const char *name, int index, double *value);
 /* Checks it against the rank and makes it non-negative. */

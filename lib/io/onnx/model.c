@@ -139,6 +139,25 @@ static const char *scope_of(importer *im, const char *name) {
     return or_empty(scope);
 }
 
+/* PyTorch's newer exporter lists the enclosing modules, and the node last: "['', 'a', 'a.b',
+ * 'relu']". */
+static const char *listed_scope(importer *im, const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_metadata; i++) {
+        if (strcmp(or_empty(node->metadata[i]->key), "pkg.torch.onnx.name_scopes") != 0)
+            continue;
+        const char *quotes[4] = {0};
+        for (const char *at = strchr(or_empty(node->metadata[i]->value), '\''); at;
+             at = strchr(at + 1, '\'')) {
+            memmove(quotes, quotes + 1, 3 * sizeof *quotes);
+            quotes[3] = at;
+        }
+        return quotes[0] ? or_empty(arena_substring(&im->arena, quotes[0] + 1,
+                                                    (size_t)(quotes[1] - quotes[0] - 1)))
+                         : "";
+    }
+    return NULL;
+}
+
 static void check_all_attributes_read(importer *im) {
     for (size_t i = 0; i < im->node->n_attributes && !failed(im->ctx); i++) {
         const char *name = or_empty(im->node->attributes[i]->name);
@@ -152,7 +171,8 @@ static void check_all_attributes_read(importer *im) {
 static void import_node(importer *im, const Onnx__Node *node) {
     im->node = node;
     im->row = find_op(node);
-    im->scope = scope_of(im, or_empty(node->name));
+    im->scope = listed_scope(im, node);
+    im->scope = im->scope ? im->scope : scope_of(im, or_empty(node->name));
     im->attribute_was_read = ARENA_NEW(&im->arena, bool, node->n_attributes);
     im->origin = label_of(node);
     fxq_graph_set_origin(im->graph, im->origin, im->scope);

@@ -89,8 +89,8 @@ sizes known_sizes(importer *im, const fxq_node *value) {
     if (fxq_node_get_kind(value) != FXQ_CALL_FUNCTION ||
         strcmp(fxq_node_target(value), "dims") != 0)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "expected sizes that depend only on constants and shapes, but they come from the "
-                  "data in '%s'",
+                  "expected sizes made of constants, shapes and integer arithmetic, but they come "
+                  "from '%s'",
                   *fxq_node_origin(value) ? fxq_node_origin(value) : fxq_node_target(value));
     else if (fxq_node_literal(value, 0, &literal))
         for (; result.count < literal.count; result.count++)
@@ -102,6 +102,17 @@ sizes list_argument(importer *im, const char *name, int index) {
     const Onnx__Attribute *a = attribute(im, name);
     return a ? copy_sizes(im, &(fxq_tensor){FXQ_S64, 1, {(int64_t)a->n_integers}, a->integers})
              : known_sizes(im, optional_input(im, index));
+}
+
+fxq_tensor long_list_argument(importer *im, const char *name, int index, sizes *room) {
+    const Onnx__Attribute *a = attribute(im, name);
+    const fxq_node *value = optional_input(im, index);
+    if (a)
+        return (fxq_tensor){FXQ_S64, 1, {(int64_t)a->n_integers}, a->integers};
+    if (type_at(value)->data)
+        return *type_at(value);
+    *room = known_sizes(im, value);
+    return (fxq_tensor){FXQ_S64, 1, {room->count}, room->at};
 }
 
 bool scalar_argument(importer *im, const char *name, int index, double *value) {

@@ -49,7 +49,10 @@ static sizes same_padding(importer *im, const fxq_tensor *x, sizes kernel, sizes
         fxq_dim reach =
             DIM(im, MUL, DIM(im, SUB, kernel.at[i], 1), dilation.count ? dilation.at[i] : 1);
         fxq_dim needed = DIM(im, ADD, DIM(im, MUL, DIM(im, FLOOR_DIV, last, step), step), reach);
-        fxq_dim total = DIM(im, MAX, DIM(im, SUB, needed, last), 0);
+        /* Without a max() where none is needed, the padding cancels out of the result's size. */
+        bool never_negative = fxq_dim_is_constant(reach) && reach >= step - 1;
+        fxq_dim total = reach == 0 ? 0 : DIM(im, SUB, needed, last);
+        total = never_negative ? total : DIM(im, MAX, total, 0);
         pads.at[i] = DIM(im, FLOOR_DIV, DIM(im, ADD, total, extra_first), 2);
         pads.at[spatial + i] = DIM(im, SUB, total, pads.at[i]);
     }

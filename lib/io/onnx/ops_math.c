@@ -34,6 +34,19 @@ static fxq_node *power(importer *im) {
     return emit_cast(im, EMIT(im, "pow", x, emit_cast(im, y, common)), dtype);
 }
 
+static fxq_node *modulo(importer *im) {
+    fxq_node *x = input(im, 0);
+    return EMIT(im, int_attribute(im, "fmod", 0) ? "fmod" : "mod", x, input(im, 1));
+}
+
+static fxq_node *cumulative_sum(importer *im) {
+    fxq_node *x = input(im, 0);
+    return emit(im, "cumsum", ARGS(x),
+                WITH(int_literal("axis", known_sizes(im, input(im, 1)).at[0]),
+                     int_literal("exclusive", int_attribute(im, "exclusive", 0)),
+                     int_literal("reverse", int_attribute(im, "reverse", 0))));
+}
+
 static fxq_node *where(importer *im) {
     fxq_node *condition = input(im, 0);
     fxq_node *x = input(im, 1);
@@ -99,8 +112,7 @@ static fxq_node *clip(importer *im) {
     return high_input ? EMIT(im, "minimum", x, high_input) : x;
 }
 
-static fxq_node *reduce(importer *im) {
-    fxq_node *x = input(im, 0);
+static fxq_node *reduce_value(importer *im, fxq_node *x) {
     int rank = type_at(x)->rank;
     sizes given = list_argument(im, "axes", 1);
     bool keep = int_attribute(im, "keepdims", 1);
@@ -117,14 +129,32 @@ static fxq_node *reduce(importer *im) {
     return keep ? y : emit_squeeze(im, y, reduced);
 }
 
+static fxq_node *reduce(importer *im) {
+    return reduce_value(im, input(im, 0));
+}
+
+static fxq_node *reduce_l2(importer *im) {
+    fxq_node *x = input(im, 0);
+    return EMIT(im, "sqrt", reduce_value(im, EMIT(im, "mul", x, x)));
+}
+
+static fxq_node *log_softmax(importer *im, fxq_node *x, fxq_dim axis) {
+    fxq_literal axes = list_literal("axes", &axis, 1);
+    fxq_node *shifted = EMIT(im, "sub", x, emit(im, "amax", ARGS(x), &axes, 1));
+    fxq_node *weights = EMIT(im, "exp", shifted);
+    return EMIT(im, "sub", shifted, EMIT(im, "log", emit(im, "sum", ARGS(weights), &axes, 1)));
+}
+
 /* Before opset 13 it spans all the axes from `axis` on. */
 static fxq_node *softmax(importer *im) {
     fxq_node *x = input(im, 0);
     const fxq_tensor *type = type_at(x);
     int axis = axis_of(im, int_attribute(im, "axis", im->opset < 13 ? 1 : -1), type->rank);
     fxq_node *lines = im->opset < 13 ? emit_merge_from(im, x, axis) : x;
-    return emit_reshape(im, emit(im, "softmax", ARGS(lines), WITH(int_literal("axis", axis))),
-                        type->shape, type->rank);
+    fxq_node *y = im->row->target
+                      ? emit(im, im->row->target, ARGS(lines), WITH(int_literal("axis", axis)))
+                      : log_softmax(im, lines, axis);
+    return emit_reshape(im, y, type->shape, type->rank);
 }
 
 const onnx_op onnx_math_ops[] = {
@@ -136,6 +166,7 @@ const onnx_op onnx_math_ops[] = {
     {"Ceil", unary, "ceil"},
     {"Clip", clip},
     {"Cos", unary, "cos"},
+    {"CumSum", cumulative_sum},
     {"Div", binary, "div"},
     {"Dropout", dropout, .ignored = " ratio seed "},
     {"Equal", binary, "equal"},
@@ -153,8 +184,10 @@ const onnx_op onnx_math_ops[] = {
     {"Less", binary, "less"},
     {"LessOrEqual", binary, "less_equal"},
     {"Log", unary, "log"},
+    {"LogSoftmax", softmax},
     {"Max", variadic, "maximum"},
     {"Min", variadic, "minimum"},
+    {"Mod", modulo},
     {"Mul", binary, "mul"},
     {"Neg", unary, "neg"},
     {"Not", unary, "not"},
@@ -162,6 +195,7 @@ const onnx_op onnx_math_ops[] = {
     {"Pow", power},
     {"PRelu", prelu},
     {"Reciprocal", unary, "reciprocal"},
+    {"ReduceL2", reduce_l2, "sum"},
     {"ReduceMax", reduce, "amax"},
     {"ReduceMean", reduce, "mean"},
     {"ReduceMin", reduce, "amin"},
@@ -169,7 +203,7 @@ const onnx_op onnx_math_ops[] = {
     {"Relu", unary, "relu"},
     {"Sigmoid", unary, "sigmoid"},
     {"Sin", unary, "sin"},
-    {"Softmax", softmax},
+    {"Softmax", softmax, "softmax"},
     {"Sqrt", unary, "sqrt"},
     {"Sub", binary, "sub"},
     {"Sum", variadic, "add"},

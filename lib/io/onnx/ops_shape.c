@@ -175,16 +175,15 @@ static fxq_node *emit_slice(importer *im, fxq_node *x, int axis, fxq_dim start, 
                      int_literal("count", count), int_literal("step", step)));
 }
 
-/* Counts a negative position from the end, then clamps it. Its sign may be unknown until run time.
- */
-static fxq_dim slice_position(importer *im, fxq_dim position, fxq_dim length, fxq_dim low,
-                              fxq_dim high) {
-    if (fxq_dim_is_constant(position) && (position >= INT32_MAX || position <= -INT32_MAX) &&
-        !fxq_dim_is_constant(length))
-        return position > 0 ? high : low;
+/* Counts a negative position from the end. Its sign may be unknown until run time. */
+static fxq_dim slice_position(importer *im, fxq_dim position, fxq_dim length) {
+    if (fxq_dim_is_constant(position) && !fxq_dim_is_constant(length) &&
+        (position >= INT32_MAX || position <= -INT32_MAX))
+        return position > 0 ? length : -1;
+    position =
+        fxq_dim_is_constant(position) ? max64(min64(position, MAX_BYTES), -MAX_BYTES) : position;
     fxq_dim is_negative = DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, position), 0), 1);
-    position = DIM(im, ADD, position, DIM(im, MUL, is_negative, length));
-    return DIM(im, MIN, DIM(im, MAX, position, low), high);
+    return DIM(im, ADD, position, DIM(im, MUL, is_negative, length));
 }
 
 static fxq_node *slice(importer *im) {
@@ -203,9 +202,11 @@ static fxq_node *slice(importer *im) {
         if (!fxq_dim_is_constant(step) || step == 0)
             return UNSUPPORTED(im, "expected constant steps other than 0");
         step = max64(min64(step, INT32_MAX), -INT32_MAX);
-        fxq_dim last = step > 0 ? length : DIM(im, SUB, length, 1);
-        fxq_dim start = slice_position(im, starts.at[i], length, 0, last);
-        fxq_dim end = slice_position(im, ends.at[i], length, step > 0 ? 0 : -1, last);
+        /* Each end is clamped only on the side that can matter, which keeps free sizes simple. */
+        fxq_dim start = DIM(im, MAX, slice_position(im, starts.at[i], length), 0);
+        fxq_dim end = slice_position(im, ends.at[i], length);
+        start = step > 0 ? start : DIM(im, MIN, start, DIM(im, SUB, length, 1));
+        end = step > 0 ? DIM(im, MIN, end, length) : DIM(im, MAX, end, -1);
         fxq_dim distance =
             DIM(im, MAX, step > 0 ? DIM(im, SUB, end, start) : DIM(im, SUB, start, end), 0);
         int64_t stride = max64(step, -step);
@@ -219,17 +220,18 @@ static fxq_node *split(importer *im) {
     fxq_node *x = input(im, 0);
     int axis = axis_of(im, int_attribute(im, "axis", 0), type_at(x)->rank);
     fxq_dim length = type_at(x)->shape[axis];
-    sizes lengths = list_argument(im, "split", 1);
+    sizes short_list = {0};
+    fxq_tensor lengths = long_list_argument(im, "split", 1, &short_list);
     int64_t parts = (int64_t)im->node->n_outputs;
-    if (parts == 0 || (lengths.count && lengths.count != parts))
+    if (parts == 0 || (tensor_count(&lengths) && tensor_count(&lengths) != parts))
         return INVALID(im, "expected one length for each output");
     fxq_dim share = DIM(im, FLOOR_DIV, DIM(im, ADD, length, parts - 1), parts);
     fxq_dim start = 0;
     fxq_node *first = NULL;
     for (int64_t i = 0; i < parts; i++) {
-        fxq_dim count = lengths.count   ? lengths.at[i]
-                        : i + 1 < parts ? share
-                                        : DIM(im, SUB, length, start);
+        fxq_dim count = tensor_count(&lengths) ? element_integer(&lengths, i)
+                        : i + 1 < parts        ? share
+                                               : DIM(im, SUB, length, start);
         fxq_node *part = emit_slice(im, x, axis, start, count, 1);
         define_output(im, (size_t)i, part);
         first = i ? first : part;

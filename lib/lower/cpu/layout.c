@@ -41,8 +41,7 @@ static fxq_node *channels_last(fxq_graph *g, fxq_node *value, int rank) {
 }
 
 static bool needs_channels_last(const fxq_node *n) {
-    return field_find(n->op->fields, "channels_last") &&
-           !((const layer_attrs *)n->attrs)->channels_last;
+    return has_trait(n, OP_WINDOWED) && !((const layer_attrs *)n->attrs)->channels_last;
 }
 
 static bool lets_transpose_sink(const fxq_node *n) {
@@ -57,7 +56,7 @@ static bool lets_transpose_sink(const fxq_node *n) {
 static bool holds_pixels(const fxq_node *n, int index) {
     if (!needs_channels_last(n))
         return arg(n, index)->results->rank > 0;
-    return index == 0 || (arg(n, index) && strcmp(n->op->params[index].name, "residual") == 0);
+    return index == 0 || (arg(n, index) && index == op_param_index(n->op, "residual"));
 }
 
 static void remap_axes(const fxq_op *op, void *attrs, int rank) {

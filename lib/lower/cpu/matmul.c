@@ -162,6 +162,8 @@ static void attention_task(const void *job, int64_t task, int thread) {
             k->isa->floats->softmax(row, scale,
                                     mask.data ? mask.data + (first + r) * mask.row_step : NULL, row,
                                     scores.columns);
+            if (isnan(*row) && ((const attention_attrs *)c->attrs)->nan_to_zero)
+                memset(row, 0, (size_t)scores.columns * sizeof *row);
         }
         multiply(k->isa, scores, packed_values, some_rows(out, first, QUERY_BLOCK));
     }

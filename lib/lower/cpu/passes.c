@@ -2,15 +2,15 @@
 #include "lower/cpu/cpu.h"
 #include "pass/rewrite.h"
 
-static fxq_node *softmax_on_last_axis(fxq_graph *g, const match *m) {
-    int last = match_root(m)->results->rank - 1;
-    int64_t axis = ((const axis_attrs *)match_root(m)->attrs)->axis;
+static fxq_node *softmax_on_last_axis(fxq_graph *g, const fxq_match *m) {
+    int last = fxq_match_root(m)->results->rank - 1;
+    int64_t axis = ((const axis_attrs *)fxq_match_root(m)->attrs)->axis;
     if (axis == last)
         return NULL;
     transpose_attrs swap = {{last + 1, {0, 1, 2, 3, 4, 5, 6, 7}}};
     swap.perm.at[axis] = last;
     swap.perm.at[last] = axis;
-    fxq_node *moved = CALL(g, &op_transpose, &swap, matched(m, "x"));
+    fxq_node *moved = CALL(g, &op_transpose, &swap, fxq_match_value(m, "x"));
     return CALL(g, &op_transpose, &swap, CALL(g, &op_softmax, NULL, moved));
 }
 
@@ -28,11 +28,13 @@ static void choose_forms(fxq_graph *g) {
     rewrite(g, rules);
 }
 
-static const pass pass_forms = {"cpu-forms", NULL, choose_forms};
+const pass pass_cpu_forms = {
+    "cpu-forms", "put softmax on the last axis, and let attention read its heads in place",
+    choose_forms};
 
 const pass pass_cpu = {
     "cpu",
     "all that the cpu backend does to a lowered graph",
-    STEPS(&pass_fuse_float, &pass_channels_last, &pass_forms, &pass_canonicalize, &pass_cse,
+    STEPS(&pass_fuse_float, &pass_channels_last, &pass_cpu_forms, &pass_canonicalize, &pass_cse,
           &pass_fold, &pass_dce),
 };

@@ -78,7 +78,7 @@ static void layer_norm_range(const void *job, int64_t first, int64_t end) {
     for (int64_t at = first * length; at < end * length; at += length)
         k->isa->floats->layer_norm(floats_at(c->in[0], at), floats_at(c->in[1], 0),
                                    floats_at(c->in[2], 0), ((const norm_attrs *)c->attrs)->eps,
-                                   floats_at(c->out, at), length);
+                                   c->op == &op_layer_norm, floats_at(c->out, at), length);
 }
 OVER_ROWS(layer_norm);
 
@@ -171,6 +171,7 @@ const converter cpu_pointwise[] = {
     BINARY_KERNELS(BINARY_ROW)
     {&op_softmax, &softmax_step, is_on_last_axis},
     {&op_layer_norm, &layer_norm_step},
+    {&op_rms_norm, &layer_norm_step},
     {&op_quantize, &quantize_step, is_plain_conversion},
     {&op_dequantize, &dequantize_step, is_plain_conversion},
     {&op_quantize_dynamic, &dynamic_step, is_plain_conversion},

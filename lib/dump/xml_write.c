@@ -1,9 +1,10 @@
-/* The XML dump. docs/formats.md describes it. */
+/* Writing the XML dump. docs/formats.md describes it. */
 #include "base/file.h"
 #include "base/text.h"
 
 #include <fxq/dump.h>
 #include <libxml/xmlwriter.h>
+#include <string.h>
 
 #define XML_VERSION "1"
 
@@ -70,11 +71,30 @@ static void write_arguments(const dump *d, const fxq_node *n) {
     }
 }
 
+/* In pieces, because XML tools refuse a very long text by default. */
+static void write_value(const dump *d, const fxq_node *n) {
+    enum { MOST_PIECE_BYTES = 1 << 20 };
+    char *elements = fxq_elements_text(n, d->flags);
+    for (size_t at = 0, length = elements ? strlen(elements) : 0; at < length;) {
+        size_t size = length - at > MOST_PIECE_BYTES
+                          ? MOST_PIECE_BYTES + strcspn(elements + at + MOST_PIECE_BYTES, " ")
+                          : length - at;
+        char after = elements[at + size];
+        elements[at + size] = '\0';
+        check(d, xmlTextWriterWriteElement(d->writer, (const xmlChar *)"value",
+                                           (const xmlChar *)elements + at));
+        elements[at + size] = after;
+        at += size;
+    }
+    fxq_text_free(d->ctx, elements);
+}
+
 static void write_node(const dump *d, const fxq_node *n) {
-    begin(d, "node");
-    attribute(d, "name", fxq_node_name(n));
-    attribute(d, "kind", fxq_node_kind_name(fxq_node_get_kind(n)));
-    user_attribute(d, "target", fxq_node_target(n));
+    begin(d, fxq_node_kind_name(fxq_node_get_kind(n)));
+    if (fxq_node_get_kind(n) != FXQ_OUTPUT) {
+        attribute(d, "name", fxq_node_name(n));
+        user_attribute(d, "target", fxq_node_target(n));
+    }
     if (*fxq_node_origin(n))
         user_attribute(d, "origin", fxq_node_origin(n));
     if (*fxq_node_scope(n))
@@ -84,11 +104,8 @@ static void write_node(const dump *d, const fxq_node *n) {
         write_type(d, fxq_node_tensor(n));
     for (int i = 0; fxq_node_item(n, i); i++)
         write_type(d, fxq_node_item(n, i));
-    char *elements = fxq_node_get_kind(n) == FXQ_GET_ATTR ? fxq_elements_text(n, d->flags) : NULL;
-    if (elements)
-        check(d, xmlTextWriterWriteElement(d->writer, (const xmlChar *)"value",
-                                           (const xmlChar *)elements));
-    fxq_text_free(d->ctx, elements);
+    if (fxq_node_get_kind(n) == FXQ_GET_ATTR)
+        write_value(d, n);
     end(d);
 }
 

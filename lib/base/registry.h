@@ -1,0 +1,23 @@
+/* What a caller has added to a context. */
+#ifndef FXQ_BASE_REGISTRY_H
+#define FXQ_BASE_REGISTRY_H
+
+#include "base/map.h"
+
+typedef struct registry {
+    arena arena;
+    map ops;
+    VEC(const struct pass *) passes;
+} registry;
+
+/* Made on first use. NULL if the context has an error. */
+static inline registry *registry_of(fxq_context *ctx) {
+    if (!failed(ctx) && !ctx->registry) {
+        ctx->registry = mem_zeroed(ctx, 1, sizeof(registry));
+        if (ctx->registry)
+            ctx->registry->arena.ctx = ctx;
+    }
+    return failed(ctx) ? NULL : ctx->registry;
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* The text and colour of a drawing's boxes and arrows, in Graphviz's escapes. */
+#ifndef FXQ_DUMP_LABEL_H
+#define FXQ_DUMP_LABEL_H
+
+#include "base/text.h"
+#include "dump/view.h"
+
+void label_box(text *label, const view *v, const view_box *b);
+void label_arrow(text *label, const view *v, const arrow *a);
+const char *box_colour(const view *v, const view_box *b);
+
+#endif

@@ -1,0 +1,201 @@
+#include "dump/view.h"
+
+#include "base/arith.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Graphviz's time grows faster than the square of the boxes plus the ranks that arrows cross. */
+enum { MOST_COST = 1500, MOST_BOXES_READABLE = 500, DEFAULT_DEPTH = 3, MOST_LEVELS = 16 };
+
+static bool is_op(const fxq_node *n, const char *op) {
+    return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
+}
+
+/* The parameters of a dynamic pair belong to it. */
+static bool is_part_of_pair(const fxq_node *n) {
+    return is_op(n, "quantize") || is_op(n, "dequantize") ||
+           is_op(is_op(n, "getitem") ? fxq_node_arg(n, 0) : n, "choose_qparams");
+}
+
+static bool is_folded(const view *v, const fxq_node *n) {
+    return v->options.compact && n != v->centre &&
+           (fxq_node_get_kind(n) == FXQ_GET_ATTR || is_part_of_pair(n));
+}
+
+const fxq_node *view_source(const view *v, const fxq_node *value) {
+    while (is_folded(v, value) && fxq_node_arg_count(value) > 0)
+        value = fxq_node_arg(value, 0);
+    return value;
+}
+
+static const fxq_node *find_centre(const view *v) {
+    const fxq_node *found =
+        fxq_graph_find(v->graph, v->options.around + (*v->options.around == '%'));
+    /* Of the nodes that one source node became, the last computes its value, unless it only
+     * converts it. */
+    for (const fxq_node *n = fxq_graph_last(v->graph); n && !found; n = fxq_node_previous(n)) {
+        bool call = fxq_node_get_kind(n) == FXQ_CALL_FUNCTION;
+        found = strcmp(call ? fxq_node_origin(n) : fxq_node_target(n), v->options.around) == 0 &&
+                        !is_part_of_pair(n)
+                    ? n
+                    : NULL;
+    }
+    if (!found)
+        error_set(v->arena.ctx, FXQ_ERROR_INVALID, "no node has the name or the origin '%s'",
+                  v->options.around);
+    return found;
+}
+
+/* Each sweep reaches one edge further. Nothing is reached through a constant, which many may share.
+ */
+static void mark_neighbours(view *v) {
+    int *distance = ARENA_NEW(&v->arena, int, fxq_graph_id_limit(v->graph));
+    if (!distance)
+        return;
+    v->in_reach[fxq_node_id(v->centre)] = true;
+    bool grew = true;
+    for (int step = 1; grew && step <= (v->options.depth ? v->options.depth : DEFAULT_DEPTH);
+         step++) {
+        grew = false;
+        for (const fxq_node *n = fxq_graph_first(v->graph); n; n = fxq_node_next(n)) {
+            for (int i = 0; i < fxq_node_arg_count(n) && !is_folded(v, n); i++) {
+                const fxq_node *from = fxq_node_arg(n, i) ? view_source(v, fxq_node_arg(n, i)) : n;
+                const fxq_node *inside = v->in_reach[fxq_node_id(n)] ? n : from;
+                size_t outside = fxq_node_id(inside == n ? from : n);
+                if (!v->in_reach[fxq_node_id(inside)] || v->in_reach[outside] ||
+                    distance[fxq_node_id(inside)] == step ||
+                    (fxq_node_get_kind(inside) == FXQ_GET_ATTR && inside != v->centre))
+                    continue;
+                grew = v->in_reach[outside] = true;
+                distance[outside] = step;
+            }
+        }
+    }
+}
+
+/* The length of the path's first `parts` parts; 0 if it has fewer. */
+static size_t module_length(const char *scope, int parts) {
+    size_t length = 0;
+    for (int part = 0; part < parts; part++) {
+        if (!scope[length])
+            return 0;
+        length += (part > 0) + strcspn(scope + length + (part > 0), ".");
+    }
+    return length;
+}
+
+static bool is_drawn(const view *v, const fxq_node *n) {
+    return (!v->centre || v->in_reach[fxq_node_id(n)]) && !is_folded(v, n);
+}
+
+/* The slot that holds the number of the node's box, if it shares one. */
+static int64_t *shared_box(view *v, const fxq_node *n, map *modules, int64_t *run,
+                           const char **module) {
+    if (n == v->centre || fxq_node_get_kind(n) == FXQ_OUTPUT)
+        return NULL;
+    if (v->run_size) {
+        *run = *run && v->boxes.at[*run - 1].node_count < v->run_size ? *run : 0;
+        return run;
+    }
+    size_t length = module_length(fxq_node_scope(n), v->options.collapse);
+    const char *path = length ? arena_substring(&v->arena, fxq_node_scope(n), length) : NULL;
+    map_entry *entry = path ? map_insert(modules, &v->arena, path) : NULL;
+    *module = entry ? entry->key : NULL;
+    return entry ? &entry->number : NULL;
+}
+
+static int64_t add_arrows(view *v, const fxq_node *n, map *seen) {
+    size_t to = v->box_of[fxq_node_id(n)] - 1;
+    int64_t added = 0;
+    for (int i = 0; i < fxq_node_arg_count(n); i++) {
+        const fxq_node *value = fxq_node_arg(n, i);
+        size_t from = value ? v->box_of[fxq_node_id(view_source(v, value))] : 0;
+        if (from-- == 0 || from == to)
+            continue;
+        char key[48];
+        snprintf(key, sizeof key, "%zx %zx", from, to);
+        if (map_find(seen, key))
+            continue;
+        added += map_insert(seen, &v->arena, key) &&
+                 VEC_PUSH(&v->arena, &v->arrows, ((arrow){from, to, value}));
+        v->boxes.at[to].follows_input |= v->boxes.at[from].follows_input;
+        if (from < to)
+            v->boxes.at[to].rank = max64(v->boxes.at[to].rank, v->boxes.at[from].rank + 1);
+    }
+    return added;
+}
+
+/* False if the result is too large to draw; it may then be unfinished. */
+static bool group(view *v) {
+    map modules = {0};
+    map arrows = {0};
+    int64_t run = 0;
+    int64_t cost = 0;
+    v->boxes.count = v->arrows.count = 0;
+    for (const fxq_node *n = fxq_graph_first(v->graph); n; n = fxq_node_next(n)) {
+        v->box_of[fxq_node_id(n)] = 0;
+        if (!is_drawn(v, n))
+            continue;
+        const char *module = NULL;
+        int64_t own = 0;
+        int64_t *number = shared_box(v, n, &modules, &run, &module);
+        number = number ? number : &own;
+        if (!*number && VEC_PUSH(&v->arena, &v->boxes, ((view_box){n, n, module})))
+            *number = (int64_t)v->boxes.count;
+        if (failed(v->arena.ctx))
+            return true;
+        v->box_of[fxq_node_id(n)] = (size_t)*number;
+        v->boxes.at[*number - 1].last = n;
+        v->boxes.at[*number - 1].node_count++;
+        v->boxes.at[*number - 1].follows_input |= fxq_node_get_kind(n) == FXQ_PLACEHOLDER;
+        cost += add_arrows(v, n, &arrows);
+        if (!v->options.unlimited && (cost > MOST_COST || v->boxes.count > MOST_BOXES_READABLE))
+            return false;
+    }
+    /* What depends on no input is placed just above its first reader, not at the top. */
+    for (size_t i = v->arrows.count; i-- > 0;) {
+        view_box *from = &v->boxes.at[v->arrows.at[i].from];
+        from->rank = from->follows_input ? from->rank : v->boxes.at[v->arrows.at[i].to].rank - 1;
+    }
+    for (const arrow *a = v->arrows.at; a < v->arrows.at + v->arrows.count; a++)
+        cost += llabs(v->boxes.at[a->to].rank - v->boxes.at[a->from].rank);
+    return v->options.unlimited || cost <= MOST_COST;
+}
+
+/* From the least loss of detail to the most: compact, then ever larger modules, then runs of nodes.
+ */
+static void reduce(view *v) {
+    v->reduced = v->options.compact = true;
+    int deepest = v->options.collapse ? v->options.collapse : MOST_LEVELS;
+    for (v->options.collapse = deepest; v->options.collapse > 0; v->options.collapse--) {
+        if (group(v)) {
+            bool any_module = false;
+            for (size_t i = 0; i < v->boxes.count; i++)
+                any_module = any_module || v->boxes.at[i].module;
+            v->options.collapse = any_module ? v->options.collapse : 0;
+            return;
+        }
+    }
+    for (v->run_size = 4; !group(v);)
+        v->run_size *= 4;
+}
+
+bool view_make(view *v, const fxq_graph *graph, const fxq_drawing_options *options) {
+    fxq_context *ctx = fxq_graph_context(graph);
+    *v = (view){graph, .arena = {.ctx = ctx}};
+    if (!options_read(ctx, &v->options, sizeof v->options, options))
+        return false;
+    v->in_reach = ARENA_NEW(&v->arena, bool, fxq_graph_id_limit(graph));
+    v->box_of = ARENA_NEW(&v->arena, size_t, fxq_graph_id_limit(graph));
+    v->centre = v->options.around ? find_centre(v) : NULL;
+    if (!v->in_reach || !v->box_of || failed(ctx))
+        return false;
+    if (v->centre)
+        mark_neighbours(v);
+    v->options.compact = v->options.compact || v->options.collapse > 0;
+    if (!group(v))
+        reduce(v);
+    return !failed(ctx);
+}

@@ -1,0 +1,114 @@
+/* Sets of rules: from a table, from a caller, or from a file. */
+#include "pass/rules.h"
+
+#include "pass/pipeline.h"
+
+fxq_rules *fxq_rules_new(fxq_context *ctx) {
+    fxq_rules *rules = failed(ctx) ? NULL : mem_zeroed(ctx, 1, sizeof *rules);
+    if (rules)
+        rules->arena.ctx = ctx;
+    return rules;
+}
+
+void fxq_rules_free(fxq_rules *rules) {
+    if (!rules)
+        return;
+    arena_free(&rules->arena);
+    mem_free(rules->arena.ctx, rules);
+}
+
+static fxq_context *context_of(const fxq_rules *rules) {
+    return rules ? rules->arena.ctx : NULL;
+}
+
+static void read_whole_side(arena *a, pattern *p, const char *source, bool replacement) {
+    lexer l = {a, source, source};
+    pattern_read(p, &l, replacement);
+    if (lex_peek(&l))
+        lex_unexpected(&l, "the end of the rule");
+    lex_locate_error(&l, l.at);
+}
+
+static void add(fxq_rules *rules, rule r) {
+    arena *a = &rules->arena;
+    compiled_rule compiled = {r};
+    compiled.rule.name = arena_string(a, r.name);
+    if (!r.pattern || !r.replacement == !r.build)
+        error_set(a->ctx, FXQ_ERROR_INVALID,
+                  "it needs a pattern, and either a replacement or `build`");
+    else
+        read_whole_side(a, &compiled.pattern, r.pattern, false);
+    if (r.replacement && !failed(a->ctx))
+        read_whole_side(a, &compiled.pattern, r.replacement, true);
+    if (!failed(a->ctx))
+        (void)VEC_PUSH(a, &rules->list, compiled);
+    error_prefix(a->ctx, "rule '%s'", r.name);
+}
+
+fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule *def) {
+    fxq_rule own;
+    if (!failed(context_of(rules)) && options_read(rules->arena.ctx, &own, sizeof own, def))
+        add(rules, (rule){own.name ? own.name : "", own.pattern, own.replacement, own.when,
+                          own.build, own.user});
+    return status_of(context_of(rules));
+}
+
+fxq_status fxq_rules_add_guard(fxq_rules *rules, const char *name,
+                               bool (*guard)(const fxq_match *m), void *user) {
+    map_entry *entry =
+        failed(context_of(rules)) ? NULL : map_insert(&rules->guards, &rules->arena, name);
+    if (entry)
+        entry->pointer =
+            arena_copy(&rules->arena, &(rule){.when = guard, .user = user}, sizeof(rule));
+    return status_of(context_of(rules));
+}
+
+static void read_guard(const fxq_rules *rules, lexer *l, rule *r) {
+    const char *name = lex_word(l);
+    const rule *guard = map_pointer(&rules->guards, name);
+    if (!guard) {
+        error_set(rules->arena.ctx, FXQ_ERROR_FORMAT, "there is no guard '%s'", name);
+        return;
+    }
+    r->when = guard->when;
+    r->user = guard->user;
+}
+
+static void read_rule(fxq_rules *rules, lexer *l) {
+    compiled_rule compiled = {{pass_read_word(l, "a rule's name")}};
+    lex_expect(l, ":");
+    pattern_read(&compiled.pattern, l, false);
+    lex_expect(l, "->");
+    pattern_read(&compiled.pattern, l, true);
+    if (lex_accept(l, "when"))
+        read_guard(rules, l, &compiled.rule);
+    (void)VEC_PUSH(&rules->arena, &rules->list, compiled);
+}
+
+fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
+    fxq_context *ctx = context_of(rules);
+    if (failed(ctx))
+        return status_of(ctx);
+    mapped_file file;
+    const char *source =
+        file_map(ctx, path, &file) ? lex_source(&rules->arena, file.bytes, file.size) : NULL;
+    file_unmap(&file);
+    size_t before = rules->list.count;
+    if (source) {
+        lexer l = {&rules->arena, source, source};
+        while (lex_peek(&l))
+            read_rule(rules, &l);
+        lex_locate_error(&l, l.at);
+    }
+    rules->list.count = failed(ctx) ? before : rules->list.count;
+    error_prefix(ctx, "%s", path);
+    return ctx->status;
+}
+
+void rewrite(fxq_graph *g, const rule *table) {
+    fxq_rules rules = {{.ctx = g->ctx}};
+    for (; table->name && !failed(g->ctx); table++)
+        add(&rules, *table);
+    fxq_rewrite(g, &rules);
+    arena_free(&rules.arena);
+}
