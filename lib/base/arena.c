@@ -12,7 +12,8 @@
 #define SHARED_BLOCKS true
 #endif
 
-enum { FIRST_BLOCK_BYTES = 4096, LAST_BLOCK_BYTES = 1 << 20 };
+/* Blocks grow fourfold up to a huge page. A request for over a quarter of one gets its own. */
+enum { FIRST_BLOCK_BYTES = 8192, GROWTH = 4 };
 
 /* Takes up the first MEMORY_ALIGNMENT bytes of its block. */
 struct arena_block {
@@ -29,18 +30,18 @@ static char *add_block(arena *a, size_t bytes) {
 }
 
 static char *take(arena *a, size_t bytes) {
-    if (!SHARED_BLOCKS || bytes > FIRST_BLOCK_BYTES)
+    size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
+    if (!SHARED_BLOCKS || bytes > size / GROWTH)
         return add_block(a, bytes);
     size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
     size_t skip = -(uintptr_t)a->next % alignment;
     if (!a->next || skip + bytes > a->left) {
-        size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
-        char *block = add_block(a, size);
+        char *block = add_block(a, size - MEMORY_ALIGNMENT);
         if (!block)
             return NULL;
-        a->block_bytes = size < LAST_BLOCK_BYTES ? 2 * size : size;
+        a->block_bytes = size < HUGE_PAGE_BYTES ? GROWTH * size : size;
         a->next = block;
-        a->left = size;
+        a->left = size - MEMORY_ALIGNMENT;
         skip = 0;
     }
     char *memory = a->next + skip;

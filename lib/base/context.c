@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 void error_set(fxq_context *ctx, fxq_status status, const char *format, ...) {
     if (failed(ctx))
@@ -41,6 +42,20 @@ void warn(fxq_context *ctx, const char *format, ...) {
     ctx->options.warn(ctx->options.user, message);
 }
 
+/* Huge pages spare a large graph most of its page faults, and large weights most of their TLB
+ * misses. */
+static void *system_allocate(size_t bytes) {
+    if (bytes < HUGE_PAGE_BYTES)
+        return aligned_alloc(MEMORY_ALIGNMENT, bytes);
+    void *memory = NULL;
+    if (posix_memalign(&memory, HUGE_PAGE_BYTES, bytes) != 0)
+        return NULL;
+#if defined(MADV_HUGEPAGE)
+    madvise(memory, bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
 void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
     size_t bytes = 0;
     void *memory = NULL;
@@ -48,7 +63,7 @@ void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
         bytes = (size_t)round_up(bytes ? (int64_t)bytes : 1, MEMORY_ALIGNMENT);
         memory = ctx->options.allocate
                      ? ctx->options.allocate(ctx->options.user, bytes, MEMORY_ALIGNMENT)
-                     : aligned_alloc(MEMORY_ALIGNMENT, bytes);
+                     : system_allocate(bytes);
     }
     if (!memory)
         error_set(ctx, FXQ_ERROR_MEMORY, "out of memory (%zu bytes wanted)", bytes);

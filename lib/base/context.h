@@ -9,7 +9,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
 
-enum { MEMORY_ALIGNMENT = 64, ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256 };
+enum { MEMORY_ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
+enum { ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256 };
 
 struct fxq_context {
     fxq_context_options options;

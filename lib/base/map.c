@@ -19,8 +19,12 @@ map_entry *map_find(const map *m, const char *key) {
     return entry->key ? entry : NULL;
 }
 
-static bool grow(map *m, arena *a) {
-    map larger = {.count = m->count, .capacity = m->capacity ? 2 * m->capacity : 16};
+bool map_reserve(map *m, arena *a, size_t count) {
+    if (4 * count <= 3 * m->capacity)
+        return true;
+    map larger = {.count = m->count, .capacity = 16};
+    while (4 * count > 3 * larger.capacity)
+        larger.capacity *= 2;
     larger.entries = ARENA_NEW(a, map_entry, larger.capacity);
     if (!larger.entries)
         return false;
@@ -32,7 +36,7 @@ static bool grow(map *m, arena *a) {
 }
 
 map_entry *map_insert(map *m, arena *a, const char *key) {
-    if (4 * m->count >= 3 * m->capacity && !grow(m, a))
+    if (!map_reserve(m, a, m->count + 1))
         return NULL;
     uint64_t hash = checksum(key, strlen(key), 0);
     map_entry *entry = probe(m, key, hash);

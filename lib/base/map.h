@@ -23,6 +23,9 @@ map_entry *map_find(const map *m, const char *key);
 /* Finds the entry, or adds it with a zero value. */
 map_entry *map_insert(map *m, arena *a, const char *key);
 
+/* Makes room for that many keys in all. */
+bool map_reserve(map *m, arena *a, size_t count);
+
 /* NULL when the key is absent. */
 static inline void *map_pointer(const map *m, const char *key) {
     const map_entry *entry = map_find(m, key);

@@ -48,6 +48,18 @@ void text_format(text *t, const char *format, ...) {
     }
 }
 
+void text_add_integer(text *t, int64_t value) {
+    char digits[24];
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        *--first = (char)('0' + rest % 10);
+    while ((rest /= 10) != 0);
+    if (value < 0)
+        *--first = '-';
+    text_append(t, first, (size_t)(digits + sizeof digits - first));
+}
+
 void text_add_item(text *t, const char *string) {
     if (t->length)
         text_add(t, ", ");
@@ -72,12 +84,15 @@ static size_t printable_length(const unsigned char *s) {
 
 static void add_escaped(text *t, const char *string, const char *special) {
     while (*string) {
-        size_t length = printable_length((const unsigned char *)string);
+        size_t plain = 0;
+        while (string[plain] > '"' && string[plain] < 0x7f && string[plain] != '\\')
+            plain++;
+        size_t length = plain ? plain : printable_length((const unsigned char *)string);
         if (!length) {
             text_format(t, "\\x%02x", (unsigned char)*string++);
             continue;
         }
-        if (strchr(special, *string))
+        if (!plain && strchr(special, *string))
             text_add(t, "\\");
         text_append(t, string, length);
         string += length;

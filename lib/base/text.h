@@ -14,6 +14,7 @@ typedef struct text {
 void text_append(text *t, const char *chars, size_t count);
 void text_add(text *t, const char *string);
 PRINTF_LIKE(2) void text_format(text *t, const char *format, ...);
+void text_add_integer(text *t, int64_t value);
 /* Adds ", " first unless the text is empty. */
 void text_add_item(text *t, const char *string);
 /* Control characters, bytes that are not UTF-8 and backslashes become escapes, so the result is

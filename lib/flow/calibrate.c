@@ -1,5 +1,6 @@
 /* Running a prepared graph on samples, one at a time and in constant memory. */
 #include "flow/samples.h"
+#include "lower/backend.h"
 #include "quant/stats.h"
 
 enum { MOST_WARNINGS = 3 };
@@ -15,14 +16,14 @@ typedef struct calibration {
     int64_t sample, warned_sample, spoiled_samples;
 } calibration;
 
-static void record(void *user, const fxq_step *step) {
+static void record(void *user, const fxq_step *done) {
     calibration *c = user;
-    if (!is_call(step->node, &op_observer))
+    if (!is_call(done->node, &op_observer))
         return;
-    const observer_attrs *attrs = step->node->attrs;
+    const observer_attrs *attrs = done->node->attrs;
     const watch *w = &c->watches.at[attrs->group];
     int64_t skipped = w->seen->skipped;
-    stats_observe(w->seen, &c->stats->arena, attrs, step->result);
+    stats_observe(w->seen, &c->stats->arena, attrs, done->result);
     /* What follows the first such tensor of a sample usually has them too. */
     if (w->seen->skipped == skipped || c->warned_sample == c->sample)
         return;
@@ -54,17 +55,19 @@ static fxq_graph *instrument(const fxq_graph *graph, calibration *c) {
     return copy;
 }
 
-static void run_samples(calibration *c, const fxq_graph *graph, const fxq_samples *samples,
+/* Takes over the graph. */
+static void run_samples(calibration *c, fxq_graph *graph, const fxq_samples *samples,
                         const fxq_quantize_options *options) {
     fxq_context *ctx = graph->ctx;
-    fxq_program *program = fxq_compile(
+    int input_count = (int)graph->inputs.count;
+    fxq_program *program = compile_owned(
         graph, &(fxq_compile_options){sizeof(fxq_compile_options), .isa = options->isa});
     fxq_session *session = fxq_session_new(
         ctx, program,
         &(fxq_session_options){sizeof(fxq_session_options), options->threads, c, record});
     for (; c->sample < samples->count && !failed(ctx); c->sample++) {
         const fxq_tensor *inputs = samples_read(ctx, samples, c->sample);
-        if (inputs && !fxq_run(session, inputs, (int)graph->inputs.count))
+        if (inputs && !fxq_run(session, inputs, input_count))
             error_prefix(ctx, "sample %lld", (long long)c->sample);
     }
     if (c->spoiled_samples > MOST_WARNINGS)
@@ -85,7 +88,8 @@ fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
     fxq_samples source;
     if (instrumented && c.watches.count && samples_open(ctx, samples, &source))
         run_samples(&c, instrumented, &source, &own);
-    fxq_graph_free(instrumented);
+    else
+        fxq_graph_free(instrumented);
     if (!failed(ctx))
         return c.stats;
     fxq_stats_free(c.stats);

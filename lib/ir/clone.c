@@ -24,14 +24,16 @@ static fxq_node *copy_node(copier *c, const fxq_node *n, fate f) {
     c->args.count = 0;
     for (int i = 0; i < n->arg_count; i++)
         (void)VEC_PUSH(&c->arena, &c->args, arg(n, i) ? c->copies[arg(n, i)->id] : NULL);
-    return graph_call(c->to, n->op, n->attrs, c->args.at, n->arg_count);
+    return graph_copy_call(c->to, n, c->args.at);
 }
 
 static bool copy_nodes(copier *c) {
     const fxq_graph *g = c->from;
     c->to = fxq_graph_new(g->ctx);
     c->copies = ARENA_NEW(&c->arena, fxq_node *, g->id_count);
-    if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims))
+    if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims) ||
+        !map_reserve(&c->to->names.used, &c->to->arena, g->names.used.count) ||
+        !map_reserve(&c->to->paths.used, &c->to->arena, g->paths.used.count))
         return false;
     for (const fxq_node *n = g->first; n != g->output && !failed(g->ctx); n = n->next) {
         fate f = c->fates ? c->fates[n->id] : COPIED;

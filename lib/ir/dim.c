@@ -69,7 +69,7 @@ void dim_note_extent(dim_table *t, fxq_dim d) {
 
 void dim_print(text *out, const dim_table *t, fxq_dim d) {
     if (dim_is_constant(d))
-        text_format(out, "%" PRId64, d);
+        text_add_integer(out, d);
     else
         text_add(out, dim_index(d) < t->expressions.count ? expression(t, d)->text : "?");
 }

@@ -124,11 +124,14 @@ void fields_set_defaults(const field *fields, void *attrs) {
 }
 
 bool field_is_default(const field *f, const void *attrs) {
-    attrs_buffer defaults;
-    set_default(f, &defaults);
-    fxq_literal fallback = field_get(f, &defaults);
-    fxq_literal value = field_get(f, attrs);
-    return literals_equal(&value, &fallback);
+    const void *value = member(f, attrs);
+    if (f->kind == FIELD_FLOAT)
+        return *(const float *)value == (float)f->fallback;
+    if (f->kind == FIELD_WORD)
+        return *(const int *)value == (int)f->fallback;
+    return field_literal_kind(f) == FXQ_LITERAL_INT
+               ? *(const int64_t *)value == (int64_t)f->fallback
+               : ((const int_list *)value)->count == 0;
 }
 
 bool literals_equal(const fxq_literal *a, const fxq_literal *b) {

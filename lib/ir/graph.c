@@ -66,7 +66,7 @@ static void assign_order(fxq_node *n) {
 }
 
 static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int result_count) {
-    fxq_node *n = ARENA_NEW(&g->arena, fxq_node, 1);
+    fxq_node *n = ARENA_NEW(&g->node_arena, fxq_node, 1);
     use *args = ARENA_NEW(&g->arena, use, arg_count);
     fxq_tensor *results = ARENA_NEW(&g->arena, fxq_tensor, result_count);
     if (!n || !args || !results)
@@ -107,7 +107,7 @@ fxq_graph *fxq_graph_new(fxq_context *ctx) {
     fxq_graph *g = failed(ctx) ? NULL : mem_zeroed(ctx, 1, sizeof *g);
     if (!g)
         return NULL;
-    g->ctx = g->arena.ctx = ctx;
+    g->ctx = g->arena.ctx = g->node_arena.ctx = ctx;
     g->dims.arena = &g->arena;
     graph_inherit_origin(g, NULL);
     fxq_node *output = node_new(g, FXQ_OUTPUT, 0, 0);
@@ -129,6 +129,7 @@ void fxq_graph_free(fxq_graph *graph) {
     EACH_NODE(n, graph) {
         constant_release(n->constant);
     }
+    arena_free(&graph->node_arena);
     arena_free(&graph->arena);
     mem_free(graph->ctx, graph);
 }
@@ -292,6 +293,20 @@ fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node
     g->next_name = NULL;
     blame(g->ctx, n);
     return NULL;
+}
+
+fxq_node *graph_copy_call(fxq_graph *g, const fxq_node *model, fxq_node *const *args) {
+    int results = op_result_count(model->op);
+    fxq_node *n = failed(g->ctx) ? NULL : node_new(g, FXQ_CALL_FUNCTION, model->arg_count, results);
+    if (!n)
+        return NULL;
+    n->op = model->op;
+    n->target = model->target;
+    n->attrs = arena_copy(&g->arena, model->attrs, n->op->attrs_size);
+    memcpy(n->results, model->results, (size_t)results * sizeof *n->results);
+    for (int i = 0; i < n->arg_count; i++)
+        n->args[i].value = args[i];
+    return n->attrs ? node_link(n, model->name) : NULL;
 }
 
 static void use_unlink(use *u) {

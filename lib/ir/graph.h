@@ -13,19 +13,21 @@ typedef struct use {
     struct use *next, **link;
 } use;
 
+/* What a sweep over the graph reads comes first, in one cache line. */
 struct fxq_node {
-    fxq_node_kind kind;
-    bool erased;      /* it stays readable until the graph is freed */
-    size_t id;        /* below graph->id_count; passes index their own arrays by it */
-    uint64_t order;   /* rises along the graph */
+    fxq_node *previous, *next;
     const fxq_op *op; /* NULL unless it is a call */
-    const void *attrs;
-    int arg_count; /* absent arguments included */
     use *args, *uses;
     fxq_tensor *results;
+    size_t id; /* below graph->id_count; passes index their own arrays by it */
+    fxq_node_kind kind : 8;
+    bool erased;   /* it stays readable until the graph is freed */
+    int arg_count; /* absent arguments included */
+
+    uint64_t order; /* rises along the graph */
+    const void *attrs;
     constant *constant;
     fxq_graph *graph;
-    fxq_node *previous, *next;
     fxq_node *next_dead; /* node_erase_dead()'s stack */
     const char *name, *target, *origin, *scope;
     void *user_data;
@@ -40,6 +42,7 @@ typedef struct insertion_point {
 struct fxq_graph {
     fxq_context *ctx;
     arena arena;
+    arena node_arena; /* nodes alone, so that sweeps run through dense memory */
     dim_table dims;
     name_set names;
     name_set paths;
@@ -114,6 +117,8 @@ void graph_inherit_origin(fxq_graph *g, const fxq_node *n);
 /* These give NULL if the context has an error, so a series needs one check. */
 fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
                      int count);
+/* The same call, on arguments of the same types, so there is nothing to check or infer. */
+fxq_node *graph_copy_call(fxq_graph *g, const fxq_node *model, fxq_node *const *args);
 /* Takes over the reference, even when it fails. */
 fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value);
 fxq_node *graph_scalar(fxq_graph *g, const char *path, fxq_dtype dtype, double value);

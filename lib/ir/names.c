@@ -118,11 +118,12 @@ static const char *advance(arena *a, numbered *name) {
     return next;
 }
 
-static const char *claim(name_set *names, arena *a, const char *name, void *owner) {
+static const char *claim_if_free(name_set *names, arena *a, const char *name, void *owner) {
     map_entry *entry = name ? map_insert(&names->used, a, name) : NULL;
-    if (entry)
-        entry->pointer = owner;
-    return entry ? entry->key : NULL;
+    if (!entry || entry->pointer)
+        return NULL;
+    entry->pointer = owner;
+    return entry->key;
 }
 
 static const char *successor(arena *a, const char *name, size_t shortest_base) {
@@ -160,7 +161,7 @@ const char *node_name_new(name_set *names, arena *a, const char *candidate, void
             parts.suffix = name ? name + parts.base_length + 1 : NULL;
         }
     }
-    name = claim(names, a, name, owner);
+    name = claim_if_free(names, a, name, owner);
     if (!name || !parts.suffix)
         return name;
     const char *base = arena_substring(a, parts.base, (size_t)parts.base_length);
@@ -171,8 +172,8 @@ const char *node_name_new(name_set *names, arena *a, const char *candidate, void
 }
 
 const char *node_name_keep(name_set *names, arena *a, const char *name, void *owner) {
-    bool usable = is_identifier(name) && !map_pointer(&names->used, name);
-    return usable ? claim(names, a, name, owner) : node_name_new(names, a, name, owner);
+    const char *kept = is_identifier(name) ? claim_if_free(names, a, name, owner) : NULL;
+    return kept ? kept : node_name_new(names, a, name, owner);
 }
 
 const char *path_find_free(name_set *names, arena *a, const char *path) {
@@ -180,7 +181,8 @@ const char *path_find_free(name_set *names, arena *a, const char *path) {
 }
 
 const char *path_take(name_set *names, arena *a, const char *path, void *owner) {
-    return claim(names, a, path_find_free(names, a, path), owner);
+    const char *kept = claim_if_free(names, a, path, owner);
+    return kept ? kept : claim_if_free(names, a, path_find_free(names, a, path), owner);
 }
 
 void path_give_up(name_set *names, const char *path) {

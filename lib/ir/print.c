@@ -3,7 +3,7 @@
 #include "base/arith.h"
 
 #include <fxq/file.h>
-#include <inttypes.h>
+
 #include <math.h>
 
 enum { MOST_ELEMENTS_SHOWN = 16 };
@@ -51,24 +51,31 @@ static void print_elements(text *out, const constant *c, unsigned flags) {
         if (dtypes[t->dtype].is_float)
             text_add_real(out, element_real(t, i), t->dtype != FXQ_F64);
         else
-            text_format(out, "%" PRId64, element_integer(t, i));
+            text_add_integer(out, element_integer(t, i));
     }
     text_add(out, "]");
+}
+
+static void add_both(text *out, const char *first, const char *second) {
+    text_add(out, first);
+    text_add(out, second);
 }
 
 static void print_call(text *out, const fxq_node *n) {
     int count = n->arg_count;
     while (count > 0 && !arg(n, count - 1))
         count--;
-    text_format(out, "%s(", n->op->name);
-    for (int i = 0; i < count; i++)
-        text_format(out, "%s%s%s", i ? ", " : "", arg(n, i) ? "%" : "none",
-                    arg(n, i) ? arg(n, i)->name : "");
+    add_both(out, n->op->name, "(");
+    for (int i = 0; i < count; i++) {
+        text_add(out, i ? ", " : "");
+        add_both(out, arg(n, i) ? "%" : "none", arg(n, i) ? arg(n, i)->name : "");
+    }
     EACH_FIELD(f, n->op->fields) {
         if (field_is_default(f, n->attrs))
             continue;
         fxq_literal value = field_get(f, n->attrs);
-        text_format(out, "%s%s=", count++ ? ", " : "", f->name);
+        add_both(out, count++ ? ", " : "", f->name);
+        text_add(out, "=");
         literal_print(out, &n->graph->dims, &value);
     }
     text_add(out, ")");
@@ -89,7 +96,8 @@ static void print_label(text *out, const char *keyword, const char *label) {
 }
 
 static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *offset) {
-    text_format(out, "%%%s = ", n->name);
+    add_both(out, "%", n->name);
+    text_add(out, " = ");
     if (n->op) {
         print_call(out, n);
     } else {
@@ -98,7 +106,8 @@ static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *off
     }
     print_results(out, n);
     if (n->kind == FXQ_GET_ATTR && flags & PRINT_OFFSETS) {
-        text_format(out, " = @%zu", *offset);
+        text_add(out, " = @");
+        text_add_integer(out, (int64_t)*offset);
         *offset += stored_bytes(n->results);
     } else if (n->constant) {
         text_add(out, " = ");

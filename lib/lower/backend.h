@@ -26,6 +26,10 @@ typedef struct backend {
 extern const converter reference_converters[];
 extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_cpu_forms, pass_cpu;
 
+/* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
+ */
+fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);
+
 /* Whether a scale argument and its zero point are constant, the scales positive and finite, and the
  * zero points within the type. */
 bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes);

@@ -44,16 +44,18 @@ static void choose_kernel(fxq_program *p, const backend *b, step *s) {
         program_drop_packed(p, s);
 }
 
-fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
-    fxq_context *ctx = fxq_graph_context(graph);
-    fxq_compile_options own;
-    if (failed(ctx) || !options_read(ctx, &own, sizeof own, options) || !graph_check_weights(graph))
+fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
+    if (!g)
         return NULL;
+    fxq_context *ctx = g->ctx;
+    fxq_compile_options own;
+    options_read(ctx, &own, sizeof own, options);
     const backend *b = FIND_NAMED(ctx, "backend", own.backend, backends);
     const instruction_set *isa = instruction_set_find(ctx, own.isa);
-    fxq_graph *g = fxq_graph_clone(graph);
-    if (!b || !isa || !g)
+    if (!b || !isa || !graph_check_weights(g)) {
+        fxq_graph_free(g);
         return NULL;
+    }
     pass_run(g, &pass_simplify);
     pass_run(g, &pass_lower);
     if (b->prepare)
@@ -71,4 +73,8 @@ fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *opti
         return p;
     fxq_program_free(p);
     return NULL;
+}
+
+fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
+    return compile_owned(fxq_graph_clone(graph), options);
 }

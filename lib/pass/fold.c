@@ -187,8 +187,17 @@ fxq_node *fxq_node_fold(fxq_node *node) {
     return NULL;
 }
 
+/* A quick test that most nodes fail. */
+static bool reads_known_values(const fxq_node *n) {
+    const fxq_node *first = n->arg_count ? arg(n, 0) : NULL;
+    return !has_trait(n, OP_KEEP) &&
+           (!first || first->kind == FXQ_GET_ATTR || first->op == &op_dims || is_tuple(first));
+}
+
 static void fold_all(fxq_graph *g) {
     EACH_NODE(n, g) {
+        if (!n->op || !reads_known_values(n))
+            continue;
         const fxq_node *source = largest_argument(n);
         fxq_node *value = fxq_node_fold(n);
         if (value != n && node_replace(n, value) && source && constant_of(value))

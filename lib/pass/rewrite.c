@@ -186,7 +186,10 @@ static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
         const compiled_rule *r = &rules->list.at[i];
         if (r->pattern.before->op != n->op)
             continue;
-        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
+        fxq_match m; /* too large to clear for every attempt */
+        m.rule = &r->rule;
+        m.pattern = &r->pattern;
+        m.goals[0] = (goal){r->pattern.before, n};
         if (solve(&m, 0, 1, 0) && apply(n->graph, &m))
             return &r->rule;
     }
@@ -207,7 +210,8 @@ static bool sweep(fxq_graph *g, const fxq_rules *rules, int64_t *count, int64_t 
     int64_t before = *count;
     for (fxq_node *n = g->first; n && !failed(g->ctx);) {
         size_t first_new = g->id_count;
-        const rule *fired = n->op ? try_rules(n, rules) : NULL;
+        const rule *fired =
+            n->op && rules->root_bits & root_bit(n->op) ? try_rules(n, rules) : NULL;
         if (fired && ++*count > limit) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);

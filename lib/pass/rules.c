@@ -29,6 +29,11 @@ static void read_whole_side(arena *a, pattern *p, const char *source, bool repla
     lex_locate_error(&l, l.at);
 }
 
+static void keep(fxq_rules *rules, compiled_rule compiled) {
+    if (!failed(rules->arena.ctx) && VEC_PUSH(&rules->arena, &rules->list, compiled))
+        rules->root_bits |= root_bit(compiled.pattern.before->op);
+}
+
 static void add(fxq_rules *rules, rule r) {
     arena *a = &rules->arena;
     compiled_rule compiled = {r};
@@ -40,8 +45,7 @@ static void add(fxq_rules *rules, rule r) {
         read_whole_side(a, &compiled.pattern, r.pattern, false);
     if (r.replacement && !failed(a->ctx))
         read_whole_side(a, &compiled.pattern, r.replacement, true);
-    if (!failed(a->ctx))
-        (void)VEC_PUSH(a, &rules->list, compiled);
+    keep(rules, compiled);
     error_prefix(a->ctx, "rule '%s'", r.name);
 }
 
@@ -82,7 +86,7 @@ static void read_rule(fxq_rules *rules, lexer *l) {
     pattern_read(&compiled.pattern, l, true);
     if (lex_accept(l, "when"))
         read_guard(rules, l, &compiled.rule);
-    (void)VEC_PUSH(&rules->arena, &rules->list, compiled);
+    keep(rules, compiled);
 }
 
 fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {

@@ -25,7 +25,8 @@ static bool nobody_asked_for(const converter *c, const fxq_node *observer) {
 
 static tensor_stats *group_stats(converter *c, map *groups, int64_t group) {
     char key[32];
-    snprintf(key, sizeof key, "%lld", (long long)group);
+    if (group)
+        snprintf(key, sizeof key, "%lld", (long long)group);
     map_entry *entry = group ? map_insert(groups, &c->arena, key) : NULL;
     if (entry && entry->pointer)
         return entry->pointer;

@@ -78,7 +78,7 @@ START_TEST(rules_come_from_callers_and_from_files) {
                          &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-6, -8}}));
     fxq_rules_add(rules, &(fxq_rule){sizeof(fxq_rule), "late", "abs(v)", .build = build_too_late});
     fxq_rewrite(g, rules);
-    assert_error("rule 'late': node %abs: %c is not defined yet");
+    assert_error("rule 'late': node %abs_1: %c is not defined yet");
     fxq_rules_free(rules);
 }
 END_TEST

@@ -80,7 +80,7 @@ static void run(job *j) {
                    : j->model_path);
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
-    fxq_graph_cost(j->model, types, &before);
+    fxq_graph_cost(j->model, NULL, &before);
     fxq_graph_cost(quantized, types, &after);
 
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
