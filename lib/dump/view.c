@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Graphviz's time grows faster than the square of the boxes plus the ranks that arrows cross. */
-enum { MOST_COST = 1500, MOST_BOXES_READABLE = 500, DEFAULT_DEPTH = 3, MOST_LEVELS = 16 };
+enum { MOST_COST = 2500, MOST_BOXES_READABLE = 500, DEFAULT_DEPTH = 3, MOST_LEVELS = 16 };
 
 static bool is_op(const fxq_node *n, const char *op) {
     return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;

@@ -47,6 +47,9 @@ def limit_stack() -> None:
 
 
 def seconds(*command: object) -> float:
+    """Deleting the last run's output is not part of the job, so it is done first."""
+    if "-o" in command:
+        Path(str(command[command.index("-o") + 1])).unlink(missing_ok=True)
     start = time.perf_counter()
     subprocess.run([str(word) for word in command], check=True, capture_output=True)
     return time.perf_counter() - start
