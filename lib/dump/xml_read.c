@@ -149,23 +149,22 @@ static void begin_output_arg(reader *r) {
 }
 
 static const struct {
-    place parent;
     const char *name;
-    place own;
+    place parent, own;
     void (*begin)(reader *r);
 } elements[] = {
-    {DOCUMENT, "graph", GRAPH, begin_graph},
-    {GRAPH, "placeholder", PLACEHOLDER, begin_node},
-    {GRAPH, "get_attr", GET_ATTR, begin_node},
-    {GRAPH, "call_function", CALL, begin_node},
-    {GRAPH, "output", OUTPUT, NULL},
-    {PLACEHOLDER, "result", LEAF, begin_result},
-    {GET_ATTR, "result", LEAF, begin_result},
-    {GET_ATTR, "value", VALUE, NULL},
-    {CALL, "arg", LEAF, begin_arg},
-    {CALL, "literal", LEAF, begin_literal},
-    {CALL, "result", LEAF, begin_result},
-    {OUTPUT, "arg", LEAF, begin_output_arg},
+    {"graph", DOCUMENT, GRAPH, begin_graph},
+    {"placeholder", GRAPH, PLACEHOLDER, begin_node},
+    {"get_attr", GRAPH, GET_ATTR, begin_node},
+    {"call_function", GRAPH, CALL, begin_node},
+    {"output", GRAPH, OUTPUT, NULL},
+    {"result", PLACEHOLDER, LEAF, begin_result},
+    {"result", GET_ATTR, LEAF, begin_result},
+    {"value", GET_ATTR, VALUE, NULL},
+    {"arg", CALL, LEAF, begin_arg},
+    {"literal", CALL, LEAF, begin_literal},
+    {"result", CALL, LEAF, begin_result},
+    {"arg", OUTPUT, LEAF, begin_output_arg},
 };
 
 static void on_start(void *user, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri,

@@ -186,10 +186,7 @@ static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
         const compiled_rule *r = &rules->list.at[i];
         if (r->pattern.before->op != n->op)
             continue;
-        fxq_match m; /* too large to clear for every attempt */
-        m.rule = &r->rule;
-        m.pattern = &r->pattern;
-        m.goals[0] = (goal){r->pattern.before, n};
+        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
         if (solve(&m, 0, 1, 0) && apply(n->graph, &m))
             return &r->rule;
     }

@@ -30,7 +30,8 @@ static void read_whole_side(arena *a, pattern *p, const char *source, bool repla
 }
 
 static void keep(fxq_rules *rules, compiled_rule compiled) {
-    if (!failed(rules->arena.ctx) && VEC_PUSH(&rules->arena, &rules->list, compiled))
+    if (compiled.pattern.before && !failed(rules->arena.ctx) &&
+        VEC_PUSH(&rules->arena, &rules->list, compiled))
         rules->root_bits |= root_bit(compiled.pattern.before->op);
 }
 

@@ -32,8 +32,8 @@ static const char *const pieces[] = {
     "%t# = pad(A, axis=2, before=2)\n%v# = conv(%t#, %filters, %row, pad_after=[0, 2])",
     "%v# = batch_norm(A, %row, %row, %row, %row)",
     "%v# = max_pool(A, kernel=[2, 2], pad_after=[1, 1])",
-    "%t# = mul(A, A)\n%u# = mean(%t#, axes=[3])\n%w# = add(%u#, %one)\n%r# = sqrt(%w#)\n%v# = "
-    "div(A, %r#)",
+    ("%t# = mul(A, A)\n%u# = mean(%t#, axes=[3])\n%w# = add(%u#, %one)\n%r# = sqrt(%w#)\n%v# = "
+     "div(A, %r#)"),
     "%t# = tanh(%row)\n%v# = mul(%t#, A)",
 };
 
