@@ -1,10 +1,11 @@
-quickstart = executable('quickstart', 'quickstart.c', dependencies: fxq_io_dep)
+quickstart = executable('quickstart', 'quickstart.c', dependencies: fxq_io_dep, kwargs: in_build)
 fashion_demo = executable(
   'fashion-demo', 'fashion/demo.c', dependencies: [fxq_io_dep, fxq_dump_dep, dependency('zlib')],
+  kwargs: in_build,
 )
 fashion_model = files('fashion/model.onnx')
 
 # tests/installed.sh builds these again, against the installed library.
 foreach name : ['build_graph', 'custom_op', 'custom_pass']
-  executable(name, name + '.c', dependencies: fxq_dep)
+  executable(name, name + '.c', dependencies: fxq_dep, kwargs: in_build)
 endforeach

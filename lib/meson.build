@@ -68,6 +68,8 @@ foreach name, flags : instruction_sets
 endforeach
 
 libfxq = library('fxq', link_whole: core_parts, dependencies: core_deps, kwargs: shared)
+# The usual relative search path needs /proc, which a bare chroot lacks.
+in_build = {'build_rpath': meson.current_build_dir()}
 fxq_dep = declare_dependency(include_directories: public_include, link_with: libfxq)
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(libfxq, description: 'Graph rewriting and int8 quantization')

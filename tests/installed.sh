@@ -6,8 +6,9 @@ root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 meson install -C "$2" --no-rebuild --quiet --destdir "$root"
 descriptions=$(dirname "$(find "$root" -name fxq.pc)")
-read -ra flags < <(PKG_CONFIG_PATH=$descriptions PKG_CONFIG_SYSROOT_DIR=$root \
+answer=$(PKG_CONFIG_PATH=$descriptions PKG_CONFIG_SYSROOT_DIR=$root \
     PKG_CONFIG_ALLOW_SYSTEM_CFLAGS=1 PKG_CONFIG_ALLOW_SYSTEM_LIBS=1 pkg-config --cflags --libs fxq)
+read -ra flags <<<"$answer"
 
 while read -r name expected; do
     cc -std=c99 -Wall -Werror "$1/examples/$name.c" "${flags[@]}" -o "$root/$name"

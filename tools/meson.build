@@ -6,4 +6,5 @@ fxq_command = executable(
   ),
   dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm],
   install: true,
+  kwargs: in_build,
 )

@@ -29,7 +29,9 @@ FXQ_API fxq_context *fxq_graph_context(const fxq_graph *graph);
 /* Checks order, use lists and types. */
 FXQ_API fxq_status fxq_graph_verify(const fxq_graph *graph);
 
-/* Dimensions. Equal expressions of one graph, or of a graph and its clones, are equal numbers. */
+/* Dimensions. Equal expressions of one graph, or of a graph and its clones, are equal numbers. They
+ * mean nothing in another graph: use fxq_dim_symbol() there. A free size that no input gives a
+ * value is an error when the graph runs. */
 
 typedef enum fxq_dim_op {
     FXQ_DIM_ADD,

@@ -20,7 +20,8 @@ FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inpu
 /* Fills `inputs` with small types that the graph accepts, and no data. */
 FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);
 
-/* The signal-to-noise ratio in decibels, as below, of one tensor. NaN if the shapes differ. */
+/* The signal-to-noise ratio in decibels, of one tensor. NaN if the shapes differ, or if an element
+ * that is not finite in one is not the same in the other. */
 FXQ_API double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate);
 
 /* Runs both sessions on every sample, and gives each output's signal-to-noise ratio in decibels

@@ -40,6 +40,11 @@ static inline bool always_false(void) {
 /* Sets the error and is false. A macro, so that static analysis sees the value. */
 #define FAIL(...) (error_set(__VA_ARGS__), always_false())
 
+/* For a pointer that a caller must supply. */
+static inline bool check_given(fxq_context *ctx, const void *pointer, const char *what) {
+    return pointer || FAIL(ctx, FXQ_ERROR_INVALID, "expected %s, not NULL", what);
+}
+
 /* Not zeroed. Aligned to MEMORY_ALIGNMENT. */
 void *mem_alloc(fxq_context *ctx, size_t count, size_t size);
 void *mem_zeroed(fxq_context *ctx, size_t count, size_t size);

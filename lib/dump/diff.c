@@ -12,6 +12,7 @@
 
 typedef struct pairing {
     const fxq_node *partner;
+    uint64_t identity; /* in the first graph: its id, or for a constant a hash of its value */
     const fxq_node *next_twin; /* in the first graph: the next node with the same key */
     bool unchanged, listed;    /* in the second graph */
 } pairing;
@@ -50,6 +51,8 @@ static void describe_content(differ *d, int side, const fxq_node *n) {
                     (unsigned long long)checksum(type->data, fxq_tensor_bytes(type), 0));
     else if (kind == FXQ_GET_ATTR)
         add_owned(&d->key, g, fxq_elements_text(n, 0));
+    for (int i = 0; kind == FXQ_PLACEHOLDER && fxq_graph_input(g, i) != n; i++)
+        text_add(&d->key, "+"); /* inputs are given by position */
     fxq_literal literal;
     for (int i = 0; fxq_node_literal(n, i, &literal); i++) {
         text_add(&d->key, literal.name);
@@ -59,7 +62,7 @@ static void describe_content(differ *d, int side, const fxq_node *n) {
         text_add_quoted(&d->key, fxq_graph_output_name(g, i));
 }
 
-/* Arguments go by their ids in the first graph. */
+/* Arguments go by their identities in the first graph. */
 static const char *key_of(differ *d, int side, const fxq_node *n) {
     describe_content(d, side, n);
     for (int i = 0; i < fxq_node_arg_count(n); i++) {
@@ -70,7 +73,7 @@ static const char *key_of(differ *d, int side, const fxq_node *n) {
                     known   ? ""
                     : value ? "new"
                             : "none",
-                    known ? fxq_node_id(known) : 0);
+                    known ? (size_t)pairing_of(d, BEFORE, known)->identity : 0);
     }
     return text_string(&d->key);
 }
@@ -99,6 +102,15 @@ static const fxq_node *find_twin(differ *d, const fxq_node *n) {
     while (entry->pointer && !is_free(d, BEFORE, entry->pointer))
         entry->pointer = (void *)pairing_of(d, BEFORE, entry->pointer)->next_twin;
     return entry->pointer;
+}
+
+/* Equal constants are interchangeable, so it does not matter which of them pair up. */
+static void identify(differ *d) {
+    for (const fxq_node *n = fxq_graph_first(d->graphs[BEFORE]); n; n = fxq_node_next(n)) {
+        const char *value = fxq_node_get_kind(n) == FXQ_GET_ATTR ? key_of(d, BEFORE, n) : NULL;
+        pairing_of(d, BEFORE, n)->identity =
+            value ? checksum(value, strlen(value), 0) : fxq_node_id(n);
+    }
 }
 
 static void pair_forward(differ *d) {
@@ -173,6 +185,7 @@ char *fxq_diff_text(const fxq_graph *before, const fxq_graph *after) {
     for (int side = BEFORE; side <= AFTER; side++)
         d.pairings[side] = ARENA_NEW(&d.arena, pairing, fxq_graph_id_limit(d.graphs[side]));
     if (d.pairings[BEFORE] && d.pairings[AFTER]) {
+        identify(&d);
         pair_forward(&d);
         pair_backward(&d);
         list_changes(&d);

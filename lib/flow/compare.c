@@ -29,6 +29,12 @@ double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
     if (!same_shape(exact, approximate))
         return NAN;
     accumulate(&e, exact, approximate);
+    for (int64_t i = 0, count = tensor_count(exact); i < count; i++) {
+        double value = element_real(exact, i);
+        if (isnan(value) ? !isnan(element_real(approximate, i))
+                         : isinf(value) && value != element_real(approximate, i))
+            return NAN;
+    }
     return decibels(e);
 }
 

@@ -48,7 +48,8 @@ static const pass *const passes[] = {
 fxq_status fxq_run_passes(fxq_graph *graph, const char *pipeline, const fxq_pass_options *options) {
     fxq_context *ctx = fxq_graph_context(graph);
     fxq_pass_options own;
-    if (!failed(ctx) && options_read(ctx, &own, sizeof own, options))
+    if (!failed(ctx) && check_given(ctx, pipeline, "a pipeline") &&
+        options_read(ctx, &own, sizeof own, options))
         pipeline_run(graph, pipeline, passes, &own);
     return status_of(ctx);
 }

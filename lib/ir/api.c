@@ -20,7 +20,8 @@ fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
 }
 
 fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
-    if (!graph || failed(graph->ctx))
+    if (!graph || failed(graph->ctx) || !check_given(graph->ctx, path, "a constant's path") ||
+        !check_given(graph->ctx, value, "a constant's value"))
         return NULL;
     fxq_node *n = graph_constant(graph, path, constant_copy(graph->ctx, value));
     error_prefix(graph->ctx, "constant '%s'", path);
@@ -31,6 +32,8 @@ static bool read_literals(fxq_graph *g, const fxq_op *op, const fxq_literal *lit
                           void *attrs) {
     fields_set_defaults(op->fields, attrs);
     for (const fxq_literal *l = literals; count > 0; count--, l++) {
+        if (!check_given(g->ctx, l->name, "a literal's name"))
+            return false;
         const field *f = field_find(op->fields, l->name);
         if (!f)
             return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is no literal `%s`", l->name);
@@ -42,7 +45,7 @@ static bool read_literals(fxq_graph *g, const fxq_op *op, const fxq_literal *lit
 
 fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, int arg_count,
                        const fxq_literal *literals, int literal_count) {
-    if (!graph || failed(graph->ctx))
+    if (!graph || failed(graph->ctx) || !check_given(graph->ctx, op, "an op's name"))
         return NULL;
     const fxq_op *found = op_find(graph->ctx, op);
     attrs_buffer attrs = {{0}};

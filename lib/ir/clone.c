@@ -40,6 +40,7 @@ static bool copy_nodes(copier *c) {
         c->copies[n->id] = f == LEFT_OUT ? NULL : copy_node(c, n, f);
         fxq_node_set_data(c->copies[n->id], n->user_data);
     }
+    c->to->output->user_data = g->output->user_data;
     graph_insert_before(c->to, NULL);
     return !failed(g->ctx);
 }
@@ -64,9 +65,7 @@ fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
 static bool mark(const copier *c, fxq_node *const *nodes, int count, fate f) {
     const fxq_graph *g = c->from;
     for (int i = 0; i < count; i++) {
-        if (!nodes[i])
-            return FAIL(g->ctx, FXQ_ERROR_INVALID, "expected a node, not NULL");
-        if (!check_value(g, nodes[i], g->output, false))
+        if (!check_given(g->ctx, nodes[i], "a node") || !check_value(g, nodes[i], g->output, false))
             return false;
         c->fates[nodes[i]->id] = f;
     }

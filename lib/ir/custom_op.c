@@ -69,7 +69,7 @@ static void read_field(arena *a, const fxq_literal *literal, custom_op *custom, 
     double fallback = literal->kind == FXQ_LITERAL_INT ? (double)literal->ints[0]
                       : word                           ? 0
                                                        : literal->real;
-    if (!literal->name || !is_identifier(literal->name) ||
+    if (!literal->name || !is_identifier(literal->name) || strcmp(literal->name, "none") == 0 ||
         field_find(custom->fields, literal->name) || (size_t)literal->kind >= COUNT_OF(kinds) ||
         (word && !literal->word) ||
         (literal->kind == FXQ_LITERAL_INT && (fallback > 0x1p53 || fallback < -0x1p53)))

@@ -7,7 +7,7 @@
 static bool is_editable(const fxq_graph *g, const fxq_node *n) {
     if (!g || failed(g->ctx))
         return false;
-    return n ? check_member(g, n) : FAIL(g->ctx, FXQ_ERROR_INVALID, "expected a node, not NULL");
+    return check_given(g->ctx, n, "a node") && check_member(g, n);
 }
 
 static fxq_graph *graph_of(const fxq_node *n) {

@@ -142,7 +142,8 @@ static bool check_input(const fxq_graph *g, const char *name, const fxq_tensor *
 }
 
 fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type) {
-    if (!graph || failed(graph->ctx))
+    if (!graph || failed(graph->ctx) || !check_given(graph->ctx, name, "an input's name") ||
+        !check_given(graph->ctx, type, "an input's type"))
         return NULL;
     if (!check_input(graph, name, type)) {
         error_prefix(graph->ctx, "input '%s'", name);
@@ -206,18 +207,20 @@ bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *plac
            (!fault || FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", value->name, fault));
 }
 
-static bool normalise_axes(const fxq_node *n, void *attrs) {
+/* Only a node that is still being made has negative axes to rewrite. */
+static bool normalise_axes(const fxq_node *n) {
     /* A scalar accepts axis 0, so that the default needs no exception. */
     int rank = n->arg_count && arg(n, 0) && arg(n, 0)->results->rank ? arg(n, 0)->results->rank : 1;
     EACH_FIELD(f, n->op->fields) {
         int count = 0;
-        fxq_dim *axes = field_ints(f, attrs, &count);
+        fxq_dim *axes = field_ints(f, (void *)n->attrs, &count);
         for (int i = 0; i < count && (f->kind == FIELD_AXIS || f->kind == FIELD_AXES); i++) {
             if (axes[i] < -rank || axes[i] >= rank)
                 return FAIL(n->graph->ctx, FXQ_ERROR_INVALID,
                             "%s: `%s` has %lld, but the argument has %d axes", n->op->name, f->name,
                             (long long)axes[i], rank);
-            axes[i] += axes[i] < 0 ? rank : 0;
+            if (axes[i] < 0)
+                axes[i] += rank;
         }
     }
     return true;
@@ -240,6 +243,8 @@ static bool infer_getitem(const fxq_node *n, fxq_tensor *out) {
 bool node_infer(const fxq_node *n, fxq_tensor *out) {
     if (n->op == &op_getitem)
         return infer_getitem(n, out);
+    if (!normalise_axes(n))
+        return false;
     fxq_context *ctx = n->graph->ctx;
     const fxq_tensor *few[MAX_PARAMS];
     const fxq_tensor **in =
@@ -272,7 +277,8 @@ static bool fill_call(fxq_node *n, const void *attrs, fxq_node *const *args, int
     else
         fields_set_defaults(op->fields, own);
     n->attrs = own;
-    return normalise_axes(n, own) && node_infer(n, n->results);
+    g->ill_typed = !node_infer(n, n->results) && g->ctx->status == FXQ_ERROR_INVALID;
+    return !failed(g->ctx);
 }
 
 fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
@@ -369,7 +375,8 @@ static bool add_output(fxq_graph *g, const char *name, fxq_node *value) {
 }
 
 fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value) {
-    if (graph && !failed(graph->ctx) && !add_output(graph, name, value))
+    if (graph && !failed(graph->ctx) && check_given(graph->ctx, name, "an output's name") &&
+        !add_output(graph, name, value))
         error_prefix(graph->ctx, "output '%s'", name);
     return status_of(graph ? graph->ctx : NULL);
 }

@@ -53,7 +53,8 @@ struct fxq_graph {
     insertion_point insert;
     const char *next_name;      /* if set, the next node's name */
     const char *suggested_name; /* or else what its name is made from */
-    uint64_t edits;             /* rises with every change */
+    bool ill_typed; /* the last call that was tried failed for its types, and not for misuse */
+    uint64_t edits; /* rises with every change */
 };
 
 static inline fxq_node *node_next(const fxq_node *n) {

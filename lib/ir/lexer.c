@@ -33,7 +33,7 @@ char lex_peek(lexer *l) {
 bool lex_accept(lexer *l, const char *token) {
     size_t length = strlen(token);
     if (lex_peek(l) != *token || strncmp(l->at, token, length) != 0 ||
-        (is_word_char(*token) && is_word_char(l->at[length])))
+        (is_word_char(*token) && (is_word_char(l->at[length]) || l->at[length] == '.')))
         return false;
     l->at += length;
     return true;

@@ -13,7 +13,8 @@ typedef struct parser {
     fxq_context *ctx;
     constant *stored;
     const char *end;
-    const char *fault_at; /* where the error is, if not at the lexer's place */
+    insertion_point defaults; /* for a statement that gives no origin or scope */
+    const char *fault_at;     /* where the error is, if not at the lexer's place */
 
     VEC(fxq_node *) args;
 } parser;
@@ -173,8 +174,8 @@ static void read_statement(parser *p, statement *s) {
     } else {
         parse_call(p, s);
     }
-    const char *origin = lex_accept(&p->lex, "from") ? lex_string(&p->lex) : "";
-    const char *scope = lex_accept(&p->lex, "in") ? lex_string(&p->lex) : "";
+    const char *origin = lex_accept(&p->lex, "from") ? lex_string(&p->lex) : p->defaults.origin;
+    const char *scope = lex_accept(&p->lex, "in") ? lex_string(&p->lex) : p->defaults.scope;
     fxq_graph_set_origin(p->graph, origin, scope);
 }
 
@@ -272,7 +273,7 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
     arena scratch = {.ctx = ctx};
     const char *end = source + strlen(source);
     source += lex_mark_length(source, (size_t)(end - source));
-    parser p = {{&scratch, source, source, 0}, g, ctx, stored, end};
+    parser p = {{&scratch, source, source, 0}, g, ctx, stored, end, g->insert};
     parse_graph(&p);
     graph_insert_before(g, NULL);
     if (failed(ctx)) {
@@ -289,13 +290,14 @@ fxq_graph *fxq_parse(fxq_context *ctx, const char *source) {
 }
 
 fxq_node *fxq_add_statement(fxq_graph *graph, const char *source) {
-    if (!graph || failed(graph->ctx))
+    if (!graph || failed(graph->ctx) || !check_given(graph->ctx, source, "a statement"))
         return NULL;
     arena scratch = {.ctx = graph->ctx};
-    insertion_point saved = graph->insert;
-    parser p = {{&scratch, source, source, 0}, graph, graph->ctx, NULL, source + strlen(source)};
+
+    parser p = {{&scratch, source, source, 0}, graph,        graph->ctx, NULL,
+                source + strlen(source),       graph->insert};
     fxq_node *n = lex_expect(&p.lex, "%") ? parse_statement(&p, true) : NULL;
-    graph->insert = saved;
+    graph->insert = p.defaults;
     arena_free(&scratch);
     return n;
 }

@@ -44,6 +44,9 @@ static void read_literal(reader *r, term *call, const char *name) {
         l.value = lex_literal(&r->lex, &r->dims, field_literal_kind(l.field));
         if (r->dims.expressions.count)
             REJECT(r, "a rule's sizes must be constants");
+        for (int i = 0; i < l.value.count && !r->replacement; i++)
+            if ((l.field->kind == FIELD_AXIS || l.field->kind == FIELD_AXES) && l.value.ints[i] < 0)
+                REJECT(r, "a pattern counts axes from 0, so a negative one would never match");
         field_set(&r->dims, l.field, &trial, &l.value);
     }
     (void)VEC_PUSH(r->lex.arena, &call->literals, l);

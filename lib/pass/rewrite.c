@@ -118,6 +118,18 @@ static void copy_literals(const fxq_node *from, const fxq_op *op, void *attrs) {
     }
 }
 
+static fxq_node *decline(fxq_graph *g) {
+    g->ill_typed = g->ill_typed || !failed(g->ctx);
+    error_set(g->ctx, FXQ_ERROR_INVALID, "the replacement does not suit this match");
+    return NULL;
+}
+
+static bool holds(fxq_dtype dtype, double number) {
+    const dtype_info *info = &dtypes[dtype];
+    return info->is_float || (number == floor(number) && number >= (double)info->lowest &&
+                              number <= (double)info->highest);
+}
+
 static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l, void *attrs) {
     fxq_literal value = l->value;
     if (l->variable != NO_VARIABLE) {
@@ -125,7 +137,7 @@ static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l,
         if (scalar && is_scalar(scalar))
             value = (fxq_literal){.kind = FXQ_LITERAL_FLOAT, .real = element_real(scalar, 0)};
         else
-            error_set(g->ctx, FXQ_ERROR_INVALID, "`%s` needs a constant scalar", l->field->name);
+            decline(g);
     }
     field_set(&g->dims, l->field, attrs, &value);
 }
@@ -133,7 +145,7 @@ static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l,
 /* A number has the dtype of the last value beside it, or else the root's. */
 static fxq_node *instantiate(fxq_graph *g, const fxq_match *m, const term *t, fxq_dtype dtype) {
     if (t->kind == TERM_NUMBER)
-        return graph_scalar(g, "number", dtype, t->number);
+        return holds(dtype, t->number) ? graph_scalar(g, "number", dtype, t->number) : decline(g);
     if (t->kind != TERM_CALL)
         return t->kind == TERM_VARIABLE ? m->values[t->variable] : NULL;
     fxq_node *args[MAX_PARAMS];
@@ -161,9 +173,10 @@ static bool apply(fxq_graph *g, const fxq_match *m) {
     size_t first_new = g->id_count;
     uint64_t edits = g->edits;
     graph_insert_before(g, root);
+    g->ill_typed = false;
     fxq_node *result = m->rule->build ? m->rule->build(g, m)
                                       : instantiate(g, m, m->pattern->after, root->results->dtype);
-    if (g->ctx->status == FXQ_ERROR_INVALID)
+    if (g->ill_typed && g->ctx->status == FXQ_ERROR_INVALID)
         fxq_error_clear(g->ctx);
     bool fits = result && result != root && !failed(g->ctx) && check_member(g, root) &&
                 check_value(g, result, root, false) && same_type(result->results, root->results);
@@ -173,10 +186,6 @@ static bool apply(fxq_graph *g, const fxq_match *m) {
         node_erase_dead(n);
     node_erase_dead(root);
     g->edits = fits ? g->edits : edits;
-    if (failed(g->ctx)) {
-        blame(g->ctx, root);
-        error_prefix(g->ctx, "rule '%s'", m->rule->name);
-    }
     return fits;
 }
 
@@ -187,8 +196,13 @@ static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
         if (r->pattern.before->op != n->op)
             continue;
         fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
-        if (solve(&m, 0, 1, 0) && apply(n->graph, &m))
+        fxq_context *ctx = n->graph->ctx;
+        if (solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m))
             return &r->rule;
+        if (failed(ctx)) {
+            blame(ctx, n);
+            error_prefix(ctx, "rule '%s'", r->rule.name);
+        }
     }
     return NULL;
 }

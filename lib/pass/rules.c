@@ -85,7 +85,7 @@ static void read_rule(fxq_rules *rules, lexer *l) {
     pattern_read(&compiled.pattern, l, false);
     lex_expect(l, "->");
     pattern_read(&compiled.pattern, l, true);
-    if (lex_accept(l, "when"))
+    if (lex_peek(l) && pass_word_length(l->at) == strlen("when") && lex_accept(l, "when"))
         read_guard(rules, l, &compiled.rule);
     keep(rules, compiled);
 }

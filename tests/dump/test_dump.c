@@ -255,6 +255,14 @@ START_TEST(a_diff_lists_only_what_changed) {
     ck_assert_str_eq(
         diff(base, "%a = exp(%x)\n%c = add(%a, %x)\n%d = neg(%c)\noutput(\"y\" = %d)"),
         "- %b = sin(%x) : f32[2]\n- %c = add(%a, %b) : f32[2]\n+ %c = add(%a, %x) : f32[2]\n");
+    ck_assert_str_eq(diff("%p = get_attr : f32[] = [1]\n%q = get_attr : f32[] = [1]\n%a = add(%x, "
+                          "%p)\n%b = sub(%a, %q)\noutput(%b)",
+                          "%s = get_attr : f32[] = [1]\n%r = get_attr : f32[] = [1]\n%a = add(%x, "
+                          "%r)\n%b = sub(%a, %s)\noutput(%b)"),
+                     "");
+    assert_contains(diff("%a = placeholder : u8[]\n%b = placeholder : u8[]\noutput(%a)",
+                         "%b = placeholder : u8[]\n%a = placeholder : u8[]\noutput(%a)"),
+                    "+ %b = placeholder");
     ck_assert_str_eq(
         diff("%w = get_attr : u8[] = [1]\noutput(%w)", "%w = get_attr : u8[] = [2]\noutput(%w)"),
         "- %w = get_attr \"w\" : u8[] = [1]\n+ %w = get_attr \"w\" : u8[] = [2]\n");

@@ -79,6 +79,18 @@ START_TEST(values_that_are_not_finite_are_left_out_with_a_warning) {
 }
 END_TEST
 
+START_TEST(agreement_counts_a_lost_infinity) {
+    fxq_tensor masked = {FXQ_F32, 1, {3}, (float[]){-INFINITY, NAN, 10}};
+    ck_assert_double_eq_tol(
+        fxq_sqnr_db(&masked, &(fxq_tensor){FXQ_F32, 1, {3}, (float[]){-INFINITY, NAN, 9}}), 20,
+        1e-9);
+    ck_assert_double_nan(
+        fxq_sqnr_db(&masked, &(fxq_tensor){FXQ_F32, 1, {3}, (float[]){0, NAN, 10}}));
+    ck_assert_double_nan(
+        fxq_sqnr_db(&masked, &(fxq_tensor){FXQ_F32, 1, {3}, (float[]){-INFINITY, 0, 10}}));
+}
+END_TEST
+
 START_TEST(what_cannot_be_quantized_is_refused) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 1);
@@ -142,6 +154,7 @@ void add_tests(TCase *tests) {
                         4);
     tcase_add_test(tests, the_three_stages_make_what_the_one_call_makes);
     tcase_add_test(tests, values_that_are_not_finite_are_left_out_with_a_warning);
+    tcase_add_test(tests, agreement_counts_a_lost_infinity);
     tcase_add_test(tests, what_cannot_be_quantized_is_refused);
     tcase_add_loop_test(tests, a_failed_allocation_is_an_error_and_leaks_nothing, 0, 2);
 }

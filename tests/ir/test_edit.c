@@ -47,6 +47,9 @@ START_TEST(nodes_are_inserted_rewired_and_erased) {
     ck_assert_str_eq(names_of(g), "x a relu c output ");
     ck_assert(fxq_graph_input_count(g) == 1 && !NODE("b"));
 
+    fxq_graph_set_origin(g, "source", "module");
+    ck_assert_str_eq(fxq_node_scope(fxq_add_statement(g, "%late = exp(%x)")), "module");
+
     fxq_graph_insert_before(g, NODE("x"));
     ck_assert_ptr_eq(fxq_add_input(g, "first", &(fxq_tensor){FXQ_U8}), fxq_graph_first(g));
     ck_assert_ptr_eq(fxq_graph_input(g, 0), fxq_graph_first(g));
@@ -86,6 +89,12 @@ START_TEST(misuse_names_the_node_and_changes_nothing) {
     assert_error("%sin has been erased");
     call(g, "relu", fxq_graph_last(g));
     assert_error("%output is not defined yet");
+    fxq_add_input(g, "tuple", fxq_node_tensor(fxq_graph_last(g)));
+    assert_error("expected an input's type, not NULL");
+    fxq_graph *picks = parse("%s", "%v = placeholder : f32[2]\n%m = placeholder : f32[2, 3]\n%i = "
+                                   "placeholder : s64[]\n%y = gather(%m, %i, axis=1)\noutput(%y)");
+    fxq_node_set_arg(fxq_graph_find(picks, "y"), 0, fxq_graph_input(picks, 0));
+    assert_error("`axis` has 1, but the argument has 1 axes");
     fxq_add_statement(g, "%e = relu(%x) : f32[3]");
     assert_error("declared with the wrong type");
     ck_assert_str_eq(text_of(g, 0), before);

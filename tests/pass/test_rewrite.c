@@ -36,6 +36,7 @@ START_TEST(a_malformed_rule_is_an_error) {
         {"exp(v", "v", "rule 'test': line 1, column 6: expected ')'"},
         {"exp(v)", "w", "'w' is not bound"},
         {"v", "v", "must start with a call"},
+        {"softmax(v, axis=-1)", "v", "would never match"},
         {"exp(v, axis=1)", "v", "exp has no literal `axis`"},
         {"exp(v, w)", "v", "at most 1 arguments"},
     };
@@ -59,9 +60,23 @@ static fxq_node *build_too_late(fxq_graph *g, const fxq_match *m) {
     return fxq_graph_output(g, 0);
 }
 
+static fxq_node *build_misspelt(fxq_graph *g, const fxq_match *m) {
+    return fxq_add_call(g, "clamp", (fxq_node *[]){fxq_match_value(m, "v")}, 1,
+                        &(fxq_literal){"mni"}, 1);
+}
+
+START_TEST(only_an_ill_typed_replacement_is_dropped_in_silence) {
+    fxq_graph *g = parse("%s", "%x = placeholder : s32[2]\n%y = neg(%x)\noutput(%y)");
+    rewrite(g, (const rule[]){{"half", "neg(v)", "mul(v, 0.5)"}, {0}});
+    ck_assert_int_eq(count_ops(g, "neg"), 1);
+    rewrite(g, (const rule[]){{"slip", "neg(v)", .build = build_misspelt}, {0}});
+    assert_error("rule 'slip': node %y: clamp: there is no literal `mni`");
+}
+END_TEST
+
 START_TEST(rules_come_from_callers_and_from_files) {
     const char source[] = "\xef\xbb\xbf# doubling\r\ndouble: add(v, v) -> mul(2, v) when "
-                          "rank1\r\nnever: neg(v) -> v when rank2\r\n";
+                          "rank1\r\nwhen-2: neg(v) -> v when rank2\r\n";
     write_file("rules", source, sizeof source - 1);
     fxq_graph *g = parse(
         "%s",
@@ -183,6 +198,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, commutative_arguments_match_in_either_order);
     tcase_add_test(tests, a_replacement_of_another_type_leaves_no_trace);
     tcase_add_test(tests, a_rule_that_loops_is_named);
+    tcase_add_test(tests, only_an_ill_typed_replacement_is_dropped_in_silence);
     tcase_add_test(tests, a_malformed_rule_is_an_error);
     tcase_add_test(tests, rules_come_from_callers_and_from_files);
     tcase_add_test(tests, a_pipeline_repeats_hands_on_options_and_calls_hooks);

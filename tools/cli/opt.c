@@ -41,7 +41,8 @@ static void compare_result(const watcher *w, const fxq_tensor *old, const fxq_te
     bool exact = old->dtype != FXQ_F32 && old->dtype != FXQ_F64 && old->dtype != FXQ_F16;
     double agreement = old->dtype == now->dtype ? fxq_sqnr_db(old, now) : NAN;
     if (isnan(agreement))
-        fail(w->j, "it changes the result: output '%s' has another type, or is no longer finite",
+        fail(w->j,
+             "it changes the result: output '%s' has another type, or other infinities or NaNs",
              name);
     else if (agreement <
              (exact ? INFINITY : (double)number_option(w->j, OPT_TOLERANCE, DEFAULT_TOLERANCE_DB)))

@@ -133,9 +133,15 @@ static fxq_node *reduce(importer *im) {
     return reduce_value(im, input(im, 0));
 }
 
+/* An operator that is written as several ops must not round to float16 between them. */
+static fxq_node *widened(importer *im, fxq_node *x) {
+    return type_at(x)->dtype == FXQ_F16 ? emit_cast(im, x, FXQ_F32) : x;
+}
+
 static fxq_node *reduce_l2(importer *im) {
-    fxq_node *x = input(im, 0);
-    return EMIT(im, "sqrt", reduce_value(im, EMIT(im, "mul", x, x)));
+    fxq_node *x = widened(im, input(im, 0));
+    fxq_node *y = EMIT(im, "sqrt", reduce_value(im, EMIT(im, "mul", x, x)));
+    return emit_cast(im, y, type_at(input(im, 0))->dtype);
 }
 
 static fxq_node *log_softmax(importer *im, fxq_node *x, fxq_dim axis) {
@@ -153,8 +159,8 @@ static fxq_node *softmax(importer *im) {
     fxq_node *lines = im->opset < 13 ? emit_merge_from(im, x, axis) : x;
     fxq_node *y = im->row->target
                       ? emit(im, im->row->target, ARGS(lines), WITH(int_literal("axis", axis)))
-                      : log_softmax(im, lines, axis);
-    return emit_reshape(im, y, type->shape, type->rank);
+                      : log_softmax(im, widened(im, lines), axis);
+    return emit_reshape(im, emit_cast(im, y, type->dtype), type->shape, type->rank);
 }
 
 const onnx_op onnx_math_ops[] = {
