@@ -7,7 +7,8 @@ static void softmax_line(const float *x, float *y, int64_t length, int64_t strid
     double highest = -INFINITY;
     double total = 0;
     for (int64_t i = 0; i < length; i++)
-        highest = fmax(highest, x[i * stride]);
+        highest =
+            x[i * stride] > highest ? x[i * stride] : highest; /* fmax() crashes GCC 12 for Arm */
     for (int64_t i = 0; i < length; i++)
         total += exp(x[i * stride] - highest);
     for (int64_t i = 0; i < length; i++)
