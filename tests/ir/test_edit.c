@@ -251,7 +251,32 @@ START_TEST(a_custom_op_works_wherever_a_built_in_one_does) {
 }
 END_TEST
 
+START_TEST(a_literal_is_found_even_at_its_default) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[2, 3]\n%a = softmax(%x)\n"
+                               "%b = leaky_relu(%a, alpha=0.25)\noutput(%b)");
+    fxq_literal literal;
+    ck_assert(fxq_node_find_literal(NODE("a"), "axis", &literal));
+    ck_assert_str_eq(literal.name, "axis");
+    ck_assert_int_eq(literal.ints[0], 1); /* the default, -1, made non-negative */
+    ck_assert(fxq_node_find_literal(NODE("b"), "alpha", &literal) && literal.real == 0.25);
+    ck_assert(!fxq_node_find_literal(NODE("b"), "axis", &literal));
+    ck_assert(!fxq_node_find_literal(NODE("x"), "axis", &literal));
+    ck_assert(!fxq_node_find_literal(fxq_graph_last(g), "axis", &literal));
+}
+END_TEST
+
+START_TEST(every_dtype_has_its_name_and_size) {
+    const char *all = "";
+    for (int dtype = FXQ_BOOL; dtype >= 0; dtype--)
+        all = arena_format(scratch, "%s:%zu %s", fxq_dtype_name(dtype), fxq_dtype_size(dtype), all);
+    ck_assert_str_eq(all, "f32:4 f64:8 f16:2 u8:1 s8:1 s16:2 s32:4 s64:8 bool:1 ");
+    ck_assert(!fxq_dtype_name(FXQ_BOOL + 1) && fxq_dtype_size(FXQ_BOOL + 1) == 0);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_literal_is_found_even_at_its_default);
+    tcase_add_test(tests, every_dtype_has_its_name_and_size);
     tcase_add_test(tests, nodes_are_inserted_rewired_and_erased);
     tcase_add_test(tests, misuse_names_the_node_and_changes_nothing);
     tcase_add_test(tests, an_extract_computes_what_that_part_did);
