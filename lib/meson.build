@@ -17,24 +17,10 @@ base = static_library('fxq-base', files(
   'base/pool.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part)
 
-core_sources = files(
-  'base/api.c',
-  'ir/api.c', 'ir/bind.c', 'ir/clone.c', 'ir/constant.c', 'ir/custom_op.c', 'ir/dim.c', 'ir/edit.c',
-  'ir/field.c', 'ir/graph.c', 'ir/lexer.c', 'ir/lookup.c', 'ir/names.c', 'ir/native.c', 'ir/op.c',
-  'ir/parse.c', 'ir/print.c', 'ir/verify.c',
-  'ops/all.c', 'ops/conv.c', 'ops/elementwise.c', 'ops/index.c', 'ops/infer.c', 'ops/lowered.c',
-  'ops/matmul.c', 'ops/movement.c', 'ops/normalize.c', 'ops/qparams.c', 'ops/qparams_of.c',
-  'ops/quantize.c', 'ops/reduce.c', 'ops/window.c',
-  'pass/affine.c', 'pass/canonicalize.c', 'pass/cleanup.c', 'pass/fold.c', 'pass/manager.c',
-  'pass/pattern.c', 'pass/pipeline.c', 'pass/recognize.c', 'pass/rewrite.c', 'pass/rules.c',
-  'quant/convert.c', 'quant/policy.c', 'quant/prepare.c', 'quant/stats.c',
-  'kernels/select.c',
-  'exec/interpret.c', 'exec/plan.c', 'exec/program.c', 'exec/session.c',
-  'lower/compile.c', 'lower/epilogue.c', 'lower/int8.c', 'lower/reference.c',
-  'lower/cpu/layer_pack.c', 'lower/cpu/layer_run.c', 'lower/cpu/layout.c', 'lower/cpu/matmul.c',
-  'lower/cpu/passes.c', 'lower/cpu/pointwise.c', 'lower/cpu/ranges.c', 'lower/cpu/windows.c',
-  'flow/calibrate.c', 'flow/compare.c', 'flow/cost.c', 'flow/passes.c', 'flow/quantize.c',
-)
+core_sources = files('base/api.c', 'kernels/select.c')
+foreach folder : ['ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow']
+  subdir(folder)
+endforeach
 
 instruction_sets = {'scalar': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -85,12 +71,12 @@ onnx_parser = custom_target(
     find_program('protoc-c', 'protoc'), '--c_out=@OUTDIR@', '-I@CURRENT_SOURCE_DIR@/io/onnx', '@INPUT@',
   ],
 )
-io_deps = [libm, dependency('libprotobuf-c'), dependency('libzip')]
-io_part = static_library('fxq-io-part', onnx_parser, files(
-  'io/array_file.c', 'io/array_write.c', 'io/data.c', 'io/import.c', 'io/npy.c',
-  'io/onnx/build.c', 'io/onnx/model.c', 'io/onnx/node.c', 'io/onnx/ops_layer.c',
-  'io/onnx/ops_math.c', 'io/onnx/ops_shape.c', 'io/onnx/tensor.c',
-), dependencies: io_deps, kwargs: part)
+io_sources = []
+io_deps = [libm]
+subdir('io')
+io_part = static_library(
+  'fxq-io-part', onnx_parser, io_sources, dependencies: io_deps, kwargs: part,
+)
 libfxq_io = library(
   'fxq-io', link_whole: io_part, link_with: [libfxq, base], dependencies: io_deps, kwargs: shared,
 )
@@ -102,10 +88,9 @@ dump_deps = [
   dependency('libgvc', include_type: 'system'),
   dependency('libcgraph', include_type: 'system'),
 ]
-dump_part = static_library('fxq-dump-part', files(
-  'dump/diff.c', 'dump/drawing.c', 'dump/label.c', 'dump/summary.c', 'dump/view.c',
-  'dump/xml_read.c', 'dump/xml_write.c',
-), dependencies: dump_deps, kwargs: part)
+dump_sources = []
+subdir('dump')
+dump_part = static_library('fxq-dump-part', dump_sources, dependencies: dump_deps, kwargs: part)
 libfxq_dump = library(
   'fxq-dump', link_whole: dump_part, link_with: [libfxq, base], dependencies: dump_deps,
   kwargs: shared,

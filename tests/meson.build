@@ -10,27 +10,13 @@ support = static_library(
   kwargs: test_settings,
 )
 
-suites = {
-  'base': ['base/test_base.c'],
-  'dim': ['ir/test_dim.c'],
-  'graph': ['ir/test_graph.c'],
-  'edit': ['ir/test_edit.c'],
-  'files': ['ir/test_files.c'],
-  'random-graphs': ['pass/test_random.c'],
-  'passes': ['pass/test_cases.c'],
-  'rewrite': ['pass/test_rewrite.c'],
-  'vectors': ['quant/vectors.c', 'quant/test_numbers.c', 'quant/test_graphs.c'],
-  'backends': ['lower/test_backends.c'],
-  'session': ['exec/test_session.c'],
-  'quantize': ['flow/test_quantize.c'],
-  'traps': ['flow/test_traps.c'],
-  'arrays': ['io/test_arrays.c'],
-  'onnx': ['io/test_onnx.c'],
-  'onnx-nodes': ['io/test_onnx_nodes.c'],
-  'public-models': ['io/test_public_models.c'],
-  'dump': ['dump/test_dump.c'],
-  'cli': ['cli/test_cli.c'],
-}
+suites = {}
+foreach folder : [
+  'base', 'ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow',
+  'io', 'onnx', 'pt2', 'export', 'dump', 'cli',
+]
+  subdir(folder)
+endforeach
 test_environment = {
   'FXQ': fxq_command.full_path(),
   'QUICKSTART': quickstart.full_path(),

@@ -45,6 +45,15 @@ typedef struct fxq_context_options {
     void (*warn)(void *user, const char *message);
 } fxq_context_options;
 
+/* An option by name, as a command line or a configuration file gives it. A list is a setting for
+ * each item, and a mapping one for each key. */
+typedef struct fxq_setting {
+    const char *name;   /* as the flag is spelled, less the dashes before it */
+    const char *value;  /* "true" or "false" for a switch */
+    const char *key;    /* NULL, but in a mapping */
+    const char *source; /* for messages, as in "fxq.yaml:12"; may be NULL */
+} fxq_setting;
+
 FXQ_API const char *fxq_version(void);
 
 /* NULL when memory runs out or the options are malformed. */

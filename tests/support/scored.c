@@ -1,6 +1,6 @@
 #include "support/scored.h"
 
-#include "io/array_file.h"
+#include "io/data/array_file.h"
 
 #include <fxq/io.h>
 

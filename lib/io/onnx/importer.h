@@ -21,9 +21,6 @@ typedef struct onnx_op {
     const char *ignored;               /* attributes, between spaces, that change no result */
 } onnx_op;
 
-/* Each ends with a NULL name. */
-extern const onnx_op onnx_math_ops[], onnx_shape_ops[], onnx_layer_ops[];
-
 struct importer {
     fxq_context *ctx;
     fxq_graph *graph;

@@ -1,5 +1,5 @@
 /* From the bytes of an ONNX file to a graph. */
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 #include "base/text.h"
 
@@ -12,9 +12,8 @@ static bool is_standard_domain(const char *domain) {
 }
 
 static const onnx_op *find_op(const Onnx__Node *node) {
-    static const onnx_op *const tables[] = {onnx_math_ops, onnx_shape_ops, onnx_layer_ops};
-    for (size_t i = 0; i < COUNT_OF(tables) && is_standard_domain(node->domain); i++)
-        for (const onnx_op *row = tables[i]; row->name; row++)
+    for (size_t i = 0; onnx_float_tables[i] && is_standard_domain(node->domain); i++)
+        for (const onnx_op *row = onnx_float_tables[i]; row->name; row++)
             if (strcmp(row->name, or_empty(node->op)) == 0)
                 return row;
     return NULL;

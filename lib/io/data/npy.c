@@ -1,4 +1,4 @@
-#include "io/npy.h"
+#include "io/data/npy.h"
 
 #include "base/arith.h"
 

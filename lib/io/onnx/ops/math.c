@@ -1,5 +1,5 @@
 /* Elementwise operators and reductions. */
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 #include <math.h>
 

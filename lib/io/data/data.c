@@ -1,5 +1,5 @@
 /* Array files as a model's inputs: matching them by name, and cutting them into calls. */
-#include "io/array_file.h"
+#include "io/data/array_file.h"
 
 #include "base/arith.h"
 #include "base/text.h"

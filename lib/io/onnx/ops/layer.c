@@ -1,5 +1,5 @@
 /* Matrix products, convolutions, pools and normalizations. */
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 static fxq_node *flip(importer *im, fxq_node *matrix) {
     return emit(im, "transpose", ARGS(matrix), WITH(list_literal("perm", (fxq_dim[]){1, 0}, 2)));

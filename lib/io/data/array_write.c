@@ -1,7 +1,7 @@
 /* Writing .npy and .npz files. The same arrays always give the same bytes. */
 #include "base/file.h"
 #include "base/text.h"
-#include "io/npy.h"
+#include "io/data/npy.h"
 
 #include <fxq/io.h>
 #include <time.h>

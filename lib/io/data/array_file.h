@@ -1,10 +1,10 @@
 /* Reading the arrays of an .npy or .npz file piece by piece, so that memory does not depend on the
  * file's size. Messages leave the path to the caller. */
-#ifndef FXQ_IO_ARRAY_FILE_H
-#define FXQ_IO_ARRAY_FILE_H
+#ifndef FXQ_IO_DATA_ARRAY_FILE_H
+#define FXQ_IO_DATA_ARRAY_FILE_H
 
 #include "base/file.h"
-#include "io/npy.h"
+#include "io/data/npy.h"
 
 #include <zip.h>
 

@@ -1,5 +1,5 @@
 /* Operators that make constants, compute shapes or move elements. */
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* The header of NumPy's .npy format. */
-#ifndef FXQ_IO_NPY_H
-#define FXQ_IO_NPY_H
+#ifndef FXQ_IO_DATA_NPY_H
+#define FXQ_IO_DATA_NPY_H
 
 #include "base/tensor.h"
 

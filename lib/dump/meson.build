@@ -1,0 +1,9 @@
+dump_sources += files(
+  'diff.c',
+  'drawing.c',
+  'label.c',
+  'summary.c',
+  'view.c',
+  'xml_read.c',
+  'xml_write.c',
+)

@@ -1,0 +1,6 @@
+core_sources += files(
+  'interpret.c',
+  'plan.c',
+  'program.c',
+  'session.c',
+)

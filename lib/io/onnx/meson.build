@@ -1,0 +1,9 @@
+io_sources += files(
+  'build.c',
+  'model.c',
+  'node.c',
+  'tensor.c',
+)
+io_deps += dependency('libprotobuf-c')
+subdir('ops')
+subdir('quantized')

@@ -1,0 +1,6 @@
+io_sources += files(
+  'layer.c',
+  'math.c',
+  'shape.c',
+  'tables.c',
+)

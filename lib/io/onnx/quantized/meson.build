@@ -1,0 +1,1 @@
+# Quantized operators in, and every graph out.

@@ -1,0 +1,10 @@
+core_sources += files(
+  'layer_pack.c',
+  'layer_run.c',
+  'layout.c',
+  'matmul.c',
+  'passes.c',
+  'pointwise.c',
+  'ranges.c',
+  'windows.c',
+)

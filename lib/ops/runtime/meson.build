@@ -1,0 +1,1 @@
+# Ops whose sizes or branches depend on data.

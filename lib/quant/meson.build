@@ -1,0 +1,6 @@
+core_sources += files(
+  'convert.c',
+  'policy.c',
+  'prepare.c',
+  'stats.c',
+)

@@ -1,0 +1,3 @@
+suites += {
+  'base': files('test_base.c'),
+}

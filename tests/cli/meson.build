@@ -1,0 +1,3 @@
+suites += {
+  'cli': files('test_cli.c'),
+}

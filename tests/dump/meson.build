@@ -1,0 +1,3 @@
+suites += {
+  'dump': files('test_dump.c'),
+}

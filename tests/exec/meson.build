@@ -1,0 +1,3 @@
+suites += {
+  'session': files('test_session.c'),
+}

@@ -1,0 +1,3 @@
+suites += {
+  'arrays': files('test_arrays.c'),
+}

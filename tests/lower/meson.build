@@ -1,0 +1,3 @@
+suites += {
+  'backends': files('test_backends.c'),
+}

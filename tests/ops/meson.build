@@ -1,0 +1,3 @@
+suites += {
+  'onnx-nodes': files('test_onnx_nodes.c'),
+}

@@ -1,0 +1,3 @@
+suites += {
+  'vectors': files('vectors.c', 'test_numbers.c', 'test_graphs.c'),
+}
