@@ -24,7 +24,7 @@ test_environment = {
 }
 foreach name, sources : suites
   program = executable(
-    name, sources, onnx_parser[1], link_with: [support, io_part, dump_part, core_parts],
+    'test-' + name, sources, onnx_parser[1], link_with: [support, io_part, dump_part, core_parts],
     kwargs: test_settings,
   )
   test(
