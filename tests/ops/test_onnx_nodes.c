@@ -2,7 +2,7 @@
  * must give the recorded result or be refused, and each supported operator must pass some case. */
 #include "support/support.h"
 
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 #include <fxq/io.h>
 #include <glob.h>
