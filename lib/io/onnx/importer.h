@@ -19,7 +19,11 @@ typedef struct onnx_op {
     fxq_node *(*import)(importer *im); /* gives output 0 */
     const char *target;                /* the fxq op, for a function that serves several rows */
     const char *ignored;               /* attributes, between spaces, that change no result */
+    const char *domain;                /* NULL for the standard one */
 } onnx_op;
+
+/* Tables of rows, as in ops/tables.h. Ends with NULL. */
+extern const onnx_op *const onnx_quantized_tables[];
 
 struct importer {
     fxq_context *ctx;
@@ -45,6 +49,9 @@ static inline const char *or_empty(const char *string) {
 }
 
 /* tensor.c */
+
+/* ONNX's number for each dtype. */
+extern const int32_t onnx_element_types[DTYPE_COUNT];
 
 fxq_dtype onnx_dtype(importer *im, int64_t element_type);
 fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tensor);

@@ -1,7 +1,9 @@
 io_sources += files(
   'build.c',
+  'message.c',
   'model.c',
   'node.c',
+  'quantized/tables.c',
   'tensor.c',
 )
 io_deps += dependency('libprotobuf-c')

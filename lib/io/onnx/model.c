@@ -1,4 +1,5 @@
 /* From the bytes of an ONNX file to a graph. */
+#include "io/onnx/message.h"
 #include "io/onnx/ops/tables.h"
 
 #include "base/text.h"
@@ -11,11 +12,18 @@ static bool is_standard_domain(const char *domain) {
     return !domain || !*domain || strcmp(domain, "ai.onnx") == 0;
 }
 
+static bool same_domain(const char *a, const char *b) {
+    return is_standard_domain(a) ? is_standard_domain(b) : strcmp(a, or_empty(b)) == 0;
+}
+
 static const onnx_op *find_op(const Onnx__Node *node) {
-    for (size_t i = 0; onnx_float_tables[i] && is_standard_domain(node->domain); i++)
-        for (const onnx_op *row = onnx_float_tables[i]; row->name; row++)
-            if (strcmp(row->name, or_empty(node->op)) == 0)
-                return row;
+    const onnx_op *const *const families[] = {onnx_quantized_tables, onnx_float_tables};
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const onnx_op *const *table = families[i]; *table; table++)
+            for (const onnx_op *row = *table; row->name; row++)
+                if (strcmp(row->name, or_empty(node->op)) == 0 &&
+                    same_domain(row->domain, node->domain))
+                    return row;
     return NULL;
 }
 
@@ -205,20 +213,11 @@ static void import_model(importer *im, const Onnx__Model *model) {
     fxq_run_passes(im->graph, "dce", NULL);
 }
 
-static void *allocate(void *memory, size_t bytes) {
-    return arena_alloc(memory, bytes, 1);
-}
-
-static void release_later(void *memory, void *block) {
-    (void)memory, (void)block;
-}
-
 fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file) {
     importer im = {ctx, fxq_graph_new(ctx), {.ctx = ctx}, path};
-    ProtobufCAllocator allocator = {allocate, release_later, &im.arena};
-    const Onnx__Model *model = im.graph && file->size <= INT32_MAX
-                                   ? onnx__model__unpack(&allocator, file->size, file->bytes)
-                                   : NULL;
+    const Onnx__Model *model =
+        im.graph ? message_unpack(&im.arena, &onnx__model__descriptor, file->bytes, file->size)
+                 : NULL;
     if (model && model->graph)
         import_model(&im, model);
     else

@@ -5,13 +5,14 @@
 
 enum { LOCATION_EXTERNAL = 1 };
 
+const int32_t onnx_element_types[DTYPE_COUNT] = {
+    [FXQ_F32] = 1, [FXQ_U8] = 2,   [FXQ_S8] = 3,   [FXQ_S16] = 5,  [FXQ_S32] = 6,
+    [FXQ_S64] = 7, [FXQ_BOOL] = 9, [FXQ_F16] = 10, [FXQ_F64] = 11,
+};
+
 fxq_dtype onnx_dtype(importer *im, int64_t element_type) {
-    static const int64_t numbers[DTYPE_COUNT] = {
-        [FXQ_F32] = 1, [FXQ_U8] = 2,   [FXQ_S8] = 3,   [FXQ_S16] = 5,  [FXQ_S32] = 6,
-        [FXQ_S64] = 7, [FXQ_BOOL] = 9, [FXQ_F16] = 10, [FXQ_F64] = 11,
-    };
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (numbers[dtype] == element_type)
+        if (onnx_element_types[dtype] == element_type)
             return (fxq_dtype)dtype;
     error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
               "ONNX element type %lld is not supported: expected a float, a signed integer, uint8 "
