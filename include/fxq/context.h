@@ -30,6 +30,7 @@ typedef enum fxq_status {
     FXQ_ERROR_FORMAT,      /* a file is damaged, or is not what it should be */
     FXQ_ERROR_INVALID,     /* a wrong argument, type or shape */
     FXQ_ERROR_UNSUPPORTED, /* legal, but beyond this version or this processor */
+    FXQ_ERROR_CANCELLED,   /* a progress callback said to stop */
 } fxq_status;
 
 typedef struct fxq_context fxq_context;

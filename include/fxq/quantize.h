@@ -14,6 +14,7 @@ typedef struct fxq_samples {
     /* Returns one tensor for each graph input, valid until the next read. On failure it sets the
      * error of the graph's context and returns NULL. */
     const fxq_tensor *(*read)(void *user, int64_t index);
+    bool stackable; /* samples of the same shapes may be joined along axis 0 into one call */
 } fxq_samples;
 
 typedef struct fxq_quantize_options {

@@ -5,8 +5,8 @@
 static bool check_codes(const op_call *c, int dtype, code_range codes) {
     if (!(T_CODE & 1U << dtype))
         return REFUSE(c, "`dtype` must be u8, s8 or s32");
-    if (codes.qmin > 0 || codes.qmax < 0 || codes.qmin >= codes.qmax)
-        return REFUSE(c, "the code range must hold 0 and at least one more code");
+    if (codes.qmin >= codes.qmax)
+        return REFUSE(c, "the code range must hold at least two codes");
     return (codes.qmin >= dtypes[dtype].lowest && codes.qmax <= dtypes[dtype].highest) ||
            REFUSE(c, "the code range does not fit %s", dtype_names[dtype]);
 }
@@ -49,6 +49,8 @@ static bool infer_observer(const op_call *c) {
         return REFUSE(c, "`codes` must be [qmin, qmax]");
     if (a->dtype == FXQ_U8 && a->symmetric && a->reduce_range)
         return REFUSE(c, "u8 cannot be both `symmetric` and `reduce_range`");
+    if (full_codes(a).qmin > 0 || full_codes(a).qmax < 0)
+        return REFUSE(c, "the code range must hold 0");
     return check_codes(c, a->dtype, full_codes(a));
 }
 
