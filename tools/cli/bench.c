@@ -1,10 +1,13 @@
 #include "cli.h"
 
-enum {
-    DEFAULT_REPEATS = 100,
-    DEFAULT_WARMUP = 5,
-    DEFAULT_LIMIT_MS = 5000,
-    MOST_PROFILED_CALLS = 100
+enum { DEFAULT_LIMIT_MS = 5000, MOST_PROFILED_CALLS = 100 };
+
+static const option options[] = {
+    {"repeats", SCALAR, "N", "timed calls; if not given, no more than take 5 s", "100",
+     WHOLE(1, 10000000)},
+    {"warmup", SCALAR, "N", "calls before timing starts", "5", WHOLE(0, 10000000)},
+    {"profile", SWITCH, NULL, "add a row for each step"},
+    {0},
 };
 
 static int compare_times(const void *a, const void *b) {
@@ -31,19 +34,19 @@ static void generate(job *j, fxq_tensor *input) {
 /* Gives the number of timed calls. */
 static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
     int input_count = fxq_graph_input_count(j->model);
-    int repeats = number_option(j, OPT_REPEATS, DEFAULT_REPEATS);
+    int repeats = number_option(j, "repeats");
     double *times = allocate(j, (size_t)repeats, sizeof *times);
-    for (int i = number_option(j, OPT_WARMUP, DEFAULT_WARMUP); i > 0; i--)
+    for (int i = number_option(j, "warmup"); i > 0; i--)
         fxq_run(session, inputs, input_count);
     int count = 0;
     for (double total = 0;
-         times && count < repeats && (j->given[OPT_REPEATS] || total < DEFAULT_LIMIT_MS); count++) {
+         times && count < repeats && (given(j, "repeats") || total < DEFAULT_LIMIT_MS); count++) {
         double start = now_ms();
         fxq_run(session, inputs, input_count);
         times[count] = now_ms() - start;
         total += times[count];
     }
-    blame_file(j, times != NULL, j->given[OPT_INPUT] ? j->given[OPT_INPUT] : j->model_path);
+    blame_file(j, times != NULL, given(j, "input") ? given(j, "input") : j->model_path);
     if (!times || !ok(j))
         return 0;
     double middle = median(times, count);
@@ -100,7 +103,7 @@ static void profile_steps(job *j, const fxq_program *program, const fxq_tensor *
     fxq_session *session =
         fxq_session_new(j->ctx, program,
                         &(fxq_session_options){sizeof(fxq_session_options),
-                                               number_option(j, OPT_THREADS, 0), &p, record_step});
+                                               number_option(j, "threads"), &p, record_step});
     fxq_run(session, inputs, fxq_graph_input_count(j->model));
     p.rows = allocate(j, (size_t)p.step_count, sizeof *p.rows);
     for (; p.call < calls && p.call < MOST_PROFILED_CALLS; p.call++) {
@@ -128,9 +131,9 @@ static void report_setting(job *j, const fxq_program *program, const fxq_session
 
 static void run(job *j) {
     fxq_tensor *inputs =
-        load_model(j) ? (fxq_tensor *)first_inputs(j, j->given[OPT_INPUT], FXQ_DATA_CALLS) : NULL;
+        load_model(j) ? (fxq_tensor *)first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL;
     for (int i = 0; inputs && i < fxq_graph_input_count(j->model); i++) {
-        if (!j->given[OPT_INPUT])
+        if (!given(j, "input"))
             generate(j, &inputs[i]);
         report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
                       &inputs[i]);
@@ -141,7 +144,7 @@ static void run(job *j) {
     if (calls)
         report_setting(j, program, session);
     fxq_session_free(session);
-    if (calls && j->given[OPT_PROFILE])
+    if (calls && given(j, "profile"))
         profile_steps(j, program, inputs, calls);
     fxq_program_free(program);
 }
@@ -150,7 +153,7 @@ const command bench_command = {
     "bench",
     "MODEL [--input DATA] [--repeats N]",
     "Time one call of a model, after warming up",
-    {OPT_INPUT, OPT_REPEATS, OPT_WARMUP, OPT_PROFILE, OPT_BACKEND, OPT_ISA, OPT_THREADS, OPT_JSON},
+    {input_options, options, backend_options, machine_options, json_options},
     NULL,
     run,
 };

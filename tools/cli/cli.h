@@ -2,6 +2,8 @@
 #ifndef FXQ_CLI_H
 #define FXQ_CLI_H
 
+#include "options.h"
+
 #include <fxq/dump.h>
 #include <fxq/fxq.h>
 #include <fxq/io.h>
@@ -13,71 +15,65 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(at) __attribute__((format(printf, (at), (at) + 1)))
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, MESSAGE_BYTES = 4096, MOST_GROUPS = 12 };
 
-typedef enum option_id {
-    OPT_NONE,
-    OPT_OUTPUT,
-    OPT_CALIB,
-    OPT_DYNAMIC,
-    OPT_METHOD,
-    OPT_TARGET,
-    OPT_INPUT,
-    OPT_REPEATS,
-    OPT_WARMUP,
-    OPT_PROFILE,
-    OPT_PASSES,
-    OPT_LIST,
-    OPT_VERIFY_EACH,
-    OPT_RULES,
-    OPT_TIME_PASSES,
-    OPT_PRINT_AFTER,
-    OPT_DUMP_DIR,
-    OPT_CHECK_EACH,
-    OPT_TOLERANCE,
-    OPT_WEIGHTS,
-    OPT_COMPACT,
-    OPT_AROUND,
-    OPT_DEPTH,
-    OPT_COLLAPSE,
-    OPT_UNLIMITED,
-    OPT_BACKEND,
-    OPT_ISA,
-    OPT_THREADS,
-    OPT_JSON,
-    OPT_COUNT,
-} option_id;
+typedef enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } log_level;
 
-/* One run of the command. main() frees what the helpers below have put here. */
-typedef struct job {
-    const char *model_path, *second_path;
-    const char *given[OPT_COUNT]; /* each option's value, "" for a flag, or NULL */
-    fxq_context *ctx;
-    fxq_graph *model;
-    fxq_samples *data;
-    json_t *report; /* printed at the end under --json */
-    void **blocks;
-    size_t block_count;
-} job;
+typedef struct job_log {
+    log_level level;
+    bool has_bar, bar_is_drawn;
+    char stage[64];
+    double stage_started_ms, drawn_ms;
+} job_log;
 
 typedef struct command {
     const char *name, *usage, *summary;
-    option_id options[OPT_COUNT];
-    /* Says what is wrong with the command line, before anything is read. May be NULL. */
+    const option *options[MOST_GROUPS + 1]; /* groups, besides the one that every command has */
+    /* Says what is wrong with the options, before anything is read. May be NULL. */
     const char *(*check)(const job *j);
     /* A failure is an error in j->ctx. */
     void (*run)(job *j);
     bool takes_two_models;
 } command;
 
+/* One run of the command. main() frees what the helpers below have put here. */
+struct job {
+    const command *command;
+    const char *model_path, *second_path;
+    option_values options;
+    job_log log;
+    bool misused; /* the error is the command line's */
+    fxq_context *ctx;
+    fxq_graph *model;
+    fxq_samples *data;
+    json_t *report; /* printed at the end under --json */
+    void **blocks;
+    size_t block_count;
+};
+
 extern const command quantize_command, run_command, bench_command, info_command, dump_command,
     opt_command, diff_command;
 
-/* options.c */
+/* commands.c */
 
-/* Gives EXIT_USAGE after a message, EXIT_SUCCESS after help, or -1 to go on. */
-int parse_arguments(job *j, const command *c, char **argv);
-int number_option(const job *j, option_id id, int fallback);
+extern const command *const commands[]; /* NULL at the end */
+extern const option input_options[], backend_options[], machine_options[], json_options[];
+
+/* Both give NULL if there is no such row. */
+const option *option_at(const command *c, int index);
+const option *find_option(const command *c, const char *name);
+/* In any command. */
+bool is_option_name(const char *name);
+void print_usage(FILE *stream);
+void print_help(const command *c);
+
+/* log.c */
+
+void start_log(job *j);
+PRINTF_LIKE(3) void note(job *j, log_level level, const char *format, ...);
+/* The library's progress callback; `user` is the job. */
+bool show_progress(void *user, const char *stage, int64_t done, int64_t total);
+void erase_progress(job *j);
 
 /* common.c */
 
@@ -86,22 +82,29 @@ static inline bool ok(const job *j) {
 }
 
 PRINTF_LIKE(2) void fail(job *j, const char *format, ...);
+/* The same, with the exit status of a wrong command line. */
+PRINTF_LIKE(2) void misuse(job *j, const char *format, ...);
 /* Puts the path before the message, if the error is new since `was_ok`. */
 void blame_file(job *j, bool was_ok, const char *path);
 /* Zeroed, and freed with the job. NULL after an error. */
 void *allocate(job *j, size_t count, size_t size);
+/* Freed with the job. Empty after an error. */
+PRINTF_LIKE(2) const char *formatted(job *j, const char *format, ...);
 /* Prints to standard output unless the report is wanted as JSON. */
 PRINTF_LIKE(2) void say(const job *j, const char *format, ...);
 /* Control characters from a file must not reach the terminal. */
 void print_safely(FILE *stream, const char *string);
-void print_message(const char *level, const char *message);
+void print_report(const job *j);
 json_t *json_name(const char *name);
+bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *path, const char *extension);
 
 double now_ms(void);
 
 fxq_graph *read_graph(job *j, const char *path);
 bool load_model(job *j);
+/* Sets j->data, after load_model(). */
+bool open_data(job *j, const char *path, fxq_data_use use);
 /* The first call's inputs from `path`, or without one the types of small inputs. */
 const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use);
 /* The same as for calibration, for counting alone: NULL with a warning if no small sizes fit. */
@@ -117,8 +120,8 @@ const char *scaled(job *j, int64_t amount, const char *unit);
 
 /* save.c */
 
-#define DUMP_OPTIONS \
-    OPT_OUTPUT, OPT_WEIGHTS, OPT_COMPACT, OPT_AROUND, OPT_DEPTH, OPT_COLLAPSE, OPT_UNLIMITED
+/* -o and --weights, and the drawing options. */
+extern const option dump_options[], drawing_options[];
 
 /* Says what is wrong with the output's extension or with the drawing options, or gives NULL. */
 const char *check_graph_output(const job *j, bool must_run);

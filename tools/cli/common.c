@@ -6,15 +6,26 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { MESSAGE_BYTES = 4096 };
+__attribute__((format(printf, 2, 0))) static void set_error(job *j, const char *format,
+                                                            va_list args) {
+    char message[MESSAGE_BYTES];
+    vsnprintf(message, sizeof message, format, args);
+    fxq_error_set(j->ctx, FXQ_ERROR_INVALID, message);
+}
 
 void fail(job *j, const char *format, ...) {
-    char message[MESSAGE_BYTES];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    set_error(j, format, args);
     va_end(args);
-    fxq_error_set(j->ctx, FXQ_ERROR_INVALID, message);
+}
+
+void misuse(job *j, const char *format, ...) {
+    j->misused = j->misused || ok(j);
+    va_list args;
+    va_start(args, format);
+    set_error(j, format, args);
+    va_end(args);
 }
 
 void blame_file(job *j, bool was_ok, const char *path) {
@@ -38,13 +49,25 @@ void *allocate(job *j, size_t count, size_t size) {
     return block;
 }
 
+const char *formatted(job *j, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *string = allocate(j, size, 1);
+    va_start(args, format);
+    vsnprintf(string, string ? size : 0, format, args);
+    va_end(args);
+    return string ? string : "";
+}
+
 void print_safely(FILE *stream, const char *string) {
     for (const unsigned char *c = (const unsigned char *)string; *c; c++)
         fputc((*c < ' ' && *c != '\n') || *c == 0x7f ? '?' : *c, stream);
 }
 
 void say(const job *j, const char *format, ...) {
-    if (j->given[OPT_JSON] || !ok(j))
+    if (given(j, "json") || !ok(j))
         return;
     char line[MESSAGE_BYTES];
     va_list args;
@@ -54,10 +77,9 @@ void say(const job *j, const char *format, ...) {
     print_safely(stdout, line);
 }
 
-void print_message(const char *level, const char *message) {
-    fprintf(stderr, "fxq: %s: ", level);
-    print_safely(stderr, message);
-    fputc('\n', stderr);
+void print_report(const job *j) {
+    json_dumpf(j->report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    putchar('\n');
 }
 
 /* JSON holds only UTF-8. */
@@ -70,6 +92,10 @@ json_t *json_name(const char *name) {
     string = ascii ? json_string(ascii) : string;
     free(ascii);
     return string;
+}
+
+bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
 bool ends_with(const char *path, const char *extension) {
@@ -98,11 +124,16 @@ bool load_model(job *j) {
     return j->model != NULL;
 }
 
+bool open_data(job *j, const char *path, fxq_data_use use) {
+    j->data = fxq_data_open(j->model, path, use);
+    if (j->data)
+        note(j, LOG_INFO, "%s: %lld to read", path, (long long)j->data->count);
+    return j->data != NULL;
+}
+
 const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use) {
-    if (path) {
-        j->data = fxq_data_open(j->model, path, use);
-        return j->data ? j->data->read(j->data->user, 0) : NULL;
-    }
+    if (path)
+        return open_data(j, path, use) ? j->data->read(j->data->user, 0) : NULL;
     fxq_tensor *types = allocate(j, (size_t)fxq_graph_input_count(j->model), sizeof *types);
     if (types)
         fxq_graph_small_inputs(j->model, types);
@@ -114,8 +145,9 @@ const fxq_tensor *inputs_to_count(job *j, const char *path) {
     const fxq_tensor *inputs = first_inputs(j, path, FXQ_DATA_SAMPLES);
     if (!inputs && !path) {
         fxq_error_clear(j->ctx);
-        print_message("warning", "multiply-adds are not counted: no small sizes suit the model's "
-                                 "free dimensions, and no data was given");
+        note(j, LOG_WARNING,
+             "multiply-adds are not counted: no small sizes suit the model's "
+             "free dimensions, and no data was given");
     }
     return inputs;
 }
@@ -123,8 +155,8 @@ const fxq_tensor *inputs_to_count(job *j, const char *path) {
 fxq_program *compile(job *j, const fxq_graph *graph) {
     bool was_ok = ok(j);
     fxq_program *program =
-        fxq_compile(graph, &(fxq_compile_options){sizeof(fxq_compile_options),
-                                                  j->given[OPT_BACKEND], j->given[OPT_ISA]});
+        fxq_compile(graph, &(fxq_compile_options){sizeof(fxq_compile_options), given(j, "backend"),
+                                                  given(j, "isa")});
     blame_file(j, was_ok, j->model_path);
     return program;
 }
@@ -132,7 +164,7 @@ fxq_program *compile(job *j, const fxq_graph *graph) {
 fxq_session *new_session(job *j, const fxq_program *program) {
     return fxq_session_new(
         j->ctx, program,
-        &(fxq_session_options){sizeof(fxq_session_options), number_option(j, OPT_THREADS, 0)});
+        &(fxq_session_options){sizeof(fxq_session_options), number_option(j, "threads")});
 }
 
 void report_tensor(job *j, const char *label, const char *list, const char *name,
@@ -149,17 +181,12 @@ void report_tensor(job *j, const char *label, const char *list, const char *name
 }
 
 const char *scaled(job *j, int64_t amount, const char *unit) {
-    enum { ROOM = 40 };
     static const char *const prefixes[] = {"", "k", "M", "G", "T"};
-    char *text = allocate(j, ROOM, 1);
-    if (!text)
-        return "";
     size_t prefix = 0;
     double value = (double)amount;
     for (; value >= 999.5 && prefix + 1 < COUNT_OF(prefixes); prefix++)
         value /= 1000;
-    snprintf(text, ROOM, "%.3g%s%s%s", value, prefix || *unit ? " " : "", prefixes[prefix], unit);
-    return text;
+    return formatted(j, "%.3g%s%s%s", value, prefix || *unit ? " " : "", prefixes[prefix], unit);
 }
 
 void report_cost(job *j, const fxq_cost *cost, bool counted) {

@@ -6,14 +6,14 @@ static const char *check(const job *j) {
 
 static void run(job *j) {
     if (load_model(j))
-        save_graph(j, j->model, j->given[OPT_OUTPUT], j->given[OPT_WEIGHTS]);
+        save_graph(j, j->model, given(j, "output"), given(j, "weights"));
 }
 
 const command dump_command = {
     "dump",
     "MODEL [-o OUT.fxir|.xml|.dot|.svg|.png|.pdf|.fxq]",
     "Write the graph as text, as XML or as a drawing",
-    {DUMP_OPTIONS},
+    {dump_options, drawing_options},
     check,
     run,
 };

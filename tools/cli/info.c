@@ -16,14 +16,14 @@ static void report_nodes(job *j) {
             count(ops, fxq_node_target(n), 1);
     }
     json_object_update_new(j->report, json_pack("{so so}", "nodes", kinds, "ops", ops));
-    if (!j->given[OPT_JSON]) {
+    if (!given(j, "json")) {
         print_text(j, fxq_summary_text(j->model, j->model_path));
         putchar('\n');
     }
 }
 
 static void run(job *j) {
-    const fxq_tensor *inputs = load_model(j) ? inputs_to_count(j, j->given[OPT_INPUT]) : NULL;
+    const fxq_tensor *inputs = load_model(j) ? inputs_to_count(j, given(j, "input")) : NULL;
     fxq_cost cost = {sizeof cost};
     if (fxq_graph_cost(j->model, inputs, &cost) != FXQ_OK)
         return;
@@ -50,7 +50,7 @@ const command info_command = {
     "info",
     "MODEL [--input DATA]",
     "Show inputs, outputs, node counts, size and multiply-adds",
-    {OPT_INPUT, OPT_JSON},
+    {input_options, json_options},
     NULL,
     run,
 };

@@ -3,48 +3,43 @@
 #include <errno.h>
 #include <signal.h>
 
-static const command *const commands[] = {
-    &quantize_command, &run_command, &bench_command, &info_command,
-    &dump_command,     &opt_command, &diff_command,
-};
-
-static void print_usage(FILE *stream) {
-    fputs("usage: fxq COMMAND MODEL [options]\n\n", stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
-    fputs(
-        "\nMODEL is an ONNX model, a .fxq file, or a text or XML dump.\n"
-        "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n",
-        stream);
-}
-
 static void print_warning(void *user, const char *message) {
-    (void)user;
-    print_message("warning", message);
+    note(user, LOG_WARNING, "%s", message);
 }
 
-static int run_job(job *j, const command *c) {
-    j->ctx =
-        fxq_context_new(&(fxq_context_options){sizeof(fxq_context_options), .warn = print_warning});
-    j->report = json_object();
-    if (ok(j))
-        c->run(j);
-    if (ok(j) && j->given[OPT_JSON]) {
-        json_dumpf(j->report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-        putchar('\n');
-    }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        fail(j, "cannot write to standard output: %s", strerror(errno));
-    int status = ok(j) ? EXIT_SUCCESS : EXIT_FAILURE;
-    if (!ok(j))
-        print_message("error", fxq_error_message(j->ctx));
+static void release(job *j) {
     json_decref(j->report);
+    json_decref(j->options.places);
+    free(j->options.at);
     fxq_data_free(j->data);
     fxq_graph_free(j->model);
     fxq_context_free(j->ctx);
     while (j->block_count)
         free(j->blocks[--j->block_count]);
     free(j->blocks);
+}
+
+static int run_job(const command *c, char **arguments) {
+    job j = {.command = c,
+             .options.places = json_object(),
+             .log.level = LOG_WARNING,
+             .report = json_object()};
+    j.ctx = fxq_context_new(
+        &(fxq_context_options){sizeof(fxq_context_options), &j, .warn = print_warning});
+    if (ok(&j) && gather_options(&j, arguments)) {
+        c->run(&j);
+        erase_progress(&j);
+        if (ok(&j) && given(&j, "json"))
+            print_report(&j);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail(&j, "cannot write to standard output: %s", strerror(errno));
+    int status = ok(&j) ? EXIT_SUCCESS : j.misused ? EXIT_USAGE : EXIT_FAILURE;
+    if (!ok(&j))
+        note(&j, LOG_ERROR, "%s", fxq_error_message(j.ctx));
+    if (status == EXIT_USAGE)
+        fprintf(stderr, "usage: fxq %s %s\n", c->name, c->usage);
+    release(&j);
     return status;
 }
 
@@ -60,13 +55,9 @@ int main(int argc, char **argv) {
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(word, commands[i]->name) != 0)
-            continue;
-        job j = {0};
-        int status = parse_arguments(&j, commands[i], argv + 2);
-        return status >= 0 ? status : run_job(&j, commands[i]);
-    }
+    for (const command *const *c = commands; *c; c++)
+        if (strcmp(word, (*c)->name) == 0)
+            return run_job(*c, argv + 2);
     if (argc > 1)
         fprintf(stderr, "fxq: error: there is no command '%s'\n", word);
     print_usage(stderr);

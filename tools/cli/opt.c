@@ -5,9 +5,25 @@
 #include <math.h>
 #include <sys/stat.h>
 
-enum { DEFAULT_TOLERANCE_DB = 90, PATH_BYTES = 4096 };
+enum { PATH_BYTES = 4096 };
 
 #define RULES_PASS "rules"
+
+static const option options[] = {
+    {"passes", REPEATED, "A,B,...",
+     "a pipeline, as in 'simplify,prepare(dynamic),repeat(cse,fold)'"},
+    {"rules", SCALAR, "FILE", "rewrite rules: the pass `rules`, run first unless --passes has it"},
+    {"list", SWITCH, NULL, "list the passes"},
+    {"verify-each", SWITCH, NULL, "verify the graph after every pass"},
+    {"time-passes", SWITCH, NULL, "print each pass's time to standard error"},
+    {"print-after", SCALAR, "PASS",
+     "print the graph to standard error after that pass, or after `all`"},
+    {"dump-dir", SCALAR, "DIR", "write a numbered text dump there after each pass"},
+    {"check-each", SWITCH, NULL, "stop at the first pass that changes the result on --input"},
+    {"tolerance", SCALAR, "DB", "the agreement that --check-each asks of floats", "90",
+     REAL(0, 999)},
+    {0},
+};
 
 typedef struct watcher {
     job *j;
@@ -20,19 +36,20 @@ typedef struct watcher {
 } watcher;
 
 static const char *check(const job *j) {
-    if (!j->given[OPT_PASSES] && !j->given[OPT_RULES] && !j->given[OPT_LIST])
+    if (!given(j, "passes") && !given(j, "rules") && !given(j, "list"))
         return "expected --passes, --rules or --list";
-    if (!j->given[OPT_CHECK_EACH] != !j->given[OPT_INPUT])
+    if (given(j, "check-each") ? !given(j, "input") : given_as_flag(j, "input"))
         return "--check-each and --input go together";
-    return j->given[OPT_TOLERANCE] && !j->given[OPT_CHECK_EACH] ? "--tolerance needs --check-each"
-                                                                : check_graph_output(j, false);
+    return given_as_flag(j, "tolerance") && !given(j, "check-each")
+               ? "--tolerance needs --check-each"
+               : check_graph_output(j, false);
 }
 
 static void run_rules(void *user, fxq_graph *graph, const fxq_pass_args *args) {
     (void)args;
     watcher *w = user;
     if (fxq_rewrite(graph, w->rules) == 0 && ok(w->j) && !w->ran_rules)
-        print_message("warning", "no rule fired");
+        note(w->j, LOG_WARNING, "no rule fired");
     w->ran_rules = true;
 }
 
@@ -44,8 +61,7 @@ static void compare_result(const watcher *w, const fxq_tensor *old, const fxq_te
         fail(w->j,
              "it changes the result: output '%s' has another type, or other infinities or NaNs",
              name);
-    else if (agreement <
-             (exact ? INFINITY : (double)number_option(w->j, OPT_TOLERANCE, DEFAULT_TOLERANCE_DB)))
+    else if (agreement < (exact ? INFINITY : real_option(w->j, "tolerance")))
         fail(w->j, "it changes the result: output '%s' agrees only to %.1f dB with what it was",
              name, agreement);
 }
@@ -75,10 +91,10 @@ static void check_results(watcher *w) {
 
 static void dump_numbered(job *j, int number, const char *name) {
     char path[PATH_BYTES];
-    snprintf(path, sizeof path, "%s/%03d-%s.fxir", j->given[OPT_DUMP_DIR], number, name);
-    if (mkdir(j->given[OPT_DUMP_DIR], 0777) != 0 && errno != EEXIST)
-        fail(j, "%s: cannot make the folder: %s", j->given[OPT_DUMP_DIR], strerror(errno));
-    save_graph(j, j->model, path, j->given[OPT_WEIGHTS]);
+    snprintf(path, sizeof path, "%s/%03d-%s.fxir", given(j, "dump-dir"), number, name);
+    if (mkdir(given(j, "dump-dir"), 0777) != 0 && errno != EEXIST)
+        fail(j, "%s: cannot make the folder: %s", given(j, "dump-dir"), strerror(errno));
+    save_graph(j, j->model, path, given(j, "weights"));
 }
 
 static void before_pass(void *user, const fxq_pass_event *event) {
@@ -87,7 +103,7 @@ static void before_pass(void *user, const fxq_pass_event *event) {
 }
 
 static void print_graph(watcher *w, const char *after) {
-    char *text = fxq_graph_text(w->j->model, w->j->given[OPT_WEIGHTS] ? FXQ_DUMP_WEIGHTS : 0);
+    char *text = fxq_graph_text(w->j->model, given(w->j, "weights") ? FXQ_DUMP_WEIGHTS : 0);
     if (text)
         fprintf(stderr, "# after %s\n%s", after, text);
     fxq_text_free(w->j->ctx, text);
@@ -98,62 +114,61 @@ static void after_pass(void *user, const fxq_pass_event *event) {
     watcher *w = user;
     job *j = w->j;
     double ms = now_ms() - w->started_ms;
-    const char *wanted = j->given[OPT_PRINT_AFTER];
+    const char *wanted = given(j, "print-after");
     w->total_ms += event->is_pipeline ? 0 : ms;
     if (wanted &&
         (strcmp(wanted, event->name) == 0 || (strcmp(wanted, "all") == 0 && !event->is_pipeline)))
         print_graph(w, event->name);
     if (event->is_pipeline)
         return;
-    if (j->given[OPT_TIME_PASSES])
+    if (given(j, "time-passes"))
         fprintf(stderr, "%10.3f ms  %s%s\n", ms, event->name, event->changed ? "" : " (no change)");
-    if (j->given[OPT_DUMP_DIR])
+    if (given(j, "dump-dir"))
         dump_numbered(j, event->index + 1, event->name);
-    if (j->given[OPT_CHECK_EACH] && event->changed)
+    if (given(j, "check-each") && event->changed)
         check_results(w);
 }
 
 static const char *pipeline_of(job *j) {
-    const char *passes = j->given[OPT_PASSES];
-    if (!passes || !j->given[OPT_RULES] || strstr(passes, RULES_PASS))
-        return passes ? passes : RULES_PASS;
-    size_t size = strlen(passes) + sizeof RULES_PASS ",";
-    char *both = allocate(j, size, 1);
-    if (both)
-        snprintf(both, size, RULES_PASS ",%s", passes);
-    return both ? both : "";
+    int count = 0;
+    const fxq_setting *parts = option_settings(j, "passes", &count);
+    const char *passes = count ? parts[0].value : RULES_PASS;
+    for (int i = 1; i < count; i++)
+        passes = formatted(j, "%s,%s", passes, parts[i].value);
+    return given(j, "rules") && !strstr(passes, RULES_PASS) ? formatted(j, RULES_PASS ",%s", passes)
+                                                            : passes;
 }
 
 static void run_pipeline(watcher *w) {
     job *j = w->j;
-    if (j->given[OPT_CHECK_EACH]) {
-        w->inputs = first_inputs(j, j->given[OPT_INPUT], FXQ_DATA_CALLS);
+    if (given(j, "check-each")) {
+        w->inputs = first_inputs(j, given(j, "input"), FXQ_DATA_CALLS);
         check_results(w);
     }
-    if (j->given[OPT_DUMP_DIR] && ok(j))
+    if (given(j, "dump-dir") && ok(j))
         dump_numbered(j, 0, "input");
     bool was_ok = ok(j);
     fxq_run_passes(j->model, pipeline_of(j),
-                   &(fxq_pass_options){sizeof(fxq_pass_options), j->given[OPT_VERIFY_EACH], w,
+                   &(fxq_pass_options){sizeof(fxq_pass_options), given(j, "verify-each"), w,
                                        before_pass, after_pass});
     blame_file(j, was_ok, j->model_path);
-    if (ok(j) && j->given[OPT_TIME_PASSES])
+    if (ok(j) && given(j, "time-passes"))
         fprintf(stderr, "%10.3f ms  in all\n", w->total_ms);
-    if (ok(j) && j->given[OPT_PRINT_AFTER] && !w->printed)
-        print_message("warning", "the pass that --print-after names did not run");
-    save_graph(j, j->model, j->given[OPT_OUTPUT], j->given[OPT_WEIGHTS]);
+    if (ok(j) && given(j, "print-after") && !w->printed)
+        note(j, LOG_WARNING, "the pass that --print-after names did not run");
+    save_graph(j, j->model, given(j, "output"), given(j, "weights"));
 }
 
 static void run(job *j) {
     watcher w = {j, fxq_rules_new(j->ctx)};
-    if (j->given[OPT_RULES]) {
-        fxq_rules_load(w.rules, j->given[OPT_RULES]);
+    if (given(j, "rules")) {
+        fxq_rules_load(w.rules, given(j, "rules"));
         fxq_register_pass(j->ctx, &(fxq_pass_def){sizeof(fxq_pass_def), RULES_PASS,
                                                   "the rules of --rules", run_rules, .user = &w});
     }
-    for (int i = 0; j->given[OPT_LIST] && fxq_pass_name(j->ctx, i); i++)
+    for (int i = 0; given(j, "list") && fxq_pass_name(j->ctx, i); i++)
         printf("%-18s%s\n", fxq_pass_name(j->ctx, i), fxq_pass_summary(j->ctx, i));
-    if (!j->given[OPT_LIST] && load_model(j))
+    if (!given(j, "list") && load_model(j))
         run_pipeline(&w);
     fxq_rules_free(w.rules);
 }
@@ -162,8 +177,7 @@ const command opt_command = {
     "opt",
     "MODEL [--passes A,B,...] [--rules FILE] [-o OUT] | --list",
     "Run passes and rules, and write the result as dump does",
-    {OPT_PASSES, OPT_RULES, OPT_LIST, OPT_VERIFY_EACH, OPT_TIME_PASSES, OPT_PRINT_AFTER,
-     OPT_DUMP_DIR, OPT_CHECK_EACH, OPT_INPUT, OPT_TOLERANCE, DUMP_OPTIONS},
+    {options, input_options, dump_options, drawing_options},
     check,
     run,
 };

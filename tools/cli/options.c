@@ -1,156 +1,193 @@
-/* Reading the command line. Options are never abbreviated, so a new one cannot break a script. */
+/* The values of options: checking them, choosing between sources, and reading them back. */
 #include "cli.h"
 
-#include <stdarg.h>
+#include <assert.h>
+#include <ctype.h>
+#include <math.h>
 
-typedef struct option {
-    const char *name;
-    const char *value; /* its placeholder in the help, or NULL for a flag */
-    const char *help;
-    const char *choices; /* separated by ", " */
-    long least, most;    /* of a number */
-} option;
+#define BLANKS " \t"
 
-static const option options[OPT_COUNT] = {
-    [OPT_OUTPUT] = {"--output", "OUT", "the file to write; -o for short"},
-    [OPT_CALIB] = {"--calib", "DATA", "samples: an .npz or .npy file, or a folder of them"},
-    [OPT_DYNAMIC] = {"--dynamic", NULL, "choose activation ranges at run time; needs no samples"},
-    [OPT_METHOD] = {"--method", "NAME", "how ranges are chosen", "minmax"},
-    [OPT_TARGET] = {"--target", "NAME", "whose quantization rules to follow", "cpu, fbgemm"},
-    [OPT_INPUT] = {"--input", "DATA", "inputs: an .npz or .npy file, or a folder of them"},
-    [OPT_REPEATS] = {"--repeats", "N", "timed calls (default 100, or fewer if they take 5 s)", NULL,
-                     1, 10000000},
-    [OPT_WARMUP] = {"--warmup", "N", "calls before timing starts (default 5)", NULL, 0, 10000000},
-    [OPT_PROFILE] = {"--profile", NULL, "add a row for each step"},
-    [OPT_PASSES] = {"--passes", "A,B,...",
-                    "a pipeline, as in 'simplify,prepare(dynamic),repeat(cse,fold)'"},
-    [OPT_RULES] = {"--rules", "FILE",
-                   "rewrite rules: the pass `rules`, run first unless --passes has it"},
-    [OPT_TIME_PASSES] = {"--time-passes", NULL, "print each pass's time to standard error"},
-    [OPT_PRINT_AFTER] = {"--print-after", "PASS",
-                         "print the graph to standard error after that pass, or after `all`"},
-    [OPT_DUMP_DIR] = {"--dump-dir", "DIR", "write a numbered text dump there after each pass"},
-    [OPT_CHECK_EACH] = {"--check-each", NULL,
-                        "stop at the first pass that changes the result on --input"},
-    [OPT_TOLERANCE] = {"--tolerance", "DB",
-                       "the agreement that --check-each asks of floats (default 90)", NULL, 0, 999},
-    [OPT_AROUND] = {"--around", "NODE",
-                    "draw only the neighbours of the node with that name or origin"},
-    [OPT_DEPTH] = {"--depth", "N", "how many edges --around reaches (default 3)", NULL, 1, 1000},
-    [OPT_COLLAPSE] = {"--collapse", "LEVEL",
-                      "draw each module at that depth of the path as one box", NULL, 1, 100},
-    [OPT_UNLIMITED] = {"--unlimited", NULL, "never collapse a large drawing, however slow it is"},
-    [OPT_LIST] = {"--list", NULL, "list the passes"},
-    [OPT_VERIFY_EACH] = {"--verify-each", NULL, "verify the graph after every pass"},
-    [OPT_WEIGHTS] = {"--weights", NULL, "write every weight in text and XML, not a summary"},
-    [OPT_COMPACT] = {"--compact", NULL,
-                     "draw constants inside their users, and quantize pairs as edges"},
-    [OPT_BACKEND] = {"--backend", "NAME", "what runs the model", "cpu, reference"},
-    [OPT_ISA] = {"--isa", "NAME", "instruction set", "auto, scalar, avx2, avxvnni, avx512vnni"},
-    [OPT_THREADS] = {"--threads", "N", "default: the cores that the process may use", NULL, 1,
-                     1024},
-    [OPT_JSON] = {"--json", NULL, "print one JSON object"},
-};
-
-static void print_help(const command *c) {
-    printf("usage: fxq %s %s\n\n%s.\n\n", c->name, c->usage, c->summary);
-    for (const option_id *id = c->options; *id; id++) {
-        const option *o = &options[*id];
-        int width = printf("  %s %s", o->name, o->value ? o->value : "");
-        printf("%*s%s", 22 - width, "", o->help);
-        if (o->choices)
-            printf(": %.*s (default)%s", (int)strcspn(o->choices, ","), o->choices,
-                   o->choices + strcspn(o->choices, ","));
-        putchar('\n');
-    }
+static char folded(char c) {
+    return (char)(c == '_' ? '-' : tolower((unsigned char)c));
 }
 
-PRINTF_LIKE(2) static int misuse(const command *c, const char *format, ...) {
-    char message[512];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
-    print_message("error", message);
-    fprintf(stderr, "usage: fxq %s %s\n", c->name, c->usage);
-    return EXIT_USAGE;
-}
-
-static bool is_choice(const char *choices, const char *value) {
+/* The choice's own spelling, or NULL. */
+static const char *find_choice(job *j, const char *choices, const char *value) {
     for (const char *at = choices; *at; at += strspn(at, ", ")) {
         size_t length = strcspn(at, ",");
-        if (strlen(value) == length && strncmp(at, value, length) == 0)
-            return true;
+        size_t same = 0;
+        while (same < length && folded(at[same]) == folded(value[same]))
+            same++;
+        if (same == length && !value[same])
+            return formatted(j, "%.*s", (int)length, at);
         at += length;
     }
-    return false;
+    return NULL;
 }
 
-static int check_value(const command *c, const option *o, const char *value) {
-    if (!o->value != !value || (value && !*value))
-        return misuse(c, "%s %s", o->name, o->value ? "needs a value" : "takes no value");
-    if (value && o->choices && !is_choice(o->choices, value))
-        return misuse(c, "%s cannot be '%s'; choose from %s", o->name, value, o->choices);
+/* As in "--threads" or "fxq.yaml:3: threads". */
+static const char *subject(job *j, const option_value *v) {
+    return v->origin < FROM_SECTION ? v->setting.source
+                                    : formatted(j, "%s: %s", v->setting.source, v->row->name);
+}
+
+static const char *checked_switch(job *j, const option_value *v) {
+    if (find_choice(j, "true, yes, on, y, t, 1", v->setting.value))
+        return "true";
+    if (!find_choice(j, "false, no, off, n, f, 0", v->setting.value))
+        misuse(j, "%s must be true or false, not '%s'", subject(j, v), v->setting.value);
+    return "false";
+}
+
+static const char *checked_number(job *j, const option_value *v) {
+    const option *row = v->row;
     char *end = NULL;
-    long number = value && o->most ? strtol(value, &end, 10) : 0;
-    if (end && (*end || number < o->least || number > o->most))
-        return misuse(c, "%s must be a whole number from %ld to %ld, not '%s'", o->name, o->least,
-                      o->most, value);
-    return -1;
+    double number = strtod(v->setting.value, &end);
+    bool whole = row->type == WHOLE_NUMBER;
+    if (end[strspn(end, BLANKS)] || end == v->setting.value ||
+        !(number >= row->least && number <= row->most) || (whole && number != floor(number)))
+        misuse(j, "%s must be a %snumber from %.15g to %.15g, not '%s'", subject(j, v),
+               whole ? "whole " : "", row->least, row->most, v->setting.value);
+    return formatted(j, "%.15g", number);
 }
 
-static option_id find_option(const command *c, const char *word) {
-    size_t length = strcspn(word, "=");
-    for (const option_id *id = c->options; *id; id++)
-        if ((strlen(options[*id].name) == length &&
-             strncmp(word, options[*id].name, length) == 0) ||
-            (*id == OPT_OUTPUT && strcmp(word, "-o") == 0))
-            return *id;
-    return OPT_NONE;
+/* Gives the value in its one spelling. */
+static const char *checked(job *j, const option_value *v) {
+    const char *value = v->setting.value;
+    if (v->row->kind == SWITCH)
+        return checked_switch(j, v);
+    if (!*value)
+        misuse(j, "%s needs a value", subject(j, v));
+    if (v->row->type != ANY_TEXT)
+        return checked_number(j, v);
+    const char *choice = v->row->choices ? find_choice(j, v->row->choices, value) : value;
+    if (!choice)
+        misuse(j, "%s cannot be '%s'; choose from %s", subject(j, v), value, v->row->choices);
+    return choice;
 }
 
-/* Moves `at` past a separate value. */
-static int parse_option(job *j, const command *c, char ***at) {
-    const char *word = **at;
-    const char *next = (*at)[1];
-    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-        print_help(c);
-        return EXIT_SUCCESS;
+static option_value *value_at(const option_values *values, const char *place) {
+    const json_t *index = json_object_get(values->places, place);
+    return index ? &values->at[json_integer_value(index)] : NULL;
+}
+
+static void append(job *j, const option_value *v, const char *place) {
+    option_values *values = &j->options;
+    option_value *grown = realloc(values->at, (values->count + 1) * sizeof *grown);
+    if (!grown) {
+        fail(j, "out of memory");
+        return;
     }
-    option_id id = find_option(c, word);
-    if (!id)
-        return misuse(c, "%s has no option '%s'; see `fxq %s --help`", c->name, word, c->name);
-    const char *value = strchr(word, '=');
-    if (value)
-        value++;
-    else if (options[id].value && next && strncmp(next, "--", 2) != 0)
-        value = *++*at;
-    j->given[id] = value ? value : "";
-    return check_value(c, &options[id], value);
+    values->at = grown;
+    if (!value_at(values, place))
+        json_object_set_new_nocheck(values->places, place, json_integer((json_int_t)values->count));
+    grown[values->count++] = *v;
 }
 
-int parse_arguments(job *j, const command *c, char **argv) {
-    bool options_ended = false;
-    for (char **at = argv; *at; at++) {
-        int status = -1;
-        if (!options_ended && strcmp(*at, "--") == 0)
-            options_ended = true;
-        else if (!options_ended && **at == '-')
-            status = parse_option(j, c, &at);
-        else if (j->model_path && (j->second_path || !c->takes_two_models))
-            status = misuse(c, "expected %s, but got '%s' too",
-                            c->takes_two_models ? "two models" : "one model", *at);
-        else
-            *(j->model_path ? &j->second_path : &j->model_path) = *at;
-        if (status >= 0)
-            return status;
+static void keep(job *j, option_value v) {
+    const option *row = v.row;
+    v.setting.value = v.setting.value ? checked(j, &v) : NULL;
+    const char *place = v.setting.key ? formatted(j, "%s=%s", row->name, v.setting.key) : row->name;
+    const option_value *whole = value_at(&j->options, row->name);
+    option_value *earlier = value_at(&j->options, place);
+    if (!ok(j) || (whole && whole->origin < v.origin) || (earlier && earlier->origin < v.origin))
+        return;
+    if (!earlier || row->kind == LIST || row->kind == REPEATED)
+        append(j, &v, place);
+    else if (v.origin == FROM_FLAG)
+        *earlier = v;
+    else
+        misuse(j, "%s takes one value, but has several", subject(j, &v));
+}
+
+static const char *trimmed(job *j, const char *start, size_t length) {
+    for (; length && strchr(BLANKS, *start); length--)
+        start++;
+    while (length && strchr(BLANKS, start[length - 1]))
+        length--;
+    return formatted(j, "%.*s", (int)length, start);
+}
+
+static void keep_item(job *j, option_value v) {
+    fxq_setting *s = &v.setting;
+    if (v.row->kind == KEYED && !s->key && s->value) {
+        size_t length = strcspn(s->value, "=");
+        if (!length || !s->value[length]) {
+            misuse(j, "%s must be %s, not '%s'", subject(j, &v), v.row->placeholder, s->value);
+            return;
+        }
+        s->key = trimmed(j, s->value, length);
+        s->value = trimmed(j, s->value + length + 1, strlen(s->value + length + 1));
     }
-    const char *fault = !j->model_path && !j->given[OPT_LIST] ? "expected a model"
-                        : c->check                            ? c->check(j)
-                                                              : NULL;
-    return fault ? misuse(c, "%s", fault) : -1;
+    keep(j, v);
 }
 
-int number_option(const job *j, option_id id, int fallback) {
-    return j->given[id] ? (int)strtol(j->given[id], NULL, 10) : fallback;
+void set_option(job *j, const option *row, origin from, fxq_setting setting) {
+    option_value v = {row, from, setting};
+    v.setting.name = row->name;
+    if (setting.key && row->kind != KEYED)
+        misuse(j, "%s cannot be a mapping", subject(j, &v));
+    /* A variable cannot be repeated, so its items need a separator. */
+    const char *separators = row->kind == LIST                                   ? ",\n"
+                             : row->kind >= REPEATED && from == FROM_ENVIRONMENT ? ";\n"
+                                                                                 : NULL;
+    if (!separators || !setting.value) {
+        keep_item(j, v);
+        return;
+    }
+    const char *at = setting.value + strspn(setting.value, separators);
+    do {
+        size_t length = strcspn(at, separators);
+        v.setting.value = trimmed(j, at, length);
+        v.setting.value = *v.setting.value ? v.setting.value : NULL;
+        keep_item(j, v);
+        at += length + strspn(at + length, separators);
+    } while (*at && ok(j));
+}
+
+static const option_value *first_value(const job *j, const char *name) {
+    assert(is_option_name(name));
+    for (size_t i = 0; i < j->options.count; i++) {
+        const option_value *v = &j->options.at[i];
+        if (v->setting.value && strcmp(v->row->name, name) == 0)
+            return v->row->kind == SWITCH && strcmp(v->setting.value, "true") != 0 ? NULL : v;
+    }
+    return NULL;
+}
+
+const char *given(const job *j, const char *name) {
+    const option_value *v = first_value(j, name);
+    return v ? v->setting.value : NULL;
+}
+
+bool given_as_flag(const job *j, const char *name) {
+    const option_value *v = first_value(j, name);
+    return v && v->origin == FROM_FLAG;
+}
+
+double real_option(const job *j, const char *name) {
+    const option *row = find_option(j->command, name);
+    const char *value = given(j, name) ? given(j, name) : row ? row->fallback : NULL;
+    return value ? strtod(value, NULL) : 0;
+}
+
+int number_option(const job *j, const char *name) {
+    return (int)real_option(j, name);
+}
+
+const fxq_setting *group_settings(job *j, const option *group, int *count) {
+    fxq_setting *settings = allocate(j, j->options.count, sizeof *settings);
+    *count = 0;
+    for (size_t i = 0; settings && i < j->options.count; i++) {
+        const fxq_setting *s = &j->options.at[i].setting;
+        for (const option *row = group; s->value && row->name; row++)
+            if (strcmp(row->name, s->name) == 0)
+                settings[(*count)++] = *s;
+    }
+    return settings;
+}
+
+const fxq_setting *option_settings(job *j, const char *name, int *count) {
+    assert(is_option_name(name));
+    return group_settings(j, (const option[]){{name}, {0}}, count);
 }

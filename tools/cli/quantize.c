@@ -5,11 +5,23 @@
 
 enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 10, JSON_EXACT_DB = 999 };
 
+static const option own_options[] = {
+    {"calib", SCALAR, "DATA", "samples: an .npz or .npy file, or a folder of them"},
+    {"output", SCALAR, "OUT", "the model to write"},
+    {0},
+};
+
+static const option quantizer_options[] = {
+    {"dynamic", SWITCH, NULL, "choose activation ranges at run time; needs no samples"},
+    {"method", SCALAR, "NAME", "how ranges are chosen", "minmax", "minmax"},
+    {"target", SCALAR, "NAME", "whose quantization rules to follow", "cpu", "cpu, fbgemm"},
+    {0},
+};
+
 static const char *check(const job *j) {
-    if (!j->given[OPT_CALIB] && !j->given[OPT_DYNAMIC])
+    if (!given(j, "calib") && !given(j, "dynamic"))
         return "expected --calib with sample data, or --dynamic";
-    return j->given[OPT_OUTPUT] ? check_graph_output(j, true)
-                                : "expected -o with the file to write";
+    return given(j, "output") ? check_graph_output(j, true) : "expected -o with the file to write";
 }
 
 static double *score(job *j, const fxq_graph *quantized, fxq_samples samples) {
@@ -37,19 +49,17 @@ static void report_error(job *j, const double *sqnr_db, int64_t samples) {
                               json_pack("{so so}", "name", json_name(name), "sqnr_db", value));
         if (sqnr_db[i] >= POOR_SQNR_DB)
             continue;
-        char message[512];
-        snprintf(message, sizeof message,
-                 "output '%.200s' is far from the float model's (%.1f dB); check the samples%s",
-                 name, sqnr_db[i], j->given[OPT_DYNAMIC] ? "" : ", or try --dynamic");
-        print_message("warning", message);
+        note(j, LOG_WARNING,
+             "output '%.200s' is far from the float model's (%.1f dB); check the samples%s", name,
+             sqnr_db[i], given(j, "dynamic") ? "" : ", or try --dynamic");
     }
     json_object_set_new(j->report, "outputs", outputs);
 }
 
 static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, bool counted) {
     struct stat file = {0};
-    stat(j->given[OPT_OUTPUT], &file);
-    say(j, "%-15s%s  %s\n", "wrote", j->given[OPT_OUTPUT], scaled(j, file.st_size, "B"));
+    stat(given(j, "output"), &file);
+    say(j, "%-15s%s  %s\n", "wrote", given(j, "output"), scaled(j, file.st_size, "B"));
     say(j, "%-15s%s, from %s in float\n", "weights", scaled(j, after->constant_bytes, "B"),
         scaled(j, before->constant_bytes, "B"));
     json_object_update_new(j->report,
@@ -59,7 +69,7 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
 }
 
 static void run(job *j) {
-    const fxq_tensor *first = load_model(j) ? inputs_to_count(j, j->given[OPT_CALIB]) : NULL;
+    const fxq_tensor *first = load_model(j) ? inputs_to_count(j, given(j, "calib")) : NULL;
     size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
     fxq_tensor *types = first ? allocate(j, input_count, sizeof *types) : NULL;
     if (!ok(j))
@@ -67,16 +77,13 @@ static void run(job *j) {
     if (types)
         memcpy(types, first, input_count * sizeof *types);
 
-    fxq_quantize_options options = {sizeof options,
-                                    j->given[OPT_TARGET],
-                                    j->given[OPT_METHOD],
-                                    j->given[OPT_ISA],
-                                    number_option(j, OPT_THREADS, 0),
-                                    j->given[OPT_DYNAMIC]};
+    fxq_quantize_options options = {
+        sizeof options,  given(j, "target"),          given(j, "method"),
+        given(j, "isa"), number_option(j, "threads"), given(j, "dynamic")};
     fxq_graph *quantized = fxq_quantize(j->model, j->data, &options);
     blame_file(j, true,
                strncmp(fxq_error_message(j->ctx), "sample ", strlen("sample ")) == 0
-                   ? j->given[OPT_CALIB]
+                   ? given(j, "calib")
                    : j->model_path);
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
@@ -86,7 +93,7 @@ static void run(job *j) {
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
     scored.count = scored.count < MOST_SAMPLES_SCORED ? scored.count : MOST_SAMPLES_SCORED;
     const double *sqnr_db = quantized && scored.count ? score(j, quantized, scored) : NULL;
-    save_graph(j, quantized, j->given[OPT_OUTPUT], true);
+    save_graph(j, quantized, given(j, "output"), true);
     if (ok(j))
         report_sizes(j, &before, &after, types != NULL);
     if (ok(j) && sqnr_db)
@@ -100,7 +107,7 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --dynamic) -o OUT.fxq",
     "Turn a float model into an int8 model",
-    {OPT_CALIB, OPT_DYNAMIC, OPT_OUTPUT, OPT_METHOD, OPT_TARGET, OPT_ISA, OPT_THREADS, OPT_JSON},
+    {own_options, quantizer_options, machine_options, json_options},
     check,
     run,
 };

@@ -1,8 +1,13 @@
 #include "cli.h"
 
+static const option options[] = {
+    {"output", SCALAR, "OUT", "the .npz or .npy file to write"},
+    {0},
+};
+
 static const char *check(const job *j) {
-    const char *path = j->given[OPT_OUTPUT];
-    return !j->given[OPT_INPUT] ? "expected --input"
+    const char *path = given(j, "output");
+    return !given(j, "input") ? "expected --input"
            : path && !ends_with(path, ".npz") && !ends_with(path, ".npy")
                ? "the output's name must end in .npz or .npy"
                : NULL;
@@ -21,7 +26,7 @@ static void append(job *j, fxq_tensor *all, fxq_tensor part, int64_t call, const
         fail(j,
              "%s: output '%s' changes shape at call %lld, so the results cannot be joined; run "
              "each file alone",
-             j->given[OPT_INPUT], name, (long long)call);
+             given(j, "input"), name, (long long)call);
         return;
     }
     char *grown = realloc(all->data, fxq_tensor_bytes(all) + fxq_tensor_bytes(&part) + 1);
@@ -37,7 +42,7 @@ static void append(job *j, fxq_tensor *all, fxq_tensor part, int64_t call, const
 static const fxq_tensor *run_call(job *j, fxq_session *session, int64_t call) {
     const fxq_tensor *inputs = j->data->read(j->data->user, call);
     const fxq_tensor *outputs = fxq_run(session, inputs, fxq_graph_input_count(j->model));
-    blame_file(j, inputs != NULL, j->given[OPT_INPUT]);
+    blame_file(j, inputs != NULL, given(j, "input"));
     return outputs;
 }
 
@@ -55,8 +60,8 @@ static void run_all(job *j, fxq_session *session) {
         for (int i = 0; outputs && i < count; i++)
             append(j, &joined[i], outputs[i], call, names[i]);
     }
-    if (j->given[OPT_OUTPUT])
-        fxq_save_arrays(j->ctx, j->given[OPT_OUTPUT], names, results, count);
+    if (given(j, "output"))
+        fxq_save_arrays(j->ctx, given(j, "output"), names, results, count);
     for (int i = 0; i < count; i++) {
         if (ok(j))
             report_tensor(j, "output", "outputs", names[i], &results[i]);
@@ -66,7 +71,7 @@ static void run_all(job *j, fxq_session *session) {
 
 static void run(job *j) {
     if (load_model(j))
-        j->data = fxq_data_open(j->model, j->given[OPT_INPUT], FXQ_DATA_CALLS);
+        open_data(j, given(j, "input"), FXQ_DATA_CALLS);
     fxq_program *program = compile(j, j->model);
     fxq_session *session = new_session(j, program);
     if (session)
@@ -79,7 +84,7 @@ const command run_command = {
     "run",
     "MODEL --input DATA [-o OUT.npz]",
     "Run a float or quantized model",
-    {OPT_INPUT, OPT_OUTPUT, OPT_BACKEND, OPT_ISA, OPT_THREADS, OPT_JSON},
+    {input_options, options, backend_options, machine_options, json_options},
     check,
     run,
 };

@@ -1,6 +1,22 @@
 /* Writing a graph in the format that the file's extension names. */
 #include "cli.h"
 
+const option dump_options[] = {
+    {"output", SCALAR, "OUT", "the file to write"},
+    {"weights", SWITCH, NULL, "write every weight in text and XML, not a summary"},
+    {0},
+};
+
+const option drawing_options[] = {
+    {"compact", SWITCH, NULL, "draw constants inside their users, and quantize pairs as edges"},
+    {"around", SCALAR, "NODE", "draw only the neighbours of the node with that name or origin"},
+    {"depth", SCALAR, "N", "how many edges --around reaches", "3", WHOLE(1, 1000)},
+    {"collapse", SCALAR, "LEVEL", "draw each module at that depth of the path as one box",
+     WHOLE(1, 100)},
+    {"unlimited", SWITCH, NULL, "never collapse a large drawing, however slow it is"},
+    {0},
+};
+
 static fxq_status save_native(const fxq_graph *graph, const char *path, unsigned flags) {
     (void)flags;
     return fxq_save(graph, path);
@@ -28,16 +44,16 @@ static const format *format_of(const char *path) {
 }
 
 const char *check_graph_output(const job *j, bool must_run) {
-    const char *path = j->given[OPT_OUTPUT];
+    const char *path = given(j, "output");
     const format *f = path ? format_of(path) : NULL;
     if (path && (!f || (must_run && !f->save)))
         return must_run
                    ? "the output's name must end in .fxq, .fxir or .xml"
                    : "the output's name must end in .fxq, .fxir, .xml, .dot, .svg, .png or .pdf";
-    for (int id = OPT_COMPACT; id <= OPT_UNLIMITED; id++)
-        if (j->given[id] && (!f || f->save))
+    for (const option *row = drawing_options; row->name; row++)
+        if (given_as_flag(j, row->name) && (!f || f->save))
             return "the drawing options need -o with a .dot, .svg, .png or .pdf file";
-    return j->given[OPT_DEPTH] && !j->given[OPT_AROUND] ? "--depth needs --around" : NULL;
+    return given_as_flag(j, "depth") && !given(j, "around") ? "--depth needs --around" : NULL;
 }
 
 void print_text(job *j, char *text) {
@@ -53,9 +69,9 @@ void save_graph(job *j, const fxq_graph *graph, const char *path, bool with_weig
     else if (format_of(path)->save)
         format_of(path)->save(graph, path, flags);
     else
-        fxq_save_drawing(
-            graph, path,
-            &(fxq_drawing_options){sizeof(fxq_drawing_options), j->given[OPT_COMPACT],
-                                   j->given[OPT_AROUND], number_option(j, OPT_DEPTH, 0),
-                                   number_option(j, OPT_COLLAPSE, 0), j->given[OPT_UNLIMITED]});
+        fxq_save_drawing(graph, path,
+                         &(fxq_drawing_options){sizeof(fxq_drawing_options), given(j, "compact"),
+                                                given(j, "around"), number_option(j, "depth"),
+                                                number_option(j, "collapse"),
+                                                given(j, "unlimited")});
 }

@@ -1,0 +1,87 @@
+/* The commands, the options that they share, and their help. */
+#include "cli.h"
+
+const command *const commands[] = {
+    &quantize_command, &run_command, &bench_command, &info_command,
+    &dump_command,     &opt_command, &diff_command,  NULL,
+};
+
+const option input_options[] = {
+    {"input", SCALAR, "DATA", "inputs: an .npz or .npy file, or a folder of them"},
+    {0},
+};
+
+const option backend_options[] = {
+    {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference"},
+    {0},
+};
+
+const option machine_options[] = {
+    {"isa", SCALAR, "NAME", "instruction set", "auto", "auto, scalar, avx2, avxvnni, avx512vnni"},
+    {"threads", SCALAR, "N", "default: the cores that the process may use", WHOLE(1, 1024)},
+    {0},
+};
+
+const option json_options[] = {
+    {"json", SWITCH, NULL, "print one JSON object"},
+    {0},
+};
+
+static const option common_options[] = {
+    {"log-level", SCALAR, "LEVEL", "what goes to standard error", "warning",
+     "error, warning, info, debug"},
+    {0},
+};
+
+const option *option_at(const command *c, int index) {
+    for (const option *const *group = c->options;; group++) {
+        for (const option *row = *group ? *group : common_options; row->name; row++)
+            if (index-- == 0)
+                return row;
+        if (!*group)
+            return NULL;
+    }
+}
+
+const option *find_option(const command *c, const char *name) {
+    const option *row = NULL;
+    for (int i = 0; (row = option_at(c, i)) && strcmp(row->name, name) != 0;)
+        i++;
+    return row;
+}
+
+bool is_option_name(const char *name) {
+    for (const command *const *c = commands; *c; c++)
+        if (find_option(*c, name))
+            return true;
+    return false;
+}
+
+void print_usage(FILE *stream) {
+    fputs("usage: fxq COMMAND MODEL [options]\n\n", stream);
+    for (const command *const *c = commands; *c; c++)
+        fprintf(stream, "  %-11s%s\n", (*c)->name, (*c)->summary);
+    fputs(
+        "\nMODEL is an ONNX model, a .fxq file, or a text or XML dump.\n"
+        "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n",
+        stream);
+}
+
+void print_help(const command *c) {
+    enum { HELP_COLUMN = 28 };
+    printf("usage: fxq %s %s\n\n%s.\n\n", c->name, c->usage, c->summary);
+    const option *row = NULL;
+    for (int i = 0; (row = option_at(c, i)); i++) {
+        int width = printf("  %s--%s %s", strcmp(row->name, "output") == 0 ? "-o, " : "", row->name,
+                           row->placeholder ? row->placeholder : "");
+        if (width >= HELP_COLUMN)
+            putchar('\n');
+        printf("%*s%s", width >= HELP_COLUMN ? HELP_COLUMN : HELP_COLUMN - width, "", row->help);
+        if (row->choices)
+            printf(": %s", row->choices);
+        if (row->fallback)
+            printf(" (default %s)", row->fallback);
+        puts(row->kind >= REPEATED ? "; repeatable" : "");
+    }
+    puts("\n--no-NAME turns a switch off, and gives any other option its default.");
+}

@@ -1,0 +1,70 @@
+/* Options: the rows that declare them, and the values that flags, the environment and a
+ * configuration file give them. See docs/configuration.md. */
+#ifndef FXQ_CLI_OPTIONS_H
+#define FXQ_CLI_OPTIONS_H
+
+#include <fxq/context.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+typedef struct job job;
+
+typedef enum option_kind {
+    SWITCH,   /* --name or --no-name */
+    SCALAR,   /* --name VALUE */
+    LIST,     /* --name A,B --name C */
+    REPEATED, /* a list whose items may hold commas */
+    KEYED,    /* --name KEY=VALUE, repeatable */
+} option_kind;
+
+/* A group is an array of these that ends in {0}. */
+typedef struct option {
+    const char *name; /* without the dashes */
+    option_kind kind;
+    const char *placeholder, *help;
+    const char *fallback; /* the default, where one value can state it */
+    const char *choices;  /* separated by ", " */
+    enum { ANY_TEXT, WHOLE_NUMBER, REAL_NUMBER } type;
+    double least, most;
+} option;
+
+#define WHOLE(low, high) .type = WHOLE_NUMBER, .least = (low), .most = (high)
+#define REAL(low, high) .type = REAL_NUMBER, .least = (low), .most = (high)
+
+/* In order of precedence. */
+typedef enum origin { FROM_FLAG, FROM_ENVIRONMENT, FROM_SECTION, FROM_FILE } origin;
+
+typedef struct option_value {
+    const option *row;
+    origin origin;
+    fxq_setting setting; /* a NULL value restores the default */
+} option_value;
+
+typedef struct option_values {
+    option_value *at;
+    size_t count;
+    json_t *places; /* from an option's name, or its name and key, to its first index in `at` */
+} option_values;
+
+/* Reading values. An option that the running command lacks counts as not given. */
+
+/* The value, or a list's first. NULL if none was given, or if a switch is off. */
+const char *given(const job *j, const char *name);
+/* For rules about the command line that a file shared between commands should not trip. */
+bool given_as_flag(const job *j, const char *name);
+/* The value, else the row's fallback, else 0. */
+double real_option(const job *j, const char *name);
+int number_option(const job *j, const char *name);
+/* What was given, strongest source first and then in the order written. Freed with the job. */
+const fxq_setting *option_settings(job *j, const char *name, int *count);
+const fxq_setting *group_settings(job *j, const option *group, int *count);
+
+/* Gathering them. */
+
+/* Checks the value, and keeps it unless a stronger source has spoken. Call with the strongest
+ * source first. The strings must outlive the job. */
+void set_option(job *j, const option *row, origin from, fxq_setting setting);
+/* Fills the job's paths and values, or sets its error. False if there is nothing more to do. */
+bool gather_options(job *j, char **argv);
+
+#endif
