@@ -1,4 +1,5 @@
 io_sources += files(
+  'build.c',
   'import.c',
 )
 subdir('data')

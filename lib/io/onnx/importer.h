@@ -7,7 +7,7 @@
 #include "base/arith.h"
 #include "base/file.h"
 #include "base/map.h"
-#include "base/tensor.h"
+#include "io/build.h"
 #include "onnx.pb-c.h"
 
 #include <fxq/graph.h>
@@ -41,13 +41,6 @@ struct importer {
 
 fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file);
 
-#define INVALID(im, ...) (error_set((im)->ctx, FXQ_ERROR_INVALID, __VA_ARGS__), NULL)
-#define UNSUPPORTED(im, ...) (error_set((im)->ctx, FXQ_ERROR_UNSUPPORTED, __VA_ARGS__), NULL)
-
-static inline const char *or_empty(const char *string) {
-    return string ? string : "";
-}
-
 /* tensor.c */
 
 /* ONNX's number for each dtype. */
@@ -58,17 +51,10 @@ fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tens
 
 /* node.c: reading the current node */
 
-typedef struct sizes {
-    int count;
-    fxq_dim at[2 * FXQ_MAX_RANK];
-} sizes;
-
 fxq_node *value_named(importer *im, const char *name);
 void define_output(importer *im, size_t index, fxq_node *value);
 fxq_node *optional_input(importer *im, int index);
 fxq_node *input(importer *im, int index);
-/* An f32 scalar's type for NULL. */
-const fxq_tensor *type_at(const fxq_node *value);
 
 const Onnx__Attribute *attribute(importer *im, const char *name);
 int64_t int_attribute(importer *im, const char *name, int64_t fallback);
@@ -83,34 +69,5 @@ sizes list_argument(importer *im, const char *name, int index);
 fxq_tensor long_list_argument(importer *im, const char *name, int index, sizes *room);
 /* False if it is absent, or if it is an input that is not a constant scalar. */
 bool scalar_argument(importer *im, const char *name, int index, double *value);
-/* Checks it against the rank and makes it non-negative. */
-int axis_of(importer *im, fxq_dim axis, int rank);
-
-/* build.c: making nodes */
-
-fxq_literal int_literal(const char *name, fxq_dim value);
-fxq_literal list_literal(const char *name, const fxq_dim *values, int count);
-fxq_literal float_literal(const char *name, double value);
-fxq_literal word_literal(const char *name, const char *word);
-
-/* Folds small results at once, so that shapes are known when they are needed. */
-fxq_node *emit(importer *im, const char *op, fxq_node *const *args, int count,
-               const fxq_literal *literals, int literal_count);
-
-#define ARRAY_OF(type, ...) (type[]){__VA_ARGS__}, (int)COUNT_OF(((type[]){__VA_ARGS__}))
-#define ARGS(...) ARRAY_OF(fxq_node *const, __VA_ARGS__)
-#define WITH(...) ARRAY_OF(const fxq_literal, __VA_ARGS__)
-#define EMIT(im, op, ...) emit((im), (op), ARGS(__VA_ARGS__), NULL, 0)
-
-fxq_node *emit_scalar(importer *im, fxq_dtype dtype, double value);
-fxq_node *emit_cast(importer *im, fxq_node *x, fxq_dtype dtype);
-fxq_node *emit_reshape(importer *im, fxq_node *x, const fxq_dim *shape, int rank);
-/* Removes the axes whose bits are set. */
-fxq_node *emit_squeeze(importer *im, fxq_node *x, unsigned axes);
-/* Merges the axes from `axis` on into one. */
-fxq_node *emit_merge_from(importer *im, fxq_node *x, int axis);
-fxq_dim product_of(importer *im, const fxq_dim *dims, int count);
-
-#define DIM(im, op, a, b) fxq_dim_apply((im)->graph, FXQ_DIM_##op, (a), (b))
 
 #endif

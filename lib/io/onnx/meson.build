@@ -1,6 +1,9 @@
 io_sources += files(
+<<<<<<< ours
   'build.c',
   'message.c',
+=======
+>>>>>>> theirs
   'model.c',
   'node.c',
   'quantized/tables.c',

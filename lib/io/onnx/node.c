@@ -38,11 +38,6 @@ fxq_node *input(importer *im, int index) {
     return value ? value : INVALID(im, "input %d is missing", index);
 }
 
-const fxq_tensor *type_at(const fxq_node *value) {
-    static const fxq_tensor scalar;
-    return value ? fxq_node_tensor(value) : &scalar;
-}
-
 const Onnx__Attribute *attribute(importer *im, const char *name) {
     for (size_t i = 0; i < im->node->n_attributes; i++) {
         if (strcmp(or_empty(im->node->attributes[i]->name), name) == 0) {
@@ -122,12 +117,4 @@ bool scalar_argument(importer *im, const char *name, int index, double *value) {
     if (known)
         *value = a ? a->real : element_real(given, 0);
     return known;
-}
-
-int axis_of(importer *im, fxq_dim axis, int rank) {
-    if (axis >= -rank && axis < rank)
-        return (int)(axis < 0 ? axis + rank : axis);
-    error_set(im->ctx, FXQ_ERROR_INVALID, "axis %lld is outside a rank of %d", (long long)axis,
-              rank);
-    return 0;
 }
