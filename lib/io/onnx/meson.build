@@ -1,9 +1,5 @@
 io_sources += files(
-<<<<<<< ours
-  'build.c',
   'message.c',
-=======
->>>>>>> theirs
   'model.c',
   'node.c',
   'quantized/tables.c',
