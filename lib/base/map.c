@@ -1,11 +1,26 @@
 #include "base/map.h"
 
 #include "base/checksum.h"
+#include "base/text.h"
 
 #include <string.h>
 
+/* A large graph's names come in numbered series. A key's last two digits are added to the hash of
+ * the rest, so a series fills neighbouring slots and costs few cache misses. Probing then has to
+ * step over a whole hundred; an odd step reaches every slot. */
+enum { PROBE_STEP = 101 };
+
+static uint64_t hash_of(const char *key) {
+    size_t length = strlen(key);
+    size_t stem = length;
+    uint64_t number = 0;
+    for (uint64_t unit = 1; unit <= 10 && stem && is_digit(key[stem - 1]); unit *= 10)
+        number += unit * (uint64_t)(key[--stem] - '0');
+    return checksum(key, stem, length) + number;
+}
+
 static map_entry *probe(const map *m, const char *key, uint64_t hash) {
-    for (size_t i = hash;; i++) {
+    for (size_t i = hash;; i += PROBE_STEP) {
         map_entry *entry = &m->entries[i & (m->capacity - 1)];
         if (!entry->key || (entry->hash == hash && strcmp(entry->key, key) == 0))
             return entry;
@@ -15,7 +30,7 @@ static map_entry *probe(const map *m, const char *key, uint64_t hash) {
 map_entry *map_find(const map *m, const char *key) {
     if (!m->count)
         return NULL;
-    map_entry *entry = probe(m, key, checksum(key, strlen(key), 0));
+    map_entry *entry = probe(m, key, hash_of(key));
     return entry->key ? entry : NULL;
 }
 
@@ -38,7 +53,7 @@ bool map_reserve(map *m, arena *a, size_t count) {
 map_entry *map_insert(map *m, arena *a, const char *key) {
     if (!map_reserve(m, a, m->count + 1))
         return NULL;
-    uint64_t hash = checksum(key, strlen(key), 0);
+    uint64_t hash = hash_of(key);
     map_entry *entry = probe(m, key, hash);
     if (!entry->key) {
         entry->key = arena_string(a, key);

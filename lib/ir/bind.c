@@ -2,6 +2,18 @@
 
 #include <string.h>
 
+static bool has_symbolic_literals(const fxq_node *n) {
+    EACH_FIELD(f, n->op->fields) {
+        int count = 0;
+        const fxq_dim *sizes = field_ints(f, (void *)n->attrs, &count);
+        for (int i = 0; i < count; i++)
+            if (!dim_is_constant(sizes[i]))
+                return true;
+    }
+    return false;
+}
+
+/* What binding cannot change is shared with the graph: constants, and most literals. */
 static bool init_node(binding *b, const fxq_node *n) {
     op_call *c = &b->calls[n->id];
     if (n->op == &op_getitem) {
@@ -9,13 +21,16 @@ static bool init_node(binding *b, const fxq_node *n) {
         return true;
     }
     size_t results = (size_t)node_result_count(n);
-    c->out = arena_copy(b->arena, n->results, results * sizeof *n->results);
+    c->out = n->kind == FXQ_GET_ATTR
+                 ? n->results
+                 : arena_copy(b->arena, n->results, results * sizeof *n->results);
     if (!n->op)
         return c->out != NULL;
     const fxq_tensor **in = ARENA_NEW(b->arena, const fxq_tensor *, n->arg_count);
     for (int i = 0; in && i < n->arg_count; i++)
         in[i] = arg(n, i) ? bound(b, arg(n, i)) : NULL;
-    void *attrs = arena_alloc(b->arena, 1, n->op->attrs_size);
+    const void *attrs =
+        has_symbolic_literals(n) ? arena_alloc(b->arena, 1, n->op->attrs_size) : n->attrs;
     *c = (op_call){n->op, b->arena->ctx, &b->no_symbols, n->arg_count, in, attrs, c->out};
     return in && attrs && c->out;
 }
@@ -68,6 +83,8 @@ static bool bind_input(binding *b, const fxq_node *n, const fxq_tensor *given) {
 
 static bool bind_call(const binding *b, const fxq_node *n) {
     const op_call *c = &b->calls[n->id];
+    if (c->attrs == n->attrs)
+        return op_infer(c);
     void *attrs = memcpy((void *)c->attrs, n->attrs, n->op->attrs_size);
     EACH_FIELD(f, n->op->fields) {
         int count = 0;

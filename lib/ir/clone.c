@@ -12,6 +12,7 @@ typedef struct copier {
     fate *fates;       /* by node id; NULL to copy everything */
     fxq_node **copies; /* by node id */
     VEC(fxq_node *) args;
+    bool unindexed;
 } copier;
 
 static fxq_node *copy_node(copier *c, const fxq_node *n, fate f) {
@@ -31,10 +32,13 @@ static bool copy_nodes(copier *c) {
     const fxq_graph *g = c->from;
     c->to = fxq_graph_new(g->ctx);
     c->copies = ARENA_NEW(&c->arena, fxq_node *, g->id_count);
-    if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims) ||
-        !map_reserve(&c->to->names.used, &c->to->arena, g->names.used.count) ||
-        !map_reserve(&c->to->paths.used, &c->to->arena, g->paths.used.count))
+    if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims))
         return false;
+    c->to->unindexed = c->unindexed;
+    if (!c->unindexed) {
+        map_reserve(&c->to->names.used, &c->to->arena, g->names.used.count);
+        map_reserve(&c->to->paths.used, &c->to->arena, g->paths.used.count);
+    }
     for (const fxq_node *n = g->first; n != g->output && !failed(g->ctx); n = n->next) {
         fate f = c->fates ? c->fates[n->id] : COPIED;
         c->copies[n->id] = f == LEFT_OUT ? NULL : copy_node(c, n, f);
@@ -53,13 +57,21 @@ static fxq_graph *finish(copier *c) {
     return NULL;
 }
 
-fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
+static fxq_graph *copy_whole(const fxq_graph *graph, bool unindexed) {
     if (!graph)
         return NULL;
-    copier c = {graph, .arena = {.ctx = graph->ctx}};
+    copier c = {graph, .arena = {.ctx = graph->ctx}, .unindexed = unindexed};
     for (int i = 0, count = copy_nodes(&c) ? graph->output->arg_count : 0; i < count; i++)
         fxq_add_output(c.to, graph->output_names.at[i], c.copies[arg(graph->output, i)->id]);
     return finish(&c);
+}
+
+fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
+    return copy_whole(graph, false);
+}
+
+fxq_graph *graph_clone_unindexed(const fxq_graph *g) {
+    return copy_whole(g, true);
 }
 
 static bool mark(const copier *c, fxq_node *const *nodes, int count, fate f) {

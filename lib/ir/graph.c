@@ -78,17 +78,31 @@ static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int r
     return n;
 }
 
+static const char *choose_name(fxq_node *n, const char *candidate) {
+    fxq_graph *g = n->graph;
+    if (g->unindexed)
+        return g->next_name ? arena_string(&g->arena, g->next_name)
+               : candidate  ? name_with_id(&g->arena, candidate, g->id_count)
+                            : NULL;
+    return g->next_name ? node_name_keep(&g->names, &g->arena, g->next_name, n)
+                        : node_name_new(&g->names, &g->arena, candidate, n);
+}
+
+static void release_path(fxq_graph *g, const char *path) {
+    if (!g->unindexed)
+        path_give_up(&g->paths, path);
+}
+
 /* The last step of making a node: until now the graph does not know of it. */
 static fxq_node *node_link(fxq_node *n, const char *candidate) {
     fxq_graph *g = n->graph;
-    n->name = g->next_name ? node_name_keep(&g->names, &g->arena, g->next_name, n)
-                           : node_name_new(&g->names, &g->arena,
-                                           g->suggested_name ? g->suggested_name : candidate, n);
+    n->name = choose_name(n, g->suggested_name ? g->suggested_name : candidate);
     g->next_name = g->suggested_name = NULL;
     if (!n->name)
         return NULL;
     n->id = g->id_count++;
     g->edits++;
+    g->op_bits |= n->op ? op_bit(n->op) : 0;
     n->next = successor(g);
     n->previous = n->next->previous;
     n->next->previous = n;
@@ -168,14 +182,15 @@ fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value) {
     fxq_node *n = value && !failed(g->ctx) ? node_new(g, FXQ_GET_ATTR, 0, 1) : NULL;
     if (n) {
         n->results[0] = value->tensor;
-        n->target = path_take(&g->paths, &g->arena, path, n);
+        n->target =
+            g->unindexed ? arena_string(&g->arena, path) : path_take(&g->paths, &g->arena, path, n);
     }
     if (n && n->target && node_link(n, n->target)) {
         n->constant = value;
         return n;
     }
     if (n && n->target)
-        path_give_up(&g->paths, n->target);
+        release_path(g, n->target);
     constant_release(value);
     return NULL;
 }
@@ -406,7 +421,7 @@ static void node_unlink(fxq_node *n) {
     n->next->previous = n->previous;
     *(n->previous ? &n->previous->next : &g->first) = n->next;
     if (n->kind == FXQ_GET_ATTR) {
-        path_give_up(&g->paths, n->target);
+        release_path(g, n->target);
         node_drop_data(n);
     }
 }
@@ -451,8 +466,9 @@ bool node_replace(fxq_node *from, fxq_node *to) {
 
 void node_inherit_path(fxq_node *n, const fxq_node *erased) {
     fxq_graph *g = n->graph;
-    map_entry *path =
-        erased->kind == FXQ_GET_ATTR ? map_find(&g->paths.used, erased->target) : NULL;
+    map_entry *path = erased->kind == FXQ_GET_ATTR && !g->unindexed
+                          ? map_find(&g->paths.used, erased->target)
+                          : NULL;
     if (!path || path->pointer)
         return;
     path_give_up(&g->paths, n->target);

@@ -54,8 +54,20 @@ struct fxq_graph {
     const char *next_name;      /* if set, the next node's name */
     const char *suggested_name; /* or else what its name is made from */
     bool ill_typed; /* the last call that was tried failed for its types, and not for misuse */
-    uint64_t edits; /* rises with every change */
+    /* A graph that is only compiled and run does not enter names and paths in the sets. It cannot
+     * be searched or saved. */
+    bool unindexed;
+    uint64_t edits;   /* rises with every change */
+    uint64_t op_bits; /* op_bit() of every call that it has had, so a pass can skip a sweep */
 };
+
+static inline uint64_t op_bit(const fxq_op *op) {
+    return (uint64_t)1 << ((uintptr_t)op * 0x9e3779b97f4a7c15U >> 58);
+}
+
+static inline bool graph_may_call(const fxq_graph *g, const fxq_op *op) {
+    return g->op_bits & op_bit(op);
+}
 
 static inline fxq_node *node_next(const fxq_node *n) {
     fxq_node *next = n->next;
@@ -109,6 +121,9 @@ static inline fxq_node *only_user(const fxq_node *n) {
 bool is_scalar(const fxq_tensor *type);
 /* True if the node is absent or a constant with data. */
 bool is_absent_or_constant(const fxq_node *n);
+
+/* fxq_graph_clone(), but `unindexed`, which takes half the time. */
+fxq_graph *graph_clone_unindexed(const fxq_graph *g);
 
 /* New nodes go before `n`, and inherit its origin. NULL means the end, and no origin. */
 void graph_insert_before(fxq_graph *g, fxq_node *n);

@@ -45,7 +45,8 @@ static int compare_word(const void *word, const void *entry) {
 }
 
 static bool is_reserved(const char *name) {
-    return bsearch(name, reserved, COUNT_OF(reserved), sizeof *reserved, compare_word) != NULL;
+    return !is_digit(name[strlen(name) - 1]) &&
+           bsearch(name, reserved, COUNT_OF(reserved), sizeof *reserved, compare_word) != NULL;
 }
 
 char *name_clean(arena *a, const char *name) {
@@ -174,6 +175,21 @@ const char *node_name_new(name_set *names, arena *a, const char *candidate, void
 const char *node_name_keep(name_set *names, arena *a, const char *name, void *owner) {
     const char *kept = is_identifier(name) ? claim_if_free(names, a, name, owner) : NULL;
     return kept ? kept : node_name_new(names, a, name, owner);
+}
+
+const char *name_with_id(arena *a, const char *base, size_t id) {
+    char digits[24];
+    char *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + id % 10);
+    while (id /= 10);
+    *--first = '.';
+    size_t length = strlen(base);
+    size_t added = (size_t)(digits + sizeof digits - first);
+    char *name = arena_alloc(a, length + added + 1, 1);
+    if (name)
+        memcpy((char *)memcpy(name, base, length + 1) + length, first, added);
+    return name;
 }
 
 const char *path_find_free(name_set *names, arena *a, const char *path) {

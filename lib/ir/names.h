@@ -18,6 +18,8 @@ typedef struct name_set {
 const char *node_name_new(name_set *names, arena *a, const char *candidate, void *owner);
 /* Keeps a free identifier as it is, even a reserved word. */
 const char *node_name_keep(name_set *names, arena *a, const char *name, void *owner);
+/* "base.id", which needs no set: it is not an identifier, so no name from a set is like it. */
+const char *name_with_id(arena *a, const char *base, size_t id);
 
 /* Adds 1 to the suffix until the path is free. The result may be `path` itself. */
 const char *path_find_free(name_set *names, arena *a, const char *path);

@@ -56,6 +56,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         fxq_graph_free(g);
         return NULL;
     }
+    g->unindexed = true;
     pass_run(g, &pass_simplify);
     pass_run(g, &pass_lower);
     if (b->prepare)
@@ -76,5 +77,5 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
 }
 
 fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
-    return compile_owned(fxq_graph_clone(graph), options);
+    return compile_owned(graph_clone_unindexed(graph), options);
 }

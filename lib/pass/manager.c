@@ -51,9 +51,23 @@ static void run_one(manager *m, const stage *s) {
     error_prefix(g->ctx, "%s %s", s->first ? "pipeline" : "pass", s->pass->name);
 }
 
+/* A step that has already found nothing to do in the graph as it stands is not run again. */
+static void run_steps(fxq_graph *g, const pass *const *steps) {
+    const pass *const *first_idle = steps;
+    for (const pass *const *step = steps; *step; step++) {
+        const pass *const *earlier = first_idle;
+        while (*earlier != *step)
+            earlier++;
+        uint64_t edits = g->edits;
+        if (earlier == step)
+            pass_run(g, *step);
+        first_idle = g->edits == edits ? first_idle : step + 1;
+    }
+}
+
 bool pass_run(fxq_graph *g, const pass *p) {
-    for (const pass *const *step = p->steps; step && *step; step++)
-        pass_run(g, *step);
+    if (p->steps)
+        run_steps(g, p->steps);
     if (p->run && !failed(g->ctx))
         run_one(&(manager){g}, &(stage){p});
     return !failed(g->ctx);

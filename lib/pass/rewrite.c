@@ -189,13 +189,28 @@ static bool apply(fxq_graph *g, const fxq_match *m) {
     return fits;
 }
 
+static bool may_fire(const compiled_rule *r, const fxq_graph *g) {
+    return !(r->op_bits & ~g->op_bits);
+}
+
+static bool any_may_fire(const fxq_rules *rules, const fxq_graph *g) {
+    for (size_t i = 0; i < rules->list.count; i++)
+        if (may_fire(&rules->list.at[i], g))
+            return true;
+    return false;
+}
+
 static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
     for (size_t i = 0; i < rules->list.count && n->uses && !is_tuple(n) && !failed(n->graph->ctx);
          i++) {
         const compiled_rule *r = &rules->list.at[i];
-        if (r->pattern.before->op != n->op)
+        if (r->pattern.before->op != n->op || !may_fire(r, n->graph))
             continue;
-        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
+        fxq_match m; /* too large to zero for every try */
+        m.rule = &r->rule;
+        m.pattern = &r->pattern;
+        m.goals[0] = (goal){r->pattern.before, n};
+        memset(m.values, 0, (size_t)r->pattern.variable_count * sizeof *m.values);
         fxq_context *ctx = n->graph->ctx;
         if (solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m))
             return &r->rule;
@@ -221,8 +236,7 @@ static bool sweep(fxq_graph *g, const fxq_rules *rules, int64_t *count, int64_t 
     int64_t before = *count;
     for (fxq_node *n = g->first; n && !failed(g->ctx);) {
         size_t first_new = g->id_count;
-        const rule *fired =
-            n->op && rules->root_bits & root_bit(n->op) ? try_rules(n, rules) : NULL;
+        const rule *fired = n->op && rules->root_bits & op_bit(n->op) ? try_rules(n, rules) : NULL;
         if (fired && ++*count > limit) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);
@@ -238,7 +252,7 @@ int64_t fxq_rewrite(fxq_graph *graph, const fxq_rules *rules) {
     insertion_point saved = graph->insert;
     int64_t count = 0;
     int64_t limit = (int64_t)graph->id_count * REWRITES_PER_NODE;
-    while (sweep(graph, rules, &count, limit))
+    while (any_may_fire(rules, graph) && sweep(graph, rules, &count, limit))
         continue;
     graph->insert = saved;
     return count;

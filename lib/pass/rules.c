@@ -29,10 +29,21 @@ static void read_whole_side(arena *a, pattern *p, const char *source, bool repla
     lex_locate_error(&l, l.at);
 }
 
+static uint64_t needed_ops(const term *t) {
+    if (t->kind != TERM_CALL || t->optional)
+        return 0;
+    uint64_t bits = op_bit(t->op);
+    for (int i = 0; i < t->arg_count; i++)
+        bits |= needed_ops(t->args[i]);
+    return bits;
+}
+
 static void keep(fxq_rules *rules, compiled_rule compiled) {
-    if (compiled.pattern.before && !failed(rules->arena.ctx) &&
-        VEC_PUSH(&rules->arena, &rules->list, compiled))
-        rules->root_bits |= root_bit(compiled.pattern.before->op);
+    if (!compiled.pattern.before || failed(rules->arena.ctx))
+        return;
+    compiled.op_bits = needed_ops(compiled.pattern.before);
+    if (VEC_PUSH(&rules->arena, &rules->list, compiled))
+        rules->root_bits |= op_bit(compiled.pattern.before->op);
 }
 
 static void add(fxq_rules *rules, rule r) {

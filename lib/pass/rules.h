@@ -7,16 +7,13 @@
 typedef struct compiled_rule {
     rule rule; /* its texts are not kept */
     pattern pattern;
+    uint64_t op_bits; /* op_bit() of every call that a match needs */
 } compiled_rule;
-
-static inline uint64_t root_bit(const fxq_op *op) {
-    return (uint64_t)1 << ((uintptr_t)op * 0x9e3779b97f4a7c15U >> 58);
-}
 
 struct fxq_rules {
     arena arena;
     VEC(compiled_rule) list;
-    uint64_t root_bits; /* root_bit() of every pattern, to pass over most nodes at once */
+    uint64_t root_bits; /* op_bit() of every pattern's root, to pass over most nodes at once */
     map guards;         /* to a rule with `when` and `user` */
 };
 
