@@ -2,7 +2,7 @@
  * it is, and runs in float. */
 #include "lower/backend.h"
 #include "lower/epilogue.h"
-#include "pass/rewrite.h"
+#include "lower/qdq.h"
 
 bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes) {
     if (!scale[0]->data || !scale[1]->data)
@@ -66,43 +66,6 @@ static void fuse_dynamic(fxq_graph *g) {
     }
 }
 
-static bool same_values(const fxq_node *a, const fxq_node *b) {
-    return constant_of(a) && constant_of(b) && a->results->rank == 0 && b->results->rank == 0 &&
-           element_real(a->results, 0) == element_real(b->results, 0);
-}
-
-/* Whether quantizing what `d` dequantizes gives back the same codes. */
-static bool undoes(const fxq_node *q, const fxq_node *d) {
-    if (!is_call(d, &op_dequantize) || !same_values(arg(q, 1), arg(d, 1)) ||
-        !same_values(arg(q, 2), arg(d, 2)))
-        return false;
-    const quantize_attrs *to = q->attrs;
-    const quantize_attrs *from = d->attrs;
-    double scale = element_real(arg(q, 1)->results, 0);
-    return to->dtype == from->dtype && to->dtype != FXQ_S32 && to->qmin <= from->qmin &&
-           to->qmax >= from->qmax && scale > 1e-35 && scale < 1e35;
-}
-
-static bool is_round_trip(const fxq_match *m) {
-    return undoes(fxq_match_root(m), fxq_match_value(m, "d"));
-}
-
-/* An op that only selects among its inputs can select among their codes. */
-static fxq_node *select_codes(fxq_graph *g, const fxq_match *m) {
-    const fxq_node *op = fxq_match_value(m, "op");
-    if (!only_user(op) || !(op->op == &op_max_pool || has_trait(op, OP_MOVES_DATA)))
-        return NULL;
-    fxq_node **args = ARENA_NEW(&g->arena, fxq_node *, op->arg_count);
-    for (int i = 0; args && i < op->arg_count; i++) {
-        bool data = op->op == &op_max_pool || op_arg_is_data(op->op, i);
-        if (data && !undoes(fxq_match_root(m), arg(op, i)))
-            return NULL;
-        args[i] = data ? arg(arg(op, i), 0) : arg(op, i);
-    }
-    graph_inherit_origin(g, op);
-    return graph_call(g, op->op, op->attrs, args, op->arg_count);
-}
-
 #define LAYER(op)                                                                               \
     {                                                                                           \
         "q" op, "layer@" op "(dequantize(x, xs, xz), dequantize(w:const, ws, wz, axis=0), b?)", \
@@ -123,14 +86,16 @@ static const rule rules[] = {
     {"qadd-clamp", "q@quantize(c@clamp(" SUM "), ys, yz)", QADD ", ..q, ..c)", operands_match},
     {"qavg-pool", "q@quantize(pool@avg_pool(dequantize(x, xs, xz)), ys, yz)",
      "qavg_pool(x, xs, xz, ys, yz, ..q, ..pool)"},
-    {"round-trip", "quantize(d@dequantize(x, xs, xz), ys, yz)", "x", is_round_trip},
-    {"on-codes", "quantize(op, ys, yz)", .build = select_codes},
     {0},
 };
 
 static void lower(fxq_graph *g) {
     fuse_dynamic(g);
+    normalize_weights(g);
+    unsign_activations(g);
+    move_conversions(g);
     rewrite(g, rules);
+    expand_stored_codes(g);
     EACH_NODE(n, g) {
         if (is_call(n, &op_qlinear) || is_call(n, &op_qconv))
             absorb_epilogue(n);

@@ -2,6 +2,9 @@ core_sources += files(
   'compile.c',
   'epilogue.c',
   'int8.c',
+  'qdq_moves.c',
+  'qdq_signs.c',
+  'qdq_weights.c',
   'reference.c',
 )
 subdir('cpu')
