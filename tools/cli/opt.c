@@ -55,7 +55,7 @@ static void run_rules(void *user, fxq_graph *graph, const fxq_pass_args *args) {
 
 static void compare_result(const watcher *w, const fxq_tensor *old, const fxq_tensor *now,
                            const char *name) {
-    bool exact = old->dtype != FXQ_F32 && old->dtype != FXQ_F64 && old->dtype != FXQ_F16;
+    bool exact = !strchr(fxq_dtype_name(old->dtype), 'f');
     double agreement = old->dtype == now->dtype ? fxq_sqnr_db(old, now) : NAN;
     if (isnan(agreement))
         fail(w->j,

@@ -7,10 +7,11 @@
 
 enum { LONGEST_HEADER = 1 << 16, SHORT_PREFIX_BYTES = 10 };
 
-static const char *const codes[DTYPE_COUNT] = {
-    [FXQ_F32] = "f4", [FXQ_F64] = "f8", [FXQ_F16] = "f2", [FXQ_U8] = "u1",   [FXQ_S8] = "i1",
-    [FXQ_S16] = "i2", [FXQ_S32] = "i4", [FXQ_S64] = "i8", [FXQ_BOOL] = "b1",
-};
+/* A type's code is this letter and its size. NumPy saves bfloat16 as two bytes of no type. */
+static char letter_of(int dtype) {
+    const char *name = dtype_names[dtype];
+    return (char)(*name == 's' ? 'i' : strcmp(name, "bf16") == 0 ? 'V' : *name);
+}
 
 size_t npy_header_length(fxq_context *ctx, const uint8_t prefix[NPY_PREFIX_BYTES]) {
     if (memcmp(prefix, NPY_MAGIC, NPY_MAGIC_BYTES) != 0)
@@ -38,11 +39,11 @@ static bool parse_dtype(fxq_context *ctx, const char *description, npy_header *h
     header->big_endian = *description == '>';
     for (int dtype = 0; length == 3 && dtype < DTYPE_COUNT; dtype++) {
         header->type.dtype = (fxq_dtype)dtype;
-        if (strncmp(description + 1, codes[dtype], 2) == 0)
+        if (description[1] == letter_of(dtype) && description[2] == '0' + (int)dtypes[dtype].size)
             return true;
     }
     return FAIL(ctx, FXQ_ERROR_UNSUPPORTED,
-                "its element type is '%.*s': expected floats, signed integers, uint8 or bool",
+                "its element type is '%.*s': expected floats, integers or bool",
                 (int)min64((int64_t)length, 16), description);
 }
 
@@ -72,9 +73,10 @@ bool npy_parse(fxq_context *ctx, const char *rest, npy_header *header) {
 size_t npy_format(char header[NPY_HEADER_BYTES], const fxq_tensor *type) {
     char *end = header + SHORT_PREFIX_BYTES;
     const char *limit = header + NPY_HEADER_BYTES;
-    end +=
-        snprintf(end, (size_t)(limit - end), "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                 dtypes[type->dtype].size == 1 ? '|' : '<', codes[type->dtype]);
+    end += snprintf(end, (size_t)(limit - end),
+                    "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
+                    dtypes[type->dtype].size == 1 ? '|' : '<', letter_of(type->dtype),
+                    dtypes[type->dtype].size);
     for (int axis = 0; axis < type->rank; axis++)
         end += snprintf(end, (size_t)(limit - end), "%lld, ", (long long)type->shape[axis]);
     end += snprintf(end, (size_t)(limit - end), "), }");
