@@ -10,6 +10,7 @@ const fxq_op *const all_ops[] = {
     INDEX_OPS(LIST_OP)
     REDUCE_OPS(LIST_OP)
     LAYER_OPS(LIST_OP)
+    SIGNAL_OPS(LIST_OP)
     RUNTIME_OPS(LIST_OP)
     QUANTIZE_OPS(LIST_OP)
     LOWERED_OPS(LIST_OP)

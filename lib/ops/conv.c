@@ -1,6 +1,10 @@
 /* Convolution and pooling. */
 #include "ops/window.h"
 
+#include "base/arith.h"
+#include "ops/floats.h"
+
+#include <float.h>
 #include <math.h>
 
 int64_t weights_per_output(const fxq_tensor *weight) {
@@ -63,27 +67,138 @@ const fxq_op op_conv = {
     .macs_per_element = conv_macs,
 };
 
+static bool infer_conv_transpose(const op_call *c) {
+    const layer_attrs *a = c->attrs;
+    const fxq_tensor *w = c->in[1];
+    int axis = channel_axis(a, c->in[0]->rank);
+    if (w->rank != c->in[0]->rank || !dims_may_equal(c->in[0]->shape[axis], w->shape[0]))
+        return REFUSE(
+            c, "`weight` must be [inputs, filters, ...], with the channels of `x` as inputs");
+    if (a->groups < 1 || (dim_is_constant(w->shape[0]) && w->shape[0] % a->groups))
+        return REFUSE(c, "`groups` must divide the number of channels");
+    if (!infer_window(c, w->shape + 2, w->rank - 2))
+        return false;
+    c->out->shape[axis] = dim_mul(c->dims, w->shape[1], a->groups);
+    return check_vector(c, 2, c->out->shape[axis]);
+}
+
+/* The window of the convolution that this one is the transpose of. */
+static window mirrored(window w) {
+    window back = w;
+    memcpy(back.in, w.out, sizeof w.out);
+    memcpy(back.out, w.in, sizeof w.in);
+    return back;
+}
+
+/* What one input pixel adds to each filter at each tap. */
+static void spread_pixel(const op_call *c, const window *w, place p, float *patch) {
+    int64_t per_group = w->in_channels / ((const layer_attrs *)c->attrs)->groups;
+    int64_t row = weights_per_output(c->in[1]);
+    const float *x = c->in[0]->data;
+    memset(patch, 0, (size_t)(w->out_channels * w->taps) * sizeof *patch);
+    for (int64_t k = 0; k < w->in_channels; k++)
+        add_scaled(patch + k / per_group * row, (const float *)c->in[1]->data + k * row,
+                   x[window_input(w, p.image, k, p.pixel)], row);
+}
+
+static void eval_conv_transpose(const op_call *c) {
+    window w = window_of(c, c->in[1]);
+    window back = mirrored(w);
+    float *y = c->out->data;
+    int64_t channel_step = w.channels_last ? 1 : w.out_pixels;
+    for (int64_t i = 0; i < w.images * w.out_pixels; i++) {
+        float *pixel = y + window_output(&w, (place){i / w.out_pixels, 0, i % w.out_pixels});
+        for (int64_t k = 0; k < w.out_channels; k++)
+            pixel[k * channel_step] = c->in[2] ? ((const float *)c->in[2]->data)[k] : 0;
+    }
+    float *patch = mem_alloc(c->ctx, (size_t)w.out_channels, (size_t)w.taps * sizeof *patch);
+    for (int64_t i = 0; patch && w.in_channels && i < w.images * w.in_pixels; i++) {
+        place p = {i / w.in_pixels, 0, i % w.in_pixels};
+        spread_pixel(c, &w, p, patch);
+        EACH_TAP(t, &back, p.pixel) {
+            for (int64_t k = 0; t.pixel >= 0 && k < w.out_channels; k++)
+                y[window_output(&w, (place){p.image, k, t.pixel})] += patch[k * w.taps + t.index];
+        }
+    }
+    mem_free(c->ctx, patch);
+}
+
+/* An average: a stride leaves each pixel of the result with only some of the taps. */
+static int64_t conv_transpose_macs(const op_call *c) {
+    window w = window_of(c, c->in[1]);
+    double each_input = (double)tensor_count(c->in[1]) / (double)max64(w.out_channels, 1);
+    return (int64_t)fmin(round(each_input * (double)w.in_pixels / (double)w.out_pixels), MAX_BYTES);
+}
+
+const fxq_op op_conv_transpose = {
+    .name = "conv_transpose",
+    .traits = OP_WINDOWED,
+    PARAMS({"x", T_F32, 3}, {"weight", T_F32}, {"bias", T_F32, .optional = true}),
+    ATTRS(layer_attrs, CONV_FIELDS),
+    .infer = infer_conv_transpose,
+    .eval = eval_conv_transpose,
+    .macs_per_element = conv_transpose_macs,
+};
+
 bool infer_pool(const op_call *c) {
     const int_list *kernel = &((const layer_attrs *)c->attrs)->kernel;
     return infer_window(c, kernel->at, kernel->count);
 }
 
+typedef struct peak {
+    double value;
+    int64_t pixel;
+} peak;
+
+/* A window that lies wholly in the padding gives the lowest finite value, at pixel -1. */
+static peak window_peak(const op_call *c, const window *w, place p) {
+    peak best = {-INFINITY, -1};
+    EACH_TAP(t, w, p.pixel) {
+        if (t.pixel < 0)
+            continue;
+        double value = element_real(c->in[0], window_input(w, p.image, p.channel, t.pixel));
+        best.pixel = best.pixel < 0 || value > best.value ? t.pixel : best.pixel;
+        best.value = value > best.value ? value : best.value;
+    }
+    return best.pixel < 0 ? (peak){-FLT_MAX, -1} : best;
+}
+
+static double window_average(const op_call *c, const window *w, place p) {
+    double total = 0;
+    EACH_TAP(t, w, p.pixel) {
+        if (t.pixel >= 0)
+            total += element_real(c->in[0], window_input(w, p.image, p.channel, t.pixel));
+    }
+    return total / (double)window_divisor(w, c->attrs, p.pixel);
+}
+
 static void eval_pool(const op_call *c) {
     window w = window_of(c, NULL);
-    bool average = c->op == &op_avg_pool;
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
-        double total = average ? 0 : -INFINITY;
-        EACH_TAP(t, &w, p.pixel) {
-            if (t.pixel < 0)
-                continue;
-            double value = element_real(c->in[0], window_input(&w, p.image, p.channel, t.pixel));
-            total = average ? total + value : value > total ? value : total;
-        }
-        element_set_real(c->out, i,
-                         average ? total / (double)window_divisor(&w, c->attrs, p.pixel) : total);
+        if (c->op == &op_argmax_pool)
+            element_set_integer(c->out, i, window_peak(c, &w, p).pixel);
+        else
+            element_set_real(c->out, i,
+                             c->op == &op_avg_pool ? window_average(c, &w, p)
+                                                   : window_peak(c, &w, p).value);
     }
 }
+
+static bool infer_argmax_pool(const op_call *c) {
+    bool ok = infer_pool(c);
+    c->out->dtype = FXQ_S64;
+    return ok;
+}
+
+const fxq_op op_argmax_pool = {
+    .name = "argmax_pool",
+    .traits = OP_WINDOWED,
+    PARAMS({"x", T_F32 | T_U8 | T_S8, 3}),
+    ATTRS(layer_attrs, POOL_FIELDS),
+    .infer = infer_argmax_pool,
+    .eval = eval_pool,
+};
 
 const fxq_op op_max_pool = {
     .name = "max_pool",

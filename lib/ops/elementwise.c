@@ -29,6 +29,14 @@ static bool infer_formula(const op_call *c) {
     return ok;
 }
 
+double formula_real(const fxq_op *op, double x, double y, const activation_attrs *attrs) {
+    return ((const formula *)op->detail)->real(x, y, attrs);
+}
+
+int64_t formula_integer(const fxq_op *op, int64_t x, int64_t y) {
+    return ((const formula *)op->detail)->integer(x, y);
+}
+
 static void eval_formula(const op_call *c) {
     const formula *f = c->op->detail;
     int second = c->count - 1;
@@ -65,6 +73,10 @@ static double logistic(double x) {
     return 1 / (1 + exp(-x));
 }
 
+static double softplus(double x) {
+    return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
+}
+
 /* These give a remainder the sign of the divisor. */
 static double floored(double remainder, double y) {
     return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
@@ -77,6 +89,18 @@ static int64_t floored_integer(int64_t x, int64_t y) {
 
 /* Integer arithmetic wraps. */
 #define WRAP(x, op, y) ((int64_t)((uint64_t)(x)op(uint64_t)(y)))
+
+/* A negative exponent truncates the result. */
+static int64_t integer_power(int64_t base, int64_t exponent) {
+    int64_t result = exponent >= 0 || base == 1 || base == -1;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits /= 2, base = WRAP(base, *, base))
+        result = bits % 2 ? WRAP(result, *, base) : result;
+    return result;
+}
+
+static bool shifts_out(int64_t count) {
+    return count < 0 || count > 63;
+}
 
 #define OP(id, real_formula, integer_function, is_test, extra_traits, ...)    \
     static double id##_real(double x, double y, const activation_attrs *a) {  \
@@ -103,10 +127,20 @@ static int64_t floored_integer(int64_t x, int64_t y) {
     }                                                     \
     OP(id, real, id##_integer, is_test, traits, PARAMS({"x", (types)}, {"y", (types)}))
 
+#define SIGNED(id, real, integer)                       \
+    static int64_t id##_integer(int64_t x, int64_t y) { \
+        (void)y;                                        \
+        return (integer);                               \
+    }                                                   \
+    OP(id, real, id##_integer, false, 0, PARAMS({"x", T_NUMBER}))
+#define BITWISE(id, integer, traits) BINARY(id, T_NUMBER & ~T_FLOAT, x, integer, false, traits)
+
 /* clang-format off */
-UNARY(abs,        T_NUMBER, fabs(x));
-UNARY(neg,        T_NUMBER, -x);
-UNARY(relu,       T_NUMBER, clamp(x, 0, INFINITY));
+SIGNED(abs,  fabs(x),                    x < 0 ? WRAP(0, -, x) : x);
+SIGNED(neg,  -x,                         WRAP(0, -, x));
+SIGNED(relu, clamp(x, 0, INFINITY),      max64(x, 0));
+SIGNED(sign, x > 0 ? 1 : x < 0 ? -1 : x, (x > 0) - (x < 0));
+
 UNARY(sigmoid,    T_FLOAT,  logistic(x));
 UNARY(hardswish,  T_FLOAT,  x * clamp(x / 6 + 0.5, 0, 1));
 UNARY(silu,       T_FLOAT,  x * logistic(x));
@@ -122,12 +156,27 @@ UNARY(floor,      T_FLOAT,  floor(x));
 UNARY(ceil,       T_FLOAT,  ceil(x));
 UNARY(sin,        T_FLOAT,  sin(x));
 UNARY(cos,        T_FLOAT,  cos(x));
+UNARY(tan,        T_FLOAT,  tan(x));
+UNARY(asin,       T_FLOAT,  asin(x));
+UNARY(acos,       T_FLOAT,  acos(x));
+UNARY(atan,       T_FLOAT,  atan(x));
+UNARY(sinh,       T_FLOAT,  sinh(x));
+UNARY(cosh,       T_FLOAT,  cosh(x));
+UNARY(asinh,      T_FLOAT,  asinh(x));
+UNARY(acosh,      T_FLOAT,  acosh(x));
+UNARY(atanh,      T_FLOAT,  atanh(x));
+UNARY(expm1,      T_FLOAT,  expm1(x));
+UNARY(log1p,      T_FLOAT,  log1p(x));
+UNARY(round,      T_FLOAT,  nearbyint(x));
+UNARY(softplus,   T_FLOAT,  softplus(x));
+UNARY(mish,       T_FLOAT,  x * tanh(softplus(x)));
 
 TEST(isnan, T_FLOAT, isnan(x) != 0);
 TEST(not,   T_BOOL,  x == 0);
 
 ACTIVATION(clamp,       T_FLOAT, clamp(x, a->min, a->max), WITH(min, -INFINITY), WITH(max, INFINITY));
 ACTIVATION(leaky_relu,  T_FLOAT, x < 0 ? x * a->alpha : x, WITH(alpha, 0.01));
+ACTIVATION(elu,         T_FLOAT, x < 0 ? a->alpha * expm1(x / a->beta) : x, WITH(alpha, 1), WITH(beta, 1));
 ACTIVATION(hardsigmoid, T_FLOAT, clamp(x * a->alpha + a->beta, 0, 1), WITH(alpha, 0.2), WITH(beta, 0.5));
 
 BINARY(add,        T_NUMBER, x + y,                     WRAP(x, +, y),                   false, OP_COMMUTATIVE);
@@ -143,8 +192,15 @@ BINARY(less,       T_NUMBER, x < y,                     x < y,                  
 BINARY(less_equal, T_NUMBER, x <= y,                    x <= y,                          true,  0);
 BINARY(and,        T_BOOL,   x != 0 && y != 0,          x && y,                          true,  OP_COMMUTATIVE);
 BINARY(or,         T_BOOL,   x != 0 || y != 0,          x || y,                          true,  OP_COMMUTATIVE);
+BINARY(pow,        T_NUMBER, pow(x, y),                 integer_power(x, y),             false, 0);
 
-OP(pow, pow(x, y), NULL, false, 0, PARAMS({"x", T_NUMBER}, {"y", T_NUMBER}));
+BITWISE(bitwise_and, x & y,                                OP_COMMUTATIVE);
+BITWISE(bitwise_or,  x | y,                                OP_COMMUTATIVE);
+BITWISE(bitwise_xor, x ^ y,                                OP_COMMUTATIVE);
+BITWISE(shift_left,  shifts_out(y) ? 0 : WRAP(x, <<, y),   0);
+BITWISE(shift_right, shifts_out(y) ? -(x < 0) : x >> y,    0);
+
+OP(atan2, atan2(x, y), NULL, false, 0, PARAMS({"x", T_FLOAT}, {"y", T_FLOAT}));
 /* clang-format on */
 
 static bool infer_where(const op_call *c) {
@@ -191,4 +247,20 @@ const fxq_op op_cast = {
     .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,
     .infer = infer_cast,
     .eval = eval_cast,
+};
+
+static bool infer_bitcast(const op_call *c) {
+    return infer_cast(c) &&
+           ((c->out->dtype != FXQ_BOOL &&
+             dtypes[c->out->dtype].size == dtypes[c->in[0]->dtype].size) ||
+            REFUSE(c, "`dtype` must be a number of the same width as the elements of `x`"));
+}
+
+const fxq_op op_bitcast = {
+    .name = "bitcast",
+    PARAMS({"x", T_ANY}),
+    ATTRS(cast_attrs, WORD_FIELD(cast_attrs, dtype, dtype_names, FXQ_F32)),
+    .traits = OP_ANY_LAYOUT,
+    .infer = infer_bitcast,
+    .eval = eval_view,
 };

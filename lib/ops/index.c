@@ -64,8 +64,9 @@ static bool append_axes(const op_call *c, const fxq_tensor *from, int first, int
     return true;
 }
 
+/* It is the first member of axis_attrs and of scatter_attrs. */
 static int gather_axis(const op_call *c) {
-    return (int)((const axis_attrs *)c->attrs)->axis;
+    return (int)*(const int64_t *)c->attrs;
 }
 
 static bool infer_gather(const op_call *c) {
@@ -104,35 +105,48 @@ const fxq_op op_gather = {
     .eval = eval_gather,
 };
 
-static bool infer_gather_elements(const op_call *c) {
+/* Indices that name single elements must stay inside `x` on the other axes. */
+static bool check_element_indices(const op_call *c) {
     const fxq_tensor *x = c->in[0];
-    *c->out = *c->in[1];
-    c->out->dtype = x->dtype;
-    if (c->out->rank != x->rank)
+    if (c->in[1]->rank != x->rank)
         return REFUSE(c, "the ranks differ");
     for (int axis = 0; axis < x->rank; axis++)
         if (axis != gather_axis(c) && dim_is_constant(x->shape[axis]) &&
-            c->out->shape[axis] > x->shape[axis])
+            c->in[1]->shape[axis] > x->shape[axis])
             return REFUSE(c, "`indices` is longer than `x` on axis %d", axis);
     return true;
 }
 
-static void eval_gather_elements(const op_call *c) {
+/* Moves `length` elements between block `listed`, in the order of the indices, and block `named`
+ * of `x`. */
+typedef void block_move(const op_call *c, int64_t listed, int64_t named, int64_t length);
+
+static void follow_elements(const op_call *c, block_move *move) {
     int axis = gather_axis(c);
-    strides from = broadcast_strides(c->in[0], c->out->rank);
+    strides from = broadcast_strides(c->in[0], c->in[0]->rank);
     int64_t index_stride = from.at[axis];
     from.at[axis] = 0;
-    walk w = walk_strided(c->out, &from, 1);
-    for (int64_t row = 0, to = 0; row < w.rows; row++) {
+    walk w = walk_strided(c->in[1], &from, 1);
+    for (int64_t row = 0, listed = 0; w.length && row < w.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&w, row, at);
-        for (int64_t k = 0; k < w.length; k++, to++) {
-            int64_t index = read_index(c, to, axis);
+        for (int64_t k = 0; k < w.length; k++, listed++) {
+            int64_t index = read_index(c, listed, axis);
             if (index < 0)
                 return;
-            copy_block(c, to, at[0] + k * w.step[0] + index * index_stride, 1);
+            move(c, listed, at[0] + k * w.step[0] + index * index_stride, 1);
         }
     }
+}
+
+static bool infer_gather_elements(const op_call *c) {
+    *c->out = *c->in[1];
+    c->out->dtype = c->in[0]->dtype;
+    return check_element_indices(c);
+}
+
+static void eval_gather_elements(const op_call *c) {
+    follow_elements(c, copy_block);
 }
 
 const fxq_op op_gather_elements = {
@@ -144,33 +158,114 @@ const fxq_op op_gather_elements = {
     .eval = eval_gather_elements,
 };
 
-static bool infer_gather_nd(const op_call *c) {
+/* Gives the result the type of the blocks that the indices name. */
+static bool infer_blocks(const op_call *c, int64_t batch_axes) {
     const fxq_tensor *x = c->in[0];
     fxq_dim depth = last_dim(c->in[1]);
     c->out->dtype = x->dtype;
-    if (depth < 1 || depth > x->rank)
+    if (batch_axes < 0 || batch_axes >= c->in[1]->rank)
+        return REFUSE(c, "`batch_axes` must be below the rank of `indices`");
+    if (depth < 1 || depth > x->rank - batch_axes)
         return REFUSE(c, "the last size of `indices` must be from 1 to the rank of `x`");
+    for (int axis = 0; axis < batch_axes; axis++)
+        if (!dims_may_equal(x->shape[axis], c->in[1]->shape[axis]))
+            return REFUSE(c, "the sizes on axis %d differ", axis);
     return append_axes(c, c->in[1], 0, c->in[1]->rank - 1) &&
-           append_axes(c, x, (int)depth, x->rank);
+           append_axes(c, x, (int)(batch_axes + depth), x->rank);
+}
+
+static void follow_blocks(const op_call *c, int batch_axes, block_move *move) {
+    const fxq_tensor *x = c->in[0];
+    int depth = (int)last_dim(c->in[1]);
+    int64_t per_batch = shape_product(c->in[1], batch_axes, c->in[1]->rank - 1);
+    for (int64_t i = 0, count = tensor_count(c->in[1]) / depth; i < count; i++) {
+        int64_t block = i / per_batch;
+        for (int k = 0; k < depth; k++)
+            block = block * x->shape[batch_axes + k] + read_index(c, i * depth + k, batch_axes + k);
+        if (failed(c->ctx))
+            return;
+        move(c, i, block, shape_product(x, batch_axes + depth, x->rank));
+    }
+}
+
+static bool infer_gather_nd(const op_call *c) {
+    return infer_blocks(c, ((const gather_nd_attrs *)c->attrs)->batch_axes);
 }
 
 static void eval_gather_nd(const op_call *c) {
-    const fxq_tensor *x = c->in[0];
-    int depth = (int)last_dim(c->in[1]);
-    for (int64_t i = 0, count = tensor_count(c->in[1]) / depth; i < count; i++) {
-        int64_t block = 0;
-        for (int axis = 0; axis < depth; axis++)
-            block = block * x->shape[axis] + read_index(c, i * depth + axis, axis);
-        if (failed(c->ctx))
-            return;
-        copy_block(c, i, block, shape_product(x, depth, x->rank));
-    }
+    follow_blocks(c, (int)((const gather_nd_attrs *)c->attrs)->batch_axes, copy_block);
 }
 
 const fxq_op op_gather_nd = {
     .name = "gather_nd",
     PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX, 1}),
+    ATTRS(gather_nd_attrs, FIELD(INT, gather_nd_attrs, batch_axes, 0)),
     .traits = OP_MOVES_DATA,
     .infer = infer_gather_nd,
     .eval = eval_gather_nd,
+};
+
+static const char *const scatter_reductions[] = {"none", "add", "mul", "min", "max", NULL};
+
+static void update_block(const op_call *c, int64_t listed, int64_t named, int64_t length) {
+    static const fxq_op *const combiners[] = {NULL, &op_add, &op_mul, &op_minimum, &op_maximum};
+    const fxq_op *combiner = combiners[((const scatter_attrs *)c->attrs)->reduce];
+    const fxq_tensor *y = c->out;
+    const fxq_tensor *updates = c->in[2];
+    if (!combiner)
+        copy_element(element_address(y, named * length), element_address(updates, listed * length),
+                     (size_t)length * dtypes[y->dtype].size);
+    for (int64_t k = 0; combiner && k < length; k++) {
+        int64_t to = named * length + k;
+        int64_t from = listed * length + k;
+        if (dtypes[y->dtype].is_float)
+            element_set_real(
+                y, to,
+                formula_real(combiner, element_real(y, to), element_real(updates, from), NULL));
+        else
+            element_set_integer(
+                y, to,
+                formula_integer(combiner, element_integer(y, to), element_integer(updates, from)));
+    }
+}
+
+/* The result holds, on entry, the type that `updates` must have. */
+static bool check_updates(const op_call *c) {
+    return (c->in[2]->dtype == c->out->dtype && has_sizes(c->in[2], c->out->shape, c->out->rank)) ||
+           REFUSE(c, "`updates` must have the dtype of `x`, and a value for each place indexed");
+}
+
+static bool infer_scatter_elements(const op_call *c) {
+    return infer_gather_elements(c) && check_updates(c) && infer_like_input(c);
+}
+
+static void eval_scatter_elements(const op_call *c) {
+    eval_view(c);
+    follow_elements(c, update_block);
+}
+
+const fxq_op op_scatter_elements = {
+    .name = "scatter_elements",
+    PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}, {"updates", T_ANY}),
+    ATTRS(scatter_attrs, FIELD(AXIS, scatter_attrs, axis, 0),
+          WORD_FIELD(scatter_attrs, reduce, scatter_reductions, 0)),
+    .infer = infer_scatter_elements,
+    .eval = eval_scatter_elements,
+};
+
+static bool infer_scatter_nd(const op_call *c) {
+    return infer_blocks(c, 0) && check_updates(c) && infer_like_input(c);
+}
+
+static void eval_scatter_nd(const op_call *c) {
+    eval_view(c);
+    follow_blocks(c, 0, update_block);
+}
+
+const fxq_op op_scatter_nd = {
+    .name = "scatter_nd",
+    PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX, 1}, {"updates", T_ANY}),
+    ATTRS(scatter_attrs, WORD_FIELD(scatter_attrs, reduce, scatter_reductions, 0)),
+    .infer = infer_scatter_nd,
+    .eval = eval_scatter_nd,
 };

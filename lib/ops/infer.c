@@ -23,9 +23,16 @@ bool infer_like_input(const op_call *c) {
     return true;
 }
 
+bool has_sizes(const fxq_tensor *t, const fxq_dim *sizes, int rank) {
+    for (int axis = 0; axis < rank && t->rank == rank; axis++)
+        if (!dims_may_equal(t->shape[axis], sizes[axis]))
+            return false;
+    return t->rank == rank;
+}
+
 bool check_vector(const op_call *c, int index, fxq_dim length) {
     const fxq_tensor *v = c->in[index];
-    return !v || (v->rank == 1 && dims_may_equal(v->shape[0], length)) ||
+    return !v || has_sizes(v, &length, 1) ||
            REFUSE(c, "`%s` must be a vector with one element for each channel",
                   c->op->params[index].name);
 }

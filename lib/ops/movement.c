@@ -195,6 +195,8 @@ static int64_t pad_source(int mode, int64_t position, int64_t size) {
         return position;
     if (mode == PAD_CONSTANT)
         return -1;
+    if (mode == PAD_WRAP)
+        return position - floor_div(position, size) * size;
     if (mode == PAD_EDGE || size == 1)
         return position < 0 ? 0 : size - 1;
     int64_t phase = llabs(position) % (2 * size - 2);
@@ -220,7 +222,7 @@ static void eval_pad(const op_call *c) {
     }
 }
 
-static const char *const pad_modes[] = {"constant", "reflect", "edge", NULL};
+static const char *const pad_modes[] = {"constant", "reflect", "edge", "wrap", NULL};
 
 const fxq_op op_pad = {
     .name = "pad",

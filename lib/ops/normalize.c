@@ -16,13 +16,11 @@ static void softmax_line(const float *x, float *y, int64_t length, int64_t strid
 }
 
 static void eval_softmax(const op_call *c) {
-    int axis = (int)((const axis_attrs *)c->attrs)->axis;
-    int64_t length = c->out->shape[axis];
-    int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
-    for (int64_t line = 0, lines = tensor_count(c->out) / length; line < lines; line++) {
-        int64_t start = line / inner * inner * length + line % inner;
-        softmax_line((const float *)c->in[0]->data + start, (float *)c->out->data + start, length,
-                     inner);
+    axis_lines lines = lines_along(c->out, ((const axis_attrs *)c->attrs)->axis);
+    for (int64_t i = 0; i < lines.count; i++) {
+        int64_t start = line_start(lines, i);
+        softmax_line((const float *)c->in[0]->data + start, (float *)c->out->data + start,
+                     lines.length, lines.stride);
     }
 }
 
@@ -44,21 +42,29 @@ static double element_or(const fxq_tensor *t, int64_t index, double fallback) {
     return t ? ((const float *)t->data)[index] : fallback;
 }
 
+typedef struct moments {
+    double mean, spread;
+} moments;
+
+static moments moments_of(const op_call *c, const float *x, int64_t length) {
+    double mean = 0;
+    double squares = 0;
+    for (int64_t i = 0; c->op != &op_rms_norm && i < length; i++)
+        mean += x[i];
+    mean /= (double)length;
+    for (int64_t i = 0; i < length; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    return (moments){mean, sqrt(squares / (double)length + ((const norm_attrs *)c->attrs)->eps)};
+}
+
 static void eval_layer_norm(const op_call *c) {
     int64_t length = last_dim(c->out);
     for (int64_t start = 0, count = tensor_count(c->out); start < count; start += length) {
         const float *x = (const float *)c->in[0]->data + start;
         float *y = (float *)c->out->data + start;
-        double mean = 0;
-        double squares = 0;
-        for (int64_t i = 0; c->op == &op_layer_norm && i < length; i++)
-            mean += x[i];
-        mean /= (double)length;
+        moments m = moments_of(c, x, length);
         for (int64_t i = 0; i < length; i++)
-            squares += (x[i] - mean) * (x[i] - mean);
-        double spread = sqrt(squares / (double)length + ((const norm_attrs *)c->attrs)->eps);
-        for (int64_t i = 0; i < length; i++)
-            y[i] = (float)((x[i] - mean) / spread * element_or(c->in[1], i, 1) +
+            y[i] = (float)((x[i] - m.mean) / m.spread * element_or(c->in[1], i, 1) +
                            element_or(c->in[2], i, 0));
     }
 }
@@ -75,6 +81,38 @@ static void eval_layer_norm(const op_call *c) {
 
 ROW_NORM(layer_norm);
 ROW_NORM(rms_norm); /* the same without subtracting the mean */
+
+static bool infer_group_norm(const op_call *c) {
+    fxq_dim groups = ((const norm_attrs *)c->attrs)->groups;
+    fxq_dim channels = c->in[0]->shape[1];
+    if (dim_is_constant(groups) && (groups < 1 || (dim_is_constant(channels) && channels % groups)))
+        return REFUSE(c, "`groups` must divide the number of channels");
+    return check_vector(c, 1, channels) && check_vector(c, 2, channels) && infer_like_input(c);
+}
+
+static void eval_group_norm(const op_call *c) {
+    int64_t channels = c->out->shape[1];
+    int64_t per_group = channels / ((const norm_attrs *)c->attrs)->groups;
+    int64_t pixels = shape_product(c->out, 2, c->out->rank);
+    moments m = {0};
+    for (int64_t plane = 0; plane < c->out->shape[0] * channels; plane++) {
+        const float *x = (const float *)c->in[0]->data + plane * pixels;
+        float *y = (float *)c->out->data + plane * pixels;
+        m = plane % per_group ? m : moments_of(c, x, per_group * pixels);
+        double scale = element_or(c->in[1], plane % channels, 1) / m.spread;
+        double shift = element_or(c->in[2], plane % channels, 0);
+        for (int64_t i = 0; i < pixels; i++)
+            y[i] = (float)((x[i] - m.mean) * scale + shift);
+    }
+}
+
+const fxq_op op_group_norm = {
+    .name = "group_norm",
+    PARAMS({"x", T_F32, 2}, {"weight", T_F32, .optional = true}, {"bias", T_F32, .optional = true}),
+    ATTRS(norm_attrs, FIELD(DIM, norm_attrs, groups, 1), FIELD(FLOAT, norm_attrs, eps, 1e-5)),
+    .infer = infer_group_norm,
+    .eval = eval_group_norm,
+};
 
 static bool infer_batch_norm(const op_call *c) {
     for (int i = 1; i < c->count; i++)

@@ -20,7 +20,10 @@ typedef struct cast_attrs {
     X(abs) X(neg) X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu)    \
     X(tanh) X(erf) X(gelu) X(gelu_tanh) X(exp) X(log) X(sqrt) X(reciprocal) X(floor) X(ceil)       \
     X(sin) X(cos) X(isnan) X(not) X(add) X(sub) X(mul) X(div) X(pow) X(minimum) X(maximum)         \
-    X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast) X(mod) X(fmod)
+    X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast) X(mod) X(fmod)               \
+    X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(atan2) X(expm1)    \
+    X(log1p) X(round) X(sign) X(softplus) X(mish) X(elu) X(bitwise_and) X(bitwise_or)              \
+    X(bitwise_xor) X(shift_left) X(shift_right) X(bitcast)
 /* clang-format on */
 
 /* movement.c */
@@ -43,7 +46,7 @@ typedef struct slice_attrs {
     int64_t step;
 } slice_attrs;
 
-typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE } pad_mode;
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 
 typedef struct pad_attrs {
     int64_t axis;
@@ -70,9 +73,33 @@ typedef struct iota_attrs {
     fxq_dim count;
 } iota_attrs;
 
-#define INDEX_OPS(X) X(dims) X(iota) X(gather) X(gather_elements) X(gather_nd)
+typedef struct gather_nd_attrs {
+    int64_t batch_axes;
+} gather_nd_attrs;
 
-/* reduce.c and normalize.c */
+typedef struct scatter_attrs {
+    int64_t axis;
+    int reduce;
+} scatter_attrs;
+
+#define INDEX_OPS(X) \
+    X(dims) X(iota) X(gather) X(gather_elements) X(gather_nd) X(scatter_elements) X(scatter_nd)
+
+/* reduce.c, order.c and normalize.c */
+
+/* The runs of elements along one axis of a dense tensor. */
+typedef struct axis_lines {
+    int64_t count, length, stride;
+} axis_lines;
+
+static inline axis_lines lines_along(const fxq_tensor *t, int64_t axis) {
+    int64_t stride = shape_product(t, (int)axis + 1, t->rank);
+    return (axis_lines){shape_product(t, 0, (int)axis) * stride, t->shape[axis], stride};
+}
+
+static inline int64_t line_start(axis_lines lines, int64_t index) {
+    return index / lines.stride * lines.stride * lines.length + index % lines.stride;
+}
 
 typedef struct reduce_attrs {
     int_list axes;
@@ -83,8 +110,15 @@ typedef struct cumsum_attrs {
     int exclusive, reverse;
 } cumsum_attrs;
 
+typedef struct order_attrs {
+    int64_t axis;
+    fxq_dim count;
+    int smallest, last;
+} order_attrs;
+
 typedef struct norm_attrs {
     float eps;
+    fxq_dim groups; /* of group_norm */
 } norm_attrs;
 
 typedef struct channel_affine {
@@ -95,10 +129,13 @@ typedef struct channel_affine {
 channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *attrs,
                                  int64_t channel);
 
-#define REDUCE_OPS(X) \
-    X(sum) X(mean) X(amax) X(amin) X(cumsum) X(softmax) X(layer_norm) X(rms_norm) X(batch_norm)
+/* clang-format off */
+#define REDUCE_OPS(X)                                                                              \
+    X(sum) X(mean) X(prod) X(amax) X(amin) X(cumsum) X(cumprod) X(argmax) X(argmin) X(topk)        \
+    X(softmax) X(layer_norm) X(rms_norm) X(group_norm) X(batch_norm)
+/* clang-format on */
 
-/* matmul.c and conv.c */
+/* matmul.c, conv.c and recurrent.c */
 
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_SCALE, ATTENTION_MASK };
 
@@ -134,7 +171,15 @@ typedef struct layer_attrs {
     int64_t qmin, qmax; /* of a quantized result */
 } layer_attrs;
 
-#define LAYER_OPS(X) X(matmul) X(linear) X(attention) X(conv) X(max_pool) X(avg_pool)
+/* clang-format off */
+#define LAYER_OPS(X)                                                                               \
+    X(matmul) X(linear) X(attention) X(conv) X(conv_transpose) X(max_pool) X(argmax_pool)          \
+    X(avg_pool) X(rnn) X(gru) X(lstm)
+/* clang-format on */
+
+/* resize.c and fourier.c */
+
+#define SIGNAL_OPS(X) X(resize) X(resize_nearest) X(dft)
 
 #define DECLARE_OP(name) extern const fxq_op op_##name;
 ELEMENTWISE_OPS(DECLARE_OP)
@@ -142,11 +187,17 @@ MOVEMENT_OPS(DECLARE_OP)
 INDEX_OPS(DECLARE_OP)
 REDUCE_OPS(DECLARE_OP)
 LAYER_OPS(DECLARE_OP)
+SIGNAL_OPS(DECLARE_OP)
 
 /* Widens `shape` so that `other` broadcasts to it. */
 bool broadcast_shape(const op_call *c, fxq_tensor *shape, const fxq_tensor *other);
 bool infer_like_input(const op_call *c);
+/* What an elementwise op gives for one pair of elements. */
+double formula_real(const fxq_op *op, double x, double y, const activation_attrs *attrs);
+int64_t formula_integer(const fxq_op *op, int64_t x, int64_t y);
 void eval_view(const op_call *c);
+/* False only when the shape is known to be another. */
+bool has_sizes(const fxq_tensor *t, const fxq_dim *sizes, int rank);
 /* Checks that an optional argument is a vector of that length. */
 bool check_vector(const op_call *c, int index, fxq_dim length);
 

@@ -1,11 +1,11 @@
-/* Reductions, which keep each reduced axis with size 1, and running sums. */
+/* Reductions, which keep each reduced axis with size 1, and running sums and products. */
 #include "ops/ops.h"
 
 #include "base/arith.h"
 
 #include <math.h>
 
-typedef enum { SUM, MEAN, MAXIMUM, MINIMUM } reduction;
+typedef enum { SUM, MEAN, PRODUCT, MAXIMUM, MINIMUM } reduction;
 
 static bool infer_reduce(const op_call *c) {
     const int_list *axes = &((const reduce_attrs *)c->attrs)->axes;
@@ -16,7 +16,7 @@ static bool infer_reduce(const op_call *c) {
 }
 
 static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
-    double total = kind == MAXIMUM ? -INFINITY : kind == MINIMUM ? INFINITY : 0;
+    double total = kind == MAXIMUM ? -INFINITY : kind == MINIMUM ? INFINITY : kind == PRODUCT;
     for (int64_t row = 0; row < w->rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(w, row, at);
@@ -24,6 +24,8 @@ static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, c
             double value = element_real(x, start + at[0] + k * w->step[0]);
             if (kind == SUM || kind == MEAN)
                 total += value;
+            else if (kind == PRODUCT)
+                total *= value;
             else if (isnan(value) || (kind == MAXIMUM ? value > total : value < total))
                 total = value;
         }
@@ -33,7 +35,9 @@ static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, c
 
 static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
     const dtype_info *limits = &dtypes[x->dtype];
-    int64_t total = kind == MAXIMUM ? limits->lowest : kind == MINIMUM ? limits->highest : 0;
+    int64_t total = kind == MAXIMUM   ? limits->lowest
+                    : kind == MINIMUM ? limits->highest
+                                      : kind == PRODUCT;
     for (int64_t row = 0; row < w->rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(w, row, at);
@@ -41,6 +45,7 @@ static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t star
             int64_t value = element_integer(x, start + at[0] + k * w->step[0]);
             total = kind == MAXIMUM   ? max64(total, value)
                     : kind == MINIMUM ? min64(total, value)
+                    : kind == PRODUCT ? (int64_t)((uint64_t)total * (uint64_t)value)
                                       : (int64_t)((uint64_t)total + (uint64_t)value);
         }
     }
@@ -81,40 +86,46 @@ static void eval_reduce(const op_call *c) {
 
 REDUCTION(sum, T_NUMBER, SUM);
 REDUCTION(mean, T_NUMBER, MEAN);
+REDUCTION(prod, T_NUMBER, PRODUCT);
 REDUCTION(amax, T_ANY, MAXIMUM);
 REDUCTION(amin, T_ANY, MINIMUM);
 
-static void accumulate_line(const op_call *c, int64_t start, int64_t stride, int64_t length) {
+static void accumulate_line(const op_call *c, axis_lines lines, int64_t start) {
     const cumsum_attrs *a = c->attrs;
-    double real = 0;
-    uint64_t integer = 0;
-    for (int64_t k = 0; k < length; k++) {
-        int64_t at = start + (a->reverse ? length - 1 - k : k) * stride;
-        double real_after = real + element_real(c->in[0], at);
-        uint64_t integer_after = integer + (uint64_t)element_integer(c->in[0], at);
-        if (dtypes[c->out->dtype].is_float)
-            element_set_real(c->out, at, a->exclusive ? real : real_after);
-        else
-            element_set_integer(c->out, at, (int64_t)(a->exclusive ? integer : integer_after));
-        real = real_after;
-        integer = integer_after;
+    const fxq_op *step = c->op->detail;
+    int64_t integer = step == &op_mul;
+    double real = (double)integer;
+    for (int64_t k = 0; k < lines.length; k++) {
+        int64_t at = start + (a->reverse ? lines.length - 1 - k : k) * lines.stride;
+        if (dtypes[c->out->dtype].is_float) {
+            double after = formula_real(step, real, element_real(c->in[0], at), NULL);
+            element_set_real(c->out, at, a->exclusive ? real : after);
+            real = after;
+        } else {
+            int64_t after = formula_integer(step, integer, element_integer(c->in[0], at));
+            element_set_integer(c->out, at, a->exclusive ? integer : after);
+            integer = after;
+        }
     }
 }
 
-static void eval_cumsum(const op_call *c) {
-    int axis = (int)((const cumsum_attrs *)c->attrs)->axis;
-    int64_t length = c->out->shape[axis];
-    int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
-    for (int64_t line = 0, lines = tensor_count(c->out) / length; line < lines; line++)
-        accumulate_line(c, line / inner * inner * length + line % inner, inner, length);
+static void eval_running(const op_call *c) {
+    axis_lines lines = lines_along(c->out, ((const cumsum_attrs *)c->attrs)->axis);
+    for (int64_t i = 0; i < lines.count; i++)
+        accumulate_line(c, lines, line_start(lines, i));
 }
 
-const fxq_op op_cumsum = {
-    .name = "cumsum",
-    PARAMS({"x", T_NUMBER, 1}),
-    ATTRS(cumsum_attrs, FIELD(AXIS, cumsum_attrs, axis, 0), FLAG_FIELD(cumsum_attrs, exclusive),
-          FLAG_FIELD(cumsum_attrs, reverse)),
-    .traits = OP_ANY_LAYOUT,
-    .infer = infer_like_input,
-    .eval = eval_cumsum,
-};
+#define RUNNING(id, step)                                                              \
+    const fxq_op op_##id = {                                                           \
+        .name = #id,                                                                   \
+        PARAMS({"x", T_NUMBER, 1}),                                                    \
+        ATTRS(cumsum_attrs, FIELD(AXIS, cumsum_attrs, axis, 0),                        \
+              FLAG_FIELD(cumsum_attrs, exclusive), FLAG_FIELD(cumsum_attrs, reverse)), \
+        .traits = OP_ANY_LAYOUT,                                                       \
+        .infer = infer_like_input,                                                     \
+        .eval = eval_running,                                                          \
+        .detail = &(step),                                                             \
+    }
+
+RUNNING(cumsum, op_add);
+RUNNING(cumprod, op_mul);

@@ -45,18 +45,32 @@ static bool infer_extent(const op_call *c, int index, fxq_dim kernel, fxq_dim *s
            REFUSE(c, "the window is larger than the padded input");
 }
 
+/* The padding of a transposed convolution is taken off its result. */
+static bool infer_spread(const op_call *c, int index, fxq_dim kernel, fxq_dim *size) {
+    const layer_attrs *a = c->attrs;
+    dim_table *d = c->dims;
+    fxq_dim last = dim_mul(d, dim_sub(d, *size, 1), item_or(&a->stride, index, 1));
+    fxq_dim reach = dim_mul(d, dim_sub(d, kernel, 1), item_or(&a->dilation, index, 1));
+    fxq_dim cut = dim_add(d, item_or(&a->pad_before, index, 0), item_or(&a->pad_after, index, 0));
+    *size = dim_sub(d, dim_add(d, dim_add(d, last, reach), 1), cut);
+    return !dim_is_constant(*size) || *size > 0 || REFUSE(c, "the padding leaves no result");
+}
+
 bool infer_window(const op_call *c, const fxq_dim *kernel, int kernel_rank) {
     const layer_attrs *a = c->attrs;
+    bool transposed = c->op == &op_conv_transpose;
+    int least_padding = transposed ? -LARGEST_SETTING : 0;
     *c->out = *c->in[0];
     if (c->out->rank > 2 + SPATIAL_AXES)
         return REFUSE(c, "`x` must have 1 to %d spatial axes", SPATIAL_AXES);
     bool ok = check_settings(c, "kernel", kernel, kernel_rank, 1) &&
               check_optional(c, "stride", &a->stride, 1) &&
               check_optional(c, "dilation", &a->dilation, 1) &&
-              check_optional(c, "pad_before", &a->pad_before, 0) &&
-              check_optional(c, "pad_after", &a->pad_after, 0);
+              check_optional(c, "pad_before", &a->pad_before, least_padding) &&
+              check_optional(c, "pad_after", &a->pad_after, least_padding);
     for (int i = 0; ok && i < kernel_rank; i++)
-        ok = infer_extent(c, i, kernel[i], &c->out->shape[i + (a->channels_last ? 1 : 2)]);
+        ok = (transposed ? infer_spread : infer_extent)(
+            c, i, kernel[i], &c->out->shape[i + (a->channels_last ? 1 : 2)]);
     return ok;
 }
 

@@ -1,0 +1,257 @@
+/* Resampling some axes to new sizes. */
+#include "base/arena.h"
+#include "base/arith.h"
+#include "ops/floats.h"
+#include "ops/interpolate.h"
+#include "ops/ops.h"
+
+enum { X, SCALES, ROI };
+
+typedef enum {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_HALF_PIXEL_FOR_NN,
+    TF_CROP_AND_RESIZE,
+} coordinate_mode;
+
+static const char *const coordinate_modes[] = {
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL,
+};
+
+typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding_mode;
+
+static const char *const rounding_modes[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
+                                             "ceil", NULL};
+
+typedef struct resize_attrs {
+    int_list axes, sizes;
+    int coordinates, rounding;
+    int cubic, antialias, exclude_outside;
+    float cubic_a, outside;
+} resize_attrs;
+
+static bool infer_resize(const op_call *c) {
+    const resize_attrs *a = c->attrs;
+    fxq_dim count = a->axes.count;
+    unsigned seen = 0;
+    *c->out = *c->in[X];
+    for (int i = 0; i < count && i < a->sizes.count; i++) {
+        if (c->in[X]->shape[a->axes.at[i]] == 0 && a->sizes.at[i] > 0)
+            return REFUSE(c, "an empty axis cannot grow");
+        c->out->shape[a->axes.at[i]] = a->sizes.at[i];
+        seen |= 1U << a->axes.at[i];
+    }
+    if (a->sizes.count != count || __builtin_popcount(seen) != count)
+        return REFUSE(c, "`axes` must be distinct, with one of `sizes` for each");
+    if (c->in[SCALES] && !has_sizes(c->in[SCALES], &count, 1))
+        return REFUSE(c, "`scales` must have a value for each of `axes`");
+    return (c->in[ROI] ? has_sizes(c->in[ROI], (fxq_dim[]){2 * count}, 1)
+                       : a->coordinates != TF_CROP_AND_RESIZE) ||
+           REFUSE(c, "`roi` must have a start for each of `axes`, and then an end for each");
+}
+
+/* Where along one axis the elements of the result come from. */
+typedef struct mapping {
+    const resize_attrs *attrs;
+    double in, out;
+    double wanted; /* the size before it was made whole */
+    bool is_scaled;
+    double start, end;
+} mapping;
+
+static mapping mapping_of(const op_call *c, int index) {
+    const resize_attrs *a = c->attrs;
+    mapping m = {a, (double)c->in[X]->shape[a->axes.at[index]], (double)a->sizes.at[index]};
+    m.is_scaled = c->in[SCALES] != NULL;
+    m.wanted = m.is_scaled ? m.in * element_real(c->in[SCALES], index) : m.out;
+    m.start = c->in[ROI] ? element_real(c->in[ROI], index) : 0;
+    m.end = c->in[ROI] ? element_real(c->in[ROI], a->axes.count + index) : 1;
+    if (!(m.wanted >= m.out / 2 && m.wanted <= 2 * m.out + 1))
+        error_set(c->ctx, FXQ_ERROR_INVALID, "a scale of %g does not take a size of %g to %g",
+                  m.wanted / m.in, m.in, m.out);
+    return m;
+}
+
+/* A scale such as 1/3 is not exact, and rounding to its precision finds the whole number meant. */
+static double unscaled(const mapping *m, double position) {
+    double exact = position * m->in / m->wanted;
+    return m->is_scaled ? (float)exact : exact;
+}
+
+static double source_of(const mapping *m, double position) {
+    double fraction = m->out > 1 ? position / (m->wanted - 1) : 0.5;
+    switch (m->attrs->coordinates) {
+    case HALF_PIXEL_SYMMETRIC:
+        return m->in / 2 * (1 - m->out / m->wanted) + unscaled(m, position + 0.5) - 0.5;
+    case PYTORCH_HALF_PIXEL:
+        return m->out > 1 ? unscaled(m, position + 0.5) - 0.5 : 0;
+    case ALIGN_CORNERS:
+        return m->out > 1 ? position * (m->in - 1) / (m->wanted - 1) : 0;
+    case ASYMMETRIC:
+        return unscaled(m, position);
+    case TF_HALF_PIXEL_FOR_NN:
+        return unscaled(m, position + 0.5);
+    case TF_CROP_AND_RESIZE:
+        return (float)((m->start + fraction * (m->end - m->start)) * (m->in - 1));
+    default:
+        return unscaled(m, position + 0.5) - 0.5;
+    }
+}
+
+/* NaN goes to the start. */
+static int64_t nearest_inside(const mapping *m, double position) {
+    return (int64_t)(position > m->in - 1 ? m->in - 1 : position > 0 ? position : 0);
+}
+
+static int64_t nearest_source(const mapping *m, int64_t position) {
+    double source = source_of(m, (double)position);
+    int mode = m->attrs->rounding;
+    source += mode == PREFER_FLOOR ? -0.5 : mode == PREFER_CEIL ? 0.5 : 0;
+    return nearest_inside(m, mode == PREFER_FLOOR || mode == CEIL ? ceil(source) : floor(source));
+}
+
+/* For each axis, the input position of each output position; NULL where they are the same. */
+typedef struct picks {
+    const op_call *call;
+    int64_t *sources[FXQ_MAX_RANK];
+    int last_axis;
+} picks;
+
+static void pick(const picks *p, int axis, const char *x, char *y) {
+    const op_call *c = p->call;
+    size_t size = dtypes[c->out->dtype].size;
+    size_t from_step = (size_t)shape_product(c->in[X], axis + 1, c->out->rank) * size;
+    size_t step = (size_t)shape_product(c->out, axis + 1, c->out->rank) * size;
+    const int64_t *sources = p->sources[axis];
+    for (int64_t i = 0; i < c->out->shape[axis]; i++, y += step) {
+        const char *from = x + (size_t)(sources ? sources[i] : i) * from_step;
+        if (axis == p->last_axis)
+            copy_element(y, from, step);
+        else if (sources && i && sources[i] == sources[i - 1])
+            memcpy(y, y - step, step);
+        else
+            pick(p, axis + 1, from, y);
+    }
+}
+
+static void eval_nearest(const op_call *c) {
+    const resize_attrs *a = c->attrs;
+    arena scratch = {.ctx = c->ctx};
+    picks p = {c};
+    for (int i = 0; i < a->axes.count; i++) {
+        mapping m = mapping_of(c, i);
+        int64_t *sources = p.sources[a->axes.at[i]] = ARENA_NEW(&scratch, int64_t, a->sizes.at[i]);
+        for (int64_t k = 0; sources && k < a->sizes.at[i]; k++)
+            sources[k] = nearest_source(&m, k);
+        p.last_axis = (int)max64(p.last_axis, a->axes.at[i]);
+    }
+    if (!failed(c->ctx))
+        pick(&p, 0, c->in[X]->data, c->out->data);
+    arena_free(&scratch);
+}
+
+/* The neighbouring inputs that make one output. With none, it lies outside the image. */
+typedef struct mixture {
+    int64_t first, count;
+    float *weights;
+} mixture;
+
+/* Antialiasing widens the kernel by the factor that the axis shrinks by. A tap beyond an edge adds
+ * its weight to the edge, unless it is excluded. */
+static mixture mixture_at(const mapping *m, int64_t position, arena *scratch) {
+    const resize_attrs *a = m->attrs;
+    double source = source_of(m, (double)position);
+    if (a->coordinates == TF_CROP_AND_RESIZE && !(source >= 0 && source <= m->in - 1))
+        return (mixture){0};
+    double width = a->antialias && m->wanted < m->in ? m->in / m->wanted : 1;
+    double low = floor(source - (1 + a->cubic) * width) + 1;
+    double high = ceil(source + (1 + a->cubic) * width) - 1;
+    mixture mix = {nearest_inside(m, low), nearest_inside(m, high) - nearest_inside(m, low) + 1};
+    mix.weights = ARENA_NEW(scratch, float, mix.count);
+    double total = 0;
+    for (int64_t k = (int64_t)low; mix.weights && k <= (int64_t)high; k++) {
+        double distance = ((double)k - source) / width;
+        double weight = a->cubic ? cubic_weight(distance, a->cubic_a) : linear_weight(distance);
+        int64_t inside = nearest_inside(m, (double)k);
+        weight = a->exclude_outside && inside != k ? 0 : weight;
+        mix.weights[inside - mix.first] += (float)weight;
+        total += weight;
+    }
+    for (int64_t k = 0; mix.weights && k < mix.count; k++)
+        mix.weights[k] = (float)(mix.weights[k] / total);
+    return mix;
+}
+
+static void mix_block(const mixture *mix, const float *x, float *y, int64_t inner, float outside) {
+    for (int64_t i = 0; i < inner; i++)
+        y[i] = mix->count ? 0 : outside;
+    for (int64_t k = 0; k < mix->count; k++)
+        if (mix->weights[k] != 0)
+            add_scaled(y, x + (mix->first + k) * inner, mix->weights[k], inner);
+}
+
+static void resize_axis(const op_call *c, int index, const fxq_tensor *x, const fxq_tensor *y,
+                        arena *scratch) {
+    const resize_attrs *a = c->attrs;
+    int axis = (int)a->axes.at[index];
+    int64_t size = y->shape[axis];
+    int64_t inner = shape_product(y, axis + 1, y->rank);
+    mapping m = mapping_of(c, index);
+    mixture *mixes = ARENA_NEW(scratch, mixture, size);
+    for (int64_t i = 0; i < size && !failed(c->ctx); i++)
+        mixes[i] = mixture_at(&m, i, scratch);
+    for (int64_t row = 0, rows = shape_product(y, 0, axis); row < rows && !failed(c->ctx); row++)
+        for (int64_t i = 0; i < size; i++)
+            mix_block(&mixes[i], (const float *)x->data + row * x->shape[axis] * inner,
+                      (float *)y->data + (row * size + i) * inner, inner, a->outside);
+}
+
+/* One axis at a time, from the last listed. */
+static void eval_resize(const op_call *c) {
+    const resize_attrs *a = c->attrs;
+    arena scratch = {.ctx = c->ctx};
+    fxq_tensor x = *c->in[X];
+    if (a->axes.count == 0)
+        eval_view(c);
+    for (int i = a->axes.count - 1; i >= 0; i--) {
+        fxq_tensor y = x;
+        y.shape[a->axes.at[i]] = a->sizes.at[i];
+        if (!tensor_check(c->ctx, &y))
+            break;
+        y.data = i ? ARENA_NEW(&scratch, float, tensor_count(&y)) : c->out->data;
+        resize_axis(c, i, &x, &y, &scratch);
+        x = y;
+    }
+    arena_free(&scratch);
+}
+
+#define RESIZE_PARAMS(types)                                         \
+    PARAMS({"x", (types), 1}, {"scales", T_FLOAT, .optional = true}, \
+           {"roi", T_FLOAT, .optional = true})
+#define RESIZE_FIELDS                                                        \
+    FIELD(AXES, resize_attrs, axes, 0), FIELD(DIMS, resize_attrs, sizes, 0), \
+        WORD_FIELD(resize_attrs, coordinates, coordinate_modes, HALF_PIXEL)
+
+const fxq_op op_resize_nearest = {
+    .name = "resize_nearest",
+    RESIZE_PARAMS(T_ANY),
+    ATTRS(resize_attrs, RESIZE_FIELDS,
+          WORD_FIELD(resize_attrs, rounding, rounding_modes, PREFER_FLOOR)),
+    .traits = OP_MOVES_DATA,
+    .infer = infer_resize,
+    .eval = eval_nearest,
+};
+
+const fxq_op op_resize = {
+    .name = "resize",
+    RESIZE_PARAMS(T_F32),
+    ATTRS(resize_attrs, RESIZE_FIELDS, FLAG_FIELD(resize_attrs, cubic),
+          FIELD(FLOAT, resize_attrs, cubic_a, -0.75), FLAG_FIELD(resize_attrs, antialias),
+          FLAG_FIELD(resize_attrs, exclude_outside), FIELD(FLOAT, resize_attrs, outside, 0)),
+    .infer = infer_resize,
+    .eval = eval_resize,
+};
