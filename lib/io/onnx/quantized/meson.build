@@ -1,1 +1,5 @@
-# Quantized operators in, and every graph out.
+io_sources += files(
+  'conversion.c',
+  'integer.c',
+  'qlinear.c',
+)

@@ -1,3 +1,4 @@
-#include "io/onnx/importer.h"
+#include "io/onnx/quantized/quantized.h"
 
-const onnx_op *const onnx_quantized_tables[] = {NULL};
+const onnx_op *const onnx_quantized_tables[] = {onnx_conversion_ops, onnx_qlinear_ops,
+                                                onnx_integer_ops, NULL};
