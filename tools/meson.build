@@ -4,6 +4,7 @@ fxq_command = executable(
     'cli/bench.c',
     'cli/commands.c',
     'cli/common.c',
+    'cli/config.c',
     'cli/diff.c',
     'cli/dump.c',
     'cli/info.c',

@@ -4,6 +4,7 @@
 
 #include "options.h"
 
+#include <fxq/config.h>
 #include <fxq/dump.h>
 #include <fxq/fxq.h>
 #include <fxq/io.h>
@@ -28,7 +29,7 @@ typedef struct job_log {
 
 typedef struct command {
     const char *name, *usage, *summary;
-    const option *options[MOST_GROUPS + 1]; /* groups, besides the one that every command has */
+    const option *options[MOST_GROUPS + 1]; /* groups, besides those that every command has */
     /* Says what is wrong with the options, before anything is read. May be NULL. */
     const char *(*check)(const job *j);
     /* A failure is an error in j->ctx. */
@@ -41,6 +42,8 @@ struct job {
     const command *command;
     const char *model_path, *second_path;
     option_values options;
+    fxq_config *config;
+    const char *section; /* of the configuration, or NULL */
     job_log log;
     bool misused; /* the error is the command line's */
     fxq_context *ctx;
@@ -59,6 +62,7 @@ extern const command quantize_command, run_command, bench_command, info_command,
 extern const command *const commands[]; /* NULL at the end */
 extern const option input_options[], backend_options[], machine_options[], json_options[];
 
+int option_count(const command *c);
 /* Both give NULL if there is no such row. */
 const option *option_at(const command *c, int index);
 const option *find_option(const command *c, const char *name);
@@ -66,6 +70,13 @@ const option *find_option(const command *c, const char *name);
 bool is_option_name(const char *name);
 void print_usage(FILE *stream);
 void print_help(const command *c);
+
+/* config.c */
+
+extern const option config_options[];
+
+void read_config(job *j);
+void print_config(job *j);
 
 /* log.c */
 

@@ -27,20 +27,32 @@ const option json_options[] = {
     {0},
 };
 
-static const option common_options[] = {
+static const option log_options[] = {
     {"log-level", SCALAR, "LEVEL", "what goes to standard error", "warning",
      "error, warning, info, debug"},
     {0},
 };
 
-const option *option_at(const command *c, int index) {
-    for (const option *const *group = c->options;; group++) {
-        for (const option *row = *group ? *group : common_options; row->name; row++)
-            if (index-- == 0)
+/* Counts `index` down by the rows that it passes. */
+static const option *row_in(const option *const *groups, int *index) {
+    for (; *groups; groups++)
+        for (const option *row = *groups; row->name; row++)
+            if ((*index)-- == 0)
                 return row;
-        if (!*group)
-            return NULL;
-    }
+    return NULL;
+}
+
+const option *option_at(const command *c, int index) {
+    static const option *const common[] = {log_options, config_options, NULL};
+    const option *own = row_in(c->options, &index);
+    return own ? own : row_in(common, &index);
+}
+
+int option_count(const command *c) {
+    int count = 0;
+    while (option_at(c, count))
+        count++;
+    return count;
 }
 
 const option *find_option(const command *c, const char *name) {

@@ -17,6 +17,10 @@ void start_log(job *j) {
             j->log.level = (log_level)i;
     j->log.has_bar = j->log.level > LOG_ERROR && isatty(STDERR_FILENO) &&
                      !(terminal && strcmp(terminal, "dumb") == 0);
+    if (ok(j) && fxq_config_section(j->config, 0))
+        note(j, LOG_INFO, "%s: %s%s", given(j, "config"),
+             j->section ? "using the section " : "no section names this model",
+             j->section ? j->section : "");
     for (size_t i = 0; i < j->options.count; i++) {
         const fxq_setting *s = &j->options.at[i].setting;
         note(j, LOG_DEBUG, "%s%s%s is %s, from %s", s->name, s->key ? " " : "",

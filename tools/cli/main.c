@@ -11,6 +11,7 @@ static void release(job *j) {
     json_decref(j->report);
     json_decref(j->options.places);
     free(j->options.at);
+    fxq_config_free(j->config);
     fxq_data_free(j->data);
     fxq_graph_free(j->model);
     fxq_context_free(j->ctx);
@@ -37,7 +38,7 @@ static int run_job(const command *c, char **arguments) {
     int status = ok(&j) ? EXIT_SUCCESS : j.misused ? EXIT_USAGE : EXIT_FAILURE;
     if (!ok(&j))
         note(&j, LOG_ERROR, "%s", fxq_error_message(j.ctx));
-    if (status == EXIT_USAGE)
+    if (status == EXIT_USAGE && !given(&j, "config"))
         fprintf(stderr, "usage: fxq %s %s\n", c->name, c->usage);
     release(&j);
     return status;

@@ -3,6 +3,17 @@
 
 #include <ctype.h>
 
+static void refuse_flag(job *j, const char *flag) {
+    int count = option_count(j->command);
+    const char **names = allocate(j, (size_t)count + 1, sizeof *names);
+    for (int i = 0; names && i < count; i++)
+        names[i] = option_at(j->command, i)->name;
+    if (names)
+        misuse(j, "%s has no option '%s'; the nearest is --%s, and `fxq %s --help` lists all",
+               j->command->name, flag, fxq_nearest_name(flag + strspn(flag, "-"), names),
+               j->command->name);
+}
+
 /* Moves `at` past a separate value. */
 static void read_flag(job *j, char ***at) {
     const char *word = **at;
@@ -14,8 +25,7 @@ static void read_flag(job *j, char ***at) {
     bool negated = !row && starts_with(name, "no-");
     row = negated ? find_option(j->command, name + strlen("no-")) : row;
     if (!row) {
-        misuse(j, "%s has no option '%s'; see `fxq %s --help`", j->command->name, flag,
-               j->command->name);
+        refuse_flag(j, flag);
         return;
     }
     const char *value = word[length] ? word + length + 1 : NULL;
@@ -78,7 +88,12 @@ bool gather_options(job *j, char **argv) {
     if (!read_arguments(j, argv))
         return false;
     read_environment(j);
+    read_config(j);
     start_log(j);
+    if (ok(j) && given(j, "print-config")) {
+        print_config(j);
+        return false;
+    }
     const char *fault = ok(j) ? fault_of(j) : NULL;
     if (fault)
         misuse(j, "%s", fault);

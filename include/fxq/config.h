@@ -1,0 +1,33 @@
+/* libfxq-io: settings in YAML files. See docs/configuration.md. */
+#ifndef FXQ_CONFIG_H
+#define FXQ_CONFIG_H
+
+#include <fxq/context.h>
+
+FXQ_BEGIN_DECLS
+
+typedef struct fxq_config fxq_config;
+
+/* Reads a mapping from option names to values, in which `models` holds such a mapping for each of
+ * any number of models. A key that is not among `names`, which ends in NULL, is an error. */
+FXQ_API fxq_config *fxq_config_load(fxq_context *ctx, const char *path, const char *const *names);
+FXQ_API void fxq_config_free(fxq_config *config);
+
+/* The names under `models`; NULL past the last. */
+FXQ_API const char *fxq_config_section(const fxq_config *config, int index);
+/* The settings of one section, or with NULL those outside any, in the order written. A null or an
+ * empty collection is a setting whose value is NULL. They are borrowed from the configuration. */
+FXQ_API const fxq_setting *fxq_config_settings(const fxq_config *config, const char *section_name,
+                                               int *count);
+
+/* YAML that reads back as these settings, with each source in a comment. Give the text to
+ * fxq_text_free(). */
+FXQ_API char *fxq_config_text(fxq_context *ctx, const fxq_setting *settings, int count);
+FXQ_API fxq_status fxq_config_save(fxq_context *ctx, const char *path, const fxq_setting *settings,
+                                   int count);
+
+/* Of `names`, which ends in NULL, the one that is fewest edits away. */
+FXQ_API const char *fxq_nearest_name(const char *typed, const char *const *names);
+
+FXQ_END_DECLS
+#endif
