@@ -8,6 +8,7 @@ fxq_command = executable(
     'cli/diff.c',
     'cli/dump.c',
     'cli/info.c',
+    'cli/inputs.c',
     'cli/log.c',
     'cli/main.c',
     'cli/opt.c',

@@ -1,3 +1,4 @@
 suites += {
-  'cli': files('test_cli.c'),
+  'cli': files('shell.c', 'test_cli.c'),
+  'options': files('shell.c', 'test_options.c'),
 }

@@ -1,3 +1,5 @@
 suites += {
   'arrays': files('test_arrays.c'),
+  'config': files('test_config.c'),
+  'images': files('test_images.c'),
 }

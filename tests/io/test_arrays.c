@@ -1,6 +1,6 @@
 #include "support/support.h"
 
-#include <fxq/io.h>
+#include <fxq/data.h>
 #include <sys/stat.h>
 #include <zip.h>
 
@@ -159,7 +159,95 @@ START_TEST(every_cut_file_is_refused) {
 }
 END_TEST
 
+static bool is_stackable(const fxq_graph *g, const char *path) {
+    fxq_samples *data = fxq_data_open(g, path, FXQ_DATA_SAMPLES);
+    assert_ok();
+    bool stackable = data->stackable;
+    fxq_data_free(data);
+    return stackable;
+}
+
+START_TEST(only_single_rows_of_a_free_batch_may_be_stacked) {
+    save("a.npz", (fxq_tensor){FXQ_F32, 2, {4, 4}});
+    ck_assert(is_stackable(taking("f32[n, 4]"), "a.npz"));
+    ck_assert(!is_stackable(taking("f32[1, 4]"), "a.npz"));
+    ck_assert(!is_stackable(taking("f32[n, n]"), "a.npz"));
+    ck_assert(!is_stackable(
+        parse("%s", "%x = placeholder : f32[n, 4]\n%y = reshape(%x, shape=[4])\noutput(%y)"),
+        "a.npz"));
+    ck_assert(mkdir("in", 0700) == 0);
+    save("in/a.npy", (fxq_tensor){FXQ_F32, 2, {1, 4}});
+    save("in/b.npy", (fxq_tensor){FXQ_F32, 2, {1, 7}});
+    ck_assert(is_stackable(taking("f32[n, m]"), "in"));
+    save("in/c.npy", (fxq_tensor){FXQ_F32, 2, {5, 4}});
+    ck_assert(!is_stackable(taking("f32[n, m]"), "in"));
+}
+END_TEST
+
+START_TEST(the_limit_counts_samples_and_spares_later_files) {
+    ck_assert(mkdir("in", 0700) == 0);
+    save("in/a.npy", (fxq_tensor){FXQ_F32, 1, {3}});
+    fxq_tensor second = save("in/b.npy", (fxq_tensor){FXQ_F32, 1, {3}});
+    write_file("in/c.npy", "damaged", 7);
+    fxq_samples *data = fxq_data_open_with(
+        taking("f32[1]"), "in", &(fxq_data_options){sizeof(fxq_data_options), FXQ_DATA_SAMPLES, 4});
+    assert_ok();
+    second.shape[0] = 1;
+    ck_assert(data->count == 4 && same_bytes(data->read(data->user, 3), &second));
+    fxq_data_free(data);
+}
+END_TEST
+
+START_TEST(integers_are_converted_only_if_they_fit) {
+    fxq_save_arrays(ctx, "a.npy", NULL, &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-7, 1LL << 40}},
+                    1);
+    fxq_samples *data = fxq_data_open(taking("s32[n]"), "a.npy", FXQ_DATA_SAMPLES);
+    ck_assert(
+        same_bytes(data->read(data->user, 0), &(fxq_tensor){FXQ_S32, 1, {1}, (int32_t[]){-7}}));
+    ck_assert_ptr_null(data->read(data->user, 1));
+    assert_error("the value 1099511627776 does not fit s32");
+    fxq_data_free(data);
+    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_SAMPLES);
+    assert_error("expected f32[n], but got s64[2]");
+}
+END_TEST
+
+START_TEST(a_large_column_major_array_is_read_in_parts) {
+    enum { ROWS = 900, MIDDLE = 50, LAST = 100, COUNT = ROWS * MIDDLE * LAST };
+    int32_t *stored = ARENA_NEW(scratch, int32_t, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        stored[i] = (i % ROWS * MIDDLE + i / ROWS % MIDDLE) * LAST + i / ROWS / MIDDLE;
+    write_npy("a.npy", "{'descr': '<i4', 'fortran_order': True, 'shape': (900, 50, 100)}\n", stored,
+              sizeof *stored * COUNT);
+    zip_t *zip = zip_open("a.npz", ZIP_CREATE, NULL);
+    ck_assert(zip_file_add(zip, "x.npy", zip_source_file(zip, "a.npy", 0, -1), 0) == 0 &&
+              zip_set_file_compression(zip, 0, ZIP_CM_STORE, 0) == 0 && zip_close(zip) == 0);
+    fxq_samples *data =
+        fxq_data_open(taking("s32[n, 50, 100]"), _i ? "a.npy" : "a.npz", FXQ_DATA_SAMPLES);
+    int wrong = 0;
+    for (int step = 0; step < ROWS; step += 13) {
+        int row = (step + 20) % ROWS;
+        const int32_t *values = data->read(data->user, row)->data;
+        for (int i = 0; i < MIDDLE * LAST; i++)
+            wrong += values[i] != row * MIDDLE * LAST + i;
+    }
+    ck_assert_int_eq(wrong, 0);
+    fxq_data_free(data);
+}
+END_TEST
+
+START_TEST(a_stored_archive_is_read_in_any_order) {
+    fxq_tensor t = save("a.npz", (fxq_tensor){FXQ_F32, 2, {9, 5000}});
+    assert_calls(taking("f32[n, 5000]"), "a.npz", FXQ_DATA_SAMPLES, &t, 9);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, only_single_rows_of_a_free_batch_may_be_stacked);
+    tcase_add_test(tests, the_limit_counts_samples_and_spares_later_files);
+    tcase_add_test(tests, integers_are_converted_only_if_they_fit);
+    tcase_add_loop_test(tests, a_large_column_major_array_is_read_in_parts, 0, 2);
+    tcase_add_test(tests, a_stored_archive_is_read_in_any_order);
     tcase_add_test(tests, every_dtype_reads_back);
     tcase_add_test(tests, the_header_is_what_numpy_reads);
     tcase_add_test(tests, axis_0_counts_samples_when_it_can);

@@ -5,9 +5,9 @@
 #include "options.h"
 
 #include <fxq/config.h>
+#include <fxq/data.h>
 #include <fxq/dump.h>
 #include <fxq/fxq.h>
-#include <fxq/io.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,7 @@ extern const command quantize_command, run_command, bench_command, info_command,
 /* commands.c */
 
 extern const command *const commands[]; /* NULL at the end */
-extern const option input_options[], backend_options[], machine_options[], json_options[];
+extern const option backend_options[], machine_options[], json_options[];
 
 int option_count(const command *c);
 /* Both give NULL if there is no such row. */
@@ -112,14 +112,6 @@ bool ends_with(const char *path, const char *extension);
 
 double now_ms(void);
 
-fxq_graph *read_graph(job *j, const char *path);
-bool load_model(job *j);
-/* Sets j->data, after load_model(). */
-bool open_data(job *j, const char *path, fxq_data_use use);
-/* The first call's inputs from `path`, or without one the types of small inputs. */
-const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use);
-/* The same as for calibration, for counting alone: NULL with a warning if no small sizes fit. */
-const fxq_tensor *inputs_to_count(job *j, const char *path);
 fxq_program *compile(job *j, const fxq_graph *graph);
 fxq_session *new_session(job *j, const fxq_program *program);
 /* Prints "label name  f32[1, 3]", and adds the same to a list of the report. */
@@ -128,6 +120,20 @@ void report_tensor(job *j, const char *label, const char *list, const char *name
 void report_cost(job *j, const fxq_cost *cost, bool counted);
 /* As in "11.7 M", in a buffer that lasts as long as the job. */
 const char *scaled(job *j, int64_t amount, const char *unit);
+
+/* inputs.c */
+
+/* --input, and the options that open_data() applies. */
+extern const option input_options[], data_options[];
+
+fxq_graph *read_graph(job *j, const char *path);
+bool load_model(job *j);
+/* Sets j->data, after load_model(). */
+bool open_data(job *j, const char *path, fxq_data_use use);
+/* The first call's inputs from `path`, or without one the types of small inputs. */
+const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use);
+/* The same as for calibration, for counting alone: NULL with a warning if no small sizes fit. */
+const fxq_tensor *inputs_to_count(job *j, const char *path);
 
 /* save.c */
 

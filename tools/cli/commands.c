@@ -6,11 +6,6 @@ const command *const commands[] = {
     &dump_command,     &opt_command, &diff_command,  NULL,
 };
 
-const option input_options[] = {
-    {"input", SCALAR, "DATA", "inputs: an .npz or .npy file, or a folder of them"},
-    {0},
-};
-
 const option backend_options[] = {
     {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference"},
     {0},

@@ -3,7 +3,6 @@
 
 #include <stdarg.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <time.h>
 
 __attribute__((format(printf, 2, 0))) static void set_error(job *j, const char *format,
@@ -107,49 +106,6 @@ double now_ms(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
     return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
-}
-
-fxq_graph *read_graph(job *j, const char *path) {
-    char start[256];
-    struct stat status;
-    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
-    size_t count = file ? fread(start, 1, sizeof start, file) : 0;
-    if (file)
-        fclose(file);
-    return fxq_is_xml(start, count) ? fxq_load_xml(j->ctx, path) : fxq_import(j->ctx, path);
-}
-
-bool load_model(job *j) {
-    j->model = read_graph(j, j->model_path);
-    return j->model != NULL;
-}
-
-bool open_data(job *j, const char *path, fxq_data_use use) {
-    j->data = fxq_data_open(j->model, path, use);
-    if (j->data)
-        note(j, LOG_INFO, "%s: %lld to read", path, (long long)j->data->count);
-    return j->data != NULL;
-}
-
-const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use) {
-    if (path)
-        return open_data(j, path, use) ? j->data->read(j->data->user, 0) : NULL;
-    fxq_tensor *types = allocate(j, (size_t)fxq_graph_input_count(j->model), sizeof *types);
-    if (types)
-        fxq_graph_small_inputs(j->model, types);
-    blame_file(j, types != NULL, j->model_path);
-    return ok(j) ? types : NULL;
-}
-
-const fxq_tensor *inputs_to_count(job *j, const char *path) {
-    const fxq_tensor *inputs = first_inputs(j, path, FXQ_DATA_SAMPLES);
-    if (!inputs && !path) {
-        fxq_error_clear(j->ctx);
-        note(j, LOG_WARNING,
-             "multiply-adds are not counted: no small sizes suit the model's "
-             "free dimensions, and no data was given");
-    }
-    return inputs;
 }
 
 fxq_program *compile(job *j, const fxq_graph *graph) {

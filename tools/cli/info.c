@@ -50,7 +50,7 @@ const command info_command = {
     "info",
     "MODEL [--input DATA]",
     "Show inputs, outputs, node counts, size and multiply-adds",
-    {input_options, json_options},
+    {input_options, data_options, json_options},
     NULL,
     run,
 };

@@ -177,7 +177,7 @@ const command opt_command = {
     "opt",
     "MODEL [--passes A,B,...] [--rules FILE] [-o OUT] | --list",
     "Run passes and rules, and write the result as dump does",
-    {options, input_options, dump_options, drawing_options},
+    {options, input_options, dump_options, drawing_options, data_options},
     check,
     run,
 };

@@ -107,7 +107,7 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --dynamic) -o OUT.fxq",
     "Turn a float model into an int8 model",
-    {own_options, quantizer_options, machine_options, json_options},
+    {own_options, quantizer_options, data_options, machine_options, json_options},
     check,
     run,
 };

@@ -2,9 +2,11 @@
 
 #include "base/arith.h"
 #include "base/text.h"
-#include "base/walk.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum { WINDOW_BYTES = 16 << 20 };
 
 static bool list_entries(array_file *file) {
     file->count = zip_get_num_entries(file->zip, 0);
@@ -17,7 +19,8 @@ static bool list_entries(array_file *file) {
         size_t length =
             strlen(entry.name) - (has_extension(entry.name, ".npy") ? strlen(".npy") : 0);
         file->arrays[i] =
-            (array){arena_substring(&file->arena, entry.name, length), .stored_bytes = entry.size};
+            (array){arena_substring(&file->arena, entry.name, length), .stored_bytes = entry.size,
+                    .can_seek = entry.comp_method == ZIP_CM_STORE};
     }
     return !failed(file->arena.ctx);
 }
@@ -50,7 +53,8 @@ bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
     if (count == sizeof start && memcmp(start, "PK", count) == 0)
         return open_archive(file, path);
     if (count == 0 || *start != *NPY_MAGIC)
-        return FAIL(ctx, FXQ_ERROR_FORMAT, "expected an .npy array or an .npz archive%s",
+        return FAIL(ctx, FXQ_ERROR_FORMAT,
+                    "expected an .npy array, an .npz archive, or a JPEG or PNG image%s",
                     count ? "" : ", but the file is empty");
     file->count = 1;
     file->arrays = arena_copy(&file->arena, &(array){"", .stored_bytes = (uint64_t)status.st_size},
@@ -59,9 +63,12 @@ bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
 }
 
 void array_file_close(array_file *file) {
-    for (int64_t i = 0; file->arrays && i < file->count; i++)
+    for (int64_t i = 0; file->arrays && i < file->count; i++) {
         if (file->arrays[i].entry)
             zip_fclose(file->arrays[i].entry);
+        if (file->arrays[i].unpacked)
+            fclose(file->arrays[i].unpacked);
+    }
     if (file->zip)
         zip_discard(file->zip);
     if (file->plain)
@@ -94,6 +101,9 @@ static bool seek_entry(array_file *file, array *a, uint64_t offset) {
                         zip_strerror(file->zip));
     }
     char skipped[1 << 14];
+    if (a->can_seek && offset > a->position + sizeof skipped &&
+        zip_fseek(a->entry, (int64_t)offset, SEEK_SET) == 0)
+        a->position = offset;
     while (a->position < offset)
         if (!read_entry(file, a, skipped,
                         (uint64_t)min64(sizeof skipped, (int64_t)(offset - a->position))))
@@ -129,23 +139,56 @@ bool array_read_header(array_file *file, array *a) {
            check_stored(file, a, a->header_bytes + tensor_bytes(&a->header.type));
 }
 
+static bool unpack(array_file *file, array *a) {
+    a->unpacked = tmpfile();
+    char block[1 << 14];
+    for (uint64_t at = 0; a->unpacked && at < a->stored_bytes; at += sizeof block) {
+        size_t count = (size_t)min64(sizeof block, (int64_t)(a->stored_bytes - at));
+        if (!read_at(file, a, at, block, count))
+            return false;
+        fwrite(block, 1, count, a->unpacked);
+    }
+    return (a->unpacked && fflush(a->unpacked) == 0 && !ferror(a->unpacked)) ||
+           file_error(file->arena.ctx, "write the temporary copy of a Fortran-order array");
+}
+
+/* The window is column-major too: for each element of a row, a run of `window_rows` of them. */
+static bool move_window(array_file *file, array *a, int64_t row) {
+    const fxq_tensor *type = &a->header.type;
+    int64_t size = (int64_t)dtypes[type->dtype].size;
+    int64_t columns = shape_product(type, 1, type->rank);
+    int64_t most = min64(type->shape[0], max64(1, WINDOW_BYTES / (columns * size)));
+    a->window =
+        a->window ? a->window : arena_alloc(&file->arena, (size_t)most, (size_t)(columns * size));
+    a->window_first = row;
+    a->window_rows = min64(most, type->shape[0] - row);
+    if (a->window_rows == type->shape[0])
+        return a->window && read_at(file, a, a->header_bytes, a->window, tensor_bytes(type));
+    if (!a->window || (file->zip && !a->unpacked && !unpack(file, a)))
+        return false;
+    int descriptor = fileno(file->zip ? a->unpacked : file->plain);
+    int64_t run = a->window_rows * size;
+    for (int64_t column = 0; column < columns; column++)
+        if (pread(descriptor, a->window + column * run, (size_t)run,
+                  (off_t)a->header_bytes + (column * type->shape[0] + row) * size) != run)
+            return file_error(file->arena.ctx, "read");
+    return true;
+}
+
 static bool read_column_major(array_file *file, array *a, int64_t first, int64_t count, char *to) {
     const fxq_tensor *type = &a->header.type;
     size_t size = dtypes[type->dtype].size;
-    if (!a->whole) {
-        char *whole = arena_alloc(&file->arena, tensor_bytes(type), 1);
-        if (!whole || !read_at(file, a, a->header_bytes, whole, tensor_bytes(type)))
-            return false;
-        a->whole = whole;
-    }
-    strides from = {{0}};
-    for (int axis = 0; axis < type->rank; axis++)
-        from.at[axis] = shape_product(type, 0, axis);
-    walk w = walk_strided(type, &from, 1);
+    int64_t columns = shape_product(type, 1, type->rank);
     for (int64_t i = first; i < first + count; i++, to += size) {
-        int64_t at[WALK_OPERANDS];
-        walk_row(&w, i / w.length, at);
-        copy_element(to, a->whole + (size_t)(at[0] + i % w.length * w.step[0]) * size, size);
+        int64_t row = i / columns;
+        if ((row < a->window_first || row >= a->window_first + a->window_rows) &&
+            !move_window(file, a, row))
+            return false;
+        int64_t column = 0;
+        for (int64_t axis = type->rank - 1, rest = i; axis > 0; rest /= type->shape[axis--])
+            column = column * type->shape[axis] + rest % type->shape[axis];
+        copy_element(
+            to, a->window + (size_t)(column * a->window_rows + row - a->window_first) * size, size);
     }
     return true;
 }
@@ -160,9 +203,10 @@ static void reverse_bytes(char *element, size_t size) {
 
 bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements) {
     size_t size = dtypes[a->header.type.dtype].size;
-    bool ok = a->header.column_major ? read_column_major(file, a, first, count, elements)
-                                     : read_at(file, a, a->header_bytes + (uint64_t)first * size,
-                                               elements, (size_t)count * size);
+    bool ok = a->header.column_major && a->header.type.rank > 1
+                  ? read_column_major(file, a, first, count, elements)
+                  : read_at(file, a, a->header_bytes + (uint64_t)first * size, elements,
+                            (size_t)count * size);
     for (int64_t i = 0; ok && a->header.big_endian && i < count; i++)
         reverse_bytes((char *)elements + (size_t)i * size, size);
     return ok;

@@ -13,7 +13,11 @@ typedef struct array {
     npy_header header;
     uint64_t stored_bytes, header_bytes, position;
     zip_file_t *entry;
-    char *whole; /* of a column-major array, which cannot be read in pieces */
+    bool can_seek; /* an entry that is not compressed */
+    /* A column-major array is read some indices of axis 0 at a time, from a file that can seek. */
+    FILE *unpacked;
+    char *window;
+    int64_t window_first, window_rows;
 } array;
 
 typedef struct array_file {

@@ -1,10 +1,18 @@
 io_sources += files(
   'array_file.c',
+  'array_samples.c',
   'array_write.c',
   'config_read.c',
   'config_write.c',
   'data.c',
+  'image_samples.c',
   'npy.c',
+  'picture.c',
+  'picture_jpeg.c',
+  'picture_png.c',
+  'resample.c',
   'yaml_file.c',
 )
-io_deps += [dependency('libzip'), dependency('yaml-0.1')]
+foreach name : ['libzip', 'yaml-0.1', 'libjpeg', 'libpng', 'libexif']
+  io_deps += dependency(name, include_type: 'system')
+endforeach

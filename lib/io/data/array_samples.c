@@ -1,0 +1,207 @@
+/* Array files as a model's inputs: matching them by name, and cutting them into calls. */
+#include "io/data/data.h"
+
+#include "base/arith.h"
+#include "base/text.h"
+#include "io/data/array_file.h"
+
+#include <fxq/file.h>
+#include <stdlib.h>
+
+typedef struct source {
+    const char *path;
+    int64_t first_call, calls;
+} source;
+
+typedef struct data {
+    data_set *set;
+    fxq_context *ctx;
+    int input_count;
+    source *sources;
+    size_t source_count;
+    fxq_tensor *admitted; /* the last types that were checked */
+    /* The file that is open, with an entry for each input. */
+    const source *current;
+    array_file file;
+    array **arrays;
+    fxq_tensor *inputs;
+    int64_t held; /* the call that is in `inputs`, or -1 */
+} data;
+
+static const char *input_name(const data *d, int index) {
+    return fxq_node_target(fxq_graph_input(d->set->graph, index));
+}
+
+static array *find_array(const data *d, int index) {
+    const array_file *file = &d->file;
+    for (array *a = file->arrays; a < file->arrays + file->count; a++)
+        if (strcmp(a->name, input_name(d, index)) == 0 || (file->count == 1 && d->input_count == 1))
+            return a;
+    text found = {.ctx = d->ctx};
+    for (const array *a = file->arrays; file->zip && a < file->arrays + file->count; a++) {
+        text_add_item(&found, "");
+        text_add_quoted(&found, a->name);
+    }
+    char *type = fxq_type_text(d->set->graph, declared_type(d->set, index));
+    error_set(d->ctx, FXQ_ERROR_INVALID,
+              "expected an array of that name, of type %s; the file has %s", type ? type : "",
+              !file->zip     ? "one array without a name, and several inputs need an .npz file"
+              : found.length ? found.chars
+                             : "none");
+    fxq_text_free(d->ctx, type);
+    text_free(&found);
+    return NULL;
+}
+
+static bool converts(const data *d, fxq_dtype from, fxq_dtype to) {
+    return d->set->options.use == FXQ_DATA_SAMPLES && dtypes[from].is_float == dtypes[to].is_float;
+}
+
+static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int first_axis) {
+    bool fits = given->dtype == wanted->dtype && given->rank == wanted->rank;
+    for (int axis = first_axis; fits && axis < given->rank; axis++)
+        fits =
+            !fxq_dim_is_constant(wanted->shape[axis]) || given->shape[axis] == wanted->shape[axis];
+    return fits;
+}
+
+/* Gives the number of calls in the open file, and leaves the types of one in `inputs`. */
+static int64_t cut_into_calls(const data *d) {
+    bool whole = true;
+    bool cuttable = d->input_count > 0;
+    for (int i = 0; i < d->input_count; i++) {
+        const fxq_tensor *wanted = declared_type(d->set, i);
+        whole = whole && fits_from(&d->inputs[i], wanted, 0);
+        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) && may_be_batch(d->set, i) &&
+                   d->inputs[i].shape[0] == d->inputs[0].shape[0];
+    }
+    if (!cuttable || (whole && (d->set->options.use == FXQ_DATA_CALLS || d->set->is_folder)))
+        return 1;
+    int64_t calls = d->inputs[0].shape[0];
+    for (int i = 0; i < d->input_count; i++)
+        d->inputs[i].shape[0] = 1;
+    return calls;
+}
+
+static void close_source(void *user) {
+    data *d = user;
+    array_file_close(&d->file);
+    d->current = NULL;
+    d->held = -1;
+}
+
+static int64_t open_source(data *d, const source *s) {
+    close_source(d);
+    if (!array_file_open(d->ctx, s->path, &d->file))
+        return 0;
+    for (int i = 0; i < d->input_count; i++) {
+        array *a = d->arrays[i] = find_array(d, i);
+        if (!a || !array_read_header(&d->file, a)) {
+            error_prefix(d->ctx, "input '%s'", input_name(d, i));
+            return 0;
+        }
+        d->inputs[i] = a->header.type;
+        if (converts(d, a->header.type.dtype, declared_type(d->set, i)->dtype))
+            d->inputs[i].dtype = declared_type(d->set, i)->dtype;
+    }
+    d->current = s;
+    return cut_into_calls(d);
+}
+
+static bool convert(fxq_context *ctx, const fxq_tensor *to, const fxq_tensor *from) {
+    tensor_convert(to, from);
+    for (int64_t i = 0; !dtypes[to->dtype].is_float && i < tensor_count(to); i++)
+        if (element_real(to, i) != element_real(from, i))
+            return FAIL(ctx, FXQ_ERROR_INVALID, "the value %.0f does not fit %s",
+                        element_real(from, i), dtype_names[to->dtype]);
+    return true;
+}
+
+static bool read_input(data *d, int index, int64_t call) {
+    array *a = d->arrays[index];
+    fxq_tensor *to = &d->inputs[index];
+    if (!to->data)
+        to->data = arena_alloc(&d->file.arena, tensor_bytes(to), 1);
+    fxq_tensor stored = *to;
+    stored.dtype = a->header.type.dtype;
+    if (stored.dtype != to->dtype)
+        stored.data = mem_alloc(d->ctx, tensor_bytes(&stored), 1);
+    bool ok = to->data && stored.data &&
+              array_read(&d->file, a, call * tensor_count(to), tensor_count(to), stored.data);
+    if (stored.dtype != to->dtype) {
+        ok = ok && convert(d->ctx, to, &stored);
+        mem_free(d->ctx, stored.data);
+    }
+    error_prefix(d->ctx, "input '%s'", input_name(d, index));
+    return ok;
+}
+
+static int compare_call(const void *call, const void *entry) {
+    int64_t offset = *(const int64_t *)call - ((const source *)entry)->first_call;
+    return offset < 0 ? -1 : offset >= ((const source *)entry)->calls;
+}
+
+static const fxq_tensor *read_call(void *user, int64_t index) {
+    data *d = user;
+    const source *s = bsearch(&index, d->sources, d->source_count, sizeof *s, compare_call);
+    if (!s)
+        error_set(d->ctx, FXQ_ERROR_INVALID, "there is no sample %lld", (long long)index);
+    if (!s || failed(d->ctx))
+        return NULL;
+    /* Going back in a deflated array means starting it again. */
+    if (index == d->held)
+        return d->inputs;
+    if (s != d->current && open_source(d, s) != s->calls)
+        error_set(d->ctx, FXQ_ERROR_IO, "the file changed while it was in use");
+    for (int i = 0; i < d->input_count && !failed(d->ctx); i++)
+        read_input(d, i, index - s->first_call);
+    d->held = index;
+    if (!failed(d->ctx))
+        return d->inputs;
+    error_prefix(d->ctx, "%s", s->path);
+    close_source(d);
+    return NULL;
+}
+
+static void note_unused_arrays(const data *d) {
+    for (const array *a = d->file.arrays; a < d->file.arrays + d->file.count; a++)
+        if (!a->header_bytes)
+            warn(d->ctx, "%s: the model has no input '%s', so that array is ignored",
+                 d->current->path, a->name);
+}
+
+static void check_source(data *d, source *s) {
+    s->first_call = d->set->samples.count;
+    s->calls = open_source(d, s);
+    d->set->samples.count += s->calls;
+    if (s->calls == 0)
+        error_set(d->ctx, FXQ_ERROR_INVALID, "expected at least one sample along axis 0");
+    bool is_new = s == d->sources;
+    for (int i = 0; i < d->input_count; i++) {
+        is_new = is_new || !same_type(&d->admitted[i], &d->inputs[i]);
+        d->admitted[i] = d->inputs[i];
+    }
+    if (is_new && !failed(d->ctx))
+        admit_types(d->set, d->admitted);
+    if (s == d->sources && !failed(d->ctx))
+        note_unused_arrays(d);
+    error_prefix(d->ctx, "%s", s->path);
+}
+
+void open_arrays(data_set *set) {
+    data *d = ARENA_NEW(&set->arena, data, 1);
+    if (!d)
+        return;
+    *d = (data){set, set->ctx, fxq_graph_input_count(set->graph)};
+    d->sources = ARENA_NEW(&set->arena, source, set->paths.count);
+    d->admitted = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
+    d->arrays = ARENA_NEW(&set->arena, array *, d->input_count);
+    d->inputs = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
+    set->samples.user = d;
+    set->samples.read = read_call;
+    set->close = close_source;
+    for (; d->source_count < set->paths.count && wants_more(set); d->source_count++) {
+        d->sources[d->source_count].path = set->paths.at[d->source_count];
+        check_source(d, &d->sources[d->source_count]);
+    }
+}

@@ -1,0 +1,39 @@
+/* What the two kinds of sample, arrays and images, share. */
+#ifndef FXQ_IO_DATA_DATA_H
+#define FXQ_IO_DATA_DATA_H
+
+#include "base/arena.h"
+
+#include <fxq/data.h>
+
+typedef VEC(const char *) path_list;
+
+typedef struct data_set {
+    fxq_samples samples; /* first, so that the caller's pointer is ours */
+    fxq_context *ctx;
+    const fxq_graph *graph;
+    fxq_data_options options; /* its strings last only while the set is being opened */
+    arena arena;
+    path_list paths;
+    bool is_folder;
+    void (*close)(void *user); /* may be NULL */
+} data_set;
+
+/* Each checks the files, up to the limit, and fills `samples`. */
+void open_arrays(data_set *set);
+void open_images(data_set *set);
+
+static inline const fxq_tensor *declared_type(const data_set *set, int input) {
+    return fxq_node_tensor(fxq_graph_input(set->graph, input));
+}
+
+static inline bool wants_more(const data_set *set) {
+    return !failed(set->ctx) && (!set->options.limit || set->samples.count < set->options.limit);
+}
+
+/* Whether an input's axis 0 is 1, or is free and stands on no other axis. */
+bool may_be_batch(const data_set *set, int input);
+/* Checks that the graph takes a sample of these types, and updates `stackable`. */
+void admit_types(data_set *set, fxq_tensor *types);
+
+#endif

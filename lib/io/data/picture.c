@@ -1,0 +1,101 @@
+#include "io/data/picture.h"
+
+#include <libexif/exif-data.h>
+#include <string.h>
+
+typedef struct format {
+    const char *magic;
+    bool (*decode)(const mapped_file *file, picture *p);
+} format;
+
+static const format formats[] = {{"\xff\xd8\xff", decode_jpeg}, {"\x89PNG", decode_png}};
+
+static const format *format_of(const mapped_file *file) {
+    for (const format *f = formats; f < formats + COUNT_OF(formats); f++)
+        if (file->size >= strlen(f->magic) && memcmp(file->bytes, f->magic, strlen(f->magic)) == 0)
+            return f;
+    return NULL;
+}
+
+bool is_picture(const char *path) {
+    fxq_context quiet = {0};
+    mapped_file file;
+    bool found = file_map(&quiet, path, &file) && format_of(&file);
+    file_unmap(&file);
+    return found;
+}
+
+bool picture_read(const char *path, picture *p) {
+    mapped_file file;
+    if (!file_map(p->arena->ctx, path, &file))
+        return false;
+    const format *f = format_of(&file);
+    bool ok = f ? f->decode(&file, p)
+                : FAIL(p->arena->ctx, FXQ_ERROR_FORMAT,
+                       "expected a JPEG or PNG image, but the content is neither");
+    file_unmap(&file);
+    return ok;
+}
+
+bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes) {
+    if (width > MOST_SIDE || height > MOST_SIDE || width * height > MOST_PIXELS)
+        return FAIL(p->arena->ctx, FXQ_ERROR_UNSUPPORTED,
+                    "the image is too large: %lld x %lld pixels, where the most is %d a side and "
+                    "%d in all",
+                    (long long)width, (long long)height, MOST_SIDE, MOST_PIXELS);
+    p->width = width;
+    p->height = height;
+    p->x_step = pixel_bytes;
+    p->y_step = width * pixel_bytes;
+    /* Not zeroed, so a small file that claims a large size touches no memory. */
+    p->corner = p->pixels =
+        p->size_only ? NULL : mem_alloc(p->arena->ctx, (size_t)height, (size_t)p->y_step);
+    return p->size_only || p->corner;
+}
+
+int exif_orientation(arena *a, const uint8_t *tiff, size_t size) {
+    static const char prefix[] = "Exif\0";
+    size = size < UINT16_MAX ? size : UINT16_MAX;
+    uint8_t *block = arena_alloc(a, sizeof prefix + size, 1);
+    if (!block)
+        return 1;
+    memcpy(block, prefix, sizeof prefix);
+    memcpy(block + sizeof prefix, tiff, size);
+    ExifData *exif = exif_data_new_from_data(block, (unsigned)(sizeof prefix + size));
+    const ExifEntry *entry =
+        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    int orientation = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2
+                          ? exif_get_short(entry->data, exif_data_get_byte_order(exif))
+                          : 1;
+    if (exif)
+        exif_data_unref(exif);
+    return orientation;
+}
+
+void picture_turn(picture *p, int orientation) {
+    /* The stored image is mirrored first, and then transposed. */
+    enum { MIRROR_X = 1, MIRROR_Y = 2, TRANSPOSE = 4 };
+    static const int moves[] = {[2] = MIRROR_X,
+                                [3] = MIRROR_X | MIRROR_Y,
+                                [4] = MIRROR_Y,
+                                [5] = TRANSPOSE,
+                                [6] = MIRROR_Y | TRANSPOSE,
+                                [7] = MIRROR_X | MIRROR_Y | TRANSPOSE,
+                                [8] = MIRROR_X | TRANSPOSE};
+    int move = (size_t)orientation < COUNT_OF(moves) ? moves[orientation] : 0;
+    if (p->corner && (move & MIRROR_X)) {
+        p->corner += (p->width - 1) * p->x_step;
+        p->x_step = -p->x_step;
+    }
+    if (p->corner && (move & MIRROR_Y)) {
+        p->corner += (p->height - 1) * p->y_step;
+        p->y_step = -p->y_step;
+    }
+    if (move & TRANSPOSE) {
+        picture stored = *p;
+        p->width = stored.height;
+        p->height = stored.width;
+        p->x_step = stored.y_step;
+        p->y_step = stored.x_step;
+    }
+}

@@ -1,0 +1,118 @@
+/* Flags, the environment and the configuration file together. */
+#include "cli/shell.h"
+
+static void write_config(const char *yaml) {
+    write_file("c.yaml", yaml, strlen(yaml));
+}
+
+/* Runs --print-config, and leaves single spaces in `out`. */
+static void print_config(const char *command) {
+    succeed(arena_format(
+        scratch, "%s --config c.yaml --print-config >printed && tr -s ' ' <printed", command));
+}
+
+START_TEST(each_source_overrides_the_next) {
+    write_config("repeats: 1\nwarmup: 1\nthreads: 1\nsamples: 1\npasses: of another command\n"
+                 "models:\n  net: {warmup: 2, threads: 2, samples: 2}\n  other: {repeats: 9}\n");
+    print_config("FXQ_THREADS=3 FXQ_SAMPLES=3 FXQ_WARMUP= FXQ_BUILD=x FXQ_PASSES=x "
+                 "$FXQ bench a/net.onnx --samples 5 --samples=4");
+    assert_contains(out, "repeats: 1 # c.yaml:1\nwarmup: 2 # c.yaml:7\n");
+    assert_contains(out, "threads: 3 # FXQ_THREADS\n");
+    assert_contains(out, "samples: 4 # --samples\n");
+    assert_contains(out, "isa: auto # default\n");
+    succeed("$FXQ bench --config printed --print-config | sed 's/ *#.*//' >again && "
+            "sed 's/ *#.*//' printed | cmp - again");
+    succeed("FXQ_CONFIG=c.yaml $FXQ bench model.onnx --json");
+    ck_assert(reported("repeats", NULL) == 1 && reported("threads", NULL) == 1);
+}
+END_TEST
+
+START_TEST(the_closest_section_is_chosen) {
+    static const char *const cases[][2] = {
+        {"net.onnx", "1"},     {"v2/net.onnx", "2"}, {"bert/model.onnx", "3"},
+        {"bert/net.fxq", "1"}, {"resnet.onnx", "5"}, {"net.onnx --model-name bert", "3"},
+    };
+    write_config("models: {net: {warmup: 1}, v2/net.onnx: {warmup: 2}, bert: {warmup: 3}}");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        print_config(arena_format(scratch, "$FXQ bench %s", cases[i][0]));
+        assert_contains(out, arena_format(scratch, "warmup: %s #", cases[i][1]));
+    }
+}
+END_TEST
+
+START_TEST(switches_and_lists_can_be_undone) {
+    write_config("profile: Yes\nmean: [1, 2, 3]\nstd: 4, 5,6\nisa: SCALAR\n"
+                 "models: {a: {profile: off, mean: [], isa: null}}");
+    print_config("$FXQ bench");
+    assert_contains(out, "profile: true #");
+    assert_contains(out, "isa: scalar #");
+    assert_contains(out, "std:\n - 4 # c.yaml:3\n - 5 # c.yaml:3\n - 6 # c.yaml:3\n");
+    static const char *const undoing[] = {"$FXQ bench a",
+                                          "$FXQ bench --no-profile --no-mean --no-isa",
+                                          "FXQ_PROFILE=0 $FXQ bench --mean= --isa auto"};
+    for (size_t i = 0; i < COUNT_OF(undoing); i++) {
+        print_config(undoing[i]);
+        assert_contains(out, "profile: false #");
+        assert_contains(out, "mean: null #");
+        assert_contains(out, "isa: auto #");
+    }
+    print_config("$FXQ bench --mean 7 --mean -8,9 --profile=no");
+    assert_contains(out, "mean:\n - 7 # --mean\n - -8 # --mean\n - 9 # --mean\nstd");
+    assert_contains(out, "profile: false # --profile");
+}
+END_TEST
+
+START_TEST(options_for_one_use_do_not_trouble_another) {
+    write_config("compact: true\ninput: absent.npz\npasses: [dce, 'repeat(cse,fold)']");
+    succeed("$FXQ opt model.onnx --config c.yaml -o g.xml");
+}
+END_TEST
+
+START_TEST(a_wrong_value_is_reported_with_its_source) {
+    static const char *const cases[][3] = {
+        {"\nthreads: 1.5", "", "c.yaml:2: threads must be a whole number from 1 to 1024"},
+        {"threads: [1, 2]", "", "c.yaml:1: threads takes one value"},
+        {"threads: {a: 1}", "", "c.yaml:1: threads cannot be a mapping"},
+        {"profile: maybe", "", "c.yaml:1: profile must be true or false, not 'maybe'"},
+        {"std: [1, nan, 1]", "", "c.yaml:1: std must be a number"},
+        {"\nmean: [1, 2]", "--input input.npz", "c.yaml:2: the mean must be one number or three"},
+        {"image-size: 3,4", "--input input.npz", "must be N or WxH"},
+        {"\n\nthread: 1", "", "c.yaml:3: there is no option 'thread'; the nearest is 'threads'"},
+        {"models: {bert: {}}", "--model-name bret", "no section 'bret' under 'models'"},
+        {"", "--repeat 3", "the nearest is --repeats"},
+        {"", "--no-profile=1", "--no-profile takes no value"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        write_config(cases[i][0]);
+        ck_assert_int_eq(
+            shell(arena_format(scratch, "$FXQ bench model.onnx --config c.yaml %s", cases[i][1])),
+            2);
+        assert_contains(err, cases[i][2]);
+    }
+    ck_assert_int_eq(shell("FXQ_ISA=mmx $FXQ bench model.onnx"), 2);
+    assert_contains(err, "FXQ_ISA cannot be 'mmx'");
+    ck_assert_int_eq(shell("$FXQ bench model.onnx --config absent.yaml"), 1);
+}
+END_TEST
+
+START_TEST(the_log_level_decides_what_is_said) {
+    ck_assert_int_eq(
+        shell("mkdir in; cp input.npz in; touch in/notes; $FXQ info model.onnx --input in"), 0);
+    ck_assert_str_eq(err,
+                     "fxq: warning: in/notes: skipped, since it is not an .npy or .npz file\n");
+    succeed("$FXQ info model.onnx --input in --log-level error");
+    ck_assert_int_eq(shell("$FXQ info model.onnx --input calib.npz --samples 3 --log-level debug"),
+                     0);
+    assert_contains(err, "fxq: debug: samples is 3, from --samples\n");
+    assert_contains(err, "fxq: info: calib.npz: 3 to read\n");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_source_overrides_the_next);
+    tcase_add_test(tests, the_closest_section_is_chosen);
+    tcase_add_test(tests, switches_and_lists_can_be_undone);
+    tcase_add_test(tests, options_for_one_use_do_not_trouble_another);
+    tcase_add_test(tests, a_wrong_value_is_reported_with_its_source);
+    tcase_add_test(tests, the_log_level_decides_what_is_said);
+}
