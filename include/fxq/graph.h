@@ -24,6 +24,16 @@ typedef enum fxq_node_kind {
 FXQ_API fxq_graph *fxq_graph_new(fxq_context *ctx);
 /* The copy shares the constants' memory. */
 FXQ_API fxq_graph *fxq_graph_clone(const fxq_graph *graph);
+
+typedef struct fxq_input_shape {
+    const char *name;
+    int rank;
+    fxq_dim shape[FXQ_MAX_RANK]; /* -1 leaves a size as it is */
+} fxq_input_shape;
+
+/* A copy in which free dimensions of these inputs are fixed, wherever else they appear too. */
+FXQ_API fxq_graph *fxq_graph_pinned(const fxq_graph *graph, const fxq_input_shape *shapes,
+                                    int count);
 FXQ_API void fxq_graph_free(fxq_graph *graph);
 FXQ_API fxq_context *fxq_graph_context(const fxq_graph *graph);
 /* Checks order, use lists and types. */
@@ -44,7 +54,8 @@ typedef enum fxq_dim_op {
 } fxq_dim_op;
 
 FXQ_API bool fxq_dim_is_constant(fxq_dim dim);
-/* The free dimension of that name. NULL makes a new one. */
+/* The free dimension of that name. NULL makes a new one. One whose name starts with '$' may be
+ * negative, which suits a value that a call of `read_sizes` takes from data. */
 FXQ_API fxq_dim fxq_dim_symbol(fxq_graph *graph, const char *name);
 FXQ_API fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b);
 

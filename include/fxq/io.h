@@ -8,6 +8,14 @@ FXQ_BEGIN_DECLS
 
 /* Reads an ONNX model, a .fxq file or a text graph, recognised by its content. */
 FXQ_API fxq_graph *fxq_import(fxq_context *ctx, const char *path);
+/* The same, with the effect of fxq_graph_pinned(). For ONNX the sizes are fixed first, so they can
+ * also settle ranks, branches and loops that would be refused otherwise. */
+FXQ_API fxq_graph *fxq_import_pinned(fxq_context *ctx, const char *path,
+                                     const fxq_input_shape *shapes, int count);
+
+/* Writes a graph that has not been lowered as ONNX: see docs/export.md. Past 2 GB, the weights go
+ * into a file beside it, with ".data" added to its name. */
+FXQ_API fxq_status fxq_export_onnx(const fxq_graph *graph, const char *path);
 
 typedef enum fxq_data_use {
     /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */

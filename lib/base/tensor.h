@@ -16,7 +16,7 @@ enum { DTYPE_COUNT = FXQ_BOOL + 1 };
 typedef struct dtype_info {
     size_t size;
     bool is_float;
-    int64_t lowest, highest; /* of an integer type */
+    int64_t lowest, highest; /* of an integer type, as far as int64_t reaches */
 } dtype_info;
 
 extern const dtype_info dtypes[DTYPE_COUNT];
@@ -71,7 +71,8 @@ static inline void copy_element(void *to, const void *from, size_t size) {
         memmove(to, from, size);
 }
 
-/* Reals become integers by truncation, saturating, with NaN as 0. Integers wrap. */
+/* Reals become integers by truncation, saturating, with NaN as 0. Integers wrap, so a u64 is read
+ * and written as its bits. */
 double element_real(const fxq_tensor *t, int64_t index);
 int64_t element_integer(const fxq_tensor *t, int64_t index);
 void element_set_real(const fxq_tensor *t, int64_t index, double value);

@@ -34,17 +34,25 @@ static void evaluate(const interpreter *it, const fxq_node *n) {
         it->outputs[i] = *bound(&it->binding, arg(n, i));
 }
 
-static void run_nodes(const interpreter *it, fxq_node_hook *hook, void *user) {
+static void run_node(interpreter *it, const fxq_node *n, fxq_node_hook *hook, void *user) {
+    fxq_context *ctx = it->graph->ctx;
+    evaluate(it, n);
+    if (has_trait(n, OP_DEFINES_SIZES))
+        binding_read(&it->binding, n);
+    bool last = n->kind == FXQ_OUTPUT;
+    uint64_t edits = it->graph->edits;
+    if (hook && !failed(ctx))
+        hook(user, n, last ? it->outputs : bound(&it->binding, n),
+             last ? n->arg_count : node_result_count(n));
+    if (edits != it->graph->edits)
+        error_set(ctx, FXQ_ERROR_INVALID, "the hook changed the graph");
+}
+
+static void run_nodes(interpreter *it, fxq_node_hook *hook, void *user) {
     fxq_context *ctx = it->graph->ctx;
     for (const fxq_node *n = it->graph->first; n && !failed(ctx); n = n->next) {
-        evaluate(it, n);
-        bool last = n->kind == FXQ_OUTPUT;
-        uint64_t edits = it->graph->edits;
-        if (hook && !failed(ctx))
-            hook(user, n, last ? it->outputs : bound(&it->binding, n),
-                 last ? n->arg_count : node_result_count(n));
-        if (edits != it->graph->edits)
-            error_set(ctx, FXQ_ERROR_INVALID, "the hook changed the graph");
+        if (!it->binding.skipped[n->id])
+            run_node(it, n, hook, user);
         if (failed(ctx)) {
             blame(ctx, n);
             return;
@@ -52,6 +60,8 @@ static void run_nodes(const interpreter *it, fxq_node_hook *hook, void *user) {
         for (int i = 0; i < n->arg_count; i++)
             if (arg(n, i) && --it->unread[owner_of(arg(n, i))->id] == 0)
                 release(it, owner_of(arg(n, i)));
+        if (has_trait(n, OP_DEFINES_SIZES))
+            binding_advance(&it->binding, n);
     }
 }
 

@@ -45,14 +45,15 @@ static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
 }
 
 /* A buffer that dies in this step and that the result may be written over. */
-static int64_t reusable_buffer(const fxq_program *p, size_t index, const op_call *c) {
+static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, size_t index,
+                               const op_call *c) {
     const step *s = &p->steps.at[index];
     unsigned allowed = has_trait(s->node, OP_ELEMENTWISE) ? ~0U
                        : s->kernel                        ? s->kernel->overwrites
                                                           : 0;
     for (int i = 0; allowed && i < c->count; i++) {
         int64_t buffer = argument_buffer(p, s, i);
-        bool safe = buffer != NO_BUFFER && p->last_step.at[buffer] == index &&
+        bool safe = buffer >= plan->first_buffer && p->last_step.at[buffer] == index &&
                     tensor_count(c->in[i]) == tensor_count(c->out) &&
                     tensor_bytes(c->in[i]) == tensor_bytes(c->out);
         for (int j = 0; safe && j < c->count; j++)
@@ -65,7 +66,8 @@ static int64_t reusable_buffer(const fxq_program *p, size_t index, const op_call
 
 static void place_results(memory_plan *plan, const fxq_program *p, size_t index, const op_call *c) {
     int64_t own = p->buffer_of[p->steps.at[index].node->id];
-    int64_t reused = reusable_buffer(p, index, c);
+    plan->first_buffer = min64(plan->first_buffer, own);
+    int64_t reused = reusable_buffer(plan, p, index, c);
     if (reused == NO_BUFFER) {
         for (int i = 0; i < op_result_count(c->op); i++)
             plan->buffer_offsets[own + i] =
@@ -78,15 +80,17 @@ static void place_results(memory_plan *plan, const fxq_program *p, size_t index,
             plan->live[i].last_step = p->last_step.at[own];
 }
 
-void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls) {
+void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
+                 size_t end) {
     plan->bytes = 0;
     plan->live_count = 0;
-    for (size_t i = 0; i < p->steps.count; i++) {
+    plan->first_buffer = INT64_MAX;
+    for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
-        if (!has_trait(s->node, OP_VIEW))
+        if (calls[i].op && !has_trait(s->node, OP_VIEW))
             place_results(plan, p, i, calls[i].op);
-        bool scratches =
-            s->kernel && s->kernel->scratch_bytes && tensor_count(calls[i].op->out) > 0;
+        bool scratches = calls[i].op && s->kernel && s->kernel->scratch_bytes &&
+                         tensor_count(calls[i].op->out) > 0;
         int64_t scratch = scratches ? s->kernel->scratch_bytes(&calls[i]) : 0;
         plan->scratch_offsets[i] = scratch ? place_block(plan, scratch, i) : 0;
         release_blocks(plan, i);

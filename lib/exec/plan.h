@@ -13,12 +13,15 @@ typedef struct block {
 typedef struct memory_plan {
     int64_t *buffer_offsets, *scratch_offsets;
     int64_t bytes;
-    block *live; /* by offset */
+    int64_t first_buffer; /* those before it belong to earlier stages */
+    block *live;          /* by offset */
     size_t live_count;
 } memory_plan;
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p);
-/* One sweep over the steps, which allocates nothing. `calls` has one entry for each step. */
-void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls);
+/* One sweep over a stage's steps, which allocates nothing. Each stage has a block of its own.
+ * `calls` has one entry for each step of the program, with no `op` if the step is skipped. */
+void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
+                 size_t end);
 
 #endif

@@ -19,10 +19,15 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
     if (failed(s->ctx) || !binding_init(&s->binding, &s->arena, p->graph) ||
         !plan_init(&s->plan, &s->arena, p))
         return false;
+    s->stages = ARENA_NEW(&s->arena, run_stage, s->binding.readers.count + 1);
+    if (!s->stages)
+        return false;
+    s->stage_count = 1;
     for (size_t i = 0; i < p->steps.count; i++) {
-        const step *compiled = &p->steps.at[i];
-        s->calls[i] = (kernel_call){&s->binding.calls[compiled->node->id], p->isa, compiled->packed,
-                                    NULL, s->pool};
+        s->calls[i] = (kernel_call){NULL, p->isa, p->steps.at[i].packed, NULL, s->pool};
+        s->stages[s->stage_count - 1].end = i + 1;
+        if (has_trait(p->steps.at[i].node, OP_DEFINES_SIZES))
+            s->stages[s->stage_count++] = (run_stage){i + 1, i + 1};
     }
     return true;
 }
@@ -46,7 +51,8 @@ void fxq_session_free(fxq_session *session) {
     if (!session)
         return;
     pool_free(session->pool);
-    mem_free(session->ctx, session->activations.memory);
+    for (size_t i = 0; i < session->stage_count; i++)
+        mem_free(session->ctx, session->stages[i].activations.memory);
     mem_free(session->ctx, session->carried.memory);
     arena_free(&session->arena);
     mem_free(session->ctx, session);
@@ -63,9 +69,12 @@ static bool reserve(fxq_context *ctx, growing_buffer *b, size_t bytes) {
 }
 
 static size_t bytes_to_carry(const fxq_session *s, const fxq_tensor *input) {
-    bool inside =
-        (uintptr_t)input->data - (uintptr_t)s->activations.memory < s->activations.capacity;
-    return inside ? (size_t)round_up((int64_t)tensor_bytes(input), MEMORY_ALIGNMENT) : 0;
+    for (size_t i = 0; i < s->stage_count; i++) {
+        const growing_buffer *own = &s->stages[i].activations;
+        if ((uintptr_t)input->data - (uintptr_t)own->memory < own->capacity)
+            return (size_t)round_up((int64_t)tensor_bytes(input), MEMORY_ALIGNMENT);
+    }
+    return 0;
 }
 
 /* A result that comes back as an input, as a stream's state does, would be overwritten. */
@@ -89,7 +98,7 @@ static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
     if (!check_inputs(s->ctx, s->program->graph, inputs, count))
         return false;
     for (int i = 0; i < count; i++) {
-        s->is_bound = s->is_bound && same_type(&s->inputs[i], &inputs[i]);
+        s->bound_stages = same_type(&s->inputs[i], &inputs[i]) ? s->bound_stages : 0;
         s->inputs[i] = inputs[i];
         /* Kernels may do arithmetic on the pointer of an empty tensor. */
         if (!inputs[i].data)
@@ -98,21 +107,29 @@ static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
     return carry_results(s, (size_t)count);
 }
 
-static bool bind(fxq_session *s) {
+static bool bind_next_stage(fxq_session *s) {
     const fxq_program *p = s->program;
-    if (!binding_update(&s->binding, s->inputs))
+    run_stage *stage = &s->stages[s->bound_stages];
+    if (s->bound_stages ? !binding_advance(&s->binding, p->steps.at[stage->first - 1].node)
+                        : !binding_update(&s->binding, s->inputs))
         return false;
-    plan_update(&s->plan, p, s->calls);
-    if (!reserve(s->ctx, &s->activations, (size_t)s->plan.bytes))
+    for (size_t i = stage->first; i < stage->end; i++) {
+        size_t id = p->steps.at[i].node->id;
+        s->calls[i].op = s->binding.skipped[id] ? NULL : &s->binding.calls[id];
+    }
+    plan_update(&s->plan, p, s->calls, stage->first, stage->end);
+    stage->bytes = (size_t)s->plan.bytes;
+    if (!reserve(s->ctx, &stage->activations, stage->bytes))
         return false;
-    for (size_t i = 0; i < p->steps.count; i++) {
+    char *memory = stage->activations.memory;
+    for (size_t i = stage->first; i < stage->end; i++) {
         const op_call *c = s->calls[i].op;
         int64_t buffer = p->buffer_of[p->steps.at[i].node->id];
-        for (int k = 0; buffer != NO_BUFFER && k < op_result_count(c->op); k++)
-            c->out[k].data = s->activations.memory + s->plan.buffer_offsets[buffer + k];
-        s->calls[i].scratch = s->activations.memory + s->plan.scratch_offsets[i];
+        for (int k = 0; c && !(c->op->traits & OP_VIEW) && k < op_result_count(c->op); k++)
+            c->out[k].data = memory + s->plan.buffer_offsets[buffer + k];
+        s->calls[i].scratch = memory + s->plan.scratch_offsets[i];
     }
-    s->is_bound = true;
+    s->bound_stages++;
     return true;
 }
 
@@ -130,25 +147,38 @@ static const char *run_step(const step *compiled, const kernel_call *k) {
     return compiled->kernel->name;
 }
 
-const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
-    fxq_session *s = session;
-    if (!s || failed(s->ctx) || !take_inputs(s, inputs, input_count) || (!s->is_bound && !bind(s)))
-        return NULL;
+static bool run_steps(fxq_session *s, size_t stage) {
     const fxq_program *p = s->program;
-    for (int i = 0; i < input_count; i++)
-        bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
-    for (size_t i = 0; i < p->steps.count; i++) {
+    for (size_t i = s->stages[stage].first; i < s->stages[stage].end; i++) {
         const fxq_node *n = p->steps.at[i].node;
         const op_call *c = s->calls[i].op;
+        if (!c)
+            continue;
         const char *kernel_name = run_step(&p->steps.at[i], &s->calls[i]);
+        if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
+            s->bound_stages = stage + 1;
         if (s->options.after_step && !failed(s->ctx))
             s->options.after_step(s->options.user, &(fxq_step){sizeof(fxq_step), (int)i, n,
                                                                kernel_name, c->out, op_macs(c)});
         if (failed(s->ctx)) {
             blame(s->ctx, n);
-            return NULL;
+            return false;
         }
     }
+    return true;
+}
+
+const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
+    fxq_session *s = session;
+    if (!s || failed(s->ctx) || !take_inputs(s, inputs, input_count) ||
+        (!s->bound_stages && !bind_next_stage(s)))
+        return NULL;
+    const fxq_program *p = s->program;
+    for (int i = 0; i < input_count; i++)
+        bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
+    for (size_t stage = 0; stage < s->stage_count; stage++)
+        if ((stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, stage))
+            return NULL;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
     return s->outputs;
@@ -159,5 +189,8 @@ int fxq_session_threads(const fxq_session *session) {
 }
 
 size_t fxq_session_arena_bytes(const fxq_session *session) {
-    return (size_t)session->plan.bytes;
+    size_t bytes = 0;
+    for (size_t i = 0; i < session->bound_stages; i++)
+        bytes += session->stages[i].bytes;
+    return bytes;
 }

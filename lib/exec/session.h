@@ -8,6 +8,14 @@ typedef struct growing_buffer {
     size_t capacity;
 } growing_buffer;
 
+/* The steps up to one that defines sizes. They are bound when the run reaches them, and stay bound
+ * while the sizes that come before them stay the same. */
+typedef struct run_stage {
+    size_t first, end;
+    growing_buffer activations;
+    size_t bytes;
+} run_stage;
+
 struct fxq_session {
     fxq_context *ctx;
     const fxq_program *program;
@@ -15,10 +23,10 @@ struct fxq_session {
     arena arena;
     pool *pool;
     binding binding;
-    bool is_bound;
+    run_stage *stages;
+    size_t stage_count, bound_stages;
     memory_plan plan;
-    kernel_call *calls; /* by step */
-    growing_buffer activations;
+    kernel_call *calls;     /* by step */
     growing_buffer carried; /* inputs that were results of the last run */
     fxq_tensor *inputs, *outputs;
 };

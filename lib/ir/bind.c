@@ -1,5 +1,7 @@
 #include "ir/bind.h"
 
+#include "base/arith.h"
+
 #include <string.h>
 
 static bool has_symbolic_literals(const fxq_node *n) {
@@ -29,8 +31,9 @@ static bool init_node(binding *b, const fxq_node *n) {
     const fxq_tensor **in = ARENA_NEW(b->arena, const fxq_tensor *, n->arg_count);
     for (int i = 0; in && i < n->arg_count; i++)
         in[i] = arg(n, i) ? bound(b, arg(n, i)) : NULL;
-    const void *attrs =
-        has_symbolic_literals(n) ? arena_alloc(b->arena, 1, n->op->attrs_size) : n->attrs;
+    const void *attrs = has_symbolic_literals(n) && !has_trait(n, OP_DEFINES_SIZES)
+                            ? arena_alloc(b->arena, 1, n->op->attrs_size)
+                            : n->attrs;
     *c = (op_call){n->op, b->arena->ctx, &b->no_symbols, n->arg_count, in, attrs, c->out};
     return in && attrs && c->out;
 }
@@ -39,9 +42,13 @@ bool binding_init(binding *b, arena *a, const fxq_graph *g) {
     *b = (binding){.graph = g, .arena = a, .no_symbols = {.arena = a}};
     b->dim_values = ARENA_NEW(a, int64_t, g->dims.expressions.count);
     b->calls = ARENA_NEW(a, op_call, g->id_count);
-    bool ok = b->dim_values && b->calls;
+    b->given = ARENA_NEW(a, int64_t, g->dims.expressions.count);
+    b->skipped = ARENA_NEW(a, bool, g->id_count);
+    bool ok = b->dim_values && b->calls && b->given && b->skipped &&
+              (!(g->traits & OP_CHOOSES) || needs_init(&b->needs, a, g));
+    b->needs.dim_values = b->dim_values;
     for (const fxq_node *n = g->first; ok && n != g->output; n = n->next)
-        ok = init_node(b, n);
+        ok = init_node(b, n) && (!has_trait(n, OP_DEFINES_SIZES) || VEC_PUSH(a, &b->readers, n));
     return ok;
 }
 
@@ -90,13 +97,70 @@ static bool bind_call(const binding *b, const fxq_node *n) {
         int count = 0;
         fxq_dim *sizes = field_ints(f, attrs, &count);
         for (int i = 0; i < count; i++) {
-            if (!dim_is_constant(sizes[i]))
-                sizes[i] = b->dim_values[dim_index(sizes[i])];
+            sizes[i] = dim_value(sizes[i], b->dim_values);
             if (sizes[i] == DIM_UNSET)
                 return REFUSE(c, "`%s` has no value at these input sizes", f->name);
         }
     }
     return op_infer(c);
+}
+
+static void make_empty(const op_call *c) {
+    for (int i = 0; i < op_result_count(c->op); i++)
+        c->out[i] = (fxq_tensor){c->out[i].dtype, c->out[i].rank};
+}
+
+bool binding_advance(binding *b, const fxq_node *after) {
+    const fxq_graph *g = b->graph;
+    memcpy(b->dim_values, b->given, g->dims.expressions.count * sizeof *b->given);
+    if (!dim_evaluate_all(&g->dims, b->dim_values))
+        return FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
+                    "the inputs' sizes do not have the relation that their types declare");
+    if (b->needs.nodes)
+        needs_of_outputs(&b->needs, after);
+    for (const fxq_node *n = after ? after->next : g->first; n; n = n->next) {
+        if (!b->calls[n->id].op && !is_call(n, &op_getitem))
+            continue;
+        b->skipped[n->id] = b->needs.nodes && !b->needs.nodes[n->id];
+        if (b->calls[n->id].op && b->skipped[n->id]) {
+            make_empty(&b->calls[n->id]);
+        } else if (b->calls[n->id].op && !bind_call(b, n)) {
+            blame(b->arena->ctx, n);
+            return false;
+        }
+        if (has_trait(n, OP_DEFINES_SIZES))
+            break;
+    }
+    return true;
+}
+
+static void forget_after(binding *b, const fxq_node *n) {
+    for (size_t i = b->readers.count; i-- && b->readers.at[i] != n;) {
+        const int_list *symbols = &((const read_attrs *)b->readers.at[i]->attrs)->sizes;
+        for (int k = 0; k < symbols->count; k++)
+            b->given[dim_index(symbols->at[k])] = DIM_UNSET;
+    }
+}
+
+bool binding_read(binding *b, const fxq_node *n) {
+    /* Slices use the extremes to mean "to the end"; arithmetic on them must not overflow. */
+    const int64_t limit = INT64_MAX / 4;
+    const read_attrs *a = n->attrs;
+    const fxq_tensor *source = bound(b, arg(n, 0));
+    int64_t values[FXQ_MAX_RANK];
+    bool changed = false;
+    for (int i = 0; i < a->sizes.count; i++) {
+        values[i] = max64(min64(element_integer(source, a->first + i), limit), -limit);
+        if (values[i] < 0 && dim_is_nonnegative(&b->graph->dims, a->sizes.at[i]))
+            return FAIL(b->arena->ctx, FXQ_ERROR_INVALID, "the size %lld is negative",
+                        (long long)values[i]);
+        changed = changed || values[i] != b->given[dim_index(a->sizes.at[i])];
+    }
+    if (changed)
+        forget_after(b, n);
+    for (int i = 0; i < a->sizes.count; i++)
+        b->given[dim_index(a->sizes.at[i])] = values[i];
+    return changed;
 }
 
 bool binding_update(binding *b, const fxq_tensor *inputs) {
@@ -109,16 +173,11 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
             return false;
         }
     }
-    if (!dim_evaluate_all(&g->dims, b->dim_values))
-        return FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
-                    "the inputs' sizes do not have the relation that their types declare");
-    EACH_NODE(n, g) {
-        if (b->calls[n->id].op && !bind_call(b, n)) {
-            blame(b->arena->ctx, n);
-            return false;
-        }
-    }
-    return true;
+    memcpy(b->given, b->dim_values, g->dims.expressions.count * sizeof *b->given);
+    for (const fxq_node *n = b->readers.count ? b->readers.at[0] : NULL; n; n = n->next)
+        if (b->calls[n->id].op)
+            make_empty(&b->calls[n->id]);
+    return binding_advance(b, NULL);
 }
 
 bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count) {

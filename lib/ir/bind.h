@@ -2,13 +2,17 @@
 #ifndef FXQ_IR_BIND_H
 #define FXQ_IR_BIND_H
 
-#include "ir/graph.h"
+#include "ir/needs.h"
 
 typedef struct binding {
     const fxq_graph *graph;
     arena *arena;
     dim_table no_symbols;
     int64_t *dim_values;
+    int64_t *given;                /* those of them that come from the inputs or from data */
+    VEC(const fxq_node *) readers; /* the calls that define sizes, each of which ends a stage */
+    needs needs;
+    bool *skipped; /* by node id: only a branch that is not taken needs it */
     /* By node id. `out` is set for every value, and for a getitem points into its tuple. The rest
      * is set for the other calls. */
     op_call *calls;
@@ -17,9 +21,15 @@ typedef struct binding {
 /* `b` must not move afterwards. Errors go to the arena's context. */
 bool binding_init(binding *b, arena *a, const fxq_graph *g);
 
-/* Checks the inputs and infers every node, in one sweep that allocates nothing. Clears the data
- * pointers of all but the constants. */
+/* Checks the inputs and infers the first stage, which in most graphs is every node, in one sweep
+ * that allocates nothing. Later calls are left empty. Clears the data pointers of all but the
+ * constants. */
 bool binding_update(binding *b, const fxq_tensor *inputs);
+/* Takes the values that a call defines from its argument. True if they have changed, so that the
+ * later stages must be inferred anew. */
+bool binding_read(binding *b, const fxq_node *n);
+/* Infers the stage that follows that call. */
+bool binding_advance(binding *b, const fxq_node *after);
 
 /* Checks a caller's inputs for their number, and for having data. */
 bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count);

@@ -121,7 +121,11 @@ fxq_dim dim_symbol(dim_table *t, const char *name) {
     } else {
         text_add_quoted(&key, name);
     }
-    return intern(t, &key, (dim_expression){.kind = SYMBOL, .nonnegative = true});
+    return intern(t, &key, (dim_expression){.kind = SYMBOL, .nonnegative = !name || *name != '$'});
+}
+
+bool dim_is_symbol(const dim_table *t, fxq_dim d) {
+    return !dim_is_constant(d) && expression(t, d)->kind == SYMBOL;
 }
 
 static bool apply_to_constants(fxq_dim_op op, int64_t a, int64_t b, int64_t *result) {
@@ -375,13 +379,24 @@ bool dim_table_copy(dim_table *to, const dim_table *from) {
     return true;
 }
 
+/* Its depth is bounded, since an expression's text holds its operands'. */
+void dim_mark(const dim_table *t, fxq_dim d, bool *marks) {
+    if (dim_is_constant(d) || marks[dim_index(d)])
+        return;
+    marks[dim_index(d)] = true;
+    const dim_expression *e = expression(t, d);
+    if (e->kind == FUNCTION) {
+        dim_mark(t, e->a, marks);
+        dim_mark(t, e->b, marks);
+    }
+    for (int i = 0; e->kind == POLYNOMIAL && i < e->sum->count; i++)
+        for (int k = 0; k < e->sum->terms[i].degree; k++)
+            dim_mark(t, e->sum->terms[i].atoms[k], marks);
+}
+
 static int64_t evaluate_op(fxq_dim_op op, int64_t a, int64_t b) {
     int64_t result = 0;
     return compute(op, a, b, &result) ? result : DIM_UNSET;
-}
-
-static int64_t value_of(fxq_dim d, const int64_t *values) {
-    return dim_is_constant(d) ? d : values[dim_index(d)];
 }
 
 static int64_t evaluate_polynomial(const polynomial *p, const int64_t *values) {
@@ -389,7 +404,7 @@ static int64_t evaluate_polynomial(const polynomial *p, const int64_t *values) {
     for (const term *x = p->terms; x < p->terms + p->count; x++) {
         int64_t product = x->coefficient;
         for (int i = 0; i < x->degree; i++)
-            product = evaluate_op(FXQ_DIM_MUL, product, value_of(x->atoms[i], values));
+            product = evaluate_op(FXQ_DIM_MUL, product, dim_value(x->atoms[i], values));
         sum = evaluate_op(FXQ_DIM_ADD, sum, product);
     }
     return sum;
@@ -399,7 +414,7 @@ bool dim_evaluate_all(const dim_table *t, int64_t *values) {
     for (size_t i = 0; i < t->expressions.count; i++) {
         const dim_expression *e = t->expressions.at[i];
         int64_t value = e->kind == FUNCTION
-                            ? evaluate_op(e->op, value_of(e->a, values), value_of(e->b, values))
+                            ? evaluate_op(e->op, dim_value(e->a, values), dim_value(e->b, values))
                         : e->kind == POLYNOMIAL ? evaluate_polynomial(e->sum, values)
                                                 : DIM_UNSET;
         if (values[i] == DIM_UNSET)
@@ -408,4 +423,20 @@ bool dim_evaluate_all(const dim_table *t, int64_t *values) {
             return false;
     }
     return true;
+}
+
+fxq_dim dim_substitute(dim_table *t, fxq_dim d, const fxq_dim *replacements) {
+    const dim_expression *e = expression(t, d);
+    if (e->kind == SYMBOL)
+        return d;
+    if (e->kind == FUNCTION)
+        return dim_apply(t, e->op, dim_value(e->a, replacements), dim_value(e->b, replacements));
+    fxq_dim sum = 0;
+    for (const term *x = e->sum->terms; x < e->sum->terms + e->sum->count; x++) {
+        fxq_dim product = x->coefficient;
+        for (int i = 0; i < x->degree; i++)
+            product = dim_mul(t, product, dim_value(x->atoms[i], replacements));
+        sum = dim_add(t, sum, product);
+    }
+    return sum;
 }

@@ -31,12 +31,18 @@ static inline size_t dim_index(fxq_dim d) {
     return (size_t)(d - DIM_FIRST_EXPRESSION);
 }
 
+/* `values` has one slot for each expression. */
+static inline int64_t dim_value(fxq_dim d, const int64_t *values) {
+    return dim_is_constant(d) ? d : values[dim_index(d)];
+}
+
 /* False only when the two are known to differ. */
 static inline bool dims_may_equal(fxq_dim a, fxq_dim b) {
     return a == b || !dim_is_constant(a) || !dim_is_constant(b);
 }
 
 fxq_dim dim_symbol(dim_table *t, const char *name);
+bool dim_is_symbol(const dim_table *t, fxq_dim d);
 fxq_dim dim_apply(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
 
 /* For values that come from a caller. */
@@ -74,6 +80,11 @@ extern const char *const dim_function_names[FXQ_DIM_BROADCAST + 1];
 
 /* Into an empty table; expressions keep their numbers. */
 bool dim_table_copy(dim_table *to, const dim_table *from);
+
+/* Marks the expression and all that it is made of. */
+void dim_mark(const dim_table *t, fxq_dim d, bool *marks);
+/* The expression with its operands replaced. */
+fxq_dim dim_substitute(dim_table *t, fxq_dim d, const fxq_dim *replacements);
 
 /* `values` has one slot for each expression, which holds DIM_UNSET or the size that an input gives
  * it. This fills in those that follow from the others, and is false if two disagree. One stays

@@ -103,6 +103,7 @@ static fxq_node *node_link(fxq_node *n, const char *candidate) {
     n->id = g->id_count++;
     g->edits++;
     g->op_bits |= n->op ? op_bit(n->op) : 0;
+    g->traits |= n->op ? n->op->traits : 0;
     n->next = successor(g);
     n->previous = n->next->previous;
     n->next->previous = n;
@@ -405,7 +406,8 @@ void node_replace_uses(fxq_node *from, fxq_node *to) {
 }
 
 static bool is_dead(const fxq_node *n) {
-    return n && !n->uses && !n->erased && (n->kind == FXQ_CALL_FUNCTION || n->kind == FXQ_GET_ATTR);
+    return n && !n->uses && !n->erased && !has_trait(n, OP_DEFINES_SIZES) &&
+           (n->kind == FXQ_CALL_FUNCTION || n->kind == FXQ_GET_ATTR);
 }
 
 void node_drop_data(fxq_node *n) {

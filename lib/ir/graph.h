@@ -59,6 +59,7 @@ struct fxq_graph {
     bool unindexed;
     uint64_t edits;   /* rises with every change */
     uint64_t op_bits; /* op_bit() of every call that it has had, so a pass can skip a sweep */
+    unsigned traits;  /* of those calls */
 };
 
 static inline uint64_t op_bit(const fxq_op *op) {
@@ -156,7 +157,8 @@ void use_set(use *u, fxq_node *value);
 void node_replace_uses(fxq_node *from, fxq_node *to);
 /* For a node that nothing uses. */
 void node_erase(fxq_node *n);
-/* Erases the node if nothing uses it, then whatever only it used. Inputs stay. */
+/* Erases the node if nothing uses it, then whatever only it used. Inputs stay, and so do calls
+ * that define sizes. */
 void node_erase_dead(fxq_node *n);
 /* Both of the above. Does nothing, and is false, if `to` is NULL. */
 bool node_replace(fxq_node *from, fxq_node *to);

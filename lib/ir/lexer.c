@@ -135,17 +135,25 @@ const char *lex_string(lexer *l) {
     return string ? string : "";
 }
 
-int64_t lex_integer(lexer *l) {
+static int64_t lex_64_bits(lexer *l, bool is_signed) {
     char next = lex_peek(l);
     if (!is_digit(next) && !(next == '-' && is_digit(l->at[1])))
         return lex_unexpected(l, "an integer");
     char *end = NULL;
     errno = 0;
-    int64_t value = strtoll(l->at, &end, 10);
+    int64_t value = is_signed ? strtoll(l->at, &end, 10) : (int64_t)strtoull(l->at, &end, 10);
     if (errno)
         return FAIL(l->arena->ctx, FXQ_ERROR_FORMAT, "the integer does not fit 64 bits");
     l->at = end;
     return value;
+}
+
+int64_t lex_integer(lexer *l) {
+    return lex_64_bits(l, true);
+}
+
+int64_t lex_integer_bits(lexer *l) {
+    return lex_64_bits(l, false);
 }
 
 double lex_real(lexer *l, bool single_precision) {

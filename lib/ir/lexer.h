@@ -44,6 +44,8 @@ const char *lex_word(lexer *l);
 const char *lex_dotted(lexer *l);
 const char *lex_string(lexer *l);
 int64_t lex_integer(lexer *l);
+/* The bits of an unsigned one. */
+int64_t lex_integer_bits(lexer *l);
 double lex_real(lexer *l, bool single_precision);
 fxq_dim lex_dim(lexer *l, dim_table *dims);
 fxq_literal lex_literal(lexer *l, dim_table *dims, fxq_literal_kind kind);

@@ -12,6 +12,7 @@ core_sources += files(
   'lookup.c',
   'names.c',
   'native.c',
+  'needs.c',
   'op.c',
   'parse.c',
   'print.c',

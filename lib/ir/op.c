@@ -46,7 +46,7 @@ bool op_arg_is_data(const fxq_op *op, int index) {
 
 int64_t op_macs(const op_call *c) {
     int64_t macs = 0;
-    if (c->op->macs_per_element &&
+    if (c->op->macs_per_element && tensor_count(c->out) > 0 &&
         __builtin_mul_overflow(tensor_count(c->out), c->op->macs_per_element(c), &macs))
         return INT64_MAX;
     return macs;

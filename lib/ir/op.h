@@ -13,7 +13,7 @@ enum {
     T_S8 = 1 << FXQ_S8,
     T_S32 = 1 << FXQ_S32,
     T_BOOL = 1 << FXQ_BOOL,
-    T_FLOAT = T_F32 | 1 << FXQ_F64 | 1 << FXQ_F16,
+    T_FLOAT = T_F32 | 1 << FXQ_F64 | 1 << FXQ_F16 | 1 << FXQ_BF16,
     T_INDEX = T_S32 | 1 << FXQ_S64,
     T_ANY = (1 << DTYPE_COUNT) - 1,
     T_NUMBER = T_ANY & ~T_BOOL,
@@ -36,6 +36,10 @@ enum {
     OP_CHEAP = 1 << 6,       /* a rule may match it even when it has other users */
     OP_KEEP = 1 << 7,        /* never folded, even on constants */
     OP_WINDOWED = 1 << 8,    /* has layer_attrs, and spatial axes */
+    /* Gives symbols their values as it runs, and has read_attrs. Those who use the symbols have no
+     * edge to it, so nothing may be moved across it. */
+    OP_DEFINES_SIZES = 1 << 14,
+    OP_CHOOSES = 1 << 15, /* has choose_attrs, and needs only the argument at their index */
 };
 
 typedef struct fxq_op fxq_op;
@@ -85,6 +89,16 @@ typedef struct getitem_attrs {
     int64_t index;
 } getitem_attrs;
 extern const fxq_op op_getitem;
+
+typedef struct read_attrs {
+    int_list sizes;
+    int64_t first; /* the element that the first symbol takes */
+} read_attrs;
+
+typedef struct choose_attrs {
+    fxq_dim index;
+    int_list shape;
+} choose_attrs;
 
 /* Every op, with NULL at the end. Defined beside the ops. */
 extern const fxq_op *const all_ops[];

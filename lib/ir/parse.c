@@ -99,8 +99,9 @@ static void parse_element(parser *p, const fxq_tensor *t, int64_t index) {
         element_set_real(t, index, lex_real(&p->lex, t->dtype != FXQ_F64));
         return;
     }
-    int64_t value = lex_integer(&p->lex);
-    if (value < info->lowest || value > info->highest)
+    bool as_bits = t->dtype == FXQ_U64 && is_digit(lex_peek(&p->lex));
+    int64_t value = as_bits ? lex_integer_bits(&p->lex) : lex_integer(&p->lex);
+    if (!as_bits && (value < info->lowest || value > info->highest))
         REJECT(p, "%" PRId64 " does not fit %s", value, dtype_names[t->dtype]);
     element_set_integer(t, index, value);
 }

@@ -50,6 +50,8 @@ static void print_elements(text *out, const constant *c, unsigned flags) {
         text_add(out, i == 0 ? "" : i % MOST_ELEMENTS_SHOWN ? ", " : ",\n    ");
         if (dtypes[t->dtype].is_float)
             text_add_real(out, element_real(t, i), t->dtype != FXQ_F64);
+        else if (t->dtype == FXQ_U64)
+            text_format(out, "%llu", (unsigned long long)element_integer(t, i));
         else
             text_add_integer(out, element_integer(t, i));
     }

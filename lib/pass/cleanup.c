@@ -1,7 +1,9 @@
 /* Removing nodes that are unused or computed twice. */
+#include "ir/needs.h"
 #include "pass/pass.h"
 
 static void remove_dead(fxq_graph *g) {
+    erase_unread_sizes(g);
     EACH_NODE_REVERSED(n, g) {
         node_erase_dead(n);
     }

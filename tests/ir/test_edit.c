@@ -269,7 +269,8 @@ START_TEST(every_dtype_has_its_name_and_size) {
     const char *all = "";
     for (int dtype = FXQ_BOOL; dtype >= 0; dtype--)
         all = arena_format(scratch, "%s:%zu %s", fxq_dtype_name(dtype), fxq_dtype_size(dtype), all);
-    ck_assert_str_eq(all, "f32:4 f64:8 f16:2 u8:1 s8:1 s16:2 s32:4 s64:8 bool:1 ");
+    ck_assert_str_eq(
+        all, "f32:4 f64:8 f16:2 bf16:2 u8:1 u16:2 u32:4 u64:8 s8:1 s16:2 s32:4 s64:8 bool:1 ");
     ck_assert(!fxq_dtype_name(FXQ_BOOL + 1) && fxq_dtype_size(FXQ_BOOL + 1) == 0);
 }
 END_TEST

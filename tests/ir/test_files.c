@@ -54,7 +54,7 @@ START_TEST(text_errors_give_the_place_and_the_cause) {
         {"%y = rule(%x)", "there is no op 'rule'"},
         {"%y = relu(%x) : f32[3]", "its arguments give f32[2]"},
         {"%y = softmax(%x, axis=2)", "`axis` has 2"},
-        {"%y = pad(%x, mode=wrap)", "must be one of constant, reflect, edge"},
+        {"%y = pad(%x, mode=fold)", "must be one of constant, reflect, edge"},
         {"%y = relu(%x, %x)", "at most 1 arguments"},
         {"%c = get_attr : u8[1] = [256]", "256 does not fit u8"},
         {"%c = get_attr : f32[2] = [1]", "its list has fewer"},

@@ -173,7 +173,7 @@ START_TEST(refusals_name_the_file_the_node_and_the_cause) {
     b = new_builder();
     add_node(b, "Reshape", "x x", "y");
     import(b, "m.onnx");
-    assert_error("but they come from 'x'");
+    assert_error("but 'x' gives floats");
     b = new_builder();
     add_node(b, "Add", "x ghost", "y");
     import(b, "m.onnx");

@@ -24,6 +24,8 @@ typedef struct onnx_op {
 
 /* Tables of rows, as in ops/tables.h. Ends with NULL. */
 extern const onnx_op *const onnx_quantized_tables[];
+/* Branches, loops, sequences, and the operators whose sizes depend on data. */
+extern const onnx_op *const onnx_structure_tables[];
 
 struct importer {
     fxq_context *ctx;
@@ -31,15 +33,24 @@ struct importer {
     arena arena;
     const char *path;
     int64_t opset;
-    map values, initializers;
+    map functions;             /* by domain, name and overload */
+    map constants, sizes_read; /* what has been made already for a message or a node */
+    int64_t work_left;         /* bounds what functions, loops and cases may expand to */
+    int depth;
+    struct frame *frame;
+    struct cases *cases;
     /* The node being imported. */
     const Onnx__Node *node;
     const onnx_op *row;
     const char *origin, *scope;
     bool *attribute_was_read;
+    bool narrows_f64;
 };
 
-fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file);
+fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file,
+                       const fxq_input_shape *shapes, int shape_count);
+/* Takes over the graph, which may be NULL. */
+fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count);
 
 /* tensor.c */
 
@@ -61,13 +72,31 @@ int64_t int_attribute(importer *im, const char *name, int64_t fallback);
 float float_attribute(importer *im, const char *name, float fallback);
 const char *word_attribute(importer *im, const char *name, const char *fallback);
 
-/* The elements of an integer tensor that depends on no data. */
-sizes known_sizes(importer *im, const fxq_node *value);
 /* Many lists moved from an attribute to an input between opsets. `index` may be -1. */
 sizes list_argument(importer *im, const char *name, int index);
 /* The same for a list of any length. `room` may be used to hold the result's elements. */
 fxq_tensor long_list_argument(importer *im, const char *name, int index, sizes *room);
 /* False if it is absent, or if it is an input that is not a constant scalar. */
 bool scalar_argument(importer *im, const char *name, int index, double *value);
+
+/* sizes.c */
+
+/* The elements of a short integer tensor. Those that depend on data are symbols of any sign. */
+sizes known_sizes(importer *im, const fxq_node *value);
+/* The same for elements that must not be negative. */
+sizes known_extents(importer *im, const fxq_node *value);
+/* What a Reshape's list means, with its 0 and -1 worked out. */
+sizes resolve_reshape(importer *im, const fxq_tensor *x, sizes to, bool copies_zeros);
+
+/* cases.c */
+
+/* A constant below `count` for a value that may be known only at run time. The node is then
+ * imported once for each. A case that fails as invalid becomes an error of the runs that reach it.
+ */
+int decide(importer *im, fxq_dim value, int count);
+/* Checks it against the rank and makes it non-negative, deciding it if need be. */
+int decide_axis(importer *im, fxq_dim axis, int rank);
+#undef axis_of
+#define axis_of decide_axis
 
 #endif

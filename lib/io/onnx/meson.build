@@ -1,10 +1,20 @@
 io_sources += files(
+  'body.c',
+  'cases.c',
+  'control.c',
+  'external.c',
   'message.c',
   'model.c',
   'node.c',
+  'operators.c',
+  'origin.c',
   'quantized/tables.c',
+  'selection.c',
+  'sequence.c',
+  'sizes.c',
   'tensor.c',
 )
 io_deps += dependency('libprotobuf-c')
 subdir('ops')
 subdir('quantized')
+subdir('export')

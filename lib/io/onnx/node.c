@@ -1,41 +1,78 @@
 /* Reading the inputs and attributes of the node that is being imported. */
-#include "io/onnx/importer.h"
+#include "io/onnx/structure.h"
 
-fxq_node *value_named(importer *im, const char *name) {
-    fxq_node *value = map_pointer(&im->values, name);
-    if (value || failed(im->ctx))
-        return value;
-    const Onnx__Tensor *initializer = map_pointer(&im->initializers, name);
-    if (!initializer)
-        return INVALID(
-            im, "'%s' is neither an input, a weight, nor a supported output of an earlier node",
-            name);
-    /* A weight is made where it is first used, and belongs to that node's module. */
+/* A weight is made where it is first used, and belongs to that node's module. */
+static const onnx_value *make_weight(importer *im, frame *f, const Onnx__Tensor *weight) {
     fxq_graph_set_origin(im->graph, NULL, im->scope);
-    value = onnx_constant(im, name, initializer);
+    const onnx_value *value = tensor_value(im, onnx_constant(im, or_empty(weight->name), weight));
     fxq_graph_set_origin(im->graph, im->origin, im->scope);
-    map_entry *entry = map_insert(&im->values, &im->arena, name);
-    if (entry)
-        entry->pointer = value;
+    name_value(im, f, or_empty(weight->name), value);
     return value;
 }
 
-void define_output(importer *im, size_t index, fxq_node *value) {
-    map_entry *entry = index < im->node->n_outputs
-                           ? map_insert(&im->values, &im->arena, im->node->outputs[index])
-                           : NULL;
+const onnx_value *find_value(importer *im, const char *name) {
+    for (frame *f = im->frame; f && !failed(im->ctx); f = f->outer) {
+        const onnx_value *value = map_pointer(&f->values, name);
+        const Onnx__Tensor *weight = value ? NULL : map_pointer(&f->initializers, name);
+        if (value || weight)
+            return value ? value : make_weight(im, f, weight);
+    }
+    error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
+              "'%s' is neither an input, a weight, nor a supported output of an earlier node",
+              name);
+    return NULL;
+}
+
+void name_value(importer *im, frame *f, const char *name, const onnx_value *value) {
+    map_entry *entry = *name ? map_insert(&f->values, &im->arena, name) : NULL;
     if (entry)
-        entry->pointer = value;
+        entry->pointer = (void *)value;
+}
+
+const onnx_value *tensor_value(importer *im, fxq_node *tensor) {
+    onnx_value *value = tensor ? ARENA_NEW(&im->arena, onnx_value, 1) : NULL;
+    if (value)
+        value->tensor = emit_cast(im, tensor, computed_as(type_at(tensor)->dtype));
+    return value;
+}
+
+fxq_node *tensor_of(importer *im, const onnx_value *value) {
+    if (!value || !value->tensor)
+        return UNSUPPORTED(im, "expected a tensor, not a sequence");
+    bool narrows = im->narrows_f64 && type_at(value->tensor)->dtype == FXQ_F64;
+    return narrows ? emit_cast(im, value->tensor, FXQ_F32) : value->tensor;
+}
+
+fxq_node *value_named(importer *im, const char *name) {
+    return tensor_of(im, find_value(im, name));
+}
+
+void define_value(importer *im, size_t index, const onnx_value *value) {
+    if (index < im->node->n_outputs && value)
+        name_value(im, im->frame, im->node->outputs[index], value);
+}
+
+void define_output(importer *im, size_t index, fxq_node *value) {
+    define_value(im, index, tensor_value(im, value));
+}
+
+const onnx_value *optional_value(importer *im, int index) {
+    bool given = (size_t)index < im->node->n_inputs && *im->node->inputs[index];
+    return given ? find_value(im, im->node->inputs[index]) : NULL;
+}
+
+const onnx_value *input_value(importer *im, int index) {
+    const onnx_value *value = optional_value(im, index);
+    return value ? value : INVALID(im, "input %d is missing", index);
 }
 
 fxq_node *optional_input(importer *im, int index) {
-    bool given = (size_t)index < im->node->n_inputs && *im->node->inputs[index];
-    return given ? value_named(im, im->node->inputs[index]) : NULL;
+    const onnx_value *value = optional_value(im, index);
+    return value ? tensor_of(im, value) : NULL;
 }
 
 fxq_node *input(importer *im, int index) {
-    fxq_node *value = optional_input(im, index);
-    return value ? value : INVALID(im, "input %d is missing", index);
+    return tensor_of(im, input_value(im, index));
 }
 
 const Onnx__Attribute *attribute(importer *im, const char *name) {
@@ -61,36 +98,6 @@ float float_attribute(importer *im, const char *name, float fallback) {
 const char *word_attribute(importer *im, const char *name, const char *fallback) {
     const Onnx__Attribute *a = attribute(im, name);
     return a && *or_empty(a->word) ? a->word : fallback;
-}
-
-static sizes copy_sizes(importer *im, const fxq_tensor *list) {
-    sizes result = {0};
-    if (tensor_count(list) > (int64_t)COUNT_OF(result.at))
-        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "a list has more than %zu sizes",
-                  COUNT_OF(result.at));
-    for (; !failed(im->ctx) && result.count < tensor_count(list); result.count++) {
-        int64_t value = element_integer(list, result.count);
-        /* Below this lie the numbers that stand for symbols. To ONNX they all mean "the start". */
-        result.at[result.count] = max64(value, INT64_MIN / 2);
-    }
-    return result;
-}
-
-sizes known_sizes(importer *im, const fxq_node *value) {
-    sizes result = {0};
-    fxq_literal literal;
-    if (!value || type_at(value)->data)
-        return value ? copy_sizes(im, type_at(value)) : result;
-    if (fxq_node_get_kind(value) != FXQ_CALL_FUNCTION ||
-        strcmp(fxq_node_target(value), "dims") != 0)
-        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "expected sizes made of constants, shapes and integer arithmetic, but they come "
-                  "from '%s'",
-                  *fxq_node_origin(value) ? fxq_node_origin(value) : fxq_node_target(value));
-    else if (fxq_node_literal(value, 0, &literal))
-        for (; result.count < literal.count; result.count++)
-            result.at[result.count] = literal.ints[result.count];
-    return result;
 }
 
 sizes list_argument(importer *im, const char *name, int index) {

@@ -1,13 +1,12 @@
 /* ONNX tensors, in any of the places where their elements may be. */
-#include "io/onnx/importer.h"
-
-#include <stdlib.h>
+#include "io/onnx/structure.h"
 
 enum { LOCATION_EXTERNAL = 1 };
 
 const int32_t onnx_element_types[DTYPE_COUNT] = {
-    [FXQ_F32] = 1, [FXQ_U8] = 2,   [FXQ_S8] = 3,   [FXQ_S16] = 5,  [FXQ_S32] = 6,
-    [FXQ_S64] = 7, [FXQ_BOOL] = 9, [FXQ_F16] = 10, [FXQ_F64] = 11,
+    [FXQ_F32] = 1,  [FXQ_U8] = 2,   [FXQ_S8] = 3,    [FXQ_S16] = 5,  [FXQ_S32] = 6,
+    [FXQ_S64] = 7,  [FXQ_BOOL] = 9, [FXQ_F16] = 10,  [FXQ_F64] = 11, [FXQ_U16] = -1,
+    [FXQ_U32] = 12, [FXQ_U64] = 13, [FXQ_BF16] = -1,
 };
 
 fxq_dtype onnx_dtype(importer *im, int64_t element_type) {
@@ -15,56 +14,20 @@ fxq_dtype onnx_dtype(importer *im, int64_t element_type) {
         if (onnx_element_types[dtype] == element_type)
             return (fxq_dtype)dtype;
     error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
-              "ONNX element type %lld is not supported: expected a float, a signed integer, uint8 "
-              "or bool",
+              "ONNX element type %lld is not supported: expected bool, an integer of 8 to 64 bits "
+              "or a float of 16 to 64",
               (long long)element_type);
     return FXQ_F32;
 }
 
-static const char *external_entry(const Onnx__Tensor *tensor, const char *key) {
-    for (size_t i = 0; i < tensor->n_external; i++)
-        if (strcmp(or_empty(tensor->external[i]->key), key) == 0)
-            return or_empty(tensor->external[i]->value);
-    return "";
-}
-
-static bool stays_in_folder(const char *location) {
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return false;
-        part += length;
-    }
-    return *location && *location != '/';
-}
-
-static size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
-                           mapped_file *file) {
-    const char *location = external_entry(tensor, "location");
-    const char *slash = strrchr(im->path, '/');
-    const char *path = arena_format(&im->arena, "%.*s%s", slash ? (int)(slash + 1 - im->path) : 0,
-                                    im->path, location);
-    uint64_t offset = strtoull(external_entry(tensor, "offset"), NULL, 10);
-    if (!stays_in_folder(location))
-        error_set(im->ctx, FXQ_ERROR_FORMAT, "expected a path inside the model's folder");
-    else if (path && file_map(im->ctx, path, file) &&
-             (offset > file->size || tensor_bytes(value) > file->size - offset))
-        error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
-    error_prefix(im->ctx, "external data '%s'", location);
-    if (failed(im->ctx))
-        return 0;
-    value->data = (void *)(file->bytes + offset);
-    const char *length = external_entry(tensor, "length");
-    return *length ? strtoull(length, NULL, 10) : tensor_bytes(value);
-}
-
-/* Types narrower than 32 bits are stored one to an int32, with float16 as its bits. */
-static size_t narrow(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value) {
+/* Narrow types are stored one to an int32 or a uint64, with halves as their bits. */
+static size_t narrow(importer *im, const void *wide, size_t count, size_t wide_size,
+                     fxq_tensor *value) {
     size_t size = dtypes[value->dtype].size;
-    char *bytes = value->data = arena_alloc(&im->arena, tensor->n_int32s, size);
-    for (size_t i = 0; bytes && i < tensor->n_int32s; i++)
-        memcpy(bytes + i * size, &tensor->int32s[i], size);
-    return tensor->n_int32s * size;
+    char *bytes = value->data = arena_alloc(&im->arena, count, size);
+    for (size_t i = 0; bytes && i < count; i++)
+        memcpy(bytes + i * size, (const char *)wide + i * wide_size, size);
+    return count * size;
 }
 
 /* Points `value` at the elements, and gives their size in bytes. */
@@ -86,14 +49,14 @@ static size_t locate(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value
         [FXQ_S64] = {tensor->int64s, tensor->n_int64s},
     };
     if (dtypes[value->dtype].size < sizeof(int32_t))
-        return narrow(im, tensor, value);
+        return narrow(im, tensor->int32s, tensor->n_int32s, sizeof(int32_t), value);
+    if (value->dtype == FXQ_U32 || value->dtype == FXQ_U64)
+        return narrow(im, tensor->uint64s, tensor->n_uint64s, sizeof(uint64_t), value);
     value->data = lists[value->dtype].elements;
     return lists[value->dtype].count * dtypes[value->dtype].size;
 }
 
-fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tensor) {
-    if (failed(im->ctx))
-        return NULL;
+static fxq_node *make_constant(importer *im, const char *path, const Onnx__Tensor *tensor) {
     fxq_tensor value = {onnx_dtype(im, tensor->element_type),
                         (int)min64((int64_t)tensor->n_dims, INT32_MAX)};
     for (int axis = 0; axis < value.rank && axis < FXQ_MAX_RANK; axis++)
@@ -109,4 +72,13 @@ fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tens
     fxq_node *n = fxq_add_constant(im->graph, path, &value);
     file_unmap(&file);
     return n;
+}
+
+/* A body that is imported many times shares its weights. */
+fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tensor) {
+    const char *key = failed(im->ctx) ? NULL : arena_format(&im->arena, "%p", (const void *)tensor);
+    map_entry *entry = key ? map_insert(&im->constants, &im->arena, key) : NULL;
+    if (entry && !entry->pointer)
+        entry->pointer = make_constant(im, path, tensor);
+    return entry ? entry->pointer : NULL;
 }

@@ -1,1 +1,5 @@
-# Ops whose sizes or branches depend on data.
+core_sources += files(
+  'control.c',
+  'select.c',
+  'suppress.c',
+)

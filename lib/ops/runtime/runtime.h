@@ -4,6 +4,8 @@
 
 #include "ops/ops.h"
 
-#define RUNTIME_OPS(X)
+#define RUNTIME_OPS(X) X(read_sizes) X(choose) X(nonzero) X(nms) X(unique)
+
+RUNTIME_OPS(DECLARE_OP)
 
 #endif

@@ -1,0 +1,77 @@
+/* Weights in files beside the model. */
+#include "io/onnx/structure.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+static const char *entry_of(const Onnx__Tensor *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external; i++)
+        if (strcmp(or_empty(tensor->external[i]->key), key) == 0)
+            return or_empty(tensor->external[i]->value);
+    return "";
+}
+
+static uint64_t number_of(importer *im, const Onnx__Tensor *tensor, const char *key,
+                          uint64_t fallback) {
+    const char *digits = entry_of(tensor, key);
+    if (digits[strspn(digits, "0123456789")])
+        error_set(im->ctx, FXQ_ERROR_FORMAT, "its %s is not a whole number", key);
+    return *digits ? strtoull(digits, NULL, 10) : fallback;
+}
+
+static bool leads_downwards(const char *location) {
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0)
+            return false;
+        part += length;
+    }
+    return *location && *location != '/';
+}
+
+/* With its last slash. */
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash + 1 - path) : 0;
+}
+
+static const char *beside(importer *im, const char *path, const char *name) {
+    return or_empty(arena_format(&im->arena, "%.*s%s", (int)folder_length(path), path, name));
+}
+
+/* A download cache makes the model and its weights links into one store. So a file may be under
+ * the folder in which the model was named, or right beside the file that the model really is. */
+static bool belongs_to_model(importer *im, const char *real) {
+    char own[PATH_MAX];
+    if (realpath(beside(im, im->path, "."), own)) {
+        size_t length = strcmp(own, "/") == 0 ? 0 : strlen(own);
+        if (strncmp(real, own, length) == 0 && real[length] == '/')
+            return true;
+    }
+    return realpath(im->path, own) && folder_length(own) == folder_length(real) &&
+           strncmp(real, own, folder_length(own)) == 0;
+}
+
+static bool map_location(importer *im, const char *location, mapped_file *file) {
+    char real[PATH_MAX];
+    if (leads_downwards(location) && !realpath(beside(im, im->path, location), real))
+        return file_error(im->ctx, "open");
+    if (!leads_downwards(location) || !belongs_to_model(im, real))
+        return FAIL(im->ctx, FXQ_ERROR_FORMAT, "expected a path inside the model's folder");
+    return file_map(im->ctx, real, file);
+}
+
+size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
+                    mapped_file *file) {
+    const char *location = entry_of(tensor, "location");
+    uint64_t offset = number_of(im, tensor, "offset", 0);
+    uint64_t length = number_of(im, tensor, "length", tensor_bytes(value));
+    if (tensor_bytes(value) && !failed(im->ctx) && map_location(im, location, file)) {
+        if (offset > file->size || tensor_bytes(value) > file->size - offset)
+            error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
+        else
+            value->data = (void *)(file->bytes + offset);
+    }
+    error_prefix(im->ctx, "external data '%s'", location);
+    return length;
+}

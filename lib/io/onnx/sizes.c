@@ -1,0 +1,189 @@
+/* Tensors that hold sizes: constants, expressions over free dimensions, or data. */
+#include "io/onnx/structure.h"
+
+enum { MOST_SIZES = COUNT_OF((sizes){0}.at), DEEPEST_LOOK = 8 };
+
+sizes copy_sizes(importer *im, const fxq_tensor *list) {
+    sizes result = {0};
+    if (tensor_count(list) > MOST_SIZES)
+        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "a list has more than %d sizes", MOST_SIZES);
+    for (; !failed(im->ctx) && result.count < tensor_count(list); result.count++) {
+        int64_t value = element_integer(list, result.count);
+        /* Below this lie the numbers that stand for symbols. To ONNX they all mean "the start". */
+        result.at[result.count] = max64(value, INT64_MIN / 2);
+    }
+    return result;
+}
+
+static bool is_op(const fxq_node *n, const char *op) {
+    return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
+}
+
+bool has_fixed_shape(const fxq_tensor *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!fxq_dim_is_constant(type->shape[axis]))
+            return false;
+    return true;
+}
+
+static fxq_dim new_symbol(importer *im, bool may_be_negative, int index) {
+    const char *name =
+        may_be_negative ? arena_format(&im->arena, "$%zu_%d", im->sizes_read.count, index) : NULL;
+    return fxq_dim_symbol(im->graph, name);
+}
+
+/* A tensor is read once, so that everything made from it has the same sizes. */
+static sizes read_at_run_time(importer *im, fxq_node *value, bool may_be_negative) {
+    const char *key = arena_format(&im->arena, "%zu", fxq_node_id(value));
+    const sizes *known = key ? map_pointer(&im->sizes_read, key) : NULL;
+    if (known || !key)
+        return known ? *known : (sizes){0};
+    sizes read = {(int)tensor_count(type_at(value))};
+    for (int i = 0; i < read.count; i++)
+        read.at[i] = new_symbol(im, may_be_negative, i);
+    for (int first = 0; first < read.count; first += FXQ_MAX_RANK)
+        emit(im, "read_sizes", ARGS(value),
+             WITH(list_literal("sizes", read.at + first,
+                               (int)min64(read.count - first, FXQ_MAX_RANK)),
+                  int_literal("first", first)));
+    map_entry *entry = map_insert(&im->sizes_read, &im->arena, key);
+    if (entry)
+        entry->pointer = arena_copy(&im->arena, &read, sizeof read);
+    return read;
+}
+
+static bool is_wide_integer(const fxq_node *value) {
+    return type_at(value)->dtype == FXQ_S32 || type_at(value)->dtype == FXQ_S64;
+}
+
+/* Looks through concatenation, so that one size from data does not make the others unknown. */
+static void append_sizes(importer *im, sizes *to, fxq_node *value, bool may_be_negative,
+                         int depth) {
+    const fxq_tensor *type = type_at(value);
+    sizes part = {0};
+    fxq_literal literal;
+    bool is_join =
+        is_op(value, "reshape") || (is_op(value, "concat") && type->rank == 1) ||
+        (is_op(value, "cast") && type->dtype == FXQ_S64 && is_wide_integer(fxq_node_arg(value, 0)));
+    for (int i = 0; is_join && i < fxq_node_arg_count(value); i++)
+        is_join = depth < DEEPEST_LOOK && has_fixed_shape(type_at(fxq_node_arg(value, i)));
+    if (tensor_count(type) == 0)
+        return;
+    if (type->data)
+        part = copy_sizes(im, type);
+    else if (is_op(value, "dims") && fxq_node_find_literal(value, "values", &literal))
+        for (; part.count < literal.count; part.count++)
+            part.at[part.count] = literal.ints[part.count];
+    else if (is_join)
+        for (int i = 0; i < fxq_node_arg_count(value); i++)
+            append_sizes(im, &part, fxq_node_arg(value, i), may_be_negative, depth + 1);
+    else if (may_be_negative)
+        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "expected sizes that do not come from data");
+    else
+        part = read_at_run_time(im, value, may_be_negative && type->dtype != FXQ_BOOL);
+    for (int i = 0; i < part.count; i++)
+        to->at[to->count++] = part.at[i];
+}
+
+static sizes sizes_of(importer *im, const fxq_node *value, bool may_be_negative) {
+    const fxq_tensor *type = type_at(value);
+    const char *source = !value                    ? ""
+                         : *fxq_node_origin(value) ? fxq_node_origin(value)
+                                                   : fxq_node_target(value);
+    sizes result = {0};
+    if (!value || failed(im->ctx))
+        return result;
+    if (!type->data && dtypes[type->dtype].is_float)
+        error_set(im->ctx, FXQ_ERROR_INVALID, "expected integer sizes, but '%s' gives floats",
+                  source);
+    else if (!has_fixed_shape(type) || tensor_count(type) > MOST_SIZES)
+        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "expected '%s' to give a fixed number of sizes, at most %d", source, MOST_SIZES);
+    else
+        append_sizes(im, &result, (fxq_node *)value, may_be_negative, 0);
+    return failed(im->ctx) ? (sizes){0} : result;
+}
+
+sizes known_sizes(importer *im, const fxq_node *value) {
+    return sizes_of(im, value, true);
+}
+
+sizes known_extents(importer *im, const fxq_node *value) {
+    return sizes_of(im, value, false);
+}
+
+fxq_node *emit_sizes(importer *im, const fxq_dim *values, int count) {
+    return emit(im, "dims", NULL, 0, WITH(list_literal("values", values, count)));
+}
+
+fxq_dim is_negative(importer *im, fxq_dim value) {
+    return DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, value), 0), 1);
+}
+
+/* Expressions over the inputs' sizes are taken at their word; only data may stand for 0 or -1. */
+static bool is_from_data(importer *im, fxq_dim size) {
+    for (size_t i = 0; !fxq_dim_is_constant(size) && i < im->sizes_read.capacity; i++) {
+        const map_entry *entry = &im->sizes_read.entries[i];
+        const sizes *read = entry->key ? entry->pointer : NULL;
+        for (int k = 0; read && k < read->count; k++)
+            if (read->at[k] == size && DIM(im, MAX, size, 0) != size)
+                return true;
+    }
+    return false;
+}
+
+/* Gives the chosen sizes symbols of their own, or each Reshape would lengthen the last's formulas.
+ */
+static void shorten(importer *im, sizes *list, unsigned chosen) {
+    sizes picked = {0};
+    for (int i = 0; i < list->count; i++)
+        if (chosen & 1U << i)
+            picked.at[picked.count++] = list->at[i];
+    fxq_node *values = emit_sizes(im, picked.at, picked.count);
+    if (!values || type_at(values)->data)
+        return;
+    picked = read_at_run_time(im, values, false);
+    for (int i = 0, taken = 0; i < list->count; i++)
+        if (chosen & 1U << i)
+            list->at[i] = picked.at[taken++];
+}
+
+sizes resolve_reshape(importer *im, const fxq_tensor *x, sizes to, bool copies_zeros) {
+    unsigned from_data = 0;
+    int inferred = -1;
+    fxq_dim rest = 1;
+    for (int axis = 0; axis < to.count; axis++) {
+        fxq_dim size = to.at[axis];
+        bool unknown = is_from_data(im, size);
+        from_data |= (unsigned)unknown << axis;
+        if (size == -1 && inferred < 0) {
+            inferred = axis;
+            continue;
+        }
+        fxq_dim magnitude = unknown ? DIM(im, MAX, size, DIM(im, SUB, 0, size)) : size;
+        if (copies_zeros && axis < x->rank && (unknown || size == 0)) {
+            fxq_dim copied =
+                DIM(im, MUL, DIM(im, SUB, 1, DIM(im, MIN, magnitude, 1)), x->shape[axis]);
+            to.at[axis] = DIM(im, ADD, size, copied);
+            magnitude = DIM(im, MAX, magnitude, copied);
+        }
+        rest = DIM(im, MUL, rest, magnitude);
+    }
+    if (inferred < 0 && !from_data)
+        return to;
+    fxq_dim quotient = DIM(im, FLOOR_DIV, product_of(im, x->shape, x->rank),
+                           from_data ? DIM(im, MAX, rest, 1) : rest);
+    if (inferred >= 0)
+        to.at[inferred] = quotient;
+    for (int axis = 0; axis < to.count && inferred < 0; axis++) {
+        if (from_data & 1U << axis) /* -1 becomes the quotient, and anything lower stays negative */
+            to.at[axis] = DIM(im, ADD, to.at[axis],
+                              DIM(im, MUL,
+                                  DIM(im, SUB, is_negative(im, to.at[axis]),
+                                      is_negative(im, DIM(im, ADD, to.at[axis], 1))),
+                                  DIM(im, ADD, DIM(im, MAX, quotient, 0), 1)));
+    }
+    if (from_data)
+        shorten(im, &to, from_data | (inferred >= 0 ? 1U << inferred : 0));
+    return to;
+}

@@ -1,0 +1,103 @@
+/* The parts of the importer that plain operators do not need: names, bodies and sequences. */
+#ifndef FXQ_IO_ONNX_STRUCTURE_H
+#define FXQ_IO_ONNX_STRUCTURE_H
+
+#include "io/onnx/importer.h"
+
+/* A tensor, or else a sequence of them. Sequences exist only while importing. */
+typedef struct onnx_value {
+    fxq_node *tensor;
+    fxq_node **items;
+    int count;
+} onnx_value;
+
+/* One for each output of a node or a body. */
+typedef const onnx_value *const *value_list;
+
+/* The names of a graph or of a call of a function. */
+typedef struct frame {
+    struct frame *outer; /* whose names a subgraph sees too */
+    map values, initializers;
+    /* Within a function. */
+    const Onnx__Function *function;
+    const Onnx__Node *caller;
+    const char *origin, *scope;
+} frame;
+
+/* Half precision is for storage only. */
+static inline fxq_dtype computed_as(fxq_dtype dtype) {
+    return dtypes[dtype].is_float && dtypes[dtype].size == 2 ? FXQ_F32 : dtype;
+}
+
+static inline const Onnx__Shape *shape_of(const Onnx__Value *value) {
+    return value->type && value->type->tensor ? value->type->tensor->shape : NULL;
+}
+
+/* operators.c */
+
+/* Lists the model's functions, and refuses it if any operator is missing. */
+void survey_operators(importer *im, const Onnx__Model *model);
+/* The row, or else the function, that implements the node. */
+const onnx_op *find_operator(importer *im, const Onnx__Node *node, const Onnx__Function **function);
+int64_t standard_opset(importer *im, Onnx__Opset *const *opsets, size_t count, int64_t fallback);
+
+/* origin.c */
+
+/* A node without a name goes by its first output's. */
+const char *label_of(const Onnx__Node *node);
+const char *scope_of(importer *im, const Onnx__Node *node);
+
+/* external.c */
+
+/* Maps the file, points `value` into it, and gives the size that the model declares. */
+size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value, mapped_file *file);
+
+/* node.c */
+
+const onnx_value *tensor_value(importer *im, fxq_node *tensor);
+fxq_node *tensor_of(importer *im, const onnx_value *value);
+const onnx_value *find_value(importer *im, const char *name);
+void name_value(importer *im, frame *f, const char *name, const onnx_value *value);
+const onnx_value *optional_value(importer *im, int index);
+const onnx_value *input_value(importer *im, int index);
+void define_value(importer *im, size_t index, const onnx_value *value);
+
+/* sizes.c */
+
+sizes copy_sizes(importer *im, const fxq_tensor *list);
+bool has_fixed_shape(const fxq_tensor *type);
+fxq_node *emit_sizes(importer *im, const fxq_dim *values, int count);
+/* 1 or 0. */
+fxq_dim is_negative(importer *im, fxq_dim value);
+
+/* body.c */
+
+/* False, with an error, once the model has expanded too far. */
+bool spend_work(importer *im, int64_t amount);
+/* Both work in the current frame. */
+void list_initializers(importer *im, const Onnx__Graph *graph);
+value_list import_graph_nodes(importer *im, const Onnx__Graph *graph);
+/* The graph in one of the current node's attributes. */
+const Onnx__Graph *graph_attribute(importer *im, const char *name);
+value_list import_subgraph(importer *im, const Onnx__Graph *graph, value_list inputs, size_t count);
+
+/* cases.c */
+
+typedef value_list case_function(importer *im, const void *work);
+
+/* Calls the function once for each outcome of its decide() calls, and joins the results. NULL with
+ * no error if their ranks or dtypes differ. */
+value_list import_cases(importer *im, case_function *function, const void *work,
+                        size_t result_count);
+
+/* sequence.c */
+
+/* Joins the tensors along a new axis. */
+fxq_node *emit_stack(importer *im, fxq_node *const *items, int count, fxq_dim axis);
+/* One position of an axis, without that axis. */
+fxq_node *emit_select(importer *im, fxq_node *x, int axis, int64_t position);
+fxq_node *emit_part(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim count);
+
+extern const onnx_op onnx_control_ops[], onnx_sequence_ops[], onnx_selection_ops[];
+
+#endif
