@@ -111,6 +111,8 @@ static bool infer_slice(const op_call *c) {
     fxq_dim size = c->in[0]->shape[a->axis];
     *c->out = *c->in[0];
     c->out->shape[a->axis] = a->count;
+    if (!dim_is_constant(a->step))
+        return true;
     if (a->step == 0 || a->step > INT32_MAX || a->step < -INT32_MAX)
         return REFUSE(c, "`step` must be a 32-bit integer other than 0");
     if (!dim_is_constant(size) || !dim_is_constant(a->start) || a->count <= 0)
@@ -132,7 +134,7 @@ const fxq_op op_slice = {
     .name = "slice",
     PARAMS({"x", T_ANY, 1}),
     ATTRS(slice_attrs, FIELD(AXIS, slice_attrs, axis, 0), FIELD(DIM, slice_attrs, start, 0),
-          FIELD(DIM, slice_attrs, count, 1), FIELD(INT, slice_attrs, step, 1)),
+          FIELD(DIM, slice_attrs, count, 1), FIELD(DIM, slice_attrs, step, 1)),
     .traits = OP_MOVES_DATA | OP_ANY_LAYOUT,
     .infer = infer_slice,
     .eval = eval_slice,

@@ -42,8 +42,7 @@ typedef struct axis_attrs {
 
 typedef struct slice_attrs {
     int64_t axis;
-    fxq_dim start, count;
-    int64_t step;
+    fxq_dim start, count, step;
 } slice_attrs;
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;

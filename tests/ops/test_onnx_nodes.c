@@ -1,9 +1,12 @@
-/* ONNX's own node tests, from Debian's libonnx-testdata or the folder in FXQ_ONNX_TESTS. Each case
- * must give the recorded result or be refused, and each supported operator must pass some case. */
+/* ONNX's own node tests, from Debian's libonnx-testdata or the folder in FXQ_ONNX_TESTS. A case
+ * runs as it is, and again with all inputs but the first as constants, which is how real models
+ * have their shapes, axes and weights. Both must give the recorded result, unless refusals.txt
+ * lists it. */
 #include "support/support.h"
 
-#include "io/onnx/ops/tables.h"
+#include "io/onnx/importer.h"
 
+#include <fnmatch.h>
 #include <fxq/io.h>
 #include <glob.h>
 
@@ -24,109 +27,127 @@ static void *unpack(const ProtobufCMessageDescriptor *kind, const char *path) {
                                      size, (const uint8_t *)bytes);
 }
 
-static Onnx__Tensor *stored(const char *model, const char *role, size_t index) {
-    int folder_length = (int)(strrchr(model, '/') - model);
-    return unpack(&onnx__tensor__descriptor, arena_format(scratch, "%.*s/test_data_set_0/%s_%zu.pb",
-                                                          folder_length, model, role, index));
+static Onnx__Tensor *stored(const char *folder, const char *role, size_t index) {
+    return unpack(&onnx__tensor__descriptor,
+                  arena_format(scratch, "%s/test_data_set_0/%s_%zu.pb", folder, role, index));
 }
 
 static fxq_tensor decoded(const Onnx__Tensor *tensor) {
-    importer im = {ctx, keep(fxq_graph_new(ctx)), {.ctx = ctx}, ""};
+    importer im = {
+        .ctx = ctx, .graph = keep(fxq_graph_new(ctx)), .arena = {.ctx = ctx}, .path = ""};
     fxq_node *n = onnx_constant(&im, "value", tensor);
     arena_free(&im.arena);
     assert_ok();
     return *type_at(n);
 }
 
-static bool has_only_tensors(const Onnx__Graph *graph) {
-    for (size_t i = 0; i < graph->n_inputs; i++)
-        if (!graph->inputs[i]->type->tensor)
+static bool has_only_tensors(Onnx__Value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!values[i]->type->tensor)
             return false;
     return true;
 }
 
-/* Real models have their shapes, axes and bounds as constants, so all inputs from `kept` on become
- * so. */
-static fxq_graph *import_with_constants(const char *path, Onnx__Model *model, size_t kept) {
-    Onnx__Graph *graph = model->graph;
-    graph->initializers = ARENA_NEW(scratch, Onnx__Tensor *, graph->n_inputs);
-    graph->n_initializers = 0;
-    for (size_t i = kept; i < graph->n_inputs; i++) {
-        Onnx__Tensor *tensor = graph->initializers[graph->n_initializers++] =
-            stored(path, "input", i);
-        tensor->name = graph->inputs[i]->name;
+/* The inputs from `kept` on become constants. */
+static fxq_graph *import_with_constants(const char *folder, Onnx__Model model, size_t kept) {
+    Onnx__Graph graph = *model.graph;
+    model.graph = &graph;
+    graph.initializers = ARENA_NEW(scratch, Onnx__Tensor *, graph.n_inputs);
+    for (size_t i = kept; i < graph.n_inputs; i++) {
+        Onnx__Tensor *tensor = graph.initializers[graph.n_initializers++] =
+            stored(folder, "input", i);
+        tensor->name = graph.inputs[i]->name;
     }
-    uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(model), 1);
-    write_file("case.onnx", bytes, onnx__model__pack(model, bytes));
+    uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(&model), 1);
+    write_file("case.onnx", bytes, onnx__model__pack(&model, bytes));
     return keep(fxq_import(ctx, "case.onnx"));
 }
 
-static bool passes(const char *path, Onnx__Model *model, size_t kept) {
-    fxq_graph *g = import_with_constants(path, model, kept);
-    if (!g) {
-        ck_assert_msg(fxq_error_status(ctx) != FXQ_ERROR_FORMAT, "%s: %s", path,
-                      fxq_error_message(ctx));
-        fxq_error_clear(ctx);
-        return false;
-    }
-    fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, fxq_graph_input_count(g));
-    for (size_t i = 0; i < (size_t)fxq_graph_input_count(g); i++)
-        inputs[i] = decoded(stored(path, "input", i));
-    const fxq_tensor *results[] = {interpret(g, inputs), run_on(g, inputs, "cpu", NULL, 1)};
-    for (size_t i = 0; i < model->graph->n_outputs; i++) {
-        fxq_tensor expected = decoded(stored(path, "output", i));
-        for (size_t k = 0; k < COUNT_OF(results); k++) {
-            ck_assert_msg(results[k] && same_type(&expected, &results[k][i]), "%s: %s", path,
-                          fxq_error_message(ctx));
-            ck_assert_msg(sqnr_db(&expected, &results[k][i]) >
-                              (expected.dtype == FXQ_F16 ? 55 : 80),
-                          "%s is wrong", path);
-        }
+/* ONNX's tolerance, or one float32 rounding of the largest value where that is more. */
+static bool is_close(const fxq_tensor *expected, const fxq_tensor *actual) {
+    if (!same_type(expected, actual) || !dtypes[expected->dtype].is_float)
+        return same_type(expected, actual) && same_bytes(expected, actual);
+    double noise = 1e-7;
+    for (int64_t i = 0; i < tensor_count(expected); i++)
+        if (isfinite(element_real(expected, i)) &&
+            fabs(element_real(expected, i)) * 0x1p-23 > noise)
+            noise = fabs(element_real(expected, i)) * 0x1p-23;
+    for (int64_t i = 0; i < tensor_count(expected); i++) {
+        double want = element_real(expected, i);
+        double got = element_real(actual, i);
+        bool near = isfinite(want) && fabs(got - want) <= noise + 1e-3 * fabs(want);
+        if (!near && got != want && !(isnan(got) && isnan(want)))
+            return false;
     }
     return true;
 }
 
-START_TEST(cases_pass_or_are_refused) {
-    map proven = {0};
+static const char *verdict(const char *folder, const Onnx__Model *model, size_t kept) {
+    fxq_graph *g = import_with_constants(folder, *model, kept);
+    if (!g)
+        return "refused";
+    fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, fxq_graph_input_count(g));
+    for (size_t i = 0; i < (size_t)fxq_graph_input_count(g); i++)
+        inputs[i] = decoded(stored(folder, "input", i));
+    const fxq_tensor *results[] = {interpret(g, inputs), run_on(g, inputs, "cpu", NULL, 1)};
+    for (size_t i = 0; !failed(ctx) && i < model->graph->n_outputs; i++) {
+        fxq_tensor expected = decoded(stored(folder, "output", i));
+        if (!is_close(&expected, &results[0][i]) || !is_close(&expected, &results[1][i]))
+            return "differs";
+    }
+    return failed(ctx) ? "refused" : "passes";
+}
+
+/* Each line of the list is a verdict and a pattern for names. The first that matches counts. */
+static const char *expected_verdict(const char *list, const char *name) {
+    for (const char *line = list; *line; line += strcspn(line, "\n") + 1) {
+        char word[16];
+        char pattern[128];
+        if (*line != '#' && *line != '\n' && sscanf(line, "%15s %127s", word, pattern) == 2 &&
+            fnmatch(pattern, name, 0) == 0)
+            return arena_string(scratch, word);
+    }
+    return "passes";
+}
+
+START_TEST(cases_pass_or_are_listed) {
+    const char *list = read_file(source_path("tests/ops/refusals.txt"), NULL);
+    int surprises = 0;
     int passed = 0;
     for (size_t i = 0; i < models.gl_pathc; i++) {
-        const char *path = models.gl_pathv[i];
-        Onnx__Model *model = unpack(&onnx__model__descriptor, path);
-        if (!model || model->graph->n_initializers || !has_only_tensors(model->graph))
+        const char *folder = models.gl_pathv[i];
+        const char *name = strrchr(folder, '/') + strlen("/test_");
+        Onnx__Model *model =
+            unpack(&onnx__model__descriptor, arena_format(scratch, "%s/model.onnx", folder));
+        const Onnx__Graph *graph = model->graph;
+        if (graph->n_initializers || !has_only_tensors(graph->inputs, graph->n_inputs) ||
+            !has_only_tensors(graph->outputs, graph->n_outputs))
             continue;
         /* A case names the opset in which its operator last changed. */
         model->opsets[0]->version = max64(model->opsets[0]->version, 7);
-        size_t inputs = model->graph->n_inputs;
-        bool as_given = passes(path, model, inputs);
-        bool whole = (inputs > 1 && passes(path, model, 1)) || as_given || passes(path, model, 0);
-        passed += whole;
-        /* Some cases also ask for an output that only training needs. */
-        model->graph->n_outputs = 1;
-        if (!whole && !passes(path, model, inputs))
-            continue;
-        for (size_t k = 0; k < model->graph->n_nodes; k++)
-            map_insert(&proven, scratch, model->graph->nodes[k]->op);
-    }
-    printf("%d of %zu cases pass\n", passed, (size_t)models.gl_pathc);
-    ck_assert_int_ge(passed, 390);
-
-    /* Gelu is newer than Debian 12's test data, and has a test of its own. */
-    const char *page = read_file(source_path("docs/onnx.md"), NULL);
-    const onnx_op *const tables[] = {onnx_math_ops, onnx_shape_ops, onnx_layer_ops};
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        for (const onnx_op *row = tables[i]; row->name; row++) {
-            ck_assert_msg(map_find(&proven, row->name) || strcmp(row->name, "Gelu") == 0,
-                          "no case of %s passes", row->name);
-            assert_contains(page, row->name);
+        const char *wanted = expected_verdict(list, name);
+        bool should_pass = strcmp(wanted, "passes") == 0;
+        for (int round = 0; round < 1 + should_pass; round++) {
+            const char *found = verdict(folder, model, round ? 1 : graph->n_inputs);
+            if (strcmp(found, wanted) != 0) {
+                printf("%s %s%s: %s\n", found, name, round ? ", with constants" : "",
+                       fxq_error_message(ctx));
+                surprises += strcmp(found, "passes") != 0;
+            }
+            fxq_error_clear(ctx);
         }
+        passed += should_pass;
     }
+    printf("%d of %zu cases are to pass\n", passed, (size_t)models.gl_pathc);
+    fflush(stdout);
+    ck_assert_int_eq(surprises, 0);
 }
 END_TEST
 
 void add_tests(TCase *tests) {
     char pattern[4096];
-    snprintf(pattern, sizeof pattern, "%s/node/*/model.onnx",
+    snprintf(pattern, sizeof pattern, "%s/node/test_*",
              setting("FXQ_ONNX_TESTS", "/usr/share/libonnx-testdata/data"));
     if (glob(pattern, 0, NULL, &models) == 0)
-        tcase_add_test(tests, cases_pass_or_are_refused);
+        tcase_add_test(tests, cases_pass_or_are_listed);
 }

@@ -1,12 +1,14 @@
-/* Matrix products, convolutions, pools and normalizations. */
+/* Matrix products and normalizations. */
 #include "io/onnx/ops/tables.h"
 
+#include <math.h>
+
 static fxq_node *flip(importer *im, fxq_node *matrix) {
-    return emit(im, "transpose", ARGS(matrix), WITH(list_literal("perm", (fxq_dim[]){1, 0}, 2)));
+    return COMPOSE(im, transpose, matrix, LIST(1, 0));
 }
 
 static fxq_node *times(importer *im, fxq_node *x, float factor) {
-    return factor == 1 || !x ? x : EMIT(im, "mul", x, emit_scalar(im, type_at(x)->dtype, factor));
+    return factor == 1 || !x ? x : COMPOSE(im, with, "mul", x, factor);
 }
 
 /* A vector is a row on the left and a column on the right, and that axis is dropped again. */
@@ -17,19 +19,24 @@ static fxq_node *matmul(importer *im) {
     bool column = type_at(b)->rank == 1;
     a = row ? emit_reshape(im, a, (fxq_dim[]){1, type_at(a)->shape[0]}, 2) : a;
     b = column ? emit_reshape(im, b, (fxq_dim[]){type_at(b)->shape[0], 1}, 2) : b;
-    fxq_node *y = EMIT(im, "matmul", a, b);
+    fxq_node *y = COMPOSE(im, matmul, a, b);
     return y ? emit_squeeze(im, y, (unsigned)(row + 2 * column) << (type_at(y)->rank - 2)) : NULL;
 }
 
 static fxq_node *gemm(importer *im) {
     fxq_node *a = input(im, 0);
     fxq_node *b = input(im, 1);
-    fxq_node *c = times(im, optional_input(im, 2), float_attribute(im, "beta", 1));
+    float beta = float_attribute(im, "beta", 1);
+    fxq_node *c = times(im, optional_input(im, 2), beta);
     float alpha = float_attribute(im, "alpha", 1);
     bool flipped = int_attribute(im, "transB", 0);
     a = int_attribute(im, "transA", 0) ? flip(im, a) : a;
-    if (!flipped || !type_at(b)->data) {
-        fxq_node *y = times(im, EMIT(im, "matmul", a, flipped ? flip(im, b) : b), alpha);
+    bool whole = !dtypes[type_at(a)->dtype].is_float;
+    if (whole && (alpha != floorf(alpha) || beta != floorf(beta)))
+        return UNSUPPORTED(im,
+                           "expected `alpha` and `beta` to be whole numbers, as the elements are");
+    if (!flipped || !type_at(b)->data || whole) {
+        fxq_node *y = times(im, COMPOSE(im, matmul, a, flipped ? flip(im, b) : b), alpha);
         return c ? EMIT(im, "add", y, c) : y;
     }
     bool is_bias =
@@ -38,134 +45,149 @@ static fxq_node *gemm(importer *im) {
     return c && !is_bias ? EMIT(im, "add", y, c) : y;
 }
 
-/* The padding that makes each output size the input's divided by the stride, rounded up. */
-static sizes same_padding(importer *im, const fxq_tensor *x, sizes kernel, sizes stride,
-                          sizes dilation, bool extra_first) {
-    int spatial = x->rank - 2;
-    sizes pads = {2 * spatial};
-    for (int i = 0; i < spatial; i++) {
-        fxq_dim step = stride.count ? stride.at[i] : 1;
-        fxq_dim last = DIM(im, SUB, x->shape[2 + i], 1);
-        fxq_dim reach =
-            DIM(im, MUL, DIM(im, SUB, kernel.at[i], 1), dilation.count ? dilation.at[i] : 1);
-        fxq_dim needed = DIM(im, ADD, DIM(im, MUL, DIM(im, FLOOR_DIV, last, step), step), reach);
-        /* Without a max() where none is needed, the padding cancels out of the result's size. */
-        bool never_negative = fxq_dim_is_constant(reach) && reach >= step - 1;
-        fxq_dim total = reach == 0 ? 0 : DIM(im, SUB, needed, last);
-        total = never_negative ? total : DIM(im, MAX, total, 0);
-        pads.at[i] = DIM(im, FLOOR_DIV, DIM(im, ADD, total, extra_first), 2);
-        pads.at[spatial + i] = DIM(im, SUB, total, pads.at[i]);
-    }
-    return pads;
-}
-
-/* An empty list stands for the default in every place. */
-static fxq_literal unless_all(const char *name, const fxq_dim *values, int count,
-                              fxq_dim fallback) {
-    for (int i = 0; i < count; i++)
-        if (values[i] != fallback)
-            return list_literal(name, values, count);
-    return list_literal(name, values, 0);
-}
-
-enum { WINDOW_LITERALS = 4 };
-
-static void read_window(importer *im, const fxq_tensor *x, sizes kernel, fxq_literal *literals) {
-    sizes stride = list_argument(im, "strides", -1);
-    sizes dilation = list_argument(im, "dilations", -1);
-    sizes pads = list_argument(im, "pads", -1);
-    const char *automatic = word_attribute(im, "auto_pad", "NOTSET");
-    bool lower = strcmp(automatic, "SAME_LOWER") == 0;
-    if (x->rank > 2 && (lower || strcmp(automatic, "SAME_UPPER") == 0))
-        pads = same_padding(im, x, kernel, stride, dilation, lower);
-    else if (strcmp(automatic, "VALID") == 0)
-        pads.count = 0;
-    else if (strcmp(automatic, "NOTSET") != 0)
-        error_set(im->ctx, FXQ_ERROR_INVALID, "`auto_pad` cannot be '%s' here", automatic);
-    int half = pads.count / 2;
-    literals[0] = unless_all("stride", stride.at, stride.count, 1);
-    literals[1] = unless_all("dilation", dilation.at, dilation.count, 1);
-    literals[2] = unless_all("pad_before", pads.at, half, 0);
-    literals[3] = unless_all("pad_after", pads.at + half, pads.count - half, 0);
-}
-
-static sizes spatial_sizes(const fxq_tensor *t) {
-    sizes spatial = {0};
-    for (int axis = 2; axis < t->rank; axis++)
-        spatial.at[spatial.count++] = t->shape[axis];
-    return spatial;
-}
-
-static fxq_node *conv(importer *im) {
-    fxq_node *x = input(im, 0);
-    fxq_node *weight = input(im, 1);
-    fxq_literal literals[] = {[WINDOW_LITERALS] =
-                                  int_literal("groups", int_attribute(im, "group", 1))};
-    read_window(im, type_at(x), spatial_sizes(type_at(weight)), literals);
-    return emit(im, "conv", ARGS(x, weight, optional_input(im, 2)), literals,
-                (int)COUNT_OF(literals));
-}
-
-static fxq_node *pool(importer *im) {
-    fxq_node *x = input(im, 0);
-    sizes kernel = list_argument(im, "kernel_shape", -1);
-    bool counts_padding = int_attribute(im, "count_include_pad", 0);
-    fxq_literal literals[] = {
-        [WINDOW_LITERALS] = list_literal("kernel", kernel.at, kernel.count),
-        int_literal("ceil_mode", int_attribute(im, "ceil_mode", 0)),
-        int_literal("count_padding", true),
-    };
-    read_window(im, type_at(x), kernel, literals);
-    return emit(im, im->row->target, ARGS(x), literals, (int)COUNT_OF(literals) - !counts_padding);
-}
-
-static fxq_node *global_pool(importer *im) {
-    fxq_node *x = input(im, 0);
-    sizes kernel = spatial_sizes(type_at(x));
-    return emit(im, im->row->target, ARGS(x),
-                WITH(list_literal("kernel", kernel.at, kernel.count)));
+static fxq_node *einsum(importer *im) {
+    int count = (int)im->node->n_inputs;
+    fxq_node **operands = ARENA_NEW(&im->arena, fxq_node *, count);
+    for (int i = 0; operands && i < count; i++)
+        operands[i] = input(im, i);
+    return COMPOSE(im, einsum, word_attribute(im, "equation", ""), operands, count);
 }
 
 static fxq_literal epsilon(importer *im) {
     return float_literal("eps", float_attribute(im, "epsilon", 1e-5F));
 }
 
+static fxq_node *centred(importer *im, fxq_node *x, unsigned axes) {
+    return EMIT(im, "sub", x, COMPOSE(im, reduce, "mean", x, axes));
+}
+
+static fxq_node *variance(importer *im, fxq_node *x, unsigned axes) {
+    fxq_node *deviation = centred(im, x, axes);
+    return COMPOSE(im, reduce, "mean", EMIT(im, "mul", deviation, deviation), axes);
+}
+
+/* In training mode the statistics are the batch's own, and the running ones move towards them. */
+static void use_batch_statistics(importer *im, fxq_node *x, fxq_node *statistics[2]) {
+    unsigned others = ~2U;
+    float momentum = float_attribute(im, "momentum", 0.9F);
+    for (int i = 0; i < 2; i++) {
+        fxq_node *past = COMPOSE(im, with, "mul", statistics[i], momentum);
+        statistics[i] = emit_squeeze(
+            im, i ? variance(im, x, others) : COMPOSE(im, reduce, "mean", x, others), others);
+        define_output(im, (size_t)i + 1,
+                      EMIT(im, "add", past, COMPOSE(im, with, "mul", statistics[i], 1 - momentum)));
+    }
+}
+
+/* Unless it is `spatial`, each element of a sample is a channel. */
 static fxq_node *batch_norm(importer *im) {
-    if (int_attribute(im, "training_mode", 0) || !int_attribute(im, "spatial", 1) ||
-        (im->node->n_outputs > 1 && *im->node->outputs[1]))
-        return UNSUPPORTED(im, "expected inference mode, with one value for each channel");
+    bool training = int_attribute(im, "training_mode", 0);
+    bool spatial = int_attribute(im, "spatial", 1);
+    const fxq_tensor *type = type_at(input(im, 0));
+    if (!training && wants_output(im, 1))
+        return UNSUPPORTED(im, "expected `training_mode`, since statistics are asked for");
     fxq_node *args[5];
     for (int i = 0; i < (int)COUNT_OF(args); i++)
-        args[i] = input(im, i);
-    return emit(im, "batch_norm", args, (int)COUNT_OF(args), WITH(epsilon(im)));
+        args[i] = spatial ? input(im, i) : emit_merge_from(im, input(im, i), i == 0);
+    args[0] = type->rank == 1 ? COMPOSE(im, unsqueeze, args[0], 1) : args[0];
+    if (training)
+        use_batch_statistics(im, args[0], args + 3);
+    fxq_node *y = emit(im, "batch_norm", args, (int)COUNT_OF(args), WITH(epsilon(im)));
+    return emit_reshape(im, y, type->shape, type->rank);
+}
+
+static void define_row_statistics(importer *im, fxq_node *x, unsigned axes) {
+    x = emit_cast(im, x, onnx_dtype(im, int_attribute(im, "stash_type", 1)));
+    define_output(im, 1, COMPOSE(im, reduce, "mean", x, axes));
+    fxq_node *padded = COMPOSE(im, with, "add", variance(im, x, axes), epsilon(im).real);
+    define_output(im, 2, EMIT(im, "reciprocal", EMIT(im, "sqrt", padded)));
 }
 
 /* ONNX lets it span several axes, and lets the weight and the bias broadcast. */
-static fxq_node *layer_norm(importer *im) {
+static fxq_node *row_norm(importer *im) {
+    const char *op = im->row->target;
     fxq_node *x = input(im, 0);
     fxq_node *weight = input(im, 1);
     fxq_node *bias = optional_input(im, 2);
     const fxq_tensor *type = type_at(x);
     int axis = axis_of(im, int_attribute(im, "axis", -1), type->rank);
     fxq_tensor vector = {type->dtype, 1, {type->shape[axis]}};
+    if (wants_output(im, 1) || wants_output(im, 2))
+        define_row_statistics(im, x, ~0U << axis);
     if (axis == type->rank - 1 && same_type(type_at(weight), &vector) &&
         (!bias || same_type(type_at(bias), &vector)))
-        return emit(im, "layer_norm", ARGS(x, weight, bias), WITH(epsilon(im)));
-    fxq_node *normal =
-        emit(im, "layer_norm", ARGS(emit_merge_from(im, x, axis)), WITH(epsilon(im)));
-    fxq_node *scaled = EMIT(im, "mul", emit_reshape(im, normal, type->shape, type->rank), weight);
+        return emit(im, op, ARGS(x, weight, bias), WITH(epsilon(im)));
+    fxq_node *normal = emit(im, op, ARGS(emit_merge_from(im, x, axis)), WITH(epsilon(im)));
+    normal =
+        emit_cast(im, emit_reshape(im, normal, type->shape, type->rank), type_at(weight)->dtype);
+    fxq_node *scaled = EMIT(im, "mul", normal, weight);
     return bias ? EMIT(im, "add", scaled, bias) : scaled;
 }
 
+/* Before opset 21, a group has one weight and one bias. */
+static fxq_node *group_norm(importer *im) {
+    fxq_node *args[3] = {input(im, 0)};
+    fxq_dim channels = type_at(args[0])->shape[1];
+    fxq_dim groups = int_attribute(im, "num_groups", channels);
+    for (int i = 1; i < 3; i++) {
+        args[i] = input(im, i);
+        if (im->opset < 21 && groups != channels && type_at(args[i])->shape[0] == groups)
+            args[i] = COMPOSE(im, repeat, args[i], 0, DIM(im, FLOOR_DIV, channels, groups), true);
+    }
+    return emit(im, "group_norm", args, 3, WITH(int_literal("groups", groups), epsilon(im)));
+}
+
+static fxq_node *mean_variance_norm(importer *im) {
+    fxq_node *x = input(im, 0);
+    int rank = type_at(x)->rank;
+    unsigned axes = attribute(im, "axes") ? axis_set(im, axes_or_all(im, rank), rank) : 1 | 4 | 8;
+    fxq_node *spread = COMPOSE(im, with, "add", EMIT(im, "sqrt", variance(im, x, axes)),
+                               float_attribute(im, "epsilon", 1e-9F));
+    return EMIT(im, "div", centred(im, x, axes), spread);
+}
+
+static fxq_node *lp_norm(importer *im) {
+    fxq_node *x = input(im, 0);
+    unsigned axis = 1U << axis_of(im, int_attribute(im, "axis", -1), type_at(x)->rank);
+    int64_t p = int_attribute(im, "p", 2);
+    if (p != 1 && p != 2)
+        return INVALID(im, "expected `p` to be 1 or 2");
+    fxq_node *norm =
+        COMPOSE(im, reduce, "sum", p == 1 ? EMIT(im, "abs", x) : EMIT(im, "mul", x, x), axis);
+    norm = p == 1 ? norm : EMIT(im, "sqrt", norm);
+    return EMIT(im, "div", x, COMPOSE(im, fill, COMPOSE(im, with, "equal", norm, 0), 1, norm));
+}
+
+/* The mean square over neighbouring channels is a pool, with the channels as a spatial axis. */
+static fxq_node *local_response_norm(importer *im) {
+    fxq_node *x = input(im, 0);
+    const fxq_tensor *type = type_at(x);
+    fxq_dim size = max64(int_attribute(im, "size", 0), 0);
+    fxq_node *squares = emit_reshape(
+        im, EMIT(im, "mul", x, x),
+        LIST(type->shape[0], 1, type->shape[1], product_of(im, type->shape + 2, type->rank - 2)));
+    fxq_node *mean = emit(im, "avg_pool", ARGS(squares),
+                          WITH(list_literal("kernel", LIST(size, 1)),
+                               list_literal("pad_before", LIST((size - 1) / 2, 0)),
+                               list_literal("pad_after", LIST(size / 2, 0)),
+                               int_literal("count_padding", true)));
+    mean = times(im, emit_reshape(im, mean, type->shape, type->rank),
+                 float_attribute(im, "alpha", 1e-4F));
+    fxq_node *base = COMPOSE(im, with, "add", mean, float_attribute(im, "bias", 1));
+    return EMIT(im, "div", x, COMPOSE(im, with, "pow", base, float_attribute(im, "beta", 0.75F)));
+}
+
 const onnx_op onnx_layer_ops[] = {
-    {"AveragePool", pool, "avg_pool"},
     {"BatchNormalization", batch_norm, .ignored = " momentum "},
-    {"Conv", conv, .ignored = " kernel_shape "},
+    {"Einsum", einsum},
     {"Gemm", gemm},
-    {"GlobalAveragePool", global_pool, "avg_pool"},
-    {"GlobalMaxPool", global_pool, "max_pool"},
-    {"LayerNormalization", layer_norm, .ignored = " stash_type "},
+    {"GroupNormalization", group_norm, .ignored = " stash_type "},
+    {"InstanceNormalization", group_norm},
+    {"LayerNormalization", row_norm, "layer_norm", " stash_type "},
+    {"LpNormalization", lp_norm},
+    {"LRN", local_response_norm},
     {"MatMul", matmul},
-    {"MaxPool", pool, "max_pool", " storage_order "},
+    {"MeanVarianceNormalization", mean_variance_norm},
+    {"RMSNormalization", row_norm, "rms_norm", " stash_type "},
     {0},
 };

@@ -1,4 +1,4 @@
-/* Elementwise operators and reductions. */
+/* Elementwise operators. */
 #include "io/onnx/ops/tables.h"
 
 #include <math.h>
@@ -39,14 +39,6 @@ static fxq_node *modulo(importer *im) {
     return EMIT(im, int_attribute(im, "fmod", 0) ? "fmod" : "mod", x, input(im, 1));
 }
 
-static fxq_node *cumulative_sum(importer *im) {
-    fxq_node *x = input(im, 0);
-    return emit(im, "cumsum", ARGS(x),
-                WITH(int_literal("axis", known_sizes(im, input(im, 1)).at[0]),
-                     int_literal("exclusive", int_attribute(im, "exclusive", 0)),
-                     int_literal("reverse", int_attribute(im, "reverse", 0))));
-}
-
 static fxq_node *where(importer *im) {
     fxq_node *condition = input(im, 0);
     fxq_node *x = input(im, 1);
@@ -62,7 +54,18 @@ static fxq_node *dropout(importer *im) {
     if (optional_input(im, 2) &&
         (!scalar_argument(im, "training_mode", 2, &training) || training != 0))
         return UNSUPPORTED(im, "expected inference mode");
-    return input(im, 0);
+    fxq_node *x = input(im, 0);
+    if (wants_output(im, 1))
+        define_output(im, 1,
+                      COMPOSE(im, expand,
+                              emit_scalar(im, im->opset < 10 ? type_at(x)->dtype : FXQ_BOOL, 1),
+                              type_at(x)->shape, type_at(x)->rank));
+    return x;
+}
+
+static fxq_node *bitcast(importer *im) {
+    fxq_dtype to = onnx_dtype(im, int_attribute(im, "to", 0));
+    return emit(im, "bitcast", ARGS(input(im, 0)), WITH(word_literal("dtype", dtype_names[to])));
 }
 
 static fxq_node *cast(importer *im) {
@@ -82,7 +85,9 @@ static fxq_node *leaky_relu(importer *im) {
 static fxq_node *prelu(importer *im) {
     fxq_node *x = input(im, 0);
     fxq_node *positive = EMIT(im, "relu", x);
-    fxq_node *negative = emit(im, "clamp", ARGS(x), WITH(float_literal("max", 0)));
+    fxq_node *negative = dtypes[type_at(x)->dtype].is_float
+                             ? emit(im, "clamp", ARGS(x), WITH(float_literal("max", 0)))
+                             : COMPOSE(im, with, "minimum", x, 0);
     return EMIT(im, "add", positive, EMIT(im, "mul", negative, input(im, 1)));
 }
 
@@ -90,11 +95,6 @@ static fxq_node *hard_sigmoid(importer *im) {
     return emit(im, "hardsigmoid", ARGS(input(im, 0)),
                 WITH(float_literal("alpha", float_attribute(im, "alpha", 0.2F)),
                      float_literal("beta", float_attribute(im, "beta", 0.5F))));
-}
-
-static fxq_node *gelu(importer *im) {
-    bool exact = strcmp(word_attribute(im, "approximate", "none"), "tanh") != 0;
-    return EMIT(im, exact ? "gelu" : "gelu_tanh", input(im, 0));
 }
 
 static fxq_node *clip(importer *im) {
@@ -112,87 +112,141 @@ static fxq_node *clip(importer *im) {
     return high_input ? EMIT(im, "minimum", x, high_input) : x;
 }
 
-static fxq_node *reduce_value(importer *im, fxq_node *x) {
-    int rank = type_at(x)->rank;
-    sizes given = list_argument(im, "axes", 1);
-    bool keep = int_attribute(im, "keepdims", 1);
-    bool all = !int_attribute(im, "noop_with_empty_axes", 0) && given.count == 0;
-    unsigned reduced = all ? (1U << rank) - 1 : 0;
-    for (int i = 0; i < given.count; i++)
-        reduced |= 1U << axis_of(im, given.at[i], rank);
-    sizes axes = {0};
-    for (int axis = 0; axis < rank; axis++)
-        if (reduced & 1U << axis)
-            axes.at[axes.count++] = axis;
-    fxq_node *y =
-        emit(im, im->row->target, ARGS(x), WITH(list_literal("axes", axes.at, axes.count)));
-    return keep ? y : emit_squeeze(im, y, reduced);
+static fxq_node *mean(importer *im) {
+    return COMPOSE(im, with, "div", variadic(im), (double)im->node->n_inputs);
 }
 
-static fxq_node *reduce(importer *im) {
-    return reduce_value(im, input(im, 0));
+static fxq_node *exclusive_or(importer *im) {
+    return EMIT(im, "not", binary(im));
 }
 
-/* An operator that is written as several ops must not round to float16 between them. */
-static fxq_node *widened(importer *im, fxq_node *x) {
-    return type_at(x)->dtype == FXQ_F16 ? emit_cast(im, x, FXQ_F32) : x;
+static fxq_node *bitwise_not(importer *im) {
+    return EMIT(im, "bitwise_xor", input(im, 0),
+                emit_cast(im, emit_scalar(im, FXQ_S64, -1), type_at(input(im, 0))->dtype));
 }
 
-static fxq_node *reduce_l2(importer *im) {
-    fxq_node *x = widened(im, input(im, 0));
-    fxq_node *y = EMIT(im, "sqrt", reduce_value(im, EMIT(im, "mul", x, x)));
-    return emit_cast(im, y, type_at(input(im, 0))->dtype);
-}
-
-static fxq_node *log_softmax(importer *im, fxq_node *x, fxq_dim axis) {
-    fxq_literal axes = list_literal("axes", &axis, 1);
-    fxq_node *shifted = EMIT(im, "sub", x, emit(im, "amax", ARGS(x), &axes, 1));
-    fxq_node *weights = EMIT(im, "exp", shifted);
-    return EMIT(im, "sub", shifted, EMIT(im, "log", emit(im, "sum", ARGS(weights), &axes, 1)));
-}
-
-/* Before opset 13 it spans all the axes from `axis` on. */
-static fxq_node *softmax(importer *im) {
+static fxq_node *bit_shift(importer *im) {
     fxq_node *x = input(im, 0);
-    const fxq_tensor *type = type_at(x);
-    int axis = axis_of(im, int_attribute(im, "axis", im->opset < 13 ? 1 : -1), type->rank);
-    fxq_node *lines = im->opset < 13 ? emit_merge_from(im, x, axis) : x;
-    fxq_node *y = im->row->target
-                      ? emit(im, im->row->target, ARGS(lines), WITH(int_literal("axis", axis)))
-                      : log_softmax(im, widened(im, lines), axis);
-    return emit_reshape(im, emit_cast(im, y, type->dtype), type->shape, type->rank);
+    return EMIT(im, CHOICE(im, "direction", "LEFT", "RIGHT") ? "shift_right" : "shift_left", x,
+                input(im, 1));
+}
+
+static fxq_node *is_infinite(importer *im) {
+    fxq_node *x = input(im, 0);
+    bool below = int_attribute(im, "detect_negative", 1);
+    bool above = int_attribute(im, "detect_positive", 1);
+    return COMPOSE(im, with, "equal", below && above ? EMIT(im, "abs", x) : x,
+                   above   ? INFINITY
+                   : below ? -INFINITY
+                           : NAN);
+}
+
+static fxq_node *emit_elu(importer *im, float alpha, float beta) {
+    return emit(im, "elu", ARGS(input(im, 0)),
+                WITH(float_literal("alpha", alpha), float_literal("beta", beta)));
+}
+
+static fxq_node *elu(importer *im) {
+    return emit_elu(im, float_attribute(im, "alpha", 1), 1);
+}
+
+static fxq_node *celu(importer *im) {
+    return emit_elu(im, float_attribute(im, "alpha", 1), float_attribute(im, "alpha", 1));
+}
+
+static fxq_node *selu(importer *im) {
+    return COMPOSE(im, with, "mul", emit_elu(im, float_attribute(im, "alpha", 1.67326319F), 1),
+                   float_attribute(im, "gamma", 1.05070102F));
+}
+
+static fxq_node *softsign(importer *im) {
+    fxq_node *x = input(im, 0);
+    return EMIT(im, "div", x, COMPOSE(im, with, "add", EMIT(im, "abs", x), 1));
+}
+
+static fxq_node *thresholded_relu(importer *im) {
+    fxq_node *x = input(im, 0);
+    fxq_node *low = COMPOSE(im, with, "less_equal", x, float_attribute(im, "alpha", 1));
+    return COMPOSE(im, fill, low, 0, x);
+}
+
+/* The attributes are fractions even where the elements are integers. */
+static fxq_node *shrink(importer *im) {
+    fxq_dtype dtype = type_at(input(im, 0))->dtype;
+    fxq_node *x = emit_cast(im, input(im, 0), dtypes[dtype].is_float ? dtype : FXQ_F64);
+    fxq_node *pull = COMPOSE(im, with, "mul", EMIT(im, "sign", x), float_attribute(im, "bias", 0));
+    fxq_node *small =
+        COMPOSE(im, with, "less_equal", EMIT(im, "abs", x), float_attribute(im, "lambd", 0.5F));
+    return emit_cast(im, COMPOSE(im, fill, small, 0, EMIT(im, "sub", x, pull)), dtype);
+}
+
+/* These two also serve the gated forms, which multiply by a second input. */
+static fxq_node *gated(importer *im, fxq_node *gate) {
+    return im->row->target ? EMIT(im, im->row->target, gate, input(im, 1)) : gate;
+}
+
+static fxq_node *gelu(importer *im) {
+    const char *op = CHOICE(im, "approximate", "none", "tanh") ? "gelu_tanh" : "gelu";
+    return gated(im, EMIT(im, op, input(im, 0)));
+}
+
+static fxq_node *swish(importer *im) {
+    fxq_node *x = input(im, 0);
+    float alpha = float_attribute(im, "alpha", 1);
+    if (alpha == 1)
+        return gated(im, EMIT(im, "silu", x));
+    return gated(im, EMIT(im, "mul", x, EMIT(im, "sigmoid", COMPOSE(im, with, "mul", x, alpha))));
 }
 
 const onnx_op onnx_math_ops[] = {
     {"Abs", unary, "abs"},
+    {"Acos", unary, "acos"},
+    {"Acosh", unary, "acosh"},
     {"Add", binary, "add"},
     {"And", binary, "and"},
+    {"Asin", unary, "asin"},
+    {"Asinh", unary, "asinh"},
+    {"Atan", unary, "atan"},
+    {"Atanh", unary, "atanh"},
+    {"BitCast", bitcast},
+    {"BitShift", bit_shift},
+    {"BitwiseAnd", binary, "bitwise_and"},
+    {"BitwiseNot", bitwise_not},
+    {"BitwiseOr", binary, "bitwise_or"},
+    {"BitwiseXor", binary, "bitwise_xor"},
     {"Cast", cast, .ignored = " saturate round_mode "},
     {"CastLike", cast_like, .ignored = " saturate round_mode "},
     {"Ceil", unary, "ceil"},
+    {"Celu", celu},
     {"Clip", clip},
     {"Cos", unary, "cos"},
-    {"CumSum", cumulative_sum},
+    {"Cosh", unary, "cosh"},
     {"Div", binary, "div"},
     {"Dropout", dropout, .ignored = " ratio seed "},
+    {"Elu", elu},
     {"Equal", binary, "equal"},
     {"Erf", unary, "erf"},
     {"Exp", unary, "exp"},
+    {"Expm1", unary, "expm1"},
     {"Floor", unary, "floor"},
+    {"GeGLU", gelu, "mul"},
     {"Gelu", gelu},
     {"Greater", swapped, "less"},
     {"GreaterOrEqual", swapped, "less_equal"},
     {"HardSigmoid", hard_sigmoid},
     {"HardSwish", unary, "hardswish"},
     {"Identity", identity},
+    {"IsInf", is_infinite},
     {"IsNaN", unary, "isnan"},
     {"LeakyRelu", leaky_relu},
     {"Less", binary, "less"},
     {"LessOrEqual", binary, "less_equal"},
     {"Log", unary, "log"},
-    {"LogSoftmax", softmax},
+    {"Log1p", unary, "log1p"},
     {"Max", variadic, "maximum"},
+    {"Mean", mean, "add"},
     {"Min", variadic, "minimum"},
+    {"Mish", unary, "mish"},
     {"Mod", modulo},
     {"Mul", binary, "mul"},
     {"Neg", unary, "neg"},
@@ -201,19 +255,25 @@ const onnx_op onnx_math_ops[] = {
     {"Pow", power},
     {"PRelu", prelu},
     {"Reciprocal", unary, "reciprocal"},
-    {"ReduceL2", reduce_l2, "sum"},
-    {"ReduceMax", reduce, "amax"},
-    {"ReduceMean", reduce, "mean"},
-    {"ReduceMin", reduce, "amin"},
-    {"ReduceSum", reduce, "sum"},
     {"Relu", unary, "relu"},
+    {"Round", unary, "round"},
+    {"Selu", selu},
+    {"Shrink", shrink},
     {"Sigmoid", unary, "sigmoid"},
+    {"Sign", unary, "sign"},
     {"Sin", unary, "sin"},
-    {"Softmax", softmax, "softmax"},
+    {"Sinh", unary, "sinh"},
+    {"Softplus", unary, "softplus"},
+    {"Softsign", softsign},
     {"Sqrt", unary, "sqrt"},
     {"Sub", binary, "sub"},
     {"Sum", variadic, "add"},
+    {"SwiGLU", swish, "mul"},
+    {"Swish", swish},
+    {"Tan", unary, "tan"},
     {"Tanh", unary, "tanh"},
+    {"ThresholdedRelu", thresholded_relu},
     {"Where", where},
+    {"Xor", exclusive_or, "equal"},
     {0},
 };

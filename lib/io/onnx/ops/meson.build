@@ -1,6 +1,15 @@
 io_sources += files(
+  'attention.c',
+  'compose.c',
+  'einsum.c',
+  'index.c',
   'layer.c',
   'math.c',
+  'recurrent.c',
+  'reduce.c',
+  'resize.c',
   'shape.c',
+  'signal.c',
   'tables.c',
+  'window.c',
 )

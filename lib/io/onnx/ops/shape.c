@@ -30,7 +30,7 @@ static fxq_node *constant(importer *im) {
 }
 
 static fxq_node *expand_to(importer *im, fxq_node *x, sizes shape) {
-    return emit(im, "expand", ARGS(x), WITH(list_literal("shape", shape.at, shape.count)));
+    return COMPOSE(im, expand, x, shape.at, shape.count);
 }
 
 static fxq_node *constant_of_shape(importer *im) {
@@ -54,15 +54,12 @@ static fxq_node *shape(importer *im) {
     const fxq_tensor *x = type_at(input(im, 0));
     int start = clamp_axis(int_attribute(im, "start", 0), x->rank);
     int end = clamp_axis(int_attribute(im, "end", x->rank), x->rank);
-    return emit(im, "dims", NULL, 0,
-                WITH(list_literal("values", x->shape + start, (int)max64(end - start, 0))));
+    return COMPOSE(im, sizes, x->shape + start, (int)max64(end - start, 0));
 }
 
 static fxq_node *size(importer *im) {
     const fxq_tensor *x = type_at(input(im, 0));
-    fxq_dim count = product_of(im, x->shape, x->rank);
-    return emit(im, "dims", NULL, 0,
-                WITH(list_literal("values", &count, 1), int_literal("scalar", true)));
+    return COMPOSE(im, size, product_of(im, x->shape, x->rank), FXQ_S64);
 }
 
 static fxq_node *range(importer *im) {
@@ -118,13 +115,6 @@ static fxq_node *flatten(importer *im) {
     return emit_reshape(im, x, to, 2);
 }
 
-static unsigned axis_set(importer *im, sizes axes, int rank) {
-    unsigned set = 0;
-    for (int i = 0; i < axes.count; i++)
-        set |= 1U << axis_of(im, axes.at[i], rank);
-    return set;
-}
-
 static fxq_node *squeeze(importer *im) {
     fxq_node *x = input(im, 0);
     const fxq_tensor *type = type_at(x);
@@ -168,13 +158,6 @@ static fxq_node *concat(importer *im) {
                 WITH(int_literal("axis", int_attribute(im, "axis", 0))));
 }
 
-static fxq_node *emit_slice(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim count,
-                            fxq_dim step) {
-    return emit(im, "slice", ARGS(x),
-                WITH(int_literal("axis", axis), int_literal("start", start),
-                     int_literal("count", count), int_literal("step", step)));
-}
-
 /* Counts a negative position from the end. Its sign may be unknown until run time. */
 static fxq_dim slice_position(importer *im, fxq_dim position, fxq_dim length) {
     if (fxq_dim_is_constant(position) && !fxq_dim_is_constant(length) &&
@@ -210,8 +193,8 @@ static fxq_node *slice(importer *im) {
         fxq_dim distance =
             DIM(im, MAX, step > 0 ? DIM(im, SUB, end, start) : DIM(im, SUB, start, end), 0);
         int64_t stride = max64(step, -step);
-        x = emit_slice(im, x, axis, start,
-                       DIM(im, FLOOR_DIV, DIM(im, ADD, distance, stride - 1), stride), step);
+        x = COMPOSE(im, slice, x, axis, start,
+                    DIM(im, FLOOR_DIV, DIM(im, ADD, distance, stride - 1), stride), step);
     }
     return x;
 }
@@ -232,7 +215,7 @@ static fxq_node *split(importer *im) {
         fxq_dim count = tensor_count(&lengths) ? element_integer(&lengths, i)
                         : i + 1 < parts        ? share
                                                : DIM(im, SUB, length, start);
-        fxq_node *part = emit_slice(im, x, axis, start, count, 1);
+        fxq_node *part = COMPOSE(im, slice, x, axis, start, count, 1);
         define_output(im, (size_t)i, part);
         first = i ? first : part;
         start = DIM(im, ADD, start, count);
@@ -240,58 +223,107 @@ static fxq_node *split(importer *im) {
     return first;
 }
 
-static fxq_node *gather(importer *im) {
+static fxq_node *tile(importer *im) {
     fxq_node *x = input(im, 0);
-    return emit(im, im->row->target, ARGS(x, input(im, 1)),
-                WITH(int_literal("axis", int_attribute(im, "axis", 0))));
+    sizes repeats = known_sizes(im, input(im, 1));
+    if (repeats.count != type_at(x)->rank)
+        return INVALID(im, "expected one of `repeats` for each axis");
+    for (int axis = repeats.count - 1; axis >= 0; axis--)
+        x = COMPOSE(im, repeat, x, axis, repeats.at[axis], false);
+    return x;
 }
 
-static fxq_node *gather_nd(importer *im) {
-    fxq_node *x = input(im, 0);
-    return int_attribute(im, "batch_dims", 0) ? UNSUPPORTED(im, "expected `batch_dims` to be 0")
-                                              : EMIT(im, "gather_nd", x, input(im, 1));
+static fxq_node *depth_to_space(importer *im) {
+    fxq_node *x = ranked_input(im, 0, 4);
+    const fxq_dim *in = type_at(x)->shape;
+    fxq_dim block = int_attribute(im, "blocksize", 0);
+    fxq_dim depth = DIM(im, FLOOR_DIV, in[1], DIM(im, MUL, block, block));
+    if (CHOICE(im, "mode", "DCR", "CRD"))
+        x = COMPOSE(im, transpose,
+                    emit_reshape(im, x, LIST(in[0], depth, block, block, in[2], in[3])),
+                    LIST(0, 1, 4, 2, 5, 3));
+    else
+        x = COMPOSE(im, transpose,
+                    emit_reshape(im, x, LIST(in[0], block, block, depth, in[2], in[3])),
+                    LIST(0, 3, 4, 1, 5, 2));
+    return emit_reshape(im, x,
+                        LIST(in[0], depth, DIM(im, MUL, in[2], block), DIM(im, MUL, in[3], block)));
 }
 
+static fxq_node *space_to_depth(importer *im) {
+    fxq_node *x = ranked_input(im, 0, 4);
+    const fxq_dim *in = type_at(x)->shape;
+    fxq_dim block = int_attribute(im, "blocksize", 0);
+    fxq_dim height = DIM(im, FLOOR_DIV, in[2], block);
+    fxq_dim width = DIM(im, FLOOR_DIV, in[3], block);
+    x = emit_reshape(im, x, LIST(in[0], in[1], height, block, width, block));
+    x = CHOICE(im, "mode", "DCR", "CRD") ? COMPOSE(im, transpose, x, LIST(0, 1, 3, 5, 2, 4))
+                                         : COMPOSE(im, transpose, x, LIST(0, 3, 5, 1, 2, 4));
+    return emit_reshape(
+        im, x, LIST(in[0], DIM(im, MUL, in[1], DIM(im, MUL, block, block)), height, width));
+}
+
+/* A value that a literal cannot hold is put in afterwards, through a mask that is padded alike. */
 static fxq_node *pad(importer *im) {
     fxq_node *x = input(im, 0);
+    const fxq_tensor *type = type_at(x);
     const char *mode = word_attribute(im, "mode", "constant");
     sizes pads = list_argument(im, "pads", 1);
     sizes axes = list_argument(im, "axes", 3);
-    int count = axes.count ? axes.count : type_at(x)->rank;
+    int count = axes.count ? axes.count : type->rank;
     double value = 0;
-    if (!scalar_argument(im, "value", 2, &value) && optional_input(im, 2))
-        return UNSUPPORTED(im, "expected the padding value to be a constant");
-    if ((float)value != value && !isnan(value))
-        return UNSUPPORTED(im, "expected a padding value that float32 holds exactly");
+    bool known = scalar_argument(im, "value", 2, &value) || !optional_input(im, 2);
+    bool fits = known && (isnan(value) || (dtypes[type->dtype].is_float ? (float)value == value
+                                                                        : fabs(value) <= 0x1p24));
+    fxq_node *mask =
+        fits || strcmp(mode, "constant") != 0
+            ? NULL
+            : COMPOSE(im, expand, emit_scalar(im, FXQ_BOOL, 1), type->shape, type->rank);
     if (pads.count != 2 * count)
         return INVALID(im, "expected %d values in `pads`", 2 * count);
-    for (int i = 0; i < count; i++)
-        if (pads.at[i] != 0 || pads.at[count + i] != 0)
-            x = emit(im, "pad", ARGS(x),
-                     WITH(int_literal("axis", axes.count ? axes.at[i] : i),
-                          int_literal("before", pads.at[i]),
-                          int_literal("after", pads.at[count + i]), word_literal("mode", mode),
-                          float_literal("value", value)));
+    for (int i = 0; i < count; i++) {
+        int axis = axis_of(im, axes.count ? axes.at[i] : i, type->rank);
+        x = COMPOSE(im, pad, x, axis, pads.at[i], pads.at[count + i], mode, fits ? value : 0);
+        mask = mask ? COMPOSE(im, pad, mask, axis, pads.at[i], pads.at[count + i], mode, 0) : NULL;
+    }
+    return mask ? EMIT(im, "where", mask, x, scalar_input(im, 2)) : x;
+}
+
+static fxq_node *center_crop_pad(importer *im) {
+    fxq_node *x = input(im, 0);
+    sizes to = known_sizes(im, input(im, 1));
+    sizes axes = axes_or_all(im, type_at(x)->rank);
+    if (to.count != axes.count)
+        return INVALID(im, "expected a size for each of `axes`");
+    for (int i = 0; i < axes.count; i++) {
+        fxq_dim change = DIM(im, SUB, to.at[i], type_at(x)->shape[axes.at[i]]);
+        /* Half of it, rounded towards zero. */
+        fxq_dim shrinks = DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, change), 0), 1);
+        fxq_dim before = DIM(im, FLOOR_DIV, DIM(im, ADD, change, shrinks), 2);
+        x = COMPOSE(im, pad, x, (int)axes.at[i], before, DIM(im, SUB, change, before), "constant",
+                    0);
+    }
     return x;
 }
 
 const onnx_op onnx_shape_ops[] = {
+    {"CenterCropPad", center_crop_pad},
     {"Concat", concat},
     {"Constant", constant},
     {"ConstantOfShape", constant_of_shape},
+    {"DepthToSpace", depth_to_space},
     {"Expand", expand},
     {"Flatten", flatten},
-    {"Gather", gather, "gather"},
-    {"GatherElements", gather, "gather_elements"},
-    {"GatherND", gather_nd},
     {"Pad", pad},
-    {"Range", range},
+    {"Range", range, .ignored = " stash_type "},
     {"Reshape", reshape},
     {"Shape", shape},
     {"Size", size},
     {"Slice", slice},
+    {"SpaceToDepth", space_to_depth},
     {"Split", split, .ignored = " num_outputs "},
     {"Squeeze", squeeze},
+    {"Tile", tile},
     {"Transpose", transpose},
     {"Unsqueeze", unsqueeze},
     {0},

@@ -1,13 +1,33 @@
-/* The operators that are imported, a table for each family. */
+/* The operators that are imported, a table for each family, and what the families share. */
 #ifndef FXQ_IO_ONNX_OPS_TABLES_H
 #define FXQ_IO_ONNX_OPS_TABLES_H
 
 #include "io/onnx/importer.h"
+#include "io/onnx/ops/compose.h"
 
 /* Each ends with a NULL name. */
-extern const onnx_op onnx_math_ops[], onnx_shape_ops[], onnx_layer_ops[];
+extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_index_ops[],
+    onnx_layer_ops[], onnx_window_ops[], onnx_recurrent_ops[], onnx_attention_ops[],
+    onnx_resize_ops[], onnx_signal_ops[];
 
 /* Ends with NULL. */
 extern const onnx_op *const onnx_float_tables[];
+
+bool wants_output(const importer *im, size_t index);
+/* The place in `words`, which ends with NULL, of the attribute's value. The first is the default.
+ */
+int choice_attribute(importer *im, const char *name, const char *const *words);
+#define CHOICE(im, name, ...) \
+    choice_attribute((im), (name), (const char *const[]){__VA_ARGS__, NULL})
+/* The only element of an integer input. */
+fxq_dim size_input(importer *im, int index);
+/* The one element of an input, as a scalar. */
+fxq_node *scalar_input(importer *im, int index);
+/* An input that must have that many axes. NULL if it is absent. */
+fxq_node *ranked_input(importer *im, int index, int rank);
+/* A bit for each axis listed. */
+unsigned axis_set(importer *im, sizes axes, int rank);
+/* The `axes` attribute, made non-negative, or else every axis. */
+sizes axes_or_all(importer *im, int rank);
 
 #endif

@@ -1,0 +1,163 @@
+/* Attention and rotary embeddings. Attention is written out, and the recognize pass fuses it again
+ * wherever the `attention` op can stand for it. */
+#include "io/onnx/ops/tables.h"
+
+#include <math.h>
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_KEYS };
+
+/* From [batch, tokens, heads * size] to [batch, heads, tokens, size], unless it is that already. */
+static fxq_node *split_heads(importer *im, int index, const char *heads_name) {
+    fxq_node *x = input(im, index);
+    const fxq_dim *in = type_at(x)->shape;
+    fxq_dim heads = int_attribute(im, heads_name, 0);
+    if (type_at(x)->rank == 4)
+        return x;
+    if (type_at(x)->rank != 3 || heads < 1)
+        return INVALID(im, "input %d must have 4 axes, or 3 and `%s`", index, heads_name);
+    x = emit_reshape(im, x, LIST(in[0], in[1], heads, DIM(im, FLOOR_DIV, in[2], heads)));
+    return COMPOSE(im, swap, x, 1, 2);
+}
+
+static fxq_node *merge_heads(importer *im, fxq_node *y) {
+    return type_at(input(im, 0))->rank == 4 ? y
+                                            : emit_merge_from(im, COMPOSE(im, swap, y, 1, 2), 2);
+}
+
+/* Keys or values, after those of the past, with a copy of each head for each query head it serves.
+ */
+static fxq_node *remembered(importer *im, int index, fxq_dim query_heads) {
+    fxq_node *past = optional_input(im, PAST_KEY + index - KEY);
+    fxq_node *all = COMPOSE(im, join, past, split_heads(im, index, "kv_num_heads"), 2);
+    define_output(im, (size_t)index, all);
+    return COMPOSE(im, repeat, all, 1, DIM(im, FLOOR_DIV, query_heads, type_at(all)->shape[1]),
+                   true);
+}
+
+static fxq_node *combine(importer *im, const char *op, fxq_node *a, fxq_node *b) {
+    return a && b ? EMIT(im, op, a, b) : a ? a : b;
+}
+
+/* Which keys each query may see, by position alone. NULL for all of them. */
+static fxq_node *visible_keys(importer *im, fxq_dim queries, fxq_dim keys) {
+    fxq_node *past = optional_input(im, PAST_KEY);
+    fxq_node *valid = optional_input(im, VALID_KEYS);
+    int64_t back = int_attribute(im, "left_window_size", -1);
+    int64_t ahead = int_attribute(im, "right_window_size", -1);
+    ahead = int_attribute(im, "is_causal", 0) ? 0 : ahead;
+    valid = valid ? COMPOSE(im, column, valid, 3) : NULL;
+    fxq_node *places = COMPOSE(im, iota, keys, 0);
+    fxq_node *offset = COMPOSE(im, size,
+                               past    ? type_at(past)->shape[2]
+                               : valid ? queries
+                                       : 0,
+                               FXQ_S64);
+    offset = valid && !past ? EMIT(im, "sub", valid, offset) : offset;
+    fxq_node *lead =
+        EMIT(im, "sub", places, EMIT(im, "add", COMPOSE(im, iota, queries, 1), offset));
+    fxq_node *visible = valid ? EMIT(im, "less", places, valid) : NULL;
+    if (ahead >= 0)
+        visible = combine(im, "and", visible, COMPOSE(im, with, "less_equal", lead, (double)ahead));
+    if (back >= 0)
+        visible = combine(im, "and", visible,
+                          COMPOSE(im, with, "less_equal", EMIT(im, "neg", lead), (double)back));
+    return visible;
+}
+
+static fxq_node *as_bias(importer *im, fxq_node *mask, fxq_dtype dtype) {
+    return !mask ? NULL
+           : type_at(mask)->dtype == FXQ_BOOL
+               ? COMPOSE(im, fill, mask, 0, emit_scalar(im, dtype, -INFINITY))
+               : emit_cast(im, mask, dtype);
+}
+
+/* What is added to the scores, or NULL. A short mask hides the keys past its end. */
+static fxq_node *score_bias(importer *im, const fxq_tensor *scores) {
+    fxq_node *bias = as_bias(im, optional_input(im, MASK), scores->dtype);
+    const fxq_tensor *given = type_at(bias);
+    if (given->rank > 0)
+        bias = COMPOSE(im, pad, bias, given->rank - 1, 0,
+                       DIM(im, SUB, scores->shape[3], last_dim(given)), "constant", -INFINITY);
+    fxq_node *visible = visible_keys(im, scores->shape[2], scores->shape[3]);
+    return combine(im, "add", bias, as_bias(im, visible, scores->dtype));
+}
+
+static fxq_node *scale_of(importer *im, const fxq_tensor *query) {
+    return attribute(im, "scale")
+               ? emit_scalar(im, query->dtype, float_attribute(im, "scale", 1))
+               : EMIT(im, "reciprocal",
+                      EMIT(im, "sqrt", COMPOSE(im, size, query->shape[3], query->dtype)));
+}
+
+/* Opsets 23 and 24 were published with the mask before the cap, and were later corrected in place
+ * to have it after. Their stages keep their first numbers, and a model in which the order would
+ * change the result is refused. */
+static fxq_node *attention(importer *im) {
+    enum { FIRST_UNAMBIGUOUS_OPSET = 25, STAGES = 4 };
+    bool old = im->opset < FIRST_UNAMBIGUOUS_OPSET;
+    float cap = float_attribute(im, "softcap", 0);
+    int64_t stage = int_attribute(im, "qk_matmul_output_mode", 0);
+    fxq_node *mask = optional_input(im, MASK);
+    if (stage < 0 || stage >= STAGES)
+        return INVALID(im, "expected `qk_matmul_output_mode` to be from 0 to %d", STAGES - 1);
+    if (old && cap > 0 && mask && type_at(mask)->dtype != FXQ_BOOL)
+        return UNSUPPORTED(im,
+                           "before opset %d, ONNX's releases disagree on whether `softcap` "
+                           "applies to a float mask",
+                           FIRST_UNAMBIGUOUS_OPSET);
+    fxq_node *query = split_heads(im, QUERY, "q_num_heads");
+    fxq_node *key = remembered(im, KEY, type_at(query)->shape[1]);
+    fxq_node *value = remembered(im, VALUE, type_at(query)->shape[1]);
+    fxq_node *products = EMIT(im, "matmul", query, COMPOSE(im, swap, key, 2, 3));
+    fxq_node *scores = EMIT(im, "mul", products, scale_of(im, type_at(query)));
+    fxq_node *capped = scores;
+    if (cap > 0)
+        capped =
+            COMPOSE(im, with, "mul", EMIT(im, "tanh", COMPOSE(im, with, "div", scores, cap)), cap);
+    fxq_node *masked = combine(im, "add", capped, score_bias(im, type_at(scores)));
+    fxq_node *weights = emit(im, "softmax", ARGS(masked), WITH(int_literal("axis", 3)));
+    weights = COMPOSE(im, fill, EMIT(im, "isnan", weights), 0, weights);
+    define_output(im, 3,
+                  (fxq_node *[STAGES]){scores, old ? masked : capped, masked, weights}[stage]);
+    fxq_node *y = EMIT(im, "matmul", emit_cast(im, weights, type_at(value)->dtype), value);
+    return merge_heads(im, emit_cast(im, y, type_at(query)->dtype));
+}
+
+/* As [batch, 1, tokens, pairs]. */
+static fxq_node *rotation_table(importer *im, int index, fxq_dim pairs) {
+    fxq_node *positions = ranked_input(im, 3, 2);
+    fxq_node *table = ranked_input(im, index, positions ? 2 : 3);
+    table = positions ? EMIT(im, "gather", table, positions) : table;
+    return COMPOSE(im, unsqueeze, COMPOSE(im, slice, table, 2, 0, pairs, 1), 1);
+}
+
+static fxq_node *rotary_embedding(importer *im) {
+    fxq_node *x = split_heads(im, 0, "num_heads");
+    fxq_dim size = type_at(x)->shape[3];
+    fxq_dim turned = int_attribute(im, "rotary_embedding_dim", 0);
+    turned = turned ? turned : size;
+    fxq_dim pairs = DIM(im, FLOOR_DIV, turned, 2);
+    bool interleaved = int_attribute(im, "interleaved", 0);
+    fxq_node *cosine = rotation_table(im, 1, pairs);
+    fxq_node *sine = rotation_table(im, 2, pairs);
+    fxq_node *parts[2];
+    fxq_node *y = NULL;
+    for (int i = 0; i < 2; i++)
+        parts[i] = COMPOSE(im, slice, x, 3, interleaved || !i ? i : pairs, pairs, 1 + interleaved);
+    for (int i = 0; i < 2; i++) {
+        fxq_node *own = EMIT(im, "mul", parts[i], cosine);
+        fxq_node *part = EMIT(im, i ? "add" : "sub", own, EMIT(im, "mul", parts[1 - i], sine));
+        y = COMPOSE(im, join, y, COMPOSE(im, unsqueeze, part, 3 + interleaved), 3 + interleaved);
+    }
+    y = y ? emit_merge_from(im, y, 3) : NULL;
+    if (turned != size)
+        y = COMPOSE(im, join, y, COMPOSE(im, slice, x, 3, turned, DIM(im, SUB, size, turned), 1),
+                    3);
+    return merge_heads(im, y);
+}
+
+const onnx_op onnx_attention_ops[] = {
+    {"Attention", attention, .ignored = " softmax_precision "},
+    {"RotaryEmbedding", rotary_embedding},
+    {0},
+};

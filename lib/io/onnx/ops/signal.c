@@ -1,0 +1,126 @@
+/* Fourier transforms, and the windows and filters that go with them. */
+#include "io/onnx/ops/tables.h"
+
+#include <math.h>
+
+static fxq_node *emit_dft(importer *im, fxq_node *x, int axis, fxq_dim length, bool inverse,
+                          bool onesided) {
+    return emit(im, "dft", ARGS(x),
+                WITH(int_literal("axis", axis), int_literal("length", length),
+                     int_literal("inverse", inverse), int_literal("onesided", onesided)));
+}
+
+static fxq_node *dft(importer *im) {
+    fxq_node *x = input(im, 0);
+    bool inverse = int_attribute(im, "inverse", 0);
+    bool onesided = int_attribute(im, "onesided", 0);
+    fxq_dim given = optional_input(im, 2) ? size_input(im, 2)
+                                          : int_attribute(im, "axis", im->opset < 20 ? 1 : -2);
+    int axis = axis_of(im, given, type_at(x)->rank);
+    fxq_dim length = type_at(x)->shape[axis];
+    if (optional_input(im, 1))
+        length = size_input(im, 1);
+    else if (inverse && onesided)
+        length = DIM(im, MUL, DIM(im, SUB, length, 1), 2);
+    return emit_dft(im, x, axis, length, inverse, onesided);
+}
+
+/* PyTorch gives a real signal no axis for the parts of a number. */
+static fxq_node *stft(importer *im) {
+    fxq_node *x = input(im, 0);
+    x = type_at(x)->rank == 2 ? COMPOSE(im, unsqueeze, x, 2) : ranked_input(im, 0, 3);
+    fxq_dim step = size_input(im, 1);
+    fxq_node *window = ranked_input(im, 2, 1);
+    fxq_dim length = optional_input(im, 3) ? size_input(im, 3)
+                     : window              ? type_at(window)->shape[0]
+                                           : type_at(x)->shape[1];
+    fxq_dim count =
+        DIM(im, ADD, DIM(im, FLOOR_DIV, DIM(im, SUB, type_at(x)->shape[1], length), step), 1);
+    fxq_node *frames = emit(im, "gather", ARGS(x, COMPOSE(im, taps, count, step, 0, length, 1, 0)),
+                            WITH(int_literal("axis", 1)));
+    frames = window ? EMIT(im, "mul", frames, emit_reshape(im, window, LIST(length, 1))) : frames;
+    return emit_dft(im, frames, 2, length, false, int_attribute(im, "onesided", 1));
+}
+
+static fxq_node *as_output_type(importer *im, fxq_node *x) {
+    return emit_cast(im, x, onnx_dtype(im, int_attribute(im, "output_datatype", 1)));
+}
+
+/* The sum of weights[k] * cos(k * angle), over one turn of the angle. */
+static fxq_node *cosine_window(importer *im, const double weights[3]) {
+    fxq_dim size = size_input(im, 0);
+    fxq_dim period = DIM(im, SUB, size, !int_attribute(im, "periodic", 1));
+    fxq_node *turns = emit_cast(im, COMPOSE(im, iota, size, 0), FXQ_F64);
+    turns = EMIT(im, "div", turns, COMPOSE(im, size, period, FXQ_F64));
+    fxq_node *sum = emit_scalar(im, FXQ_F64, weights[0]);
+    for (int k = 1; k < 3 && weights[k] != 0; k++) {
+        fxq_node *wave = EMIT(im, "cos", COMPOSE(im, with, "mul", turns, 2 * M_PI * k));
+        sum = EMIT(im, "add", sum, COMPOSE(im, with, "mul", wave, weights[k]));
+    }
+    return as_output_type(im, COMPOSE(im, expand, sum, &size, 1));
+}
+
+static fxq_node *hann_window(importer *im) {
+    return cosine_window(im, (double[3]){0.5, -0.5});
+}
+
+static fxq_node *hamming_window(importer *im) {
+    bool old = im->opset < 29;
+    return cosine_window(im, (double[3]){float_attribute(im, "alpha", old ? 25.0F / 46 : 0.54F),
+                                         -float_attribute(im, "beta", old ? 21.0F / 46 : 0.46F)});
+}
+
+static fxq_node *blackman_window(importer *im) {
+    return cosine_window(im, (double[3]){0.42, -0.5, 0.08});
+}
+
+enum { MEL_BINS, DFT_LENGTH, SAMPLE_RATE, LOWEST_HERTZ, HIGHEST_HERTZ, MEL_KNEE_HERTZ = 700 };
+
+static fxq_node *real_input(importer *im, int index) {
+    return emit_cast(im, scalar_input(im, index), FXQ_F64);
+}
+
+/* The mel scale, but for a factor that cancels. */
+static fxq_node *mel_input(importer *im, int index) {
+    return EMIT(im, "log1p", COMPOSE(im, with, "div", real_input(im, index), MEL_KNEE_HERTZ));
+}
+
+/* The bins of the spectrum at which the triangles start, peak and end. */
+static fxq_node *mel_corners(importer *im, fxq_dim count) {
+    fxq_node *low = mel_input(im, LOWEST_HERTZ);
+    fxq_node *step = EMIT(im, "sub", mel_input(im, HIGHEST_HERTZ), low);
+    step = EMIT(im, "div", step, COMPOSE(im, size, count, FXQ_F64));
+    fxq_node *mels = EMIT(im, "mul", emit_cast(im, COMPOSE(im, iota, count, 0), FXQ_F64), step);
+    fxq_node *hertz =
+        COMPOSE(im, with, "mul", EMIT(im, "expm1", EMIT(im, "add", mels, low)), MEL_KNEE_HERTZ);
+    fxq_node *bins =
+        EMIT(im, "mul", hertz, COMPOSE(im, with, "add", real_input(im, DFT_LENGTH), 1));
+    return EMIT(im, "floor", EMIT(im, "div", bins, real_input(im, SAMPLE_RATE)));
+}
+
+static fxq_node *mel_weights(importer *im) {
+    fxq_dim count = size_input(im, MEL_BINS);
+    fxq_node *corners = mel_corners(im, DIM(im, ADD, count, 2));
+    fxq_dim rows = DIM(im, ADD, DIM(im, FLOOR_DIV, size_input(im, DFT_LENGTH), 2), 1);
+    fxq_node *bins = emit_cast(im, COMPOSE(im, iota, rows, 1), FXQ_F64);
+    fxq_node *peaks = COMPOSE(im, slice, corners, 0, 1, count, 1);
+    fxq_node *past_peak = EMIT(im, "sub", bins, peaks);
+    fxq_node *starts = COMPOSE(im, slice, corners, 0, 0, count, 1);
+    fxq_node *ends = COMPOSE(im, slice, corners, 0, 2, count, 1);
+    fxq_node *feet = EMIT(im, "where", COMPOSE(im, with, "less", past_peak, 0), starts, ends);
+    /* A side with no width falls to zero at the next bin. */
+    fxq_node *width =
+        COMPOSE(im, with, "maximum", EMIT(im, "abs", EMIT(im, "sub", feet, peaks)), 1);
+    fxq_node *height = EMIT(im, "div", EMIT(im, "sub", width, EMIT(im, "abs", past_peak)), width);
+    return as_output_type(im, EMIT(im, "relu", height));
+}
+
+const onnx_op onnx_signal_ops[] = {
+    {"BlackmanWindow", blackman_window},
+    {"DFT", dft},
+    {"HammingWindow", hamming_window},
+    {"HannWindow", hann_window},
+    {"MelWeightMatrix", mel_weights},
+    {"STFT", stft},
+    {0},
+};
