@@ -62,6 +62,20 @@ START_TEST(switches_and_lists_can_be_undone) {
 }
 END_TEST
 
+START_TEST(a_mapping_is_overridden_key_by_key) {
+    const char model[] = "fxir 1\n%a = placeholder : f32[n, m]\n%b = placeholder : f32[k]\n"
+                         "%c = placeholder : f32[l]\noutput(%a, %b, %c)";
+    write_file("m.fxir", model, sizeof model - 1);
+    write_config("shape: {a: [2, '?'], b: 3, c: 4}\nmodels: {m: {shape: [b=5]}}");
+    succeed("FXQ_SHAPE='c=6; b = 7' $FXQ dump m.fxir --config c.yaml --shape c=8");
+    assert_contains(out, "f32[2, m]\n%b = placeholder : f32[7]\n%c = placeholder : f32[8]");
+    print_config("$FXQ dump m.fxir --shape c=8");
+    assert_contains(out, "shape:\n c: 8 # --shape\n b: 5 # c.yaml:2\n a: \"2,?\" # c.yaml:1\n");
+    succeed("$FXQ dump m.fxir --config c.yaml --no-shape");
+    assert_contains(out, "f32[k]");
+}
+END_TEST
+
 START_TEST(options_for_one_use_do_not_trouble_another) {
     write_config("compact: true\ninput: absent.npz\npasses: [dce, 'repeat(cse,fold)']");
     succeed("$FXQ opt model.onnx --config c.yaml -o g.xml");
@@ -79,6 +93,8 @@ START_TEST(a_wrong_value_is_reported_with_its_source) {
         {"image-size: 3,4", "--input input.npz", "must be N or WxH"},
         {"\n\nthread: 1", "", "c.yaml:3: there is no option 'thread'; the nearest is 'threads'"},
         {"models: {bert: {}}", "--model-name bret", "no section 'bret' under 'models'"},
+        {"shape: x", "", "c.yaml:1: shape must be INPUT=SIZES, not 'x'"},
+        {"", "--shape x=1xx2", "--shape: a shape must be"},
         {"", "--repeat 3", "the nearest is --repeats"},
         {"", "--no-profile=1", "--no-profile takes no value"},
     };
@@ -112,6 +128,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, each_source_overrides_the_next);
     tcase_add_test(tests, the_closest_section_is_chosen);
     tcase_add_test(tests, switches_and_lists_can_be_undone);
+    tcase_add_test(tests, a_mapping_is_overridden_key_by_key);
     tcase_add_test(tests, options_for_one_use_do_not_trouble_another);
     tcase_add_test(tests, a_wrong_value_is_reported_with_its_source);
     tcase_add_test(tests, the_log_level_decides_what_is_said);

@@ -123,6 +123,8 @@ const char *scaled(job *j, int64_t amount, const char *unit);
 
 /* inputs.c */
 
+/* Every command has these, and read_graph() applies them. */
+extern const option model_options[];
 /* --input, and the options that open_data() applies. */
 extern const option input_options[], data_options[];
 

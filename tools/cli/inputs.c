@@ -3,6 +3,11 @@
 
 #include <sys/stat.h>
 
+const option model_options[] = {
+    {"shape", KEYED, "INPUT=SIZES", "fix an input's free sizes, as in x=1x3x?x?"},
+    {0},
+};
+
 const option input_options[] = {
     {"input", SCALAR, "DATA", "inputs: an .npz, .npy, JPEG or PNG file, or a folder of them"},
     {0},
@@ -63,6 +68,19 @@ static void read_channels(job *j, const char *name, float values[3]) {
         values[c] = strtof(s[c % count].value, NULL);
 }
 
+static const fxq_input_shape *read_shapes(job *j, int *count) {
+    const fxq_setting *s = option_settings(j, "shape", count);
+    fxq_input_shape *shapes = allocate(j, (size_t)*count, sizeof *shapes);
+    for (int i = 0; shapes && i < *count; i++) {
+        shapes[i].name = s[i].key;
+        shapes[i].rank = parse_sizes(s[i].value, shapes[i].shape, FXQ_MAX_RANK);
+        if (shapes[i].rank < 0)
+            misuse(j, "%s: a shape must be up to %d sizes, as in 1x3x?x?, not '%s'", s[i].source,
+                   FXQ_MAX_RANK, s[i].value);
+    }
+    return shapes;
+}
+
 fxq_graph *read_graph(job *j, const char *path) {
     char start[256];
     struct stat status;
@@ -70,7 +88,13 @@ fxq_graph *read_graph(job *j, const char *path) {
     size_t count = file ? fread(start, 1, sizeof start, file) : 0;
     if (file)
         fclose(file);
-    return fxq_is_xml(start, count) ? fxq_load_xml(j->ctx, path) : fxq_import(j->ctx, path);
+    int pinned = 0;
+    const fxq_input_shape *shapes = read_shapes(j, &pinned);
+    if (!fxq_is_xml(start, count))
+        return fxq_import_pinned(j->ctx, path, shapes, pinned);
+    if (pinned)
+        fail(j, "%s: --shape cannot change an XML dump; dump it as .fxq first", path);
+    return fxq_load_xml(j->ctx, path);
 }
 
 bool load_model(job *j) {
