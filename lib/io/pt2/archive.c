@@ -1,0 +1,188 @@
+/* The zip file: what kind it is, its versions, and its members. */
+#include "io/pt2/reader.h"
+
+#include "base/text.h"
+
+enum { SCHEMA_MAJOR = 8 };
+/* Deflate packs no tighter, so a member that claims more is not believed. */
+enum { MOST_COMPRESSION = 1100 };
+
+bool pt2_is_archive(const mapped_file *file) {
+    return file->size >= 4 && memcmp(file->bytes, "PK\3\4", 4) == 0;
+}
+
+static int64_t locate(reader *r, const char *path) {
+    const char *whole = path ? arena_format(r->arena, "%s%s", r->archive.root, path) : NULL;
+    return whole ? zip_name_locate(r->archive.zip, whole, ZIP_FL_ENC_RAW) : -1;
+}
+
+/* With a NUL added, for the caller to mem_free(). */
+static char *read_member(reader *r, const char *path, size_t *size) {
+    int64_t index = locate(r, path);
+    zip_stat_t entry;
+    if (index < 0 || zip_stat_index(r->archive.zip, (uint64_t)index, 0, &entry) != 0)
+        return DAMAGED(r, "the archive lacks %s", or_empty(path));
+    uint64_t most = r->archive.size * (entry.comp_method == ZIP_CM_STORE ? 1 : MOST_COMPRESSION);
+    if (entry.size > most)
+        return DAMAGED(r, "%s claims more bytes than the archive can hold", path);
+    zip_file_t *file = zip_fopen_index(r->archive.zip, (uint64_t)index, 0);
+    char *bytes = file ? mem_alloc(r->ctx, entry.size + 1, 1) : NULL;
+    /* The checksum is compared only by a read that meets the end. */
+    if (!bytes || zip_fread(file, bytes, entry.size) != (int64_t)entry.size ||
+        zip_fread(file, bytes + entry.size, 1) != 0)
+        error_set(r->ctx, FXQ_ERROR_FORMAT, "%s is damaged in the archive (%s)", path,
+                  file ? zip_file_strerror(file) : zip_strerror(r->archive.zip));
+    if (file)
+        zip_fclose(file);
+    if (!bytes || failed(r->ctx)) {
+        mem_free(r->ctx, bytes);
+        return NULL;
+    }
+    bytes[entry.size] = '\0';
+    *size = entry.size;
+    return bytes;
+}
+
+const char *archive_storage(reader *r, const char *path, size_t *size) {
+    archive *z = &r->archive;
+    if (!z->storage || !path || strcmp(z->storage_path, path) != 0) {
+        mem_free(r->ctx, z->storage);
+        z->storage = read_member(r, path, &z->storage_bytes);
+        z->storage_path = path;
+    }
+    *size = z->storage_bytes;
+    return z->storage;
+}
+
+static json_t *read_json(reader *r, const char *path) {
+    size_t size = 0;
+    char *bytes = read_member(r, path, &size);
+    json_error_t error;
+    json_t *value = bytes ? json_loadb(bytes, size, 0, &error) : NULL;
+    if (bytes && !value)
+        error_set(r->ctx, FXQ_ERROR_FORMAT, "%s is not JSON: %s", path, error.text);
+    mem_free(r->ctx, bytes);
+    return value;
+}
+
+/* PyTorch 2.8 has a pickle in its place, which matters only once a weight is needed. */
+static json_t *read_table(reader *r, const char *kind) {
+    const char *path =
+        arena_format(r->arena, "data/%s/%s_%s_config.json", kind, r->archive.model, kind);
+    const char *pickle = arena_format(r->arena, "data/%s/%s.pt", kind, r->archive.model);
+    return locate(r, path) < 0 && locate(r, pickle) >= 0 ? NULL : read_json(r, path);
+}
+
+static void expect_text(reader *r, const char *path, const char *wanted) {
+    size_t size = 0;
+    char *found = read_member(r, path, &size);
+    if (found && strcmp(found, wanted) != 0)
+        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED, "expected %s to be '%s', not '%.20s'", path,
+                  wanted, found);
+    mem_free(r->ctx, found);
+}
+
+static const char *name_at(const reader *r, int64_t index) {
+    return or_empty(zip_get_name(r->archive.zip, (uint64_t)index, ZIP_FL_ENC_RAW));
+}
+
+static bool find_root(reader *r) {
+    static const char *const others[][2] = {
+        {"serialized_exported_program.json",
+         "an archive from PyTorch 2.7 or earlier, whose weights are pickled; export the model with "
+         "PyTorch 2.9 or later"},
+        {"constants.pkl", "a TorchScript file; use torch.export.save() or ONNX"},
+        {"data.pkl",
+         "a torch.save() checkpoint, which has no graph; use torch.export.save() or ONNX"},
+    };
+    size_t best = COUNT_OF(others);
+    for (int64_t i = 0; i < zip_get_num_entries(r->archive.zip, 0); i++) {
+        const char *name = name_at(r, i);
+        const char *base = strchr(name, '/') ? strchr(name, '/') + 1 : name;
+        if (strcmp(base, "archive_format") == 0) {
+            r->archive.root = arena_substring(r->arena, name, (size_t)(base - name));
+            return r->archive.root != NULL;
+        }
+        for (size_t k = 0; k < best; k++)
+            best = strcmp(base, others[k][0]) == 0 ? k : best;
+    }
+    return best < COUNT_OF(others)
+               ? FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "this is %s", others[best][1])
+               : FAIL(r->ctx, FXQ_ERROR_FORMAT,
+                      "expected a model, but this zip file is no torch.export archive");
+}
+
+/* The one called "model", or else the only one. */
+static bool find_program(reader *r) {
+    int count = 0;
+    for (int64_t i = 0; i < zip_get_num_entries(r->archive.zip, 0); i++) {
+        const char *name = name_at(r, i);
+        size_t root = strlen(r->archive.root);
+        if (strncmp(name, r->archive.root, root) != 0 ||
+            strncmp(name + root, "models/", strlen("models/")) != 0 ||
+            !has_extension(name, ".json"))
+            continue;
+        name += root + strlen("models/");
+        r->archive.model =
+            or_empty(arena_substring(r->arena, name, strlen(name) - strlen(".json")));
+        if (strcmp(r->archive.model, "model") == 0)
+            return true;
+        count++;
+    }
+    return count == 1 || FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                              "expected the archive to hold one exported program, not %d%s", count,
+                              count ? "" : "; one that AOTInductor made has only machine code");
+}
+
+/* A later minor version only adds to the schema, and what is not understood is refused later. */
+static void check_schema(reader *r) {
+    const json_t *version = member(r->archive.program, "schema_version");
+    if (!json_is_integer(member(version, "major")))
+        error_set(r->ctx, FXQ_ERROR_FORMAT, "the program names no schema version");
+    else if (json_integer_value(member(version, "major")) != SCHEMA_MAJOR)
+        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "expected schema version %d.x, not %lld.%lld (from PyTorch %s)", SCHEMA_MAJOR,
+                  json_integer_value(member(version, "major")),
+                  json_integer_value(member(version, "minor")),
+                  string_member(r->archive.program, "torch_version"));
+}
+
+static bool open_zip(reader *r, const mapped_file *file) {
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_buffer_create(file->bytes, file->size, 0, &error);
+    r->archive.zip = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    r->archive.size = file->size;
+    if (!r->archive.zip) {
+        zip_source_free(source);
+        error_set(r->ctx, FXQ_ERROR_FORMAT, "the archive is cut off or damaged (%s)",
+                  zip_error_strerror(&error));
+    }
+    zip_error_fini(&error);
+    return r->archive.zip != NULL;
+}
+
+bool archive_open(reader *r, const mapped_file *file) {
+    if (!open_zip(r, file) || !find_root(r))
+        return false;
+    expect_text(r, "archive_format", "pt2");
+    expect_text(r, "archive_version", "0");
+    if (locate(r, "byteorder") >= 0)
+        expect_text(r, "byteorder", "little");
+    if (failed(r->ctx) || !find_program(r))
+        return false;
+    r->archive.program = read_json(r, arena_format(r->arena, "models/%s.json", r->archive.model));
+    check_schema(r);
+    r->archive.weights = read_table(r, "weights");
+    r->archive.constants = read_table(r, "constants");
+    return !failed(r->ctx);
+}
+
+void archive_close(reader *r) {
+    json_decref(r->archive.program);
+    json_decref(r->archive.weights);
+    json_decref(r->archive.constants);
+    mem_free(r->ctx, r->archive.storage);
+    if (r->archive.zip)
+        zip_discard(r->archive.zip);
+}

@@ -1,0 +1,216 @@
+/* Reading and writing elements at positions that tensors give. */
+#include "io/pt2/aten/ops.h"
+
+static fxq_node *embedding(aten *a) {
+    fxq_node *table = operand(a, 0);
+    return gathered(a, table, 0, operand(a, 1));
+}
+
+static fxq_node *index_select(aten *a) {
+    fxq_node *x = operand(a, 0);
+    fxq_node *indices = along_axis(a, operand(a, 2), 0, 1);
+    return gathered(a, x, axis_argument(a, "dim", 0, x), indices);
+}
+
+static fxq_node *gather_elements(aten *a, fxq_node *x, fxq_node *indices) {
+    return emit(a, "gather_elements", ARGS(x, indices),
+                WITH(int_literal("axis", axis_argument(a, "dim", 0, x))));
+}
+
+static fxq_node *gather(aten *a) {
+    fxq_node *x = operand(a, 0);
+    return gather_elements(a, x, operand(a, 2));
+}
+
+static fxq_node *take_along_dim(aten *a) {
+    fxq_node *x = operand(a, 0);
+    fxq_node *indices = operand(a, 1);
+    if (!is_given(named(a, "dim")))
+        return as_result(a, gathered(a, emit_merge_from(a, x, 0), 0, indices));
+    fxq_tensor wide = *result_type(a);
+    int axis = axis_argument(a, "dim", 0, x);
+    wide.shape[axis] = type_at(x)->shape[axis];
+    x = expanded_like(a, x, &wide);
+    return gather_elements(a, x, expanded_like(a, indices, result_type(a)));
+}
+
+/* A gather from the identity matrix would cost the square of the classes. */
+static fxq_node *one_hot(aten *a) {
+    fxq_node *x = operand(a, 0);
+    int rank = type_at(x)->rank;
+    fxq_node *classes = count_up(a, result_size(a, rank), 0);
+    return EMIT(a, "equal", with_unit_axis(a, gathered(a, classes, 0, x), rank), classes);
+}
+
+/* NumPy's advanced indexing, as a gather_nd or scatter_nd on a transposed tensor. */
+typedef struct selection {
+    int count;
+    fxq_node *indices[FXQ_MAX_RANK];
+    sizes order;    /* the indexed axes, and then the rest */
+    int first_axis; /* where the indices' own axes stand in the result */
+} selection;
+
+static void add_index(aten *a, selection *s, int axis, int rank, fxq_node *index) {
+    if (axis >= rank) {
+        error_set(a->ctx, FXQ_ERROR_INVALID, "there are more indices than axes");
+        return;
+    }
+    s->order.at[s->count] = axis;
+    s->indices[s->count++] = emit_cast(a, index, FXQ_S64);
+}
+
+static bool is_mask(const fxq_node *index) {
+    return index && (type_at(index)->dtype == FXQ_BOOL || type_at(index)->dtype == FXQ_U8);
+}
+
+static selection selection_of(aten *a, int rank) {
+    const aten_value *list = list_at(a, 1);
+    selection s = {0};
+    for (int i = 0, axis = 0; i < list->count && !failed(a->ctx); i++) {
+        fxq_node *index = tensor_of(a, &list->items[i]);
+        fxq_node *positions = is_mask(index) ? EMIT(a, "nonzero", index) : NULL;
+        for (int row = 0; positions && row < type_at(index)->rank; row++)
+            add_index(a, &s, axis++, rank, emit_squeeze(a, part_of(a, positions, 0, row, 1, 1), 1));
+        if (index && !positions)
+            add_index(a, &s, axis, rank, index);
+        axis += !positions;
+    }
+    if (s.count == 0) {
+        error_set(a->ctx, FXQ_ERROR_UNSUPPORTED, "expected at least one index");
+        return s;
+    }
+    bool adjacent = s.order.at[s.count - 1] - s.order.at[0] == s.count - 1;
+    s.first_axis = adjacent ? (int)s.order.at[0] : 0;
+    s.order.count = s.count;
+    for (int axis = 0, next = 0; axis < rank; axis++) {
+        if (next < s.count && s.order.at[next] == axis)
+            next++;
+        else
+            s.order.at[s.order.count++] = axis;
+    }
+    return s;
+}
+
+/* The indices, broadcast together and stacked along a new last axis. */
+static fxq_node *coordinates(aten *a, const selection *s) {
+    fxq_node *widest = s->indices[0];
+    for (int i = 1; i < s->count; i++)
+        widest = expanded_like(a, widest, type_at(s->indices[i]));
+    fxq_node *columns[FXQ_MAX_RANK];
+    int rank = type_at(widest)->rank;
+    for (int i = 0; i < s->count; i++)
+        columns[i] = with_unit_axis(a, expanded_like(a, s->indices[i], type_at(widest)), rank);
+    return joined(a, rank, columns, s->count);
+}
+
+/* Takes the first `count` of `rank` axes to stand from `to` on. */
+static sizes leading_axes_moved(int rank, int count, int to) {
+    sizes perm = identity_perm(rank);
+    for (int axis = 0; axis < to + count && to + count <= rank; axis++)
+        perm.at[axis] = axis < to ? axis + count : axis - to;
+    return perm;
+}
+
+static fxq_node *index_tensor(aten *a) {
+    fxq_node *x = operand(a, 0);
+    selection s = selection_of(a, type_at(x)->rank);
+    if (s.count == 1)
+        return gathered(a, x, s.first_axis, s.indices[0]);
+    fxq_node *at = coordinates(a, &s);
+    fxq_node *y = EMIT(a, "gather_nd", permuted(a, x, s.order), at);
+    return permuted(a, y,
+                    leading_axes_moved(type_at(y)->rank, type_at(at)->rank - 1, s.first_axis));
+}
+
+/* `x[mask] = number` needs no positions. NULL, and no error, for any other assignment. */
+static fxq_node *fill_masked(aten *a, fxq_node *x, fxq_node *values) {
+    const aten_value *list = list_at(a, 1);
+    int axis = 0;
+    while (axis < list->count && !is_given(&list->items[axis]))
+        axis++;
+    fxq_node *mask = axis == list->count - 1 ? tensor_of(a, &list->items[axis]) : NULL;
+    if (!is_mask(mask) || product_of(a, type_at(values)->shape, type_at(values)->rank) != 1)
+        return NULL;
+    while (axis + type_at(mask)->rank < type_at(x)->rank && !failed(a->ctx))
+        mask = with_unit_axis(a, mask, type_at(mask)->rank);
+    values = emit_squeeze(a, values, ~0U);
+    values = int_argument(a, "accumulate", false) ? EMIT(a, "add", x, values) : values;
+    return EMIT(a, "where", emit_cast(a, mask, FXQ_BOOL), values, x);
+}
+
+static fxq_node *index_put(aten *a) {
+    fxq_node *x = operand(a, 0);
+    fxq_node *values = promoted(a, 2);
+    fxq_node *filled = fill_masked(a, x, values);
+    if (filled)
+        return filled;
+    selection s = selection_of(a, type_at(x)->rank);
+    fxq_node *at = coordinates(a, &s);
+    x = permuted(a, x, s.order);
+    /* A gather that nothing reads says what shape the values have. */
+    fxq_node *read = EMIT(a, "gather_nd", x, at);
+    sizes perm = leading_axes_moved(type_at(read)->rank, type_at(at)->rank - 1, s.first_axis);
+    values = expanded_like(a, values, type_at(permuted(a, read, perm)));
+    const char *reduction = int_argument(a, "accumulate", false) ? "add" : "none";
+    fxq_node *y = emit(a, "scatter_nd", ARGS(x, at, permuted(a, values, inverse_perm(perm))),
+                       WITH(word_literal("reduce", reduction)));
+    return permuted(a, y, inverse_perm(s.order));
+}
+
+static fxq_node *scatter_elements(aten *a, fxq_node *x, int axis, fxq_node *indices,
+                                  fxq_node *values, const char *reduction) {
+    return emit(a, "scatter_elements", ARGS(x, indices, values),
+                WITH(int_literal("axis", axis), word_literal("reduce", reduction)));
+}
+
+fxq_node *put_along(aten *a, fxq_node *x, int axis, fxq_node *positions, fxq_node *values,
+                    const char *reduction) {
+    positions = along_axis(a, positions, axis, type_at(x)->rank);
+    fxq_tensor part = *type_at(x);
+    part.shape[axis] = type_at(positions)->shape[0];
+    positions = expanded_like(a, positions, &part);
+    return scatter_elements(a, x, axis, positions, expanded_like(a, values, &part), reduction);
+}
+
+static fxq_node *index_update(aten *a) {
+    fxq_node *x = operand(a, 0);
+    fxq_node *values = promoted(a, 3);
+    if (is_given(named(a, "alpha")))
+        values = EMIT(a, "mul", values, evaluate_formula(a, "alpha", result_dtype(a)));
+    return put_along(a, x, axis_argument(a, "dim", 0, x), operand(a, 2), values,
+                     a->frame->row->detail);
+}
+
+static fxq_node *scatter(aten *a) {
+    static const char *const reductions[][2] = {
+        {"sum", "add"}, {"multiply", "mul"}, {"prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
+    fxq_node *x = operand(a, 0);
+    fxq_node *indices = operand(a, 2);
+    fxq_node *values = promoted(a, 3);
+    const char *reduction = text_argument(a, "reduce", a->frame->row->detail);
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        reduction = strcmp(reduction, reductions[i][0]) == 0 ? reductions[i][1] : reduction;
+    if (!int_argument(a, "include_self", true) || strcmp(reduction, "mean") == 0)
+        return UNSUPPORTED(a, "expected `include_self`, and a reduction other than the mean");
+    for (int axis = 0; axis < type_at(values)->rank; axis++)
+        values = part_of(a, values, axis, 0, type_at(indices)->shape[axis], 1);
+    return scatter_elements(a, x, axis_argument(a, "dim", 0, x), indices,
+                            expanded_like(a, values, type_at(indices)), reduction);
+}
+
+/* clang-format off */
+const aten_op aten_index_ops[] = {
+    {"embedding", embedding, NULL, " padding_idx scale_grad_by_freq sparse "},
+    {"index_select", index_select},
+    {"gather", gather, NULL, " sparse_grad "},
+    {"take_along_dim take", take_along_dim},
+    {"one_hot", one_hot, NULL, " num_classes "},
+    {"index _unsafe_index", index_tensor},
+    {"index_put _unsafe_index_put", index_put},
+    {"index_copy index_fill", index_update, "none"},
+    {"index_add", index_update, "add"},
+    {"scatter scatter_reduce", scatter, "none"},
+    {"scatter_add", scatter, "add"},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,18 @@
+io_sources += files(
+  'alias.c',
+  'arguments.c',
+  'call.c',
+  'creation.c',
+  'formula.c',
+  'index.c',
+  'math.c',
+  'movement.c',
+  'norm.c',
+  'product.c',
+  'quantized.c',
+  'recurrent.c',
+  'reduction.c',
+  'shorthand.c',
+  'views.c',
+  'window.c',
+)

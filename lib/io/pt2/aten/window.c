@@ -1,0 +1,225 @@
+/* Convolutions, pools and resampling. A row's detail starts with the number of spatial axes. */
+#include "io/pt2/aten/ops.h"
+
+static int spatial_count(const aten *a) {
+    return *a->frame->row->detail - '0';
+}
+
+/* These operators take an image with or without a batch axis. */
+static fxq_node *batched(aten *a, int spatial) {
+    fxq_node *x = single_at(a, 0);
+    return type_at(x)->rank == spatial + 1 ? with_unit_axis(a, x, 0) : x;
+}
+
+static fxq_node *unbatched(aten *a, fxq_node *y) {
+    return type_at(y)->rank > type_at(operand(a, 0))->rank ? emit_squeeze(a, y, 1) : y;
+}
+
+/* One value stands for all axes. */
+static sizes per_axis(aten *a, const char *name, int spatial, fxq_dim fallback) {
+    sizes list = sizes_of(a, named(a, name));
+    fxq_dim value = list.count ? list.at[0] : fallback;
+    if (list.count > 1)
+        return list;
+    for (list.count = 0; list.count < spatial; list.count++)
+        list.at[list.count] = value;
+    return list;
+}
+
+/* An empty list stands for the default in every place. */
+static fxq_literal setting(const char *name, sizes values, fxq_dim fallback) {
+    int count = 0;
+    for (int i = 0; i < values.count; i++)
+        count = values.at[i] == fallback ? count : values.count;
+    return list_literal(name, values.at, count);
+}
+
+static fxq_node *convolution(aten *a) {
+    fxq_node *weight = single_at(a, 1);
+    int spatial = (int)max64(type_at(weight)->rank - 2, 0);
+    fxq_node *x = batched(a, spatial);
+    bool transposed = int_argument(a, "transposed", a->frame->row->detail != NULL);
+    bool by_word = named(a, "padding")->kind == ATEN_WORD;
+    bool same = by_word && strcmp(text_argument(a, "padding", ""), "same") == 0;
+    sizes dilation = per_axis(a, "dilation", spatial, 1);
+    sizes extra = per_axis(a, "output_padding", spatial, 0);
+    sizes before = by_word ? (sizes){spatial} : per_axis(a, "padding", spatial, 0);
+    sizes after = before;
+    for (int i = 0; i < spatial; i++) {
+        fxq_dim reach = DIM(a, MUL, DIM(a, SUB, type_at(weight)->shape[2 + i], 1), dilation.at[i]);
+        before.at[i] = same ? DIM(a, FLOOR_DIV, reach, 2) : before.at[i];
+        after.at[i] = same         ? DIM(a, SUB, reach, before.at[i])
+                      : transposed ? DIM(a, SUB, before.at[i], extra.at[i])
+                                   : before.at[i];
+    }
+    fxq_node *bias = single(a, named(a, "bias"));
+    return unbatched(a, emit(a, transposed ? "conv_transpose" : "conv", ARGS(x, weight, bias),
+                             WITH(setting("stride", per_axis(a, "stride", spatial, 1), 1),
+                                  setting("dilation", dilation, 1),
+                                  setting("pad_before", before, 0), setting("pad_after", after, 0),
+                                  int_literal("groups", int_argument(a, "groups", 1)))));
+}
+
+static fxq_node *pool(aten *a, const char *op, bool counts_padding) {
+    int spatial = spatial_count(a);
+    sizes kernel = per_axis(a, "kernel_size", spatial, 0);
+    bool has_stride = sizes_of(a, named(a, "stride")).count > 0;
+    sizes padding = per_axis(a, "padding", spatial, 0);
+    fxq_literal literals[] = {
+        list_literal("kernel", kernel.at, kernel.count),
+        setting("stride", has_stride ? per_axis(a, "stride", spatial, 1) : kernel, 1),
+        setting("dilation", per_axis(a, "dilation", spatial, 1), 1),
+        setting("pad_before", padding, 0),
+        setting("pad_after", padding, 0),
+        int_literal("ceil_mode", int_argument(a, "ceil_mode", false)),
+        int_literal("count_padding", true),
+    };
+    bool is_padded = literals[3].count > 0;
+    return unbatched(a, emit(a, op, ARGS(batched(a, spatial)), literals,
+                             (int)COUNT_OF(literals) - !(counts_padding && is_padded)));
+}
+
+static fxq_node *max_pool(aten *a) {
+    if (a->frame->call->result_count > 1)
+        give(a, 1, pool(a, "argmax_pool", false));
+    return pool(a, "max_pool", false);
+}
+
+static fxq_node *avg_pool(aten *a) {
+    bool counts_padding = int_argument(a, "count_include_pad", true);
+    if (!is_given(named(a, "divisor_override")))
+        return pool(a, "avg_pool", counts_padding);
+    if (int_argument(a, "ceil_mode", false))
+        return UNSUPPORTED(a, "`divisor_override` is not supported with `ceil_mode`");
+    sizes kernel = per_axis(a, "kernel_size", spatial_count(a), 0);
+    fxq_node *taps = size_node(a, product_of(a, kernel.at, kernel.count), FXQ_F32);
+    fxq_node *factor = EMIT(a, "div", taps, evaluate_formula(a, "divisor_override", FXQ_F32));
+    return EMIT(a, "mul", pool(a, "avg_pool", true), factor);
+}
+
+/* floor((i * in + shift) / out) for each output position i, as a column. */
+static fxq_node *window_edges(aten *a, fxq_dim in, fxq_dim out, fxq_dim shift) {
+    fxq_node *scaled = EMIT(a, "mul", count_up(a, out, 1), size_node(a, in, FXQ_S64));
+    fxq_node *shifted = EMIT(a, "add", scaled, size_node(a, shift, FXQ_S64));
+    return EMIT(a, "div", shifted, size_node(a, out, FXQ_S64));
+}
+
+/* Windows of unequal lengths. A short one is filled up with its last element, or with zeros. */
+static fxq_node *pool_unevenly(aten *a, fxq_node *x, int axis, fxq_dim out, bool averages) {
+    fxq_dim in = type_at(x)->shape[axis];
+    fxq_node *start = window_edges(a, in, out, 0);
+    fxq_node *last = window_edges(a, in, out, DIM(a, SUB, in, 1));
+    fxq_dim longest = DIM(a, ADD, DIM(a, FLOOR_DIV, in, out), 2);
+    fxq_node *positions = EMIT(a, "add", start, count_up(a, longest, 0));
+    fxq_node *windows = gathered(a, x, axis, EMIT(a, "minimum", positions, last));
+    fxq_node *inside = EMIT(a, "less_equal", positions, last);
+    for (int i = axis + 1; i < type_at(x)->rank; i++)
+        inside = with_unit_axis(a, inside, 2);
+    unsigned taps = 2U << axis;
+    if (!averages)
+        return emit_squeeze(a, reduced(a, "amax", windows, taps), taps);
+    windows = EMIT(a, "where", inside, windows, emit_scalar(a, FXQ_F32, 0));
+    fxq_node *counts = reduced(a, "sum", emit_cast(a, inside, FXQ_F32), 2);
+    return emit_squeeze(a, EMIT(a, "div", reduced(a, "sum", windows, taps), counts), taps);
+}
+
+static fxq_node *adaptive_pool(aten *a) {
+    int spatial = spatial_count(a);
+    bool averages = strstr(a->frame->row->detail, "avg") != NULL;
+    fxq_node *x = batched(a, spatial);
+    sizes kernel = {spatial};
+    sizes stride = {spatial};
+    for (int i = 0; i < spatial && !failed(a->ctx); i++) {
+        fxq_dim in = type_at(x)->shape[2 + i];
+        fxq_dim out = result_size(a, result_type(a)->rank - spatial + i);
+        kernel.at[i] = DIM(a, FLOOR_DIV, in, out);
+        stride.at[i] = out == 1 ? 1 : kernel.at[i];
+        if (DIM(a, MUL, kernel.at[i], out) != in || !fxq_dim_is_constant(stride.at[i])) {
+            x = pool_unevenly(a, x, axis_of(a, 2 + i, type_at(x)->rank), out, averages);
+            kernel.at[i] = stride.at[i] = 1;
+        }
+    }
+    if (setting("kernel", kernel, 1).count)
+        x = emit(a, averages ? "avg_pool" : "max_pool", ARGS(x),
+                 WITH(list_literal("kernel", kernel.at, spatial), setting("stride", stride, 1)));
+    return unbatched(a, x);
+}
+
+/* NULL unless the call has factors, which then take the place of the ratios of the sizes. */
+static fxq_node *scale_factors(aten *a, int spatial) {
+    static const char *const names[] = {"scales_d", "scales_h", "scales_w"};
+    const aten_value *list = named(a, "scale_factors");
+    fxq_node *factors[COUNT_OF(names)];
+    int given = 0;
+    for (int i = 0; i < spatial; i++) {
+        const aten_value *value = i < list->count ? &list->items[i]
+                                  : spatial == 1  ? named(a, "scales")
+                                                  : named(a, names[3 - spatial + i]);
+        if (is_given(value))
+            factors[given++] = with_unit_axis(a, aten_node(a, value, FXQ_F64), 0);
+    }
+    if (given && given != spatial)
+        return UNSUPPORTED(a, "expected a scale for every axis or for none");
+    return given ? joined(a, 0, factors, given) : NULL;
+}
+
+static fxq_node *upsample(aten *a) {
+    const char *kind = a->frame->row->detail;
+    int spatial = spatial_count(a);
+    bool aligned = int_argument(a, "align_corners", false);
+    fxq_node *scales = scale_factors(a, spatial);
+    fxq_dim axes[] = {2, 3, 4};
+    fxq_literal where = list_literal("axes", axes, spatial);
+    fxq_literal extents = list_literal("sizes", result_type(a)->shape + 2, spatial);
+    if (strstr(kind, "nearest")) {
+        const char *mode = strstr(kind, "exact") ? "tf_half_pixel_for_nn" : "asymmetric";
+        return emit(a, "resize_nearest", ARGS(operand(a, 0), scales),
+                    WITH(where, extents, word_literal("coordinates", mode),
+                         word_literal("rounding", "floor")));
+    }
+    bool antialias = strstr(kind, "antialias") != NULL;
+    if (antialias && aligned)
+        return UNSUPPORTED(a, "antialiasing is not supported with `align_corners`");
+    return emit(
+        a, "resize", ARGS(single_at(a, 0), aligned ? NULL : scales),
+        WITH(where, extents, word_literal("coordinates", aligned ? "align_corners" : "half_pixel"),
+             int_literal("cubic", strstr(kind, "cubic") != NULL),
+             float_literal("cubic_a", antialias ? -0.5 : -0.75),
+             int_literal("antialias", antialias), int_literal("exclude_outside", antialias)));
+}
+
+#define TUNING " benchmark deterministic cudnn_enabled allow_tf32 "
+#define SIZED(names, function, detail) \
+    { names, function, detail, " output_size " }
+
+/* clang-format off */
+const aten_op aten_window_ops[] = {
+    {"conv1d conv2d conv3d convolution _convolution", convolution, NULL, TUNING},
+    {"conv_transpose1d conv_transpose2d conv_transpose3d", convolution, "transposed"},
+    {"max_pool1d max_pool1d_with_indices", max_pool, "1"},
+    {"max_pool2d max_pool2d_with_indices", max_pool, "2"},
+    {"max_pool3d max_pool3d_with_indices", max_pool, "3"},
+    {"avg_pool1d", avg_pool, "1"},
+    {"avg_pool2d", avg_pool, "2"},
+    {"avg_pool3d", avg_pool, "3"},
+    SIZED("adaptive_avg_pool1d", adaptive_pool, "1 avg"),
+    SIZED("adaptive_avg_pool2d _adaptive_avg_pool2d", adaptive_pool, "2 avg"),
+    SIZED("adaptive_avg_pool3d _adaptive_avg_pool3d", adaptive_pool, "3 avg"),
+    SIZED("adaptive_max_pool1d", adaptive_pool, "1 max"),
+    SIZED("adaptive_max_pool2d", adaptive_pool, "2 max"),
+    SIZED("adaptive_max_pool3d", adaptive_pool, "3 max"),
+    SIZED("upsample_nearest1d", upsample, "1 nearest"),
+    SIZED("upsample_nearest2d", upsample, "2 nearest"),
+    SIZED("upsample_nearest3d", upsample, "3 nearest"),
+    SIZED("_upsample_nearest_exact1d", upsample, "1 nearest exact"),
+    SIZED("_upsample_nearest_exact2d", upsample, "2 nearest exact"),
+    SIZED("_upsample_nearest_exact3d", upsample, "3 nearest exact"),
+    SIZED("upsample_linear1d", upsample, "1"),
+    SIZED("upsample_bilinear2d", upsample, "2"),
+    SIZED("upsample_trilinear3d", upsample, "3"),
+    SIZED("upsample_bicubic2d", upsample, "2 cubic"),
+    SIZED("_upsample_bilinear2d_aa", upsample, "2 antialias"),
+    SIZED("_upsample_bicubic2d_aa", upsample, "2 cubic antialias"),
+    {0},
+};
+/* clang-format on */

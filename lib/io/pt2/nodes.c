@@ -1,0 +1,226 @@
+/* Walking a graph's nodes, and those of the graphs that they call. */
+#include "io/pt2/reader.h"
+
+#include "base/text.h"
+
+typedef VEC(const char *) name_list;
+
+static const char *target_of(const json_t *node) {
+    const char *target = string_member(node, "target");
+    return target +
+           (strncmp(target, "torch.ops.", strlen("torch.ops.")) == 0 ? strlen("torch.ops.") : 0);
+}
+
+static const json_t *argument_at(const json_t *node, size_t index) {
+    return member(json_array_get(member(node, "inputs"), index), "arg");
+}
+
+static const json_t *graph_at(const json_t *node, size_t index) {
+    return member(member(argument_at(node, index), "as_graph"), "graph");
+}
+
+/* Lists are flattened, and a result that is None has no name. */
+static name_list result_names(reader *r, const json_t *node) {
+    name_list names = {0};
+    for (size_t i = 0; i < json_array_size(member(node, "outputs")); i++) {
+        const json_t *output = json_array_get(member(node, "outputs"), i);
+        const json_t *list = member(output, "as_tensors");
+        for (size_t k = 0; k < (list ? json_array_size(list) : 1); k++)
+            if (!VEC_PUSH(r->arena, &names,
+                          list ? string_member(json_array_get(list, k), "name") : name_of(output)))
+                return names;
+    }
+    while (names.count && !names.at[names.count - 1])
+        names.count--;
+    return names;
+}
+
+/* Older archives name only the results. */
+static const char *label_of(reader *r, const json_t *node) {
+    if (*string_member(node, "name"))
+        return string_member(node, "name");
+    name_list names = result_names(r, node);
+    return names.count ? or_empty(names.at[0]) : "";
+}
+
+/* The stack is "key,path,class" for each module, between semicolons. A path may have commas within
+ * parentheses, as in "layers.slice(None, 2, None)". */
+static const char *scope_of(reader *r, const json_t *node) {
+    const char *stack = string_member(member(node, "metadata"), "nn_module_stack");
+    const char *commas[2] = {0};
+    int depth = 0;
+    for (const char *at = stack; *at; at++) {
+        depth += (*at == '(') - (*at == ')');
+        if (*at == ',' && depth == 0) {
+            commas[0] = commas[1];
+            commas[1] = at;
+        }
+    }
+    return commas[0] ? or_empty(arena_substring(r->arena, commas[0] + 1,
+                                                (size_t)(commas[1] - commas[0] - 1)))
+                     : "";
+}
+
+/* Imports the graph at that position among the node's arguments, on the values given. */
+static aten_value *call_graph(reader *r, const json_t *node, size_t position, aten_value operands) {
+    frame inner = {graph_at(node, position)};
+    const json_t *inputs = member(inner.graph, "inputs");
+    const json_t *outputs = member(inner.graph, "outputs");
+    if (json_array_size(inputs) != (size_t)operands.count ||
+        json_array_size(outputs) < result_names(r, node).count)
+        return DAMAGED(r, "the graph that it calls has other inputs or outputs");
+    for (int i = 0; i < operands.count; i++)
+        define(r, &inner, name_of(json_array_get(inputs, (size_t)i)), operands.items[i]);
+    const char *origin = r->origin;
+    const char *scope = r->scope;
+    import_nodes(r, &inner);
+    fxq_graph_set_origin(r->graph, r->origin = origin, r->scope = scope);
+    aten_value *results = ARENA_NEW(r->arena, aten_value, json_array_size(outputs) + 1);
+    for (size_t i = 0; results && i < json_array_size(outputs); i++)
+        results[i] = read_value(r, &inner, json_array_get(outputs, i));
+    return failed(r->ctx) ? NULL : results;
+}
+
+static aten_value arguments_from(reader *r, frame *f, const json_t *node, size_t first) {
+    size_t end = json_array_size(member(node, "inputs"));
+    aten_value *items = ARENA_NEW(r->arena, aten_value, end + 1);
+    aten_value list = {.kind = ATEN_LIST, .items = items};
+    for (size_t i = first; items && i < end; i++) {
+        items[list.count] = read_value(r, f, argument_at(node, i));
+        items[list.count++].name = string_member(json_array_get(member(node, "inputs"), i), "name");
+    }
+    return list;
+}
+
+/* no_grad() and autocast() wrap a graph, whose operands follow it. */
+static aten_value *inline_graph(reader *r, frame *f, const json_t *node) {
+    size_t position = 0;
+    while (argument_at(node, position) && !graph_at(node, position))
+        position++;
+    return call_graph(r, node, position, arguments_from(r, f, node, position + 1));
+}
+
+/* Both branches are pure, so both run and the predicate picks the results. */
+static aten_value *branch(reader *r, frame *f, const json_t *node) {
+    aten_value predicate = read_value(r, f, argument_at(node, 0));
+    fxq_node *test = emit_squeeze(r, aten_node(&r->aten, &predicate, FXQ_BOOL), ~0U);
+    aten_value operands = read_value(r, f, argument_at(node, 3));
+    aten_value *chosen = call_graph(r, node, 1, operands);
+    const aten_value *other = chosen ? call_graph(r, node, 2, operands) : NULL;
+    name_list names = result_names(r, node);
+    for (size_t i = 0; other && i < names.count && !failed(r->ctx); i++) {
+        const aten_type *type = recorded_type(r, f, names.at[i]);
+        if (!type || type->unknown_sizes)
+            return UNSUPPORTED(r, "expected both branches to give the same shapes");
+        fxq_node *x = aten_node(&r->aten, &chosen[i], type->tensor.dtype);
+        fxq_node *y = EMIT(r, "where", test, x, aten_node(&r->aten, &other[i], type->tensor.dtype));
+        chosen[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, y, type, NULL)};
+    }
+    return other ? chosen : NULL;
+}
+
+static aten_value *apply_operator(reader *r, frame *f, const json_t *node) {
+    name_list names = result_names(r, node);
+    aten_value arguments = arguments_from(r, f, node, 0);
+    aten_type *types = ARENA_NEW(r->arena, aten_type, names.count + 1);
+    for (size_t i = 0; types && i < names.count; i++) {
+        const aten_type *type = recorded_type(r, f, names.at[i]);
+        types[i] = type ? *type : types[i];
+    }
+    aten_call call = {target_of(node), arguments.items, arguments.count, types, (int)names.count};
+    const aten_call *kept = arena_copy(r->arena, &call, sizeof call);
+    aten_value *results = ARENA_NEW(r->arena, aten_value, names.count + 1);
+    aten_tensor **tensors = failed(r->ctx) ? NULL : aten_apply(&r->aten, kept);
+    for (size_t i = 0; tensors && i < names.count; i++) {
+        results[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = tensors[i]};
+        /* A size that depends on the data is a symbol that PyTorch meets here first. */
+        const json_t *shape =
+            member(member(member(f->graph, "tensor_values"), or_empty(names.at[i])), "sizes");
+        for (int axis = 0; axis < types[i].tensor.rank; axis++) {
+            if (types[i].unknown_sizes >> axis & 1)
+                solve_size(r, json_array_get(shape, (size_t)axis),
+                           &type_at(aten_read(&r->aten, tensors[i]))->shape[axis]);
+        }
+    }
+    return tensors ? results : NULL;
+}
+
+typedef aten_value *node_importer(reader *r, frame *f, const json_t *node);
+
+static node_importer *importer_of(reader *r, const char *target) {
+    static const struct {
+        const char *target;
+        node_importer *import;
+    } higher_order[] = {
+        {"higher_order.wrap_with_set_grad_enabled", inline_graph},
+        {"higher_order.wrap_with_autocast", inline_graph},
+        {"higher_order.cond", branch},
+    };
+    for (size_t i = 0; i < COUNT_OF(higher_order); i++)
+        if (strcmp(target, higher_order[i].target) == 0)
+            return higher_order[i].import;
+    return aten_supports(&r->aten, target) ? apply_operator : NULL;
+}
+
+/* A node that computes a size needs no import: the archive has its value as an expression. */
+static const json_t *size_result(const json_t *graph, const json_t *node) {
+    const json_t *outputs = member(node, "outputs");
+    const char *name = json_array_size(outputs) == 1 ? name_of(json_array_get(outputs, 0)) : NULL;
+    return name ? member(member(graph, "sym_int_values"), name) : NULL;
+}
+
+static void list_unsupported(reader *r, const json_t *graph, map *seen, text *missing) {
+    for (size_t i = 0; i < json_array_size(member(graph, "nodes")) && !failed(r->ctx); i++) {
+        const json_t *node = json_array_get(member(graph, "nodes"), i);
+        const char *target = target_of(node);
+        for (size_t k = 0; k < json_array_size(member(node, "inputs")); k++)
+            list_unsupported(r, graph_at(node, k), seen, missing);
+        if (size_result(graph, node) || importer_of(r, target) || map_find(seen, target) ||
+            !map_insert(seen, r->arena, target))
+            continue;
+        text_add_item(missing, "");
+        text_add_escaped(missing, target);
+        text_add(missing, " (node ");
+        text_add_quoted(missing, label_of(r, node));
+        text_add(missing, ")");
+    }
+}
+
+void check_operators(reader *r, const json_t *graph) {
+    text missing = {.ctx = r->ctx};
+    map seen = {0};
+    list_unsupported(r, graph, &seen, &missing);
+    if (seen.count)
+        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "unsupported operator%s: %s; docs/pt2.md lists the supported ones, and "
+                  "run_decompositions() turns many others into them",
+                  seen.count > 1 ? "s" : "", text_string(&missing));
+    text_free(&missing);
+}
+
+static void import_node(reader *r, frame *f, const json_t *node) {
+    name_list names = result_names(r, node);
+    aten_value size = {.kind = ATEN_INT};
+    const aten_value *results = &size;
+    node_importer *import = importer_of(r, target_of(node));
+    if (!read_size(r, size_result(f->graph, node), &size.integer))
+        results = import ? import(r, f, node)
+                         : UNSUPPORTED(r, "this size has no expression that is supported");
+    for (size_t i = 0; results && i < names.count; i++)
+        define(r, f, names.at[i], results[i]);
+}
+
+void import_nodes(reader *r, frame *f) {
+    for (size_t i = 0; i < json_array_size(member(f->graph, "nodes")) && !failed(r->ctx); i++) {
+        const json_t *node = json_array_get(member(f->graph, "nodes"), i);
+        r->origin = label_of(r, node);
+        r->scope = scope_of(r, node);
+        fxq_graph_set_origin(r->graph, r->origin, r->scope);
+        import_node(r, f, node);
+        /* The core names the node in its own errors. */
+        if (failed(r->ctx) && !r->ctx->node[0]) {
+            error_prefix(r->ctx, "node \"%s\" (%s)", r->origin, target_of(node));
+            snprintf(r->ctx->node, sizeof r->ctx->node, "%s", r->origin);
+        }
+    }
+}
