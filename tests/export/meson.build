@@ -1,1 +1,3 @@
-suites += {}
+suites += {
+  'export': files('test_export.c'),
+}

@@ -12,10 +12,6 @@ static bool is_single(const fxq_tensor *t) {
     return true;
 }
 
-static bool is_call_of(const fxq_node *n, const char *op) {
-    return n && fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
-}
-
 /* Lowering must see that a chosen zero point belongs to its codes, so its cast is undone. */
 static fxq_node *wide_zero_point(importer *im, fxq_node *zero) {
     fxq_node *item = is_call_of(zero, "cast") ? fxq_node_arg(zero, 0) : NULL;

@@ -1,0 +1,122 @@
+/* The ONNX exporter's state, and the vocabulary in which its ops are written. A value is the name
+ * of an ONNX tensor, or "" for one that is absent. After an error every helper gives "", so an op
+ * needs few checks. Nodes that turn out to be unused are dropped at the end. */
+#ifndef FXQ_IO_ONNX_EXPORTER_H
+#define FXQ_IO_ONNX_EXPORTER_H
+
+#include "base/arith.h"
+#include "base/map.h"
+#include "io/onnx/quantized/quantized.h"
+
+typedef struct exporter exporter;
+typedef const char *value;
+
+/* An op has a spelling or a function. The first row that suits a node is used. */
+typedef struct export_row {
+    const char *op;
+    const char *spelling;         /* as for spell(), on the node's arguments */
+    value (*write)(exporter *ex); /* gives the result, or a tuple's first item */
+    bool (*when)(const fxq_node *n);
+    bool widens; /* ONNX or its runtimes lack narrow integers, so the spelling is used on wider ones
+                  */
+    int opset;   /* if it needs a later one than usual */
+} export_row;
+
+/* Each ends with a NULL op. */
+extern const export_row export_plain_ops[], export_shape_ops[], export_layer_ops[],
+    export_signal_ops[], export_quantized_ops[];
+
+enum { MOST_ITEMS = 8 };
+
+typedef struct node_values {
+    value items[MOST_ITEMS];
+} node_values;
+
+struct exporter {
+    fxq_context *ctx;
+    fxq_graph *graph; /* a copy, in which ops may fold constants */
+    arena arena;
+    int opset;
+    VEC(Onnx__Node *) nodes;
+    VEC(Onnx__Tensor *) initializers;
+    node_values *values; /* by node id */
+    map value_names, node_names;
+    map shared;        /* small constants and computed sizes, by their text */
+    map extents;       /* the text of a size, to a node that has an axis of that size */
+    fxq_node *node;    /* the one being written */
+    fxq_dtype numbers; /* the type of a spelling's numbers; at first that of the node's result */
+};
+
+#define REFUSED(ex, ...) (error_set((ex)->ctx, FXQ_ERROR_UNSUPPORTED, __VA_ARGS__), "")
+
+/* model.c */
+
+/* `limit` is the size from which weights go into a file of their own. */
+void onnx_export(const fxq_graph *graph, const char *path, size_t limit);
+/* NULL if the op cannot be written. `n` may be NULL, for any row of the op. */
+const export_row *export_row_for(const char *op, const fxq_node *n);
+
+/* file.c */
+
+void write_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit);
+
+/* values.c */
+
+/* Reserves the name, or one like it. */
+char *unique_name(exporter *ex, map *taken, const char *name);
+value value_of(exporter *ex, const fxq_node *n);
+value arg_value(exporter *ex, int index);
+/* The elements must last until the file is written. */
+value add_initializer(exporter *ex, const char *name, const fxq_tensor *t);
+value scalar_value(exporter *ex, fxq_dtype dtype, double number);
+value integers_value(exporter *ex, const int64_t *numbers, int count);
+value cast_value(exporter *ex, value x, fxq_dtype dtype);
+
+/* Gives its first output. */
+value add_node(exporter *ex, const char *op, const value *inputs, int count);
+/* These two add to the last node. A literal that is "true" or "false" becomes 1 or 0. */
+value add_output(exporter *ex);
+Onnx__Attribute *add_attribute(exporter *ex, fxq_literal literal);
+
+/* Of the node, with defaults. */
+fxq_literal literal_of(const fxq_node *n, const char *name);
+int64_t integer_of(const fxq_node *n, const char *name);
+bool word_is(const fxq_node *n, const char *name, const char *word);
+#define FLAG_OF(n, name) word_is((n), (name), "true")
+/* NULL past the last. */
+fxq_node *arg_of(const fxq_node *n, int index);
+
+/* spell.c */
+
+/* Adds the nodes of an expression such as "Mul(a, HardSigmoid(a, alpha=0.25, beta=$beta))".
+ *
+ *   a, b, c...   the values given
+ *   _            an absent input
+ *   2, [0, -1]   a scalar of type `ex->numbers`; an s64 vector
+ *   $name        a literal of the node; as an input, such a scalar or vector */
+PRINTF_LIKE(4) value spell(exporter *ex, const value *values, int count, const char *format, ...);
+#define VALUES(...) ARRAY_OF(const value, __VA_ARGS__)
+
+/* sizes.c */
+
+char *size_text(exporter *ex, fxq_dim size);
+/* A free dimension's name, or else the size's text. */
+char *size_name(exporter *ex, fxq_dim size);
+/* Lets later sizes be read from the node's shape. */
+void note_extents(exporter *ex, const fxq_node *n);
+bool is_input_extent(exporter *ex, fxq_dim size);
+bool are_constant(const fxq_dim *dims, int count);
+/* An s64 vector. */
+value sizes_value(exporter *ex, const fxq_dim *dims, int count);
+value scalar_size(exporter *ex, fxq_dim size);
+
+/* quantized.c */
+
+/* A conv's input with zeros around it, by ONNX's `pads` for the given axes. */
+value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes);
+/* The current conv's or linear's weight; transposed for MatMul if that is asked for. */
+value layer_weight(exporter *ex, bool transpose);
+/* Whether a runtime that rounds the current layer's bias to s32 could overflow. */
+bool bias_overflows(exporter *ex);
+
+#endif

@@ -1,0 +1,159 @@
+/* Recurrent layers, resampling and the Fourier transform. */
+#include "io/onnx/export/exporter.h"
+
+#include <math.h>
+
+typedef struct gate_function {
+    const char *word, *onnx;
+    int parameters;
+} gate_function;
+
+static const gate_function *gate_function_of(const char *word) {
+    static const gate_function functions[] = {
+        {"sigmoid", "Sigmoid"},
+        {"tanh", "Tanh"},
+        {"relu", "Relu"},
+        {"affine", "Affine", 2},
+        {"leaky_relu", "LeakyRelu", 1},
+        {"thresholded_relu", "ThresholdedRelu", 1},
+        {"scaled_tanh", "ScaledTanh", 2},
+        {"hardsigmoid", "HardSigmoid", 2},
+        {"elu", "Elu", 1},
+        {"softsign", "Softsign"},
+        {"softplus", "Softplus"},
+    };
+    for (size_t i = 0; word && i < COUNT_OF(functions); i++)
+        if (strcmp(functions[i].word, word) == 0)
+            return &functions[i];
+    return NULL;
+}
+
+/* The lists of parameters have entries only for the functions that take them. */
+static void add_activations(exporter *ex) {
+    static const char *const gates[][3] = {
+        {"f", "f_alpha", "f_beta"}, {"g", "g_alpha", "g_beta"}, {"h", "h_alpha", "h_beta"}};
+    static const char *const lists[] = {"activations", "activation_alpha", "activation_beta"};
+    Onnx__Attribute *attributes[COUNT_OF(lists)] = {0};
+    for (size_t i = 0; i < COUNT_OF(gates); i++) {
+        const gate_function *f = gate_function_of(literal_of(ex->node, gates[i][0]).word);
+        for (int k = 0; f && k <= f->parameters; k++) {
+            if (!attributes[k] &&
+                (attributes[k] = add_attribute(ex, word_literal(lists[k], ""))) != NULL) {
+                attributes[k]->kind =
+                    k ? ONNX__ATTRIBUTE__KIND__REALS : ONNX__ATTRIBUTE__KIND__WORDS;
+                attributes[k]->word = NULL;
+                attributes[k]->words = ARENA_NEW(&ex->arena, char *, COUNT_OF(gates));
+                attributes[k]->reals = ARENA_NEW(&ex->arena, float, COUNT_OF(gates));
+            }
+            Onnx__Attribute *a = attributes[k];
+            if (!a || failed(ex->ctx))
+                return;
+            if (k)
+                a->reals[a->n_reals++] = (float)literal_of(ex->node, gates[i][k]).real;
+            else
+                a->words[a->n_words++] = (char *)f->onnx;
+        }
+    }
+}
+
+/* ONNX has an axis for the direction. A constant gets it in the file, where runtimes pack it. */
+static value one_direction(exporter *ex, fxq_node *n) {
+    fxq_tensor t = *type_at(n);
+    if (!n || !t.data)
+        return n ? spell(ex, VALUES(value_of(ex, n)), "Unsqueeze(a, [0])") : "";
+    memmove(t.shape + 1, t.shape, (size_t)t.rank++ * sizeof *t.shape);
+    t.shape[0] = 1;
+    return add_initializer(ex, fxq_node_target(n), &t);
+}
+
+static value both_biases(exporter *ex, fxq_node *first, fxq_node *second) {
+    if (!first && !second)
+        return "";
+    value given = one_direction(ex, first ? first : second);
+    value other =
+        first && second ? one_direction(ex, second) : spell(ex, &given, 1, "Expand(0, Shape(a))");
+    return spell(ex, VALUES(first ? given : other, first ? other : given), "Concat(a, b, axis=1)");
+}
+
+static value recurrent(exporter *ex) {
+    enum { X, WEIGHT, RECURRENCE, BIAS, RECURRENT_BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
+    fxq_node *n = ex->node;
+    const char *op = is_call_of(n, "lstm") ? "LSTM" : is_call_of(n, "gru") ? "GRU" : "RNN";
+    add_node(ex, op,
+             VALUES(arg_value(ex, X), one_direction(ex, arg_of(n, WEIGHT)),
+                    one_direction(ex, arg_of(n, RECURRENCE)),
+                    both_biases(ex, arg_of(n, BIAS), arg_of(n, RECURRENT_BIAS)),
+                    cast_value(ex, arg_value(ex, LENGTHS), FXQ_S32),
+                    one_direction(ex, arg_of(n, HIDDEN)), one_direction(ex, arg_of(n, CELL)),
+                    one_direction(ex, arg_of(n, PEEPHOLES))));
+    if (failed(ex->ctx))
+        return "";
+    value *items = ex->values[fxq_node_id(n)].items;
+    for (int i = 0; fxq_node_item(n, i); i++)
+        items[i] = i ? add_output(ex) : ex->nodes.at[ex->nodes.count - 1]->outputs[0];
+    add_attribute(ex, int_literal("hidden_size", last_dim(fxq_node_item(n, 0))));
+    add_attribute(ex, word_literal("direction", FLAG_OF(n, "reverse") ? "reverse" : "forward"));
+    add_activations(ex);
+    if (isfinite(literal_of(n, "clip").real))
+        add_attribute(ex, literal_of(n, "clip"));
+    if (FLAG_OF(n, "input_forget") || FLAG_OF(n, "linear_before_reset"))
+        add_attribute(
+            ex, literal_of(n, is_call_of(n, "lstm") ? "input_forget" : "linear_before_reset"));
+    for (int i = 0; fxq_node_item(n, i); i++)
+        items[i] = spell(ex, &items[i], 1, "Squeeze(a, [%d])", i == 0);
+    return items[0];
+}
+
+/* ONNX takes scales or sizes, and from scales it rounds the sizes down. */
+static bool scales_give_sizes(const exporter *ex) {
+    const fxq_tensor *scales = type_at(arg_of(ex->node, 1));
+    fxq_literal axes = literal_of(ex->node, "axes");
+    for (int i = 0; scales->data && i < axes.count; i++) {
+        fxq_dim dims[] = {type_at(arg_of(ex->node, 0))->shape[axes.ints[i]],
+                          type_at(ex->node)->shape[axes.ints[i]]};
+        float scaled = (float)dims[0] * (float)element_real(scales, i);
+        if (are_constant(dims, 2) && floorf(scaled) != (float)dims[1])
+            return false;
+    }
+    return true;
+}
+
+static value resize(exporter *ex) {
+    const fxq_node *n = ex->node;
+    if (literal_of(n, "axes").count == 0)
+        return arg_value(ex, 0);
+    value scales = arg_value(ex, 1);
+    if (!scales_give_sizes(ex))
+        return REFUSED(ex, "ONNX cannot have both these `scales` and these `sizes`");
+    if (type_at(arg_of(n, 1))->dtype != FXQ_F32)
+        scales = cast_value(ex, scales, FXQ_F32);
+    const char *method =
+        is_call_of(n, "resize_nearest")
+            ? "nearest_mode=$rounding, mode=nearest"
+            : "antialias=$antialias, exclude_outside=$exclude_outside, cubic_coeff_a=$cubic_a, "
+              "extrapolation_value=$outside";
+    value y =
+        spell(ex, VALUES(arg_value(ex, 0), arg_value(ex, 2), scales),
+              "Resize(a, b, c, %s, axes=$axes, coordinate_transformation_mode=$coordinates, %s)",
+              *scales ? "_" : "$sizes", method);
+    if (is_call_of(n, "resize"))
+        add_attribute(ex, word_literal("mode", FLAG_OF(n, "cubic") ? "cubic" : "linear"));
+    return y;
+}
+
+static value dft(exporter *ex) {
+    return spell(ex,
+                 VALUES(arg_value(ex, 0), scalar_size(ex, integer_of(ex->node, "length")),
+                        scalar_size(ex, integer_of(ex->node, "axis"))),
+                 "DFT(a, b, c, inverse=$inverse, onesided=$onesided)");
+}
+
+const export_row export_signal_ops[] = {
+    {"dft", .write = dft},
+    {"gru", .write = recurrent},
+    {"lstm", .write = recurrent},
+    {"resize", .write = resize},
+    {"resize_nearest", .write = resize},
+    {"rnn", .write = recurrent},
+    {0},
+};

@@ -1,0 +1,225 @@
+/* Graphs are exported, imported again, and compared. */
+#include "support/models.h"
+#include "support/scored.h"
+
+#include "io/onnx/export/exporter.h"
+
+#include <fxq/io.h>
+#include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void assert_same_interface(const fxq_graph *g, const fxq_graph *back) {
+    assert_ok();
+    ck_assert_int_eq(fxq_graph_input_count(back), fxq_graph_input_count(g));
+    ck_assert_int_eq(fxq_graph_output_count(back), fxq_graph_output_count(g));
+    for (int i = 0; i < fxq_graph_input_count(g); i++) {
+        const fxq_node *inputs[] = {fxq_graph_input(g, i), fxq_graph_input(back, i)};
+        char *types[] = {fxq_type_text(g, inputs[0]->results),
+                         fxq_type_text(back, inputs[1]->results)};
+        ck_assert_str_eq(inputs[0]->target, inputs[1]->target);
+        ck_assert_str_eq(types[0], types[1]);
+        fxq_text_free(ctx, types[0]);
+        fxq_text_free(ctx, types[1]);
+    }
+    for (int i = 0; i < fxq_graph_output_count(g); i++)
+        ck_assert_str_eq(fxq_graph_output_name(g, i), fxq_graph_output_name(back, i));
+}
+
+static fxq_graph *round_trip(const fxq_graph *g) {
+    fxq_export_onnx(g, "model.onnx");
+    fxq_graph *back = keep(fxq_import(ctx, "model.onnx"));
+    assert_same_interface(g, back);
+    return back;
+}
+
+/* Free sizes differ from each other and from 1, which would hide mistakes. */
+static const fxq_tensor *uneven_inputs(const fxq_graph *g) {
+    fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, g->inputs.count);
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        fxq_tensor type = *g->inputs.at[i]->results;
+        for (fxq_dim *size = type.shape; size < type.shape + type.rank; size++)
+            *size = dim_is_constant(*size) ? *size : 3 + 2 * (int64_t)(dim_index(*size) % 4);
+        inputs[i] = random_tensor(type);
+    }
+    return inputs;
+}
+
+static void assert_agree(const fxq_graph *g, const fxq_graph *back, double least_db,
+                         const char *name) {
+    const fxq_tensor *inputs = uneven_inputs(g);
+    const fxq_tensor *expected = interpret(g, inputs);
+    const fxq_tensor *actual = interpret(back, inputs);
+    for (int i = 0; i < fxq_graph_output_count(g); i++) {
+        ck_assert_msg(!failed(ctx) && same_type(&expected[i], &actual[i]), "%s, %s: %s", name,
+                      fxq_graph_output_name(g, i), fxq_error_message(ctx));
+        double agreement = sqnr_db(&expected[i], &actual[i]);
+        ck_assert_msg(agreement >= least_db, "%s, %s: %.1f dB", name, fxq_graph_output_name(g, i),
+                      agreement);
+    }
+}
+
+/* A case is "=== name [~dB]" and a graph, whose every call is an output. */
+START_TEST(every_op_comes_back) {
+    map tested = {0};
+    char *next = read_file(source_path("tests/export/ops.cases"), NULL);
+    while (next) {
+        char *name = strstr(next, "=== ");
+        char *body = strchr(name, '\n');
+        *body++ = '\0';
+        if ((next = strstr(body, "\n=== ")) != NULL)
+            *next++ = '\0';
+        fxq_graph *g = with_random_weights(arena_format(scratch, "%s\noutput()", body));
+        EACH_NODE(n, g) {
+            if (n->op && map_insert(&tested, scratch, n->target) && !is_tuple(n))
+                fxq_add_output(g, n->name, n);
+        }
+        assert_agree(g, round_trip(g),
+                     strchr(name, '~') ? strtod(strchr(name, '~') + 1, NULL) : 100, name);
+    }
+    for (const fxq_op *const *op = all_ops; *op; op++)
+        ck_assert_msg(!export_row_for((*op)->name, NULL) || map_find(&tested, (*op)->name),
+                      "no case has %s", (*op)->name);
+}
+END_TEST
+
+static int count_lowered(const fxq_graph *g, const char *op) {
+    fxq_graph *lowered = keep(fxq_graph_clone(g));
+    fxq_run_passes(lowered, "simplify, lower", NULL);
+    return count_ops(lowered, op);
+}
+
+static int64_t bytes_of_type(const fxq_graph *g, fxq_dtype dtype) {
+    int64_t bytes = 0;
+    EACH_NODE(n, g) {
+        bytes +=
+            constant_of(n) && n->results->dtype == dtype ? (int64_t)tensor_bytes(n->results) : 0;
+    }
+    return bytes;
+}
+
+START_TEST(quantized_models_come_back_on_int8_kernels) {
+    static const fxq_quantize_options kinds[] = {
+        {sizeof *kinds, .target = "cpu"},
+        {sizeof *kinds, .target = "fbgemm"},
+        {sizeof *kinds, .target = "cpu", .dynamic = true},
+        {sizeof *kinds, .target = "fbgemm", .dynamic = true},
+    };
+    fxq_graph *model = _i ? small_encoder() : small_cnn();
+    assert_agree(model, round_trip(model), 100, "float");
+    fxq_samples samples = random_samples(model, 4);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        fxq_graph *g = keep(fxq_quantize(model, &samples, &kinds[i]));
+        fxq_graph *back = round_trip(g);
+        assert_agree(g, back, 40, kinds[i].target);
+        ck_assert_int_ge(bytes_of_type(back, FXQ_S8), bytes_of_type(g, FXQ_S8));
+        ck_assert_int_eq(count_lowered(back, "qconv"), count_lowered(g, "qconv"));
+        ck_assert_int_eq(count_lowered(back, "qlinear"), count_lowered(g, "qlinear"));
+    }
+}
+END_TEST
+
+START_TEST(a_weight_that_convert_left_in_float_is_stored_narrow) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[n, 8]\n%w = get_attr : f32[8, 8] = range(-1, 1)\n"
+        "%s = get_attr : f32[] = [0.01]\n%z = get_attr : s32[] = [0]\n"
+        "%q = quantize(%w, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
+        "%d = dequantize(%q, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
+        "%h = cast(%w, dtype=f16)\n%f = cast(%h)\n"
+        "%a = linear(%x, %d)\n%y = linear(%a, %f)\noutput(%y)");
+    assert_agree(g, round_trip(g), 60, "weights");
+    size_t size = 0;
+    g = with_random_weights("%w = get_attr : f32[64, 64] = range(-1, 1)\n%h = cast(%w, dtype=f16)\n"
+                            "%f = cast(%h)\noutput(%f)");
+    fxq_export_onnx(g, "model.onnx");
+    read_file("model.onnx", &size);
+    ck_assert_uint_lt(size, (size_t)64 * 64 * 3);
+}
+END_TEST
+
+static glob_t traps;
+
+START_TEST(traps_keep_their_names_and_results) {
+    const char *folder = traps.gl_pathv[_i];
+    fxq_graph *g = import_from(folder);
+    ck_assert_double_gt(score(round_trip(g), folder, "cpu"), 80);
+    g = quantize_on(g, folder, "calib.npz");
+    ck_assert_double_gt(score(round_trip(g), folder, "cpu"), score(g, folder, "cpu") - 0.5);
+}
+END_TEST
+
+START_TEST(outputs_may_repeat_values_inputs_and_constants) {
+    fxq_graph *g =
+        parse("%%x = placeholder \"in/put\" : f32[2]\n%%c = get_attr \"twin\" : f32[2] = [1, 2]\n"
+              "%%y = add(%%x, %%c)\n%%z = neg(%%y)\n"
+              "output(\"z\" = %%y, \"twin\" = %%y, \"y\" = %%z, \"in/put\" = %%x, "
+              "\"copy\" = %%x, \"c\" = %%c)");
+    assert_agree(g, round_trip(g), INFINITY, "outputs");
+}
+END_TEST
+
+START_TEST(large_weights_go_beside_the_model) {
+    fxq_graph *g = with_random_weights("%x = placeholder : f32[n, 30]\n"
+                                       "%w = get_attr : f32[30, 30] = range(-1, 1)\n"
+                                       "%v = get_attr : f32[20, 30] = range(-1, 1)\n"
+                                       "%a = linear(%x, %w)\n%y = linear(%a, %v)\noutput(%y)");
+    ck_assert_int_eq(mkdir("folder", 0777), 0);
+    onnx_export(g, "folder/big.onnx", 4096);
+    size_t size = 0;
+    read_file("folder/big.onnx", &size);
+    ck_assert_uint_lt(size, 1000);
+    assert_agree(g, keep(fxq_import(ctx, "folder/big.onnx")), 100, "external");
+    onnx_export(g, "folder/small.onnx", 10000);
+    ck_assert_int_ne(access("folder/small.onnx.data", F_OK), 0);
+}
+END_TEST
+
+START_TEST(refusals_name_the_cause_and_keep_the_old_file) {
+    static const char *const cases[][2] = {
+        {"%x = placeholder : f32[2, 2]\n%y = fused_linear(%x, %x) from \"fc\"\noutput(%y)",
+         "node \"fc\" (fused_linear): ONNX has no form"},
+        {"%w = get_attr : f32[50] = range(0, 1)\noutput(%w)", "has no weights"},
+        {"%x = placeholder : f32[2]\n%y = neg(%x)\noutput(\"x\" = %y)", "both named 'x'"},
+        {"%y = iota(count=n)\noutput(%y)", "no input gives the size n"},
+        {"%x = placeholder : f32[n, 1, 9]\n%y = max_pool(%x, kernel=[n])\noutput(%y)",
+         "`kernel_shape` to be constant"},
+    };
+    write_file("model.onnx", "old", 3);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fxq_export_onnx(parse("%s", cases[i][0]), "model.onnx");
+        assert_error(cases[i][1]);
+    }
+    ck_assert_str_eq(read_file("model.onnx", NULL), "old");
+    fxq_export_onnx(small_cnn(), "missing/model.onnx");
+    assert_error("missing/model.onnx: cannot write");
+}
+END_TEST
+
+START_TEST(running_out_of_memory_is_an_error) {
+    fxq_graph *model = small_encoder();
+    fxq_graph *g = keep(fxq_quantize(
+        model, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .dynamic = true}));
+    for (long count = 1;; count++) {
+        memory.fail_at = memory.allocations + count;
+        if (fxq_export_onnx(g, "model.onnx") == FXQ_OK)
+            break;
+        ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_MEMORY);
+        ck_assert_int_ne(access("model.onnx", F_OK), 0);
+        fxq_error_clear(ctx);
+    }
+    memory.fail_at = 0;
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    if (glob(FXQ_SOURCE_ROOT "/tests/data/traps/*/", 0, NULL, &traps) != 0)
+        abort();
+    tcase_add_test(tests, every_op_comes_back);
+    tcase_add_loop_test(tests, quantized_models_come_back_on_int8_kernels, 0, 2);
+    tcase_add_test(tests, a_weight_that_convert_left_in_float_is_stored_narrow);
+    tcase_add_loop_test(tests, traps_keep_their_names_and_results, 0, (int)traps.gl_pathc);
+    tcase_add_test(tests, outputs_may_repeat_values_inputs_and_constants);
+    tcase_add_test(tests, large_weights_go_beside_the_model);
+    tcase_add_test(tests, refusals_name_the_cause_and_keep_the_old_file);
+    tcase_add_test(tests, running_out_of_memory_is_an_error);
+}
