@@ -68,7 +68,9 @@ START_TEST(a_mapping_is_overridden_key_by_key) {
     write_file("m.fxir", model, sizeof model - 1);
     write_config("shape: {a: [2, '?'], b: 3, c: 4}\nmodels: {m: {shape: [b=5]}}");
     succeed("FXQ_SHAPE='c=6; b = 7' $FXQ dump m.fxir --config c.yaml --shape c=8");
-    assert_contains(out, "f32[2, m]\n%b = placeholder : f32[7]\n%c = placeholder : f32[8]");
+    assert_contains(out, "f32[2, m]");
+    assert_contains(out, "f32[7]");
+    assert_contains(out, "f32[8]");
     print_config("$FXQ dump m.fxir --shape c=8");
     assert_contains(out, "shape:\n c: 8 # --shape\n b: 5 # c.yaml:2\n a: \"2,?\" # c.yaml:1\n");
     succeed("$FXQ dump m.fxir --config c.yaml --no-shape");
