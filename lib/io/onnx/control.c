@@ -61,12 +61,12 @@ static fxq_node *collect(importer *im, const unrolling *u, size_t result, fxq_di
     if (!items || count == 0)
         return UNSUPPORTED(im, "a loop that collects results must run at least once");
     for (size_t i = 0; i < count; i++)
-        items[backwards ? count - 1 - i : i] = tensor_of(im, u->rounds.at[i][result]);
+        items[backwards ? count - 1 - i : i] = only_tensor(im, u->rounds.at[i][result]);
     return emit_stack(im, items, (int)count, axis);
 }
 
 static int64_t loop_limit(importer *im, const onnx_value *value, int64_t fallback) {
-    const fxq_tensor *t = type_at(value ? tensor_of(im, value) : NULL);
+    const fxq_tensor *t = type_at(value ? only_tensor(im, value) : NULL);
     if (value && (!t->data || tensor_count(t) != 1))
         return FAIL(im->ctx, FXQ_ERROR_UNSUPPORTED,
                     "expected a number of rounds that is known before the model runs; pinning the "

@@ -108,7 +108,7 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
     fxq_graph_set_origin(im->graph, NULL, NULL);
     for (size_t i = 0; results && i < graph->n_outputs && !failed(im->ctx); i++) {
         const char *name = or_empty(graph->outputs[i]->name);
-        fxq_node *value = as_declared(im, tensor_of(im, results[i]), graph->outputs[i]);
+        fxq_node *value = as_declared(im, only_tensor(im, results[i]), graph->outputs[i]);
         error_prefix(im->ctx, "output '%s'", name);
         fxq_add_output(im->graph, name, value);
     }

@@ -36,7 +36,7 @@ const onnx_value *tensor_value(importer *im, fxq_node *tensor) {
     return value;
 }
 
-fxq_node *tensor_of(importer *im, const onnx_value *value) {
+fxq_node *only_tensor(importer *im, const onnx_value *value) {
     if (!value || !value->tensor)
         return UNSUPPORTED(im, "expected a tensor, not a sequence");
     bool narrows = im->narrows_f64 && type_at(value->tensor)->dtype == FXQ_F64;
@@ -44,7 +44,7 @@ fxq_node *tensor_of(importer *im, const onnx_value *value) {
 }
 
 fxq_node *value_named(importer *im, const char *name) {
-    return tensor_of(im, find_value(im, name));
+    return only_tensor(im, find_value(im, name));
 }
 
 void define_value(importer *im, size_t index, const onnx_value *value) {
@@ -68,11 +68,11 @@ const onnx_value *input_value(importer *im, int index) {
 
 fxq_node *optional_input(importer *im, int index) {
     const onnx_value *value = optional_value(im, index);
-    return value ? tensor_of(im, value) : NULL;
+    return value ? only_tensor(im, value) : NULL;
 }
 
 fxq_node *input(importer *im, int index) {
-    return tensor_of(im, input_value(im, index));
+    return only_tensor(im, input_value(im, index));
 }
 
 const Onnx__Attribute *attribute(importer *im, const char *name) {

@@ -55,7 +55,7 @@ size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
 /* node.c */
 
 const onnx_value *tensor_value(importer *im, fxq_node *tensor);
-fxq_node *tensor_of(importer *im, const onnx_value *value);
+fxq_node *only_tensor(importer *im, const onnx_value *value);
 const onnx_value *find_value(importer *im, const char *name);
 void name_value(importer *im, frame *f, const char *name, const onnx_value *value);
 const onnx_value *optional_value(importer *im, int index);
