@@ -28,5 +28,12 @@ typedef struct fxq_data_options {
 FXQ_API fxq_samples *fxq_data_open_with(const fxq_graph *graph, const char *path,
                                         const fxq_data_options *options);
 
+/* Makes the float inputs FXQ_U8, FXQ_F16 or FXQ_F32, and converts them inside the graph. For u8
+ * only the images change, if there are other inputs beside them, and a level means what `images`
+ * says. If that gives no mean, std or pixel_max, the range of the float `samples` decides: see
+ * docs/export.md. Both may be NULL. */
+FXQ_API fxq_status fxq_set_input_type(fxq_graph *graph, fxq_dtype dtype, const fxq_samples *samples,
+                                      const fxq_data_options *images);
+
 FXQ_END_DECLS
 #endif

@@ -32,6 +32,9 @@ START_TEST(dumps_follow_the_extension_and_models_their_content) {
             "grep '<svg' g.svg");
     assert_contains(out, "<?xml");
     assert_contains(out, "digraph");
+    succeed("$FXQ quantize model.onnx --calib calib.npz -o q.onnx && grep -ac DequantizeLinear "
+            "q.onnx && "
+            "$FXQ run q.onnx --input input.npz");
     succeed("$FXQ opt disguised.onnx --passes lower --verify-each");
     assert_contains(out, "qlinear(");
     succeed("$FXQ opt --list && $FXQ --version && $FXQ --help && $FXQ run --help");

@@ -130,6 +130,7 @@ extern const option input_options[], data_options[];
 
 fxq_graph *read_graph(job *j, const char *path);
 bool load_model(job *j);
+fxq_data_options data_options_of(job *j);
 /* Sets j->data, after load_model(). */
 bool open_data(job *j, const char *path, fxq_data_use use);
 /* The first call's inputs from `path`, or without one the types of small inputs. */

@@ -69,7 +69,7 @@ void print_usage(FILE *stream) {
     for (const command *const *c = commands; *c; c++)
         fprintf(stream, "  %-11s%s\n", (*c)->name, (*c)->summary);
     fputs(
-        "\nMODEL is an ONNX model, a .fxq file, or a text or XML dump.\n"
+        "\nMODEL is an ONNX model, a .pt2 archive, a .fxq file, or a text or XML dump.\n"
         "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n",
         stream);
 }

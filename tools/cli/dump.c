@@ -11,7 +11,7 @@ static void run(job *j) {
 
 const command dump_command = {
     "dump",
-    "MODEL [-o OUT.fxir|.xml|.dot|.svg|.png|.pdf|.fxq]",
+    "MODEL [-o OUT.fxir|.xml|.dot|.svg|.png|.pdf|.fxq|.onnx]",
     "Write the graph as text, as XML or as a drawing",
     {dump_options, drawing_options},
     check,

@@ -102,9 +102,9 @@ bool load_model(job *j) {
     return j->model != NULL;
 }
 
-bool open_data(job *j, const char *path, fxq_data_use use) {
+fxq_data_options data_options_of(job *j) {
     fxq_data_options options = {sizeof options,
-                                use,
+                                FXQ_DATA_SAMPLES,
                                 number_option(j, "samples"),
                                 .fit = given(j, "fit"),
                                 .shorter_side = number_option(j, "resize"),
@@ -116,6 +116,12 @@ bool open_data(job *j, const char *path, fxq_data_use use) {
     read_image_size(j, &options);
     read_channels(j, "mean", options.mean);
     read_channels(j, "std", options.std);
+    return options;
+}
+
+bool open_data(job *j, const char *path, fxq_data_use use) {
+    fxq_data_options options = data_options_of(j);
+    options.use = use;
     j->data = fxq_data_open_with(j->model, path, &options);
     if (j->data)
         note(j, LOG_INFO, "%s: %lld to read", path, (long long)j->data->count);

@@ -22,6 +22,11 @@ static fxq_status save_native(const fxq_graph *graph, const char *path, unsigned
     return fxq_save(graph, path);
 }
 
+static fxq_status save_onnx(const fxq_graph *graph, const char *path, unsigned flags) {
+    (void)flags;
+    return fxq_export_onnx(graph, path);
+}
+
 typedef struct format {
     const char *extension;
     fxq_status (*save)(const fxq_graph *graph, const char *path,
@@ -33,6 +38,7 @@ static const format formats[] = {{".svg"},
                                  {".png"},
                                  {".pdf"},
                                  {".fxq", save_native},
+                                 {".onnx", save_onnx},
                                  {".fxir", fxq_save_text},
                                  {".xml", fxq_save_xml}};
 
@@ -47,9 +53,9 @@ const char *check_graph_output(const job *j, bool must_run) {
     const char *path = given(j, "output");
     const format *f = path ? format_of(path) : NULL;
     if (path && (!f || (must_run && !f->save)))
-        return must_run
-                   ? "the output's name must end in .fxq, .fxir or .xml"
-                   : "the output's name must end in .fxq, .fxir, .xml, .dot, .svg, .png or .pdf";
+        return must_run ? "the output's name must end in .fxq, .onnx, .fxir or .xml"
+                        : "the output's name must end in .fxq, .onnx, .fxir, .xml, .dot, .svg, "
+                          ".png or .pdf";
     for (const option *row = drawing_options; row->name; row++)
         if (given_as_flag(j, row->name) && (!f || f->save))
             return "the drawing options need -o with a .dot, .svg, .png or .pdf file";

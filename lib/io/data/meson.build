@@ -6,6 +6,7 @@ io_sources += files(
   'config_write.c',
   'data.c',
   'image_samples.c',
+  'input_type.c',
   'npy.c',
   'picture.c',
   'picture_jpeg.c',
