@@ -4,7 +4,7 @@ enum { MOST_FOLDED_ELEMENTS = 64 };
 
 const fxq_tensor *type_at(const fxq_node *value) {
     static const fxq_tensor scalar;
-    return value ? fxq_node_tensor(value) : &scalar;
+    return value && fxq_node_tensor(value) ? fxq_node_tensor(value) : &scalar;
 }
 
 int build_axis(fxq_graph *g, fxq_dim axis, int rank) {

@@ -16,7 +16,7 @@ static inline const char *or_empty(const char *string) {
     return string ? string : "";
 }
 
-/* An f32 scalar's type for NULL. */
+/* An f32 scalar's type for NULL and for a tuple. */
 const fxq_tensor *type_at(const fxq_node *value);
 
 fxq_literal int_literal(const char *name, fxq_dim value);

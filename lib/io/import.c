@@ -1,5 +1,6 @@
 /* Recognising a model file by its content. */
 #include "io/onnx/importer.h"
+#include "io/pt2/pt2.h"
 
 #include <fxq/file.h>
 #include <fxq/io.h>
@@ -19,7 +20,9 @@ fxq_graph *fxq_import_pinned(fxq_context *ctx, const char *path, const fxq_input
         return NULL;
     mapped_file file;
     bool native = file_map(ctx, path, &file) && fxq_is_native(file.bytes, file.size);
-    fxq_graph *graph = native || failed(ctx) ? NULL : onnx_import(ctx, path, &file, shapes, count);
+    fxq_graph *graph = native || failed(ctx)   ? NULL
+                       : pt2_is_archive(&file) ? pin_owned(pt2_import(ctx, &file), shapes, count)
+                                               : onnx_import(ctx, path, &file, shapes, count);
     file_unmap(&file);
     error_prefix(ctx, "%s", path);
     return native ? pin_owned(fxq_load(ctx, path), shapes, count) : graph;

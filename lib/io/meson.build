@@ -1,5 +1,7 @@
 io_sources += files(
   'build.c',
+  'compose.c',
+  'einsum.c',
   'import.c',
 )
 subdir('data')

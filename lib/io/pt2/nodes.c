@@ -100,20 +100,28 @@ static aten_value *inline_graph(reader *r, frame *f, const json_t *node) {
     return call_graph(r, node, position, arguments_from(r, f, node, position + 1));
 }
 
-/* Both branches are pure, so both run and the predicate picks the results. */
+/* Both branches join the graph, and `choose` runs only the one that is taken. */
 static aten_value *branch(reader *r, frame *f, const json_t *node) {
     aten_value predicate = read_value(r, f, argument_at(node, 0));
-    fxq_node *test = emit_squeeze(r, aten_node(&r->aten, &predicate, FXQ_BOOL), ~0U);
+    fxq_dim taken = COMPOSE(r, read_size, aten_node(&r->aten, &predicate, FXQ_BOOL), false);
     aten_value operands = read_value(r, f, argument_at(node, 3));
     aten_value *chosen = call_graph(r, node, 1, operands);
     const aten_value *other = chosen ? call_graph(r, node, 2, operands) : NULL;
     name_list names = result_names(r, node);
-    for (size_t i = 0; other && i < names.count && !failed(r->ctx); i++) {
+    for (size_t i = 0; other && i < names.count; i++) {
         const aten_type *type = recorded_type(r, f, names.at[i]);
-        if (!type || type->unknown_sizes)
-            return UNSUPPORTED(r, "expected both branches to give the same shapes");
-        fxq_node *x = aten_node(&r->aten, &chosen[i], type->tensor.dtype);
-        fxq_node *y = EMIT(r, "where", test, x, aten_node(&r->aten, &other[i], type->tensor.dtype));
+        if (!type)
+            return NULL;
+        fxq_node *if_true = aten_node(&r->aten, &chosen[i], type->tensor.dtype);
+        fxq_node *if_false = aten_node(&r->aten, &other[i], type->tensor.dtype);
+        fxq_tensor joint = *type_at(if_false);
+        for (int axis = 0; axis < joint.rank; axis++) {
+            fxq_dim more = DIM(r, SUB, type_at(if_true)->shape[axis], joint.shape[axis]);
+            joint.shape[axis] = DIM(r, ADD, joint.shape[axis], DIM(r, MUL, more, taken));
+        }
+        fxq_node *y =
+            emit(r, "choose", ARGS(if_false, if_true),
+                 WITH(int_literal("index", taken), list_literal("shape", joint.shape, joint.rank)));
         chosen[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, y, type, NULL)};
     }
     return other ? chosen : NULL;
@@ -131,17 +139,8 @@ static aten_value *apply_operator(reader *r, frame *f, const json_t *node) {
     const aten_call *kept = arena_copy(r->arena, &call, sizeof call);
     aten_value *results = ARENA_NEW(r->arena, aten_value, names.count + 1);
     aten_tensor **tensors = failed(r->ctx) ? NULL : aten_apply(&r->aten, kept);
-    for (size_t i = 0; tensors && i < names.count; i++) {
+    for (size_t i = 0; tensors && i < names.count; i++)
         results[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = tensors[i]};
-        /* A size that depends on the data is a symbol that PyTorch meets here first. */
-        const json_t *shape =
-            member(member(member(f->graph, "tensor_values"), or_empty(names.at[i])), "sizes");
-        for (int axis = 0; axis < types[i].tensor.rank; axis++) {
-            if (types[i].unknown_sizes >> axis & 1)
-                solve_size(r, json_array_get(shape, (size_t)axis),
-                           &type_at(aten_read(&r->aten, tensors[i]))->shape[axis]);
-        }
-    }
     return tensors ? results : NULL;
 }
 
@@ -207,7 +206,7 @@ static void import_node(reader *r, frame *f, const json_t *node) {
         results = import ? import(r, f, node)
                          : UNSUPPORTED(r, "this size has no expression that is supported");
     for (size_t i = 0; results && i < names.count; i++)
-        define(r, f, names.at[i], results[i]);
+        define_result(r, f, names.at[i], results[i]);
 }
 
 void import_nodes(reader *r, frame *f) {

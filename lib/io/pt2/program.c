@@ -27,8 +27,9 @@ static void add_user_input(reader *r, frame *f, const char *name) {
     fxq_tensor outside = type->tensor;
     outside.dtype = type->is_half ? FXQ_F16 : outside.dtype;
     fxq_node *node = emit_cast(r, fxq_add_input(r->graph, name, &outside), type->tensor.dtype);
-    define(r, f, name,
-           (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, NULL)});
+    define_result(
+        r, f, name,
+        (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, NULL)});
 }
 
 static void add_input(reader *r, frame *f, const json_t *spec) {

@@ -4,6 +4,7 @@
 #ifndef FXQ_IO_PT2_READER_H
 #define FXQ_IO_PT2_READER_H
 
+#include "io/compose.h"
 #include "io/pt2/aten/aten.h"
 #include "io/pt2/pt2.h"
 
@@ -81,6 +82,8 @@ fxq_node *read_weight(reader *r, const char *path);
 const char *name_of(const json_t *argument);
 aten_value read_value(reader *r, frame *f, const json_t *argument);
 void define(reader *r, frame *f, const char *name, aten_value value);
+/* The same for a node's result or an input, which may give a symbol its value. */
+void define_result(reader *r, frame *f, const char *name, aten_value value);
 /* The recorded type of a named value. A number has that of a scalar. */
 const aten_type *recorded_type(reader *r, const frame *f, const char *name);
 

@@ -15,6 +15,24 @@ void define(reader *r, frame *f, const char *name, aten_value value) {
         entry->pointer = arena_copy(r->arena, &value, sizeof value);
 }
 
+/* PyTorch has a symbol for each size or integer that comes from data, and meets it here first. */
+void define_result(reader *r, frame *f, const char *name, aten_value value) {
+    const json_t *meta = member(member(f->graph, "tensor_values"), or_empty(name));
+    const json_t *integer = member(member(f->graph, "sym_int_values"), or_empty(name));
+    fxq_dim size = 0;
+    for (size_t axis = 0; value.tensor && axis < json_array_size(member(meta, "sizes")); axis++) {
+        const json_t *recorded = json_array_get(member(meta, "sizes"), axis);
+        if (axis < FXQ_MAX_RANK && !read_size(r, recorded, &size))
+            solve_size(r, recorded, &type_at(aten_read(&r->aten, value.tensor))->shape[axis]);
+    }
+    if (integer && value.tensor) {
+        size = COMPOSE(r, read_size, aten_node(&r->aten, &value, FXQ_S64), true);
+        solve_size(r, integer, &size);
+        value = (aten_value){.kind = ATEN_INT, .integer = size};
+    }
+    define(r, f, name, value);
+}
+
 const aten_type *recorded_type(reader *r, const frame *f, const char *name) {
     const json_t *meta = member(member(f->graph, "tensor_values"), or_empty(name));
     aten_type type = {{FXQ_S64}, .layout = {true}};

@@ -1,7 +1,5 @@
 io_sources += files(
   'attention.c',
-  'compose.c',
-  'einsum.c',
   'index.c',
   'layer.c',
   'math.c',

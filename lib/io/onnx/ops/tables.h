@@ -2,8 +2,8 @@
 #ifndef FXQ_IO_ONNX_OPS_TABLES_H
 #define FXQ_IO_ONNX_OPS_TABLES_H
 
+#include "io/compose.h"
 #include "io/onnx/importer.h"
-#include "io/onnx/ops/compose.h"
 
 /* Each ends with a NULL name. */
 extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_index_ops[],

@@ -26,7 +26,7 @@ static void *expected(aten *a, const aten_value *value, const char *what) {
     return INVALID(a, "expected `%s` to be %s", or_empty(value->name), what);
 }
 
-fxq_node *tensor_of(aten *a, const aten_value *value) {
+fxq_node *node_of(aten *a, const aten_value *value) {
     return value->kind == ATEN_TENSOR ? aten_read(a, value->tensor)
            : is_given(value)          ? expected(a, value, "a tensor")
                                       : NULL;
@@ -34,7 +34,7 @@ fxq_node *tensor_of(aten *a, const aten_value *value) {
 
 fxq_node *operand(aten *a, int position) {
     const aten_value *value = positional(a, position);
-    return is_given(value) ? tensor_of(a, value) : expected(a, value, "a tensor");
+    return is_given(value) ? node_of(a, value) : expected(a, value, "a tensor");
 }
 
 fxq_node *aten_node(aten *a, const aten_value *value, fxq_dtype dtype) {
@@ -43,7 +43,7 @@ fxq_node *aten_node(aten *a, const aten_value *value, fxq_dtype dtype) {
     if (value->kind == ATEN_FLOAT)
         return emit_scalar(a, dtype, value->real);
     return value->kind == ATEN_INT || value->kind == ATEN_BOOL
-               ? size_node(a, value->integer, dtype)
+               ? COMPOSE(a, size, value->integer, dtype)
                : expected(a, value, "a tensor or a number");
 }
 
@@ -52,7 +52,7 @@ fxq_node *promoted(aten *a, int position) {
 }
 
 fxq_node *single(aten *a, const aten_value *value) {
-    fxq_node *x = tensor_of(a, value);
+    fxq_node *x = node_of(a, value);
     if (x && !dtypes[type_at(x)->dtype].is_float)
         return UNSUPPORTED(a, "expected `%s` to hold floats", or_empty(value->name));
     return emit_cast(a, x, FXQ_F32);

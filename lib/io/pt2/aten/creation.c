@@ -8,14 +8,14 @@ static fxq_node *fill(aten *a) {
 
 /* PyTorch, too, computes float ranges in double. */
 static fxq_node *progression(aten *a, fxq_node *start, fxq_node *step) {
-    fxq_node *values = emit_cast(a, count_up(a, result_size(a, 0), 0), type_at(start)->dtype);
+    fxq_node *values = emit_cast(a, COMPOSE(a, iota, result_size(a, 0), 0), type_at(start)->dtype);
     return EMIT(a, "add", EMIT(a, "mul", values, step), start);
 }
 
 static fxq_node *arange(aten *a) {
     fxq_dtype dtype = dtypes[result_dtype(a)].is_float ? FXQ_F64 : FXQ_S64;
     if (!is_given(named(a, "start")))
-        return count_up(a, result_size(a, 0), 0);
+        return COMPOSE(a, iota, result_size(a, 0), 0);
     fxq_node *start = evaluate_formula(a, "start", dtype);
     return progression(a, start, evaluate_formula(a, "step=1", dtype));
 }
@@ -27,8 +27,8 @@ static fxq_node *linspace(aten *a) {
 }
 
 static fxq_node *eye(aten *a) {
-    fxq_node *rows = count_up(a, result_size(a, 0), 1);
-    return EMIT(a, "equal", rows, count_up(a, result_size(a, 1), 0));
+    fxq_node *rows = COMPOSE(a, iota, result_size(a, 0), 1);
+    return EMIT(a, "equal", rows, COMPOSE(a, iota, result_size(a, 1), 0));
 }
 
 static fxq_node *number(aten *a) {

@@ -38,8 +38,25 @@ static fxq_node *take_along_dim(aten *a) {
 static fxq_node *one_hot(aten *a) {
     fxq_node *x = operand(a, 0);
     int rank = type_at(x)->rank;
-    fxq_node *classes = count_up(a, result_size(a, rank), 0);
-    return EMIT(a, "equal", with_unit_axis(a, gathered(a, classes, 0, x), rank), classes);
+    fxq_node *classes = COMPOSE(a, iota, result_size(a, rank), 0);
+    return EMIT(a, "equal", COMPOSE(a, unsqueeze, gathered(a, classes, 0, x), rank), classes);
+}
+
+static fxq_node *nonzero(aten *a) {
+    fxq_node *positions = COMPOSE(a, nonzero, operand(a, 0));
+    if (!a->frame->row->detail)
+        return COMPOSE(a, swap, positions, 0, 1);
+    for (int axis = 1; axis < a->frame->call->result_count; axis++)
+        give(a, axis, COMPOSE(a, select, positions, 0, axis));
+    return COMPOSE(a, select, positions, 0, 0);
+}
+
+static fxq_node *masked_select(aten *a) {
+    fxq_node *x = operand(a, 0);
+    fxq_node *mask = expanded_like(a, operand(a, 1), type_at(x));
+    fxq_node *positions = COMPOSE(a, nonzero, emit_merge_from(a, mask, 0));
+    x = emit_merge_from(a, expanded_like(a, x, type_at(mask)), 0);
+    return gathered(a, x, 0, COMPOSE(a, select, positions, 0, 0));
 }
 
 /* NumPy's advanced indexing, as a gather_nd or scatter_nd on a transposed tensor. */
@@ -67,10 +84,10 @@ static selection selection_of(aten *a, int rank) {
     const aten_value *list = list_at(a, 1);
     selection s = {0};
     for (int i = 0, axis = 0; i < list->count && !failed(a->ctx); i++) {
-        fxq_node *index = tensor_of(a, &list->items[i]);
-        fxq_node *positions = is_mask(index) ? EMIT(a, "nonzero", index) : NULL;
+        fxq_node *index = node_of(a, &list->items[i]);
+        fxq_node *positions = is_mask(index) ? COMPOSE(a, nonzero, index) : NULL;
         for (int row = 0; positions && row < type_at(index)->rank; row++)
-            add_index(a, &s, axis++, rank, emit_squeeze(a, part_of(a, positions, 0, row, 1, 1), 1));
+            add_index(a, &s, axis++, rank, COMPOSE(a, select, positions, 0, row));
         if (index && !positions)
             add_index(a, &s, axis, rank, index);
         axis += !positions;
@@ -99,7 +116,7 @@ static fxq_node *coordinates(aten *a, const selection *s) {
     fxq_node *columns[FXQ_MAX_RANK];
     int rank = type_at(widest)->rank;
     for (int i = 0; i < s->count; i++)
-        columns[i] = with_unit_axis(a, expanded_like(a, s->indices[i], type_at(widest)), rank);
+        columns[i] = COMPOSE(a, unsqueeze, expanded_like(a, s->indices[i], type_at(widest)), rank);
     return joined(a, rank, columns, s->count);
 }
 
@@ -128,11 +145,11 @@ static fxq_node *fill_masked(aten *a, fxq_node *x, fxq_node *values) {
     int axis = 0;
     while (axis < list->count && !is_given(&list->items[axis]))
         axis++;
-    fxq_node *mask = axis == list->count - 1 ? tensor_of(a, &list->items[axis]) : NULL;
+    fxq_node *mask = axis == list->count - 1 ? node_of(a, &list->items[axis]) : NULL;
     if (!is_mask(mask) || product_of(a, type_at(values)->shape, type_at(values)->rank) != 1)
         return NULL;
     while (axis + type_at(mask)->rank < type_at(x)->rank && !failed(a->ctx))
-        mask = with_unit_axis(a, mask, type_at(mask)->rank);
+        mask = COMPOSE(a, unsqueeze, mask, type_at(mask)->rank);
     values = emit_squeeze(a, values, ~0U);
     values = int_argument(a, "accumulate", false) ? EMIT(a, "add", x, values) : values;
     return EMIT(a, "where", emit_cast(a, mask, FXQ_BOOL), values, x);
@@ -205,6 +222,9 @@ const aten_op aten_index_ops[] = {
     {"gather", gather, NULL, " sparse_grad "},
     {"take_along_dim take", take_along_dim},
     {"one_hot", one_hot, NULL, " num_classes "},
+    {"nonzero", nonzero},
+    {"nonzero_numpy where.default", nonzero, "by axis"},
+    {"masked_select", masked_select},
     {"index _unsafe_index", index_tensor},
     {"index_put _unsafe_index_put", index_put},
     {"index_copy index_fill", index_update, "none"},

@@ -259,7 +259,6 @@ const aten_op aten_math_ops[] = {
     {"bitwise_left_shift __lshift__ __ilshift__ lshift", formula, "shift_left(x, y)"},
     {"bitwise_right_shift __rshift__ __irshift__ rshift", formula, "shift_right(x, y)"},
     {"where sym_ite", where},
-    {"where.default"},
     {"masked_fill", masked_fill},
     {"nan_to_num", nan_to_num},
 

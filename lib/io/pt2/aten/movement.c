@@ -10,7 +10,7 @@ static fxq_node *cat(aten *a) {
     for (int i = 0; parts && i < list->count; i++) {
         fxq_node *part = aten_node(a, &list->items[i], result_dtype(a));
         if (a->frame->row->detail)
-            parts[count++] = with_unit_axis(a, part, axis);
+            parts[count++] = COMPOSE(a, unsqueeze, part, axis);
         /* PyTorch lets an empty vector stand among tensors of any shape. */
         else if (rank == 1 || type_at(part)->rank != 1 || type_at(part)->shape[0] != 0)
             parts[count++] = part;
@@ -22,9 +22,9 @@ static fxq_node *repeat(aten *a) {
     fxq_node *x = operand(a, 0);
     sizes times = sizes_of(a, positional(a, 1));
     while (type_at(x)->rank < times.count && !failed(a->ctx))
-        x = with_unit_axis(a, x, 0);
+        x = COMPOSE(a, unsqueeze, x, 0);
     for (int i = 0; i < times.count && !failed(a->ctx); i++)
-        x = repeat_axis(a, x, type_at(x)->rank - times.count + i, times.at[i], false);
+        x = COMPOSE(a, repeat, x, type_at(x)->rank - times.count + i, times.at[i], false);
     return x;
 }
 
@@ -34,7 +34,8 @@ static fxq_node *flat_unless_given(aten *a, fxq_node *x, bool has_axes) {
 
 static fxq_node *repeat_interleave(aten *a) {
     fxq_node *x = flat_unless_given(a, operand(a, 0), is_given(named(a, "dim")));
-    return repeat_axis(a, x, axis_argument(a, "dim", 0, x), size_of(a, positional(a, 1), 1), true);
+    return COMPOSE(a, repeat, x, axis_argument(a, "dim", 0, x), size_of(a, positional(a, 1), 1),
+                   true);
 }
 
 static fxq_node *roll(aten *a) {
@@ -75,11 +76,7 @@ static fxq_node *pad(aten *a) {
     if (type_at(x)->dtype != FXQ_F32 && (float)value != value && !isnan(value))
         return UNSUPPORTED(a, "expected a padding value that float32 holds exactly");
     for (int i = 0; i + 1 < amounts.count; i += 2)
-        if (amounts.at[i] != 0 || amounts.at[i + 1] != 0)
-            x = emit(a, "pad", ARGS(x),
-                     WITH(int_literal("axis", -1 - i / 2), int_literal("before", amounts.at[i]),
-                          int_literal("after", amounts.at[i + 1]), word_literal("mode", mode),
-                          float_literal("value", value)));
+        x = COMPOSE(a, pad, x, -1 - i / 2, amounts.at[i], amounts.at[i + 1], mode, value);
     return x;
 }
 
@@ -120,9 +117,9 @@ static fxq_node *triangle(aten *a) {
     const fxq_tensor *type = type_at(x);
     if (type->rank < 2)
         return INVALID(a, "expected at least 2 axes");
-    fxq_node *rows = count_up(a, type->shape[type->rank - 2], 1);
+    fxq_node *rows = COMPOSE(a, iota, type->shape[type->rank - 2], 1);
     fxq_node *edge = EMIT(a, "add", rows, evaluate_formula(a, "diagonal=0", FXQ_S64));
-    fxq_node *columns = count_up(a, last_dim(type), 0);
+    fxq_node *columns = COMPOSE(a, iota, last_dim(type), 0);
     fxq_node *kept = a->frame->row->detail ? EMIT(a, "less_equal", edge, columns)
                                            : EMIT(a, "less_equal", columns, edge);
     return EMIT(a, "where", kept, x, emit_scalar(a, type->dtype, 0));
@@ -130,7 +127,7 @@ static fxq_node *triangle(aten *a) {
 
 static fxq_node *listed_tensor(aten *a, int index) {
     const aten_value *list = list_at(a, 0);
-    return index < list->count ? tensor_of(a, &list->items[index])
+    return index < list->count ? node_of(a, &list->items[index])
                                : INVALID(a, "expected a tensor for each result");
 }
 

@@ -37,9 +37,9 @@ static fxq_node *norm_by_input(aten *a, fxq_node *x, bool whole_batch) {
     fxq_dim channels = type_at(x)->shape[1];
     if (!whole_batch || type_at(x)->shape[0] == 1)
         return norm_by_groups(a, x, channels);
-    fxq_node *planes = swap_axes(a, x, 0, 1);
-    fxq_node *y = norm_by_groups(a, with_unit_axis(a, planes, 0), channels);
-    return swap_axes(a, shaped_like(a, y, type_at(planes)), 0, 1);
+    fxq_node *planes = COMPOSE(a, swap, x, 0, 1);
+    fxq_node *y = norm_by_groups(a, COMPOSE(a, unsqueeze, planes, 0), channels);
+    return COMPOSE(a, swap, shaped_like(a, y, type_at(planes)), 0, 1);
 }
 
 static fxq_node *batch_norm(aten *a) {

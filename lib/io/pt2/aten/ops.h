@@ -4,6 +4,7 @@
 #define FXQ_IO_ATEN_OPS_H
 
 #include "base/arith.h"
+#include "io/compose.h"
 #include "io/pt2/aten/aten.h"
 
 #include <math.h>
@@ -73,7 +74,7 @@ static inline bool is_given(const aten_value *value) {
 }
 
 /* NULL for None. */
-fxq_node *tensor_of(aten *a, const aten_value *value);
+fxq_node *node_of(aten *a, const aten_value *value);
 fxq_node *operand(aten *a, int position);
 /* A tensor or a number, converted to the result's dtype. */
 fxq_node *promoted(aten *a, int position);
@@ -98,30 +99,20 @@ const fxq_tensor *result_type(aten *a);
 /* Defines a result other than the first. */
 void give(aten *a, int index, fxq_node *value);
 
-/* shorthand.c: nodes that several families make */
+/* shorthand.c: what several families need beyond io/compose.h */
 
-fxq_node *size_node(aten *a, fxq_dim size, fxq_dtype dtype);
-/* 0, 1, 2 and so on, followed by that many axes of size 1. */
-fxq_node *count_up(aten *a, fxq_dim count, int trailing_axes);
 fxq_node *shaped_like(aten *a, fxq_node *x, const fxq_tensor *type);
 fxq_node *expanded_like(aten *a, fxq_node *x, const fxq_tensor *type);
 fxq_node *as_result(aten *a, fxq_node *x);
-fxq_node *with_unit_axis(aten *a, fxq_node *x, int axis);
 /* A vector, shaped to broadcast along that axis of a tensor of that rank. */
 fxq_node *along_axis(aten *a, fxq_node *vector, int axis, int rank);
 fxq_node *permuted(aten *a, fxq_node *x, sizes perm);
 sizes identity_perm(int rank);
 sizes inverse_perm(sizes perm);
-fxq_node *swap_axes(aten *a, fxq_node *x, int first, int second);
 fxq_node *part_of(aten *a, fxq_node *x, int axis, fxq_dim start, fxq_dim count, fxq_dim step);
-/* Repeats the whole axis or, if `each`, its elements one by one. */
-fxq_node *repeat_axis(aten *a, fxq_node *x, int axis, fxq_dim times, bool each);
 /* Parts that are NULL or surely empty are left out. */
 fxq_node *joined(aten *a, int axis, fxq_node *const *parts, int count);
 fxq_node *gathered(aten *a, fxq_node *x, int axis, fxq_node *indices);
-fxq_node *item_of(aten *a, fxq_node *tuple, int index);
-/* `axes` has a bit for each axis. They stay, with size 1. */
-fxq_node *reduced(aten *a, const char *op, fxq_node *x, unsigned axes);
 /* Counts a negative position from the end. Its sign may be unknown until run time. */
 fxq_dim from_end(aten *a, fxq_dim position, fxq_dim length);
 

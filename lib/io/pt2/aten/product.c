@@ -18,8 +18,8 @@ static fxq_node *product(aten *a, fxq_node *x, fxq_node *y) {
         return EMIT(a, "linear", x, weight_behind(y));
     bool row = type_at(x)->rank == 1;
     bool column = type_at(y)->rank == 1;
-    x = row ? with_unit_axis(a, x, 0) : x;
-    fxq_node *z = EMIT(a, "matmul", x, column ? with_unit_axis(a, y, 1) : y);
+    x = row ? COMPOSE(a, unsqueeze, x, 0) : x;
+    fxq_node *z = EMIT(a, "matmul", x, column ? COMPOSE(a, unsqueeze, y, 1) : y);
     return z ? emit_squeeze(a, z, (unsigned)(row + 2 * column) << (type_at(z)->rank - 2)) : NULL;
 }
 
@@ -60,8 +60,18 @@ static fxq_node *addmm(aten *a) {
     return beta == 0 ? z : EMIT(a, "add", z, addend);
 }
 
+static fxq_node *einsum(aten *a) {
+    const aten_value *list = list_at(a, 1);
+    fxq_dtype dtype = dtypes[result_dtype(a)].is_float ? FXQ_F32 : result_dtype(a);
+    fxq_node **operands = ARENA_NEW(&a->arena, fxq_node *, list->count + 1);
+    for (int i = 0; operands && i < list->count; i++)
+        operands[i] = aten_node(a, &list->items[i], dtype);
+    const char *equation = text_argument(a, "equation", "");
+    return failed(a->ctx) ? NULL : COMPOSE(a, einsum, equation, operands, list->count);
+}
+
 static fxq_node *outer(aten *a) {
-    fxq_node *column = with_unit_axis(a, promoted(a, 0), 1);
+    fxq_node *column = COMPOSE(a, unsqueeze, promoted(a, 0), 1);
     return EMIT(a, "mul", column, promoted(a, 1));
 }
 
@@ -71,18 +81,18 @@ static fxq_node *by_heads(aten *a, fxq_node *x, bool may_stay_unit) {
     fxq_tensor full = *result_type(a);
     int heads = full.rank - 3;
     while (type_at(x)->rank < max64(full.rank, 2) && !failed(a->ctx))
-        x = with_unit_axis(a, x, 0);
+        x = COMPOSE(a, unsqueeze, x, 0);
     if (failed(a->ctx) || full.rank < 2 || type_at(x)->rank != full.rank)
         return INVALID(a, "expected the arguments to broadcast to the result");
     const fxq_tensor *type = type_at(x);
     memcpy(full.shape + heads + 1, type->shape + heads + 1, 2 * sizeof *full.shape);
     if (heads >= 0 && int_argument(a, "enable_gqa", false) && !may_stay_unit)
-        x = repeat_axis(a, x, heads, DIM(a, FLOOR_DIV, full.shape[heads], type->shape[heads]),
-                        true);
+        x = COMPOSE(a, repeat, x, heads, DIM(a, FLOOR_DIV, full.shape[heads], type->shape[heads]),
+                    true);
     if (!may_stay_unit || full.rank > 4)
         x = expanded_like(a, x, &full);
     while (type_at(x)->rank < 4 && !failed(a->ctx))
-        x = with_unit_axis(a, x, 0);
+        x = COMPOSE(a, unsqueeze, x, 0);
     type = type_at(x);
     const fxq_dim *last = type->shape + max64(type->rank - 3, 0);
     fxq_dim shape[] = {product_of(a, type->shape, type->rank - 3), last[0], last[1], last[2]};
@@ -101,19 +111,19 @@ static fxq_node *attention(aten *a) {
     fxq_node *q = by_heads(a, single_at(a, 0), false);
     fxq_node *k = by_heads(a, single_at(a, 1), false);
     fxq_node *v = by_heads(a, single_at(a, 2), false);
-    fxq_node *given = tensor_of(a, named(a, "attn_mask"));
+    fxq_node *given = node_of(a, named(a, "attn_mask"));
     fxq_node *mask = type_at(given)->dtype == FXQ_BOOL ? hidden_unless(a, given, NULL)
                                                        : emit_cast(a, given, FXQ_F32);
     mask = mask ? by_heads(a, mask, true) : NULL;
     if (int_argument(a, "is_causal", false)) {
-        fxq_node *keys = count_up(a, type_at(k)->shape[2], 0);
-        fxq_node *queries = count_up(a, type_at(q)->shape[2], 1);
+        fxq_node *keys = COMPOSE(a, iota, type_at(k)->shape[2], 0);
+        fxq_node *queries = COMPOSE(a, iota, type_at(q)->shape[2], 1);
         mask = hidden_unless(a, EMIT(a, "less_equal", keys, queries), mask);
     }
-    fxq_node *scale =
-        is_given(named(a, "scale"))
-            ? evaluate_formula(a, "scale", FXQ_F32)
-            : EMIT(a, "reciprocal", EMIT(a, "sqrt", size_node(a, type_at(q)->shape[3], FXQ_F32)));
+    fxq_node *scale = is_given(named(a, "scale"))
+                          ? evaluate_formula(a, "scale", FXQ_F32)
+                          : EMIT(a, "reciprocal",
+                                 EMIT(a, "sqrt", COMPOSE(a, size, type_at(q)->shape[3], FXQ_F32)));
     return as_result(a, emit(a, "attention", ARGS(q, k, v, scale, mask),
                              WITH(int_literal("nan_to_zero", given != NULL))));
 }
@@ -123,6 +133,7 @@ const aten_op aten_product_ops[] = {
     {"matmul mm bmm mv dot", matmul},
     {"linear", linear},
     {"addmm baddbmm addmv", addmm},
+    {"einsum", einsum, NULL, " path "},
     {"outer", outer},
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention},
     {0},

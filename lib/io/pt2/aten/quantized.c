@@ -6,7 +6,7 @@
 
 static int64_t code_bound(aten *a, const char *name) {
     const aten_value *value = named(a, name);
-    const fxq_tensor *known = value->tensor ? type_at(tensor_of(a, value)) : NULL;
+    const fxq_tensor *known = value->tensor ? type_at(node_of(a, value)) : NULL;
     return known && known->data && tensor_count(known) == 1 ? element_integer(known, 0)
                                                             : int_argument(a, name, 0);
 }
@@ -79,8 +79,8 @@ static fxq_node *choose(aten *a, fxq_node *x, int axis, fxq_dim qmin, fxq_dim qm
              WITH(int_literal("axis", axis), int_literal("qmin", qmin), int_literal("qmax", qmax),
                   word_literal("dtype", dtype), word_literal("method", a->frame->row->detail),
                   float_literal("eps", eps)));
-    give(a, 1, as_result(a, item_of(a, pair, 1)));
-    return as_result(a, item_of(a, pair, 0));
+    give(a, 1, as_result(a, COMPOSE(a, item, pair, 1)));
+    return as_result(a, COMPOSE(a, item, pair, 0));
 }
 
 static fxq_node *choose_for_tensor(aten *a) {

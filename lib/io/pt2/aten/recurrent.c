@@ -56,10 +56,10 @@ static fxq_node *cell(aten *a) {
                                       named(a, "b_hh")};
     fxq_node *states[] = {state_argument(a, 0), state_argument(a, 1)};
     fxq_node *results =
-        run_layer(a, with_unit_axis(a, single_at(a, 0), 0), parameters, states, false);
+        run_layer(a, COMPOSE(a, unsqueeze, single_at(a, 0), 0), parameters, states, false);
     if (states[1])
-        give(a, 1, item_of(a, results, 2));
-    return item_of(a, results, 1);
+        give(a, 1, COMPOSE(a, item, results, 2));
+    return COMPOSE(a, item, results, 1);
 }
 
 /* Runs one layer in one direction, and adds its last states to `last`. */
@@ -70,11 +70,12 @@ static fxq_node *run_direction(aten *a, fxq_node *x, int index, bool reverse, fx
     for (int i = 0; i < count; i++)
         parameters[i] = &list_at(a, 2)->items[index * count + i];
     for (int i = 0; i < kind_of(a)->states; i++)
-        states[i] = emit_squeeze(a, part_of(a, state_argument(a, i), 0, index, 1, 1), 1);
+        states[i] = COMPOSE(a, select, state_argument(a, i), 0, index);
     fxq_node *results = run_layer(a, x, parameters, states, reverse);
     for (int i = 0; i < kind_of(a)->states; i++)
-        last[i] = joined(a, 0, ARGS(last[i], with_unit_axis(a, item_of(a, results, 1 + i), 0)));
-    return item_of(a, results, 0);
+        last[i] =
+            joined(a, 0, ARGS(last[i], COMPOSE(a, unsqueeze, COMPOSE(a, item, results, 1 + i), 0)));
+    return COMPOSE(a, item, results, 0);
 }
 
 static fxq_node *network(aten *a) {
@@ -87,7 +88,7 @@ static fxq_node *network(aten *a) {
         return UNSUPPORTED(a, "the model was exported in training mode; call eval() on it first");
     if (layers != int_argument(a, "num_layers", 1) || layers * per_layer != list_at(a, 2)->count)
         return UNSUPPORTED(a, "an LSTM with `proj_size` is not supported");
-    fxq_node *x = swap_axes(a, single_at(a, 0), 0, batch_first);
+    fxq_node *x = COMPOSE(a, swap, single_at(a, 0), 0, batch_first);
     fxq_node *last[MOST_STATES] = {0};
     for (int layer = 0; layer < layers && !failed(a->ctx); layer++) {
         fxq_node *halves[2];
@@ -97,7 +98,7 @@ static fxq_node *network(aten *a) {
     }
     for (int i = 0; i < kind_of(a)->states; i++)
         give(a, 1 + i, last[i]);
-    return swap_axes(a, x, 0, batch_first);
+    return COMPOSE(a, swap, x, 0, batch_first);
 }
 
 /* clang-format off */

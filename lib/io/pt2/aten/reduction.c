@@ -17,14 +17,14 @@ static fxq_node *unless_kept(aten *a, fxq_node *y, unsigned axes) {
 static fxq_node *reduce(aten *a) {
     fxq_node *x = promoted(a, 0);
     unsigned axes = listed_axes(a, x);
-    return unless_kept(a, reduced(a, a->frame->row->detail, x, axes), axes);
+    return unless_kept(a, COMPOSE(a, reduce, a->frame->row->detail, x, axes), axes);
 }
 
 static fxq_node *any_or_all(aten *a) {
     fxq_node *x = evaluate_formula(a, "x", FXQ_BOOL);
     bool none = named(a, "dim")->kind == ATEN_LIST && named(a, "dim")->count == 0;
     unsigned axes = none ? 0 : listed_axes(a, x);
-    return unless_kept(a, reduced(a, a->frame->row->detail, x, axes), axes);
+    return unless_kept(a, COMPOSE(a, reduce, a->frame->row->detail, x, axes), axes);
 }
 
 static fxq_node *position_of(aten *a, const char *op) {
@@ -55,12 +55,12 @@ static fxq_node *variance(aten *a) {
     for (int axis = 0; axis < type_at(x)->rank; axis++)
         count = axes >> axis & 1 ? DIM(a, MUL, count, type_at(x)->shape[axis]) : count;
     double correction = real_argument(a, "correction", (double)int_argument(a, "unbiased", true));
-    fxq_node *mean = reduced(a, "mean", x, axes);
+    fxq_node *mean = COMPOSE(a, reduce, "mean", x, axes);
     fxq_node *centred = EMIT(a, "sub", x, mean);
-    fxq_node *y =
-        reduced(a, correction == 0 ? "mean" : "sum", EMIT(a, "mul", centred, centred), axes);
+    fxq_node *y = COMPOSE(a, reduce, correction == 0 ? "mean" : "sum",
+                          EMIT(a, "mul", centred, centred), axes);
     if (correction != 0) {
-        fxq_node *total = size_node(a, count, result_dtype(a));
+        fxq_node *total = COMPOSE(a, size, count, result_dtype(a));
         fxq_node *freedom = EMIT(a, "sub", total, emit_scalar(a, result_dtype(a), correction));
         y = EMIT(a, "div", y, EMIT(a, "relu", freedom));
     }
@@ -71,13 +71,14 @@ static fxq_node *variance(aten *a) {
 static fxq_node *norm_over(aten *a, fxq_node *x, double order, unsigned axes) {
     fxq_dtype dtype = type_at(x)->dtype;
     if (order == 2)
-        return EMIT(a, "sqrt", reduced(a, "sum", EMIT(a, "mul", x, x), axes));
+        return EMIT(a, "sqrt", COMPOSE(a, reduce, "sum", EMIT(a, "mul", x, x), axes));
     if (order == 0)
-        return reduced(a, "sum", emit_cast(a, emit_cast(a, x, FXQ_BOOL), dtype), axes);
+        return COMPOSE(a, reduce, "sum", emit_cast(a, emit_cast(a, x, FXQ_BOOL), dtype), axes);
     fxq_node *size = EMIT(a, "abs", x);
     if (order == 1 || isinf(order))
-        return reduced(a, order == 1 ? "sum" : order > 0 ? "amax" : "amin", size, axes);
-    fxq_node *total = reduced(a, "sum", EMIT(a, "pow", size, emit_scalar(a, dtype, order)), axes);
+        return COMPOSE(a, reduce, order == 1 ? "sum" : order > 0 ? "amax" : "amin", size, axes);
+    fxq_node *total =
+        COMPOSE(a, reduce, "sum", EMIT(a, "pow", size, emit_scalar(a, dtype, order)), axes);
     return EMIT(a, "pow", total, emit_scalar(a, dtype, 1 / order));
 }
 
@@ -106,19 +107,20 @@ static fxq_node *cosine_similarity(aten *a) {
         units[i] =
             EMIT(a, "div", units[i], EMIT(a, "maximum", norm_over(a, units[i], 2, axes), least));
     }
-    return emit_squeeze(a, reduced(a, "sum", EMIT(a, "mul", units[0], units[1]), axes), axes);
+    return emit_squeeze(a, COMPOSE(a, reduce, "sum", EMIT(a, "mul", units[0], units[1]), axes),
+                        axes);
 }
 
 /* The largest element of each line, or 0 where that is infinite, to subtract before exp(). */
 static fxq_node *safe_peak(aten *a, fxq_node *x, unsigned axes) {
-    fxq_node *peak = reduced(a, "amax", x, axes);
+    fxq_node *peak = COMPOSE(a, reduce, "amax", x, axes);
     fxq_node *infinity = emit_scalar(a, type_at(x)->dtype, INFINITY);
     fxq_node *infinite = EMIT(a, "equal", EMIT(a, "abs", peak), infinity);
     return EMIT(a, "where", infinite, emit_scalar(a, type_at(x)->dtype, 0), peak);
 }
 
 static fxq_node *log_of_sum(aten *a, fxq_node *exponents, unsigned axes) {
-    return EMIT(a, "log", reduced(a, "sum", EMIT(a, "exp", exponents), axes));
+    return EMIT(a, "log", COMPOSE(a, reduce, "sum", EMIT(a, "exp", exponents), axes));
 }
 
 static fxq_node *logsumexp(aten *a) {
@@ -131,7 +133,7 @@ static fxq_node *logsumexp(aten *a) {
 static fxq_node *log_softmax(aten *a) {
     fxq_node *x = promoted(a, 0);
     unsigned axes = listed_axes(a, x);
-    fxq_node *shifted = EMIT(a, "sub", x, reduced(a, "amax", x, axes));
+    fxq_node *shifted = EMIT(a, "sub", x, COMPOSE(a, reduce, "amax", x, axes));
     return EMIT(a, "sub", shifted, log_of_sum(a, shifted, axes));
 }
 
@@ -147,7 +149,7 @@ static fxq_node *softmax(aten *a) {
 static fxq_node *safe_softmax(aten *a) {
     fxq_node *weights = softmax(a);
     fxq_node *masked = evaluate_formula(a, "equal(x, -1e999)", FXQ_F32);
-    fxq_node *seen = reduced(a, "amax", EMIT(a, "not", masked), listed_axes(a, weights));
+    fxq_node *seen = COMPOSE(a, reduce, "amax", EMIT(a, "not", masked), listed_axes(a, weights));
     return EMIT(a, "where", EMIT(a, "not", seen), emit_scalar(a, FXQ_F32, 0), weights);
 }
 
@@ -164,8 +166,8 @@ static fxq_node *ordered(aten *a, int item) {
         emit(a, "topk", ARGS(x),
              WITH(int_literal("axis", axis), int_literal("count", result_size(a, axis)),
                   int_literal("smallest", !largest)));
-    give(a, 1, item_of(a, pair, 1));
-    return item_of(a, pair, item);
+    give(a, 1, COMPOSE(a, item, pair, 1));
+    return COMPOSE(a, item, pair, item);
 }
 
 static fxq_node *sort(aten *a) {

@@ -137,23 +137,36 @@ static stretch stretch_of(aten *a, const fxq_node *whole) {
     return s;
 }
 
+/* PyTorch makes up a symbol for the length of a slice whose ends come from data. */
+static fxq_dim slice_length(aten *a, const fxq_node *whole, stretch s) {
+    if (!(view_type(a)->unknown_sizes >> s.axis & 1) || strcmp(a->frame->row->detail, "slice") != 0)
+        return result_size(a, s.axis);
+    if (is_given(named(a, "length")))
+        return size_of(a, named(a, "length"), 0);
+    fxq_dim length = type_at(whole)->shape[s.axis];
+    fxq_dim end = DIM(a, MIN, from_end(a, size_of(a, named(a, "end"), length), length), length);
+    fxq_dim distance = DIM(a, MAX, DIM(a, SUB, end, s.start), 0);
+    return DIM(a, FLOOR_DIV, DIM(a, ADD, distance, DIM(a, SUB, s.step, 1)), s.step);
+}
+
 static fxq_node *slice(aten *a) {
     fxq_node *x = operand(a, 0);
     stretch s = stretch_of(a, x);
-    x = part_of(a, x, s.axis, s.start, s.drops_axis ? 1 : result_size(a, s.axis), s.step);
+    x = part_of(a, x, s.axis, s.start, s.drops_axis ? 1 : slice_length(a, x, s), s.step);
     return s.drops_axis ? emit_squeeze(a, x, 1U << s.axis) : x;
 }
 
 static fxq_node *slice_back(aten *a, fxq_node *whole, fxq_node *part) {
     stretch s = stretch_of(a, whole);
-    part = s.drops_axis ? with_unit_axis(a, part, s.axis) : part;
+    part = s.drops_axis ? COMPOSE(a, unsqueeze, part, s.axis) : part;
     fxq_dim count = type_at(part)->shape[s.axis];
     if (count == 0)
         return whole;
     if (s.step != 1) {
-        fxq_node *steps = EMIT(a, "mul", count_up(a, count, 0), size_node(a, s.step, FXQ_S64));
-        return put_along(a, whole, s.axis, EMIT(a, "add", steps, size_node(a, s.start, FXQ_S64)),
-                         part, "none");
+        fxq_node *steps =
+            EMIT(a, "mul", COMPOSE(a, iota, count, 0), COMPOSE(a, size, s.step, FXQ_S64));
+        return put_along(a, whole, s.axis,
+                         EMIT(a, "add", steps, COMPOSE(a, size, s.start, FXQ_S64)), part, "none");
     }
     fxq_dim end = DIM(a, ADD, s.start, count);
     fxq_dim rest = DIM(a, SUB, type_at(whole)->shape[s.axis], end);
@@ -168,11 +181,11 @@ static fxq_node *slice_scatter(aten *a) {
 
 /* Positions that step by `strides` over the axes of `shape`. */
 static fxq_node *strided_positions(aten *a, sizes shape, sizes strides, fxq_dim offset) {
-    fxq_node *positions = size_node(a, offset, FXQ_S64);
+    fxq_node *positions = COMPOSE(a, size, offset, FXQ_S64);
     for (int axis = 0; axis < shape.count; axis++) {
-        fxq_node *steps = count_up(a, shape.at[axis], shape.count - 1 - axis);
+        fxq_node *steps = COMPOSE(a, iota, shape.at[axis], shape.count - 1 - axis);
         positions = EMIT(a, "add", positions,
-                         EMIT(a, "mul", steps, size_node(a, strides.at[axis], FXQ_S64)));
+                         EMIT(a, "mul", steps, COMPOSE(a, size, strides.at[axis], FXQ_S64)));
     }
     return positions;
 }

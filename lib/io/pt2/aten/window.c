@@ -8,7 +8,7 @@ static int spatial_count(const aten *a) {
 /* These operators take an image with or without a batch axis. */
 static fxq_node *batched(aten *a, int spatial) {
     fxq_node *x = single_at(a, 0);
-    return type_at(x)->rank == spatial + 1 ? with_unit_axis(a, x, 0) : x;
+    return type_at(x)->rank == spatial + 1 ? COMPOSE(a, unsqueeze, x, 0) : x;
 }
 
 static fxq_node *unbatched(aten *a, fxq_node *y) {
@@ -92,16 +92,16 @@ static fxq_node *avg_pool(aten *a) {
     if (int_argument(a, "ceil_mode", false))
         return UNSUPPORTED(a, "`divisor_override` is not supported with `ceil_mode`");
     sizes kernel = per_axis(a, "kernel_size", spatial_count(a), 0);
-    fxq_node *taps = size_node(a, product_of(a, kernel.at, kernel.count), FXQ_F32);
+    fxq_node *taps = COMPOSE(a, size, product_of(a, kernel.at, kernel.count), FXQ_F32);
     fxq_node *factor = EMIT(a, "div", taps, evaluate_formula(a, "divisor_override", FXQ_F32));
     return EMIT(a, "mul", pool(a, "avg_pool", true), factor);
 }
 
 /* floor((i * in + shift) / out) for each output position i, as a column. */
 static fxq_node *window_edges(aten *a, fxq_dim in, fxq_dim out, fxq_dim shift) {
-    fxq_node *scaled = EMIT(a, "mul", count_up(a, out, 1), size_node(a, in, FXQ_S64));
-    fxq_node *shifted = EMIT(a, "add", scaled, size_node(a, shift, FXQ_S64));
-    return EMIT(a, "div", shifted, size_node(a, out, FXQ_S64));
+    fxq_node *scaled = EMIT(a, "mul", COMPOSE(a, iota, out, 1), COMPOSE(a, size, in, FXQ_S64));
+    fxq_node *shifted = EMIT(a, "add", scaled, COMPOSE(a, size, shift, FXQ_S64));
+    return EMIT(a, "div", shifted, COMPOSE(a, size, out, FXQ_S64));
 }
 
 /* Windows of unequal lengths. A short one is filled up with its last element, or with zeros. */
@@ -110,17 +110,17 @@ static fxq_node *pool_unevenly(aten *a, fxq_node *x, int axis, fxq_dim out, bool
     fxq_node *start = window_edges(a, in, out, 0);
     fxq_node *last = window_edges(a, in, out, DIM(a, SUB, in, 1));
     fxq_dim longest = DIM(a, ADD, DIM(a, FLOOR_DIV, in, out), 2);
-    fxq_node *positions = EMIT(a, "add", start, count_up(a, longest, 0));
+    fxq_node *positions = EMIT(a, "add", start, COMPOSE(a, iota, longest, 0));
     fxq_node *windows = gathered(a, x, axis, EMIT(a, "minimum", positions, last));
     fxq_node *inside = EMIT(a, "less_equal", positions, last);
     for (int i = axis + 1; i < type_at(x)->rank; i++)
-        inside = with_unit_axis(a, inside, 2);
+        inside = COMPOSE(a, unsqueeze, inside, 2);
     unsigned taps = 2U << axis;
     if (!averages)
-        return emit_squeeze(a, reduced(a, "amax", windows, taps), taps);
+        return emit_squeeze(a, COMPOSE(a, reduce, "amax", windows, taps), taps);
     windows = EMIT(a, "where", inside, windows, emit_scalar(a, FXQ_F32, 0));
-    fxq_node *counts = reduced(a, "sum", emit_cast(a, inside, FXQ_F32), 2);
-    return emit_squeeze(a, EMIT(a, "div", reduced(a, "sum", windows, taps), counts), taps);
+    fxq_node *counts = COMPOSE(a, reduce, "sum", emit_cast(a, inside, FXQ_F32), 2);
+    return emit_squeeze(a, EMIT(a, "div", COMPOSE(a, reduce, "sum", windows, taps), counts), taps);
 }
 
 static fxq_node *adaptive_pool(aten *a) {
@@ -156,7 +156,7 @@ static fxq_node *scale_factors(aten *a, int spatial) {
                                   : spatial == 1  ? named(a, "scales")
                                                   : named(a, names[3 - spatial + i]);
         if (is_given(value))
-            factors[given++] = with_unit_axis(a, aten_node(a, value, FXQ_F64), 0);
+            factors[given++] = COMPOSE(a, unsqueeze, aten_node(a, value, FXQ_F64), 0);
     }
     if (given && given != spatial)
         return UNSUPPORTED(a, "expected a scale for every axis or for none");
@@ -186,6 +186,37 @@ static fxq_node *upsample(aten *a) {
              int_literal("cubic", strstr(kind, "cubic") != NULL),
              float_literal("cubic_a", antialias ? -0.5 : -0.75),
              int_literal("antialias", antialias), int_literal("exclude_outside", antialias)));
+}
+
+static fxq_node *grid_sample(aten *a) {
+    static const char *const modes[] = {"linear", "nearest", "cubic"};
+    static const char *const paddings[] = {"zeros", "border", "reflection"};
+    uint64_t mode = (uint64_t)int_argument(a, "interpolation_mode", 0);
+    uint64_t padding = (uint64_t)int_argument(a, "padding_mode", 0);
+    if (mode >= COUNT_OF(modes) || padding >= COUNT_OF(paddings))
+        return INVALID(a, "expected modes from 0 to 2");
+    fxq_node *x = single_at(a, 0);
+    return emit(a, "grid_sample", ARGS(x, single_at(a, 1)),
+                WITH(word_literal("mode", modes[mode]), word_literal("padding", paddings[padding]),
+                     int_literal("align_corners", int_argument(a, "align_corners", false))));
+}
+
+/* Each window of an image becomes a column. */
+static fxq_node *im2col(aten *a) {
+    fxq_node *x = batched(a, 2);
+    sizes kernel = per_axis(a, "kernel_size", 2, 1);
+    sizes dilation = per_axis(a, "dilation", 2, 1);
+    sizes padding = per_axis(a, "padding", 2, 0);
+    sizes stride = per_axis(a, "stride", 2, 1);
+    for (int i = 1; i >= 0; i--) {
+        x = COMPOSE(a, pad, x, 2 + i, padding.at[i], padding.at[i], "constant", 0);
+        fxq_dim reach = DIM(a, ADD, DIM(a, MUL, DIM(a, SUB, kernel.at[i], 1), dilation.at[i]), 1);
+        fxq_dim room = DIM(a, SUB, type_at(x)->shape[2 + i], reach);
+        fxq_dim windows = DIM(a, ADD, DIM(a, FLOOR_DIV, room, stride.at[i]), 1);
+        x = gathered(a, x, 2 + i,
+                     COMPOSE(a, taps, kernel.at[i], dilation.at[i], 0, windows, stride.at[i], 0));
+    }
+    return as_result(a, COMPOSE(a, swap, x, 3, 4));
 }
 
 #define TUNING " benchmark deterministic cudnn_enabled allow_tf32 "
@@ -220,6 +251,8 @@ const aten_op aten_window_ops[] = {
     SIZED("upsample_bicubic2d", upsample, "2 cubic"),
     SIZED("_upsample_bilinear2d_aa", upsample, "2 antialias"),
     SIZED("_upsample_bicubic2d_aa", upsample, "2 cubic antialias"),
+    {"grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample},
+    {"im2col", im2col},
     {0},
 };
 /* clang-format on */

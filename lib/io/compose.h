@@ -1,7 +1,7 @@
 /* Operators that are spelled in several ops, and the pieces that they share. Nothing here knows
- * ONNX's messages, and errors pass through as in io/build.h. */
-#ifndef FXQ_IO_ONNX_OPS_COMPOSE_H
-#define FXQ_IO_ONNX_OPS_COMPOSE_H
+ * a file format, and errors pass through as in io/build.h. */
+#ifndef FXQ_IO_COMPOSE_H
+#define FXQ_IO_COMPOSE_H
 
 #include "io/build.h"
 
@@ -38,6 +38,11 @@ fxq_node *compose_swap(fxq_graph *g, fxq_node *x, int a, int b);
 fxq_node *compose_repeat(fxq_graph *g, fxq_node *x, int axis, fxq_dim times, bool each);
 /* Over the axes whose bits are set, which stay with size 1. */
 fxq_node *compose_reduce(fxq_graph *g, const char *op, fxq_node *x, unsigned axes);
+
+/* The value of an integer or bool scalar, as a size that is read from it at run time. */
+fxq_dim compose_read_size(fxq_graph *g, fxq_node *scalar, bool may_be_negative);
+/* The positions of the elements that are not zero, as [rank, count]. */
+fxq_node *compose_nonzero(fxq_graph *g, fxq_node *x);
 
 /* Also for integers. */
 fxq_node *compose_matmul(fxq_graph *g, fxq_node *a, fxq_node *b);

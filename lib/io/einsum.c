@@ -1,5 +1,5 @@
 /* Einstein summation, as matrix products of the operands from left to right. */
-#include "io/onnx/ops/compose.h"
+#include "io/compose.h"
 
 /* Labels are numbered: first the axes that an ellipsis stands for, then A to Z, then a to z. */
 enum { FIRST_LETTER = FXQ_MAX_RANK, LETTERS = 26, LABELS = FIRST_LETTER + 2 * LETTERS };

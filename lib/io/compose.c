@@ -1,4 +1,8 @@
-#include "io/onnx/ops/compose.h"
+#include "io/compose.h"
+
+#include "base/arith.h"
+
+#include <stdio.h>
 
 fxq_node *compose_with(fxq_graph *g, const char *op, fxq_node *x, double number) {
     return build_call(g, op, ARGS(x, build_scalar(g, type_at(x)->dtype, number)), NULL, 0);
@@ -117,6 +121,23 @@ fxq_node *compose_reduce(fxq_graph *g, const char *op, fxq_node *x, unsigned axe
             list.at[list.count++] = axis;
     return list.count ? build_call(g, op, ARGS(x), WITH(list_literal("axes", list.at, list.count)))
                       : x;
+}
+
+fxq_dim compose_read_size(fxq_graph *g, fxq_node *scalar, bool may_be_negative) {
+    if (!scalar || type_at(scalar)->data)
+        return scalar ? max64(element_integer(type_at(scalar), 0), INT64_MIN / 2) : 0;
+    char name[32];
+    snprintf(name, sizeof name, "$read%zu", fxq_graph_id_limit(g));
+    fxq_dim size = fxq_dim_symbol(g, may_be_negative ? name : NULL);
+    build_call(g, "read_sizes", ARGS(scalar), WITH(list_literal("sizes", &size, 1)));
+    return size;
+}
+
+fxq_node *compose_nonzero(fxq_graph *g, fxq_node *x) {
+    fxq_node *mask = build_cast(g, type_at(x)->rank ? x : build_merge_from(g, x, 0), FXQ_BOOL);
+    fxq_node *total = compose_reduce(g, "sum", build_cast(g, mask, FXQ_S64), ~0U);
+    return build_call(g, "nonzero", ARGS(mask),
+                      WITH(int_literal("count", compose_read_size(g, total, false))));
 }
 
 fxq_node *compose_matmul(fxq_graph *g, fxq_node *a, fxq_node *b) {
