@@ -2,6 +2,7 @@ fxq_command = executable(
   'fxq',
   files(
     'cli/bench.c',
+    'cli/calibrate.c',
     'cli/commands.c',
     'cli/common.c',
     'cli/config.c',
@@ -14,6 +15,7 @@ fxq_command = executable(
     'cli/opt.c',
     'cli/options.c',
     'cli/quantize.c',
+    'cli/quantizer_options.c',
     'cli/run.c',
     'cli/save.c',
     'cli/sources.c',

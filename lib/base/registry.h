@@ -8,6 +8,7 @@ typedef struct registry {
     arena arena;
     map ops;
     VEC(const struct pass *) passes;
+    VEC(const struct target_op *) quantized_ops;
 } registry;
 
 /* Made on first use. NULL if the context has an error. */

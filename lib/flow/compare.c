@@ -1,18 +1,17 @@
 /* The signal-to-noise ratio between two sessions' outputs. */
+#include "flow/compare.h"
+
 #include "exec/session.h"
 #include "flow/samples.h"
 
 #include <fxq/measure.h>
 #include <math.h>
 
-typedef struct energy {
-    double signal, noise;
-} energy;
-
-static void accumulate(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate) {
-    for (int64_t i = 0, count = tensor_count(exact); i < count; i++) {
-        double value = element_real(exact, i);
-        double error = element_real(approximate, i) - value;
+void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate) {
+    int64_t counts[] = {tensor_count(exact), tensor_count(approximate)};
+    for (int64_t i = 0; i < counts[0] || i < counts[1]; i++) {
+        double value = i < counts[0] ? element_real(exact, i) : 0;
+        double error = (i < counts[1] ? element_real(approximate, i) : 0) - value;
         if (isfinite(value)) {
             e->signal += value * value;
             e->noise += isfinite(error) ? error * error : NAN;
@@ -28,7 +27,7 @@ double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
     energy e = {0};
     if (!same_shape(exact, approximate))
         return NAN;
-    accumulate(&e, exact, approximate);
+    energy_add(&e, exact, approximate);
     for (int64_t i = 0, count = tensor_count(exact); i < count; i++) {
         double value = element_real(exact, i);
         if (isnan(value) ? !isnan(element_real(approximate, i))
@@ -46,8 +45,9 @@ static void compare_sample(fxq_session *exact, fxq_session *approximate, const f
     if (failed(approximate->ctx))
         error_set(exact->ctx, approximate->ctx->status, "%s", approximate->ctx->message);
     for (int i = 0; expected && actual && i < g->output->arg_count; i++) {
-        if (same_shape(&expected[i], &actual[i]))
-            accumulate(&totals[i], &expected[i], &actual[i]);
+        if (same_shape(&expected[i], &actual[i]) ||
+            (expected[i].rank == actual[i].rank && !is_concrete(arg(g->output, i)->results)))
+            energy_add(&totals[i], &expected[i], &actual[i]);
         else
             error_set(exact->ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
                       g->output_names.at[i]);

@@ -2,26 +2,90 @@
 #include "base/registry.h"
 #include "lower/backend.h"
 #include "pass/pipeline.h"
+#include "quant/layers.h"
 
-#include <fxq/quantize.h>
+#define SETTINGS                                                                            \
+    "target, method, percentile, averaging-constant, dynamic, weight-only, float16, form, " \
+    "reduce-range, per-channel, weight, activation, exclude, exclude-node, ops"
 
-static fxq_quantize_options quantize_options(fxq_context *ctx, const fxq_pass_args *args) {
-    static const char *const flags[] = {"false", "true"};
-    const char *const *dynamic =
-        FIND_NAMED(ctx, "value of `dynamic`", fxq_pass_arg(args, "dynamic"), flags);
-    return (fxq_quantize_options){sizeof(fxq_quantize_options), fxq_pass_arg(args, "target"),
-                                  .dynamic = dynamic == &flags[1]};
+typedef void quantizer_stage(fxq_graph *g, const quant_policy *p, stats_view *seen);
+
+/* The pass's options are settings, and `stats` names a statistics file. */
+static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    arena a = {.ctx = g->ctx};
+    VEC(fxq_setting) settings = {0};
+    for (const char *at = SETTINGS; *at; at += strspn(at, ", ")) {
+        const char *name = arena_substring(&a, at, strcspn(at, ","));
+        if (name && fxq_pass_arg(args, name))
+            (void)VEC_PUSH(&a, &settings, ((fxq_setting){name, fxq_pass_arg(args, name)}));
+        at += strcspn(at, ",");
+    }
+    const char *path = fxq_pass_arg(args, "stats");
+    fxq_stats *stats = path ? fxq_stats_load(g->ctx, path) : NULL;
+    fxq_quantize_options options = {sizeof options, settings.at, (int)settings.count,
+                                    .stats = stats};
+    quant_policy p;
+    if (policy_init(&p, g->ctx, &options)) {
+        stats_view seen = stats_view_of(&a, stats, g);
+        (*(quantizer_stage *const *)user)(g, &p, &seen);
+    }
+    policy_free(&p);
+    fxq_stats_free(stats);
+    arena_free(&a);
 }
 
-static void prepare_alone(void *user, fxq_graph *g, const fxq_pass_args *args) {
-    (void)user;
-    fxq_quantize_options options = quantize_options(g->ctx, args);
-    fxq_prepare(g, &options);
+static bool check_has_stats(const fxq_graph *g, const stats_view *seen) {
+    return seen->by_name.count ||
+           FAIL(g->ctx, FXQ_ERROR_INVALID,
+                "needs stats=FILE, from `fxq calibrate` on this model, and `simplify` before it");
 }
 
-static void convert_alone(fxq_graph *g) {
-    fxq_convert(g, NULL, NULL);
+static void smooth_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    if (check_has_stats(g, seen) && check_unprepared(g))
+        smooth(g, p, seen);
 }
+
+static void equalize_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    if (check_unprepared(g))
+        equalize(g, p, seen);
+}
+
+static void prepare_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    (void)seen;
+    fxq_prepare(g, &p->options);
+}
+
+static void weight_range_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    (void)p;
+    (void)seen;
+    EACH_NODE(n, g) {
+        if (is_call(n, &op_observer) && constant_of(arg(n, 0))) {
+            ((observer_attrs *)n->attrs)->method = RANGE_MSE;
+            g->edits++;
+        }
+    }
+}
+
+static void bias_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    (void)p;
+    if (check_has_stats(g, seen))
+        correct_biases(g, seen);
+}
+
+static void convert_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    (void)seen;
+    fxq_convert(g, p->options.stats, &p->options);
+}
+
+#define STAGE(name, function, summary, ...)                        \
+    &(const pass) {                                                \
+        (name), (summary), .def = {                                \
+            .run = run_stage,                                      \
+            .user = (void *)&(quantizer_stage *const){(function)}, \
+            .options = "stats, " SETTINGS,                         \
+            __VA_ARGS__                                            \
+        }                                                          \
+    }
 
 static const pass *const passes[] = {
     &pass_dce,
@@ -31,12 +95,22 @@ static const pass *const passes[] = {
     &pass_fold_batch_norm,
     &pass_recognize,
     &pass_simplify,
-    &(const pass){"prepare", "insert observers; options: target=NAME, dynamic",
-                  .def = {.run = prepare_alone,
-                          .options = "target, dynamic",
-                          .before = "convert, lower, fuse-float"}},
-    &(const pass){"convert", "replace observers that need no samples by quantize and dequantize",
-                  convert_alone, .def = {.before = "lower"}},
+    STAGE("equalize", equalize_stage, "even out each channel's weights between two layers",
+          .before = "prepare"),
+    STAGE("smooth", smooth_stage,
+          "move outlier channels' size into the next weights; needs stats=FILE",
+          .before = "prepare"),
+    STAGE("prepare", prepare_stage,
+          "insert observers; options as in quantize: target=NAME, dynamic, ...",
+          .before = "convert, lower, fuse-float"),
+    STAGE("weight-ranges", weight_range_stage,
+          "have weight observers choose the range of least error", .after = "prepare",
+          .before = "correct-bias, convert"),
+    STAGE("correct-bias", bias_stage,
+          "cancel the shift that rounding weights causes; needs stats=FILE", .after = "prepare",
+          .before = "convert"),
+    STAGE("convert", convert_stage,
+          "replace observers by quantize and dequantize; takes stats=FILE", .before = "lower"),
     &pass_lower,
     &pass_fuse_float,
     &pass_channels_last,

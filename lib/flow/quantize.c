@@ -1,35 +1,108 @@
-/* The main job. */
+#include "flow/quantize.h"
+
+#include "flow/calibrate.h"
 #include "ir/print.h"
 #include "pass/pass.h"
-#include "quant/policy.h"
+#include "quant/layers.h"
 
-static bool check_observed(const fxq_graph *g, bool dynamic) {
+/* Folding would take the cast back to f32 along with the cast to f16. */
+static void store_weights(fxq_graph *g) {
     EACH_NODE(n, g) {
-        if (is_call(n, &op_observer))
+        const fxq_node *call = is_call(n, &op_getitem) ? arg(n, 0) : n;
+        bool rounds = call->op == &op_quantize || call->op == &op_quantize_native ||
+                      (call->op == &op_cast && n->results->dtype == FXQ_F16);
+        const fxq_node *weight = rounds && constant_of(arg(call, 0)) ? arg(call, 0) : NULL;
+        if (!weight || is_tuple(n))
+            continue;
+        int64_t item = call != n ? ((const getitem_attrs *)n->attrs)->index : 0;
+        fxq_node *value = item ? arg(call, (int)item) : fxq_node_fold(n);
+        if (value != n && node_replace(n, value) && !item)
+            node_inherit_path(value, weight);
+    }
+}
+
+bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool trial) {
+    arena a = {.ctx = g->ctx};
+    stats_view seen = stats_view_of(&a, stats, g);
+    if (p->equalize)
+        equalize(g, p, &seen);
+    if (p->smooth && stats)
+        smooth(g, p, &seen);
+    size_t listed = g->id_count;
+    const qconfig **configs = failed(g->ctx) ? NULL : policy_resolve(p, g, &a);
+    prepare(g, p->target, configs, &seen, trial);
+    bool observed = g->id_count > listed;
+    if (p->correct_bias)
+        correct_biases(g, &seen);
+    if (!failed(g->ctx))
+        convert(g, configs, listed, &seen, p->native);
+    if (!failed(g->ctx))
+        store_weights(g);
+    arena_free(&a);
+    return observed && !failed(g->ctx);
+}
+
+static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
+    bool has_conv = false;
+    bool has_linear = false;
+    EACH_NODE(n, g) {
+        has_conv = has_conv || (is_layer(n) && n->op == &op_conv);
+        has_linear = has_linear || (is_layer(n) && n->op == &op_linear);
+    }
+    error_set(g->ctx, FXQ_ERROR_UNSUPPORTED, "nothing to quantize: %s",
+              !has_conv && !has_linear ? "the model has no f32 convolution or linear layer"
+              : !has_linear && p->mode == MODE_DYNAMIC
+                  ? "the model has no f32 linear layer; convolutions need static quantization"
+                  : "every layer is kept in float");
+}
+
+/* So that no samples are run in vain. */
+static bool has_candidates(const fxq_graph *g, const quant_policy *p) {
+    EACH_NODE(n, g) {
+        const target_op *row = target_row(p->target, n);
+        if (row && (!(p->target->flags & TARGET_SPARING) || is_wanted_anywhere(row)))
             return true;
     }
-    return FAIL(g->ctx, FXQ_ERROR_UNSUPPORTED, "nothing to quantize: the model has no f32 %s",
-                dynamic ? "linear layer; convolutions need static quantization"
-                        : "convolution or linear layer");
+    return false;
+}
+
+static bool wants_samples(const quant_policy *p) {
+    bool wanted = false;
+    for (size_t i = 0; i <= p->rules.count; i++) {
+        const qconfig *c = i < p->rules.count ? p->rules.at[i].config : p->global;
+        wanted = wanted || (is_static_config(c) && observer_is_integer(&c->activation.attrs) &&
+                            c->activation.attrs.scale == 0);
+    }
+    return wanted;
+}
+
+static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samples) {
+    bool calibrates = wants_samples(p) || (samples && (p->smooth || p->correct_bias));
+    if (!has_candidates(g, p)) {
+        refuse_nothing(g, p);
+        return;
+    }
+    fxq_stats *own =
+        calibrates && !p->options.stats ? calibrate(g, p, samples, WATCH_FOR_POLICY) : NULL;
+    const fxq_stats *stats = own ? own : p->options.stats;
+    if (!failed(g->ctx) && (p->options.metric || !isnan(p->min_sqnr_db)))
+        keep_floor(g, p, stats, samples);
+    if (!failed(g->ctx) && !quantize_simplified(g, p, stats, false))
+        refuse_nothing(g, p);
+    fxq_stats_free(own);
 }
 
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                         const fxq_quantize_options *options) {
     fxq_context *ctx = fxq_graph_context(graph);
-    fxq_quantize_options own;
-    quant_policy policy;
-    if (!policy_from_options(ctx, options, &own, &policy) || !graph_check_weights(graph))
-        return NULL;
-    fxq_graph *g = fxq_graph_clone(graph);
-    if (g && pass_run(g, &pass_simplify))
-        prepare(g, &policy);
-    fxq_stats *stats =
-        g && check_observed(g, own.dynamic) ? fxq_calibrate(g, samples, options) : NULL;
-    if (stats) {
-        convert(g, &policy, stats);
-        pass_run(g, &pass_fold);
-    }
-    fxq_stats_free(stats);
+    quant_policy p;
+    fxq_graph *g = NULL;
+    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph) &&
+        (!p.options.stats || stats_check_for(p.options.stats, graph)))
+        g = fxq_graph_clone(graph);
+    if (g && pass_run(g, &pass_simplify) && policy_check_names(&p, graph, g))
+        quantize_copy(g, &p, samples);
+    policy_free(&p);
     if (!failed(ctx))
         return g;
     fxq_graph_free(g);

@@ -2,18 +2,37 @@
 
 #include "base/arith.h"
 
-int64_t range_include(value_range *range, const float *values, int64_t count) {
-    value_range seen = *range;
+enum { LANES = 16 };
+
+int64_t ranges_include(float *restrict low, float *restrict high, const float *restrict values,
+                       int64_t count) {
     int64_t skipped = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (values[i] >= seen.min && values[i] <= seen.max)
-            continue;
-        if (isfinite(values[i]))
-            seen = range_union(seen, (value_range){values[i], values[i]});
-        else
-            skipped++;
+    for (int64_t start = 0; start < count; start += INT32_MAX) {
+        int32_t piece_skipped = 0;
+        for (int64_t i = start, end = min64(count, start + INT32_MAX); i < end; i++) {
+            float x = finite_or_nan(values[i]);
+            low[i] = x < low[i] ? x : low[i];
+            high[i] = x > high[i] ? x : high[i];
+            piece_skipped += x != x;
+        }
+        skipped += piece_skipped;
     }
-    *range = seen;
+    return skipped;
+}
+
+int64_t range_include(value_range *range, const float *values, int64_t count) {
+    float low[4 * LANES];
+    float high[4 * LANES];
+    int64_t width = count < 1024 ? min64(count, LANES) : 4 * LANES;
+    int64_t skipped = 0;
+    for (int64_t i = 0; i < width; i++) {
+        low[i] = INFINITY;
+        high[i] = -INFINITY;
+    }
+    for (int64_t at = 0; at < count; at += width)
+        skipped += ranges_include(low, high, values + at, min64(width, count - at));
+    for (int64_t i = 0; i < width; i++)
+        *range = range_union(*range, (value_range){low[i], high[i]});
     return skipped;
 }
 

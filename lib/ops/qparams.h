@@ -5,6 +5,7 @@
 
 #include <fxq/tensor.h>
 #include <math.h>
+#include <stdbool.h>
 
 #define DEFAULT_EPS 0x1p-23
 
@@ -28,8 +29,16 @@ static inline value_range range_union(value_range a, value_range b) {
     return (value_range){b.min < a.min ? b.min : a.min, b.max > a.max ? b.max : a.max};
 }
 
+/* Also turns -0 into 0, so that no extreme depends on the order of the values. */
+static inline float finite_or_nan(float x) {
+    return x + (x - x);
+}
+
 /* Widens the range by the finite values, and returns how many were not. */
 int64_t range_include(value_range *range, const float *values, int64_t count);
+/* The same with a range for each value. */
+int64_t ranges_include(float *restrict low, float *restrict high, const float *restrict values,
+                       int64_t count);
 
 typedef enum qparams_method {
     METHOD_AFFINE,
@@ -51,6 +60,25 @@ static inline int64_t code_of(float scaled, int64_t zero_point, code_range codes
 
 static inline int64_t quantize_value(float x, qparams p, code_range codes) {
     return code_of(x * (1 / p.scale), p.zero_point, codes);
+}
+
+/* For 8-bit codes that include the zero point: quantize_value() less the zero point, in a form that
+ * the compiler can vectorize. */
+typedef struct rounding {
+    float reciprocal, low, high;
+} rounding;
+
+static inline rounding rounding_of(qparams p, code_range codes) {
+    return (rounding){1 / p.scale, (float)(codes.qmin - p.zero_point),
+                      (float)(codes.qmax - p.zero_point)};
+}
+
+static inline float rounded_steps(float x, rounding r) {
+    float steps = x * r.reciprocal;
+    steps = steps == steps ? steps : 0;
+    steps = steps > r.low ? steps : r.low;
+    steps = steps < r.high ? steps : r.high;
+    return steps + 0x1.8p23F - 0x1.8p23F;
 }
 
 static inline float dequantize_value(int64_t code, qparams p) {

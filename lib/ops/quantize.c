@@ -41,8 +41,14 @@ static bool infer_observer(const op_call *c) {
     *c->out = *c->in[0];
     if (a->per_channel && c->out->rank == 0)
         return REFUSE(c, "a scalar has no channels");
-    if (a->dynamic && a->dtype != FXQ_U8 && a->dtype != FXQ_S8)
-        return REFUSE(c, "a dynamic observer's `dtype` must be u8 or s8");
+    if (a->dynamic && a->dtype != FXQ_U8 && a->dtype != FXQ_S8 && a->dtype != FXQ_F16)
+        return REFUSE(c, "a dynamic observer's `dtype` must be u8, s8 or f16");
+    if (!(a->percentile > 50 && a->percentile <= 100))
+        return REFUSE(c, "`percentile` must be above 50 and at most 100");
+    if (!(a->averaging_constant >= 0 && a->averaging_constant <= 1))
+        return REFUSE(c, "`averaging_constant` must be from 0 to 1");
+    if (!(a->scale >= 0 && isfinite(a->scale) && a->eps >= 0 && isfinite(a->eps)))
+        return REFUSE(c, "`scale` and `eps` must be finite and not negative");
     if (!observer_is_integer(a))
         return true;
     if (a->codes.count != 0 && a->codes.count != 2)
@@ -51,8 +57,14 @@ static bool infer_observer(const op_call *c) {
         return REFUSE(c, "u8 cannot be both `symmetric` and `reduce_range`");
     if (full_codes(a).qmin > 0 || full_codes(a).qmax < 0)
         return REFUSE(c, "the code range must hold 0");
+    if (a->zero_point < full_codes(a).qmin || a->zero_point > full_codes(a).qmax)
+        return REFUSE(c, "`zero_point` must be one of the codes");
     return check_codes(c, a->dtype, full_codes(a));
 }
+
+static const char *const range_methods[] = {
+    "minmax", "moving_average", "percentile", "entropy", "mse", NULL,
+};
 
 const fxq_op op_observer = {
     .name = "observer",
@@ -62,7 +74,11 @@ const fxq_op op_observer = {
           FLAG_FIELD(observer_attrs, symmetric), FLAG_FIELD(observer_attrs, dynamic),
           FLAG_FIELD(observer_attrs, per_channel), FIELD(AXIS, observer_attrs, axis, 0),
           FIELD(FLOAT, observer_attrs, eps, DEFAULT_EPS), FIELD(FLOAT, observer_attrs, scale, 0),
-          FIELD(INT, observer_attrs, zero_point, 0), FIELD(INT, observer_attrs, group, 0)),
+          FIELD(INT, observer_attrs, zero_point, 0), FIELD(INT, observer_attrs, group, 0),
+          WORD_FIELD(observer_attrs, method, range_methods, RANGE_MINMAX),
+          FIELD(FLOAT, observer_attrs, percentile, DEFAULT_PERCENTILE),
+          FIELD(FLOAT, observer_attrs, averaging_constant, DEFAULT_AVERAGING_CONSTANT),
+          FLAG_FIELD(observer_attrs, onnx)),
     .traits = OP_VIEW | OP_ANY_LAYOUT | OP_KEEP,
     .infer = infer_observer,
     .eval = eval_view,
@@ -108,6 +124,12 @@ static bool infer_dequantize(const op_call *c) {
             REFUSE(c, "`dtype` must be that of `x`"));
 }
 
+static void quantize_bytes(const float *x, qparams p, code_range codes, uint8_t *y, int64_t count) {
+    rounding r = rounding_of(p, codes);
+    for (int64_t i = 0; i < count; i++)
+        y[i] = (uint8_t)((int32_t)rounded_steps(x[i], r) + p.zero_point);
+}
+
 static void eval_with_params(const op_call *c) {
     const quantize_attrs *a = c->attrs;
     const fxq_tensor *x = c->in[QUANTIZE_X];
@@ -115,6 +137,12 @@ static void eval_with_params(const op_call *c) {
     int64_t scales = tensor_count(c->in[QUANTIZE_SCALE]);
     for (int64_t run = 0, runs = tensor_count(x) / length; run < runs; run++) {
         qparams p = qparams_at(c->in + QUANTIZE_SCALE, run % scales);
+        if (c->op == &op_quantize && !a->divide && a->dtype != FXQ_S32 && p.zero_point >= a->qmin &&
+            p.zero_point <= a->qmax) {
+            quantize_bytes((const float *)x->data + run * length, p, codes_of(a),
+                           (uint8_t *)c->out->data + run * length, length);
+            continue;
+        }
         for (int64_t i = run * length; i < (run + 1) * length; i++) {
             if (c->op == &op_dequantize) {
                 ((float *)c->out->data)[i] = dequantize_value(element_integer(x, i), p);
@@ -149,6 +177,37 @@ const fxq_op op_dequantize = {
     .traits = OP_CHEAP | OP_KEEP,
     .infer = infer_dequantize,
     .eval = eval_with_params,
+};
+
+static quantize_attrs with_all_codes(const quantize_attrs *a) {
+    return (quantize_attrs){a->axis, dtypes[a->dtype].lowest, dtypes[a->dtype].highest, a->dtype};
+}
+
+static bool infer_native(const op_call *c) {
+    quantize_attrs attrs = with_all_codes(c->attrs);
+    op_call plain = *c;
+    plain.attrs = &attrs;
+    c->out[1] = *c->in[QUANTIZE_SCALE];
+    c->out[2] = *c->in[QUANTIZE_ZERO_POINT];
+    return infer_quantize(&plain);
+}
+
+static void eval_native(const op_call *c) {
+    quantize_attrs attrs = with_all_codes(c->attrs);
+    op_eval(&(op_call){&op_quantize, c->ctx, c->dims, c->count, c->in, &attrs, c->out});
+    for (int i = QUANTIZE_SCALE; i <= QUANTIZE_ZERO_POINT; i++)
+        tensor_convert(&c->out[i], c->in[i]);
+}
+
+/* Like a quantized tensor in PyTorch, its result carries the parameters along with the codes. */
+const fxq_op op_quantize_native = {
+    .name = "quantize_native",
+    PARAMS({"x", T_F32}, {"scale", T_F32}, {"zero_point", T_S32}),
+    ATTRS(quantize_attrs, FIELD(AXIS, quantize_attrs, axis, 0),
+          WORD_FIELD(quantize_attrs, dtype, dtype_names, FXQ_U8)),
+    .tuple_size = 3,
+    .infer = infer_native,
+    .eval = eval_native,
 };
 
 /* The tuple ends with scales and zero points, after the codes if it has them. */

@@ -5,6 +5,18 @@
 #include "ops/ops.h"
 #include "ops/qparams.h"
 
+/* How a range is chosen from what was seen. */
+typedef enum range_method {
+    RANGE_MINMAX,
+    RANGE_MOVING_AVERAGE,
+    RANGE_PERCENTILE,
+    RANGE_ENTROPY,
+    RANGE_MSE,
+} range_method;
+
+#define DEFAULT_PERCENTILE 99.999F
+#define DEFAULT_AVERAGING_CONSTANT 0.01F
+
 typedef struct observer_attrs {
     int dtype;      /* f16 asks for a pair of casts, and other floats for nothing */
     int_list codes; /* a custom [qmin, qmax], or empty */
@@ -15,6 +27,9 @@ typedef struct observer_attrs {
     float scale; /* fixed parameters, if it is not 0 */
     int64_t zero_point;
     int64_t group; /* observers with the same one, other than 0, pool what they see */
+    int method;
+    float percentile, averaging_constant;
+    int onnx; /* a dynamic observer follows DynamicQuantizeLinear */
 } observer_attrs;
 
 enum { T_CODE = T_U8 | T_S8 | T_S32 };
@@ -50,7 +65,13 @@ static inline qparams qparams_at(const fxq_tensor *const *scale, int64_t index) 
 /* How many consecutive elements of `x` share a scale. Run `r` has scale `r % count`. */
 int64_t run_length(const fxq_tensor *x, const fxq_tensor *scale, int64_t axis);
 
-#define QUANTIZE_OPS(X) X(observer) X(quantize) X(dequantize) X(choose_qparams) X(quantize_dynamic)
+#define QUANTIZE_OPS(X) \
+    X(observer) X(quantize) X(dequantize) X(choose_qparams) X(quantize_dynamic) X(quantize_native)
 QUANTIZE_OPS(DECLARE_OP)
+
+/* An embedder's observer is a copy of the built-in op, with its definition as the detail. */
+static inline bool is_observer_op(const fxq_op *op) {
+    return op && op->infer == op_observer.infer;
+}
 
 #endif

@@ -1,64 +1,113 @@
 /* Replacing each observer by a quantize and dequantize pair. */
-#include "quant/stats.h"
+#include "quant/policy.h"
+#include "quant/ranges.h"
 
 #include <stdio.h>
 
+/* Observers with one set of parameters, which the first of them chooses. */
+typedef struct group {
+    const fxq_node *first;
+    tensor_stats pooled;
+    chosen_ranges ranges;
+} group;
+
 typedef struct converter {
     fxq_graph *graph;
-    const quant_policy *policy;
+    const qconfig *const *configs;
+    const stats_view *seen;
+    bool native;
     arena arena;
-    size_t first_new_id;
-    tensor_stats **seen; /* by node id; the observers of a group have the same one */
+    size_t listed;
+    group **groups;           /* by observer id */
+    const fxq_node **sources; /* by observer id: the value, as it was before any replacing */
 } converter;
 
 static bool is_off(const converter *c, const fxq_node *n) {
-    return n->id < c->first_new_id && !is_call(n, &op_observer) && !policy_config(c->policy, n);
+    return n->id < c->listed && !is_observer_op(n->op) && !c->configs[n->id];
 }
 
-static bool nobody_asked_for(const converter *c, const fxq_node *observer) {
-    EACH_USE(u, observer) {
+static bool nobody_asked_for(const converter *c, const fxq_node *o) {
+    EACH_USE(u, o) {
         if (!is_off(c, u->user))
             return false;
     }
-    return is_off(c, arg(observer, 0));
+    return is_off(c, arg(o, 0));
 }
 
-static tensor_stats *group_stats(converter *c, map *groups, int64_t group) {
+static bool has_static_range(const fxq_node *n) {
+    const observer_attrs *a = n->attrs;
+    return is_observer_op(n->op) && observer_is_integer(a) && !a->dynamic && a->scale == 0;
+}
+
+bool needs_samples(const fxq_node *n) {
+    return has_static_range(n) && !constant_of(through_observers(n));
+}
+
+static group *group_of(converter *c, map *numbered, const fxq_node *o) {
     char key[32];
-    if (group)
-        snprintf(key, sizeof key, "%lld", (long long)group);
-    map_entry *entry = group ? map_insert(groups, &c->arena, key) : NULL;
+    int64_t number = ((const observer_attrs *)o->attrs)->group;
+    if (number)
+        snprintf(key, sizeof key, "%lld", (long long)number);
+    map_entry *entry = number ? map_insert(numbered, &c->arena, key) : NULL;
     if (entry && entry->pointer)
         return entry->pointer;
-    tensor_stats *fresh = ARENA_NEW(&c->arena, tensor_stats, 1);
+    group *fresh = ARENA_NEW(&c->arena, group, 1);
+    if (!fresh)
+        return NULL;
+    *fresh = (group){o, stats_empty((stats_wishes){-1})};
+    wish_for(&fresh->pooled.wishes, o->op, o->attrs);
     if (entry)
         entry->pointer = fresh;
     return fresh;
 }
 
-static void gather_stats(converter *c, const fxq_stats *stats) {
-    map groups = {0};
+static void choose_for_constant(converter *c, group *g) {
+    const fxq_node *layer = only_user(g->first);
+    bool is_weight = layer && layer->op && layer->op->macs_per_element && layer->arg_count > 1 &&
+                     arg(layer, 1) == g->first;
+    g->ranges = ranges_of_constant(&c->arena, g->first,
+                                   is_weight ? stats_of(c->seen, arg(layer, 0)) : NULL);
+    if (g->ranges.skipped && (is_weight || ((const observer_attrs *)g->first->attrs)->per_channel))
+        error_set(c->graph->ctx, FXQ_ERROR_INVALID, "weight '%s' holds NaN or infinity",
+                  through_observers(g->first)->target);
+}
+
+static void pool(converter *c, group *g, const fxq_node *o) {
+    const fxq_tensor *values = constant_of(through_observers(o));
+    const tensor_stats *seen = values ? NULL : stats_of(c->seen, o);
+    bool alone = !((const observer_attrs *)o->attrs)->group;
+    if (!values && !check_serves(seen, g->first, o))
+        return;
+    if (values && alone) {
+        choose_for_constant(c, g);
+    } else if (values) {
+        stats_observe(&g->pooled, &(stats_scratch){&c->arena}, values, g->pooled.wishes.axis);
+    } else if (alone) {
+        g->ranges = ranges_from_stats(&c->arena, o, seen);
+    } else {
+        if (seen->factors) /* a rescaled member has only its extremes, so that is all they use */
+            stats_keep_extremes(&g->pooled, seen->factors);
+        stats_merge(&g->pooled, &c->arena, seen, false);
+    }
+}
+
+static void gather_stats(converter *c) {
+    map numbered = {0};
     for (const fxq_node *n = c->graph->first; n && !failed(c->graph->ctx); n = n->next) {
-        if (!is_call(n, &op_observer))
+        if (!has_static_range(n) || !n->uses || nobody_asked_for(c, n))
             continue;
-        const observer_attrs *a = n->attrs;
-        tensor_stats *seen = c->seen[n->id] = group_stats(c, &groups, a->group);
-        const fxq_tensor *values = constant_of(arg(n, 0));
-        if (seen && values)
-            stats_observe(seen, &c->arena, a, values);
-        else if (seen)
-            stats_merge(seen, &c->arena, stats_find(stats, n));
-        if (seen && values && seen->skipped && a->per_channel)
-            error_set(c->graph->ctx, FXQ_ERROR_INVALID, "weight '%s' holds NaN or infinity",
-                      arg(n, 0)->target);
+        c->sources[n->id] = through_observers(n);
+        c->groups[n->id] = group_of(c, &numbered, n);
+        if (c->groups[n->id])
+            pool(c, c->groups[n->id], n);
         if (failed(c->graph->ctx))
             blame(c->graph->ctx, n);
     }
 }
 
-static const fxq_node *naming_user(const fxq_node *observer) {
+static const fxq_node *naming_user(const fxq_node *o) {
     const fxq_node *best = NULL;
-    EACH_USE(u, observer) {
+    EACH_USE(u, o) {
         int preference = best ? is_call(u->user, &op_linear) - is_call(best, &op_linear) : 1;
         if (preference > 0 || (preference == 0 && u->user->order < best->order))
             best = u->user;
@@ -66,10 +115,9 @@ static const fxq_node *naming_user(const fxq_node *observer) {
     return best;
 }
 
-static fxq_node *add_parameter(converter *c, const fxq_node *observer, const char *what,
-                               constant *value) {
-    bool input = is_off(c, arg(observer, 0));
-    const fxq_node *owner = input ? naming_user(observer) : arg(observer, 0);
+static fxq_node *add_parameter(converter *c, const fxq_node *o, const char *what, constant *value) {
+    bool input = is_off(c, arg(o, 0));
+    const fxq_node *owner = input ? naming_user(o) : arg(o, 0);
     char *path = arena_format(&c->arena, "%s%s_%s_0", owner ? owner->scope : "",
                               input ? "_input" : "", what);
     for (char *dot = path; dot && (dot = strchr(dot, '.')) != NULL;)
@@ -77,75 +125,104 @@ static fxq_node *add_parameter(converter *c, const fxq_node *observer, const cha
     return graph_constant(c->graph, path, value);
 }
 
-static bool static_parameters(converter *c, const fxq_node *observer, fxq_node **params) {
+static bool static_parameters(converter *c, const fxq_node *o, fxq_node **params) {
     fxq_context *ctx = c->graph->ctx;
-    const observer_attrs *a = observer->attrs;
-    const tensor_stats *seen = c->seen[observer->id];
-    bool fixed = a->scale != 0;
-    fxq_tensor type = {FXQ_F32, a->per_channel && !fixed, {seen->channels}};
-    constant *scales = constant_new(ctx, &type);
+    const observer_attrs *a = o->attrs;
+    group *g = c->groups[o->id];
+    if (g && !g->ranges.at)
+        g->ranges = ranges_from_stats(&c->arena, g->first, &g->pooled);
+    fxq_tensor type = {FXQ_F32, g && a->per_channel, {g ? g->ranges.count : 1}};
+    constant *scales = failed(ctx) ? NULL : constant_new(ctx, &type);
     type.dtype = FXQ_S32;
-    constant *zeros = constant_new(ctx, &type);
-    for (int64_t i = 0; scales && zeros && (i == 0 || i < tensor_count(&type)); i++) {
-        value_range range = i < seen->channels ? seen->ranges[i] : EMPTY_RANGE;
-        if (!fixed && range.min > range.max) {
+    constant *zeros = scales ? constant_new(ctx, &type) : NULL;
+    for (int64_t i = 0; zeros && i < tensor_count(&type); i++) {
+        value_range range = g ? g->ranges.at[i] : (value_range){0};
+        if (range.min > range.max) {
             error_set(ctx, FXQ_ERROR_INVALID, "the observer of %%%s saw no finite value",
-                      arg(observer, 0)->name);
+                      c->sources[o->id]->name);
             break;
         }
         qparams p = observer_qparams(a, range);
         ((float *)scales->tensor.data)[i] = p.scale;
         ((int32_t *)zeros->tensor.data)[i] = p.zero_point;
     }
-    params[0] = add_parameter(c, observer, "scale", scales);
-    params[1] = add_parameter(c, observer, "zero_point", zeros);
+    params[0] = add_parameter(c, o, "scale", scales);
+    params[1] = add_parameter(c, o, "zero_point", zeros);
     return !failed(ctx);
 }
 
-static fxq_node *quantize_pair(converter *c, const fxq_node *observer) {
+static quantize_attrs pair_attrs(const observer_attrs *a, code_range codes) {
+    return (quantize_attrs){a->per_channel && !a->dynamic ? a->axis : 0, codes.qmin, codes.qmax,
+                            a->dtype};
+}
+
+static fxq_node *decomposed_pair(converter *c, const fxq_node *o) {
     fxq_graph *g = c->graph;
-    const observer_attrs *a = observer->attrs;
-    fxq_node *x = arg(observer, 0);
-    code_range codes = observer_codes(a);
-    quantize_attrs pair = {a->per_channel && !a->dynamic ? a->axis : 0, codes.qmin, codes.qmax,
-                           a->dtype};
+    const observer_attrs *a = o->attrs;
+    quantize_attrs pair = pair_attrs(a, observer_codes(a));
     fxq_node *params[2];
     if (a->dynamic) {
         quantize_attrs choice = pair;
+        pair.divide = a->onnx;
         choice.axis = a->per_channel ? -1 : 0;
-        choice.method = a->symmetric ? METHOD_SYMMETRIC : METHOD_AFFINE;
+        choice.method = a->symmetric ? METHOD_SYMMETRIC : a->onnx ? METHOD_ONNX : METHOD_AFFINE;
         choice.eps = a->eps;
-        fxq_node *chosen = CALL(g, &op_choose_qparams, &choice, x);
+        fxq_node *chosen = CALL(g, &op_choose_qparams, &choice, arg(o, 0));
         for (int i = 0; i < 2; i++)
             params[i] = graph_getitem(g, chosen, i);
-    } else if (!static_parameters(c, observer, params)) {
+    } else if (!static_parameters(c, o, params)) {
         return NULL;
     }
-    fxq_node *quantized = CALL(g, &op_quantize, &pair, x, params[0], params[1]);
+    fxq_node *quantized = CALL(g, &op_quantize, &pair, arg(o, 0), params[0], params[1]);
+    pair.divide = false;
     return CALL(g, &op_dequantize, &pair, quantized, params[0], params[1]);
 }
 
-static fxq_node *replacement(converter *c, fxq_node *observer) {
+/* The code range is the type's, whatever the observer had, and half of that when dynamic. */
+static fxq_node *native_pair(converter *c, const fxq_node *o) {
     fxq_graph *g = c->graph;
-    const observer_attrs *a = observer->attrs;
-    fxq_node *x = arg(observer, 0);
-    graph_insert_before(g, observer);
-    if (!observer->uses || nobody_asked_for(c, observer))
+    const observer_attrs *a = o->attrs;
+    observer_attrs whole_type = {a->dtype, .reduce_range = a->dynamic};
+    quantize_attrs pair = pair_attrs(a, observer_codes(&whole_type));
+    pair.method = METHOD_ATEN;
+    pair.eps = DEFAULT_EPS;
+    fxq_node *params[2];
+    fxq_node *tuple = a->dynamic ? CALL(g, &op_quantize_dynamic, &pair, arg(o, 0))
+                      : static_parameters(c, o, params)
+                          ? CALL(g, &op_quantize_native, &pair, arg(o, 0), params[0], params[1])
+                          : NULL;
+    fxq_node *items[3];
+    for (int i = 0; i < 3; i++)
+        items[i] = graph_getitem(g, tuple, i);
+    return graph_call(g, &op_dequantize, &pair, items, 3);
+}
+
+static fxq_node *replacement(converter *c, fxq_node *o) {
+    fxq_graph *g = c->graph;
+    const observer_attrs *a = o->attrs;
+    fxq_node *x = arg(o, 0);
+    graph_insert_before(g, o);
+    if (!o->uses || nobody_asked_for(c, o))
         return x;
+    if (a->dtype == FXQ_F16 && a->dynamic && !c->native)
+        error_set(g->ctx, FXQ_ERROR_INVALID, "a dynamic observer's `dtype` must be u8 or s8");
     if (a->dtype == FXQ_F16)
         return CALL(g, &op_cast, &(cast_attrs){FXQ_F32},
                     CALL(g, &op_cast, &(cast_attrs){FXQ_F16}, x));
-    return observer_is_integer(a) ? quantize_pair(c, observer) : x;
+    return !observer_is_integer(a) ? x : c->native ? native_pair(c, o) : decomposed_pair(c, o);
 }
 
-void convert(fxq_graph *g, const quant_policy *policy, const fxq_stats *stats) {
-    converter c = {g, policy, {.ctx = g->ctx}, g->id_count};
-    c.seen = ARENA_NEW(&c.arena, tensor_stats *, g->id_count);
-    if (c.seen)
-        gather_stats(&c, stats);
-    for (fxq_node *n = g->first; c.seen && n && !failed(g->ctx); n = node_next(n))
-        if (is_call(n, &op_observer) && !node_replace(n, replacement(&c, n)))
+void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
+             bool native) {
+    converter c = {g, configs, seen, native, {.ctx = g->ctx}, listed};
+    c.groups = configs ? ARENA_NEW(&c.arena, group *, g->id_count) : NULL;
+    c.sources = c.groups ? ARENA_NEW(&c.arena, const fxq_node *, g->id_count) : NULL;
+    if (c.sources)
+        gather_stats(&c);
+    for (fxq_node *n = g->first; c.sources && n && !failed(g->ctx); n = node_next(n))
+        if (is_observer_op(n->op) && !node_replace(n, replacement(&c, n)))
             blame(g->ctx, n);
+    replace_custom_ops(g);
     graph_insert_before(g, NULL);
     arena_free(&c.arena);
 }
@@ -153,9 +230,11 @@ void convert(fxq_graph *g, const quant_policy *policy, const fxq_stats *stats) {
 fxq_status fxq_convert(fxq_graph *graph, const fxq_stats *stats,
                        const fxq_quantize_options *options) {
     fxq_context *ctx = fxq_graph_context(graph);
-    fxq_quantize_options own;
-    quant_policy policy;
-    if (policy_from_options(ctx, options, &own, &policy))
-        convert(graph, &policy, stats);
+    quant_policy p;
+    if (policy_init(&p, ctx, options)) {
+        stats_view seen = stats_view_of(&p.arena, stats, graph);
+        convert(graph, policy_resolve(&p, graph, &p.arena), graph->id_count, &seen, p.native);
+    }
+    policy_free(&p);
     return status_of(ctx);
 }

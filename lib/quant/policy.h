@@ -1,64 +1,126 @@
-/* What to quantize and how: a target's table of ops, and each node's observers. */
+/* What to quantize and how: the settings, read and checked, and what they give each node. */
 #ifndef FXQ_QUANT_POLICY_H
 #define FXQ_QUANT_POLICY_H
 
-#include "ir/graph.h"
-#include "ops/quantize.h"
+#include "quant/stats.h"
+#include "quant/target.h"
 
-#include <fxq/quantize.h>
+#include <regex.h>
 
-typedef enum op_class {
-    CLASS_UNSUPPORTED,
-    CLASS_WEIGHTED, /* argument 1 is a weight and argument 2 a bias */
-    CLASS_OWN,      /* the output has its own range */
-    CLASS_FIXED,    /* the output has set parameters */
-    CLASS_SHARING,  /* the output has its input's range */
-} op_class;
-
-enum {
-    ROLE_LEADS_UNIT = 1,     /* an activation after it needs no observer in between */
-    ROLE_ENDS_UNIT = 2,      /* such an activation */
-    ROLE_TAKES_RESIDUAL = 4, /* nor does an add between the two */
-    ROLE_DYNAMIC = 8,        /* it has a dynamic form */
-};
-
-typedef struct target_op {
+typedef struct observer {
     const fxq_op *op;
-    op_class class;
-    unsigned roles;
-    bool (*when)(const fxq_node *n); /* the first row that accepts a node is its row */
-    qparams fixed;
-} target_op;
+    observer_attrs attrs;
+} observer;
 
+/* An f32 observer stands for none. */
 typedef struct qconfig {
-    observer_attrs activation, weight;
+    observer activation, weight;
 } qconfig;
 
-typedef struct quant_target {
-    const char *name;
-    const target_op *ops; /* ends with a NULL op */
-    qconfig static_config, dynamic_config;
-    /* Quantize an op without weights only on a path from one weighted op to another, and an output
-     * only if a quantized op reads it. Anywhere else rounding costs accuracy and gains no speed. */
-    bool only_between_layers;
-} quant_target;
+static inline bool is_static_config(const qconfig *c) {
+    return c && c->activation.attrs.dtype != FXQ_F32 && !c->activation.attrs.dynamic;
+}
+
+typedef enum quant_mode {
+    MODE_STATIC,
+    MODE_DYNAMIC,
+    MODE_WEIGHT_ONLY,
+    MODE_FLOAT16,
+    MODE_FLOAT,
+} quant_mode;
+
+/* One name may stand for two ops, as ONNX's MatMul does. */
+typedef struct op_set {
+    const fxq_op *at[2];
+} op_set;
+
+static inline bool op_set_has(op_set set, const fxq_node *n) {
+    return n && n->op && (n->op == set.at[0] || n->op == set.at[1]);
+}
+
+/* In order of precedence. */
+typedef enum rule_kind {
+    RULE_EXCLUDE_GROUP,
+    RULE_EXCLUDE_AFTER,
+    RULE_EXCLUDE_FOLLOWED_BY,
+    RULE_EXCLUDE_NAME,
+    RULE_EXCLUDE_PATTERN,
+    RULE_ONLY_OP,
+    RULE_CALL,
+    RULE_NAME,
+    RULE_PATTERN,
+    RULE_OP,
+} rule_kind;
+
+typedef struct node_rule {
+    rule_kind kind;
+    const fxq_setting *setting;
+    const char *name; /* of a node, a scope or an exclusion group, or a pattern's text */
+    regex_t *pattern;
+    op_set ops, later_ops; /* the second is for the rules about two nodes */
+    int64_t call;
+    const qconfig *config; /* NULL for float */
+} node_rule;
 
 typedef struct quant_policy {
+    arena arena;
+    fxq_quantize_options options;
     const quant_target *target;
+    /* The observers that a qconfig starts from. */
+    observer activation, dynamic_activation, weight;
+    quant_mode mode;
     const qconfig *global;
-    /* If set, it decides instead. NULL keeps the node in float. */
-    const qconfig *(*choose)(const struct quant_policy *policy, const fxq_node *n);
+    VEC(node_rule) rules;
+    map overrides; /* from a node's name to its qconfig, above every rule */
+    bool native, equalize, smooth, correct_bias;
+    int64_t batch, shard_index, shard_count;
+    double min_sqnr_db; /* NaN for none */
 } quant_policy;
 
-/* Reads the caller's options into `options`, and makes the policy that they ask for. */
-bool policy_from_options(fxq_context *ctx, const fxq_quantize_options *given,
-                         fxq_quantize_options *options, quant_policy *policy);
+/* settings.c. Always follow with policy_free(). */
+bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options);
+void policy_free(quant_policy *p);
+/* Puts the setting's source and name before the error, if there is one. */
+void blame_setting(fxq_context *ctx, const fxq_setting *setting);
 
-const qconfig *policy_config(const quant_policy *policy, const fxq_node *n);
-/* NULL if the target does not know the op. */
-const target_op *target_row(const quant_target *target, const fxq_node *n);
+/* qconfig.c: reading them from text. Both set an error when they fail. */
 
-void prepare(fxq_graph *g, const quant_policy *policy);
-void convert(fxq_graph *g, const quant_policy *policy, const fxq_stats *stats);
+observer default_observer(void);
+/* Changes the observer by text such as "percentile(s8, symmetric, percentile=99.9)". */
+bool observer_parse(arena *a, const char *spec, observer *o);
+/* As in "dynamic" or "static weight=mse". Gives NULL for "float". */
+const qconfig *qconfig_parse(quant_policy *p, const char *spec);
+const qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode);
+
+/* rules.c */
+
+/* Reads a setting about some nodes. */
+void rule_add(quant_policy *p, rule_kind kind, const fxq_setting *setting);
+/* A name or pattern that matches no node of `source` is an error, and one that matches only there,
+ * and not in `simplified`, gets a warning. */
+bool policy_check_names(const quant_policy *p, const fxq_graph *source,
+                        const fxq_graph *simplified);
+/* Each node's qconfig, by id; NULL keeps the node in float. */
+const qconfig **policy_resolve(const quant_policy *p, const fxq_graph *g, arena *a);
+
+/* exclude.c */
+
+/* Sets an error unless there is such a group. */
+bool check_exclusion_group(fxq_context *ctx, const char *name);
+/* For the first three kinds of rule. `marks` is by node id. */
+void mark_excluded(const node_rule *rule, const fxq_graph *g, bool *marks);
+
+/* prepare.c and convert.c. `configs` is by node id. `seen` may be empty. */
+
+void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *configs,
+             const stats_view *seen, bool quiet);
+/* Nodes with ids from `listed` on have no entry. */
+void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
+             bool native);
+
+/* Whether it is an observer whose parameters come from running the graph on samples. */
+bool needs_samples(const fxq_node *n);
+/* Sets an error if the graph has observers or is quantized. */
+bool check_unprepared(const fxq_graph *g);
 
 #endif

@@ -1,5 +1,7 @@
 #include "quant/stats.h"
 
+#include <stdlib.h>
+
 fxq_stats *stats_new(fxq_context *ctx) {
     fxq_stats *stats = mem_zeroed(ctx, 1, sizeof *stats);
     if (stats)
@@ -14,50 +16,148 @@ void fxq_stats_free(fxq_stats *stats) {
     mem_free(stats->arena.ctx, stats);
 }
 
-tensor_stats *stats_entry(fxq_stats *stats, const fxq_node *observer) {
-    map_entry *entry = map_insert(&stats->by_observer, &stats->arena, observer->name);
-    if (entry && !entry->pointer)
-        entry->pointer = ARENA_NEW(&stats->arena, tensor_stats, 1);
-    return entry ? entry->pointer : NULL;
+uint64_t model_fingerprint(const fxq_graph *g) {
+    uint64_t sum = 0;
+    EACH_NODE(n, g) {
+        const fxq_tensor *t = n->kind == FXQ_GET_ATTR && n->uses ? constant_of(n) : NULL;
+        int64_t count = t && t->dtype == FXQ_F32 && t->rank ? tensor_count(t) : 0;
+        for (int64_t i = 0; i < count; i++) {
+            uint32_t bits = 0;
+            memcpy(&bits, (const float *)t->data + i, sizeof bits);
+            sum += (uint64_t)bits * (bits ^ bits >> 15 ^ 0x9e3779b9U);
+        }
+    }
+    return sum;
 }
 
-const tensor_stats *stats_find(const fxq_stats *stats, const fxq_node *observer) {
-    return stats ? map_pointer(&stats->by_observer, observer->name) : NULL;
+bool is_activation_value(const fxq_node *n) {
+    return (n->op || n->kind == FXQ_PLACEHOLDER) && !is_tuple(n) && !is_observer_op(n->op) &&
+           n->results->dtype == FXQ_F32;
 }
 
-static bool reserve_channels(tensor_stats *s, arena *a, int64_t channels) {
-    if (s->ranges)
-        return s->channels == channels ||
-               FAIL(a->ctx, FXQ_ERROR_INVALID, "an observer saw %lld channels and then %lld",
-                    (long long)s->channels, (long long)channels);
-    s->ranges = ARENA_NEW(a, value_range, channels);
-    while (s->ranges && s->channels < channels)
-        s->ranges[s->channels++] = EMPTY_RANGE;
-    return s->ranges != NULL;
+const char *value_key(key_maker *k, const fxq_node *n) {
+    const char *stem = arena_format(k->arena, "%s %s", n->op ? n->op->name : "input",
+                                    n->op ? n->origin : n->target);
+    map_entry *repeats = stem ? map_insert(&k->repeats, k->arena, stem) : NULL;
+    if (!repeats)
+        return NULL;
+    int64_t earlier = repeats->number++;
+    return earlier ? arena_format(k->arena, "%lld %s", (long long)earlier, stem) : stem;
 }
 
-void stats_observe(tensor_stats *s, arena *a, const observer_attrs *observer,
-                   const fxq_tensor *values) {
-    int axis = observer->per_channel ? (int)observer->axis : -1;
-    int64_t count = tensor_count(values);
-    int64_t length = shape_product(values, axis + 1, values->rank);
-    if (count == 0 || !reserve_channels(s, a, axis < 0 ? 1 : values->shape[axis]))
-        return;
-    for (int64_t run = 0; run < count / length; run++)
-        s->skipped += range_include(&s->ranges[run % s->channels],
-                                    (const float *)values->data + run * length, length);
+stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g) {
+    stats_view view = {a};
+    arena scratch = {.ctx = a->ctx};
+    key_maker keys = {&scratch};
+    map by_key = {0};
+    for (size_t i = 0; stats && i < stats->entries.count; i++) {
+        map_entry *entry = map_insert(&by_key, &scratch, stats->entries.at[i].key);
+        if (entry)
+            entry->pointer = &stats->entries.at[i].seen;
+    }
+    for (const fxq_node *n = g->first; n && by_key.count; n = n->next) {
+        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
+        if (key)
+            stats_assign(&view, n, map_pointer(&by_key, key));
+    }
+    arena_free(&scratch);
+    return view;
 }
 
-void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from) {
-    if (!from || !from->ranges || !reserve_channels(into, a, from->channels))
-        return;
-    for (int64_t i = 0; i < from->channels; i++)
-        into->ranges[i] = range_union(into->ranges[i], from->ranges[i]);
-    into->skipped += from->skipped;
+const tensor_stats *stats_of(const stats_view *view, const fxq_node *n) {
+    return map_pointer(&view->by_name, through_observers(n)->name);
 }
 
-bool needs_samples(const fxq_node *observer) {
-    const observer_attrs *a = observer->attrs;
-    return is_call(observer, &op_observer) && observer_is_integer(a) && !a->dynamic &&
-           a->scale == 0 && !constant_of(arg(observer, 0));
+void stats_assign(stats_view *view, const fxq_node *n, const tensor_stats *seen) {
+    map_entry *entry = seen && n ? map_insert(&view->by_name, view->arena, n->name) : NULL;
+    if (entry)
+        entry->pointer = (void *)seen;
+}
+
+int64_t fxq_stats_sample_count(const fxq_stats *stats) {
+    int64_t count = 0;
+    for (size_t i = 0; stats && i < stats->shards.count; i++)
+        count += stats->shards.at[i].end - stats->shards.at[i].first;
+    return count;
+}
+
+static bool is_whole(const shard *s) {
+    return s->first == 0 && s->end == s->total;
+}
+
+static void warn_of_gap(fxq_context *ctx, int64_t first, int64_t end, int64_t total) {
+    if (first < end)
+        warn(ctx, "a shard is missing: the statistics lack samples %lld to %lld of %lld",
+             (long long)first, (long long)end - 1, (long long)total);
+}
+
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *model) {
+    if (stats->model != model_fingerprint(model))
+        return FAIL(model->ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
+    for (size_t i = 0; i < stats->shards.count; i++) {
+        const shard *s = &stats->shards.at[i];
+        bool follows = i > 0 && s[-1].total == s->total;
+        warn_of_gap(model->ctx, follows ? s[-1].end : 0, s->first, s->total);
+        if (i + 1 == stats->shards.count || s[1].total != s->total)
+            warn_of_gap(model->ctx, s->end, s->total, s->total);
+    }
+    return true;
+}
+
+/* Two whole data sets of one size are told apart by their contents. */
+static bool check_apart(fxq_context *ctx, const shard *a, const shard *b) {
+    bool overlap = a->total == b->total && a->first < b->end && b->first < a->end;
+    return !overlap || (is_whole(a) && is_whole(b) && a->digest != b->digest) ||
+           FAIL(ctx, FXQ_ERROR_INVALID,
+                "the same shard is given twice: both have samples %lld to %lld",
+                (long long)max64(a->first, b->first), (long long)min64(a->end, b->end) - 1);
+}
+
+static bool same_wishes(const stats_wishes *a, const stats_wishes *b) {
+    return a->axis == b->axis && a->moments == b->moments && a->histogram == b->histogram &&
+           a->average == b->average && a->averaging_constant == b->averaging_constant &&
+           a->state_bytes == b->state_bytes && !a->custom == !b->custom &&
+           (!a->custom || strcmp(a->custom, b->custom) == 0);
+}
+
+static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_stats *from) {
+    bool same_model = into->model == from->model && into->entries.count == from->entries.count;
+    for (size_t i = 0; same_model && i < into->entries.count; i++) {
+        const tensor_stats *ours = &into->entries.at[i].seen;
+        const tensor_stats *theirs = &from->entries.at[i].seen;
+        same_model = strcmp(into->entries.at[i].key, from->entries.at[i].key) == 0 &&
+                     (!ours->calls || !theirs->calls || ours->channels == theirs->channels);
+        if (same_model && !same_wishes(&ours->wishes, &theirs->wishes))
+            return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics were taken with other observers");
+        if (ours->wishes.custom && !custom_observer(ctx, &ours->wishes))
+            return false;
+    }
+    if (!same_model)
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
+    for (size_t i = 0; i < into->shards.count; i++)
+        for (size_t j = 0; j < from->shards.count; j++)
+            if (!check_apart(ctx, &into->shards.at[i], &from->shards.at[j]))
+                return false;
+    return true;
+}
+
+static int compare_shards(const void *first, const void *second) {
+    const shard *a = first;
+    const shard *b = second;
+    return a->total != b->total   ? (a->total > b->total) - (a->total < b->total)
+           : a->first != b->first ? (a->first > b->first) - (a->first < b->first)
+                                  : (a->digest > b->digest) - (a->digest < b->digest);
+}
+
+fxq_status fxq_stats_merge(fxq_stats *into, const fxq_stats *from) {
+    fxq_context *ctx = into ? into->arena.ctx : NULL;
+    if (failed(ctx) || !check_given(ctx, from, "statistics") || !check_mergeable(ctx, into, from))
+        return status_of(ctx);
+    for (size_t i = 0; i < from->shards.count; i++)
+        (void)VEC_PUSH(&into->arena, &into->shards, from->shards.at[i]);
+    if (into->shards.count)
+        qsort(into->shards.at, into->shards.count, sizeof(shard), compare_shards);
+    for (size_t i = 0; i < into->entries.count; i++)
+        stats_merge(&into->entries.at[i].seen, &into->arena, &from->entries.at[i].seen, true);
+    return ctx->status;
 }

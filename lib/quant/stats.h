@@ -1,31 +1,68 @@
-/* What observers have seen, kept apart from the graph. */
+/* The statistics of a model's values, kept apart from its graph. */
 #ifndef FXQ_QUANT_STATS_H
 #define FXQ_QUANT_STATS_H
 
-#include "quant/policy.h"
+#include "ir/graph.h"
+#include "quant/tensor_stats.h"
 
-typedef struct tensor_stats {
-    int64_t channels; /* 1 for a whole tensor; 0 until the first value */
-    value_range *ranges;
-    int64_t skipped; /* values that were not finite */
-} tensor_stats;
+typedef struct stats_entry {
+    const char *key;
+    tensor_stats seen;
+} stats_entry;
+
+/* Samples `first` up to `end` of a data set that has `total`. */
+typedef struct shard {
+    int64_t first, end, total;
+    uint64_t digest; /* of their bytes */
+} shard;
 
 struct fxq_stats {
     arena arena;
-    map by_observer;
+    uint64_t model;           /* its fingerprint */
+    VEC(shard) shards;        /* sorted */
+    VEC(stats_entry) entries; /* in the graph's order */
 };
 
 fxq_stats *stats_new(fxq_context *ctx);
-/* Adds an empty entry if there is none. */
-tensor_stats *stats_entry(fxq_stats *stats, const fxq_node *observer);
-const tensor_stats *stats_find(const fxq_stats *stats, const fxq_node *observer);
 
-/* The result does not depend on the order or the batching of the values. */
-void stats_observe(tensor_stats *s, arena *a, const observer_attrs *observer,
-                   const fxq_tensor *values);
-void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from);
+/* A digest of the float constants, whatever their names, order and layout. */
+uint64_t model_fingerprint(const fxq_graph *g);
+/* Refuses statistics of another model, and warns of missing shards. */
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *model);
 
-/* Whether the observer's parameters come from running the graph on samples. */
-bool needs_samples(const fxq_node *observer);
+/* Whether it is a float value that depends on the inputs, and no observer. */
+bool is_activation_value(const fxq_node *n);
+
+/* Names values by op and origin, which observers, quantize nodes and new names do not disturb.
+ * Start one as `key_maker k = {arena}`, and give it every activation in the graph's order. */
+typedef struct key_maker {
+    arena *arena;
+    map repeats;
+} key_maker;
+
+const char *value_key(key_maker *k, const fxq_node *n);
+
+/* Statistics by node name, so that it also serves copies of the graph. */
+typedef struct stats_view {
+    arena *arena;
+    map by_name;
+} stats_view;
+
+/* `stats` may be NULL, and must outlive the view. */
+stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g);
+/* Looks through observers. NULL if there is nothing. */
+const tensor_stats *stats_of(const stats_view *view, const fxq_node *n);
+void stats_assign(stats_view *view, const fxq_node *n, const tensor_stats *seen);
+
+static inline fxq_node *through_observers(const fxq_node *n) {
+    while (n && is_observer_op(n->op))
+        n = arg(n, 0);
+    return (fxq_node *)n;
+}
+
+/* What the user knows the node as: its origin, or else its name. */
+static inline const char *node_label(const fxq_node *n) {
+    return !n->op ? n->target : *n->origin ? n->origin : n->name;
+}
 
 #endif

@@ -43,7 +43,8 @@ END_TEST
 START_TEST(an_encoder_quantizes_statically_and_dynamically_for_each_target) {
     fxq_graph *g = small_encoder();
     fxq_samples samples = random_samples(g, 8);
-    fxq_quantize_options options = {sizeof options, _i / 2 ? "fbgemm" : "cpu", .dynamic = _i % 2};
+    fxq_quantize_options options = {sizeof options, .target = _i / 2 ? "fbgemm" : "cpu",
+                                    .dynamic = _i % 2};
     fxq_graph *q = keep(fxq_quantize(g, options.dynamic ? NULL : &samples, &options));
     ck_assert_double_gt(agreement(g, q, &samples), 30);
     ck_assert_int_eq(count_ops(q, "choose_qparams"), options.dynamic ? 2 : 0);
@@ -54,7 +55,11 @@ END_TEST
 START_TEST(the_three_stages_make_what_the_one_call_makes) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 4);
-    const char *whole = text_of(keep(fxq_quantize(g, &samples, NULL)), FXQ_DUMP_WEIGHTS);
+    const fxq_setting plain[] = {{"smooth", "false"}, {"correct-bias", "false"}};
+    const char *whole =
+        text_of(keep(fxq_quantize(g, &samples,
+                                  &(fxq_quantize_options){sizeof(fxq_quantize_options), plain, 2})),
+                FXQ_DUMP_WEIGHTS);
     fxq_run_passes(g, "simplify", NULL);
     fxq_prepare(g, NULL);
     fxq_stats *stats = fxq_calibrate(

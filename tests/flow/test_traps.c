@@ -21,10 +21,7 @@ START_TEST(trap_is_passed) {
     double bar = json_number_value(json_object_get(description, "min_sqnr_db"));
     json_decref(description);
     double db = score(q, folder, "cpu");
-    /* A known limit, stated in docs/quantization.md: it takes smoothing, which fxq does not do. */
-    bool known_to_fail = strstr(folder, "/outlier_channels/") != NULL;
-    ck_assert_msg(bar > 0 && (db >= bar) != known_to_fail, "%s: %.1f dB against a bar of %.1f",
-                  folder, db, bar);
+    ck_assert_msg(bar > 0 && db >= bar, "%s: %.1f dB against a bar of %.1f", folder, db, bar);
     ck_assert_double_eq_tol(score(q, folder, "reference"), db, 0.5);
 }
 END_TEST

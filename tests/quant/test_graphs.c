@@ -1,7 +1,7 @@
 /* Names, and the graphs that prepare and convert make, against the vectors. */
 #include "quant/vectors.h"
 
-#include "quant/stats.h"
+#include "quant/policy.h"
 
 #include <fxq/dump.h>
 
@@ -24,10 +24,11 @@ static bool check_names(json_t *c) {
 }
 
 static observer_attrs observer_from(const json_t *o) {
-    observer_attrs a = {
-        dtype_named(word_at(o, "dtype")), .symmetric = flag_at(o, "symmetric"),
-        .dynamic = flag_at(o, "dynamic"), .per_channel = json_is_number(GET(o, "axis")),
-        .axis = int_at(o, "axis"),        .eps = DEFAULT_EPS};
+    observer_attrs a = observer_of_type(word_at(o, "dtype"));
+    a.symmetric = flag_at(o, "symmetric");
+    a.dynamic = flag_at(o, "dynamic");
+    a.per_channel = json_is_number(GET(o, "axis"));
+    a.axis = int_at(o, "axis");
     if (observer_is_integer(&a))
         a.codes = (int_list){2, {int_at(o, "qmin"), int_at(o, "qmax")}};
     if (!a.per_channel) {
@@ -93,12 +94,17 @@ static bool is_literal(const fxq_node *n) {
     return strncmp(n->target, "literal", 7) == 0;
 }
 
+/* A native dequantize reads its tuple through getitem nodes, which the peer has no need of. */
+static bool is_native_item(const fxq_node *n) {
+    return is_call(n, &op_getitem) && arg(n, 0)->op != &op_choose_qparams;
+}
+
 /* Nodes correspond by position, and so must their arguments. Gives fxq's node for each name. */
 static map assert_same_graph(const fxq_graph *g, const json_t *after) {
     map ours = {0};
     const fxq_node *n = g->first;
     EACH_ITEM(node, after) {
-        while (n && is_literal(n))
+        while (n && (is_literal(n) || is_native_item(n)))
             n = n->next;
         ck_assert_msg(n, "%s is missing from\n%s", word_at(node, "name"), text_of(g, 0));
         map_insert(&ours, scratch, word_at(node, "name"))->pointer = (void *)n;
@@ -106,8 +112,10 @@ static map assert_same_graph(const fxq_graph *g, const json_t *after) {
         int index = 0;
         EACH_ITEM(item, json_is_array(json_array_get(args, 0)) ? json_array_get(args, 0) : args) {
             const char *word = json_string_value(item);
+            const fxq_node *value = index < n->arg_count ? arg(n, index) : NULL;
             if (word && *word == '%')
-                ck_assert_msg(index < n->arg_count && arg(n, index) == map_pointer(&ours, word + 1),
+                ck_assert_msg(value && (is_native_item(value) ? arg(value, 0) : value) ==
+                                           map_pointer(&ours, word + 1),
                               "at %s:\n%s", word_at(node, "name"), text_of(g, 0));
             index++;
         }
@@ -117,39 +125,31 @@ static map assert_same_graph(const fxq_graph *g, const json_t *after) {
     return ours;
 }
 
-typedef struct case_policy {
-    quant_policy policy;
-    const json_t *by_node;
-} case_policy;
-
-static const qconfig *choose(const quant_policy *policy, const fxq_node *n) {
-    const case_policy *p = (const case_policy *)policy;
-    const json_t *entry = GET(p->by_node, n->name);
-    if (json_is_null(entry) || json_is_false(entry))
-        return NULL;
-    return is_word(p->by_node, n->name, "dynamic") ? &policy->target->dynamic_config
-                                                   : policy->global;
-}
-
-static case_policy policy_from(const json_t *by_node) {
-    case_policy p = {.by_node = by_node};
-    fxq_quantize_options options = {sizeof options, "fbgemm"};
-    fxq_quantize_options own;
-    policy_from_options(ctx, &options, &own, &p.policy);
-    p.policy.choose = choose;
-    return p;
+/* An entry is null or false for none, "dynamic", or anything else for the global qconfig. */
+static const qconfig **configs_from(quant_policy *p, const fxq_graph *g, const json_t *by_node) {
+    policy_init(p, ctx, &(fxq_quantize_options){sizeof(fxq_quantize_options), .target = "fbgemm"});
+    const qconfig **configs = ARENA_NEW(scratch, const qconfig *, g->id_count);
+    EACH_NODE(n, g) {
+        const json_t *entry = GET(by_node, n->name);
+        configs[n->id] = json_is_null(entry) || json_is_false(entry) ? NULL
+                         : is_word(by_node, n->name, "dynamic") ? qconfig_of_mode(p, MODE_DYNAMIC)
+                                                                : p->global;
+    }
+    return configs;
 }
 
 static bool check_prepare(json_t *c) {
     fxq_graph *g = graph_from(c);
-    case_policy p = policy_from(GET(c, "qconfig"));
-    prepare(g, &p.policy);
+    quant_policy p;
+    const qconfig **configs = configs_from(&p, g, GET(c, "qconfig"));
+    prepare(g, p.target, configs, &(stats_view){0}, false);
+    policy_free(&p);
     map ours = assert_same_graph(g, GET(c, "after"));
     const char *name = NULL;
     const char *other_name = NULL;
-    json_t *observer = NULL;
+    json_t *one = NULL;
     json_t *other = NULL;
-    json_object_foreach(GET(c, "observers"), name, observer) {
+    json_object_foreach(GET(c, "observers"), name, one) {
         const fxq_node *n = map_pointer(&ours, name);
         const observer_attrs *a = n->attrs;
         ck_assert_str_eq(n->name, name);
@@ -158,11 +158,11 @@ static bool check_prepare(json_t *c) {
                          : a->scale == 0  ? "static"
                          : a->zero_point  ? "fixed_-1_1"
                                           : "fixed_0_1",
-                         word_at(observer, "kind"));
+                         word_at(one, "kind"));
         json_object_foreach(GET(c, "observers"), other_name, other) {
             const observer_attrs *b = node_named(g, other_name)->attrs;
             ck_assert((a == b || (a->group && a->group == b->group)) ==
-                      (int_at(observer, "group") == int_at(other, "group")));
+                      (int_at(one, "group") == int_at(other, "group")));
         }
     }
     return true;
@@ -179,22 +179,47 @@ static void assert_pair_literals(const fxq_node *n, const json_t *node) {
     ck_assert_int_eq(a->axis, count == 7 ? (int64_t)real_of(json_array_get(args, 3)) : 0);
 }
 
-static bool check_convert(json_t *c) {
-    if (!is_word(c, "form", "attribute") || flag_at(c, "error"))
-        return false;
-    fxq_graph *g = graph_from(c);
+static void assert_native_literals(const fxq_node *n, const json_t *node) {
+    const json_t *args = GET(node, "args");
+    size_t count = json_array_size(args);
+    const quantize_attrs *a = n->attrs;
+    bool dynamic = n->op == &op_quantize_dynamic;
+    ck_assert(dynamic == is_word(node, "target", "quantize_per_tensor_dynamic"));
+    ck_assert_int_eq(a->dtype,
+                     dtype_named(json_string_value(json_array_get(args, count - 1 - dynamic))));
+    ck_assert_int_eq(a->axis, count == 5 ? (int64_t)real_of(json_array_get(args, 3)) : 0);
+    ck_assert(!dynamic || (a->qmax - a->qmin == 127 && a->method == METHOD_ATEN));
+}
+
+static void convert_case(fxq_graph *g, const json_t *c) {
     EACH_ITEM(taken, GET(c, "taken")) {
         path_take(&g->paths, &g->arena, json_string_value(taken), g);
     }
-    fxq_stats *stats = stats_new(ctx);
+    stats_view seen = {scratch};
     EACH_NODE(n, g) {
-        if (needs_samples(n))
-            stats_observe(stats_entry(stats, n), &stats->arena, n->attrs,
-                          &(fxq_tensor){FXQ_F32, 3, {4, 4, 4}, (float[64]){1}});
+        if (!needs_samples(n))
+            continue;
+        tensor_stats *s = ARENA_NEW(scratch, tensor_stats, 1);
+        *s = stats_empty((stats_wishes){(int)((const observer_attrs *)n->attrs)->axis});
+        stats_observe(s, &(stats_scratch){scratch},
+                      &(fxq_tensor){FXQ_F32, 3, {4, 4, 4}, (float[64]){1}}, s->wishes.axis);
+        stats_assign(&seen, through_observers(n), s);
     }
-    case_policy p = policy_from(GET(c, "has_qconfig"));
-    convert(g, &p.policy, stats);
-    fxq_stats_free(stats);
+    quant_policy p;
+    convert(g, configs_from(&p, g, GET(c, "has_qconfig")), g->id_count, &seen,
+            is_word(c, "form", "native"));
+    policy_free(&p);
+}
+
+static bool check_convert(json_t *c) {
+    if (is_word(c, "form", "literal"))
+        return false;
+    fxq_graph *g = graph_from(c);
+    convert_case(g, c);
+    if (flag_at(c, "error")) {
+        assert_error("must be u8 or s8");
+        return true;
+    }
     assert_ok();
     map ours = assert_same_graph(g, GET(c, "after"));
     EACH_ITEM(node, GET(c, "after")) {
@@ -204,7 +229,10 @@ static bool check_convert(json_t *c) {
             ck_assert_str_eq(n->target, word_at(node, "target"));
         if (json_is_number(value))
             assert_values(n->results, value);
-        if (n->op == &op_quantize || n->op == &op_dequantize || n->op == &op_choose_qparams)
+        if (n->op == &op_quantize_native || n->op == &op_quantize_dynamic)
+            assert_native_literals(n, node);
+        if (is_word(c, "form", "attribute") &&
+            (n->op == &op_quantize || n->op == &op_dequantize || n->op == &op_choose_qparams))
             assert_pair_literals(n, node);
     }
     return true;
@@ -249,29 +277,18 @@ static bool check_summary(json_t *c) {
     return true;
 }
 
-START_TEST(summaries_match) {
-    each_case("model_info", 2, check_summary);
-}
-END_TEST
+static const topic topics[] = {
+    {"names", 100, check_names},
+    {"model_info", 2, check_summary},
+    {"prepare", 40, check_prepare},
+    {"convert", 38, check_convert},
+};
 
-START_TEST(names_match) {
-    each_case("names", 100, check_names);
-}
-END_TEST
-
-START_TEST(prepare_matches) {
-    each_case("prepare", 40, check_prepare);
-}
-END_TEST
-
-START_TEST(convert_matches) {
-    each_case("convert", 17, check_convert);
+START_TEST(graphs_match) {
+    each_case(&topics[_i]);
 }
 END_TEST
 
 void add_graph_tests(TCase *tests) {
-    tcase_add_test(tests, names_match);
-    tcase_add_test(tests, summaries_match);
-    tcase_add_test(tests, prepare_matches);
-    tcase_add_test(tests, convert_matches);
+    tcase_add_loop_test(tests, graphs_match, 0, COUNT_OF(topics));
 }

@@ -2,17 +2,12 @@
 #include "quant/vectors.h"
 
 #include "ops/lowered.h"
-#include "quant/stats.h"
-
-static void assert_qparams(qparams p, const json_t *scale, const json_t *zero_point) {
-    assert_values(&(fxq_tensor){FXQ_F32, .data = &p.scale}, scale);
-    assert_values(&(fxq_tensor){FXQ_S32, .data = &p.zero_point}, zero_point);
-}
 
 static bool check_qparams(json_t *c) {
-    observer_attrs a = {dtype_named(word_at(c, "dtype")),
-                        .reduce_range = flag_at(c, "reduce_range"),
-                        .symmetric = flag_at(c, "symmetric"), .eps = (float)real_of(GET(c, "eps"))};
+    observer_attrs a = observer_of_type(word_at(c, "dtype"));
+    a.reduce_range = flag_at(c, "reduce_range");
+    a.symmetric = flag_at(c, "symmetric");
+    a.eps = (float)real_of(GET(c, "eps"));
     EACH_ITEM(end, GET(c, "custom")) {
         a.codes.at[a.codes.count++] = (int64_t)real_of(end);
     }
@@ -28,28 +23,6 @@ static bool check_qparams(json_t *c) {
         value_range range = {(float)real_of(GET(row, "min")), (float)real_of(GET(row, "max"))};
         if (!GET(row, "defect"))
             assert_qparams(observer_qparams(&a, range), GET(row, "scale"), GET(row, "zero_point"));
-    }
-    return true;
-}
-
-static bool check_observers(json_t *c) {
-    EACH_ITEM(run, GET(c, "runs")) {
-        if (!json_is_null(GET(run, "averaging_constant")))
-            continue;
-        observer_attrs a = {dtype_named(word_at(run, "dtype")),
-                            .symmetric = flag_at(run, "symmetric"),
-                            .per_channel = json_is_number(GET(run, "axis")),
-                            .axis = int_at(run, "axis"), .eps = DEFAULT_EPS};
-        tensor_stats seen = {0};
-        EACH_ITEM(batch, GET(c, "batches")) {
-            fxq_tensor values = tensor_of(FXQ_F32, batch, GET(c, "shape"));
-            stats_observe(&seen, scratch, &a, &values);
-        }
-        ck_assert_uint_eq((size_t)seen.channels, json_array_size(GET(run, "scale")));
-        for (size_t i = 0; i < (size_t)seen.channels; i++)
-            assert_qparams(observer_qparams(&a, seen.ranges[i]),
-                           json_array_get(GET(run, "scale"), i),
-                           json_array_get(GET(run, "zero_point"), i));
     }
     return true;
 }
@@ -90,6 +63,9 @@ static bool check_quantize(json_t *c) {
     fxq_node *q = CALL(g, &op_quantize, &a, x, scale, zero);
     assert_everywhere(q, &values, GET(c, "q"));
     assert_everywhere(CALL(g, &op_dequantize, &a, q, scale, zero), &values, GET(c, "dq"));
+    if (GET(c, "q_native"))
+        assert_everywhere(graph_getitem(g, CALL(g, &op_quantize_native, &a, x, scale, zero), 0),
+                          &values, GET(c, "q_native"));
     a.divide = true;
     if (GET(c, "q_onnx"))
         assert_everywhere(CALL(g, &op_quantize, &a, x, scale, zero), &values, GET(c, "q_onnx"));
@@ -167,6 +143,32 @@ static bool check_layer(json_t *c) {
     return true;
 }
 
+/* The recorded codes come from saturated sums. The right ones are worked out here, in f64. */
+static bool check_no_saturation(json_t *c) {
+    fxq_tensor x = tensor_of(FXQ_U8, GET(c, "x"), GET(c, "x_shape"));
+    fxq_tensor w = tensor_of(FXQ_S8, GET(c, "w"), GET(c, "w_shape"));
+    json_t *exact = json_array();
+    for (int64_t at = 0; at < x.shape[0] * w.shape[0]; at++) {
+        size_t column = (size_t)(at % w.shape[0]);
+        size_t channel = flag_at(c, "per_channel") ? column : 0;
+        double sum = 0;
+        for (int64_t k = 0; k < w.shape[1]; k++)
+            sum += (element_real(&x, at / w.shape[0] * w.shape[1] + k) -
+                    real_of(GET(c, "x_zero_point"))) *
+                   (element_real(&w, (int64_t)column * w.shape[1] + k) -
+                    real_of(json_array_get(GET(c, "w_zero_point"), channel)));
+        sum =
+            sum * real_of(GET(c, "x_scale")) * real_of(json_array_get(GET(c, "w_scale"), channel)) +
+            real_of(json_array_get(GET(c, "bias"), column));
+        double code =
+            nearbyint((flag_at(c, "relu") ? fmax(sum, 0) : sum) / real_of(GET(c, "y_scale")));
+        json_array_append_new(
+            exact, json_real(fmin(fmax(code + real_of(GET(c, "y_zero_point")), 0), 255)));
+    }
+    json_object_set_new(c, "y", exact);
+    return check_layer(c);
+}
+
 static bool check_dynamic_linear(json_t *c) {
     fxq_graph *g = keep(fxq_graph_new(ctx));
     fxq_tensor x = tensor_of(FXQ_F32, GET(c, "x"), GET(c, "x_shape"));
@@ -198,13 +200,9 @@ static bool check_add(json_t *c) {
     return true;
 }
 
-static const struct {
-    const char *topic;
-    size_t least;
-    bool (*check)(json_t *c);
-} topics[] = {
+static const topic topics[] = {
     {"qparams", 35, check_qparams},
-    {"observers", 5, check_observers},
+    {"saturation", 6, check_no_saturation},
     {"quantize", 55, check_quantize},
     {"choose_qparams", 30, check_choice},
     {"linear", 25, check_layer},
@@ -214,7 +212,7 @@ static const struct {
 };
 
 START_TEST(numbers_match) {
-    each_case(topics[_i].topic, topics[_i].least, topics[_i].check);
+    each_case(&topics[_i]);
 }
 END_TEST
 

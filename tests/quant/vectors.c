@@ -2,18 +2,24 @@
 
 static size_t case_index;
 
-void each_case(const char *topic, size_t least, bool (*check)(json_t *c)) {
+json_t *load_topic(const char *name) {
     const char *path = arena_format(
-        scratch, "%s/%s.json", setting("FXQ_VECTORS", source_path("tests/data/vectors")), topic);
+        scratch, "%s/%s.json", setting("FXQ_VECTORS", source_path("tests/data/vectors")), name);
     json_t *file = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
     ck_assert_msg(file, "cannot read %s", path);
+    return file;
+}
+
+void each_case(const topic *t) {
+    json_t *file = load_topic(t->name);
     size_t checked = 0;
     for (case_index = 0; case_index < json_array_size(GET(file, "cases")); case_index++) {
         json_t *c = json_array_get(GET(file, "cases"), case_index);
-        checked += !GET(c, "defect") && check(c);
-        ck_assert_msg(!failed(ctx), "%s, case %zu: %s", topic, case_index, fxq_error_message(ctx));
+        checked += !GET(c, "defect") && t->check(c);
+        ck_assert_msg(!failed(ctx), "%s, case %zu: %s", t->name, case_index,
+                      fxq_error_message(ctx));
     }
-    ck_assert_uint_ge(checked, getenv("FXQ_VECTORS") ? 1 : least);
+    ck_assert_uint_ge(checked, getenv("FXQ_VECTORS") ? 1 : t->least);
     json_decref(file);
 }
 
@@ -76,7 +82,21 @@ void assert_values(const fxq_tensor *actual, const json_t *expected) {
     }
 }
 
+observer_attrs observer_of_type(const char *dtype) {
+    observer_attrs a;
+    fields_set_defaults(op_observer.fields, &a);
+    a.dtype = (int)dtype_named(dtype);
+    return a;
+}
+
+void assert_qparams(qparams p, const json_t *scale, const json_t *zero_point) {
+    assert_values(&(fxq_tensor){FXQ_F32, .data = &p.scale}, scale);
+    assert_values(&(fxq_tensor){FXQ_S32, .data = &p.zero_point}, zero_point);
+}
+
 void add_tests(TCase *tests) {
+    add_calibrator_tests(tests);
+    add_rule_tests(tests);
     add_number_tests(tests);
     add_graph_tests(tests);
 }

@@ -2,13 +2,21 @@
 #ifndef FXQ_TESTS_VECTORS_H
 #define FXQ_TESTS_VECTORS_H
 
+#include "ops/quantize.h"
 #include "support/support.h"
 
 #include <jansson.h>
 
-/* Calls `check` with each case that does not record a peer's defect. It says whether the case is
- * one that fxq implements, and at least `least` must be. */
-void each_case(const char *topic, size_t least, bool (*check)(json_t *c));
+/* `check` says whether the case is one that binds fxq, and at least `least` must be. */
+typedef struct topic {
+    const char *name;
+    size_t least;
+    bool (*check)(json_t *c);
+} topic;
+
+json_t *load_topic(const char *name);
+/* Checks each case that does not record a peer's defect. */
+void each_case(const topic *t);
 
 #define GET(object, key) json_object_get((object), (key))
 #define EACH_ITEM(item, list)                                                  \
@@ -26,6 +34,11 @@ fxq_dtype dtype_named(const char *name);
 fxq_tensor tensor_of(fxq_dtype dtype, const json_t *values, const json_t *shape);
 void assert_values(const fxq_tensor *actual, const json_t *expected);
 
+observer_attrs observer_of_type(const char *dtype);
+void assert_qparams(qparams p, const json_t *scale, const json_t *zero_point);
+
+void add_calibrator_tests(TCase *tests);
+void add_rule_tests(TCase *tests);
 void add_number_tests(TCase *tests);
 void add_graph_tests(TCase *tests);
 

@@ -54,8 +54,8 @@ struct job {
     size_t block_count;
 };
 
-extern const command quantize_command, run_command, bench_command, info_command, dump_command,
-    opt_command, diff_command;
+extern const command quantize_command, calibrate_command, run_command, bench_command, info_command,
+    dump_command, opt_command, diff_command;
 
 /* commands.c */
 

@@ -1,27 +1,82 @@
-#include "cli.h"
+#include "quantizer.h"
 
 #include <math.h>
 #include <sys/stat.h>
 
-enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 10, JSON_EXACT_DB = 999 };
+enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15, JSON_EXACT_DB = 999 };
 
 static const option own_options[] = {
-    {"calib", SCALAR, "DATA", "samples: an .npz or .npy file, or a folder of them"},
+    {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
+    {"stats", REPEATED, "FILE", "statistics from `fxq calibrate`, in place of calibrating"},
     {"output", SCALAR, "OUT", "the model to write"},
-    {0},
-};
-
-static const option quantizer_options[] = {
-    {"dynamic", SWITCH, NULL, "choose activation ranges at run time; needs no samples"},
-    {"method", SCALAR, "NAME", "how ranges are chosen", "minmax", "minmax"},
-    {"target", SCALAR, "NAME", "whose quantization rules to follow", "cpu", "cpu, fbgemm"},
+    {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML"},
     {0},
 };
 
 static const char *check(const job *j) {
-    if (!given(j, "calib") && !given(j, "dynamic"))
-        return "expected --calib with sample data, or --dynamic";
+    static const char *const ways[] = {"calib", "stats", "dynamic", "weight-only", "float16"};
+    bool has_way = false;
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        has_way = has_way || given(j, ways[i]);
+    if (!has_way)
+        return "expected --calib with sample data, or --stats, --dynamic, --weight-only or "
+               "--float16";
+    if (given(j, "min-sqnr") && !given(j, "calib"))
+        return "--min-sqnr needs --calib";
     return given(j, "output") ? check_graph_output(j, true) : "expected -o with the file to write";
+}
+
+static fxq_stats *merged_stats(job *j) {
+    int count = 0;
+    const fxq_setting *files = option_settings(j, "stats", &count);
+    fxq_stats *all = count && ok(j) ? fxq_stats_load(j->ctx, files[0].value) : NULL;
+    for (int i = 1; i < count && ok(j); i++) {
+        fxq_stats *more = fxq_stats_load(j->ctx, files[i].value);
+        if (more && fxq_stats_merge(all, more) != FXQ_OK)
+            blame_file(j, true, files[i].value);
+        fxq_stats_free(more);
+    }
+    return all;
+}
+
+static void note_move(void *user, const fxq_setting *setting, int64_t macs) {
+    job *j = user;
+    json_array_append_new(json_object_get(j->report, "moved"),
+                          json_pack("{so ss sI}", "name", json_name(setting->key), "to",
+                                    setting->value, "macs", (json_int_t)macs));
+}
+
+static const char *string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static void report_moves(job *j) {
+    const json_t *moves = json_object_get(j->report, "moved");
+    for (size_t i = 0; i < json_array_size(moves); i++) {
+        const json_t *move = json_array_get(moves, i);
+        say(j, "%-15s%s  to %s, %s\n", "moved", string_at(move, "name"), string_at(move, "to"),
+            scaled(j, json_integer_value(json_object_get(move, "macs")), "MAC"));
+    }
+}
+
+/* The moves take the place of the floor, and of any rule for the same node. */
+static void save_config(job *j, const fxq_quantize_options *options) {
+    const json_t *moves = json_object_get(j->report, "moved");
+    fxq_setting *all =
+        allocate(j, json_array_size(moves) + (size_t)options->setting_count + 1, sizeof *all);
+    int count = 0;
+    for (int i = 0; all && i < options->setting_count; i++) {
+        const fxq_setting *s = &options->settings[i];
+        bool replaced = strcmp(s->name, "min-sqnr") == 0;
+        for (size_t m = 0; m < json_array_size(moves) && strcmp(s->name, "qconfig-name") == 0; m++)
+            replaced = replaced || strcmp(s->key, string_at(json_array_get(moves, m), "name")) == 0;
+        if (!replaced)
+            all[count++] = (fxq_setting){s->name, s->value, s->key};
+    }
+    for (size_t m = 0; all && m < json_array_size(moves); m++)
+        all[count++] = (fxq_setting){"qconfig-name", string_at(json_array_get(moves, m), "to"),
+                                     string_at(json_array_get(moves, m), "name")};
+    fxq_config_save(j->ctx, given(j, "save-config"), all, count);
 }
 
 static double *score(job *j, const fxq_graph *quantized, fxq_samples samples) {
@@ -50,8 +105,9 @@ static void report_error(job *j, const double *sqnr_db, int64_t samples) {
         if (sqnr_db[i] >= POOR_SQNR_DB)
             continue;
         note(j, LOG_WARNING,
-             "output '%.200s' is far from the float model's (%.1f dB); check the samples%s", name,
-             sqnr_db[i], given(j, "dynamic") ? "" : ", or try --dynamic");
+             "output '%.200s' is far from the float model's (%.1f dB); check the samples, try "
+             "--min-sqnr 20, or find the layers at fault with `fxq compare`",
+             name, sqnr_db[i]);
     }
     json_object_set_new(j->report, "outputs", outputs);
 }
@@ -68,46 +124,57 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
     report_cost(j, after, counted);
 }
 
-static void run(job *j) {
-    const fxq_tensor *first = load_model(j) ? inputs_to_count(j, given(j, "calib")) : NULL;
-    size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
-    fxq_tensor *types = first ? allocate(j, input_count, sizeof *types) : NULL;
-    if (!ok(j))
-        return;
-    if (types)
-        memcpy(types, first, input_count * sizeof *types);
-
-    fxq_quantize_options options = {
-        sizeof options,  given(j, "target"),          given(j, "method"),
-        given(j, "isa"), number_option(j, "threads"), given(j, "dynamic")};
-    fxq_graph *quantized = fxq_quantize(j->model, j->data, &options);
-    blame_file(j, true,
-               strncmp(fxq_error_message(j->ctx), "sample ", strlen("sample ")) == 0
-                   ? given(j, "calib")
-                   : j->model_path);
+static void finish(job *j, const fxq_graph *quantized, const fxq_tensor *types) {
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
     fxq_graph_cost(j->model, NULL, &before);
     fxq_graph_cost(quantized, types, &after);
-
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
-    scored.count = scored.count < MOST_SAMPLES_SCORED ? scored.count : MOST_SAMPLES_SCORED;
-    const double *sqnr_db = quantized && scored.count ? score(j, quantized, scored) : NULL;
+    if (scored.count > MOST_SAMPLES_SCORED && !given(j, "min-sqnr"))
+        scored.count = MOST_SAMPLES_SCORED;
+    const double *sqnr_db = scored.count ? score(j, quantized, scored) : NULL;
     save_graph(j, quantized, given(j, "output"), true);
-    if (ok(j))
-        report_sizes(j, &before, &after, types != NULL);
-    if (ok(j) && sqnr_db)
+    if (!ok(j))
+        return;
+    report_moves(j);
+    report_sizes(j, &before, &after, types != NULL);
+    if (sqnr_db)
         report_error(j, sqnr_db, scored.count);
     else
         say(j, "%-15snot measured; give samples with --calib to measure it\n", "error");
+}
+
+static void run(job *j) {
+    fxq_quantize_options options = quantize_options(j, quantizer_options);
+    const fxq_tensor *first = ok(j) && load_model(j) ? inputs_to_count(j, given(j, "calib")) : NULL;
+    size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
+    fxq_tensor *types = first ? allocate(j, input_count, sizeof *types) : NULL;
+    if (types)
+        memcpy(types, first, input_count * sizeof *types);
+    fxq_stats *stats = merged_stats(j);
+    options.stats = stats;
+    options.moved = note_move;
+    if (given(j, "min-sqnr"))
+        json_object_set_new(j->report, "moved", json_array());
+    fxq_graph *quantized = NULL;
+    if (ok(j)) {
+        quantized = fxq_quantize(j->model, j->data, &options);
+        blame_quantizing(j);
+    }
+    fxq_stats_free(stats);
+    if (quantized)
+        finish(j, quantized, types);
+    if (ok(j) && given(j, "save-config"))
+        save_config(j, &options);
     fxq_graph_free(quantized);
 }
 
 const command quantize_command = {
     "quantize",
-    "MODEL (--calib DATA | --dynamic) -o OUT.fxq",
+    "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
     "Turn a float model into an int8 model",
-    {own_options, quantizer_options, data_options, machine_options, json_options},
+    {own_options, quantizer_options, calibration_options, model_options, data_options,
+     machine_options, json_options},
     check,
     run,
 };

@@ -1,0 +1,15 @@
+/* Adding up signal and noise. */
+#ifndef FXQ_FLOW_COMPARE_H
+#define FXQ_FLOW_COMPARE_H
+
+#include "base/tensor.h"
+
+typedef struct energy {
+    double signal, noise;
+} energy;
+
+/* Elements that are not finite in `exact` are left out. If the lengths differ, as they may after
+ * non-maximum suppression, the shorter is taken to end in zeros. */
+void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate);
+
+#endif

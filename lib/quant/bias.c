@@ -1,0 +1,56 @@
+/* Bias correction (Nagel et al., 2019): rounding the weights shifts each output's mean, by the
+ * rounding errors times the inputs' means, and the bias takes that shift back. */
+#include "quant/layers.h"
+#include "quant/ranges.h"
+
+static double mean_shift(const float *row, const float *means, int64_t length, qparams p,
+                         code_range codes) {
+    float sums[SUM_LANES] = {0};
+    rounding r = rounding_of(p, codes);
+    for (int64_t at = 0; at < length; at += SUM_LANES)
+        for (int64_t i = 0, lanes = min64(SUM_LANES, length - at); i < lanes; i++)
+            sums[i] += (rounded_steps(row[at + i], r) * p.scale - row[at + i]) * means[at + i];
+    return sum_of_lanes(sums);
+}
+
+static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
+    layer_view v = layer_view_of(layer);
+    const observer_attrs *attrs = arg(layer, 1)->attrs;
+    int64_t length = v.inputs * v.taps;
+    chosen_ranges ranges = ranges_of_constant(a, arg(layer, 1), input);
+    float *means = ARENA_NEW(a, float, length *v.groups);
+    if (failed(a->ctx) || ranges.skipped)
+        return;
+    for (int64_t i = 0; i < length * v.groups; i++)
+        means[i] = (float)channel_mean(input, i / v.taps);
+    const float *old = arg(layer, 2) ? arg(layer, 2)->results->data : NULL;
+    constant *bias = constant_new(a->ctx, &(fxq_tensor){FXQ_F32, 1, {v.outputs}});
+    for (int64_t o = 0; bias && o < v.outputs; o++) {
+        double shift =
+            mean_shift(v.weights + o * length, means + first_input_of(&v, o) * v.taps, length,
+                       observer_qparams(attrs, ranges.at[o % ranges.count]), observer_codes(attrs));
+        ((float *)bias->tensor.data)[o] =
+            (float)((old ? old[o] : 0) - (isfinite(shift) ? shift : 0));
+    }
+    replace_constant(layer, 2, "bias", bias);
+}
+
+static bool rounds_rows_to_bytes(const fxq_node *weight) {
+    const observer_attrs *a = weight->attrs;
+    return is_observer_op(weight->op) && (a->dtype == FXQ_S8 || a->dtype == FXQ_U8) &&
+           !a->dynamic && !a->group && (!a->per_channel || a->axis == 0);
+}
+
+void correct_biases(fxq_graph *g, const stats_view *seen) {
+    for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
+        const tensor_stats *input =
+            is_layer(n) && rounds_rows_to_bytes(arg(n, 1)) ? stats_of(seen, arg(n, 0)) : NULL;
+        layer_view v = input ? layer_view_of(n) : (layer_view){0};
+        arena scratch = {.ctx = g->ctx};
+        if (input && input->moments && input->wishes.axis == v.axis &&
+            input->channels == v.inputs * v.groups)
+            correct(n, input, &scratch);
+        arena_free(&scratch);
+    }
+    graph_insert_before(g, NULL);
+}

@@ -1,0 +1,34 @@
+/* Cross-layer equalization (Nagel et al., 2019): each channel between two layers is scaled so that
+ * its weights are as large in the first as in the second. It needs no samples. */
+#include "quant/layers.h"
+
+static void equalize_pair(arena *a, const rescaling *r, stats_view *seen) {
+    layer_view first = layer_view_of(r->source);
+    float *factors = rescaling_column_peaks(a, r);
+    int64_t length = first.inputs * first.taps;
+    const float *bias = arg(r->source, 2) ? arg(r->source, 2)->results->data : NULL;
+    for (int64_t c = 0; factors && c < r->channels; c++) {
+        value_range row = {0, 0};
+        range_include(&row, first.weights + c * length, length);
+        /* Counting the bias keeps a channel that is nearly all bias from being blown up. */
+        float peak = fmaxf(fmaxf(-row.min, row.max), bias ? fabsf(bias[c]) / (float)length : 0);
+        float factor = sqrtf(factors[c] / peak);
+        factors[c] = factor > 0 && isfinite(factor) ? fminf(fmaxf(factor, 0x1p-12F), 0x1p12F) : 1;
+    }
+    if (factors)
+        rescaling_apply(r, factors, seen);
+}
+
+void equalize(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
+    arena kept = {.ctx = g->ctx};
+    const qconfig **configs = policy_resolve(policy, g, &kept);
+    for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
+        arena scratch = {.ctx = g->ctx};
+        rescaling r;
+        if (is_activation_value(n) && rescaling_find(&scratch, n, configs, &r) && r.source &&
+            is_layer(r.source))
+            equalize_pair(&scratch, &r, seen);
+        arena_free(&scratch);
+    }
+    arena_free(&kept);
+}

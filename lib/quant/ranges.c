@@ -1,0 +1,183 @@
+#include "quant/ranges.h"
+
+#include "quant/search.h"
+
+enum { ENTROPY_LEVELS = 128, CLIP_STEPS = 16 };
+
+static value_range scaled(value_range r, int exponent) {
+    return (value_range){ldexpf(r.min, exponent), ldexpf(r.max, exponent)};
+}
+
+/* The searches work in units of one bin, where nothing overflows. */
+static value_range search(const observer_attrs *a, const tensor_stats *s) {
+    bin_layout bins = bins_for(s->range);
+    int end = bins.first + bins.count;
+    int reach = (int)max64(-bins.first, end);
+    bool magnitudes = a->method == RANGE_PERCENTILE && a->symmetric;
+    int merged = a->method == RANGE_ENTROPY && 2 * reach > HISTOGRAM_BINS ? 2 : 1;
+    int half = (int)ceil_div(reach, merged);
+    int first = a->method == RANGE_ENTROPY ? -half : magnitudes ? 0 : bins.first;
+    int count = a->method == RANGE_ENTROPY ? 2 * half : magnitudes ? reach : bins.count;
+    int exponent = bins.exponent + merged - 1;
+    bin_counts h = {{(float)first, (float)(first + count)}, scaled(s->range, -exponent), count};
+    for (int bin = bins.first; bin < end; bin++) {
+        int64_t place = magnitudes && bin < 0 ? -1 - bin : floor_div(bin, merged);
+        h.at[place - first] += (double)s->histogram->counts[bin - bins.first];
+    }
+    if (a->method == RANGE_PERCENTILE)
+        h.at[-first] += (double)s->histogram->zeros;
+    value_range found = a->method == RANGE_MSE ? search_l2(&h)
+                        : a->method == RANGE_ENTROPY
+                            ? search_entropy(&h, ENTROPY_LEVELS)
+                            : search_percentile(&h, a->percentile, magnitudes);
+    found = scaled(found, exponent);
+    found = (value_range){fmaxf(found.min, s->range.min), fminf(found.max, s->range.max)};
+    return found.min < found.max ? found : s->range;
+}
+
+static value_range whole_range(const fxq_node *observer, const tensor_stats *s) {
+    const observer_attrs *a = observer->attrs;
+    const fxq_observer_def *custom = observer->op->detail;
+    value_range range = s->range;
+    if (s->factors || range.min > range.max)
+        return range;
+    if (!custom)
+        return a->method == RANGE_MINMAX || range.min == range.max ? range
+               : a->method == RANGE_MOVING_AVERAGE                 ? s->averages[0]
+                                                                   : search(a, s);
+    custom->choose(custom->user, s->state, &range.min, &range.max);
+    if (!(range.min <= range.max && isfinite(range.min) && isfinite(range.max)))
+        error_set(observer->graph->ctx, FXQ_ERROR_INVALID, "'%s' chose the range %g to %g",
+                  observer->op->name, range.min, range.max);
+    return range;
+}
+
+bool check_serves(const tensor_stats *seen, const fxq_node *observer, const fxq_node *value) {
+    const observer_attrs *a = observer->attrs;
+    fxq_context *ctx = observer->graph->ctx;
+    if (!seen)
+        return FAIL(ctx, FXQ_ERROR_INVALID,
+                    "the observer of %%%s saw no finite value: it has no statistics of this model",
+                    through_observers(value)->name);
+    stats_wishes need = {-1};
+    wish_for(&need, observer->op, a);
+    const stats_wishes *has = &seen->wishes;
+    const char *lack =
+        a->per_channel && has->axis != a->axis ? "channels along that axis"
+        : seen->factors                        ? NULL
+        : need.histogram && !has->histogram    ? "a histogram"
+        : need.average && (!has->average || has->averaging_constant != need.averaging_constant)
+            ? "a moving average with that constant"
+        : need.custom && (!has->custom || strcmp(has->custom, need.custom) != 0)
+            ? "that observer's state"
+            : NULL;
+    if (a->per_channel && (need.histogram || need.custom))
+        return FAIL(ctx, FXQ_ERROR_UNSUPPORTED,
+                    "only minmax and moving-average can observe an activation by channel");
+    return !lack || FAIL(ctx, FXQ_ERROR_INVALID,
+                         "the statistics do not have %s for '%s'; calibrate this model with "
+                         "these settings",
+                         lack, node_label(through_observers(value)));
+}
+
+chosen_ranges ranges_from_stats(arena *a, const fxq_node *observer, const tensor_stats *seen) {
+    const observer_attrs *attrs = observer->attrs;
+    bool averaged = attrs->method == RANGE_MOVING_AVERAGE && !seen->factors;
+    chosen_ranges chosen = {attrs->per_channel ? max64(seen->channels, 1) : 1};
+    chosen.at = ARENA_NEW(a, value_range, chosen.count);
+    for (int64_t c = 0; chosen.at && c < chosen.count; c++)
+        chosen.at[c] = !attrs->per_channel || !seen->channels ? whole_range(observer, seen)
+                       : averaged                             ? seen->averages[1 + c]
+                                  : (value_range){seen->low[c], seen->high[c]};
+    return chosen;
+}
+
+/* The squared error, with each value weighed by its importance. */
+static double rounding_error(const observer_attrs *a, value_range range, const float *x,
+                             int64_t count, const float *importance) {
+    qparams p = observer_qparams(a, range);
+    rounding r = rounding_of(p, observer_codes(a));
+    float sums[SUM_LANES] = {0};
+    for (int64_t at = 0; at < count; at += SUM_LANES) {
+        for (int64_t i = 0, lanes = min64(SUM_LANES, count - at); i < lanes; i++) {
+            float error = x[at + i] * r.reciprocal - rounded_steps(x[at + i], r);
+            sums[i] += error * error * importance[at + i];
+        }
+    }
+    return sum_of_lanes(sums) * p.scale * p.scale;
+}
+
+/* A weight's values are all at hand, so the error itself can be tried at each of a few ranges. */
+static value_range least_error_range(const observer_attrs *a, value_range full, const float *x,
+                                     int64_t count, const float *importance) {
+    value_range best = full;
+    double least = INFINITY;
+    for (int step = 0; step < CLIP_STEPS && a->dtype != FXQ_S32; step++) {
+        float share = 1 - (float)(step * step) / (4 * CLIP_STEPS * CLIP_STEPS);
+        value_range range = {full.min * share, full.max * share};
+        double error = rounding_error(a, range, x, count, importance);
+        if (error < least) {
+            least = error;
+            best = range;
+        }
+    }
+    return best;
+}
+
+/* The mean square of the input that each element of a row is multiplied by, against the largest. */
+static float *importance_of(arena *a, const fxq_tensor *weight, int64_t count,
+                            const tensor_stats *input) {
+    float *importance = ARENA_NEW(a, float, count);
+    bool known = input && input->moments && weight->rank > 1 && input->channels == weight->shape[1];
+    int64_t taps = shape_product(weight, 2, weight->rank);
+    double largest = 0;
+    for (int64_t c = 0; known && c < input->channels; c++)
+        largest = fmax(largest, channel_mean_square(input, c));
+    for (int64_t i = 0; importance && i < count; i++)
+        importance[i] =
+            largest > 0 ? (float)(channel_mean_square(input, i / taps % input->channels) / largest)
+                        : 1;
+    return importance;
+}
+
+static value_range range_of_values(const fxq_node *observer, const float *x, int64_t count,
+                                   const float *importance, int64_t *skipped) {
+    const observer_attrs *a = observer->attrs;
+    arena scratch = {.ctx = observer->graph->ctx};
+    tensor_stats seen = stats_empty((stats_wishes){-1});
+    if (!importance)
+        wish_for(&seen.wishes, observer->op, a);
+    seen.wishes.axis = -1;
+    stats_observe(&seen, &(stats_scratch){&scratch}, &(fxq_tensor){FXQ_F32, 1, {count}, (void *)x},
+                  0);
+    *skipped += seen.skipped;
+    value_range range = failed(scratch.ctx) ? EMPTY_RANGE
+                        : importance        ? least_error_range(a, seen.range, x, count, importance)
+                                            : whole_range(observer, &seen);
+    arena_free(&scratch);
+    return range;
+}
+
+chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tensor_stats *input) {
+    const observer_attrs *attrs = observer->attrs;
+    const fxq_tensor *t = through_observers(observer)->results;
+    int axis = attrs->per_channel ? (int)attrs->axis : -1;
+    chosen_ranges chosen = {axis < 0 ? 1 : max64(t->shape[axis], 1)};
+    chosen.at = ARENA_NEW(a, value_range, chosen.count);
+    arena scratch = {.ctx = a->ctx};
+    int64_t count = tensor_count(t) / chosen.count;
+    int64_t inner = shape_product(t, axis + 1, t->rank);
+    float *gathered = axis > 0 ? ARENA_NEW(&scratch, float, count) : NULL;
+    const float *importance = attrs->method == RANGE_MSE && !observer->op->detail
+                                  ? importance_of(&scratch, t, count, axis > 0 ? NULL : input)
+                                  : NULL;
+    for (int64_t c = 0; c < chosen.count && !failed(a->ctx); c++) {
+        const float *first = (const float *)t->data + c * inner;
+        for (int64_t i = 0; gathered && i < count; i++)
+            gathered[i] = first[i / inner * inner * chosen.count + i % inner];
+        chosen.at[c] = range_of_values(observer, gathered ? gathered : first, count, importance,
+                                       &chosen.skipped);
+    }
+    arena_free(&scratch);
+    return chosen;
+}

@@ -1,0 +1,140 @@
+/* Moving a factor for each channel from a layer's weights back into the value that it reads. */
+#include "quant/layers.h"
+
+static bool spares_axis(const fxq_node *reduction, int axis) {
+    const int_list *axes = &((const reduce_attrs *)reduction->attrs)->axes;
+    for (int i = 0; i < axes->count; i++)
+        if (axes->at[i] == axis)
+            return false;
+    return true;
+}
+
+/* Whether scaling a channel of the first argument scales that of the result, and no other. */
+static bool passes_factors(const fxq_node *n, int axis) {
+    if (n->op == &op_max_pool || n->op == &op_avg_pool)
+        return axis == 1 && !((const layer_attrs *)n->attrs)->channels_last;
+    if (n->op == &op_pad) {
+        const pad_attrs *a = n->attrs;
+        return a->axis != axis && a->value == 0 && n->arg_count == 1;
+    }
+    if (n->op == &op_mean)
+        return spares_axis(n, axis) && n->results->rank == arg(n, 0)->results->rank;
+    return n->op == &op_relu || n->op == &op_leaky_relu;
+}
+
+static bool absorbs_factors(const fxq_node *n, int axis) {
+    if (is_layer(n))
+        return layer_view_of(n).axis == axis;
+    return (n->op == &op_layer_norm || n->op == &op_rms_norm) && axis == n->results->rank - 1 &&
+           is_absent_or_constant(arg(n, 1)) &&
+           (n->arg_count < 3 || is_absent_or_constant(arg(n, 2)));
+}
+
+static fxq_node *find_source(fxq_node *n, int axis) {
+    while (passes_factors(n, axis) && only_user(arg(n, 0)))
+        n = arg(n, 0);
+    return absorbs_factors(n, axis) ? n : NULL;
+}
+
+bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+    *r = (rescaling){value};
+    bool wanted = false;
+    EACH_USE(u, value) {
+        layer_view v =
+            is_layer(u->user) && u == u->user->args ? layer_view_of(u->user) : (layer_view){0};
+        if (v.weights && (!r->layers.count || v.axis == r->axis) &&
+            value->results->shape[v.axis] == v.inputs * v.groups &&
+            VEC_PUSH(a, &r->layers, u->user)) {
+            r->axis = v.axis;
+            r->channels = v.inputs * v.groups;
+            wanted = wanted || configs[u->user->id];
+        } else {
+            r->has_other_users = true;
+        }
+    }
+    r->source = wanted && !r->has_other_users ? find_source(value, r->axis) : NULL;
+    return wanted && !failed(a->ctx);
+}
+
+float *rescaling_column_peaks(arena *a, const rescaling *r) {
+    float *peaks = ARENA_NEW(a, float, r->channels);
+    for (size_t l = 0; peaks && l < r->layers.count; l++) {
+        layer_view v = layer_view_of(r->layers.at[l]);
+        for (int64_t o = 0; o < v.outputs; o++) {
+            float *peak = peaks + first_input_of(&v, o);
+            for (int64_t t = 0; t < v.taps; t++) {
+                const float *w = v.weights + o * v.inputs * v.taps + t;
+                for (int64_t i = 0; i < v.inputs; i++)
+                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
+            }
+        }
+    }
+    return peaks;
+}
+
+static void divide_columns(fxq_node *layer, const float *factors) {
+    layer_view v = layer_view_of(layer);
+    constant *divided = constant_new(layer->graph->ctx, arg(layer, 1)->results);
+    for (int64_t o = 0; divided && o < v.outputs; o++) {
+        const float *factor = factors + first_input_of(&v, o);
+        float *to = divided->tensor.data;
+        for (int64_t t = 0; t < v.taps; t++)
+            for (int64_t i = 0, at = o * v.inputs * v.taps + t; i < v.inputs; i++, at += v.taps)
+                to[at] = v.weights[at] / factor[i];
+    }
+    replace_constant(layer, 1, NULL, divided);
+}
+
+/* An absent argument counts as ones. */
+static void multiply_rows(fxq_node *n, int index, const float *factors, int64_t rows) {
+    const fxq_tensor *old =
+        arg(n, index) ? arg(n, index)->results : &(fxq_tensor){FXQ_F32, 1, {rows}};
+    constant *product = constant_new(n->graph->ctx, old);
+    int64_t length = tensor_count(old) / rows;
+    for (int64_t row = 0; product && row < rows; row++)
+        for (int64_t i = row * length; i < (row + 1) * length; i++)
+            ((float *)product->tensor.data)[i] =
+                (old->data ? ((const float *)old->data)[i] : 1) * factors[row];
+    replace_constant(n, index, "smoothing", product);
+}
+
+static void rescale_stats(stats_view *seen, const fxq_node *from, const fxq_node *to,
+                          const rescaling *r, const float *factors) {
+    const tensor_stats *old = stats_of(seen, from);
+    if (old && old->wishes.axis == r->axis && old->channels == r->channels)
+        stats_assign(seen, to, stats_rescaled(seen->arena, old, factors));
+    else if (old && old->calls)
+        error_set(seen->arena->ctx, FXQ_ERROR_INVALID,
+                  "the statistics do not have the channels of '%s'", node_label(from));
+}
+
+static void insert_product(const rescaling *r, const float *factors, stats_view *seen) {
+    fxq_graph *g = r->value->graph;
+    fxq_tensor column = {FXQ_F32,
+                         r->value->results->rank - r->axis,
+                         {r->channels, 1, 1, 1, 1, 1, 1, 1},
+                         (void *)factors};
+    graph_insert_after(g, r->value);
+    graph_inherit_origin(g, r->layers.at[0]);
+    fxq_node *product = CALL(g, &op_mul, NULL, r->value,
+                             graph_constant(g, "smoothing", constant_copy(g->ctx, &column)));
+    if (product)
+        rescale_stats(seen, r->value, product, r, factors);
+    for (size_t l = 0; product && l < r->layers.count; l++)
+        use_set(&r->layers.at[l]->args[0], product);
+}
+
+void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen) {
+    for (size_t l = 0; l < r->layers.count; l++)
+        divide_columns(r->layers.at[l], factors);
+    if (!r->source) {
+        insert_product(r, factors, seen);
+    } else {
+        multiply_rows(r->source, 1, factors, r->channels);
+        if (r->source->arg_count > 2 && arg(r->source, 2))
+            multiply_rows(r->source, 2, factors, r->channels);
+        for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
+            rescale_stats(seen, n, n, r, factors);
+    }
+    graph_insert_before(r->value->graph, NULL);
+}

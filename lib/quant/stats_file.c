@@ -1,0 +1,182 @@
+/* The statistics file. docs/formats.md describes it. One function walks the members, and serves
+ * both writing and reading. */
+#include "base/checksum.h"
+#include "quant/stats.h"
+
+static const char magic[8] = "\x89"
+                             "FXQSTA\n";
+enum { VERSION = 1, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
+
+typedef struct transfer {
+    arena *arena;
+    text *out; /* NULL when reading */
+    const uint8_t *at, *end;
+} transfer;
+
+static bool check_that(const transfer *t, bool holds) {
+    return (holds && !failed(t->arena->ctx)) ||
+           FAIL(t->arena->ctx, FXQ_ERROR_FORMAT, "the statistics are damaged");
+}
+
+/* Before memory is taken for that many items. */
+static bool check_room(const transfer *t, int64_t count, size_t item_bytes) {
+    return check_that(t, t->out || (count >= 0 && count <= (t->end - t->at) / (int64_t)item_bytes));
+}
+
+static void move_bytes(transfer *t, void *bytes, int64_t count, size_t item_bytes) {
+    if (!bytes || !check_room(t, count, item_bytes))
+        return;
+    size_t size = (size_t)count * item_bytes;
+    if (t->out) {
+        text_append(t->out, bytes, size);
+    } else {
+        memcpy(bytes, t->at, size);
+        t->at += size;
+    }
+}
+
+#define MOVE(t, array, count) move_bytes((t), (array), (count), sizeof *(array))
+
+static int64_t move_number(transfer *t, int64_t value, int64_t least, int64_t most) {
+    MOVE(t, &value, 1);
+    return check_that(t, value >= least && value <= most) ? value : least;
+}
+
+static int64_t move_count(transfer *t, int64_t value) {
+    return move_number(t, value, 0, (int64_t)1 << 56);
+}
+
+static const char *move_string(transfer *t, const char *string) {
+    int64_t length = move_count(t, string ? (int64_t)strlen(string) : 0);
+    if (!t->out)
+        string = length && check_room(t, length, 1) ? ARENA_NEW(t->arena, char, length + 1) : NULL;
+    MOVE(t, (char *)string, length);
+    return string;
+}
+
+static stats_wishes move_wishes(transfer *t, stats_wishes w) {
+    w.axis = (int)move_number(t, w.axis, -1, FXQ_MAX_RANK - 1);
+    w.moments = (moments_kind)move_number(t, w.moments, MOMENTS_NONE, MOMENTS_BY_IMAGE);
+    w.histogram = move_number(t, w.histogram, 0, 1);
+    w.average = move_number(t, w.average, 0, 1);
+    MOVE(t, &w.averaging_constant, 1);
+    w.custom = move_string(t, w.custom);
+    w.state_bytes = (size_t)move_number(t, (int64_t)w.state_bytes, 0, MOST_STATE_BYTES);
+    return w;
+}
+
+static bool is_sound(float low, float high) {
+    return (isfinite(low) && isfinite(high) && low <= high) ||
+           (low == INFINITY && high == -INFINITY);
+}
+
+static void check_tensor(const transfer *t, const tensor_stats *s) {
+    for (int64_t c = 0; c < s->channels; c++)
+        check_that(t,
+                   is_sound(s->low[c], s->high[c]) &&
+                       (!s->moments || isfinite(channel_mean(s, c) + channel_mean_square(s, c))));
+    for (int64_t i = 0; s->averages && i <= s->channels; i++)
+        check_that(t, is_sound(s->averages[i].min, s->averages[i].max));
+    for (int i = 0; s->histogram && i < HISTOGRAM_BINS; i++)
+        check_that(t, s->histogram->counts[i] >= 0 && s->histogram->counts[i] <= s->count);
+}
+
+/* Reads into a copy, so that writing changes nothing. */
+static tensor_stats move_tensor(transfer *t, tensor_stats s) {
+    s.wishes = move_wishes(t, s.wishes);
+    MOVE(t, &s.range, 1);
+    int64_t calls = move_count(t, s.calls);
+    int64_t channels = move_count(t, s.channels);
+    if (!calls || !check_that(t, is_sound(s.range.min, s.range.max)) ||
+        !check_that(t, (channels > 0) == (s.wishes.axis >= 0)) || !check_room(t, channels, WORD) ||
+        !check_room(t, (int64_t)s.wishes.state_bytes, 1) || !stats_reserve(&s, t->arena, channels))
+        return s;
+    s.calls = calls;
+    s.count = move_count(t, s.count);
+    s.skipped = move_count(t, s.skipped);
+    MOVE(t, s.low, channels);
+    MOVE(t, s.high, channels);
+    MOVE(t, s.moments, channels);
+    MOVE(t, s.averages, 1 + channels);
+    move_bytes(t, s.state, (int64_t)s.wishes.state_bytes, 1);
+    if (s.histogram) {
+        MOVE(t, &s.histogram->zeros, 1);
+        MOVE(t, s.histogram->counts, bins_for(s.range).count);
+        check_that(t, s.histogram->zeros >= 0 && s.histogram->zeros <= s.count);
+    }
+    check_tensor(t, &s);
+    return s;
+}
+
+static void move_all(transfer *t, fxq_stats *s) {
+    MOVE(t, &s->model, 1);
+    int64_t shards = move_count(t, (int64_t)s->shards.count);
+    for (int64_t i = 0; i < shards && !failed(t->arena->ctx); i++) {
+        shard part = t->out ? s->shards.at[i] : (shard){0};
+        MOVE(t, &part, 1);
+        if (!t->out && check_that(t, part.first >= 0 && part.first < part.end &&
+                                         part.end <= part.total && part.total <= UINT32_MAX))
+            (void)VEC_PUSH(t->arena, &s->shards, part);
+    }
+    int64_t entries = move_count(t, (int64_t)s->entries.count);
+    for (int64_t i = 0; i < entries && !failed(t->arena->ctx); i++) {
+        stats_entry entry = t->out ? s->entries.at[i] : (stats_entry){0};
+        entry.key = move_string(t, entry.key);
+        entry.seen = move_tensor(t, entry.seen);
+        if (!t->out && check_that(t, entry.key))
+            (void)VEC_PUSH(t->arena, &s->entries, entry);
+    }
+}
+
+fxq_status fxq_stats_save(const fxq_stats *stats, const char *path) {
+    fxq_context *ctx = stats ? stats->arena.ctx : NULL;
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
+        return status_of(ctx);
+    fxq_stats same = *stats;
+    text out = {.ctx = ctx};
+    transfer t = {&same.arena, &out};
+    text_append(&out, magic, sizeof magic);
+    move_count(&t, VERSION);
+    move_all(&t, &same);
+    uint64_t sum = failed(ctx) ? 0 : checksum(out.chars, out.length, 0);
+    MOVE(&t, &sum, 1);
+    if (!failed(ctx))
+        file_save(ctx, path, out.chars, out.length);
+    text_free(&out);
+    return ctx->status;
+}
+
+static void read_file(fxq_stats *stats, const mapped_file *file) {
+    fxq_context *ctx = stats->arena.ctx;
+    if (file->size < sizeof magic + 2 * (size_t)WORD ||
+        memcmp(file->bytes, magic, sizeof magic) != 0) {
+        error_set(ctx, FXQ_ERROR_FORMAT, "not a statistics file; `fxq calibrate` writes them");
+        return;
+    }
+    transfer t = {&stats->arena, NULL, file->bytes + sizeof magic, file->bytes + file->size - WORD};
+    uint64_t sum = 0;
+    memcpy(&sum, t.end, sizeof sum);
+    int64_t version = move_number(&t, 0, 1, INT64_MAX);
+    if (version > VERSION)
+        error_set(ctx, FXQ_ERROR_UNSUPPORTED,
+                  "the statistics have format version %lld, which needs a newer fxq",
+                  (long long)version);
+    if (check_that(&t, sum == checksum(file->bytes, file->size - WORD, 0)))
+        move_all(&t, stats);
+    check_that(&t, t.at == t.end);
+}
+
+fxq_stats *fxq_stats_load(fxq_context *ctx, const char *path) {
+    fxq_stats *stats = !failed(ctx) && check_given(ctx, path, "a path") ? stats_new(ctx) : NULL;
+    if (!stats)
+        return NULL;
+    mapped_file file;
+    if (file_map(ctx, path, &file))
+        read_file(stats, &file);
+    file_unmap(&file);
+    error_prefix(ctx, "%s", path);
+    if (!failed(ctx))
+        return stats;
+    fxq_stats_free(stats);
+    return NULL;
+}

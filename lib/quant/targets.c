@@ -1,0 +1,197 @@
+#include "base/registry.h"
+#include "quant/target.h"
+
+/* Shorter rows are coordinates or the like, and smaller tables are not worth any error. */
+enum { LEAST_EMBEDDING_SIZE = 8, LARGE_TABLE = 1 << 16 };
+
+static bool has_constant_weights(const fxq_node *n) {
+    return constant_of(arg(n, 1)) && tensor_count(arg(n, 1)->results) > 0 &&
+           is_absent_or_constant(arg(n, 2));
+}
+
+static bool has_scalar_operand(const fxq_node *n) {
+    for (int i = 0; i < n->arg_count; i++)
+        if (constant_of(arg(n, i)) && arg(n, i)->results->rank == 0)
+            return true;
+    return false;
+}
+
+static bool has_like_operands(const fxq_node *n) {
+    return same_type(arg(n, 0)->results, arg(n, 1)->results);
+}
+
+/* A table with infinities, or values near them, is a mask. */
+static bool is_embedding(const fxq_node *n) {
+    const fxq_tensor *table = constant_of(arg(n, 0));
+    value_range range = EMPTY_RANGE;
+    return table && table->rank == 2 && ((const axis_attrs *)n->attrs)->axis == 0 &&
+           table->shape[0] > 0 && table->shape[1] >= LEAST_EMBEDDING_SIZE &&
+           !range_include(&range, table->data, tensor_count(table)) && range.max - range.min < 1e4F;
+}
+
+static bool is_large_embedding(const fxq_node *n) {
+    return constant_of(arg(n, 0)) && tensor_count(arg(n, 0)->results) >= LARGE_TABLE &&
+           is_embedding(n);
+}
+
+#define LAYER(op, roles) \
+    { &op_##op, FXQ_CLASS_WEIGHTED, (roles), has_constant_weights }
+#define TRANSPOSED(roles) \
+    { &op_conv_transpose, FXQ_CLASS_WEIGHTED, ROLE_FILTERS_SECOND | (roles), has_constant_weights }
+#define OWN(op) \
+    { &op_##op, FXQ_CLASS_OWN }
+#define SHARING(op) \
+    { &op_##op, FXQ_CLASS_SHARING }
+#define ENDS_UNIT(op) \
+    { &op_##op, FXQ_CLASS_UNSUPPORTED, ROLE_ENDS_UNIT }
+#define EMBEDDING \
+    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE | ROLE_WEIGHT_ONLY, is_embedding }
+#define LARGE_EMBEDDING \
+    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE, is_large_embedding }
+
+static const target_op cpu_ops[] = {
+    LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL | ROLE_DYNAMIC),
+    TRANSPOSED(ROLE_WEIGHT_ONLY),
+    LARGE_EMBEDDING,
+    EMBEDDING,
+    {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
+    OWN(avg_pool),
+    ENDS_UNIT(relu),
+    ENDS_UNIT(clamp),
+    SHARING(max_pool),
+    SHARING(reshape),
+    SHARING(transpose),
+    SHARING(concat),
+    SHARING(slice),
+    SHARING(gather),
+    SHARING(resize_nearest),
+    {0},
+};
+
+static const target_op fbgemm_ops[] = {
+    LAYER(conv, ROLE_LEADS_UNIT),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC),
+    TRANSPOSED(0),
+    EMBEDDING,
+    {&op_add, FXQ_CLASS_SHARING, ROLE_LEADS_UNIT, has_scalar_operand},
+    {&op_mul, FXQ_CLASS_SHARING, ROLE_LEADS_UNIT, has_scalar_operand},
+    {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
+    {&op_mul, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
+    OWN(matmul),
+    OWN(hardswish),
+    OWN(leaky_relu),
+    OWN(elu),
+    OWN(batch_norm),
+    OWN(group_norm),
+    OWN(layer_norm),
+    {&op_sigmoid, FXQ_CLASS_FIXED, .fixed = {1.0F / 256, 0}},
+    {&op_hardsigmoid, FXQ_CLASS_FIXED, .fixed = {1.0F / 256, 0}},
+    {&op_softmax, FXQ_CLASS_FIXED, .fixed = {1.0F / 256, 0}},
+    {&op_tanh, FXQ_CLASS_FIXED, .fixed = {2.0F / 256, 128}},
+    {&op_relu, FXQ_CLASS_SHARING, ROLE_ENDS_UNIT},
+    SHARING(clamp),
+    SHARING(max_pool),
+    SHARING(avg_pool),
+    SHARING(mean),
+    SHARING(resize),
+    SHARING(resize_nearest),
+    SHARING(expand),
+    SHARING(reshape),
+    SHARING(transpose),
+    SHARING(slice),
+    SHARING(concat),
+    {0},
+};
+
+static const target_op onnxruntime_ops[] = {
+    LAYER(conv, ROLE_LEADS_UNIT),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC),
+    TRANSPOSED(ROLE_WEIGHT_ONLY),
+    LARGE_EMBEDDING,
+    EMBEDDING,
+    {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
+    OWN(mul),
+    OWN(sigmoid),
+    OWN(leaky_relu),
+    OWN(avg_pool),
+    OWN(concat),
+    ENDS_UNIT(relu),
+    ENDS_UNIT(clamp),
+    SHARING(max_pool),
+    SHARING(reshape),
+    SHARING(transpose),
+    SHARING(slice),
+    SHARING(gather),
+    SHARING(resize_nearest),
+    {0},
+};
+
+/* TensorRT wants quantize nodes on the inputs of layers, and moves them back itself. */
+static const target_op tensorrt_ops[] = {
+    LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
+    LAYER(linear, ROLE_LEADS_UNIT),
+    TRANSPOSED(0),
+    EMBEDDING,
+    {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
+    OWN(avg_pool),
+    ENDS_UNIT(relu),
+    ENDS_UNIT(clamp),
+    SHARING(max_pool),
+    SHARING(concat),
+    {0},
+};
+
+static const target_op xnnpack_ops[] = {
+    LAYER(conv, ROLE_LEADS_UNIT),
+    LAYER(linear, ROLE_LEADS_UNIT),
+    TRANSPOSED(0),
+    EMBEDDING,
+    {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
+    OWN(avg_pool),
+    ENDS_UNIT(relu),
+    ENDS_UNIT(clamp),
+    SHARING(max_pool),
+    SHARING(reshape),
+    SHARING(concat),
+    {0},
+};
+
+/* 2^-48: low enough to erase no real signal, and high enough that a bias divided by the product of
+ * two scales stays finite. */
+#define LOW_FLOOR "eps=3.5527137e-15"
+#define NARROW_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, " LOW_FLOOR ")"
+
+static const fxq_setting careful[] = {{"smooth", "true"}, {"correct-bias", "true"}, {0}};
+
+static const quant_target targets[] = {
+    {"cpu", cpu_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS, "(u8, " LOW_FLOOR ")",
+     "(u8, dynamic, per_channel, " LOW_FLOOR ")", NARROW_WEIGHTS, careful},
+    {"fbgemm", fbgemm_ops, 0, "(u8, reduce_range)", "(u8, dynamic)", "(s8, symmetric, per_channel)",
+     (const fxq_setting[]){{"method", "mse"}, {0}}},
+    {"onnxruntime", onnxruntime_ops, TARGET_SPARING, "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)",
+     NARROW_WEIGHTS, careful},
+    {"tensorrt", tensorrt_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS,
+     "(s8, symmetric, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
+    {"xnnpack", xnnpack_ops, TARGET_SPARING, "(s8, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
+};
+
+const quant_target *target_find(fxq_context *ctx, const char *name) {
+    return FIND_NAMED(ctx, "target", name, targets);
+}
+
+const target_op *target_row(const quant_target *target, const fxq_node *n) {
+    if (!n->op || n->results->dtype != FXQ_F32)
+        return NULL;
+    for (const target_op *row = target->ops; row->op; row++)
+        if (row->op == n->op && (!row->when || row->when(n)))
+            return row;
+    const registry *r = n->graph->ctx->registry;
+    for (size_t i = 0; r && i < r->quantized_ops.count; i++) {
+        const target_op *row = r->quantized_ops.at[i];
+        if (row->op == n->op && (row->class != FXQ_CLASS_WEIGHTED ||
+                                 (constant_of(arg(n, 1)) && arg(n, 1)->results->dtype == FXQ_F32)))
+            return row;
+    }
+    return NULL;
+}
