@@ -25,17 +25,19 @@ static value reshape(exporter *ex) {
     return spell(ex, VALUES(arg_value(ex, 0)), "Reshape(a, $shape, allowzero=1)");
 }
 
-/* To ONNX a negative end counts from the back, so it cannot say "just before the first". */
+static value iota(exporter *ex) {
+    return add_node(ex, "Range", VALUES(scalar_size(ex, 0), scalar_size(ex, integer_of(ex->node, "count")), scalar_size(ex, 1)));
+}
+
+/* To ONNX a negative end counts from the back, so it cannot say "just before the first". Positions
+ * come from a Range that counts up, since ONNX Runtime turns the other kind into such a Slice. */
 static value slice(exporter *ex) {
     fxq_dim start = integer_of(ex->node, "start");
     fxq_dim step = integer_of(ex->node, "step");
     fxq_dim end = DIM(ex, ADD, start, DIM(ex, MUL, integer_of(ex->node, "count"), step));
-    if (!fxq_dim_is_constant(step) || (step < 0 && !are_constant((fxq_dim[]){start, end}, 2))) {
-        value positions =
-            add_node(ex, "Range",
-                     VALUES(scalar_size(ex, start), scalar_size(ex, end), scalar_size(ex, step)));
-        return spell(ex, VALUES(arg_value(ex, 0), positions), "Gather(a, b, axis=$axis)");
-    }
+    if (!fxq_dim_is_constant(step) || (step < 0 && !are_constant((fxq_dim[]){start, end}, 2)))
+        return spell(ex, VALUES(arg_value(ex, 0), iota(ex)),
+                     "Gather(a, Add($start, Mul(b, $step)), axis=$axis)");
     end = step < 0 && end < 0 && end != start ? INT64_MIN : end;
     value last = end == INT64_MIN ? integers_value(ex, &end, 1) : sizes_value(ex, &end, 1);
     return spell(ex, VALUES(arg_value(ex, 0), last), "Slice(a, $start, b, $axis, $step)");
@@ -67,10 +69,6 @@ static value dims(exporter *ex) {
         list =
             spell(ex, VALUES(list, integers_value(ex, type->shape, type->rank)), "Reshape(a, b)");
     return type->dtype == FXQ_S64 ? list : cast_value(ex, list, type->dtype);
-}
-
-static value iota(exporter *ex) {
-    return spell(ex, VALUES(scalar_size(ex, integer_of(ex->node, "count"))), "Range(0, a, 1)");
 }
 
 const export_row export_shape_ops[] = {
