@@ -1,3 +1,4 @@
 suites += {
   'export': files('test_export.c'),
+  'input-type': files('test_input_type.c'),
 }

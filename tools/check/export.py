@@ -6,7 +6,7 @@
     traps     each trap, quantized for onnxruntime, reaches its bar there
     models    float exports agree, and quantized ones lose at most 1.5 dB more than in fxq
     speed     exports for onnxruntime against its own quantized models, in CPU time
-    imports   models from its quantizer lose at most 1.5 dB more in fxq, and run in int8
+    imports   models from its quantizer agree in fxq to 20 dB, or as well as they do with float
 
 The last three take folders that hold model.onnx and input.npz, and calib.npz if the inputs are
 not to serve for calibration. Every export must pass onnx's full checker. The exit status is 1
@@ -45,7 +45,7 @@ from onnxruntime import quantization as oq
 
 ROOT = Path(__file__).resolve().parents[2]
 NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
-FLOAT_DB, MOST_LOSS_DB, SLOWEST_RATIO = 60, 1.5, 1.25
+FLOAT_DB, INT8_DB, MOST_LOSS_DB, SLOWEST_RATIO = 60, 20, 1.5, 1.25
 # Above this, two int8 results differ by the order of float sums more than by quantization.
 GOOD_ENOUGH_DB = 55
 KINDS = {
@@ -160,11 +160,6 @@ def quantize(fxq: Fxq, folder: Path, kind: str) -> Path:
     return fxq.quantize(folder / "model.onnx", *KINDS[kind], *data)
 
 
-def compare_losses(name: str, wanted: float, reached: float) -> tuple[bool, str, str]:
-    passed = reached >= min(wanted - MOST_LOSS_DB, GOOD_ENOUGH_DB)
-    return passed, name, f"{reached:.1f} dB, against {wanted:.1f}"
-
-
 def check_models(fxq: Fxq, folders: list[Path]) -> Results:
     for folder in folders:
         inputs = load(folder / "input.npz")
@@ -178,8 +173,11 @@ def check_models(fxq: Fxq, folders: list[Path]) -> Results:
                 yield "nothing to quantize" in str(error), f"{folder.name}, {kind}", str(error)
                 continue
             ours = sqnr_db(exact, fxq.run(model, inputs))
-            theirs = sqnr_db(exact, run_ort(fxq.export(model), inputs))
-            yield compare_losses(f"{folder.name}, {kind}", ours, theirs)
+            exported = fxq.export(model)
+            theirs, plain = (sqnr_db(exact, run_ort(exported, inputs, e)) for e in (True, False))
+            figures = f"{theirs:.1f} dB ({plain:.1f} in a default session), against {ours:.1f}"
+            passed = theirs >= min(ours - MOST_LOSS_DB, GOOD_ENOUGH_DB)
+            yield passed, f"{folder.name}, {kind}", figures
 
 
 class Reader:
@@ -248,12 +246,13 @@ def check_imports(fxq: Fxq, folders: list[Path]) -> Results:
         inputs = load(folder / "input.npz")
         exact = run_ort(folder / "model.onnx", inputs)
         for name, model in own_forms(fxq, folder).items():
-            theirs = sqnr_db(exact, run_ort(model, inputs))
-            ours = sqnr_db(exact, fxq.run(model, inputs))
-            passed, title, figures = compare_losses(f"{folder.name}, {name}", theirs, ours)
+            theirs = run_ort(model, inputs)
+            loss, agreement = sqnr_db(exact, theirs), sqnr_db(theirs, fxq.run(model, inputs))
             lowered = fxq("opt", model, "--passes", "simplify, lower")
             layers = re.findall(r"= (q?)(?:conv|linear)\(", lowered)
-            yield passed, title, f"{figures}; {layers.count('q')} of {len(layers)} layers in int8"
+            figures = f"agree to {agreement:.1f} dB, and with float to {loss:.1f}; "
+            figures += f"{layers.count('q')} of {len(layers)} layers in int8"
+            yield agreement >= min(INT8_DB, loss), f"{folder.name}, {name}", figures
 
 
 CHECKS = {

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
+ort.set_default_logger_severity(4)
+
 
 class Refused(Exception):
     """fxq ended with an error message."""
@@ -55,10 +57,13 @@ def load(path: Path) -> Arrays:
         return dict(arrays)
 
 
-def session(model: Path, optimized: Path | None = None) -> ort.InferenceSession:
+def session(
+    model: Path, optimized: Path | None = None, exact: bool = False
+) -> ort.InferenceSession:
+    """Without VNNI, its int8 sums saturate unless `exact` asks for slower kernels."""
     options = ort.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
     options.optimized_model_filepath = str(optimized or "")
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
@@ -74,8 +79,8 @@ def calls(runner: ort.InferenceSession, inputs: Arrays) -> Iterator[Arrays]:
             yield {name: array[index : index + 1] for name, array in feed.items()}
 
 
-def run_ort(model: Path, inputs: Arrays) -> Arrays:
-    runner = session(model)
+def run_ort(model: Path, inputs: Arrays, exact: bool = True) -> Arrays:
+    runner = session(model, exact=exact)
     results = [runner.run(None, feed) for feed in calls(runner, inputs)]
     return {
         value.name: np.concatenate(parts) if len(parts) > 1 else parts[0]

@@ -118,26 +118,42 @@ static bool scales_give_sizes(const exporter *ex) {
     return true;
 }
 
+/* A scale for every axis, with ones for those that stay. */
+static value all_scales(exporter *ex, const fxq_literal *axes) {
+    int rank = type_at(ex->node)->rank;
+    float *scales = ARENA_NEW(&ex->arena, float, rank);
+    for (int axis = 0; scales && axis < rank; axis++)
+        scales[axis] = 1;
+    for (int i = 0; scales && i < axes->count; i++)
+        scales[axes->ints[i]] = (float)element_real(type_at(arg_of(ex->node, 1)), i);
+    return add_initializer(ex, "scales", &(fxq_tensor){FXQ_F32, 1, {rank}, scales});
+}
+
+/* Runtimes' layout optimizers stumble over `axes`, so it is written only where it must be. */
 static value resize(exporter *ex) {
     const fxq_node *n = ex->node;
-    if (literal_of(n, "axes").count == 0)
+    const fxq_node *scales = arg_of(n, 1);
+    fxq_literal axes = literal_of(n, "axes");
+    if (axes.count == 0)
         return arg_value(ex, 0);
-    value scales = arg_value(ex, 1);
     if (!scales_give_sizes(ex))
         return REFUSED(ex, "ONNX cannot have both these `scales` and these `sizes`");
-    if (type_at(arg_of(n, 1))->dtype != FXQ_F32)
-        scales = cast_value(ex, scales, FXQ_F32);
+    bool lists_axes = arg_of(n, 2) || (scales && !type_at(scales)->data);
+    value inputs[] = {arg_value(ex, 0), arg_value(ex, 2), "", ""};
+    if (scales)
+        inputs[2] = lists_axes ? cast_value(ex, value_of(ex, scales), FXQ_F32) : all_scales(ex, &axes);
+    else
+        inputs[3] = lists_axes ? spell(ex, NULL, 0, "$sizes") : sizes_value(ex, type_at(n)->shape, type_at(n)->rank);
     const char *method =
         is_call_of(n, "resize_nearest")
             ? "nearest_mode=$rounding, mode=nearest"
             : "antialias=$antialias, exclude_outside=$exclude_outside, cubic_coeff_a=$cubic_a, "
               "extrapolation_value=$outside";
-    value y =
-        spell(ex, VALUES(arg_value(ex, 0), arg_value(ex, 2), scales),
-              "Resize(a, b, c, %s, axes=$axes, coordinate_transformation_mode=$coordinates, %s)",
-              *scales ? "_" : "$sizes", method);
+    value y = spell(ex, inputs, (int)COUNT_OF(inputs), "Resize(a, b, c, d, coordinate_transformation_mode=$coordinates, %s)", method);
     if (is_call_of(n, "resize"))
         add_attribute(ex, word_literal("mode", FLAG_OF(n, "cubic") ? "cubic" : "linear"));
+    if (lists_axes)
+        add_attribute(ex, axes);
     return y;
 }
 
