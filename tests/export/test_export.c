@@ -99,19 +99,31 @@ static int64_t bytes_of_type(const fxq_graph *g, fxq_dtype dtype) {
 }
 
 START_TEST(quantized_models_come_back_on_int8_kernels) {
+    static const fxq_setting native = {"form", "native"};
+    static const fxq_setting weight_only = {"weight-only", "true"};
     static const fxq_quantize_options kinds[] = {
         {sizeof *kinds, .target = "cpu"},
         {sizeof *kinds, .target = "fbgemm"},
+        {sizeof *kinds, .target = "onnxruntime"},
+        {sizeof *kinds, .target = "tensorrt"},
+        {sizeof *kinds, .target = "xnnpack"},
+        {sizeof *kinds, &native, 1},
+        {sizeof *kinds, &weight_only, 1},
+        {sizeof *kinds, .target = "onnxruntime", .dynamic = true},
         {sizeof *kinds, .target = "cpu", .dynamic = true},
         {sizeof *kinds, .target = "fbgemm", .dynamic = true},
     };
     fxq_graph *model = _i ? small_encoder() : small_cnn();
     assert_agree(model, round_trip(model), 100, "float");
     fxq_samples samples = random_samples(model, 4);
+    const fxq_tensor *inputs = uneven_inputs(model);
+    const fxq_tensor *exact = interpret(model, inputs);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         fxq_graph *g = keep(fxq_quantize(model, &samples, &kinds[i]));
         fxq_graph *back = round_trip(g);
-        assert_agree(g, back, 40, kinds[i].target);
+        /* ONNX divides by the scale, which breaks ties otherwise, so the codes may differ. */
+        ck_assert_double_gt(sqnr_db(exact, interpret(back, inputs)),
+                            sqnr_db(exact, interpret(g, inputs)) - 1.5);
         ck_assert_int_ge(bytes_of_type(back, FXQ_S8), bytes_of_type(g, FXQ_S8));
         ck_assert_int_eq(count_lowered(back, "qconv"), count_lowered(g, "qconv"));
         ck_assert_int_eq(count_lowered(back, "qlinear"), count_lowered(g, "qlinear"));
@@ -144,7 +156,9 @@ START_TEST(traps_keep_their_names_and_results) {
     fxq_graph *g = import_from(folder);
     ck_assert_double_gt(score(round_trip(g), folder, "cpu"), 80);
     g = quantize_on(g, folder, "calib.npz");
-    ck_assert_double_gt(score(round_trip(g), folder, "cpu"), score(g, folder, "cpu") - 0.5);
+    /* A sum too long for s32 is written in float, whose own error shows above 80 dB. */
+    ck_assert_double_gt(score(round_trip(g), folder, "cpu"),
+                        fmin(score(g, folder, "cpu") - 0.5, 80));
 }
 END_TEST
 

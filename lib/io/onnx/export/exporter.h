@@ -112,6 +112,8 @@ value scalar_size(exporter *ex, fxq_dim size);
 
 /* quantized.c */
 
+/* Takes the native form apart, and rounds the weights that fxq_convert() left in float. */
+void simplify_conversions(exporter *ex);
 /* A conv's input with zeros around it, by ONNX's `pads` for the given axes. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes);
 /* The current conv's or linear's weight; transposed for MatMul if that is asked for. */

@@ -3,7 +3,6 @@
 
 #include <fxq/edit.h>
 #include <fxq/io.h>
-#include <fxq/pass.h>
 
 enum { USUAL_OPSET = 20, MOST_ARGS = 12 };
 
@@ -43,14 +42,6 @@ static value write_spelled(exporter *ex, const export_row *row) {
     bool narrows = ex->numbers != own && type_at(ex->node)->dtype == own;
     value result = spell(ex, args, count, "%s", row->spelling);
     return narrows ? cast_value(ex, result, own) : result;
-}
-
-/* What fxq_convert() leaves of a weight is stored in its narrow form. */
-static const fxq_node *stored_form(fxq_node *n) {
-    bool narrows = is_call_of(n, "quantize") ||
-                   (is_call_of(n, "cast") &&
-                    dtypes[type_at(n)->dtype].size < dtypes[type_at(arg_of(n, 0))->dtype].size);
-    return narrows && type_at(arg_of(n, 0))->data ? fxq_node_fold(n) : n;
 }
 
 static value write_call(exporter *ex, fxq_node *n) {
@@ -195,18 +186,9 @@ static void keep_what_is_read(exporter *ex, Onnx__Graph *graph) {
             graph->initializers[graph->n_initializers++] = ex->initializers.at[i];
 }
 
-static void store_narrow_weights(fxq_graph *g) {
-    for (fxq_node *n = fxq_graph_first(g); n; n = fxq_node_next(n)) {
-        const fxq_node *stored = stored_form(n);
-        if (stored && stored != n)
-            fxq_node_replace_uses(n, (fxq_node *)stored, NULL, NULL);
-    }
-    fxq_run_passes(g, "dce", NULL);
-}
-
 static void export_copy(exporter *ex, const char *path, size_t limit) {
     Onnx__Graph graph = ONNX__GRAPH__INIT;
-    store_narrow_weights(ex->graph);
+    simplify_conversions(ex);
     ex->values = ARENA_NEW(&ex->arena, node_values, fxq_graph_id_limit(ex->graph));
     describe_interface(ex, &graph);
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n))

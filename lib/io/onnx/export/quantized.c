@@ -1,6 +1,8 @@
 /* Quantizes, dequantizes, and the layers between them. */
 #include "io/onnx/export/exporter.h"
 
+#include <fxq/edit.h>
+#include <fxq/pass.h>
 #include <math.h>
 
 enum {
@@ -21,6 +23,35 @@ static fxq_dtype code_type(const fxq_node *n) {
 static bool has_all_codes(const fxq_node *n) {
     return integer_of(n, "qmin") == dtypes[code_type(n)].lowest &&
            integer_of(n, "qmax") == dtypes[code_type(n)].highest;
+}
+
+static fxq_node *native_item(exporter *ex, const fxq_node *native, int index) {
+    const dtype_info *codes = &dtypes[code_type(native)];
+    return index != CODES
+               ? arg_of(native, index)
+               : emit(ex, "quantize",
+                      ARGS(arg_of(native, 0), arg_of(native, SCALE), arg_of(native, ZERO_POINT)),
+                      WITH(literal_of(native, "axis"), literal_of(native, "dtype"),
+                           int_literal("qmin", codes->lowest),
+                           int_literal("qmax", codes->highest)));
+}
+
+void simplify_conversions(exporter *ex) {
+    for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n)) {
+        fxq_node *plain = n;
+        if (is_call_of(n, "getitem") && is_call_of(arg_of(n, 0), "quantize_native")) {
+            fxq_graph_insert_before(ex->graph, n);
+            plain = native_item(ex, arg_of(n, 0), (int)integer_of(n, "index"));
+        }
+        const fxq_tensor *from = type_at(
+            is_call_of(plain, "quantize") || is_call_of(plain, "cast") ? arg_of(plain, 0) : NULL);
+        if (from->data && (is_call_of(plain, "quantize") ||
+                           dtypes[type_at(plain)->dtype].size < dtypes[from->dtype].size))
+            plain = fxq_node_fold(plain);
+        if (plain && plain != n)
+            fxq_node_replace_uses(n, plain, NULL, NULL);
+    }
+    fxq_run_passes(ex->graph, "dce", NULL);
 }
 
 /* The values of the tuple that `n` is an item of. */

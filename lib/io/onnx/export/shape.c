@@ -26,7 +26,9 @@ static value reshape(exporter *ex) {
 }
 
 static value iota(exporter *ex) {
-    return add_node(ex, "Range", VALUES(scalar_size(ex, 0), scalar_size(ex, integer_of(ex->node, "count")), scalar_size(ex, 1)));
+    return add_node(ex, "Range",
+                    VALUES(scalar_size(ex, 0), scalar_size(ex, integer_of(ex->node, "count")),
+                           scalar_size(ex, 1)));
 }
 
 /* To ONNX a negative end counts from the back, so it cannot say "just before the first". Positions

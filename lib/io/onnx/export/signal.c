@@ -141,15 +141,18 @@ static value resize(exporter *ex) {
     bool lists_axes = arg_of(n, 2) || (scales && !type_at(scales)->data);
     value inputs[] = {arg_value(ex, 0), arg_value(ex, 2), "", ""};
     if (scales)
-        inputs[2] = lists_axes ? cast_value(ex, value_of(ex, scales), FXQ_F32) : all_scales(ex, &axes);
+        inputs[2] =
+            lists_axes ? cast_value(ex, value_of(ex, scales), FXQ_F32) : all_scales(ex, &axes);
     else
-        inputs[3] = lists_axes ? spell(ex, NULL, 0, "$sizes") : sizes_value(ex, type_at(n)->shape, type_at(n)->rank);
+        inputs[3] = lists_axes ? spell(ex, NULL, 0, "$sizes")
+                               : sizes_value(ex, type_at(n)->shape, type_at(n)->rank);
     const char *method =
         is_call_of(n, "resize_nearest")
             ? "nearest_mode=$rounding, mode=nearest"
             : "antialias=$antialias, exclude_outside=$exclude_outside, cubic_coeff_a=$cubic_a, "
               "extrapolation_value=$outside";
-    value y = spell(ex, inputs, (int)COUNT_OF(inputs), "Resize(a, b, c, d, coordinate_transformation_mode=$coordinates, %s)", method);
+    value y = spell(ex, inputs, (int)COUNT_OF(inputs),
+                    "Resize(a, b, c, d, coordinate_transformation_mode=$coordinates, %s)", method);
     if (is_call_of(n, "resize"))
         add_attribute(ex, word_literal("mode", FLAG_OF(n, "cubic") ? "cubic" : "linear"));
     if (lists_axes)
