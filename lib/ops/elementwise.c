@@ -33,8 +33,42 @@ double formula_real(const fxq_op *op, double x, double y, const activation_attrs
     return ((const formula *)op->detail)->real(x, y, attrs);
 }
 
-int64_t formula_integer(const fxq_op *op, int64_t x, int64_t y) {
-    return ((const formula *)op->detail)->integer(x, y);
+static bool shifts_out(int64_t count) {
+    return count < 0 || count > 63;
+}
+
+/* The ops for which a u64 differs from the s64 that has its bits. */
+static bool unsigned_result(const fxq_op *op, uint64_t x, uint64_t y, int64_t *result) {
+    const struct {
+        const fxq_op *op;
+        uint64_t value;
+    } rows[] = {
+        {&op_abs, x},
+        {&op_relu, x},
+        {&op_sign, x != 0},
+        {&op_less, x < y},
+        {&op_less_equal, x <= y},
+        {&op_minimum, x < y ? x : y},
+        {&op_maximum, x > y ? x : y},
+        {&op_div, y ? x / y : 0},
+        {&op_mod, y ? x % y : 0},
+        {&op_fmod, y ? x % y : 0},
+        {&op_shift_right, shifts_out((int64_t)y) ? 0 : x >> y},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        *result = (int64_t)rows[i].value;
+        if (rows[i].op == op)
+            return true;
+    }
+    return false;
+}
+
+int64_t formula_integer(const fxq_op *op, fxq_dtype dtype, int64_t x, int64_t y) {
+    int64_t result = 0;
+    return dtype == FXQ_U64 && (x < 0 || y < 0) &&
+                   unsigned_result(op, (uint64_t)x, (uint64_t)y, &result)
+               ? result
+               : ((const formula *)op->detail)->integer(x, y);
 }
 
 static void eval_formula(const op_call *c) {
@@ -57,8 +91,9 @@ static void eval_formula(const op_call *c) {
             else if (divides && element_integer(y, j) == 0)
                 error_set(c->ctx, FXQ_ERROR_INVALID, "an integer is divided by zero");
             else
-                element_set_integer(c->out, to,
-                                    f->integer(element_integer(x, i), element_integer(y, j)));
+                element_set_integer(
+                    c->out, to,
+                    formula_integer(c->op, x->dtype, element_integer(x, i), element_integer(y, j)));
         }
     }
 }
@@ -96,10 +131,6 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
     for (uint64_t bits = (uint64_t)exponent; bits; bits /= 2, base = WRAP(base, *, base))
         result = bits % 2 ? WRAP(result, *, base) : result;
     return result;
-}
-
-static bool shifts_out(int64_t count) {
-    return count < 0 || count > 63;
 }
 
 #define OP(id, real_formula, integer_function, is_test, extra_traits, ...)    \

@@ -223,9 +223,9 @@ static void update_block(const op_call *c, int64_t listed, int64_t named, int64_
                 y, to,
                 formula_real(combiner, element_real(y, to), element_real(updates, from), NULL));
         else
-            element_set_integer(
-                y, to,
-                formula_integer(combiner, element_integer(y, to), element_integer(updates, from)));
+            element_set_integer(y, to,
+                                formula_integer(combiner, y->dtype, element_integer(y, to),
+                                                element_integer(updates, from)));
     }
 }
 

@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* Matrix products and determinants. */
 #include "ops/ops.h"
 
 #include <math.h>
@@ -198,4 +198,48 @@ const fxq_op op_attention = {
     .infer = infer_attention,
     .eval = eval_attention,
     .macs_per_element = attention_macs,
+};
+
+static bool infer_det(const op_call *c) {
+    *c->out = batch_axes(c->in[0]);
+    return dims_may_equal(last_dim(c->in[0]), c->in[0]->shape[c->out->rank]) ||
+           REFUSE(c, "the matrices must be square");
+}
+
+/* Gaussian elimination with partial pivoting, which overwrites the matrix. */
+static double determinant(double *m, int64_t n) {
+    double product = 1;
+    for (int64_t k = 0; k < n && product != 0; k++) {
+        int64_t pivot = k;
+        for (int64_t i = k + 1; i < n; i++)
+            pivot = fabs(m[i * n + k]) <= fabs(m[pivot * n + k]) ? pivot : i;
+        for (int64_t j = k; j < n; j++) {
+            double held = m[k * n + j];
+            m[k * n + j] = m[pivot * n + j];
+            m[pivot * n + j] = held;
+        }
+        product *= pivot == k ? m[k * n + k] : -m[k * n + k];
+        for (int64_t i = k + 1; i < n; i++)
+            for (int64_t j = k + 1; j < n; j++)
+                m[i * n + j] -= m[i * n + k] / m[k * n + k] * m[k * n + j];
+    }
+    return product;
+}
+
+static void eval_det(const op_call *c) {
+    int64_t n = last_dim(c->in[0]);
+    double *m = mem_alloc(c->ctx, (size_t)(n * n), sizeof *m);
+    for (int64_t i = 0; m && i < tensor_count(c->out); i++) {
+        for (int64_t k = 0; k < n * n; k++)
+            m[k] = element_real(c->in[0], i * n * n + k);
+        element_set_real(c->out, i, determinant(m, n));
+    }
+    mem_free(c->ctx, m);
+}
+
+const fxq_op op_det = {
+    .name = "det",
+    PARAMS({"x", T_FLOAT, 2}),
+    .infer = infer_det,
+    .eval = eval_det,
 };

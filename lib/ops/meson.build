@@ -16,6 +16,7 @@ core_sources += files(
   'recurrent.c',
   'reduce.c',
   'resize.c',
+  'sample.c',
   'window.c',
 )
 subdir('runtime')

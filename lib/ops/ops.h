@@ -173,12 +173,12 @@ typedef struct layer_attrs {
 /* clang-format off */
 #define LAYER_OPS(X)                                                                               \
     X(matmul) X(linear) X(attention) X(conv) X(conv_transpose) X(max_pool) X(argmax_pool)          \
-    X(avg_pool) X(rnn) X(gru) X(lstm)
+    X(avg_pool) X(rnn) X(gru) X(lstm) X(det)
 /* clang-format on */
 
-/* resize.c and fourier.c */
+/* resize.c, sample.c and fourier.c */
 
-#define SIGNAL_OPS(X) X(resize) X(resize_nearest) X(dft)
+#define SIGNAL_OPS(X) X(resize) X(resize_nearest) X(grid_sample) X(roi_align) X(dft)
 
 #define DECLARE_OP(name) extern const fxq_op op_##name;
 ELEMENTWISE_OPS(DECLARE_OP)
@@ -193,7 +193,7 @@ bool broadcast_shape(const op_call *c, fxq_tensor *shape, const fxq_tensor *othe
 bool infer_like_input(const op_call *c);
 /* What an elementwise op gives for one pair of elements. */
 double formula_real(const fxq_op *op, double x, double y, const activation_attrs *attrs);
-int64_t formula_integer(const fxq_op *op, int64_t x, int64_t y);
+int64_t formula_integer(const fxq_op *op, fxq_dtype dtype, int64_t x, int64_t y);
 void eval_view(const op_call *c);
 /* False only when the shape is known to be another. */
 bool has_sizes(const fxq_tensor *t, const fxq_dim *sizes, int rank);

@@ -6,8 +6,9 @@
 /* Above zero if element `i` is the larger. NaN is larger than any number. */
 static int compare(const fxq_tensor *x, int64_t i, int64_t j) {
     if (!dtypes[x->dtype].is_float) {
-        int64_t a = element_integer(x, i);
-        int64_t b = element_integer(x, j);
+        int64_t flip = x->dtype == FXQ_U64 ? INT64_MIN : 0;
+        int64_t a = element_integer(x, i) ^ flip;
+        int64_t b = element_integer(x, j) ^ flip;
         return (a > b) - (a < b);
     }
     double a = element_real(x, i);

@@ -34,22 +34,19 @@ static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, c
 }
 
 static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
+    static const fxq_op *const steps[] = {&op_add, &op_add, &op_mul, &op_maximum, &op_minimum};
     const dtype_info *limits = &dtypes[x->dtype];
-    int64_t total = kind == MAXIMUM   ? limits->lowest
-                    : kind == MINIMUM ? limits->highest
-                                      : kind == PRODUCT;
+    int64_t highest = x->dtype == FXQ_U64 ? -1 : limits->highest;
+    int64_t total = kind == MAXIMUM ? limits->lowest : kind == MINIMUM ? highest : kind == PRODUCT;
     for (int64_t row = 0; row < w->rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(w, row, at);
-        for (int64_t k = 0; k < w->length; k++) {
-            int64_t value = element_integer(x, start + at[0] + k * w->step[0]);
-            total = kind == MAXIMUM   ? max64(total, value)
-                    : kind == MINIMUM ? min64(total, value)
-                    : kind == PRODUCT ? (int64_t)((uint64_t)total * (uint64_t)value)
-                                      : (int64_t)((uint64_t)total + (uint64_t)value);
-        }
+        for (int64_t k = 0; k < w->length; k++)
+            total = formula_integer(steps[kind], x->dtype, total,
+                                    element_integer(x, start + at[0] + k * w->step[0]));
     }
-    return kind == MEAN ? total / max64(1, w->rows * w->length) : total;
+    return kind == MEAN ? formula_integer(&op_div, x->dtype, total, max64(1, w->rows * w->length))
+                        : total;
 }
 
 static void eval_reduce(const op_call *c) {
@@ -102,7 +99,8 @@ static void accumulate_line(const op_call *c, axis_lines lines, int64_t start) {
             element_set_real(c->out, at, a->exclusive ? real : after);
             real = after;
         } else {
-            int64_t after = formula_integer(step, integer, element_integer(c->in[0], at));
+            int64_t after =
+                formula_integer(step, c->out->dtype, integer, element_integer(c->in[0], at));
             element_set_integer(c->out, at, a->exclusive ? integer : after);
             integer = after;
         }

@@ -120,7 +120,9 @@ START_TEST(cases_pass_or_are_listed) {
         Onnx__Model *model =
             unpack(&onnx__model__descriptor, arena_format(scratch, "%s/model.onnx", folder));
         const Onnx__Graph *graph = model->graph;
-        if (graph->n_initializers || !has_only_tensors(graph->inputs, graph->n_inputs) ||
+        /* Older releases record bfloat16 as uint16. */
+        if (strstr(name, "BFLOAT16") || graph->n_initializers ||
+            !has_only_tensors(graph->inputs, graph->n_inputs) ||
             !has_only_tensors(graph->outputs, graph->n_outputs))
             continue;
         /* A case names the opset in which its operator last changed. */
@@ -132,7 +134,7 @@ START_TEST(cases_pass_or_are_listed) {
             if (strcmp(found, wanted) != 0) {
                 printf("%s %s%s: %s\n", found, name, round ? ", with constants" : "",
                        fxq_error_message(ctx));
-                surprises += strcmp(found, "passes") != 0;
+                surprises++;
             }
             fxq_error_clear(ctx);
         }

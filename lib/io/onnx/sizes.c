@@ -77,8 +77,6 @@ static void append_sizes(importer *im, sizes *to, fxq_node *value, bool may_be_n
     else if (is_join)
         for (int i = 0; i < fxq_node_arg_count(value); i++)
             append_sizes(im, &part, fxq_node_arg(value, i), may_be_negative, depth + 1);
-    else if (may_be_negative)
-        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "expected sizes that do not come from data");
     else
         part = read_at_run_time(im, value, may_be_negative && type->dtype != FXQ_BOOL);
     for (int i = 0; i < part.count; i++)

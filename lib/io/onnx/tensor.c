@@ -5,8 +5,8 @@ enum { LOCATION_EXTERNAL = 1 };
 
 const int32_t onnx_element_types[DTYPE_COUNT] = {
     [FXQ_F32] = 1,  [FXQ_U8] = 2,   [FXQ_S8] = 3,    [FXQ_S16] = 5,  [FXQ_S32] = 6,
-    [FXQ_S64] = 7,  [FXQ_BOOL] = 9, [FXQ_F16] = 10,  [FXQ_F64] = 11, [FXQ_U16] = -1,
-    [FXQ_U32] = 12, [FXQ_U64] = 13, [FXQ_BF16] = -1,
+    [FXQ_S64] = 7,  [FXQ_BOOL] = 9, [FXQ_F16] = 10,  [FXQ_F64] = 11, [FXQ_U16] = 4,
+    [FXQ_U32] = 12, [FXQ_U64] = 13, [FXQ_BF16] = 16,
 };
 
 fxq_dtype onnx_dtype(importer *im, int64_t element_type) {

@@ -53,6 +53,10 @@ static fxq_node *einsum(importer *im) {
     return COMPOSE(im, einsum, word_attribute(im, "equation", ""), operands, count);
 }
 
+static fxq_node *determinant(importer *im) {
+    return EMIT(im, "det", input(im, 0));
+}
+
 static fxq_literal epsilon(importer *im) {
     return float_literal("eps", float_attribute(im, "epsilon", 1e-5F));
 }
@@ -179,6 +183,7 @@ static fxq_node *local_response_norm(importer *im) {
 
 const onnx_op onnx_layer_ops[] = {
     {"BatchNormalization", batch_norm, .ignored = " momentum "},
+    {"Det", determinant},
     {"Einsum", einsum},
     {"Gemm", gemm},
     {"GroupNormalization", group_norm, .ignored = " stash_type "},

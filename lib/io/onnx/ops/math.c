@@ -29,7 +29,9 @@ static fxq_node *power(importer *im) {
     fxq_node *x = input(im, 0);
     fxq_node *y = input(im, 1);
     fxq_dtype dtype = type_at(x)->dtype;
-    fxq_dtype common = dtypes[dtype].is_float || dtype == type_at(y)->dtype ? dtype : FXQ_F64;
+    fxq_dtype common = dtypes[dtype].is_float || dtype == type_at(y)->dtype ? dtype
+                       : dtypes[type_at(y)->dtype].is_float                 ? FXQ_F64
+                                                                            : FXQ_S64;
     x = emit_cast(im, x, common);
     return emit_cast(im, EMIT(im, "pow", x, emit_cast(im, y, common)), dtype);
 }
@@ -45,21 +47,19 @@ static fxq_node *where(importer *im) {
     return EMIT(im, "where", condition, x, input(im, 2));
 }
 
-static fxq_node *identity(importer *im) {
-    return input(im, 0);
-}
-
 static fxq_node *dropout(importer *im) {
-    double training = 0;
-    if (optional_input(im, 2) &&
-        (!scalar_argument(im, "training_mode", 2, &training) || training != 0))
-        return UNSUPPORTED(im, "expected inference mode");
     fxq_node *x = input(im, 0);
+    fxq_node *drops = optional_input(im, 2) ? scalar_input(im, 2) : NULL;
+    if (drops && optional_input(im, 1))
+        drops = EMIT(im, "and", drops, emit_cast(im, scalar_input(im, 1), FXQ_BOOL));
+    if (drops && decide(im, whole_part(im, drops), 2))
+        error_set(im->ctx, type_at(drops)->data ? FXQ_ERROR_UNSUPPORTED : FXQ_ERROR_INVALID,
+                  "expected inference mode, since training drops elements at random");
+    fxq_dtype flag = im->opset < 10 ? type_at(x)->dtype : FXQ_BOOL;
     if (wants_output(im, 1))
-        define_output(im, 1,
-                      COMPOSE(im, expand,
-                              emit_scalar(im, im->opset < 10 ? type_at(x)->dtype : FXQ_BOOL, 1),
-                              type_at(x)->shape, type_at(x)->rank));
+        define_output(
+            im, 1,
+            COMPOSE(im, expand, emit_scalar(im, flag, 1), type_at(x)->shape, type_at(x)->rank));
     return x;
 }
 
@@ -69,12 +69,12 @@ static fxq_node *bitcast(importer *im) {
 }
 
 static fxq_node *cast(importer *im) {
-    return emit_cast(im, input(im, 0), onnx_dtype(im, int_attribute(im, "to", 0)));
+    return emit_conversion(im, input(im, 0), onnx_dtype(im, int_attribute(im, "to", 0)));
 }
 
 static fxq_node *cast_like(importer *im) {
     fxq_node *x = input(im, 0);
-    return emit_cast(im, x, type_at(input(im, 1))->dtype);
+    return emit_conversion(im, x, type_at(input(im, 1))->dtype);
 }
 
 static fxq_node *leaky_relu(importer *im) {
@@ -235,7 +235,6 @@ const onnx_op onnx_math_ops[] = {
     {"GreaterOrEqual", swapped, "less_equal"},
     {"HardSigmoid", hard_sigmoid},
     {"HardSwish", unary, "hardswish"},
-    {"Identity", identity},
     {"IsInf", is_infinite},
     {"IsNaN", unary, "isnan"},
     {"LeakyRelu", leaky_relu},

@@ -1,11 +1,13 @@
 io_sources += files(
   'attention.c',
+  'fraction.c',
   'index.c',
   'layer.c',
   'math.c',
   'recurrent.c',
   'reduce.c',
   'resize.c',
+  'sample.c',
   'shape.c',
   'signal.c',
   'tables.c',

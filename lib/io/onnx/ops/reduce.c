@@ -19,11 +19,9 @@ static fxq_node *reduce_value(importer *im, const char *op, fxq_node *x) {
     return unless_kept(im, COMPOSE(im, reduce, op, x, axes), axes);
 }
 
-/* An operator that is written as several ops must not round to float16 or to integers between
- * them. */
+/* An operator that is written as several ops must not round to integers between them. */
 static fxq_node *widened(importer *im, fxq_node *x) {
-    fxq_dtype dtype = type_at(x)->dtype;
-    return emit_cast(im, x, dtype == FXQ_F32 || dtype == FXQ_F16 ? FXQ_F32 : FXQ_F64);
+    return dtypes[type_at(x)->dtype].is_float ? x : emit_cast(im, x, FXQ_F64);
 }
 
 static fxq_node *narrowed(importer *im, fxq_node *y) {
@@ -104,7 +102,6 @@ static fxq_node *softmax_lines(importer *im, fxq_node *x, int axis) {
 }
 
 static fxq_node *log_softmax_lines(importer *im, fxq_node *x, int axis) {
-    x = widened(im, x);
     fxq_node *shifted = EMIT(im, "sub", x, COMPOSE(im, reduce, "amax", x, 1U << axis));
     return EMIT(im, "sub", shifted, log_of_summed_exp(im, shifted, 1U << axis));
 }
@@ -158,7 +155,7 @@ static fxq_node *likelihood_loss(importer *im) {
 }
 
 static fxq_node *cross_entropy_loss(importer *im) {
-    fxq_node *log_probabilities = narrowed(im, log_softmax_lines(im, input(im, 0), 1));
+    fxq_node *log_probabilities = log_softmax_lines(im, input(im, 0), 1);
     define_output(im, 1, log_probabilities);
     return loss_of(im, log_probabilities);
 }

@@ -1,4 +1,4 @@
-/* Resampling. */
+/* Resize and Upsample. */
 #include "io/onnx/ops/tables.h"
 
 #include <math.h>
@@ -18,10 +18,6 @@ static fxq_node *filled_input(importer *im, int index) {
 /* The scale of one axis, or NaN if it is not a constant. */
 static double known_scale(const resizing *r, int index) {
     return type_at(r->scales)->data ? element_real(type_at(r->scales), index) : NAN;
-}
-
-static fxq_dim whole_part(importer *im, fxq_node *size) {
-    return known_sizes(im, emit_cast(im, size, FXQ_S64)).at[0];
 }
 
 /* A free size is scaled by the simple fraction that the float stands for, if there is one. */

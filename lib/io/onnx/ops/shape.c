@@ -1,5 +1,6 @@
 /* Operators that make constants, compute shapes or move elements. */
 #include "io/onnx/ops/tables.h"
+#include "io/onnx/structure.h"
 
 #include <math.h>
 
@@ -62,46 +63,30 @@ static fxq_node *size(importer *im) {
     return COMPOSE(im, size, product_of(im, x->shape, x->rank), FXQ_S64);
 }
 
-static fxq_node *range(importer *im) {
-    fxq_node *start = input(im, 0);
-    fxq_node *delta = input(im, 2);
-    fxq_dtype dtype = type_at(start)->dtype;
-    double ends[2];
-    double step = 0;
-    if (!scalar_argument(im, "", 2, &step) || step == 0)
-        return UNSUPPORTED(im, "expected a constant `delta` other than 0");
-    fxq_dim count = 0;
-    if (!dtypes[dtype].is_float) {
-        fxq_dim back =
-            DIM(im, SUB, known_sizes(im, start).at[0], known_sizes(im, input(im, 1)).at[0]);
-        count = DIM(im, SUB, 0, DIM(im, FLOOR_DIV, back, known_sizes(im, delta).at[0]));
-    } else if (scalar_argument(im, "", 0, &ends[0]) && scalar_argument(im, "", 1, &ends[1])) {
-        count = (fxq_dim)fmax(0, fmin(ceil((ends[1] - ends[0]) / step), (double)MAX_BYTES));
-    } else {
-        return UNSUPPORTED(im, "expected the ends of a float range to be constants");
+static fxq_dim range_length(importer *im, fxq_node *start, fxq_node *delta) {
+    if (!dtypes[type_at(start)->dtype].is_float) {
+        fxq_dim back = DIM(im, SUB, size_input(im, 0), size_input(im, 1));
+        return DIM(im, SUB, 0, DIM(im, FLOOR_DIV, back, size_input(im, 2)));
     }
-    fxq_node *steps = emit_cast(
-        im, emit(im, "iota", NULL, 0, WITH(int_literal("count", DIM(im, MAX, count, 0)))), dtype);
-    return EMIT(im, "add", EMIT(im, "mul", steps, delta), start);
+    fxq_node *span = emit_cast(im, EMIT(im, "sub", scalar_input(im, 1), start), FXQ_F64);
+    fxq_node *steps = EMIT(im, "ceil", EMIT(im, "div", span, emit_cast(im, delta, FXQ_F64)));
+    return known_sizes(im, emit_conversion(im, steps, FXQ_S64)).at[0];
+}
+
+static fxq_node *range(importer *im) {
+    fxq_node *start = scalar_input(im, 0);
+    fxq_node *delta = scalar_input(im, 2);
+    if (type_at(delta)->data && element_real(type_at(delta), 0) == 0)
+        return INVALID(im, "expected a `delta` other than 0");
+    fxq_node *steps = COMPOSE(im, iota, DIM(im, MAX, range_length(im, start, delta), 0), 0);
+    return EMIT(im, "add", EMIT(im, "mul", emit_cast(im, steps, type_at(start)->dtype), delta),
+                start);
 }
 
 static fxq_node *reshape(importer *im) {
     fxq_node *x = input(im, 0);
-    const fxq_tensor *type = type_at(x);
-    sizes to = known_sizes(im, input(im, 1));
-    bool copies_zeros = !int_attribute(im, "allowzero", 0);
-    int inferred = -1;
-    for (int axis = 0; axis < to.count; axis++) {
-        if (to.at[axis] == 0 && copies_zeros && axis < type->rank)
-            to.at[axis] = type->shape[axis];
-        if (to.at[axis] == -1 && inferred < 0) {
-            inferred = axis;
-            to.at[axis] = 1;
-        }
-    }
-    if (inferred >= 0)
-        to.at[inferred] = DIM(im, FLOOR_DIV, product_of(im, type->shape, type->rank),
-                              product_of(im, to.at, to.count));
+    sizes to = resolve_reshape(im, type_at(x), known_sizes(im, input(im, 1)),
+                               !int_attribute(im, "allowzero", 0));
     return emit_reshape(im, x, to.at, to.count);
 }
 
@@ -165,8 +150,25 @@ static fxq_dim slice_position(importer *im, fxq_dim position, fxq_dim length) {
         return position > 0 ? length : -1;
     position =
         fxq_dim_is_constant(position) ? max64(min64(position, MAX_BYTES), -MAX_BYTES) : position;
-    fxq_dim is_negative = DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, position), 0), 1);
-    return DIM(im, ADD, position, DIM(im, MUL, is_negative, length));
+    return DIM(im, ADD, position, DIM(im, MUL, is_negative(im, position), length));
+}
+
+static fxq_node *slice_axis(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim end,
+                            fxq_dim step) {
+    if (step == 0)
+        return INVALID(im, "expected steps other than 0");
+    fxq_dim length = type_at(x)->shape[axis];
+    bool back = decide(im, is_negative(im, step), 2);
+    step = DIM(im, MAX, DIM(im, MIN, step, INT32_MAX), -INT32_MAX);
+    /* Each end is clamped only on the side that can matter, which keeps free sizes simple. */
+    start = DIM(im, MAX, slice_position(im, start, length), 0);
+    end = slice_position(im, end, length);
+    start = back ? DIM(im, MIN, start, DIM(im, SUB, length, 1)) : start;
+    end = back ? DIM(im, MAX, end, -1) : DIM(im, MIN, end, length);
+    fxq_dim distance = DIM(im, MAX, back ? DIM(im, SUB, start, end) : DIM(im, SUB, end, start), 0);
+    fxq_dim stride = DIM(im, MAX, back ? DIM(im, SUB, 0, step) : step, 1);
+    fxq_dim count = DIM(im, FLOOR_DIV, DIM(im, ADD, distance, DIM(im, SUB, stride, 1)), stride);
+    return COMPOSE(im, slice, x, axis, start, count, step);
 }
 
 static fxq_node *slice(importer *im) {
@@ -178,23 +180,13 @@ static fxq_node *slice(importer *im) {
     if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
         (steps.count && steps.count != starts.count))
         return INVALID(im, "expected `starts`, `ends`, `axes` and `steps` to have one length");
+    unsigned seen = 0;
     for (int i = 0; i < starts.count; i++) {
         int axis = axis_of(im, axes.count ? axes.at[i] : i, type_at(x)->rank);
-        fxq_dim length = type_at(x)->shape[axis];
-        fxq_dim step = steps.count ? steps.at[i] : 1;
-        if (!fxq_dim_is_constant(step) || step == 0)
-            return UNSUPPORTED(im, "expected constant steps other than 0");
-        step = max64(min64(step, INT32_MAX), -INT32_MAX);
-        /* Each end is clamped only on the side that can matter, which keeps free sizes simple. */
-        fxq_dim start = DIM(im, MAX, slice_position(im, starts.at[i], length), 0);
-        fxq_dim end = slice_position(im, ends.at[i], length);
-        start = step > 0 ? start : DIM(im, MIN, start, DIM(im, SUB, length, 1));
-        end = step > 0 ? DIM(im, MIN, end, length) : DIM(im, MAX, end, -1);
-        fxq_dim distance =
-            DIM(im, MAX, step > 0 ? DIM(im, SUB, end, start) : DIM(im, SUB, start, end), 0);
-        int64_t stride = max64(step, -step);
-        x = COMPOSE(im, slice, x, axis, start,
-                    DIM(im, FLOOR_DIV, DIM(im, ADD, distance, stride - 1), stride), step);
+        if (seen & 1U << axis)
+            return INVALID(im, "expected distinct axes");
+        seen |= 1U << axis;
+        x = slice_axis(im, x, axis, starts.at[i], ends.at[i], steps.count ? steps.at[i] : 1);
     }
     return x;
 }
@@ -298,8 +290,7 @@ static fxq_node *center_crop_pad(importer *im) {
     for (int i = 0; i < axes.count; i++) {
         fxq_dim change = DIM(im, SUB, to.at[i], type_at(x)->shape[axes.at[i]]);
         /* Half of it, rounded towards zero. */
-        fxq_dim shrinks = DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, change), 0), 1);
-        fxq_dim before = DIM(im, FLOOR_DIV, DIM(im, ADD, change, shrinks), 2);
+        fxq_dim before = DIM(im, FLOOR_DIV, DIM(im, ADD, change, is_negative(im, change)), 2);
         x = COMPOSE(im, pad, x, (int)axes.at[i], before, DIM(im, SUB, change, before), "constant",
                     0);
     }

@@ -3,17 +3,9 @@
 #include "base/text.h"
 
 const onnx_op *const onnx_float_tables[] = {
-    onnx_math_ops,
-    onnx_reduce_ops,
-    onnx_shape_ops,
-    onnx_index_ops,
-    onnx_layer_ops,
-    onnx_window_ops,
-    onnx_recurrent_ops,
-    onnx_attention_ops,
-    onnx_resize_ops,
-    onnx_signal_ops,
-    NULL,
+    onnx_math_ops,   onnx_reduce_ops, onnx_shape_ops,     onnx_index_ops,
+    onnx_layer_ops,  onnx_window_ops, onnx_recurrent_ops, onnx_attention_ops,
+    onnx_resize_ops, onnx_sample_ops, onnx_signal_ops,    NULL,
 };
 
 bool wants_output(const importer *im, size_t index) {
@@ -35,10 +27,14 @@ int choice_attribute(importer *im, const char *name, const char *const *words) {
 }
 
 fxq_dim size_input(importer *im, int index) {
-    sizes list = known_sizes(im, emit_cast(im, input(im, index), FXQ_S64));
+    sizes list = known_sizes(im, emit_conversion(im, input(im, index), FXQ_S64));
     if (list.count != 1)
         error_set(im->ctx, FXQ_ERROR_INVALID, "input %d must have one element", index);
     return list.at[0];
+}
+
+fxq_dim whole_part(importer *im, fxq_node *number) {
+    return known_extents(im, emit_conversion(im, number, FXQ_S64)).at[0];
 }
 
 fxq_node *scalar_input(importer *im, int index) {

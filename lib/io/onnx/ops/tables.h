@@ -8,10 +8,15 @@
 /* Each ends with a NULL name. */
 extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_index_ops[],
     onnx_layer_ops[], onnx_window_ops[], onnx_recurrent_ops[], onnx_attention_ops[],
-    onnx_resize_ops[], onnx_signal_ops[];
+    onnx_resize_ops[], onnx_sample_ops[], onnx_signal_ops[];
 
 /* Ends with NULL. */
 extern const onnx_op *const onnx_float_tables[];
+
+/* fraction.c: a cast that turns floats made from sizes back into sizes, where that is exact. */
+fxq_node *emit_conversion(importer *im, fxq_node *x, fxq_dtype dtype);
+/* The whole part of a number that is not negative. */
+fxq_dim whole_part(importer *im, fxq_node *number);
 
 bool wants_output(const importer *im, size_t index);
 /* The place in `words`, which ends with NULL, of the attribute's value. The first is the default.

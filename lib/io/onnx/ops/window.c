@@ -273,11 +273,84 @@ static fxq_node *columns_to_image(importer *im) {
     return y;
 }
 
+/* grid_sample's coordinate along one axis, for offsets of [images, taps, axes, windows]. */
+static fxq_node *deformed_coordinate(importer *im, const window_settings *w, fxq_node *offsets,
+                                     sizes layout, int i, fxq_dim size) {
+    fxq_node *places = tap_places(im, w, i, size);
+    places = EMIT(im, "sub", places, COMPOSE(im, size, w->before.at[i], FXQ_S64));
+    places = COMPOSE(im, expand, emit_cast(im, places, FXQ_F32), layout.at, layout.count);
+    places = emit_reshape(im, places, LIST(type_at(offsets)->shape[1], type_at(offsets)->shape[3]));
+    places = EMIT(im, "add", places, COMPOSE(im, select, offsets, 2, i));
+    fxq_node *doubled = COMPOSE(im, with, "add", COMPOSE(im, with, "mul", places, 2), 1);
+    return COMPOSE(im, with, "sub", EMIT(im, "div", doubled, COMPOSE(im, size, size, FXQ_F32)), 1);
+}
+
+/* Samples the input at each tap of each window, and multiplies that matrix by the weight. */
+static fxq_node *deformable_conv(importer *im) {
+    fxq_node *x = input(im, 0);
+    fxq_tensor in = *type_at(x);
+    fxq_node *weight = ranked_input(im, 1, in.rank);
+    fxq_node *offsets = ranked_input(im, 2, in.rank);
+    window_settings w = read_window(im, spatial_sizes(type_at(weight)));
+    fxq_tensor out = *type_at(offsets);
+    fxq_dim groups = int_attribute(im, "group", 1);
+    fxq_dim offset_groups = int_attribute(im, "offset_group", 1);
+    int count = w.kernel.count;
+    fxq_dim taps = product_of(im, w.kernel.at, count);
+    fxq_dim windows = product_of(im, out.shape + 2, count);
+    fxq_dim images = DIM(im, MUL, in.shape[0], offset_groups);
+    sizes layout = w.kernel;
+    for (int i = 0; i < count; i++)
+        layout.at[layout.count++] = out.shape[2 + i];
+    offsets = emit_reshape(im, offsets, LIST(images, taps, count, windows));
+    fxq_node *grid = NULL;
+    for (int i = count - 1; i >= 0; i--) {
+        fxq_node *coordinate = deformed_coordinate(im, &w, offsets, layout, i, in.shape[2 + i]);
+        grid = COMPOSE(im, join, grid, COMPOSE(im, unsqueeze, coordinate, 3), 3);
+    }
+    sizes points = {2 + count, {images, DIM(im, MUL, taps, windows), 1, 1}};
+    points.at[1 + count] = count;
+    in.shape[0] = images;
+    in.shape[1] = DIM(im, FLOOR_DIV, in.shape[1], offset_groups);
+    x = emit_reshape(im, x, in.shape, in.rank);
+    fxq_node *samples = emit_merge_from(
+        im, EMIT(im, "grid_sample", x, emit_reshape(im, grid, points.at, points.count)), 2);
+    if (optional_input(im, 4))
+        samples =
+            EMIT(im, "mul", samples, emit_reshape(im, input(im, 4), LIST(images, 1, points.at[1])));
+    out.shape[1] = type_at(weight)->shape[0];
+    fxq_dim depth = DIM(im, MUL, type_at(weight)->shape[1], taps);
+    weight =
+        emit_reshape(im, weight, LIST(groups, DIM(im, FLOOR_DIV, out.shape[1], groups), depth));
+    samples = emit_reshape(im, samples, LIST(out.shape[0], groups, depth, windows));
+    fxq_node *y = emit_reshape(im, EMIT(im, "matmul", weight, samples), out.shape, out.rank);
+    return optional_input(im, 3) ? EMIT(im, "add", y, COMPOSE(im, column, input(im, 3), count)) : y;
+}
+
+/* A depthwise convolution that also gives the samples that its next call must start with. */
+static fxq_node *causal_conv(importer *im) {
+    fxq_node *x = ranked_input(im, 0, 3);
+    fxq_node *weight = ranked_input(im, 1, 3);
+    fxq_node *past = optional_input(im, 3);
+    const fxq_dim *in = type_at(x)->shape;
+    fxq_dim dilation = int_attribute(im, "dilation", 1);
+    fxq_dim kept = DIM(im, MUL, DIM(im, SUB, type_at(weight)->shape[2], 1), dilation);
+    x = past ? COMPOSE(im, join, emit_reshape(im, past, LIST(in[0], in[1], kept)), x, 2)
+             : COMPOSE(im, pad, x, 2, kept, 0, "constant", 0);
+    define_output(im, 1, COMPOSE(im, slice, x, 2, in[2], kept, 1));
+    fxq_node *y = emit(im, "conv", ARGS(x, weight, optional_input(im, 2)),
+                       WITH(unless_all("dilation", &(sizes){1, {dilation}}, 1),
+                            int_literal("groups", type_at(weight)->shape[0])));
+    return CHOICE(im, "activation", "none", "silu", "swish") ? EMIT(im, "silu", y) : y;
+}
+
 const onnx_op onnx_window_ops[] = {
     {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv},
     {"Col2Im", columns_to_image},
     {"Conv", conv, "conv", " kernel_shape "},
     {"ConvTranspose", conv_transpose, "conv_transpose", " kernel_shape "},
+    {"DeformConv", deformable_conv, .ignored = " kernel_shape "},
     {"GlobalAveragePool", global_pool, "avg_pool"},
     {"GlobalLpPool", global_pool},
     {"GlobalMaxPool", global_pool, "max_pool"},
