@@ -109,6 +109,8 @@ static int64_t nearest_inside(const mapping *m, double position) {
 
 static int64_t nearest_source(const mapping *m, int64_t position) {
     double source = source_of(m, (double)position);
+    if (m->attrs->coordinates == HALF_PIXEL_SYMMETRIC)
+        source = (float)source; /* or its two divisions would break ties at random */
     int mode = m->attrs->rounding;
     source += mode == PREFER_FLOOR ? -0.5 : mode == PREFER_CEIL ? 0.5 : 0;
     return nearest_inside(m, mode == PREFER_FLOOR || mode == CEIL ? ceil(source) : floor(source));

@@ -89,7 +89,10 @@ static const char *verdict(const char *folder, const Onnx__Model *model, size_t 
     fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, fxq_graph_input_count(g));
     for (size_t i = 0; i < (size_t)fxq_graph_input_count(g); i++)
         inputs[i] = decoded(stored(folder, "input", i));
-    const fxq_tensor *results[] = {interpret(g, inputs), run_on(g, inputs, "cpu", NULL, 1)};
+    const fxq_tensor *results[] = {interpret(g, inputs), NULL};
+    if (!results[0])
+        return "refused";
+    results[1] = run_on(g, inputs, "cpu", NULL, 1);
     for (size_t i = 0; !failed(ctx) && i < model->graph->n_outputs; i++) {
         fxq_tensor expected = decoded(stored(folder, "output", i));
         if (!is_close(&expected, &results[0][i]) || !is_close(&expected, &results[1][i]))
