@@ -1,4 +1,5 @@
 suites += {
-  'onnx': files('test_onnx.c'),
+  'onnx': files('sketch.c', 'test_onnx.c'),
+  'onnx-structure': files('sketch.c', 'test_structure.c'),
   'public-models': files('test_public_models.c'),
 }

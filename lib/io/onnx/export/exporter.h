@@ -24,7 +24,7 @@ typedef struct export_row {
 
 /* Each ends with a NULL op. */
 extern const export_row export_plain_ops[], export_shape_ops[], export_layer_ops[],
-    export_signal_ops[], export_quantized_ops[];
+    export_signal_ops[], export_quantized_ops[], export_runtime_ops[];
 
 enum { MOST_ITEMS = 8 };
 
@@ -55,6 +55,13 @@ struct exporter {
 void onnx_export(const fxq_graph *graph, const char *path, size_t limit);
 /* NULL if the op cannot be written. `n` may be NULL, for any row of the op. */
 const export_row *export_row_for(const char *op, const fxq_node *n);
+void write_node(exporter *ex, fxq_node *n);
+Onnx__Value *describe(exporter *ex, const char *name, const fxq_tensor *t);
+
+/* branch.c */
+
+/* Writes the nodes that the outputs need, each in the branch that it belongs to. */
+void write_nodes(exporter *ex);
 
 /* file.c */
 
@@ -104,6 +111,8 @@ char *size_text(exporter *ex, fxq_dim size);
 char *size_name(exporter *ex, fxq_dim size);
 /* Lets later sizes be read from the node's shape. */
 void note_extents(exporter *ex, const fxq_node *n);
+/* The value is an s64 vector of one element. */
+void remember_size(exporter *ex, fxq_dim size, value known);
 bool is_input_extent(exporter *ex, fxq_dim size);
 bool are_constant(const fxq_dim *dims, int count);
 /* An s64 vector. */

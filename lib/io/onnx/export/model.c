@@ -12,8 +12,9 @@ static int ir_version(int opset) {
 }
 
 const export_row *export_row_for(const char *op, const fxq_node *n) {
-    const export_row *const tables[] = {export_quantized_ops, export_plain_ops, export_shape_ops,
-                                        export_layer_ops, export_signal_ops};
+    const export_row *const tables[] = {export_quantized_ops, export_plain_ops,
+                                        export_shape_ops,     export_layer_ops,
+                                        export_signal_ops,    export_runtime_ops};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const export_row *row = tables[i]; row->op; row++)
             if (strcmp(row->op, op) == 0 && (!n || !row->when || row->when(n)))
@@ -53,7 +54,7 @@ static value write_call(exporter *ex, fxq_node *n) {
     return row->write ? row->write(ex) : write_spelled(ex, row);
 }
 
-static void write_node(exporter *ex, fxq_node *n) {
+void write_node(exporter *ex, fxq_node *n) {
     value *result = ex->values[fxq_node_id(n)].items;
     ex->node = n;
     fxq_graph_insert_before(ex->graph, n);
@@ -68,7 +69,7 @@ static void write_node(exporter *ex, fxq_node *n) {
                      fxq_node_target(n));
 }
 
-static Onnx__Value *describe(exporter *ex, const char *name, const fxq_tensor *t) {
+Onnx__Value *describe(exporter *ex, const char *name, const fxq_tensor *t) {
     struct {
         Onnx__Value value;
         Onnx__Type type;
@@ -191,8 +192,7 @@ static void export_copy(exporter *ex, const char *path, size_t limit) {
     simplify_conversions(ex);
     ex->values = ARENA_NEW(&ex->arena, node_values, fxq_graph_id_limit(ex->graph));
     describe_interface(ex, &graph);
-    for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n))
-        write_node(ex, n);
+    write_nodes(ex);
     if (!failed(ex->ctx))
         keep_what_is_read(ex, &graph);
     graph.name = "main";

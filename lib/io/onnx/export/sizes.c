@@ -75,6 +75,10 @@ static value remember(exporter *ex, const char *key, value size) {
     return size;
 }
 
+void remember_size(exporter *ex, fxq_dim size, value known) {
+    remember(ex, size_text(ex, size), known);
+}
+
 static value read_sum(exporter *ex, const char **at);
 
 /* Integer Div truncates, so the remainder is taken off first. */
