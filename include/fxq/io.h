@@ -6,7 +6,7 @@
 
 FXQ_BEGIN_DECLS
 
-/* Reads an ONNX model, a .fxq file or a text graph, recognised by its content. */
+/* Reads an ONNX model, a .pt2 archive, a .fxq file or a text graph, recognised by its content. */
 FXQ_API fxq_graph *fxq_import(fxq_context *ctx, const char *path);
 /* The same, with the effect of fxq_graph_pinned(). For ONNX the sizes are fixed first, so they can
  * also settle ranks, branches and loops that would be refused otherwise. */

@@ -1,3 +1,4 @@
 suites += {
   'session': files('test_session.c'),
+  'stages': files('test_stages.c'),
 }

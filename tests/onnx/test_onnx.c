@@ -1,98 +1,30 @@
 /* What ONNX's node tests leave out: damage, external data, free sizes and the wording of refusals.
  */
-#include "support/support.h"
+#include "onnx/sketch.h"
 
-#include "onnx.pb-c.h"
-
+#include <fcntl.h>
 #include <fxq/io.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-typedef struct builder {
-    Onnx__Graph graph;
-    Onnx__Node *nodes[8];
-    Onnx__Tensor *initializers[8];
-} builder;
-
-#define NEW(type, initial) ((type *)arena_copy(scratch, &(type)initial, sizeof(type)))
-
-static char **split(const char *words, size_t *count) {
-    char **list = ARENA_NEW(scratch, char *, 8);
-    for (char *word = strtok(arena_string(scratch, words), " "); word; word = strtok(NULL, " "))
-        list[(*count)++] = word;
-    return list;
-}
-
-static Onnx__Node *add_node(builder *b, char *op, const char *inputs, const char *outputs) {
-    Onnx__Node *n = b->nodes[b->graph.n_nodes++] = NEW(Onnx__Node, ONNX__NODE__INIT);
-    n->op = op;
-    n->name = arena_format(scratch, "/encoder/layers/layers.0/%s", op);
-    n->inputs = split(inputs, &n->n_inputs);
-    n->outputs = split(outputs, &n->n_outputs);
-    n->attributes = ARENA_NEW(scratch, Onnx__Attribute *, 1);
-    return n;
-}
-
-static void add_word(Onnx__Node *n, char *name, char *word) {
-    Onnx__Attribute *a = n->attributes[n->n_attributes++] =
-        NEW(Onnx__Attribute, ONNX__ATTRIBUTE__INIT);
-    a->name = name;
-    a->word = word;
-}
-
-static Onnx__Tensor *add_integer(builder *b, char *name, int64_t value) {
-    Onnx__Tensor *t = b->initializers[b->graph.n_initializers++] =
-        NEW(Onnx__Tensor, ONNX__TENSOR__INIT);
-    t->name = name;
-    t->has_element_type = true;
-    t->element_type = 7;
-    t->n_dims = t->n_int64s = 1;
-    t->dims = arena_copy(scratch, &(int64_t){1}, sizeof value);
-    t->int64s = arena_copy(scratch, &value, sizeof value);
-    return t;
-}
-
-static builder *new_builder(void) {
-    builder *b = ARENA_NEW(scratch, builder, 1);
-    b->graph = (Onnx__Graph)ONNX__GRAPH__INIT;
-    b->graph.nodes = b->nodes;
-    b->graph.initializers = b->initializers;
-    return b;
-}
-
-/* The model takes x, f32[n], and gives y. */
-static fxq_graph *import(builder *b, const char *path) {
-    Onnx__Dimension size = ONNX__DIMENSION__INIT;
-    Onnx__Shape shape = ONNX__SHAPE__INIT;
-    Onnx__TensorType tensor = ONNX__TENSOR_TYPE__INIT;
-    Onnx__Type type = ONNX__TYPE__INIT;
-    Onnx__Value ends[] = {ONNX__VALUE__INIT, ONNX__VALUE__INIT};
-    Onnx__Opset opset = ONNX__OPSET__INIT;
-    Onnx__Model model = ONNX__MODEL__INIT;
-    size.symbol = "n";
-    shape.dims = (Onnx__Dimension *[]){&size};
-    tensor.has_element_type = opset.has_version = true;
-    tensor.element_type = 1;
-    tensor.shape = &shape;
-    type.tensor = &tensor;
-    ends[0].name = "x";
-    ends[0].type = &type;
-    ends[1].name = "y";
-    opset.version = 20;
-    b->graph.inputs = (Onnx__Value *[]){&ends[0]};
-    b->graph.outputs = (Onnx__Value *[]){&ends[1]};
-    model.graph = &b->graph;
-    model.opsets = (Onnx__Opset *[]){&opset};
-    shape.n_dims = b->graph.n_inputs = b->graph.n_outputs = model.n_opsets = 1;
-    uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(&model), 1);
-    write_file(path, bytes, onnx__model__pack(&model, bytes));
+static fxq_graph *import(const Onnx__Model *model, const char *path) {
+    save_model(model, path);
     return keep(fxq_import(ctx, path));
 }
 
+/* Names the nodes as PyTorch would. */
+static Onnx__Model *in_module(Onnx__Model *model) {
+    for (size_t i = 0; i < model->graph->n_nodes; i++)
+        model->graph->nodes[i]->name =
+            arena_format(scratch, "/encoder/layers/layers.0/%s", model->graph->nodes[i]->op);
+    return model;
+}
+
 START_TEST(gelu_keeps_its_form_origin_and_scope) {
-    builder *b = new_builder();
-    add_node(b, "Gelu", "x", "h");
-    add_word(add_node(b, "Gelu", "h", "y"), "approximate", "tanh");
-    const char *printed = text_of(import(b, "m.onnx"), 0);
+    Onnx__Model *model =
+        in_module(sketch_model("(x:f32[n]) -> (y) { h = Gelu(x) y = Gelu<approximate=0>(h) }"));
+    model->graph->nodes[1]->attributes[0]->word = "tanh";
+    const char *printed = text_of(import(model, "m.onnx"), 0);
     assert_contains(
         printed,
         "gelu(%x) : f32[n] from \"/encoder/layers/layers.0/Gelu\" in \"encoder.layers.0\"");
@@ -110,13 +42,12 @@ START_TEST(a_slice_of_a_free_size_is_right_at_every_size) {
     float counting[] = {0, 1, 2, 3, 4, 5};
     for (int i = 0; i < 8 * 8 * 2; i++) {
         int64_t step = i % 2 ? 2 : -1;
-        builder *b = new_builder();
-        add_integer(b, "start", bounds[i / 16]);
-        add_integer(b, "end", bounds[i / 2 % 8]);
-        add_integer(b, "axis", 0);
-        add_integer(b, "step", step);
-        add_node(b, "Slice", "x start end axis step", "y");
-        fxq_session *s = open_session(import(b, "m.onnx"), NULL, NULL, 1);
+        fxq_graph *g = import_sketch(arena_format(
+            scratch,
+            "(x:f32[n]) -> (y) { weight start s64[1]{%lld} weight end s64[1]{%lld} "
+            "weight axis s64[1]{0} weight step s64[1]{%d} y = Slice(x start end axis step) }",
+            (long long)bounds[i / 16], (long long)bounds[i / 2 % 8], (int)step));
+        fxq_session *s = open_session(g, NULL, NULL, 1);
         for (int64_t n = 1; n <= 6; n++) {
             const fxq_tensor *y = fxq_run(s, &(fxq_tensor){FXQ_F32, 1, {n}, counting}, 1);
             assert_ok();
@@ -133,13 +64,10 @@ START_TEST(a_slice_of_a_free_size_is_right_at_every_size) {
 END_TEST
 
 START_TEST(repeated_cropping_keeps_a_free_size_short) {
-    builder *b = new_builder();
-    add_integer(b, "one", 1);
-    add_integer(b, "last", -1);
-    for (int i = 0; i < 8; i++)
-        add_node(b, "Slice", arena_format(scratch, "%c one last", i ? 'a' + i : 'x'),
-                 arena_format(scratch, "%c", i < 7 ? 'b' + i : 'y'));
-    fxq_graph *g = import(b, "m.onnx");
+    fxq_graph *g = import_sketch(
+        "function my.Crop (x one last) -> (y) { h = Slice(x one last) y = Slice(h one last) }"
+        "(x:f32[n]) -> (y) { weight one s64[1]{1} weight last s64[1]{-1} a = my.Crop(x one last) "
+        "b = my.Crop(a one last) c = my.Crop(b one last) y = my.Crop(c one last) }");
     ck_assert_uint_lt(strlen(text_of(g, 0)), 4000);
     ck_assert_int_eq(
         run_on(g, &(fxq_tensor){FXQ_F32, 1, {20}, (float[20]){0}}, NULL, NULL, 1)->shape[0], 4);
@@ -147,63 +75,156 @@ START_TEST(repeated_cropping_keeps_a_free_size_short) {
 END_TEST
 
 START_TEST(shape_chains_fold_at_import) {
-    builder *b = new_builder();
-    add_integer(b, "one", 1);
-    add_integer(b, "rest", -1);
-    add_node(b, "Shape", "x", "shape");
-    add_node(b, "Concat", "one shape rest", "to");
-    add_node(b, "Reshape", "x to", "y");
-    fxq_graph *g = import(b, "m.onnx");
+    fxq_graph *g =
+        import_sketch("(x:f32[n]) -> (y) { weight one s64[1]{1} weight rest s64[1]{-1} "
+                      "shape = Shape(x) to = Concat(one shape rest) y = Reshape(x to) }");
     assert_contains(text_of(g, 0), "f32[n]\n%reshape = reshape(%x, shape=[1, n, 1])");
 }
 END_TEST
 
 START_TEST(refusals_name_the_file_the_node_and_the_cause) {
-    builder *b = new_builder();
-    add_node(b, "Frob", "x", "a");
-    add_node(b, "Frob", "a", "b");
-    add_node(b, "Relu", "b", "y")->domain = "com.example";
-    import(b, "m.onnx");
-    assert_error("m.onnx: unsupported operators: Frob (node \"/encoder/layers/layers.0/Frob\"), "
-                 "com.example.Relu (node");
-    b = new_builder();
-    add_word(add_node(b, "Relu", "x", "y"), "leak", "much");
-    import(b, "m.onnx");
-    assert_error("layers.0/Relu\" (Relu): the attribute 'leak' is not supported");
-    b = new_builder();
-    add_node(b, "Reshape", "x x", "y");
-    import(b, "m.onnx");
-    assert_error("but 'x' gives floats");
-    b = new_builder();
-    add_node(b, "Add", "x ghost", "y");
-    import(b, "m.onnx");
-    assert_error("'ghost' is neither an input");
+    static const char *const cases[][2] = {
+        {"a = Frob(x) b = Frob(a) y = com.example.Relu(b)",
+         "m.onnx: unsupported operators: Frob (node \"/encoder/layers/layers.0/Frob\"), "
+         "com.example.Relu (node"},
+        {"a = A(x) b = B(x) c = C(x) d = D(x) e = E(x) f = F(x) y = G(x)", "A, B, C, D, E, F, G;"},
+        {"y = Relu<leak=1>(x)", "layers.0/Relu\" (Relu): the attribute 'leak' is not supported"},
+        {"y = Reshape(x x)", "but 'x' gives floats"},
+        {"y = Add(x ghost)", "'ghost' is neither an input"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *source = arena_format(scratch, "(x:f32[n]) -> (y) { %s }", cases[i][0]);
+        import(in_module(sketch_model(source)), "m.onnx");
+        assert_error(cases[i][1]);
+    }
     fxq_import(ctx, "absent.onnx");
     assert_error("absent.onnx: cannot open: No such file");
 }
 END_TEST
 
-START_TEST(external_data_is_read_from_the_models_folder_only) {
-    ck_assert(mkdir("folder", 0700) == 0);
-    write_file("folder/weights", (int64_t[]){1, 42}, 16);
-    write_file("weights", (int64_t[]){1, 42}, 16);
-    builder *b = new_builder();
-    Onnx__Tensor *t = add_integer(b, "y", 0);
-    Onnx__Entry entries[] = {ONNX__ENTRY__INIT, ONNX__ENTRY__INIT};
+/* A model whose output is one s64 in another file. */
+static Onnx__Model *reading(char *location, char *offset) {
+    Onnx__Model *model = sketch_model("() -> (y) { weight y s64[1]{0} }");
+    Onnx__Tensor *t = model->graph->initializers[0];
+    char *const pairs[][2] = {{"location", location}, {"offset", offset}};
     t->has_location = t->location = 1;
-    t->n_external = 2;
-    t->external = (Onnx__Entry *[]){&entries[0], &entries[1]};
-    entries[0].key = "location";
-    entries[0].value = "weights";
-    entries[1].key = "offset";
-    entries[1].value = "8";
-    assert_contains(text_of(import(b, "folder/m.onnx"), 0), "s64[1] = [42]");
-    entries[1].value = "9";
-    import(b, "folder/m.onnx");
-    assert_error("tensor 'y': external data 'weights': the file is cut off");
-    entries[0].value = "../weights";
-    import(b, "folder/m.onnx");
-    assert_error("inside the model's folder");
+    t->external = ARENA_NEW(scratch, Onnx__Entry *, COUNT_OF(pairs));
+    for (; t->n_external < COUNT_OF(pairs); t->n_external++) {
+        Onnx__Entry *entry = t->external[t->n_external] = ARENA_NEW(scratch, Onnx__Entry, 1);
+        onnx__entry__init(entry);
+        entry->key = pairs[t->n_external][0];
+        entry->value = pairs[t->n_external][1];
+    }
+    return model;
+}
+
+START_TEST(external_data_is_read_from_the_models_folder_only) {
+    ck_assert(mkdir("folder", 0700) == 0 && mkdir("folder/inner", 0700) == 0 &&
+              mkdir("folder2", 0700) == 0);
+    write_file("folder/inner/weights", (int64_t[]){1, 42}, 16);
+    write_file("folder2/weights", (int64_t[]){1, 42}, 16);
+    ck_assert(symlink("inner/weights", "folder/near") == 0 && symlink("folder", "alias") == 0 &&
+              symlink("../folder2/weights", "folder/far") == 0 &&
+              symlink("../folder2", "folder/door") == 0);
+    assert_contains(text_of(import(reading("inner/weights", "8"), "folder/m.onnx"), 0),
+                    "s64[1] = [42]");
+    assert_contains(text_of(import(reading("./near", "8"), "alias/m.onnx"), 0), "s64[1] = [42]");
+    static char *const cases[][3] = {
+        {"near", "9", "tensor 'y': external data 'near': the file is cut off"},
+        {"near", "-8", "its offset is not a whole number"},
+        {"absent", "0", "cannot open: No such file"},
+        {"inner", "0", "expected a regular file"},
+        {"../folder2/weights", "0", "inside the model's folder"},
+        {"far", "0", "inside the model's folder"},
+        {"door/weights", "0", "inside the model's folder"},
+        {"", "0", "inside the model's folder"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        import(reading(cases[i][0], cases[i][1]), "folder/m.onnx");
+        assert_error(cases[i][2]);
+    }
+}
+END_TEST
+
+START_TEST(a_download_cache_may_link_the_model_and_its_weights_into_one_store) {
+    ck_assert(mkdir("blobs", 0700) == 0 && mkdir("snapshot", 0700) == 0);
+    save_model(reading("m.onnx_data", "0"), "blobs/1f");
+    write_file("blobs/2e", (int64_t[]){42}, 8);
+    ck_assert(symlink("../blobs/1f", "snapshot/m.onnx") == 0 &&
+              symlink("../blobs/2e", "snapshot/m.onnx_data") == 0);
+    assert_contains(text_of(keep(fxq_import(ctx, "snapshot/m.onnx")), 0), "s64[1] = [42]");
+}
+END_TEST
+
+START_TEST(external_data_may_lie_past_4_gb) {
+    int sparse = open("weights", O_CREAT | O_WRONLY, 0600);
+    ck_assert(pwrite(sparse, &(int64_t){42}, 8, 5000000001) == 8 && close(sparse) == 0);
+    assert_contains(text_of(import(reading("weights", "5000000001"), "m.onnx"), 0),
+                    "s64[1] = [42]");
+}
+END_TEST
+
+START_TEST(deep_nesting_is_refused_before_it_is_parsed) {
+    enum { LEVELS = 300000, HEADER = 5 };
+    static const uint8_t cycle[] = {1 << 3 | 2, 5 << 3 | 2,
+                                    6 << 3 | 2}; /* node, attribute, graph */
+    uint8_t *bytes = arena_alloc(scratch, LEVELS, HEADER);
+    for (size_t level = 0; level < LEVELS; level++) {
+        uint8_t *header = bytes + level * HEADER;
+        size_t length = (LEVELS - 1 - level) * HEADER;
+        header[0] = level ? cycle[(level - 1) % 3] : 7 << 3 | 2;
+        for (int i = 1; i < HEADER; i++, length >>= 7)
+            header[i] = (uint8_t)((length & 0x7f) | (i + 1 < HEADER ? 0x80 : 0));
+    }
+    write_file("deep.onnx", bytes, (size_t)LEVELS * HEADER);
+    fxq_import(ctx, "deep.onnx");
+    assert_error("nested over 100 deep");
+}
+END_TEST
+
+START_TEST(functions_cannot_multiply_without_bound) {
+    text source = {.ctx = ctx};
+    text_add(&source, "function my.F0 (a) -> (a) {}");
+    for (int i = 1; i < 60; i++)
+        text_format(&source, "function my.F%d (a) -> (c) { b = my.F%d(a) c = my.F%d(b) }", i, i - 1,
+                    i - 1);
+    text_add(&source, "(x:f32[n]) -> (y) { y = my.F59(x) }");
+    import_sketch(source.chars);
+    text_free(&source);
+    assert_error("too many nodes");
+}
+END_TEST
+
+static const char *pinned(const char *path, const fxq_input_shape *shapes, int count) {
+    fxq_graph *g = keep(fxq_import_pinned(ctx, path, shapes, count));
+    return g ? text_of(g, 0) : "";
+}
+
+START_TEST(pinning_fixes_a_size_wherever_it_appears_in_any_format) {
+    fxq_save(import_sketch("(a:f32[n, m, 3], b:f32[n, 1]) -> (y) { h = Flatten(a) y = Add(h, b) }"),
+             "m.fxq");
+    const char *path = _i ? "m.fxq" : "m.onnx";
+    assert_contains(pinned(path, &(fxq_input_shape){"a", 3, {2, 5, 3}}, 1),
+                    "add(%reshape, %b) : f32[2, 15]");
+    assert_contains(pinned(path, &(fxq_input_shape){"a", 3, {2, -1, -1}}, 1), "f32[2, 1]");
+    assert_contains(pinned(path, &(fxq_input_shape){"b", 2, {4, 1}}, 1), "f32[4, 3*m]");
+    static const fxq_input_shape misfits[] = {
+        {"a", 2, {2, 5}}, {"a", 3, {2, 5, 4}}, {"a", 3, {-2, 5, 3}}, {"a", 99}};
+    for (size_t i = 0; i < COUNT_OF(misfits); i++) {
+        pinned(path, &misfits[i], 1);
+        assert_error("cannot pin 'a': the shape does not fit f32[n, m, 3]");
+    }
+    pinned(path, (fxq_input_shape[]){{"a", 3, {2, 5, 3}}, {"b", 2, {3, 1}}}, 2);
+    assert_error("cannot pin 'b'");
+    pinned(path, &(fxq_input_shape){"c", 1, {2}}, 1);
+    assert_error("cannot pin 'c': the model's inputs are: a, b");
+}
+END_TEST
+
+START_TEST(pinning_settles_what_would_be_refused) {
+    import_sketch("(x:f32) -> (y) { s = SplitToSequence(x) y = SequenceLength(s) }");
+    assert_error("input 'x': its rank is not declared");
+    assert_contains(pinned("m.onnx", &(fxq_input_shape){"x", 2, {7, -1}}, 1), "s64[] = [7]");
 }
 END_TEST
 
@@ -236,5 +257,11 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, shape_chains_fold_at_import);
     tcase_add_test(tests, refusals_name_the_file_the_node_and_the_cause);
     tcase_add_test(tests, external_data_is_read_from_the_models_folder_only);
+    tcase_add_test(tests, a_download_cache_may_link_the_model_and_its_weights_into_one_store);
+    tcase_add_test(tests, external_data_may_lie_past_4_gb);
+    tcase_add_test(tests, deep_nesting_is_refused_before_it_is_parsed);
+    tcase_add_test(tests, functions_cannot_multiply_without_bound);
+    tcase_add_test(tests, pinning_settles_what_would_be_refused);
+    tcase_add_loop_test(tests, pinning_fixes_a_size_wherever_it_appears_in_any_format, 0, 2);
     tcase_add_test(tests, a_cut_file_is_refused_and_a_damaged_one_does_no_harm);
 }

@@ -72,7 +72,7 @@ static fxq_tensor joint_type(importer *im, const choice *made, fxq_node *const *
         sizes own = {0};
         for (; options[i] && own.count < differing.count; own.count++)
             own.at[own.count] = type_at(options[i])->shape[differing.at[own.count]];
-        lists[i] = options[i] ? emit_sizes(im, own.at, own.count) : NULL;
+        lists[i] = options[i] ? COMPOSE(im, sizes, own.at, own.count) : NULL;
     }
     sizes chosen = known_extents(
         im, emit_choice(im, made, lists, &(fxq_tensor){FXQ_S64, 1, {differing.count}}));

@@ -122,8 +122,9 @@ static int64_t scan_inputs(importer *im, const unrolling *u, int64_t round) {
                         "shapes may settle it");
         rounds = length;
         if (round < rounds)
-            u->inputs[u->state_count + i] = tensor_value(
-                im, emit_select(im, x, axis, listed(backwards, i) ? rounds - 1 - round : round));
+            u->inputs[u->state_count + i] =
+                tensor_value(im, COMPOSE(im, select, x, axis,
+                                         listed(backwards, i) ? rounds - 1 - round : round));
     }
     return rounds;
 }

@@ -6,25 +6,12 @@ static fxq_node *flattened(importer *im, fxq_node *x) {
     return emit_reshape(im, x, &count, 1);
 }
 
-static fxq_node *item(importer *im, fxq_node *tuple, int index) {
-    return emit(im, "getitem", ARGS(tuple), WITH(int_literal("index", index)));
-}
-
-/* The leading rows of one of a tuple's tensors, whose number is in its last. */
 static fxq_node *used_rows(importer *im, fxq_node *tuple, int index, fxq_dim count) {
-    return emit_part(im, item(im, tuple, index), 0, 0, count);
-}
-
-static fxq_node *emit_nonzero(importer *im, fxq_node *x) {
-    fxq_node *mask = emit_cast(im, type_at(x)->rank ? x : flattened(im, x), FXQ_BOOL);
-    fxq_node *total = emit(im, "sum", ARGS(emit_cast(im, flattened(im, mask), FXQ_S64)),
-                           WITH(list_literal("axes", &(fxq_dim){0}, 1)));
-    return emit(im, "nonzero", ARGS(mask),
-                WITH(int_literal("count", known_extents(im, total).at[0])));
+    return COMPOSE(im, slice, COMPOSE(im, item, tuple, index), 0, 0, count, 1);
 }
 
 static fxq_node *nonzero(importer *im) {
-    return emit_nonzero(im, input(im, 0));
+    return COMPOSE(im, nonzero, input(im, 0));
 }
 
 /* With no `axis`, the input is flattened. */
@@ -37,7 +24,7 @@ static int optional_axis(importer *im, fxq_node **x) {
 static fxq_node *compress(importer *im) {
     fxq_node *x = input(im, 0);
     int axis = optional_axis(im, &x);
-    fxq_node *kept = flattened(im, emit_nonzero(im, flattened(im, input(im, 1))));
+    fxq_node *kept = flattened(im, COMPOSE(im, nonzero, flattened(im, input(im, 1))));
     return emit(im, "gather", ARGS(x, kept), WITH(int_literal("axis", axis)));
 }
 
@@ -47,10 +34,10 @@ static fxq_node *unique(importer *im) {
     fxq_node *found = fxq_add_call(
         im->graph, "unique", ARGS(x),
         WITH(int_literal("axis", axis), int_literal("sorted", int_attribute(im, "sorted", 1))));
-    fxq_dim count = known_extents(im, item(im, found, 3)).at[0];
+    fxq_dim count = known_extents(im, COMPOSE(im, item, found, 3)).at[0];
     fxq_node *firsts = used_rows(im, found, 0, count);
     define_output(im, 1, firsts);
-    define_output(im, 2, item(im, found, 1));
+    define_output(im, 2, COMPOSE(im, item, found, 1));
     define_output(im, 3, used_rows(im, found, 2, count));
     return emit(im, "gather", ARGS(x, firsts), WITH(int_literal("axis", axis)));
 }
@@ -65,7 +52,7 @@ static fxq_node *suppress(importer *im) {
         fxq_add_call(im->graph, "nms", ARGS(boxes, scores, iou, least_score),
                      WITH(int_literal("most", most),
                           int_literal("centered", int_attribute(im, "center_point_box", 0))));
-    return used_rows(im, kept, 0, known_extents(im, item(im, kept, 1)).at[0]);
+    return used_rows(im, kept, 0, known_extents(im, COMPOSE(im, item, kept, 1)).at[0]);
 }
 
 const onnx_op onnx_selection_ops[] = {

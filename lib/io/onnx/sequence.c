@@ -3,26 +3,10 @@
 
 enum { ITEMS_PER_WORK = 64 };
 
-fxq_node *emit_part(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim count) {
-    return emit(
-        im, "slice", ARGS(x),
-        WITH(int_literal("axis", axis), int_literal("start", start), int_literal("count", count)));
-}
-
-fxq_node *emit_select(importer *im, fxq_node *x, int axis, int64_t position) {
-    return emit_squeeze(im, emit_part(im, x, axis, position, 1), 1U << axis);
-}
-
 fxq_node *emit_stack(importer *im, fxq_node *const *items, int count, fxq_dim axis) {
     fxq_node **parts = ARENA_NEW(&im->arena, fxq_node *, count);
-    for (int i = 0; parts && i < count; i++) {
-        const fxq_tensor *type = type_at(items[i]);
-        sizes shape = {type->rank + 1};
-        int added = axis_of(im, axis, shape.count);
-        for (int at = 0; at < shape.count; at++)
-            shape.at[at] = at == added ? 1 : type->shape[at - (at > added)];
-        parts[i] = emit_reshape(im, items[i], shape.at, shape.count);
-    }
+    for (int i = 0; parts && i < count; i++)
+        parts[i] = COMPOSE(im, unsqueeze, items[i], axis_of(im, axis, type_at(items[i])->rank + 1));
     return emit(im, "concat", parts, count, WITH(int_literal("axis", axis)));
 }
 
@@ -107,7 +91,7 @@ static void split_by_lengths(importer *im, fxq_node *x, int axis) {
     fxq_node **items = spend_work(im, count) ? new_sequence(im, count) : NULL;
     fxq_dim start = 0;
     for (int64_t i = 0; items && i < count; i++) {
-        items[i] = emit_part(im, x, axis, start, element_integer(&lengths, i));
+        items[i] = COMPOSE(im, slice, x, axis, start, element_integer(&lengths, i), 1);
         start = DIM(im, ADD, start, element_integer(&lengths, i));
     }
     if (fxq_dim_is_constant(start) && fxq_dim_is_constant(type_at(x)->shape[axis]) &&
@@ -134,8 +118,9 @@ static fxq_node *split(importer *im) {
     int64_t count = total / share + (total % share != 0);
     fxq_node **items = spend_work(im, count) ? new_sequence(im, count) : NULL;
     for (int64_t i = 0; items && i < count; i++)
-        items[i] = keeps_axis ? emit_part(im, x, axis, i * share, min64(share, total - i * share))
-                              : emit_select(im, x, axis, i);
+        items[i] = keeps_axis
+                       ? COMPOSE(im, slice, x, axis, i * share, min64(share, total - i * share), 1)
+                       : COMPOSE(im, select, x, axis, i);
     return NULL;
 }
 

@@ -110,10 +110,6 @@ sizes known_extents(importer *im, const fxq_node *value) {
     return sizes_of(im, value, false);
 }
 
-fxq_node *emit_sizes(importer *im, const fxq_dim *values, int count) {
-    return emit(im, "dims", NULL, 0, WITH(list_literal("values", values, count)));
-}
-
 fxq_dim is_negative(importer *im, fxq_dim value) {
     return DIM(im, MIN, DIM(im, MAX, DIM(im, SUB, 0, value), 0), 1);
 }
@@ -137,7 +133,7 @@ static void shorten(importer *im, sizes *list, unsigned chosen) {
     for (int i = 0; i < list->count; i++)
         if (chosen & 1U << i)
             picked.at[picked.count++] = list->at[i];
-    fxq_node *values = emit_sizes(im, picked.at, picked.count);
+    fxq_node *values = COMPOSE(im, sizes, picked.at, picked.count);
     if (!values || type_at(values)->data)
         return;
     picked = read_at_run_time(im, values, false);

@@ -2,6 +2,7 @@
 #ifndef FXQ_IO_ONNX_STRUCTURE_H
 #define FXQ_IO_ONNX_STRUCTURE_H
 
+#include "io/compose.h"
 #include "io/onnx/importer.h"
 
 /* A tensor, or else a sequence of them. Sequences exist only while importing. */
@@ -66,7 +67,6 @@ void define_value(importer *im, size_t index, const onnx_value *value);
 
 sizes copy_sizes(importer *im, const fxq_tensor *list);
 bool has_fixed_shape(const fxq_tensor *type);
-fxq_node *emit_sizes(importer *im, const fxq_dim *values, int count);
 /* 1 or 0. */
 fxq_dim is_negative(importer *im, fxq_dim value);
 
@@ -94,9 +94,6 @@ value_list import_cases(importer *im, case_function *function, const void *work,
 
 /* Joins the tensors along a new axis. */
 fxq_node *emit_stack(importer *im, fxq_node *const *items, int count, fxq_dim axis);
-/* One position of an axis, without that axis. */
-fxq_node *emit_select(importer *im, fxq_node *x, int axis, int64_t position);
-fxq_node *emit_part(importer *im, fxq_node *x, int axis, fxq_dim start, fxq_dim count);
 
 extern const onnx_op onnx_control_ops[], onnx_sequence_ops[], onnx_selection_ops[];
 
