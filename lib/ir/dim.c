@@ -16,6 +16,7 @@ typedef struct term {
 typedef struct polynomial {
     int count;
     term terms[MAX_TERMS]; /* in term_order(), none with a zero coefficient */
+    bool overflowed;       /* it lacked room, so it means nothing */
 } polynomial;
 
 typedef enum { SYMBOL, FUNCTION, POLYNOMIAL } expression_kind;
@@ -33,10 +34,8 @@ struct dim_expression {
 };
 
 const char *const dim_function_names[FXQ_DIM_BROADCAST + 1] = {
-    [FXQ_DIM_FLOOR_DIV] = "floordiv",
-    [FXQ_DIM_MIN] = "min",
-    [FXQ_DIM_MAX] = "max",
-    [FXQ_DIM_BROADCAST] = "broadcast",
+    [FXQ_DIM_ADD] = "sum", [FXQ_DIM_MUL] = "product", [FXQ_DIM_FLOOR_DIV] = "floordiv",
+    [FXQ_DIM_MIN] = "min", [FXQ_DIM_MAX] = "max",     [FXQ_DIM_BROADCAST] = "broadcast",
 };
 
 static const dim_expression *expression(const dim_table *t, fxq_dim d) {
@@ -182,8 +181,8 @@ static void add_term(const dim_table *t, polynomial *p, term added) {
     }
     if (added.coefficient == 0)
         return;
-    if (p->count == MAX_TERMS) {
-        too_complex(t);
+    if (p->count == MAX_TERMS || added.degree > MAX_FACTORS) {
+        p->overflowed = true;
         return;
     }
     memmove(slot + 1, slot, (size_t)(p->count++ - at) * sizeof *slot);
@@ -193,7 +192,7 @@ static void add_term(const dim_table *t, polynomial *p, term added) {
 static term multiply_terms(const dim_table *t, const term *a, const term *b) {
     term product = {0};
     if (a->degree + b->degree > MAX_FACTORS)
-        return (term){.coefficient = too_complex(t)};
+        return (term){1, MAX_FACTORS + 1};
     if (!compute(FXQ_DIM_MUL, a->coefficient, b->coefficient, &product.coefficient))
         return (term){.coefficient = out_of_range(t)};
     for (int i = 0, j = 0; i < a->degree || j < b->degree;) {
@@ -238,17 +237,6 @@ static fxq_dim from_polynomial(dim_table *t, polynomial *p) {
     return intern(t, &key, e);
 }
 
-/* a + b * c */
-static fxq_dim multiply_add(dim_table *t, fxq_dim a, fxq_dim b, fxq_dim c) {
-    polynomial sum = to_polynomial(t, a);
-    polynomial left = to_polynomial(t, b);
-    polynomial right = to_polynomial(t, c);
-    for (int i = 0; i < left.count; i++)
-        for (int j = 0; j < right.count; j++)
-            add_term(t, &sum, multiply_terms(t, &left.terms[i], &right.terms[j]));
-    return from_polynomial(t, &sum);
-}
-
 static fxq_dim function(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
     text key = {.ctx = t->arena->ctx};
     text_format(&key, "%s(", dim_function_names[op]);
@@ -259,6 +247,21 @@ static fxq_dim function(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
     int signs = dim_is_nonnegative(t, a) + dim_is_nonnegative(t, b);
     bool nonnegative = op == FXQ_DIM_BROADCAST || signs == 2 || (op == FXQ_DIM_MAX && signs == 1);
     return intern(t, &key, (dim_expression){FUNCTION, NULL, nonnegative, op, a, b, NULL});
+}
+
+/* a + b * c. What is too long to multiply out becomes an atom. */
+static fxq_dim multiply_add(dim_table *t, fxq_dim a, fxq_dim b, fxq_dim c) {
+    polynomial sum = to_polynomial(t, a);
+    polynomial left = to_polynomial(t, b);
+    polynomial right = to_polynomial(t, c);
+    for (int i = 0; i < left.count; i++)
+        for (int j = 0; j < right.count; j++)
+            add_term(t, &sum, multiply_terms(t, &left.terms[i], &right.terms[j]));
+    if (!sum.overflowed)
+        return from_polynomial(t, &sum);
+    if (c == 1)
+        return function(t, FXQ_DIM_ADD, a, b);
+    return a ? multiply_add(t, a, multiply_add(t, 0, b, c), 1) : function(t, FXQ_DIM_MUL, b, c);
 }
 
 static bool divide_term(const term *x, const term *divisor, term *quotient) {

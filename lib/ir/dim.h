@@ -1,8 +1,9 @@
 /* Symbolic dimensions.
  *
  * A dimension is a constant, or the number of an interned expression. Expressions are polynomials
- * in canonical form over atoms: symbols, floor divisions, minima, maxima and broadcasts. Arithmetic
- * on constants never touches the table, so one inference serves symbolic and concrete sizes. */
+ * in canonical form over atoms: symbols, floor divisions, minima, maxima, broadcasts, and sums and
+ * products too long to multiply out. Arithmetic on constants never touches the table, so one
+ * inference serves symbolic and concrete sizes. */
 #ifndef FXQ_IR_DIM_H
 #define FXQ_IR_DIM_H
 
@@ -75,7 +76,7 @@ bool dim_is_size(const dim_table *t, fxq_dim d);
 void dim_note_extent(dim_table *t, fxq_dim d);
 void dim_print(text *out, const dim_table *t, fxq_dim d);
 
-/* The function's name in text, for the ops that are not written infix. */
+/* The function's name in text, where the op is an atom. */
 extern const char *const dim_function_names[FXQ_DIM_BROADCAST + 1];
 
 /* Into an empty table; expressions keep their numbers. */

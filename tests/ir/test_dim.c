@@ -54,6 +54,20 @@ static valued random_expression(dim_table *t, const valued *symbols, int depth) 
     return (valued){dim_apply(t, op, a.dim, b.dim), results[op]};
 }
 
+static void assert_holds(const dim_table *t, const valued *symbols, size_t count, valued e) {
+    int64_t *values = ARENA_NEW(t->arena, int64_t, t->expressions.count);
+    for (size_t i = 0; i < t->expressions.count; i++)
+        values[i] = i < count ? symbols[i].value : DIM_UNSET;
+    dim_evaluate_all(t, values);
+    text printed = {.ctx = ctx};
+    dim_print(&printed, t, e.dim);
+    ck_assert_msg((dim_is_constant(e.dim) ? e.dim : values[dim_index(e.dim)]) == e.value, "%s",
+                  printed.chars);
+    ck_assert(!dim_is_nonnegative(t, e.dim) || e.value >= 0);
+    ck_assert_str_eq(simplified(&(dim_table){t->arena}, printed.chars), printed.chars);
+    text_free(&printed);
+}
+
 START_TEST(simplifying_keeps_the_value_and_the_text_reads_back) {
     arena a = {.ctx = ctx};
     for (int round = 0; round < 4000; round++) {
@@ -63,19 +77,35 @@ START_TEST(simplifying_keeps_the_value_and_the_text_reads_back) {
             symbols[i] = (valued){dim_symbol(&t, i ? "m" : "n"), random_int(0, 20)};
         valued e = random_expression(&t, symbols, (int)random_int(1, 4));
         assert_ok();
-        int64_t *values = ARENA_NEW(&a, int64_t, t.expressions.count);
-        for (size_t i = 0; i < t.expressions.count; i++)
-            values[i] = i < 2 ? symbols[i].value : DIM_UNSET;
-        dim_evaluate_all(&t, values);
-        text printed = {.ctx = ctx};
-        dim_print(&printed, &t, e.dim);
-        ck_assert_msg((dim_is_constant(e.dim) ? e.dim : values[dim_index(e.dim)]) == e.value, "%s",
-                      printed.chars);
-        ck_assert(!dim_is_nonnegative(&t, e.dim) || e.value >= 0);
-        ck_assert_str_eq(simplified(&(dim_table){&a}, printed.chars), printed.chars);
-        text_free(&printed);
+        assert_holds(&t, symbols, 2, e);
         arena_free(&a);
     }
+}
+END_TEST
+
+START_TEST(long_sums_and_products_keep_their_value_and_read_back) {
+    enum { SYMBOLS = 9 };
+    arena a = {.ctx = ctx};
+    for (int round = 0; round < 300; round++) {
+        dim_table t = {&a};
+        valued pool[4 * SYMBOLS];
+        for (int i = 0; i < SYMBOLS; i++)
+            pool[i] = (valued){dim_symbol(&t, NULL), random_int(0, 3)};
+        int count = SYMBOLS;
+        while (count < (int)COUNT_OF(pool)) {
+            valued x = pool[count - random_int(1, 3)];
+            valued y = pool[random_int(0, count / 2)];
+            fxq_dim_op op = (fxq_dim_op)random_int(FXQ_DIM_ADD, FXQ_DIM_FLOOR_DIV);
+            if (llabs(x.value) < 1000 && (op != FXQ_DIM_FLOOR_DIV || y.value))
+                x = (valued){dim_apply(&t, op, x.dim, y.dim), dim_apply(&t, op, x.value, y.value)};
+            pool[count++] = x;
+        }
+        assert_ok();
+        assert_holds(&t, pool, SYMBOLS, pool[count - 1]);
+        arena_free(&a);
+    }
+    dim_table t = {scratch};
+    ck_assert_str_eq(simplified(&t, "a*b*c*d*e*f*g"), "product(a*b*c*d*e*f, g)");
 }
 END_TEST
 
@@ -91,5 +121,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, expressions_have_one_form);
     tcase_add_test(tests, simplifying_keeps_the_value_and_the_text_reads_back);
+    tcase_add_test(tests, long_sums_and_products_keep_their_value_and_read_back);
     tcase_add_test(tests, overflow_is_an_error);
 }

@@ -98,7 +98,7 @@ static void refuse_missing(const survey *s) {
         text_add(&list, ")");
     }
     error_set(list.ctx, FXQ_ERROR_UNSUPPORTED,
-              "unsupported operator%s: %s; docs/onnx.md lists the supported ones",
+              "unsupported operator%s: %s; docs/onnx-operators.md lists the supported ones",
               s->missing.count > 1 ? "s" : "", text_string(&list));
     text_free(&list);
 }

@@ -1,7 +1,8 @@
 /* Tensors that hold sizes: constants, expressions over free dimensions, or data. */
+#include "io/onnx/quantized/quantized.h"
 #include "io/onnx/structure.h"
 
-enum { MOST_SIZES = COUNT_OF((sizes){0}.at), DEEPEST_LOOK = 8 };
+enum { MOST_SIZES = COUNT_OF((sizes){0}.at), MOST_STEPS = 100, MOST_LITERALS = 8 };
 
 sizes copy_sizes(importer *im, const fxq_tensor *list) {
     sizes result = {0};
@@ -13,10 +14,6 @@ sizes copy_sizes(importer *im, const fxq_tensor *list) {
         result.at[result.count] = max64(value, INT64_MIN / 2);
     }
     return result;
-}
-
-static bool is_op(const fxq_node *n, const char *op) {
-    return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
 }
 
 bool has_fixed_shape(const fxq_tensor *type) {
@@ -52,35 +49,71 @@ static sizes read_at_run_time(importer *im, fxq_node *value, bool may_be_negativ
     return read;
 }
 
-static bool is_wide_integer(const fxq_node *value) {
-    return type_at(value)->dtype == FXQ_S32 || type_at(value)->dtype == FXQ_S64;
+/* How many of the leading arguments hold the elements that the call rearranges; 0 for other ops. */
+static int count_sources(const fxq_node *n) {
+    static const char *const movers[] = {"concat",  "expand", "gather",
+                                         "reshape", "slice",  "transpose"};
+    bool moves = is_call_of(n, "cast") && type_at(n)->dtype == FXQ_S64 &&
+                 !dtypes[type_at(fxq_node_arg(n, 0))->dtype].is_float;
+    for (size_t i = 0; i < COUNT_OF(movers); i++)
+        moves = moves || is_call_of(n, movers[i]);
+    int count = !moves ? 0 : is_call_of(n, "concat") ? fxq_node_arg_count(n) : 1;
+    for (int i = 0; i < count; i++) {
+        const fxq_tensor *source = type_at(fxq_node_arg(n, i));
+        if (count > MOST_SIZES || !has_fixed_shape(source) || tensor_count(source) > MOST_SIZES)
+            return 0;
+    }
+    return count;
 }
 
-/* Looks through concatenation, so that one size from data does not make the others unknown. */
-static void append_sizes(importer *im, sizes *to, fxq_node *value, bool may_be_negative,
-                         int depth) {
+/* Repeats the call on its sources' element numbers. The result has no data unless that folds. */
+static const fxq_tensor *trace_elements(importer *im, const fxq_node *n, int source_count) {
+    fxq_node *args[MOST_SIZES];
+    fxq_literal literals[MOST_LITERALS];
+    int64_t numbers[MOST_SIZES];
+    for (int i = 0, next = 0; i < fxq_node_arg_count(n); i++) {
+        args[i] = fxq_node_arg(n, i);
+        if (i >= source_count)
+            continue;
+        fxq_tensor tags = *type_at(args[i]);
+        tags.dtype = FXQ_S64;
+        tags.data = numbers;
+        for (int64_t k = 0; k < tensor_count(&tags); k++)
+            numbers[k] = next++;
+        args[i] = fxq_add_constant(im->graph, "element_numbers", &tags);
+    }
+    int count = 0;
+    while (count < MOST_LITERALS && fxq_node_literal(n, count, &literals[count]))
+        count++;
+    return type_at(emit(im, fxq_node_target(n), args, fxq_node_arg_count(n), literals, count));
+}
+
+/* Follows elements back to where they were made, so that one size from data does not make those
+ * beside it unknown. `steps` bounds the search. */
+static sizes find_sizes(importer *im, fxq_node *value, bool may_be_negative, int *steps) {
     const fxq_tensor *type = type_at(value);
-    sizes part = {0};
+    sizes found = {0};
     fxq_literal literal;
-    bool is_join =
-        is_op(value, "reshape") || (is_op(value, "concat") && type->rank == 1) ||
-        (is_op(value, "cast") && type->dtype == FXQ_S64 && is_wide_integer(fxq_node_arg(value, 0)));
-    for (int i = 0; is_join && i < fxq_node_arg_count(value); i++)
-        is_join = depth < DEEPEST_LOOK && has_fixed_shape(type_at(fxq_node_arg(value, i)));
-    if (tensor_count(type) == 0)
-        return;
-    if (type->data)
-        part = copy_sizes(im, type);
-    else if (is_op(value, "dims") && fxq_node_find_literal(value, "values", &literal))
-        for (; part.count < literal.count; part.count++)
-            part.at[part.count] = literal.ints[part.count];
-    else if (is_join)
-        for (int i = 0; i < fxq_node_arg_count(value); i++)
-            append_sizes(im, &part, fxq_node_arg(value, i), may_be_negative, depth + 1);
-    else
-        part = read_at_run_time(im, value, may_be_negative && type->dtype != FXQ_BOOL);
-    for (int i = 0; i < part.count; i++)
-        to->at[to->count++] = part.at[i];
+    if (type->data || tensor_count(type) == 0)
+        return copy_sizes(im, type);
+    if (is_call_of(value, "dims") && fxq_node_find_literal(value, "values", &literal)) {
+        for (; found.count < literal.count; found.count++)
+            found.at[found.count] = literal.ints[found.count];
+        return found;
+    }
+    int sources = (*steps)-- > 0 ? count_sources(value) : 0;
+    const fxq_tensor *origins = sources ? trace_elements(im, value, sources) : type;
+    if (!origins->data)
+        return read_at_run_time(im, value, may_be_negative && type->dtype != FXQ_BOOL);
+    sizes pool = {0};
+    for (int i = 0; i < sources; i++) {
+        sizes part = find_sizes(im, fxq_node_arg(value, i), may_be_negative, steps);
+        for (int k = 0; k < part.count; k++)
+            pool.at[pool.count++] = part.at[k];
+    }
+    for (; found.count < tensor_count(origins); found.count++)
+        found.at[found.count] = pool.at[element_integer(origins, found.count)];
+    return found;
 }
 
 static sizes sizes_of(importer *im, const fxq_node *value, bool may_be_negative) {
@@ -98,7 +131,8 @@ static sizes sizes_of(importer *im, const fxq_node *value, bool may_be_negative)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
                   "expected '%s' to give a fixed number of sizes, at most %d", source, MOST_SIZES);
     else
-        append_sizes(im, &result, (fxq_node *)value, may_be_negative, 0);
+        result = find_sizes(im, (fxq_node *)value, may_be_negative,
+                            &(int){may_be_negative ? MOST_STEPS : 0});
     return failed(im->ctx) ? (sizes){0} : result;
 }
 

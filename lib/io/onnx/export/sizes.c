@@ -87,6 +87,8 @@ static value read_function(exporter *ex, const char *name, const char **at) {
         const char *name, *spelling;
     } functions[] = {
         {"floordiv", "Div(Sub(a, Mod(a, b)), b)"},
+        {"sum", "Add(a, b)"},
+        {"product", "Mul(a, b)"},
         {"min", "Min(a, b)"},
         {"max", "Max(a, b)"},
         {"broadcast", "Where(Equal(a, [1]), b, a)"},
