@@ -78,7 +78,7 @@ const fxq_op op_observer = {
           WORD_FIELD(observer_attrs, method, range_methods, RANGE_MINMAX),
           FIELD(FLOAT, observer_attrs, percentile, DEFAULT_PERCENTILE),
           FIELD(FLOAT, observer_attrs, averaging_constant, DEFAULT_AVERAGING_CONSTANT),
-          FLAG_FIELD(observer_attrs, onnx)),
+          FLAG_FIELD(observer_attrs, onnx), FLAG_FIELD(observer_attrs, paired)),
     .traits = OP_VIEW | OP_ANY_LAYOUT | OP_KEEP,
     .infer = infer_observer,
     .eval = eval_view,

@@ -29,7 +29,8 @@ typedef struct observer_attrs {
     int64_t group; /* observers with the same one, other than 0, pool what they see */
     int method;
     float percentile, averaging_constant;
-    int onnx; /* a dynamic observer follows DynamicQuantizeLinear */
+    int onnx;   /* a dynamic observer follows DynamicQuantizeLinear */
+    int paired; /* a weight's range also holds the sum of each two neighbours */
 } observer_attrs;
 
 enum { T_CODE = T_U8 | T_S8 | T_S32 };

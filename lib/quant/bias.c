@@ -13,6 +13,14 @@ static double mean_shift(const float *row, const float *means, int64_t length, q
     return sum_of_lanes(sums);
 }
 
+/* A mean within two standard errors of zero may be chance, and correcting for it adds noise. */
+static double certain_mean(const tensor_stats *s, int64_t channel) {
+    double mean = channel_mean(s, channel);
+    double variance = channel_mean_square(s, channel) - mean * mean;
+    double doubt = 4 * variance * (double)s->channels / (double)s->count;
+    return mean * mean > fmax(doubt, 0) ? mean - doubt / mean : 0;
+}
+
 static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     layer_view v = layer_view_of(layer);
     const observer_attrs *attrs = arg(layer, 1)->attrs;
@@ -22,7 +30,7 @@ static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     if (failed(a->ctx) || ranges.skipped)
         return;
     for (int64_t i = 0; i < length * v.groups; i++)
-        means[i] = (float)channel_mean(input, i / v.taps);
+        means[i] = (float)certain_mean(input, i / v.taps);
     const float *old = arg(layer, 2) ? arg(layer, 2)->results->data : NULL;
     constant *bias = constant_new(a->ctx, &(fxq_tensor){FXQ_F32, 1, {v.outputs}});
     for (int64_t o = 0; bias && o < v.outputs; o++) {

@@ -158,6 +158,37 @@ static value_range range_of_values(const fxq_node *observer, const float *x, int
     return range;
 }
 
+/* Without VNNI, fast kernels add the products of two neighbouring weights in 16 bits, which hold
+ * them only if the two codes add up to at most 128. A filter goes by tap, and then by input. */
+static void include_pair_sums(value_range *range, const fxq_tensor *t, int64_t filter,
+                              float *room) {
+    int64_t inputs = t->shape[1];
+    int64_t taps = shape_product(t, 2, t->rank);
+    const float *w = (const float *)t->data + filter * inputs * taps;
+    for (int64_t tap = 0; tap < taps && taps > 1; tap++)
+        for (int64_t i = 0; i < inputs; i++)
+            room[tap * inputs + i] = w[i * taps + tap];
+    const float *ordered = taps > 1 ? room : w;
+    float *sums = room + inputs * taps;
+    for (int64_t pair = 0; pair < inputs * taps / 2; pair++)
+        sums[pair] = ordered[2 * pair] + ordered[2 * pair + 1];
+    range_include(range, sums, inputs * taps / 2);
+}
+
+/* Depthwise kernels and layers that compute in float add no pairs. */
+static bool is_added_in_pairs(const fxq_node *observer) {
+    const fxq_tensor *t = observer->results;
+    EACH_USE(u, observer) {
+        const fxq_node *layer = u->user;
+        if ((layer->op == &op_conv || layer->op == &op_linear) && u == &layer->args[1] &&
+            is_observer_op(arg(layer, 0)->op) &&
+            (layer->op == &op_linear || t->shape[1] != 1 ||
+             t->shape[0] != ((const layer_attrs *)layer->attrs)->groups))
+            return true;
+    }
+    return false;
+}
+
 chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tensor_stats *input) {
     const observer_attrs *attrs = observer->attrs;
     const fxq_tensor *t = through_observers(observer)->results;
@@ -178,6 +209,11 @@ chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tenso
         chosen.at[c] = range_of_values(observer, gathered ? gathered : first, count, importance,
                                        &chosen.skipped);
     }
+    float *room = attrs->paired && axis <= 0 && is_added_in_pairs(observer)
+                      ? ARENA_NEW(&scratch, float, 2 * shape_product(t, 1, t->rank))
+                      : NULL;
+    for (int64_t row = 0; room && row < t->shape[0] && !failed(a->ctx); row++)
+        include_pair_sums(&chosen.at[axis < 0 ? 0 : row], t, row, room);
     arena_free(&scratch);
     return chosen;
 }

@@ -9,10 +9,11 @@
 /* What smoothing must divide the noise by. Factors that fold into constants cost no time, and a
  * `mul` on floats little. One that takes a value out of int8 is for a layer that would be ruined.
  */
-#define GAIN_TO_FOLD (getenv("GF") ? atof(getenv("GF")) : 1.25)
-#define GAIN_TO_MULTIPLY (getenv("GM") ? atof(getenv("GM")) : 2.0)
-#define GAIN_TO_LEAVE_INT8 (getenv("GL") ? atof(getenv("GL")) : 8.0)
-#define RUINED_SIGNAL_TO_NOISE (getenv("RU") ? atof(getenv("RU")) : 300.0)
+#define GAIN_TO_SMOOTH 1.4
+#define GAIN_TO_LEAVE_INT8 8.0
+#define RUINED_SIGNAL_TO_NOISE 500.0
+/* tail_energy() errs far on the high side. This share of it did best on held-out samples. */
+#define CLIPPING_WEIGHT 0.15
 #define MOST_FACTOR 0x1p30
 
 /* The share of a channel's size that moves into the weights. */
@@ -38,38 +39,46 @@ static double peak_of(const tensor_stats *s, int64_t c) {
 
 /* The mean square of what new data will lose past one end of the range, which lies `margin` beyond
  * the channel's extreme. One value in n passes the extreme of n, by an amount taken as exponential,
- * and as the larger the fewer values came near it. Neighbouring values are related, so they count
- * as fewer than they are. */
-static double clipping_noise(const smoother *s, int64_t c, double extreme, double margin) {
+ * and as the larger the fewer values came near it. */
+static double tail_energy(const smoother *s, int64_t c, double extreme, double margin) {
     double mean = channel_mean(s->seen, c);
     double reach = fabs(extreme - mean);
     if (extreme == 0 || !(reach > 0) || !isfinite(reach))
         return 0;
-    double n = pow((double)s->seen->count / (double)s->r.channels,
-                   getenv("NP") ? atof(getenv("NP")) : 0.85);
+    double n = (double)s->seen->count / (double)s->r.channels;
     double variance = channel_mean_square(s->seen, c) - mean * mean;
     double tail = reach / (1 + log(fmax(n * variance / (reach * reach), 1)));
     return 2 * tail * tail * exp(-margin / tail) / n;
 }
 
+static value_range range_with(const smoother *s, const float *factors) {
+    value_range r = {0, 0};
+    for (int64_t c = 0; c < s->r.channels; c++)
+        r = range_union(r,
+                        (value_range){s->seen->low[c] * factors[c], s->seen->high[c] * factors[c]});
+    float peak = fmaxf(-r.min, r.max);
+    return s->config->activation.attrs.symmetric ? (value_range){-peak, peak} : r;
+}
+
 static double activation_noise(const smoother *s, const float *factors) {
-    double low = 0;
-    double high = 0;
+    value_range r = range_with(s, factors);
     double gain = 0;
-    for (int64_t c = 0; c < s->r.channels; c++) {
-        low = fmin(low, s->seen->low[c] * (double)factors[c]);
-        high = fmax(high, s->seen->high[c] * (double)factors[c]);
+    for (int64_t c = 0; c < s->r.channels; c++)
         gain += s->column_energy[c] / factors[c] / factors[c];
+    return gain * pow(((double)r.max - r.min) / steps_of(&s->config->activation), 2) / 12;
+}
+
+/* Smoothing takes away the headroom that the loud channels gave the others. */
+static double clipping_noise(const smoother *s, const float *factors) {
+    value_range r = range_with(s, factors);
+    double noise = 0;
+    for (int64_t c = 0; c < s->r.channels && !s->config->activation.attrs.dynamic; c++) {
+        double low = s->seen->low[c];
+        double high = s->seen->high[c];
+        noise += s->column_energy[c] * (tail_energy(s, c, high, r.max / factors[c] - high) +
+                                        tail_energy(s, c, low, low - r.min / factors[c]));
     }
-    const observer *o = &s->config->activation;
-    high = o->attrs.symmetric ? fmax(-low, high) : high;
-    low = o->attrs.symmetric ? -high : low;
-    double noise = gain * pow((high - low) / steps_of(o), 2) / 12;
-    for (int64_t c = 0; c < s->r.channels && !o->attrs.dynamic; c++)
-        noise += s->column_energy[c] *
-                 (clipping_noise(s, c, s->seen->high[c], high / factors[c] - s->seen->high[c]) +
-                  clipping_noise(s, c, s->seen->low[c], s->seen->low[c] - low / factors[c]));
-    return noise;
+    return noise * CLIPPING_WEIGHT;
 }
 
 static float row_peak(const float *row, const float *reciprocals, int64_t length, float *room) {
@@ -108,7 +117,7 @@ static double weight_noise(smoother *s, const fxq_node *layer, const float *fact
     return (o->attrs.per_channel ? noise : largest * largest * all_power) / steps / steps / 12;
 }
 
-static double noise_with(smoother *s, const float *factors) {
+static double rounding_noise(smoother *s, const float *factors) {
     double noise = activation_noise(s, factors);
     for (size_t l = 0; l < s->r.layers.count; l++)
         noise += weight_noise(s, s->r.layers.at[l], factors);
@@ -204,23 +213,22 @@ static void smooth_value(smoother *s, stats_view *view, bool is_int8, bool means
         return;
     for (int64_t c = 0; c < s->r.channels; c++)
         ones[c] = 1;
-    double noise = noise_with(s, ones);
+    double noise = rounding_noise(s, ones);
     if (!s->r.source && is_int8 && signal > noise * RUINED_SIGNAL_TO_NOISE)
         return;
-    double least = noise / (s->r.source ? GAIN_TO_FOLD
-                            : is_int8   ? GAIN_TO_LEAVE_INT8
-                                        : GAIN_TO_MULTIPLY);
+    double gain = !s->r.source && is_int8 ? GAIN_TO_LEAVE_INT8 : GAIN_TO_SMOOTH;
+    double least = NAN;
     const float *best = NULL;
     for (size_t i = 0; i < COUNT_OF(strengths); i++) {
         const float *factors = factors_for(s, strengths[i], median);
-        double smoothed = factors ? noise_with(s, factors) : INFINITY;
+        double smoothed = factors ? rounding_noise(s, factors) : INFINITY;
+        if (!(smoothed * gain < noise))
+            continue;
+        least = isnan(least) ? (noise + clipping_noise(s, ones)) / gain : least;
+        smoothed += clipping_noise(s, factors);
         best = smoothed < least ? factors : best;
         least = fmin(least, smoothed);
     }
-    if (getenv("SV"))
-        fprintf(stderr, "%-60s src %d int8 %d  %.1f -> %.1f\n", node_label(s->r.layers.at[0]),
-                !!s->r.source, is_int8, 10 * log10(signal / noise),
-                best ? 10 * log10(signal / least) : 0);
     if (best && !s->r.source && is_int8)
         mark_unholdable(view, s->r.value, s->seen);
     if (best)

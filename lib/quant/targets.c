@@ -161,16 +161,17 @@ static const target_op xnnpack_ops[] = {
  * two scales stays finite. */
 #define LOW_FLOOR "eps=3.5527137e-15"
 #define NARROW_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, " LOW_FLOOR ")"
+#define PAIRED_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, paired, " LOW_FLOOR ")"
 
 static const fxq_setting careful[] = {{"smooth", "true"}, {"correct-bias", "true"}, {0}};
 
 static const quant_target targets[] = {
     {"cpu", cpu_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS, "(u8, " LOW_FLOOR ")",
-     "(u8, dynamic, per_channel, " LOW_FLOOR ")", NARROW_WEIGHTS, careful},
+     "(u8, dynamic, per_channel, " LOW_FLOOR ")", PAIRED_WEIGHTS, careful},
     {"fbgemm", fbgemm_ops, 0, "(u8, reduce_range)", "(u8, dynamic)", "(s8, symmetric, per_channel)",
      (const fxq_setting[]){{"method", "mse"}, {0}}},
     {"onnxruntime", onnxruntime_ops, TARGET_SPARING, "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)",
-     NARROW_WEIGHTS, careful},
+     PAIRED_WEIGHTS, careful},
     {"tensorrt", tensorrt_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS,
      "(s8, symmetric, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
     {"xnnpack", xnnpack_ops, TARGET_SPARING, "(s8, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},

@@ -1,4 +1,5 @@
 suites += {
   'quantize': files('test_quantize.c'),
   'traps': files('test_traps.c'),
+  'accuracy': files('test_accuracy.c'),
 }

@@ -8,21 +8,12 @@ static fxq_cost cost_of(const fxq_graph *g, const fxq_tensor *inputs) {
     return cost;
 }
 
-static double agreement(const fxq_graph *exact, const fxq_graph *quantized,
-                        const fxq_samples *samples) {
-    double db = 0;
-    fxq_compare_outputs(open_session(exact, NULL, NULL, 1), open_session(quantized, NULL, NULL, 1),
-                        samples, &db);
-    assert_ok();
-    return db;
-}
-
 START_TEST(a_cnn_runs_wholly_in_int8_with_the_same_bits_everywhere) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 16);
     fxq_save(keep(fxq_quantize(g, &samples, NULL)), "int8.fxq");
     fxq_graph *q = keep(fxq_load(ctx, "int8.fxq"));
-    ck_assert_double_gt(agreement(g, q, &samples), 35);
+    ck_assert_double_gt(agreement_db(g, q, &samples), 35);
 
     const fxq_tensor *x = random_inputs(g);
     ck_assert_int_eq(cost_of(g, x).macs, 64 * 8 * 27 + 16 * 8 * 72 + 40);
@@ -46,7 +37,7 @@ START_TEST(an_encoder_quantizes_statically_and_dynamically_for_each_target) {
     fxq_quantize_options options = {sizeof options, .target = _i / 2 ? "fbgemm" : "cpu",
                                     .dynamic = _i % 2};
     fxq_graph *q = keep(fxq_quantize(g, options.dynamic ? NULL : &samples, &options));
-    ck_assert_double_gt(agreement(g, q, &samples), 30);
+    ck_assert_double_gt(agreement_db(g, q, &samples), 30);
     ck_assert_int_eq(count_ops(q, "choose_qparams"), options.dynamic ? 2 : 0);
     ck_assert_int_eq(count_ops(open_session(q, NULL, NULL, 1)->program->graph, "qlinear"), 3);
 }
@@ -80,7 +71,7 @@ START_TEST(values_that_are_not_finite_are_left_out_with_a_warning) {
     fxq_graph *q = keep(fxq_quantize(g, &samples, NULL));
     assert_contains(text_string(&warnings), "sample 5 gives NaN or infinity in 'image'");
     *first = 0;
-    ck_assert_double_gt(agreement(g, q, &samples), 25);
+    ck_assert_double_gt(agreement_db(g, q, &samples), 25);
 }
 END_TEST
 

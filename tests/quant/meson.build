@@ -2,4 +2,7 @@ suites += {
   'vectors': files(
     'vectors.c', 'test_calibrators.c', 'test_graphs.c', 'test_numbers.c', 'test_rules.c',
   ),
+  'statistics': files('test_stats.c'),
+  'settings': files('test_settings.c'),
+  'embedder': files('test_embedder.c'),
 }

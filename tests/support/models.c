@@ -77,3 +77,12 @@ fxq_samples random_samples(const fxq_graph *g, int count) {
         calls[i] = random_inputs(g);
     return (fxq_samples){sizeof(fxq_samples), count, calls, stored_sample};
 }
+
+double agreement_db(const fxq_graph *exact, const fxq_graph *quantized,
+                    const fxq_samples *samples) {
+    double db = 0;
+    fxq_compare_outputs(open_session(exact, NULL, NULL, 1), open_session(quantized, NULL, NULL, 1),
+                        samples, &db);
+    assert_ok();
+    return db;
+}

@@ -16,4 +16,14 @@ fxq_graph *small_encoder(void);
 /* Random calls of the graph. */
 fxq_samples random_samples(const fxq_graph *g, int count);
 
+/* The SQNR of a graph with one output. */
+double agreement_db(const fxq_graph *exact, const fxq_graph *quantized, const fxq_samples *samples);
+
+/* Quantize options with those settings. */
+#define OPTIONS(...)                                                          \
+    &(fxq_quantize_options) {                                                 \
+        sizeof(fxq_quantize_options), (const fxq_setting[]){__VA_ARGS__},     \
+            (int)COUNT_OF(((const fxq_setting[]){__VA_ARGS__})), .threads = 1 \
+    }
+
 #endif

@@ -9,6 +9,9 @@ static const option own_options[] = {
     {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
     {"stats", REPEATED, "FILE", "statistics from `fxq calibrate`, in place of calibrating"},
     {"output", SCALAR, "OUT", "the model to write"},
+    {"io-type", SCALAR, "TYPE",
+     "the type of the inputs; uint8 takes raw pixels, and applies --mean and --std", "float32",
+     "float32, float16, uint8"},
     {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML"},
     {0},
 };
@@ -124,7 +127,17 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
     report_cost(j, after, counted);
 }
 
-static void finish(job *j, const fxq_graph *quantized, const fxq_tensor *types) {
+static void set_input_type(job *j, fxq_graph *quantized) {
+    const char *name = given(j, "io-type");
+    fxq_data_options pixels = data_options_of(j);
+    fxq_set_input_type(quantized,
+                       strcmp(name, "uint8") == 0     ? FXQ_U8
+                       : strcmp(name, "float16") == 0 ? FXQ_F16
+                                                      : FXQ_F32,
+                       j->data, &pixels);
+}
+
+static void finish(job *j, fxq_graph *quantized, const fxq_tensor *types) {
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
     fxq_graph_cost(j->model, NULL, &before);
@@ -133,6 +146,8 @@ static void finish(job *j, const fxq_graph *quantized, const fxq_tensor *types) 
     if (scored.count > MOST_SAMPLES_SCORED && !given(j, "min-sqnr"))
         scored.count = MOST_SAMPLES_SCORED;
     const double *sqnr_db = scored.count ? score(j, quantized, scored) : NULL;
+    if (given(j, "io-type"))
+        set_input_type(j, quantized);
     save_graph(j, quantized, given(j, "output"), true);
     if (!ok(j))
         return;

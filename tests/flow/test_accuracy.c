@@ -1,0 +1,214 @@
+/* Graphs of each kind that ruins a plain quantizer, the passes that improve on rounding, and the
+ * floor. Models are scored on samples that they were not calibrated on. */
+#include "support/models.h"
+
+#define INPUT "%x = placeholder : f32[64, 8]\n%w = get_attr : f32[8, 8] = range(-1, 1)\n"
+#define IMAGE \
+    "%x = placeholder : f32[1, 4, 12, 12]\n%w = get_attr : f32[4, 4, 3, 3] = range(-0.3, 0.3)\n"
+#define LOUD "%loud = get_attr : f32[8] = [1.0, 1.0, 300.0, 1.0, 1.0, 1.0, 1.0, 200.0]\n"
+#define SCALAR(name, value) "%" name " = get_attr : f32[] = [" value "]\n"
+
+/* Scaling the columns of a constant, which simplifying folds. */
+#define QUIET_W LOUD "%quiet = div(%w, %loud)\n"
+
+static const struct {
+    const char *kind, *graph;
+} traps[] = {
+    {"a mask in a bias, before a pool",
+     IMAGE "%b = get_attr : f32[4] = [0.0, -1e9, 0.0, 0.0]\n%a = conv(%x, %w, %b)\n"
+           "%p = max_pool(%a, kernel=[2, 2])\n%r = relu(%p)\n%y = conv(%r, %w)\noutput(%y)"},
+    {"a mask added between layers",
+     INPUT "%m = get_attr : f32[64, 1] = range(0, 1)\n" SCALAR("low", "-3e38") SCALAR(
+         "half", "0.5") "%c = less(%m, %half)\n%a = linear(%x, %w)\n%k = where(%c, %low, %a)\n"
+                        "%s = softmax(%k, axis=0)\n%y = linear(%s, %w)\noutput(%y)"},
+    {"a concat of unlike ranges, into a layer",
+     INPUT SCALAR("k", "500.0") "%big = mul(%w, %k)\n%small = div(%w, %k)\n%a = linear(%x, %w)\n"
+                                "%b = linear(%x, %big)\n%c = concat(%a, %b, axis=1)\n%v = "
+                                "concat(%w, %small, axis=1)\n"
+                                "%y = linear(%c, %v)\noutput(%y)"},
+    {"a concat of unlike ranges, cut apart again",
+     IMAGE SCALAR("k",
+                  "500.0") "%big = mul(%w, %k)\n%a = conv(%x, %w)\n%b = conv(%x, %big)\n"
+                           "%c = concat(%a, %b, axis=1)\n%s = slice(%c, axis=1, start=0, count=4)\n"
+                           "%y = conv(%s, %w)\noutput(%y)"},
+    {"one layer with boxes and scores, cut apart", IMAGE
+     "%k = get_attr : f32[4, 1, 1, 1] = [600.0, 600.0, 1.0, 1.0]\n%both = mul(%w, %k)\n"
+     "%a = conv(%x, %both)\n%s = slice(%a, axis=1, start=2, count=2)\n%y = tanh(%s)\noutput(%y)"},
+    {"a flat softmax",
+     "%x = placeholder : f32[8, 600]\n%w = get_attr : f32[8, 600] = range(-1, 1)\n"
+     "%s = softmax(%x)\n%y = linear(%s, %w)\noutput(%y)"},
+    {"zero and tiny channels with a bias",
+     INPUT "%k = get_attr : f32[8, 1] = [0.0, 1e-12, 1e-30, 1.0, 1.0, 1.0, 1.0, 1.0]\n"
+           "%b = get_attr : f32[8] = range(1, 2)\n%v = mul(%w, %k)\n%a = linear(%x, %v, %b)\n"
+           "%r = relu(%a)\n%y = linear(%r, %w)\noutput(%y)"},
+    {"a sum past 32 bits",
+     "%x = placeholder : f32[1, 140000]\n%w = get_attr : f32[2, 140000] = range(0.9, 1)\n" SCALAR(
+         "k", "9.0") "%a = add(%x, %k)\n%y = linear(%a, %w)\noutput(%y)"},
+    {"a weight and a bias that rescaled layers share", INPUT LOUD
+     "%b = get_attr : f32[8] = range(-1, 1)\n%quiet = div(%w, %loud)\n"
+     "%n = layer_norm(%x, %loud, %b)\n%a = linear(%n, %quiet, %b)\n%m = layer_norm(%a, %b, %b)\n"
+     "%y = linear(%m, %quiet, %b)\noutput(%y)"},
+    {"a relu whose input is read again",
+     IMAGE "%a = conv(%x, %w)\n%r = relu(%a)\n%b = conv(%r, %w)\n%c = conv(%a, %w)\n"
+           "%y = add(%b, %c)\noutput(%y)"},
+    {"a clamp that leaves out zero", INPUT
+     "%a = linear(%x, %w)\n%c = clamp(%a, min=0.5, max=2.0)\n%y = linear(%c, %w)\noutput(%y)"},
+    {"padding far from the values",
+     IMAGE SCALAR("k",
+                  "3.0") "%a = add(%x, %k)\n%p = pad(%a, axis=3, before=2, after=0, value=-1.5)\n"
+                         "%y = conv(%p, %w, pad_before=[1, 0], pad_after=[2, 1])\noutput(%y)"},
+    {"outlier channels in the input",
+     INPUT QUIET_W "%a = mul(%x, %loud)\n%y = linear(%a, %quiet)\noutput(%y)"},
+    {"outlier channels after a gelu",
+     INPUT QUIET_W "%a = linear(%x, %w)\n%b = mul(%a, %loud)\n%g = gelu(%b)\n"
+                   "%y = linear(%g, %quiet)\noutput(%y)"},
+    {"outlier channels through a relu and a pool",
+     IMAGE "%k = get_attr : f32[4, 1, 1] = [1.0, 400.0, 1.0, 1.0]\n%quiet = div(%w, %k)\n"
+           "%a = conv(%x, %w)\n%b = mul(%a, %k)\n%r = relu(%b)\n%p = max_pool(%r, kernel=[2, 2])\n"
+           "%y = conv(%p, %quiet)\noutput(%y)"},
+    {"outlier channels in a residual sum",
+     INPUT QUIET_W "%a = linear(%x, %w)\n%b = mul(%a, %loud)\n%c = linear(%b, %quiet)\n"
+                   "%d = mul(%c, %loud)\n%s = add(%d, %b)\n%y = linear(%s, %quiet)\noutput(%y)"},
+};
+
+static void assert_weights_are_int8(const fxq_graph *q) {
+    EACH_NODE(n, q) {
+        if (n->op && n->op->macs_per_element)
+            ck_assert(arg(n, 1)->op && arg(arg(n, 1), 0)->results->dtype == FXQ_S8);
+    }
+}
+
+START_TEST(defaults_survive_each_kind_of_trap) {
+    fxq_graph *g = with_random_weights(traps[_i / 2].graph);
+    fxq_samples samples = random_samples(g, 32);
+    fxq_samples others = random_samples(g, 8);
+    fxq_graph *q =
+        keep(fxq_quantize(g, &samples, OPTIONS({"target", _i % 2 ? "onnxruntime" : "cpu"})));
+    double db = agreement_db(g, q, &others);
+    ck_assert_msg(db > 31, "%s: %.1f dB", traps[_i / 2].kind, db);
+    assert_weights_are_int8(q);
+}
+END_TEST
+
+static fxq_graph *unequal_pair(void) {
+    return with_random_weights(INPUT QUIET_W
+                               "%a = linear(%x, %w)\n%b = mul(%a, %loud)\n%r = relu(%b)\n"
+                               "%y = linear(%r, %quiet)\noutput(%y)");
+}
+
+static double score_with(const fxq_graph *g, const fxq_samples *samples,
+                         const fxq_quantize_options *options) {
+    return agreement_db(g, keep(fxq_quantize(g, samples, options)), samples);
+}
+
+START_TEST(rescaling_keeps_the_float_result_and_helps) {
+    static const char *const passes[][2] = {{"equalize", "simplify, equalize"},
+                                            {"smooth", "simplify, smooth(stats=all.stats)"}};
+    fxq_graph *g = unequal_pair();
+    fxq_samples samples = random_samples(g, 32);
+    fxq_stats *stats = fxq_calibrate(g, &samples, NULL);
+    fxq_stats_save(stats, "all.stats");
+    fxq_stats_free(stats);
+    fxq_graph *alone = keep(fxq_graph_clone(g));
+    fxq_run_passes(alone, passes[_i][1], NULL);
+    ck_assert_double_gt(agreement_db(g, alone, &samples), 110);
+    ck_assert_int_eq(count_ops(alone, "mul"), 0);
+
+    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"smooth", "false"})), 15);
+    ck_assert_double_gt(score_with(alone, &samples, OPTIONS({"smooth", "false"})), 35);
+    ck_assert_double_gt(
+        score_with(g, &samples, OPTIONS({"smooth", "false"}, {passes[_i][0], "true"})), 35);
+}
+END_TEST
+
+/* Three-bit weights, and inputs whose mean is far from zero. */
+START_TEST(bias_correction_and_weight_ranges_lower_the_error) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[64, 200]\n%u = get_attr : f32[8, 200] = range(-1, 1)\n"
+        "%square = mul(%u, %u)\n%w = mul(%square, %u)\n%a = exp(%x)\n%y = linear(%a, "
+        "%w)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 8);
+    fxq_stats *stats = fxq_calibrate(g, &samples, NULL);
+    fxq_stats_save(stats, "all.stats");
+    fxq_stats_free(stats);
+    static const char *const steps[] = {"dce", "correct-bias(stats=all.stats)",
+                                        "weight-ranges, correct-bias(stats=all.stats)"};
+    double db[3];
+    for (int i = 0; i < 3; i++) {
+        fxq_graph *q = keep(fxq_graph_clone(g));
+        fxq_run_passes(q, "simplify", NULL);
+        fxq_prepare(q, OPTIONS({"weight", "(qmin=-3, qmax=3, paired=false)"}));
+        fxq_run_passes(q, arena_format(scratch, "%s, convert(stats=all.stats)", steps[i]), NULL);
+        db[i] = agreement_db(g, q, &samples);
+    }
+    ck_assert_msg(db[1] > db[0] + 3 && db[2] > db[1] + 0.1, "%.1f %.1f %.1f", db[0], db[1], db[2]);
+}
+END_TEST
+
+/* The rows of `spiky` differ ten-thousandfold, which only a scale for each row can follow. */
+static fxq_graph *with_a_bad_layer(void) {
+    return with_random_weights(
+        "%x = placeholder : f32[64, 8]\n%w = get_attr : f32[8, 8] = range(-1, 1)\n"
+        "%wide = get_attr : f32[64, 8] = range(-1, 1)\n%e = get_attr : f32[64, 1] = range(0, 9)\n"
+        "%k = exp(%e)\n%a = linear(%x, %w) from \"first\"\n%spiky = mul(%a, %k)\n"
+        "%b = linear(%spiky, %w) from \"bad\"\n%calm = div(%b, %k)\n"
+        "%y = linear(%calm, %wide) from \"last\"\noutput(%y)");
+}
+
+static text moves;
+
+static void log_move(void *user, const fxq_setting *setting, int64_t macs) {
+    (void)user;
+    text_format(&moves, "%s %s=%s %d;", setting->name, setting->key, setting->value, (int)macs);
+}
+
+START_TEST(a_floor_moves_only_the_guilty_layer) {
+    fxq_graph *g = with_a_bad_layer();
+    fxq_samples samples = random_samples(g, 8);
+    const char *target = _i ? "xnnpack" : "cpu";
+    const char *to = _i ? "float" : "dynamic";
+    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"target", target})), 15);
+    fxq_quantize_options *options = OPTIONS({"target", target}, {"min-sqnr", "30"});
+    moves = (text){.ctx = ctx};
+    options->moved = log_move;
+    fxq_graph *q = keep(fxq_quantize(g, &samples, options));
+    ck_assert_double_ge(agreement_db(g, q, &samples), 30);
+    ck_assert_str_eq(text_string(&moves), arena_format(scratch, "qconfig-name bad=%s 4096;", to));
+    text_free(&moves);
+
+    fxq_graph *again =
+        keep(fxq_quantize(g, &samples, OPTIONS({"target", target}, {"qconfig-name", to, "bad"})));
+    ck_assert_str_eq(text_of(again, FXQ_DUMP_WEIGHTS), text_of(q, FXQ_DUMP_WEIGHTS));
+    fxq_quantize(g, &samples, OPTIONS({"min-sqnr", "100"}));
+    assert_error("only the float model reaches the floor");
+}
+END_TEST
+
+static double penalise_the_first_layer(void *user, const fxq_graph *candidate) {
+    (void)user;
+    return arg(node_named(candidate, "a"), 1)->op ? 0.5 : 0.9;
+}
+
+START_TEST(a_floor_can_be_on_the_callers_metric) {
+    fxq_graph *g = with_a_bad_layer();
+    fxq_quantize_options options = {sizeof options, .dynamic = true,
+                                    .metric = penalise_the_first_layer, .floor = 0.8,
+                                    .moved = log_move};
+    moves = (text){.ctx = ctx};
+    keep(fxq_quantize(g, NULL, &options));
+    assert_ok();
+    ck_assert_str_eq(text_string(&moves), "qconfig-name first=float 4096;");
+    text_free(&moves);
+    options.floor = 0.95;
+    fxq_quantize(g, NULL, &options);
+    assert_error("the float model itself scores 0.9");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, defaults_survive_each_kind_of_trap, 0, 2 * COUNT_OF(traps));
+    tcase_add_loop_test(tests, rescaling_keeps_the_float_result_and_helps, 0, 2);
+    tcase_add_test(tests, bias_correction_and_weight_ranges_lower_the_error);
+    tcase_add_loop_test(tests, a_floor_moves_only_the_guilty_layer, 0, 2);
+    tcase_add_test(tests, a_floor_can_be_on_the_callers_metric);
+}
