@@ -2,12 +2,15 @@
 #include "ops/ops.h"
 
 #include "base/arith.h"
+#include "ops/runs.h"
 
 #include <math.h>
 
+/* Each function takes a run of x and one of y, and leaves the results in place of x. */
 typedef struct formula {
-    double (*real)(double x, double y, const activation_attrs *a);
-    int64_t (*integer)(int64_t x, int64_t y); /* if NULL, integers go through `real` */
+    void (*real)(double *x, const double *y, int count, const activation_attrs *a);
+    void (*integer)(int64_t *x, const int64_t *y,
+                    int count); /* if NULL, integers go through `real` */
     bool gives_bool;
 } formula;
 
@@ -30,7 +33,8 @@ static bool infer_formula(const op_call *c) {
 }
 
 double formula_real(const fxq_op *op, double x, double y, const activation_attrs *attrs) {
-    return ((const formula *)op->detail)->real(x, y, attrs);
+    ((const formula *)op->detail)->real(&x, &y, 1, attrs);
+    return x;
 }
 
 static bool shifts_out(int64_t count) {
@@ -65,36 +69,59 @@ static bool unsigned_result(const fxq_op *op, uint64_t x, uint64_t y, int64_t *r
 
 int64_t formula_integer(const fxq_op *op, fxq_dtype dtype, int64_t x, int64_t y) {
     int64_t result = 0;
-    return dtype == FXQ_U64 && (x < 0 || y < 0) &&
-                   unsigned_result(op, (uint64_t)x, (uint64_t)y, &result)
-               ? result
-               : ((const formula *)op->detail)->integer(x, y);
+    if (dtype == FXQ_U64 && (x < 0 || y < 0) &&
+        unsigned_result(op, (uint64_t)x, (uint64_t)y, &result))
+        return result;
+    ((const formula *)op->detail)->integer(&x, &y, 1);
+    return x;
+}
+
+/* Where a run starts in each argument, and in the result. */
+typedef struct run {
+    int64_t x, x_step, y, y_step, to;
+    int count;
+} run;
+
+static void run_reals(const op_call *c, run r) {
+    double x[RUN_LENGTH];
+    double y[RUN_LENGTH];
+    load_reals(c->in[0], r.x, r.x_step, r.count, x);
+    if (c->count > 1)
+        load_reals(c->in[1], r.y, r.y_step, r.count, y);
+    ((const formula *)c->op->detail)->real(x, c->count > 1 ? y : x, r.count, c->attrs);
+    store_reals(c->out, r.to, r.count, x);
+}
+
+static void run_integers(const op_call *c, run r) {
+    int64_t x[RUN_LENGTH];
+    int64_t y[RUN_LENGTH];
+    load_integers(c->in[0], r.x, r.x_step, r.count, x);
+    load_integers(c->in[c->count - 1], r.y, r.y_step, r.count, y);
+    for (int k = 0; (c->op == &op_div || c->op == &op_mod || c->op == &op_fmod) && k < r.count;
+         k++) {
+        if (y[k] == 0) {
+            error_set(c->ctx, FXQ_ERROR_INVALID, "an integer is divided by zero");
+            return;
+        }
+    }
+    if (c->in[0]->dtype != FXQ_U64)
+        ((const formula *)c->op->detail)->integer(x, y, r.count);
+    for (int k = 0; c->in[0]->dtype == FXQ_U64 && k < r.count; k++)
+        x[k] = formula_integer(c->op, FXQ_U64, x[k], y[k]);
+    store_integers(c->out, r.to, r.count, x);
 }
 
 static void eval_formula(const op_call *c) {
-    const formula *f = c->op->detail;
     int second = c->count - 1;
-    const fxq_tensor *x = c->in[0];
-    const fxq_tensor *y = c->in[second];
-    bool exact = f->integer && !dtypes[x->dtype].is_float;
-    bool divides = c->op == &op_div || c->op == &op_mod || c->op == &op_fmod;
+    bool exact = ((const formula *)c->op->detail)->integer && !dtypes[c->in[0]->dtype].is_float;
     walk w = walk_broadcast(c->out, c->in, c->count);
-    for (int64_t row = 0, to = 0; row < w.rows; row++) {
+    for (int64_t row = 0; row < w.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&w, row, at);
-        for (int64_t k = 0; k < w.length; k++, to++) {
-            int64_t i = at[0] + k * w.step[0];
-            int64_t j = at[second] + k * w.step[second];
-            if (!exact)
-                element_set_real(c->out, to,
-                                 f->real(element_real(x, i), element_real(y, j), c->attrs));
-            else if (divides && element_integer(y, j) == 0)
-                error_set(c->ctx, FXQ_ERROR_INVALID, "an integer is divided by zero");
-            else
-                element_set_integer(
-                    c->out, to,
-                    formula_integer(c->op, x->dtype, element_integer(x, i), element_integer(y, j)));
-        }
+        for (int64_t k = 0; k < w.length; k += RUN_LENGTH)
+            (exact ? run_integers : run_reals)(
+                c, (run){at[0] + k * w.step[0], w.step[0], at[second] + k * w.step[second],
+                         w.step[second], row * w.length + k, run_length(k, w.length)});
     }
 }
 
@@ -133,18 +160,22 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
     return result;
 }
 
-#define OP(id, real_formula, integer_function, is_test, extra_traits, ...)    \
-    static double id##_real(double x, double y, const activation_attrs *a) {  \
-        (void)y, (void)a;                                                     \
-        return (real_formula);                                                \
-    }                                                                         \
-    const fxq_op op_##id = {                                                  \
-        .name = #id,                                                          \
-        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT | (extra_traits),            \
-        .infer = infer_formula,                                               \
-        .eval = eval_formula,                                                 \
-        .detail = &(const formula){id##_real, (integer_function), (is_test)}, \
-        __VA_ARGS__,                                                          \
+#define OP(id, real_formula, integer_function, is_test, extra_traits, ...)                      \
+    static void id##_real(double *xs, const double *ys, int count, const activation_attrs *a) { \
+        for (int k = 0; k < count; k++) {                                                       \
+            double x = xs[k];                                                                   \
+            double y = ys[k];                                                                   \
+            (void)y, (void)a;                                                                   \
+            xs[k] = (real_formula);                                                             \
+        }                                                                                       \
+    }                                                                                           \
+    const fxq_op op_##id = {                                                                    \
+        .name = #id,                                                                            \
+        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT | (extra_traits),                              \
+        .infer = infer_formula,                                                                 \
+        .eval = eval_formula,                                                                   \
+        .detail = &(const formula){id##_real, (integer_function), (is_test)},                   \
+        __VA_ARGS__,                                                                            \
     }
 
 #define UNARY(id, types, real) OP(id, real, NULL, false, 0, PARAMS({"x", (types)}))
@@ -152,17 +183,20 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
 #define ACTIVATION(id, types, real, ...) \
     OP(id, real, NULL, false, 0, PARAMS({"x", (types)}), ATTRS(activation_attrs, __VA_ARGS__))
 #define WITH(member, fallback) FIELD(FLOAT, activation_attrs, member, fallback)
+#define ON_INTEGERS(id, integer)                                          \
+    static void id##_integer(int64_t *xs, const int64_t *ys, int count) { \
+        for (int k = 0; k < count; k++) {                                 \
+            int64_t x = xs[k];                                            \
+            int64_t y = ys[k];                                            \
+            (void)y;                                                      \
+            xs[k] = (integer);                                            \
+        }                                                                 \
+    }
 #define BINARY(id, types, real, integer, is_test, traits) \
-    static int64_t id##_integer(int64_t x, int64_t y) {   \
-        return (integer);                                 \
-    }                                                     \
+    ON_INTEGERS(id, integer)                              \
     OP(id, real, id##_integer, is_test, traits, PARAMS({"x", (types)}, {"y", (types)}))
-
-#define SIGNED(id, real, integer)                       \
-    static int64_t id##_integer(int64_t x, int64_t y) { \
-        (void)y;                                        \
-        return (integer);                               \
-    }                                                   \
+#define SIGNED(id, real, integer) \
+    ON_INTEGERS(id, integer)      \
     OP(id, real, id##_integer, false, 0, PARAMS({"x", T_NUMBER}))
 #define BITWISE(id, integer, traits) BINARY(id, T_NUMBER & ~T_FLOAT, x, integer, false, traits)
 
@@ -268,7 +302,21 @@ static bool infer_cast(const op_call *c) {
 }
 
 static void eval_cast(const op_call *c) {
-    tensor_convert(c->out, c->in[0]);
+    const fxq_tensor *x = c->in[0];
+    bool real =
+        dtypes[x->dtype].is_float || (x->dtype == FXQ_U64 && dtypes[c->out->dtype].is_float);
+    for (int64_t i = 0, total = tensor_count(x); i < total; i += RUN_LENGTH) {
+        int count = run_length(i, total);
+        double reals[RUN_LENGTH];
+        int64_t integers[RUN_LENGTH];
+        if (real) {
+            load_reals(x, i, 1, count, reals);
+            store_reals(c->out, i, count, reals);
+        } else {
+            load_integers(x, i, 1, count, integers);
+            store_integers(c->out, i, count, integers);
+        }
+    }
 }
 
 const fxq_op op_cast = {

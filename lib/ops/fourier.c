@@ -44,8 +44,9 @@ typedef struct transform {
     phasor *signal, *spectrum, *spare;
 } transform;
 
+/* Of an odd number. */
 static int64_t smallest_factor(int64_t n) {
-    for (int64_t factor = 2; factor * factor <= n; factor++)
+    for (int64_t factor = 3; factor * factor <= n; factor += 2)
         if (n % factor == 0)
             return factor;
     return n;
@@ -54,6 +55,13 @@ static int64_t smallest_factor(int64_t n) {
 /* Joins the spectra of `parts` interleaved signals, at frequency `k` of each. */
 static void join(const transform *t, phasor *y, int64_t k, int64_t parts, int64_t each,
                  int64_t stride) {
+    if (parts == 2) {
+        phasor even = y[k];
+        phasor odd = times(y[each + k], t->roots[k * stride]);
+        y[k] = (phasor){even.re + odd.re, even.im + odd.im};
+        y[each + k] = (phasor){even.re - odd.re, even.im - odd.im};
+        return;
+    }
     for (int64_t p = 0; p < parts; p++)
         t->spare[p] = times(y[p * each + k], t->roots[p * k * stride]);
     for (int64_t q = 0; q < parts; q++) {
@@ -68,8 +76,8 @@ static void join(const transform *t, phasor *y, int64_t k, int64_t parts, int64_
 
 /* Cooley and Tukey's, by each prime factor in turn. `n * stride` is the whole length. */
 static void fft(const transform *t, const phasor *x, phasor *y, int64_t n, int64_t stride) {
-    int64_t parts = smallest_factor(n);
-    int64_t each = n / parts;
+    int64_t parts = n % 2 ? smallest_factor(n) : 2;
+    int64_t each = n % 2 ? n / parts : n / 2;
     for (int64_t p = 0; p < parts; p++) {
         if (each == 1)
             y[p] = x[p * stride];
@@ -108,6 +116,22 @@ static void write_line(const op_call *c, const transform *t, int64_t line) {
     }
 }
 
+/* Most are products of two others, which is cheaper than a sine and as good to a few bits. */
+static void find_roots(phasor *roots, int64_t n, bool inverse) {
+    enum { FINE = 16 };
+    for (int64_t k = 0; k < n; k++) {
+        double angle = (inverse ? 2 : -2) * M_PI * (double)k / (double)n;
+        if (2 * k > n)
+            roots[k] = (phasor){roots[n - k].re, -roots[n - k].im};
+        else if (4 * k == n || 2 * k == n)
+            roots[k] = (phasor){round(cos(angle)), round(sin(angle))};
+        else if (k > FINE && k % FINE)
+            roots[k] = times(roots[k - k % FINE], roots[k % FINE]);
+        else
+            roots[k] = (phasor){cos(angle), sin(angle)};
+    }
+}
+
 static void eval_dft(const op_call *c) {
     const dft_attrs *a = c->attrs;
     int64_t n = a->length;
@@ -115,11 +139,7 @@ static void eval_dft(const op_call *c) {
     if (!memory)
         return;
     transform t = {n, memory, memory + n, memory + 2 * n, memory + 3 * n};
-    for (int64_t k = 0; k < n; k++) {
-        double angle = (a->inverse ? 2 : -2) * M_PI * (double)k / (double)n;
-        t.roots[k] = 2 * k > n ? (phasor){t.roots[n - k].re, -t.roots[n - k].im}
-                               : (phasor){4 * k == n ? 0 : cos(angle), 2 * k == n ? 0 : sin(angle)};
-    }
+    find_roots(t.roots, n, a->inverse);
     int64_t lines = lines_along(c->out, a->axis).count / last_dim(c->out);
     for (int64_t line = 0; line < lines; line++) {
         read_line(c, &t, line);

@@ -16,6 +16,7 @@ core_sources += files(
   'recurrent.c',
   'reduce.c',
   'resize.c',
+  'runs.c',
   'sample.c',
   'window.c',
 )

@@ -2,6 +2,7 @@
 #include "ops/ops.h"
 
 #include "base/arith.h"
+#include "ops/runs.h"
 
 #include <math.h>
 
@@ -15,19 +16,28 @@ static bool infer_reduce(const op_call *c) {
     return c->out->rank > 0 || axes->count == 0 || REFUSE(c, "a scalar has no axes");
 }
 
+static double fold_run(reduction kind, double total, const double *values, int count) {
+    for (int k = 0; k < count; k++) {
+        if (kind == SUM || kind == MEAN)
+            total += values[k];
+        else if (kind == PRODUCT)
+            total *= values[k];
+        else if (isnan(values[k]) || (kind == MAXIMUM ? values[k] > total : values[k] < total))
+            total = values[k];
+    }
+    return total;
+}
+
 static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
     double total = kind == MAXIMUM ? -INFINITY : kind == MINIMUM ? INFINITY : kind == PRODUCT;
     for (int64_t row = 0; row < w->rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(w, row, at);
-        for (int64_t k = 0; k < w->length; k++) {
-            double value = element_real(x, start + at[0] + k * w->step[0]);
-            if (kind == SUM || kind == MEAN)
-                total += value;
-            else if (kind == PRODUCT)
-                total *= value;
-            else if (isnan(value) || (kind == MAXIMUM ? value > total : value < total))
-                total = value;
+        for (int64_t k = 0; k < w->length; k += RUN_LENGTH) {
+            double values[RUN_LENGTH];
+            load_reals(x, start + at[0] + k * w->step[0], w->step[0], run_length(k, w->length),
+                       values);
+            total = fold_run(kind, total, values, run_length(k, w->length));
         }
     }
     return kind == MEAN ? total / (double)(w->rows * w->length) : total;

@@ -77,7 +77,7 @@ static fxq_node *emit_direction(importer *im, layer *l, fxq_node *x, int directi
     enum { MOST_ARGS = 9, MOST_LITERALS = 12 };
     fxq_node *args[MOST_ARGS] = {x};
     int count = 1;
-    args[count++] = part_of(im, l, WEIGHT, direction);
+    args[count++] = input(im, WEIGHT) ? part_of(im, l, WEIGHT, direction) : NULL;
     args[count++] = part_of(im, l, RECURRENCE, direction);
     fxq_node *bias = part_of(im, l, BIAS, direction);
     bias = bias ? emit_reshape(im, bias, LIST(2, type_at(args[WEIGHT])->shape[0])) : NULL;
