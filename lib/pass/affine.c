@@ -120,6 +120,9 @@ static void expand_batch_norm(fxq_graph *g, fxq_node *n) {
 }
 
 static void fold_affine(fxq_graph *g) {
+    if (!graph_may_call(g, &op_conv) && !graph_may_call(g, &op_linear) &&
+        !graph_may_call(g, &op_batch_norm))
+        return;
     EACH_NODE(n, g) {
         fxq_node *layer = layer_before(n);
         if (layer)

@@ -1,7 +1,11 @@
 /* One spelling for each thing, so that later passes need look for only one. */
 #include "ops/ops.h"
+#include "ops/quantize.h"
 #include "pass/pass.h"
+#include "pass/reshape.h"
 #include "pass/rewrite.h"
+
+#include <math.h>
 
 static const int_list *perm_of(const fxq_node *n) {
     return &((const transpose_attrs *)n->attrs)->perm;
@@ -27,11 +31,81 @@ static bool moves_only_unit_axes(const fxq_match *m) {
     return true;
 }
 
-static fxq_node *reshape_like_root(fxq_graph *g, const fxq_match *m) {
-    const fxq_tensor *type = fxq_match_root(m)->results;
+fxq_node *reshape_to(fxq_graph *g, fxq_node *x, const fxq_tensor *type) {
+    if (!x || same_shape(x->results, type))
+        return x;
+    x = is_call(x, &op_reshape) ? arg(x, 0) : x;
     shape_attrs to = {{type->rank}};
     memcpy(to.shape.at, type->shape, sizeof to.shape.at);
-    return CALL(g, &op_reshape, &to, fxq_match_value(m, "x"));
+    return same_shape(x->results, type) ? x : CALL(g, &op_reshape, &to, x);
+}
+
+static fxq_node *reshape_like_root(fxq_graph *g, const fxq_match *m) {
+    return reshape_to(g, fxq_match_value(m, "x"), fxq_match_root(m)->results);
+}
+
+/* NULL unless the weight's leading axes are all 1. */
+static fxq_node *as_matrix(fxq_graph *g, fxq_node *weight) {
+    const fxq_tensor *type = weight->results;
+    fxq_tensor matrix = {.rank = 2, .shape = {type->shape[type->rank - 2], last_dim(type)}};
+    return shape_product(type, 0, type->rank - 2) == 1 ? reshape_to(g, weight, &matrix) : NULL;
+}
+
+static fxq_node *swap_last_axes(fxq_graph *g, fxq_node *x) {
+    transpose_attrs swap = {{x ? x->results->rank : 0}};
+    for (int axis = 0, rank = swap.perm.count; axis < rank; axis++)
+        swap.perm.at[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    return CALL(g, &op_transpose, &swap, x);
+}
+
+static fxq_node *weight_on_the_right(fxq_graph *g, const fxq_match *m) {
+    fxq_node *matrix = as_matrix(g, fxq_match_value(m, "w"));
+    fxq_node *y =
+        matrix ? CALL(g, &op_linear, NULL, fxq_match_value(m, "x"), swap_last_axes(g, matrix))
+               : NULL;
+    return reshape_to(g, y, fxq_match_root(m)->results);
+}
+
+static fxq_node *weight_on_the_left(fxq_graph *g, const fxq_match *m) {
+    fxq_node *x = fxq_match_value(m, "x");
+    fxq_node *matrix = constant_of(x) ? NULL : as_matrix(g, fxq_match_value(m, "w"));
+    fxq_node *y =
+        matrix ? swap_last_axes(g, CALL(g, &op_linear, NULL, swap_last_axes(g, x), matrix)) : NULL;
+    return reshape_to(g, y, fxq_match_root(m)->results);
+}
+
+static bool keeps_rows(const fxq_node *reshape) {
+    const fxq_tensor *from = arg(reshape, 0)->results;
+    return from->rank && reshape->results->rank && last_dim(from) == last_dim(reshape->results);
+}
+
+/* Exporters flatten the leading axes around a product. One of the two reshapes can then go. */
+static fxq_node *unflatten_linear(fxq_graph *g, const fxq_match *m) {
+    const fxq_node *root = fxq_match_root(m);
+    const fxq_node *layer = arg(root, 0);
+    fxq_node *x = fxq_match_value(m, "x");
+    if (!keeps_rows(arg(layer, 0))) {
+        if (!keeps_rows(root))
+            return NULL;
+        fxq_tensor rows = *root->results;
+        rows.shape[rows.rank - 1] = last_dim(arg(layer, 0)->results);
+        x = reshape_to(g, x, &rows);
+    }
+    graph_inherit_origin(g, layer);
+    fxq_node *y = CALL(g, &op_linear, NULL, x, arg(layer, 1), arg(layer, 2));
+    graph_inherit_origin(g, root);
+    return reshape_to(g, y, root->results);
+}
+
+/* The bounds of the outer clamp, applied to those of the inner. */
+static fxq_node *merge_clamps(fxq_graph *g, const fxq_match *m) {
+    const activation_attrs *outer = fxq_match_root(m)->attrs;
+    activation_attrs both = *(const activation_attrs *)fxq_match_value(m, "inner")->attrs;
+    if (!(both.min <= both.max && outer->min <= outer->max))
+        return NULL;
+    both.min = fminf(fmaxf(both.min, outer->min), outer->max);
+    both.max = fminf(fmaxf(both.max, outer->min), outer->max);
+    return CALL(g, &op_clamp, &both, fxq_match_value(m, "x"));
 }
 
 static fxq_node *pool_whole_image(fxq_graph *g, const fxq_match *m) {
@@ -58,6 +132,15 @@ static fxq_node *absorb_padding(fxq_graph *g, const fxq_match *m) {
                 fxq_match_value(m, "b"));
 }
 
+/* An inner size of 1 does not broadcast, but a free one would pass until run time. */
+static bool expands_only_batches(const fxq_match *m) {
+    const fxq_tensor *x = fxq_match_value(m, "x")->results;
+    const fxq_tensor *y = fxq_match_value(m, "y")->results;
+    return x->rank >= 2 && y->rank >= 2 && last_dim(x) == y->shape[y->rank - 2];
+}
+
+#define RELU6_OF_X_PLUS_3 "clamp(add(x, 3), min=0, max=6)"
+
 /* A rule that gives `x` fires only where `x` already has the result's type. */
 static const rule rules[] = {
     {"idle-reshape", "reshape(x)", "x"},
@@ -79,13 +162,42 @@ static const rule rules[] = {
     {"two-reshapes", "outer@reshape(reshape(x))", "reshape(x, ..outer)"},
     {"two-transposes", "transpose(inner@transpose(x))", .build = compose_transposes},
     {"unit-transpose", "transpose(x)", .when = moves_only_unit_axes, .build = reshape_like_root},
-    {"linear", "matmul(x, w:const)", "linear(x, transpose(w, perm=[1, 0]))"},
+    {"two-clamps", "clamp(inner@clamp(x))", .build = merge_clamps},
+    /* These come before a layer takes the 3 into its bias. */
+    {"hardsigmoid", "div(" RELU6_OF_X_PLUS_3 ", 6)", "hardsigmoid(x, alpha=0.16666667, beta=0.5)"},
+    {"hardswish", "div(mul(x, " RELU6_OF_X_PLUS_3 "), 6)", "hardswish(x)"},
+    {"expanded-left", "matmul(expand(x:const), y)", "matmul(x, y)", .when = expands_only_batches},
+    {"expanded-right", "matmul(x, expand(y:const))", "matmul(x, y)", .when = expands_only_batches},
+    {"expanded-term", "add(x, expand(y))", "add(x, y)"},
+    {"expanded-factor", "mul(x, expand(y))", "mul(x, y)"},
+    {"expanded-divisor", "div(x, expand(y))", "div(x, y)"},
+    {"linear", "matmul(x, w:const)", .build = weight_on_the_right},
+    {"linear-left", "matmul(w:const, x)", .build = weight_on_the_left},
+    {"flat-linear", "reshape(linear(reshape(x), w, b?))", .build = unflatten_linear},
     {"global-pool", "mean(x, axes=[2, 3])", .build = pool_whole_image},
     {"padded-conv", "conv(pad@pad(x, mode=constant, value=0), w, b?)", .build = absorb_padding},
     {0},
 };
 
-static void canonicalize(fxq_graph *g) {
+/* Only the decomposed form is lowered and exported. A rule cannot replace a tuple. */
+static void decompose_native(fxq_graph *g) {
+    EACH_NODE(n, g) {
+        const fxq_node *q = is_call(n, &op_getitem) ? arg(n, 0) : NULL;
+        if (!is_call(q, &op_quantize_native))
+            continue;
+        const quantize_attrs *a = q->attrs;
+        quantize_attrs plain = {a->axis, dtypes[a->dtype].lowest, dtypes[a->dtype].highest,
+                                a->dtype};
+        int item = (int)((const getitem_attrs *)n->attrs)->index;
+        graph_insert_before(g, n);
+        node_replace(n, item ? arg(q, item)
+                             : CALL(g, &op_quantize, &plain, arg(q, 0), arg(q, 1), arg(q, 2)));
+    }
+}
+
+static void canonicalize_graph(fxq_graph *g) {
+    if (graph_may_call(g, &op_quantize_native))
+        decompose_native(g);
     rewrite(g, rules);
 }
 
@@ -93,5 +205,5 @@ const pass pass_canonicalize = {
     "canonicalize",
     "drop ops that do nothing, merge reshapes and transposes, turn matmul by a constant into "
     "linear",
-    canonicalize,
+    canonicalize_graph,
 };

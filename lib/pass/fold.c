@@ -194,9 +194,14 @@ static bool reads_known_values(const fxq_node *n) {
            (!first || first->kind == FXQ_GET_ATTR || first->op == &op_dims || is_tuple(first));
 }
 
+/* matmul broadcasts a weight by itself, and only a single matrix makes a linear layer. */
+static bool repeats_a_weight(const fxq_node *n) {
+    return is_call(n, &op_expand) && n->uses && is_call(n->uses->user, &op_matmul);
+}
+
 static void fold_all(fxq_graph *g) {
     EACH_NODE(n, g) {
-        if (!n->op || !reads_known_values(n))
+        if (!n->op || !reads_known_values(n) || repeats_a_weight(n))
             continue;
         const fxq_node *source = largest_argument(n);
         fxq_node *value = fxq_node_fold(n);
