@@ -1,1 +1,1 @@
-suites += {}
+suites += {'pt2': files('test_pt2.c')}

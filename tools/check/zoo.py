@@ -21,7 +21,10 @@ import numpy as np
 
 ROUTES = {"pt2": ".pt2", "pt2-decomposed": ".pt2", "onnx-old": ".onnx", "onnx-new": ".onnx"}
 LEAST_FLOAT_DB = 60
-LEAST_INT8_SHARE = 0.9
+LEAST_INT8_DB = 15
+LEAST_INT8_SHARE = 0.99
+# Attention's own two products stay in float.
+LEAST_SHARE_WITH_ATTENTION = 0.85
 # If two inputs gave results this alike, matching them would prove little.
 MOST_LIKENESS_DB = 40
 # Ops that remain only where a layer norm, a GELU or an attention was not recognised.
@@ -101,16 +104,20 @@ def check(program: Path, name: str, model: Path, scratch: Path) -> Iterator[tupl
     gelus = ops.get("gelu", 0) + ops.get("gelu_tanh", 0)
     found = (ops.get("layer_norm", 0), gelus, ops.get("attention", 0))
     left = "".join(f", {ops[op]} {op}" for op in PIECES if op in ops)
-    yield f"norm/gelu/attention {'/'.join(map(str, found))}{left}", found == MODELS[name]
+    counts = "/".join(map(str, found))
+    yield f"norm/gelu/attention {counts}{left}", found == MODELS[name] and not left
 
     data = folder / "calibration"
     report = fxq(
         program, "quantize", model, "--calib", data, "--threads", 1, "-o", quantized, "--json"
     )
     share = report["int8_macs"] / report["macs"]
-    yield f"{share:6.1%} int8", share >= LEAST_INT8_SHARE
+    yield (
+        f"{share:6.1%} int8",
+        share >= (LEAST_SHARE_WITH_ATTENTION if found[2] else LEAST_INT8_SHARE),
+    )
     score = worst_db(program, quantized, folder, scratch)
-    yield f"at {score:4.1f} dB", score > 0
+    yield f"at {score:4.1f} dB", score >= LEAST_INT8_DB
 
 
 def main() -> int:

@@ -55,7 +55,7 @@ class Image(nn.Module):
 def images(count: int, size: int) -> Call:
     """Blobs under noise: plain noise looks the same to every global pool."""
     blobs = nn.functional.interpolate(torch.randn(count, 3, 3, 3), size, mode="bilinear")
-    return {"x": blobs + 0.3 * torch.randn(count, 3, size, size)}
+    return {"x": nn.functional.group_norm(blobs + 0.5 * torch.randn(count, 3, size, size), 1)}
 
 
 def tokens(count: int, length: int) -> Call:
@@ -73,12 +73,15 @@ def scale_to_unit_output(layer: Any, _inputs: Any, output: Tensor) -> Tensor:
 
 
 def learn_statistics(norm: Any, inputs: tuple[Tensor]) -> None:
+    """A deep random network is chaotic unless its activations work mostly above their bends."""
+    norm.weight.uniform_(0.4, 0.8)
+    norm.bias.normal_(0.8, 0.3)
     norm.running_mean.copy_(inputs[0].mean((0, 2, 3)))
-    norm.running_var.copy_(inputs[0].var((0, 2, 3)) + 0.5)
+    norm.running_var.copy_(inputs[0].var((0, 2, 3)) + 0.1)
 
 
 def initialize(module: nn.Module, call: Call) -> None:
-    """Default weights have zero heads, idle norms and signals that fade, which would hide faults."""
+    """Default weights have zero heads, idle norms and fading signals, which would hide faults."""
     for name, weight in module.named_parameters():
         if weight.dim() > 1 and weight[0].numel() > 1:
             weight.normal_(std=weight[0].numel() ** -0.5)
@@ -98,7 +101,7 @@ def initialize(module: nn.Module, call: Call) -> None:
 
 
 def image_network(module: nn.Module, size: int, free_batch: bool) -> Network:
-    initialize(module.eval(), images(2, size))
+    initialize(module.eval(), images(4, size))
     return Network(
         module,
         images(1 + free_batch, size),

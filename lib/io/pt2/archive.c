@@ -109,7 +109,8 @@ static bool find_root(reader *r) {
     return best < COUNT_OF(others)
                ? FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "this is %s", others[best][1])
                : FAIL(r->ctx, FXQ_ERROR_FORMAT,
-                      "expected a model, but this zip file is no torch.export archive");
+                      "expected an ONNX model or a .pt2 archive; this zip file is no torch.export "
+                      "archive");
 }
 
 /* The one called "model", or else the only one. */

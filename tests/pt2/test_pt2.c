@@ -1,0 +1,303 @@
+/* torch.export archives that make_archives.py wrote, whole and damaged. */
+#include "support/support.h"
+
+#include "io/data/array_file.h"
+#include "io/pt2/aten/aten.h"
+
+#include <fxq/io.h>
+
+static const char *data_path(const char *name, const char *ending) {
+    return source_path(arena_format(scratch, "tests/pt2/data/%s%s", name, ending));
+}
+
+static fxq_graph *import_case(const char *name, const char *ending) {
+    fxq_graph *g = fxq_import(ctx, data_path(name, ending));
+    assert_ok();
+    return keep(g);
+}
+
+static fxq_tensor *read_arrays(const char *name, int *count) {
+    array_file file;
+    ck_assert(array_file_open(ctx, data_path(name, ".npz"), &file));
+    *count = (int)file.count;
+    fxq_tensor *arrays = ARENA_NEW(scratch, fxq_tensor, file.count);
+    for (int i = 0; i < *count; i++) {
+        ck_assert(array_read_header(&file, &file.arrays[i]));
+        arrays[i] = file.arrays[i].header.type;
+        arrays[i].data = arena_alloc(scratch, tensor_bytes(&arrays[i]) + 1, 1);
+        ck_assert(array_read(&file, &file.arrays[i], 0, tensor_count(&arrays[i]), arrays[i].data));
+    }
+    array_file_close(&file);
+    return arrays;
+}
+
+static void assert_matches(const char *label, const fxq_tensor *expected,
+                           const fxq_tensor *actual) {
+    ck_assert_msg(same_type(expected, actual), "%s has another type than PyTorch's", label);
+    double tolerance = !dtypes[expected->dtype].is_float ? 0
+                       : expected->dtype == FXQ_F16      ? 1e-3
+                                                         : 2e-5;
+    for (int64_t i = 0; i < tensor_count(expected); i++) {
+        double want = element_real(expected, i);
+        double got = element_real(actual, i);
+        bool close = tolerance
+                         ? want == got || (isnan(want) && isnan(got)) ||
+                               (isfinite(want) && fabs(want - got) <= tolerance * (1 + fabs(want)))
+                         : element_integer(expected, i) == element_integer(actual, i);
+        ck_assert_msg(close, "%s[%lld] is %g, not %g", label, (long long)i, got, want);
+    }
+}
+
+/* The arrays are each call's inputs and then its results. */
+static void assert_runs_like_pytorch(const fxq_graph *g, const char *name) {
+    int count = 0;
+    const fxq_tensor *arrays = read_arrays(name, &count);
+    int inputs = fxq_graph_input_count(g);
+    int outputs = fxq_graph_output_count(g);
+    ck_assert_msg(count > 0 && count % (inputs + outputs) == 0, "%s has other outputs", name);
+    for (const fxq_tensor *call = arrays; call < arrays + count; call += inputs + outputs) {
+        const fxq_tensor *as_imported = interpret(g, call);
+        const fxq_tensor *compiled = run_on(g, call, "cpu", NULL, 1);
+        for (int i = 0; i < outputs; i++) {
+            const char *label = arena_format(scratch, "%s: %s", name, fxq_graph_output_name(g, i));
+            assert_matches(label, &call[inputs + i], &as_imported[i]);
+            assert_matches(label, &call[inputs + i], &compiled[i]);
+        }
+    }
+}
+
+static const char *const cases[] = {
+    "elementwise", "reductions", "shapes",        "indexing",       "writes",    "free_writes",
+    "windows",     "free_image", "derived_sizes", "layers",         "encoder",   "recurrent",
+    "weights",     "precisions", "subgraphs",     "data_dependent", "quantized", "weights-2.9",
+};
+
+START_TEST(matches_pytorch) {
+    assert_runs_like_pytorch(import_case(cases[_i], ".pt2"), cases[_i]);
+}
+
+START_TEST(matches_pytorch_after_decomposition) {
+    assert_runs_like_pytorch(import_case(cases[_i], "-decomposed.pt2"), cases[_i]);
+}
+
+START_TEST(keeps_names_and_module_paths) {
+    fxq_graph *g = import_case("weights", ".pt2");
+    ck_assert_str_eq(fxq_node_target(fxq_graph_input(g, 1)), "y");
+    ck_assert_str_eq(fxq_graph_output_name(g, 0), "linear_1");
+    const fxq_node *head = fxq_graph_output(g, 0);
+    ck_assert_str_eq(fxq_node_origin(head), fxq_graph_output_name(g, 0));
+    ck_assert_str_eq(fxq_node_scope(head), "head");
+    ck_assert_str_eq(fxq_node_scope(fxq_node_arg(head, 0)), "body.0");
+    ck_assert_str_eq(fxq_node_target(fxq_node_arg(head, 2)), "head.bias");
+    ck_assert_msg(fxq_node_arg(head, 1) == fxq_node_arg(fxq_node_arg(head, 0), 1),
+                  "tied weights are one constant");
+    ck_assert_str_eq(fxq_node_scope(fxq_graph_output(g, 2)), "");
+}
+
+START_TEST(quantized_layers_reach_the_int8_kernels) {
+    fxq_graph *g = import_case("quantized", _i ? "-decomposed.pt2" : ".pt2");
+    fxq_run_passes(g, "simplify, lower", NULL);
+    assert_ok();
+    ck_assert_int_eq(count_ops(g, "qlinear"), 1);
+}
+
+START_TEST(finds_whole_ops_after_decomposition) {
+    fxq_graph *whole = import_case("encoder", ".pt2");
+    fxq_graph *pieces = import_case("encoder", "-decomposed.pt2");
+    fxq_run_passes(whole, "simplify", NULL);
+    fxq_run_passes(pieces, "simplify", NULL);
+    assert_ok();
+    static const char *const ops[] = {"attention", "linear", "layer_norm", "gelu"};
+    for (size_t i = 0; i < COUNT_OF(ops); i++) {
+        ck_assert_int_gt(count_ops(whole, ops[i]), 0);
+        ck_assert_int_eq(count_ops(pieces, ops[i]), count_ops(whole, ops[i]));
+    }
+}
+
+START_TEST(the_manual_lists_every_operator) {
+    const char *manual = read_file(source_path("docs/pt2.md"), NULL);
+    aten a = {ctx, NULL, {.ctx = ctx}};
+    ck_assert(aten_supports(&a, "aten.relu_.default"));
+    for (const map_entry *e = a.rows.entries; e < a.rows.entries + a.rows.capacity; e++)
+        if (e->key && aten_supports(&a, arena_format(scratch, "aten.%s", e->key)))
+            assert_contains(manual, arena_format(scratch, "`%s`", e->key));
+    arena_free(&a.arena);
+}
+
+static const char *const refusals[][2] = {
+    {"unsupported", "unsupported operators: aten.lgamma.default (node \"lgamma\"), "
+                    "aten.digamma.default (node \"digamma\"), aten.view.dtype (node \"view\");"},
+    {"stateful", "the model changes 'total'"},
+    {"stateful-decomposed", "the model changes 'total'"},
+    {"diagonal_write", "a write through the view that aten.diagonal.default makes"},
+    {"training", "training mode"},
+    {"training-decomposed", "training mode"},
+};
+
+START_TEST(refuses_what_it_cannot_do) {
+    ck_assert_ptr_null(fxq_import(ctx, data_path(refusals[_i][0], ".pt2")));
+    ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_UNSUPPORTED);
+    assert_error(refusals[_i][1]);
+}
+
+/* Copies an archive to "changed.pt2", and opens the copy. */
+static zip_t *open_copy(const char *name) {
+    size_t size = 0;
+    const char *bytes = read_file(data_path(name, ".pt2"), &size);
+    write_file("changed.pt2", bytes, size);
+    zip_t *zip = zip_open("changed.pt2", 0, NULL);
+    ck_assert_ptr_nonnull(zip);
+    return zip;
+}
+
+static uint64_t index_of(zip_t *zip, const char *member) {
+    int64_t index = zip_name_locate(zip, member, ZIP_FL_NODIR);
+    ck_assert_int_ge(index, 0);
+    return (uint64_t)index;
+}
+
+static char *member_text(zip_t *zip, const char *member) {
+    zip_stat_t entry;
+    ck_assert_int_eq(zip_stat_index(zip, index_of(zip, member), 0, &entry), 0);
+    char *content = arena_alloc(scratch, entry.size + 1, 1);
+    zip_file_t *file = zip_fopen_index(zip, entry.index, 0);
+    ck_assert_int_eq(zip_fread(file, content, entry.size), entry.size);
+    zip_fclose(file);
+    return content;
+}
+
+static void replace_and_close(zip_t *zip, const char *member, const char *content) {
+    zip_source_t *source = zip_source_buffer(zip, content, strlen(content), 0);
+    ck_assert_int_eq(zip_file_replace(zip, index_of(zip, member), source, 0), 0);
+    zip_set_file_compression(zip, index_of(zip, member), ZIP_CM_STORE, 0);
+    ck_assert_int_eq(zip_close(zip), 0);
+}
+
+#define PROGRAM "model.json"
+#define TABLE "model_weights_config.json"
+
+/* The first `from` in the member becomes `to`. Without `from`, the member is renamed. */
+static const struct {
+    const char *member, *from, *to, *error;
+} damages[] = {
+    {"archive_format", "pt2", "pt3", "expected archive_format to be 'pt2'"},
+    {"archive_version", "0", "1", "expected archive_version to be '0'"},
+    {"byteorder", "little", "big", "expected byteorder to be 'little'"},
+    {"archive_format", NULL, "other", "no torch.export archive"},
+    {"archive_format", NULL, "model/data.pkl", "torch.save() checkpoint"},
+    {"archive_format", NULL, "model/constants.pkl", "TorchScript"},
+    {"archive_format", NULL, "serialized_exported_program.json", "PyTorch 2.7 or earlier"},
+    {TABLE, NULL, "archive/data/weights/model.pt", "pickles its weights"},
+    {TABLE, NULL, "other", "lacks data/weights/model_weights_config.json"},
+    {PROGRAM, NULL, "other", "one exported program, not 0"},
+    {"weight_0", NULL, "other", "lacks data/weights/weight_0"},
+    {PROGRAM, "{", "[", "is not JSON"},
+    {PROGRAM, "\"major\": 8", "\"major\": 9", "expected schema version 8.x, not 9."},
+    {PROGRAM, "schema_version", "other", "names no schema version"},
+    {PROGRAM, "\"output_specs", "\"other", "no outputs"},
+    {PROGRAM, "\"user_input\"", "\"token\"", "an input of the kind 'token'"},
+    {PROGRAM, "\"parameter_name\": \"turned", "\"parameter_name\": \"other", "does not list it"},
+    {PROGRAM, "\"name\": \"bias\"", "\"name\": \"gain\"", "the argument `gain` is not supported"},
+    {PROGRAM, "aten.relu.", "aten.sum.", "do not give the shape that PyTorch recorded"},
+    {PROGRAM, "\"tensor_values", "\"other", "the type of 'x' is missing"},
+    {TABLE, "\"use_pickle\": false", "\"use_pickle\": true", "tensor subclass"},
+    {TABLE, "\"dtype\": 7", "\"dtype\": 10", "complex64 tensors are not supported"},
+    {TABLE, "\"dtype\": 7", "\"dtype\": 4", "the type that the graph expects"},
+    {TABLE, "\"layout\": 7", "\"layout\": 1", "sparse tensors"},
+    {TABLE, "\"storage_offset\": {\"as_int\": 0", "\"storage_offset\": {\"as_int\": 40",
+     "needs more than"},
+    {TABLE, "\"strides\": [{\"as_int\": ", "\"strides\": [{\"as_int\": 900000000000000000",
+     "needs more than"},
+    {TABLE, "\"strides\": [{\"as_int\": ", "\"strides\": [{\"as_int\": -",
+     "plain sizes and strides"},
+    {TABLE, "\"sizes\": [{\"as_int\": ", "\"sizes\": [{\"as_int\": 9000000000", "needs more than"},
+};
+
+START_TEST(names_the_damage) {
+    zip_t *zip = open_copy("weights");
+    const char *member = damages[_i].member;
+    if (damages[_i].from) {
+        const char *content = member_text(zip, member);
+        const char *at = strstr(content, damages[_i].from);
+        ck_assert_ptr_nonnull(at);
+        replace_and_close(zip, member,
+                          arena_format(scratch, "%.*s%s%s", (int)(at - content), content,
+                                       damages[_i].to, at + strlen(damages[_i].from)));
+    } else {
+        ck_assert_int_eq(zip_file_rename(zip, index_of(zip, member), damages[_i].to, 0), 0);
+        ck_assert_int_eq(zip_close(zip), 0);
+    }
+    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2"));
+    assert_error(damages[_i].error);
+}
+
+START_TEST(a_cut_or_flipped_archive_is_refused_or_unchanged) {
+    size_t size = 0;
+    char *bytes = read_file(data_path("weights", ".pt2"), &size);
+    const char *whole = text_of(import_case("weights", ".pt2"), FXQ_DUMP_WEIGHTS);
+    write_file("changed.pt2", bytes, size - 30);
+    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2"));
+    assert_error("cut off");
+    for (size_t at = 0; at < size; at += 29) {
+        bytes[at] ^= 0x10;
+        write_file("changed.pt2", bytes, size);
+        bytes[at] ^= 0x10;
+        fxq_graph *g = fxq_import(ctx, "changed.pt2");
+        if (g)
+            ck_assert_str_eq(text_of(keep(g), FXQ_DUMP_WEIGHTS), whole);
+        fxq_error_clear(ctx);
+    }
+}
+
+/* Changes the first digit of a number, or its sign, somewhere in the program. */
+static void change_a_number(char *content) {
+    char *at = content + random_int(0, (int64_t)strlen(content) - 1);
+    at = strstr(at, random_int(0, 1) ? "\"as_int\": " : "\"as_ints\": [");
+    at = at ? at + strcspn(at, "0123456789") : NULL;
+    if (at && random_int(0, 2) == 0 && at[-1] == ' ')
+        at[-1] = '-';
+    else if (at && *at)
+        *at = (char)('0' + random_int(0, 9));
+}
+
+START_TEST(wrong_numbers_give_an_error_or_a_valid_graph) {
+    seed((uint64_t)_i);
+    int rounds = (int)strtol(setting("FXQ_PT2_ROUNDS", "8"), NULL, 10);
+    for (int round = 0; round < rounds; round++) {
+        zip_t *zip = open_copy(cases[_i]);
+        char *content = member_text(zip, PROGRAM);
+        change_a_number(content);
+        replace_and_close(zip, PROGRAM, content);
+        fxq_graph *g = fxq_import(ctx, "changed.pt2");
+        ck_assert(g ? fxq_graph_verify(g) == FXQ_OK : failed(ctx));
+        fxq_graph_free(g);
+        fxq_error_clear(ctx);
+    }
+}
+
+START_TEST(running_out_of_memory_is_an_error) {
+    const char *path = data_path(_i ? "subgraphs" : "weights", ".pt2");
+    fxq_graph *g = NULL;
+    for (long failing = 1; !g; failing++) {
+        memory.fail_at = memory.allocations + failing;
+        g = fxq_import(ctx, path);
+        ck_assert_int_eq(fxq_error_status(ctx), g ? FXQ_OK : FXQ_ERROR_MEMORY);
+        fxq_error_clear(ctx);
+    }
+    memory.fail_at = 0;
+    keep(g);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, matches_pytorch, 0, COUNT_OF(cases));
+    tcase_add_loop_test(tests, matches_pytorch_after_decomposition, 0, COUNT_OF(cases));
+    tcase_add_test(tests, keeps_names_and_module_paths);
+    tcase_add_loop_test(tests, quantized_layers_reach_the_int8_kernels, 0, 2);
+    tcase_add_test(tests, finds_whole_ops_after_decomposition);
+    tcase_add_test(tests, the_manual_lists_every_operator);
+    tcase_add_loop_test(tests, refuses_what_it_cannot_do, 0, COUNT_OF(refusals));
+    tcase_add_loop_test(tests, names_the_damage, 0, COUNT_OF(damages));
+    tcase_add_test(tests, a_cut_or_flipped_archive_is_refused_or_unchanged);
+    tcase_add_loop_test(tests, wrong_numbers_give_an_error_or_a_valid_graph, 0, COUNT_OF(cases));
+    tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 2);
+}
