@@ -1,7 +1,7 @@
 /* Counting a graph's multiply-adds and bytes. */
 #include "base/arith.h"
 #include "ir/bind.h"
-#include "ops/lowered.h"
+#include "lower/backend.h"
 
 #include <fxq/measure.h>
 
@@ -20,13 +20,35 @@ static void add_to(int64_t *total, int64_t amount) {
     *total += min64(amount, INT64_MAX - *total);
 }
 
+static void add_call(fxq_cost *cost, const fxq_node *n, int64_t macs) {
+    add_to(&cost->macs, macs);
+    add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
+}
+
 static void count(const binding *b, fxq_cost *cost) {
     EACH_NODE(n, b->graph) {
-
-        int64_t macs = b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0;
-        add_to(&cost->macs, macs);
-        add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
+        add_call(cost, n, b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0);
     }
+}
+
+static void count_step(void *cost, const fxq_step *step) {
+    add_call(cost, step->node, step->macs);
+}
+
+/* Where sizes or branches depend on data, only a run can tell. */
+static bool count_by_running(const fxq_graph *g, const fxq_tensor *inputs, fxq_cost *cost) {
+    if (!(g->traits & OP_DEFINES_SIZES))
+        return false;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (!inputs[i].data && tensor_count(&inputs[i]))
+            return false;
+    fxq_program *program = fxq_compile(g, NULL);
+    fxq_session *session = fxq_session_new(
+        g->ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1, cost, count_step});
+    fxq_run(session, inputs, (int)g->inputs.count);
+    fxq_session_free(session);
+    fxq_program_free(program);
+    return true;
 }
 
 fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost) {
@@ -38,7 +60,7 @@ fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_
     fxq_cost total = {cost->size};
     if (cost->size < sizeof cost->size)
         error_set(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
-    else if (inputs && binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
+    else if (inputs && !count_by_running(graph, inputs, &total) && binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
         count(&b, &total);
     EACH_NODE(n, graph) {
         add_to(&total.constant_bytes,

@@ -137,11 +137,12 @@ static void set_input_type(job *j, fxq_graph *quantized) {
                        j->data, &pixels);
 }
 
-static void finish(job *j, fxq_graph *quantized, const fxq_tensor *types) {
+static void finish(job *j, fxq_graph *quantized) {
+    const fxq_tensor *first = j->data ? j->data->read(j->data->user, 0) : inputs_to_count(j, NULL);
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
     fxq_graph_cost(j->model, NULL, &before);
-    fxq_graph_cost(quantized, types, &after);
+    fxq_graph_cost(quantized, first, &after);
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
     if (scored.count > MOST_SAMPLES_SCORED && !given(j, "min-sqnr"))
         scored.count = MOST_SAMPLES_SCORED;
@@ -152,7 +153,7 @@ static void finish(job *j, fxq_graph *quantized, const fxq_tensor *types) {
     if (!ok(j))
         return;
     report_moves(j);
-    report_sizes(j, &before, &after, types != NULL);
+    report_sizes(j, &before, &after, first != NULL);
     if (sqnr_db)
         report_error(j, sqnr_db, scored.count);
     else
@@ -161,11 +162,8 @@ static void finish(job *j, fxq_graph *quantized, const fxq_tensor *types) {
 
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, quantizer_options);
-    const fxq_tensor *first = ok(j) && load_model(j) ? inputs_to_count(j, given(j, "calib")) : NULL;
-    size_t input_count = first ? (size_t)fxq_graph_input_count(j->model) : 0;
-    fxq_tensor *types = first ? allocate(j, input_count, sizeof *types) : NULL;
-    if (types)
-        memcpy(types, first, input_count * sizeof *types);
+    if (ok(j) && load_model(j) && given(j, "calib"))
+        open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES);
     fxq_stats *stats = merged_stats(j);
     options.stats = stats;
     options.moved = note_move;
@@ -178,7 +176,7 @@ static void run(job *j) {
     }
     fxq_stats_free(stats);
     if (quantized)
-        finish(j, quantized, types);
+        finish(j, quantized);
     if (ok(j) && given(j, "save-config"))
         save_config(j, &options);
     fxq_graph_free(quantized);
