@@ -14,7 +14,8 @@ typedef struct fxq_cost {
 } fxq_cost;
 
 /* Counts at the types of `inputs`, one for each graph input. Without them, only the bytes are
- * counted. A graph whose sizes depend on data is run, if the inputs have any. Set `cost->size` first. */
+ * counted. A graph whose sizes depend on data is run, if the inputs have any. Set `cost->size`
+ * first. */
 FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost);
 
 /* Fills `inputs` with small types that the graph accepts, and no data. */

@@ -1,6 +1,7 @@
 #include "flow/calibrate.h"
 
 #include "base/checksum.h"
+#include "exec/session.h"
 #include "flow/samples.h"
 #include "lower/backend.h"
 
@@ -252,6 +253,7 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
         c.session = fxq_session_new(
             ctx, program,
             &(fxq_session_options){sizeof(fxq_session_options), p->options.threads, &c, record});
+        c.scratch.threads = c.session ? c.session->pool : NULL;
         run_samples(&c, &source, &part, source.stackable && takes_batches(g) ? p->batch : 1);
         (void)VEC_PUSH(&c.stats->arena, &c.stats->shards, part);
         fxq_session_free(c.session);

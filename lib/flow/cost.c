@@ -31,8 +31,8 @@ static void count(const binding *b, fxq_cost *cost) {
     }
 }
 
-static void count_step(void *cost, const fxq_step *step) {
-    add_call(cost, step->node, step->macs);
+static void count_step(void *cost, const fxq_step *done) {
+    add_call(cost, done->node, done->macs);
 }
 
 /* Where sizes or branches depend on data, only a run can tell. */
@@ -60,7 +60,8 @@ fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_
     fxq_cost total = {cost->size};
     if (cost->size < sizeof cost->size)
         error_set(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
-    else if (inputs && !count_by_running(graph, inputs, &total) && binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
+    else if (inputs && !count_by_running(graph, inputs, &total) &&
+             binding_init(&b, &scratch, graph) && binding_update(&b, inputs))
         count(&b, &total);
     EACH_NODE(n, graph) {
         add_to(&total.constant_bytes,

@@ -1,8 +1,8 @@
 /* Bias correction (Nagel et al., 2019): rounding the weights shifts each output's mean, by the
  * rounding errors times the inputs' means, and the bias takes that shift back.
  *
- * A bias that is absent or exactly 0 stays so. A model may count on such a layer to turn padding into
- * exact zeros, which a normalization would otherwise blow up. */
+ * A bias that is absent or exactly 0 stays so. A model may count on such a layer to turn padding
+ * into exact zeros, which a normalization would otherwise blow up. */
 #include "quant/layers.h"
 #include "quant/ranges.h"
 
@@ -40,7 +40,8 @@ static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
         double shift =
             mean_shift(v.weights + o * length, means + first_input_of(&v, o) * v.taps, length,
                        observer_qparams(attrs, ranges.at[o % ranges.count]), observer_codes(attrs));
-        ((float *)bias->tensor.data)[o] = old[o] != 0 && isfinite(shift) ? (float)(old[o] - shift) : old[o];
+        ((float *)bias->tensor.data)[o] =
+            old[o] != 0 && isfinite(shift) ? (float)(old[o] - shift) : old[o];
     }
     replace_constant(layer, 2, NULL, bias);
 }
@@ -53,8 +54,9 @@ static bool rounds_rows_to_bytes(const fxq_node *weight) {
 
 void correct_biases(fxq_graph *g, const stats_view *seen) {
     for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
-        const tensor_stats *input =
-            is_layer(n) && arg(n, 2) && rounds_rows_to_bytes(arg(n, 1)) ? stats_of(seen, arg(n, 0)) : NULL;
+        const tensor_stats *input = is_layer(n) && arg(n, 2) && rounds_rows_to_bytes(arg(n, 1))
+                                        ? stats_of(seen, arg(n, 0))
+                                        : NULL;
         layer_view v = input ? layer_view_of(n) : (layer_view){0};
         arena scratch = {.ctx = g->ctx};
         if (input && input->moments && input->wishes.axis == v.axis &&

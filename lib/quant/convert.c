@@ -72,7 +72,7 @@ static void choose_for_constant(converter *c, group *g) {
                   through_observers(g->first)->target);
 }
 
-static void pool(converter *c, group *g, const fxq_node *o) {
+static void add_to_group(converter *c, group *g, const fxq_node *o) {
     const fxq_tensor *values = constant_of(through_observers(o));
     const tensor_stats *seen = values ? NULL : stats_of(c->seen, o);
     bool alone = !((const observer_attrs *)o->attrs)->group;
@@ -99,7 +99,7 @@ static void gather_stats(converter *c) {
         c->sources[n->id] = through_observers(n);
         c->groups[n->id] = group_of(c, &numbered, n);
         if (c->groups[n->id])
-            pool(c, c->groups[n->id], n);
+            add_to_group(c, c->groups[n->id], n);
         if (failed(c->graph->ctx))
             blame(c->graph->ctx, n);
     }

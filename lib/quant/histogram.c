@@ -5,7 +5,7 @@
 #include <float.h>
 #include <string.h>
 
-enum { LEAST_EXPONENT = FLT_MIN_EXP - 1, BLOCK = 256, SPREAD = 8 };
+enum { LEAST_EXPONENT = FLT_MIN_EXP - 1, BLOCK = 256, SPREAD = 8, LEAST_SHARE = 1 << 16 };
 
 static int bin_of(float x, float per_width) {
     return (int)(x * per_width) - (x < 0);
@@ -58,24 +58,44 @@ static void find_slots(const float *x, int count, bin_layout bins, int32_t *slot
     }
 }
 
-void histogram_count(histogram *h, bin_layout bins, const float *values, int64_t count) {
+typedef struct counting {
+    histogram *h;
+    bin_layout bins;
+    const float *values;
+    int64_t count, share;
+} counting;
+
+static void count_share(const void *job, int64_t task, int thread) {
+    (void)thread;
+    const counting *c = job;
     int32_t slots[BLOCK];
+    int64_t tally[HISTOGRAM_BINS + 2 * SPREAD] = {0};
+    int64_t end = min64(c->count, (task + 1) * c->share);
+    for (int64_t at = task * c->share; at < end; at += BLOCK) {
+        int length = (int)min64(BLOCK, end - at);
+        find_slots(c->values + at, length, c->bins, slots);
+        for (int i = 0; i < length; i++)
+            tally[slots[i]]++;
+    }
+    for (int i = 0; i < HISTOGRAM_BINS + SPREAD; i++)
+        if (tally[i])
+            __atomic_fetch_add(i < HISTOGRAM_BINS ? &c->h->counts[i] : &c->h->zeros, tally[i],
+                               __ATOMIC_RELAXED);
+}
+
+void histogram_count(histogram *h, bin_layout bins, const float *values, int64_t count,
+                     pool *threads) {
+    int32_t slots[BLOCK];
+    counting job = {h, bins, values, count, count};
     if (count <= BLOCK) {
         find_slots(values, (int)count, bins, slots);
         for (int i = 0; i < count; i++)
             if (slots[i] < HISTOGRAM_BINS + SPREAD)
                 ++*(slots[i] < HISTOGRAM_BINS ? &h->counts[slots[i]] : &h->zeros);
-        return;
+    } else if (threads) {
+        job.share = max64(ceil_div(count, pool_threads(threads)), LEAST_SHARE);
+        pool_run(threads, ceil_div(count, job.share), count_share, &job);
+    } else {
+        count_share(&job, 0, 0);
     }
-    int64_t tally[HISTOGRAM_BINS + 2 * SPREAD] = {0};
-    for (int64_t at = 0; at < count; at += BLOCK) {
-        int length = (int)min64(BLOCK, count - at);
-        find_slots(values + at, length, bins, slots);
-        for (int i = 0; i < length; i++)
-            tally[slots[i]]++;
-    }
-    for (int i = 0; i < bins.count; i++)
-        h->counts[i] += tally[i];
-    for (int i = 0; i < SPREAD; i++)
-        h->zeros += tally[HISTOGRAM_BINS + i];
 }

@@ -5,6 +5,7 @@
 #ifndef FXQ_QUANT_HISTOGRAM_H
 #define FXQ_QUANT_HISTOGRAM_H
 
+#include "base/pool.h"
 #include "ops/qparams.h"
 
 enum { HISTOGRAM_BINS = 2048 };
@@ -25,7 +26,8 @@ bin_layout bins_for(value_range range);
 /* Adds `from` to `into`, whose layout must cover it. They may be the same, which only widens. */
 void histogram_merge(histogram *into, bin_layout into_bins, const histogram *from,
                      bin_layout from_bins);
-/* Leaves out values that are not finite. The bins must cover the others. */
-void histogram_count(histogram *h, bin_layout bins, const float *values, int64_t count);
+/* Leaves out values that are not finite. The bins must cover the others. `threads` may be NULL. */
+void histogram_count(histogram *h, bin_layout bins, const float *values, int64_t count,
+                     pool *threads);
 
 #endif

@@ -185,7 +185,7 @@ void stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *va
     if (s->averages)
         move_average(s->averages, range, s->wishes.averaging_constant);
     if (s->histogram)
-        histogram_count(s->histogram, bins_for(s->range), values->data, count);
+        histogram_count(s->histogram, bins_for(s->range), values->data, count, scratch->threads);
     if (s->state)
         show_to_custom(s, scratch->arena->ctx, values->data, count);
     s->calls++;

@@ -45,6 +45,7 @@ typedef struct tensor_stats {
 /* Room for the extremes and sums of one call. Start one as `stats_scratch s = {arena}`. */
 typedef struct stats_scratch {
     arena *arena;
+    pool *threads; /* may be NULL */
     int64_t channels;
     float *low, *high;
     double *sums, *squares;

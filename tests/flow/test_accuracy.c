@@ -59,8 +59,9 @@ static const struct {
                          "%y = conv(%p, %w, pad_before=[1, 0], pad_after=[2, 1])\noutput(%y)"},
     {"rows of padding, which must stay zero through a layer",
      INPUT SCALAR("half", "0.5") "%m = get_attr : f32[64, 1] = range(0, 1)\n"
-     "%c = less(%m, %half)\n%keep = cast(%c, dtype=f32)\n%e = exp(%x)\n%p = mul(%e, %keep)\n"
-     "%a = linear(%p, %w)\n%y = rms_norm(%a, eps=1e-20)\noutput(%y)"},
+                                 "%c = less(%m, %half)\n%keep = cast(%c, dtype=f32)\n%e = "
+                                 "exp(%x)\n%p = mul(%e, %keep)\n"
+                                 "%a = linear(%p, %w)\n%y = rms_norm(%a, eps=1e-20)\noutput(%y)"},
     {"outlier channels in the input",
      INPUT QUIET_W "%a = mul(%x, %loud)\n%y = linear(%a, %quiet)\noutput(%y)"},
     {"outlier channels after a gelu",
@@ -130,8 +131,8 @@ START_TEST(bias_correction_and_weight_ranges_lower_the_error) {
     fxq_graph *g = with_random_weights(
         "%x = placeholder : f32[64, 200]\n%u = get_attr : f32[8, 200] = range(-1, 1)\n"
         "%b = get_attr : f32[8] = range(-1, 1)\n"
-"%square = mul(%u, %u)\n%w = mul(%square, %u)\n%a = exp(%x)\n%y = linear(%a, "
-        "%w)\noutput(%y)");
+        "%square = mul(%u, %u)\n%w = mul(%square, %u)\n%a = exp(%x)\n"
+        "%y = linear(%a, %w, %b)\noutput(%y)");
     fxq_samples samples = random_samples(g, 8);
     fxq_stats *stats = fxq_calibrate(g, &samples, NULL);
     fxq_stats_save(stats, "all.stats");

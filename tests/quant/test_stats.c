@@ -59,8 +59,14 @@ static value_range range_by(const char *method, const float *values, int64_t cou
                          method);
     const fxq_node *o = node_named(g, "o");
     tensor_stats seen = stats_empty((stats_wishes){-1, .histogram = true});
-    stats_observe(&seen, &(stats_scratch){scratch},
+    pool *threads = pool_new(ctx, 3);
+    stats_observe(&seen, &(stats_scratch){scratch, threads},
                   &(fxq_tensor){FXQ_F32, 1, {count}, (void *)values}, 0);
+    pool_free(threads);
+    int64_t counted = seen.histogram->zeros;
+    for (int i = 0; i < HISTOGRAM_BINS; i++)
+        counted += seen.histogram->counts[i];
+    ck_assert_int_eq(counted, count);
     return ranges_from_stats(scratch, o, &seen).at[0];
 }
 

@@ -11,7 +11,9 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,14 @@ from accuracy_cases import TASKS, Outputs, Task
 from compare import sqnr_db
 from models import Arrays
 from onnxruntime import quantization as oq
-from peers import Reader
 
 Peer = Callable[[Task, Path], None]
 
 
 def onnxruntime_static(task: Task, path: Path, per_channel: bool = False) -> None:
     oq.quant_pre_process(task.model, path, skip_symbolic_shape=True)
-    oq.quantize_static(path, path, Reader(iter(task.calibration)), per_channel=per_channel)
+    reader = SimpleNamespace(get_next=partial(next, iter(task.calibration), None))
+    oq.quantize_static(path, path, reader, per_channel=per_channel)
 
 
 def nncf_static(task: Task, path: Path) -> None:
@@ -41,7 +43,7 @@ def nncf_static(task: Task, path: Path) -> None:
 
 STATIC_PEERS: dict[str, Peer] = {
     "ONNX Runtime": onnxruntime_static,
-    "ONNX Runtime, per channel": lambda task, path: onnxruntime_static(task, path, True),
+    "ONNX Runtime, per channel": partial(onnxruntime_static, per_channel=True),
     "NNCF": nncf_static,
 }
 DYNAMIC_PEERS: dict[str, Peer] = {

@@ -3,7 +3,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
-enum { MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15, JSON_EXACT_DB = 999 };
+#define MOST_MACS_SCORED 4e10
+enum { LEAST_SAMPLES_SCORED = 8, MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15, JSON_EXACT_DB = 999 };
 
 static const option own_options[] = {
     {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
@@ -127,6 +128,13 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
     report_cost(j, after, counted);
 }
 
+/* Measuring should not take longer than the job itself. */
+static int64_t samples_to_score(int64_t count, int64_t macs) {
+    int64_t most = (int64_t)fmin(fmax(MOST_MACS_SCORED / ((double)macs + 1), LEAST_SAMPLES_SCORED),
+                                 MOST_SAMPLES_SCORED);
+    return count < most ? count : most;
+}
+
 static void set_input_type(job *j, fxq_graph *quantized) {
     const char *name = given(j, "io-type");
     fxq_data_options pixels = data_options_of(j);
@@ -144,8 +152,8 @@ static void finish(job *j, fxq_graph *quantized) {
     fxq_graph_cost(j->model, NULL, &before);
     fxq_graph_cost(quantized, first, &after);
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
-    if (scored.count > MOST_SAMPLES_SCORED && !given(j, "min-sqnr"))
-        scored.count = MOST_SAMPLES_SCORED;
+    if (!given(j, "min-sqnr"))
+        scored.count = samples_to_score(scored.count, after.macs);
     const double *sqnr_db = scored.count ? score(j, quantized, scored) : NULL;
     if (given(j, "io-type"))
         set_input_type(j, quantized);
