@@ -25,6 +25,7 @@ class Case:
     model: Path
     calibration: Arrays | None  # None asks for dynamic quantization
     scored: Arrays
+    trained: bool = True  # or else only its times mean anything
 
 
 def samples(arrays: Arrays) -> Iterator[Arrays]:
@@ -54,28 +55,49 @@ def crops(paths: list[Path], per_photo: int) -> NDArray[np.float32]:
     return np.ascontiguousarray(cropped, np.float32)
 
 
+def export(model: Any, inputs: Arrays, path: Path, free_axes: dict[int, str]) -> None:
+    import torch
+
+    partial = path.with_suffix(".partial")
+    torch.onnx.export(
+        model.eval(),
+        (),
+        partial,
+        kwargs={name: torch.from_numpy(array[:1]) for name, array in inputs.items()},
+        input_names=list(inputs),
+        output_names=["result"],
+        dynamic_axes=dict.fromkeys(inputs, free_axes),
+        opset_version=17,
+        dynamo=False,
+    )
+    partial.rename(path)
+
+
+def timm_model(name: str, calibration: NDArray[np.float32]) -> Any:
+    """A name without a tag after a dot gets seeded weights, and batch norms fitted to the data."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    model = timm.create_model(name, pretrained="." in name)
+    if "." not in name:
+        with torch.no_grad():
+            torch.optim.swa_utils.update_bn([torch.from_numpy(calibration)], model)
+    return model
+
+
 def timm_case(name: str, cache: Path, photos: Path, _text: Path) -> Case:
     """Calibrates on every second photo and scores the others."""
+    files = sorted(p for p in photos.iterdir() if p.suffix.lower() in {".jpg", ".jpeg", ".png"})
+    calibration, scored = {"x": crops(files[0::2], 4)}, {"x": crops(files[1::2], 4)}
     path = cache / f"{name}.onnx"
     if not path.exists():
-        import timm
-        import torch
-
-        torch.onnx.export(
-            timm.create_model(name, pretrained=True).eval(),
-            (torch.zeros(1, 3, IMAGE_SIZE, IMAGE_SIZE),),
-            path,
-            input_names=["image"],
-            output_names=["logits"],
-            opset_version=17,
-            dynamo=False,
-        )
-    files = sorted(p for p in photos.iterdir() if p.suffix.lower() in {".jpg", ".jpeg", ".png"})
-    return Case(path, {"image": crops(files[0::2], 4)}, {"image": crops(files[1::2], 4)})
+        export(timm_model(name, calibration["x"]), scored, path, {})
+    return Case(path, calibration, scored, trained="." in name)
 
 
-def encoder_case(repository: str, _cache: Path, _photos: Path, text: Path) -> Case:
-    """Scores consecutive runs of those words of a text file that the model knows."""
+def token_runs(repository: str, text: Path) -> Arrays:
+    """Consecutive runs of those words of a text file that the model knows."""
     from huggingface_hub import hf_hub_download
 
     tokenizer = Path(hf_hub_download(repository, "tokenizer.json")).read_text(encoding="utf-8")
@@ -89,18 +111,46 @@ def encoder_case(repository: str, _cache: Path, _photos: Path, text: Path) -> Ca
     ids = np.array(
         [[vocabulary["[CLS]"], *known[i : i + span], vocabulary["[SEP]"]] for i in starts], np.int64
     )
-    scored = {
+    return {
         "input_ids": ids,
         "attention_mask": np.ones_like(ids),
         "token_type_ids": np.zeros_like(ids),
     }
-    return Case(Path(hf_hub_download(repository, "onnx/model.onnx")), None, scored)
+
+
+def published_encoder_case(repository: str, _cache: Path, _photos: Path, text: Path) -> Case:
+    from huggingface_hub import hf_hub_download
+
+    model = Path(hf_hub_download(repository, "onnx/model.onnx"))
+    return Case(model, None, token_runs(repository, text))
+
+
+def encoder_case(repository: str, cache: Path, _photos: Path, text: Path) -> Case:
+    scored = token_runs(repository, text)
+    path = cache / f"{Path(repository).name}.onnx"
+    if not path.exists():
+        import torch
+        from transformers import AutoModel
+
+        class HiddenStates(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.model = AutoModel.from_pretrained(repository, attn_implementation="eager")
+
+            def forward(self, input_ids: Any, attention_mask: Any, token_type_ids: Any) -> Any:
+                return self.model(input_ids, attention_mask, token_type_ids).last_hidden_state
+
+        export(HiddenStates(), scored, path, {0: "batch", 1: "tokens"})
+    return Case(path, None, scored)
 
 
 CASES: dict[str, tuple[Callable[[str, Path, Path, Path], Case], str]] = {
     "resnet18": (timm_case, "resnet18.a1_in1k"),
     "resnet50": (timm_case, "resnet50.a1_in1k"),
-    "minilm": (encoder_case, "Xenova/all-MiniLM-L6-v2"),
+    "mobilenetv2": (timm_case, "mobilenetv2_100"),
+    "efficientnet-b0": (timm_case, "efficientnet_b0"),
+    "minilm": (published_encoder_case, "Xenova/all-MiniLM-L6-v2"),
+    "bert-base": (encoder_case, "google-bert/bert-base-uncased"),
 }
 
 

@@ -1,14 +1,28 @@
-"""ONNX Runtime's int8 forms of a model."""
+"""ONNX Runtime's and OpenVINO's int8 forms of a model, and calling them."""
 
+import hashlib
 import logging
-from collections.abc import Iterator
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 from models import Arrays, Case, samples
+from numpy.typing import NDArray
 from onnxruntime import quantization as oq
 from onnxruntime.transformers.optimizer import optimize_model
 
+# OpenVINO and NNCF send no telemetry when this module cannot be imported.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino as ov
+
+Runner = Callable[[Arrays], NDArray[Any]]
+
+VERSIONS = f"ONNX Runtime {ort.__version__}, OpenVINO {ov.__version__.split('-')[0]}"
 U8, S8 = oq.QuantType.QUInt8, oq.QuantType.QInt8
 
 
@@ -20,7 +34,7 @@ class Reader:
         return next(self.remaining, None)
 
 
-def static_forms(model: Path, calibration: Arrays, folder: Path) -> dict[str, Path]:
+def static_forms(model: Path, calibration: Arrays, folder: Path) -> list[Path]:
     prepared = folder / "prepared.onnx"
     oq.quant_pre_process(model, prepared, skip_symbolic_shape=True)
     settings = {
@@ -38,10 +52,10 @@ def static_forms(model: Path, calibration: Arrays, folder: Path) -> dict[str, Pa
             activation_type=activations,
             per_channel=True,
         )
-    return forms
+    return list(forms.values())
 
 
-def dynamic_forms(model: Path, folder: Path) -> dict[str, Path]:
+def dynamic_forms(model: Path, folder: Path) -> list[Path]:
     """Both as exported, and after the transformer optimizer has fused attention."""
     fused = folder / "fused.onnx"
     optimize_model(str(model), "bert", opt_level=0).save_model_to_file(str(fused))
@@ -58,21 +72,57 @@ def dynamic_forms(model: Path, folder: Path) -> dict[str, Path]:
                 weight_type=S8,
                 extra_options={"DefaultTensorType": 1},
             )
-    return forms
+    return list(forms.values())
 
 
-def int8_forms(case: Case, folder: Path) -> dict[str, Path]:
-    logging.disable(logging.WARNING)
-    if case.calibration is None:
-        return dynamic_forms(case.model, folder)
-    return static_forms(case.model, case.calibration, folder)
+def openvino_form(case: Case, path: Path) -> None:
+    """NNCF quantizes statically, so an encoder is calibrated on the samples that are scored."""
+    import nncf
+
+    nncf.disable_logging()
+    calls = list(samples(case.calibration or case.scored))
+    model = ov.Core().read_model(case.model)
+    model.reshape({name: array.shape for name, array in calls[0].items()})
+    kind = None if case.calibration else nncf.ModelType.TRANSFORMER
+    quantized = nncf.quantize(model, nncf.Dataset(calls), subset_size=len(calls), model_type=kind)
+    ov.save_model(quantized, path, compress_to_fp16=False)
 
 
-def session(model: Path, threads: int) -> ort.InferenceSession:
+def int8_forms(case: Case, cache: Path) -> list[Path]:
+    """Made once for each model, data and release of the peers."""
+    digest = hashlib.sha256(f"{VERSIONS} {case.model} {case.model.stat().st_size}".encode())
+    for array in (case.calibration or case.scored).values():
+        digest.update(array.tobytes())
+    kept = cache / f"peers-{digest.hexdigest()[:16]}"
+    if not kept.exists():
+        logging.disable(logging.WARNING)
+        with tempfile.TemporaryDirectory(dir=cache) as name:
+            work, made = Path(name), Path(name, "made")
+            made.mkdir()
+            forms = (
+                static_forms(case.model, case.calibration, work)
+                if case.calibration
+                else dynamic_forms(case.model, work)
+            )
+            for path in forms:
+                path.rename(made / path.name)
+            openvino_form(case, made / "NNCF.xml")
+            made.rename(kept)
+    return sorted(path for path in kept.iterdir() if path.suffix != ".bin")
+
+
+def openvino_runner(model: Path, threads: int) -> Runner:
+    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    request = ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return lambda inputs: np.asarray(request.infer(inputs, share_inputs=True)[0])
+
+
+def onnx_runtime_runner(model: Path, threads: int) -> Runner:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
     # Its workers must not spin on while the next contestant is timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: np.asarray(session.run(None, inputs)[0])

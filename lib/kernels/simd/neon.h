@@ -1,0 +1,118 @@
+/* 64-bit Arm NEON, with the dot product instructions. See simd.h. */
+#ifndef FXQ_KERNELS_SIMD_NEON_H
+#define FXQ_KERNELS_SIMD_NEON_H
+
+#include <arm_neon.h>
+
+/* sdot wants both sides signed, so codes lose 128 as they are loaded. */
+enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, CODES_PER_WORD = 4, CODE_OFFSET = 128 };
+
+typedef float vf __attribute__((vector_size(16)));
+typedef int32_t vi __attribute__((vector_size(16)));
+typedef uint8_t vb __attribute__((vector_size(16)));
+
+INLINE vb vb_load(const uint8_t *p, int n) {
+    vb x = {0};
+    copy_few(&x, p, n);
+    return x;
+}
+
+INLINE void vb_store(uint8_t *p, vb x, int n) {
+    copy_few(p, &x, n);
+}
+
+INLINE vf vf_load(const float *p, int n) {
+    return (vf)vb_load((const uint8_t *)p, n * (int)sizeof *p);
+}
+
+INLINE void vf_store(float *p, vf x, int n) {
+    vb_store((uint8_t *)p, (vb)x, n * (int)sizeof *p);
+}
+
+INLINE vb vb_max(vb a, vb b) {
+    return vmaxq_u8(a, b);
+}
+
+/* A look-up reads 64 entries, and leaves alone the bytes whose index is beyond them. */
+INLINE vb vb_look_up(const uint8_t *table, vb x) {
+    vb y = x;
+    UNROLLED
+    for (int first = 0; first < 256; first += 64)
+        y = vqtbx4q_u8(y, vld1q_u8_x4(table + first), x - (uint8_t)first);
+    return y;
+}
+
+INLINE vi vi_load_codes(const uint8_t *p, int n) {
+    uint32_t word = 0;
+    copy_few(&word, p, n);
+    return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(word))));
+}
+
+INLINE uint8x8_t narrow_codes(vi first, vi second, int32_t zero_point) {
+    int16x8_t words = vcombine_s16(vqmovn_s32(first), vqmovn_s32(second));
+    return vqmovun_s16(vqaddq_s16(words, vdupq_n_s16((int16_t)zero_point)));
+}
+
+INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
+    vb codes = vcombine_u8(narrow_codes(x[0], x[1], limits.zero_point),
+                           narrow_codes(x[2], x[3], limits.zero_point));
+    codes = vmaxq_u8(codes, vdupq_n_u8((uint8_t)limits.low));
+    vb_store(p, vminq_u8(codes, vdupq_n_u8((uint8_t)limits.high)), n);
+}
+
+INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
+    return vbslq_f32(vcltq_f32(a, b), then, otherwise);
+}
+
+/* NEON's own minimum and maximum treat NaN in other ways. */
+INLINE vf vf_min(vf a, vf b) {
+    return vf_if_less(a, b, a, b);
+}
+
+INLINE vf vf_max(vf a, vf b) {
+    return vf_if_less(b, a, a, b);
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) {
+    return vfmaq_f32(c, a, b);
+}
+
+#define vf_madd vf_fma
+
+INLINE vf vf_sqrt(vf x) {
+    return vsqrtq_f32(x);
+}
+
+INLINE vi vi_round(vf x) {
+    return vcvtnq_s32_f32(x);
+}
+
+INLINE float vf_total(vf x) {
+    return vaddvq_f32(x);
+}
+
+INLINE float vf_highest(vf x) {
+    return vmaxvq_f32(x);
+}
+
+typedef int8x16_t dot_operand;
+
+INLINE dot_operand dot_codes(vi x) {
+    return (dot_operand)((vb)x ^ (uint8_t)CODE_OFFSET);
+}
+
+INLINE dot_operand dot_weights(const void *p) {
+    return vld1q_s8(p);
+}
+
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    return vdotq_s32(sum, x, w);
+}
+
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    uint8x16x4_t x = {
+        {vb_load(lines[0], n), vb_load(lines[1], n), vb_load(lines[2], n), vb_load(lines[3], n)}};
+    vst4q_u8((uint8_t *)words, x);
+}
+
+#endif

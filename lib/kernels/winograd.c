@@ -1,0 +1,227 @@
+/* 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3): 36 products for a patch of 16 results,
+ * rather than 144. The matrices are scaled to integers, so the results come out 576 times too
+ * large. Codes and weights then transform within 16 bits, and their sums are exact modulo 2^32.
+ *
+ * Weights are transformed from their ordinary panel at each use. That costs a few percent, and
+ * spares eight times their memory and its bandwidth. */
+#include "kernels/tiles.h"
+
+enum { SIDE = WINOGRAD_SIDE, OUT = WINOGRAD_OUT, TAPS = 3, POSITIONS = SIDE * SIDE };
+enum { PATCHES_PER_BLOCK = GEMM_BLOCK_ROWS / OUT };
+
+typedef uint32_t wrapping __attribute__((vector_size(sizeof(vi))));
+typedef int16_t shorts __attribute__((vector_size(sizeof(vi))));
+
+/* One of each transform's two passes, on any kind of vector. */
+#define TRANSFORM_INPUT(type, to, d0, d1, d2, d3, d4, d5) \
+    do {                                                  \
+        type even = (d4) - (d2);                          \
+        type odd = (d3) - (d1);                           \
+        type far_even = (d4)-4 * (d2);                    \
+        type far_odd = (d3)-4 * (d1);                     \
+        (to)[0] = 4 * ((d0) - (d2)) + even;               \
+        (to)[1] = far_even + far_odd;                     \
+        (to)[2] = far_even - far_odd;                     \
+        (to)[3] = even + 2 * odd;                         \
+        (to)[4] = even - 2 * odd;                         \
+        (to)[5] = (d5) - (d3)-4 * odd;                    \
+    } while (0)
+
+#define WEIGHT_AT(i, g0, g1, g2)             \
+    ((i) == 0   ? (g0)                       \
+     : (i) == 1 ? (g0) + (g2) + (g1)         \
+     : (i) == 2 ? (g0) + (g2) - (g1)         \
+     : (i) == 3 ? (g0) + 4 * (g2) + 2 * (g1) \
+     : (i) == 4 ? (g0) + 4 * (g2)-2 * (g1)   \
+                : (g2))
+
+#define TRANSFORM_SUMS(type, to, m0, m1, m2, m3, m4, m5) \
+    do {                                                 \
+        type near_sum = 4 * ((m1) + (m2));               \
+        type near_gap = 4 * ((m1) - (m2));               \
+        type far_sum = (m3) + (m4);                      \
+        type far_gap = (m3) - (m4);                      \
+        (to)[0] = 6 * (m0) + far_sum - near_sum;         \
+        (to)[1] = 2 * far_gap - near_gap;                \
+        (to)[2] = 4 * far_sum - near_sum;                \
+        (to)[3] = 24 * (m5) + 8 * far_gap - near_gap;    \
+    } while (0)
+
+/* Applies a transform down the columns of a patch, and then along its rows. */
+#define BOTH_PASSES(transform, type, size, from, ...)                                         \
+    do {                                                                                      \
+        type half[SIDE][size];                                                                \
+        UNROLLED                                                                              \
+        for (int j = 0; j < SIDE; j++) {                                                      \
+            type column[] = {from(0, j), from(1, j), from(2, j),                              \
+                             from(3, j), from(4, j), from(5, j)};                             \
+            transform(type, half[j], column[0], column[1], column[2], column[3], column[4],   \
+                      column[5]);                                                             \
+        }                                                                                     \
+        UNROLLED                                                                              \
+        for (int i = 0; i < (size); i++) {                                                    \
+            type line[size];                                                                  \
+            transform(type, line, half[0][i], half[1][i], half[2][i], half[3][i], half[4][i], \
+                      half[5][i]);                                                            \
+            UNROLLED                                                                          \
+            for (int j = 0; j < (size); j++)                                                  \
+                __VA_ARGS__;                                                                  \
+        }                                                                                     \
+    } while (0)
+
+typedef struct patch {
+    int64_t image, y, x; /* of its first result */
+} patch;
+
+INLINE patch patch_at(const winograd_source *s, int64_t index) {
+    int64_t across = ceil_div(s->x.out, OUT);
+    int64_t down = ceil_div(s->y.out, OUT);
+    return (patch){index / across / down, index / across % down * OUT, index % across * OUT};
+}
+
+static void transform_float_patch(const uint8_t *const pixels[SIDE][SIDE], int64_t words, char *to,
+                                  int64_t position_bytes) {
+#define PIXEL(i, j) vf_load((const float *)pixels[i][j] + word, LANES)
+    for (int64_t word = 0; word < words; word += LANES, to += sizeof(vf))
+        BOTH_PASSES(TRANSFORM_INPUT, vf, SIDE, PIXEL,
+                    *(vf *)(to + (i * SIDE + j) * position_bytes) = line[j]);
+#undef PIXEL
+}
+
+static void transform_code_patch(const uint8_t *const pixels[SIDE][SIDE], int64_t words, char *to,
+                                 int64_t position_bytes) {
+#define PIXEL(i, j) ((shorts)widen_codes(pixels[i][j] + 2 * word))
+    for (int64_t word = 0; word < words; word += LANES, to += sizeof(vi))
+        BOTH_PASSES(TRANSFORM_INPUT, shorts, SIDE, PIXEL,
+                    *(shorts *)(to + (i * SIDE + j) * position_bytes) = line[j]);
+#undef PIXEL
+}
+
+static void transform_input(const winograd_source *s, gemm_kind kind) {
+    winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, kind, s->channels, s->patches);
+    int64_t pixel_bytes = s->channels * (kind == GEMM_FLOAT ? GEMM_WORD : 1);
+    uint8_t *padding = memset(s->scratch + room.padding, s->padding, (size_t)pixel_bytes);
+    for (int64_t index = 0; index < s->patches; index++) {
+        patch p = patch_at(s, s->first_patch + index);
+        const uint8_t *pixels[SIDE][SIDE];
+        for (int i = 0; i < SIDE; i++) {
+            for (int j = 0; j < SIDE; j++) {
+                int64_t y = p.y + i - s->y.before;
+                int64_t x = p.x + j - s->x.before;
+                bool inside = y >= 0 && y < s->y.in && x >= 0 && x < s->x.in;
+                pixels[i][j] = inside
+                                   ? s->base + ((p.image * s->y.in + y) * s->x.in + x) * pixel_bytes
+                                   : padding;
+            }
+        }
+        (kind == GEMM_FLOAT ? transform_float_patch : transform_code_patch)(
+            (const uint8_t *const(*)[SIDE])pixels, room.words,
+            s->scratch + index * room.words * GEMM_WORD, room.input_step);
+    }
+}
+
+/* Makes the panels of row `i` of the positions, from nine taps that lie `count` vectors apart. */
+#define TRANSFORM_WEIGHTS(type, i, tap, to, position_step)                                       \
+    do {                                                                                         \
+        type across[TAPS];                                                                       \
+        UNROLLED                                                                                 \
+        for (int x = 0; x < TAPS; x++)                                                           \
+            across[x] = WEIGHT_AT(i, tap(x), tap(TAPS + x), tap(2 * TAPS + x));                  \
+        UNROLLED                                                                                 \
+        for (int j = 0; j < SIDE; j++)                                                           \
+            ((type *)(to))[j * (position_step)] = WEIGHT_AT(j, across[0], across[1], across[2]); \
+    } while (0)
+
+INLINE void transform_weight_row(const gemm *g, const winograd_room *room, int vectors, int i,
+                                 vi *to) {
+    int64_t count = room->words * vectors;
+    int64_t step = room->weight_step / (int64_t)sizeof(vi);
+    const char *panel = g->panel;
+    if (g->kind == GEMM_FLOAT) {
+#define TAP(t) ((const vf *)panel)[(t)*count + at]
+        for (int64_t at = 0; at < count; at++)
+            TRANSFORM_WEIGHTS(vf, i, TAP, to + at, step);
+#undef TAP
+        return;
+    }
+    const int pairs = CODES_PER_WORD / 2;
+#define TAP(t) ((shorts)widen_weights(from + (t) * (count * LANES * 2), pair))
+    for (int64_t word = room->words / pairs; word > 0; word--, to += (pairs - 1) * vectors) {
+        for (int v = 0; v < vectors; v++, to++, panel += weight_bytes(FORM_CODES)) {
+            const char *from = panel;
+            UNROLLED
+            for (int pair = 0; pair < pairs; pair++)
+                TRANSFORM_WEIGHTS(shorts, i, TAP, to + (ptrdiff_t)pair * vectors, step);
+        }
+    }
+#undef TAP
+}
+
+static void transform_weights(const gemm *g, const winograd_room *room, int vectors, int row,
+                              vi *to) {
+    UNROLLED
+    for (int i = 0; i < SIDE; i++)
+        if (i == row)
+            transform_weight_row(g, room, vectors, i, to);
+}
+
+static void multiply_positions(const gemm *g, const winograd_source *s, const winograd_room *room,
+                               int vectors) {
+    static const sum_row nothing;
+    tile_kind kind = g->kind == GEMM_FLOAT ? FORM_FLOATS : FORM_PAIRS;
+    gemm_source runs = {.runs_x = 1, .runs_y = 1, .run_words = room->words};
+    tile t = {.runs = &runs, .start = &nothing};
+    char *weights = s->scratch + room->weights;
+    for (int position = 0; position < POSITIONS; position++) {
+        if (position % SIDE == 0)
+            transform_weights(g, room, vectors, position / SIDE, (vi *)weights);
+        t.prefetch = t.weights = weights + position % SIDE * room->weight_step;
+        const uint8_t *left = (const uint8_t *)s->scratch + position * room->input_step;
+        for (int64_t done = 0; done < s->patches;) {
+            int rows = next_tile_rows(s->patches - done);
+            t.sums = (sum_row *)(s->scratch + room->sums + position * room->sum_step) + done;
+            for (int r = 0; r < rows; r++, done++)
+                t.rows[r] = left + done * room->words * GEMM_WORD;
+            FOR_ISA(tile_forms)[kind][rows - 1][vectors - 1](&t);
+        }
+    }
+}
+
+/* 576 is 9 * 2^6. Nine has an inverse modulo 2^32, and the sum is known to fit the other 26 bits.
+ */
+INLINE vi exact_sum(wrapping scaled) {
+    return (vi)(scaled * 0x38e38e39U) >> 6;
+}
+
+static void transform_sums(const gemm *g, const char *from, int64_t step, int vectors,
+                           sum_row lines[][GEMM_BLOCK_ROWS], int x) {
+    for (int v = 0; v < vectors; v++, from += sizeof(vi)) {
+        vi start = vi_load((const int32_t *)g->columns.start + (ptrdiff_t)v * LANES);
+#define FLOAT_SUM(i, j) (*(const vf *)(from + ((i)*SIDE + (j)) * step))
+#define CODE_SUM(i, j) (*(const wrapping *)(from + ((i)*SIDE + (j)) * step))
+        if (g->kind == GEMM_FLOAT)
+            BOTH_PASSES(TRANSFORM_SUMS, vf, OUT, FLOAT_SUM,
+                        lines[i][x + j].floats[v] = line[j] * (1.0F / 576) + (vf)start);
+        else
+            BOTH_PASSES(TRANSFORM_SUMS, wrapping, OUT, CODE_SUM,
+                        lines[i][x + j].codes[v] = exact_sum(line[j]) + start);
+    }
+}
+
+static void run(const gemm *g, const winograd_source *s) {
+    winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, g->kind, s->channels, s->patches);
+    int vectors = (g->column_count + LANES - 1) / LANES;
+    multiply_positions(g, s, &room, vectors);
+    sum_row lines[OUT][GEMM_BLOCK_ROWS];
+    for (int64_t done = 0; done < s->patches;) {
+        patch p = patch_at(s, s->first_patch + done);
+        int width = (int)min64(min64(s->patches - done, PATCHES_PER_BLOCK) * OUT, s->x.out - p.x);
+        for (int x = 0; x < width; x += OUT, done++)
+            transform_sums(g, s->scratch + room.sums + done * (int64_t)sizeof(sum_row),
+                           room.sum_step, vectors, lines, x);
+        for (int i = 0; i < OUT && p.y + i < s->y.out; i++)
+            FOR_ISA(finish)(g, lines[i], (p.image * s->y.out + p.y + i) * s->x.out + p.x, width);
+    }
+}
+
+const winograd_kernels FOR_ISA(winograd) = {WINOGRAD_CODE_PATCHES, transform_input, run};

@@ -1,0 +1,109 @@
+/* Elementwise ops that end in a quantize become one op on codes. None of this changes a code, but
+ * that a sum or product multiplies by the reciprocal of a scale which the quantize divided by. */
+#include "lower/epilogue.h"
+#include "lower/qdq.h"
+
+enum { CODE_COUNT = 256, MOST_NODES = 64, MOST_OPERANDS = 3 };
+
+/* Evaluates a formula in one tensor of codes, for every code. */
+typedef struct tabulator {
+    arena arena;
+    fxq_node *codes;
+    int budget; /* of nodes, since a formula may use a value many times */
+} tabulator;
+
+static bool is_formula(const fxq_node *n) {
+    fxq_dtype dtype = n->results->dtype;
+    if (has_trait(n, OP_ELEMENTWISE))
+        return (dtype == FXQ_F32 || dtype == FXQ_BOOL) && n->arg_count <= MOST_OPERANDS;
+    return is_call(n, &op_lookup) || is_plain_conversion(n, &op_dequantize);
+}
+
+static const fxq_tensor *tabulate(tabulator *t, fxq_node *n, bool is_root) {
+    const fxq_tensor *value = constant_of(n);
+    fxq_tensor *out = --t->budget < 0 ? NULL : arena_copy(&t->arena, n->results, sizeof *out);
+    if (!out || value) {
+        if (out)
+            out->rank = 0;
+        return out && is_scalar(value) ? out : NULL;
+    }
+    bool is_source = !is_root && !is_formula(n);
+    if (is_source && (out->dtype != FXQ_U8 || (t->codes && t->codes != n)))
+        return NULL;
+    *out = (fxq_tensor){out->dtype, 1, {CODE_COUNT}};
+    const fxq_tensor *in[MOST_OPERANDS] = {0};
+    for (int i = 0; !is_source && i < n->arg_count; i++) {
+        in[i] = n->op == &op_lookup && i ? constant_of(arg(n, i))
+                : arg(n, i)              ? tabulate(t, arg(n, i), false)
+                                         : NULL;
+        if (!in[i] || (i == 0 && !has_trait(n, OP_ELEMENTWISE) && in[i]->rank == 0))
+            return NULL;
+    }
+    out->data = arena_alloc(&t->arena, 1, tensor_bytes(out));
+    for (int code = 0; out->data && is_source && code < CODE_COUNT; code++)
+        ((uint8_t *)out->data)[code] = (uint8_t)code;
+    if (is_source)
+        t->codes = n;
+    else if (out->data)
+        op_eval(&(op_call){n->op, t->arena.ctx, &n->graph->dims, n->arg_count, in, n->attrs, out});
+    return out->data ? out : NULL;
+}
+
+static fxq_node *as_table(fxq_graph *g, const fxq_match *m) {
+    fxq_node *q = fxq_match_root(m);
+    if (!is_plain_conversion(q, &op_quantize) || !is_formula(arg(q, QUANTIZE_X)))
+        return NULL;
+    tabulator t = {{.ctx = g->ctx}, .budget = MOST_NODES};
+    const fxq_tensor *table = tabulate(&t, q, true);
+    fxq_node *stored =
+        table && t.codes ? graph_constant(g, "table", constant_copy(g->ctx, table)) : NULL;
+    arena_free(&t.arena);
+    return stored ? CALL(g, &op_lookup, NULL, t.codes, stored) : NULL;
+}
+
+static fxq_node *as_arithmetic(fxq_graph *g, const fxq_match *m) {
+    const fxq_node *q = fxq_match_root(m);
+    const fxq_node *op = arg(q, QUANTIZE_X);
+    layer_attrs attrs = {.min = -INFINITY, .max = INFINITY};
+    if (only_user(op) && absorb_bounds(&attrs, op))
+        op = arg(op, 0);
+    if (!is_plain_conversion(q, &op_quantize) || !only_user(op) ||
+        (op->op != &op_add && op->op != &op_mul))
+        return NULL;
+    fxq_node *args[QADD_ARGS] = {[QADD_Y_SCALE] = arg(q, QUANTIZE_SCALE),
+                                 arg(q, QUANTIZE_ZERO_POINT)};
+    for (int i = 0; i < 2; i++) {
+        fxq_node **operand = i ? args + QADD_B : args;
+        *operand = arg(op, i);
+        for (int k = 0; k < QADD_B && is_plain_conversion(arg(op, i), &op_dequantize); k++)
+            operand[k] = arg(arg(op, i), k);
+    }
+    const quantize_attrs *codes = q->attrs;
+    if (codes->divide && !args[QADD_A_SCALE] && !args[QADD_B_SCALE])
+        return NULL;
+    attrs.qmin = codes->qmin;
+    attrs.qmax = codes->qmax;
+    graph_inherit_origin(g, op);
+    return graph_call(g, op->op == &op_add ? &op_qadd : &op_qmul, &attrs, args, QADD_ARGS);
+}
+
+/* Codes are a quarter of the bytes to copy, and a part that was codes never becomes floats. */
+static fxq_node *join_codes(fxq_graph *g, const fxq_match *m) {
+    (void)g;
+    const fxq_node *q = fxq_match_root(m);
+    const fxq_node *join = arg(q, QUANTIZE_X);
+    return is_plain_conversion(q, &op_quantize) && is_call(join, &op_concat) && only_user(join)
+               ? select_from(join, convert_like, q)
+               : NULL;
+}
+
+static const rule rules[] = {
+    {"join-codes", "quantize(x, s, z)", .build = join_codes},
+    {"lookup", "quantize(x, s, z)", .build = as_table},
+    {"qadd-qmul", "quantize(x, s, z)", .build = as_arithmetic},
+    {0},
+};
+
+void lower_pointwise(fxq_graph *g) {
+    rewrite(g, rules);
+}
