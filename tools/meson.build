@@ -2,6 +2,7 @@ fxq_command = executable(
   'fxq',
   files(
     'cli/bench.c',
+    'cli/bench_steps.c',
     'cli/calibrate.c',
     'cli/commands.c',
     'cli/common.c',

@@ -1,12 +1,17 @@
-#include "cli.h"
+#include "bench.h"
 
-enum { DEFAULT_LIMIT_MS = 5000, MOST_PROFILED_CALLS = 100 };
+enum { DEFAULT_LIMIT_MS = 5000 };
+
+#define MOST_INPUT_BYTES 0x1p40
 
 static const option options[] = {
     {"repeats", SCALAR, "N", "timed calls; if not given, no more than take 5 s", "100",
      WHOLE(1, 10000000)},
     {"warmup", SCALAR, "N", "calls before timing starts", "5", WHOLE(0, 10000000)},
+    {"batch", SCALAR, "N", "the size of a free first axis; given samples repeat to fill it",
+     WHOLE(1, 1000000)},
     {"profile", SWITCH, NULL, "add a row for each step"},
+    {"trace", SCALAR, "FILE", "write the steps' times in Chrome's trace format"},
     {0},
 };
 
@@ -14,8 +19,7 @@ static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Sorts the times. */
-static double median(double *times, int count) {
+double median(double *times, int count) {
     qsort(times, (size_t)count, sizeof *times, compare_times);
     return (times[(count - 1) / 2] + times[count / 2]) / 2;
 }
@@ -31,6 +35,96 @@ static void generate(job *j, fxq_tensor *input) {
     }
 }
 
+static const fxq_tensor *declared_input(const job *j, int index) {
+    return fxq_node_tensor(fxq_graph_input(j->model, index));
+}
+
+/* A batch is whatever free size an input starts with. */
+static bool is_batch(const job *j, fxq_dim size) {
+    for (int i = 0; !fxq_dim_is_constant(size) && i < fxq_graph_input_count(j->model); i++)
+        if (declared_input(j, i)->rank > 0 && declared_input(j, i)->shape[0] == size)
+            return true;
+    return false;
+}
+
+/* Repeats or cuts the data, if there is any, along the axis. */
+static void resize_axis(job *j, fxq_tensor *input, int axis, int64_t size) {
+    const fxq_tensor old = *input;
+    input->shape[axis] = size;
+    if ((double)fxq_tensor_bytes(&old) * (double)size > MOST_INPUT_BYTES) {
+        fail(j, "--batch %lld makes an input too large", (long long)size);
+        return;
+    }
+    input->data = old.data ? allocate(j, fxq_tensor_bytes(input), 1) : NULL;
+    if (!input->data || fxq_tensor_count(&old) == 0)
+        return;
+    int64_t outer = 1;
+    for (int i = 0; i < axis; i++)
+        outer *= old.shape[i];
+    size_t bytes = fxq_tensor_bytes(&old) / (size_t)(outer * old.shape[axis]);
+    for (int64_t i = 0; i < outer * size; i++) {
+        int64_t from = i / size * old.shape[axis] + i % size % old.shape[axis];
+        memcpy((char *)input->data + (size_t)i * bytes, (char *)old.data + (size_t)from * bytes,
+               bytes);
+    }
+}
+
+static void set_batch(job *j, fxq_tensor *inputs, int batch) {
+    bool found = false;
+    for (int i = 0; i < fxq_graph_input_count(j->model); i++) {
+        const fxq_tensor *declared = declared_input(j, i);
+        found = found || (i == 0 && declared->rank > 0 && declared->shape[0] == batch);
+        for (int axis = 0; axis < declared->rank && declared->rank == inputs[i].rank; axis++) {
+            if (is_batch(j, declared->shape[axis])) {
+                resize_axis(j, &inputs[i], axis, batch);
+                found = true;
+            }
+        }
+    }
+    if (!found)
+        fail(j, "%s: --batch %d needs an input whose first axis is free", j->model_path, batch);
+}
+
+static const fxq_tensor *make_inputs(job *j) {
+    const fxq_tensor *first =
+        load_model(j) ? first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL;
+    int count = first ? fxq_graph_input_count(j->model) : 0;
+    fxq_tensor *inputs = allocate(j, (size_t)count, sizeof *inputs);
+    if (!first || !inputs)
+        return NULL;
+    memcpy(inputs, first, (size_t)count * sizeof *inputs);
+    if (given(j, "batch"))
+        set_batch(j, inputs, number_option(j, "batch"));
+    for (int i = 0; i < count && ok(j); i++) {
+        if (!given(j, "input"))
+            generate(j, &inputs[i]);
+        report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
+                      &inputs[i]);
+    }
+    return inputs;
+}
+
+static int64_t samples_per_call(const job *j, const fxq_tensor *inputs) {
+    for (int i = 0; i < fxq_graph_input_count(j->model); i++)
+        if (inputs[i].rank > 0 && is_batch(j, declared_input(j, i)->shape[0]))
+            return inputs[i].shape[0];
+    return given(j, "batch") ? number_option(j, "batch") : 1;
+}
+
+static void report_times(job *j, double *times, int count, double total, int64_t samples) {
+    double middle = median(times, count);
+    double p90 = times[(count * 90 - 1) / 100];
+    double p99 = times[(count * 99 - 1) / 100];
+    double rate = total > 0 ? 1e3 * (double)samples * count / total : 0;
+    say(j, "%-15s%.3f ms median, %.3f ms least, over %d calls\n", "latency", middle, times[0],
+        count);
+    say(j, "%-15s%.3f ms at the 90th, %.3f ms at the 99th\n", "percentiles", p90, p99);
+    say(j, "%-15s%.1f samples a second\n", "throughput", rate);
+    json_object_update_new(j->report, json_pack("{sf sf sf sf sf si}", "median_ms", middle,
+                                                "min_ms", times[0], "p90_ms", p90, "p99_ms", p99,
+                                                "samples_per_second", rate, "repeats", count));
+}
+
 /* Gives the number of timed calls. */
 static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
     int input_count = fxq_graph_input_count(j->model);
@@ -39,8 +133,9 @@ static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
     for (int i = number_option(j, "warmup"); i > 0; i--)
         fxq_run(session, inputs, input_count);
     int count = 0;
-    for (double total = 0;
-         times && count < repeats && (given(j, "repeats") || total < DEFAULT_LIMIT_MS); count++) {
+    double total = 0;
+    for (; times && ok(j) && count < repeats && (given(j, "repeats") || total < DEFAULT_LIMIT_MS);
+         count++) {
         double start = now_ms();
         fxq_run(session, inputs, input_count);
         times[count] = now_ms() - start;
@@ -49,73 +144,8 @@ static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
     blame_file(j, times != NULL, given(j, "input") ? given(j, "input") : j->model_path);
     if (!times || !ok(j))
         return 0;
-    double middle = median(times, count);
-    double p99 = times[(count * 99 - 1) / 100];
-    say(j, "%-15s%.3f ms median, %.3f ms least, %.3f ms at the 99th percentile, over %d calls\n",
-        "latency", middle, times[0], p99, count);
-    json_object_update_new(j->report, json_pack("{sf sf sf si}", "median_ms", middle, "min_ms",
-                                                times[0], "p99_ms", p99, "repeats", count));
+    report_times(j, times, count, total, samples_per_call(j, inputs));
     return count;
-}
-
-typedef struct profile_row {
-    fxq_step step;
-    fxq_tensor result;
-    double times[MOST_PROFILED_CALLS];
-} profile_row;
-
-typedef struct profile {
-    profile_row *rows; /* NULL while the steps are being counted */
-    int step_count, call;
-    double last_ms;
-} profile;
-
-static void record_step(void *user, const fxq_step *step) {
-    profile *p = user;
-    p->step_count = p->rows ? p->step_count : step->index + 1;
-    if (p->rows) {
-        profile_row *row = &p->rows[step->index];
-        row->times[p->call] = now_ms() - p->last_ms;
-        row->step = *step;
-        row->result = *step->result;
-    }
-    p->last_ms = now_ms();
-}
-
-static void report_step(job *j, profile_row *row, int calls, json_t *steps) {
-    const fxq_node *n = row->step.node;
-    const char *name = *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n);
-    double ms = median(row->times, calls);
-    char *type = fxq_type_text(j->model, &row->result);
-    char rate[32] = "";
-    if (row->step.macs && ms > 0)
-        snprintf(rate, sizeof rate, "%.1f", (double)row->step.macs / ms / 1e6);
-    say(j, "%9.4f %8s  %-17s%-17s%-25s%s\n", ms, rate, fxq_node_target(n), row->step.kernel,
-        type ? type : "", name);
-    json_array_append_new(steps, json_pack("{so ss ss sf sI}", "name", json_name(name), "op",
-                                           fxq_node_target(n), "kernel", row->step.kernel,
-                                           "median_ms", ms, "macs", (json_int_t)row->step.macs));
-    fxq_text_free(j->ctx, type);
-}
-
-static void profile_steps(job *j, const fxq_program *program, const fxq_tensor *inputs, int calls) {
-    profile p = {0};
-    fxq_session *session =
-        fxq_session_new(j->ctx, program,
-                        &(fxq_session_options){sizeof(fxq_session_options),
-                                               number_option(j, "threads"), &p, record_step});
-    fxq_run(session, inputs, fxq_graph_input_count(j->model));
-    p.rows = allocate(j, (size_t)p.step_count, sizeof *p.rows);
-    for (; p.call < calls && p.call < MOST_PROFILED_CALLS; p.call++) {
-        p.last_ms = now_ms();
-        fxq_run(session, inputs, fxq_graph_input_count(j->model));
-    }
-    json_t *steps = json_array();
-    say(j, "\n%9s %8s  %-17s%-17s%-25s%s\n", "ms", "GMAC/s", "op", "kernel", "result", "from");
-    for (int i = 0; i < p.step_count && ok(j); i++)
-        report_step(j, &p.rows[i], p.call, steps);
-    json_object_set_new(j->report, "steps", steps);
-    fxq_session_free(session);
 }
 
 static void report_setting(job *j, const fxq_program *program, const fxq_session *session) {
@@ -130,21 +160,14 @@ static void report_setting(job *j, const fxq_program *program, const fxq_session
 }
 
 static void run(job *j) {
-    fxq_tensor *inputs =
-        load_model(j) ? (fxq_tensor *)first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL;
-    for (int i = 0; inputs && i < fxq_graph_input_count(j->model); i++) {
-        if (!given(j, "input"))
-            generate(j, &inputs[i]);
-        report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
-                      &inputs[i]);
-    }
+    const fxq_tensor *inputs = make_inputs(j);
     fxq_program *program = compile(j, j->model);
     fxq_session *session = new_session(j, program);
     int calls = session ? time_calls(j, session, inputs) : 0;
     if (calls)
         report_setting(j, program, session);
     fxq_session_free(session);
-    if (calls && given(j, "profile"))
+    if (calls && (given(j, "profile") || given(j, "trace")))
         profile_steps(j, program, inputs, calls);
     fxq_program_free(program);
 }
