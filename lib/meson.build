@@ -25,19 +25,27 @@ endforeach
 instruction_sets = {'scalar': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
+  vnni = ['-mavxvnni']
+  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni']
+  if '-DFXQ_EMULATE_SIMD' in get_option('c_args')
+    vnni = ['-DFXQ_SIMD_EMULATED', '-Wno-psabi', '-O1']
+    avx512 = vnni
+  endif
   instruction_sets += {
     'avx2': avx2 + ['-DFXQ_SIMD_AVX2'],
-    'avxvnni': avx2 + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_VNNI', '-mavxvnni'],
-    'avx512vnni': avx2 + [
-      '-DFXQ_SIMD_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni',
-    ],
+    'avx2_paired': avx2 + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_PAIRED'],
+    'avxvnni': avx2 + vnni + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_VNNI'],
+    'avx512vnni': avx2 + avx512 + ['-DFXQ_SIMD_AVX512'],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}
 endif
 # With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
-kernel_sources = files(
-  'kernels/codes.c', 'kernels/floats.c', 'kernels/gemm.c', 'kernels/windows.c',
+product_sources = files(
+  'kernels/finish.c', 'kernels/gemm.c', 'kernels/tiles.c', 'kernels/winograd.c',
 )
+other_sources = files('kernels/codes.c', 'kernels/floats.c', 'kernels/windows.c')
 
 core_parts = [
   base,
@@ -48,8 +56,8 @@ core_parts = [
 ]
 foreach name, flags : instruction_sets
   core_parts += static_library(
-    'fxq-' + name, kernel_sources, c_args: kernel_args + flags + ['-DFXQ_ISA=' + name],
-    kwargs: part,
+    'fxq-' + name, product_sources, name.endswith('_paired') ? [] : other_sources,
+    c_args: kernel_args + flags + ['-DFXQ_ISA=' + name], kwargs: part,
   )
 endforeach
 

@@ -8,7 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
+#if defined(FXQ_EMULATE_SIMD)
+unsigned cpu_features(void) {
+    return ~0U;
+}
+#elif defined(__x86_64__)
 #include <cpuid.h>
 
 static bool has_all(unsigned bits, unsigned wanted) {
@@ -37,6 +41,16 @@ unsigned cpu_features(void) {
                   has_all(extended[EBX], bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     return CPU_AVX2 | (has_all(latest[EAX], AVX_VNNI_BIT) ? CPU_AVX_VNNI : 0) |
            (avx512 ? CPU_AVX512_VNNI : 0);
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+unsigned cpu_features(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+}
+#elif defined(__ARM_FEATURE_DOTPROD)
+unsigned cpu_features(void) {
+    return CPU_NEON_DOT;
 }
 #else
 unsigned cpu_features(void) {

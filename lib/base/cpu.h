@@ -6,6 +6,7 @@ enum {
     CPU_AVX2 = 1,        /* with FMA */
     CPU_AVX_VNNI = 2,    /* the 256-bit form */
     CPU_AVX512_VNNI = 4, /* with F, BW, DQ and VL */
+    CPU_NEON_DOT = 8,
 };
 
 unsigned cpu_features(void);

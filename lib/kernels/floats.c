@@ -4,29 +4,15 @@
 
 #define LOG2_E 1.44269504F
 
-/* Coefficients run from the highest power down. */
-INLINE vf polynomial(vf x, const float *coefficients, int count) {
-    vf y = vf_set(coefficients[0]);
-    UNROLLED
-    for (int i = 1; i < count; i++) {
-        y = vf_madd(y, x, vf_set(coefficients[i]));
-    }
-    return y;
-}
-
-#define POLYNOMIAL(x, ...) \
-    polynomial((x), (const float[]){__VA_ARGS__}, (int)COUNT_OF(((const float[]){__VA_ARGS__})))
-
-/* Adding this rounds to an integer, and leaves that plus the exponent's bias in the low bits. */
-#define ROUNDER (0x1.8p23F + 127)
+#define POLYNOMIAL(...) POLYNOMIAL_WITH(vf_madd, __VA_ARGS__)
+#define ROUNDER EXPONENT_ROUNDER
 
 /* 2^(n + fraction), where `shifted` is n + ROUNDER. It is 0 at n = -127. The polynomial is a
  * minimax fit on [-1/2, 1/2]. */
 INLINE vf power_of_two(vf shifted, vf fraction) {
-    typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
     return POLYNOMIAL(fraction, 0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F,
                       0.693146978F, 1) *
-           (vf)((bits)shifted << 23);
+           vf_power(shifted);
 }
 
 /* For x up to 88. Results that would be subnormal are 0. */
@@ -108,16 +94,21 @@ UNARY(reciprocal, 1 / x)
 UNARY(neg, -x)
 UNARY(abs, vf_abs(x))
 
-#define BINARY(name, op)                                                                      \
-    static void name##_kernel(const float *a, int64_t a_step, const float *b, int64_t b_step, \
-                              float *y, int64_t count) {                                      \
-        vf first_a = vf_set(*a);                                                              \
-        vf first_b = vf_set(*b);                                                              \
-        EACH_VECTOR(i, n, count, {                                                            \
-            vf left = a_step ? vf_load(a + i, n) : first_a;                                   \
-            vf right = b_step ? vf_load(b + i, n) : first_b;                                  \
-            vf_store(y + i, left op right, n);                                                \
-        });                                                                                   \
+#define BINARY(name, op)                                                                        \
+    static void name##_kernel(const row_operand x[2], float *y, int64_t rows, int64_t length) { \
+        const row_operand first = x[0];                                                         \
+        const row_operand second = x[1];                                                        \
+        for (int64_t row = 0; row < rows; row++, y += length) {                                 \
+            const float *a = (const float *)first.data + row * first.row_step;                  \
+            const float *b = (const float *)second.data + row * second.row_step;                \
+            vf one_a = vf_set(*a);                                                              \
+            vf one_b = vf_set(*b);                                                              \
+            EACH_VECTOR(i, n, length, {                                                         \
+                vf left = first.step ? vf_load(a + i, n) : one_a;                               \
+                vf right = second.step ? vf_load(b + i, n) : one_b;                             \
+                vf_store(y + i, left op right, n);                                              \
+            });                                                                                 \
+        }                                                                                       \
     }
 
 BINARY(add, +)

@@ -4,7 +4,7 @@
 #ifndef FXQ_KERNELS_KERNELS_H
 #define FXQ_KERNELS_KERNELS_H
 
-#include "kernels/gemm.h"
+#include "kernels/winograd.h"
 
 /* A rectangle of pixels with contiguous channels. Steps are in elements. */
 typedef struct pool_window {
@@ -30,14 +30,24 @@ typedef struct unary_params {
 
 /* Results may overwrite inputs of the same element size. */
 typedef void unary_kernel(const float *x, float *y, int64_t count, const unary_params *p);
-/* A step is 1, or 0 to repeat one element. */
-typedef void binary_kernel(const float *a, int64_t a_step, const float *b, int64_t b_step, float *y,
-                           int64_t count);
+
+/* One side of an elementwise op over rows. Steps are in elements, and `step` is 1 or 0. */
+typedef struct row_operand {
+    const void *data;
+    int64_t step, row_step;
+    float scale; /* 0 for floats */
+    int32_t zero_point;
+} row_operand;
+
+typedef void binary_kernel(const row_operand x[2], float *y, int64_t rows, int64_t length);
 
 typedef struct gemm_kernels {
     gemm_shape shape;
     /* Computes rows `first` to `end - 1` of one panel. */
-    void (*run)(const gemm *g, int64_t first, int64_t end);
+    void (*run)(const gemm *g, const gemm_source *left, int64_t first, int64_t end);
+    void (*run_depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
+    /* Gives codes the width that run() reads. Without `from`, it repeats the padding. */
+    void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
     /* Packs up to a panel's columns of floats; element (k, j) is at k * depth_step + j *
      * column_step. */
     void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
@@ -57,11 +67,14 @@ typedef struct float_kernels {
 typedef struct code_kernels {
     /* False if a value is not finite, and then the range is of no use. It always holds 0. */
     bool (*range)(const float *x, int64_t count, float *min, float *max);
-    void (*quantize)(const float *x, float reciprocal, code_limits limits, uint8_t *y,
+    /* Multiplies by the scale's reciprocal, unless it is to `divide` by the scale. */
+    void (*quantize)(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count);
     void (*dequantize)(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count);
-    void (*add)(const uint8_t *const x[2], const float scales[2], const int32_t zero_points[2],
-                float reciprocal, code_limits limits, uint8_t *y, int64_t count);
+    /* The codes of the sum, or of the product. */
+    void (*combine)(const row_operand x[2], bool multiply, float scale, code_limits limits,
+                    uint8_t *y, int64_t rows, int64_t length);
+    void (*look_up)(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count);
 } code_kernels;
 
 typedef struct window_kernels {
@@ -80,7 +93,13 @@ typedef struct kernel_set {
     const float_kernels *floats;
     const code_kernels *codes;
     const window_kernels *windows;
+    const winograd_kernels *winograd;
+    /* Faster products, which are exact only for panels that pairs_fit(); or NULL. */
+    const struct kernel_set *paired;
 } kernel_set;
+
+/* Whether each two neighbouring weights times any two codes add up within 16 bits. */
+bool pairs_fit(const int8_t *weights, int64_t count);
 
 typedef struct instruction_set {
     const char *name;

@@ -7,23 +7,43 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-#define WIDE_SETS(X) \
-    X(avx2, CPU_AVX2) X(avxvnni, CPU_AVX2 | CPU_AVX_VNNI) X(avx512vnni, CPU_AVX2 | CPU_AVX512_VNNI)
+extern const gemm_kernels gemm_avx2_paired;
+extern const winograd_kernels winograd_avx2_paired;
+static const kernel_set avx2_paired = {&gemm_avx2_paired, .winograd = &winograd_avx2_paired};
+
+#define WIDE_SETS(X)                \
+    X(avx2, CPU_AVX2, &avx2_paired) \
+    X(avxvnni, CPU_AVX2 | CPU_AVX_VNNI, NULL) X(avx512vnni, CPU_AVX2 | CPU_AVX512_VNNI, NULL)
+#elif defined(__aarch64__)
+#define WIDE_SETS(X) X(neon, CPU_NEON_DOT, NULL)
 #else
 #define WIDE_SETS(X)
 #endif
-#define ALL_SETS(X) X(scalar, 0) WIDE_SETS(X)
+#define ALL_SETS(X) X(scalar, 0, NULL) WIDE_SETS(X)
 
-#define DECLARE_SET(isa, features)           \
-    extern const gemm_kernels gemm_##isa;    \
-    extern const float_kernels floats_##isa; \
-    extern const code_kernels codes_##isa;   \
+#define DECLARE_SET(isa, features, paired)        \
+    extern const gemm_kernels gemm_##isa;         \
+    extern const float_kernels floats_##isa;      \
+    extern const code_kernels codes_##isa;        \
+    extern const winograd_kernels winograd_##isa; \
     extern const window_kernels windows_##isa;
 ALL_SETS(DECLARE_SET)
 
-#define SET_ROW(isa, features) \
-    {#isa, (features), {&gemm_##isa, &floats_##isa, &codes_##isa, &windows_##isa}},
+#define SET_ROW(isa, features, paired) \
+    {#isa,                             \
+     (features),                       \
+     {&gemm_##isa, &floats_##isa, &codes_##isa, &windows_##isa, &winograd_##isa, (paired)}},
 static const instruction_set sets[] = {ALL_SETS(SET_ROW)};
+
+bool pairs_fit(const int8_t *weights, int64_t count) {
+    enum { LIMIT = INT16_MAX / UINT8_MAX };
+    uint16_t largest = 0;
+    for (int64_t i = 0; i < count; i += 2) {
+        uint16_t shifted = (uint16_t)(weights[i] + weights[i + 1] + LIMIT);
+        largest = shifted > largest ? shifted : largest;
+    }
+    return largest <= 2 * LIMIT;
+}
 
 static bool is_available(const instruction_set *set, unsigned features) {
     return (set->features & features) == set->features;

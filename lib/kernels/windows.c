@@ -1,6 +1,8 @@
 /* Pooling with the channels last, and the transposes into and out of that layout. */
 #include "kernels/simd/simd.h"
 
+#include <float.h>
+
 #define EACH_PIXEL(type, pixel, w, ...)                                                     \
     for (int64_t row = 0; row < (w)->rows; row++) {                                         \
         for (int64_t column = 0; column < (w)->columns; column++) {                         \
@@ -20,7 +22,7 @@ static void max_codes(const pool_window *w, uint8_t *y) {
 
 static void max_floats(const pool_window *w, float *y) {
     EACH_VECTOR(i, n, w->channels, {
-        vf highest = vf_set(-INFINITY);
+        vf highest = vf_set(w->rows && w->columns ? -INFINITY : -FLT_MAX);
         EACH_PIXEL(float, x, w, highest = vf_max(vf_load(x + i, n), highest))
         vf_store(y + i, highest, n);
     });

@@ -8,7 +8,33 @@ typedef struct epilogue {
     layer_attrs attrs;
 } epilogue;
 
-static epilogue find_epilogue(fxq_node *layer) {
+bool absorb_bounds(layer_attrs *attrs, const fxq_node *n) {
+    static const activation_attrs relu = {0, INFINITY};
+    const activation_attrs *bounds = is_call(n, &op_clamp) ? n->attrs : &relu;
+    if ((!is_call(n, &op_relu) && !is_call(n, &op_clamp)) || !(bounds->min <= bounds->max))
+        return false;
+    attrs->min = bounds->min;
+    attrs->max = bounds->max;
+    return true;
+}
+
+static bool absorb_function(layer_attrs *attrs, const fxq_node *n) {
+    for (int i = 1; n && n->op && function_names[i]; i++) {
+        if (strcmp(function_names[i], n->op->name) != 0)
+            continue;
+        activation_attrs own =
+            n->op->attrs_size ? *(const activation_attrs *)n->attrs : (activation_attrs){0};
+        if (!isfinite(own.alpha) || !isfinite(own.beta))
+            return false;
+        attrs->function = i;
+        attrs->alpha = own.alpha;
+        attrs->beta = own.beta;
+        return true;
+    }
+    return false;
+}
+
+static epilogue find_epilogue(fxq_node *layer, bool quantized) {
     epilogue e = {.last = layer};
     memcpy(&e.attrs, layer->attrs, layer->op->attrs_size);
     e.attrs.min = -INFINITY;
@@ -19,28 +45,22 @@ static epilogue find_epilogue(fxq_node *layer) {
         e.last = user;
         user = only_user(user);
     }
-    if (user && (user->op == &op_relu || user->op == &op_clamp)) {
-        static const activation_attrs relu = {0, INFINITY};
-        const activation_attrs *bounds = user->op == &op_clamp ? user->attrs : &relu;
-        if (bounds->min <= bounds->max) {
-            e.attrs.min = bounds->min;
-            e.attrs.max = bounds->max;
-            e.last = user;
-        }
-    }
+    if (absorb_bounds(&e.attrs, user) ||
+        (quantized && !e.residual && absorb_function(&e.attrs, user)))
+        e.last = user;
     return e;
 }
 
-/* A quantize or dequantize with one constant scale for u8 codes. */
-static bool is_plain(const fxq_node *n, const fxq_op *op) {
+bool is_plain_conversion(const fxq_node *n, const fxq_op *op) {
     return is_call(n, op) && ((const quantize_attrs *)n->attrs)->dtype == FXQ_U8 &&
            constant_of(arg(n, QUANTIZE_SCALE)) && arg(n, QUANTIZE_SCALE)->results->rank == 0;
 }
 
 static void absorb_quantize(epilogue *e, fxq_node **args) {
     fxq_node *q = only_user(e->last);
-    if (!is_plain(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
-        args[Q_X_SCALE]->results->rank || (e->residual && !is_plain(e->residual, &op_dequantize)))
+    if (!is_plain_conversion(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
+        args[Q_X_SCALE]->results->rank ||
+        (e->residual && !is_plain_conversion(e->residual, &op_dequantize)))
         return;
     args[Q_Y_SCALE] = arg(q, QUANTIZE_SCALE);
     args[Q_Y_ZERO] = arg(q, QUANTIZE_ZERO_POINT);
@@ -54,7 +74,7 @@ static void absorb_quantize(epilogue *e, fxq_node **args) {
 static bool has_epilogue(const fxq_node *layer) {
     const layer_attrs *a = layer->attrs;
     return arg(layer, Q_Y_SCALE) || arg(layer, Q_RESIDUAL) || a->min != -INFINITY ||
-           a->max != INFINITY;
+           a->max != INFINITY || a->function;
 }
 
 void absorb_epilogue(fxq_node *layer) {
@@ -62,7 +82,7 @@ void absorb_epilogue(fxq_node *layer) {
     bool quantized = layer->arg_count == Q_ARGS;
     if (quantized && has_epilogue(layer))
         return;
-    epilogue e = find_epilogue(layer);
+    epilogue e = find_epilogue(layer, quantized);
     fxq_node *args[Q_ARGS] = {0};
     for (int i = 0; i < layer->arg_count; i++)
         args[i] = arg(layer, i);

@@ -23,8 +23,7 @@ static bool is_chosen_with(const fxq_node *zero_point, const fxq_node *codes) {
 
 bool is_sound_layer(const fxq_node *n, const op_call *c) {
     const fxq_tensor *const *in = c->in;
-    bool dynamic =
-        !in[Q_Y_SCALE] && n->op == &op_qlinear && is_chosen_with(arg(n, Q_X_ZERO), arg(n, Q_X));
+    bool dynamic = !in[Q_Y_SCALE] && is_chosen_with(arg(n, Q_X_ZERO), arg(n, Q_X));
     return in[Q_WEIGHT]->data && tensor_count(in[Q_WEIGHT]) > 0 &&
            is_absent_or_constant(arg(n, Q_BIAS)) && has_sound_params(in + Q_WEIGHT_SCALE, FXQ_S8) &&
            (dynamic || has_sound_params(in + Q_X_SCALE, FXQ_U8)) &&
@@ -52,6 +51,8 @@ static bool quantizes_with_own_choice(const fxq_node *n) {
 
 /* One op finds the range and quantizes while a row is still in the cache. */
 static void fuse_dynamic(fxq_graph *g) {
+    if (!graph_may_call(g, &op_choose_qparams))
+        return;
     EACH_NODE(n, g) {
         if (!quantizes_with_own_choice(n))
             continue;
@@ -71,19 +72,10 @@ static void fuse_dynamic(fxq_graph *g) {
         "q" op, "layer@" op "(dequantize(x, xs, xz), dequantize(w:const, ws, wz, axis=0), b?)", \
             "q" op "(x, xs, xz, w, ws, wz, b, ..layer)"                                         \
     }
-#define SUM "add(dequantize(a, as, az), dequantize(b, bs, bz))"
-#define QADD "qadd(a, as, az, b, bs, bz, ys, yz"
-
-static bool operands_match(const fxq_match *m) {
-    return same_type(fxq_match_value(m, "a")->results, fxq_match_value(m, "b")->results);
-}
 
 static const rule rules[] = {
     LAYER("linear"),
     LAYER("conv"),
-    {"qadd", "q@quantize(" SUM ", ys, yz)", QADD ", ..q)", operands_match},
-    {"qadd-relu", "q@quantize(relu(" SUM "), ys, yz)", QADD ", min=0, ..q)", operands_match},
-    {"qadd-clamp", "q@quantize(c@clamp(" SUM "), ys, yz)", QADD ", ..q, ..c)", operands_match},
     {"qavg-pool", "q@quantize(pool@avg_pool(dequantize(x, xs, xz)), ys, yz)",
      "qavg_pool(x, xs, xz, ys, yz, ..q, ..pool)"},
     {0},
@@ -100,6 +92,7 @@ static void lower(fxq_graph *g) {
         if (is_call(n, &op_qlinear) || is_call(n, &op_qconv))
             absorb_epilogue(n);
     }
+    lower_pointwise(g);
 }
 
 const pass pass_lower = {"lower", "turn dequantize, op, quantize into one int8 op", lower};

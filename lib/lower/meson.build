@@ -2,6 +2,7 @@ core_sources += files(
   'compile.c',
   'epilogue.c',
   'int8.c',
+  'pointwise.c',
   'qdq_moves.c',
   'qdq_signs.c',
   'qdq_weights.c',

@@ -6,6 +6,9 @@
     FIELD(FLOAT, layer_attrs, min, -INFINITY), FIELD(FLOAT, layer_attrs, max, INFINITY)
 #define RESULT_FIELDS \
     ACTIVATION_FIELDS, FIELD(INT, layer_attrs, qmin, 0), FIELD(INT, layer_attrs, qmax, 255)
+#define FUNCTION_FIELDS                                                                        \
+    WORD_FIELD(layer_attrs, function, function_names, 0), FIELD(FLOAT, layer_attrs, alpha, 0), \
+        FIELD(FLOAT, layer_attrs, beta, 0)
 
 code_range output_codes(const layer_attrs *a, qparams y) {
     code_range all = {a->qmin, a->qmax};
@@ -14,8 +17,7 @@ code_range output_codes(const layer_attrs *a, qparams y) {
 }
 
 static float activate(const layer_attrs *a, float y) {
-    y = a->min > y ? a->min : y;
-    return a->max < y ? a->max : y;
+    return clamp_float(y, a->min, a->max);
 }
 
 static bool check_scalars(const op_call *c, int scale) {
@@ -50,6 +52,14 @@ static bool check_row_params(const op_call *c) {
     return fits || REFUSE(c, "`x_scale` and its zero point must be scalars or one for each row");
 }
 
+static bool check_function(const op_call *c) {
+    const layer_attrs *a = c->attrs;
+    if (!isfinite(a->alpha) || !isfinite(a->beta))
+        return REFUSE(c, "`alpha` and `beta` must be finite");
+    return !a->function || (!c->in[Q_RESIDUAL] && a->min == -INFINITY && a->max == INFINITY) ||
+           REFUSE(c, "`function` excludes a residual, `min` and `max`");
+}
+
 static bool infer_layer(const op_call *c) {
     bool linear = c->op == &op_qlinear;
     if (!(linear ? infer_linear_with : infer_conv_with)(c, Q_WEIGHT, Q_BIAS))
@@ -62,23 +72,19 @@ static bool infer_layer(const op_call *c) {
                                         : check_scalars(c, Q_WEIGHT_SCALE)) &&
            (!c->in[Q_Y_SCALE] ||
             (check_scalars(c, Q_X_SCALE) && infer_quantized_result(c, Q_Y_SCALE))) &&
-           check_like_result(c, Q_RESIDUAL) &&
+           check_like_result(c, Q_RESIDUAL) && check_function(c) &&
            (!c->in[Q_Y_SCALE] || !c->in[Q_RESIDUAL] || check_scalars(c, Q_RESIDUAL_SCALE));
-}
-
-static float bias_of(const op_call *c, int64_t channel) {
-    return c->in[Q_BIAS] ? ((const float *)c->in[Q_BIAS]->data)[channel] : 0;
 }
 
 /* fbgemm rounds the bias term in one way for per-channel weights and in another for per-tensor. */
 requantizer requantizer_of(const op_call *c, int64_t channel) {
-    float unit =
-        layer_qparams(c, Q_X_SCALE, 0).scale * layer_qparams(c, Q_WEIGHT_SCALE, channel).scale;
+    float unit = layer_unit(c, 0, channel);
     float multiplier = unit / layer_qparams(c, Q_Y_SCALE, 0).scale;
     if (!c->in[Q_BIAS])
         return (requantizer){0, 1, multiplier};
-    return c->in[Q_WEIGHT_SCALE]->rank ? (requantizer){bias_of(c, channel) / unit, 1, multiplier}
-                                       : (requantizer){bias_of(c, channel), 1 / unit, multiplier};
+    return c->in[Q_WEIGHT_SCALE]->rank
+               ? (requantizer){layer_bias(c, channel) / unit, 1, multiplier}
+               : (requantizer){layer_bias(c, channel), 1 / unit, multiplier};
 }
 
 float residual_multiplier(const op_call *c) {
@@ -87,12 +93,16 @@ float residual_multiplier(const op_call *c) {
 
 void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, int64_t index) {
     const fxq_tensor *residual = c->in[Q_RESIDUAL];
-    if (!c->in[Q_Y_SCALE]) {
-        float unit = layer_qparams(c, Q_X_SCALE, row).scale *
-                     layer_qparams(c, Q_WEIGHT_SCALE, channel).scale;
-        float y = fmaf((float)sum, unit, bias_of(c, channel));
-        ((float *)c->out->data)[index] =
-            activate(c->attrs, residual ? y + ((const float *)residual->data)[index] : y);
+    const layer_attrs *a = c->attrs;
+    if (!c->in[Q_Y_SCALE] || a->function) {
+        float real = fmaf((float)sum, layer_unit(c, row, channel), layer_bias(c, channel));
+        real = a->function ? curve_value(layer_curve(a), real) : real;
+        if (c->in[Q_Y_SCALE])
+            ((uint8_t *)c->out->data)[index] = (uint8_t)quantize_value(
+                real, layer_qparams(c, Q_Y_SCALE, 0), (code_range){a->qmin, a->qmax});
+        else
+            ((float *)c->out->data)[index] =
+                activate(c->attrs, residual ? real + ((const float *)residual->data)[index] : real);
         return;
     }
     requantizer r = requantizer_of(c, channel);
@@ -178,7 +188,7 @@ static int64_t layer_macs(const op_call *c) {
 const fxq_op op_qlinear = {
     .name = "qlinear",
     LAYER_PARAMS(1),
-    ATTRS(layer_attrs, RESULT_FIELDS),
+    ATTRS(layer_attrs, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qlinear,
     .macs_per_element = layer_macs,
@@ -188,37 +198,78 @@ const fxq_op op_qconv = {
     .name = "qconv",
     .traits = OP_WINDOWED,
     LAYER_PARAMS(3),
-    ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS),
+    ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qconv,
     .macs_per_element = layer_macs,
 };
 
-static bool infer_qadd(const op_call *c) {
-    return infer_like_input(c) && check_like_result(c, QADD_B) && check_scalars(c, QADD_A_SCALE) &&
-           check_scalars(c, QADD_B_SCALE) && infer_quantized_result(c, QADD_Y_SCALE);
+static bool check_operand(const op_call *c, int index) {
+    if (c->in[index]->dtype == FXQ_U8)
+        return check_scalars(c, index + 1);
+    return (!c->in[index + 1] && !c->in[index + 2]) ||
+           REFUSE(c, "`%s` is f32, so it takes no scale", c->op->params[index].name);
 }
 
-static void eval_qadd(const op_call *c) {
-    const uint8_t *a = c->in[0]->data;
-    const uint8_t *b = c->in[QADD_B]->data;
+static bool infer_arithmetic(const op_call *c) {
+    return broadcast_shape(c, c->out, c->in[0]) && broadcast_shape(c, c->out, c->in[QADD_B]) &&
+           check_operand(c, 0) && check_operand(c, QADD_B) &&
+           infer_quantized_result(c, QADD_Y_SCALE);
+}
+
+static float operand_at(const fxq_tensor *const *operand, int64_t index) {
+    return operand[1] ? dequantize_value(((const uint8_t *)operand[0]->data)[index],
+                                         qparams_at(operand + 1, 0))
+                      : ((const float *)operand[0]->data)[index];
+}
+
+static void eval_arithmetic(const op_call *c) {
     qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
     code_range codes = output_codes(c->attrs, y);
-    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
-        float sum = dequantize_value(a[i], qparams_at(c->in + QADD_A_SCALE, 0)) +
-                    dequantize_value(b[i], qparams_at(c->in + QADD_B_SCALE, 0));
-        ((uint8_t *)c->out->data)[i] = (uint8_t)quantize_value(sum, y, codes);
+    uint8_t *to = c->out->data;
+    walk w = walk_broadcast(c->out, (const fxq_tensor *[]){c->in[0], c->in[QADD_B]}, 2);
+    for (int64_t row = 0; row < w.rows; row++) {
+        int64_t at[WALK_OPERANDS];
+        walk_row(&w, row, at);
+        for (int64_t k = 0; k < w.length; k++) {
+            float a = operand_at(c->in, at[0] + k * w.step[0]);
+            float b = operand_at(c->in + QADD_B, at[1] + k * w.step[1]);
+            *to++ = (uint8_t)quantize_value(c->op == &op_qadd ? a + b : a * b, y, codes);
+        }
     }
 }
 
-const fxq_op op_qadd = {
-    .name = "qadd",
-    PARAMS(QUANTIZED("a", T_U8, 0), QUANTIZED("b", T_U8, 0), {"y_scale", T_F32},
-           {"y_zero_point", T_S32}),
-    ATTRS(layer_attrs, RESULT_FIELDS),
-    .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,
-    .infer = infer_qadd,
-    .eval = eval_qadd,
+#define ARITHMETIC(id)                                                             \
+    const fxq_op op_##id = {                                                       \
+        .name = #id,                                                               \
+        PARAMS({"a", T_U8 | T_F32}, OPTIONAL_PARAMS("a"), {"b", T_U8 | T_F32},     \
+               OPTIONAL_PARAMS("b"), {"y_scale", T_F32}, {"y_zero_point", T_S32}), \
+        ATTRS(layer_attrs, RESULT_FIELDS),                                         \
+        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,                                  \
+        .infer = infer_arithmetic,                                                 \
+        .eval = eval_arithmetic,                                                   \
+    }
+
+ARITHMETIC(qadd);
+ARITHMETIC(qmul);
+
+static bool infer_lookup(const op_call *c) {
+    return check_vector(c, 1, UINT8_MAX + 1) && infer_like_input(c);
+}
+
+static void eval_lookup(const op_call *c) {
+    const uint8_t *x = c->in[0]->data;
+    const uint8_t *table = c->in[1]->data;
+    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++)
+        ((uint8_t *)c->out->data)[i] = table[x[i]];
+}
+
+const fxq_op op_lookup = {
+    .name = "lookup",
+    PARAMS({"x", T_U8}, {"table", T_U8}),
+    .traits = OP_ANY_LAYOUT,
+    .infer = infer_lookup,
+    .eval = eval_lookup,
 };
 
 static bool infer_qavg_pool(const op_call *c) {

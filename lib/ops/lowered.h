@@ -3,10 +3,12 @@
 #ifndef FXQ_OPS_LOWERED_H
 #define FXQ_OPS_LOWERED_H
 
+#include "base/curve.h"
 #include "ops/quantize.h"
 #include "ops/window.h"
 
-#define LOWERED_OPS(X) X(qlinear) X(qconv) X(qadd) X(qavg_pool) X(fused_linear) X(fused_conv)
+#define LOWERED_OPS(X) \
+    X(qlinear) X(qconv) X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv)
 LOWERED_OPS(DECLARE_OP)
 
 /* The arguments of qlinear and qconv. Each zero point follows its scale. Without Q_Y_SCALE the
@@ -28,8 +30,21 @@ enum {
 };
 
 enum { FUSED_X, FUSED_WEIGHT, FUSED_BIAS, FUSED_RESIDUAL, FUSED_ARGS };
-enum { QADD_A_SCALE = 1, QADD_B = 3, QADD_B_SCALE, QADD_Y_SCALE = 6 };
+/* Of qadd and qmul. An operand without a scale is f32. */
+enum { QADD_A_SCALE = 1, QADD_B = 3, QADD_B_SCALE, QADD_Y_SCALE = 6, QADD_ARGS = 8 };
 enum { QPOOL_X_SCALE = 1, QPOOL_Y_SCALE = 3 };
+
+/* What an int8 layer may end with, named as the ops. NULL at the end. */
+extern const char *const function_names[];
+
+curve layer_curve(const layer_attrs *a);
+float curve_value(curve c, float x);
+
+/* NaN passes through. */
+static inline float clamp_float(float x, float low, float high) {
+    x = low > x ? low : x;
+    return high < x ? high : x;
+}
 
 /* The codes that the fused activation leaves possible. */
 code_range output_codes(const layer_attrs *a, qparams y);
@@ -46,6 +61,15 @@ float average_multiplier(const op_call *c, int64_t divisor);
 /* The parameters of row `index` of x, or of output channel `index` of the weight. */
 static inline qparams layer_qparams(const op_call *c, int scale, int64_t index) {
     return qparams_at(c->in + scale, c->in[scale]->rank ? index : 0);
+}
+
+/* What a sum of 1 stands for. */
+static inline float layer_unit(const op_call *c, int64_t row, int64_t channel) {
+    return layer_qparams(c, Q_X_SCALE, row).scale * layer_qparams(c, Q_WEIGHT_SCALE, channel).scale;
+}
+
+static inline float layer_bias(const op_call *c, int64_t channel) {
+    return c->in[Q_BIAS] ? ((const float *)c->in[Q_BIAS]->data)[channel] : 0;
 }
 
 /* Turns the exact sum of (x - x_zero) * (w - w_zero) into element `index` of the result. */

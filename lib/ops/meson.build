@@ -6,6 +6,7 @@ core_sources += files(
   'index.c',
   'infer.c',
   'lowered.c',
+  'lowered_curve.c',
   'matmul.c',
   'movement.c',
   'normalize.c',

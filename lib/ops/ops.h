@@ -168,6 +168,8 @@ typedef struct layer_attrs {
     int channels_last, ceil_mode, count_padding;
     float min, max;     /* the fused activation */
     int64_t qmin, qmax; /* of a quantized result */
+    int function;       /* that an int8 layer ends with: an index into function_names, or 0 */
+    float alpha, beta;  /* of that function */
 } layer_attrs;
 
 /* clang-format off */

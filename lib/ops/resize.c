@@ -243,7 +243,7 @@ const fxq_op op_resize_nearest = {
     RESIZE_PARAMS(T_ANY),
     ATTRS(resize_attrs, RESIZE_FIELDS,
           WORD_FIELD(resize_attrs, rounding, rounding_modes, PREFER_FLOOR)),
-    .traits = OP_MOVES_DATA,
+    .traits = OP_MOVES_DATA | OP_ANY_LAYOUT,
     .infer = infer_resize,
     .eval = eval_nearest,
 };
@@ -254,6 +254,7 @@ const fxq_op op_resize = {
     ATTRS(resize_attrs, RESIZE_FIELDS, FLAG_FIELD(resize_attrs, cubic),
           FIELD(FLOAT, resize_attrs, cubic_a, -0.75), FLAG_FIELD(resize_attrs, antialias),
           FLAG_FIELD(resize_attrs, exclude_outside), FIELD(FLOAT, resize_attrs, outside, 0)),
+    .traits = OP_ANY_LAYOUT,
     .infer = infer_resize,
     .eval = eval_resize,
 };

@@ -52,16 +52,19 @@ static layer_shape random_linear(void) {
 
 static layer_shape random_conv(void) {
     bool depthwise = random_int(0, 3) == 0;
-    int groups = depthwise ? PICK(2, 16, 19, 72) : PICK(1, 1, 1, 2, 3);
+    int groups = depthwise ? PICK(2, 16, 19, 72) : PICK(1, 1, 1, 2, 3, 8);
     int inputs = depthwise ? 1 : PICK(1, 3, 4, 9, 32);
-    int filters = groups * (depthwise ? 1 : PICK(1, 5, 16, 40, 70));
+    int filters =
+        groups * (depthwise ? 1 : PICK(1, 2, 5, 16, groups < 8 ? 40 : 4, groups < 8 ? 70 : 4));
     bool channels_last = random_int(0, 1);
     const char *lists[6] = {"", "", "", "", "", ""};
     int depth = inputs;
     for (int axis = 0, spatial = PICK(1, 2, 2, 2, 2, 3); axis < spatial; axis++) {
         int kernel = PICK(1, 1, 2, 3, 3, spatial < 3 ? 5 : 1);
         int dilation = PICK(1, 1, 2);
-        int values[] = {(kernel - 1) * dilation + (int)random_int(1, spatial < 3 ? 12 : 2),
+        int values[] = {(kernel - 1) * dilation + (int)random_int(1, spatial == 1   ? 80
+                                                                     : spatial == 2 ? 12
+                                                                                    : 2),
                         kernel,
                         PICK(1, 1, 2, 3),
                         dilation,
@@ -84,6 +87,23 @@ static layer_shape random_conv(void) {
                          depth};
 }
 
+/* Large enough to be done in patches. */
+static layer_shape random_3x3(void) {
+    int inputs = PICK(32, 32, 64);
+    int filters = PICK(32, 35, 72);
+    return (layer_shape){
+        "conv",
+        TEXT("%d, %d, %d, %d", PICK(1, 2), inputs, PICK(11, 16, 21), PICK(14, 29, 36)),
+        TEXT("%d, %d, 3, 3", filters, inputs),
+        TEXT(", pad_before=[%d, %d], pad_after=[1, %d]", PICK(0, 1, 2), PICK(0, 1), PICK(0, 1, 3)),
+        filters,
+        9 * inputs};
+}
+
+static layer_shape random_layer(int round) {
+    return round % 40 == 1 ? random_3x3() : round % 3 ? random_conv() : random_linear();
+}
+
 static const char *random_activation(void) {
     return (const char *[]){"", ", min=0", ", min=-0.3, max=0.7"}[random_int(0, 2)];
 }
@@ -95,12 +115,12 @@ static const char *params(const char *name, double scale) {
 
 START_TEST(int8_layers_give_the_same_bits) {
     seed((uint64_t)_i);
-    layer_shape l = _i % 3 ? random_conv() : random_linear();
+    layer_shape l = random_layer(_i);
     const char *channels = random_int(0, 3) ? TEXT("%d", l.filters) : "";
     const char *arguments =
         TEXT("%%x, %%xs, %%xz, %%w, %%ws, %%wz, %s", random_int(0, 3) ? "%b" : "none");
     const char *literals = TEXT("%s%s", l.literals, random_activation());
-    compare(TEXT("%%x = placeholder : u8[%s]\n%%w = get_attr : s8[%s] = range(-128, 127)\n"
+    compare(TEXT("%%x = placeholder : u8[%s]\n%%w = get_attr : s8[%s] = range(%s)\n"
                  "%%ws = get_attr : f32[%s] = range(0.001, 0.01)\n%%wz = get_attr : s32[%s] = "
                  "range(0, %d)\n"
                  "%%b = get_attr : f32[%d] = range(-1, 1)\n%s%s%s"
@@ -108,17 +128,67 @@ START_TEST(int8_layers_give_the_same_bits) {
                  "%%plus_floats = q%s(%s, none, none, %%floats%s)\n%%plus_codes = q%s(%s, %%ys, "
                  "%%yz, %%codes, %%rs, %%rz%s, qmax=200)\n"
                  "output(%%plus_floats, %%plus_codes%s)",
-                 l.input, l.weight, channels, channels, _i % 10 == 0 ? 9 : 0, l.filters,
-                 params("x", 0.02 / sqrt(l.depth)), params("y", 0.011), params("r", 0.004), l.op,
-                 arguments, l.literals, l.op, arguments, l.literals, l.op, arguments, literals,
-                 l.op, arguments, literals, _i % 2 ? ", %floats, %codes" : ""),
+                 l.input, l.weight, _i / 3 % 2 ? "-64, 64" : "-128, 127", channels, channels,
+                 _i % 10 == 0 ? 9 : 0, l.filters, params("x", 0.02 / sqrt(l.depth)),
+                 params("y", 0.011), params("r", 0.004), l.op, arguments, l.literals, l.op,
+                 arguments, l.literals, l.op, arguments, literals, l.op, arguments, literals,
+                 _i % 2 ? ", %floats, %codes" : ""),
             EXACT);
+}
+END_TEST
+
+static const char *const functions[] = {
+    "silu",
+    "sigmoid",
+    "gelu",
+    "gelu_tanh",
+    "hardswish",
+    "hardsigmoid, alpha=0.2, beta=0.5",
+    "leaky_relu, alpha=0.1",
+};
+
+START_TEST(layers_that_end_in_a_function_give_the_same_bits) {
+    seed((uint64_t)_i);
+    layer_shape l = random_layer(_i);
+    const char *rest = TEXT("%s, function=%s", l.literals, functions[_i % COUNT_OF(functions)]);
+    const char *arguments = "%x, %xs, %xz, %w, %ws, %wz, %b";
+    compare(TEXT("%%x = placeholder : u8[%s]\n%%w = get_attr : s8[%s] = range(-128, 127)\n"
+                 "%%ws = get_attr : f32[%d] = range(0.001, 0.01)\n%%wz = get_attr : s32[%d] = "
+                 "range(0, 0)\n%%b = get_attr : f32[%d] = range(-1, 1)\n%s%s"
+                 "%%floats = q%s(%s%s)\n%%codes = q%s(%s, %%ys, %%yz%s)\noutput(%%floats, %%codes)",
+                 l.input, l.weight, l.filters, l.filters, l.filters,
+                 params("x", PICK(1, 1, 100) * 0.1 / sqrt(l.depth)), params("y", 0.011), l.op,
+                 arguments, rest, l.op, arguments, rest),
+            EXACT);
+}
+END_TEST
+
+/* Every code times 1/8 or 1e-9, so from -16 to 16 and very close to 0. */
+START_TEST(a_layers_function_is_close_to_its_op) {
+    const char *function = functions[_i / 2];
+    int name_length = (int)strcspn(function, ",");
+    fxq_graph *g =
+        parse("%%x = placeholder : u8[256, 1]\n%%w = get_attr : s8[1, 1] = [1]\n"
+              "%%s = get_attr : f32[] = [%g]\n%%z = get_attr : s32[] = [128]\n"
+              "%%ws = get_attr : f32[] = [1]\n%%wz = get_attr : s32[] = [0]\n"
+              "%%d = dequantize(%%x, %%s, %%z)\n%%exact = %.*s(%%d%s)\n"
+              "%%fused = qlinear(%%x, %%s, %%z, %%w, %%ws, %%wz, function=%s)\noutput(%%d, "
+              "%%exact, %%fused)",
+              _i % 2 ? 1e-9 : 0.125, name_length, function, function + name_length, function);
+    const fxq_tensor *x = random_inputs(g);
+    for (int code = 0; code <= UINT8_MAX; code++)
+        element_set_integer(x, code, code);
+    const fxq_tensor *y = interpret(g, x);
+    for (int i = 0; i <= UINT8_MAX; i++) {
+        double size = fmin(1, fmax(fabs(element_real(&y[0], i)), fabs(element_real(&y[1], i))));
+        ck_assert_double_le(fabs(element_real(&y[2], i) - element_real(&y[1], i)), 5e-5 * size);
+    }
 }
 END_TEST
 
 START_TEST(float_layers_agree) {
     seed((uint64_t)_i + ROUNDS);
-    layer_shape l = _i % 3 ? random_conv() : random_linear();
+    layer_shape l = random_layer(_i);
     compare(
         TEXT("%%x = placeholder : f32[%s]\n%%w = get_attr : f32[%s] = range(-1, 1)\n%%b = get_attr "
              ": f32[%d] = range(-1, 1)\n"
@@ -140,6 +210,53 @@ START_TEST(full_scale_sums_are_exact) {
     memset(x->data, 255, (size_t)depth);
     ck_assert(*(const float *)interpret(g, x)->data == (float)(-32640.0 * depth));
     compare_at(g, x, EXACT);
+}
+END_TEST
+
+/* 255 * 128 fits int16, and 255 * 129 does not. */
+START_TEST(pairs_at_the_limit_of_16_bits_are_exact) {
+    static const char *const pairs[] = {"64, 64", "64, 65", "-64, -64", "-128, -1", "127, -128"};
+    fxq_graph *g = parse("%%x = placeholder : u8[1, 4]\n%%w = get_attr : s8[1, 4] = [1, 1, %s]\n"
+                         "%%s = get_attr : f32[] = [1]\n%%z = get_attr : s32[] = [0]\n"
+                         "%%y = qlinear(%%x, %%s, %%z, %%w, %%s, %%z)\noutput(%%y)",
+                         pairs[_i]);
+    const fxq_tensor *x = random_inputs(g);
+    memset(x->data, 255, 4);
+    compare_at(g, x, EXACT);
+}
+END_TEST
+
+/* Patches hold sums below 2^25: 255 * 9 * 128 times 114 is under that, and times 115 is over. */
+START_TEST(full_scale_patches_are_exact) {
+    int weight = (const int[]){114, -114, 115, -128}[_i];
+    fxq_graph *g =
+        with_random_weights(TEXT("%%x = placeholder : u8[1, 128, 8, 74]\n%%w = get_attr : s8[32, "
+                                 "128, 3, 3] = range(%d, %d)\n"
+                                 "%%s = get_attr : f32[] = [1]\n%%z = get_attr : s32[] = "
+                                 "[0]\n%%top = get_attr : s32[] = [255]\n"
+                                 "%%y = qconv(%%x, %%s, %%top, %%w, %%s, %%z)\noutput(%%y)",
+                                 weight, weight));
+    const fxq_tensor *x = random_inputs(g);
+    for (int64_t i = 0; i < tensor_count(x); i++)
+        element_set_integer(x, i,
+                            i % 74 < 10 || (i % 74 + i / 74 % 8) / (1 + i % 74 / 30) % 2 ? 255 : 0);
+    compare_at(g, x, EXACT);
+}
+END_TEST
+
+/* Calibration in batches relies on this. */
+START_TEST(a_float_result_does_not_depend_on_its_batch) {
+    seed((uint64_t)_i);
+    int side = (const int[]){7, 14}[_i];
+    fxq_graph *g = with_random_weights(
+        TEXT("%%x = placeholder : f32[n, 32, %d, %d]\n%%w = get_attr : f32[32, 32, 3, 3] = "
+             "range(-1, 1)\n"
+             "%%y = conv(%%x, %%w, pad_before=[1, 1], pad_after=[1, 1])\noutput(%%y)",
+             side, side));
+    fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {5, 32, side, side}});
+    fxq_tensor first = *run_on(g, &x, "cpu", NULL, 2);
+    first.shape[0] = x.shape[0] = 1;
+    ck_assert(same_bytes(&first, run_on(g, &x, "cpu", NULL, 1)));
 }
 END_TEST
 
@@ -179,6 +296,41 @@ START_TEST(conversions_and_adds_give_the_same_bits) {
               PICK(1, 20, 900), PICK(1, 15, 16, 17, 63, 65, 100), params("a", 0.25),
               params("b", 0.007), random_activation(), _i % 2, _i % 3 ? "affine" : "symmetric");
     compare_at(g, with_special_values(g), EXACT);
+}
+END_TEST
+
+START_TEST(arithmetic_and_tables_give_the_same_bits) {
+    seed((uint64_t)_i);
+    int shape[] = {PICK(1, 2), PICK(1, 3, 300), PICK(1, 7, 16, 24, 65, 130)};
+    const char *other = "";
+    for (int axis = 0; axis < 3; axis++)
+        other = TEXT("%s%s%d", other, axis ? ", " : "", PICK(1, shape[axis], shape[axis]));
+    const char *op = _i % 2 ? "qadd" : "qmul";
+    const char *result = TEXT("%%ys, %%yz%s", random_activation());
+    fxq_graph *g = with_random_weights(TEXT(
+        "%%x = placeholder : f32[%d, %d, %d]\n%%f = placeholder : f32[%s]\n%s%s%s"
+        "%%t = get_attr : u8[256] = range(0, 255)\n%%a = quantize(%%x, %%as, %%az, divide=true)\n"
+        "%%b = quantize(%%f, %%bs, %%bz)\n%%both = %s(%%a, %%as, %%az, %%b, %%bs, %%bz, %s)\n"
+        "%%one = %s(%%f, none, none, %%a, %%as, %%az, %s)\n"
+        "%%neither = %s(%%x, none, none, %%f, none, none, %s)\n%%looked = lookup(%%a, %%t)\n"
+        "output(%%both, %%one, %%neither, %%looked)",
+        shape[0], shape[1], shape[2], other, params("a", 0.005), params("b", 0.007),
+        params("y", 0.006), op, result, op, result, op, result));
+    compare_at(g, with_special_values(g), EXACT);
+}
+END_TEST
+
+START_TEST(conv_with_chosen_parameters_gives_the_same_bits) {
+    seed((uint64_t)_i);
+    layer_shape l = random_conv();
+    compare(TEXT("%%x = placeholder : f32[%s]\n%%w = get_attr : s8[%s] = range(-128, 127)\n"
+                 "%%ws = get_attr : f32[] = [0.01]\n%%wz = get_attr : s32[] = [%d]\n"
+                 "%%p = quantize_dynamic(%%x, method=onnx)\n%%q = getitem(%%p, index=0)\n"
+                 "%%s = getitem(%%p, index=1)\n%%z = getitem(%%p, index=2)\n"
+                 "%%y = qconv(%%q, %%s, %%z, %%w, %%ws, %%wz%s%s)\noutput(%%y)",
+                 l.input, l.weight, PICK(0, -128, -1, 127), l.literals,
+                 _i % 2 ? ", function=gelu" : ""),
+            EXACT);
 }
 END_TEST
 
@@ -279,8 +431,15 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0, ROUNDS);
+    tcase_add_loop_test(tests, layers_that_end_in_a_function_give_the_same_bits, 0, 28);
+    tcase_add_loop_test(tests, a_layers_function_is_close_to_its_op, 0, 2 * COUNT_OF(functions));
+    tcase_add_loop_test(tests, arithmetic_and_tables_give_the_same_bits, 0, 30);
+    tcase_add_loop_test(tests, conv_with_chosen_parameters_gives_the_same_bits, 0, 16);
     tcase_add_loop_test(tests, float_layers_agree, 0, ROUNDS / 2);
     tcase_add_loop_test(tests, full_scale_sums_are_exact, 0, 4);
+    tcase_add_loop_test(tests, pairs_at_the_limit_of_16_bits_are_exact, 0, 5);
+    tcase_add_loop_test(tests, full_scale_patches_are_exact, 0, 4);
+    tcase_add_loop_test(tests, a_float_result_does_not_depend_on_its_batch, 0, 2);
     tcase_add_loop_test(tests, extreme_requantization_saturates, 0, 4);
     tcase_add_loop_test(tests, conversions_and_adds_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, dynamic_linear_gives_the_same_bits, 0, 16);

@@ -1,10 +1,10 @@
-/* AVX2 and FMA, with AVX-VNNI if FXQ_SIMD_VNNI is defined. See simd.h. */
+/* AVX2 and FMA, with three ways to multiply codes. See simd.h. */
 #ifndef FXQ_KERNELS_SIMD_AVX2_H
 #define FXQ_KERNELS_SIMD_AVX2_H
 
 #include <immintrin.h>
 
-enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, CODE_OFFSET = 0 };
 
 typedef float vf __attribute__((vector_size(32)));
 typedef int32_t vi __attribute__((vector_size(32)));
@@ -25,14 +25,48 @@ INLINE void vf_store(float *p, vf x, int n) {
         _mm256_maskstore_ps(p, first_lanes(n), x);
 }
 
-INLINE vb vb_load(const uint8_t *p, int n) {
-    vb x = _mm256_setzero_si256();
-    memcpy(&x, p, (size_t)n);
+INLINE __m128i load_half(const uint8_t *p, int n) {
+    if (n == sizeof(__m128i))
+        return _mm_loadu_si128((const void *)p);
+    if (n == LANES)
+        return _mm_loadl_epi64((const void *)p);
+    __m128i x = _mm_setzero_si128();
+    copy_few(&x, p, n);
     return x;
 }
 
+INLINE void store_half(uint8_t *p, __m128i x, int n) {
+    if (n == sizeof x)
+        _mm_storeu_si128((void *)p, x);
+    else if (n == LANES)
+        _mm_storel_epi64((void *)p, x);
+    else
+        copy_few(p, &x, n);
+}
+
+INLINE vb vb_load(const uint8_t *p, int n) {
+    if (n == sizeof(vb))
+        return _mm256_loadu_si256((const void *)p);
+    int low = n < 16 ? n : 16;
+    return _mm256_set_m128i(load_half(p + low, n - low), load_half(p, low));
+}
+
 INLINE void vb_store(uint8_t *p, vb x, int n) {
-    memcpy(p, &x, (size_t)n);
+    if (n == sizeof x)
+        _mm256_storeu_si256((void *)p, x);
+    else
+        copy_few(p, &x, n);
+}
+
+/* A shuffle reads 16 entries, and gives 0 where the index has its top bit set. */
+INLINE vb vb_look_up(const uint8_t *table, vb x) {
+    vb y = _mm256_setzero_si256();
+    for (int first = 0; first < 256; first += 16) {
+        vb part = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first)));
+        y |= _mm256_shuffle_epi8(part, _mm256_adds_epu8(x, _mm256_set1_epi8(128 - 16)));
+        x = _mm256_sub_epi8(x, _mm256_set1_epi8(16));
+    }
+    return y;
 }
 
 INLINE vb vb_max(vb a, vb b) {
@@ -40,9 +74,7 @@ INLINE vb vb_max(vb a, vb b) {
 }
 
 INLINE vi vi_load_codes(const uint8_t *p, int n) {
-    int64_t bytes = 0;
-    memcpy(&bytes, p, (size_t)n);
-    return (vi)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes));
+    return (vi)_mm256_cvtepu8_epi32(load_half(p, n));
 }
 
 INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
@@ -53,7 +85,7 @@ INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
     __m128i codes = _mm_shuffle_epi32(mixed, _MM_SHUFFLE(3, 1, 2, 0));
     codes = _mm_max_epu8(codes, _mm_set1_epi8((char)limits.low));
     codes = _mm_min_epu8(codes, _mm_set1_epi8((char)limits.high));
-    memcpy(p, &codes, (size_t)n);
+    store_half(p, codes, n);
 }
 
 INLINE vf vf_min(vf a, vf b) {
@@ -93,45 +125,108 @@ INLINE float vf_highest(vf x) {
     return x[0] > x[1] ? x[0] : x[1];
 }
 
-#if defined(FXQ_SIMD_VNNI)
-
 typedef vi dot_operand;
 
 INLINE dot_operand dot_codes(vi x) {
     return x;
 }
 
-INLINE dot_operand dot_weights(vi w) {
-    return w;
+INLINE vi widen_codes(const uint8_t *p) {
+    return (vi)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)p));
 }
 
-/* With the intrinsic, GCC copies each sum to another register and back in every round. */
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-    return sum;
+#if defined(FXQ_SIMD_VNNI) || defined(FXQ_SIMD_PAIRED)
+
+enum { CODES_PER_WORD = 4 };
+
+INLINE dot_operand dot_weights(const void *p) {
+    return *(const vi *)p;
+}
+
+INLINE vi widen_weights(const void *p, int pair) {
+    vi high_bytes = (vi){0, 1, 2, 3, 0, 1, 2, 3} * 0x04000400 + (0x01000000 + pair * 0x02000200);
+    return (vi)_mm256_srai_epi16(_mm256_shuffle_epi8(*(const vb *)p, (vb)high_bytes), 8);
+}
+
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    vb x[CODES_PER_WORD];
+    UNROLLED
+    for (int k = 0; k < CODES_PER_WORD; k++)
+        x[k] = _mm256_permutevar8x32_epi32(_mm256_castsi128_si256(load_half(lines[k], n)),
+                                           _mm256_setr_epi32(0, 2, 0, 0, 1, 3, 0, 0));
+    vb pairs[] = {_mm256_unpacklo_epi8(x[0], x[1]), _mm256_unpacklo_epi8(x[2], x[3])};
+    words[0] = (vi)_mm256_unpacklo_epi16(pairs[0], pairs[1]);
+    words[1] = (vi)_mm256_unpackhi_epi16(pairs[0], pairs[1]);
 }
 
 #else
 
-/* vpmaddubsw would saturate, so even and odd bytes are widened apart and use vpmaddwd. That takes
- * twice the registers, which leaves room for fewer rows. */
-#define DOT_TILE_ROWS 4
+/* vpmaddubsw could saturate, so both sides are widened for vpmaddwd: the codes beforehand, and the
+ * weights as they are loaded, which keeps them small in memory. */
+enum { CODES_PER_WORD = 2 };
+#define vi_dot vi_dot_pairs
+#define widen_weights(p, pair) dot_weights(p)
 
-typedef struct dot_operand {
-    __m256i even, odd;
-} dot_operand;
-
-INLINE dot_operand dot_codes(vi x) {
-    return (dot_operand){(__m256i)(x & 0x00ff00ff), _mm256_srli_epi16((__m256i)x, 8)};
+INLINE dot_operand dot_weights(const void *p) {
+    return (vi)_mm256_cvtepi8_epi16(_mm_load_si128(p));
 }
 
-INLINE dot_operand dot_weights(vi w) {
-    return (dot_operand){_mm256_srai_epi16(_mm256_slli_epi16((__m256i)w, 8), 8),
-                         _mm256_srai_epi16((__m256i)w, 8)};
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    __m128i x[] = {load_half(lines[0], n), load_half(lines[1], n)};
+    words[0] = (vi)_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(x[0], x[1]));
+    words[1] = (vi)_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(x[0], x[1]));
 }
+
+#endif
+
+/* With intrinsics, GCC copies each sum to another register and back in every round, or forms all
+ * products first and runs out of registers. */
+#if defined(FXQ_SIMD_VNNI)
+
+#define WINOGRAD_CODE_PATCHES 36
 
 INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    return sum + (vi)_mm256_madd_epi16(x.even, w.even) + (vi)_mm256_madd_epi16(x.odd, w.odd);
+#if defined(__AVXVNNI__)
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#else
+    return (vi)_mm256_dpbusd_epi32((vb)sum, (vb)x, (vb)w);
+#endif
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+#if defined(__AVXVNNI__)
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#else
+    return (vi)_mm256_dpwssd_epi32((vb)sum, (vb)x, (vb)w);
+#endif
+}
+
+#else
+
+#define WINOGRAD_CODE_PATCHES 4
+
+INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+    vi product;
+    __asm__("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=x"(product)
+            : "xm"(x), "x"(w));
+    return sum;
+}
+
+#endif
+
+#if defined(FXQ_SIMD_PAIRED)
+
+/* Exact only for weights that pairs_fit(). No register is left for the ones. */
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    static const vi ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+    vi product;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=x"(product)
+            : "x"(x), "x"(w), "m"(ones));
+    return sum;
 }
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, CODES_PER_WORD = 4, CODE_OFFSET = 0 };
 
 typedef float vf __attribute__((vector_size(64)));
 typedef int32_t vi __attribute__((vector_size(64)));
@@ -46,13 +46,43 @@ INLINE vi vi_load_codes(const uint8_t *p, int n) {
                                                : _mm_maskz_loadu_epi8(first_lanes(n), p));
 }
 
+/* Packing and unpacking work within 128-bit parts, which transposes the groups of four bytes. */
+INLINE vb transpose_fours(vb x) {
+    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm512_permutexvar_epi32(order, x);
+}
+
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    vb x[CODES_PER_WORD];
+    UNROLLED
+    for (int k = 0; k < CODES_PER_WORD; k++)
+        x[k] = transpose_fours(vb_load(lines[k], n));
+    vb low[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpacklo_epi8(x[2], x[3])};
+    vb high[] = {_mm512_unpackhi_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[2], x[3])};
+    words[0] = (vi)_mm512_unpacklo_epi16(low[0], low[1]);
+    words[1] = (vi)_mm512_unpackhi_epi16(low[0], low[1]);
+    words[2] = (vi)_mm512_unpacklo_epi16(high[0], high[1]);
+    words[3] = (vi)_mm512_unpackhi_epi16(high[0], high[1]);
+}
+
+/* A shuffle reads 16 entries, so each byte's high half chooses one of 16 shuffles. */
+INLINE vb vb_look_up(const uint8_t *table, vb x) {
+    vb low = x & _mm512_set1_epi8(15);
+    vb y = x;
+    UNROLLED
+    for (int first = 0; first < 256; first += 16) {
+        vb part = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(table + first)));
+        y = _mm512_mask_shuffle_epi8(
+            y, _mm512_cmpeq_epi8_mask(x ^ low, _mm512_set1_epi8((char)first)), part, low);
+    }
+    return y;
+}
+
 INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
     __m512i zero = _mm512_set1_epi16((int16_t)limits.zero_point);
     __m512i first = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]), zero);
     __m512i second = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]), zero);
-    /* Packing works within 128-bit parts, which leaves the groups of four transposed. */
-    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    __m512i codes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(first, second));
+    __m512i codes = transpose_fours(_mm512_packus_epi16(first, second));
     codes = _mm512_max_epu8(codes, _mm512_set1_epi8((char)limits.low));
     vb_store(p, _mm512_min_epu8(codes, _mm512_set1_epi8((char)limits.high)), n);
 }
@@ -97,14 +127,39 @@ INLINE dot_operand dot_codes(vi x) {
     return x;
 }
 
-INLINE dot_operand dot_weights(vi w) {
-    return w;
+INLINE dot_operand dot_weights(const void *p) {
+    return *(const vi *)p;
 }
 
 /* With the intrinsic, GCC copies each sum to another register and back in every round. */
 INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+#if defined(__AVX512VNNI__)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     return sum;
+#else
+    return (vi)_mm512_dpbusd_epi32((vb)sum, (vb)x, (vb)w);
+#endif
+}
+
+#define WINOGRAD_CODE_PATCHES 36
+
+INLINE vi widen_codes(const uint8_t *p) {
+    return (vi)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)p));
+}
+
+INLINE vi widen_weights(const void *p, int pair) {
+    const vi words = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
+    vi high_bytes = words * 0x04000400 + (0x01000000 + pair * 0x02000200);
+    return (vi)_mm512_srai_epi16(_mm512_shuffle_epi8(*(const vb *)p, (vb)high_bytes), 8);
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+#if defined(__AVX512VNNI__)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    return sum;
+#else
+    return (vi)_mm512_dpwssd_epi32((vb)sum, (vb)x, (vb)w);
+#endif
 }
 
 #endif

@@ -13,12 +13,17 @@ typedef uint8_t vb __attribute__((vector_size(16)));
 
 INLINE vb vb_load(const uint8_t *p, int n) {
     vb x = {0};
-    copy_few(&x, p, n);
+    if (n == sizeof x)
+        return vld1q_u8(p);
+    copy_few(&x, p, n & 15);
     return x;
 }
 
 INLINE void vb_store(uint8_t *p, vb x, int n) {
-    copy_few(p, &x, n);
+    if (n == sizeof x)
+        vst1q_u8(p, x);
+    else
+        copy_few(p, &x, n & 15);
 }
 
 INLINE vf vf_load(const float *p, int n) {
@@ -44,7 +49,10 @@ INLINE vb vb_look_up(const uint8_t *table, vb x) {
 
 INLINE vi vi_load_codes(const uint8_t *p, int n) {
     uint32_t word = 0;
-    copy_few(&word, p, n);
+    if (n == LANES)
+        memcpy(&word, p, sizeof word);
+    for (int i = 0; n < LANES && i < n; i++)
+        word |= (uint32_t)p[i] << 8 * i;
     return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(word))));
 }
 

@@ -2,7 +2,7 @@
 #ifndef FXQ_KERNELS_SIMD_PORTABLE_H
 #define FXQ_KERNELS_SIMD_PORTABLE_H
 
-enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
+enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2, CODES_PER_WORD = 4, CODE_OFFSET = 0 };
 
 typedef float vf __attribute__((vector_size(16)));
 typedef int32_t vi __attribute__((vector_size(16)));
@@ -101,8 +101,22 @@ INLINE dot_operand dot_codes(vi x) {
     return (dot_operand){(vs)x & 0xff, (vs)((vus)x >> 8)};
 }
 
-INLINE dot_operand dot_weights(vi w) {
+INLINE dot_operand dot_weights(const void *p) {
+    vi w = *(const vi *)p;
     return (dot_operand){(vs)((vus)w << 8) >> 8, (vs)w >> 8};
+}
+
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    uint8_t *to = memset(words, 0, TILE_VECTORS * sizeof *words);
+    for (int i = 0; i < n; i++)
+        for (int k = 0; k < CODES_PER_WORD; k++)
+            *to++ = lines[k][i];
+}
+
+INLINE vb vb_look_up(const uint8_t *table, vb x) {
+    for (size_t i = 0; i < sizeof x; i++)
+        x[i] = table[x[i]];
+    return x;
 }
 
 INLINE vi add_halves(vs products) {

@@ -9,8 +9,14 @@
  *   vf_fma            rounds once; vf_madd may round twice
  *   vi_round          to even, for x < 2^21
  *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max
- *   vi_dot            adds to each lane the exact sum of four u8 by s8 products, whose operands
- *                     dot_codes and dot_weights have prepared */
+ *   vi_dot            adds to each lane the exact sum of CODES_PER_WORD products of a u8 less
+ *                     CODE_OFFSET and an s8, which dot_codes and dot_weights have prepared
+ *   interleave_codes  makes TILE_VECTORS vectors of such words, from `n` bytes of each line
+ *   vi_dot_pairs      the same for two 16-bit products, modulo 2^32
+ *   widen_codes       2 * LANES codes as 16 bits
+ *   widen_weights     one pair from each word of a vector of a panel, as 16 bits
+ *   WINOGRAD_CODE_PATCHES   see winograd.h; if it is not defined, nor are the three above
+ *   vb_look_up        replaces each byte by that entry of a table of 256 */
 #ifndef FXQ_KERNELS_SIMD_SIMD_H
 #define FXQ_KERNELS_SIMD_SIMD_H
 
@@ -30,12 +36,36 @@
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define FOR_ISA(name) JOIN(name, FXQ_ISA)
 
+/* Copies fewer than 32 bytes without a call. */
+INLINE void copy_few(void *to, const void *from, int n) {
+    size_t at = 0;
+    UNROLLED
+    for (size_t part = 16; part > 0; part /= 2) {
+        if ((size_t)n & part) {
+            memcpy((char *)to + at, (const char *)from + at, part);
+            at += part;
+        }
+    }
+}
+
+#if defined(FXQ_SIMD_EMULATED)
+#include "kernels/simd/emulated.h"
+#endif
 #if defined(FXQ_SIMD_AVX512)
 #include "kernels/simd/avx512.h"
 #elif defined(FXQ_SIMD_AVX2)
 #include "kernels/simd/avx2.h"
+#elif defined(FXQ_SIMD_NEON)
+#include "kernels/simd/neon.h"
 #else
 #include "kernels/simd/portable.h"
+#endif
+
+#if !defined(WINOGRAD_CODE_PATCHES)
+#define WINOGRAD_CODE_PATCHES 0
+#define vi_dot_pairs(sum, x, w) ((void)(x), (void)(w), (sum))
+#define widen_codes(p) ((void)(p), (vi){0})
+#define widen_weights(p, pair) ((void)(p), (vi){0})
 #endif
 
 enum { PANEL = TILE_VECTORS * LANES };
@@ -91,6 +121,24 @@ INLINE vf vf_first(vf x, int n, float fill) {
 /* NaN passes through. */
 INLINE vf vf_clamp(vf x, float low, float high) {
     return vf_min(vf_set(high), vf_max(vf_set(low), x));
+}
+
+/* Coefficients run from the highest power down. */
+#define POLYNOMIAL_WITH(madd, x, ...)                         \
+    __extension__({                                           \
+        static const float terms[] = {__VA_ARGS__};           \
+        vf point = (x);                                       \
+        vf value = vf_set(terms[0]);                          \
+        UNROLLED                                              \
+        for (size_t term = 1; term < COUNT_OF(terms); term++) \
+            value = madd(value, point, vf_set(terms[term]));  \
+        value;                                                \
+    })
+
+/* 2^n, where `shifted` is n + EXPONENT_ROUNDER. It is 0 at n = -127. */
+INLINE vf vf_power(vf shifted) {
+    typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
+    return (vf)((bits)shifted << 23);
 }
 
 /* Past every code, and safe to convert and to pack. */

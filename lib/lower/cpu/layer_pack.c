@@ -1,6 +1,24 @@
 /* Compile time: laying a layer's weights and parameters out for the GEMM. */
 #include "lower/cpu/layer.h"
 
+/* Taking off the weights' zero points needs room in the sums. */
+enum { MOST_DEPTH_WITH_ZERO_POINTS = GEMM_MOST_DEPTH / 4 };
+
+typedef struct packer {
+    packed_layer layer;
+    const op_call *call;
+    arena *arena;
+    gemm_shape shape;
+    const fxq_tensor *weight;
+    int64_t per_word, words; /* elements in a word, and words in a filter */
+    int64_t merged;          /* so many groups are treated as one, with zeros between them */
+    int64_t groups, filters; /* after merging; the filters are those of one group */
+    int64_t *tap_places;     /* where each tap's inputs start in `line`, in elements */
+    char *weights;           /* all panels */
+    char *line;              /* one filter, in the order in which the GEMM reads it */
+    char *zero_points;       /* a filter's worth of them; NULL if all are 0 */
+} packer;
+
 static bool is_quantized(const op_call *c) {
     return c->count == Q_ARGS;
 }
@@ -9,8 +27,18 @@ static bool is_conv(const op_call *c) {
     return c->op == &op_qconv || c->op == &op_fused_conv;
 }
 
+static bool has_zero_points(const op_call *c) {
+    for (int64_t i = 0; is_quantized(c) && i < tensor_count(c->in[Q_WEIGHT_ZERO]); i++)
+        if (qparams_at(c->in + Q_WEIGHT_SCALE, i).zero_point != 0)
+            return true;
+    return false;
+}
+
 /* The vector epilogue has no case for NaN, so none may arise. */
 static bool requantizes_finitely(const op_call *c, int64_t channel) {
+    if (layer_curve(c->attrs).kind != CURVE_NONE)
+        return isfinite(0x1p32F * layer_unit(c, 0, channel) + 2 * layer_bias(c, channel)) &&
+               isfinite(1 / layer_qparams(c, Q_Y_SCALE, 0).scale);
     requantizer r = requantizer_of(c, channel);
     return isfinite(r.bias * r.bias_factor) && r.multiplier > 0 && isfinite(r.multiplier) &&
            (!c->in[Q_RESIDUAL] || isfinite(residual_multiplier(c)));
@@ -22,11 +50,12 @@ bool layer_is_supported(const fxq_node *n, const op_call *c) {
     if (!is_quantized(c))
         return c->in[FUSED_WEIGHT]->data && tensor_count(c->in[FUSED_WEIGHT]) > 0 &&
                is_absent_or_constant(arg(n, FUSED_BIAS));
-    if (!is_sound_layer(n, c) || weights_per_output(c->in[Q_WEIGHT]) > GEMM_MOST_DEPTH)
+    if (!is_sound_layer(n, c) ||
+        weights_per_output(c->in[Q_WEIGHT]) >
+            (has_zero_points(c) ? (int64_t)MOST_DEPTH_WITH_ZERO_POINTS : GEMM_MOST_DEPTH))
         return false;
-    for (int64_t channel = 0; channel < c->in[Q_WEIGHT]->shape[0]; channel++)
-        if (layer_qparams(c, Q_WEIGHT_SCALE, channel).zero_point != 0 ||
-            (c->in[Q_Y_SCALE] && !requantizes_finitely(c, channel)))
+    for (int64_t channel = 0; c->in[Q_Y_SCALE] && channel < c->in[Q_WEIGHT]->shape[0]; channel++)
+        if (!requantizes_finitely(c, channel))
             return false;
     return true;
 }
@@ -36,15 +65,16 @@ static void describe_epilogue(packed_layer *p, const op_call *c) {
     gemm *g = &p->model;
     g->min = a->min;
     g->max = a->max;
-    g->kind = !is_quantized(c)   ? GEMM_FLOAT
-              : c->in[Q_Y_SCALE] ? GEMM_CODES_TO_CODES
-                                 : GEMM_CODES_TO_FLOAT;
-    if (is_quantized(c) && is_conv(c))
-        p->padding = (uint8_t)layer_qparams(c, Q_X_SCALE, 0).zero_point;
+    if (!is_quantized(c))
+        return;
+    g->kind = c->in[Q_Y_SCALE] ? GEMM_CODES_TO_CODES : GEMM_CODES_TO_FLOAT;
+    g->curve = layer_curve(c->attrs);
+    p->per_row = c->in[Q_X_SCALE]->rank || !c->in[Q_X_SCALE]->data || !c->in[Q_X_ZERO]->data;
     if (g->kind != GEMM_CODES_TO_CODES)
         return;
     qparams y = layer_qparams(c, Q_Y_SCALE, 0);
     g->limits = limits_of(y, output_codes(a, y));
+    g->reciprocal = 1 / y.scale;
     g->shift_factor = requantizer_of(c, 0).bias_factor;
     if (c->in[Q_RESIDUAL]) {
         g->residual_scale = residual_multiplier(c);
@@ -52,111 +82,184 @@ static void describe_epilogue(packed_layer *p, const op_call *c) {
     }
 }
 
-static void fill_column(gemm_columns *to, int j, const op_call *c, int64_t channel) {
-    const fxq_tensor *bias = c->in[is_quantized(c) ? Q_BIAS : FUSED_BIAS];
-    float shift = bias ? ((const float *)bias->data)[channel] : 0;
+/* Groups with few filters would leave most of a vector empty. Floats are not merged, since a zero
+ * times another group's infinity would be NaN. */
+static void choose_groups(packer *p) {
+    int64_t groups = is_conv(p->call) ? ((const layer_attrs *)p->call->attrs)->groups : 1;
+    int64_t filters = p->weight->shape[0] / groups;
+    p->layer.depthwise = groups > 1 && filters == 1 && p->weight->shape[1] == 1;
+    p->merged = 1;
+    for (int64_t m = 2;
+         is_quantized(p->call) && !p->layer.depthwise && m * filters <= p->shape.lanes; m++)
+        p->merged = groups % m == 0 ? m : p->merged;
+    p->groups = p->layer.depthwise ? 1 : groups / p->merged;
+    p->filters = p->weight->shape[0] / p->groups;
+}
+
+/* Each run is padded to whole words. Without groups or gaps, a line of the window is one run. */
+static void choose_runs(packer *p) {
+    packed_layer *l = &p->layer;
+    const int_list *dilation =
+        is_conv(p->call) ? &((const layer_attrs *)p->call->attrs)->dilation : &(const int_list){0};
+    int64_t width = p->weight->rank > 2 ? last_dim(p->weight) : 1;
+    int64_t height = p->weight->rank == 4 ? p->weight->shape[2] : 1;
+    int64_t inputs = p->weight->shape[1] * p->merged;
+    bool whole_lines = !l->depthwise && p->groups == 1 &&
+                       (!dilation->count || dilation->at[dilation->count - 1] == 1);
+    int64_t run_length = l->depthwise ? height : whole_lines ? width * inputs : inputs;
+    l->run_words = ceil_div(run_length, p->per_word);
+    l->runs_x = whole_lines ? 1 : width;
+    l->runs_y = l->depthwise ? 1 : height;
+    l->reads_past = run_length % p->per_word != 0;
+    p->words = l->runs_x * l->runs_y * l->run_words;
+    int64_t run = l->run_words * p->per_word;
+    for (int64_t y = 0; y < height; y++)
+        for (int64_t x = 0; x < width; x++)
+            p->tap_places[y * width + x] = l->depthwise  ? x * run + y
+                                           : whole_lines ? y * run + x * inputs
+                                                         : (y * width + x) * run;
+}
+
+static void fill_column(const packer *p, const gemm_columns *to, int j, int64_t channel) {
+    const op_call *c = p->call;
     if (!is_quantized(c)) {
-        to->bias[j] = shift;
+        const fxq_tensor *bias = c->in[FUSED_BIAS];
+        ((float *)to->start)[j] = bias ? ((const float *)bias->data)[channel] : 0;
         return;
     }
-    int64_t depth = weights_per_output(c->in[Q_WEIGHT]);
-    const int8_t *weights = (const int8_t *)c->in[Q_WEIGHT]->data + channel * depth;
-    int32_t sum = 0;
+    int64_t depth = weights_per_output(p->weight);
+    const int8_t *weights = (const int8_t *)p->weight->data + channel * depth;
+    qparams w = layer_qparams(c, Q_WEIGHT_SCALE, channel);
+    int32_t sum = -w.zero_point * (int32_t)depth;
     for (int64_t k = 0; k < depth; k++)
         sum += weights[k];
-    to->weight_sum[j] = sum;
-    to->scale[j] = layer_qparams(c, Q_WEIGHT_SCALE, channel).scale;
-    to->shift[j] = shift;
-    if (c->in[Q_Y_SCALE]) {
-        requantizer r = requantizer_of(c, channel);
-        to->start[j] = -layer_qparams(c, Q_X_SCALE, 0).zero_point * sum;
-        to->scale[j] = r.multiplier;
-        to->shift[j] = r.bias;
-    }
+    int32_t x_zero = p->layer.per_row ? 0 : layer_qparams(c, Q_X_SCALE, 0).zero_point;
+    requantizer r = {layer_bias(c, channel), 1,
+                     p->layer.per_row ? w.scale : layer_unit(c, 0, channel)};
+    if (c->in[Q_Y_SCALE] && p->layer.model.curve.kind == CURVE_NONE)
+        r = requantizer_of(c, channel);
+    ((int32_t *)to->start)[j] = (p->shape.code_offset - x_zero) * sum;
+    ((int32_t *)to->weight_sum)[j] = sum;
+    ((float *)to->scale)[j] = r.multiplier;
+    ((float *)to->shift)[j] = r.bias;
 }
 
-/* A filter is stored [input][tap], and the GEMM reads it [tap][input], with each run padded to
- * whole words. `line` has room for that, and keeps its zeros in the padding. */
-static void reorder_filter(const packed_layer *p, const fxq_tensor *weight, int64_t channel,
-                           char *line) {
-    int64_t inputs = weight->shape[1];
-    int64_t taps = shape_product(weight, 2, weight->rank);
-    int64_t taps_per_run = p->whole_lines && weight->rank > 2 ? last_dim(weight) : 1;
-    const char *filter = element_address(weight, channel * inputs * taps);
-    if (taps == 1) {
-        memcpy(line, filter, (size_t)(inputs * p->element_size));
+/* With the size spelled out, each element is one move. */
+static void copy_apart(char *to, int64_t to_step, const char *from, int64_t from_step,
+                       int64_t count, int64_t size) {
+    for (int64_t i = 0; size == 1 && i < count; i++)
+        to[i * to_step] = from[i * from_step];
+    for (int64_t i = 0; size == 2 && i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, 2);
+    for (int64_t i = 0; size == 4 && i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, 4);
+}
+
+/* A filter is stored [input][tap]. Here it becomes one column of a panel that is `width` wide. */
+static void pack_filter(const packer *p, const char *filter, int64_t channel, char *column,
+                        int64_t width) {
+    int64_t size = p->layer.element_size;
+    int64_t word_bytes = p->per_word * size;
+    int64_t inputs = p->weight->shape[1];
+    int64_t taps = shape_product(p->weight, 2, p->weight->rank);
+    bool in_order = taps == 1 && inputs == p->words * p->per_word && p->merged == 1;
+    int64_t skipped = channel % p->filters / (p->filters / p->merged) * inputs;
+    if (p->merged > 1)
+        memset(p->line, 0, (size_t)(p->words * word_bytes));
+    for (int64_t t = 0; t < taps && !in_order; t++)
+        copy_apart(p->line + (p->tap_places[t] + skipped) * size, size, filter + t * size,
+                   taps * size, inputs, size);
+    copy_apart(column, width * word_bytes, in_order ? filter : p->line, word_bytes, p->words,
+               word_bytes);
+}
+
+static void pack_panel(const packer *p, packed_panel *panel) {
+    int64_t width = round_up(panel->column_count, p->shape.lanes);
+    int64_t word_bytes = p->per_word * p->layer.element_size;
+    int64_t depth = weights_per_output(p->weight);
+    bool quantized = is_quantized(p->call);
+    float *values = ARENA_NEW(p->arena, float, (quantized ? 4 : 1) * width);
+    char *zero_points =
+        p->zero_points
+            ? ARENA_NEW(p->arena, char, round_up(width * p->words * word_bytes, MEMORY_ALIGNMENT))
+            : NULL;
+    if (failed(p->arena->ctx))
         return;
-    }
-    for (int64_t t = 0; t < taps; t++) {
-        char *to = line + t / taps_per_run * p->model.source.run_words * GEMM_WORD +
-                   t % taps_per_run * inputs * p->element_size;
-        for (int64_t i = 0; i < inputs; i++)
-            copy_element(to + i * p->element_size, filter + (i * taps + t) * p->element_size,
-                         (size_t)p->element_size);
+    panel->zero_points = zero_points;
+    panel->columns = quantized ? (gemm_columns){values, (const int32_t *)values + width,
+                                                values + 2 * width, values + 3 * width}
+                               : (gemm_columns){values};
+    for (int j = 0; j < panel->column_count; j++) {
+        int64_t channel = panel->first_channel + j;
+        fill_column(p, &panel->columns, j, channel);
+        pack_filter(p, element_address(p->weight, channel * depth), channel,
+                    (char *)panel->weights + j * word_bytes, width);
+        if (!zero_points)
+            continue;
+        memset(p->zero_points, layer_qparams(p->call, Q_WEIGHT_SCALE, channel).zero_point,
+               (size_t)depth);
+        pack_filter(p, p->zero_points, channel, zero_points + j * word_bytes, width);
     }
 }
 
-static void describe_runs(packed_layer *p, const op_call *c, int64_t groups) {
-    const fxq_tensor *weight = c->in[p->weight];
-    const int_list *dilation = &((const layer_attrs *)c->attrs)->dilation;
-    int64_t width = weight->rank > 2 ? last_dim(weight) : 1;
-    gemm_source *s = &p->model.source;
-    p->model.depthwise = groups > 1 && weight->shape[0] == groups && weight->shape[1] == 1;
-    p->whole_lines = groups == 1 && (!dilation->count || dilation->at[dilation->count - 1] == 1);
-    int64_t run_bytes = (p->whole_lines ? width : 1) * weight->shape[1] * p->element_size;
-    s->run_words = ceil_div(run_bytes, GEMM_WORD);
-    s->runs_x = p->whole_lines ? 1 : width;
-    s->runs_y = weight->rank == 4 ? weight->shape[2] : 1;
+static void pack_panels(packer *p) {
+    packed_layer *l = &p->layer;
+    int64_t column_bytes = p->words * p->per_word * l->element_size;
+    int64_t panels_per_group = ceil_div(p->filters, p->shape.columns);
+    l->panel_count = p->groups * panels_per_group;
+    l->weight_bytes = p->groups * round_up(p->filters, p->shape.lanes) * column_bytes;
+    l->panels = ARENA_NEW(p->arena, packed_panel, l->panel_count);
+    if (p->weights)
+        memset(p->weights, 0, (size_t)l->weight_bytes);
+    else
+        p->weights = ARENA_NEW(p->arena, char, round_up(l->weight_bytes, MEMORY_ALIGNMENT));
+    char *next = p->weights;
+    for (int64_t i = 0; i < l->panel_count && !failed(p->arena->ctx); i++) {
+        int64_t group = i / panels_per_group;
+        int64_t first = i % panels_per_group * p->shape.columns;
+        l->panels[i] = (packed_panel){
+            .weights = next,
+            .first_channel = group * p->filters + first,
+            .first_input = l->depthwise ? first : group * p->merged * p->weight->shape[1],
+            .column_count = (int)min64(p->filters - first, p->shape.columns),
+        };
+        pack_panel(p, &l->panels[i]);
+        next += round_up(l->panels[i].column_count, p->shape.lanes) * column_bytes;
+    }
 }
 
-static void pack_panel(packed_layer *p, packed_panel *panel, arena *a, gemm_shape shape,
-                       const op_call *c, char *line) {
-    const gemm_source *s = &p->model.source;
-    int64_t words = s->runs_x * s->runs_y * s->run_words;
-    int64_t width = round_up(panel->column_count, shape.lanes);
-    char *weights = (char *)panel->weights;
-    gemm_columns *columns = ARENA_NEW(a, gemm_columns, 1);
-    panel->columns = columns;
-    for (int j = 0; columns && j < panel->column_count; j++) {
-        fill_column(columns, j, c, panel->first_channel + j);
-        reorder_filter(p, c->in[p->weight], panel->first_channel + j, line);
-        for (int64_t word = 0; word < words; word++)
-            memcpy(weights + (word * width + j) * GEMM_WORD, line + word * GEMM_WORD, GEMM_WORD);
+/* A second call must have words no longer than the first's, since it reuses that memory. */
+static void pack_for(packer *p, const kernel_set *isa) {
+    p->layer.isa = isa;
+    p->shape = isa->gemm->shape;
+    p->per_word = elements_per_word(p->shape, p->layer.model.kind);
+    p->layer.left_size = GEMM_WORD / p->per_word;
+    choose_groups(p);
+    arena scratch = {.ctx = p->arena->ctx};
+    p->tap_places = ARENA_NEW(&scratch, int64_t, shape_product(p->weight, 2, p->weight->rank));
+    if (p->tap_places) {
+        choose_runs(p);
+        p->line = arena_alloc(&scratch, (size_t)p->words, GEMM_WORD);
+        if (has_zero_points(p->call))
+            p->zero_points = ARENA_NEW(&scratch, char, weights_per_output(p->weight));
+        pack_panels(p);
     }
+    arena_free(&scratch);
 }
 
 const void *layer_pack(arena *a, const kernel_set *isa, const op_call *c) {
-    gemm_shape shape = isa->gemm->shape;
-    packed_layer p = {.weight = is_quantized(c) ? Q_WEIGHT : FUSED_WEIGHT,
-                      .residual = is_quantized(c) ? Q_RESIDUAL : FUSED_RESIDUAL};
-    const fxq_tensor *weight = c->in[p.weight];
-    int64_t groups = is_conv(c) ? ((const layer_attrs *)c->attrs)->groups : 1;
-    p.element_size = (int64_t)dtypes[weight->dtype].size;
-    describe_epilogue(&p, c);
-    describe_runs(&p, c, groups);
-
-    const gemm_source *s = &p.model.source;
-    int64_t words = s->runs_x * s->runs_y * s->run_words;
-    int64_t run_elements = weights_per_output(weight) / (s->runs_x * s->runs_y);
-    p.reads_past = p.model.depthwise ? groups % shape.lanes != 0
-                                     : run_elements * p.element_size % GEMM_WORD != 0;
-    groups = p.model.depthwise ? 1 : groups;
-    int64_t filters = weight->shape[0] / groups;
-    int64_t panels_per_group = ceil_div(filters, shape.columns);
-    p.panel_count = groups * panels_per_group;
-    p.weight_bytes = groups * round_up(filters, shape.lanes) * words * GEMM_WORD;
-    p.panels = ARENA_NEW(a, packed_panel, p.panel_count);
-    char *next = ARENA_NEW(a, char, round_up(p.weight_bytes, MEMORY_ALIGNMENT));
-    char *line = mem_zeroed(a->ctx, (size_t)words, GEMM_WORD);
-    for (int64_t i = 0; p.panels && next && line && i < p.panel_count; i++) {
-        int64_t group = i / panels_per_group;
-        int64_t first = i % panels_per_group * shape.columns;
-        p.panels[i] = (packed_panel){next, NULL, group * filters + first,
-                                     p.model.depthwise ? first : group * weight->shape[1],
-                                     (int)min64(filters - first, shape.columns)};
-        pack_panel(&p, &p.panels[i], a, shape, c, line);
-        next += panel_bytes(shape, filters - first, words);
-    }
-    mem_free(a->ctx, line);
-    return arena_copy(a, &p, sizeof p);
+    packer p = {.call = c, .arena = a};
+    packed_layer *l = &p.layer;
+    l->weight = is_quantized(c) ? Q_WEIGHT : FUSED_WEIGHT;
+    l->residual = is_quantized(c) ? Q_RESIDUAL : FUSED_RESIDUAL;
+    p.weight = c->in[l->weight];
+    l->element_size = (int64_t)dtypes[p.weight->dtype].size;
+    describe_epilogue(l, c);
+    l->suits_winograd = !has_zero_points(c) && winograd_suits(isa, c, p.weight);
+    bool tries_pairs = isa->paired && is_quantized(c) && !has_zero_points(c);
+    if (tries_pairs)
+        pack_for(&p, isa->paired);
+    if (!tries_pairs || (!failed(a->ctx) && !pairs_fit((const int8_t *)p.weights, l->weight_bytes)))
+        pack_for(&p, isa);
+    return arena_copy(a, l, sizeof *l);
 }

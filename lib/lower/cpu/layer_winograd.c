@@ -67,13 +67,13 @@ bool winograd_pays(const kernel_call *k, const window *w) {
     bool well_filled = 2 * w->out_pixels > patches * WINOGRAD_OUT * WINOGRAD_OUT;
     if (layer->model.kind == GEMM_FLOAT)
         return well_filled && patches >= LEAST_FLOAT_PATCHES;
-    return well_filled && w->images * patches >= k->isa->winograd->least_code_patches;
+    return well_filled && w->images * patches >= layer->isa->winograd->least_code_patches;
 }
 
 static winograd_job describe(const kernel_call *k, const window *w) {
     const packed_layer *layer = k->packed;
     winograd_job j = {k, layer, {NULL, w->in_channels, axis_of(w, HEIGHT), axis_of(w, WIDTH)}};
-    gemm_shape shape = k->isa->gemm->shape;
+    gemm_shape shape = layer->isa->gemm->shape;
     int64_t threads = pool_threads(k->pool);
     j.patches = w->images * patches_per_image(w);
     int64_t patch_bytes =
@@ -107,11 +107,11 @@ static void run_task(const void *job, int64_t task, int thread) {
     s.patches = share + (chunk < longer);
     s.scratch = (char *)j->k->scratch + thread * j->scratch_bytes;
     gemm g = j->layer->model;
-    j->k->isa->winograd->transform_input(&s, g.kind);
+    j->layer->isa->winograd->transform_input(&s, g.kind);
     int64_t first = task % j->panel_chunks * j->chunk_panels;
     for (int64_t i = first; i < min64(j->layer->panel_count, first + j->chunk_panels); i++) {
         layer_aim(&g, j->k, i, 0);
-        j->k->isa->winograd->run(&g, &s);
+        j->layer->isa->winograd->run(&g, &s);
     }
 }
 

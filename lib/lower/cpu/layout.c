@@ -55,7 +55,8 @@ static bool lets_transpose_sink(const fxq_node *n) {
 
 static bool holds_pixels(const fxq_node *n, int index) {
     if (!needs_channels_last(n))
-        return arg(n, index)->results->rank > 0;
+        return arg(n, index) && arg(n, index)->results->rank > 0 &&
+               (index == 0 || has_trait(n, OP_ELEMENTWISE | OP_VARIADIC));
     return index == 0 || (arg(n, index) && index == op_param_index(n->op, "residual"));
 }
 

@@ -22,12 +22,13 @@ static void pack(const kernel_set *isa, float *panels, matrix m) {
 
 /* Both `left` and `out` have contiguous rows. */
 static void multiply(const kernel_set *isa, matrix left, const float *panels, matrix out) {
-    static const gemm_columns no_bias;
+    static const float no_bias[GEMM_MOST_COLUMNS];
+    gemm_source source = {(const uint8_t *)left.data, left.rows,   1,
+                          left.row_step * GEMM_WORD,  .runs_x = 1, .runs_y = 1,
+                          .run_words = left.columns};
     gemm g = {
         .kind = GEMM_FLOAT,
-        .source = {(const uint8_t *)left.data, left.rows, 1, left.row_step * GEMM_WORD, .runs_x = 1,
-                   .runs_y = 1, .run_words = left.columns},
-        .columns = &no_bias,
+        .columns = {no_bias},
         .out_step = out.row_step,
         .min = -INFINITY,
         .max = INFINITY,
@@ -36,7 +37,7 @@ static void multiply(const kernel_set *isa, matrix left, const float *panels, ma
         g.panel = panels + j * left.columns;
         g.column_count = (int)min64(width, out.columns - j);
         g.out = out.data + j;
-        isa->gemm->run(&g, 0, left.rows);
+        isa->gemm->run(&g, &source, 0, left.rows);
     }
 }
 

@@ -14,7 +14,7 @@ static uint8_t *codes_at(const fxq_tensor *t, int64_t index) {
     static void run_##name(const kernel_call *k) {                   \
         run_ranges(k, tensor_count(k->op->out), 1, name##_range, k); \
     }                                                                \
-    static const kernel name##_step = {#name, run_##name}
+    static const kernel name##_step = {#name, run_##name, .overwrites = 1}
 
 #define OVER_ROWS(name)                                                                \
     static void run_##name(const kernel_call *k) {                                     \
@@ -44,23 +44,55 @@ static void unary_range(const void *job, int64_t first, int64_t end) {
 }
 OVER_ELEMENTS(unary);
 
-static void binary_range(const void *job, int64_t first, int64_t end) {
+/* The part of an operand from element `at` on. Its scale follows it, if it has one. */
+static row_operand operand_of(const fxq_tensor *const *operand, const walk *w, int side,
+                              int64_t at) {
+    qparams p = operand[0]->dtype == FXQ_U8 ? qparams_at(operand + 1, 0) : (qparams){0};
+    return (row_operand){element_address(operand[0], at), w->step[side],
+                         w->rank > 1 ? w->stride[side].at[w->rank - 2] : 0, p.scale, p.zero_point};
+}
+
+static void combine_rows(const kernel_call *k, const row_operand *x, int64_t first, int64_t rows,
+                         int64_t length) {
     static const fxq_op *const ops[] = {BINARY_KERNELS(OP_ADDRESS)};
+    const op_call *c = k->op;
+    if (c->out->dtype == FXQ_F32) {
+        k->isa->floats->binary[index_of(c->op, ops)](x, floats_at(c->out, first), rows, length);
+        return;
+    }
+    qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
+    k->isa->codes->combine(x, c->op == &op_qmul, y.scale, limits_of(y, output_codes(c->attrs, y)),
+                           codes_at(c->out, first), rows, length);
+}
+
+/* Rows may be as short as a pixel, so a kernel gets as many at once as lie evenly apart. */
+static void binary_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     const op_call *c = k->op;
-    binary_kernel *apply = k->isa->floats->binary[index_of(c->op, ops)];
-    walk w = walk_broadcast(c->out, c->in, 2);
-    for (int64_t row = first / w.length, skip = first % w.length; first < end; row++, skip = 0) {
-        int64_t count = min64(w.length - skip, end - first);
+    const fxq_tensor *const *second = c->in + (c->count == QADD_ARGS ? QADD_B : 1);
+    walk w = walk_broadcast(c->out, (const fxq_tensor *[]){c->in[0], *second}, 2);
+    int64_t height = w.rank > 1 ? w.size[w.rank - 2] : 1;
+    while (first < end) {
+        int64_t row = first / w.length;
+        int64_t skip = first % w.length;
+        int64_t length = min64(w.length - skip, end - first);
+        int64_t rows = length < w.length ? 1 : min64((end - first) / length, height - row % height);
         int64_t at[WALK_OPERANDS];
         walk_row(&w, row, at);
-        apply(floats_at(c->in[0], at[0] + skip * w.step[0]), w.step[0],
-              floats_at(c->in[1], at[1] + skip * w.step[1]), w.step[1], floats_at(c->out, first),
-              count);
-        first += count;
+        row_operand x[] = {operand_of(c->in, &w, 0, at[0] + skip * w.step[0]),
+                           operand_of(second, &w, 1, at[1] + skip * w.step[1])};
+        combine_rows(k, x, first, rows, length);
+        first += rows * length;
     }
 }
 OVER_ELEMENTS(binary);
+
+static void lookup_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    k->isa->codes->look_up(codes_at(k->op->in[0], first), k->op->in[1]->data,
+                           codes_at(k->op->out, first), end - first);
+}
+OVER_ELEMENTS(lookup);
 
 static void softmax_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
@@ -86,7 +118,8 @@ static void quantize_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     const op_call *c = k->op;
     qparams p = qparams_at(c->in + QUANTIZE_SCALE, 0);
-    k->isa->codes->quantize(floats_at(c->in[0], first), 1 / p.scale,
+    k->isa->codes->quantize(floats_at(c->in[0], first), p.scale,
+                            ((const quantize_attrs *)c->attrs)->divide,
                             limits_of(p, codes_of(c->attrs)), codes_at(c->out, first), end - first);
 }
 OVER_ELEMENTS(quantize);
@@ -98,19 +131,6 @@ static void dequantize_range(const void *job, int64_t first, int64_t end) {
                               floats_at(k->op->out, first), end - first);
 }
 OVER_ELEMENTS(dequantize);
-
-static void qadd_range(const void *job, int64_t first, int64_t end) {
-    const kernel_call *k = job;
-    const op_call *c = k->op;
-    qparams a = qparams_at(c->in + QADD_A_SCALE, 0);
-    qparams b = qparams_at(c->in + QADD_B_SCALE, 0);
-    qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
-    k->isa->codes->add(
-        (const uint8_t *[]){codes_at(c->in[0], first), codes_at(c->in[QADD_B], first)},
-        (float[]){a.scale, b.scale}, (int32_t[]){a.zero_point, b.zero_point}, 1 / y.scale,
-        limits_of(y, output_codes(c->attrs, y)), codes_at(c->out, first), end - first);
-}
-OVER_ELEMENTS(qadd);
 
 static void dynamic_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
@@ -127,7 +147,7 @@ static void dynamic_range(const void *job, int64_t first, int64_t end) {
         qparams p = qparams_choose((qparams_method)a->method, range, codes_of(a), a->eps);
         *floats_at(&c->out[1], row) = p.scale;
         ((int32_t *)c->out[2].data)[row] = p.zero_point;
-        k->isa->codes->quantize(x, 1 / p.scale, limits_of(p, codes_of(a)),
+        k->isa->codes->quantize(x, p.scale, a->method == METHOD_ONNX, limits_of(p, codes_of(a)),
                                 codes_at(c->out, row * length), length);
     }
 }
@@ -149,16 +169,17 @@ static bool is_on_last_axis(const fxq_node *n, const op_call *c) {
     return ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
 }
 
-static bool is_plain_conversion(const fxq_node *n, const op_call *c) {
+static bool converts_plainly(const fxq_node *n, const op_call *c) {
     const quantize_attrs *a = c->attrs;
     return a->dtype == FXQ_U8 &&
-           (n->op == &op_quantize_dynamic ? a->method <= METHOD_SYMMETRIC
-                                          : !a->divide && has_plain_params(c, QUANTIZE_SCALE));
+           (n->op == &op_quantize_dynamic ? a->method != METHOD_ATEN
+                                          : has_plain_params(c, QUANTIZE_SCALE));
 }
 
-static bool is_plain_sum(const fxq_node *n, const op_call *c) {
+static bool is_plain_arithmetic(const fxq_node *n, const op_call *c) {
     (void)n;
-    return has_plain_params(c, QADD_A_SCALE) && has_plain_params(c, QADD_B_SCALE) &&
+    return (!c->in[QADD_A_SCALE] || has_plain_params(c, QADD_A_SCALE)) &&
+           (!c->in[QADD_B_SCALE] || has_plain_params(c, QADD_B_SCALE)) &&
            has_plain_params(c, QADD_Y_SCALE);
 }
 
@@ -172,10 +193,12 @@ const converter cpu_pointwise[] = {
     {&op_softmax, &softmax_step, is_on_last_axis},
     {&op_layer_norm, &layer_norm_step},
     {&op_rms_norm, &layer_norm_step},
-    {&op_quantize, &quantize_step, is_plain_conversion},
-    {&op_dequantize, &dequantize_step, is_plain_conversion},
-    {&op_quantize_dynamic, &dynamic_step, is_plain_conversion},
-    {&op_qadd, &qadd_step, is_plain_sum},
+    {&op_quantize, &quantize_step, converts_plainly},
+    {&op_dequantize, &dequantize_step, converts_plainly},
+    {&op_quantize_dynamic, &dynamic_step, converts_plainly},
+    {&op_qadd, &binary_step, is_plain_arithmetic},
+    {&op_qmul, &binary_step, is_plain_arithmetic},
+    {&op_lookup, &lookup_step},
     {0},
 };
 /* clang-format on */
