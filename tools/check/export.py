@@ -147,8 +147,11 @@ def check_traps(fxq: Fxq, _folders: list[Path]) -> Results:
         folder, bar = trap.parent, json.loads(trap.read_text())["min_sqnr_db"]
         options = ["--calib", folder / "calib.npz", *KINDS["onnxruntime"]]
         model = fxq.export(fxq.quantize(folder / "model.onnx", *options))
-        score = sqnr_db(load(folder / "expected.npz"), run_ort(model, load(folder / "input.npz")))
-        yield score >= bar, folder.name, f"{score:.1f} dB, for a bar of {bar}"
+        expected, inputs = load(folder / "expected.npz"), load(folder / "input.npz")
+        score = sqnr_db(expected, run_ort(model, inputs))
+        plain = sqnr_db(expected, run_ort(model, inputs, exact=False))
+        figures = f"{score:.1f} dB ({plain:.1f} in a default session), for a bar of {bar}"
+        yield score >= bar, folder.name, figures
 
 
 def calibration(folder: Path) -> Path:

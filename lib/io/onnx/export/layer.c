@@ -20,7 +20,10 @@ static value plus(exporter *ex, value x, value bias) {
 static value linear(exporter *ex) {
     value x = arg_value(ex, 0);
     value bias = arg_value(ex, 2);
-    if (rank_of(ex) == 2 && !bias_overflows(ex))
+    /* ONNX Runtime would make an Add the bias again. */
+    if (bias_overflows(ex))
+        return spell(ex, VALUES(x, layer_weight(ex, true), bias), "Sub(MatMul(a, b), Neg(c))");
+    if (rank_of(ex) == 2)
         return spell(ex, VALUES(x, layer_weight(ex, false), bias), "Gemm(a, b, c, transB=1)");
     return plus(ex, add_node(ex, "MatMul", VALUES(x, layer_weight(ex, true))), bias);
 }
