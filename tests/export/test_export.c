@@ -3,6 +3,7 @@
 #include "support/scored.h"
 
 #include "io/onnx/export/exporter.h"
+#include "ops/lowered.h"
 
 #include <fxq/io.h>
 #include <glob.h>
@@ -80,6 +81,36 @@ START_TEST(every_op_comes_back) {
     for (const fxq_op *const *op = all_ops; *op; op++)
         ck_assert_msg(!export_row_for((*op)->name, NULL) || map_find(&tested, (*op)->name),
                       "no case has %s", (*op)->name);
+}
+END_TEST
+
+#define IS_THIS_OP(name) || op == &op_##name
+
+static bool is_lowered(const fxq_op *op) {
+    return false LOWERED_OPS(IS_THIS_OP);
+}
+
+/* quantize_native is taken apart first, and choose becomes an If with its branches. */
+START_TEST(every_portable_op_has_a_row) {
+    for (const fxq_op *const *op = all_ops; *op; op++)
+        ck_assert_msg(is_lowered(*op) || *op == &op_quantize_native ||
+                          strcmp((*op)->name, "choose") == 0 || export_row_for((*op)->name, NULL),
+                      "%s cannot be exported: add a row in lib/io/onnx/export", (*op)->name);
+}
+END_TEST
+
+START_TEST(a_bias_too_large_for_s32_widens_its_channel) {
+    fxq_graph *g =
+        parse("%%x = placeholder : u8[n, 2]\n%%s = get_attr : f32[] = [0.5]\n"
+              "%%z = get_attr : s32[] = [0]\n%%ws = get_attr : f32[] = [1e-9]\n"
+              "%%wq = get_attr : s8[2, 2] = [100, -50, 100, -50]\n"
+              "%%b = get_attr : f32[2] = [5.36870912, 1e-7]\n%%d = dequantize(%%x, %%s, %%z)\n"
+              "%%w = dequantize(%%wq, %%ws, %%z, qmin=-128, qmax=127, dtype=s8)\n"
+              "%%y = linear(%%d, %%w, %%b)\noutput(%%y)");
+    fxq_graph *back = round_trip(g);
+    assert_agree(g, back, 100, "bias");
+    assert_contains(text_of(back, 0), "s8[2, 2] = [10, -5, 100, -50]");
+    assert_contains(text_of(back, 0), "s32[2] = [1073741824, 200]");
 }
 END_TEST
 
@@ -229,6 +260,8 @@ void add_tests(TCase *tests) {
     if (glob(FXQ_SOURCE_ROOT "/tests/data/traps/*/", 0, NULL, &traps) != 0)
         abort();
     tcase_add_test(tests, every_op_comes_back);
+    tcase_add_test(tests, every_portable_op_has_a_row);
+    tcase_add_test(tests, a_bias_too_large_for_s32_widens_its_channel);
     tcase_add_loop_test(tests, quantized_models_come_back_on_int8_kernels, 0, 2);
     tcase_add_test(tests, a_weight_that_convert_left_in_float_is_stored_narrow);
     tcase_add_loop_test(tests, traps_keep_their_names_and_results, 0, (int)traps.gl_pathc);

@@ -148,10 +148,8 @@ def check_traps(fxq: Fxq, _folders: list[Path]) -> Results:
         options = ["--calib", folder / "calib.npz", *KINDS["onnxruntime"]]
         model = fxq.export(fxq.quantize(folder / "model.onnx", *options))
         expected, inputs = load(folder / "expected.npz"), load(folder / "input.npz")
-        score = sqnr_db(expected, run_ort(model, inputs))
-        plain = sqnr_db(expected, run_ort(model, inputs, exact=False))
-        figures = f"{score:.1f} dB ({plain:.1f} in a default session), for a bar of {bar}"
-        yield score >= bar, folder.name, figures
+        score = min(sqnr_db(expected, run_ort(model, inputs, exact)) for exact in (False, True))
+        yield score >= bar, folder.name, f"{score:.1f} dB, for a bar of {bar}"
 
 
 def calibration(folder: Path) -> Path:
@@ -176,9 +174,8 @@ def check_models(fxq: Fxq, folders: list[Path]) -> Results:
                 yield "nothing to quantize" in str(error), f"{folder.name}, {kind}", str(error)
                 continue
             ours = sqnr_db(exact, fxq.run(model, inputs))
-            exported = fxq.export(model)
-            theirs, plain = (sqnr_db(exact, run_ort(exported, inputs, e)) for e in (True, False))
-            figures = f"{theirs:.1f} dB ({plain:.1f} in a default session), against {ours:.1f}"
+            theirs = sqnr_db(exact, run_ort(fxq.export(model), inputs, exact=kind == "tensorrt"))
+            figures = f"{theirs:.1f} dB, against {ours:.1f}"
             passed = theirs >= min(ours - MOST_LOSS_DB, GOOD_ENOUGH_DB)
             yield passed, f"{folder.name}, {kind}", figures
 
@@ -222,7 +219,7 @@ def own_forms(fxq: Fxq, folder: Path) -> dict[str, Path]:
     for name, make in makers.items():
         try:
             make(fxq.scratch / f"{name}.onnx")
-            run_ort(fxq.scratch / f"{name}.onnx", load(folder / "input.npz"))
+            run_ort(fxq.scratch / f"{name}.onnx", load(folder / "input.npz"), exact=True)
         except Exception:
             continue
         forms[name] = fxq.scratch / f"{name}.onnx"
@@ -249,7 +246,7 @@ def check_imports(fxq: Fxq, folders: list[Path]) -> Results:
         inputs = load(folder / "input.npz")
         exact = run_ort(folder / "model.onnx", inputs)
         for name, model in own_forms(fxq, folder).items():
-            theirs = run_ort(model, inputs)
+            theirs = run_ort(model, inputs, exact=True)
             loss, agreement = sqnr_db(exact, theirs), sqnr_db(theirs, fxq.run(model, inputs))
             lowered = fxq("opt", model, "--passes", "simplify, lower")
             layers = re.findall(r"= (q?)(?:conv|linear)\(", lowered)

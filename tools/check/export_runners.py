@@ -79,7 +79,7 @@ def calls(runner: ort.InferenceSession, inputs: Arrays) -> Iterator[Arrays]:
             yield {name: array[index : index + 1] for name, array in feed.items()}
 
 
-def run_ort(model: Path, inputs: Arrays, exact: bool = True) -> Arrays:
+def run_ort(model: Path, inputs: Arrays, exact: bool = False) -> Arrays:
     runner = session(model, exact=exact)
     results = [runner.run(None, feed) for feed in calls(runner, inputs)]
     return {

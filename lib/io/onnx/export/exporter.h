@@ -119,15 +119,21 @@ bool are_constant(const fxq_dim *dims, int count);
 value sizes_value(exporter *ex, const fxq_dim *dims, int count);
 value scalar_size(exporter *ex, fxq_dim size);
 
+/* prepare.c */
+
+void prepare_for_export(exporter *ex);
+
 /* quantized.c */
 
-/* Takes the native form apart, and rounds the weights that fxq_convert() left in float. */
-void simplify_conversions(exporter *ex);
+/* The arguments of a quantize or dequantize. */
+enum { CODES, SCALE, ZERO_POINT };
+
+fxq_dtype code_type(const fxq_node *n);
+/* The node, if it dequantizes 8-bit constants as DequantizeLinear can; otherwise NULL. */
+const fxq_node *stored_codes(const fxq_node *d);
 /* A conv's input with zeros around it, by ONNX's `pads` for the given axes. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes);
 /* The current conv's or linear's weight; transposed for MatMul if that is asked for. */
 value layer_weight(exporter *ex, bool transpose);
-/* Whether a runtime that rounds the current layer's bias to s32 could overflow. */
-bool bias_overflows(exporter *ex);
 
 #endif

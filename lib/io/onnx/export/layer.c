@@ -20,9 +20,6 @@ static value plus(exporter *ex, value x, value bias) {
 static value linear(exporter *ex) {
     value x = arg_value(ex, 0);
     value bias = arg_value(ex, 2);
-    /* ONNX Runtime would make an Add the bias again. */
-    if (bias_overflows(ex))
-        return spell(ex, VALUES(x, layer_weight(ex, true), bias), "Sub(MatMul(a, b), Neg(c))");
     if (rank_of(ex) == 2)
         return spell(ex, VALUES(x, layer_weight(ex, false), bias), "Gemm(a, b, c, transB=1)");
     return plus(ex, add_node(ex, "MatMul", VALUES(x, layer_weight(ex, true))), bias);
@@ -85,13 +82,12 @@ static value conv(exporter *ex) {
                     : zero_padded(ex, arg_of(ex->node, 0), sizes_value(ex, pads.ints, pads.count),
                                   spatial_axes(ex, FLAG_OF(ex->node, "channels_last")));
     x = reordered(ex, x, false);
-    bool apart = bias_overflows(ex);
-    value y = spell(ex, VALUES(x, layer_weight(ex, false), apart ? "" : arg_value(ex, 2)),
+    value y = spell(ex, VALUES(x, layer_weight(ex, false), arg_value(ex, 2)),
                     "Conv(a, b, c, " CONV_ATTRIBUTES ")");
     add_kernel_shape(ex);
     if (fixed)
         add_attribute(ex, pads);
-    return reordered(ex, apart ? plus(ex, y, as_column(ex, arg_value(ex, 2))) : y, true);
+    return reordered(ex, y, true);
 }
 
 /* ONNX can extend the result only at its end, and by less than a stride. */

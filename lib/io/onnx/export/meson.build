@@ -4,6 +4,7 @@ io_sources += files(
   'layer.c',
   'model.c',
   'plain.c',
+  'prepare.c',
   'quantized.c',
   'runtime.c',
   'shape.c',

@@ -189,7 +189,7 @@ static void keep_what_is_read(exporter *ex, Onnx__Graph *graph) {
 
 static void export_copy(exporter *ex, const char *path, size_t limit) {
     Onnx__Graph graph = ONNX__GRAPH__INIT;
-    simplify_conversions(ex);
+    prepare_for_export(ex);
     ex->values = ARENA_NEW(&ex->arena, node_values, fxq_graph_id_limit(ex->graph));
     describe_interface(ex, &graph);
     write_nodes(ex);

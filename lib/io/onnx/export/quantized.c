@@ -1,14 +1,7 @@
 /* Quantizes, dequantizes, and the layers between them. */
 #include "io/onnx/export/exporter.h"
 
-#include <fxq/edit.h>
-#include <fxq/pass.h>
-#include <math.h>
-
 enum {
-    CODES,
-    SCALE,
-    ZERO_POINT,
     /* Runtimes sum in s32. */
     MOST_SUMMED = INT32_MAX / (UINT8_MAX * (1 - INT8_MIN)),
     /* The places, among a choice's values, of the two that DynamicQuantizeLinear adds. */
@@ -16,42 +9,13 @@ enum {
     CHOSEN_ZERO_POINT,
 };
 
-static fxq_dtype code_type(const fxq_node *n) {
+fxq_dtype code_type(const fxq_node *n) {
     return word_is(n, "dtype", "u8") ? FXQ_U8 : word_is(n, "dtype", "s8") ? FXQ_S8 : FXQ_S32;
 }
 
 static bool has_all_codes(const fxq_node *n) {
     return integer_of(n, "qmin") == dtypes[code_type(n)].lowest &&
            integer_of(n, "qmax") == dtypes[code_type(n)].highest;
-}
-
-static fxq_node *native_item(exporter *ex, const fxq_node *native, int index) {
-    const dtype_info *codes = &dtypes[code_type(native)];
-    return index != CODES
-               ? arg_of(native, index)
-               : emit(ex, "quantize",
-                      ARGS(arg_of(native, 0), arg_of(native, SCALE), arg_of(native, ZERO_POINT)),
-                      WITH(literal_of(native, "axis"), literal_of(native, "dtype"),
-                           int_literal("qmin", codes->lowest),
-                           int_literal("qmax", codes->highest)));
-}
-
-void simplify_conversions(exporter *ex) {
-    for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n)) {
-        fxq_node *plain = n;
-        if (is_call_of(n, "getitem") && is_call_of(arg_of(n, 0), "quantize_native")) {
-            fxq_graph_insert_before(ex->graph, n);
-            plain = native_item(ex, arg_of(n, 0), (int)integer_of(n, "index"));
-        }
-        const fxq_tensor *from = type_at(
-            is_call_of(plain, "quantize") || is_call_of(plain, "cast") ? arg_of(plain, 0) : NULL);
-        if (from->data && (is_call_of(plain, "quantize") ||
-                           dtypes[type_at(plain)->dtype].size < dtypes[from->dtype].size))
-            plain = fxq_node_fold(plain);
-        if (plain && plain != n)
-            fxq_node_replace_uses(n, plain, NULL, NULL);
-    }
-    fxq_run_passes(ex->graph, "dce", NULL);
 }
 
 /* The values of the tuple that `n` is an item of. */
@@ -208,9 +172,7 @@ static value choose(exporter *ex) {
     return gives_codes ? quantize_by_arithmetic(ex, params[0], params[1]) : params[0];
 }
 
-/* The dequantize that gives the layer's weight, if that is stored as 8-bit codes. */
-static const fxq_node *stored_weight(const fxq_node *layer) {
-    const fxq_node *d = arg_of(layer, 1);
+const fxq_node *stored_codes(const fxq_node *d) {
     return is_call_of(d, "dequantize") && type_at(arg_of(d, CODES))->data &&
                    code_type(d) != FXQ_S32 && has_linear_form(d)
                ? d
@@ -234,7 +196,7 @@ static value transposed(exporter *ex, fxq_node *n) {
 
 /* A sum that could overflow is kept in float, by a form that runtimes do not take for int8. */
 value layer_weight(exporter *ex, bool transpose) {
-    const fxq_node *d = stored_weight(ex->node);
+    const fxq_node *d = stored_codes(arg_of(ex->node, 1));
     if (!d)
         return transpose ? transposed(ex, arg_of(ex->node, 1)) : arg_value(ex, 1);
     if (!sums_fit(d))
@@ -243,24 +205,6 @@ value layer_weight(exporter *ex, bool transpose) {
     return transpose
                ? linear_form(ex, d, transposed(ex, arg_of(d, CODES)), 1 - integer_of(d, "axis"))
                : value_of(ex, d);
-}
-
-bool bias_overflows(exporter *ex) {
-    const fxq_node *x = arg_of(ex->node, 0);
-    const fxq_tensor *bias = type_at(arg_of(ex->node, 2));
-    const fxq_tensor *x_scale = type_at(is_call_of(x, "dequantize") ? arg_of(x, SCALE) : NULL);
-    const fxq_node *weight = stored_weight(ex->node);
-    const fxq_tensor *scales = type_at(arg_of(weight, SCALE));
-    if (!bias->data || !x_scale->data || x_scale->rank || !scales->data ||
-        (scales->rank && integer_of(weight, "axis") != 0))
-        return false;
-    for (int64_t i = 0; i < tensor_count(bias); i++) {
-        float unit =
-            (float)element_real(x_scale, 0) * (float)element_real(scales, scales->rank ? i : 0);
-        if (!(fabs(element_real(bias, i)) <= unit * 0x1p30))
-            return true;
-    }
-    return false;
 }
 
 /* Padding the codes keeps the dequantize next to its layer. */
@@ -274,7 +218,7 @@ value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes) {
 
 static bool is_dynamic_linear(const fxq_node *n) {
     const fxq_node *x = arg_of(n, 0);
-    const fxq_node *w = stored_weight(n);
+    const fxq_node *w = stored_codes(arg_of(n, 1));
     const fxq_tensor *scale = type_at(is_call_of(x, "dequantize") ? arg_of(x, SCALE) : NULL);
     return w && is_call_of(x, "dequantize") && code_type(x) != FXQ_S32 && !scale->data &&
            type_at(x)->rank > 1 && sums_fit(w) && type_at(arg_of(w, ZERO_POINT))->data &&
@@ -299,7 +243,7 @@ static value weight_sums(exporter *ex, const fxq_node *weight) {
 /* Runtimes take one zero point for MatMulInteger's rows, so several are taken off afterwards. */
 static value dynamic_linear(exporter *ex) {
     const fxq_node *x = arg_of(ex->node, 0);
-    const fxq_node *w = stored_weight(ex->node);
+    const fxq_node *w = stored_codes(arg_of(ex->node, 1));
     bool per_row = type_at(arg_of(x, SCALE))->rank != 0;
     value sums = add_node(ex, "MatMulInteger",
                           VALUES(value_of(ex, arg_of(x, CODES)), transposed(ex, arg_of(w, CODES)),
@@ -313,9 +257,32 @@ static value dynamic_linear(exporter *ex) {
     return arg_of(ex->node, 2) ? add_node(ex, "Add", VALUES(y, arg_value(ex, 2))) : y;
 }
 
+static bool reads_table(const fxq_node *n) {
+    const fxq_node *table = stored_codes(arg_of(n, 0));
+    return table && (type_at(arg_of(table, SCALE))->rank == 0 ||
+                     (integer_of(table, "axis") == 0 && integer_of(n, "axis") == 0));
+}
+
+/* A runtime would dequantize the whole table for each call. */
+static value table_rows(exporter *ex) {
+    const fxq_node *table = arg_of(ex->node, 0);
+    value indices = arg_value(ex, 1);
+    value codes =
+        spell(ex, VALUES(value_of(ex, arg_of(table, CODES)), indices), "Gather(a, b, axis=$axis)");
+    if (type_at(arg_of(table, SCALE))->rank == 0)
+        return linear_form(ex, table, codes, 0);
+    value rows = cast_value(ex, codes, FXQ_F32);
+    if (!is_all(type_at(arg_of(table, ZERO_POINT)), 0, 0))
+        rows =
+            spell(ex, VALUES(rows, cast_value(ex, spread(ex, table, ZERO_POINT), FXQ_F32), indices),
+                  "Sub(a, Gather(b, c))");
+    return spell(ex, VALUES(rows, spread(ex, table, SCALE), indices), "Mul(a, Gather(b, c))");
+}
+
 const export_row export_quantized_ops[] = {
     {"choose_qparams", .write = choose},
     {"dequantize", .write = dequantize},
+    {"gather", .write = table_rows, reads_table},
     {"linear", .write = dynamic_linear, is_dynamic_linear},
     {"quantize", .write = quantize},
     {"quantize_dynamic", .write = choose},

@@ -167,6 +167,15 @@ static value dft(exporter *ex) {
                  "DFT(a, b, c, inverse=$inverse, onesided=$onesided)");
 }
 
+static value roi_align(exporter *ex) {
+    return spell(
+        ex, VALUES(arg_value(ex, 0), arg_value(ex, 1), cast_value(ex, arg_value(ex, 2), FXQ_S64)),
+        "RoiAlign(a, b, c, output_height=$height, output_width=$width, "
+        "sampling_ratio=$samples, spatial_scale=$scale, mode=%s, "
+        "coordinate_transformation_mode=%shalf_pixel)",
+        FLAG_OF(ex->node, "max") ? "max" : "avg", FLAG_OF(ex->node, "aligned") ? "" : "output_");
+}
+
 const export_row export_signal_ops[] = {
     {"dft", .write = dft},
     {"gru", .write = recurrent},
@@ -174,5 +183,6 @@ const export_row export_signal_ops[] = {
     {"resize", .write = resize},
     {"resize_nearest", .write = resize},
     {"rnn", .write = recurrent},
+    {"roi_align", .write = roi_align},
     {0},
 };
