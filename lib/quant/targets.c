@@ -113,6 +113,7 @@ static const target_op onnxruntime_ops[] = {
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
     OWN(mul),
     OWN(sigmoid),
+    OWN(silu),
     OWN(leaky_relu),
     OWN(avg_pool),
     OWN(concat),

@@ -1,4 +1,5 @@
 suites += {
   'export': files('test_export.c'),
   'input-type': files('test_input_type.c'),
+  'quantized-onnx': files('../onnx/sketch.c', 'test_quantized_onnx.c'),
 }

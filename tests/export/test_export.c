@@ -187,9 +187,9 @@ START_TEST(traps_keep_their_names_and_results) {
     fxq_graph *g = import_from(folder);
     ck_assert_double_gt(score(round_trip(g), folder, "cpu"), 80);
     g = quantize_on(g, folder, "calib.npz");
-    /* A sum too long for s32 is written in float, whose own error shows above 80 dB. */
-    ck_assert_double_gt(score(round_trip(g), folder, "cpu"),
-                        fmin(score(g, folder, "cpu") - 0.5, 80));
+    /* A sum too long for s32 is written in float, which adds noise of its own at 80 dB. */
+    double noise = pow(10, -score(g, folder, "cpu") / 10) + 1e-8;
+    ck_assert_double_gt(score(round_trip(g), folder, "cpu"), -10 * log10(noise) - 0.5);
 }
 END_TEST
 

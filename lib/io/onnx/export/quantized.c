@@ -279,6 +279,22 @@ static value table_rows(exporter *ex) {
     return spell(ex, VALUES(rows, spread(ex, table, SCALE), indices), "Mul(a, Gather(b, c))");
 }
 
+static bool is_between_codes(const fxq_node *n) {
+    const fxq_node *x = arg_of(n, 0);
+    fxq_node *user = NULL;
+    return is_call_of(x, "dequantize") && code_type(x) == FXQ_U8 &&
+           type_at(arg_of(x, SCALE))->data && fxq_node_users(n, &user, 1) == 1 &&
+           is_call_of(user, "quantize") && code_type(user) == FXQ_U8;
+}
+
+/* With its gate in codes too, it becomes a table and an int8 product. */
+static value silu_of_codes(exporter *ex) {
+    return spell(ex,
+                 VALUES(arg_value(ex, 0), scalar_value(ex, FXQ_F32, 1.0 / UINT8_MAX),
+                        scalar_value(ex, FXQ_U8, 0)),
+                 "Mul(a, DequantizeLinear(QuantizeLinear(Sigmoid(a), b, c), b, c))");
+}
+
 const export_row export_quantized_ops[] = {
     {"choose_qparams", .write = choose},
     {"dequantize", .write = dequantize},
@@ -286,5 +302,6 @@ const export_row export_quantized_ops[] = {
     {"linear", .write = dynamic_linear, is_dynamic_linear},
     {"quantize", .write = quantize},
     {"quantize_dynamic", .write = choose},
+    {"silu", .write = silu_of_codes, is_between_codes},
     {0},
 };

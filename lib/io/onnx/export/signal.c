@@ -78,6 +78,8 @@ static value both_biases(exporter *ex, fxq_node *first, fxq_node *second) {
 static value recurrent(exporter *ex) {
     enum { X, WEIGHT, RECURRENCE, BIAS, RECURRENT_BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
     fxq_node *n = ex->node;
+    if (!arg_of(n, WEIGHT))
+        return REFUSED(ex, "ONNX has no recurrent layer without a `weight`");
     const char *op = is_call_of(n, "lstm") ? "LSTM" : is_call_of(n, "gru") ? "GRU" : "RNN";
     add_node(ex, op,
              VALUES(arg_value(ex, X), one_direction(ex, arg_of(n, WEIGHT)),

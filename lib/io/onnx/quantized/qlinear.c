@@ -47,15 +47,19 @@ static fxq_node *result(importer *im, fxq_node *y, int scale, int64_t axis, int 
     return emit_quantize(im, y, coding_at(im, scale, axis), type_at(input(im, like))->dtype);
 }
 
-static fxq_node *in_layout(importer *im, fxq_node **inputs, int count) {
-    int last = type_at(inputs[0])->rank - 1;
+/* inputs[0] is filled in here. The layout changes on the codes, which keeps the conversions next to
+ * the float op. */
+static fxq_node *in_layout(importer *im, fxq_node **inputs, int count, int scale) {
+    fxq_node *codes = input(im, 0);
+    int last = type_at(codes)->rank - 1;
     int channels = last > 1 && int_attribute(im, "channels_last", 0) ? last : 1;
-    inputs[0] = emit_move_axis(im, inputs[0], channels, 1);
-    return emit_move_axis(im, import_as_float(im, inputs, count), 1, channels);
+    inputs[0] = emit_dequantize(im, emit_move_axis(im, codes, channels, 1), coding_at(im, 1, 1));
+    return emit_move_axis(im, result(im, import_as_float(im, inputs, count), scale, 1, 0), 1,
+                          channels);
 }
 
 static fxq_node *unary(importer *im) {
-    return result(im, in_layout(im, (fxq_node *[]){operand(im, 0, 1)}, 1), 3, 1, 0);
+    return in_layout(im, (fxq_node *[1]){0}, 1, 3);
 }
 
 /* Only a matrix product has vectors of scales: for the rows of a, and for the columns of b. */
@@ -79,9 +83,8 @@ static fxq_node *bias_at(importer *im, int index, float factor) {
 }
 
 static fxq_node *conv(importer *im) {
-    fxq_node *x = operand(im, 0, 1);
     fxq_node *weight = operand(im, 3, 0);
-    return result(im, in_layout(im, (fxq_node *[]){x, weight, bias_at(im, 8, 1)}, 3), 6, 1, 0);
+    return in_layout(im, (fxq_node *[]){NULL, weight, bias_at(im, 8, 1)}, 3, 6);
 }
 
 static fxq_node *gemm(importer *im) {
@@ -93,6 +96,9 @@ static fxq_node *gemm(importer *im) {
 
 static fxq_node *concat(importer *im) {
     int count = (int)(im->node->n_inputs / 3);
+    if (count == 0 || im->node->n_inputs % 3 != 2)
+        return INVALID(
+            im, "expected the result's scale and zero point, and then three inputs for each part");
     fxq_node **parts = ARENA_NEW(&im->arena, fxq_node *, count);
     for (int i = 0; parts && i < count; i++)
         parts[i] = operand(im, 2 + 3 * i, 0);
@@ -117,6 +123,8 @@ static fxq_node *softmax(importer *im) {
 
 /* The weights are stored transposed, with scales for each direction or for each of its columns. */
 static fxq_node *lstm_weight(importer *im, int index, int scale) {
+    if (type_at(input(im, index))->rank != 3)
+        return INVALID(im, "expected weights with 3 axes");
     fxq_node *codes = emit_move_axis(im, input(im, index), 2, 1);
     coding c = coding_at(im, scale, 0);
     const fxq_tensor *type = type_at(c.scale);
