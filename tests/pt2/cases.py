@@ -183,7 +183,7 @@ def shapes() -> Case:
                 *torch.meshgrid(x[0, 0], y[0, :, 0], indexing="xy"),
                 *torch.broadcast_tensors(x[0], y),
             ),
-            (n * m, None, x, x),
+            (n * m, None, x, x, torch.sym_int((m - 8) / 2), x * m**0.5),
         )
 
     return Case(Program(run), pairs((2, 5, 4), (3, 6, 4)), [[0, 1]] * 2)
@@ -238,6 +238,7 @@ def writes() -> Case:
     def run(_: Any, x: Tensor, y: Tensor) -> Any:
         b, flags, grown = x * 2, x > 0, x + 3
         windows, spread = b.unfold(2, 2, 2), b[:1].expand(3, -1, -1)
+        wide = torch.broadcast_tensors(y, b)[1]
         b[y > 0] = -1
         b[:, torch.tensor([1, 0])] = y[:, :2]
         b[..., y[0, 0] > 0] = 5
@@ -245,7 +246,7 @@ def writes() -> Case:
         flags &= y > 0
         grown.unsqueeze_(0).transpose_(1, 2).relu_()
         results = through_views(x, y), views_or_copies(x), b, windows * 1, spread * 1, flags, grown
-        return results, x.relu_() + y
+        return results, wide * 1, x.relu_() + y
 
     return Case(Program(run), pairs((2, 3, 4)))
 

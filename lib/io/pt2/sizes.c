@@ -67,6 +67,14 @@ static fraction ceiling_of(parser *p, fraction a) {
     return (fraction){DIM(p, FLOOR_DIV, DIM(p, ADD, a.over, DIM(p, SUB, a.under, 1)), a.under), 1};
 }
 
+static fraction truncated(parser *p, fraction a) {
+    if (a.under == 1)
+        return a;
+    fxq_dim above = DIM(p, FLOOR_DIV, DIM(p, MAX, a.over, 0), a.under);
+    fxq_dim below = DIM(p, FLOOR_DIV, DIM(p, MAX, DIM(p, SUB, 0, a.over), 0), a.under);
+    return (fraction){DIM(p, SUB, above, below), 1};
+}
+
 static fraction itself(parser *p, fraction a) {
     (void)p;
     return a;
@@ -97,7 +105,6 @@ static fraction power(parser *p, fraction base, fraction exponent) {
     return result;
 }
 
-/* A size is never negative, so truncating one is taking its floor. */
 static const struct function {
     const char *name;
     fraction (*unary)(parser *p, fraction a);
@@ -122,7 +129,7 @@ static const struct function {
     {"Identity", itself},
     {"floor", floor_of},
     {"FloorToInt", floor_of},
-    {"TruncToInt", floor_of},
+    {"TruncToInt", truncated},
     {"ceiling", ceiling_of},
     {"CeilToInt", ceiling_of},
 };

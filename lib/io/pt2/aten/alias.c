@@ -15,6 +15,17 @@ aten_tensor *aten_wrap(aten *a, fxq_node *node, const aten_type *type, const cha
     return tensor;
 }
 
+aten_tensor *first_tensor(const aten_frame *frame) {
+    for (int i = 0; i < frame->call->argument_count; i++) {
+        const aten_value *value = &frame->call->arguments[i];
+        if (value->kind == ATEN_LIST)
+            return frame->index < value->count ? value->items[frame->index].tensor : NULL;
+        if (value->kind != ATEN_WORD)
+            return value->tensor;
+    }
+    return NULL;
+}
+
 aten_tensor *tensor_of_result(aten *a, fxq_node *node, sharing how) {
     const aten_call *call = a->frame->call;
     aten_tensor *tensor = aten_wrap(a, node, &call->results[a->frame->index], NULL);
@@ -23,7 +34,7 @@ aten_tensor *tensor_of_result(aten *a, fxq_node *node, sharing how) {
     tensor->source = *a->frame;
     if (how == COPIES)
         return tensor;
-    tensor->parent = call->arguments[0].tensor;
+    tensor->parent = first_tensor(a->frame);
     tensor->base = tensor->parent->base;
     tensor->writes = tensor->base->writes;
     tensor->depth = tensor->parent->depth + 1;

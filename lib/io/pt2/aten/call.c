@@ -103,9 +103,7 @@ static aten_tensor *finish_result(aten *a, bool in_place) {
     const aten_view *view = frame->row->view;
     fxq_node *node =
         conformed(a, frame->results[frame->index], &frame->call->results[frame->index]);
-    aten_tensor *self = frame->call->argument_count ? frame->call->arguments[0].tensor : NULL;
-    if (in_place && (!self || !node))
-        return INVALID(a, "expected a tensor to write to, and one result");
+    aten_tensor *self = first_tensor(frame);
     if (in_place) {
         write_tensor(a, self, node);
         return self;
@@ -124,6 +122,8 @@ aten_tensor **aten_apply(aten *a, const aten_call *call) {
     aten_tensor **results = ARENA_NEW(&a->arena, aten_tensor *, call->result_count + 1);
     if (!frame.row || failed(a->ctx))
         return UNSUPPORTED(a, "this operator is not supported");
+    if (in_place && (call->result_count != 1 || !first_tensor(&frame)))
+        return INVALID(a, "expected a tensor to write to, and one result");
     a->frame = &frame;
     for (; frame.index < call->result_count && !failed(a->ctx); frame.index++) {
         if (frame.index == 0 || frame.row->each || frame.row->view)

@@ -18,7 +18,9 @@ static fxq_node *unary(aten *a) {
 
 /* An integer is whole already. */
 static fxq_node *rounding(aten *a) {
-    return dtypes[result_dtype(a)].is_float ? formula(a) : promoted(a, 0);
+    fxq_node *x = operand(a, 0);
+    fxq_dtype dtype = type_at(x)->dtype;
+    return dtypes[dtype].is_float ? evaluate_formula(a, a->frame->row->detail, dtype) : x;
 }
 
 static fxq_node *sum_with_factor(aten *a) {

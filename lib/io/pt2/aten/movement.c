@@ -173,8 +173,8 @@ const aten_op aten_movement_ops[] = {
     {"channel_shuffle native_channel_shuffle", channel_shuffle},
     {"tril", triangle},
     {"triu", triangle, "upper"},
-    {"meshgrid", meshgrid, .each = true},
-    {"broadcast_tensors", broadcast_tensors, .each = true},
+    {"meshgrid", meshgrid, .view = &expanded_view},
+    {"broadcast_tensors", broadcast_tensors, .view = &expanded_view},
     {"diff", diff},
     {0},
 };

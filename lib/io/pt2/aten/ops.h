@@ -18,6 +18,8 @@ typedef struct aten_view {
     sharing (*shares)(aten *a); /* NULL if it always does */
 } aten_view;
 
+extern const aten_view expanded_view;
+
 /* A name without an overload serves every overload that has no row of its own, and also the
  * in-place form. An argument that is neither read nor ignored is refused, which keeps that safe. */
 typedef struct aten_op {
@@ -56,7 +58,10 @@ struct aten_tensor {
 
 /* alias.c */
 
-/* `how` says whether the frame's result shares the memory of its first argument. */
+/* What the frame's result writes to or may be a view of: the first argument or, in a list, the one
+ * in the result's place. NULL if that is no tensor. */
+aten_tensor *first_tensor(const aten_frame *frame);
+/* `how` says whether the frame's result shares the memory of that tensor. */
 aten_tensor *tensor_of_result(aten *a, fxq_node *node, sharing how);
 void write_tensor(aten *a, aten_tensor *tensor, fxq_node *value);
 bool is_contiguous(const aten_type *type);

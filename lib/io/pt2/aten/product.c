@@ -70,6 +70,13 @@ static fxq_node *einsum(aten *a) {
     return failed(a->ctx) ? NULL : COMPOSE(a, einsum, equation, operands, list->count);
 }
 
+/* An equation that only reorders the axes of one tensor gives a view. */
+static sharing if_alone(aten *a) {
+    return list_at(a, 1)->count == 1 ? MAY_SHARE : COPIES;
+}
+
+static const aten_view rearranged = {NULL, if_alone};
+
 static fxq_node *outer(aten *a) {
     fxq_node *column = COMPOSE(a, unsqueeze, promoted(a, 0), 1);
     return EMIT(a, "mul", column, promoted(a, 1));
@@ -133,7 +140,7 @@ const aten_op aten_product_ops[] = {
     {"matmul mm bmm mv dot", matmul},
     {"linear", linear},
     {"addmm baddbmm addmv", addmm},
-    {"einsum", einsum, NULL, " path "},
+    {"einsum", einsum, NULL, " path ", &rearranged},
     {"outer", outer},
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention},
     {0},

@@ -40,7 +40,8 @@ static sharing unless_converted(aten *a) {
         return COPIES;
     if (!from->layout.known || !to->layout.known)
         return MAY_SHARE;
-    return same_strides(from, to) ? SHARES : COPIES;
+    return memcmp(from->layout.strides, to->layout.strides, sizeof to->layout.strides) ? COPIES
+                                                                                       : SHARES;
 }
 
 static fxq_node *dropout(aten *a) {
@@ -249,7 +250,7 @@ static const aten_view reshaped = {reshape_back};
 static const aten_view reshaped_or_copied = {reshape_back, unless_made_contiguous};
 static const aten_view converted = {reshape_back, unless_converted};
 static const aten_view transposed = {permute_back};
-static const aten_view expanded = {expand_back};
+const aten_view expanded_view = {expand_back};
 static const aten_view sliced = {slice_back};
 static const aten_view read_only = {NULL};
 
@@ -276,7 +277,7 @@ const aten_op aten_view_ops[] = {
     {"t_copy", permute, "last two"},
     {"numpy_T", permute, "reverse", .view = &transposed},
     {"movedim moveaxis", permute, "move", .view = &transposed},
-    {"expand expand_as broadcast_to", expand, NULL, " size other implicit ", &expanded},
+    {"expand expand_as broadcast_to", expand, NULL, " size other implicit ", &expanded_view},
     {"expand_copy", expand, NULL, " size implicit "},
 
     {"slice narrow", slice, "slice", LENGTHS, &sliced},
