@@ -34,8 +34,10 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
 
 fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
                              const fxq_session_options *options) {
-    if (!program)
+    if (!program) {
         error_set(ctx, FXQ_ERROR_INVALID, "a session needs a program");
+        return NULL;
+    }
     fxq_session *s = failed(ctx) ? NULL : mem_zeroed(ctx, 1, sizeof *s);
     if (!s)
         return NULL;

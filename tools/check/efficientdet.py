@@ -79,7 +79,9 @@ def detect(fxq: str, model: Path, image: Floats, folder: Path) -> Floats:
     """Rows of four corners, a score and a class."""
     given, result = folder / "image.npy", folder / "detections.npy"
     np.save(given, image)
-    subprocess.run([fxq, "run", model, "--input", given, "-o", result], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [fxq, "run", model, "--input", given, "-o", result], check=True, stdout=subprocess.DEVNULL
+    )
     detections: Floats = np.load(result)[0]
     return detections
 

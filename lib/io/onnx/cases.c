@@ -27,10 +27,12 @@ int decide(importer *im, fxq_dim value, int count) {
         error_set(im->ctx, FXQ_ERROR_INVALID, "expected a value from 0 to %d", count - 1);
     if (failed(im->ctx) || fxq_dim_is_constant(value))
         return failed(im->ctx) ? 0 : (int)value;
-    for (const cases *c = own; c; c = c->outer)
+    const cases *c = own;
+    do {
         for (const choice *made = c->choices; made < c->choices + c->reached; made++)
             if (made->latest == value && made->count == count)
                 return made->taken;
+    } while ((c = c->outer) != NULL);
     if (own->reached == MOST_CHOICES)
         return FAIL(im->ctx, FXQ_ERROR_UNSUPPORTED, "too many of its arguments depend on data");
     if (own->reached == own->count)

@@ -53,7 +53,7 @@ static bool belongs_to_model(importer *im, const char *real) {
 }
 
 static bool map_location(importer *im, const char *location, mapped_file *file) {
-    char real[PATH_MAX];
+    char real[PATH_MAX] = "";
     if (leads_downwards(location) && !realpath(beside(im, im->path, location), real))
         return file_error(im->ctx, "open");
     if (!leads_downwards(location) || !belongs_to_model(im, real))

@@ -32,6 +32,7 @@ struct importer {
     fxq_graph *graph;
     arena arena;
     const char *path;
+    const char *producer; /* the exporter, for what it means differently from the standard */
     int64_t opset;
     map functions;             /* by domain, name and overload */
     map constants, sizes_read; /* what has been made already for a message or a node */

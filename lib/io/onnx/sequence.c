@@ -51,7 +51,7 @@ static fxq_node *length(importer *im) {
 static fxq_node *item_at(importer *im) {
     onnx_value from = sequence_input(im);
     int position = position_input(im, 1, from.count, from.count);
-    return position < from.count ? from.items[position] : NULL;
+    return from.items && position < from.count ? from.items[position] : NULL;
 }
 
 static fxq_node *insert(importer *im) {
