@@ -6,6 +6,7 @@ fxq_command = executable(
     'cli/calibrate.c',
     'cli/commands.c',
     'cli/common.c',
+    'cli/compare.c',
     'cli/config.c',
     'cli/diff.c',
     'cli/dump.c',

@@ -3,6 +3,7 @@
 #define FXQ_DUMP_H
 
 #include <fxq/file.h>
+#include <fxq/harm.h>
 
 FXQ_BEGIN_DECLS
 
@@ -25,12 +26,19 @@ typedef struct fxq_drawing_options {
     /* Draw all that was asked for, however long it takes. Otherwise a graph too large to lay out in
      * seconds is collapsed further, with a note in the drawing and a warning. */
     bool unlimited;
+    /* Colour the layers by this ranking of them. */
+    const fxq_harm *harm;
 } fxq_drawing_options;
 
 /* The extension names the format: .dot, .svg, .png or .pdf. A name without one gets ".svg".
  * Graphviz keeps global state, so draw from one thread at a time. */
 FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
                                     const fxq_drawing_options *options);
+
+/* One HTML page that needs no other file: the ranking in `options->harm`, its histograms, and the
+ * drawing. The title may be NULL. */
+FXQ_API fxq_status fxq_save_report(const fxq_graph *graph, const char *path, const char *title,
+                                   const fxq_drawing_options *options);
 
 /* Both return text for fxq_text_free(). */
 

@@ -6,6 +6,7 @@
 #include <fxq/edit.h>
 #include <fxq/file.h>
 #include <fxq/graph.h>
+#include <fxq/harm.h>
 #include <fxq/measure.h>
 #include <fxq/op.h>
 #include <fxq/pass.h>

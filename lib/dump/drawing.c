@@ -1,6 +1,7 @@
 /* Drawings through Graphviz. */
 #include "base/file.h"
 #include "dump/label.h"
+#include "dump/report.h"
 
 #include <gvc.h>
 #include <math.h>
@@ -12,6 +13,7 @@ typedef struct drawing {
     view view;
     Agraph_t *graph;
     text label;
+    const int *layers; /* by box, if there is a ranking */
 } drawing;
 
 static void set(void *object, const char *name, const char *value) {
@@ -32,12 +34,28 @@ static void set_label(drawing *d, void *object) {
     text_clear(&d->label);
 }
 
+static void show_harm(drawing *d, size_t index, Agnode_t *shape) {
+    const fxq_harm *harm = d->view.options.harm;
+    int layer = d->layers[index];
+    char id[32];
+    snprintf(id, sizeof id, "box%zu", index + 1);
+    set(shape, "id", id);
+    set(shape, "fillcolor", harm_colour(harm, layer));
+    if (layer >= 0) {
+        text_format(&d->label, "#%d: ", layer + 1);
+        add_decibels(&d->label, harm->layers[layer].sqnr_db);
+    }
+}
+
 static void draw_box(drawing *d, size_t index) {
     const view_box *b = &d->view.boxes.at[index];
     Agnode_t *shape = shape_of(d, index);
     label_box(&d->label, &d->view, b);
+    if (d->layers)
+        show_harm(d, index, shape);
+    else
+        set(shape, "fillcolor", box_colour(&d->view, b));
     set_label(d, shape);
-    set(shape, "fillcolor", box_colour(&d->view, b));
     if (b->node_count > 1)
         set(shape, "peripheries", "2");
     if (b->first == d->view.centre)
@@ -111,7 +129,10 @@ static bool render(const drawing *d, const char *format, FILE *stream) {
 }
 
 /* Rendered to memory, since Graphviz exits if a write fails. */
-static void save(const drawing *d, const char *format, const char *path) {
+static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes) {
+    d->layers = layers_of_boxes(&d->view, boxes);
+    d->graph = agopen("fxq", Agdirected, NULL);
+    draw_graph(d);
     char *bytes = NULL;
     size_t count = 0;
     FILE *stream = open_memstream(&bytes, &count);
@@ -119,10 +140,20 @@ static void save(const drawing *d, const char *format, const char *path) {
     bool rendered = stream && render(d, format, stream);
     agseterr(level);
     if (!stream || fclose(stream) != 0 || !rendered || count == 0)
-        error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "%s: Graphviz could not draw the graph as %s",
-                  path, format);
-    file_save(d->ctx, path, bytes, count);
+        error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "Graphviz could not draw the graph as %s", format);
+    else
+        text_append(t, bytes, count);
     free(bytes);
+    agclose(d->graph);
+    text_free(&d->label);
+}
+
+void add_svg_drawing(text *t, const fxq_graph *graph, const fxq_drawing_options *options,
+                     size_t *boxes) {
+    drawing d = {t->ctx, .label = {.ctx = t->ctx}};
+    if (view_make(&d.view, graph, options))
+        add_rendering(t, &d, "svg", boxes);
+    arena_free(&d.view.arena);
 }
 
 static const char *format_of(fxq_context *ctx, const char *path) {
@@ -146,12 +177,13 @@ fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
         path = arena_format(&d.view.arena, "%s.svg", path);
     const char *format = path && !failed(ctx) ? format_of(ctx, path) : NULL;
     if (format) {
-        d.graph = agopen("fxq", Agdirected, NULL);
-        draw_graph(&d);
-        save(&d, format, path);
-        agclose(d.graph);
+        text bytes = {.ctx = ctx};
+        add_rendering(&bytes, &d, format, NULL);
+        error_prefix(ctx, "%s", path);
+        if (!failed(ctx))
+            file_save(ctx, path, bytes.chars, bytes.length);
+        text_free(&bytes);
     }
-    text_free(&d.label);
     arena_free(&d.view.arena);
     return ctx->status;
 }

@@ -2,6 +2,8 @@ dump_sources += files(
   'diff.c',
   'drawing.c',
   'label.c',
+  'report.c',
+  'report_colour.c',
   'summary.c',
   'view.c',
   'xml_read.c',

@@ -1,4 +1,5 @@
 suites += {
   'cli': files('shell.c', 'test_cli.c'),
   'options': files('shell.c', 'test_options.c'),
+  'quantizing': files('shell.c', 'test_quantizing.c'),
 }

@@ -1,4 +1,5 @@
 suites += {
+  'harm': files('test_harm.c'),
   'quantize': files('test_quantize.c'),
   'traps': files('test_traps.c'),
   'accuracy': files('test_accuracy.c'),

@@ -36,8 +36,7 @@ const command calibrate_command = {
     "calibrate",
     "MODEL --calib DATA [--shard I/N] -o STATS",
     "Record a float model's statistics, for `fxq quantize --stats`",
-    {own_options, shard_options, calibration_options, model_options, data_options, machine_options,
-     json_options},
+    {own_options, shard_options, calibration_options, data_options, machine_options, json_options},
     check,
     run,
 };

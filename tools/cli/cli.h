@@ -54,8 +54,8 @@ struct job {
     size_t block_count;
 };
 
-extern const command quantize_command, calibrate_command, run_command, bench_command, info_command,
-    dump_command, opt_command, diff_command;
+extern const command quantize_command, calibrate_command, compare_command, run_command,
+    bench_command, info_command, dump_command, opt_command, diff_command;
 
 /* commands.c */
 
@@ -107,6 +107,8 @@ PRINTF_LIKE(2) void say(const job *j, const char *format, ...);
 void print_safely(FILE *stream, const char *string);
 void print_report(const job *j);
 json_t *json_name(const char *name);
+/* JSON has no infinity, so exact is 999. NaN is null. */
+json_t *json_decibels(double db);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *path, const char *extension);
 
@@ -145,6 +147,9 @@ extern const option dump_options[], drawing_options[];
 
 /* Says what is wrong with the output's extension or with the drawing options, or gives NULL. */
 const char *check_graph_output(const job *j, bool must_run);
+const char *check_drawing_options(const job *j, bool draws);
+bool is_drawing(const char *path);
+fxq_drawing_options drawing_options_of(const job *j);
 /* Prints the text to standard output, and frees it. */
 void print_text(job *j, char *text);
 /* A NULL path is text on standard output. */

@@ -2,8 +2,8 @@
 #include "cli.h"
 
 const command *const commands[] = {
-    &quantize_command, &calibrate_command, &run_command,  &bench_command, &info_command,
-    &dump_command,     &opt_command,       &diff_command, NULL,
+    &quantize_command, &calibrate_command, &compare_command, &run_command,  &bench_command,
+    &info_command,     &dump_command,      &opt_command,     &diff_command, NULL,
 };
 
 const option backend_options[] = {

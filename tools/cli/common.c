@@ -1,6 +1,7 @@
 /* What the subcommands share. */
 #include "cli.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <strings.h>
 #include <time.h>
@@ -91,6 +92,11 @@ json_t *json_name(const char *name) {
     string = ascii ? json_string(ascii) : string;
     free(ascii);
     return string;
+}
+
+json_t *json_decibels(double db) {
+    enum { EXACT_DB = 999 };
+    return isnan(db) ? json_null() : json_real(fmax(fmin(db, EXACT_DB), -EXACT_DB));
 }
 
 bool starts_with(const char *string, const char *prefix) {

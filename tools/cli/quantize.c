@@ -194,8 +194,8 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
     "Turn a float model into an int8 model",
-    {own_options, quantizer_options, calibration_options, model_options, data_options,
-     machine_options, json_options},
+    {own_options, quantizer_options, calibration_options, data_options, machine_options,
+     json_options},
     check,
     run,
 };

@@ -49,6 +49,17 @@ static const format *format_of(const char *path) {
     return strchr(strrchr(path, '/') ? strrchr(path, '/') : path, '.') ? NULL : &formats[0];
 }
 
+bool is_drawing(const char *path) {
+    return format_of(path) && !format_of(path)->save;
+}
+
+const char *check_drawing_options(const job *j, bool draws) {
+    for (const option *row = drawing_options; row->name && !draws; row++)
+        if (given_as_flag(j, row->name))
+            return "the drawing options need -o with a .dot, .svg, .png or .pdf file";
+    return given_as_flag(j, "depth") && !given(j, "around") ? "--depth needs --around" : NULL;
+}
+
 const char *check_graph_output(const job *j, bool must_run) {
     const char *path = given(j, "output");
     const format *f = path ? format_of(path) : NULL;
@@ -56,10 +67,13 @@ const char *check_graph_output(const job *j, bool must_run) {
         return must_run ? "the output's name must end in .fxq, .onnx, .fxir or .xml"
                         : "the output's name must end in .fxq, .onnx, .fxir, .xml, .dot, .svg, "
                           ".png or .pdf";
-    for (const option *row = drawing_options; row->name; row++)
-        if (given_as_flag(j, row->name) && (!f || f->save))
-            return "the drawing options need -o with a .dot, .svg, .png or .pdf file";
-    return given_as_flag(j, "depth") && !given(j, "around") ? "--depth needs --around" : NULL;
+    return check_drawing_options(j, f && !f->save);
+}
+
+fxq_drawing_options drawing_options_of(const job *j) {
+    return (fxq_drawing_options){sizeof(fxq_drawing_options),  given(j, "compact"),
+                                 given(j, "around"),           number_option(j, "depth"),
+                                 number_option(j, "collapse"), given(j, "unlimited")};
 }
 
 void print_text(job *j, char *text) {
@@ -70,14 +84,11 @@ void print_text(job *j, char *text) {
 
 void save_graph(job *j, const fxq_graph *graph, const char *path, bool with_weights) {
     unsigned flags = with_weights ? FXQ_DUMP_WEIGHTS : 0;
+    fxq_drawing_options drawing = drawing_options_of(j);
     if (!path)
         print_text(j, fxq_graph_text(graph, flags));
     else if (format_of(path)->save)
         format_of(path)->save(graph, path, flags);
     else
-        fxq_save_drawing(graph, path,
-                         &(fxq_drawing_options){sizeof(fxq_drawing_options), given(j, "compact"),
-                                                given(j, "around"), number_option(j, "depth"),
-                                                number_option(j, "collapse"),
-                                                given(j, "unlimited")});
+        fxq_save_drawing(graph, path, &drawing);
 }

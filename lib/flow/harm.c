@@ -1,0 +1,285 @@
+/* Ranking a quantized graph's layers by what each alone does to the outputs. */
+#include "base/arith.h"
+#include "flow/harm_twin.h"
+#include "ir/bind.h"
+#include "ir/print.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { LEAST_RANKED = 2, MOST_RANKED = 32, HARMLESS_DB = 80 };
+
+/* The multiply-adds that ranking may take by default, counting a whole run for each trial. */
+#define RANKING_BUDGET 1.5e12
+/* The samples that are held at once. */
+#define MOST_HELD_BYTES (32 << 20)
+
+typedef struct owned_harm {
+    fxq_harm harm; /* first, so that the caller's pointer is ours */
+    arena arena;
+} owned_harm;
+
+typedef struct measurer {
+    fxq_context *ctx;
+    const fxq_graph *exact, *quantized;
+    fxq_harm_options options;
+    fxq_quantize_options running;
+    fxq_samples all, ranked;
+    owned_harm *result;
+    arena arena;
+    twin twin;
+    int output_count;
+    /* The sample on which the graphs differ most, with the float model's results. */
+    arena worst_arena;
+    const fxq_tensor *worst_inputs, *worst_expected;
+    int64_t worst_index;
+    double worst_db;
+} measurer;
+
+static bool check_order(const measurer *m, const char *what, const char *ours, const char *theirs,
+                        bool is_elsewhere) {
+    return !is_elsewhere || strcmp(ours, theirs) == 0 ||
+           FAIL(m->ctx, FXQ_ERROR_INVALID,
+                "the models' %s are in another order: the float one has '%s' where the quantized "
+                "one has '%s'",
+                what, ours, theirs);
+}
+
+static bool check_alike(const measurer *m) {
+    const fxq_graph *a = m->exact;
+    const fxq_graph *b = m->quantized;
+    if (a->inputs.count != b->inputs.count || a->output_names.count != b->output_names.count)
+        return FAIL(m->ctx, FXQ_ERROR_INVALID,
+                    "the float model has %zu inputs and %zu outputs, but the quantized one %zu and "
+                    "%zu",
+                    a->inputs.count, a->output_names.count, b->inputs.count, b->output_names.count);
+    for (size_t i = 0; i < a->inputs.count; i++)
+        for (size_t k = 0; k < a->inputs.count; k++)
+            check_order(m, "inputs", a->inputs.at[i]->target, b->inputs.at[i]->target,
+                        strcmp(a->inputs.at[i]->target, b->inputs.at[k]->target) == 0);
+    for (size_t i = 0; i < a->output_names.count; i++) {
+        for (size_t k = 0; k < a->output_names.count; k++)
+            check_order(m, "outputs", a->output_names.at[i], b->output_names.at[i],
+                        strcmp(a->output_names.at[i], b->output_names.at[k]) == 0);
+        const fxq_tensor *ours = arg(a->output, (int)i)->results;
+        const fxq_tensor *theirs = arg(b->output, (int)i)->results;
+        if (ours->rank != theirs->rank ||
+            (is_concrete(ours) && is_concrete(theirs) && !same_shape(ours, theirs)))
+            error_set(m->ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
+                      a->output_names.at[i]);
+    }
+    return !failed(m->ctx) && graph_check_weights(a) && graph_check_weights(b);
+}
+
+static void keep_if_worst(measurer *m, int64_t index, const fxq_tensor *inputs,
+                          const fxq_tensor *expected, double db) {
+    if (m->worst_inputs && !is_worse(db, m->worst_db))
+        return;
+    arena_free(&m->worst_arena);
+    m->worst_inputs = copy_tensors(&m->worst_arena, inputs, (int)m->exact->inputs.count);
+    m->worst_expected = copy_tensors(&m->worst_arena, expected, m->output_count);
+    m->worst_index = index;
+    m->worst_db = db;
+}
+
+static int compare_outputs(const void *left, const void *right) {
+    const fxq_output_harm *a = left;
+    const fxq_output_harm *b = right;
+    int order = is_worse(b->sqnr_db, a->sqnr_db) - is_worse(a->sqnr_db, b->sqnr_db);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static void measure_outputs(measurer *m) {
+    int count = m->output_count;
+    energy *totals = ARENA_NEW(&m->arena, energy, 2 * count);
+    fxq_output_harm *outputs = ARENA_NEW(&m->result->arena, fxq_output_harm, count);
+    runner exact = runner_open(graph_clone_unindexed(m->exact), &m->running, NULL);
+    runner quantized = runner_open(graph_clone_unindexed(m->quantized), &m->running, NULL);
+    for (int64_t i = 0;
+         report_progress(m->ctx, &m->running, "comparing outputs", i, m->all.count) &&
+         i < m->all.count;
+         i++) {
+        const fxq_tensor *inputs = samples_read(m->ctx, &m->all, i);
+        const fxq_tensor *expected = runner_run(&exact, inputs);
+        energy *own = memset(totals + count, 0, (size_t)count * sizeof *own);
+        add_energies(own, expected, runner_run(&quantized, inputs), count);
+        if (inputs)
+            error_prefix(m->ctx, "sample %lld", (long long)i);
+        for (int k = 0; k < count; k++)
+            totals[k] = (energy){totals[k].signal + own[k].signal, totals[k].noise + own[k].noise};
+        if (!failed(m->ctx))
+            keep_if_worst(m, i, inputs, expected, worst_decibels(own, count));
+    }
+    runner_close(&exact);
+    runner_close(&quantized);
+    for (int k = 0; k < count && !failed(m->ctx); k++)
+        outputs[k] =
+            (fxq_output_harm){arena_string(&m->result->arena, m->exact->output_names.at[k]),
+                              worst_decibels(&totals[k], 1)};
+    if (!failed(m->ctx))
+        qsort(outputs, (size_t)count, sizeof *outputs, compare_outputs);
+    m->result->harm = (fxq_harm){m->all.count, .output_count = count, .outputs = outputs};
+}
+
+/* One sample from each of equal ranges: its first, or the worst of all if that is in it. */
+static const fxq_tensor *read_ranked(void *user, int64_t index) {
+    const measurer *m = user;
+    int64_t length = m->all.count / m->ranked.count;
+    bool holds_worst = min64(m->worst_index / length, m->ranked.count - 1) == index;
+    return m->all.read(m->all.user, holds_worst ? m->worst_index : index * length);
+}
+
+/* Gives the multiply-adds of the whole graph. */
+static double count_macs(measurer *m, fxq_layer_harm *layers) {
+    binding b;
+    double total = 0;
+    if (!binding_init(&b, &m->arena, m->twin.graph) || !binding_update(&b, m->worst_inputs))
+        return 0;
+    EACH_NODE(n, m->twin.graph) {
+        int64_t macs = b.calls[n->id].op ? op_macs(&b.calls[n->id]) : 0;
+        const map_entry *number = macs ? map_find(&m->twin.layer_numbers, node_label(n)) : NULL;
+        if (number)
+            layers[number->number - 1].macs += macs;
+        total += (double)macs;
+    }
+    return total;
+}
+
+static void choose_ranked(measurer *m, double macs) {
+    double affordable = RANKING_BUDGET / (1 + macs * (double)m->twin.layers.count);
+    int64_t wanted = m->options.ranked_samples
+                         ? m->options.ranked_samples
+                         : (int64_t)fmin(fmax(affordable, LEAST_RANKED), MOST_RANKED);
+    m->ranked = (fxq_samples){sizeof m->ranked, min64(wanted, m->all.count), m, read_ranked};
+    m->result->harm.ranked_samples = m->ranked.count;
+}
+
+static void run_trials(measurer *m, energy *totals) {
+    int input_count = (int)m->exact->inputs.count;
+    size_t bytes = 1;
+    for (int i = 0; i < input_count; i++)
+        bytes += tensor_bytes(&m->worst_inputs[i]);
+    int64_t most = min64(MOST_RANKED, max64(1, (int64_t)(MOST_HELD_BYTES / bytes)));
+    int64_t done = 0;
+    int64_t total = ceil_div(m->ranked.count, most) * (int64_t)m->twin.layers.count;
+    for (int64_t first = 0; first < m->ranked.count && total && !failed(m->ctx); first += most) {
+        arena held = {.ctx = m->ctx};
+        const fxq_tensor *samples[MOST_RANKED];
+        int count = (int)min64(most, m->ranked.count - first);
+        for (int i = 0; i < count; i++)
+            samples[i] =
+                copy_tensors(&held, samples_read(m->ctx, &m->ranked, first + i), input_count);
+        if (!failed(m->ctx))
+            measure_layers(&m->twin, &m->running, samples, count, totals, &done, total);
+        arena_free(&held);
+    }
+}
+
+static int compare_layers(const void *left, const void *right) {
+    const fxq_layer_harm *a = left;
+    const fxq_layer_harm *b = right;
+    return compare_outputs(&(fxq_output_harm){a->name, a->sqnr_db},
+                           &(fxq_output_harm){b->name, b->sqnr_db});
+}
+
+/* Relative to the worst layer's, which may be infinite. */
+static double noise_of(double db, double worst_db) {
+    return db == INFINITY       ? 0
+           : !isfinite(db)      ? 1
+           : isfinite(worst_db) ? pow(10, (worst_db - db) / 10)
+                                : 0;
+}
+
+static void rank(measurer *m, fxq_layer_harm *layers, const energy *totals) {
+    fxq_harm *h = &m->result->harm;
+    for (size_t i = 0; i < m->twin.layers.count; i++) {
+        const twin_layer *l = &m->twin.layers.at[i];
+        fxq_layer_harm layer = {
+            arena_string(&m->result->arena, l->name),
+            arena_string(&m->result->arena, node_label(l->node)),
+            arena_string(&m->result->arena, l->node->op ? l->node->target : "input"),
+            worst_decibels(totals + i * (size_t)m->output_count, m->output_count),
+            .macs = layers[i].macs};
+        if (l->is_quantized || is_worse(layer.sqnr_db, HARMLESS_DB))
+            layers[h->layer_count++] = layer;
+    }
+    if (failed(m->ctx))
+        return;
+    qsort(layers, (size_t)h->layer_count, sizeof *layers, compare_layers);
+    double sum = 0;
+    for (int i = 0; i < h->layer_count; i++)
+        sum += noise_of(layers[i].sqnr_db, layers->sqnr_db);
+    for (int i = 0; i < h->layer_count && sum > 0; i++)
+        layers[i].share = noise_of(layers[i].sqnr_db, layers->sqnr_db) / sum;
+    h->layers = layers;
+}
+
+static void add_tensors(measurer *m) {
+    fxq_harm *h = &m->result->harm;
+    int *ranks = ARENA_NEW(&m->arena, int, m->twin.layers.count);
+    if (!ranks || !h->layer_count)
+        return;
+    memset(ranks, -1, m->twin.layers.count * sizeof *ranks);
+    for (int i = 0; i < h->layer_count; i++)
+        ranks[map_find(&m->twin.layer_numbers, h->layers[i].origin)->number - 1] = i;
+    h->tensors = describe_tensors(&m->result->arena, &m->twin, &m->running, &m->ranked, ranks,
+                                  &h->tensor_count);
+}
+
+static void measure(measurer *m) {
+    measure_outputs(m);
+    if (failed(m->ctx) || !twin_make(&m->twin, m->exact, m->quantized))
+        return;
+    twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db);
+    size_t count = m->twin.layers.count;
+    fxq_layer_harm *layers = ARENA_NEW(&m->result->arena, fxq_layer_harm, count);
+    energy *totals = ARENA_NEW(&m->arena, energy, count * (size_t)m->output_count);
+    if (failed(m->ctx))
+        return;
+    choose_ranked(m, count_macs(m, layers));
+    run_trials(m, totals);
+    if (!failed(m->ctx))
+        rank(m, layers, totals);
+    if (!failed(m->ctx) && m->options.with_tensors)
+        add_tensors(m);
+}
+
+fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
+                           const fxq_samples *samples, const fxq_harm_options *options) {
+    fxq_context *ctx = fxq_graph_context(exact);
+    measurer m = {ctx, exact, quantized, .arena = {.ctx = ctx}, .worst_arena = {.ctx = ctx}};
+    if (failed(ctx) || !check_given(ctx, quantized, "a quantized graph") ||
+        !options_read(ctx, &m.options, sizeof m.options, options) ||
+        !samples_open(ctx, samples, &m.all))
+        return NULL;
+    if (quantized->ctx != ctx || m.options.ranked_samples < 0)
+        error_set(ctx, FXQ_ERROR_INVALID, "%s",
+                  quantized->ctx != ctx ? "the two graphs must share a context"
+                                        : "the number of samples cannot be negative");
+    m.result = !failed(ctx) && check_alike(&m) ? mem_zeroed(ctx, 1, sizeof *m.result) : NULL;
+    if (!m.result)
+        return NULL;
+    m.result->arena.ctx = ctx;
+    m.running = (fxq_quantize_options){.isa = m.options.isa,
+                                       .threads = m.options.threads,
+                                       .user = m.options.user,
+                                       .progress = m.options.progress};
+    m.output_count = exact->output->arg_count;
+    measure(&m);
+    twin_free(&m.twin);
+    arena_free(&m.worst_arena);
+    arena_free(&m.arena);
+    if (!failed(ctx))
+        return &m.result->harm;
+    fxq_harm_free(&m.result->harm);
+    return NULL;
+}
+
+void fxq_harm_free(fxq_harm *harm) {
+    owned_harm *owned = (owned_harm *)harm;
+    if (!owned)
+        return;
+    fxq_context *ctx = owned->arena.ctx;
+    arena_free(&owned->arena);
+    mem_free(ctx, owned);
+}

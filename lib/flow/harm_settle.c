@@ -1,0 +1,43 @@
+/* Checking the twin against the float model. */
+#include "flow/harm_twin.h"
+
+#include <math.h>
+
+enum { MARGIN_DB = 10, CLOSE_DB = 60, LEAST_GAIN_DB = 1 };
+
+static double agreement(const twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
+                        const fxq_tensor *expected) {
+    int count = t->graph->output->arg_count;
+    arena a = {.ctx = t->arena.ctx};
+    energy *totals = ARENA_NEW(&a, energy, count);
+    runner r = runner_open(graph_clone_unindexed(t->graph), o, NULL);
+    add_energies(totals, expected, runner_run(&r, inputs), count);
+    double db = worst_decibels(totals, count);
+    runner_close(&r);
+    arena_free(&a);
+    return isnan(db) ? -INFINITY : db;
+}
+
+void twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
+                 const fxq_tensor *expected, double quantized_db) {
+    fxq_context *ctx = t->arena.ctx;
+    double wanted_db = fmin(quantized_db + MARGIN_DB, CLOSE_DB);
+    double db = agreement(t, o, inputs, expected);
+    int64_t total = db < wanted_db ? (int64_t)t->doubt_count : 0;
+    for (int64_t i = 0; total && report_progress(ctx, o, "matching layers", i, total) && i < total;
+         i++) {
+        if (db >= wanted_db)
+            continue;
+        flip(&t->doubts, (size_t)i);
+        double flipped_db = agreement(t, o, inputs, expected);
+        if (flipped_db > db + LEAST_GAIN_DB)
+            db = flipped_db;
+        else
+            flip(&t->doubts, (size_t)i);
+    }
+    if (!failed(ctx) && db < wanted_db)
+        warn(ctx,
+             "the ranking misses part of the error: with every layer in float, the quantized model "
+             "still agrees with the float one only to %.1f dB; was it made from that model?",
+             db);
+}

@@ -1,0 +1,218 @@
+/* Bypassing each quantize and dequantize pair, and deciding which layer it counts against. */
+#include "flow/harm_twin.h"
+
+#include "lower/qdq.h"
+
+enum { MOST_MOVES = 16, RELU6_LIMIT = 6 };
+
+typedef struct builder {
+    twin *twin;
+    const fxq_node **reader; /* by id: the layer that the value goes to, unchanged */
+    const fxq_node **writer; /* by id: the layer that made it */
+} builder;
+
+void flip(const toggle_list *list, size_t group) {
+    for (size_t i = 0; i < list->count; i++) {
+        toggle *s = &list->at[i];
+        fxq_node *held = s->slot->value;
+        if (s->group == group) {
+            use_set(s->slot, s->other);
+            s->other = held;
+        }
+    }
+}
+
+void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer,
+                     bool is_quantized) {
+    map_entry *number = map_insert(&t->layer_numbers, &t->arena, node_label(layer));
+    if (number && !number->number &&
+        VEC_PUSH(&t->arena, &t->layers, ((twin_layer){layer, node_label(layer)})))
+        number->number = (int64_t)t->layers.count;
+    if (!number || failed(t->arena.ctx))
+        return;
+    size_t group = (size_t)number->number - 1;
+    t->layers.at[group].is_quantized |= is_quantized;
+    if (VEC_PUSH(&t->arena, &t->switches, ((toggle){slot, slot->value, group})))
+        use_set(slot, exact);
+}
+
+static bool is_cast(const fxq_node *n, fxq_dtype from, fxq_dtype to) {
+    return is_call(n, &op_cast) && arg(n, 0)->results->dtype == from && n->results->dtype == to;
+}
+
+static bool makes_codes(const fxq_node *n) {
+    return n->op && strncmp(n->op->name, "quantize", strlen("quantize")) == 0;
+}
+
+static bool is_conversion(const fxq_node *n) {
+    return makes_codes(n) || is_call(n, &op_dequantize) || is_call(n, &op_cast) ||
+           is_call(n, &op_getitem);
+}
+
+static bool is_limit(const fxq_node *n) {
+    return is_call(n, &op_relu) || is_call(n, &op_clamp);
+}
+
+/* A pad's value would be a code. */
+static bool moves_codes(const fxq_node *n) {
+    return only_selects(n) && !has_trait(n, OP_VARIADIC) && n->op != &op_pad &&
+           (n->arg_count == 1 || n->op == &op_gather);
+}
+
+fxq_node *quantizer_input(const fxq_node *dequantized) {
+    const fxq_node *n = arg(dequantized, 0);
+    if (is_cast(dequantized, FXQ_F16, FXQ_F32))
+        return is_cast(n, FXQ_F32, FXQ_F16) ? arg(n, 0) : NULL;
+    if (!is_call(dequantized, &op_dequantize))
+        return NULL;
+    for (int moves = 0; moves < MOST_MOVES && moves_codes(n); moves++)
+        n = arg(n, 0);
+    n = is_call(n, &op_getitem) ? arg(n, 0) : n;
+    return makes_codes(n) ? arg(n, 0) : NULL;
+}
+
+/* Makes the same moves on the floats as were made on their codes. */
+static fxq_node *replay_moves(const fxq_node *codes, fxq_node *floats) {
+    if (!moves_codes(codes))
+        return floats;
+    fxq_node *args[] = {replay_moves(arg(codes, 0), floats),
+                        codes->arg_count > 1 ? arg(codes, 1) : NULL};
+    return graph_call(codes->graph, codes->op, codes->attrs, args, codes->arg_count);
+}
+
+/* Other tools drop a relu or a relu6 whose work the codes' range does. */
+static fxq_node *with_implied_limit(const fxq_node *pair, fxq_node *floats) {
+    bool is_static = is_call(pair, &op_dequantize) && constant_of(arg(pair, QUANTIZE_SCALE)) &&
+                     constant_of(arg(pair, QUANTIZE_ZERO_POINT)) &&
+                     is_scalar(arg(pair, QUANTIZE_SCALE)->results);
+    const fxq_node *source = quantizer_input(pair);
+    if (!is_static || !(multiplies(source) || is_call(source, &op_add)))
+        return floats;
+    const quantize_attrs *a = pair->attrs;
+    const fxq_tensor *params[] = {arg(pair, QUANTIZE_SCALE)->results,
+                                  arg(pair, QUANTIZE_ZERO_POINT)->results};
+    qparams p = qparams_at(params, 0);
+    bool stops_at_6 = fabsf(dequantize_value(a->qmax, p) - RELU6_LIMIT) < p.scale;
+    return p.zero_point != a->qmin
+               ? floats
+               : CALL(pair->graph, &op_clamp,
+                      (&(activation_attrs){0, stops_at_6 ? RELU6_LIMIT : INFINITY}), floats);
+}
+
+static void find_readers(const builder *b) {
+    EACH_NODE_REVERSED(n, b->twin->graph) {
+        const fxq_node *layer = multiplies(n)                         ? n
+                                : only_selects(n) || is_conversion(n) ? b->reader[n->id]
+                                                                      : NULL;
+        b->reader[n->id] = layer;
+        for (int i = 0; layer && i < n->arg_count; i++)
+            if (arg(n, i) && !multiplies(arg(n, i)))
+                b->reader[arg(n, i)->id] = layer;
+    }
+}
+
+/* A layer's unit takes in the add and the activation after it. */
+static void find_writers(const builder *b) {
+    EACH_NODE(n, b->twin->graph) {
+        bool passes_on = n->op && (only_selects(n) || is_conversion(n) || is_limit(n));
+        const fxq_node *before = passes_on && n->arg_count ? arg(n, 0) : NULL;
+        for (int i = 0; is_call(n, &op_add) && i < n->arg_count; i++)
+            before = multiplies(arg(n, i)) && only_user(arg(n, i)) ? arg(n, i) : before;
+        b->writer[n->id] = before ? b->writer[before->id] : n;
+    }
+}
+
+/* Rounding counts against the layer that reads the codes, since leaving that layer in float is what
+ * removes it. Where none does, it counts against the one that writes them. */
+static void bypass(const builder *b, fxq_node *pair) {
+    twin *t = b->twin;
+    graph_insert_before(t->graph, pair);
+    fxq_node *floats = replay_moves(arg(pair, 0), quantizer_input(pair));
+    fxq_node *exact = floats ? with_implied_limit(pair, floats) : NULL;
+    while (exact && pair->uses && !failed(t->arena.ctx)) {
+        use *slot = pair->uses;
+        const fxq_node *layer = slot->user->id < t->first_new_id ? b->reader[slot->user->id] : NULL;
+        layer = layer ? layer : b->writer[pair->id];
+        twin_add_switch(t, slot, exact, layer->op || !slot->user->op ? layer : slot->user, true);
+        if (exact != floats)
+            (void)VEC_PUSH(&t->arena, &t->doubts, ((toggle){slot, floats, t->doubt_count}));
+    }
+    t->doubt_count += exact != floats;
+}
+
+static bool find_fixed(twin *t) {
+    t->first_new_id = t->graph->id_count;
+    t->is_fixed = ARENA_NEW(&t->arena, bool, t->first_new_id);
+    for (const fxq_node *n = t->graph->first; n && t->is_fixed; n = n->next) {
+        bool fixed = n->kind == FXQ_GET_ATTR ||
+                     (n->op && n->arg_count > 0 && !is_tuple(n) && is_concrete(n->results));
+        for (int i = 0; i < n->arg_count; i++)
+            fixed = fixed && (!arg(n, i) || t->is_fixed[arg(n, i)->id]);
+        t->is_fixed[n->id] = fixed;
+    }
+    return !failed(t->arena.ctx);
+}
+
+/* The fixed value that is added to each channel of the layer's result, if that is all its use. */
+static fxq_node *added_bias(const twin *t, const fxq_node *layer) {
+    const fxq_node *sum = only_user(layer);
+    fxq_node *bias = is_call(sum, &op_add) ? arg(sum, arg(sum, 0) == layer) : NULL;
+    if (!bias || !twin_is_fixed(t, bias) || !same_type(sum->results, layer->results))
+        return NULL;
+    int axes_after = is_call(layer, &op_conv) ? layer->results->rank - 2 : 0;
+    const fxq_tensor *type = bias->results;
+    fxq_dim channels = layer->results->shape[layer->results->rank - 1 - axes_after];
+    return type->rank > axes_after && type->shape[type->rank - 1 - axes_after] == channels &&
+                   tensor_count(type) == channels
+               ? bias
+               : NULL;
+}
+
+/* In ONNX a layer may be a product and a sum. Simplifying joins them only if they are in float. */
+static void join_layer(const twin *t, fxq_node *n) {
+    fxq_graph *g = t->graph;
+    bool is_product = is_call(n, &op_matmul) && arg(n, 1)->results->rank == 2;
+    bool lacks_bias = (is_call(n, &op_conv) || is_call(n, &op_linear)) && !arg(n, 2);
+    if (!(is_product || lacks_bias) || !twin_is_fixed(t, arg(n, 1)) || twin_is_fixed(t, n))
+        return;
+    fxq_node *bias = added_bias(t, n);
+    fxq_node *last = bias ? only_user(n) : n;
+    graph_insert_before(g, last);
+    graph_inherit_origin(g, n);
+    fxq_node *weights = is_product
+                            ? CALL(g, &op_transpose, (&(transpose_attrs){{2, {1, 0}}}), arg(n, 1))
+                            : arg(n, 1);
+    if (bias)
+        bias = CALL(g, &op_reshape, (&(shape_attrs){{1, {tensor_count(bias->results)}}}), bias);
+    if (bias || is_product)
+        node_replace(last, CALL(g, is_product ? &op_linear : n->op, is_product ? NULL : n->attrs,
+                                arg(n, 0), weights, bias));
+}
+
+bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
+    *t = (twin){{.ctx = quantized->ctx}, fxq_graph_clone(quantized)};
+    if (!t->graph || !find_fixed(t))
+        return false;
+    EACH_NODE(n, t->graph) {
+        if (n->id < t->first_new_id && !failed(t->arena.ctx))
+            join_layer(t, n);
+    }
+    find_fixed(t);
+    builder b = {t, ARENA_NEW(&t->arena, const fxq_node *, t->first_new_id),
+                 ARENA_NEW(&t->arena, const fxq_node *, t->first_new_id)};
+    if (failed(t->arena.ctx))
+        return false;
+    find_readers(&b);
+    find_writers(&b);
+    for (fxq_node *n = t->graph->first; n && !failed(t->arena.ctx); n = n->next)
+        if (n->op && n->arg_count && n->uses && !twin_is_fixed(t, n) && quantizer_input(n))
+            bypass(&b, n);
+    restore_weights(t, exact);
+    graph_insert_before(t->graph, NULL);
+    return !failed(t->arena.ctx);
+}
+
+void twin_free(twin *t) {
+    fxq_graph_free(t->graph);
+    arena_free(&t->arena);
+}

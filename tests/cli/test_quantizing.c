@@ -1,0 +1,97 @@
+/* calibrate, quantize and compare together, with a configuration file. */
+#include "cli/shell.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+START_TEST(shards_merge_into_the_model_of_a_single_run) {
+    succeed(
+        "for i in 0 1 2; do $FXQ calibrate model.onnx --calib calib.npz --shard $i/3 -o s$i; done");
+    succeed(
+        "for m in minmax entropy; do "
+        "$FXQ quantize model.onnx --method $m --stats s2 --stats s0 --stats s1 -o merged.fxq && "
+        "$FXQ quantize model.onnx --method $m --calib calib.npz --calib-batch 5 -o single.fxq && "
+        "cmp merged.fxq single.fxq || exit 1; done");
+    ck_assert_int_eq(shell("$FXQ quantize model.onnx --stats s0 --stats s0 -o q.fxq"), 1);
+    ck_assert_int_eq(
+        shell("$FXQ calibrate model.onnx --calib calib.npz --samples 2 --shard 0/3 -o s"), 1);
+    assert_contains(err, "shards");
+}
+END_TEST
+
+START_TEST(what_a_floor_moved_is_saved_and_replayed) {
+    succeed("$FXQ quantize model.onnx --calib calib.npz -o q.fxq --json");
+    double floor_db = reported("outputs", "sqnr_db") + 1;
+    succeed(arena_format(scratch,
+                         "$FXQ quantize model.onnx --calib calib.npz --min-sqnr %f --save-config "
+                         "c.yaml -o tuned.fxq --json",
+                         floor_db));
+    ck_assert(reported("outputs", "sqnr_db") >= floor_db && reported("moved", "macs") > 0);
+    ck_assert_ptr_null(strstr(read_file("c.yaml", NULL), "min-sqnr"));
+    succeed("$FXQ quantize model.onnx --calib calib.npz --config c.yaml -o again.fxq && "
+            "cmp tuned.fxq again.fxq");
+}
+END_TEST
+
+START_TEST(a_name_that_matches_nothing_is_reported_with_its_line) {
+    static const char *const files[] = {"method: minmax\nqconfig-name:\n  Gem_3: none\n",
+                                        "exclude_node:\n  - Conv_0\n  - Gem_3\n",
+                                        "\n\nexclude-pattern: ['Gem_[3]']\n"};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        write_file("c.yaml", files[i], strlen(files[i]));
+        ck_assert_int_ne(
+            shell("$FXQ quantize model.onnx --calib calib.npz --config c.yaml -o q.fxq"), 0);
+        assert_contains(err, "c.yaml:3");
+        assert_contains(err, "the nearest name is 'Gemm_3'");
+    }
+}
+END_TEST
+
+START_TEST(excluding_the_worst_layer_leaves_the_others_harm) {
+    succeed(arena_format(
+        scratch,
+        "$FXQ quantize model.onnx --calib calib.npz -o q.%s && "
+        "$FXQ compare model.onnx q.%s --input calib.npz -o g.svg --html p.html --top 1 && "
+        "grep -c '#1: ' g.svg p.html",
+        _i ? "onnx" : "fxq", _i ? "onnx" : "fxq"));
+    assert_contains(out, "conv       Conv_0\n");
+    assert_contains(out, "in 1 more");
+    assert_contains(out, "g.svg:1\np.html:1\n");
+    succeed("$FXQ compare model.onnx q.* --input calib.npz --json");
+    double before_db = reported("outputs", "sqnr_db");
+    succeed("$FXQ quantize model.onnx --calib calib.npz --exclude-node Conv_0 -o r.fxq >log && "
+            "$FXQ compare model.onnx r.fxq --input calib.npz --json");
+    ck_assert(!strstr(out, "Conv_0") && reported("outputs", "sqnr_db") > before_db + 3);
+    ck_assert_double_eq_tol(reported("layers", "sqnr_db"), reported("outputs", "sqnr_db"), 0.1);
+}
+END_TEST
+
+/* What the command writes to standard error when that is a terminal. */
+static const char *on_terminal(const char *command) {
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    ck_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    succeed(arena_format(scratch, "%s 2>%s", command, ptsname(terminal)));
+    enum { ROOM = 4096 };
+    char *shown = arena_alloc(scratch, ROOM + 1, 1);
+    for (ssize_t length = 0, count = 1; count > 0; length += count)
+        count = read(terminal, shown + length, (size_t)(ROOM - length));
+    close(terminal);
+    return shown;
+}
+
+START_TEST(a_terminal_gets_a_progress_bar_that_is_erased) {
+    const char *command = "TERM=xterm $FXQ calibrate model.onnx --calib calib.npz -o s";
+    const char *shown = on_terminal(command);
+    assert_contains(shown, "...] ");
+    ck_assert_str_eq(strrchr(shown, '\r'), "\r\033[K");
+    ck_assert_str_eq(on_terminal(arena_format(scratch, "%s --log-level error", command)), "");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, shards_merge_into_the_model_of_a_single_run);
+    tcase_add_test(tests, what_a_floor_moved_is_saved_and_replayed);
+    tcase_add_test(tests, a_name_that_matches_nothing_is_reported_with_its_line);
+    tcase_add_loop_test(tests, excluding_the_worst_layer_leaves_the_others_harm, 0, 2);
+    tcase_add_test(tests, a_terminal_gets_a_progress_bar_that_is_erased);
+}

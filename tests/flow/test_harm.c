@@ -1,0 +1,260 @@
+/* Ranking layers by harm, and the drawing and the page that show it. */
+#include "support/support.h"
+
+#include <fxq/dump.h>
+
+enum { WIDTH = 24, LAYERS = 10, SAMPLES = 12, NONE = -1 };
+
+typedef enum fault { NOISY_WEIGHTS, SCALED_WEIGHTS, SHIFTED_BIAS, FAULT_COUNT } fault;
+
+typedef struct recipe {
+    int faulty;
+    fault fault;
+    bool rescaled; /* each odd layer undoes factors that the one before put on its channels */
+    const char *prefix;
+} recipe;
+
+static float channel_factor(const recipe *r, int layer, int channel) {
+    return r->rescaled && layer % 2 == 0 ? exp2f((float)((channel * 7 + layer) % 5) / 2 - 1) : 1;
+}
+
+static fxq_node *add_layer(fxq_graph *g, const recipe *r, int layer, fxq_node *x) {
+    float weights[WIDTH][WIDTH];
+    float bias[WIDTH];
+    bool faulty = layer == r->faulty;
+    for (int row = 0; row < WIDTH; row++) {
+        for (int column = 0; column < WIDTH; column++) {
+            float w = random_real(-0.4F, 0.4F);
+            float noise = random_real(-0.2F, 0.2F);
+            w = !faulty || r->fault == SHIFTED_BIAS ? w
+                : r->fault == NOISY_WEIGHTS         ? w + noise
+                                                    : w * 2;
+            weights[row][column] =
+                w * channel_factor(r, layer, row) / channel_factor(r, layer - 1, column);
+        }
+        float shift = faulty && r->fault == SHIFTED_BIAS ? (float)(row % 3 - 1) / 2 : 0;
+        bias[row] = (random_real(-0.5F, 0.5F) + shift) * channel_factor(r, layer, row);
+    }
+    fxq_graph_set_origin(g, arena_format(scratch, "%s%d", r->prefix ? r->prefix : "fc", layer),
+                         NULL);
+    fxq_node *args[] = {
+        x, fxq_add_constant(g, "w", &(fxq_tensor){FXQ_F32, 2, {WIDTH, WIDTH}, weights}),
+        fxq_add_constant(g, "b", &(fxq_tensor){FXQ_F32, 1, {WIDTH}, bias})};
+    return fxq_add_call(g, "linear", args, 3, NULL, 0);
+}
+
+/* Residual blocks of two layers. Every recipe starts from the same weights. */
+static fxq_graph *network(recipe r) {
+    seed(5);
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_node *x = fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32, 2, {fxq_dim_symbol(g, "n"), WIDTH}});
+    for (int layer = 0; layer < LAYERS; layer += 2) {
+        fxq_node *hidden = add_layer(g, &r, layer, x);
+        hidden = fxq_add_call(g, "relu", &hidden, 1, NULL, 0);
+        fxq_node *terms[] = {add_layer(g, &r, layer + 1, hidden), x};
+        fxq_graph_set_origin(g, arena_format(scratch, "add%d", layer), NULL);
+        x = fxq_add_call(g, "add", terms, 2, NULL, 0);
+    }
+    fxq_add_output(g, "y", x);
+    assert_ok();
+    return g;
+}
+
+static const fxq_tensor *read_sample(void *user, int64_t index) {
+    return (const fxq_tensor *)user + index;
+}
+
+static const fxq_samples *samples(void) {
+    seed(9);
+    fxq_tensor *all = ARENA_NEW(scratch, fxq_tensor, SAMPLES);
+    for (int i = 0; i < SAMPLES; i++)
+        all[i] = random_tensor((fxq_tensor){FXQ_F32, 2, {4 + i % 2, WIDTH}});
+    return arena_copy(scratch, &(fxq_samples){sizeof(fxq_samples), SAMPLES, all, read_sample},
+                      sizeof(fxq_samples));
+}
+
+static fxq_graph *quantized(recipe r, bool dynamic) {
+    fxq_graph *g = network(r);
+    return keep(fxq_quantize(
+        g, samples(), &(fxq_quantize_options){sizeof(fxq_quantize_options), .dynamic = dynamic}));
+}
+
+static fxq_harm *harm_of(const fxq_graph *q) {
+    const fxq_graph *exact = network((recipe){NONE});
+    fxq_harm *harm = fxq_measure_harm(
+        exact, q, samples(),
+        &(fxq_harm_options){sizeof(fxq_harm_options), .with_tensors = true, .threads = 1});
+    assert_ok();
+    return harm;
+}
+
+START_TEST(the_layers_noise_adds_up_to_the_outputs) {
+    fxq_harm *harm = harm_of(quantized((recipe){NONE, .rescaled = _i & 1}, _i & 2));
+    ck_assert(harm->layer_count == LAYERS && harm->ranked_samples == SAMPLES);
+    double noise = 0;
+    double shares = 0;
+    for (int i = 0; i < LAYERS; i++) {
+        noise += pow(10, -harm->layers[i].sqnr_db / 10);
+        shares += harm->layers[i].share;
+        ck_assert(i == 0 || harm->layers[i].sqnr_db >= harm->layers[i - 1].sqnr_db);
+        ck_assert_int_eq(harm->layers[i].macs % (WIDTH * WIDTH), 0);
+    }
+    ck_assert_double_eq_tol(-10 * log10(noise), harm->outputs->sqnr_db, 1.5);
+    ck_assert_double_eq_tol(shares, 1, 1e-9);
+    ck_assert_str_eq(text_string(&warnings), "");
+    fxq_harm_free(harm);
+}
+END_TEST
+
+/* The layers after it receive its error, but are not blamed for it. */
+static void assert_alone_to_blame(fxq_harm *harm, const char *name) {
+    ck_assert_str_eq(harm->layers->name, name);
+    ck_assert_double_gt(harm->layers->share, 0.9);
+    ck_assert_double_eq_tol(harm->layers->sqnr_db, harm->outputs->sqnr_db, 2);
+    fxq_harm_free(harm);
+}
+
+START_TEST(a_layer_with_wrong_weights_comes_first) {
+    for (int layer = 0; layer < LAYERS; layer += 3) {
+        recipe r = {layer, (fault)(_i % FAULT_COUNT), _i >= FAULT_COUNT};
+        assert_alone_to_blame(harm_of(quantized(r, false)), arena_format(scratch, "fc%d", layer));
+    }
+}
+END_TEST
+
+START_TEST(a_layer_with_a_wrong_range_comes_first) {
+    fxq_graph *q = quantized((recipe){NONE}, false);
+    EACH_NODE(n, q) {
+        if (n->op && strcmp(n->target, "linear") == 0 && strcmp(n->origin, "fc5") == 0)
+            *(float *)arg(arg(n, 0), 1)->results->data /= 8;
+    }
+    fxq_harm *harm = harm_of(q);
+    const fxq_tensor_harm *t = harm->tensors;
+    ck_assert(t->layer == 0 && !t->is_constant && t->min == 0 && t->low == 0 && t->clipped > 0.1);
+    ck_assert_double_eq_tol(t->high, t->max / 8, t->max / 20);
+    int64_t counts[2] = {0};
+    for (int i = 0; i < 2 * FXQ_HARM_BINS; i++)
+        counts[i / FXQ_HARM_BINS] += t[i / FXQ_HARM_BINS].bins[i % FXQ_HARM_BINS];
+    ck_assert_int_eq(counts[0], SAMPLES / 2 * (4 + 5) * WIDTH);
+    ck_assert(t[1].is_constant && t[1].layer == 0 && counts[1] == WIDTH * WIDTH);
+    assert_alone_to_blame(harm, "fc5");
+}
+END_TEST
+
+START_TEST(layers_that_were_renamed_are_matched_by_their_weights) {
+    assert_alone_to_blame(harm_of(quantized((recipe){3, NOISY_WEIGHTS, .prefix = "other"}, false)),
+                          "fc3");
+}
+END_TEST
+
+START_TEST(a_float_layer_is_listed_only_if_it_differs) {
+    fxq_harm *harm = harm_of(network((recipe){NONE, .rescaled = true}));
+    ck_assert(harm->layer_count == 0 && harm->outputs->sqnr_db > 100);
+    fxq_harm_free(harm);
+    assert_alone_to_blame(harm_of(network((recipe){4, SCALED_WEIGHTS})), "fc4");
+}
+END_TEST
+
+#define SMALL_START                     \
+    "%%x = placeholder : f32[n, 24]\n"  \
+    "%%s = get_attr : f32[] = [0.01]\n" \
+    "%%z = get_attr : s32[] = [0]\n%%y = add(%%x, %%x)\n"
+#define SMALL_PAIR "%%q = quantize(%%y, %%s, %%z)\n%%r = dequantize(%%q, %%s, %%z)\n"
+
+static double only_layer_db(const fxq_graph *exact, const fxq_graph *q) {
+    fxq_harm *harm = fxq_measure_harm(exact, q, samples(), NULL);
+    assert_ok();
+    ck_assert_int_eq(harm->layer_count, 1);
+    double db = harm->layers->sqnr_db;
+    fxq_harm_free(harm);
+    return db;
+}
+
+START_TEST(a_range_that_starts_at_zero_is_a_relu_only_if_the_model_has_one) {
+    const fxq_graph *q = parse(SMALL_START SMALL_PAIR "output(%%r)");
+    ck_assert_double_gt(only_layer_db(parse(SMALL_START "%%r = relu(%%y)\noutput(%%r)"), q), 45);
+    ck_assert_double_eq_tol(only_layer_db(parse(SMALL_START "output(%%y)"), q), 3, 1);
+    ck_assert_str_eq(text_string(&warnings), "");
+    only_layer_db(parse(SMALL_START "%%r = tanh(%%y)\noutput(%%r)"), q);
+    assert_contains(text_string(&warnings), "the ranking misses part of the error");
+}
+END_TEST
+
+static bool stop_when_ranking(void *user, const char *stage, int64_t done, int64_t total) {
+    (void)user;
+    return strcmp(stage, "ranking layers") != 0 || 2 * done < total;
+}
+
+START_TEST(unlike_models_are_refused_and_the_job_can_be_cancelled) {
+    const fxq_graph *pair = parse(SMALL_START "output(\"a\" = %%x, \"b\" = %%y)");
+    fxq_measure_harm(pair, parse(SMALL_START "output(\"b\" = %%y, \"a\" = %%x)"), samples(), NULL);
+    assert_error("outputs are in another order");
+    fxq_measure_harm(pair, parse(SMALL_START "output(%%y)"), samples(), NULL);
+    assert_error("1 inputs and 2 outputs, but the quantized one 1 and 1");
+    const fxq_graph *q = quantized((recipe){NONE}, false);
+    const fxq_graph *exact = network((recipe){NONE});
+    ck_assert_ptr_null(fxq_measure_harm(
+        exact, q, samples(),
+        &(fxq_harm_options){sizeof(fxq_harm_options), .progress = stop_when_ranking}));
+    assert_error("cancelled while ranking layers");
+}
+END_TEST
+
+START_TEST(running_out_of_memory_is_an_error_anywhere) {
+    const fxq_graph *q = quantized((recipe){3, SCALED_WEIGHTS, true}, false);
+    const fxq_graph *exact = network((recipe){NONE});
+    const fxq_samples *data = samples();
+    fxq_harm_options options = {sizeof options, 1, true, .threads = 1};
+    fxq_harm *harm = NULL;
+    for (long allowed = 1; !harm; allowed += 1 + allowed / 60) {
+        memory.fail_at = memory.allocations + allowed;
+        harm = fxq_measure_harm(exact, q, data, &options);
+        if (!harm)
+            assert_error("out of memory");
+    }
+    memory.fail_at = 0;
+    ck_assert_str_eq(harm->layers->name, "fc3");
+    fxq_harm_free(harm);
+}
+END_TEST
+
+START_TEST(the_page_and_the_drawing_keep_names_as_text) {
+    const char *prefix = "</svg><script>\"&lt;\\n\1";
+    const fxq_graph *q = quantized((recipe){6, NOISY_WEIGHTS, .prefix = prefix}, false);
+    const fxq_graph *exact = network((recipe){NONE, .prefix = prefix});
+    fxq_harm *harm = fxq_measure_harm(
+        exact, q, samples(), &(fxq_harm_options){sizeof(fxq_harm_options), .with_tensors = true});
+    fxq_drawing_options options = {sizeof options, true, .harm = harm};
+    fxq_save_report(q, "p.html", "<b>", &options);
+    fxq_save_drawing(q, "g.dot", &options);
+    assert_ok();
+    const char *page = read_file("p.html", NULL);
+    assert_contains(
+        page, ">1<td class=name>&#60;/svg&#62;&#60;script&#62;&#34;&#38;lt;\\n\\x016<td>linear");
+    ck_assert(!strstr(page, "<script") && !strstr(page, "<b>") && !strstr(page, "src=") &&
+              !strchr(page, 1));
+    for (const char *link = page; (link = strstr(link + 1, "href='#"));) {
+        const char *id = arena_substring(scratch, link + 7, strcspn(link + 7, "'"));
+        assert_contains(page, *id == 'b' ? arena_format(scratch, "id=\"%s\"", id)
+                                         : arena_format(scratch, "id=%s>", id));
+    }
+    assert_contains(page, "<a href='#box");
+    const char *drawing = read_file("g.dot", NULL);
+    const char *worst = strstr(drawing, "#e8483c");
+    ck_assert(worst && !strstr(worst + 1, "#e8483c"));
+    ck_assert_ptr_eq(strstr(worst, "\\n#"), strstr(drawing, "\\n#1: "));
+    fxq_harm_free(harm);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, the_layers_noise_adds_up_to_the_outputs, 0, 4);
+    tcase_add_loop_test(tests, a_layer_with_wrong_weights_comes_first, 0, 2 * FAULT_COUNT);
+    tcase_add_test(tests, a_layer_with_a_wrong_range_comes_first);
+    tcase_add_test(tests, layers_that_were_renamed_are_matched_by_their_weights);
+    tcase_add_test(tests, a_float_layer_is_listed_only_if_it_differs);
+    tcase_add_test(tests, a_range_that_starts_at_zero_is_a_relu_only_if_the_model_has_one);
+    tcase_add_test(tests, unlike_models_are_refused_and_the_job_can_be_cancelled);
+    tcase_add_test(tests, running_out_of_memory_is_an_error_anywhere);
+    tcase_add_test(tests, the_page_and_the_drawing_keep_names_as_text);
+}
