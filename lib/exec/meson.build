@@ -2,5 +2,6 @@ core_sources += files(
   'interpret.c',
   'plan.c',
   'program.c',
+  'schedule.c',
   'session.c',
 )

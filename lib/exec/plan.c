@@ -5,39 +5,101 @@
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p) {
     plan->buffer_offsets = ARENA_NEW(a, int64_t, p->last_step.count);
     plan->scratch_offsets = ARENA_NEW(a, int64_t, p->steps.count);
-    plan->live = ARENA_NEW(a, block, p->last_step.count + 1);
-    return plan->buffer_offsets && plan->scratch_offsets && plan->live;
+    size_t most_blocks = p->last_step.count + p->steps.count;
+    plan->blocks = ARENA_NEW(a, block, most_blocks);
+    plan->live = ARENA_NEW(a, block *, most_blocks);
+    return plan->buffer_offsets && plan->scratch_offsets && plan->blocks && plan->live;
 }
 
-/* Takes the tightest gap, or else the end. */
-static int64_t place_block(memory_plan *plan, int64_t bytes, size_t last_step) {
-    block placed = {0, round_up(max64(bytes, 1), MEMORY_ALIGNMENT), last_step};
-    size_t at = plan->live_count;
-    int64_t tightest = INT64_MAX;
-    int64_t end = 0;
-    for (size_t i = 0; i < plan->live_count; i++) {
-        int64_t gap = plan->live[i].offset - end;
-        if (gap >= placed.bytes && gap < tightest) {
-            tightest = gap;
-            placed.offset = end;
-            at = i;
-        }
-        end = plan->live[i].offset + plan->live[i].bytes;
-    }
-    if (at == plan->live_count)
-        placed.offset = min64(end, MAX_BYTES); /* past this the plan is refused anyway */
-    memmove(&plan->live[at + 1], &plan->live[at], (plan->live_count++ - at) * sizeof placed);
-    plan->live[at] = placed;
-    plan->bytes = max64(plan->bytes, placed.offset + placed.bytes);
-    return placed.offset;
+/* Until they are placed, buffers have the number of their block in place of an offset. */
+static int64_t add_block(memory_plan *plan, int64_t bytes, size_t first_step, size_t last_step) {
+    bytes = round_up(min64(max64(bytes, 1), MAX_BYTES + 1), MEMORY_ALIGNMENT);
+    plan->blocks[plan->block_count] = (block){0, bytes, first_step, last_step};
+    return (int64_t)plan->block_count++;
 }
 
-static void release_blocks(memory_plan *plan, size_t finished_step) {
+/* Returns the bytes that stay live. */
+static int64_t release_blocks(memory_plan *plan, size_t step_index) {
     size_t kept = 0;
-    for (size_t i = 0; i < plan->live_count; i++)
-        if (plan->live[i].last_step > finished_step)
+    int64_t bytes = 0;
+    for (size_t i = 0; i < plan->live_count; i++) {
+        if (plan->live[i]->last_step >= step_index) {
+            bytes = min64(bytes + plan->live[i]->bytes, MAX_BYTES + 1);
             plan->live[kept++] = plan->live[i];
+        }
+    }
     plan->live_count = kept;
+    return bytes;
+}
+
+static int64_t most_live_bytes(memory_plan *plan) {
+    int64_t most = 0;
+    plan->live_count = 0;
+    for (block *b = plan->blocks; b < plan->blocks + plan->block_count; b++) {
+        most = max64(most, release_blocks(plan, b->first_step) + b->bytes);
+        plan->live[plan->live_count++] = b;
+    }
+    return most;
+}
+
+/* How badly a block would lie against a neighbour, or against an end of the memory. One that
+ * outlives its neighbour is left standing in the middle of a gap. */
+static size_t mismatch(const block *b, const block *neighbour) {
+    enum { OUTLIVES = 1 << 30 };
+    size_t last = neighbour ? neighbour->last_step : SIZE_MAX;
+    size_t apart = last >= b->last_step ? last - b->last_step : b->last_step - last;
+    return (last < b->last_step ? OUTLIVES : 0) + (apart < OUTLIVES ? apart : OUTLIVES - 1);
+}
+
+/* Takes the best side of a gap below `capacity`, or else goes above all that is live. */
+static void place_block(memory_plan *plan, block *b, int64_t capacity) {
+    size_t at = plan->live_count;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i <= plan->live_count; i++) {
+        const block *sides[] = {i > 0 ? plan->live[i - 1] : NULL,
+                                i < plan->live_count ? plan->live[i] : NULL};
+        int64_t start = sides[0] ? sides[0]->offset + sides[0]->bytes : 0;
+        int64_t end = sides[1] ? sides[1]->offset : capacity;
+        for (int side = 0; side < 2 && end - start >= b->bytes; side++) {
+            if (mismatch(b, sides[side]) < least) {
+                least = mismatch(b, sides[side]);
+                b->offset = side ? end - b->bytes : start;
+                at = i;
+            }
+        }
+        if (!sides[1] && least == SIZE_MAX)
+            b->offset = min64(start, MAX_BYTES); /* past this the plan is refused anyway */
+    }
+    memmove(&plan->live[at + 1], &plan->live[at], (plan->live_count++ - at) * sizeof(block *));
+    plan->live[at] = b;
+    plan->bytes = max64(plan->bytes, b->offset + b->bytes);
+}
+
+static void place_blocks(memory_plan *plan, int64_t capacity) {
+    plan->bytes = 0;
+    plan->live_count = 0;
+    for (block *b = plan->blocks; b < plan->blocks + plan->block_count; b++) {
+        release_blocks(plan, b->first_step);
+        place_block(plan, b, capacity);
+    }
+}
+
+/* Blocks are placed from both ends of the memory, whose size starts at the least possible and grows
+ * until they fit. */
+static void place_tightly(memory_plan *plan) {
+    static const int spare_percents[] = {0, 3, 6, 9, 15, 25, 50};
+    plan->live_bytes = most_live_bytes(plan);
+    block best = {.bytes = INT64_MAX}; /* the capacity, and what came of it */
+    for (size_t i = 0; i < COUNT_OF(spare_percents); i++) {
+        int64_t capacity = round_up(plan->live_bytes + plan->live_bytes / 100 * spare_percents[i],
+                                    MEMORY_ALIGNMENT);
+        if (capacity >= best.bytes)
+            break;
+        place_blocks(plan, capacity);
+        best = plan->bytes < best.bytes ? (block){capacity, plan->bytes} : best;
+    }
+    if (plan->bytes != best.bytes)
+        place_blocks(plan, best.offset);
 }
 
 static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
@@ -64,35 +126,45 @@ static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, si
     return NO_BUFFER;
 }
 
-static void place_results(memory_plan *plan, const fxq_program *p, size_t index, const op_call *c) {
+static void add_results(memory_plan *plan, const fxq_program *p, size_t index, const op_call *c) {
     int64_t own = p->buffer_of[p->steps.at[index].node->id];
     plan->first_buffer = min64(plan->first_buffer, own);
     int64_t reused = reusable_buffer(plan, p, index, c);
-    if (reused == NO_BUFFER) {
-        for (int i = 0; i < op_result_count(c->op); i++)
-            plan->buffer_offsets[own + i] =
-                place_block(plan, (int64_t)tensor_bytes(&c->out[i]), p->last_step.at[own + i]);
+    if (reused != NO_BUFFER) {
+        plan->buffer_offsets[own] = plan->buffer_offsets[reused];
+        plan->blocks[plan->buffer_offsets[own]].last_step = p->last_step.at[own];
         return;
     }
-    plan->buffer_offsets[own] = plan->buffer_offsets[reused];
-    for (size_t i = 0; i < plan->live_count; i++)
-        if (plan->live[i].offset == plan->buffer_offsets[own])
-            plan->live[i].last_step = p->last_step.at[own];
+    for (int i = 0; i < op_result_count(c->op); i++)
+        plan->buffer_offsets[own + i] =
+            add_block(plan, (int64_t)tensor_bytes(&c->out[i]), index, p->last_step.at[own + i]);
+}
+
+static bool has_results(const step *s, const kernel_call *k) {
+    return k->op && !has_trait(s->node, OP_VIEW);
 }
 
 void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
                  size_t end) {
-    plan->bytes = 0;
-    plan->live_count = 0;
+    plan->block_count = 0;
     plan->first_buffer = INT64_MAX;
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
-        if (calls[i].op && !has_trait(s->node, OP_VIEW))
-            place_results(plan, p, i, calls[i].op);
+        if (has_results(s, &calls[i]))
+            add_results(plan, p, i, calls[i].op);
         bool scratches = calls[i].op && s->kernel && s->kernel->scratch_bytes &&
                          tensor_count(calls[i].op->out) > 0;
         int64_t scratch = scratches ? s->kernel->scratch_bytes(&calls[i]) : 0;
-        plan->scratch_offsets[i] = scratch ? place_block(plan, scratch, i) : 0;
-        release_blocks(plan, i);
+        plan->scratch_offsets[i] = scratch ? add_block(plan, scratch, i, i) : NO_BUFFER;
+    }
+    place_tightly(plan);
+    for (size_t i = first; i < end; i++) {
+        const step *s = &p->steps.at[i];
+        int64_t *scratch = &plan->scratch_offsets[i];
+        *scratch = *scratch == NO_BUFFER ? 0 : plan->blocks[*scratch].offset;
+        for (int k = 0; has_results(s, &calls[i]) && k < op_result_count(s->node->op); k++) {
+            int64_t *offset = &plan->buffer_offsets[p->buffer_of[s->node->id] + k];
+            *offset = plan->blocks[*offset].offset;
+        }
     }
 }

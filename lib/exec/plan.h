@@ -5,21 +5,25 @@
 #include "exec/program.h"
 #include "ir/bind.h"
 
+/* Memory for one scratch space, or for buffers that take each other's place. */
 typedef struct block {
     int64_t offset, bytes;
-    size_t last_step;
+    size_t first_step, last_step;
 } block;
 
 typedef struct memory_plan {
     int64_t *buffer_offsets, *scratch_offsets;
     int64_t bytes;
+    int64_t live_bytes;   /* the most at any step, which no placement can beat */
     int64_t first_buffer; /* those before it belong to earlier stages */
-    block *live;          /* by offset */
+    block *blocks;        /* by first step */
+    size_t block_count;
+    block **live; /* by offset */
     size_t live_count;
 } memory_plan;
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p);
-/* One sweep over a stage's steps, which allocates nothing. Each stage has a block of its own.
+/* A few sweeps over a stage's steps, which allocate nothing. Each stage has a block of its own.
  * `calls` has one entry for each step of the program, with no `op` if the step is skipped. */
 void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
                  size_t end);

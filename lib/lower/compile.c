@@ -1,4 +1,5 @@
 /* From a graph to a program. */
+#include "exec/schedule.h"
 #include "ir/print.h"
 #include "lower/cpu/cpu.h"
 
@@ -62,6 +63,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     if (b->prepare)
         pass_run(g, b->prepare);
     copy_passed_inputs(g);
+    schedule_graph(g, &own);
 
     fxq_program *p = program_new(g);
     if (!p)

@@ -8,6 +8,11 @@ const command *const commands[] = {
 
 const option backend_options[] = {
     {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference"},
+    {"scheduler", SCALAR, "NAME", "what orders the steps to save memory", "best",
+     "best, post-order, clustering, look-ahead, shortest-path"},
+    {"look-ahead-depth", SCALAR, "N", "steps that look-ahead tries", "3", WHOLE(1, 16)},
+    {"look-ahead-limit", SCALAR, "N", "orders that it tries for each choice", "256",
+     WHOLE(1, 1000000)},
     {0},
 };
 

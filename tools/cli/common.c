@@ -118,7 +118,9 @@ fxq_program *compile(job *j, const fxq_graph *graph) {
     bool was_ok = ok(j);
     fxq_program *program =
         fxq_compile(graph, &(fxq_compile_options){sizeof(fxq_compile_options), given(j, "backend"),
-                                                  given(j, "isa")});
+                                                  given(j, "isa"), given(j, "scheduler"),
+                                                  number_option(j, "look-ahead-depth"),
+                                                  number_option(j, "look-ahead-limit")});
     blame_file(j, was_ok, j->model_path);
     return program;
 }
