@@ -25,7 +25,7 @@ INLINE void write_codes(const gemm *job, block b, code_source source) {
     vf shift[TILE_VECTORS];
     UNROLLED
     for (int v = 0; v < b.vectors; v++) {
-        scale[v] = column_values(g.columns.scale, v);
+        scale[v] = column_values(source == FROM_FLOATS ? g.columns.reciprocal : g.columns.scale, v);
         shift[v] = column_values(g.columns.shift, v);
     }
     int64_t at = b.first_row * g.out_step;
@@ -35,7 +35,7 @@ INLINE void write_codes(const gemm *job, block b, code_source source) {
         for (int v = 0; v < b.vectors; v++) {
             vf y =
                 source == FROM_FLOATS
-                    ? sums->floats[v] * g.reciprocal
+                    ? sums->floats[v] * scale[v]
                     : vf_fma(shift[v], vf_set(g.shift_factor), vf_from(sums->codes[v])) * scale[v];
             if (source == FROM_SUMS_AND_RESIDUAL) {
                 vi residual = vi_load_codes((const uint8_t *)g.residual + at + (ptrdiff_t)v * LANES,
@@ -77,25 +77,59 @@ INLINE void write_floats(const gemm *job, block b, float_source source) {
     }
 }
 
-INLINE vf vf_curve(curve c, vf x) {
-    vf top = c.gates ? x : vf_set(1);
-    if (c.kind == CURVE_RAMP)
-        return top * vf_clamp(vf_fma(x, vf_set(c.a), vf_set(c.b)), 0, 1);
-    if (c.kind == CURVE_STEP)
-        return top * vf_if_less(x, vf_set(0), vf_set(c.a), vf_set(1));
-    vf slope = vf_set(c.a);
-    if (c.kind == CURVE_ODD_LOGISTIC) {
-        vf square = vf_min(x * x, vf_set(CURVE_SQUARE_LIMIT));
-        slope = vf_fma(vf_fma(vf_set(c.c), square, vf_set(c.b)), square, slope);
+/* A curve is a long chain of operations. The processor overlaps those of several vectors only if
+ * they are written side by side. */
+enum { SIDE_BY_SIDE = 4 };
+#define EACH_OF(i, count) \
+    UNROLLED              \
+    for (int i = 0; (i) < (count); (i)++)
+
+INLINE void one_plus_power(curve c, const vf *x, vf *y, int count) {
+    static const float terms[] = {CURVE_POWER_TERMS};
+    vf t[SIDE_BY_SIDE];
+    vf shifted[SIDE_BY_SIDE];
+    EACH_OF(i, count) {
+        vf square = vf_min(x[i] * x[i], vf_set(CURVE_SQUARE_LIMIT));
+        t[i] = c.kind == CURVE_LOGISTIC
+                   ? vf_set(c.a)
+                   : vf_fma(vf_fma(vf_set(c.c), square, vf_set(c.b)), square, vf_set(c.a));
     }
-    vf t = vf_clamp(x * slope, -CURVE_POWER_LIMIT, CURVE_POWER_LIMIT);
-    vf shifted = t + EXPONENT_ROUNDER;
-    vf fraction = POLYNOMIAL_WITH(vf_fma, t - (shifted - EXPONENT_ROUNDER), CURVE_POWER_TERMS);
-    return top / vf_fma(fraction, vf_power(shifted), vf_set(1));
+    EACH_OF(i, count) {
+        t[i] = vf_clamp(x[i] * t[i], -CURVE_POWER_LIMIT, CURVE_POWER_LIMIT);
+        shifted[i] = t[i] + EXPONENT_ROUNDER;
+    }
+    EACH_OF(i, count) {
+        t[i] -= shifted[i] - EXPONENT_ROUNDER;
+        y[i] = vf_set(terms[0]);
+    }
+    EACH_OF(term, (int)COUNT_OF(terms) - 1) {
+        EACH_OF(i, count) {
+            y[i] = vf_fma(y[i], t[i], vf_set(terms[term + 1]));
+        }
+    }
+    EACH_OF(i, count) {
+        y[i] = vf_fma(y[i], vf_power(shifted[i]), vf_set(1));
+    }
 }
 
-/* Turns the sums into floats where they lie. A curve is a long chain of operations, so this is
- * done in short loops, several rounds of which the processor can overlap. */
+/* Of vector `v` of `count` rows. */
+INLINE void bend_rows(curve c, sum_row *rows, int v, int count) {
+    vf x[SIDE_BY_SIDE];
+    vf below[SIDE_BY_SIDE];
+    EACH_OF(i, count) {
+        x[i] = rows[i].floats[v];
+    }
+    one_plus_power(c, x, below, count);
+    EACH_OF(i, count) {
+        vf top = c.gates ? x[i] : vf_set(1);
+        rows[i].floats[v] =
+            c.kind == CURVE_RAMP   ? top * vf_clamp(vf_fma(x[i], vf_set(c.a), vf_set(c.b)), 0, 1)
+            : c.kind == CURVE_STEP ? top * vf_if_less(x[i], vf_set(0), vf_set(c.a), vf_set(1))
+                                   : top / below[i];
+    }
+}
+
+/* Turns the sums into floats where they lie. */
 INLINE void make_real(const gemm *job, block b, bool per_row) {
     const gemm g = *job;
     for (int v = 0; v < b.vectors; v++)
@@ -106,9 +140,13 @@ INLINE void make_real(const gemm *job, block b, bool per_row) {
 INLINE void bend(block b, curve c, curve_kind kind, bool gates) {
     c.kind = kind;
     c.gates = gates;
-    for (int v = 0; v < b.vectors; v++)
-        for (int r = 0; r < b.rows; r++)
-            b.sums[r].floats[v] = vf_curve(c, b.sums[r].floats[v]);
+    int r = 0;
+    for (; r + SIDE_BY_SIDE <= b.rows; r += SIDE_BY_SIDE)
+        for (int v = 0; v < b.vectors; v++)
+            bend_rows(c, b.sums + r, v, SIDE_BY_SIDE);
+    for (; r < b.rows; r++)
+        for (int v = 0; v < b.vectors; v++)
+            bend_rows(c, b.sums + r, v, 1);
 }
 
 static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int rows) {

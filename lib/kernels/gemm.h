@@ -64,7 +64,7 @@ typedef enum gemm_kind {
 typedef struct gemm_columns {
     const void *start; /* of each sum: a float bias, or int32 */
     const int32_t *weight_sum;
-    const float *scale, *shift;
+    const float *scale, *shift, *reciprocal;
 } gemm_columns;
 
 /* GEMM_FLOAT           clamp(sum + residual, min, max)
@@ -88,7 +88,7 @@ typedef struct gemm {
     const float *row_scales;
     const int32_t *row_zeros;
     int64_t row_step; /* 0 if all rows have the same */
-    float shift_factor, residual_scale, reciprocal;
+    float shift_factor, residual_scale;
     int32_t residual_zero;
     code_limits limits;
 } gemm;

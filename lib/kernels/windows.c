@@ -41,11 +41,19 @@ static void average_codes(const pool_window *w, int32_t zero_point, float multip
                            centred_sum(w, i + at, lanes, zero_point) * multiplier));
 }
 
+/* Several sums at once, since each waits for its last addition. */
 static void average_floats(const pool_window *w, float multiplier, float *y) {
-    EACH_VECTOR(i, n, w->channels, {
-        vf sum = vf_set(0);
-        EACH_PIXEL(float, x, w, sum += vf_load(x + i, n))
-        vf_store(y + i, sum * multiplier, n);
+    enum { VECTORS = 4 };
+    EACH_BLOCK((int64_t)VECTORS * LANES, i, n, w->channels, {
+        vf sums[VECTORS] = {{0}};
+        EACH_PIXEL(float, x, w, {
+            UNROLLED
+            for (int v = 0; v < VECTORS; v++)
+                if (lanes_in(n, v))
+                    sums[v] += vf_load(x + i + (ptrdiff_t)v * LANES, lanes_in(n, v));
+        })
+        for (int v = 0; v < VECTORS && lanes_in(n, v); v++)
+            vf_store(y + i + (ptrdiff_t)v * LANES, sums[v] * multiplier, lanes_in(n, v));
     });
 }
 
@@ -58,11 +66,15 @@ INLINE void transpose_block(const char *restrict x, int64_t x_step, char *restri
 
 INLINE void transpose_sized(const char *x, int64_t x_step, char *y, int64_t y_step, int64_t rows,
                             int64_t columns, int64_t size) {
-    enum { COLOURS = 3, BLOCK = 16 };
-    /* With the count of an image's planes known, the compiler interleaves them with shuffles. */
-    if (rows == COLOURS && y_step == COLOURS) {
-        transpose_block(x, x_step, y, COLOURS, COLOURS, columns, size);
-        return;
+    enum { MOST_INTERLEAVED = 4, BLOCK = 16 };
+    /* With the count of an image's planes or a shuffle's groups known, the compiler interleaves
+     * them with vectors. */
+    UNROLLED
+    for (int count = 2; count <= MOST_INTERLEAVED; count++) {
+        if (rows == count && y_step == count) {
+            transpose_block(x, x_step, y, count, count, columns, size);
+            return;
+        }
     }
     for (int64_t i = 0; i < rows; i += BLOCK)
         transpose_block(x + i * x_step * size, x_step, y + i * size, y_step, min64(BLOCK, rows - i),

@@ -56,13 +56,40 @@ bool is_plain_conversion(const fxq_node *n, const fxq_op *op) {
            constant_of(arg(n, QUANTIZE_SCALE)) && arg(n, QUANTIZE_SCALE)->results->rank == 0;
 }
 
-static void absorb_quantize(epilogue *e, fxq_node **args) {
+/* The constant, if the node multiplies a layer's result by one ordinary, positive number for each
+ * channel, as smoothing does. */
+static const fxq_tensor *channel_factors(const fxq_node *n, const fxq_node *layer) {
+    const fxq_tensor *k = is_call(n, &op_mul) ? constant_of(arg(n, 1)) : NULL;
+    const fxq_tensor *y = layer->results;
+    int from_end = layer->op == &op_qconv ? y->rank - channel_axis(layer->attrs, y->rank) : 1;
+    if (!k || !same_type(n->results, y) || k->rank < from_end ||
+        k->shape[k->rank - from_end] != y->shape[y->rank - from_end] ||
+        tensor_count(k) != y->shape[y->rank - from_end])
+        return NULL;
+    for (int64_t i = 0; i < tensor_count(k); i++)
+        if (!(element_real(k, i) > 1e-12 && element_real(k, i) < 1e12))
+            return NULL;
+    return k;
+}
+
+static fxq_node *divided_scale(const fxq_node *q, const fxq_tensor *factors) {
+    const fxq_node *scale = arg(q, QUANTIZE_SCALE);
+    constant *c = constant_new(q->graph->ctx, &(fxq_tensor){FXQ_F32, 1, {tensor_count(factors)}});
+    for (int64_t i = 0; c && i < tensor_count(factors); i++)
+        element_set_real(&c->tensor, i, element_real(scale->results, 0) / element_real(factors, i));
+    graph_insert_before(q->graph, (fxq_node *)q);
+    return graph_constant(q->graph, scale->target, c);
+}
+
+static void absorb_quantize(epilogue *e, const fxq_node *layer, fxq_node **args) {
     fxq_node *q = only_user(e->last);
+    const fxq_tensor *factors = e->attrs.function ? channel_factors(q, layer) : NULL;
+    q = factors ? only_user(q) : q;
     if (!is_plain_conversion(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
         args[Q_X_SCALE]->results->rank ||
         (e->residual && !is_plain_conversion(e->residual, &op_dequantize)))
         return;
-    args[Q_Y_SCALE] = arg(q, QUANTIZE_SCALE);
+    args[Q_Y_SCALE] = factors ? divided_scale(q, factors) : arg(q, QUANTIZE_SCALE);
     args[Q_Y_ZERO] = arg(q, QUANTIZE_ZERO_POINT);
     for (int i = 0; e->residual && i < e->residual->arg_count; i++)
         args[Q_RESIDUAL + i] = arg(e->residual, i);
@@ -88,7 +115,7 @@ void absorb_epilogue(fxq_node *layer) {
         args[i] = arg(layer, i);
     args[quantized ? Q_RESIDUAL : FUSED_RESIDUAL] = e.residual;
     if (quantized)
-        absorb_quantize(&e, args);
+        absorb_quantize(&e, layer, args);
     if (quantized && e.last == layer)
         return;
     const fxq_op *op = quantized               ? layer->op

@@ -8,7 +8,8 @@ bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes) {
     if (!scale[0]->data || !scale[1]->data)
         return false;
     for (int64_t i = 0, count = tensor_count(scale[0]); i < count; i++) {
-        qparams p = qparams_at(scale, i);
+        qparams p = {((const float *)scale[0]->data)[i],
+                     ((const int32_t *)scale[1]->data)[scale[1]->rank ? i : 0]};
         if (!(p.scale > 0 && isfinite(p.scale)) || p.zero_point < dtypes[codes].lowest ||
             p.zero_point > dtypes[codes].highest)
             return false;

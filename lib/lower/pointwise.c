@@ -1,5 +1,4 @@
-/* Elementwise ops that end in a quantize become one op on codes. None of this changes a code, but
- * that a sum or product multiplies by the reciprocal of a scale which the quantize divided by. */
+/* Elementwise ops that end in a quantize become one op on codes. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
@@ -97,7 +96,22 @@ static fxq_node *join_codes(fxq_graph *g, const fxq_match *m) {
                : NULL;
 }
 
+/* Whether the gate, times the constant, is one value for many of `x`. */
+static bool gate_is_small(const fxq_match *m) {
+    const fxq_tensor *x = fxq_match_value(m, "x")->results;
+    const fxq_tensor *gate = fxq_match_value(m, "gate")->results;
+    const fxq_tensor *k = fxq_match_value(m, "k")->results;
+    bool small = gate->rank == x->rank && k->rank <= gate->rank && !same_shape(gate, x) &&
+                 same_shape(x, fxq_match_root(m)->results);
+    for (int back = 1; small && back <= k->rank; back++)
+        small = k->shape[k->rank - back] == 1 ||
+                k->shape[k->rank - back] == gate->shape[gate->rank - back];
+    return small;
+}
+
 static const rule rules[] = {
+    {"scaled-gate", "q@quantize(mul(m@mul(x, gate), k:const), s, z)",
+     "quantize(mul(x, mul(gate, k, ..m), ..m), s, z, ..q)", gate_is_small},
     {"join-codes", "quantize(x, s, z)", .build = join_codes},
     {"lookup", "quantize(x, s, z)", .build = as_table},
     {"qadd-qmul", "quantize(x, s, z)", .build = as_arithmetic},

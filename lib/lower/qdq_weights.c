@@ -115,6 +115,8 @@ static fxq_node *as_floats(fxq_node *n) {
 /* The operand `c` as a finite value for each output channel of the layer, or NULL. */
 static fxq_node *channel_values(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
+    if (!same_type(layer->results, fxq_match_root(m)->results))
+        return NULL;
     const fxq_tensor *type = fxq_match_value(m, "c")->results;
     int rank = layer->results->rank;
     int channels = layer->op == &op_conv ? channel_axis(layer->attrs, rank) : rank - 1;

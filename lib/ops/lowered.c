@@ -29,7 +29,10 @@ static bool check_scalars(const op_call *c, int scale) {
 static bool infer_quantized_result(const op_call *c, int scale) {
     const layer_attrs *a = c->attrs;
     c->out->dtype = FXQ_U8;
-    return check_scalars(c, scale) &&
+    bool per_channel =
+        a->function && c->in[scale]->rank > 0 && c->in[scale + 1] && c->in[scale + 1]->rank == 0;
+    return (per_channel ? check_vector(c, scale, c->in[Q_WEIGHT]->shape[0])
+                        : check_scalars(c, scale)) &&
            ((a->qmin >= 0 && a->qmin <= a->qmax && a->qmax <= UINT8_MAX) ||
             REFUSE(c, "the code range does not fit u8"));
 }
@@ -99,7 +102,7 @@ void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, i
         real = a->function ? curve_value(layer_curve(a), real) : real;
         if (c->in[Q_Y_SCALE])
             ((uint8_t *)c->out->data)[index] = (uint8_t)quantize_value(
-                real, layer_qparams(c, Q_Y_SCALE, 0), (code_range){a->qmin, a->qmax});
+                real, result_qparams(c, channel), (code_range){a->qmin, a->qmax});
         else
             ((float *)c->out->data)[index] =
                 activate(c->attrs, residual ? real + ((const float *)residual->data)[index] : real);

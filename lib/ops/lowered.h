@@ -63,6 +63,13 @@ static inline qparams layer_qparams(const op_call *c, int scale, int64_t index) 
     return qparams_at(c->in + scale, c->in[scale]->rank ? index : 0);
 }
 
+/* After a function, each channel may have a scale of its own. They share the zero point. */
+static inline qparams result_qparams(const op_call *c, int64_t channel) {
+    const float *scales = c->in[Q_Y_SCALE]->data;
+    return (qparams){scales[c->in[Q_Y_SCALE]->rank ? channel : 0],
+                     *(const int32_t *)c->in[Q_Y_ZERO]->data};
+}
+
 /* What a sum of 1 stands for. */
 static inline float layer_unit(const op_call *c, int64_t row, int64_t channel) {
     return layer_qparams(c, Q_X_SCALE, row).scale * layer_qparams(c, Q_WEIGHT_SCALE, channel).scale;

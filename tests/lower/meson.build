@@ -1,3 +1,5 @@
 suites += {
   'backends': files('test_backends.c'),
+  'bench': files('../cli/shell.c', 'test_bench.c'),
+  'memory': files('test_memory.c'),
 }

@@ -152,13 +152,14 @@ START_TEST(layers_that_end_in_a_function_give_the_same_bits) {
     layer_shape l = random_layer(_i);
     const char *rest = TEXT("%s, function=%s", l.literals, functions[_i % COUNT_OF(functions)]);
     const char *arguments = "%x, %xs, %xz, %w, %ws, %wz, %b";
+    const char *scales = _i % 2 ? TEXT("%d", l.filters) : "";
     compare(TEXT("%%x = placeholder : u8[%s]\n%%w = get_attr : s8[%s] = range(-128, 127)\n"
-                 "%%ws = get_attr : f32[%d] = range(0.001, 0.01)\n%%wz = get_attr : s32[%d] = "
-                 "range(0, 0)\n%%b = get_attr : f32[%d] = range(-1, 1)\n%s%s"
-                 "%%floats = q%s(%s%s)\n%%codes = q%s(%s, %%ys, %%yz%s)\noutput(%%floats, %%codes)",
-                 l.input, l.weight, l.filters, l.filters, l.filters,
-                 params("x", PICK(1, 1, 100) * 0.1 / sqrt(l.depth)), params("y", 0.011), l.op,
-                 arguments, rest, l.op, arguments, rest),
+                 "%%ws = get_attr : f32[] = [0.005]\n%%wz = get_attr : s32[] = [0]\n"
+                 "%%b = get_attr : f32[%d] = range(-1, 1)\n%s%s"
+                 "%%each = get_attr : f32[%s] = range(0.005, 0.02)\n%%floats = q%s(%s%s)\n"
+                 "%%codes = q%s(%s, %%each, %%yz%s)\noutput(%%floats, %%codes)",
+                 l.input, l.weight, l.filters, params("x", PICK(1, 1, 100) * 0.1 / sqrt(l.depth)),
+                 params("y", 1), scales, l.op, arguments, rest, l.op, arguments, rest),
             EXACT);
 }
 END_TEST
@@ -346,6 +347,20 @@ START_TEST(dynamic_linear_gives_the_same_bits) {
 }
 END_TEST
 
+START_TEST(shuffles_and_rows_of_tables_give_the_same_bits) {
+    int groups = 2 + _i;
+    compare(TEXT("%%x = placeholder : u8[2, %d, 3, 4]\n%%p = max_pool(%%x, kernel=[1, 1])\n"
+                 "%%a = reshape(%%p, shape=[2, %d, 37, 3, 4])\n%%b = transpose(%%a, perm=[0, 2, 1, "
+                 "3, 4])\n"
+                 "%%y = reshape(%%b, shape=[2, %d, 3, 4])\n%%t = placeholder : s8[2, 3, 21]\n"
+                 "%%s = placeholder : f32[2, 3, 1]\n%%z = placeholder : s32[2, 3, 1]\n"
+                 "%%rows = dequantize(%%t, %%s, %%z, dtype=s8, qmin=-128, qmax=127)\noutput(%%y, "
+                 "%%rows)",
+                 37 * groups, groups, 37 * groups),
+            EXACT);
+}
+END_TEST
+
 START_TEST(pools_agree) {
     seed((uint64_t)_i);
     const char *shape = TEXT("%d, %d, %d, %d", PICK(1, 2), PICK(1, 5, 16, 70),
@@ -443,6 +458,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, extreme_requantization_saturates, 0, 4);
     tcase_add_loop_test(tests, conversions_and_adds_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, dynamic_linear_gives_the_same_bits, 0, 16);
+    tcase_add_loop_test(tests, shuffles_and_rows_of_tables_give_the_same_bits, 0, 4);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
     tcase_add_test(tests, functions_are_accurate_for_every_element);

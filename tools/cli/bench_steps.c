@@ -75,7 +75,7 @@ static const char *why_float(const profile_row *row, const json_t *reasons) {
         return NULL;
     if (is_op(n, "matmul") || is_op(n, "attention"))
         return "multiplies two activations";
-    if (ends_with(op, "conv") || ends_with(op, "linear")) {
+    if (strstr(op, "conv") || strstr(op, "linear")) {
         const char *known = json_string_value(json_object_get(reasons, label_of(n)));
         return known ? known : "is not quantized";
     }

@@ -38,7 +38,7 @@ static bool has_zero_points(const op_call *c) {
 static bool requantizes_finitely(const op_call *c, int64_t channel) {
     if (layer_curve(c->attrs).kind != CURVE_NONE)
         return isfinite(0x1p32F * layer_unit(c, 0, channel) + 2 * layer_bias(c, channel)) &&
-               isfinite(1 / layer_qparams(c, Q_Y_SCALE, 0).scale);
+               isfinite(1 / result_qparams(c, channel).scale);
     requantizer r = requantizer_of(c, channel);
     return isfinite(r.bias * r.bias_factor) && r.multiplier > 0 && isfinite(r.multiplier) &&
            (!c->in[Q_RESIDUAL] || isfinite(residual_multiplier(c)));
@@ -74,7 +74,6 @@ static void describe_epilogue(packed_layer *p, const op_call *c) {
         return;
     qparams y = layer_qparams(c, Q_Y_SCALE, 0);
     g->limits = limits_of(y, output_codes(a, y));
-    g->reciprocal = 1 / y.scale;
     g->shift_factor = requantizer_of(c, 0).bias_factor;
     if (c->in[Q_RESIDUAL]) {
         g->residual_scale = residual_multiplier(c);
@@ -142,6 +141,7 @@ static void fill_column(const packer *p, const gemm_columns *to, int j, int64_t 
     ((int32_t *)to->weight_sum)[j] = sum;
     ((float *)to->scale)[j] = r.multiplier;
     ((float *)to->shift)[j] = r.bias;
+    ((float *)to->reciprocal)[j] = c->in[Q_Y_SCALE] ? 1 / result_qparams(c, channel).scale : 0;
 }
 
 /* With the size spelled out, each element is one move. */
@@ -178,7 +178,7 @@ static void pack_panel(const packer *p, packed_panel *panel) {
     int64_t word_bytes = p->per_word * p->layer.element_size;
     int64_t depth = weights_per_output(p->weight);
     bool quantized = is_quantized(p->call);
-    float *values = ARENA_NEW(p->arena, float, (quantized ? 4 : 1) * width);
+    float *values = ARENA_NEW(p->arena, float, (quantized ? 5 : 1) * width);
     char *zero_points =
         p->zero_points
             ? ARENA_NEW(p->arena, char, round_up(width * p->words * word_bytes, MEMORY_ALIGNMENT))
@@ -186,9 +186,10 @@ static void pack_panel(const packer *p, packed_panel *panel) {
     if (failed(p->arena->ctx))
         return;
     panel->zero_points = zero_points;
-    panel->columns = quantized ? (gemm_columns){values, (const int32_t *)values + width,
-                                                values + 2 * width, values + 3 * width}
-                               : (gemm_columns){values};
+    panel->columns =
+        quantized ? (gemm_columns){values, (const int32_t *)values + width, values + 2 * width,
+                                   values + 3 * width, values + 4 * width}
+                  : (gemm_columns){values};
     for (int j = 0; j < panel->column_count; j++) {
         int64_t channel = panel->first_channel + j;
         fill_column(p, &panel->columns, j, channel);

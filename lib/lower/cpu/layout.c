@@ -86,11 +86,42 @@ static void move_node(fxq_graph *g, fxq_node *n, arena *scratch) {
     node_replace(n, CALL(g, &op_transpose, &back, graph_call(g, n->op, attrs, args, n->arg_count)));
 }
 
+/* The image whose channels the node shuffles: it splits them in two axes, swaps and joins those. */
+static fxq_node *shuffled_image(const fxq_node *n) {
+    static const fxq_dim swap[] = {0, 2, 1, 3, 4};
+    const fxq_node *turn = is_call(n, &op_reshape) ? arg(n, 0) : NULL;
+    if (!is_call(turn, &op_transpose) || !is_call(arg(turn, 0), &op_reshape) ||
+        turn->results->rank != COUNT_OF(swap) ||
+        memcmp(((const transpose_attrs *)turn->attrs)->perm.at, swap, sizeof swap) != 0)
+        return NULL;
+    fxq_node *image = arg(arg(turn, 0), 0);
+    const fxq_dim *whole = n->results->shape;
+    const fxq_dim *split = turn->results->shape;
+    bool fits = was_channels_last(image, 4) && same_shape(image->results, n->results) &&
+                split[0] == whole[0] && split[3] == whole[2] && split[4] == whole[3];
+    return fits ? image : NULL;
+}
+
+static void move_shuffle(fxq_graph *g, fxq_node *n) {
+    fxq_node *pixels = arg(shuffled_image(n), 0);
+    const fxq_dim *size = pixels->results->shape;
+    const fxq_dim *swapped = arg(n, 0)->results->shape;
+    shape_attrs split = {{5, {size[0], size[1], size[2], swapped[2], swapped[1]}}};
+    shape_attrs joined = {{4, {size[0], size[1], size[2], size[3]}}};
+    transpose_attrs swap = {{5, {0, 1, 2, 4, 3}}};
+    transpose_attrs back = to_channels_first(4);
+    graph_insert_before(g, n);
+    fxq_node *turned = CALL(g, &op_transpose, &swap, CALL(g, &op_reshape, &split, pixels));
+    node_replace(n, CALL(g, &op_transpose, &back, CALL(g, &op_reshape, &joined, turned)));
+}
+
 static void move_to_channels_last(fxq_graph *g) {
     arena scratch = {.ctx = g->ctx};
     EACH_NODE(n, g) {
         if (n->op && (needs_channels_last(n) || lets_transpose_sink(n)))
             move_node(g, n, &scratch);
+        else if (shuffled_image(n))
+            move_shuffle(g, n);
     }
     arena_free(&scratch);
 }

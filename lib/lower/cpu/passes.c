@@ -24,6 +24,28 @@ static const rule rules[] = {
     {0},
 };
 
+/* What a recurrent layer does to its input is one matrix product for all the steps. */
+static void project_inputs(fxq_graph *g) {
+    enum { X, WEIGHT, RECURRENCE, BIAS };
+    if (!graph_may_call(g, &op_rnn) && !graph_may_call(g, &op_gru) && !graph_may_call(g, &op_lstm))
+        return;
+    EACH_NODE(n, g) {
+        if ((n->op != &op_rnn && n->op != &op_gru && n->op != &op_lstm) ||
+            !constant_of(arg(n, WEIGHT)) || !is_absent_or_constant(arg(n, BIAS)))
+            continue;
+        fxq_node *args[MAX_PARAMS] = {0};
+        for (int i = 0; i < n->arg_count; i++)
+            args[i] = i == WEIGHT || i == BIAS ? NULL : arg(n, i);
+        graph_insert_before(g, n);
+        args[X] = CALL(g, &op_linear, NULL, arg(n, X), arg(n, WEIGHT), arg(n, BIAS));
+        node_replace(n, graph_call(g, n->op, n->attrs, args, n->arg_count));
+    }
+}
+
+static const pass pass_project_inputs = {
+    "project-inputs", "multiply the input of a recurrent layer by its weight beforehand",
+    project_inputs};
+
 static void choose_forms(fxq_graph *g) {
     rewrite(g, rules);
 }
@@ -35,6 +57,6 @@ const pass pass_cpu_forms = {
 const pass pass_cpu = {
     "cpu",
     "all that the cpu backend does to a lowered graph",
-    STEPS(&pass_fuse_float, &pass_channels_last, &pass_cpu_forms, &pass_canonicalize, &pass_cse,
-          &pass_fold, &pass_dce),
+    STEPS(&pass_project_inputs, &pass_fuse_float, &pass_channels_last, &pass_cpu_forms,
+          &pass_canonicalize, &pass_cse, &pass_fold, &pass_dce),
 };

@@ -132,6 +132,23 @@ static void dequantize_range(const void *job, int64_t first, int64_t end) {
 }
 OVER_ELEMENTS(dequantize);
 
+/* For the rows of an embedding, whose parameters are gathered with them. */
+static void run_signed_rows(const kernel_call *k) {
+    const op_call *c = k->op;
+    int64_t length = last_dim(c->out);
+    for (int64_t row = 0, rows = tensor_count(c->in[QUANTIZE_SCALE]); row < rows; row++) {
+        qparams p = qparams_at(c->in + QUANTIZE_SCALE, row);
+        const int8_t *x = (const int8_t *)c->in[0]->data + row * length;
+        float *y = floats_at(c->out, row * length);
+        for (int64_t i = 0; p.zero_point == 0 && i < length; i++)
+            y[i] = (float)x[i] * p.scale;
+        for (int64_t i = 0; p.zero_point != 0 && i < length; i++)
+            y[i] = dequantize_value(x[i], p);
+    }
+}
+
+static const kernel signed_rows_step = {"dequantize-rows", run_signed_rows};
+
 static void dynamic_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     const op_call *c = k->op;
@@ -176,6 +193,13 @@ static bool converts_plainly(const fxq_node *n, const op_call *c) {
                                           : has_plain_params(c, QUANTIZE_SCALE));
 }
 
+static bool has_signed_rows(const fxq_node *n, const op_call *c) {
+    (void)n;
+    fxq_tensor rows = *c->out;
+    rows.shape[max64(rows.rank - 1, 0)] = 1;
+    return c->in[0]->dtype == FXQ_S8 && rows.rank > 1 && same_shape(&rows, c->in[QUANTIZE_SCALE]);
+}
+
 static bool is_plain_arithmetic(const fxq_node *n, const op_call *c) {
     (void)n;
     return (!c->in[QADD_A_SCALE] || has_plain_params(c, QADD_A_SCALE)) &&
@@ -195,6 +219,7 @@ const converter cpu_pointwise[] = {
     {&op_rms_norm, &layer_norm_step},
     {&op_quantize, &quantize_step, converts_plainly},
     {&op_dequantize, &dequantize_step, converts_plainly},
+    {&op_dequantize, &signed_rows_step, has_signed_rows},
     {&op_quantize_dynamic, &dynamic_step, converts_plainly},
     {&op_qadd, &binary_step, is_plain_arithmetic},
     {&op_qmul, &binary_step, is_plain_arithmetic},
