@@ -33,7 +33,7 @@ static const float *floats_of(const constant *c) {
 static matrix matrix_of(const layer_weights *w) {
     const fxq_tensor *t = &w->stored[0]->tensor;
     return (matrix){t->data,
-                    floats_of(w->exact[0]),
+                    w->exact[0]->tensor.data,
                     t->shape[0],
                     t->shape[1],
                     shape_product(t, 2, t->rank),

@@ -66,6 +66,26 @@ START_TEST(excluding_the_worst_layer_leaves_the_others_harm) {
 }
 END_TEST
 
+START_TEST(smoothing_is_followed_through_an_onnx_file) {
+    const char *trap = source_path("tests/data/traps/outlier_channels");
+    succeed(arena_format(scratch,
+                         "cp '%s/model.onnx' m.onnx && cp '%s/calib.npz' m.npz && "
+                         "$FXQ quantize m.onnx --calib m.npz --equalize -o q.onnx >log && "
+                         "$FXQ compare m.onnx q.onnx --input m.npz --json",
+                         trap, trap));
+    double worst_layer_db = reported("layers", "sqnr_db");
+    ck_assert(worst_layer_db > 25 && worst_layer_db > reported("outputs", "sqnr_db") - 1);
+    assert_contains(out, "\"MatMul_1\"");
+}
+END_TEST
+
+START_TEST(the_printed_configuration_gives_the_same_model) {
+    succeed("$FXQ quantize model.onnx --calib calib.npz -o a.fxq --print-config >c.yaml && "
+            "$FXQ quantize model.onnx --config c.yaml && "
+            "$FXQ quantize model.onnx --calib calib.npz -o b.fxq && cmp a.fxq b.fxq");
+}
+END_TEST
+
 /* What the command writes to standard error when that is a terminal. */
 static const char *on_terminal(const char *command) {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
@@ -93,5 +113,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_a_floor_moved_is_saved_and_replayed);
     tcase_add_test(tests, a_name_that_matches_nothing_is_reported_with_its_line);
     tcase_add_loop_test(tests, excluding_the_worst_layer_leaves_the_others_harm, 0, 2);
+    tcase_add_test(tests, smoothing_is_followed_through_an_onnx_file);
+    tcase_add_test(tests, the_printed_configuration_gives_the_same_model);
     tcase_add_test(tests, a_terminal_gets_a_progress_bar_that_is_erased);
 }

@@ -101,7 +101,8 @@ static void run(job *j) {
             print_layers(j, harm);
         else
             note(j, LOG_WARNING,
-                 "%s: no layer is in quantize and dequantize form, so none is ranked",
+                 "%s: no layer is in quantize and dequantize form, so none is ranked; the float "
+                 "model comes first",
                  j->second_path);
     }
     fxq_harm_free(harm);

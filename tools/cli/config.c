@@ -94,7 +94,7 @@ void read_config(job *j) {
 
 /* Gives the number written. */
 static int settings_of(const job *j, const option *row, fxq_setting *to) {
-    fxq_setting unset = {row->name, row->kind == SWITCH ? "false" : row->fallback, NULL, "default"};
+    fxq_setting unset = {row->name, row->fallback, NULL, "default"};
     int count = 0;
     for (const option_value *v = j->options.at; v && v < j->options.at + j->options.count; v++)
         if (v->row == row && v->setting.value)

@@ -43,7 +43,7 @@ static const char *checked_number(job *j, const option_value *v) {
     const option *row = v->row;
     char *end = NULL;
     double number = strtod(v->setting.value, &end);
-    bool whole = row->type == WHOLE_NUMBER;
+    bool whole = row->step == 1;
     if (end[strspn(end, BLANKS)] || end == v->setting.value ||
         !(number >= row->least && number <= row->most) || (whole && number != floor(number)))
         misuse(j, "%s must be a %snumber from %.15g to %.15g, not '%s'", subject(j, v),
@@ -58,7 +58,7 @@ static const char *checked(job *j, const option_value *v) {
         return checked_switch(j, v);
     if (!*value)
         misuse(j, "%s needs a value", subject(j, v));
-    if (v->row->type != ANY_TEXT)
+    if (v->row->least < v->row->most)
         return checked_number(j, v);
     const char *choice = v->row->choices ? find_choice(j, v->row->choices, value) : value;
     if (!choice)

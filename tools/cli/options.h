@@ -24,12 +24,12 @@ typedef struct option {
     const char *placeholder, *help;
     const char *fallback; /* the default, where one value can state it */
     const char *choices;  /* separated by ", " */
-    enum { ANY_TEXT, WHOLE_NUMBER, REAL_NUMBER } type;
-    double least, most;
+    double least, most;   /* of a number; equal for any other value */
+    double step;          /* 1 for a whole number */
 } option;
 
-#define WHOLE(low, high) .type = WHOLE_NUMBER, .least = (low), .most = (high)
-#define REAL(low, high) .type = REAL_NUMBER, .least = (low), .most = (high)
+#define REAL(low, high) .least = (low), .most = (high)
+#define WHOLE(low, high) REAL(low, high), .step = 1
 
 /* In order of precedence. */
 typedef enum origin { FROM_FLAG, FROM_ENVIRONMENT, FROM_SECTION, FROM_FILE } origin;

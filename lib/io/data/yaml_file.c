@@ -169,16 +169,14 @@ static const yaml_node_t *visit(yaml_file *file, int number) {
     return failed(file->arena->ctx) ? NULL : node;
 }
 
-/* NULL unless the node is a scalar without quotes. */
-static const char *plain_text(const yaml_node_t *node) {
-    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE
-               ? (const char *)node->data.scalar.value
-               : NULL;
+/* Whether the node is that word, without quotes. */
+static bool is_plain(const yaml_node_t *node, const char *word) {
+    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           strcasecmp((const char *)node->data.scalar.value, word) == 0;
 }
 
 bool yaml_is_null(const yaml_node_t *node) {
-    const char *plain = plain_text(node);
-    return plain && (!*plain || strcmp(plain, "~") == 0 || strcasecmp(plain, "null") == 0);
+    return is_plain(node, "") || is_plain(node, "~") || is_plain(node, "null");
 }
 
 bool yaml_is_aliased(const yaml_file *file, const yaml_node_t *node) {
@@ -266,7 +264,7 @@ static void gather(gathering *g, const yaml_node_t *node, int depth) {
             const yaml_node_t *value = visit(g->file, p->value);
             if (!key || !value)
                 return;
-            bool is_merge = plain_text(key) && strcmp(plain_text(key), "<<") == 0;
+            bool is_merge = is_plain(key, "<<");
             if (is_merge && merging)
                 merge(g, value, depth);
             else if (!is_merge && !merging)
