@@ -230,7 +230,8 @@ static void measure(measurer *m) {
     measure_outputs(m);
     if (failed(m->ctx) || !twin_make(&m->twin, m->exact, m->quantized))
         return;
-    twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db);
+    if (!twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db))
+        return;
     size_t count = m->twin.layers.count;
     fxq_layer_harm *layers = ARENA_NEW(&m->result->arena, fxq_layer_harm, count);
     energy *totals = ARENA_NEW(&m->arena, energy, count * (size_t)m->output_count);

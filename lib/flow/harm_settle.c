@@ -18,7 +18,7 @@ static double agreement(const twin *t, const fxq_quantize_options *o, const fxq_
     return isnan(db) ? -INFINITY : db;
 }
 
-void twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
+bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
                  const fxq_tensor *expected, double quantized_db) {
     fxq_context *ctx = t->arena.ctx;
     double wanted_db = fmin(quantized_db + MARGIN_DB, CLOSE_DB);
@@ -35,9 +35,14 @@ void twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *input
         else
             flip(&t->doubts, (size_t)i);
     }
+    bool is_useless = db < wanted_db && db < quantized_db - MARGIN_DB / 2.0;
     if (!failed(ctx) && db < wanted_db)
         warn(ctx,
-             "the ranking misses part of the error: with every layer in float, the quantized model "
-             "still agrees with the float one only to %.1f dB; was it made from that model?",
+             "%s: with every layer in float, the quantized model agrees with the float one only to "
+             "%.1f dB. Either it was not made from that model, or it computes on codes in a way "
+             "that "
+             "cannot be switched off, as some ONNX files do and no .fxq file does",
+             is_useless ? "the layers cannot be ranked" : "the ranking misses part of the error",
              db);
+    return !is_useless;
 }

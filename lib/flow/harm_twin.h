@@ -62,8 +62,9 @@ void restore_weights(twin *t, const fxq_graph *exact);
 /* harm_settle.c */
 
 /* Settles doubts until the twin's results on these inputs are much closer to `expected` than
- * the quantized graph's, which are `quantized_db` away. Warns if they stay far. */
-void twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
+ * the quantized graph's, which are `quantized_db` away. Warns if they stay far, and is false if
+ * they are further. */
+bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
                  const fxq_tensor *expected, double quantized_db);
 
 /* harm_stages.c */

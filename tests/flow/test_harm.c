@@ -180,6 +180,18 @@ START_TEST(a_range_that_starts_at_zero_is_a_relu_only_if_the_model_has_one) {
 }
 END_TEST
 
+START_TEST(a_layer_that_computes_on_bare_codes_is_not_misjudged) {
+    const fxq_graph *exact = parse(SMALL_START "%%r = relu(%%y)\noutput(%%r)");
+    const fxq_graph *q = parse(
+        SMALL_START "%%one = get_attr : f32[] = [1.0]\n%%q = quantize(%%y, %%s, %%z)\n"
+                    "%%codes = dequantize(%%q, %%one, %%z)\n%%r = mul(%%codes, %%s)\noutput(%%r)");
+    fxq_harm *harm = fxq_measure_harm(exact, q, samples(), NULL);
+    ck_assert(harm->layer_count == 0 && harm->outputs->sqnr_db > 45);
+    assert_contains(text_string(&warnings), "the layers cannot be ranked");
+    fxq_harm_free(harm);
+}
+END_TEST
+
 static bool stop_when_ranking(void *user, const char *stage, int64_t done, int64_t total) {
     (void)user;
     return strcmp(stage, "ranking layers") != 0 || 2 * done < total;
@@ -254,6 +266,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, layers_that_were_renamed_are_matched_by_their_weights);
     tcase_add_test(tests, a_float_layer_is_listed_only_if_it_differs);
     tcase_add_test(tests, a_range_that_starts_at_zero_is_a_relu_only_if_the_model_has_one);
+    tcase_add_test(tests, a_layer_that_computes_on_bare_codes_is_not_misjudged);
     tcase_add_test(tests, unlike_models_are_refused_and_the_job_can_be_cancelled);
     tcase_add_test(tests, running_out_of_memory_is_an_error_anywhere);
     tcase_add_test(tests, the_page_and_the_drawing_keep_names_as_text);

@@ -100,10 +100,7 @@ static void run(job *j) {
         if (harm->layer_count)
             print_layers(j, harm);
         else
-            note(j, LOG_WARNING,
-                 "%s: no layer is in quantize and dequantize form, so none is ranked; the float "
-                 "model comes first",
-                 j->second_path);
+            note(j, LOG_WARNING, "%s: no quantized layer could be ranked", j->second_path);
     }
     fxq_harm_free(harm);
     fxq_graph_free(quantized);
