@@ -29,7 +29,8 @@ static double fold_run(reduction kind, double total, const double *values, int c
 }
 
 static double reduce_reals(reduction kind, const fxq_tensor *x, int64_t start, const walk *w) {
-    double total = kind == MAXIMUM ? -INFINITY : kind == MINIMUM ? INFINITY : kind == PRODUCT;
+    static const double identities[] = {[PRODUCT] = 1, [MAXIMUM] = -INFINITY, [MINIMUM] = INFINITY};
+    double total = identities[kind];
     for (int64_t row = 0; row < w->rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(w, row, at);

@@ -1,5 +1,6 @@
 suites += {
   'onnx-nodes': files('test_onnx_nodes.c'),
+  'onnx-operators': files('test_onnx_operators.c'),
   'operator-table': files('test_operator_table.c'),
   'ops': files('test_ops.c'),
 }

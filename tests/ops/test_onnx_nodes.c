@@ -4,7 +4,7 @@
  * lists it. */
 #include "support/support.h"
 
-#include "io/onnx/importer.h"
+#include "io/onnx/ops/tables.h"
 
 #include <fnmatch.h>
 #include <fxq/io.h>
@@ -113,8 +113,18 @@ static const char *expected_verdict(const char *list, const char *name) {
     return "passes";
 }
 
+static void assert_every_operator_is_tried(const map *proven) {
+    const char *own = read_file(source_path("tests/ops/operators.cases"), NULL);
+    for (const onnx_op *const *table = onnx_float_tables; *table; table++)
+        for (const onnx_op *row = *table; row->name; row++)
+            ck_assert_msg(map_find(proven, row->name) ||
+                              strstr(own, arena_format(scratch, "=== %s ", row->name)),
+                          "no case tries %s; add one to operators.cases", row->name);
+}
+
 START_TEST(cases_pass_or_are_listed) {
     const char *list = read_file(source_path("tests/ops/refusals.txt"), NULL);
+    map proven = {0};
     int surprises = 0;
     int passed = 0;
     for (size_t i = 0; i < models.gl_pathc; i++) {
@@ -142,10 +152,13 @@ START_TEST(cases_pass_or_are_listed) {
             fxq_error_clear(ctx);
         }
         passed += should_pass;
+        for (size_t k = 0; should_pass && k < graph->n_nodes; k++)
+            map_insert(&proven, scratch, graph->nodes[k]->op);
     }
     printf("%d of %zu cases are to pass\n", passed, (size_t)models.gl_pathc);
     fflush(stdout);
     ck_assert_int_eq(surprises, 0);
+    assert_every_operator_is_tried(&proven);
 }
 END_TEST
 

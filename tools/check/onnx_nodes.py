@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Runs the node tests of the installed `onnx` package through `fxq run`.
 
-Each case runs as it is: its model file, with every input fed as data. A case passes if every
-output has the recorded type and shape, and values within ONNX's own tolerance, or within one
-float32 rounding of the largest value (an inverse DFT's recorded zeros are rounding noise).
-The exit status is 1 if any case is wrong or crashes, or if fewer pass than --at-least asks for.
+Each case runs as it is: its model file, with every input fed as data. It passes if every output
+has the recorded type and shape, and values within ONNX's own tolerance or within one float32
+rounding of the largest value (an inverse DFT's recorded zeros are rounding noise). The exit status
+is 1 if any case is wrong or crashes, or if fewer pass than --at-least asks for.
 
     pip install onnx==1.21.0
     tools/check/onnx_nodes.py --fxq build/tools/fxq --at-least 1150
@@ -26,10 +26,9 @@ from onnx import TensorProto, numpy_helper
 
 Array = NDArray[Any]
 
+INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 PLAIN_TYPES = {
-    getattr(TensorProto, name)
-    for name in ("FLOAT16", "FLOAT", "DOUBLE", "BOOL")
-    + tuple(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+    getattr(TensorProto, name) for name in ["BOOL", *INTEGERS, "FLOAT16", "FLOAT", "DOUBLE"]
 }
 # The first three draw random numbers. The last expects wrap-around where the standard saturates.
 LEFT_OUT = re.compile(r"bernoulli|training_dropout|dropout_random|qlinearmatmul_.D_int8")
@@ -63,7 +62,9 @@ def difference(expected: Array, actual: Array) -> str:
         close = np.asarray(actual == expected)
     if close.all():
         return ""
-    return f"{(~close).sum()} of {close.size} differ: {actual[~close][0]}, not {expected[~close][0]}"
+    return (
+        f"{(~close).sum()} of {close.size} differ: {actual[~close][0]}, not {expected[~close][0]}"
+    )
 
 
 def judge(fxq: str, case: Path, model: onnx.ModelProto, scratch: Path) -> tuple[str, str]:
@@ -80,7 +81,9 @@ def judge(fxq: str, case: Path, model: onnx.ModelProto, scratch: Path) -> tuple[
         return "crashed", "it did not end"
     message = done.stderr.strip().replace(f"{case}/", "")
     if done.returncode:
-        clean = done.returncode == 1 and "Sanitizer" not in message and "runtime error" not in message
+        clean = (
+            done.returncode == 1 and "Sanitizer" not in message and "runtime error" not in message
+        )
         return "refused" if clean else "crashed", message or f"status {done.returncode}"
     with np.load(outputs) as actual:
         names = [value.name for value in model.graph.output]

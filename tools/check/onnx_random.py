@@ -64,10 +64,13 @@ def conv_transpose() -> Case:
     axes, groups = between(1, 3), between(1, 2)
     channels, filters = groups * between(1, 3), between(1, 3)
     kernel = several(axes, 3, 4)
-    settings = window(axes) | {"group": groups}
+    settings: dict[str, Any] = window(axes) | {"group": groups}
     settings["output_padding"] = [between(0, stride - 1) for stride in settings["strides"]]
     settings |= pick(
-        [{"pads": several(2 * axes, 0, 2)}, {"auto_pad": pick(["SAME_UPPER", "SAME_LOWER", "VALID"])}]
+        [
+            {"pads": several(2 * axes, 0, 2)},
+            {"auto_pad": pick(["SAME_UPPER", "SAME_LOWER", "VALID"])},
+        ]
     )
     x = floats(2, channels, *several(axes, 1, 5))
     inputs = [x, floats(channels, filters, *kernel), perhaps(floats(groups * filters))]
@@ -109,7 +112,9 @@ def resize() -> Case:
     elif mode != "nearest":
         settings["antialias"] = between(0, 1)
     if mode == "nearest":
-        settings["nearest_mode"] = pick(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+        settings["nearest_mode"] = pick(
+            ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+        )
     if mode == "cubic":
         settings |= {"exclude_outside": between(0, 1), "cubic_coeff_a": pick([-0.5, -0.75])}
     return Case("Resize", [x, roi, scales, sizes], settings)
@@ -208,7 +213,9 @@ def deform_conv() -> Case:
     out = (np.array(image) + pads[:2] + pads[2:] - reach - 1) // settings["strides"] + 1
     taps = offset_groups * kernel[0] * kernel[1]
     inputs = [floats(2, 4, *image), floats(6, 4 // groups, *kernel), floats(2, 2 * taps, *out)]
-    return Case("DeformConv", [*inputs, perhaps(floats(6)), perhaps(floats(2, taps, *out))], settings)
+    return Case(
+        "DeformConv", [*inputs, perhaps(floats(6)), perhaps(floats(2, taps, *out))], settings
+    )
 
 
 def attention() -> Case:
@@ -232,11 +239,15 @@ def along_an_axis() -> Case:
     pads = integers(*several(2, 0, shape[axis] - 1))
     return pick(
         [
-            Case("TopK", [x, integers(between(1, shape[axis]))], {"axis": axis, "largest": flag}, 2),
+            Case(
+                "TopK", [x, integers(between(1, shape[axis]))], {"axis": axis, "largest": flag}, 2
+            ),
             Case(pick(["ArgMax", "ArgMin"]), [x], {"axis": axis, "select_last_index": flag}),
             Case("ScatterElements", [x, indices, x + 1], {"axis": axis, "reduction": reduction}),
             Case("Slice", [x, *bounds, integers(axis), integers(pick([-2, -1, 1, 3]))]),
-            Case("Pad", [x, pads, None, integers(axis)], {"mode": pick(["wrap", "reflect", "edge"])}),
+            Case(
+                "Pad", [x, pads, None, integers(axis)], {"mode": pick(["wrap", "reflect", "edge"])}
+            ),
             Case("Tile", [x, integers(*several(len(shape), 1, 3))]),
             Case("ReduceLogSumExp", [x, integers(axis)], {"keepdims": flag}),
             Case("LpNormalization", [x], {"axis": axis, "p": 1 + flag}),
@@ -264,7 +275,9 @@ FAMILIES: list[Callable[[], Case]] = [
 def build(case: Case) -> tuple[onnx.ModelProto, dict[str, Any]]:
     """The inputs after the first are all data, or else all constants."""
     names = [f"in{i}" if value is not None else "" for i, value in enumerate(case.inputs)]
-    given = {name: value for name, value in zip(names, case.inputs, strict=True) if value is not None}
+    given = {
+        name: value for name, value in zip(names, case.inputs, strict=True) if value is not None
+    }
     feed = given if between(0, 2) == 0 and case.opset > 10 else {"in0": given["in0"]}
     inputs = []
     for name, value in feed.items():
@@ -329,7 +342,10 @@ def main() -> int:
                 problem = problem_with(str(Path(args.fxq).resolve()), case, Path(folder))
                 counts["skipped" if problem is None else "differ" if problem else "agree"] += 1
                 if problem:
-                    shown = [x if x is None else x.tolist() if x.size < 5 else x.shape for x in case.inputs]
+                    shown = [
+                        x if x is None else x.tolist() if x.size < 5 else x.shape
+                        for x in case.inputs
+                    ]
                     print(f"{case.op}, seed {seed}, {shown}, {case.attributes}: {problem}")
     print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("agree", "differ", "skipped")))
     return int(counts["differ"] > 0)

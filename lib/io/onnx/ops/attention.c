@@ -71,13 +71,14 @@ static fxq_node *as_bias(importer *im, fxq_node *mask, fxq_dtype dtype) {
                : emit_cast(im, mask, dtype);
 }
 
-/* What is added to the scores, or NULL. A short mask hides the keys past its end. */
+/* What is added to the scores, or NULL. From opset 24, a short mask hides the keys past its end. */
 static fxq_node *score_bias(importer *im, const fxq_tensor *scores) {
     fxq_node *bias = as_bias(im, optional_input(im, MASK), scores->dtype);
     const fxq_tensor *given = type_at(bias);
-    if (given->rank > 0)
+    if (given->rank > 0 && im->opset >= 24)
         bias = COMPOSE(im, pad, bias, given->rank - 1, 0,
-                       DIM(im, SUB, scores->shape[3], last_dim(given)), "constant", -INFINITY);
+                       DIM(im, MAX, DIM(im, SUB, scores->shape[3], last_dim(given)), 0), "constant",
+                       -INFINITY);
     fxq_node *visible = visible_keys(im, scores->shape[2], scores->shape[3]);
     return combine(im, "add", bias, as_bias(im, visible, scores->dtype));
 }

@@ -22,7 +22,7 @@ static fractions trace(tracer *t, fxq_node *n);
 
 /* Only these are free of rounding. Any other may yet go straight into a floor or a ceiling. */
 static bool is_exact(const fractions *f) {
-    return __builtin_popcountll((uint64_t)f->below) == 1;
+    return f->below > 0 && (f->below & (f->below - 1)) == 0;
 }
 
 static fractions of_constant(const fxq_tensor *value) {
