@@ -73,6 +73,11 @@ static mapping mapping_of(const op_call *c, int index) {
     if (!(m.wanted >= m.out / 2 && m.wanted <= 2 * m.out + 1))
         error_set(c->ctx, FXQ_ERROR_INVALID, "a scale of %g does not take a size of %g to %g",
                   m.wanted / m.in, m.in, m.out);
+    /* ONNX 1.21 aligns the corners with the fractional size, and later releases with the whole. */
+    if (a->coordinates == ALIGN_CORNERS && (float)m.wanted != (float)m.out)
+        error_set(c->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "align_corners is ambiguous where a scale gives the size %g; give sizes instead",
+                  m.wanted);
     return m;
 }
 
@@ -90,7 +95,7 @@ static double source_of(const mapping *m, double position) {
     case PYTORCH_HALF_PIXEL:
         return m->out > 1 ? unscaled(m, position + 0.5) - 0.5 : 0;
     case ALIGN_CORNERS:
-        return m->out > 1 ? position * (m->in - 1) / (m->wanted - 1) : 0;
+        return m->out > 1 ? position * (m->in - 1) / (m->out - 1) : 0;
     case ASYMMETRIC:
         return unscaled(m, position);
     case TF_HALF_PIXEL_FOR_NN:

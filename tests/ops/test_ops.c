@@ -76,6 +76,8 @@ static const example errors[] = {
     {"resize(%a, %b, axes=[0], sizes=[4], antialias=true)", "does not take a size of 2 to 4", PAIR,
      "f32[1] = [1e-30]"},
     {"resize(%a, axes=[0], sizes=[4], coordinates=tf_crop_and_resize)", "`roi` must have", PAIR},
+    {"resize(%a, %b, axes=[0], sizes=[3], coordinates=align_corners)", "is ambiguous", PAIR,
+     "f32[1] = [1.75]"},
     {"resize_nearest(%a, axes=[0], sizes=[4])", "an empty axis", "f32[0] = []"},
     {"resize_nearest(%a, axes=[0, 0], sizes=[4, 4])", "must be distinct", PAIR},
     {"roi_align(%a, %b, %c)", "image 1 is outside", IMAGE, "f32[1, 4] = [0, 0, 1, 1]",

@@ -168,6 +168,9 @@ static fxq_node *resize(importer *im) {
         size_by_scales(im, &r, type_at(x), scales);
     else if (policy)
         keep_aspect_ratio(im, &r, type_at(x), choosers[policy]);
+    /* Where a scale gives a fractional size, only PyTorch is known to mean the whole one. */
+    if (strcmp(r.coordinates, "align_corners") == 0 && strcmp(im->producer, "pytorch") == 0)
+        r.scales = NULL;
     r.to.count = r.axes.count;
     return mode == NEAREST ? nearest(im, x, &r, scales) : interpolate(im, x, &r, mode == CUBIC);
 }
