@@ -183,16 +183,6 @@ static bool takes_batches(const fxq_graph *g) {
     return true;
 }
 
-static bool take_digest(calibration *c, const fxq_tensor *sample, shard *part) {
-    for (int i = 0; i < c->input_count; i++) {
-        if (!tensor_check(c->ctx, &sample[i]) ||
-            (tensor_bytes(&sample[i]) && !check_given(c->ctx, sample[i].data, "a sample's data")))
-            return false;
-        part->digest += checksum(sample[i].data, tensor_bytes(&sample[i]), (uint64_t)i);
-    }
-    return true;
-}
-
 static void run_samples(calibration *c, const fxq_samples *samples, shard *part, int64_t most) {
     batch *b = &c->batch;
     *b = (batch){part->first, 0, ARENA_NEW(&c->arena, fxq_tensor, c->input_count + 1),
@@ -202,8 +192,10 @@ static void run_samples(calibration *c, const fxq_samples *samples, shard *part,
                                                    i - part->first, part->end - part->first)
                                        ? samples_read(c->ctx, samples, i)
                                        : NULL;
-        if (!sample || !take_digest(c, sample, part))
+        if (!sample)
             break;
+        for (int k = 0; k < c->input_count; k++)
+            part->digest += checksum(sample[k].data, tensor_bytes(&sample[k]), (uint64_t)k);
         if (most > 1 && !joins_batch(c, sample))
             run_batch(c, b->inputs);
         if (most > 1)
@@ -245,7 +237,7 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
     fxq_graph *instrumented = c.stats ? instrument(&c, g, scope) : NULL;
     fxq_samples source;
     shard part;
-    if (instrumented && c.watches.count && samples_open(ctx, samples, &source) &&
+    if (instrumented && c.watches.count && samples_open(&c.arena, g, samples, &source) &&
         choose_shard(ctx, p, source.count, &part)) {
         fxq_program *program =
             compile_owned(instrumented, &(fxq_compile_options){sizeof(fxq_compile_options),
@@ -280,16 +272,21 @@ fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
                          const fxq_quantize_options *options) {
     quant_policy p;
     fxq_stats *stats = NULL;
+    uint64_t structure = 0;
     if (policy_init(&p, fxq_graph_context(graph), options) && has_observers(graph)) {
         stats = calibrate(graph, &p, samples, WATCH_OBSERVED);
+        structure = structure_digest(graph);
     } else if (!failed(p.arena.ctx) && check_unprepared(graph)) {
         fxq_graph *simplified = graph_clone_unindexed(graph);
         if (simplified && pass_run(simplified, &pass_simplify))
             stats = calibrate(simplified, &p, samples, WATCH_ALL);
+        structure = stats ? structure_digest(simplified) : 0;
         fxq_graph_free(simplified);
     }
-    if (stats)
-        stats->model = model_fingerprint(graph);
+    if (stats) {
+        stats->weights = weights_digest(graph);
+        stats->structure = structure;
+    }
     policy_free(&p);
     return stats;
 }

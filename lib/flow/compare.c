@@ -58,7 +58,7 @@ fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
                                const fxq_samples *samples, double *sqnr_db) {
     fxq_context *ctx = exact ? exact->ctx : NULL;
     fxq_samples source;
-    if (!exact || failed(ctx) || !samples_open(ctx, samples, &source))
+    if (!exact || failed(ctx))
         return status_of(ctx);
     int outputs = exact->program->graph->output->arg_count;
     if (!approximate || approximate == exact ||
@@ -67,11 +67,14 @@ fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
                   "comparing needs two sessions with the same number of outputs");
         return ctx->status;
     }
-    energy *totals = mem_zeroed(ctx, (size_t)outputs, sizeof *totals);
+    arena a = {.ctx = ctx};
+    energy *totals = samples_open(&a, exact->program->graph, samples, &source)
+                         ? ARENA_NEW(&a, energy, outputs + 1)
+                         : NULL;
     for (int64_t i = 0; totals && i < source.count && !failed(ctx); i++)
         compare_sample(exact, approximate, samples_read(ctx, &source, i), totals);
     for (int i = 0; totals && i < outputs; i++)
         sqnr_db[i] = decibels(totals[i]);
-    mem_free(ctx, totals);
+    arena_free(&a);
     return ctx->status;
 }

@@ -281,15 +281,20 @@ static void search(tuner *t, double loss_before) {
         take_back(t, passing, swap_last(t, passing, loss_before, loss));
 }
 
-/* Its origin, unless another layer has the same. */
-static const char *unique_label(const tuner *t, const layer *l) {
-    for (const layer *other = t->layers.at; other < t->layers.at + t->layers.count; other++)
-        if (other != l && strcmp(other->node->origin, l->node->origin) == 0)
-            return l->node->name;
-    return node_label(l->node);
+/* Its origin, unless that would mean another layer too. */
+static const char *unique_label(tuner *t, const layer *l) {
+    const char *label = node_label(l->node);
+    for (const layer *other = t->layers.at; other < t->layers.at + t->layers.count; other++) {
+        const char *exact = other != l && name_closeness(label, other->node, other->node->scope)
+                                ? arena_format(&t->arena, "%%%s", l->node->name)
+                                : NULL;
+        if (exact)
+            return exact;
+    }
+    return label;
 }
 
-static void report_moves(const tuner *t) {
+static void report_moves(tuner *t) {
     const fxq_quantize_options *o = &t->policy->options;
     bool any_left = false;
     for (size_t i = 0; i < t->layers.count; i++)
@@ -308,7 +313,7 @@ static bool set_budget(tuner *t, const fxq_samples *samples) {
     const fxq_quantize_options *o = &t->policy->options;
     if (o->metric && !isnan(t->policy->min_sqnr_db))
         return FAIL(t->ctx, FXQ_ERROR_INVALID, "give either min-sqnr or a metric, not both");
-    if ((samples || !o->metric) && !samples_open(t->ctx, samples, &t->samples)) {
+    if ((samples || !o->metric) && !samples_open(&t->arena, t->graph, samples, &t->samples)) {
         error_prefix(t->ctx, "min-sqnr");
         return false;
     }

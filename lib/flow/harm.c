@@ -251,15 +251,19 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
     measurer m = {ctx, exact, quantized, .arena = {.ctx = ctx}, .worst_arena = {.ctx = ctx}};
     if (failed(ctx) || !check_given(ctx, quantized, "a quantized graph") ||
         !options_read(ctx, &m.options, sizeof m.options, options) ||
-        !samples_open(ctx, samples, &m.all))
+        !samples_open(&m.arena, exact, samples, &m.all)) {
+        arena_free(&m.arena);
         return NULL;
+    }
     if (quantized->ctx != ctx || m.options.ranked_samples < 0)
         error_set(ctx, FXQ_ERROR_INVALID, "%s",
                   quantized->ctx != ctx ? "the two graphs must share a context"
                                         : "the number of samples cannot be negative");
     m.result = !failed(ctx) && check_alike(&m) ? mem_zeroed(ctx, 1, sizeof *m.result) : NULL;
-    if (!m.result)
+    if (!m.result) {
+        arena_free(&m.arena);
         return NULL;
+    }
     m.result->arena.ctx = ctx;
     m.running = (fxq_quantize_options){.isa = m.options.isa,
                                        .threads = m.options.threads,

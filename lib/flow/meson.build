@@ -13,5 +13,6 @@ core_sources += files(
   'harm_weights.c',
   'passes.c',
   'quantize.c',
+  'samples.c',
   'watch.c',
 )

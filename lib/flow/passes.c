@@ -25,7 +25,7 @@ static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
     fxq_quantize_options options = {sizeof options, settings.at, (int)settings.count,
                                     .stats = stats};
     quant_policy p;
-    if (policy_init(&p, g->ctx, &options)) {
+    if (policy_init(&p, g->ctx, &options) && (!stats || stats_check_for(stats, NULL, g))) {
         stats_view seen = stats_view_of(&a, stats, g);
         (*(quantizer_stage *const *)user)(g, &p, &seen);
     }
@@ -36,8 +36,7 @@ static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
 
 static bool check_has_stats(const fxq_graph *g, const stats_view *seen) {
     return seen->by_name.count ||
-           FAIL(g->ctx, FXQ_ERROR_INVALID,
-                "needs stats=FILE, from `fxq calibrate` on this model, and `simplify` before it");
+           FAIL(g->ctx, FXQ_ERROR_INVALID, "needs stats=FILE, from `fxq calibrate`");
 }
 
 static void smooth_stage(fxq_graph *g, const quant_policy *p, stats_view *seen) {

@@ -4,6 +4,7 @@
 #include "ir/print.h"
 #include "pass/pass.h"
 #include "quant/layers.h"
+#include "quant/units.h"
 
 /* Folding would take the cast back to f32 along with the cast to f16. */
 static void store_weights(fxq_graph *g) {
@@ -30,6 +31,8 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
         smooth(g, p, &seen);
     size_t listed = g->id_count;
     const qconfig **configs = failed(g->ctx) ? NULL : policy_resolve(p, g, &a);
+    if (configs)
+        scale_unlike_rows_apart(g, p, configs, &seen);
     prepare(g, p->target, configs, &seen, trial);
     bool observed = g->id_count > listed;
     if (p->correct_bias)
@@ -77,7 +80,8 @@ static bool wants_samples(const quant_policy *p) {
 }
 
 static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samples) {
-    bool calibrates = wants_samples(p) || (samples && (p->smooth || p->correct_bias));
+    bool calibrates =
+        wants_samples(p) || (samples && p->mode != MODE_FLOAT16 && (p->smooth || p->correct_bias));
     if (!has_candidates(g, p)) {
         refuse_nothing(g, p);
         return;
@@ -97,10 +101,10 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
     fxq_graph *g = NULL;
-    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph) &&
-        (!p.options.stats || stats_check_for(p.options.stats, graph)))
+    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph))
         g = fxq_graph_clone(graph);
-    if (g && pass_run(g, &pass_simplify) && policy_check_names(&p, graph, g))
+    if (g && pass_run(g, &pass_simplify) && policy_check_names(&p, graph, g) &&
+        (!p.options.stats || stats_check_for(p.options.stats, graph, g)))
         quantize_copy(g, &p, samples);
     policy_free(&p);
     if (!failed(ctx))

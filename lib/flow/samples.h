@@ -2,14 +2,14 @@
 #ifndef FXQ_FLOW_SAMPLES_H
 #define FXQ_FLOW_SAMPLES_H
 
-#include "base/context.h"
+#include "ir/graph.h"
 
 #include <fxq/quantize.h>
 
-static inline bool samples_open(fxq_context *ctx, const fxq_samples *given, fxq_samples *own) {
-    return options_read(ctx, own, sizeof *own, given) &&
-           ((own->count > 0 && own->read) || FAIL(ctx, FXQ_ERROR_INVALID, "there are no samples"));
-}
+/* Gives samples that are checked as they are read, and that last as long as the arena. An infinity
+ * that the graph is not built to take becomes NaN. Statistics and comparisons leave NaN out all the
+ * way, whereas a clamp would turn the infinity into a finite extreme. */
+bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_samples *own);
 
 static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples *s,
                                              int64_t index) {

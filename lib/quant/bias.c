@@ -24,6 +24,34 @@ static double certain_mean(const tensor_stats *s, int64_t channel) {
     return mean * mean > fmax(doubt, 0) ? mean - doubt / mean : 0;
 }
 
+/* The share of a convolution's windows in which that tap reads a pixel rather than padding. Free
+ * sizes are taken to be equal, and to give the average number of pixels that was seen. */
+static double share_inside(const fxq_node *conv, const tensor_stats *input, int64_t tap) {
+    const layer_attrs *a = conv->attrs;
+    const fxq_tensor *x = arg(conv, 0)->results;
+    double pixels = (double)input->count / (double)input->channels / (double)max64(input->parts, 1);
+    double share = 1;
+    for (int axis = x->rank - 3; axis >= 0; axis--) {
+        int64_t kernel = arg(conv, 1)->results->shape[2 + axis];
+        fxq_dim size = x->shape[axis + (a->channels_last ? 1 : 2)];
+        size = dim_is_constant(size) ? size : llround(fmin(pow(pixels, 1.0 / (x->rank - 2)), 1e9));
+        int64_t stride = a->stride.count ? a->stride.at[axis] : 1;
+        int64_t step = a->dilation.count ? a->dilation.at[axis] : 1;
+        fxq_dim before = a->pad_before.count ? a->pad_before.at[axis] : 0;
+        fxq_dim after = a->pad_after.count ? a->pad_after.at[axis] : 0;
+        before = dim_is_constant(before) ? before : (kernel - 1) * step / 2;
+        after = dim_is_constant(after) ? after : (kernel - 1) * step / 2;
+        int64_t windows =
+            max64(floor_div(size + before + after - (kernel - 1) * step - 1, stride), 0) + 1;
+        int64_t offset = tap % kernel * step - before;
+        int64_t first = max64(ceil_div(max64(-offset, 0), stride), 0);
+        int64_t last = min64(floor_div(size - 1 - offset, stride), windows - 1);
+        share *= (double)max64(last - first + 1, 0) / (double)windows;
+        tap /= kernel;
+    }
+    return share;
+}
+
 static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     layer_view v = layer_view_of(layer);
     const observer_attrs *attrs = arg(layer, 1)->attrs;
@@ -32,8 +60,11 @@ static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     float *means = ARENA_NEW(a, float, length *v.groups);
     if (failed(a->ctx) || ranges.skipped)
         return;
-    for (int64_t i = 0; i < length * v.groups; i++)
-        means[i] = (float)certain_mean(input, i / v.taps);
+    for (int64_t tap = 0; tap < v.taps; tap++) {
+        double share = layer->op == &op_conv ? share_inside(layer, input, tap) : 1;
+        for (int64_t c = 0; c < input->channels; c++)
+            means[c * v.taps + tap] = (float)(certain_mean(input, c) * share);
+    }
     const float *old = arg(layer, 2)->results->data;
     constant *bias = constant_new(a->ctx, &(fxq_tensor){FXQ_F32, 1, {v.outputs}});
     for (int64_t o = 0; bias && o < v.outputs; o++) {
@@ -52,11 +83,19 @@ static bool rounds_rows_to_bytes(const fxq_node *weight) {
            !a->dynamic && !a->group && (!a->per_channel || a->axis == 0);
 }
 
+/* Without one scale for them all, a linear layer's rows may differ so much in size that their mean
+ * is like none of them. */
+static bool has_like_rows(const fxq_node *layer) {
+    return layer->op == &op_conv || (is_observer_op(arg(layer, 0)->op) &&
+                                     !((const observer_attrs *)arg(layer, 0)->attrs)->dynamic);
+}
+
 void correct_biases(fxq_graph *g, const stats_view *seen) {
     for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
-        const tensor_stats *input = is_layer(n) && arg(n, 2) && rounds_rows_to_bytes(arg(n, 1))
-                                        ? stats_of(seen, arg(n, 0))
-                                        : NULL;
+        const tensor_stats *input =
+            is_layer(n) && arg(n, 2) && has_like_rows(n) && rounds_rows_to_bytes(arg(n, 1))
+                ? stats_of(seen, arg(n, 0))
+                : NULL;
         layer_view v = input ? layer_view_of(n) : (layer_view){0};
         arena scratch = {.ctx = g->ctx};
         if (input && input->moments && input->wishes.axis == v.axis &&

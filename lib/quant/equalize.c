@@ -2,9 +2,26 @@
  * its weights are as large in the first as in the second. It needs no samples. */
 #include "quant/layers.h"
 
+/* The largest magnitude among the layers' weights for each channel. */
+static float *column_peaks(arena *a, const rescaling *r) {
+    float *peaks = ARENA_NEW(a, float, r->channels);
+    for (size_t l = 0; peaks && l < r->layers.count; l++) {
+        layer_view v = layer_view_of(r->layers.at[l]);
+        for (int64_t o = 0; o < v.outputs; o++) {
+            float *peak = peaks + first_input_of(&v, o);
+            for (int64_t t = 0; t < v.taps; t++) {
+                const float *w = v.weights + o * v.inputs * v.taps + t;
+                for (int64_t i = 0; i < v.inputs; i++)
+                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
+            }
+        }
+    }
+    return peaks;
+}
+
 static void equalize_pair(arena *a, const rescaling *r, stats_view *seen) {
     layer_view first = layer_view_of(r->source);
-    float *factors = rescaling_column_peaks(a, r);
+    float *factors = column_peaks(a, r);
     int64_t length = first.inputs * first.taps;
     const float *bias = arg(r->source, 2) ? arg(r->source, 2)->results->data : NULL;
     for (int64_t c = 0; factors && c < r->channels; c++) {

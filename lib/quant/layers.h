@@ -35,8 +35,6 @@ typedef struct rescaling {
 
 /* False if no layer with a qconfig reads the value. */
 bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r);
-/* The largest magnitude among the layers' weights for each channel. */
-float *rescaling_column_peaks(arena *a, const rescaling *r);
 /* Keeps the statistics true. The factors are positive. */
 void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen);
 

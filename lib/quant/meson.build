@@ -6,6 +6,7 @@ core_sources += files(
   'exclude.c',
   'histogram.c',
   'layers.c',
+  'noise.c',
   'prepare.c',
   'qconfig.c',
   'ranges.c',

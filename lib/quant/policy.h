@@ -70,6 +70,8 @@ typedef struct quant_policy {
     observer activation, dynamic_activation, weight;
     quant_mode mode;
     const qconfig *global;
+    const qconfig
+        *by_row; /* dynamic with a scale for each row, if that can stand in for `global` */
     VEC(node_rule) rules;
     map overrides; /* from a node's name to its qconfig, above every rule */
     bool native, equalize, smooth, correct_bias;
@@ -100,6 +102,9 @@ void rule_add(quant_policy *p, rule_kind kind, const fxq_setting *setting);
  * and not in `simplified`, gets a warning. */
 bool policy_check_names(const quant_policy *p, const fxq_graph *source,
                         const fxq_graph *simplified);
+/* 0 if a setting's name does not mean the node. Closest is "%name", then its origin, its scope, and
+ * each ancestor. A node without an origin goes by its name. */
+size_t name_closeness(const char *name, const fxq_node *n, const char *scope);
 /* Each node's qconfig, by id; NULL keeps the node in float. */
 const qconfig **policy_resolve(const quant_policy *p, const fxq_graph *g, arena *a);
 

@@ -56,22 +56,6 @@ bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, re
     return wanted && !failed(a->ctx);
 }
 
-float *rescaling_column_peaks(arena *a, const rescaling *r) {
-    float *peaks = ARENA_NEW(a, float, r->channels);
-    for (size_t l = 0; peaks && l < r->layers.count; l++) {
-        layer_view v = layer_view_of(r->layers.at[l]);
-        for (int64_t o = 0; o < v.outputs; o++) {
-            float *peak = peaks + first_input_of(&v, o);
-            for (int64_t t = 0; t < v.taps; t++) {
-                const float *w = v.weights + o * v.inputs * v.taps + t;
-                for (int64_t i = 0; i < v.inputs; i++)
-                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
-            }
-        }
-    }
-    return peaks;
-}
-
 static void divide_columns(fxq_node *layer, const float *factors) {
     layer_view v = layer_view_of(layer);
     constant *divided = constant_new(layer->graph->ctx, arg(layer, 1)->results);

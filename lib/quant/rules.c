@@ -144,9 +144,17 @@ static bool pattern_matches(const node_rule *rule, const char *name) {
            (rule->kind == RULE_EXCLUDE_PATTERN || found.rm_so == 0);
 }
 
-/* 0 for no match. A node's own name is closer than its scope, and that than an ancestor. */
+size_t name_closeness(const char *name, const fxq_node *n, const char *scope) {
+    size_t length = strlen(name);
+    if (length && (strcmp(name, *n->origin ? n->origin : n->name) == 0 ||
+                   (*name == '%' && strcmp(name + 1, n->name) == 0)))
+        return SIZE_MAX - (*name != '%');
+    return strncmp(scope, name, length) == 0 && (!scope[length] || scope[length] == '.') ? length
+                                                                                         : 0;
+}
+
+/* 0 for no match. */
 static size_t closeness(const node_rule *rule, const fxq_node *n, const char *scope) {
-    size_t length = strlen(rule->name);
     if (rule->pattern)
         return pattern_matches(rule, scope) || (*n->origin && pattern_matches(rule, n->origin)) ||
                (rule->kind == RULE_EXCLUDE_PATTERN && pattern_matches(rule, node_label(n)));
@@ -154,11 +162,7 @@ static size_t closeness(const node_rule *rule, const fxq_node *n, const char *sc
         return op_set_has(rule->ops, n);
     if (rule->kind == RULE_CALL)
         return op_set_has(rule->ops, n) && strcmp(scope, rule->name) == 0;
-    if (length && (strcmp(rule->name, n->origin) == 0 || strcmp(rule->name, n->name) == 0))
-        return SIZE_MAX;
-    return strncmp(scope, rule->name, length) == 0 && (!scope[length] || scope[length] == '.')
-               ? length
-               : 0;
+    return name_closeness(rule->name, n, scope);
 }
 
 static bool matches_any(const node_rule *rule, const fxq_graph *g) {

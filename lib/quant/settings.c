@@ -201,7 +201,9 @@ bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *
             take_target_observers(p);
     }
     p->global = failed(ctx) ? NULL : qconfig_of_mode(p, p->mode);
-    return p->global != NULL;
+    if (p->global && p->mode == MODE_STATIC && p->dynamic_activation.attrs.per_channel)
+        p->by_row = qconfig_of_mode(p, MODE_DYNAMIC);
+    return !failed(ctx);
 }
 
 void policy_free(quant_policy *p) {

@@ -1,5 +1,7 @@
 #include "quant/stats.h"
 
+#include "base/checksum.h"
+
 #include <stdlib.h>
 
 fxq_stats *stats_new(fxq_context *ctx) {
@@ -16,7 +18,7 @@ void fxq_stats_free(fxq_stats *stats) {
     mem_free(stats->arena.ctx, stats);
 }
 
-uint64_t model_fingerprint(const fxq_graph *g) {
+uint64_t weights_digest(const fxq_graph *g) {
     uint64_t sum = 0;
     EACH_NODE(n, g) {
         const fxq_tensor *t = n->kind == FXQ_GET_ATTR && n->uses ? constant_of(n) : NULL;
@@ -25,6 +27,35 @@ uint64_t model_fingerprint(const fxq_graph *g) {
             uint32_t bits = 0;
             memcpy(&bits, (const float *)t->data + i, sizeof bits);
             sum += (uint64_t)bits * (bits ^ bits >> 15 ^ 0x9e3779b9U);
+        }
+    }
+    return sum;
+}
+
+static uint64_t add_literal(uint64_t sum, const fxq_literal *value) {
+    for (int i = 0; i < value->count; i++)
+        if (dim_is_constant(value->ints[i]))
+            sum = checksum(&value->ints[i], sizeof(fxq_dim), sum);
+    return value->kind == FXQ_LITERAL_WORD ? checksum(value->word, strlen(value->word), sum)
+                                           : checksum(&value->real, sizeof value->real, sum);
+}
+
+uint64_t structure_digest(const fxq_graph *g) {
+    uint64_t sum = 0;
+    EACH_NODE(n, g) {
+        if (!n->op || is_observer_op(n->op))
+            continue;
+        sum = checksum(n->op->name, strlen(n->op->name), sum);
+        EACH_FIELD(f, n->op->fields) {
+            fxq_literal value = field_get(f, n->attrs);
+            sum = field_is_default(f, n->attrs) ? sum : add_literal(sum, &value);
+        }
+        for (int i = 0; i < (n->op == &op_conv || n->op == &op_linear ? 2 : n->arg_count); i++) {
+            const fxq_node *value = through_observers(arg(n, i));
+            if (value && value->kind != FXQ_GET_ATTR)
+                sum = checksum(value->target, strlen(value->target), sum);
+            else if (constant_of(value))
+                sum = checksum(value->results->data, tensor_bytes(value->results), sum);
         }
     }
     return sum;
@@ -81,33 +112,34 @@ int64_t fxq_stats_sample_count(const fxq_stats *stats) {
     return count;
 }
 
-static bool is_whole(const shard *s) {
-    return s->first == 0 && s->end == s->total;
-}
-
 static void warn_of_gap(fxq_context *ctx, int64_t first, int64_t end, int64_t total) {
     if (first < end)
         warn(ctx, "a shard is missing: the statistics lack samples %lld to %lld of %lld",
              (long long)first, (long long)end - 1, (long long)total);
 }
 
-bool stats_check_for(const fxq_stats *stats, const fxq_graph *model) {
-    if (stats->model != model_fingerprint(model))
-        return FAIL(model->ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *given, const fxq_graph *simplified) {
+    fxq_context *ctx = simplified->ctx;
+    if ((given && stats->weights != weights_digest(given)) ||
+        stats->structure != structure_digest(simplified))
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another model%s",
+                    given ? ""
+                          : ", or the graph is not simplified, or a pass has rescaled it since; "
+                            "save it and calibrate again");
     for (size_t i = 0; i < stats->shards.count; i++) {
         const shard *s = &stats->shards.at[i];
         bool follows = i > 0 && s[-1].total == s->total;
-        warn_of_gap(model->ctx, follows ? s[-1].end : 0, s->first, s->total);
+        warn_of_gap(ctx, follows ? s[-1].end : 0, s->first, s->total);
         if (i + 1 == stats->shards.count || s[1].total != s->total)
-            warn_of_gap(model->ctx, s->end, s->total, s->total);
+            warn_of_gap(ctx, s->end, s->total, s->total);
     }
     return true;
 }
 
-/* Two whole data sets of one size are told apart by their contents. */
+/* The same parts of two data sets of one size are told apart by their contents. */
 static bool check_apart(fxq_context *ctx, const shard *a, const shard *b) {
     bool overlap = a->total == b->total && a->first < b->end && b->first < a->end;
-    return !overlap || (is_whole(a) && is_whole(b) && a->digest != b->digest) ||
+    return !overlap || (a->first == b->first && a->end == b->end && a->digest != b->digest) ||
            FAIL(ctx, FXQ_ERROR_INVALID,
                 "the same shard is given twice: both have samples %lld to %lld",
                 (long long)max64(a->first, b->first), (long long)min64(a->end, b->end) - 1);
@@ -121,7 +153,8 @@ static bool same_wishes(const stats_wishes *a, const stats_wishes *b) {
 }
 
 static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_stats *from) {
-    bool same_model = into->model == from->model && into->entries.count == from->entries.count;
+    bool same_model = into->weights == from->weights && into->structure == from->structure &&
+                      into->entries.count == from->entries.count;
     for (size_t i = 0; same_model && i < into->entries.count; i++) {
         const tensor_stats *ours = &into->entries.at[i].seen;
         const tensor_stats *theirs = &from->entries.at[i].seen;

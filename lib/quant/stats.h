@@ -18,17 +18,20 @@ typedef struct shard {
 
 struct fxq_stats {
     arena arena;
-    uint64_t model;           /* its fingerprint */
-    VEC(shard) shards;        /* sorted */
-    VEC(stats_entry) entries; /* in the graph's order */
+    uint64_t weights, structure; /* the model's two digests */
+    VEC(shard) shards;           /* sorted */
+    VEC(stats_entry) entries;    /* in the graph's order */
 };
 
 fxq_stats *stats_new(fxq_context *ctx);
 
-/* A digest of the float constants, whatever their names, order and layout. */
-uint64_t model_fingerprint(const fxq_graph *g);
-/* Refuses statistics of another model, and warns of missing shards. */
-bool stats_check_for(const fxq_stats *stats, const fxq_graph *model);
+/* Of the float constants of the model as it was given, whatever their names, order and layout. */
+uint64_t weights_digest(const fxq_graph *g);
+/* Of the ops, literals and constants of the graph that was run. Observers and layers' biases, which
+ * change after calibration, do not count. */
+uint64_t structure_digest(const fxq_graph *g);
+/* Refuses statistics of another model, and warns of missing shards. `given` may be NULL. */
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *given, const fxq_graph *simplified);
 
 /* Whether it is a float value that depends on the inputs, and no observer. */
 bool is_activation_value(const fxq_node *n);

@@ -94,6 +94,7 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
     s.calls = calls;
     s.count = move_count(t, s.count);
     s.skipped = move_count(t, s.skipped);
+    s.parts = move_count(t, s.parts);
     MOVE(t, s.low, channels);
     MOVE(t, s.high, channels);
     MOVE(t, s.moments, channels);
@@ -109,7 +110,8 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
 }
 
 static void move_all(transfer *t, fxq_stats *s) {
-    MOVE(t, &s->model, 1);
+    MOVE(t, &s->weights, 1);
+    MOVE(t, &s->structure, 1);
     int64_t shards = move_count(t, (int64_t)s->shards.count);
     for (int64_t i = 0; i < shards && !failed(t->arena->ctx); i++) {
         shard part = t->out ? s->shards.at[i] : (shard){0};

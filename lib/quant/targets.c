@@ -2,7 +2,7 @@
 #include "quant/target.h"
 
 /* Shorter rows are coordinates or the like, and smaller tables are not worth any error. */
-enum { LEAST_EMBEDDING_SIZE = 8, LARGE_TABLE = 1 << 16 };
+enum { LEAST_EMBEDDING_SIZE = 8, LARGE_TABLE = 1 << 16, ROWS_SAMPLED = 256 };
 
 static bool has_constant_weights(const fxq_node *n) {
     return constant_of(arg(n, 1)) && tensor_count(arg(n, 1)->results) > 0 &&
@@ -29,9 +29,26 @@ static bool is_embedding(const fxq_node *n) {
            !range_include(&range, table->data, tensor_count(table)) && range.max - range.min < 1e4F;
 }
 
+/* In some of the rows, whether a few large values would round many of the others to zero. */
+static bool has_outliers(const fxq_tensor *table) {
+    int64_t length = table->shape[1];
+    int64_t values = 0;
+    int64_t lost = 0;
+    for (int64_t row = 0; row < table->shape[0]; row += 1 + table->shape[0] / ROWS_SAMPLED) {
+        const float *x = (const float *)table->data + row * length;
+        value_range range = {0, 0};
+        range_include(&range, x, length);
+        for (int64_t i = 0; i < length; i++) {
+            values += x[i] != 0;
+            lost += x[i] != 0 && fabsf(x[i]) * 254 < fmaxf(-range.min, range.max);
+        }
+    }
+    return lost * 12 > values;
+}
+
 static bool is_large_embedding(const fxq_node *n) {
     return constant_of(arg(n, 0)) && tensor_count(arg(n, 0)->results) >= LARGE_TABLE &&
-           is_embedding(n);
+           is_embedding(n) && !has_outliers(arg(n, 0)->results);
 }
 
 #define LAYER(op, roles) \

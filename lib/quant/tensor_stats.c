@@ -112,6 +112,7 @@ static void sum_part(channel_view v, bool all_finite, double *restrict sums,
 static void add_moments(tensor_stats *s, stats_scratch *scratch, channel_view v, int64_t parts,
                         bool all_finite) {
     v.outer /= parts;
+    s->parts += parts;
     for (int64_t part = 0; part < parts; part++, v.data += v.outer * v.channels * v.inner) {
         sum_part(v, all_finite, scratch->sums, scratch->squares);
         for (int64_t c = 0; c < v.channels; c++) {
@@ -218,6 +219,7 @@ void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool sh
     else if (def && def->merge)
         def->merge(def->user, into->state, from->state);
     into->calls += from->calls;
+    into->parts += from->parts;
     into->count += from->count;
     into->skipped += from->skipped;
 }
@@ -232,6 +234,7 @@ tensor_stats *stats_rescaled(arena *a, const tensor_stats *s, const float *facto
                         s->calls,
                         s->count,
                         s->skipped,
+                        s->parts,
                         s->channels,
                         arrays,
                         arrays + s->channels,

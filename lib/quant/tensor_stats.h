@@ -31,6 +31,7 @@ typedef struct tensor_stats {
     stats_wishes wishes;
     value_range range;
     int64_t calls, count, skipped; /* count is of all values, and skipped of those not finite */
+    int64_t parts;                 /* the rows or images that went into the moments */
     int64_t channels;              /* 0 until the first value */
     float *low, *high;
     moments *moments;

@@ -2,9 +2,9 @@
 
 #include <fxq/op.h>
 
-/* How much narrower than the widest of an op's values another may be. Values that share a scale
- * lose a bit for each doubling. Where the result has its own, only its inputs' noise matters. */
-enum { MOST_SHARED_SPREAD = 8, MOST_OWN_SPREAD = 32 };
+/* How much narrower than the widest of an op's values another may be. They lose a bit for each
+ * doubling. A pool averages noise away, and the odd narrow channel seldom matters. */
+enum { MOST_SPREAD = 8, MOST_POOL_SPREAD = 32, MOST_CHANNEL_SPREAD = 32 };
 
 typedef struct planner {
     const quant_target *target;
@@ -63,14 +63,17 @@ static float extent(const planner *p, const fxq_node *n) {
 static bool has_like_ranges(const planner *p, const fxq_node *n) {
     const target_op *row = plan(p, n)->row;
     bool shared = row->class == FXQ_CLASS_SHARING || has_trait(n, OP_MOVES_DATA);
-    float widest = extent(p, n);
+    const fxq_node *user = only_user(n);
+    bool clamped =
+        row->roles & ROLE_LEADS_UNIT && user && (user->op == &op_relu || user->op == &op_clamp);
+    float widest = extent(p, clamped ? user : n);
     float narrowest = widest > 0 ? widest : INFINITY;
     for (int i = 0; i < n->arg_count; i++) {
         float input = is_activation(n, row, i) ? extent(p, arg(n, i)) : 0;
         widest = fmaxf(widest, input);
         narrowest = shared && input > 0 ? fminf(narrowest, input) : narrowest;
     }
-    return widest <= narrowest * (shared ? MOST_SHARED_SPREAD : MOST_OWN_SPREAD);
+    return widest <= narrowest * (n->op == &op_avg_pool ? MOST_POOL_SPREAD : MOST_SPREAD);
 }
 
 /* A branch that no sample took, or a tensor that was always empty, has no range. */
@@ -88,7 +91,7 @@ static bool was_reached(planner *p, const fxq_node *n) {
 
 /* The argument whose unit the node continues, if there is one. */
 static const fxq_node *unit_before(const planner *p, const fxq_node *n, const qconfig *config) {
-    bool residual = n->op == &op_add && reads_only_quantized(p, n);
+    bool residual = n->op == &op_add && reads_only_quantized(p, n) && has_like_ranges(p, n);
     if (!residual && !(plan(p, n)->row->roles & ROLE_ENDS_UNIT))
         return NULL;
     const fxq_node *best = NULL;
@@ -123,32 +126,48 @@ static void plan_node(planner *p, const fxq_node *n, const qconfig *config) {
     own->config = own->fused || (is_supported(own->row, config) && worthwhile) ? config : NULL;
 }
 
-/* Whether a good part of the channels would get only a few codes. Dead ones do not count. */
-static bool has_unlike_channels(const planner *p, const fxq_node *n) {
-    const tensor_stats *seen = stats_of(p->seen, n);
+/* Channels that would get only a few codes. Dead ones do not count. */
+static int64_t narrow_channels(const planner *p, const tensor_stats *seen, const fxq_node *n) {
     int64_t narrow = 0;
-    for (int64_t c = 0; seen && c < seen->channels; c++)
+    float whole = extent(p, n);
+    for (int64_t c = 0; c < seen->channels; c++)
         narrow += seen->high[c] > seen->low[c] &&
-                  (seen->high[c] - seen->low[c]) * MOST_OWN_SPREAD < extent(p, n);
-    return seen && narrow * 8 > seen->channels;
+                  (seen->high[c] - seen->low[c]) * MOST_CHANNEL_SPREAD < whole;
+    return narrow;
+}
+
+/* Whether a user that stays in float would be harmed by reading the value through codes. One narrow
+ * channel is enough where it is cut out, normalized or handed to the caller. */
+static bool needs_floats(const planner *p, const fxq_node *n, const fxq_node *user) {
+    const tensor_stats *seen = stats_of(p->seen, n);
+    bool cuts = user->op == &op_slice || user->op == &op_gather;
+    if (!seen || (cuts && extent(p, user) > 0 && extent(p, user) * MOST_SPREAD < extent(p, n)))
+        return seen != NULL;
+    bool singles_out = cuts || user->op == &op_group_norm || !plan(p, user)->leads_to_layer;
+    return narrow_channels(p, seen, n) > (singles_out ? 0 : seen->channels / 8);
 }
 
 /* A layer's result may stay in float, and then so may the ops that led only to it. */
 static void spare_result(const planner *p, const fxq_node *n) {
     node_plan *own = plan(p, n);
+    bool read_as_codes = false;
+    bool leaves_graph = false;
+    bool harmed = false;
+    own->leads_to_layer = n->op && n->op->macs_per_element;
+    EACH_USE(u, n) {
+        bool codes = plan_is_static(plan(p, u->user));
+        read_as_codes = read_as_codes || codes;
+        leaves_graph = leaves_graph || u->user->kind == FXQ_OUTPUT;
+        harmed = harmed || (own->config && !codes && needs_floats(p, n, u->user));
+        own->leads_to_layer = own->leads_to_layer || plan(p, u->user)->leads_to_layer;
+    }
     if (!own->config || plan(p, own->leader)->row->replacement)
         return;
-    bool read_as_codes = false;
-    bool read_as_floats = false;
-    bool leaves_graph = false;
-    EACH_USE(u, n) {
-        *(plan_is_static(plan(p, u->user)) ? &read_as_codes : &read_as_floats) = true;
-        leaves_graph = leaves_graph || u->user->kind == FXQ_OUTPUT;
-    }
     bool may_give_floats = p->target->flags & TARGET_FLOAT_RESULTS || own->leader->op != &op_conv;
-    own->float_output = is_unholdable(p, n) || (read_as_floats && has_unlike_channels(p, n)) ||
-                        (may_give_floats && (leaves_graph || !read_as_codes));
-    if (own->float_output && !is_wanted_anywhere(own->row) && !(read_as_codes && own->fused))
+    own->float_output =
+        is_unholdable(p, n) || harmed || (may_give_floats && (leaves_graph || !read_as_codes));
+    bool stays_in_unit = own->fused && (read_as_codes || !may_give_floats);
+    if (own->float_output && !is_wanted_anywhere(own->row) && !stays_in_unit)
         own->config = NULL;
 }
 
@@ -166,4 +185,33 @@ node_plan *plan_units(arena *a, const fxq_graph *g, const quant_target *target,
     if (unreached)
         *unreached = p.unreached;
     return p.plans;
+}
+
+/* Whether the rows come from a concat of unlike ranges. Smoothing serves only for channels. */
+static bool has_unlike_rows(const planner *p, const fxq_node *n) {
+    bool moved = false;
+    for (; n->op && n->op != &op_concat && n->arg_count == 1; n = arg(n, 0)) {
+        if (!has_trait(n, OP_MOVES_DATA) && n->op != &op_relu)
+            return false;
+        moved =
+            moved || (n->op != &op_relu && (!n->results->rank || !arg(n, 0)->results->rank ||
+                                            last_dim(n->results) != last_dim(arg(n, 0)->results)));
+    }
+    if (n->op != &op_concat ||
+        (!moved && ((const axis_attrs *)n->attrs)->axis == n->results->rank - 1))
+        return false;
+    for (int i = 0; i < n->arg_count; i++)
+        if (extent(p, arg(n, i)) > 0 && extent(p, arg(n, i)) * MOST_SPREAD < extent(p, n))
+            return true;
+    return false;
+}
+
+void scale_unlike_rows_apart(const fxq_graph *g, const quant_policy *policy,
+                             const qconfig **configs, const stats_view *seen) {
+    planner p = {policy->target, seen};
+    for (const fxq_node *n = g->first; n && policy->by_row && graph_may_call(g, &op_concat);
+         n = n->next)
+        if (n->op == &op_linear && configs[n->id] == policy->global &&
+            has_unlike_rows(&p, arg(n, 0)))
+            configs[n->id] = policy->by_row;
 }

@@ -9,7 +9,7 @@ typedef struct node_plan {
     const qconfig *config;  /* NULL for a node that stays in float */
     const fxq_node *leader; /* the first node of its unit */
     const fxq_node *fused;  /* the node before it in the unit */
-    bool float_output;
+    bool float_output, leads_to_layer;
 } node_plan;
 
 /* By node id. `unreached`, unless it is NULL, gets a node that stays in float for want of samples.
@@ -24,6 +24,10 @@ bool is_activation(const fxq_node *n, const target_op *row, int index);
 static inline bool plan_is_static(const node_plan *plan) {
     return is_static_config(plan->config) && !(plan->row->roles & ROLE_TABLE);
 }
+
+/* Makes a linear layer dynamic if its rows are known to differ widely, and no rule names it. */
+void scale_unlike_rows_apart(const fxq_graph *g, const quant_policy *policy,
+                             const qconfig **configs, const stats_view *seen);
 
 bool same_observer(const observer *a, const observer *b);
 

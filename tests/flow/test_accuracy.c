@@ -62,6 +62,27 @@ static const struct {
                                  "%c = less(%m, %half)\n%keep = cast(%c, dtype=f32)\n%e = "
                                  "exp(%x)\n%p = mul(%e, %keep)\n"
                                  "%a = linear(%p, %w)\n%y = rms_norm(%a, eps=1e-20)\noutput(%y)"},
+    {"one score among many boxes, cut out",
+     "%x = placeholder : f32[64, 8]\n%w = get_attr : f32[16, 8] = range(-500, 500)\n"
+     "%v = get_attr : f32[1, 8] = range(-1, 1)\n%both = concat(%w, %v)\n%a = linear(%x, %both)\n"
+     "%s = slice(%a, axis=1, start=16, count=1)\n%boxes = slice(%a, axis=1, start=0, count=8)\n"
+     "%k = get_attr : f32[1, 8] = range(0, 1e-6)\n%b = linear(%boxes, %k)\n%e = tanh(%s)\n"
+     "%y = add(%e, %b)\noutput(%y)"},
+    {"a concat of unlike ranges, into a depthwise layer",
+     IMAGE SCALAR("k", "300.0") "%big = mul(%w, %k)\n%small = div(%w, %k)\n%a = conv(%x, %w)\n"
+     "%b = conv(%x, %big)\n%c = concat(%a, %b, axis=1)\n%u = get_attr : f32[8, 1, 3, 3] = range(-1, 1)\n"
+     "%d = conv(%c, %u, groups=8)\n%v = concat(%w, %small, axis=1)\n%y = conv(%d, %v)\noutput(%y)"},
+    {"a dead channel in a residual sum",
+     IMAGE "%b = get_attr : f32[4] = [0.0, -1000.0, 0.0, 0.0]\n%a = conv(%x, %w, %b)\n%n = neg(%x)\n"
+     "%m = abs(%n)\n%c = conv(%m, %w)\n%s = add(%a, %c)\n%r = relu(%s)\n%y = conv(%r, %w)\noutput(%y)"},
+    {"taps that read mostly padding",
+     "%x = placeholder : f32[16, 4, 1, 1]\n%w = get_attr : f32[4, 4, 7, 7] = range(-1, 1)\n"
+     "%b = get_attr : f32[4] = range(0.01, 0.02)\n%a = exp(%x)\n"
+     "%y = conv(%a, %w, %b, pad_before=[3, 3], pad_after=[3, 3])\noutput(%y)"},
+    {"outlier channels before a global pool",
+     IMAGE "%k = get_attr : f32[4, 1, 1] = [1.0, 400.0, 1.0, 1.0]\n%a = conv(%x, %w)\n%b = mul(%a, %k)\n"
+     "%r = relu(%b)\n%m = mean(%r, axes=[2, 3])\n%f = reshape(%m, shape=[1, 4])\n"
+     "%v = get_attr : f32[1, 4] = [1.0, 0.0025, 0.5, 0.7]\n%y = linear(%f, %v)\noutput(%y)"},
     {"outlier channels in the input",
      INPUT QUIET_W "%a = mul(%x, %loud)\n%y = linear(%a, %quiet)\noutput(%y)"},
     {"outlier channels after a gelu",
@@ -95,6 +116,46 @@ START_TEST(defaults_survive_each_kind_of_trap) {
 }
 END_TEST
 
+START_TEST(rows_of_unlike_ranges_get_a_scale_each) {
+    fxq_graph *g = with_random_weights(
+        INPUT SCALAR("k", "500.0") "%big = mul(%x, %k)\n%c = concat(%x, %big)\n%a = linear(%c, %w)\n"
+        "%y = slice(%a, start=0, count=64)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 8);
+    fxq_graph *q = keep(fxq_quantize(g, &samples, NULL));
+    ck_assert_double_gt(agreement_db(g, q, &samples), 38);
+    assert_weights_are_int8(q);
+}
+END_TEST
+
+START_TEST(a_clamp_does_not_turn_a_stray_infinity_into_a_range) {
+    fxq_graph *g = with_random_weights(INPUT "%c = clamp(%x, min=-1e4, max=1e4)\n%y = linear(%c, %w)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 8);
+    ((float *)samples.read(samples.user, 1)->data)[3] = INFINITY;
+    ((float *)samples.read(samples.user, 2)->data)[9] = -INFINITY;
+    ck_assert_double_gt(agreement_db(g, keep(fxq_quantize(g, &samples, NULL)), &samples), 38);
+    assert_contains(text_string(&warnings), "sample 2 gives NaN or infinity in 'x'");
+}
+END_TEST
+
+START_TEST(an_infinite_mask_in_the_samples_is_kept) {
+    fxq_graph *g = small_encoder();
+    fxq_samples samples = random_samples(g, 8);
+    for (int i = 0; i < 8; i++)
+        *(float *)samples.read(samples.user, i)[1].data = -INFINITY;
+    ck_assert_double_gt(agreement_db(g, keep(fxq_quantize(g, &samples, NULL)), &samples), 30);
+}
+END_TEST
+
+START_TEST(a_large_table_is_quantized_unless_it_has_outliers) {
+    fxq_graph *g = with_random_weights(arena_format(
+        scratch, "%%i = placeholder : s64[n]\n%%u = get_attr : f32[8192, 8] = range(-1, 1)\n%s"
+        "%%t = mul(%%u, %%%s)\n%%e = gather(%%t, %%i)\n%%w = get_attr : f32[8, 8] = range(-1, 1)\n"
+        "%%y = linear(%%e, %%w)\noutput(%%y)", LOUD SCALAR("two", "2.0"), _i ? "loud" : "two"));
+    fxq_graph *q = keep(fxq_quantize(g, NULL, OPTIONS({"dynamic", "true"})));
+    ck_assert_int_eq(count_ops(q, "dequantize"), _i ? 2 : 3);
+}
+END_TEST
+
 static fxq_graph *unequal_pair(void) {
     return with_random_weights(INPUT QUIET_W
                                "%a = linear(%x, %w)\n%b = mul(%a, %loud)\n%r = relu(%b)\n"
@@ -118,6 +179,8 @@ START_TEST(rescaling_keeps_the_float_result_and_helps) {
     fxq_run_passes(alone, passes[_i][1], NULL);
     ck_assert_double_gt(agreement_db(g, alone, &samples), 110);
     ck_assert_int_eq(count_ops(alone, "mul"), 0);
+    fxq_run_passes(keep(fxq_graph_clone(alone)), "prepare, convert(stats=all.stats)", NULL);
+    assert_error("a pass has rescaled it since");
 
     ck_assert_double_lt(score_with(g, &samples, OPTIONS({"smooth", "false"})), 15);
     ck_assert_double_gt(score_with(alone, &samples, OPTIONS({"smooth", "false"})), 35);
@@ -213,6 +276,10 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, defaults_survive_each_kind_of_trap, 0, 2 * COUNT_OF(traps));
+    tcase_add_test(tests, rows_of_unlike_ranges_get_a_scale_each);
+    tcase_add_test(tests, a_clamp_does_not_turn_a_stray_infinity_into_a_range);
+    tcase_add_test(tests, an_infinite_mask_in_the_samples_is_kept);
+    tcase_add_loop_test(tests, a_large_table_is_quantized_unless_it_has_outliers, 0, 2);
     tcase_add_loop_test(tests, rescaling_keeps_the_float_result_and_helps, 0, 2);
     tcase_add_test(tests, bias_correction_and_weight_ranges_lower_the_error);
     tcase_add_loop_test(tests, a_floor_moves_only_the_guilty_layer, 0, 2);

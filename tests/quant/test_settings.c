@@ -39,6 +39,7 @@ static const struct {
     {{{"weight-only", "true"}}, "www"},
     {{{"float16", "true"}}, "hhh"},
     {{{"exclude-node", "Head"}}, "ssf"},
+    {{{"exclude-node", "%b"}}, "sfs"},
     {{{"exclude-node", "enc"}}, "ffs"},
     {{{"exclude-pattern", "Gemm_\\d+$"}}, "sfs"},
     {{{"exclude-after", "relu:Gemm"}}, "ssf"},
@@ -132,7 +133,7 @@ static const struct {
     {{{"method", "entropy"}}, 15},
     {{{"activation", "mse(s8, symmetric)"}, {"weight", "percentile(u8, affine, qmin=0)"}}, 30},
     {{{"reduce-range", "true"}, {"per-channel", "false"}, {"equalize", "true"}}, 28},
-    {{{"weight", "mse(qmin=-7, qmax=7)"}}, 20},
+    {{{"weight", "mse(qmin=-7, qmax=7, paired=false)"}}, 20},
     {{{"activation", "fixed(scale=0.0625, zero_point=128)"}}, 22},
 };
 

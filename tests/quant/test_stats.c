@@ -173,6 +173,25 @@ START_TEST(wrong_shards_are_refused_and_a_missing_one_is_reported) {
 }
 END_TEST
 
+START_TEST(a_scalar_or_a_literal_makes_another_model) {
+    static const char *const variants[][2] = {{"1.0", "6"}, {"0.5", "6"}, {"1.0", "1"}};
+    fxq_stats *stats = NULL;
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        fxq_graph *g = parse("%%x = placeholder : f32[2, 1]\n%%k = get_attr : f32[] = [%s]\n"
+                             "%%w = get_attr : f32[1, 1] = [2.0]\n%%a = add(%%x, %%k)\n"
+                             "%%c = clamp(%%a, max=%s)\n%%y = linear(%%c, %%w)\noutput(%%y)",
+                             variants[i][0], variants[i][1]);
+        fxq_samples samples = random_samples(g, 1);
+        stats = i ? stats : fxq_calibrate(g, &samples, NULL);
+        fxq_graph_free(fxq_quantize(g, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .stats = stats}));
+        if (i)
+            assert_error("of another model");
+        assert_ok();
+    }
+    fxq_stats_free(stats);
+}
+END_TEST
+
 START_TEST(whole_data_sets_merge_unless_they_are_the_same) {
     fxq_graph *g = small_cnn();
     fxq_samples first = random_samples(g, 2);
@@ -255,6 +274,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, batched_shards_merge_into_the_model_of_a_single_run, 0, 2);
     tcase_add_test(tests, a_value_without_the_batch_axis_counts_for_each_sample);
     tcase_add_test(tests, wrong_shards_are_refused_and_a_missing_one_is_reported);
+    tcase_add_test(tests, a_scalar_or_a_literal_makes_another_model);
     tcase_add_test(tests, whole_data_sets_merge_unless_they_are_the_same);
     tcase_add_test(tests, a_damaged_file_is_noticed);
     tcase_add_test(tests, progress_is_reported_and_can_cancel);

@@ -57,7 +57,13 @@ def run_onnx(model: Path, calls: list[Arrays]) -> Outputs:
     # Without VNNI its default kernels saturate, which is no fault of the quantizer's.
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    try:
+        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception:  # that setting trips on some graphs; unfused, they are exact too
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return [session.run(None, call)[0] for call in calls]
 
 
@@ -88,7 +94,7 @@ def contestants(args: argparse.Namespace, task: Task, folder: Path) -> Iterator[
     ways = {"fxq": ["--calib", str(calibration)]}
     if task.is_text:
         ways["fxq --dynamic"] = ["--dynamic"]
-    for name, flags in ways.items():
+    for name, flags in ways.items() if args.own else ():
         for extra in args.variants or [""]:
             model = folder / "model.fxq"
             command = [args.fxq, "quantize", task.model, *flags, *extra.split(), "-o", model]
@@ -118,6 +124,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--variant", dest="variants", action="append", help="more flags for fxq")
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--own", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     logging.disable(logging.WARNING)

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #define MOST_MACS_SCORED 4e10
-enum { LEAST_SAMPLES_SCORED = 8, MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15, JSON_EXACT_DB = 999 };
+enum { LEAST_SAMPLES_SCORED = 8, MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15 };
 
 static const option own_options[] = {
     {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
@@ -101,11 +101,8 @@ static void report_error(job *j, const double *sqnr_db, int64_t samples) {
         const char *name = fxq_graph_output_name(j->model, i);
         say(j, "%-15s%s  %.1f dB against float, on %lld sample%s\n", "output", name, sqnr_db[i],
             (long long)samples, samples == 1 ? "" : "s");
-        json_t *value = isnan(sqnr_db[i])
-                            ? json_null()
-                            : json_real(fmax(fmin(sqnr_db[i], JSON_EXACT_DB), -JSON_EXACT_DB));
-        json_array_append_new(outputs,
-                              json_pack("{so so}", "name", json_name(name), "sqnr_db", value));
+        json_array_append_new(outputs, json_pack("{so so}", "name", json_name(name), "sqnr_db",
+                                                 json_decibels(sqnr_db[i])));
         if (sqnr_db[i] >= POOR_SQNR_DB)
             continue;
         note(j, LOG_WARNING,

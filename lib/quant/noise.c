@@ -1,0 +1,182 @@
+#include "quant/noise.h"
+
+/* tail_energy() errs far on the high side. This share of it did best on held-out samples. */
+#define CLIPPING_WEIGHT 0.15
+
+static double steps_of(const observer *o) {
+    code_range codes = observer_codes(&o->attrs);
+    return (double)(codes.qmax - codes.qmin);
+}
+
+/* The mean square of what new data will lose past one end of the range, which lies `margin` beyond
+ * the channel's extreme. One value in n passes the extreme of n, by an amount taken as exponential,
+ * and as the larger the fewer values came near it. */
+static double tail_energy(const noise_model *s, int64_t c, double extreme, double margin) {
+    double mean = channel_mean(s->seen, c);
+    double reach = fabs(extreme - mean);
+    if (extreme == 0 || !(reach > 0) || !isfinite(reach))
+        return 0;
+    double n = (double)s->seen->count / (double)s->r.channels;
+    double variance = channel_mean_square(s->seen, c) - mean * mean;
+    double tail = reach / (1 + log(fmax(n * variance / (reach * reach), 1))) +
+                  channel_peak(s->seen, c) / (n * n);
+    return 2 * tail * tail * exp(-margin / tail) / n;
+}
+
+static value_range range_with(const noise_model *s, const float *factors) {
+    value_range r = {0, 0};
+    for (int64_t c = 0; c < s->r.channels; c++)
+        r = range_union(r,
+                        (value_range){s->seen->low[c] * factors[c], s->seen->high[c] * factors[c]});
+    float peak = fmaxf(-r.min, r.max);
+    return s->config->activation.attrs.symmetric ? (value_range){-peak, peak} : r;
+}
+
+static double activation_noise(const noise_model *s, const float *factors) {
+    value_range r = range_with(s, factors);
+    double gain = 0;
+    for (int64_t c = 0; c < s->r.channels; c++)
+        gain += s->column_energy[c] / factors[c] / factors[c];
+    return gain * pow(((double)r.max - r.min) / steps_of(&s->config->activation), 2) / 12;
+}
+
+double clipping_noise(const noise_model *s, const float *factors) {
+    value_range r = range_with(s, factors);
+    double noise = 0;
+    for (int64_t c = 0; c < s->r.channels && !s->config->activation.attrs.dynamic; c++) {
+        double low = s->seen->low[c];
+        double high = s->seen->high[c];
+        noise += s->column_energy[c] * (tail_energy(s, c, high, r.max / factors[c] - high) +
+                                        tail_energy(s, c, low, low - r.min / factors[c]));
+    }
+    return noise * CLIPPING_WEIGHT;
+}
+
+static float row_peak(const float *row, const float *reciprocals, int64_t length, float *room) {
+    for (int64_t i = 0; i < length; i++)
+        room[i] = row[i] * reciprocals[i];
+    value_range range = {0, 0};
+    range_include(&range, room, length);
+    return fmaxf(-range.min, range.max);
+}
+
+static double weight_noise(noise_model *s, size_t layer, const float *factors) {
+    layer_view v = layer_view_of(s->r.layers.at[layer]);
+    int64_t length = v.inputs * v.taps;
+    float *reciprocals = ARENA_NEW(&s->arena, float, 2 * length);
+    double noise = 0;
+    double all_power = 0;
+    double power = 0;
+    double largest = 0;
+    for (int64_t o = 0; reciprocals && o < v.outputs; o++) {
+        int64_t first = first_input_of(&v, o);
+        if (o % (v.outputs / v.groups) == 0) {
+            power = 0;
+            for (int64_t i = 0; i < length; i++) {
+                double factor = factors[first + i / v.taps];
+                reciprocals[i] = (float)(1 / factor);
+                power += s->power[first + i / v.taps] * factor * factor;
+            }
+        }
+        double peak = row_peak(v.weights + o * length, reciprocals, length, reciprocals + length);
+        noise += peak * peak * power * s->importance[layer][o];
+        all_power += power * s->importance[layer][o];
+        largest = fmax(largest, peak);
+    }
+    const observer *o = &s->config->weight;
+    double steps = steps_of(o) / 2;
+    return (o->attrs.per_channel ? noise : largest * largest * all_power) / steps / steps / 12;
+}
+
+double rounding_noise(noise_model *s, const float *factors) {
+    double noise = activation_noise(s, factors);
+    for (size_t l = 0; l < s->r.layers.count; l++)
+        noise += weight_noise(s, l, factors);
+    return noise;
+}
+
+/* Adds each row's squares, times its importance, to the columns. `peaks` may be NULL, as may
+ * `importance` for all ones. */
+static void add_columns(const fxq_node *layer, const double *importance, double *energy,
+                        double *peaks) {
+    layer_view v = layer_view_of(layer);
+    for (int64_t o = 0; o < v.outputs; o++) {
+        int64_t first = first_input_of(&v, o);
+        double weight = importance ? importance[o] : 1;
+        for (int64_t t = 0; t < v.taps; t++) {
+            const float *w = v.weights + o * v.inputs * v.taps + t;
+            for (int64_t i = 0; i < v.inputs; i++) {
+                double square = weight * w[i * v.taps] * w[i * v.taps];
+                energy[first + i] += square;
+                if (peaks)
+                    peaks[first + i] = square > peaks[first + i] ? square : peaks[first + i];
+            }
+        }
+    }
+}
+
+static double row_signal(const layer_view *v, int64_t output, const double *variance) {
+    const float *w = v->weights + output * v->inputs * v->taps;
+    double sums[4] = {0};
+    variance += first_input_of(v, output);
+    for (int64_t i = 0; i < v->inputs; i++)
+        for (int64_t t = 0; t < v->taps; t++, w++)
+            sums[i & 3] += (double)*w * *w * variance[i];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+/* Output channels count alike, with two exceptions. Those that are cut apart each count by their
+ * own signal. Those of a grouped convolution, which mixes few inputs into each, count by the next
+ * layer's weights. */
+static double *importance_of(noise_model *s, const fxq_node *layer, const double *variance) {
+    layer_view v = layer_view_of(layer);
+    double *importance = ARENA_NEW(&s->arena, double, v.outputs);
+    const fxq_node *last = layer;
+    while (only_user(last) && has_trait(only_user(last), OP_ELEMENTWISE) &&
+           only_user(last)->arg_count == 1)
+        last = only_user(last);
+    const fxq_node *next = only_user(last);
+    layer_view after = next && is_layer(next) ? layer_view_of(next) : (layer_view){0};
+    bool by_next = v.groups > 1 && after.axis == v.axis && after.inputs * after.groups == v.outputs;
+    bool cut_apart = false;
+    EACH_USE(u, last) {
+        cut_apart = cut_apart || u->user->op == &op_slice;
+    }
+    if (importance && by_next)
+        add_columns(next, NULL, importance, NULL);
+    double signal = 0;
+    for (int64_t o = 0; importance && o < v.outputs; o++) {
+        double own = row_signal(&v, o, variance);
+        importance[o] = by_next ? importance[o] : !cut_apart ? 1 : own > 0 ? 1 / own : 0;
+        signal += importance[o] * own;
+    }
+    for (int64_t o = 0; importance && o < v.outputs; o++)
+        importance[o] = signal > 0 ? importance[o] / signal : 0;
+    return importance;
+}
+
+bool noise_measure(noise_model *s, bool means_are_corrected) {
+    int64_t channels = s->r.channels;
+    double *variance = ARENA_NEW(&s->arena, double, 4 * channels);
+    s->importance = ARENA_NEW(&s->arena, double *, s->r.layers.count);
+    if (!variance || !s->importance)
+        return false;
+    s->power = variance + channels;
+    s->column_energy = variance + 2 * channels;
+    s->weight_peaks = variance + 3 * channels;
+    for (int64_t c = 0; c < channels; c++) {
+        double square = channel_mean_square(s->seen, c);
+        variance[c] = fmax(square - pow(channel_mean(s->seen, c), 2), 0);
+        s->power[c] = means_are_corrected ? variance[c] : square;
+    }
+    for (size_t l = 0; l < s->r.layers.count; l++) {
+        s->importance[l] = importance_of(s, s->r.layers.at[l], variance);
+        add_columns(s->r.layers.at[l], s->importance[l], s->column_energy, s->weight_peaks);
+    }
+    double signal = 0;
+    for (int64_t c = 0; c < channels; c++) {
+        s->weight_peaks[c] = sqrt(s->weight_peaks[c]);
+        signal += s->column_energy[c] * variance[c];
+    }
+    return signal > 0 && !failed(s->arena.ctx);
+}
