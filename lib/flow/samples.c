@@ -24,7 +24,8 @@ typedef struct sample_reader {
 /* `after` is what the user's own users take. */
 static unsigned taken_by(const use *u, unsigned after) {
     const fxq_op *op = u->user->op;
-    bool has_floor_alone = op == &op_clamp && ((const activation_attrs *)u->user->attrs)->max >= FLT_MAX;
+    bool has_floor_alone =
+        op == &op_clamp && ((const activation_attrs *)u->user->attrs)->max >= FLT_MAX;
     if (op == &op_equal || op == &op_less || op == &op_less_equal ||
         (op == &op_attention && u == &u->user->args[ATTENTION_MASK]))
         return TAKES_BOTH;

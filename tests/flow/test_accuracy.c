@@ -70,17 +70,20 @@ static const struct {
      "%y = add(%e, %b)\noutput(%y)"},
     {"a concat of unlike ranges, into a depthwise layer",
      IMAGE SCALAR("k", "300.0") "%big = mul(%w, %k)\n%small = div(%w, %k)\n%a = conv(%x, %w)\n"
-     "%b = conv(%x, %big)\n%c = concat(%a, %b, axis=1)\n%u = get_attr : f32[8, 1, 3, 3] = range(-1, 1)\n"
-     "%d = conv(%c, %u, groups=8)\n%v = concat(%w, %small, axis=1)\n%y = conv(%d, %v)\noutput(%y)"},
-    {"a dead channel in a residual sum",
-     IMAGE "%b = get_attr : f32[4] = [0.0, -1000.0, 0.0, 0.0]\n%a = conv(%x, %w, %b)\n%n = neg(%x)\n"
-     "%m = abs(%n)\n%c = conv(%m, %w)\n%s = add(%a, %c)\n%r = relu(%s)\n%y = conv(%r, %w)\noutput(%y)"},
+                                "%b = conv(%x, %big)\n%c = concat(%a, %b, axis=1)\n%u = get_attr : "
+                                "f32[8, 1, 3, 3] = range(-1, 1)\n"
+                                "%d = conv(%c, %u, groups=8)\n%v = concat(%w, %small, axis=1)\n%y "
+                                "= conv(%d, %v)\noutput(%y)"},
+    {"a dead channel in a residual sum", IMAGE
+     "%b = get_attr : f32[4] = [0.0, -1000.0, 0.0, 0.0]\n%a = conv(%x, %w, %b)\n%n = neg(%x)\n"
+     "%m = abs(%n)\n%c = conv(%m, %w)\n%s = add(%a, %c)\n%r = relu(%s)\n%y = conv(%r, "
+     "%w)\noutput(%y)"},
     {"taps that read mostly padding",
      "%x = placeholder : f32[16, 4, 1, 1]\n%w = get_attr : f32[4, 4, 7, 7] = range(-1, 1)\n"
      "%b = get_attr : f32[4] = range(0.01, 0.02)\n%a = exp(%x)\n"
      "%y = conv(%a, %w, %b, pad_before=[3, 3], pad_after=[3, 3])\noutput(%y)"},
-    {"outlier channels before a global pool",
-     IMAGE "%k = get_attr : f32[4, 1, 1] = [1.0, 400.0, 1.0, 1.0]\n%a = conv(%x, %w)\n%b = mul(%a, %k)\n"
+    {"outlier channels before a global pool", IMAGE
+     "%k = get_attr : f32[4, 1, 1] = [1.0, 400.0, 1.0, 1.0]\n%a = conv(%x, %w)\n%b = mul(%a, %k)\n"
      "%r = relu(%b)\n%m = mean(%r, axes=[2, 3])\n%f = reshape(%m, shape=[1, 4])\n"
      "%v = get_attr : f32[1, 4] = [1.0, 0.0025, 0.5, 0.7]\n%y = linear(%f, %v)\noutput(%y)"},
     {"outlier channels in the input",
@@ -117,9 +120,9 @@ START_TEST(defaults_survive_each_kind_of_trap) {
 END_TEST
 
 START_TEST(rows_of_unlike_ranges_get_a_scale_each) {
-    fxq_graph *g = with_random_weights(
-        INPUT SCALAR("k", "500.0") "%big = mul(%x, %k)\n%c = concat(%x, %big)\n%a = linear(%c, %w)\n"
-        "%y = slice(%a, start=0, count=64)\noutput(%y)");
+    fxq_graph *g = with_random_weights(INPUT SCALAR(
+        "k", "500.0") "%big = mul(%x, %k)\n%c = concat(%x, %big)\n%a = linear(%c, %w)\n"
+                      "%y = slice(%a, start=0, count=64)\noutput(%y)");
     fxq_samples samples = random_samples(g, 8);
     fxq_graph *q = keep(fxq_quantize(g, &samples, NULL));
     ck_assert_double_gt(agreement_db(g, q, &samples), 38);
@@ -128,7 +131,8 @@ START_TEST(rows_of_unlike_ranges_get_a_scale_each) {
 END_TEST
 
 START_TEST(a_clamp_does_not_turn_a_stray_infinity_into_a_range) {
-    fxq_graph *g = with_random_weights(INPUT "%c = clamp(%x, min=-1e4, max=1e4)\n%y = linear(%c, %w)\noutput(%y)");
+    fxq_graph *g = with_random_weights(
+        INPUT "%c = clamp(%x, min=-1e4, max=1e4)\n%y = linear(%c, %w)\noutput(%y)");
     fxq_samples samples = random_samples(g, 8);
     ((float *)samples.read(samples.user, 1)->data)[3] = INFINITY;
     ((float *)samples.read(samples.user, 2)->data)[9] = -INFINITY;
@@ -148,9 +152,11 @@ END_TEST
 
 START_TEST(a_large_table_is_quantized_unless_it_has_outliers) {
     fxq_graph *g = with_random_weights(arena_format(
-        scratch, "%%i = placeholder : s64[n]\n%%u = get_attr : f32[8192, 8] = range(-1, 1)\n%s"
+        scratch,
+        "%%i = placeholder : s64[n]\n%%u = get_attr : f32[8192, 8] = range(-1, 1)\n%s"
         "%%t = mul(%%u, %%%s)\n%%e = gather(%%t, %%i)\n%%w = get_attr : f32[8, 8] = range(-1, 1)\n"
-        "%%y = linear(%%e, %%w)\noutput(%%y)", LOUD SCALAR("two", "2.0"), _i ? "loud" : "two"));
+        "%%y = linear(%%e, %%w)\noutput(%%y)",
+        LOUD SCALAR("two", "2.0"), _i ? "loud" : "two"));
     fxq_graph *q = keep(fxq_quantize(g, NULL, OPTIONS({"dynamic", "true"})));
     ck_assert_int_eq(count_ops(q, "dequantize"), _i ? 2 : 3);
 }

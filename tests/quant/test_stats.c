@@ -183,7 +183,8 @@ START_TEST(a_scalar_or_a_literal_makes_another_model) {
                              variants[i][0], variants[i][1]);
         fxq_samples samples = random_samples(g, 1);
         stats = i ? stats : fxq_calibrate(g, &samples, NULL);
-        fxq_graph_free(fxq_quantize(g, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .stats = stats}));
+        fxq_graph_free(fxq_quantize(
+            g, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .stats = stats}));
         if (i)
             assert_error("of another model");
         assert_ok();
