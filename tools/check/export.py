@@ -171,7 +171,11 @@ def check_models(fxq: Fxq, folders: list[Path]) -> Results:
             try:
                 model = quantize(fxq, folder, kind)
             except Refused as error:
-                yield bool(re.search("nothing to|already quantized", str(error))), f"{folder.name}, {kind}", str(error)
+                yield (
+                    bool(re.search("nothing to|already quantized", str(error))),
+                    f"{folder.name}, {kind}",
+                    str(error),
+                )
                 continue
             ours = sqnr_db(exact, fxq.run(model, inputs))
             theirs = sqnr_db(exact, run_ort(fxq.export(model), inputs, exact=kind == "tensorrt"))

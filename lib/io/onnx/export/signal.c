@@ -8,7 +8,11 @@ typedef struct gate_function {
     int parameters;
 } gate_function;
 
-static const gate_function *gate_function_of(const char *word) {
+enum { GATES = 3 };
+
+/* The node's f, g or h; NULL past its last. */
+static const gate_function *function_of_gate(const exporter *ex, int gate) {
+    static const char *const literals[GATES] = {"f", "g", "h"};
     static const gate_function functions[] = {
         {"sigmoid", "Sigmoid"},
         {"tanh", "Tanh"},
@@ -22,38 +26,39 @@ static const gate_function *gate_function_of(const char *word) {
         {"softsign", "Softsign"},
         {"softplus", "Softplus"},
     };
-    for (size_t i = 0; word && i < COUNT_OF(functions); i++)
-        if (strcmp(functions[i].word, word) == 0)
+    for (size_t i = 0; gate < GATES && i < COUNT_OF(functions); i++)
+        if (word_is(ex->node, literals[gate], functions[i].word))
             return &functions[i];
     return NULL;
 }
 
-/* The lists of parameters have entries only for the functions that take them. */
-static void add_activations(exporter *ex) {
-    static const char *const gates[][3] = {
-        {"f", "f_alpha", "f_beta"}, {"g", "g_alpha", "g_beta"}, {"h", "h_alpha", "h_beta"}};
-    static const char *const lists[] = {"activations", "activation_alpha", "activation_beta"};
-    Onnx__Attribute *attributes[COUNT_OF(lists)] = {0};
-    for (size_t i = 0; i < COUNT_OF(gates); i++) {
-        const gate_function *f = gate_function_of(literal_of(ex->node, gates[i][0]).word);
-        for (int k = 0; f && k <= f->parameters; k++) {
-            if (!attributes[k] &&
-                (attributes[k] = add_attribute(ex, word_literal(lists[k], ""))) != NULL) {
-                attributes[k]->kind =
-                    k ? ONNX__ATTRIBUTE__KIND__REALS : ONNX__ATTRIBUTE__KIND__WORDS;
-                attributes[k]->word = NULL;
-                attributes[k]->words = ARENA_NEW(&ex->arena, char *, COUNT_OF(gates));
-                attributes[k]->reals = ARENA_NEW(&ex->arena, float, COUNT_OF(gates));
-            }
-            Onnx__Attribute *a = attributes[k];
-            if (!a || failed(ex->ctx))
-                return;
-            if (k)
-                a->reals[a->n_reals++] = (float)literal_of(ex->node, gates[i][k]).real;
-            else
-                a->words[a->n_words++] = (char *)f->onnx;
-        }
+/* A list of parameters has entries only for the functions that take them. `place` counts from 1. */
+static void add_parameters(exporter *ex, const char *name, const char *const literals[GATES],
+                           int place) {
+    float *reals = ARENA_NEW(&ex->arena, float, GATES);
+    size_t count = 0;
+    for (int i = 0; reals && i < GATES && function_of_gate(ex, i); i++)
+        if (function_of_gate(ex, i)->parameters >= place)
+            reals[count++] = (float)literal_of(ex->node, literals[i]).real;
+    Onnx__Attribute *a = count ? add_attribute(ex, list_literal(name, NULL, 0)) : NULL;
+    if (a) {
+        a->kind = ONNX__ATTRIBUTE__KIND__REALS;
+        a->reals = reals;
+        a->n_reals = count;
     }
+}
+
+static void add_activations(exporter *ex) {
+    char **names = ARENA_NEW(&ex->arena, char *, GATES);
+    Onnx__Attribute *a = add_attribute(ex, list_literal("activations", NULL, 0));
+    if (!a || !names)
+        return;
+    a->kind = ONNX__ATTRIBUTE__KIND__WORDS;
+    a->words = names;
+    for (int i = 0; function_of_gate(ex, i); i++)
+        names[a->n_words++] = (char *)function_of_gate(ex, i)->onnx;
+    add_parameters(ex, "activation_alpha", (const char *[]){"f_alpha", "g_alpha", "h_alpha"}, 1);
+    add_parameters(ex, "activation_beta", (const char *[]){"f_beta", "g_beta", "h_beta"}, 2);
 }
 
 /* ONNX has an axis for the direction. A constant gets it in the file, where runtimes pack it. */
