@@ -51,6 +51,16 @@ INLINE int64_t row_offset(const gemm_source *s, cursor c) {
     return c.image * s->image_step + c.y * s->y_step + c.x * s->x_step;
 }
 
+/* Many rows share the cost of starting an epilogue, which counts where tiles are shallow. With few,
+ * the stores that miss the cache finish while the next tile multiplies. */
+INLINE int rows_per_epilogue(const gemm *g, const gemm_source *s) {
+    enum { SHALLOW_WORDS = 24 };
+    bool shallow = s->runs_x * s->runs_y * s->run_words <= SHALLOW_WORDS;
+    return g->curve.kind != CURVE_NONE || (shallow && g->kind == GEMM_CODES_TO_CODES)
+               ? (int)GEMM_BLOCK_ROWS
+               : TILE_ROWS;
+}
+
 static void run(const gemm *g, const gemm_source *source, int64_t first, int64_t end) {
     const gemm_source s = *source;
     tile_kind kind = g->kind == GEMM_FLOAT ? FORM_FLOATS : FORM_CODES;
@@ -60,6 +70,7 @@ static void run(const gemm *g, const gemm_source *source, int64_t first, int64_t
     int64_t offset = row_offset(&s, c);
     sum_row block[GEMM_BLOCK_ROWS];
     tile t = {.runs = source, .weights = g->panel, .start = g->columns.start};
+    int block_rows = rows_per_epilogue(g, source);
     int held = 0;
     for (int64_t row = first, tiles = ceil_div(end - first, TILE_ROWS); tiles > 0; tiles--) {
         int rows = next_tile_rows(end - row);
@@ -79,7 +90,7 @@ static void run(const gemm *g, const gemm_source *source, int64_t first, int64_t
         multiply(p, &t, rows);
         row += rows;
         held += rows;
-        if (tiles == 1 || held + TILE_ROWS > GEMM_BLOCK_ROWS) {
+        if (tiles == 1 || held + TILE_ROWS > block_rows) {
             FOR_ISA(finish)(g, block, row - held, held);
             held = 0;
         }

@@ -31,14 +31,16 @@ static const fxq_tensor *tabulate(tabulator *t, fxq_node *n, bool is_root) {
         return NULL;
     *out = (fxq_tensor){out->dtype, 1, {CODE_COUNT}};
     const fxq_tensor *in[MOST_OPERANDS] = {0};
+    bool varies = is_source;
     for (int i = 0; !is_source && i < n->arg_count; i++) {
         in[i] = n->op == &op_lookup && i ? constant_of(arg(n, i))
                 : arg(n, i)              ? tabulate(t, arg(n, i), false)
                                          : NULL;
-        if (!in[i] || (i == 0 && !has_trait(n, OP_ELEMENTWISE) && in[i]->rank == 0))
+        if (!in[i])
             return NULL;
+        varies = varies || (in[i]->rank > 0 && (i == 0 || has_trait(n, OP_ELEMENTWISE)));
     }
-    out->data = arena_alloc(&t->arena, 1, tensor_bytes(out));
+    out->data = varies ? arena_alloc(&t->arena, 1, tensor_bytes(out)) : NULL;
     for (int code = 0; out->data && is_source && code < CODE_COUNT; code++)
         ((uint8_t *)out->data)[code] = (uint8_t)code;
     if (is_source)

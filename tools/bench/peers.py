@@ -18,7 +18,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 # OpenVINO and NNCF send no telemetry when this module cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino as ov
+import openvino as ov  # noqa: E402
 
 Runner = Callable[[Arrays], NDArray[Any]]
 
