@@ -30,8 +30,8 @@ typedef struct fxq_quantize_options {
     const char *target, *method;
     bool dynamic;
 
-    const char *isa; /* for running the model, as in fxq_compile_options */
-    int threads;
+    int threads; /* these two are for running the model, as in run.h */
+    const char *isa;
     const fxq_stats *stats; /* for fxq_quantize(), in place of calibrating */
 
     void *user; /* passed to the functions below */
