@@ -49,6 +49,8 @@ const aten_type *recorded_type(reader *r, const frame *f, const char *name) {
 
 /* A weight is made where it is first used, and belongs to that node's module. */
 static aten_value define_weight(reader *r, frame *f, const char *name, const char *path) {
+    if (failed(r->ctx))
+        return (aten_value){0};
     fxq_graph_set_origin(r->graph, NULL, r->scope);
     fxq_node *node = read_weight(r, path);
     fxq_graph_set_origin(r->graph, r->origin, r->scope);
