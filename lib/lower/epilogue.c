@@ -19,7 +19,7 @@ bool absorb_bounds(layer_attrs *attrs, const fxq_node *n) {
 }
 
 static bool absorb_function(layer_attrs *attrs, const fxq_node *n) {
-    for (int i = 1; n && n->op && function_names[i]; i++) {
+    for (int i = 1; n->op && function_names[i]; i++) {
         if (strcmp(function_names[i], n->op->name) != 0)
             continue;
         activation_attrs own =
@@ -45,8 +45,8 @@ static epilogue find_epilogue(fxq_node *layer, bool quantized) {
         e.last = user;
         user = only_user(user);
     }
-    if (absorb_bounds(&e.attrs, user) ||
-        (quantized && !e.residual && absorb_function(&e.attrs, user)))
+    if (user && (absorb_bounds(&e.attrs, user) ||
+                 (quantized && !e.residual && absorb_function(&e.attrs, user))))
         e.last = user;
     return e;
 }
@@ -83,7 +83,7 @@ static fxq_node *divided_scale(const fxq_node *q, const fxq_tensor *factors) {
 
 static void absorb_quantize(epilogue *e, const fxq_node *layer, fxq_node **args) {
     fxq_node *q = only_user(e->last);
-    const fxq_tensor *factors = e->attrs.function ? channel_factors(q, layer) : NULL;
+    const fxq_tensor *factors = q && e->attrs.function ? channel_factors(q, layer) : NULL;
     q = factors ? only_user(q) : q;
     if (!is_plain_conversion(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
         args[Q_X_SCALE]->results->rank ||

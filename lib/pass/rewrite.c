@@ -206,11 +206,7 @@ static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
         const compiled_rule *r = &rules->list.at[i];
         if (r->pattern.before->op != n->op || !may_fire(r, n->graph))
             continue;
-        fxq_match m; /* too large to zero for every try */
-        m.rule = &r->rule;
-        m.pattern = &r->pattern;
-        m.goals[0] = (goal){r->pattern.before, n};
-        memset(m.values, 0, (size_t)r->pattern.variable_count * sizeof *m.values);
+        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
         fxq_context *ctx = n->graph->ctx;
         if (solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m))
             return &r->rule;

@@ -162,9 +162,9 @@ void profile_steps(job *j, const fxq_program *program, const fxq_tensor *inputs,
         p.last_ms = now_ms();
         fxq_run(session, inputs, input_count);
     }
-    if (ok(j) && given(j, "trace"))
+    if (p.rows && ok(j) && given(j, "trace"))
         write_trace(j, &p, given(j, "trace"));
-    if (ok(j) && given(j, "profile"))
+    if (p.rows && ok(j) && given(j, "profile"))
         report_steps(j, &p);
     fxq_session_free(session);
 }
