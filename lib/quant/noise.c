@@ -1,7 +1,7 @@
 #include "quant/noise.h"
 
-/* What to multiply tail_energy() by, from cross-validation within calibration sets. The pixels of an
- * image are far from independent, and some channels answer only to a few images. */
+/* What to multiply tail_energy() by, from cross-validation within calibration sets. The pixels of
+ * an image are far from independent, and some channels answer only to a few images. */
 #define CLIPPING_IN_ROWS 0.15
 #define CLIPPING_IN_IMAGES 3.0
 
@@ -51,7 +51,8 @@ double clipping_noise(const noise_model *s, const float *factors) {
         noise += s->column_energy[c] * (tail_energy(s, c, high, r.max / factors[c] - high) +
                                         tail_energy(s, c, low, low - r.min / factors[c]));
     }
-    return noise * (s->seen->wishes.moments == MOMENTS_BY_IMAGE ? CLIPPING_IN_IMAGES : CLIPPING_IN_ROWS);
+    return noise *
+           (s->seen->wishes.moments == MOMENTS_BY_IMAGE ? CLIPPING_IN_IMAGES : CLIPPING_IN_ROWS);
 }
 
 static float row_peak(const float *row, const float *reciprocals, int64_t length, float *room) {

@@ -51,19 +51,20 @@ DYNAMIC_PEERS: dict[str, Peer] = {
 }
 
 
-def run_onnx(model: Path, calls: list[Arrays]) -> Outputs:
+def open_session(model: Path, setting: str) -> ort.InferenceSession:
     options = ort.SessionOptions()
-    options.log_severity_level = 3
-    # Without VNNI its default kernels saturate, which is no fault of the quantizer's.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.log_severity_level = 4
+    options.add_session_config_entry(setting, "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_onnx(model: Path, calls: list[Arrays]) -> Outputs:
+    """Without VNNI the default kernels saturate, which is no fault of the quantizer's."""
     try:
-        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception:  # that setting trips on some graphs; unfused, they are exact too
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = open_session(model, "session.x64quantprecision")
+    except Exception:  # that setting trips on some graphs; left unfused, they are exact too
+        session = open_session(model, "session.disable_quant_qdq")
     return [session.run(None, call)[0] for call in calls]
 
 
