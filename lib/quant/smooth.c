@@ -12,6 +12,7 @@
 #define GAIN_TO_SMOOTH 1.4
 #define GAIN_TO_LEAVE_INT8 8.0
 #define RUINOUS_NOISE 2e-3
+#define FEW_SAMPLES 10.0
 #define MOST_FACTOR 0x1p30
 
 /* Of each channel; fewer say nothing of its size. */
@@ -73,6 +74,12 @@ static void mark_unholdable(stats_view *view, const fxq_node *n, const tensor_st
     stats_assign(view, n, marked);
 }
 
+/* The rows of one sample are alike, so a few samples can justify only a large gain. */
+static double gain_to_smooth(const stats_view *view) {
+    double doubt = FEW_SAMPLES / fmax((double)view->samples, 1);
+    return fmin(GAIN_TO_SMOOTH * (1 + doubt * doubt), GAIN_TO_LEAVE_INT8);
+}
+
 static void smooth_value(noise_model *s, stats_view *view, bool is_int8, bool means_are_corrected) {
     double median = noise_measure(s, means_are_corrected) ? median_contribution(s) : 0;
     float *ones = median > 0 ? ARENA_NEW(&s->arena, float, s->r.channels) : NULL;
@@ -83,7 +90,7 @@ static void smooth_value(noise_model *s, stats_view *view, bool is_int8, bool me
     double noise = rounding_noise(s, ones);
     if (!s->r.source && is_int8 && noise < RUINOUS_NOISE)
         return;
-    double gain = !s->r.source && is_int8 ? GAIN_TO_LEAVE_INT8 : GAIN_TO_SMOOTH;
+    double gain = !s->r.source && is_int8 ? GAIN_TO_LEAVE_INT8 : gain_to_smooth(view);
     double least = NAN;
     const float *best = NULL;
     for (size_t i = 0; i < COUNT_OF(strengths); i++) {

@@ -77,7 +77,7 @@ const char *value_key(key_maker *k, const fxq_node *n) {
 }
 
 stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g) {
-    stats_view view = {a};
+    stats_view view = {a, fxq_stats_sample_count(stats)};
     arena scratch = {.ctx = a->ctx};
     key_maker keys = {&scratch};
     map by_key = {0};

@@ -48,6 +48,7 @@ const char *value_key(key_maker *k, const fxq_node *n);
 /* Statistics by node name, so that it also serves copies of the graph. */
 typedef struct stats_view {
     arena *arena;
+    int64_t samples;
     map by_name;
 } stats_view;
 
