@@ -66,19 +66,19 @@ INLINE void transpose_block(const char *restrict x, int64_t x_step, char *restri
 
 INLINE void transpose_sized(const char *x, int64_t x_step, char *y, int64_t y_step, int64_t rows,
                             int64_t columns, int64_t size) {
-    enum { MOST_INTERLEAVED = 4, BLOCK = 16 };
+    enum { BLOCK = 16 };
     /* With the count of an image's planes or a shuffle's groups known, the compiler interleaves
      * them with vectors. */
-    UNROLLED
-    for (int count = 2; count <= MOST_INTERLEAVED; count++) {
-        if (rows == count && y_step == count) {
-            transpose_block(x, x_step, y, count, count, columns, size);
-            return;
-        }
-    }
-    for (int64_t i = 0; i < rows; i += BLOCK)
-        transpose_block(x + i * x_step * size, x_step, y + i * size, y_step, min64(BLOCK, rows - i),
-                        columns, size);
+    if (rows == 2 && y_step == 2)
+        transpose_block(x, x_step, y, 2, 2, columns, size);
+    else if (rows == 3 && y_step == 3)
+        transpose_block(x, x_step, y, 3, 3, columns, size);
+    else if (rows == 4 && y_step == 4)
+        transpose_block(x, x_step, y, 4, 4, columns, size);
+    else
+        for (int64_t i = 0; i < rows; i += BLOCK)
+            transpose_block(x + i * x_step * size, x_step, y + i * size, y_step,
+                            min64(BLOCK, rows - i), columns, size);
 }
 
 static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
