@@ -113,7 +113,7 @@ static void add_watcher(calibration *c, fxq_node *twin, const stats_wishes *wish
 static fxq_graph *instrument(calibration *c, const fxq_graph *g, watch_scope scope) {
     stats_wishes **wishes = plan_watches(&c->arena, g, c->policy, scope);
     const int64_t *const sizes[] = {sizes_at(&c->arena, g, 2), sizes_at(&c->arena, g, 4)};
-    fxq_graph *copy = failed(c->ctx) ? NULL : graph_clone_unindexed(g);
+    fxq_graph *copy = wishes && sizes[0] && sizes[1] ? graph_clone_unindexed(g) : NULL;
     key_maker keys = {&c->stats->arena};
     fxq_node *twin = copy ? copy->first : NULL;
     for (const fxq_node *n = g->first; twin && !failed(c->ctx); n = n->next) {

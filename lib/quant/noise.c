@@ -143,7 +143,7 @@ static double *importance_of(noise_model *s, const fxq_node *layer, const double
     bool by_next = v.groups > 1 && after.axis == v.axis && after.inputs * after.groups == v.outputs;
     bool cut_apart = false;
     EACH_USE(u, last) {
-        cut_apart = cut_apart || u->user->op == &op_slice;
+        cut_apart = cut_apart || is_call(u->user, &op_slice);
     }
     if (importance && by_next)
         add_columns(next, NULL, importance, NULL);

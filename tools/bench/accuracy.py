@@ -90,10 +90,12 @@ def run_fxq(fxq: str, model: Path, calls: list[Arrays], folder: Path) -> Outputs
     return [outputs[index] for index in range(len(calls))]
 
 
-def contestants(args: argparse.Namespace, task: Task, folder: Path) -> Iterator[tuple[str, Outputs]]:
+def contestants(
+    args: argparse.Namespace, task: Task, folder: Path
+) -> Iterator[tuple[str, Outputs]]:
     calibration = write_calls(folder / "calibration", task.calibration)
     ways = {"fxq": ["--calib", str(calibration)]}
-    if task.is_text:
+    if task.is_text and not args.variants:
         ways["fxq --dynamic"] = ["--dynamic"]
     for name, flags in ways.items() if args.own else ():
         for extra in args.variants or [""]:
@@ -123,14 +125,18 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True, help="a folder of photographs")
     parser.add_argument("--text", type=Path, required=True, help="a folder with SST-2 and STS-B")
     parser.add_argument("--models", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--variant", dest="variants", action="append", help="more flags for fxq")
+    parser.add_argument(
+        "--variant", dest="variants", action="append", help="more flags for static fxq"
+    )
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--own", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     logging.disable(logging.WARNING)
 
-    print(f"ONNX Runtime {ort.__version__}\n\n| Model | Tool | SQNR dB | Score |\n|---|---|---:|---:|")
+    print(
+        f"ONNX Runtime {ort.__version__}\n\n| Model | Tool | SQNR dB | Score |\n|---|---|---:|---:|"
+    )
     for name in args.models:
         build, source = TASKS[name]
         task = build(source, args.cache, args.photos, args.text)

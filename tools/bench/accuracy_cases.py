@@ -122,7 +122,9 @@ def stsb_task(repository: str, cache: Path, _photos: Path, text: Path) -> Task:
     names = ["input_ids", "attention_mask", "token_type_ids"]
     path = cache / "minilm-stsb.onnx"
     if not path.exists():
-        export(path, "AutoModel", repository, dict.fromkeys(names, np.tri(2, 8, 6, np.int64)), "tokens")
+        export(
+            path, "AutoModel", repository, dict.fromkeys(names, np.tri(2, 8, 6, np.int64)), "tokens"
+        )
     rows = read_rows(text / "stsb-dev.csv")
 
     def spearman(_exact: Outputs, actual: Outputs) -> float:

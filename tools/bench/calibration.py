@@ -29,7 +29,7 @@ def onnxruntime_job(model: Path, data: Path, output: Path) -> None:
 
 
 def measure(folder: Path, *command: object) -> tuple[float, float]:
-    """Seconds and megabytes. GNU time measures them, since a child of ours would inherit our peak."""
+    """Seconds and megabytes, by GNU time: a child of ours would inherit our peak."""
     report = folder / "time"
     words = ["time", "-f", "%e %M", "-o", report, *command]
     subprocess.run(list(map(str, words)), check=True, capture_output=True)
