@@ -56,7 +56,8 @@ FXQ_API void fxq_session_free(fxq_session *session);
 
 /* Takes one tensor for each input, in the graph's order, and returns one for each output, or NULL.
  * The results are borrowed until the next run, and may be passed to it as inputs. Memory is
- * allocated only when the inputs' shapes change. */
+ * allocated only when the inputs' shapes change, and by the few ops that docs/architecture.md
+ * names. */
 FXQ_API const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count);
 
 FXQ_API int fxq_session_threads(const fxq_session *session);

@@ -135,8 +135,9 @@ static float *importance_of(arena *a, const fxq_tensor *weight, int64_t count,
         largest = fmax(largest, channel_mean_square(input, c));
     for (int64_t i = 0; importance && i < count; i++)
         importance[i] =
-            largest > 0 ? (float)(channel_mean_square(input, i / taps % input->channels) / largest)
-                        : 1;
+            known && largest > 0
+                ? (float)(channel_mean_square(input, i / taps % input->channels) / largest)
+                : 1;
     return importance;
 }
 

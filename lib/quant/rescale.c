@@ -109,6 +109,7 @@ static void insert_product(const rescaling *r, const float *factors, stats_view 
 }
 
 void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen) {
+    fxq_graph *g = r->value->graph;
     for (size_t l = 0; l < r->layers.count; l++)
         divide_columns(r->layers.at[l], factors);
     if (!r->source) {
@@ -120,5 +121,5 @@ void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen)
         for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
             rescale_stats(seen, n, n, r, factors);
     }
-    graph_insert_before(r->value->graph, NULL);
+    graph_insert_before(g, NULL);
 }

@@ -29,7 +29,7 @@ static double window_error(const bin_counts *h, int first, int last) {
 value_range search_l2(const bin_counts *h) {
     if (h->span.min == h->span.max)
         return h->span;
-    float below[HISTOGRAM_BINS];
+    float below[HISTOGRAM_BINS] = {0};
     double total = 0;
     for (int i = 0; i < h->count; i++)
         below[i] = (float)(total += h->at[i]);
@@ -112,7 +112,7 @@ static bool smooth(double *counts, int count, double *total) {
 
 /* Between the bins from `first` up to `end`, with the rest clipped into them, and their levels. */
 static double divergence(const bin_counts *h, int first, int end, int levels) {
-    double clipped[HISTOGRAM_BINS];
+    double clipped[HISTOGRAM_BINS] = {0};
     double coarse[HISTOGRAM_BINS];
     int count = end - first;
     int per_level = count / levels;

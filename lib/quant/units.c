@@ -73,7 +73,7 @@ static bool has_like_ranges(const planner *p, const fxq_node *n) {
         widest = fmaxf(widest, input);
         narrowest = shared && input > 0 ? fminf(narrowest, input) : narrowest;
     }
-    return widest <= narrowest * (n->op == &op_avg_pool ? MOST_POOL_SPREAD : MOST_SPREAD);
+    return widest <= narrowest * (float)(n->op == &op_avg_pool ? MOST_POOL_SPREAD : MOST_SPREAD);
 }
 
 /* A branch that no sample took, or a tensor that was always empty, has no range. */
