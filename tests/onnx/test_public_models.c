@@ -12,7 +12,7 @@ static const struct {
 } models[] = {
     {"espcn-x2", 100, 25},          {"fastenhancer-t", 80, 15}, {"fastestdet", 90, 15},
     {"kws-dscnn-qdq", 30, 0},       {"magika", 100, 25},        {"mnist-cntk", 100, 25},
-    {"ppocr-rec-en", 80, 15},       {"silero-vad", 80, 15},      {"squeezenet-fp16", 40, 15},
+    {"ppocr-rec-en", 80, 15},       {"silero-vad", 80, 15},     {"squeezenet-fp16", 40, 15},
     {"ultraface-rfb-320", 100, 25}, {"vww-mobilenet", 100, 25},
 };
 
