@@ -182,6 +182,19 @@ END_TEST
 
 static glob_t traps;
 
+START_TEST(pools_that_onnx_runtime_gets_wrong_in_int8_are_kept_from_fusing) {
+    static const char *const literals[] = {"ceil_mode=true", "ceil_mode=true, count_padding=true",
+                                           "dilation=[2, 2]"};
+    fxq_graph *g = parse("%%x = placeholder : u8[1, 2, 8, 8]\n%%s = get_attr : f32[] = [0.5]\n"
+                         "%%z = get_attr : s32[] = [3]\n%%d = dequantize(%%x, %%s, %%z)\n"
+                         "%%p = avg_pool(%%d, kernel=[3, 3], stride=[2, 2], %s)\noutput(%%p)",
+                         literals[_i]);
+    fxq_graph *back = round_trip(g);
+    assert_agree(g, back, 120, literals[_i]);
+    ck_assert_int_eq(count_ops(back, "neg"), _i ? 2 : 0);
+}
+END_TEST
+
 START_TEST(traps_keep_their_names_and_results) {
     const char *folder = traps.gl_pathv[_i];
     fxq_graph *g = import_from(folder);
@@ -265,6 +278,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, quantized_models_come_back_on_int8_kernels, 0, 2);
     tcase_add_test(tests, a_weight_that_convert_left_in_float_is_stored_narrow);
     tcase_add_loop_test(tests, traps_keep_their_names_and_results, 0, (int)traps.gl_pathc);
+    tcase_add_loop_test(tests, pools_that_onnx_runtime_gets_wrong_in_int8_are_kept_from_fusing, 0,
+                        3);
     tcase_add_test(tests, outputs_may_repeat_values_inputs_and_constants);
     tcase_add_test(tests, large_weights_go_beside_the_model);
     tcase_add_test(tests, refusals_name_the_cause_and_keep_the_old_file);

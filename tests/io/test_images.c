@@ -162,6 +162,10 @@ START_TEST(the_input_decides_layout_channels_and_range) {
     ck_assert_uint_eq(warnings.length, 0);
     first("f32[n, 3, h, w]", "a.png", OPTIONS(.mean = {127, 127, 127}));
     assert_contains(text_string(&warnings), "pixels run from 0 to 1");
+    ck_assert_str_eq(
+        shown(ANY_SIZE, "a.png", OPTIONS(.mean = {0.5F, 0.5F, 0.5F}, .std = {0.2F, 0.2F, 0.2F})),
+        "1x1x2x3: 255 51 0 0 102 255");
+    assert_contains(text_string(&warnings), "the mean and std are not applied");
 }
 END_TEST
 

@@ -11,7 +11,7 @@ static const option own_options[] = {
     {"stats", REPEATED, "FILE", "statistics from `fxq calibrate`, in place of calibrating"},
     {"output", SCALAR, "OUT", "the model to write"},
     {"io-type", SCALAR, "TYPE",
-     "the type of the inputs; uint8 takes raw pixels, and applies --mean and --std", "float32",
+     "the type of the inputs; uint8 takes raw pixels, and applies --mean and --std", NULL,
      "float32, float16, uint8"},
     {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML"},
     {0},

@@ -90,6 +90,11 @@ static bool plan_layout(images *m) {
 
 static void plan_levels(images *m) {
     const fxq_data_options *o = &m->set->options;
+    static const fxq_data_options raw = {0};
+    if (m->input.dtype == FXQ_U8 && (o->mean[0] != 0 || o->std[0] != 0)) {
+        warn(m->set->ctx, "the model takes u8 pixels, so the mean and std are not applied");
+        o = &raw;
+    }
     bool is_float = dtypes[m->input.dtype].is_float;
     float most = o->pixel_max != 0 ? o->pixel_max : is_float ? 1 : 255;
     bool is_raw = !o->pixel_max && !o->mean[0] && !o->std[0];

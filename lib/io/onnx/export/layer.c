@@ -190,8 +190,22 @@ static value pool_channels_first(exporter *ex, value x) {
     return spell(ex, VALUES(y, share), "Div(a, Max(b, 1e-20))");
 }
 
+/* ONNX Runtime's int8 average pool has no dilation, and counts what a last window overhangs. */
+static bool must_not_fuse(const exporter *ex) {
+    if (!is_call_of(ex->node, "avg_pool") || !is_call_of(arg_of(ex->node, 0), "dequantize"))
+        return false;
+    bool dilated = false;
+    for (int i = 0; i < literal_of(ex->node, "kernel").count; i++)
+        dilated = dilated || setting(ex, "dilation", i, 1) != 1;
+    return dilated || (FLAG_OF(ex->node, "ceil_mode") && FLAG_OF(ex->node, "count_padding"));
+}
+
 static value pool(exporter *ex) {
-    return reordered(ex, pool_channels_first(ex, reordered(ex, arg_value(ex, 0), false)), true);
+    value x = reordered(ex, arg_value(ex, 0), false);
+    if (!must_not_fuse(ex))
+        return reordered(ex, pool_channels_first(ex, x), true);
+    value negated = pool_channels_first(ex, add_node(ex, "Neg", &x, 1));
+    return reordered(ex, add_node(ex, "Neg", &negated, 1), true);
 }
 
 /* ONNX counts positions through the whole tensor. */
