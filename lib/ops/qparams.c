@@ -20,10 +20,24 @@ int64_t ranges_include(float *restrict low, float *restrict high, const float *r
     return skipped;
 }
 
+static int64_t include_few(value_range *range, const float *values, int64_t count) {
+    value_range seen = *range;
+    int64_t skipped = 0;
+    for (int64_t i = 0; i < count; i++) {
+        float x = finite_or_nan(values[i]);
+        seen = range_union(seen, (value_range){x, x});
+        skipped += x != x;
+    }
+    *range = seen;
+    return skipped;
+}
+
 int64_t range_include(value_range *range, const float *values, int64_t count) {
+    if (count <= 2 * LANES)
+        return include_few(range, values, count);
     float low[4 * LANES];
     float high[4 * LANES];
-    int64_t width = count < 1024 ? min64(count, LANES) : 4 * LANES;
+    int64_t width = count < 1024 ? LANES : 4 * LANES;
     int64_t skipped = 0;
     for (int64_t i = 0; i < width; i++) {
         low[i] = INFINITY;

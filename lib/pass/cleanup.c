@@ -17,11 +17,14 @@ static void describe(text *key, const fxq_node *n) {
     bool swapped = has_trait(n, OP_COMMUTATIVE) && arg(n, 0)->id > arg(n, 1)->id;
     for (int i = 0; i < n->arg_count; i++) {
         const fxq_node *value = arg(n, swapped ? 1 - i : i);
-        text_format(key, " %zx", value ? value->id : 0);
+        text_append(key, " ", 1);
+        text_add_integer(key, value ? (int64_t)value->id : 0);
     }
     EACH_FIELD(f, n->op->fields) {
+        text_append(key, ";", 1);
+        if (field_is_default(f, n->attrs))
+            continue;
         fxq_literal value = field_get(f, n->attrs);
-        text_add(key, ";");
         literal_print(key, &n->graph->dims, &value);
     }
 }

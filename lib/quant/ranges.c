@@ -144,17 +144,19 @@ static float *importance_of(arena *a, const fxq_tensor *weight, int64_t count,
 static value_range range_of_values(const fxq_node *observer, const float *x, int64_t count,
                                    const float *importance, int64_t *skipped) {
     const observer_attrs *a = observer->attrs;
+    value_range extremes = EMPTY_RANGE;
+    if (!observer->op->detail && (importance || a->method == RANGE_MINMAX)) {
+        *skipped += range_include(&extremes, x, count);
+        return importance ? least_error_range(a, extremes, x, count, importance) : extremes;
+    }
     arena scratch = {.ctx = observer->graph->ctx};
     tensor_stats seen = stats_empty((stats_wishes){-1});
-    if (!importance)
-        wish_for(&seen.wishes, observer->op, a);
+    wish_for(&seen.wishes, observer->op, a);
     seen.wishes.axis = -1;
     stats_observe(&seen, &(stats_scratch){&scratch}, &(fxq_tensor){FXQ_F32, 1, {count}, (void *)x},
                   0);
     *skipped += seen.skipped;
-    value_range range = failed(scratch.ctx) ? EMPTY_RANGE
-                        : importance        ? least_error_range(a, seen.range, x, count, importance)
-                                            : whole_range(observer, &seen);
+    value_range range = failed(scratch.ctx) ? EMPTY_RANGE : whole_range(observer, &seen);
     arena_free(&scratch);
     return range;
 }

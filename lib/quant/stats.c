@@ -81,6 +81,8 @@ stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g) {
     arena scratch = {.ctx = a->ctx};
     key_maker keys = {&scratch};
     map by_key = {0};
+    if (stats && map_reserve(&by_key, &scratch, stats->entries.count))
+        map_reserve(&view.by_name, a, stats->entries.count);
     for (size_t i = 0; stats && i < stats->entries.count; i++) {
         map_entry *entry = map_insert(&by_key, &scratch, stats->entries.at[i].key);
         if (entry)

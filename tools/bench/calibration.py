@@ -47,7 +47,8 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True, help="a folder of photographs")
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
-    model = timm_case("resnet50.a1_in1k", args.cache, args.photos, args.photos).model
+    case = timm_case("resnet50.a1_in1k", args.cache, args.photos, args.photos)
+    model, (input_name,) = case.model, case.scored
     photos = sorted(p for p in args.photos.iterdir() if p.suffix.lower() in {".jpg", ".png"})
     images = crops(photos, -(-max(OWN_COUNTS) // len(photos)))
     np.random.default_rng(0).shuffle(images)
@@ -58,7 +59,7 @@ def main() -> None:
         folder = Path(name)
         for count in OWN_COUNTS:
             data = folder / "data.npz"
-            np.savez(data, image=images[:count])
+            np.savez(data, allow_pickle=False, **{input_name: images[:count]})
             job = ("quantize", model, "--calib", data, "--method", "entropy")
             seconds, megabytes = measure(folder, args.fxq, *job, "-o", folder / "out.fxq")
             peer = "| | |"
