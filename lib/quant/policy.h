@@ -92,7 +92,7 @@ observer default_observer(void);
 bool observer_parse(arena *a, const char *spec, observer *o);
 /* As in "dynamic" or "static weight=mse". Gives NULL for "float". */
 const qconfig *qconfig_parse(quant_policy *p, const char *spec);
-const qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode);
+qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode);
 
 /* rules.c */
 

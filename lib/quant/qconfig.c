@@ -129,7 +129,7 @@ bool observer_parse(arena *a, const char *spec, observer *o) {
             FAIL(a->ctx, FXQ_ERROR_INVALID, "expected the end of the observer at '%s'", spec));
 }
 
-static qconfig *new_qconfig(quant_policy *p, quant_mode mode) {
+qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
     if (mode == MODE_DYNAMIC && !p->target->dynamic_activation)
         error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no dynamic quantization",
                   p->target->name);
@@ -147,10 +147,6 @@ static qconfig *new_qconfig(quant_policy *p, quant_mode mode) {
     return c;
 }
 
-const qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
-    return new_qconfig(p, mode);
-}
-
 const qconfig *qconfig_parse(quant_policy *p, const char *spec) {
     static const char *const modes[] = {"static", "dynamic", "weight_only", "float16",
                                         "float",  "none",    NULL};
@@ -159,7 +155,7 @@ const qconfig *qconfig_parse(quant_policy *p, const char *spec) {
     const char *word = with_underscores(take_word(a, &at));
     int mode = word ? (int)min64(index_of(modes, word), MODE_FLOAT) : MODE_FLOAT;
     at = mode < 0 ? spec : at;
-    qconfig *c = new_qconfig(p, mode < 0 ? p->mode : (quant_mode)mode);
+    qconfig *c = qconfig_of_mode(p, mode < 0 ? p->mode : (quant_mode)mode);
     while (*skip_blanks(at) && !failed(a->ctx)) {
         word = take_word(a, &at);
         bool weight = word && strcmp(word, "weight") == 0;
