@@ -2,7 +2,7 @@ project(
   'fxq', 'c',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],
 )
 
 cc = meson.get_compiler('c')
@@ -17,16 +17,29 @@ add_project_arguments(
   ),
   language: 'c',
 )
+# lib/meson.build makes symbols local, which it cannot do in the compiler's intermediate code.
+if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
+  add_project_arguments('-fno-lto', language: 'c')
+endif
 
 public_include = include_directories('include')
 libm = cc.find_library('m', required: false)
 
+# Under any other prefix, what is installed finds its libraries by a relative path.
+system_prefix = get_option('prefix') == '/usr'
+
 subdir('lib')
-install_subdir('include/fxq', install_dir: get_option('includedir'))
-if not get_option('core_only')
-  install_data('schema/fxq-graph-1.rng')
-  jansson = dependency('jansson', version: '>=2.13')
-  subdir('tools')
+subdir('cmake')
+install_subdir('include/fxq', install_dir: get_option('includedir'), install_tag: 'devel')
+if get_option('core_only')
+  subdir_done()
+endif
+
+install_data('schema/fxq-graph-1.rng', install_tag: 'doc')
+jansson = dependency('jansson', version: '>=2.13')
+subdir('tools')
+
+if not meson.is_subproject() and not get_option('tests').disabled()
   subdir('examples')
   check = dependency('check', required: get_option('tests'))
   if check.found()

@@ -1,15 +1,6 @@
 private_include = [public_include, include_directories('.')]
 core_deps = [libm, dependency('threads')]
-version_script = '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map'
 part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': true}
-shared = {
-  'include_directories': private_include,
-  'gnu_symbol_visibility': 'hidden',
-  'link_args': cc.get_supported_link_arguments(version_script),
-  'link_depends': 'fxq.map',
-  'version': meson.project_version(),
-  'install': true,
-}
 
 # The helpers that libfxq-io and libfxq-dump also carry, hidden. For the rest they call the public API.
 base = static_library('fxq-base', files(
@@ -61,49 +52,92 @@ foreach name, flags : instruction_sets
   )
 endforeach
 
-libfxq = library('fxq', link_whole: core_parts, dependencies: core_deps, kwargs: shared)
-# The usual relative search path needs /proc, which a bare chroot lacks.
-in_build = {'build_rpath': meson.current_build_dir()}
-fxq_dep = declare_dependency(include_directories: public_include, link_with: libfxq)
-pkgconfig = import('pkgconfig')
-pkgconfig.generate(libfxq, description: 'Graph rewriting and int8 quantization')
+# A row for each installed library. `links` names those of `deps` that pkg-config does not know.
+libraries = {
+  'fxq': {
+    'description': 'Graph rewriting and int8 quantization',
+    'parts': core_parts, 'deps': core_deps, 'links': ['m', '-pthread'],
+  },
+}
 
-if get_option('core_only')
-  subdir_done()
+if not get_option('core_only')
+  onnx_parser = custom_target(
+    input: 'io/onnx/onnx.proto',
+    output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
+    command: [
+      find_program('protoc-c', 'protoc'), '--c_out=@OUTDIR@', '-I@CURRENT_SOURCE_DIR@/io/onnx',
+      '@INPUT@',
+    ],
+  )
+  io_sources = []
+  io_deps = [libm]
+  subdir('io')
+  io_part = static_library(
+    'fxq-io-part', onnx_parser, io_sources, dependencies: io_deps, kwargs: part,
+  )
+
+  dump_deps = [
+    libm,
+    dependency('libxml-2.0', include_type: 'system'),
+    dependency('libgvc', include_type: 'system'),
+    dependency('libcgraph', include_type: 'system'),
+  ]
+  dump_sources = []
+  subdir('dump')
+  dump_part = static_library('fxq-dump-part', dump_sources, dependencies: dump_deps, kwargs: part)
+
+  libraries += {
+    'fxq-io': {'description': 'Model and data files for fxq', 'parts': io_part, 'deps': io_deps},
+    'fxq-dump': {
+      'description': 'XML dumps and drawings for fxq', 'parts': dump_part, 'deps': dump_deps,
+    },
+  }
 endif
 
-onnx_parser = custom_target(
-  input: 'io/onnx/onnx.proto',
-  output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
-  command: [
-    find_program('protoc-c', 'protoc'), '--c_out=@OUTDIR@', '-I@CURRENT_SOURCE_DIR@/io/onnx', '@INPUT@',
-  ],
+# Internal names have no prefix, and visibility alone hides nothing in a static library. So a
+# library's parts are joined into one object, in which the hidden symbols are then made local.
+objcopy = find_program(
+  run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: false).stdout().strip(),
+  'objcopy', 'llvm-objcopy',
 )
-io_sources = []
-io_deps = [libm]
-subdir('io')
-io_part = static_library(
-  'fxq-io-part', onnx_parser, io_sources, dependencies: io_deps, kwargs: part,
+version_script = cc.get_supported_link_arguments(
+  '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map',
 )
-libfxq_io = library(
-  'fxq-io', link_whole: io_part, link_with: [libfxq, base], dependencies: io_deps, kwargs: shared,
-)
-fxq_io_dep = declare_dependency(link_with: libfxq_io, dependencies: fxq_dep)
+pkgconfig = import('pkgconfig')
 
-dump_deps = [
-  libm,
-  dependency('libxml-2.0', include_type: 'system'),
-  dependency('libgvc', include_type: 'system'),
-  dependency('libcgraph', include_type: 'system'),
-]
-dump_sources = []
-subdir('dump')
-dump_part = static_library('fxq-dump-part', dump_sources, dependencies: dump_deps, kwargs: part)
-libfxq_dump = library(
-  'fxq-dump', link_whole: dump_part, link_with: [libfxq, base], dependencies: dump_deps,
-  kwargs: shared,
-)
-fxq_dump_dep = declare_dependency(link_with: libfxq_dump, dependencies: fxq_dep)
+# For a row such as fxq-io this defines libfxq_io, fxq_io_dep, and dependency('fxq-io').
+foreach name, row : libraries
+  is_core = name == 'fxq'
+  joined = custom_target(
+    input: row['parts'], output: name + '-joined.o',
+    command: [
+      cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+      '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive', base,
+    ],
+  )
+  sealed = custom_target(
+    input: joined, output: name + '.o',
+    command: [objcopy, '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+  )
+  built = library(
+    name, sealed,
+    dependencies: row['deps'],
+    link_with: is_core ? [] : libfxq,
+    link_language: 'c',
+    link_args: version_script,
+    link_depends: 'fxq.map',
+    version: meson.project_version(),
+    install: true,
+    install_rpath: is_core or system_prefix ? '' : '$ORIGIN',
+  )
+  built_dep = declare_dependency(
+    include_directories: public_include, link_with: is_core ? built : [built, libfxq],
+  )
+  set_variable('lib' + name.underscorify(), built)
+  set_variable(name.underscorify() + '_dep', built_dep)
+  meson.override_dependency(name, built_dep)
+  pkgconfig.generate(built, description: row['description'], requires: is_core ? [] : libfxq)
+endforeach
 
-pkgconfig.generate(libfxq_io, description: 'ONNX and NumPy files for fxq', requires: 'fxq')
-pkgconfig.generate(libfxq_dump, description: 'XML dumps and drawings for fxq', requires: 'fxq')
+# The usual relative search path needs /proc, which a bare chroot lacks.
+in_build = {'build_rpath': meson.current_build_dir()}

@@ -1,3 +1,13 @@
+bindir = get_option('bindir')
+command_rpath = get_option('prefix') / get_option('libdir')
+if not bindir.startswith('/') and not get_option('libdir').startswith('/')
+  command_rpath = '$ORIGIN'
+  foreach folder : bindir.split('/')
+    command_rpath = command_rpath / '..'
+  endforeach
+  command_rpath = command_rpath / get_option('libdir')
+endif
+
 fxq_command = executable(
   'fxq',
   files(
@@ -24,5 +34,7 @@ fxq_command = executable(
   ),
   dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm],
   install: true,
+  install_rpath: system_prefix ? '' : command_rpath,
   kwargs: in_build,
 )
+meson.override_find_program('fxq', fxq_command)
