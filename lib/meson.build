@@ -17,16 +17,20 @@ instruction_sets = {'scalar': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
   vnni = ['-mavxvnni']
-  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni']
+  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  wide_vnni = ['-mavx512vnni']
   if '-DFXQ_EMULATE_SIMD' in get_option('c_args')
     vnni = ['-DFXQ_SIMD_EMULATED', '-Wno-psabi', '-O1']
     avx512 = vnni
+    wide_vnni = []
   endif
   instruction_sets += {
     'avx2': avx2 + ['-DFXQ_SIMD_AVX2'],
     'avx2_paired': avx2 + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_PAIRED'],
     'avxvnni': avx2 + vnni + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_VNNI'],
-    'avx512vnni': avx2 + avx512 + ['-DFXQ_SIMD_AVX512'],
+    'avx512': avx2 + avx512 + ['-DFXQ_SIMD_AVX512'],
+    'avx512_paired': avx2 + avx512 + ['-DFXQ_SIMD_AVX512', '-DFXQ_SIMD_PAIRED'],
+    'avx512vnni': avx2 + avx512 + wide_vnni + ['-DFXQ_SIMD_AVX512', '-DFXQ_SIMD_VNNI'],
   }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}

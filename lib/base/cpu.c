@@ -37,10 +37,11 @@ unsigned cpu_features(void) {
     __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
     if (!has_all(saved, YMM_STATE))
         return 0;
-    bool avx512 = has_all(saved, ZMM_STATE) && has_all(extended[ECX], bit_AVX512VNNI) &&
+    bool avx512 = has_all(saved, ZMM_STATE) &&
                   has_all(extended[EBX], bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     return CPU_AVX2 | (has_all(latest[EAX], AVX_VNNI_BIT) ? CPU_AVX_VNNI : 0) |
-           (avx512 ? CPU_AVX512_VNNI : 0);
+           (avx512 ? CPU_AVX512 : 0) |
+           (has_all(extended[ECX], bit_AVX512VNNI) ? CPU_AVX512_VNNI : 0);
 }
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>

@@ -3,10 +3,11 @@
 #define FXQ_BASE_CPU_H
 
 enum {
-    CPU_AVX2 = 1,        /* with FMA */
-    CPU_AVX_VNNI = 2,    /* the 256-bit form */
-    CPU_AVX512_VNNI = 4, /* with F, BW, DQ and VL */
-    CPU_NEON_DOT = 8,
+    CPU_AVX2 = 1,     /* with FMA */
+    CPU_AVX_VNNI = 2, /* the 256-bit form */
+    CPU_AVX512 = 4,   /* F, BW, DQ and VL */
+    CPU_AVX512_VNNI = 8,
+    CPU_NEON_DOT = 16,
 };
 
 unsigned cpu_features(void);

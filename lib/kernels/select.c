@@ -7,13 +7,19 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-extern const gemm_kernels gemm_avx2_paired;
-extern const winograd_kernels winograd_avx2_paired;
-static const kernel_set avx2_paired = {&gemm_avx2_paired, .winograd = &winograd_avx2_paired};
+#define PAIRED_SET(isa)                                           \
+    extern const gemm_kernels gemm_##isa##_paired;                \
+    extern const winograd_kernels winograd_##isa##_paired;        \
+    static const kernel_set isa##_paired = {&gemm_##isa##_paired, \
+                                            .winograd = &winograd_##isa##_paired}
+PAIRED_SET(avx2);
+PAIRED_SET(avx512);
 
-#define WIDE_SETS(X)                \
-    X(avx2, CPU_AVX2, &avx2_paired) \
-    X(avxvnni, CPU_AVX2 | CPU_AVX_VNNI, NULL) X(avx512vnni, CPU_AVX2 | CPU_AVX512_VNNI, NULL)
+#define WIDE_SETS(X)                                 \
+    X(avx2, CPU_AVX2, &avx2_paired)                  \
+    X(avx512, CPU_AVX2 | CPU_AVX512, &avx512_paired) \
+    X(avxvnni, CPU_AVX2 | CPU_AVX_VNNI, NULL)        \
+    X(avx512vnni, CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, NULL)
 #elif defined(__aarch64__)
 #define WIDE_SETS(X) X(neon, CPU_NEON_DOT, NULL)
 #else

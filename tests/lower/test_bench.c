@@ -24,6 +24,21 @@ START_TEST(a_batch_repeats_the_samples) {
 }
 END_TEST
 
+/* Only the second file's index is out of range. */
+START_TEST(the_files_of_a_folder_are_timed_in_turn) {
+    write_text("pick.fxir", "fxir 1\n%i = placeholder : s64[n]\n%t = get_attr : f32[2] = [1, 2]\n"
+                            "%y = gather(%t, %i)\noutput(%y)\n");
+    succeed("mkdir calls");
+    int64_t indices[] = {1, 2};
+    for (int n = 1; n <= 2; n++)
+        fxq_save_arrays(ctx, n == 1 ? "calls/1.npz" : "calls/2.npz", (const char *[]){"i"},
+                        &(fxq_tensor){FXQ_S64, 1, {n}, indices}, 1);
+    succeed("$FXQ bench pick.fxir --input calls --warmup 0 --repeats 1");
+    ck_assert_int_eq(shell("$FXQ bench pick.fxir --input calls --warmup 0 --repeats 2"), 1);
+    assert_contains(err, "index");
+}
+END_TEST
+
 START_TEST(a_trace_has_each_step_within_its_call) {
     succeed("$FXQ bench model.onnx --repeats 1 --scheduler look-ahead --look-ahead-depth 2 --trace "
             "t.json");
@@ -63,6 +78,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_batch_repeats_the_samples);
+    tcase_add_test(tests, the_files_of_a_folder_are_timed_in_turn);
     tcase_add_test(tests, a_trace_has_each_step_within_its_call);
     tcase_add_test(tests, a_profile_says_why_a_layer_is_in_float);
 }

@@ -6,12 +6,13 @@ the machine hits them all. A figure is the median of the rounds' medians.
 
 import argparse
 import json
+import math
 import re
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 import models
 import numpy as np
 import peers
+import startup
 from models import Arrays, Case
 from numpy.typing import NDArray
 
@@ -30,6 +32,7 @@ LEAST_CALLS = 3
 @dataclass
 class Contestant:
     name: str
+    model: Path
     output: NDArray[Any]
     time_round: Callable[[int], float]  # the median of that many calls
     ms: float = 0
@@ -44,6 +47,8 @@ class Summary(NamedTuple):
     openvino: float
     our_float: float
     their_float: float
+    our_start: startup.Start
+    their_start: startup.Start
 
 
 def sqnr_db(exact: NDArray[Any], approximate: NDArray[Any]) -> float:
@@ -66,34 +71,36 @@ def save(path: Path, arrays: Arrays) -> Path:
 def fxq_contestant(args: argparse.Namespace, name: str, model: Path, folder: Path) -> Contestant:
     options = ("--isa", args.isa, "--threads", args.threads)
     fxq(args, "run", model, "--input", folder / "scored.npz", "-o", folder / "out.npy", *options)
-    timing = ("--input", folder / "one.npz", "--warmup", WARMUP, *options)
+    timing = ("--input", folder / "calls", "--warmup", WARMUP, *options)
     return Contestant(
         name,
+        model,
         np.load(folder / "out.npy"),
         lambda calls: float(fxq(args, "bench", model, *timing, "--repeats", calls)["median_ms"]),
     )
 
 
-def time_calls(run: peers.Runner, inputs: Arrays, repeats: int) -> float:
+def time_calls(run: peers.Runner, calls: Sequence[Arrays], repeats: int) -> float:
     times = []
-    for _ in range(WARMUP + repeats):
+    for index in range(WARMUP + repeats):
         start = time.perf_counter()
-        run(inputs)
+        run(calls[index % len(calls)])
         times.append(1e3 * (time.perf_counter() - start))
     return statistics.median(times[WARMUP:])
 
 
 def peer_contestant(args: argparse.Namespace, name: str, model: Path, case: Case) -> Contestant:
     runner = peers.openvino_runner if model.suffix == ".xml" else peers.onnx_runtime_runner
-    run = runner(model, args.threads)
-    calls = list(models.samples(case.scored))
-    output = np.concatenate([run(inputs) for inputs in calls])
-    return Contestant(name, output, partial(time_calls, run, calls[0]))
+    scored = list(models.samples(case.scored))
+    output = np.concatenate(list(map(runner(model, args.threads, scored), scored)))
+    run = runner(model, args.threads, case.timed)
+    return Contestant(name, model, output, partial(time_calls, run, case.timed))
 
 
-def race(args: argparse.Namespace, everyone: list[Contestant]) -> None:
-    """A contestant gets as many calls in each round as fill its share of time."""
-    calls = [max(LEAST_CALLS, int(args.round_ms / c.time_round(1))) for c in everyone]
+def race(args: argparse.Namespace, everyone: list[Contestant], cycle: int = 1) -> None:
+    """In each round a contestant gets as many whole cycles of calls as fill its share of time."""
+    filling = [max(LEAST_CALLS, args.round_ms / c.time_round(cycle)) for c in everyone]
+    calls = [math.ceil(count / cycle) * cycle for count in filling]
     rounds = [
         [c.time_round(count) for c, count in zip(everyone, calls, strict=True)]
         for _ in range(args.rounds)
@@ -103,9 +110,10 @@ def race(args: argparse.Namespace, everyone: list[Contestant]) -> None:
 
 
 def compare(args: argparse.Namespace, name: str, folder: Path) -> Summary:
-    case = models.load(name, args.cache, args.photos, args.text)
+    case = models.CASES[name](args.cache, args.photos, args.text)
     save(folder / "scored.npz", case.scored)
-    one = save(folder / "one.npz", next(models.samples(case.scored)))
+    (folder / "calls").mkdir()
+    one, *_ = [save(folder / "calls" / f"{i}.npz", call) for i, call in enumerate(case.timed)]
     how = (
         ["--calib", save(folder / "c.npz", case.calibration)] if case.calibration else ["--dynamic"]
     )
@@ -125,34 +133,41 @@ def compare(args: argparse.Namespace, name: str, folder: Path) -> Summary:
     floats = fxq_contestant(args, "fxq float", case.model, folder)
     ours = fxq_contestant(args, "fxq int8", quantized, folder)
     everyone = [exact, floats, *theirs, openvino, ours]
-    race(args, everyone)
+    race(args, everyone, len(case.timed))
 
     print(f"\n### {name}\n\n| | ms | dB against ONNX Runtime float |\n|---|---:|---:|")
     for c in everyone:
         accuracy = f"{sqnr_db(exact.output, c.output):.1f}" if case.trained else "untrained"
         print(f"| {c.name} | {c.ms:.2f} | {accuracy} |")
     print(f"\n{cost['int8_macs'] / cost['macs']:.1%} of fxq's multiply-adds are int8.", flush=True)
-    return Summary(name, ours.ms, min(c.ms for c in theirs), openvino.ms, floats.ms, exact.ms)
+    fastest = min(theirs, key=lambda c: c.ms)
+    starts = startup.compare(args, quantized, fastest.model, one)
+    return Summary(name, ours.ms, fastest.ms, openvino.ms, floats.ms, exact.ms, *starts)
 
 
 def summarise(rows: list[Summary]) -> None:
     print("\n| Model | fxq int8 | ONNX Runtime | Speed-up | OpenVINO | Speed-up ", end="")
     print("| fxq float | ONNX Runtime float |\n|---|" + "---:|" * 7)
     for r in rows:
-        cells = (r.ours, r.theirs, r.theirs / r.ours, r.openvino, r.openvino / r.ours, *r[-2:])
+        int8 = (r.ours, r.theirs, r.theirs / r.ours, r.openvino, r.openvino / r.ours)
+        cells = (*int8, r.our_float, r.their_float)
         print(f"| {r.name} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |")
     over_theirs = statistics.geometric_mean(r.theirs / r.ours for r in rows)
     over_openvino = statistics.geometric_mean(r.openvino / r.ours for r in rows)
     print(f"| Geometric mean | | | {over_theirs:.2f} | | {over_openvino:.2f} | | |")
+    print("\n| To the first result | fxq ms | MB | ONNX Runtime ms | MB |\n|---|" + "---:|" * 4)
+    for r in rows:
+        starts = (*r.our_start, *r.their_start)
+        print(f"| {r.name} | " + " | ".join(f"{cell:.0f}" for cell in starts) + " |")
 
 
 def describe_machine(args: argparse.Namespace) -> str:
     cpu = Path("/proc/cpuinfo").read_text(encoding="utf-8")
     name = re.search(r"model name\s*: (.*)", cpu)
-    flags = [flag for flag in ("avx2", "avx_vnni", "avx512_vnni", "amx_int8") if flag in cpu]
+    flags = [f for f in ("avx2", "avx512bw", "avx_vnni", "avx512_vnni", "amx_int8") if f in cpu]
     version = subprocess.check_output([args.fxq, "--version"], text=True).strip()
     return (
-        f"{version} (--isa {args.isa}), {peers.VERSIONS}, batch 1, "
+        f"{version} (--isa {args.isa}), {peers.VERSIONS}, "
         f"{args.threads} thread(s), {name[1] if name else 'unknown processor'} ({', '.join(flags)})"
     )
 
@@ -163,7 +178,8 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True, help="a folder of JPEG and PNG files")
     parser.add_argument("--text", type=Path, required=True, help="a file of English text")
     parser.add_argument("--cache", type=Path, required=True, help="where exported models are kept")
-    parser.add_argument("--models", nargs="+", choices=models.CASES, default=list(models.CASES))
+    names = [*models.GROUPS, *models.CASES]
+    parser.add_argument("--models", nargs="+", choices=names, default=["headline"])
     parser.add_argument("--isa", default="auto", help="for fxq alone")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
@@ -172,7 +188,7 @@ def main() -> None:
     args.cache.mkdir(parents=True, exist_ok=True)
     print(describe_machine(args))
     rows = []
-    for name in args.models:
+    for name in [name for given in args.models for name in models.GROUPS.get(given, [given])]:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(compare(args, name, Path(folder)))
     summarise(rows)

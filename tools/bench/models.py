@@ -1,8 +1,10 @@
 """Fetches the benchmark's pretrained models and builds their input data."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,12 @@ class Case:
     calibration: Arrays | None  # None asks for dynamic quantization
     scored: Arrays
     trained: bool = True  # or else only its times mean anything
+    calls: tuple[Arrays, ...] = ()  # to be timed in turn, if not just the first scored sample
+    encoder: bool = False
+
+    @property
+    def timed(self) -> tuple[Arrays, ...]:
+        return self.calls or (next(samples(self.scored)),)
 
 
 def samples(arrays: Arrays) -> Iterator[Arrays]:
@@ -58,11 +66,11 @@ def crops(paths: list[Path], per_photo: int) -> NDArray[np.float32]:
 def export(model: Any, inputs: Arrays, path: Path, free_axes: dict[int, str]) -> None:
     import torch
 
-    partial = path.with_suffix(".partial")
+    unfinished = path.with_suffix(".partial")
     torch.onnx.export(
         model.eval(),
         (),
-        partial,
+        unfinished,
         kwargs={name: torch.from_numpy(array[:1]) for name, array in inputs.items()},
         input_names=list(inputs),
         output_names=["result"],
@@ -70,7 +78,7 @@ def export(model: Any, inputs: Arrays, path: Path, free_axes: dict[int, str]) ->
         opset_version=17,
         dynamo=False,
     )
-    partial.rename(path)
+    unfinished.rename(path)
 
 
 def timm_model(name: str, calibration: NDArray[np.float32]) -> Any:
@@ -86,14 +94,27 @@ def timm_model(name: str, calibration: NDArray[np.float32]) -> Any:
     return model
 
 
-def timm_case(name: str, cache: Path, photos: Path, _text: Path) -> Case:
+def timm_case(name: str, cache: Path, photos: Path, _text: Path, batch: int = 1) -> Case:
     """Calibrates on every second photo and scores the others."""
     files = sorted(p for p in photos.iterdir() if p.suffix.lower() in {".jpg", ".jpeg", ".png"})
     calibration, scored = {"x": crops(files[0::2], 4)}, {"x": crops(files[1::2], 4)}
-    path = cache / f"{name}.onnx"
+    path = cache / f"{name}{'-batched' if batch > 1 else ''}.onnx"
     if not path.exists():
-        export(timm_model(name, calibration["x"]), scored, path, {})
-    return Case(path, calibration, scored, trained="." in name)
+        export(timm_model(name, calibration["x"]), scored, path, {0: "batch"} if batch > 1 else {})
+    calls = ({"x": np.resize(scored["x"], (batch, 3, IMAGE_SIZE, IMAGE_SIZE))},)
+    return Case(path, calibration, scored, "." in name, calls)
+
+
+def efficientdet_case(cache: Path, _photos: Path, _text: Path) -> Case:
+    sys.path.append(str(Path(__file__).parents[1] / "check"))
+    import efficientdet
+
+    path = cache / "efficientdet-d0.onnx"
+    if not path.exists():
+        efficientdet.export(path.with_suffix(".partial"))
+        path.with_suffix(".partial").rename(path)
+    calibration = efficientdet.images(efficientdet.CALIBRATION_IMAGES, seed=2)
+    return Case(path, {"image": calibration}, {"image": efficientdet.images(1, seed=3)}, False)
 
 
 def token_runs(repository: str, text: Path) -> Arrays:
@@ -122,7 +143,7 @@ def published_encoder_case(repository: str, _cache: Path, _photos: Path, text: P
     from huggingface_hub import hf_hub_download
 
     model = Path(hf_hub_download(repository, "onnx/model.onnx"))
-    return Case(model, None, token_runs(repository, text))
+    return Case(model, None, token_runs(repository, text), encoder=True)
 
 
 def encoder_case(repository: str, cache: Path, _photos: Path, text: Path) -> Case:
@@ -141,19 +162,53 @@ def encoder_case(repository: str, cache: Path, _photos: Path, text: Path) -> Cas
                 return self.model(input_ids, attention_mask, token_type_ids).last_hidden_state
 
         export(HiddenStates(), scored, path, {0: "batch", 1: "tokens"})
-    return Case(path, None, scored)
+    return Case(path, None, scored, encoder=True)
 
 
-CASES: dict[str, tuple[Callable[[str, Path, Path, Path], Case], str]] = {
-    "resnet18": (timm_case, "resnet18.a1_in1k"),
-    "resnet50": (timm_case, "resnet50.a1_in1k"),
-    "mobilenetv2": (timm_case, "mobilenetv2_100"),
-    "efficientnet-b0": (timm_case, "efficientnet_b0"),
-    "minilm": (published_encoder_case, "Xenova/all-MiniLM-L6-v2"),
-    "bert-base": (encoder_case, "google-bert/bert-base-uncased"),
+Builder = Callable[[Path, Path, Path], Case]  # of the cache, the photos and the text
+
+
+def at_lengths(build: Builder, *lengths: int) -> Builder:
+    def varied(*paths: Path) -> Case:
+        case = build(*paths)
+        calls = ({k: np.resize(a, (1, n)) for k, a in case.scored.items()} for n in lengths)
+        return replace(case, calls=tuple(calls))
+
+    return varied
+
+
+def calibrated(build: Builder) -> Builder:
+    def varied(*paths: Path) -> Case:
+        case = build(*paths)
+        return replace(case, calibration=case.scored)
+
+    return varied
+
+
+minilm = partial(published_encoder_case, "Xenova/all-MiniLM-L6-v2")
+
+GROUPS: dict[str, dict[str, Builder]] = {
+    "headline": {
+        "resnet18": partial(timm_case, "resnet18.a1_in1k"),
+        "resnet50": partial(timm_case, "resnet50.a1_in1k"),
+        "mobilenetv2": partial(timm_case, "mobilenetv2_100"),
+        "efficientnet-b0": partial(timm_case, "efficientnet_b0"),
+        "minilm": minilm,
+        "bert-base": partial(encoder_case, "google-bert/bert-base-uncased"),
+    },
+    "variants": {
+        "resnet18-batch8": partial(timm_case, "resnet18.a1_in1k", batch=8),
+        "mobilenetv2-batch8": partial(timm_case, "mobilenetv2_100", batch=8),
+        "minilm-16": at_lengths(minilm, 16),
+        "minilm-512": at_lengths(minilm, 512),
+        "minilm-changing": at_lengths(minilm, 61, 17, 128, 40, 93),
+        "minilm-static": calibrated(minilm),
+    },
+    "others": {
+        "regnety": partial(timm_case, "regnety_008"),
+        "densenet": partial(timm_case, "densenet121"),
+        "ghostnet": partial(timm_case, "ghostnet_100"),
+        "efficientdet-d0": efficientdet_case,
+    },
 }
-
-
-def load(name: str, cache: Path, photos: Path, text: Path) -> Case:
-    build, source = CASES[name]
-    return build(source, cache, photos, text)
+CASES = {name: build for group in GROUPS.values() for name, build in group.items()}

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,10 @@ class Reader:
         return next(self.remaining, None)
 
 
-def static_forms(model: Path, calibration: Arrays, folder: Path) -> list[Path]:
+def static_forms(case: Case, calibration: Arrays, folder: Path) -> list[Path]:
+    """In an encoder only the products are quantized, since masks would ruin the rest."""
     prepared = folder / "prepared.onnx"
-    oq.quant_pre_process(model, prepared, skip_symbolic_shape=True)
+    oq.quant_pre_process(case.model, prepared, skip_symbolic_shape=True)
     settings = {
         "QDQ u8": (oq.QuantFormat.QDQ, U8),
         "QDQ s8": (oq.QuantFormat.QDQ, S8),
@@ -51,6 +52,7 @@ def static_forms(model: Path, calibration: Arrays, folder: Path) -> list[Path]:
             quant_format=quant_format,
             activation_type=activations,
             per_channel=True,
+            op_types_to_quantize=["MatMul"] if case.encoder else None,
         )
     return list(forms.values())
 
@@ -82,15 +84,15 @@ def openvino_form(case: Case, path: Path) -> None:
     nncf.disable_logging()
     calls = list(samples(case.calibration or case.scored))
     model = ov.Core().read_model(case.model)
-    model.reshape({name: array.shape for name, array in calls[0].items()})
-    kind = None if case.calibration else nncf.ModelType.TRANSFORMER
+    kind = nncf.ModelType.TRANSFORMER if case.encoder else None
     quantized = nncf.quantize(model, nncf.Dataset(calls), subset_size=len(calls), model_type=kind)
     ov.save_model(quantized, path, compress_to_fp16=False)
 
 
 def int8_forms(case: Case, cache: Path) -> list[Path]:
     """Made once for each model, data and release of the peers."""
-    digest = hashlib.sha256(f"{VERSIONS} {case.model} {case.model.stat().st_size}".encode())
+    source = (VERSIONS, case.model.name, case.model.stat().st_size, case.calibration is None)
+    digest = hashlib.sha256(repr(source).encode())
     for array in (case.calibration or case.scored).values():
         digest.update(array.tobytes())
     kept = cache / f"peers-{digest.hexdigest()[:16]}"
@@ -100,7 +102,7 @@ def int8_forms(case: Case, cache: Path) -> list[Path]:
             work, made = Path(name), Path(name, "made")
             made.mkdir()
             forms = (
-                static_forms(case.model, case.calibration, work)
+                static_forms(case, case.calibration, work)
                 if case.calibration
                 else dynamic_forms(case.model, work)
             )
@@ -111,13 +113,18 @@ def int8_forms(case: Case, cache: Path) -> list[Path]:
     return sorted(path for path in kept.iterdir() if path.suffix != ".bin")
 
 
-def openvino_runner(model: Path, threads: int) -> Runner:
+def openvino_runner(path: Path, threads: int, calls: Sequence[Arrays]) -> Runner:
+    """It is fastest with fixed sizes, so it gets them where the calls allow."""
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    model = ov.Core().read_model(path)
+    shapes = [{name: array.shape for name, array in call.items()} for call in calls]
+    if all(shape == shapes[0] for shape in shapes):
+        model.reshape(shapes[0])
     request = ov.Core().compile_model(model, "CPU", settings).create_infer_request()
     return lambda inputs: np.asarray(request.infer(inputs, share_inputs=True)[0])
 
 
-def onnx_runtime_runner(model: Path, threads: int) -> Runner:
+def onnx_runtime_runner(model: Path, threads: int, _calls: Sequence[Arrays] = ()) -> Runner:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1

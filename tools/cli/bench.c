@@ -1,6 +1,12 @@
 #include "bench.h"
 
-enum { DEFAULT_LIMIT_MS = 5000 };
+enum { DEFAULT_LIMIT_MS = 5000, MOST_CALLS = 64 };
+
+/* Inputs that are timed in turn. */
+typedef struct calls {
+    const fxq_tensor *inputs[MOST_CALLS];
+    int count;
+} calls;
 
 #define MOST_INPUT_BYTES 0x1p40
 
@@ -85,23 +91,35 @@ static void set_batch(job *j, fxq_tensor *inputs, int batch) {
         fail(j, "%s: --batch %d needs an input whose first axis is free", j->model_path, batch);
 }
 
-static const fxq_tensor *make_inputs(job *j) {
-    const fxq_tensor *first =
-        load_model(j) ? first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL;
-    int count = first ? fxq_graph_input_count(j->model) : 0;
+/* A copy that outlasts the next read, at the chosen batch size. */
+static const fxq_tensor *own_inputs(job *j, const fxq_tensor *read) {
+    int count = read ? fxq_graph_input_count(j->model) : 0;
     fxq_tensor *inputs = allocate(j, (size_t)count, sizeof *inputs);
-    if (!first || !inputs)
+    if (!read || !inputs)
         return NULL;
-    memcpy(inputs, first, (size_t)count * sizeof *inputs);
+    for (int i = 0; i < count; i++) {
+        inputs[i] = read[i];
+        inputs[i].data = j->data ? allocate(j, fxq_tensor_bytes(&read[i]), 1) : NULL;
+        if (inputs[i].data && read[i].data)
+            memcpy(inputs[i].data, read[i].data, fxq_tensor_bytes(&read[i]));
+    }
     if (given(j, "batch"))
         set_batch(j, inputs, number_option(j, "batch"));
-    for (int i = 0; i < count && ok(j); i++) {
-        if (!given(j, "input"))
-            generate(j, &inputs[i]);
-        report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
-                      &inputs[i]);
-    }
+    for (int i = 0; !j->data && i < count && ok(j); i++)
+        generate(j, &inputs[i]);
     return inputs;
+}
+
+static calls make_calls(job *j) {
+    calls c = {.count = 1};
+    c.inputs[0] =
+        own_inputs(j, load_model(j) ? first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL);
+    for (int i = 0; ok(j) && i < fxq_graph_input_count(j->model); i++)
+        report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
+                      &c.inputs[0][i]);
+    for (; ok(j) && j->data && c.count < j->data->count && c.count < MOST_CALLS; c.count++)
+        c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count));
+    return c;
 }
 
 static int64_t samples_per_call(const job *j, const fxq_tensor *inputs) {
@@ -111,11 +129,11 @@ static int64_t samples_per_call(const job *j, const fxq_tensor *inputs) {
     return given(j, "batch") ? number_option(j, "batch") : 1;
 }
 
-static void report_times(job *j, double *times, int count, double total, int64_t samples) {
+static void report_times(job *j, double *times, int count, double total, double samples) {
     double middle = median(times, count);
     double p90 = times[(count * 90 - 1) / 100];
     double p99 = times[(count * 99 - 1) / 100];
-    double rate = total > 0 ? 1e3 * (double)samples * count / total : 0;
+    double rate = total > 0 ? 1e3 * samples / total : 0;
     say(j, "%-15s%.3f ms median, %.3f ms least, over %d calls\n", "latency", middle, times[0],
         count);
     say(j, "%-15s%.3f ms at the 90th, %.3f ms at the 99th\n", "percentiles", p90, p99);
@@ -126,16 +144,20 @@ static void report_times(job *j, double *times, int count, double total, int64_t
 }
 
 /* Gives the number of timed calls. */
-static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
+static int time_calls(job *j, fxq_session *session, const calls *c) {
     int input_count = fxq_graph_input_count(j->model);
     int repeats = number_option(j, "repeats");
     double *times = allocate(j, (size_t)repeats, sizeof *times);
-    for (int i = number_option(j, "warmup"); i > 0; i--)
-        fxq_run(session, inputs, input_count);
+    int warmup = number_option(j, "warmup");
+    for (int i = 0; i < warmup; i++)
+        fxq_run(session, c->inputs[i % c->count], input_count);
     int count = 0;
+    double samples = 0;
     double total = 0;
     for (; times && ok(j) && count < repeats && (given(j, "repeats") || total < DEFAULT_LIMIT_MS);
          count++) {
+        const fxq_tensor *inputs = c->inputs[(warmup + count) % c->count];
+        samples += (double)samples_per_call(j, inputs);
         double start = now_ms();
         fxq_run(session, inputs, input_count);
         times[count] = now_ms() - start;
@@ -144,7 +166,7 @@ static int time_calls(job *j, fxq_session *session, const fxq_tensor *inputs) {
     blame_file(j, times != NULL, given(j, "input") ? given(j, "input") : j->model_path);
     if (!times || !ok(j))
         return 0;
-    report_times(j, times, count, total, samples_per_call(j, inputs));
+    report_times(j, times, count, total, samples);
     return count;
 }
 
@@ -160,15 +182,15 @@ static void report_setting(job *j, const fxq_program *program, const fxq_session
 }
 
 static void run(job *j) {
-    const fxq_tensor *inputs = make_inputs(j);
+    const calls c = make_calls(j);
     fxq_program *program = compile(j, j->model);
     fxq_session *session = new_session(j, program);
-    int calls = session ? time_calls(j, session, inputs) : 0;
-    if (calls)
+    int timed = session ? time_calls(j, session, &c) : 0;
+    if (timed)
         report_setting(j, program, session);
     fxq_session_free(session);
-    if (calls && (given(j, "profile") || given(j, "trace")))
-        profile_steps(j, program, inputs, calls);
+    if (timed && (given(j, "profile") || given(j, "trace")))
+        profile_steps(j, program, c.inputs[0], timed);
     fxq_program_free(program);
 }
 

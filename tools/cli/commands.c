@@ -18,7 +18,7 @@ const option backend_options[] = {
 
 const option machine_options[] = {
     {"isa", SCALAR, "NAME", "instruction set", "auto",
-     "auto, scalar, avx2, avxvnni, avx512vnni, neon"},
+     "auto, scalar, avx2, avx512, avxvnni, avx512vnni, neon"},
     {"threads", SCALAR, "N", "default: the cores that the process may use", WHOLE(1, 1024)},
     {0},
 };

@@ -164,7 +164,6 @@ INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
 /* vpmaddubsw could saturate, so both sides are widened for vpmaddwd: the codes beforehand, and the
  * weights as they are loaded, which keeps them small in memory. */
 enum { CODES_PER_WORD = 2 };
-#define vi_dot vi_dot_pairs
 #define widen_weights(p, pair) dot_weights(p)
 
 INLINE dot_operand dot_weights(const void *p) {
@@ -179,55 +178,6 @@ INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
 
 #endif
 
-/* With intrinsics, GCC copies each sum to another register and back in every round, or forms all
- * products first and runs out of registers. */
-#if defined(FXQ_SIMD_VNNI)
+#include "kernels/simd/x86_dots.h"
 
-#define WINOGRAD_CODE_PATCHES 36
-
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-#if defined(__AVXVNNI__)
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-    return sum;
-#else
-    return (vi)_mm256_dpbusd_epi32((vb)sum, (vb)x, (vb)w);
-#endif
-}
-
-INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
-#if defined(__AVXVNNI__)
-    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-    return sum;
-#else
-    return (vi)_mm256_dpwssd_epi32((vb)sum, (vb)x, (vb)w);
-#endif
-}
-
-#else
-
-#define WINOGRAD_CODE_PATCHES 4
-
-INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
-    vi product;
-    __asm__("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sum), "=x"(product)
-            : "xm"(x), "x"(w));
-    return sum;
-}
-
-#endif
-
-#if defined(FXQ_SIMD_PAIRED)
-
-/* Exact only for weights that pairs_fit(). No register is left for the ones. */
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    static const vi ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
-    vi product;
-    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sum), "=x"(product)
-            : "x"(x), "x"(w), "m"(ones));
-    return sum;
-}
-
-#endif
 #endif

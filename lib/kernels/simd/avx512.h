@@ -1,10 +1,10 @@
-/* AVX-512 F, BW, DQ, VL and VNNI. See simd.h. */
+/* AVX-512 F, BW, DQ and VL, with the same three ways to multiply codes as AVX2. See simd.h. */
 #ifndef FXQ_KERNELS_SIMD_AVX512_H
 #define FXQ_KERNELS_SIMD_AVX512_H
 
 #include <immintrin.h>
 
-enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, CODES_PER_WORD = 4, CODE_OFFSET = 0 };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, CODE_OFFSET = 0 };
 
 typedef float vf __attribute__((vector_size(64)));
 typedef int32_t vi __attribute__((vector_size(64)));
@@ -50,19 +50,6 @@ INLINE vi vi_load_codes(const uint8_t *p, int n) {
 INLINE vb transpose_fours(vb x) {
     __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     return _mm512_permutexvar_epi32(order, x);
-}
-
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
-    vb x[CODES_PER_WORD];
-    UNROLLED
-    for (int k = 0; k < CODES_PER_WORD; k++)
-        x[k] = transpose_fours(vb_load(lines[k], n));
-    vb low[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpacklo_epi8(x[2], x[3])};
-    vb high[] = {_mm512_unpackhi_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[2], x[3])};
-    words[0] = (vi)_mm512_unpacklo_epi16(low[0], low[1]);
-    words[1] = (vi)_mm512_unpackhi_epi16(low[0], low[1]);
-    words[2] = (vi)_mm512_unpacklo_epi16(high[0], high[1]);
-    words[3] = (vi)_mm512_unpackhi_epi16(high[0], high[1]);
 }
 
 /* A shuffle reads 16 entries, so each byte's high half chooses one of 16 shuffles. */
@@ -127,24 +114,16 @@ INLINE dot_operand dot_codes(vi x) {
     return x;
 }
 
-INLINE dot_operand dot_weights(const void *p) {
-    return *(const vi *)p;
-}
-
-/* With the intrinsic, GCC copies each sum to another register and back in every round. */
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-#if defined(__AVX512VNNI__)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
-    return sum;
-#else
-    return (vi)_mm512_dpbusd_epi32((vb)sum, (vb)x, (vb)w);
-#endif
-}
-
-#define WINOGRAD_CODE_PATCHES 36
-
 INLINE vi widen_codes(const uint8_t *p) {
     return (vi)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)p));
+}
+
+#if defined(FXQ_SIMD_VNNI) || defined(FXQ_SIMD_PAIRED)
+
+enum { CODES_PER_WORD = 4 };
+
+INLINE dot_operand dot_weights(const void *p) {
+    return *(const vi *)p;
 }
 
 INLINE vi widen_weights(const void *p, int pair) {
@@ -153,13 +132,39 @@ INLINE vi widen_weights(const void *p, int pair) {
     return (vi)_mm512_srai_epi16(_mm512_shuffle_epi8(*(const vb *)p, (vb)high_bytes), 8);
 }
 
-INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
-#if defined(__AVX512VNNI__)
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
-    return sum;
-#else
-    return (vi)_mm512_dpwssd_epi32((vb)sum, (vb)x, (vb)w);
-#endif
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    vb x[CODES_PER_WORD];
+    UNROLLED
+    for (int k = 0; k < CODES_PER_WORD; k++)
+        x[k] = transpose_fours(vb_load(lines[k], n));
+    vb low[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpacklo_epi8(x[2], x[3])};
+    vb high[] = {_mm512_unpackhi_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[2], x[3])};
+    words[0] = (vi)_mm512_unpacklo_epi16(low[0], low[1]);
+    words[1] = (vi)_mm512_unpackhi_epi16(low[0], low[1]);
+    words[2] = (vi)_mm512_unpacklo_epi16(high[0], high[1]);
+    words[3] = (vi)_mm512_unpackhi_epi16(high[0], high[1]);
 }
+
+#else
+
+enum { CODES_PER_WORD = 2 };
+#define widen_weights(p, pair) dot_weights(p)
+
+INLINE dot_operand dot_weights(const void *p) {
+    return (vi)_mm512_cvtepi8_epi16(_mm256_load_si256(p));
+}
+
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+    UNROLLED
+    for (int v = 0; v < TILE_VECTORS; v++) {
+        int lanes = (int)min64(max64(n - v * LANES, 0), LANES);
+        int at = lanes ? v * LANES : 0;
+        words[v] = vi_load_codes(lines[0] + at, lanes) | vi_load_codes(lines[1] + at, lanes) << 16;
+    }
+}
+
+#endif
+
+#include "kernels/simd/x86_dots.h"
 
 #endif

@@ -1,0 +1,83 @@
+/* The dot products of AVX2 and AVX-512, which differ only in their registers.
+ *
+ * With intrinsics, GCC copies each sum to another register and back in every round, or forms all
+ * products first and runs out of registers. */
+#ifndef FXQ_KERNELS_SIMD_X86_DOTS_H
+#define FXQ_KERNELS_SIMD_X86_DOTS_H
+
+#if defined(FXQ_SIMD_AVX512)
+#define VECTOR "v"
+#define ENCODING ""
+#define INTRINSIC(name) _mm512_##name
+#else
+#define VECTOR "x"
+#define ENCODING "%{vex%} "
+#define INTRINSIC(name) _mm256_##name
+#endif
+
+#if defined(FXQ_SIMD_VNNI)
+
+#define WINOGRAD_CODE_PATCHES 36
+
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+#if defined(FXQ_SIMD_EMULATED)
+    return (vi)INTRINSIC(dpbusd_epi32)((vb)sum, (vb)x, (vb)w);
+#else
+    __asm__(ENCODING "vpdpbusd %2, %1, %0" : "+" VECTOR(sum) : VECTOR(x), VECTOR(w));
+    return sum;
+#endif
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+#if defined(FXQ_SIMD_EMULATED)
+    return (vi)INTRINSIC(dpwssd_epi32)((vb)sum, (vb)x, (vb)w);
+#else
+    __asm__(ENCODING "vpdpwssd %2, %1, %0" : "+" VECTOR(sum) : VECTOR(x), VECTOR(w));
+    return sum;
+#endif
+}
+
+#else
+
+#define WINOGRAD_CODE_PATCHES 4
+
+INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+#if defined(FXQ_SIMD_EMULATED)
+    return (vi)INTRINSIC(add_epi32)((vb)sum, INTRINSIC(madd_epi16)((vb)x, (vb)w));
+#else
+    vi product;
+    __asm__("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+            : "+" VECTOR(sum), "=" VECTOR(product)
+            : VECTOR "m"(x), VECTOR(w));
+    return sum;
+#endif
+}
+
+#if defined(FXQ_SIMD_PAIRED)
+
+/* Exact only for weights that pairs_fit(). AVX2 has no register left for the ones. */
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    vi product;
+#if defined(FXQ_SIMD_EMULATED)
+    product = (vi)INTRINSIC(maddubs_epi16)((vb)x, (vb)w);
+    return vi_dot_pairs(sum, product, (vi){0} + 0x10001);
+#else
+#if defined(FXQ_SIMD_AVX512)
+#define ONES "v"((vi){0} + 0x10001)
+#else
+    static const vi ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+#define ONES "m"(ones)
+#endif
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+" VECTOR(sum), "=&" VECTOR(product)
+            : VECTOR(x), VECTOR(w), ONES);
+    return sum;
+#endif
+}
+
+#else
+#define vi_dot vi_dot_pairs
+#endif
+
+#endif
+#endif
