@@ -1,4 +1,4 @@
-/* The context: memory, warnings and errors.
+/* The context: memory, threads, warnings and errors.
  *
  * Every object is made with a context, which must outlive it. A context and its objects belong to
  * one thread at a time; only a compiled program may be shared.
@@ -35,6 +35,9 @@ typedef enum fxq_status {
 
 typedef struct fxq_context fxq_context;
 
+/* One share of a parallel loop. */
+typedef void fxq_task(void *job, int index);
+
 /* Option structs start with `size`: set it to the struct's sizeof. In every other member zero means
  * the default, and a NULL struct means all defaults. */
 typedef struct fxq_context_options {
@@ -44,6 +47,11 @@ typedef struct fxq_context_options {
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *memory);
     void (*warn)(void *user, const char *message);
+    /* The host's thread pool; with one, fxq starts no thread. It calls task(job, i) once for each i
+     * below `count`, and returns when all those calls have. They never wait for one another, so any
+     * threads may make them, in any order. `count` is at most the `threads` of the session or job.
+     */
+    void (*parallel_for)(void *user, int count, fxq_task *task, void *job);
 } fxq_context_options;
 
 /* An option by name, as a command line or a configuration file gives it. A list is a setting for
@@ -57,7 +65,7 @@ typedef struct fxq_setting {
 
 FXQ_API const char *fxq_version(void);
 
-/* NULL when memory runs out or the options are malformed. */
+/* NULL when memory runs out, the options are malformed or `allocate` ignores the alignment. */
 FXQ_API fxq_context *fxq_context_new(const fxq_context_options *options);
 FXQ_API void fxq_context_free(fxq_context *ctx);
 

@@ -67,7 +67,12 @@ void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
     }
     if (!memory)
         error_set(ctx, FXQ_ERROR_MEMORY, "out of memory (%zu bytes wanted)", bytes);
-    return memory;
+    if ((uintptr_t)memory % MEMORY_ALIGNMENT == 0)
+        return memory;
+    error_set(ctx, FXQ_ERROR_INVALID, "`allocate` gave memory that is not aligned to %d bytes",
+              MEMORY_ALIGNMENT);
+    mem_free(ctx, memory);
+    return NULL;
 }
 
 void *mem_zeroed(fxq_context *ctx, size_t count, size_t size) {

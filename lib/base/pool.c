@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include "base/arith.h"
 #include "base/cpu.h"
 
 #include <pthread.h>
@@ -28,7 +29,7 @@ struct pool {
     int64_t count;
     atomic_int sleepers;
     atomic_bool stopping;
-    int threads;
+    int threads, started; /* both count the caller's */
     fxq_context *ctx;
     alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished;
     pthread_mutex_t lock;
@@ -45,6 +46,11 @@ static bool run_one_task(pool *p, int thread) {
     p->task(p->job, p->count - left, thread);
     atomic_fetch_sub(&p->unfinished, 1);
     return true;
+}
+
+static void run_tasks(void *argument, int thread) {
+    while (run_one_task(argument, thread))
+        continue;
 }
 
 /* Yields now and then, in case there are more threads than cores. */
@@ -90,8 +96,11 @@ pool *pool_new(fxq_context *ctx, int threads) {
     if (!p)
         return NULL;
     p->ctx = ctx;
+    p->threads = threads;
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->wake, NULL);
+    if (ctx->options.parallel_for)
+        return p;
 
     /* Workers inherit a full mask, so the host's signals go to the host's threads. */
     sigset_t all;
@@ -99,9 +108,9 @@ pool *pool_new(fxq_context *ctx, int threads) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &host);
     int error = 0;
-    for (p->threads = 1; p->threads < threads; p->threads++) {
-        worker *w = &p->workers[p->threads];
-        *w = (worker){.pool = p, .index = p->threads};
+    for (p->started = 1; p->started < threads; p->started++) {
+        worker *w = &p->workers[p->started];
+        *w = (worker){.pool = p, .index = p->started};
         error = pthread_create(&w->thread, NULL, work, w);
         if (error)
             break;
@@ -119,7 +128,7 @@ void pool_free(pool *p) {
         return;
     atomic_store(&p->stopping, true);
     wake_all(p);
-    for (int i = 1; i < p->threads; i++)
+    for (int i = 1; i < p->started; i++)
         pthread_join(p->workers[i].thread, NULL);
     pthread_cond_destroy(&p->wake);
     pthread_mutex_destroy(&p->lock);
@@ -141,10 +150,15 @@ void pool_run(pool *p, int64_t count, pool_task *task, const void *job) {
     p->count = count;
     atomic_store(&p->unfinished, count);
     atomic_store(&p->unclaimed, count);
+    const fxq_context_options *host = &p->ctx->options;
+    if (host->parallel_for) {
+        /* Each call stands for a thread, so the host need not number its own. */
+        host->parallel_for(host->user, (int)min64(count, p->threads), run_tasks, p);
+        return;
+    }
     if (atomic_load(&p->sleepers) > 0)
         wake_all(p);
-    while (run_one_task(p, 0))
-        continue;
+    run_tasks(p, 0);
     for (unsigned spins = 1; atomic_load(&p->unfinished) > 0; spins++)
         spin(spins);
 }

@@ -1,4 +1,5 @@
-/* A thread pool for parallel loops. Workers spin briefly between loops, then sleep. */
+/* A thread pool for parallel loops. Workers spin briefly between loops, then sleep. If the
+ * context has the host's `parallel_for`, there are no workers and loops go to that. */
 #ifndef FXQ_BASE_POOL_H
 #define FXQ_BASE_POOL_H
 
