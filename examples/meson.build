@@ -9,3 +9,6 @@ fashion_model = files('fashion/model.onnx')
 foreach name : ['build_graph', 'custom_op', 'custom_pass']
   executable(name, name + '.c', dependencies: fxq_dep, kwargs: in_build)
 endforeach
+server = executable(
+  'server', 'server.c', dependencies: [fxq_dep, dependency('threads')], kwargs: in_build,
+)

@@ -39,9 +39,19 @@ test(
   env: test_environment,
 )
 
+test('server', server, suite: 'server')
+
+test('documents', find_program('documents.sh'), suite: 'documents', args: fxq_command)
+
 if get_option('b_sanitize') == 'none'
-  test(
-    'installed', find_program('installed.sh'), suite: 'installed', timeout: 600,
-    args: [meson.project_source_root(), meson.project_build_root()],
-  )
+  foreach name : ['installed', 'subproject']
+    # The longest tests start first.
+    test(
+      name, find_program(name + '.sh'), suite: name, timeout: 600, priority: 1,
+      args: [meson.project_source_root(), meson.project_build_root()],
+    )
+  endforeach
+  if get_option('optimization') in ['2', '3', 's'] and get_option('default_library') != 'static'
+    test('size', find_program('size.sh'), suite: 'size', args: libfxq)
+  endif
 endif

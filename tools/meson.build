@@ -17,6 +17,7 @@ fxq_command = executable(
     'cli/commands.c',
     'cli/common.c',
     'cli/compare.c',
+    'cli/completion.c',
     'cli/config.c',
     'cli/diff.c',
     'cli/dump.c',
@@ -24,6 +25,7 @@ fxq_command = executable(
     'cli/inputs.c',
     'cli/log.c',
     'cli/main.c',
+    'cli/man_page.c',
     'cli/opt.c',
     'cli/options.c',
     'cli/quantize.c',
@@ -38,3 +40,18 @@ fxq_command = executable(
   kwargs: in_build,
 )
 meson.override_find_program('fxq', fxq_command)
+
+# The command prints these from its option tables.
+if meson.can_run_host_binaries()
+  custom_target(
+    output: 'fxq.1', command: [fxq_command, '--man-page'], capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1', install_tag: 'man',
+  )
+  custom_target(
+    output: 'fxq.bash', command: [fxq_command, '--bash-completion'], capture: true,
+    install: true, install_dir: get_option('datadir') / 'bash-completion/completions',
+    install_tag: 'man',
+  )
+else
+  warning('No man page and no bash completion: the cross file has no exe_wrapper to run fxq')
+endif

@@ -70,6 +70,15 @@ const option *find_option(const command *c, const char *name);
 bool is_option_name(const char *name);
 void print_usage(FILE *stream);
 void print_help(const command *c);
+/* "-o" for --output; otherwise NULL. */
+const char *short_flag(const option *row);
+/* The row's help, with its choices and default. */
+void describe_option(const option *row, void (*write)(const char *string));
+
+/* man_page.c and completion.c, which follow from the commands' tables */
+
+void print_man_page(void);
+void print_bash_completion(void);
 
 /* config.c */
 

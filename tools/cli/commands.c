@@ -74,10 +74,28 @@ void print_usage(FILE *stream) {
     fputs("usage: fxq COMMAND MODEL [options]\n\n", stream);
     for (const command *const *c = commands; *c; c++)
         fprintf(stream, "  %-11s%s\n", (*c)->name, (*c)->summary);
-    fputs(
-        "\nMODEL is an ONNX model, a .pt2 archive, a .fxq file, or a text or XML dump.\n"
-        "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n",
-        stream);
+    fputs("\nMODEL is an ONNX model, a .pt2 archive, a .fxq file, or a text or XML dump.\n"
+          "`fxq COMMAND --help` lists a command's options, and `fxq --version` gives the version.\n"
+          "`fxq --man-page` and `fxq --bash-completion` print those files.\n",
+          stream);
+}
+
+const char *short_flag(const option *row) {
+    return strcmp(row->name, "output") == 0 ? "-o" : NULL;
+}
+
+void describe_option(const option *row, void (*write)(const char *string)) {
+    write(row->help);
+    if (row->choices)
+        write(": "), write(row->choices);
+    if (row->fallback)
+        write(" (default "), write(row->fallback), write(")");
+    if (row->kind >= REPEATED)
+        write("; repeatable");
+}
+
+static void write_plainly(const char *string) {
+    fputs(string, stdout);
 }
 
 void print_help(const command *c) {
@@ -85,16 +103,13 @@ void print_help(const command *c) {
     printf("usage: fxq %s %s\n\n%s.\n\n", c->name, c->usage, c->summary);
     const option *row = NULL;
     for (int i = 0; (row = option_at(c, i)); i++) {
-        int width = printf("  %s--%s %s", strcmp(row->name, "output") == 0 ? "-o, " : "", row->name,
-                           row->placeholder ? row->placeholder : "");
+        int width = short_flag(row) ? printf("  %s, ", short_flag(row)) : printf("  ");
+        width += printf("--%s %s", row->name, row->placeholder ? row->placeholder : "");
         if (width >= HELP_COLUMN)
             putchar('\n');
-        printf("%*s%s", width >= HELP_COLUMN ? HELP_COLUMN : HELP_COLUMN - width, "", row->help);
-        if (row->choices)
-            printf(": %s", row->choices);
-        if (row->fallback)
-            printf(" (default %s)", row->fallback);
-        puts(row->kind >= REPEATED ? "; repeatable" : "");
+        printf("%*s", width >= HELP_COLUMN ? HELP_COLUMN : HELP_COLUMN - width, "");
+        describe_option(row, write_plainly);
+        putchar('\n');
     }
     puts("\n--no-NAME turns a switch off, and gives any other option its default.");
 }

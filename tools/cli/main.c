@@ -44,6 +44,14 @@ static int run_job(const command *c, char **arguments) {
     return status;
 }
 
+static int print_document(void (*print)(void)) {
+    print();
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    fprintf(stderr, "fxq: error: cannot write to standard output: %s\n", strerror(errno));
+    return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv) {
     /* A file size limit then fails the write, which can clean up after itself. */
     signal(SIGXFSZ, SIG_IGN);
@@ -56,6 +64,10 @@ int main(int argc, char **argv) {
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
+    if (strcmp(word, "--man-page") == 0)
+        return print_document(print_man_page);
+    if (strcmp(word, "--bash-completion") == 0)
+        return print_document(print_bash_completion);
     for (const command *const *c = commands; *c; c++)
         if (strcmp(word, (*c)->name) == 0)
             return run_job(*c, argv + 2);
