@@ -1,71 +1,103 @@
 #!/usr/bin/env bash
-# Runs the kernel tests on the instruction sets that an x86-64 machine with AVX2 may lack.
-#   vnni  AVX-512 VNNI and AVX-VNNI, through SIMDe. Needs libsimde-dev.
-#   neon  Arm NEON, under QEMU. Needs Debian, gcc-aarch64-linux-gnu and qemu-user.
-# usage: instruction_sets.sh [vnni] [neon]
+# Runs the kernel tests on the instruction sets that this machine may lack. `tools/dev
+# instruction-sets` installs what this needs, and builds BUILD_ROOT.
+#   x86_64   every x86 set, with AVX-512 and VNNI through SIMDe
+#   aarch64  NEON
+# The other architecture is cross-compiled and run under QEMU, which needs Debian's packages.
+# usage: instruction_sets.sh BUILD_ROOT [x86_64] [aarch64]
 set -euo pipefail
+usage() { echo "usage: $0 BUILD_ROOT [x86_64] [aarch64]" >&2 && exit 2; }
+[ -f "${1:-}/build.ninja" ] || usage
+native=$(realpath "$1")
+shift
 cd "$(dirname "$0")/../.."
-work=$PWD/.cache/instruction-sets
-mkdir -p "$work"
+host=$(uname -m)
 
-# build NAME MESON_OPTIONS...: libfxq's parts, as static libraries.
-build() {
-    local folder=$work/$1
-    shift
-    [ -f "$folder/build.ninja" ] || meson setup "$folder" -Dcore_only=true -Dwerror=true "$@" >/dev/null
-    ninja -C "$folder" --quiet
-}
-
-# link NAME COMPILER FLAGS...: the suite that compares each kernel with its op's eval.
-link() {
-    local folder=$work/$1 compiler=$2
-    shift 2
-    "$compiler" -O1 -D_GNU_SOURCE "-DFXQ_SOURCE_ROOT=\"$PWD\"" -Iinclude -Ilib -Itests \
-        tests/lower/test_backends.c tests/support/{data,main,models}.c -o "$folder/test" \
-        -Wl,--start-group "$folder"/lib/libfxq-*.a -Wl,--end-group "$@" -lm -pthread
-}
-
-vnni() {
-    build vnni -Dc_args=-DFXQ_EMULATE_SIMD
-    # shellcheck disable=SC2046
-    link vnni cc $(pkg-config --cflags --libs check)
-    CK_DEFAULT_TIMEOUT=600 "$work/vnni/test"
-}
-
-# Unpacks Check for Arm into the work folder, and leaves the system's packages alone.
+# Unpacks the other architecture's Check into $work, and leaves the system's packages alone.
 fetch_check() {
-    local apt=(apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64
-        "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/lists" -oAPT::Sandbox::User="$(id -un)")
-    mkdir -p "$work/lists/partial"
-    "${apt[@]}" update
-    (cd "$work" && "${apt[@]}" download check libsubunit-dev)
-    for package in "$work"/*_arm64.deb; do dpkg -x "$package" "$work/check"; done
+    local apt=(apt-get -qq "-oAPT::Architecture=$1" "-oAPT::Architectures=$1"
+        "-oDir::State::Lists=$work/apt" "-oDir::Cache=$work/apt" "-oAPT::Sandbox::User=$(id -un)")
+    rm -rf "$work/apt"
+    mkdir -p "$work/apt/partial"
+    "${apt[@]}" update || echo "some package lists could not be updated" >&2
+    (cd "$work/apt" && "${apt[@]}" download check libsubunit-dev)
+    for package in "$work"/apt/*.deb; do dpkg -x "$package" "$work/apt/check"; done
+    mv "$work/apt/check" "$work/check"
+    rm -rf "$work/apt"
 }
 
-neon() {
-    [ -d "$work/check" ] || fetch_check
-    cat >"$work/arm.ini" <<'TEXT'
+configure() {
+    [ -f "$work/build/build.ninja" ] ||
+        meson setup "$work/build" -Dcore_only=true -Dwerror=true "${options[@]}" "$@" >/dev/null
+}
+
+# Each of the next two sets `parts`, `compiler`, `check` and `runner`.
+
+cross_compile() {
+    local triple=$architecture-linux-gnu
+    [ -d "$work/check" ] || fetch_check "$debian_name"
+    cat >"$work/cross.ini" <<TEXT
 [binaries]
-c = 'aarch64-linux-gnu-gcc'
-ar = 'aarch64-linux-gnu-ar'
-strip = 'aarch64-linux-gnu-strip'
+c = '$triple-gcc'
+ar = '$triple-ar'
+strip = '$triple-strip'
 
 [host_machine]
 system = 'linux'
-cpu_family = 'aarch64'
-cpu = 'aarch64'
+cpu_family = '$architecture'
+cpu = '$architecture'
 endian = 'little'
 TEXT
-    build neon --cross-file "$work/arm.ini"
-    link neon aarch64-linux-gnu-gcc -static "-I$work/check/usr/include" \
-        "-L$work/check/usr/lib/aarch64-linux-gnu" -lcheck_pic -lsubunit
-    CK_DEFAULT_TIMEOUT=600 qemu-aarch64 -cpu max "$work/neon/test"
+    configure --cross-file "$work/cross.ini"
+    ninja -C "$work/build" --quiet
+    parts=("$work"/build/lib/libfxq-*.a)
+    compiler=("$triple-gcc" -static)
+    check=("-I$work/check/usr/include" "-L$work/check/usr/lib/$triple" -lcheck_pic -lsubunit)
+    runner=("qemu-$architecture" -cpu max)
 }
 
-[ $# -gt 0 ] || set -- vnni neon
-for set in "$@"; do
-    case $set in
-    vnni | neon) "$set" ;;
-    *) echo "usage: $0 [vnni] [neon]" >&2 && exit 2 ;;
+# Emulation changes only the wide kernels and the detection of features, so the rest is reused.
+compile_natively() {
+    configure
+    local part
+    parts=()
+    for part in $(ninja -C "$work/build" -t targets all | grep -oE '^lib/libfxq-\w+\.a:' | tr -d :); do
+        if [[ $architecture = x86_64 && $part =~ base|avx512|vnni ]]; then
+            parts+=("$work/build/$part") && echo "$part"
+        else
+            parts+=("$native/$part")
+        fi
+    done >"$work/targets"
+    xargs -r ninja -C "$work/build" --quiet <"$work/targets"
+    compiler=(cc)
+    read -ra check < <(pkg-config --cflags --libs check)
+    runner=()
+}
+
+# run NAME SOURCE...
+run() {
+    local program=$work/$1
+    shift
+    "${compiler[@]}" -O1 -ffp-contract=off -D_GNU_SOURCE "-DFXQ_SOURCE_ROOT=\"$PWD\"" -Iinclude \
+        -Ilib -Itests "$@" -o "$program" -Wl,--start-group "${parts[@]}" -Wl,--end-group \
+        "${check[@]}" -lm -pthread
+    "${runner[@]}" "$program"
+}
+
+if [ $# -eq 0 ]; then
+    set -- x86_64
+    # An Arm machine has run its own kernels in the ordinary tests.
+    [ "$host" = aarch64 ] || set -- x86_64 aarch64
+fi
+for architecture in "$@"; do
+    case $architecture in
+    x86_64) debian_name=amd64 options=(-Dc_args=-DFXQ_EMULATE_SIMD) ;;
+    aarch64) debian_name=arm64 options=() ;;
+    *) usage ;;
     esac
+    work=$native/instruction-sets/$architecture
+    mkdir -p "$work"
+    if [ "$architecture" = "$host" ]; then compile_natively; else cross_compile; fi
+    run every-set tools/check/every_set.c
+    run test-backends tests/lower/test_backends.c tests/support/{data,main,models}.c
 done
