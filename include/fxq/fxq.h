@@ -2,6 +2,7 @@
 #ifndef FXQ_FXQ_H
 #define FXQ_FXQ_H
 
+#include <fxq/backend.h>
 #include <fxq/context.h>
 #include <fxq/edit.h>
 #include <fxq/file.h>

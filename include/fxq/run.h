@@ -14,13 +14,14 @@ typedef struct fxq_session fxq_session;
 
 typedef struct fxq_compile_options {
     size_t size;
-    const char *backend; /* "cpu" (default) or "reference" */
+    const char *backend; /* "cpu" (default), "reference", or one registered: see backend.h */
     const char *isa;     /* "auto" (default), or one of fxq_isa_name() that the processor has */
     /* What orders the steps to save memory: "best" (default), "post-order", "clustering",
      * "look-ahead" or "shortest-path". Results do not depend on it. */
     const char *scheduler;
     int look_ahead_depth; /* in steps: 1 to 16, by default 3 */
     int look_ahead_limit; /* on the orders tried for each choice; by default 256 */
+    int min_region_size;  /* in place of a registered backend's own */
 } fxq_compile_options;
 
 /* The instruction sets of this build, slowest first; NULL past the last. */

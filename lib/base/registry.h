@@ -9,6 +9,7 @@ typedef struct registry {
     map ops;
     VEC(const struct pass *) passes;
     VEC(const struct target_op *) quantized_ops;
+    VEC(const struct outside_backend *) backends;
 } registry;
 
 /* Made on first use. NULL if the context has an error. */

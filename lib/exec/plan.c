@@ -110,9 +110,10 @@ static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
 static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, size_t index,
                                const op_call *c) {
     const step *s = &p->steps.at[index];
-    unsigned allowed = has_trait(s->node, OP_ELEMENTWISE) ? ~0U
-                       : s->kernel                        ? s->kernel->overwrites
-                                                          : 0;
+    unsigned allowed = s->region != NO_REGION               ? 0
+                       : has_trait(s->node, OP_ELEMENTWISE) ? ~0U
+                       : s->kernel                          ? s->kernel->overwrites
+                                                            : 0;
     for (int i = 0; allowed && i < c->count; i++) {
         int64_t buffer = argument_buffer(p, s, i);
         bool safe = buffer >= plan->first_buffer && p->last_step.at[buffer] == index &&
@@ -141,7 +142,7 @@ static void add_results(memory_plan *plan, const fxq_program *p, size_t index, c
 }
 
 static bool has_results(const step *s, const kernel_call *k) {
-    return k->op && !has_trait(s->node, OP_VIEW);
+    return k->op && !step_is_view(s);
 }
 
 void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,

@@ -1,12 +1,26 @@
 #include "exec/program.h"
 
-static bool assign_buffers(fxq_program *p, const fxq_node *n) {
+bool leaves_region(const int *regions, const fxq_node *n) {
+    EACH_USE(u, n) {
+        if (u->user->op == &op_getitem ? leaves_region(regions, u->user)
+                                       : regions[u->user->id] != regions[n->id])
+            return true;
+    }
+    return false;
+}
+
+static int region_of(const fxq_program *p, const fxq_node *n) {
+    return p->delegate.regions ? p->delegate.regions[n->id] : NO_REGION;
+}
+
+static bool assign_buffers(fxq_program *p, const step *s, bool has_step) {
+    const fxq_node *n = s->node;
     int64_t *own = &p->buffer_of[n->id];
-    if (!n->op) {
-        *own = NO_BUFFER;
-    } else if (n->op == &op_getitem) {
+    if (n->op == &op_getitem && p->buffer_of[arg(n, 0)->id] != NO_BUFFER) {
         *own = p->buffer_of[arg(n, 0)->id] + ((const getitem_attrs *)n->attrs)->index;
-    } else if (has_trait(n, OP_VIEW)) {
+    } else if (!has_step) {
+        *own = NO_BUFFER;
+    } else if (step_is_view(s)) {
         *own = p->buffer_of[arg(n, 0)->id];
     } else {
         *own = (int64_t)p->last_step.count;
@@ -17,9 +31,32 @@ static bool assign_buffers(fxq_program *p, const fxq_node *n) {
     return true;
 }
 
+/* All that a region reads and writes is in use when it runs. */
+static void end_region(fxq_program *p, const fxq_node *last) {
+    int region = region_of(p, last);
+    step *s = p->steps.count ? &p->steps.at[p->steps.count - 1] : NULL;
+    if (!s || s->region != region)
+        return;
+    s->ends_region = true;
+    for (const fxq_node *n = last; n && region_of(p, n) == region; n = n->previous) {
+        int64_t own = p->buffer_of[n->id];
+        for (int i = 0; own != NO_BUFFER && i < node_result_count(n); i++)
+            p->last_step.at[own + i] = p->steps.count - 1;
+        for (const use *u = n->args; u < n->args + n->arg_count; u++)
+            if (u->value && p->buffer_of[u->value->id] != NO_BUFFER)
+                p->last_step.at[p->buffer_of[u->value->id]] = p->steps.count - 1;
+    }
+}
+
 /* Steps keep the graph's order. */
 static bool schedule(fxq_program *p, const fxq_node *n) {
-    if (!assign_buffers(p, n))
+    step s = {n, .region = region_of(p, n)};
+    if (n->previous && region_of(p, n->previous) != NO_REGION &&
+        region_of(p, n->previous) != s.region)
+        end_region(p, n->previous);
+    bool has_step = n->op && n->op != &op_getitem &&
+                    (s.region == NO_REGION || leaves_region(p->delegate.regions, n));
+    if (!assign_buffers(p, &s, has_step))
         return false;
     if (n->op == &op_getitem)
         return true;
@@ -30,16 +67,23 @@ static bool schedule(fxq_program *p, const fxq_node *n) {
         if (p->buffer_of[u->value->id] != NO_BUFFER)
             p->last_step.at[p->buffer_of[u->value->id]] = n->op ? p->steps.count : SIZE_MAX;
     }
-    return !n->op || VEC_PUSH(&p->arena, &p->steps, (step){n});
+    return !has_step || VEC_PUSH(&p->arena, &p->steps, s);
 }
 
 fxq_program *program_new(fxq_graph *g) {
+    return program_with_regions(g, (delegate){0});
+}
+
+fxq_program *program_with_regions(fxq_graph *g, delegate d) {
     fxq_program *p = failed(g->ctx) ? NULL : mem_zeroed(g->ctx, 1, sizeof *p);
     if (!p) {
+        if (d.free)
+            d.free(d.detail);
         fxq_graph_free(g);
         return NULL;
     }
     p->graph = g;
+    p->delegate = d;
     p->arena.ctx = g->ctx;
     p->buffer_of = ARENA_NEW(&p->arena, int64_t, g->id_count);
     p->readers = ARENA_NEW(&p->arena, size_t, g->id_count);
@@ -63,6 +107,8 @@ void program_drop_packed(fxq_program *p, const step *s) {
 void fxq_program_free(fxq_program *program) {
     if (!program)
         return;
+    if (program->delegate.free)
+        program->delegate.free(program->delegate.detail);
     fxq_graph_free(program->graph);
     arena_free(&program->arena);
     mem_free(program->arena.ctx, program);

@@ -29,7 +29,9 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
         if (has_trait(p->steps.at[i].node, OP_DEFINES_SIZES))
             s->stages[s->stage_count++] = (run_stage){i + 1, i + 1};
     }
-    return true;
+    if (p->delegate.open)
+        s->delegated = p->delegate.open(p->delegate.detail, &s->arena, &s->binding, threads);
+    return !failed(s->ctx);
 }
 
 fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
@@ -52,6 +54,8 @@ fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
 void fxq_session_free(fxq_session *session) {
     if (!session)
         return;
+    if (session->delegated)
+        session->program->delegate.close(session->delegated);
     pool_free(session->pool);
     for (size_t i = 0; i < session->stage_count; i++)
         mem_free(session->ctx, session->stages[i].activations.memory);
@@ -127,9 +131,11 @@ static bool bind_next_stage(fxq_session *s) {
     for (size_t i = stage->first; i < stage->end; i++) {
         const op_call *c = s->calls[i].op;
         int64_t buffer = p->buffer_of[p->steps.at[i].node->id];
-        for (int k = 0; c && !(c->op->traits & OP_VIEW) && k < op_result_count(c->op); k++)
+        for (int k = 0; c && !step_is_view(&p->steps.at[i]) && k < op_result_count(c->op); k++)
             c->out[k].data = memory + s->plan.buffer_offsets[buffer + k];
         s->calls[i].scratch = memory + s->plan.scratch_offsets[i];
+        if (p->steps.at[i].ends_region && !p->delegate.bind(s->delegated, p->steps.at[i].region))
+            return false;
     }
     s->bound_stages++;
     return true;
@@ -149,12 +155,23 @@ static const char *run_step(const step *compiled, const kernel_call *k) {
     return compiled->kernel->name;
 }
 
+static bool run_region(fxq_session *s, size_t index) {
+    const fxq_program *p = s->program;
+    fxq_step done = {sizeof done, (int)index};
+    if (p->delegate.run(s->delegated, p->steps.at[index].region, &done) && done.node &&
+        s->options.after_step)
+        s->options.after_step(s->options.user, &done);
+    return !failed(s->ctx);
+}
+
 static bool run_steps(fxq_session *s, size_t stage) {
     const fxq_program *p = s->program;
     for (size_t i = s->stages[stage].first; i < s->stages[stage].end; i++) {
         const fxq_node *n = p->steps.at[i].node;
         const op_call *c = s->calls[i].op;
-        if (!c)
+        if (p->steps.at[i].ends_region && !run_region(s, i))
+            return false;
+        if (!c || p->steps.at[i].region != NO_REGION)
             continue;
         const char *kernel_name = run_step(&p->steps.at[i], &s->calls[i]);
         if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))

@@ -23,6 +23,7 @@ struct fxq_session {
     arena arena;
     pool *pool;
     binding binding;
+    void *delegated; /* the state of the program's delegate */
     run_stage *stages;
     size_t stage_count, bound_stages;
     memory_plan plan;

@@ -26,6 +26,8 @@ typedef struct backend {
 extern const converter reference_converters[];
 extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_cpu_forms, pass_cpu;
 
+bool is_builtin_backend(const char *name);
+
 /* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);

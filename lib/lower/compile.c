@@ -1,7 +1,9 @@
 /* From a graph to a program. */
+#include "base/registry.h"
 #include "exec/schedule.h"
 #include "ir/print.h"
 #include "lower/cpu/cpu.h"
+#include "lower/outside/outside.h"
 
 static const backend backends[] = {
     {"cpu", &pass_cpu,
@@ -33,7 +35,7 @@ static const converter *find_converter(const backend *b, const fxq_node *n, cons
 
 static void choose_kernel(fxq_program *p, const backend *b, step *s) {
     const fxq_tensor *in[MAX_PARAMS];
-    if (s->node->arg_count > MAX_PARAMS)
+    if (s->node->arg_count > MAX_PARAMS || s->region != NO_REGION)
         return;
     op_call call = node_call(s->node, in, s->node->results);
     const converter *chosen = find_converter(b, s->node, &call);
@@ -45,27 +47,57 @@ static void choose_kernel(fxq_program *p, const backend *b, step *s) {
         program_drop_packed(p, s);
 }
 
+bool is_builtin_backend(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(backends); i++)
+        if (strcmp(backends[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* What a registered backend leaves runs on the first. */
+static const backend *find_backend(fxq_context *ctx, const char *name) {
+    if (outside_backend_find(ctx, name))
+        return backends;
+    if (!name || is_builtin_backend(name))
+        return FIND_NAMED(ctx, "backend", name, backends);
+    text names = {.ctx = ctx};
+    for (size_t i = 0; i < COUNT_OF(backends); i++)
+        text_add_item(&names, backends[i].name);
+    for (size_t i = 0; ctx->registry && i < ctx->registry->backends.count; i++)
+        text_add_item(&names, ctx->registry->backends.at[i]->def.name);
+    error_set(ctx, FXQ_ERROR_UNSUPPORTED, "there is no backend '%s'; choose from %s", name,
+              text_string(&names));
+    text_free(&names);
+    return NULL;
+}
+
+static void prepare_graph(fxq_graph *g, const backend *b, const fxq_compile_options *options) {
+    pass_run(g, &pass_simplify);
+    pass_run(g, &pass_lower);
+    if (b->prepare)
+        pass_run(g, b->prepare);
+    copy_passed_inputs(g);
+    schedule_graph(g, options);
+}
+
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     if (!g)
         return NULL;
     fxq_context *ctx = g->ctx;
     fxq_compile_options own;
     options_read(ctx, &own, sizeof own, options);
-    const backend *b = FIND_NAMED(ctx, "backend", own.backend, backends);
+    const backend *b = find_backend(ctx, own.backend);
+    const outside_backend *outside = outside_backend_find(ctx, own.backend);
     const instruction_set *isa = instruction_set_find(ctx, own.isa);
     if (!b || !isa || !graph_check_weights(g)) {
         fxq_graph_free(g);
         return NULL;
     }
-    g->unindexed = true;
-    pass_run(g, &pass_simplify);
-    pass_run(g, &pass_lower);
-    if (b->prepare)
-        pass_run(g, b->prepare);
-    copy_passed_inputs(g);
-    schedule_graph(g, &own);
+    g->unindexed = g->unindexed || !outside;
+    prepare_graph(g, b, &own);
+    partition *parts = outside ? partition_new(g, outside, own.min_region_size) : NULL;
 
-    fxq_program *p = program_new(g);
+    fxq_program *p = parts ? program_with_regions(g, delegate_of(parts)) : program_new(g);
     if (!p)
         return NULL;
     p->isa = &isa->kernels;
@@ -78,6 +110,37 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     return NULL;
 }
 
+/* A registered backend may look nodes up, and they have the names that fxq_partition_new() shows.
+ */
 fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
-    return compile_owned(graph_clone_unindexed(graph), options);
+    fxq_compile_options own;
+    bool indexed = graph && options_read(graph->ctx, &own, sizeof own, options) &&
+                   outside_backend_find(graph->ctx, own.backend);
+    return compile_owned(indexed ? fxq_graph_clone(graph) : graph_clone_unindexed(graph), options);
+}
+
+fxq_partition *fxq_partition_new(const fxq_graph *graph, const fxq_compile_options *options) {
+    fxq_context *ctx = fxq_graph_context(graph);
+    fxq_compile_options own;
+    if (failed(ctx) || !options_read(ctx, &own, sizeof own, options) ||
+        !find_backend(ctx, own.backend))
+        return NULL;
+    const outside_backend *outside = outside_backend_find(ctx, own.backend);
+    if (!outside)
+        error_set(ctx, FXQ_ERROR_INVALID,
+                  "a built-in backend takes every node, and has no regions");
+    fxq_graph *g = outside && graph_check_weights(graph) ? fxq_graph_clone(graph) : NULL;
+    if (g)
+        prepare_graph(g, backends, &own);
+    partition *p = g ? partition_new(g, outside, own.min_region_size) : NULL;
+    if (p)
+        return &p->shown;
+    fxq_graph_free(g);
+    return NULL;
+}
+
+void fxq_partition_free(fxq_partition *shown) {
+    fxq_graph *g = shown ? ((partition *)shown)->graph : NULL;
+    partition_free(shown);
+    fxq_graph_free(g);
 }

@@ -9,3 +9,4 @@ core_sources += files(
   'reference.c',
 )
 subdir('cpu')
+subdir('outside')

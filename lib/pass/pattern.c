@@ -127,3 +127,11 @@ void pattern_read(pattern *p, lexer *l, bool replacement) {
     *(replacement ? &p->after : &p->before) = t;
     *l = r.lex;
 }
+
+void pattern_read_whole(pattern *p, arena *a, const char *source, bool replacement) {
+    lexer l = {a, source, source};
+    pattern_read(p, &l, replacement);
+    if (lex_peek(&l))
+        lex_unexpected(&l, "the end of the rule");
+    lex_locate_error(&l, l.at);
+}

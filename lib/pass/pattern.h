@@ -38,6 +38,8 @@ typedef struct pattern {
 
 /* Reads one side into a pattern that starts zeroed. The replacement comes second. */
 void pattern_read(pattern *p, lexer *l, bool replacement);
+/* The same for a side that is a whole string. */
+void pattern_read_whole(pattern *p, arena *a, const char *source, bool replacement);
 int pattern_variable(const pattern *p, const char *name);
 
 #endif

@@ -20,6 +20,7 @@ struct fxq_match {
     const pattern *pattern;
     goal goals[MAX_TERMS];
     fxq_node *values[MAX_VARIABLES];
+    int goal_count; /* once all are met */
 };
 
 fxq_node *fxq_match_root(const fxq_match *m) {
@@ -87,6 +88,7 @@ static bool inner_nodes_are_private(const fxq_match *m, int goal_count) {
 }
 
 static bool solve(fxq_match *m, int done, int count, unsigned bound) {
+    m->goal_count = count;
     if (done == count)
         return inner_nodes_are_private(m, count) && (!m->rule->when || m->rule->when(m));
     const term *t = m->goals[done].term;
@@ -107,6 +109,18 @@ static bool solve(fxq_match *m, int done, int count, unsigned bound) {
             return true;
     }
     return false;
+}
+
+bool match_at(const pattern *p, const rule *r, fxq_node *root) {
+    return solve(&(fxq_match){r, p, {{p->before, root}}}, 0, 1, 0);
+}
+
+size_t match_calls(const fxq_match *m, const fxq_node **calls) {
+    size_t count = 0;
+    for (int i = 0; i < m->goal_count; i++)
+        if (m->goals[i].term->kind == TERM_CALL && !is_matched_call(m, i, m->goals[i].node))
+            calls[count++] = m->goals[i].node;
+    return count;
 }
 
 static void copy_literals(const fxq_node *from, const fxq_op *op, void *attrs) {

@@ -21,14 +21,6 @@ static fxq_context *context_of(const fxq_rules *rules) {
     return rules ? rules->arena.ctx : NULL;
 }
 
-static void read_whole_side(arena *a, pattern *p, const char *source, bool replacement) {
-    lexer l = {a, source, source};
-    pattern_read(p, &l, replacement);
-    if (lex_peek(&l))
-        lex_unexpected(&l, "the end of the rule");
-    lex_locate_error(&l, l.at);
-}
-
 static uint64_t needed_ops(const term *t) {
     if (t->kind != TERM_CALL || t->optional)
         return 0;
@@ -54,9 +46,9 @@ static void add(fxq_rules *rules, rule r) {
         error_set(a->ctx, FXQ_ERROR_INVALID,
                   "it needs a pattern, and either a replacement or `build`");
     else
-        read_whole_side(a, &compiled.pattern, r.pattern, false);
+        pattern_read_whole(&compiled.pattern, a, r.pattern, false);
     if (r.replacement && !failed(a->ctx))
-        read_whole_side(a, &compiled.pattern, r.replacement, true);
+        pattern_read_whole(&compiled.pattern, a, r.replacement, true);
     keep(rules, compiled);
     error_prefix(a->ctx, "rule '%s'", r.name);
 }

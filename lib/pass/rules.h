@@ -17,4 +17,9 @@ struct fxq_rules {
     map guards;         /* to a rule with `when` and `user` */
 };
 
+/* Whether the pattern matches at that root and the rule's guard agrees. Nothing is replaced. */
+bool match_at(const pattern *p, const rule *r, fxq_node *root);
+/* For a guard: lists each matched call once, in up to MAX_TERMS places. Gives their number. */
+size_t match_calls(const fxq_match *m, const fxq_node **calls);
+
 #endif

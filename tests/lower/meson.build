@@ -2,4 +2,6 @@ suites += {
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'memory': files('test_memory.c'),
+  'outside': files('mock_backend.c', 'test_outside.c'),
+  'regions': files('mock_backend.c', 'test_regions.c'),
 }

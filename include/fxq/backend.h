@@ -1,0 +1,125 @@
+/* Adding a backend. docs/backends.md is the guide.
+ *
+ * Compiling asks a backend which nodes it supports, and groups those into regions. The rest run on
+ * "cpu". Each session then has each region converted into a network of its own, and again when the
+ * sizes change. Sessions call back from their own threads, at the same time, and share only `user`.
+ *
+ * Callbacks that return text give NULL, or else what is wrong. The text is copied at once. */
+#ifndef FXQ_BACKEND_H
+#define FXQ_BACKEND_H
+
+#include <fxq/run.h>
+
+FXQ_BEGIN_DECLS
+
+typedef enum fxq_value_role {
+    FXQ_VALUE_INNER, /* in a support test, all but constants are */
+    FXQ_VALUE_CONSTANT,
+    FXQ_VALUE_INPUT,
+    FXQ_VALUE_OUTPUT, /* layers of the region may read it too */
+} fxq_value_role;
+
+/* A tensor as a backend sees it. It lasts as long as its network, or its support test. */
+typedef struct fxq_value {
+    size_t size;
+    const fxq_node *node;
+    fxq_value_role role;
+    /* Only a support test sees free sizes. A constant always has `data`, which lasts as long as the
+     * program. An input or an output has it during `run`, perhaps somewhere else each time. */
+    const fxq_tensor *tensor;
+    /* For 8-bit codes with constant parameters, and for the floats dequantized from them: 1, or the
+     * size of `axis`. Otherwise 0. */
+    int64_t scale_count;
+    const float *scales;
+    const int32_t *zero_points;
+    int axis;
+    double min, max; /* the dynamic range, over all channels */
+    intptr_t handle; /* the backend's own; it starts as 0 */
+} fxq_value;
+
+/* A region, in one session and at one set of sizes. */
+typedef struct fxq_network {
+    size_t size;
+    void *user;    /* the backend's */
+    void *session; /* as `open_session` set it */
+    void *state;   /* the backend's own; it starts as NULL */
+    int region;    /* from 0, in the order in which they run */
+    int input_count, output_count;
+    fxq_value *const *inputs, *const *outputs;
+} fxq_network;
+
+/* A node, or a match of a pattern. Borrowed for the length of a callback. */
+typedef struct fxq_layer {
+    size_t size;
+    const void *detail;   /* the converter's */
+    fxq_network *network; /* NULL in a support test */
+    const fxq_node *root;
+    fxq_value *result; /* NULL for a tuple: its values are those of its `getitem` users */
+    const void *internal;
+} fxq_layer;
+
+/* Misuse of these three gives NULL or zeros, and fails the compile or the run. */
+
+/* By a variable of the pattern, or else by the name of the root's argument. NULL if it is absent.
+ */
+FXQ_API fxq_value *fxq_layer_arg(const fxq_layer *layer, const char *name);
+/* A converter may ask for its own nodes, the region's inputs and constants, and the results of its
+ * earlier layers. */
+FXQ_API fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node);
+/* Of one of the layer's nodes. Defaults are filled in, axes are not negative, a window's lists have
+ * an item for each spatial axis, and in a converter sizes are numbers. */
+FXQ_API fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node,
+                                      const char *name);
+
+typedef struct fxq_converter {
+    size_t size;
+    const char *pattern; /* an op's name, or a pattern as in docs/rewriting.md */
+    /* Says why not. What it accepts must convert at any sizes. May be NULL, to accept all. */
+    const char *(*supports)(const fxq_layer *layer);
+    /* Adds to the network. Layers come in an order in which they can run. One with an empty result
+     * is left out, as is one that only a branch that is not taken needs. */
+    const char *(*convert)(const fxq_layer *layer);
+    const void *detail;
+} fxq_converter;
+
+/* Only `name` and `run` are required. */
+typedef struct fxq_backend_def {
+    size_t size;
+    const char *name;
+    void *user;
+    int min_region_size; /* in nodes; smaller regions stay on "cpu" */
+    /* For what a session's networks share, such as threads. If it fails, nothing is closed. */
+    const char *(*open_session)(void *user, int threads, void **session);
+    void (*close_session)(void *user, void *session);
+    /* Before the first converter, and after the last. */
+    const char *(*begin)(fxq_network *network);
+    const char *(*finish)(fxq_network *network);
+    /* Reads the inputs and fills in the outputs, which do not overlap them. */
+    const char *(*run)(fxq_network *network);
+    /* Follows every `begin`, even one that failed. */
+    void (*release)(fxq_network *network);
+} fxq_backend_def;
+
+/* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of
+ * the converters that support a node, the one added first gets it. */
+FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def);
+FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
+                                          const fxq_converter *def);
+
+/* What fxq_compile() would give a registered backend. */
+typedef struct fxq_partition {
+    size_t size;
+    const char *backend;
+    const fxq_graph *graph; /* lowered, and in the order in which it runs */
+    int region_count;
+    /* By fxq_node_id(). */
+    const int *regions;         /* -1 outside them */
+    const char *const *reasons; /* why a call was left to "cpu"; otherwise NULL */
+} fxq_partition;
+
+FXQ_API fxq_partition *fxq_partition_new(const fxq_graph *graph,
+                                         const fxq_compile_options *options);
+FXQ_API void fxq_partition_free(fxq_partition *shown);
+
+FXQ_END_DECLS
+#endif

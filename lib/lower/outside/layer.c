@@ -1,0 +1,113 @@
+/* What support tests and converters are told of a node. */
+#include "lower/outside/outside.h"
+#include "ops/lowered.h"
+
+#include <fxq/quantize.h>
+#include <math.h>
+
+static void describe_codes(arena *a, fxq_value *v) {
+    const fxq_node *n = v->node;
+    fxq_dtype codes = (is_call(n, &op_dequantize) ? arg(n, 0) : n)->results->dtype;
+    fxq_qparams q = {sizeof q};
+    if ((codes != FXQ_U8 && codes != FXQ_S8) || !fxq_node_qparams(n, &q) || !constant_of(q.scale) ||
+        !constant_of(q.zero_point) || q.scale->results->rank > 1)
+        return;
+    const fxq_tensor *scale = q.scale->results;
+    const fxq_tensor *zero = q.zero_point->results;
+    int32_t *zero_points = ARENA_NEW(a, int32_t, tensor_count(scale));
+    v->scale_count = zero_points ? tensor_count(scale) : 0;
+    v->scales = scale->data;
+    v->zero_points = zero_points;
+    /* A layer's result has a scale for each channel, wherever its layout puts those. */
+    v->axis = n->op == &op_qconv     ? channel_axis(n->attrs, n->results->rank)
+              : n->op == &op_qlinear ? n->results->rank - 1
+                                     : q.axis;
+    for (int64_t i = 0; i < v->scale_count; i++) {
+        zero_points[i] = (int32_t)element_integer(zero, zero->rank ? i : 0);
+        v->min = fmin(v->min, (double)(dtypes[codes].lowest - zero_points[i]) * v->scales[i]);
+        v->max = fmax(v->max, (double)(dtypes[codes].highest - zero_points[i]) * v->scales[i]);
+    }
+}
+
+void describe_values(partition *p) {
+    EACH_NODE(n, p->graph) {
+        if (!fxq_node_tensor(n))
+            continue;
+        fxq_value *v = &p->values[n->id];
+        *v = (fxq_value){sizeof *v, n, constant_of(n) ? FXQ_VALUE_CONSTANT : FXQ_VALUE_INNER,
+                         n->results};
+        describe_codes(&p->arena, v);
+    }
+}
+
+fxq_layer layer_of(const layer_scope *scope, fxq_network *network) {
+    const claim *c = scope->claim;
+    fxq_layer layer = {sizeof layer, c->converter->def.detail, network, c->root, NULL, scope};
+    layer.result = is_tuple(c->root) ? NULL : fxq_layer_value(&layer, c->root);
+    return layer;
+}
+
+static bool check_node(const layer_scope *s, const fxq_node *n) {
+    return check_given(s->ctx, n, "a node") &&
+           ((n->graph == s->partition->graph && !n->erased) ||
+            FAIL(s->ctx, FXQ_ERROR_INVALID, "%%%s is not in the compiled graph", n->name));
+}
+
+fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node) {
+    const layer_scope *s = layer->internal;
+    const partition *p = s->partition;
+    if (!check_node(s, node))
+        return NULL;
+    fxq_value *v = s->visible ? s->visible[node->id] : &p->values[node->id];
+    if (!fxq_node_tensor(node))
+        error_set(s->ctx, FXQ_ERROR_INVALID, "%%%s is not a tensor", node->name);
+    else if (v)
+        return v;
+    else if (p->region_of[node->id] != layer->network->region)
+        error_set(s->ctx, FXQ_ERROR_INVALID,
+                  "%%%s is outside the region, and is none of its inputs or constants", node->name);
+    else
+        error_set(s->ctx, FXQ_ERROR_INVALID, "%%%s is not the result of an earlier layer",
+                  node->name);
+    return NULL;
+}
+
+fxq_value *fxq_layer_arg(const fxq_layer *layer, const char *name) {
+    const layer_scope *s = layer->internal;
+    const outside_converter *c = s->claim->converter;
+    if (!check_given(s->ctx, name, "an argument's name"))
+        return NULL;
+    int variable = c->pattern ? pattern_variable(c->pattern, name) : NO_VARIABLE;
+    int index = op_param_index(c->op, name);
+    if (variable == NO_VARIABLE && index < 0) {
+        error_set(s->ctx, FXQ_ERROR_INVALID, "'%s' has no argument `%s`", c->def.pattern, name);
+        return NULL;
+    }
+    const fxq_node *n =
+        variable == NO_VARIABLE ? arg(layer->root, index) : s->claim->variables[variable];
+    return n ? fxq_layer_value(layer, n) : NULL;
+}
+
+static void fill_window_list(const fxq_node *n, fxq_literal *list) {
+    fxq_dim fallback = strcmp(list->name, "stride") == 0 || strcmp(list->name, "dilation") == 0;
+    for (; list->count < n->results->rank - 2; list->count++)
+        list->ints[list->count] = fallback;
+}
+
+fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node, const char *name) {
+    const layer_scope *s = layer->internal;
+    const fxq_literal none = {"", .word = ""};
+    if (!check_node(s, node) || !check_given(s->ctx, name, "a literal's name"))
+        return none;
+    const field *f = is_in_claim(s->claim, node) ? field_find(node->op->fields, name) : NULL;
+    if (!f) {
+        error_set(s->ctx, FXQ_ERROR_INVALID, "the layer has no node %%%s with a literal `%s`",
+                  node->name, name);
+        return none;
+    }
+    bool is_bound = s->binding && s->binding->calls[node->id].op;
+    fxq_literal literal = field_get(f, is_bound ? s->binding->calls[node->id].attrs : node->attrs);
+    if (has_trait(node, OP_WINDOWED) && literal.kind == FXQ_LITERAL_INTS)
+        fill_window_list(node, &literal);
+    return literal;
+}
