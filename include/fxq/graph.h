@@ -24,6 +24,9 @@ typedef enum fxq_node_kind {
 FXQ_API fxq_graph *fxq_graph_new(fxq_context *ctx);
 /* The copy shares the constants' memory. */
 FXQ_API fxq_graph *fxq_graph_clone(const fxq_graph *graph);
+/* A copy that belongs to `ctx`, so that another thread can work on it. The graph's own context must
+ * outlive the copy, and its `release` may be called from the copy's thread. */
+FXQ_API fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph);
 
 typedef struct fxq_input_shape {
     const char *name;

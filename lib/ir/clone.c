@@ -6,6 +6,7 @@
 typedef enum { LEFT_OUT, COPIED, MADE_INPUT } fate;
 
 typedef struct copier {
+    fxq_context *ctx; /* the copy's */
     const fxq_graph *from;
     fxq_graph *to;
     arena arena;
@@ -109,7 +110,7 @@ static fxq_node *copy_node(copier *c, const fxq_node *n, fate f) {
 
 static bool copy_nodes(copier *c) {
     const fxq_graph *g = c->from;
-    c->to = fxq_graph_new(g->ctx);
+    c->to = fxq_graph_new(c->ctx);
     c->copies = ARENA_NEW(&c->arena, fxq_node *, g->id_count);
     if (!c->to || !c->copies || !dim_table_copy(&c->to->dims, &g->dims) ||
         (c->pin_count && !pin_sizes(c)))
@@ -119,19 +120,19 @@ static bool copy_nodes(copier *c) {
         map_reserve(&c->to->names.used, &c->to->arena, g->names.used.count);
         map_reserve(&c->to->paths.used, &c->to->arena, g->paths.used.count);
     }
-    for (const fxq_node *n = g->first; n != g->output && !failed(g->ctx); n = n->next) {
+    for (const fxq_node *n = g->first; n != g->output && !failed(c->ctx); n = n->next) {
         fate f = c->fates ? c->fates[n->id] : COPIED;
         c->copies[n->id] = f == LEFT_OUT ? NULL : copy_node(c, n, f);
         fxq_node_set_data(c->copies[n->id], n->user_data);
     }
     c->to->output->user_data = g->output->user_data;
     graph_insert_before(c->to, NULL);
-    return !failed(g->ctx);
+    return !failed(c->ctx);
 }
 
 static fxq_graph *finish(copier *c) {
     arena_free(&c->arena);
-    if (!failed(c->from->ctx))
+    if (!failed(c->ctx))
         return c->to;
     fxq_graph_free(c->to);
     return NULL;
@@ -141,7 +142,7 @@ static fxq_graph *copy_whole(const fxq_graph *graph, copier c) {
     if (!graph)
         return NULL;
     c.from = graph;
-    c.arena.ctx = graph->ctx;
+    c.arena.ctx = c.ctx = c.ctx ? c.ctx : graph->ctx;
     for (int i = 0, count = copy_nodes(&c) ? graph->output->arg_count : 0; i < count; i++)
         fxq_add_output(c.to, graph->output_names.at[i], c.copies[arg(graph->output, i)->id]);
     return finish(&c);
@@ -149,6 +150,12 @@ static fxq_graph *copy_whole(const fxq_graph *graph, copier c) {
 
 fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
     return copy_whole(graph, (copier){0});
+}
+
+fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph) {
+    if (failed(ctx) || !check_given(ctx, graph, "a graph"))
+        return NULL;
+    return copy_whole(graph, (copier){ctx});
 }
 
 fxq_graph *fxq_graph_pinned(const fxq_graph *graph, const fxq_input_shape *shapes, int count) {
@@ -195,7 +202,7 @@ fxq_graph *fxq_graph_extract(const fxq_graph *graph, fxq_node *const *inputs, in
                              fxq_node *const *outputs, int output_count) {
     if (!graph || failed(graph->ctx))
         return NULL;
-    copier c = {graph, .arena = {.ctx = graph->ctx}};
+    copier c = {graph->ctx, graph, .arena = {.ctx = graph->ctx}};
     c.fates = ARENA_NEW(&c.arena, fate, graph->id_count);
     if (!c.fates || !mark(&c, outputs, output_count, COPIED) ||
         !mark(&c, inputs, input_count, MADE_INPUT))

@@ -110,6 +110,25 @@ START_TEST(a_clone_shares_weights_and_nothing_else) {
 }
 END_TEST
 
+START_TEST(a_clone_in_another_context_leaves_this_one_alone) {
+    fxq_graph *g = fxq_graph_clone(small_encoder());
+    const char *before = text_of(g, FXQ_DUMP_WEIGHTS);
+    fxq_context *other = fxq_context_new(NULL);
+    long allocations = memory.allocations;
+    fxq_graph *copy = fxq_graph_clone_into(other, g);
+    fxq_graph_free(g);
+    char *after = fxq_graph_text(copy, FXQ_DUMP_WEIGHTS);
+    ck_assert_str_eq(after, before);
+    ck_assert_int_eq(fxq_run_passes(copy, "simplify", NULL), FXQ_OK);
+    ck_assert_int_eq(fxq_run_passes(copy, "no-such-pass", NULL), FXQ_ERROR_INVALID);
+    assert_ok();
+    ck_assert_int_eq(memory.allocations, allocations);
+    fxq_text_free(other, after);
+    fxq_graph_free(copy);
+    fxq_context_free(other);
+}
+END_TEST
+
 START_TEST(every_op_fits_the_limits_and_is_documented) {
     const char *page = arena_format(scratch, "%s%s", read_file(source_path("docs/ops.md"), NULL),
                                     read_file(source_path("docs/data-dependent.md"), NULL));
@@ -131,5 +150,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_long_chain_is_erased_without_recursion);
     tcase_add_test(tests, the_verifier_finds_damage);
     tcase_add_test(tests, a_clone_shares_weights_and_nothing_else);
+    tcase_add_test(tests, a_clone_in_another_context_leaves_this_one_alone);
     tcase_add_test(tests, every_op_fits_the_limits_and_is_documented);
 }
