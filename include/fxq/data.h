@@ -28,6 +28,11 @@ typedef struct fxq_data_options {
 FXQ_API fxq_samples *fxq_data_open_with(const fxq_graph *graph, const char *path,
                                         const fxq_data_options *options);
 
+/* The same for arrays in memory. `arrays` holds, batch after batch, a tensor for each input, and
+ * must outlive the result. Each batch is cut and converted as a single file would be. */
+FXQ_API fxq_samples *fxq_data_from_arrays(const fxq_graph *graph, const fxq_tensor *arrays,
+                                          int64_t batch_count, const fxq_data_options *options);
+
 /* Makes the float inputs FXQ_U8, FXQ_F16 or FXQ_F32, and converts them inside the graph. For u8
  * only the images change, if there are other inputs beside them, and a level means what `images`
  * says. If that gives no mean, std or pixel_max, the range of the float `samples` decides: see

@@ -242,7 +242,36 @@ START_TEST(a_stored_archive_is_read_in_any_order) {
 }
 END_TEST
 
+START_TEST(batches_in_memory_are_cut_and_converted) {
+    fxq_graph *g = taking("f32[n, 2]");
+    float narrow[] = {0, 1, 2, 3};
+    double wide[] = {4, 5, 6, 7, 8, 9};
+    fxq_tensor batches[] = {{FXQ_F32, 2, {2, 2}, narrow}, {FXQ_F64, 2, {3, 2}, wide}};
+    fxq_data_options options = {sizeof options, FXQ_DATA_SAMPLES};
+    fxq_samples *data = fxq_data_from_arrays(g, batches, 2, &options);
+    assert_ok();
+    ck_assert(data->count == 5 && data->stackable);
+    for (int i = 0; i < 20; i++) {
+        int64_t row = random_int(0, 4);
+        float expected[] = {2.0F * (float)row, 2.0F * (float)row + 1};
+        ck_assert(
+            same_bytes(data->read(data->user, row), &(fxq_tensor){FXQ_F32, 2, {1, 2}, expected}));
+    }
+    fxq_data_free(data);
+
+    ck_assert(!fxq_data_from_arrays(g, batches, 0, &options));
+    assert_error("no samples");
+    batches[1].shape[1] = 1;
+    ck_assert(!fxq_data_from_arrays(g, batches, 2, &options));
+    assert_error("batch 1: input 'x'");
+    batches[0].data = NULL;
+    ck_assert(!fxq_data_from_arrays(g, batches, 2, &options));
+    assert_error("batch 0: input 'x': expected data");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, batches_in_memory_are_cut_and_converted);
     tcase_add_test(tests, only_single_rows_of_a_free_batch_may_be_stacked);
     tcase_add_test(tests, the_limit_counts_samples_and_spares_later_files);
     tcase_add_test(tests, integers_are_converted_only_if_they_fit);

@@ -1,4 +1,5 @@
-/* Array files as a model's inputs: matching them by name, and cutting them into calls. */
+/* Arrays, in files or in memory, as a model's inputs: matching them, and cutting them into calls.
+ */
 #include "io/data/data.h"
 
 #include "base/arith.h"
@@ -10,6 +11,7 @@
 
 typedef struct source {
     const char *path;
+    const fxq_tensor *batch; /* in place of a file: a tensor for each input */
     int64_t first_call, calls;
 } source;
 
@@ -90,34 +92,58 @@ static void close_source(void *user) {
     d->held = -1;
 }
 
+static const fxq_tensor *find_stored(data *d, const source *s, int index) {
+    if (s->batch) {
+        const fxq_tensor *t = &s->batch[index];
+        bool sound =
+            tensor_check(d->ctx, t) && (!tensor_bytes(t) || check_given(d->ctx, t->data, "data"));
+        return sound ? t : NULL;
+    }
+    array *a = d->arrays[index] = find_array(d, index);
+    return a && array_read_header(&d->file, a) ? &a->header.type : NULL;
+}
+
 static int64_t open_source(data *d, const source *s) {
     close_source(d);
-    if (!array_file_open(d->ctx, s->path, &d->file))
+    d->file = (array_file){{.ctx = d->ctx}};
+    if (!s->batch && !array_file_open(d->ctx, s->path, &d->file))
         return 0;
     for (int i = 0; i < d->input_count; i++) {
-        array *a = d->arrays[i] = find_array(d, i);
-        if (!a || !array_read_header(&d->file, a)) {
+        const fxq_tensor *stored = find_stored(d, s, i);
+        if (!stored) {
             error_prefix(d->ctx, "input '%s'", input_name(d, i));
             return 0;
         }
-        d->inputs[i] = a->header.type;
-        if (converts(d, a->header.type.dtype, declared_type(d->set, i)->dtype))
+        d->inputs[i] = *stored;
+        d->inputs[i].data = NULL;
+        if (converts(d, stored->dtype, declared_type(d->set, i)->dtype))
             d->inputs[i].dtype = declared_type(d->set, i)->dtype;
     }
     d->current = s;
     return cut_into_calls(d);
 }
 
-static bool convert(fxq_context *ctx, const fxq_tensor *to, const fxq_tensor *from) {
+static void convert(fxq_context *ctx, const fxq_tensor *to, const fxq_tensor *from) {
     tensor_convert(to, from);
-    for (int64_t i = 0; !dtypes[to->dtype].is_float && i < tensor_count(to); i++)
+    for (int64_t i = 0; !dtypes[to->dtype].is_float && i < tensor_count(to) && !failed(ctx); i++)
         if (element_real(to, i) != element_real(from, i))
-            return FAIL(ctx, FXQ_ERROR_INVALID, "the value %.0f does not fit %s",
-                        element_real(from, i), dtype_names[to->dtype]);
-    return true;
+            error_set(ctx, FXQ_ERROR_INVALID, "the value %.0f does not fit %s",
+                      element_real(from, i), dtype_names[to->dtype]);
 }
 
-static bool read_input(data *d, int index, int64_t call) {
+static void take_input(data *d, int index, int64_t call) {
+    const fxq_tensor *whole = &d->current->batch[index];
+    fxq_tensor *to = &d->inputs[index];
+    fxq_tensor stored = *to;
+    stored.dtype = whole->dtype;
+    stored.data = whole->data ? element_address(whole, call * tensor_count(to)) : NULL;
+    if (stored.dtype == to->dtype)
+        to->data = stored.data;
+    else if (to->data || (to->data = arena_alloc(&d->file.arena, tensor_bytes(to), 1)))
+        convert(d->ctx, to, &stored);
+}
+
+static void read_input(data *d, int index, int64_t call) {
     array *a = d->arrays[index];
     fxq_tensor *to = &d->inputs[index];
     if (!to->data)
@@ -129,11 +155,10 @@ static bool read_input(data *d, int index, int64_t call) {
     bool ok = to->data && stored.data &&
               array_read(&d->file, a, call * tensor_count(to), tensor_count(to), stored.data);
     if (stored.dtype != to->dtype) {
-        ok = ok && convert(d->ctx, to, &stored);
+        if (ok)
+            convert(d->ctx, to, &stored);
         mem_free(d->ctx, stored.data);
     }
-    error_prefix(d->ctx, "input '%s'", input_name(d, index));
-    return ok;
 }
 
 static int compare_call(const void *call, const void *entry) {
@@ -153,8 +178,10 @@ static const fxq_tensor *read_call(void *user, int64_t index) {
         return d->inputs;
     if (s != d->current && open_source(d, s) != s->calls)
         error_set(d->ctx, FXQ_ERROR_IO, "the file changed while it was in use");
-    for (int i = 0; i < d->input_count && !failed(d->ctx); i++)
-        read_input(d, i, index - s->first_call);
+    for (int i = 0; i < d->input_count && !failed(d->ctx); i++) {
+        (s->batch ? take_input : read_input)(d, i, index - s->first_call);
+        error_prefix(d->ctx, "input '%s'", input_name(d, i));
+    }
     d->held = index;
     if (!failed(d->ctx))
         return d->inputs;
@@ -183,7 +210,7 @@ static void check_source(data *d, source *s) {
     }
     if (is_new && !failed(d->ctx))
         admit_types(d->set, d->admitted);
-    if (s == d->sources && !failed(d->ctx))
+    if (s == d->sources && !s->batch && !failed(d->ctx))
         note_unused_arrays(d);
     error_prefix(d->ctx, "%s", s->path);
 }
@@ -201,7 +228,9 @@ void open_arrays(data_set *set) {
     set->samples.read = read_call;
     set->close = close_source;
     for (; d->source_count < set->paths.count && wants_more(set); d->source_count++) {
-        d->sources[d->source_count].path = set->paths.at[d->source_count];
-        check_source(d, &d->sources[d->source_count]);
+        source *s = &d->sources[d->source_count];
+        s->path = set->paths.at[d->source_count];
+        s->batch = set->batches ? set->batches + d->source_count * (size_t)d->input_count : NULL;
+        check_source(d, s);
     }
 }

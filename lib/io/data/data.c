@@ -118,30 +118,51 @@ static file_kind list_files(data_set *set, const char *path) {
     return kind;
 }
 
-static void open_set(data_set *set, const char *path) {
-    if (set->options.limit < 0)
-        error_set(set->ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
-    file_kind kind = list_files(set, path);
+static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options) {
+    fxq_context *ctx = fxq_graph_context(graph);
+    data_set *set = failed(ctx) ? NULL : mem_alloc(ctx, 1, sizeof *set);
+    if (!set)
+        return NULL;
+    *set = (data_set){{sizeof(fxq_samples), .stackable = true}, ctx, graph, .arena = {.ctx = ctx}};
+    if (options_read(ctx, &set->options, sizeof set->options, options) && set->options.limit < 0)
+        error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
+    return set;
+}
+
+static fxq_samples *open_set(data_set *set, file_kind kind) {
     if (!failed(set->ctx))
         (kind == IMAGES ? open_images : open_arrays)(set);
     if (set->options.limit)
         set->samples.count = min64(set->samples.count, set->options.limit);
+    if (!failed(set->ctx))
+        return &set->samples;
+    fxq_data_free(&set->samples);
+    return NULL;
 }
 
 fxq_samples *fxq_data_open_with(const fxq_graph *graph, const char *path,
                                 const fxq_data_options *options) {
-    fxq_context *ctx = fxq_graph_context(graph);
-    data_set *set =
-        !failed(ctx) && check_given(ctx, path, "a path") ? mem_alloc(ctx, 1, sizeof *set) : NULL;
+    data_set *set = new_set(graph, options);
     if (!set)
         return NULL;
-    *set = (data_set){{sizeof(fxq_samples), .stackable = true}, ctx, graph, .arena = {.ctx = ctx}};
-    if (options_read(ctx, &set->options, sizeof set->options, options))
-        open_set(set, path);
-    if (!failed(ctx))
-        return &set->samples;
-    fxq_data_free(&set->samples);
-    return NULL;
+    bool listable = !failed(set->ctx) && check_given(set->ctx, path, "a path");
+    return open_set(set, listable ? list_files(set, path) : OTHERS);
+}
+
+fxq_samples *fxq_data_from_arrays(const fxq_graph *graph, const fxq_tensor *arrays,
+                                  int64_t batch_count, const fxq_data_options *options) {
+    data_set *set = new_set(graph, options);
+    if (!set)
+        return NULL;
+    if (batch_count <= 0)
+        error_set(set->ctx, FXQ_ERROR_INVALID, "there are no samples");
+    check_given(set->ctx, arrays, "arrays");
+    set->batches = arrays;
+    for (long long i = 0; i < batch_count && !failed(set->ctx); i++) {
+        const char *label = arena_format(&set->arena, "batch %lld", i);
+        (void)VEC_PUSH(&set->arena, &set->paths, label);
+    }
+    return open_set(set, ARRAYS);
 }
 
 fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path, fxq_data_use use) {

@@ -14,7 +14,8 @@ typedef struct data_set {
     const fxq_graph *graph;
     fxq_data_options options; /* its strings last only while the set is being opened */
     arena arena;
-    path_list paths;
+    path_list paths;           /* for batches in memory, what messages call them */
+    const fxq_tensor *batches; /* NULL for files */
     bool is_folder;
     void (*close)(void *user); /* may be NULL */
 } data_set;
