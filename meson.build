@@ -38,6 +38,9 @@ endif
 install_data('schema/fxq-graph-1.rng', install_tag: 'doc')
 jansson = dependency('jansson', version: '>=2.13')
 subdir('tools')
+if get_option('python')
+  subdir('python')
+endif
 
 if not meson.is_subproject() and not get_option('tests').disabled()
   subdir('examples')

@@ -27,9 +27,11 @@ static void add_user_input(reader *r, frame *f, const char *name) {
     fxq_tensor outside = type->tensor;
     outside.dtype = type->is_half ? FXQ_F16 : outside.dtype;
     fxq_node *node = emit_cast(r, fxq_add_input(r->graph, name, &outside), type->tensor.dtype);
-    define_result(
-        r, f, name,
-        (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, NULL)});
+    /* torch.compile passes tensors' free sizes as integers too. */
+    aten_value value = {.kind = ATEN_INT};
+    if (!read_size(r, member(member(f->graph, "sym_int_values"), name), &value.integer))
+        value = (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, NULL)};
+    define_result(r, f, name, value);
 }
 
 static void add_input(reader *r, frame *f, const json_t *spec) {

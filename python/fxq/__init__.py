@@ -1,0 +1,44 @@
+"""Graph rewriting and int8 quantization. See docs/python.md.
+
+model = fxq.load("model.onnx")
+int8 = fxq.quantize(model, batches)
+(logits,) = int8.run(images)
+"""
+
+from ._compare import Comparison, Layer, compare
+from ._data import Data
+from ._errors import Error, FileError, FormatError, InvalidError, ModelWarning, UnsupportedError
+from ._model import Drawing, Model, from_torch, load, parse, passes
+from ._native import lib as _lib
+from ._native import text as _text
+from ._node import Node, TensorType
+from ._program import Program
+from ._quantize import calibrate, quantize
+from ._statistics import Statistics
+
+__version__ = _text(_lib.fxq_version())
+
+__all__ = [
+    "Comparison",
+    "Data",
+    "Drawing",
+    "Error",
+    "FileError",
+    "FormatError",
+    "InvalidError",
+    "Layer",
+    "Model",
+    "ModelWarning",
+    "Node",
+    "Program",
+    "Statistics",
+    "TensorType",
+    "UnsupportedError",
+    "calibrate",
+    "compare",
+    "from_torch",
+    "load",
+    "parse",
+    "passes",
+    "quantize",
+]

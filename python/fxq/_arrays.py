@@ -1,0 +1,69 @@
+"""Between NumPy's arrays and fxq_tensor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._errors import InvalidError, UnsupportedError
+from ._native import Handle, Memory, Pointer, ffi, lib, text
+
+Array = NDArray[Any]
+Batch = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+
+NUMPY_TYPES: dict[int, np.dtype[Any]] = {
+    lib.FXQ_F32: np.dtype(np.float32),
+    lib.FXQ_F64: np.dtype(np.float64),
+    lib.FXQ_F16: np.dtype(np.float16),
+    lib.FXQ_U8: np.dtype(np.uint8),
+    lib.FXQ_U16: np.dtype(np.uint16),
+    lib.FXQ_U32: np.dtype(np.uint32),
+    lib.FXQ_U64: np.dtype(np.uint64),
+    lib.FXQ_S8: np.dtype(np.int8),
+    lib.FXQ_S16: np.dtype(np.int16),
+    lib.FXQ_S32: np.dtype(np.int32),
+    lib.FXQ_S64: np.dtype(np.int64),
+    lib.FXQ_BOOL: np.dtype(np.bool_),
+}
+FXQ_TYPES = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
+
+
+def _dense(name: str, value: object) -> Array:
+    array = np.asarray(value)
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if native not in FXQ_TYPES:
+        raise InvalidError(f"input '{name}': expected real numbers or bools, not {array.dtype}")
+    if array.ndim > lib.FXQ_MAX_RANK:
+        raise InvalidError(f"input '{name}': it has more than {lib.FXQ_MAX_RANK} axes")
+    ready = array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned
+    return array if ready else np.array(array, native, order="C")
+
+
+def arrays_of(names: Sequence[str], batch: Batch) -> list[Array]:
+    """One for each input. A mapping may have other keys too, such as labels."""
+    values: Sequence[object]
+    if isinstance(batch, Mapping):
+        if missing := [name for name in names if name not in batch]:
+            raise InvalidError(f"input '{missing[0]}' is missing; the keys are {list(batch)}")
+        values = [batch[name] for name in names]
+    else:
+        values = batch if isinstance(batch, tuple | list) else [batch]
+    if len(values) != len(names):
+        raise InvalidError(f"expected an array for each of {list(names)}, not {len(values)}")
+    return [_dense(name, value) for name, value in zip(names, values, strict=True)]
+
+
+def tensors_of(memory: Memory, arrays: Sequence[Array]) -> Pointer:
+    members = [(FXQ_TYPES[a.dtype], a.ndim, a.shape, ffi.from_buffer(a)) for a in arrays]
+    return memory.new("fxq_tensor[]", members)
+
+
+def view_of(tensor: Pointer, owner: Handle) -> Array:
+    """Read-only. It keeps the owner alive."""
+    if tensor.dtype not in NUMPY_TYPES:
+        raise UnsupportedError(f"NumPy has no {text(lib.fxq_dtype_name(tensor.dtype))} type")
+    data = ffi.gc(tensor.data, lambda _data: owner)
+    elements = memoryview(ffi.buffer(data, lib.fxq_tensor_bytes(tensor))).toreadonly()
+    shape = tuple(tensor.shape[0 : tensor.rank])
+    return np.frombuffer(elements, NUMPY_TYPES[tensor.dtype]).reshape(shape)

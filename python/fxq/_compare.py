@@ -1,0 +1,71 @@
+"""How far a quantized model is from float, and which layers are at fault."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ._data import Data, Source, as_data, open_samples
+from ._model import GRAPHVIZ_LOCK, Model
+from ._native import Context, FilePath, Memory, Progress, c_string, lib, progress_callback, text
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    """Its origin in the float model, which the setting `exclude_node` accepts."""
+    op: str
+    sqnr_db: float
+    """Of the worst output, with this layer alone quantized."""
+    share: float
+    """Of all the layers' noise, from 0 to 1."""
+    macs: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Signal-to-noise ratios in decibels, the worst first. Infinity is exact."""
+
+    samples: int
+    outputs: dict[str, float]
+    layers: list[Layer]
+
+
+def compare(
+    exact: Model,
+    quantized: Model,
+    data: Data | Source,
+    *,
+    report: FilePath | None = None,
+    ranked_samples: int = 0,
+    threads: int = 0,
+    isa: str | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """As `fxq compare`. `report` names an HTML page to write, with histograms and the drawing."""
+    context = Context()
+    memory = Memory()
+    options = memory.options(
+        "fxq_harm_options",
+        ranked_samples=ranked_samples,
+        with_tensors=report is not None,
+        isa=isa,
+        threads=threads,
+        progress=progress_callback(context, "fxq_harm_options", progress),
+    )
+    with context:
+        before, after = exact._copy_into(context), quantized._copy_into(context)
+        samples = open_samples(context, before, as_data(data))
+        measured = lib.fxq_measure_harm(before.pointer, after.pointer, samples.pointer, options)
+        owner = context.own(measured, lib.fxq_harm_free)
+        harm = owner.pointer
+        if report is not None:
+            drawing = memory.options("fxq_drawing_options", compact=True, harm=harm)
+            title = c_string(Path(report).stem)
+            with GRAPHVIZ_LOCK:
+                lib.fxq_save_report(after.pointer, c_string(report), title, drawing)
+    outputs = (harm.outputs[i] for i in range(harm.output_count))
+    layers = (harm.layers[i] for i in range(harm.layer_count))
+    return Comparison(
+        harm.samples,
+        {text(output.name): output.sqnr_db for output in outputs},
+        [Layer(text(x.name), text(x.op), x.sqnr_db, x.share, x.macs) for x in layers],
+    )

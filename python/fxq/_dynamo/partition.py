@@ -1,0 +1,144 @@
+"""Which nodes fxq takes. The importer decides: there is no list of operators here."""
+
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
+
+from .part import Part, value_of
+
+# The importer takes the other float types too, but computes them in float32.
+EXACT_TYPES = {
+    torch.float32,
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+}
+
+Call = list[Node]  # a node, and the getitem nodes that take its results apart
+
+
+def _calls(graph: Graph) -> list[Call]:
+    calls: dict[Node, Call] = {}
+    for node in list(graph.nodes):
+        if node.target is operator.getitem and node.args[0] in calls:
+            call = calls[node.args[0]]
+            call[-1].append(node)  # moves it, so that nothing comes between them
+            call.append(node)
+        elif node.op == "call_function":
+            calls[node] = [node]
+    return list(calls.values())
+
+
+def _unfit_value(value: object) -> str | None:
+    if not isinstance(value, torch.Tensor | torch.SymInt | int):
+        return f"it has a value of the type {type(value).__name__}"
+    if has_free_unbacked_symbols(value):
+        return "a size depends on data"
+    if not isinstance(value, torch.Tensor):
+        return None
+    if value.device.type != "cpu":
+        return f"it runs on {value.device.type}"
+    return None if value.dtype in EXACT_TYPES else f"it computes in {value.dtype}"
+
+
+def _unfit(node: Node) -> str | None:
+    """What the importer would accept, but must not be given."""
+    # Attention counts as random even with no dropout. The importer refuses what really is.
+    if value_of(node) is None or node.is_impure(impure_random=False):
+        return "it has an effect besides its result"
+    if node.target is torch.ops.aten.as_strided.default:
+        return "it depends on how memory is laid out"
+    values = tree_leaves([value_of(n) for n in (node, *node.all_input_nodes)])
+    return next(filter(None, (_unfit_value(v) for v in values if v is not None)), None)
+
+
+def _refusals(calls: Sequence[Call]) -> Iterator[tuple[Node, str]]:
+    """Offers the importer all the calls, with no weights, and then each half if it refuses."""
+    nodes = [node for call in calls for node in call]
+    inside = set(nodes)
+    tensors = (node for node in nodes if isinstance(value_of(node), torch.Tensor))
+    outputs = [node for node in tensors if not inside.issuperset(node.users)]
+    try:
+        if outputs:
+            Part.of(nodes, outputs).imported({})
+    except Exception as error:  # PyTorch's verifier and serializer raise many kinds
+        if len(calls) == 1:
+            yield nodes[0], _reason(error)
+        else:
+            yield from _refusals(calls[: len(calls) // 2])
+            yield from _refusals(calls[len(calls) // 2 :])
+
+
+def _reason(error: Exception) -> str:
+    message = str(error).strip().partition("\n")[0]
+    if message.startswith("unsupported operator"):
+        return "there is no such operator in fxq"
+    return re.sub(r'^node "[^"]*" \([^)]*\): ', "", message)
+
+
+def _runs(calls: Sequence[Call], refused: dict[Node, str]) -> list[list[Call]]:
+    groups = groupby(calls, lambda call: call[0] in refused)
+    return [list(run) for is_refused, run in groups if not is_refused]
+
+
+def _is_free(node: Node) -> bool:
+    """A view or a size, which costs PyTorch nothing."""
+    if node.target is operator.getitem:
+        return _is_free(node.all_input_nodes[0])
+    view = (
+        getattr(node.target, "is_view", False) or node.target is torch.ops.aten._unsafe_view.default
+    )
+    return view or isinstance(value_of(node), torch.SymInt | int)
+
+
+def find_regions(graph: Graph) -> tuple[list[list[Node]], dict[str, list[str]]]:
+    """Runs of nodes for fxq; and for each operator and reason, the nodes that are left."""
+    graph.eliminate_dead_code()
+    calls = _calls(graph)
+    refused = {call[0]: reason for call in calls if (reason := _unfit(call[0]))}
+    for run in _runs(calls, refused):
+        refused.update(_refusals(run))
+    lines = defaultdict(list)
+    for node, reason in refused.items():
+        if isinstance(node.target, torch._ops.OperatorBase):
+            lines[f"{node.target}: {reason}"].append(node.name)
+    regions = ([node for call in run for node in call] for run in _runs(calls, refused))
+    return [nodes for nodes in regions if not all(map(_is_free, nodes))], lines
+
+
+def replace(
+    module: GraphModule, nodes: list[Node], compiled: Callable[[Part], torch.nn.Module]
+) -> None:
+    """Views that are read later are made by PyTorch, so that they alias what they should."""
+    gone = set(nodes)
+    for node in reversed(nodes):
+        if _is_free(node) and not gone.issuperset(node.users):
+            gone.remove(node)
+    outputs = [node for node in nodes if node in gone and not gone.issuperset(node.users)]
+    if not outputs:
+        return
+    part = Part.of(nodes, outputs)
+    name = f"fxq_{nodes[0].name}"
+    module.add_submodule(name, compiled(part))
+    graph = module.graph
+    for source in part.inputs:
+        if source > nodes[0]:  # a constant, which tracing fetches where it is first used
+            nodes[0].prepend(source)
+    with graph.inserting_before(nodes[0]):
+        results = graph.call_module(name, tuple(part.inputs))
+        for index, output in enumerate(outputs):
+            item = graph.call_function(operator.getitem, (results, index))
+            output.replace_all_uses_with(item, propagate_meta=True)
+    for node in reversed(nodes):
+        if node in gone:
+            graph.erase_node(node)

@@ -1,0 +1,142 @@
+"""Running a part of a graph in fxq, with the weights that the call brings."""
+
+import logging
+import threading
+import weakref
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .._arrays import Array
+from .._errors import Error, InvalidError, UnsupportedError
+from .._job import Job, Setting
+from .._program import Program
+from .._quantize import quantize
+from .part import Part, value_of
+
+log = logging.getLogger("fxq")
+
+MODES = ("dynamic", "weight_only", "float16")
+MOST_WASTED_BUILDS = 2
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    isa: str | None
+    settings: Mapping[str, Setting]  # empty for float
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "Options":
+        settings = {name.replace("-", "_"): value for name, value in given.items()}
+        threads, isa = settings.pop("threads", 0), settings.pop("isa", None)
+        Job(settings)
+        if any(settings.get(mode) for mode in MODES):
+            return Options(threads, isa, settings)
+        if settings.keys() - MODES:
+            raise InvalidError(f"torch.compile has no samples, so give one of {', '.join(MODES)}")
+        return Options(threads, isa, {})
+
+
+def _state(weight: torch.Tensor) -> tuple[int, int, int]:
+    # A tensor made in inference mode does not count its writes.
+    return id(weight), weight.data_ptr(), 0 if weight.is_inference() else weight._version
+
+
+@dataclass
+class Build:
+    """A program for one set of weights."""
+
+    weights: list[weakref.ref[torch.Tensor]]
+    state: list[tuple[int, int, int]]
+    program: Program | None = None
+    tried: bool = False
+    calls: int = 0
+
+    def is_current(self) -> bool:
+        weights = [reference() for reference in self.weights]
+        return [None if w is None else _state(w) for w in weights] == self.state
+
+
+def _axis_order(node: Node) -> list[int] | None:
+    """Outermost first, unless the tensor is plainly contiguous."""
+    fake = value_of(node)
+    assert isinstance(fake, torch.Tensor)
+    strides = [s.node.hint if isinstance(s, torch.SymInt) else s for s in fake.stride()]
+    order = sorted(range(fake.ndim), key=lambda axis: -strides[axis])
+    return None if order == sorted(order) else order
+
+
+def _laid_out(array: Array, order: list[int] | None) -> torch.Tensor:
+    """Later views were traced on PyTorch's own strides."""
+    tensor = torch.from_numpy(array)
+    if order is None:
+        return tensor
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)
+
+
+class Region(torch.nn.Module):
+    """Dynamo passes the weights on every call, and may use one graph for many modules. So there is
+    a program for each set of weights, which is built again when they change."""
+
+    def __init__(self, part: Part, weights: Collection[Node], options: Options) -> None:
+        super().__init__()
+        self._part = part
+        self._options = options
+        self._weights = [i for i, node in enumerate(part.inputs) if node in weights]
+        self._inputs = [i for i, node in enumerate(part.inputs) if node not in weights]
+        self._orders = [_axis_order(node) for node in part.outputs]
+        self._builds: dict[tuple[int, ...], Build] = {}
+        self._wasted_builds = 0
+        self._lock = threading.Lock()
+
+    def forward(self, *args: Any) -> Sequence[torch.Tensor]:
+        with self._lock:
+            program = self._program([args[i] for i in self._weights])
+        if not program:
+            return self._part.module(*args)  # type: ignore[no-any-return]
+        given = (args[i] for i in self._inputs)
+        arrays = [x.numpy(force=True) if isinstance(x, torch.Tensor) else x for x in given]
+        return list(map(_laid_out, program.run(*arrays), self._orders))
+
+    def _program(self, weights: list[torch.Tensor]) -> Program | None:
+        key = tuple(map(id, weights))
+        build = self._builds.get(key)
+        if not build or not build.is_current():
+            self._drop_stale_builds()
+            build = Build(list(map(weakref.ref, weights)), list(map(_state, weights)))
+            self._builds[key] = build
+        build.calls += 1
+        if not build.tried and (build.calls > 1 or self._wasted_builds < MOST_WASTED_BUILDS):
+            build.program = self._build(weights)
+            build.tried = True
+        return build.program
+
+    def _drop_stale_builds(self) -> None:
+        for key in [key for key, build in self._builds.items() if not build.is_current()]:
+            wasted = self._builds.pop(key).calls == 1
+            self._wasted_builds = self._wasted_builds + 1 if wasted else 0
+            if self._wasted_builds == MOST_WASTED_BUILDS:
+                self._leave("its weights or buffers change on every call")
+
+    def _build(self, weights: list[torch.Tensor]) -> Program | None:
+        options = self._options
+        try:
+            model = self._part.imported(dict(zip(self._weights, weights, strict=True)))
+        except Error as error:
+            self._leave(str(error))
+            return None
+        try:
+            model = quantize(model, **options.settings) if options.settings else model  # type: ignore[arg-type]
+        except UnsupportedError as error:
+            log.warning("fxq runs the region that gives %s in float: %s", self._name(), error)
+        return model.compile(threads=options.threads or torch.get_num_threads(), isa=options.isa)
+
+    def _leave(self, reason: str) -> None:
+        log.warning("fxq leaves to PyTorch the region that gives %s: %s", self._name(), reason)
+
+    def _name(self) -> str:
+        return ", ".join(node.name for node in self._part.outputs)

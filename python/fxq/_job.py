@@ -1,0 +1,59 @@
+"""What quantizing and calibrating share: a graph of their own, and fxq_quantize_options."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ._data import Data, open_samples
+from ._model import Model
+from ._native import Context, Handle, Memory, Pointer, Progress, lib, progress_callback
+from ._statistics import Statistics
+
+Scalar = str | bool | int | float
+Setting = Scalar | Iterable[Scalar] | Mapping[str, Scalar] | None
+
+
+def _spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _rows(settings: Mapping[str, Setting]) -> Iterator[dict[str, str]]:
+    for keyword, value in settings.items():
+        name = keyword.replace("_", "-")
+        if isinstance(value, Mapping):
+            yield from ({"name": name, "key": k, "value": _spelled(v)} for k, v in value.items())
+        elif isinstance(value, Iterable) and not isinstance(value, str):
+            yield from ({"name": name, "value": _spelled(item)} for item in value)
+        elif value is not None:
+            yield {"name": name, "value": _spelled(value)}
+
+
+class Job:
+    """Use it inside `with job.context`. The settings are checked at once."""
+
+    def __init__(
+        self,
+        settings: Mapping[str, Setting],
+        threads: int = 0,
+        isa: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.context = Context()
+        self._memory = Memory()
+        rows = self._memory.new("fxq_setting[]", list(_rows(settings)))
+        self.options = self._memory.options(
+            "fxq_quantize_options",
+            settings=rows,
+            setting_count=len(rows),
+            threads=threads,
+            isa=isa,
+            progress=progress_callback(self.context, "fxq_quantize_options", progress),
+        )
+        with self.context as ctx:
+            lib.fxq_quantize_check(ctx, self.options)
+
+    def open(self, model: Model, data: Data) -> tuple[Handle, Handle]:
+        """Its copy of the graph, and the samples."""
+        graph = model._copy_into(self.context)
+        return graph, open_samples(self.context, graph, data)
+
+    def calibrate(self, graph: Handle, samples: Pointer) -> Statistics:
+        return Statistics(self.context, lib.fxq_calibrate(graph.pointer, samples, self.options))

@@ -1,0 +1,62 @@
+"""Running a compiled model."""
+
+import os
+from collections import defaultdict
+
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, Batch, arrays_of, tensors_of, view_of
+from ._errors import InvalidError
+from ._native import Context, Handle, Memory, lib, text
+
+
+class Program:
+    """Made by Model.compile(). Threads that run it at once share its weights."""
+
+    def __init__(
+        self, program: Handle, input_names: tuple[str, ...], output_count: int, threads: int
+    ) -> None:
+        self._program = program
+        self._input_names = input_names
+        self._output_count = output_count
+        self._threads = threads
+        # By process, since a forked child lacks a session's threads.
+        self._idle: defaultdict[int, list[tuple[Context, Handle]]] = defaultdict(list)
+        self._idle[os.getpid()].append(self._new_session())
+
+    @property
+    def isa(self) -> str:
+        """The instruction set that its kernels use."""
+        return text(lib.fxq_program_isa(self._program.pointer))
+
+    def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
+        """Takes the inputs in order or by name, and gives a new array for each output."""
+        arrays = arrays_of(self._input_names, self._batch(inputs, named))
+        memory = Memory()
+        tensors = tensors_of(memory, arrays)
+        idle = self._idle[os.getpid()]
+        try:
+            context, session = idle.pop()
+        except IndexError:
+            context, session = self._new_session()
+        try:
+            with context:
+                results = lib.fxq_run(session.pointer, tensors, len(arrays))
+            return [view_of(results + i, session).copy() for i in range(self._output_count)]
+        finally:
+            idle.append((context, session))
+
+    def _batch(self, inputs: tuple[ArrayLike, ...], named: dict[str, ArrayLike]) -> Batch:
+        if not named:
+            return inputs
+        rest = self._input_names[len(inputs) :]
+        if unknown := [name for name in named if name not in rest]:
+            raise InvalidError(f"'{unknown[0]}' is not among the inputs to give: {list(rest)}")
+        return dict(zip(self._input_names, inputs, strict=False)) | named
+
+    def _new_session(self) -> tuple[Context, Handle]:
+        context = Context()
+        options = Memory().options("fxq_session_options", threads=self._threads)
+        with context as ctx:
+            session = lib.fxq_session_new(ctx, self._program.pointer, options)
+            return context, context.own(session, lib.fxq_session_free, self._program)

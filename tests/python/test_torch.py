@@ -1,0 +1,294 @@
+"""`tools/dev torch` runs these. The last ones download two models from Hugging Face."""
+
+import copy
+import logging
+import subprocess
+import sys
+
+import fxq
+import pytest
+import timm
+import torch
+import transformers
+from conftest import sqnr_db
+from torch import nn
+from torch.utils._pytree import tree_leaves
+
+
+@pytest.fixture(autouse=True)
+def fresh(caplog):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    caplog.set_level(logging.INFO, "fxq")
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The program of each run in fxq."""
+    programs = []
+    run = fxq.Program.run
+    monkeypatch.setattr(fxq.Program, "run", lambda p, *a: programs.append(p) or run(p, *a))
+    return programs
+
+
+def left(caplog):
+    return [r.message for r in caplog.records if r.name == "fxq" and r.levelno >= logging.WARNING]
+
+
+def small():
+    layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.AdaptiveAvgPool2d(2)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32, 5)).eval()
+
+
+def agree(compiled, eager, *inputs):
+    ours, theirs = compiled(*copy.deepcopy(inputs)), eager(*copy.deepcopy(inputs))
+    torch.testing.assert_close(ours, theirs, check_stride=True, atol=1e-5, rtol=1e-4)
+    return ours
+
+
+def test_the_entry_point_needs_no_import():
+    source = """
+import logging, torch
+logging.basicConfig(); logging.getLogger("fxq").setLevel("INFO")
+assert torch.compile(lambda x: x * 2 + 1, backend="fxq")(torch.ones(1)) == 3
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", source], capture_output=True, text=True, check=True
+    )
+    assert "fxq runs 2 calls in 1 region" in done.stderr
+
+
+def test_from_torch_then_quantize_from_a_data_loader():
+    module, x = small(), torch.randn(16, 3, 9, 9)
+    model = fxq.from_torch(module, x[:2], dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    assert sqnr_db(module(x), model.run(x)[0]) > 100
+    int8 = fxq.quantize(model, torch.utils.data.DataLoader(x, batch_size=5))
+    assert 30 < sqnr_db(module(x), int8.run(x)[0]) < 70
+
+
+def test_from_torch_names_what_it_lacks():
+    class Odd(nn.Module):
+        def forward(self, x):
+            return torch.lgamma(x)
+
+    with pytest.raises(fxq.UnsupportedError, match=r"^unsupported operator: aten\.lgamma"):
+        fxq.from_torch(Odd(), {"x": torch.ones(2)})
+
+
+def test_one_program_serves_every_size(runs, caplog):
+    module = small()
+    compiled = torch.compile(module, backend="fxq", dynamic=True)
+    for shape in ((2, 3, 10, 10), (5, 3, 14, 14), (3, 3, 22, 22)):
+        agree(compiled, module, torch.randn(shape))
+    assert len(runs) == 3 and len(set(runs)) == 1 and not left(caplog)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_what_is_unsupported_stays_in_pytorch(runs, caplog, dynamic):
+    def f(x, n):
+        y = torch.lgamma(x.exp() + 1).reshape(x.shape[0] * 2, -1)
+        return y.sin() * n + torch.digamma(y + 9), x.shape[0]
+
+    compiled = torch.compile(f, backend="fxq", dynamic=dynamic)
+    agree(compiled, f, torch.randn(3, 4), 5)
+    assert len(runs) == 3
+    assert left(caplog) == [
+        f"fxq leaves to PyTorch aten.{op}.default: there is no such operator in fxq [{op}]"
+        for op in ("lgamma", "digamma")
+    ]
+    agree(compiled, f, torch.randn(7, 6), 9)
+
+
+@torch.library.custom_op("fxq_test::halves", mutates_args=())
+def halves(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    return x / 2, x - x / 2
+
+
+halves.register_fake(lambda x: (torch.empty_like(x), torch.empty_like(x)))
+
+
+def random_numbers(x):
+    torch.manual_seed(1)
+    return (x + 1) * torch.rand(4) + torch.randn(4)
+
+
+def attention_with_dropout(x):
+    torch.manual_seed(1)
+    return nn.functional.scaled_dot_product_attention(x + 1, x, x, dropout_p=0.5)
+
+
+def breaks(x):
+    y = x.cos()
+    return y * 2 if y.sum() > 0 else y - 1
+
+
+AWKWARD = {
+    "custom operator": lambda x: torch.mul(*halves(x + 1)),
+    "float64": lambda x: ((x + 1).double().softmax(-1) * 1e9 % 1).float() + 1,
+    "bfloat16": lambda x: ((x + 1).bfloat16() * 3.3 + 0.1).float() + 1,
+    "complex": lambda x: torch.fft.rfft(x + 1).abs() * 2,
+    "random": random_numbers,
+    "attention with dropout": attention_with_dropout,
+    "graph break": breaks,
+    "constant": lambda x: (x + 1) * torch.tensor([1.0, 2, 3, 4]),
+    "view of other strides": lambda x: torch.lgamma(
+        (x.transpose(0, 2).exp()).permute(2, 1, 0).view(-1)
+    ),
+    "as_strided": lambda x: (x + 1)[1].as_strided((2, 2), (1, 5), 3) * 2,
+    "several results": lambda x: (
+        *(x + torch.arange(4) / 8).topk(2),
+        *(x + 1).split(2, -1),
+        x.sum(),
+        x > 0,
+    ),
+    "size from data": lambda x: (x + 1)[x > 0].exp(),
+    "cond": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x + 1,)) * 2,
+    "nine axes": lambda x: ((x + 1).reshape(2, 3, 4, *[1] * 6) * 2).flatten().exp(),
+    "empty": lambda x: (x[:0] + 1).sum(0),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_graphs_agree_with_eager(runs, name, dynamic):
+    compiled = torch.compile(AWKWARD[name], backend="fxq", dynamic=dynamic)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        agree(compiled, AWKWARD[name], torch.randn(2, 3, 4).round())
+    assert runs
+
+
+def test_writes_and_aliases_are_kept(runs):
+    def f(x):
+        x.add_(1)
+        y = x * 2
+        return y, y[0], x.t()
+
+    x = torch.ones(2, 3)
+    y, row, transposed = torch.compile(f, backend="fxq")(x)
+    row += 1
+    transposed *= 10
+    assert y.tolist() == [[5] * 3, [4] * 3] and x.tolist() == [[20] * 3] * 2 and runs
+
+
+def test_channels_last(runs):
+    module = nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
+    x = torch.randn(2, 3, 8, 8).contiguous(memory_format=torch.channels_last)
+    agree(torch.compile(module, backend="fxq"), module, x)
+    assert runs
+
+
+def test_each_module_keeps_its_own_weights_and_may_change_them(runs):
+    modules, x = [small(), small()], torch.randn(2, 3, 8, 8)
+    compiled = [torch.compile(module, backend="fxq") for module in modules]
+    for index in (0, 1, 0, 1):
+        agree(compiled[index], modules[index], x)
+    assert runs[:2] == runs[2:] and runs[0] is not runs[1]
+    changes = [
+        lambda m: m.load_state_dict(small().state_dict()),
+        lambda m: m[1].running_mean.add_(1),
+        lambda m: setattr(m[0].weight, "data", torch.randn(8, 3, 3, 3)),
+        lambda m: setattr(m[5], "bias", nn.Parameter(torch.randn(5))),
+    ]
+    for change in changes:
+        change(modules[0])
+        agree(compiled[0], modules[0], x)
+        agree(compiled[0], modules[0], x)
+    assert len(runs) == 12 and len(set(runs)) == 6
+
+
+def test_a_buffer_that_the_graph_writes_is_an_input(runs):
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(1))
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    compiled = torch.compile(Total(), backend="fxq")
+    assert [compiled(torch.ones(1)).item() for _ in range(4)] == [2, 4, 6, 8]
+    assert len(runs) == 4 and len(set(runs)) == 1
+
+
+def test_weights_that_never_rest_are_not_compiled_each_time(runs, caplog):
+    module, x = nn.Linear(4, 4), torch.randn(2, 4)
+    compiled = torch.compile(module, backend="fxq")
+    for _ in range(6):
+        module.weight.mul_(1.5)
+        agree(compiled, module, x)
+    assert len(runs) == 2 and "change on every call" in "".join(left(caplog))
+    agree(compiled, module, x)
+    assert len(runs) == 3
+
+
+def test_gradients_stay_right(runs, caplog):
+    module, x = small(), torch.randn(2, 3, 8, 8)
+    with torch.enable_grad():
+        ours, theirs = (
+            torch.autograd.grad(f(x).sum(), module[0].weight)
+            for f in (torch.compile(module, backend="fxq"), module)
+        )
+    torch.testing.assert_close(ours, theirs)
+    assert not runs and "no_grad" in left(caplog)[0]
+
+
+def test_inference_mode(runs):
+    with torch.inference_mode():
+        module = small()
+        agree(torch.compile(module, backend="fxq"), module, torch.randn(2, 3, 8, 8))
+    assert runs
+
+
+def test_settings_know_modules_by_their_paths():
+    module = nn.Sequential(nn.Linear(64, 64), nn.Sequential(nn.ReLU(), nn.Linear(64, 64)))
+    module[0].weight.copy_(torch.eye(64))
+    x = torch.randn(8, 64)
+    found = []
+    for excluded in ([], ["1.1"]):
+        options = {"weight_only": True, "exclude_node": excluded}
+        found.append(sqnr_db(module(x), torch.compile(module, backend="fxq", options=options)(x)))
+    assert 30 < found[0] < 70 and found[1] > 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"options": {"dinamic": True}}, "nearest is 'dynamic'"),
+        ({"options": {"method": "entropy"}}, "has no samples"),
+        ({"mode": "max-autotune"}, "no mode"),
+    ],
+)
+def test_wrong_options_are_refused(arguments, message):
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=message):
+        torch.compile(small(), backend="fxq", **arguments)(torch.randn(1, 3, 8, 8))
+
+
+def check_network(module, calls, runs, caplog, least_int8_db):
+    expected = [tree_leaves(module(**call))[0] for call in calls]
+    model = fxq.from_torch(module, calls[0])
+    assert sqnr_db(expected[0], model.run(*calls[0].values())[0]) > 90
+    for options, least, most in ((None, 90, 200), ({"dynamic": True}, least_int8_db, 70)):
+        runs.clear()
+        compiled = torch.compile(module, backend="fxq", options=options)
+        for call, exact in zip(calls, expected, strict=True):
+            assert least < sqnr_db(exact, tree_leaves(compiled(**call))[0]) < most
+        # Dynamo compiles once more when a size first changes, and then for good.
+        assert len(runs) == len(calls) and len(set(runs)) == 2 and not left(caplog)
+
+
+def test_resnet18(runs, caplog):
+    module = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
+    calls = [{"x": torch.randn(batch, 3, 224, 224)} for batch in (1, 2, 3)]
+    check_network(module, calls, runs, caplog, 35)
+
+
+def test_distilbert(runs, caplog):
+    name = "distilbert/distilbert-base-uncased"
+    module = transformers.AutoModel.from_pretrained(name).eval()
+    tokenize = transformers.AutoTokenizer.from_pretrained(name)
+    options = {"padding": True, "return_tensors": "pt", "return_token_type_ids": False}
+    sentence = "The ferry leaves at dawn, unless the fog is too thick. "
+    calls = [dict(tokenize(["Hello.", sentence * n], **options)) for n in (1, 2, 3)]
+    check_network(module, calls, runs, caplog, 18)
