@@ -84,12 +84,8 @@ run() {
     "${runner[@]}" "$program"
 }
 
-if [ $# -eq 0 ]; then
-    set -- x86_64
-    # An Arm machine has run its own kernels in the ordinary tests.
-    [ "$host" = aarch64 ] || set -- x86_64 aarch64
-fi
-for architecture in "$@"; do
+test_architecture() {
+    architecture=$1
     case $architecture in
     x86_64) debian_name=amd64 options=(-Dc_args=-DFXQ_EMULATE_SIMD) ;;
     aarch64) debian_name=arm64 options=() ;;
@@ -100,4 +96,19 @@ for architecture in "$@"; do
     if [ "$architecture" = "$host" ]; then compile_natively; else cross_compile; fi
     run every-set tools/check/every_set.c
     run test-backends tests/lower/test_backends.c tests/support/{data,main,models}.c
+}
+
+if [ $# -eq 0 ]; then
+    set -- x86_64
+    # An Arm machine has run its own kernels in the ordinary tests.
+    [ "$host" = aarch64 ] || set -- x86_64 aarch64
+fi
+# Side by side, since the tests of each keep only one core busy.
+jobs=()
+for architecture in "$@"; do
+    (test_architecture "$architecture" 2>&1 | sed -u "s/^/$architecture: /") &
+    jobs+=($!)
 done
+status=0
+for job in "${jobs[@]}"; do wait "$job" || status=1; done
+exit $status
