@@ -14,6 +14,7 @@ foreach folder : ['ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow']
 endforeach
 
 instruction_sets = {'scalar': []}
+faster_products = {}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
   vnni = ['-mavxvnni']
@@ -24,13 +25,14 @@ if host_machine.cpu_family() == 'x86_64'
     avx512 = vnni
     wide_vnni = []
   endif
-  instruction_sets += {
-    'avx2': avx2 + ['-DFXQ_SIMD_AVX2'],
-    'avx2_paired': avx2 + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_PAIRED'],
-    'avxvnni': avx2 + vnni + ['-DFXQ_SIMD_AVX2', '-DFXQ_SIMD_VNNI'],
-    'avx512': avx2 + avx512 + ['-DFXQ_SIMD_AVX512'],
-    'avx512_paired': avx2 + avx512 + ['-DFXQ_SIMD_AVX512', '-DFXQ_SIMD_PAIRED'],
-    'avx512vnni': avx2 + avx512 + wide_vnni + ['-DFXQ_SIMD_AVX512', '-DFXQ_SIMD_VNNI'],
+  avx2_set = avx2 + ['-DFXQ_SIMD_AVX2']
+  avx512_set = avx2 + avx512 + ['-DFXQ_SIMD_AVX512']
+  instruction_sets += {'avx2': avx2_set, 'avx512': avx512_set}
+  faster_products = {
+    'avx2_paired': avx2_set + ['-DFXQ_BASE_ISA=avx2', '-DFXQ_SIMD_PAIRED'],
+    'avxvnni': avx2_set + vnni + ['-DFXQ_BASE_ISA=avx2', '-DFXQ_SIMD_VNNI'],
+    'avx512_paired': avx512_set + ['-DFXQ_BASE_ISA=avx512', '-DFXQ_SIMD_PAIRED'],
+    'avx512vnni': avx512_set + wide_vnni + ['-DFXQ_BASE_ISA=avx512', '-DFXQ_SIMD_VNNI'],
   }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}
@@ -38,9 +40,11 @@ endif
 # With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 product_sources = files(
-  'kernels/finish.c', 'kernels/gemm.c', 'kernels/tiles.c', 'kernels/winograd.c',
+  'kernels/depthwise.c', 'kernels/gemm.c', 'kernels/tiles.c', 'kernels/winograd.c',
 )
-other_sources = files('kernels/codes.c', 'kernels/floats.c', 'kernels/windows.c')
+other_sources = files(
+  'kernels/codes.c', 'kernels/finish.c', 'kernels/floats.c', 'kernels/windows.c',
+)
 
 core_parts = [
   base,
@@ -49,9 +53,9 @@ core_parts = [
     c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), kwargs: part,
   ),
 ]
-foreach name, flags : instruction_sets
+foreach name, flags : instruction_sets + faster_products
   core_parts += static_library(
-    'fxq-' + name, product_sources, name.endswith('_paired') ? [] : other_sources,
+    'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,
     c_args: kernel_args + flags + ['-DFXQ_ISA=' + name], kwargs: part,
   )
 endforeach

@@ -1,50 +1,34 @@
 /* The epilogues of a product. gemm.h has their formulas. */
-#include "kernels/tiles.h"
+#include "kernels/endings.h"
 
-/* A block of sums, and how much of each row is real. */
 typedef struct block {
     sum_row *sums;
     int64_t first_row;
-    int rows, vectors, columns;
+    int rows;
+    row_width width;
 } block;
 
-/* All vectors but the last are full. */
-INLINE int lanes_of(block b, int v) {
-    return v + 1 < b.vectors ? LANES : b.columns - v * LANES;
-}
-
-INLINE vf column_values(const float *values, int v) {
-    return vf_load(values + (ptrdiff_t)v * LANES, LANES);
-}
-
-typedef enum { FROM_SUMS, FROM_SUMS_AND_RESIDUAL, FROM_FLOATS } code_source;
-
-INLINE void write_codes(const gemm *job, block b, code_source source) {
-    const gemm g = *job; /* a copy, since byte stores could change anything */
-    vf scale[TILE_VECTORS];
-    vf shift[TILE_VECTORS];
-    UNROLLED
-    for (int v = 0; v < b.vectors; v++) {
-        scale[v] = column_values(source == FROM_FLOATS ? g.columns.reciprocal : g.columns.scale, v);
-        shift[v] = column_values(g.columns.shift, v);
-    }
-    int64_t at = b.first_row * g.out_step;
-    for (const sum_row *sums = b.sums; sums < b.sums + b.rows; sums++, at += g.out_step) {
-        vi codes[TILE_VECTORS] = {{0}};
-        UNROLLED
-        for (int v = 0; v < b.vectors; v++) {
-            vf y =
-                source == FROM_FLOATS
-                    ? sums->floats[v] * scale[v]
-                    : vf_fma(shift[v], vf_set(g.shift_factor), vf_from(sums->codes[v])) * scale[v];
-            if (source == FROM_SUMS_AND_RESIDUAL) {
-                vi residual = vi_load_codes((const uint8_t *)g.residual + at + (ptrdiff_t)v * LANES,
-                                            lanes_of(b, v));
-                y = vf_fma(vf_from(residual - g.residual_zero), vf_set(g.residual_scale), y);
-            }
-            codes[v] = vi_round(vf_min(y, vf_set(BEYOND_CODES)));
+INLINE void requantize_rows(const gemm *job, block b, bool residual) {
+    const gemm g = *job;
+    for (int r = 0; r < b.rows; r++) {
+        vi codes[TILE_VECTORS];
+        EACH_OF(v, b.width.vectors) {
+            codes[v] = b.sums[r].codes[v];
         }
-        vi_store_codes((uint8_t *)g.out + at, codes, g.limits, b.columns);
+        requantize(&g, codes, b.first_row + r, b.width, residual);
+        store_codes(&g, codes, b.first_row + r, b.width);
+    }
+}
+
+INLINE void quantize_rows(const gemm *job, block b, bool unused) {
+    (void)unused;
+    const gemm g = *job;
+    for (int r = 0; r < b.rows; r++) {
+        vi codes[TILE_VECTORS] = {{0}};
+        EACH_OF(v, b.width.vectors) {
+            codes[v] = code_of(b.sums[r].floats[v] * column_values(g.columns.reciprocal, v));
+        }
+        store_codes(&g, codes, b.first_row + r, b.width);
     }
 }
 
@@ -65,14 +49,14 @@ INLINE void write_floats(const gemm *job, block b, float_source source) {
     for (int r = 0; r < b.rows; r++) {
         int64_t row = b.first_row + r;
         UNROLLED
-        for (int v = 0; v < b.vectors; v++) {
+        for (int v = 0; v < b.width.vectors; v++) {
             int64_t at = row * g.out_step + (ptrdiff_t)v * LANES;
             vf y = source == AS_FLOATS
                        ? b.sums[r].floats[v]
                        : real_value(&g, b.sums[r].codes[v], row, v, source == AS_SUMS_PER_ROW);
             if (g.residual)
-                y += vf_load((const float *)g.residual + at, lanes_of(b, v));
-            vf_store((float *)g.out + at, vf_clamp(y, g.min, g.max), lanes_of(b, v));
+                y += vf_load((const float *)g.residual + at, lanes_of(b.width, v));
+            vf_store((float *)g.out + at, vf_clamp(y, g.min, g.max), lanes_of(b.width, v));
         }
     }
 }
@@ -80,9 +64,6 @@ INLINE void write_floats(const gemm *job, block b, float_source source) {
 /* A curve is a long chain of operations. The processor overlaps those of several vectors only if
  * they are written side by side. */
 enum { SIDE_BY_SIDE = 4 };
-#define EACH_OF(i, count) \
-    UNROLLED              \
-    for (int i = 0; (i) < (count); (i)++)
 
 INLINE void one_plus_power(curve c, const vf *x, vf *y, int count) {
     static const float terms[] = {CURVE_POWER_TERMS};
@@ -132,7 +113,7 @@ INLINE void bend_rows(curve c, sum_row *rows, int v, int count) {
 /* Turns the sums into floats where they lie. */
 INLINE void make_real(const gemm *job, block b, bool per_row) {
     const gemm g = *job;
-    for (int v = 0; v < b.vectors; v++)
+    for (int v = 0; v < b.width.vectors; v++)
         for (int r = 0; r < b.rows; r++)
             b.sums[r].floats[v] = real_value(&g, b.sums[r].codes[v], b.first_row + r, v, per_row);
 }
@@ -142,15 +123,15 @@ INLINE void bend(block b, curve c, curve_kind kind, bool gates) {
     c.gates = gates;
     int r = 0;
     for (; r + SIDE_BY_SIDE <= b.rows; r += SIDE_BY_SIDE)
-        for (int v = 0; v < b.vectors; v++)
+        for (int v = 0; v < b.width.vectors; v++)
             bend_rows(c, b.sums + r, v, SIDE_BY_SIDE);
     for (; r < b.rows; r++)
-        for (int v = 0; v < b.vectors; v++)
+        for (int v = 0; v < b.width.vectors; v++)
             bend_rows(c, b.sums + r, v, 1);
 }
 
 static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int rows) {
-    block b = {sums, first_row, rows, (g->column_count + LANES - 1) / LANES, g->column_count};
+    block b = {sums, first_row, rows, {vectors_of(g), g->column_count}};
     if (g->row_scales)
         make_real(g, b, true);
     else
@@ -165,21 +146,21 @@ static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int row
 }
 
 /* Compiles the body for a full panel, and for each number of vectors. */
-#define FINISHER(name, body, source)                                                     \
-    static void name(const gemm *g, sum_row *sums, int64_t first_row, int rows) {        \
-        if (g->column_count == PANEL) {                                                  \
-            body(g, (block){sums, first_row, rows, TILE_VECTORS, PANEL}, source);        \
-            return;                                                                      \
-        }                                                                                \
-        UNROLLED                                                                         \
-        for (int count = 1; count <= TILE_VECTORS; count++) {                            \
-            if (count == ceil_div(g->column_count, LANES))                               \
-                body(g, (block){sums, first_row, rows, count, g->column_count}, source); \
-        }                                                                                \
+#define FINISHER(name, body, source)                                                 \
+    static void name(const gemm *g, sum_row *sums, int64_t first_row, int rows) {    \
+        if (g->column_count == PANEL) {                                              \
+            body(g, (block){sums, first_row, rows, {TILE_VECTORS, PANEL}}, source);  \
+            return;                                                                  \
+        }                                                                            \
+        UNROLLED                                                                     \
+        for (int count = 1; count <= TILE_VECTORS; count++) {                        \
+            if (count == vectors_of(g))                                              \
+                body(g, (block){sums, first_row, rows, width_of(g, count)}, source); \
+        }                                                                            \
     }
-FINISHER(requantize, write_codes, FROM_SUMS)
-FINISHER(requantize_with_residual, write_codes, FROM_SUMS_AND_RESIDUAL)
-FINISHER(quantize_floats, write_codes, FROM_FLOATS)
+FINISHER(requantize_alone, requantize_rows, false)
+FINISHER(requantize_with_residual, requantize_rows, true)
+FINISHER(quantize_floats, quantize_rows, false)
 FINISHER(store_floats, write_floats, AS_FLOATS)
 FINISHER(dequantize, write_floats, AS_SUMS)
 FINISHER(dequantize_rows, write_floats, AS_SUMS_PER_ROW)
@@ -191,7 +172,7 @@ void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows) 
     if (g->kind == GEMM_CODES_TO_CODES)
         (curved        ? quantize_floats
          : g->residual ? requantize_with_residual
-                       : requantize)(g, sums, first_row, rows);
+                       : requantize_alone)(g, sums, first_row, rows);
     else if (curved || g->kind == GEMM_FLOAT)
         store_floats(g, sums, first_row, rows);
     else

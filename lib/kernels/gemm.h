@@ -17,6 +17,9 @@ enum { GEMM_MOST_DEPTH = 65536 };
 /* The sums of this many rows wait in the first-level cache for their epilogue. */
 enum { GEMM_BLOCK_ROWS = 24 };
 
+/* A depthwise convolution makes this many results of a line at a time. */
+enum { DEPTHWISE_STRETCH = 28 };
+
 /* Codes are clamp(rne(scaled) + zero_point, low, high); NaN gives the zero point. */
 typedef struct code_limits {
     int32_t zero_point, low, high;
@@ -104,7 +107,7 @@ static inline int64_t depthwise_span(const window_axis *x, int64_t results) {
 
 static inline int64_t depthwise_scratch_bytes(gemm_shape shape, gemm_kind kind,
                                               const depthwise_source *s) {
-    return size_mul(depthwise_span(&s->x, min64(s->x.out, GEMM_BLOCK_ROWS)),
+    return size_mul(depthwise_span(&s->x, min64(s->x.out, DEPTHWISE_STRETCH)),
                     ceil_div(s->y.taps, elements_per_word(shape, kind)) * shape.columns *
                         GEMM_WORD);
 }

@@ -94,8 +94,8 @@ typedef struct kernel_set {
     const code_kernels *codes;
     const window_kernels *windows;
     const winograd_kernels *winograd;
-    /* Faster products, which are exact only for panels that pairs_fit(); or NULL. */
-    const struct kernel_set *paired;
+    /* Faster products of codes, or NULL. Paired ones are exact only for panels that pairs_fit(). */
+    const struct kernel_set *dots, *paired;
 } kernel_set;
 
 /* Whether each two neighbouring weights times any two codes add up within 16 bits. */

@@ -6,40 +6,43 @@
 #include <fxq/run.h>
 #include <string.h>
 
+#define PRODUCTS(isa)                     \
+    extern const gemm_kernels gemm_##isa; \
+    extern const winograd_kernels winograd_##isa
+#define BASE_SET(isa)                        \
+    PRODUCTS(isa);                           \
+    extern const float_kernels floats_##isa; \
+    extern const code_kernels codes_##isa;   \
+    extern const window_kernels windows_##isa
+#define FASTER_PRODUCTS(isa) \
+    PRODUCTS(isa);           \
+    static const kernel_set isa = {&gemm_##isa, .winograd = &winograd_##isa}
+#define TABLES(isa) &gemm_##isa, &floats_##isa, &codes_##isa, &windows_##isa, &winograd_##isa
+
+BASE_SET(scalar);
 #if defined(__x86_64__)
-#define PAIRED_SET(isa)                                           \
-    extern const gemm_kernels gemm_##isa##_paired;                \
-    extern const winograd_kernels winograd_##isa##_paired;        \
-    static const kernel_set isa##_paired = {&gemm_##isa##_paired, \
-                                            .winograd = &winograd_##isa##_paired}
-PAIRED_SET(avx2);
-PAIRED_SET(avx512);
-
-#define WIDE_SETS(X)                                 \
-    X(avx2, CPU_AVX2, &avx2_paired)                  \
-    X(avx512, CPU_AVX2 | CPU_AVX512, &avx512_paired) \
-    X(avxvnni, CPU_AVX2 | CPU_AVX_VNNI, NULL)        \
-    X(avx512vnni, CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, NULL)
+BASE_SET(avx2);
+BASE_SET(avx512);
+FASTER_PRODUCTS(avx2_paired);
+FASTER_PRODUCTS(avx512_paired);
+FASTER_PRODUCTS(avxvnni);
+FASTER_PRODUCTS(avx512vnni);
 #elif defined(__aarch64__)
-#define WIDE_SETS(X) X(neon, CPU_NEON_DOT, NULL)
-#else
-#define WIDE_SETS(X)
+BASE_SET(neon);
 #endif
-#define ALL_SETS(X) X(scalar, 0, NULL) WIDE_SETS(X)
 
-#define DECLARE_SET(isa, features, paired)        \
-    extern const gemm_kernels gemm_##isa;         \
-    extern const float_kernels floats_##isa;      \
-    extern const code_kernels codes_##isa;        \
-    extern const winograd_kernels winograd_##isa; \
-    extern const window_kernels windows_##isa;
-ALL_SETS(DECLARE_SET)
-
-#define SET_ROW(isa, features, paired) \
-    {#isa,                             \
-     (features),                       \
-     {&gemm_##isa, &floats_##isa, &codes_##isa, &windows_##isa, &winograd_##isa, (paired)}},
-static const instruction_set sets[] = {ALL_SETS(SET_ROW)};
+/* From the slowest to the fastest. */
+static const instruction_set sets[] = {
+    {"scalar", 0, {TABLES(scalar)}},
+#if defined(__x86_64__)
+    {"avx2", CPU_AVX2, {TABLES(avx2), .paired = &avx2_paired}},
+    {"avx512", CPU_AVX2 | CPU_AVX512, {TABLES(avx512), .paired = &avx512_paired}},
+    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, {TABLES(avx2), .dots = &avxvnni}},
+    {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, {TABLES(avx512), .dots = &avx512vnni}},
+#elif defined(__aarch64__)
+    {"neon", CPU_NEON_DOT, {TABLES(neon)}},
+#endif
+};
 
 bool pairs_fit(const int8_t *weights, int64_t count) {
     enum { LIMIT = INT16_MAX / UINT8_MAX };

@@ -19,16 +19,8 @@ typedef struct tile {
     sum_row *sums;
 } tile;
 
-/* Pairs are 16-bit on both sides. In a depthwise form each word of a run is a whole panel's, one
- * for each column. */
-typedef enum tile_kind {
-    FORM_CODES,
-    FORM_FLOATS,
-    FORM_PAIRS,
-    FORM_DEPTHWISE_CODES,
-    FORM_DEPTHWISE_FLOATS,
-    FORM_COUNT,
-} tile_kind;
+/* Pairs are 16-bit on both sides. */
+typedef enum tile_kind { FORM_CODES, FORM_FLOATS, FORM_PAIRS, FORM_COUNT } tile_kind;
 
 typedef void tile_function(const tile *t);
 enum { MOST_ROWS = 6, MOST_VECTORS = 4 };
@@ -38,8 +30,7 @@ extern const gemm_kernels FOR_ISA(gemm);
 
 /* The bytes that a word of one vector of columns has in a panel. */
 INLINE int64_t weight_bytes(tile_kind kind) {
-    bool codes = kind == FORM_CODES || kind == FORM_DEPTHWISE_CODES;
-    return codes ? (int64_t)LANES * CODES_PER_WORD : (int64_t)sizeof(vf);
+    return kind == FORM_CODES ? (int64_t)LANES * CODES_PER_WORD : (int64_t)sizeof(vf);
 }
 
 /* A tile of very few rows is slow, so the last few each give up a row instead. */
@@ -48,7 +39,42 @@ INLINE int next_tile_rows(int64_t rows_left) {
     return near <= TILE_ROWS ? near : near <= 2 * TILE_ROWS ? (near + 1) / 2 : (near + 2) / 3;
 }
 
+/* For a table with a function for each number of vectors. */
+#define FOR_WIDTHS(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
+
+INLINE int vectors_of(const gemm *g) {
+    return (g->column_count + LANES - 1) / LANES;
+}
+
+INLINE bool is_float(gemm_kind kind) {
+    return !CODES_ONLY && kind == GEMM_FLOAT;
+}
+
+INLINE void subtract_sums(sum_row *sums, const sum_row *excess, int rows, int vectors) {
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++)
+            sums[r].codes[v] -= excess[r].codes[v];
+}
+
+/* The place of a row of the result. */
+typedef struct cursor {
+    int64_t image, y, x;
+} cursor;
+
+INLINE cursor cursor_at(int64_t row, int64_t height, int64_t width) {
+    if (row < width)
+        return (cursor){0, 0, row};
+    return (cursor){row / width / height, row / width % height, row % width};
+}
+
+INLINE void next_line(cursor *c, int64_t height) {
+    c->x = 0;
+    c->y = c->y + 1 < height ? c->y + 1 : 0;
+    c->image += c->y == 0;
+}
+
 /* It may overwrite the sums. */
-void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows);
+void FOR_BASE(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows);
+void FOR_ISA(depthwise)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end);
 
 #endif

@@ -99,7 +99,7 @@ static void transform_code_patch(const uint8_t *const pixels[SIDE][SIDE], int64_
 
 static void transform_input(const winograd_source *s, gemm_kind kind) {
     winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, kind, s->channels, s->patches);
-    int64_t pixel_bytes = s->channels * (kind == GEMM_FLOAT ? GEMM_WORD : 1);
+    int64_t pixel_bytes = s->channels * (is_float(kind) ? GEMM_WORD : 1);
     uint8_t *padding = memset(s->scratch + room.padding, s->padding, (size_t)pixel_bytes);
     for (int64_t index = 0; index < s->patches; index++) {
         patch p = patch_at(s, s->first_patch + index);
@@ -114,7 +114,7 @@ static void transform_input(const winograd_source *s, gemm_kind kind) {
                                    : padding;
             }
         }
-        (kind == GEMM_FLOAT ? transform_float_patch : transform_code_patch)(
+        (is_float(kind) ? transform_float_patch : transform_code_patch)(
             (const uint8_t *const(*)[SIDE])pixels, room.words,
             s->scratch + index * room.words * GEMM_WORD, room.input_step);
     }
@@ -137,7 +137,7 @@ INLINE void transform_weight_row(const gemm *g, const winograd_room *room, int v
     int64_t count = room->words * vectors;
     int64_t step = room->weight_step / (int64_t)sizeof(vi);
     const char *panel = g->panel;
-    if (g->kind == GEMM_FLOAT) {
+    if (is_float(g->kind)) {
 #define TAP(t) ((const vf *)panel)[(t)*count + at]
         for (int64_t at = 0; at < count; at++)
             TRANSFORM_WEIGHTS(vf, i, TAP, to + at, step);
@@ -168,7 +168,7 @@ static void transform_weights(const gemm *g, const winograd_room *room, int vect
 static void multiply_positions(const gemm *g, const winograd_source *s, const winograd_room *room,
                                int vectors) {
     static const sum_row nothing;
-    tile_kind kind = g->kind == GEMM_FLOAT ? FORM_FLOATS : FORM_PAIRS;
+    tile_kind kind = is_float(g->kind) ? FORM_FLOATS : FORM_PAIRS;
     gemm_source runs = {.runs_x = 1, .runs_y = 1, .run_words = room->words};
     tile t = {.runs = &runs, .start = &nothing};
     char *weights = s->scratch + room->weights;
@@ -199,7 +199,7 @@ static void transform_sums(const gemm *g, const char *from, int64_t step, int ve
         vi start = vi_load((const int32_t *)g->columns.start + (ptrdiff_t)v * LANES);
 #define FLOAT_SUM(i, j) (*(const vf *)(from + ((i)*SIDE + (j)) * step))
 #define CODE_SUM(i, j) (*(const wrapping *)(from + ((i)*SIDE + (j)) * step))
-        if (g->kind == GEMM_FLOAT)
+        if (is_float(g->kind))
             BOTH_PASSES(TRANSFORM_SUMS, vf, OUT, FLOAT_SUM,
                         lines[i][x + j].floats[v] = line[j] * (1.0F / 576) + (vf)start);
         else
@@ -210,7 +210,7 @@ static void transform_sums(const gemm *g, const char *from, int64_t step, int ve
 
 static void run(const gemm *g, const winograd_source *s) {
     winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, g->kind, s->channels, s->patches);
-    int vectors = (g->column_count + LANES - 1) / LANES;
+    int vectors = vectors_of(g);
     multiply_positions(g, s, &room, vectors);
     sum_row lines[OUT][GEMM_BLOCK_ROWS];
     for (int64_t done = 0; done < s->patches;) {
@@ -220,7 +220,7 @@ static void run(const gemm *g, const winograd_source *s) {
             transform_sums(g, s->scratch + room.sums + done * (int64_t)sizeof(sum_row),
                            room.sum_step, vectors, lines, x);
         for (int i = 0; i < OUT && p.y + i < s->y.out; i++)
-            FOR_ISA(finish)(g, lines[i], (p.image * s->y.out + p.y + i) * s->x.out + p.x, width);
+            FOR_BASE(finish)(g, lines[i], (p.image * s->y.out + p.y + i) * s->x.out + p.x, width);
     }
 }
 

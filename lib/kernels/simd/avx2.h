@@ -148,12 +148,13 @@ INLINE vi widen_weights(const void *p, int pair) {
     return (vi)_mm256_srai_epi16(_mm256_shuffle_epi8(*(const vb *)p, (vb)high_bytes), 8);
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
     vb x[CODES_PER_WORD];
     UNROLLED
     for (int k = 0; k < CODES_PER_WORD; k++)
-        x[k] = _mm256_permutevar8x32_epi32(_mm256_castsi128_si256(load_half(lines[k], n)),
-                                           _mm256_setr_epi32(0, 2, 0, 0, 1, 3, 0, 0));
+        x[k] = _mm256_permutevar8x32_epi32(
+            _mm256_castsi128_si256(load_half(lines[min64(k, count - 1)], n)),
+            _mm256_setr_epi32(0, 2, 0, 0, 1, 3, 0, 0));
     vb pairs[] = {_mm256_unpacklo_epi8(x[0], x[1]), _mm256_unpacklo_epi8(x[2], x[3])};
     words[0] = (vi)_mm256_unpacklo_epi16(pairs[0], pairs[1]);
     words[1] = (vi)_mm256_unpackhi_epi16(pairs[0], pairs[1]);
@@ -170,8 +171,8 @@ INLINE dot_operand dot_weights(const void *p) {
     return (vi)_mm256_cvtepi8_epi16(_mm_load_si128(p));
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
-    __m128i x[] = {load_half(lines[0], n), load_half(lines[1], n)};
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
+    __m128i x[] = {load_half(lines[0], n), load_half(lines[count - 1], n)};
     words[0] = (vi)_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(x[0], x[1]));
     words[1] = (vi)_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(x[0], x[1]));
 }

@@ -15,7 +15,7 @@ INLINE __mmask16 first_lanes(int n) {
 }
 
 INLINE __mmask64 first_bytes(int n) {
-    return n == 64 ? ~(__mmask64)0 : ((__mmask64)1 << n) - 1;
+    return (((__mmask64)1 << (n & 63)) - 1) | -(__mmask64)(n >> 6);
 }
 
 INLINE vf vf_load(const float *p, int n) {
@@ -71,7 +71,14 @@ INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
     __m512i second = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]), zero);
     __m512i codes = transpose_fours(_mm512_packus_epi16(first, second));
     codes = _mm512_max_epu8(codes, _mm512_set1_epi8((char)limits.low));
-    vb_store(p, _mm512_min_epu8(codes, _mm512_set1_epi8((char)limits.high)), n);
+    codes = _mm512_min_epu8(codes, _mm512_set1_epi8((char)limits.high));
+    /* A store is slow across two cache lines, even in bytes that it leaves alone. */
+    if (n <= LANES)
+        _mm_mask_storeu_epi8(p, first_lanes(n), _mm512_castsi512_si128(codes));
+    else if (n <= 2 * LANES)
+        _mm256_mask_storeu_epi8(p, (__mmask32)first_bytes(n), _mm512_castsi512_si256(codes));
+    else
+        vb_store(p, codes, n);
 }
 
 INLINE vf vf_min(vf a, vf b) {
@@ -132,11 +139,11 @@ INLINE vi widen_weights(const void *p, int pair) {
     return (vi)_mm512_srai_epi16(_mm512_shuffle_epi8(*(const vb *)p, (vb)high_bytes), 8);
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
     vb x[CODES_PER_WORD];
     UNROLLED
     for (int k = 0; k < CODES_PER_WORD; k++)
-        x[k] = transpose_fours(vb_load(lines[k], n));
+        x[k] = k < count ? transpose_fours(vb_load(lines[k], n)) : x[k - 1];
     vb low[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpacklo_epi8(x[2], x[3])};
     vb high[] = {_mm512_unpackhi_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[2], x[3])};
     words[0] = (vi)_mm512_unpacklo_epi16(low[0], low[1]);
@@ -154,12 +161,13 @@ INLINE dot_operand dot_weights(const void *p) {
     return (vi)_mm512_cvtepi8_epi16(_mm256_load_si256(p));
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
     UNROLLED
     for (int v = 0; v < TILE_VECTORS; v++) {
         int lanes = (int)min64(max64(n - v * LANES, 0), LANES);
         int at = lanes ? v * LANES : 0;
-        words[v] = vi_load_codes(lines[0] + at, lanes) | vi_load_codes(lines[1] + at, lanes) << 16;
+        words[v] = vi_load_codes(lines[0] + at, lanes) | vi_load_codes(lines[count - 1] + at, lanes)
+                                                             << 16;
     }
 }
 

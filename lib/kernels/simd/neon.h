@@ -11,6 +11,8 @@ typedef float vf __attribute__((vector_size(16)));
 typedef int32_t vi __attribute__((vector_size(16)));
 typedef uint8_t vb __attribute__((vector_size(16)));
 
+#define HOLD_IN_REGISTER(x) __asm__ volatile("" : "+w"(x))
+
 INLINE vb vb_load(const uint8_t *p, int n) {
     vb x = {0};
     if (n == sizeof x)
@@ -117,9 +119,11 @@ INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
     return vdotq_s32(sum, x, w);
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
-    uint8x16x4_t x = {
-        {vb_load(lines[0], n), vb_load(lines[1], n), vb_load(lines[2], n), vb_load(lines[3], n)}};
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
+    uint8x16x4_t x;
+    EACH_OF(k, CODES_PER_WORD) {
+        x.val[k] = vb_load(lines[min64(k, count - 1)], n);
+    }
     vst4q_u8((uint8_t *)words, x);
 }
 

@@ -106,11 +106,11 @@ INLINE dot_operand dot_weights(const void *p) {
     return (dot_operand){(vs)((vus)w << 8) >> 8, (vs)w >> 8};
 }
 
-INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int n) {
+INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
     uint8_t *to = memset(words, 0, TILE_VECTORS * sizeof *words);
     for (int i = 0; i < n; i++)
         for (int k = 0; k < CODES_PER_WORD; k++)
-            *to++ = lines[k][i];
+            *to++ = lines[min64(k, count - 1)][i];
 }
 
 INLINE vb vb_look_up(const uint8_t *table, vb x) {

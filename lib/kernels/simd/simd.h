@@ -11,7 +11,8 @@
  *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max
  *   vi_dot            adds to each lane the exact sum of CODES_PER_WORD products of a u8 less
  *                     CODE_OFFSET and an s8, which dot_codes and dot_weights have prepared
- *   interleave_codes  makes TILE_VECTORS vectors of such words, from `n` bytes of each line
+ *   interleave_codes  makes TILE_VECTORS vectors of such words, from `n` bytes of `count` lines,
+ *                     the last of which is repeated to fill a word
  *   vi_dot_pairs      the same for two 16-bit products, modulo 2^32
  *   widen_codes       2 * LANES codes as 16 bits
  *   widen_weights     one pair from each word of a vector of a panel, as 16 bits
@@ -28,13 +29,28 @@
 #define INLINE static inline __attribute__((always_inline))
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define NOT_UNROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 #endif
 
 #define JOIN_EXPANDED(a, b) a##_##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define FOR_ISA(name) JOIN(name, FXQ_ISA)
+
+/* A build that only has a faster way to multiply codes leaves all else to its base. */
+#if defined(FXQ_BASE_ISA)
+#define FOR_BASE(name) JOIN(name, FXQ_BASE_ISA)
+enum { CODES_ONLY = true };
+#else
+#define FOR_BASE FOR_ISA
+enum { CODES_ONLY = false };
+#endif
+
+#define EACH_OF(i, count) \
+    UNROLLED              \
+    for (int i = 0; (i) < (count); (i)++)
 
 /* Copies fewer than 32 bytes without a call. */
 INLINE void copy_few(void *to, const void *from, int n) {
@@ -66,6 +82,11 @@ INLINE void copy_few(void *to, const void *from, int n) {
 #define vi_dot_pairs(sum, x, w) ((void)(x), (void)(w), (sum))
 #define widen_codes(p) ((void)(p), (vi){0})
 #define widen_weights(p, pair) ((void)(p), (vi){0})
+#endif
+
+/* Without this at the end of a tile's loop, GCC ties the sums to what follows and spills them. */
+#if !defined(HOLD_IN_REGISTER)
+#define HOLD_IN_REGISTER(x) (void)(x)
 #endif
 
 enum { PANEL = TILE_VECTORS * LANES };

@@ -15,6 +15,10 @@
 #define INTRINSIC(name) _mm256_##name
 #endif
 
+#if !defined(FXQ_SIMD_EMULATED)
+#define HOLD_IN_REGISTER(x) __asm__ volatile("" : "+" VECTOR(x))
+#endif
+
 #if defined(FXQ_SIMD_VNNI)
 
 #define WINOGRAD_CODE_PATCHES 36

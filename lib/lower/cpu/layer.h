@@ -12,7 +12,7 @@ typedef struct packed_panel {
 } packed_panel;
 
 typedef struct packed_layer {
-    const kernel_set *isa; /* the program's, or its paired products */
+    const kernel_set *isa; /* the program's, or its faster products */
     gemm model;            /* the members that do not depend on sizes or panels */
     int weight, residual;  /* argument places */
     int64_t element_size;

@@ -203,6 +203,15 @@ static void pack_panel(const packer *p, packed_panel *panel) {
     }
 }
 
+/* A narrow tile is slow, so the last two share their vectors evenly. */
+static int64_t panel_start(const packer *p, int64_t index, int64_t count) {
+    int64_t start = min64(index * p->shape.columns, p->filters);
+    if (p->layer.depthwise || index == 0 || index != count - 1)
+        return start;
+    int64_t before = start - p->shape.columns;
+    return before + ceil_div(ceil_div(p->filters - before, p->shape.lanes), 2) * p->shape.lanes;
+}
+
 static void pack_panels(packer *p) {
     packed_layer *l = &p->layer;
     int64_t column_bytes = p->words * p->per_word * l->element_size;
@@ -217,12 +226,13 @@ static void pack_panels(packer *p) {
     char *next = p->weights;
     for (int64_t i = 0; i < l->panel_count && !failed(p->arena->ctx); i++) {
         int64_t group = i / panels_per_group;
-        int64_t first = i % panels_per_group * p->shape.columns;
+        int64_t first = panel_start(p, i % panels_per_group, panels_per_group);
+        int64_t end = panel_start(p, i % panels_per_group + 1, panels_per_group);
         l->panels[i] = (packed_panel){
             .weights = next,
             .first_channel = group * p->filters + first,
             .first_input = l->depthwise ? first : group * p->merged * p->weight->shape[1],
-            .column_count = (int)min64(p->filters - first, p->shape.columns),
+            .column_count = (int)(end - first),
         };
         pack_panel(p, &l->panels[i]);
         next += round_up(l->panels[i].column_count, p->shape.lanes) * column_bytes;
@@ -256,6 +266,7 @@ const void *layer_pack(arena *a, const kernel_set *isa, const op_call *c) {
     p.weight = c->in[l->weight];
     l->element_size = (int64_t)dtypes[p.weight->dtype].size;
     describe_epilogue(l, c);
+    isa = is_quantized(c) && isa->dots ? isa->dots : isa;
     l->suits_winograd = !has_zero_points(c) && winograd_suits(isa, c, p.weight);
     bool tries_pairs = isa->paired && is_quantized(c) && !has_zero_points(c);
     if (tries_pairs)

@@ -1,0 +1,64 @@
+/* The usual epilogues, for one row of sums that may still be in registers. gemm.h has their
+ * formulas. Callers pass a copy of the job, since stores could change the original. */
+#ifndef FXQ_KERNELS_ENDINGS_H
+#define FXQ_KERNELS_ENDINGS_H
+
+#include "kernels/tiles.h"
+
+/* How much of a row is real. All vectors but the last are full. */
+typedef struct row_width {
+    int vectors, columns;
+} row_width;
+
+/* It tells the compiler how the two are related. */
+INLINE row_width width_of(const gemm *g, int vectors) {
+    return (row_width){vectors, (vectors - 1) * LANES + ((g->column_count - 1) & (LANES - 1)) + 1};
+}
+
+INLINE int lanes_of(row_width w, int v) {
+    return v + 1 < w.vectors ? LANES : w.columns - v * LANES;
+}
+
+INLINE vf column_values(const float *values, int v) {
+    return vf_load(values + (ptrdiff_t)v * LANES, LANES);
+}
+
+INLINE vi code_of(vf scaled) {
+    return vi_round(vf_min(scaled, vf_set(BEYOND_CODES)));
+}
+
+/* Turns the sums into codes that lack their zero point and limits. */
+INLINE void requantize(const gemm *g, vi *sums, int64_t row, row_width w, bool residual) {
+    EACH_OF(v, w.vectors) {
+        vf y =
+            vf_fma(column_values(g->columns.shift, v), vf_set(g->shift_factor), vf_from(sums[v]));
+        y *= column_values(g->columns.scale, v);
+        if (residual) {
+            const uint8_t *from = (const uint8_t *)g->residual + row * g->out_step;
+            vi codes = vi_load_codes(from + (ptrdiff_t)v * LANES, lanes_of(w, v));
+            y = vf_fma(vf_from(codes - g->residual_zero), vf_set(g->residual_scale), y);
+        }
+        sums[v] = code_of(y);
+    }
+}
+
+INLINE void store_codes(const gemm *g, const vi *codes, int64_t row, row_width w) {
+    vi whole[TILE_VECTORS];
+    EACH_OF(v, TILE_VECTORS) {
+        whole[v] = codes[v % w.vectors];
+    }
+    vi_store_codes((uint8_t *)g->out + row * g->out_step, whole, g->limits, w.columns);
+}
+
+/* Keeps the compiler from holding an epilogue's constants in registers that the sums need. */
+INLINE const gemm *read_anew(const gemm *g) {
+    __asm__ volatile("" : "+r"(g));
+    return g;
+}
+
+/* Whether requantize() is all that a product's sums need. */
+INLINE bool ends_in_plain_codes(const gemm *g) {
+    return g->kind == GEMM_CODES_TO_CODES && g->curve.kind == CURVE_NONE && !g->zero_panel;
+}
+
+#endif
