@@ -6,6 +6,10 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+/* SIMDe 0.7.4 gives this alias the masked form's arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16((a), (b))
+
 /* The rest is what SIMDe 0.7.4 lacks. */
 
 typedef uint8_t bytes16 __attribute__((vector_size(16)));
@@ -38,6 +42,8 @@ static inline float reduce(__m512 x, bool highest) {
 #define _mm_maskz_loadu_epi8(mask, p) LOAD_MASKED(__m128i, mask, p, 1)
 #define _mm512_maskz_loadu_epi8(mask, p) LOAD_MASKED(__m512i, mask, p, 1)
 #define _mm512_maskz_loadu_ps(mask, p) LOAD_MASKED(__m512, mask, p, 4)
+#define _mm_mask_storeu_epi8(p, mask, x) copy_masked((p), (__m128i[]){x}, (mask), 1)
+#define _mm256_mask_storeu_epi8(p, mask, x) copy_masked((p), (__m256i[]){x}, (mask), 1)
 #define _mm512_mask_storeu_epi8(p, mask, x) copy_masked((p), &(x), (mask), 1)
 #define _mm512_mask_storeu_ps(p, mask, x) copy_masked((p), &(x), (mask), 4)
 #define _mm512_cvtepu8_epi16(x) __builtin_convertvector((bytes32)(x), shorts32)
