@@ -100,6 +100,23 @@ if not get_option('core_only')
       'description': 'XML dumps and drawings for fxq', 'parts': dump_part, 'deps': dump_deps,
     },
   }
+
+  wants_xnnpack = get_option('xnnpack')
+  xnnpack_deps = [
+    libm,
+    cc.find_library('XNNPACK', has_headers: 'xnnpack.h', required: wants_xnnpack),
+    cc.find_library('pthreadpool', has_headers: 'pthreadpool.h', required: wants_xnnpack),
+  ]
+  if (xnnpack_deps[1].found() and xnnpack_deps[2].found()
+      and cc.has_header_symbol('xnnpack.h', 'xnn_define_convert', required: wants_xnnpack))
+    subdir('xnnpack')
+    libraries += {
+      'fxq-xnnpack': {
+        'description': 'An XNNPACK backend for fxq', 'parts': xnnpack_part, 'deps': xnnpack_deps,
+        'links': ['XNNPACK', 'pthreadpool'],
+      },
+    }
+  endif
 endif
 
 # Internal names have no prefix, and visibility alone hides nothing in a static library. So a

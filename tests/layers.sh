@@ -26,6 +26,7 @@ lib/lower   base ir ops pass kernels exec lower
 lib/flow    base ir ops pass quant exec lower flow
 lib/io      base io
 lib/dump    base dump
+lib/xnnpack nothing
 include     nothing
 tools       nothing
 examples    nothing
@@ -34,7 +35,7 @@ TABLE
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \
         "$(readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|pthread|asan|ubsan)\.|ld-linux)' || true)"
-    declared=$(grep -hoE '^FXQ_API [^(]*' include/fxq/*.h --exclude={io,config,data,dump}.h | grep -oE '\w+$' | sort)
+    declared=$(grep -hoE '^FXQ_API [^(]*' include/fxq/*.h --exclude={io,config,data,dump,xnnpack}.h | grep -oE '\w+$' | sort)
     exported=$(nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort)
     complain "the exports are not the public headers' functions" \
         "$(printf '%s\n' "$declared" "$exported" | sort | uniq -u)"

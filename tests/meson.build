@@ -22,6 +22,15 @@ test_environment = {
   'QUICKSTART': quickstart.full_path(),
   'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.txt',
 }
+if 'fxq-xnnpack' in libraries
+  program = executable(
+    'test-xnnpack', 'cli/shell.c', 'lower/test_xnnpack.c', onnx_parser[1],
+    link_with: [support, xnnpack_part, io_part, core_parts], kwargs: test_settings,
+  )
+  test('xnnpack', program, suite: 'xnnpack', env: test_environment, depends: fxq_command, timeout: 600)
+else
+  test('xnnpack', find_program('sh'), suite: 'xnnpack', args: ['-c', 'exit 77'])
+endif
 foreach name, sources : suites
   program = executable(
     'test-' + name, sources, onnx_parser[1], link_with: [support, io_part, dump_part, core_parts],

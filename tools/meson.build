@@ -11,6 +11,7 @@ endif
 fxq_command = executable(
   'fxq',
   files(
+    'cli/backends.c',
     'cli/bench.c',
     'cli/bench_steps.c',
     'cli/calibrate.c',
@@ -34,7 +35,8 @@ fxq_command = executable(
     'cli/save.c',
     'cli/sources.c',
   ),
-  dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm],
+  dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm, get_variable('fxq_xnnpack_dep', [])],
+  c_args: 'fxq-xnnpack' in libraries ? '-DFXQ_HAS_XNNPACK' : [],
   install: true,
   install_rpath: system_prefix ? '' : command_rpath,
   kwargs: in_build,

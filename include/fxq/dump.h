@@ -2,6 +2,7 @@
 #ifndef FXQ_DUMP_H
 #define FXQ_DUMP_H
 
+#include <fxq/backend.h>
 #include <fxq/file.h>
 #include <fxq/harm.h>
 
@@ -28,6 +29,8 @@ typedef struct fxq_drawing_options {
     bool unlimited;
     /* Colour the layers by this ranking of them. */
     const fxq_harm *harm;
+    /* Frame its regions. The graph that is drawn must be its own. */
+    const fxq_partition *partition;
 } fxq_drawing_options;
 
 /* The extension names the format: .dot, .svg, .png or .pdf. A name without one gets ".svg".

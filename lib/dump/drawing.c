@@ -47,15 +47,33 @@ static void show_harm(drawing *d, size_t index, Agnode_t *shape) {
     }
 }
 
+/* Graphviz frames a subgraph whose name starts with "cluster". */
+static void frame_region(drawing *d, int region, Agnode_t *shape) {
+    char name[32];
+    snprintf(name, sizeof name, "cluster_%d", region);
+    Agraph_t *frame = agsubg(d->graph, name, 1);
+    agsubnode(frame, shape, 1);
+    set(frame, "style", "rounded");
+    set(frame, "bgcolor", "#fffde7");
+    set(frame, "labeljust", "l");
+    set(frame, "fontname", "Helvetica");
+    text_format(&d->label, "%s region %d", d->view.options.partition->backend, region);
+    set_label(d, frame);
+}
+
 static void draw_box(drawing *d, size_t index) {
     const view_box *b = &d->view.boxes.at[index];
     Agnode_t *shape = shape_of(d, index);
     label_box(&d->label, &d->view, b);
+    if (b->is_mixed)
+        text_add(&d->label, "(not all in one region)\\n");
     if (d->layers)
         show_harm(d, index, shape);
     else
         set(shape, "fillcolor", box_colour(&d->view, b));
     set_label(d, shape);
+    if (b->region >= 0)
+        frame_region(d, b->region, shape);
     if (b->node_count > 1)
         set(shape, "peripheries", "2");
     if (b->first == d->view.centre)
@@ -92,6 +110,9 @@ static void draw_graph(drawing *d) {
     /* These bound the two searches that take most of a layout's time. */
     set_default(d, AGRAPH, "nslimit", "4");
     set_default(d, AGRAPH, "mclimit", "0.5");
+    /* The older ranking can fail on frames. */
+    if (d->view.options.partition)
+        set_default(d, AGRAPH, "newrank", "true");
     if (d->view.reduced)
         add_note(d);
     for (size_t i = 0; i < d->view.boxes.count; i++)

@@ -127,6 +127,15 @@ static int64_t add_arrows(view *v, const fxq_node *n, map *seen) {
     return added;
 }
 
+static void note_region(const view *v, view_box *b, const fxq_node *n) {
+    if (!v->options.partition || fxq_node_get_kind(n) != FXQ_CALL_FUNCTION)
+        return;
+    int region = v->options.partition->regions[fxq_node_id(n)];
+    b->is_mixed = b->is_mixed || (b->has_calls && b->region != region);
+    b->region = b->is_mixed ? -1 : region;
+    b->has_calls = true;
+}
+
 /* False if the result is too large to draw; it may then be unfinished. */
 static bool group(view *v) {
     map modules = {0};
@@ -142,7 +151,7 @@ static bool group(view *v) {
         int64_t own = 0;
         int64_t *number = shared_box(v, n, &modules, &run, &module);
         number = number ? number : &own;
-        if (!*number && VEC_PUSH(&v->arena, &v->boxes, ((view_box){n, n, module})))
+        if (!*number && VEC_PUSH(&v->arena, &v->boxes, ((view_box){n, n, module, .region = -1})))
             *number = (int64_t)v->boxes.count;
         if (failed(v->arena.ctx))
             return true;
@@ -150,6 +159,7 @@ static bool group(view *v) {
         v->boxes.at[*number - 1].last = n;
         v->boxes.at[*number - 1].node_count++;
         v->boxes.at[*number - 1].follows_input |= fxq_node_get_kind(n) == FXQ_PLACEHOLDER;
+        note_region(v, &v->boxes.at[*number - 1], n);
         cost += add_arrows(v, n, &arrows);
         if (!v->options.unlimited && (cost > MOST_COST || v->boxes.count > MOST_BOXES_READABLE))
             return false;
@@ -187,6 +197,8 @@ bool view_make(view *v, const fxq_graph *graph, const fxq_drawing_options *optio
     *v = (view){graph, .arena = {.ctx = ctx}};
     if (!options_read(ctx, &v->options, sizeof v->options, options))
         return false;
+    if (v->options.partition && v->options.partition->graph != graph)
+        return FAIL(ctx, FXQ_ERROR_INVALID, "a partition can be drawn only with its own graph");
     v->in_reach = ARENA_NEW(&v->arena, bool, fxq_graph_id_limit(graph));
     v->box_of = ARENA_NEW(&v->arena, size_t, fxq_graph_id_limit(graph));
     v->centre = v->options.around ? find_centre(v) : NULL;

@@ -12,6 +12,8 @@ typedef struct view_box {
     int64_t node_count;
     int64_t rank; /* an estimate of its row */
     bool follows_input;
+    int region;               /* of its calls; -1 for none */
+    bool has_calls, is_mixed; /* they are not all in the same region, or all outside */
 } view_box;
 
 typedef struct arrow {

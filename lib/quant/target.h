@@ -32,6 +32,8 @@ enum {
     TARGET_SPARING = 1,
     /* A layer can give floats, so its result is quantized only if a quantized op reads it. */
     TARGET_FLOAT_RESULTS = 2,
+    /* Without that flag a convolution cannot. With this one, nor can a linear layer. */
+    TARGET_LINEAR_CODES = 4,
 };
 
 typedef struct quant_target {

@@ -192,7 +192,8 @@ static const quant_target targets[] = {
      PAIRED_WEIGHTS, careful},
     {"tensorrt", tensorrt_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS,
      "(s8, symmetric, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
-    {"xnnpack", xnnpack_ops, TARGET_SPARING, "(s8, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
+    {"xnnpack", xnnpack_ops, TARGET_SPARING | TARGET_LINEAR_CODES, "(s8, " LOW_FLOOR ")", NULL,
+     NARROW_WEIGHTS, careful},
 };
 
 const quant_target *target_find(fxq_context *ctx, const char *name) {

@@ -163,7 +163,10 @@ static void spare_result(const planner *p, const fxq_node *n) {
     }
     if (!own->config || plan(p, own->leader)->row->replacement)
         return;
-    bool may_give_floats = p->target->flags & TARGET_FLOAT_RESULTS || own->leader->op != &op_conv;
+    bool may_give_floats =
+        own->leader->op == &op_conv
+            ? p->target->flags & TARGET_FLOAT_RESULTS
+            : own->leader->op != &op_linear || !(p->target->flags & TARGET_LINEAR_CODES);
     own->float_output =
         is_unholdable(p, n) || harmed || (may_give_floats && (leaves_graph || !read_as_codes));
     bool stays_in_unit = own->fused && (read_as_codes || !may_give_floats);

@@ -198,7 +198,8 @@ const command bench_command = {
     "bench",
     "MODEL [--input DATA] [--repeats N]",
     "Time one call of a model, after warming up",
-    {input_options, options, backend_options, data_options, machine_options, json_options},
+    {input_options, options, backend_options, scheduler_options, data_options, machine_options,
+     json_options},
     NULL,
     run,
 };

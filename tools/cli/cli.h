@@ -60,7 +60,7 @@ extern const command quantize_command, calibrate_command, compare_command, run_c
 /* commands.c */
 
 extern const command *const commands[]; /* NULL at the end */
-extern const option backend_options[], machine_options[], json_options[];
+extern const option backend_options[], scheduler_options[], machine_options[], json_options[];
 
 int option_count(const command *c);
 /* Both give NULL if there is no such row. */
@@ -79,6 +79,14 @@ void describe_option(const option *row, void (*write)(const char *string));
 
 void print_man_page(void);
 void print_bash_completion(void);
+
+/* backends.c */
+
+/* The one that --backend names, unless it is built in. */
+void register_backend(job *j);
+/* NULL after an error, and for a built-in backend. */
+fxq_partition *partition_model(job *j);
+void report_claims(job *j);
 
 /* config.c */
 
@@ -123,6 +131,7 @@ bool ends_with(const char *path, const char *extension);
 
 double now_ms(void);
 
+fxq_compile_options compile_options_of(const job *j);
 fxq_program *compile(job *j, const fxq_graph *graph);
 fxq_session *new_session(job *j, const fxq_program *program);
 /* Prints "label name  f32[1, 3]", and adds the same to a list of the report. */

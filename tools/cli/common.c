@@ -114,13 +114,20 @@ double now_ms(void) {
     return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
 }
 
+fxq_compile_options compile_options_of(const job *j) {
+    return (fxq_compile_options){sizeof(fxq_compile_options),
+                                 given(j, "backend"),
+                                 given(j, "isa"),
+                                 given(j, "scheduler"),
+                                 number_option(j, "look-ahead-depth"),
+                                 number_option(j, "look-ahead-limit"),
+                                 number_option(j, "min-region")};
+}
+
 fxq_program *compile(job *j, const fxq_graph *graph) {
     bool was_ok = ok(j);
-    fxq_program *program =
-        fxq_compile(graph, &(fxq_compile_options){sizeof(fxq_compile_options), given(j, "backend"),
-                                                  given(j, "isa"), given(j, "scheduler"),
-                                                  number_option(j, "look-ahead-depth"),
-                                                  number_option(j, "look-ahead-limit")});
+    fxq_compile_options options = compile_options_of(j);
+    fxq_program *program = fxq_compile(graph, &options);
     blame_file(j, was_ok, j->model_path);
     return program;
 }

@@ -44,13 +44,14 @@ static void run(job *j) {
     for (int i = 0; has_free_sizes && i < fxq_graph_input_count(j->model); i++)
         report_tensor(j, "counted at", "counted_at", fxq_node_target(fxq_graph_input(j->model, i)),
                       &inputs[i]);
+    report_claims(j);
 }
 
 const command info_command = {
     "info",
-    "MODEL [--input DATA]",
+    "MODEL [--input DATA] [--backend NAME]",
     "Show inputs, outputs, node counts, size and multiply-adds",
-    {input_options, data_options, json_options},
+    {input_options, backend_options, data_options, json_options},
     NULL,
     run,
 };

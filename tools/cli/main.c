@@ -28,6 +28,7 @@ static int run_job(const command *c, char **arguments) {
     j.ctx = fxq_context_new(
         &(fxq_context_options){sizeof(fxq_context_options), &j, .warn = print_warning});
     if (ok(&j) && gather_options(&j, arguments)) {
+        register_backend(&j);
         c->run(&j);
         erase_progress(&j);
         if (ok(&j) && given(&j, "json"))

@@ -84,7 +84,8 @@ const command run_command = {
     "run",
     "MODEL --input DATA [-o OUT.npz]",
     "Run a float or quantized model",
-    {input_options, options, backend_options, data_options, machine_options, json_options},
+    {input_options, options, backend_options, scheduler_options, data_options, machine_options,
+     json_options},
     check,
     run,
 };

@@ -1,0 +1,67 @@
+/* The backends that the command registers, and what they claim of a model. */
+#include "cli.h"
+
+#include <fxq/xnnpack.h>
+
+static bool is_registered_backend(const job *j) {
+    return given(j, "backend") && strcmp(given(j, "backend"), "xnnpack") == 0;
+}
+
+/* XNNPACK probes the processor as it starts, which other jobs need not wait for. */
+void register_backend(job *j) {
+    if (!is_registered_backend(j))
+        return;
+#ifdef FXQ_HAS_XNNPACK
+    fxq_register_xnnpack(j->ctx);
+#else
+    fail(j, "this fxq was built without XNNPACK");
+#endif
+}
+
+fxq_partition *partition_model(job *j) {
+    if (!ok(j) || !is_registered_backend(j))
+        return NULL;
+    fxq_compile_options options = compile_options_of(j);
+    fxq_partition *p = fxq_partition_new(j->model, &options);
+    blame_file(j, true, j->model_path);
+    return p;
+}
+
+static void report_node(job *j, const fxq_partition *p, const fxq_node *n, json_t *list) {
+    int region = p->regions[fxq_node_id(n)];
+    const char *reason = p->reasons[fxq_node_id(n)];
+    char place[32] = "cpu";
+    if (region >= 0)
+        snprintf(place, sizeof place, "region %d", region);
+    say(j, "%-15s%-13s %s%s%s\n", place, fxq_node_target(n),
+        *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n), reason ? ": " : "",
+        reason ? reason : "");
+    json_array_append_new(list, json_pack("{ss so ss so so}", "name", fxq_node_name(n), "origin",
+                                          json_name(fxq_node_origin(n)), "op", fxq_node_target(n),
+                                          "region", reason ? json_null() : json_integer(region),
+                                          "reason", reason ? json_name(reason) : json_null()));
+}
+
+void report_claims(job *j) {
+    if (!is_registered_backend(j)) {
+        if (given(j, "backend"))
+            say(j, "%-15s%s runs every node\n", "backend", given(j, "backend"));
+        return;
+    }
+    fxq_partition *p = partition_model(j);
+    if (!p)
+        return;
+    json_t *list = json_array();
+    size_t claimed = 0;
+    say(j, "\n");
+    for (const fxq_node *n = fxq_graph_first(p->graph); n; n = fxq_node_next(n)) {
+        if (fxq_node_get_kind(n) == FXQ_CALL_FUNCTION)
+            report_node(j, p, n, list);
+        claimed += p->regions[fxq_node_id(n)] >= 0;
+    }
+    say(j, "%-15s%s claims %zu of %zu nodes, in %d region%s\n", "backend", p->backend, claimed,
+        json_array_size(list), p->region_count, p->region_count == 1 ? "" : "s");
+    json_object_update_new(j->report,
+                           json_pack("{si so}", "regions", p->region_count, "claims", list));
+    fxq_partition_free(p);
+}
