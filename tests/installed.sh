@@ -34,8 +34,11 @@ run() {
 }
 
 echo "== the command and its documents"
-"$prefix/bin/fxq" --man-page | cmp - "$prefix/share/man/man1/fxq.1"
-"$prefix/bin/fxq" --bash-completion | cmp - "$prefix/share/bash-completion/completions/fxq.bash"
+fxq=("$prefix/bin/fxq")
+# Only under /usr is the command installed without a path to its libraries.
+[ "$prefix" != "$work/root/usr" ] || fxq=(env "LD_LIBRARY_PATH=$libdir" "${fxq[@]}")
+"${fxq[@]}" --man-page | cmp - "$(find "$work/root" -path '*/man1/fxq.1')"
+"${fxq[@]}" --bash-completion | cmp - "$(find "$work/root" -path '*/completions/fxq.bash')"
 
 echo "== sonames and exports"
 for description in "$descriptions"/*.pc; do
@@ -98,3 +101,5 @@ echo "== Meson"
 meson setup meson >/dev/null
 meson compile -C meson
 run meson shared
+if needs_fxq meson/static-server; then fail "meson/static-server is shared"; fi
+meson/static-server
