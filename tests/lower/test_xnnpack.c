@@ -340,15 +340,15 @@ static void remember(void *user, const fxq_node *n, const fxq_tensor *values, in
 }
 
 static void assert_agrees_alone(fxq_node *n, const fxq_tensor *values) {
-    fxq_node *args[MAX_PARAMS];
-    fxq_tensor inputs[MAX_PARAMS];
+    fxq_node *args[MAX_PARAMS] = {0};
+    fxq_tensor inputs[MAX_PARAMS] = {0};
     int count = 0;
     for (int i = 0; i < n->arg_count; i++)
         if (arg(n, i) && !constant_of(arg(n, i)))
             args[count++] = arg(n, i);
     fxq_graph *alone = keep(fxq_graph_extract(n->graph, args, count, &n, 1));
     for (int i = 0; i < count; i++)
-        inputs[i] = values[fxq_graph_find(n->graph, fxq_graph_input(alone, i)->target)->id];
+        inputs[i] = values[fxq_graph_find(n->graph, fxq_graph_input(alone, i)->name)->id];
     ck_assert_msg(!refusal(alone), "%s", refusal(alone));
     fxq_program *program = fxq_compile(alone, &every_node);
     fxq_session *s = fxq_session_new(ctx, program, NULL);
