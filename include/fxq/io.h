@@ -17,6 +17,11 @@ FXQ_API fxq_graph *fxq_import_pinned(fxq_context *ctx, const char *path,
  * into a file beside it, with ".data" added to its name. */
 FXQ_API fxq_status fxq_export_onnx(const fxq_graph *graph, const char *path);
 
+/* For TensorRT's implicit quantization, of a graph quantized for the target "tensorrt". Writes
+ * model.onnx, in float, and the ranges of its tensors as ranges.json and calibration.cache. The
+ * folder is made if need be. */
+FXQ_API fxq_status fxq_export_implicit(const fxq_graph *graph, const char *folder);
+
 typedef enum fxq_data_use {
     /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */
     FXQ_DATA_CALLS,

@@ -5,10 +5,11 @@
     nodes     ONNX's node tests still pass there after an import and an export
     traps     each trap, quantized for onnxruntime, reaches its bar there
     models    float exports agree, and quantized ones lose at most 1.5 dB more than in fxq
+    tensorrt  exports have TensorRT's form, and each range belongs to the tensor that it names
     speed     exports for onnxruntime against its own quantized models, in CPU time
     imports   models from its quantizer agree in fxq to 20 dB, or as well as they do with float
 
-The last three take folders that hold model.onnx and input.npz, and calib.npz if the inputs are
+The last four take folders that hold model.onnx and input.npz, and calib.npz if the inputs are
 not to serve for calibration. Every export must pass onnx's full checker. The exit status is 1
 if a check fails.
 
@@ -259,11 +260,77 @@ def check_imports(fxq: Fxq, folders: list[Path]) -> Results:
             yield agreement >= min(INT8_DB, loss), f"{folder.name}, {name}", figures
 
 
+def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    makers = {name: node for node in graph.node for name in node.output}
+    for node in graph.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            zero = stored[node.input[2]]
+            if zero.dtype != np.int8 or zero.any():
+                yield f"{node.name} is not symmetric int8"
+            if node.op_type == "QuantizeLinear" and zero.ndim:
+                yield f"{node.name} has more than one scale"
+        weight = makers.get(node.input[1]) if len(node.input) > 1 else None
+        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") and weight is not None:
+            if weight.op_type == "DequantizeLinear" and stored[weight.input[1]].ndim != 1:
+                yield f"{node.name} lacks a scale for each channel"
+            if any(name in makers for name in node.input[2:]):
+                yield f"{node.name} lacks a stored float bias"
+
+
+def with_pairs(folder: Path) -> Path:
+    """The float model, with each tensor that the table names quantized to its range."""
+    model = onnx.load(folder / "model.onnx")
+    lines = (folder / "calibration.cache").read_text().splitlines()
+    table = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
+    ranges = json.loads((folder / "ranges.json").read_text())
+    assert table == {name: -low for name, (low, _) in ranges.items()}
+    graph, make, nodes = model.graph, onnx.helper.make_node, []
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(0, np.int8), "#zero"))
+    quantized: dict[str, str] = {}
+
+    def add_pairs(names: list[str]) -> None:
+        for name in filter(table.__contains__, names):
+            scale = np.array(table[name] / 128, np.float32)
+            graph.initializer.append(onnx.numpy_helper.from_array(scale, f"{name}#scale"))
+            parameters, quantized[name] = [f"{name}#scale", "#zero"], f"{name}#real"
+            nodes.append(make("QuantizeLinear", [name, *parameters], [f"{name}#codes"]))
+            nodes.append(make("DequantizeLinear", [f"{name}#codes", *parameters], [f"{name}#real"]))
+
+    add_pairs([value.name for value in graph.input])
+    for node in graph.node:
+        node.input[:] = [quantized.get(name, name) for name in node.input]
+        nodes.append(node)
+        add_pairs(list(node.output))
+    assert quantized.keys() == table.keys()
+    copy = onnx.helper.make_graph(nodes, "pairs", graph.input, graph.output, graph.initializer)
+    model.graph.CopyFrom(copy)
+    onnx.save(model, folder / "pairs.onnx")
+    return folder / "pairs.onnx"
+
+
+def check_tensorrt(fxq: Fxq, folders: list[Path]) -> Results:
+    for folder in folders:
+        inputs, implicit = load(folder / "input.npz"), fxq.scratch / "implicit"
+        exact = fxq.run(folder / "model.onnx", inputs)
+        model = quantize(fxq, folder, "tensorrt")
+        faults = list(tensorrt_faults(onnx.load(fxq.export(model)).graph))
+        fxq("dump", model, "--implicit", implicit)
+        onnx.checker.check_model(implicit / "model.onnx", full_check=True)
+        ours = sqnr_db(exact, fxq.run(model, inputs))
+        files = (fxq.export(model), with_pairs(implicit))
+        explicit, ranged = (sqnr_db(exact, run_ort(file, inputs, exact=True)) for file in files)
+        figures = f"{explicit:.1f} dB explicit, {ranged:.1f} by ranges, against {ours:.1f}"
+        passed = not faults and min(explicit, ranged) >= min(ours - MOST_LOSS_DB, GOOD_ENOUGH_DB)
+        yield passed, folder.name, "; ".join([figures, *faults])
+
+
 CHECKS = {
     "ops": check_ops,
     "nodes": check_nodes,
     "traps": check_traps,
     "models": check_models,
+    "tensorrt": check_tensorrt,
     "speed": check_speed,
     "imports": check_imports,
 }

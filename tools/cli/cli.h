@@ -160,8 +160,8 @@ const fxq_tensor *inputs_to_count(job *j, const char *path);
 
 /* save.c */
 
-/* -o and --weights, and the drawing options. */
-extern const option dump_options[], drawing_options[];
+/* -o and --weights, --implicit, and the drawing options. */
+extern const option dump_options[], implicit_options[], drawing_options[];
 
 /* Says what is wrong with the output's extension or with the drawing options, or gives NULL. */
 const char *check_graph_output(const job *j, bool must_run);

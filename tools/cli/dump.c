@@ -18,16 +18,18 @@ static void run(job *j) {
     drawing.partition = regions;
     if (regions)
         fxq_save_drawing(regions->graph, given(j, "output"), &drawing);
-    else if (ok(j))
+    else if (ok(j) && (given(j, "output") || !given(j, "implicit")))
         save_graph(j, j->model, given(j, "output"), given(j, "weights"));
     fxq_partition_free(regions);
+    if (given(j, "implicit"))
+        fxq_export_implicit(j->model, given(j, "implicit"));
 }
 
 const command dump_command = {
     "dump",
     "MODEL [-o OUT.fxir|.xml|.dot|.svg|.png|.pdf|.fxq|.onnx]",
     "Write the graph as text, as XML or as a drawing",
-    {dump_options, drawing_options, backend_options},
+    {dump_options, implicit_options, drawing_options, backend_options},
     check,
     run,
 };

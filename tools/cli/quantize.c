@@ -25,6 +25,9 @@ static const char *check(const job *j) {
     if (!has_way)
         return "expected --calib with sample data, or --stats, --dynamic, --weight-only or "
                "--float16";
+    if (given(j, "implicit") &&
+        (!given(j, "target") || strcmp(given(j, "target"), "tensorrt") != 0))
+        return "--implicit needs --target tensorrt";
     if (given(j, "min-sqnr") && !given(j, "calib"))
         return "--min-sqnr needs --calib";
     return given(j, "output") ? check_graph_output(j, true) : "expected -o with the file to write";
@@ -155,6 +158,8 @@ static void finish(job *j, fxq_graph *quantized) {
     if (given(j, "io-type"))
         set_input_type(j, quantized);
     save_graph(j, quantized, given(j, "output"), true);
+    if (given(j, "implicit"))
+        fxq_export_implicit(quantized, given(j, "implicit"));
     if (!ok(j))
         return;
     report_moves(j);
@@ -191,8 +196,8 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
     "Turn a float model into an int8 model",
-    {own_options, quantizer_options, calibration_options, data_options, machine_options,
-     json_options},
+    {own_options, implicit_options, quantizer_options, calibration_options, data_options,
+     machine_options, json_options},
     check,
     run,
 };

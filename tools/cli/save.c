@@ -7,6 +7,11 @@ const option dump_options[] = {
     {0},
 };
 
+const option implicit_options[] = {
+    {"implicit", SCALAR, "DIR", "also write a float model and its ranges, for older TensorRT"},
+    {0},
+};
+
 const option drawing_options[] = {
     {"compact", SWITCH, NULL, "draw constants inside their users, and quantize pairs as edges"},
     {"around", SCALAR, "NODE", "draw only the neighbours of the node with that name or origin"},

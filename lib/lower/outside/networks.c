@@ -49,7 +49,7 @@ static bool is_wanted(const networks *s, const fxq_node *n) {
 }
 
 static void add_value(networks *s, network *net, const fxq_node *n, fxq_value_role role) {
-    if (!n || is_tuple(n) || s->made[n->id])
+    if (is_tuple(n) || s->made[n->id])
         return;
     fxq_value *v = arena_copy(&net->arena, &s->partition->values[n->id], sizeof *v);
     if (!v || !VEC_PUSH(&net->arena, &net->values, v))
@@ -70,7 +70,8 @@ static void add_values(networks *s, network *net, const claim *c) {
                   leaves_region(s->partition->region_of, *n) ? FXQ_VALUE_OUTPUT : FXQ_VALUE_INNER);
     for (const fxq_node **n = c->nodes.at; n < c->nodes.at + c->nodes.count; n++) {
         for (int i = 0; i < (*n)->arg_count; i++)
-            add_value(s, net, arg(*n, i), FXQ_VALUE_INPUT);
+            if (arg(*n, i))
+                add_value(s, net, arg(*n, i), FXQ_VALUE_INPUT);
         const op_call *call = &s->binding->calls[(*n)->id];
         if (call->op && __builtin_add_overflow(net->macs, op_macs(call), &net->macs))
             net->macs = INT64_MAX;

@@ -65,7 +65,7 @@ fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
         error_set(ctx, FXQ_ERROR_INVALID, "it needs `pattern` and `convert`");
     else if (c->def.pattern)
         read_root(&r->arena, c);
-    if (!failed(ctx))
+    if (b && !failed(ctx))
         (void)VEC_PUSH(&r->arena, &b->converters, c);
     error_prefix(ctx, "converter '%s'", source);
     return ctx->status;

@@ -27,6 +27,8 @@ extern const export_row export_plain_ops[], export_shape_ops[], export_layer_ops
     export_signal_ops[], export_quantized_ops[], export_runtime_ops[];
 
 enum { MOST_ITEMS = 8 };
+/* A protocol buffer holds less than 2 GB, and some readers want a little room. */
+enum { MOST_MESSAGE_BYTES = 2000000000 };
 
 typedef struct node_values {
     value items[MOST_ITEMS];
@@ -45,6 +47,7 @@ struct exporter {
     map extents;       /* the text of a size, to a node that has an axis of that size */
     fxq_node *node;    /* the one being written */
     fxq_dtype numbers; /* the type of a spelling's numbers; at first that of the node's result */
+    struct implicit_ranges *implicit; /* NULL, unless ranges take the place of conversions */
 };
 
 #define REFUSED(ex, ...) (error_set((ex)->ctx, FXQ_ERROR_UNSUPPORTED, __VA_ARGS__), "")
@@ -53,6 +56,9 @@ struct exporter {
 
 /* `limit` is the size from which weights go into a file of their own. */
 void onnx_export(const fxq_graph *graph, const char *path, size_t limit);
+/* With `implicit`, the path is a folder. */
+void export_as(const fxq_graph *graph, const char *path, size_t limit,
+               struct implicit_ranges *implicit);
 /* NULL if the op cannot be written. `n` may be NULL, for any row of the op. */
 const export_row *export_row_for(const char *op, const fxq_node *n);
 void write_node(exporter *ex, fxq_node *n);
@@ -66,6 +72,13 @@ void write_nodes(exporter *ex);
 /* file.c */
 
 void write_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit);
+
+/* implicit.c */
+
+void drop_conversions(exporter *ex);
+/* The maps are from a value to its name in the file, and of the names that the file has. */
+void name_ranges(exporter *ex, const map *renamed, const map *read);
+void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t limit);
 
 /* values.c */
 

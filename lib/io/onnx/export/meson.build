@@ -1,6 +1,7 @@
 io_sources += files(
   'branch.c',
   'file.c',
+  'implicit.c',
   'layer.c',
   'model.c',
   'plain.c',

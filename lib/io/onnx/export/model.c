@@ -185,6 +185,8 @@ static void keep_what_is_read(exporter *ex, Onnx__Graph *graph) {
     for (size_t i = 0; i < ex->initializers.count; i++)
         if (map_find(&read, ex->initializers.at[i]->name))
             graph->initializers[graph->n_initializers++] = ex->initializers.at[i];
+    if (ex->implicit)
+        name_ranges(ex, &renamed, &read);
 }
 
 static void export_copy(exporter *ex, const char *path, size_t limit) {
@@ -210,14 +212,15 @@ static void export_copy(exporter *ex, const char *path, size_t limit) {
     model.opsets = (Onnx__Opset *[]){&opset};
     model.n_opsets = 1;
     if (!failed(ex->ctx))
-        write_model(ex, &model, path, limit);
+        (ex->implicit ? write_implicit : write_model)(ex, &model, path, limit);
 }
 
-void onnx_export(const fxq_graph *graph, const char *path, size_t limit) {
+void export_as(const fxq_graph *graph, const char *path, size_t limit,
+               struct implicit_ranges *implicit) {
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx) || !check_given(ctx, path, "a path"))
         return;
-    exporter ex = {ctx, fxq_graph_clone(graph), {.ctx = ctx}, USUAL_OPSET};
+    exporter ex = {ctx, fxq_graph_clone(graph), {.ctx = ctx}, USUAL_OPSET, .implicit = implicit};
     if (ex.graph)
         export_copy(&ex, path, limit);
     error_prefix(ctx, "%s", path);
@@ -225,8 +228,11 @@ void onnx_export(const fxq_graph *graph, const char *path, size_t limit) {
     fxq_graph_free(ex.graph);
 }
 
-/* A protocol buffer holds less than 2 GB, and some readers want a little room. */
+void onnx_export(const fxq_graph *graph, const char *path, size_t limit) {
+    export_as(graph, path, limit, NULL);
+}
+
 fxq_status fxq_export_onnx(const fxq_graph *graph, const char *path) {
-    onnx_export(graph, path, 2000000000);
+    onnx_export(graph, path, MOST_MESSAGE_BYTES);
     return status_of(fxq_graph_context(graph));
 }

@@ -153,6 +153,10 @@ static void fit_bias(exporter *ex, fxq_node *n) {
 
 void prepare_for_export(exporter *ex) {
     simplify_conversions(ex);
+    if (ex->implicit) {
+        fxq_run_passes(ex->graph, "dce", NULL);
+        drop_conversions(ex);
+    }
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n))
         fit_bias(ex, n);
     fxq_run_passes(ex->graph, "dce", NULL);
