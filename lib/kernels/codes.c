@@ -2,17 +2,22 @@
 #include "kernels/simd/simd.h"
 
 static bool range(const float *x, int64_t count, float *min, float *max) {
-    vf lowest = vf_set(0);
-    vf highest = vf_set(0);
+    enum { CHAINS = 2 };
+    vf lowest[CHAINS] = {{0}};
+    vf highest[CHAINS] = {{0}};
     vi not_finite = vi_set(0);
-    EACH_VECTOR(i, n, count, {
-        vf value = vf_load(x + i, n);
-        lowest = vf_min(lowest, value);
-        highest = vf_max(highest, value);
-        not_finite |= (vi)(value * 0);
+    EACH_BLOCK((int64_t)CHAINS * LANES, i, n, count, {
+        EACH_OF(v, CHAINS) {
+            if (!lanes_in(n, v))
+                continue;
+            vf value = vf_load(x + i + (ptrdiff_t)v * LANES, lanes_in(n, v));
+            lowest[v] = vf_min(lowest[v], value);
+            highest[v] = vf_max(highest[v], value);
+            not_finite |= (vi)(value * 0);
+        }
     });
-    *min = -vf_highest(-lowest);
-    *max = vf_highest(highest);
+    *min = -vf_highest(-vf_min(lowest[0], lowest[1]));
+    *max = vf_highest(vf_max(highest[0], highest[1]));
     return vf_total((vf)not_finite) == 0;
 }
 
@@ -56,11 +61,8 @@ INLINE void load_operand(vf *to, row_operand x, int64_t at, int n) {
     }
 }
 
-static void combine(const row_operand x[2], bool multiply, float scale, code_limits limits,
-                    uint8_t *y, int64_t rows, int64_t length) {
-    const row_operand a = x[0];
-    const row_operand b = x[1];
-    float reciprocal = 1 / scale;
+INLINE void combine_rows(row_operand a, row_operand b, bool multiply, float reciprocal,
+                         code_limits limits, uint8_t *y, int64_t rows, int64_t length) {
     for (int64_t row = 0; row < rows; row++, y += length) {
         EACH_BLOCK(PANEL, i, n, length, {
             vf left[TILE_VECTORS];
@@ -75,6 +77,39 @@ static void combine(const row_operand x[2], bool multiply, float scale, code_lim
                             (left[at / LANES] + right[at / LANES]) * reciprocal);
         });
     }
+}
+
+/* Every row of floats times the same row, as in squeeze-and-excite. The factors are repeated to
+ * whole panels, so that short rows cost no more than long ones. */
+static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_limits limits,
+                      uint8_t *y, int64_t rows, int64_t length) {
+    enum { MOST_FACTORS = 2048 };
+    if (x.scale != 0 || gate.scale != 0 || !x.step || !gate.step || gate.row_step ||
+        x.row_step != length)
+        return false;
+    int64_t period = length;
+    while (period % PANEL && period + length <= min64(MOST_FACTORS, rows * length / 4))
+        period += length;
+    float repeated[MOST_FACTORS];
+    for (int64_t at = 0; period > length && at < period; at += length)
+        memcpy(repeated + at, gate.data, (size_t)length * sizeof *repeated);
+    const float *factors = period > length ? repeated : gate.data;
+    const float *from = x.data;
+    for (int64_t left = rows * length, count = 0; left > 0; left -= count, from += count, y += count) {
+        count = min64(left, period);
+        EACH_BLOCK(PANEL, i, n, count,
+                   STORE_CODES(y + i, n, limits, at, lanes,
+                               vf_load(from + i + at, lanes) * vf_load(factors + i + at, lanes) *
+                                   reciprocal));
+    }
+    return true;
+}
+
+static void combine(const row_operand x[2], bool multiply, float scale, code_limits limits,
+                    uint8_t *y, int64_t rows, int64_t length) {
+    bool swapped = !x[0].row_step;
+    if (!multiply || !gate_rows(x[swapped], x[!swapped], 1 / scale, limits, y, rows, length))
+        combine_rows(x[0], x[1], multiply, 1 / scale, limits, y, rows, length);
 }
 
 static void look_up(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count) {

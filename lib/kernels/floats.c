@@ -116,7 +116,7 @@ BINARY(sub, -)
 BINARY(mul, *)
 BINARY(div, /)
 
-static void softmax(const float *x, float scale, const float *mask, float *y, int64_t count) {
+INLINE float write_scores(const float *x, float scale, const float *mask, float *y, int64_t count) {
     vf highest = vf_set(-INFINITY);
     EACH_VECTOR(i, n, count, {
         vf score = vf_load(x + i, n) * scale;
@@ -124,34 +124,73 @@ static void softmax(const float *x, float scale, const float *mask, float *y, in
         highest = vf_max(vf_first(score, n, -INFINITY), highest);
         vf_store(y + i, score, n);
     });
-    float peak = vf_highest(highest);
+    return vf_highest(highest);
+}
+
+/* The peak is taken off first, so one part of log2(e) is exact enough. Returns the sum. */
+INLINE float raise_scores(float *y, float peak, int64_t count) {
     vf total = vf_set(0);
     EACH_VECTOR(i, n, count, {
-        vf weight = bounded_exp(vf_load(y + i, n) - peak);
+        vf exponent = vf_max(vf_set(-127), (vf_load(y + i, n) - peak) * LOG2_E);
+        vf shifted = exponent + ROUNDER;
+        vf weight = power_of_two(shifted, exponent - (shifted - ROUNDER));
         total += vf_first(weight, n, 0);
         vf_store(y + i, weight, n);
     });
-    float share = 1 / vf_total(total);
-    EACH_VECTOR(i, n, count, vf_store(y + i, vf_load(y + i, n) * share, n));
+    return vf_total(total);
+}
+
+static void softmax(const softmax_rows *job) {
+    const softmax_rows s = *job;
+    for (int64_t first = 0; first < s.rows; first += ROWS_AT_ONCE) {
+        int64_t rows = min64(s.rows - first, ROWS_AT_ONCE);
+        float *y = s.y + first * s.step;
+        float found[ROWS_AT_ONCE];
+        for (int64_t r = 0; r < rows; r++)
+            found[r] = write_scores(s.x + (first + r) * s.step, s.scale,
+                                    s.mask ? s.mask + (first + r) * s.mask_step : NULL,
+                                    y + r * s.step, s.length);
+        for (int64_t r = 0; r < rows; r++)
+            found[r] = 1 / raise_scores(y + r * s.step, found[r], s.length);
+        for (int64_t r = 0; r < rows; r++, y += s.step)
+            EACH_VECTOR(i, n, s.length, vf_store(y + i, vf_load(y + i, n) * found[r], n));
+    }
+}
+
+/* The mean of x less `centre`, or of its square. Each sum waits for its last addition. */
+INLINE float mean_of(const float *x, float centre, bool squared, int64_t count) {
+    enum { SUMS = 4 };
+    vf sums[SUMS] = {{0}};
+    EACH_BLOCK((int64_t)SUMS * LANES, i, n, count, {
+        EACH_OF(v, SUMS) {
+            int lanes = lanes_in(n, v);
+            if (!lanes)
+                continue;
+            vf term = vf_first(vf_load(x + i + (ptrdiff_t)v * LANES, lanes) - centre, lanes, 0);
+            sums[v] = squared ? vf_madd(term, term, sums[v]) : sums[v] + term;
+        }
+    });
+    return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3])) / (float)count;
 }
 
 static void layer_norm(const float *x, const float *weight, const float *bias, float eps,
-                       bool centre, float *y, int64_t count) {
-    vf total = vf_set(0);
-    if (centre)
-        EACH_VECTOR(i, n, count, total += vf_load(x + i, n));
-    float mean = vf_total(total) / (float)count;
-    vf squares = vf_set(0);
-    EACH_VECTOR(i, n, count, {
-        vf centred = vf_first(vf_load(x + i, n) - mean, n, 0);
-        squares += centred * centred;
-    });
-    float inverse = 1 / sqrtf(vf_total(squares) / (float)count + eps);
-    EACH_VECTOR(i, n, count, {
-        vf normal = (vf_load(x + i, n) - mean) * inverse;
-        normal = weight ? normal * vf_load(weight + i, n) : normal;
-        vf_store(y + i, bias ? normal + vf_load(bias + i, n) : normal, n);
-    });
+                       bool centre, float *y, int64_t rows, int64_t length) {
+    for (; rows > 0; rows -= ROWS_AT_ONCE) {
+        int64_t count = min64(rows, ROWS_AT_ONCE);
+        float mean[ROWS_AT_ONCE];
+        float inverse[ROWS_AT_ONCE];
+        for (int64_t r = 0; r < count; r++)
+            mean[r] = centre ? mean_of(x + r * length, 0, false, length) : 0;
+        for (int64_t r = 0; r < count; r++)
+            inverse[r] = 1 / sqrtf(mean_of(x + r * length, mean[r], true, length) + eps);
+        for (int64_t r = 0; r < count; r++, x += length, y += length) {
+            EACH_VECTOR(i, n, length, {
+                vf normal = (vf_load(x + i, n) - mean[r]) * inverse[r];
+                normal = weight ? normal * vf_load(weight + i, n) : normal;
+                vf_store(y + i, bias ? normal + vf_load(bias + i, n) : normal, n);
+            });
+        }
+    }
 }
 
 #define KERNEL_OF(name) name##_kernel,

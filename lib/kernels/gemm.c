@@ -7,6 +7,8 @@ typedef struct feed {
     int64_t row, end;
     cursor place;
     const uint8_t *next;
+    const char *prefetch;
+    int64_t prefetch_step;
 } feed;
 
 INLINE const uint8_t *row_address(const gemm_source *s, cursor c) {
@@ -35,17 +37,11 @@ INLINE void take_rows(tile *t, feed *f, const gemm_source *s, int rows) {
     }
 }
 
-/* The last tiles each fetch a share of the next panel. */
-INLINE const char *share_to_prefetch(const gemm *g, const feed *f, int64_t share_bytes,
-                                     int shares) {
-    int64_t tiles = (f->end - f->row + TILE_ROWS - 1) / TILE_ROWS;
-    return g->upcoming && tiles <= shares
-               ? (const char *)g->upcoming + (shares - tiles) * share_bytes
-               : g->panel;
-}
-
-INLINE int64_t words_of(const gemm_source *s) {
-    return s->runs_x * s->runs_y * s->run_words;
+/* The tiles each fetch a share of the next panel. */
+INLINE void take_prefetch(tile *t, feed *f, const gemm_source *s) {
+    t->prefetch = f->prefetch;
+    t->prefetch_step = f->prefetch_step;
+    f->prefetch += f->prefetch_step * s->runs_x * s->runs_y * s->run_words;
 }
 
 /* Full tiles whose sums become codes without leaving their registers. */
@@ -54,11 +50,10 @@ INLINE void run_to_codes(const gemm *job, const gemm_source *source, feed *rows,
     const gemm g = *job;
     const gemm_source s = *source;
     const tile_form form = {TILE_ROWS, vectors, FORM_CODES};
-    int64_t share_bytes = words_of(&s) * weight_bytes(FORM_CODES);
     feed f = *rows;
     for (; f.end - f.row >= 2 * TILE_ROWS - 2 || f.end - f.row == TILE_ROWS; f.row += TILE_ROWS) {
         tile t = {.runs = &s, .weights = g.panel, .start = g.columns.start};
-        t.prefetch = share_to_prefetch(&g, &f, share_bytes, vectors);
+        take_prefetch(&t, &f, &s);
         take_rows(&t, &f, &s, TILE_ROWS);
         sums formed;
         form_sums(&formed, &t, form);
@@ -106,14 +101,13 @@ static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t,
 static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
     tile_kind kind = is_float(g->kind) ? FORM_FLOATS : FORM_CODES;
     int vectors = vectors_of(g);
-    int64_t share_bytes = words_of(s) * weight_bytes(kind);
     int block_rows = g->curve.kind != CURVE_NONE ? (int)GEMM_BLOCK_ROWS : TILE_ROWS;
     sum_row block[GEMM_BLOCK_ROWS];
     tile t = {.runs = s, .weights = g->panel, .start = g->columns.start};
     for (int held = 0; f.row < f.end;) {
         int rows = next_tile_rows(f.end - f.row);
         tile_function *multiply = FOR_ISA(tile_forms)[kind][rows - 1][vectors - 1];
-        t.prefetch = share_to_prefetch(g, &f, share_bytes, vectors);
+        take_prefetch(&t, &f, s);
         t.sums = block + held;
         take_rows(&t, &f, s, rows);
         multiply(&t);
@@ -131,6 +125,10 @@ static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
 static void run(const gemm *g, const gemm_source *s, int64_t first, int64_t end) {
     feed f = {first, end, cursor_at(first, s->height, s->width)};
     f.next = row_address(s, f.place);
+    f.prefetch = g->upcoming ? g->upcoming : g->panel;
+    int64_t word_bytes = vectors_of(g) * weight_bytes(is_float(g->kind) ? FORM_FLOATS : FORM_CODES);
+    if (g->upcoming)
+        f.prefetch_step = min64(word_bytes / ceil_div(end - first, TILE_ROWS), MEMORY_ALIGNMENT);
     if (ends_in_plain_codes(g))
         runs_to_codes[g->residual != NULL][vectors_of(g) - 1](g, s, &f);
     if (f.row < end)
@@ -148,24 +146,9 @@ static void copy_codes(void *to, const uint8_t *from, uint8_t padding, int64_t c
             wide[i] = from ? from[i] : padding;
 }
 
-static void pack_floats(float *panel, const float *from, int64_t depth, int64_t depth_step,
-                        int64_t columns, int64_t column_step) {
-    int64_t width = round_up(columns, LANES);
-    for (int64_t k = 0; k < depth; k++, panel += width, from += depth_step) {
-        if (column_step == 1) {
-            EACH_VECTOR(j, n, columns, vf_store(panel + j, vf_load(from + j, n), LANES));
-            continue;
-        }
-        vf_store(panel + width - LANES, vf_set(0), LANES);
-        for (int64_t j = 0; j < columns; j++)
-            panel[j] = from[j * column_step];
-    }
-}
-
 const gemm_kernels FOR_ISA(gemm) = {
     {LANES, PANEL, TILE_ROWS, CODES_PER_WORD, CODE_OFFSET},
     run,
     FOR_ISA(depthwise),
     copy_codes,
-    pack_floats,
 };

@@ -41,6 +41,17 @@ typedef struct row_operand {
 
 typedef void binary_kernel(const row_operand x[2], float *y, int64_t rows, int64_t length);
 
+/* The softmax of each row of x * scale + mask. */
+typedef struct softmax_rows {
+    const float *x, *mask; /* the mask may be NULL */
+    float *y;
+    int64_t rows, length, step, mask_step;
+    float scale;
+} softmax_rows;
+
+/* A row's sum or maximum takes long to arrive, so kernels find those of this many rows first. */
+enum { ROWS_AT_ONCE = 8 };
+
 typedef struct gemm_kernels {
     gemm_shape shape;
     /* Computes rows `first` to `end - 1` of one panel. */
@@ -48,20 +59,15 @@ typedef struct gemm_kernels {
     void (*run_depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
     /* Gives codes the width that run() reads. Without `from`, it repeats the padding. */
     void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
-    /* Packs up to a panel's columns of floats; element (k, j) is at k * depth_step + j *
-     * column_step. */
-    void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
-                        int64_t columns, int64_t column_step);
 } gemm_kernels;
 
 typedef struct float_kernels {
     unary_kernel *unary[UNARY_COUNT];
     binary_kernel *binary[BINARY_COUNT];
-    /* Of x * scale + mask; the mask may be NULL. */
-    void (*softmax)(const float *x, float scale, const float *mask, float *y, int64_t count);
-    /* The weight and the bias may be NULL. Without `centre` it is RMS norm. */
+    void (*softmax)(const softmax_rows *job);
+    /* Of contiguous rows. The weight and the bias may be NULL. Without `centre` it is RMS norm. */
     void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps,
-                       bool centre, float *y, int64_t count);
+                       bool centre, float *y, int64_t rows, int64_t length);
 } float_kernels;
 
 typedef struct code_kernels {
@@ -86,6 +92,10 @@ typedef struct window_kernels {
     /* y[j][i] = x[i][j] for i < rows and j < columns, with elements of 1 or 4 bytes. */
     void (*transpose)(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
                       int64_t columns, size_t element_size);
+    /* Packs up to a panel's columns of floats for a product. Element (k, j) is at k * depth_step +
+     * j * column_step, and one of those steps is 1. */
+    void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
+                        int64_t columns, int64_t column_step);
 } window_kernels;
 
 typedef struct kernel_set {

@@ -75,6 +75,7 @@ INLINE void form_sums(sums *s, const tile *t, tile_form f) {
     const gemm_source *source = t->runs;
     const char *weights = t->weights;
     const char *prefetch = t->prefetch;
+    const int64_t prefetch_step = t->prefetch_step;
     const int64_t word_step = f.depthwise ? (int64_t)sizeof(sum_row) : GEMM_WORD;
     const uint8_t *rows[TILE_ROWS];
     EACH_OF(r, f.rows) {
@@ -97,7 +98,7 @@ INLINE void form_sums(sums *s, const tile *t, tile_form f) {
                 add_pairs(s, rows, offset, weights, f);
             else
                 add_codes(s, rows, offset, weights, f);
-            prefetch += weight_bytes(f.kind);
+            prefetch += prefetch_step;
             weights += f.vectors * weight_bytes(f.kind);
             offset += word_step;
         } while (offset != end);

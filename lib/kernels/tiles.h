@@ -17,6 +17,7 @@ typedef struct tile {
     const char *weights, *prefetch;
     const void *start;
     sum_row *sums;
+    int64_t prefetch_step; /* for each word */
 } tile;
 
 /* Pairs are 16-bit on both sides. */

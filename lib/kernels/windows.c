@@ -57,6 +57,8 @@ static void average_floats(const pool_window *w, float multiplier, float *y) {
     });
 }
 
+enum { MOST_PLANES = 4 };
+
 INLINE void transpose_block(const char *restrict x, int64_t x_step, char *restrict y,
                             int64_t y_step, int64_t rows, int64_t columns, int64_t size) {
     for (int64_t j = 0; j < columns; j++)
@@ -81,13 +83,46 @@ INLINE void transpose_sized(const char *x, int64_t x_step, char *y, int64_t y_st
                             min64(BLOCK, rows - i), columns, size);
 }
 
+/* Each row of `y` is written in whole vectors if it is `padded`, with zeros at its end. */
+static void transpose_words(const float *x, int64_t x_step, float *y, int64_t y_step, int64_t rows,
+                            int64_t columns, bool padded) {
+    for (int64_t i = 0; i < rows; i += LANES) {
+        int height = (int)min64(rows - i, LANES);
+        for (int64_t j = 0; j < columns; j += LANES) {
+            int width = (int)min64(columns - j, LANES);
+            vf square[LANES];
+            EACH_OF(r, LANES) {
+                square[r] = r < height ? vf_load(x + (i + r) * x_step + j, width) : vf_set(0);
+            }
+            vf_transpose(square);
+            EACH_OF(r, LANES) {
+                if (r < width)
+                    vf_store(y + (j + r) * y_step + i, square[r], padded ? LANES : height);
+            }
+        }
+    }
+}
+
 static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
                       int64_t columns, size_t element_size) {
     if (element_size == 1)
         transpose_sized(x, x_step, y, y_step, rows, columns, 1);
+    else if (rows > MOST_PLANES)
+        transpose_words(x, x_step, y, y_step, rows, columns, false);
     else
         transpose_sized(x, x_step, y, y_step, rows, columns, sizeof(float));
 }
 
+static void pack_floats(float *panel, const float *from, int64_t depth, int64_t depth_step,
+                        int64_t columns, int64_t column_step) {
+    int64_t width = round_up(columns, LANES);
+    if (column_step != 1) {
+        transpose_words(from, column_step, panel, width, columns, depth, true);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++, panel += width, from += depth_step)
+        EACH_VECTOR(j, n, columns, vf_store(panel + j, vf_load(from + j, n), LANES));
+}
+
 const window_kernels FOR_ISA(windows) = {max_codes, max_floats, average_codes, average_floats,
-                                         transpose};
+                                         transpose, pack_floats};

@@ -110,6 +110,13 @@ INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
     return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
 }
 
+INLINE void vf_zip(vf *to, vf a, vf b) {
+    vf low = _mm256_unpacklo_ps(a, b);
+    vf high = _mm256_unpackhi_ps(a, b);
+    to[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    to[1] = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
 INLINE vi vi_round(vf x) {
     return (vi)_mm256_cvtps_epi32(x);
 }

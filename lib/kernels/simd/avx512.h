@@ -103,6 +103,12 @@ INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
 }
 
+INLINE void vf_zip(vf *to, vf a, vf b) {
+    const vi first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    to[0] = _mm512_permutex2var_ps(a, (vb)first, b);
+    to[1] = _mm512_permutex2var_ps(a, (vb)(first + LANES / 2), b);
+}
+
 INLINE vi vi_round(vf x) {
     return (vi)_mm512_cvtps_epi32(x);
 }

@@ -93,6 +93,11 @@ INLINE vf vf_sqrt(vf x) {
     return vsqrtq_f32(x);
 }
 
+INLINE void vf_zip(vf *to, vf a, vf b) {
+    to[0] = vzip1q_f32(a, b);
+    to[1] = vzip2q_f32(a, b);
+}
+
 INLINE vi vi_round(vf x) {
     return vcvtnq_s32_f32(x);
 }

@@ -77,6 +77,11 @@ INLINE vf vf_sqrt(vf x) {
     return x;
 }
 
+INLINE void vf_zip(vf *to, vf a, vf b) {
+    to[0] = (vf){a[0], b[0], a[1], b[1]};
+    to[1] = (vf){a[2], b[2], a[3], b[3]};
+}
+
 /* Adding 1.5 * 2^23 pushes the fraction out. Anything below every code is as good as any other. */
 INLINE vi vi_round(vf x) {
     const vf lowest = {-0x1p21F, -0x1p21F, -0x1p21F, -0x1p21F};

@@ -8,6 +8,7 @@
  *   vf_min, vf_max    give their second operand if either is NaN
  *   vf_fma            rounds once; vf_madd may round twice
  *   vi_round          to even, for x < 2^21
+ *   vf_zip            interleaves the first halves of two vectors, and their second halves
  *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max
  *   vi_dot            adds to each lane the exact sum of CODES_PER_WORD products of a u8 less
  *                     CODE_OFFSET and an s8, which dot_codes and dot_weights have prepared
@@ -144,6 +145,19 @@ INLINE vf vf_clamp(vf x, float low, float high) {
     return vf_min(vf_set(high), vf_max(vf_set(low), x));
 }
 
+INLINE void vf_transpose(vf x[LANES]) {
+    UNROLLED
+    for (int round = 1; round < LANES; round *= 2) {
+        vf zipped[LANES];
+        EACH_OF(i, LANES / 2) {
+            vf_zip(&zipped[i + i], x[i], x[i + LANES / 2]);
+        }
+        EACH_OF(i, LANES) {
+            x[i] = zipped[i];
+        }
+    }
+}
+
 /* Coefficients run from the highest power down. */
 #define POLYNOMIAL_WITH(madd, x, ...)                         \
     __extension__({                                           \
@@ -167,8 +181,7 @@ INLINE vf vf_power(vf shifted) {
 
 /* For vi_store_codes. NaN becomes 0. */
 INLINE vi vi_round_code(vf scaled) {
-    vf clamped = vf_clamp(scaled, -BEYOND_CODES, BEYOND_CODES);
-    return vi_round(vf_if_less(clamped, vf_set(INFINITY), clamped, vf_set(0)));
+    return vi_round(vf_min(scaled, vf_set(BEYOND_CODES))) & (scaled <= INFINITY);
 }
 
 /* Stores the `n` codes at `y` of a formula in `at` and `lanes`, a vector's offset and size. */

@@ -16,7 +16,7 @@ static int64_t packed_floats(const kernel_set *isa, int64_t rows, int64_t column
 
 static void pack(const kernel_set *isa, float *panels, matrix m) {
     for (int64_t j = 0, width = isa->gemm->shape.columns; j < m.columns; j += width)
-        isa->gemm->pack_floats(panels + j * m.rows, m.data + j * m.column_step, m.rows, m.row_step,
+        isa->windows->pack_floats(panels + j * m.rows, m.data + j * m.column_step, m.rows, m.row_step,
                                min64(width, m.columns - j), m.column_step);
 }
 
@@ -158,11 +158,11 @@ static void attention_task(const void *job, int64_t task, int thread) {
         matrix scores = {packed_values + room.values, block.rows, keys.rows,
                          round_up(keys.rows, k->isa->gemm->shape.lanes), 1};
         multiply(k->isa, block, packed_keys, scores);
+        k->isa->floats->softmax(&(softmax_rows){
+            scores.data, mask.data ? mask.data + first * mask.row_step : NULL, scores.data,
+            scores.rows, scores.columns, scores.row_step, mask.row_step, scale});
         for (int64_t r = 0; r < scores.rows; r++) {
             float *row = scores.data + r * scores.row_step;
-            k->isa->floats->softmax(row, scale,
-                                    mask.data ? mask.data + (first + r) * mask.row_step : NULL, row,
-                                    scores.columns);
             if (isnan(*row) && ((const attention_attrs *)c->attrs)->nan_to_zero)
                 memset(row, 0, (size_t)scores.columns * sizeof *row);
         }

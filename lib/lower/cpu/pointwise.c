@@ -97,9 +97,9 @@ OVER_ELEMENTS(lookup);
 static void softmax_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     int64_t length = last_dim(k->op->out);
-    for (int64_t at = first * length; at < end * length; at += length)
-        k->isa->floats->softmax(floats_at(k->op->in[0], at), 1, NULL, floats_at(k->op->out, at),
-                                length);
+    k->isa->floats->softmax(&(softmax_rows){floats_at(k->op->in[0], first * length), NULL,
+                                            floats_at(k->op->out, first * length), end - first,
+                                            length, length, .scale = 1});
 }
 OVER_ROWS(softmax);
 
@@ -107,10 +107,10 @@ static void layer_norm_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     const op_call *c = k->op;
     int64_t length = last_dim(c->out);
-    for (int64_t at = first * length; at < end * length; at += length)
-        k->isa->floats->layer_norm(floats_at(c->in[0], at), floats_at(c->in[1], 0),
-                                   floats_at(c->in[2], 0), ((const norm_attrs *)c->attrs)->eps,
-                                   c->op == &op_layer_norm, floats_at(c->out, at), length);
+    k->isa->floats->layer_norm(floats_at(c->in[0], first * length), floats_at(c->in[1], 0),
+                               floats_at(c->in[2], 0), ((const norm_attrs *)c->attrs)->eps,
+                               c->op == &op_layer_norm, floats_at(c->out, first * length),
+                               end - first, length);
 }
 OVER_ROWS(layer_norm);
 
@@ -149,23 +149,40 @@ static void run_signed_rows(const kernel_call *k) {
 
 static const kernel signed_rows_step = {"dequantize-rows", run_signed_rows};
 
+static value_range range_of_row(const kernel_call *k, const float *x, int64_t length) {
+    value_range range;
+    if (!k->isa->codes->range(x, length, &range.min, &range.max)) {
+        range = EMPTY_RANGE;
+        range_include(&range, x, length);
+    }
+    return range;
+}
+
 static void dynamic_range(const void *job, int64_t first, int64_t end) {
+    enum { CACHED_FLOATS = 6 << 10 };
     const kernel_call *k = job;
     const op_call *c = k->op;
     const quantize_attrs *a = c->attrs;
+    const code_range codes = codes_of(a);
     int64_t length = shape_product(c->out, (int)a->axis, c->out->rank);
-    for (int64_t row = first; row < end; row++) {
-        const float *x = floats_at(c->in[0], row * length);
-        value_range range;
-        if (!k->isa->codes->range(x, length, &range.min, &range.max)) {
-            range = EMPTY_RANGE;
-            range_include(&range, x, length);
+    int64_t most = min64(max64(CACHED_FLOATS / length, 1), ROWS_AT_ONCE);
+    float *scales = c->out[1].data;
+    int32_t *zero_points = c->out[2].data;
+    for (; first < end; first += most) {
+        int64_t last = min64(first + most, end);
+        value_range ranges[ROWS_AT_ONCE];
+        for (int64_t row = first; row < last; row++)
+            ranges[row - first] = range_of_row(k, floats_at(c->in[0], row * length), length);
+        for (int64_t row = first; row < last; row++) {
+            qparams p = qparams_choose((qparams_method)a->method, ranges[row - first], codes, a->eps);
+            scales[row] = p.scale;
+            zero_points[row] = p.zero_point;
         }
-        qparams p = qparams_choose((qparams_method)a->method, range, codes_of(a), a->eps);
-        *floats_at(&c->out[1], row) = p.scale;
-        ((int32_t *)c->out[2].data)[row] = p.zero_point;
-        k->isa->codes->quantize(x, p.scale, a->method == METHOD_ONNX, limits_of(p, codes_of(a)),
-                                codes_at(c->out, row * length), length);
+        for (int64_t row = first; row < last; row++)
+            k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
+                                    a->method == METHOD_ONNX,
+                                    limits_of((qparams){scales[row], zero_points[row]}, codes),
+                                    codes_at(c->out, row * length), length);
     }
 }
 
