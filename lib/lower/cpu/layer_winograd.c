@@ -10,7 +10,8 @@ enum {
     /* More patches at once spread the cost of transforming the weights, and fewer stay in cache. */
     FEWEST_CHUNK_PATCHES = 24,
     MOST_CHUNK_PATCHES = 60,
-    CACHED_BYTES = 384 << 10,
+    /* Processors with wider vectors have larger caches. */
+    CACHED_BYTES_PER_LANE = 48 << 10,
 };
 
 static bool sums_are_small(const fxq_tensor *weight) {
@@ -79,9 +80,10 @@ static winograd_job describe(const kernel_call *k, const window *w) {
     int64_t patch_bytes =
         winograd_room_for(shape, layer->model.kind, w->in_channels, 1).words + shape.columns;
     patch_bytes *= (int64_t)WINOGRAD_SIDE * WINOGRAD_SIDE * GEMM_WORD;
+    int64_t cached = (int64_t)CACHED_BYTES_PER_LANE * max64(shape.lanes, 8);
     int64_t chunk =
-        min64(max64(CACHED_BYTES / patch_bytes, FEWEST_CHUNK_PATCHES), MOST_CHUNK_PATCHES);
-    j.patch_chunks = max64(j.patches / chunk, 1);
+        min64(max64(cached / patch_bytes, FEWEST_CHUNK_PATCHES), MOST_CHUNK_PATCHES);
+    j.patch_chunks = max64((j.patches + chunk / 2) / chunk, 1);
     /* Splitting the panels repeats the input's transform, and the patches that of the weights. */
     if (j.patch_chunks >= threads || layer->panel_count == 1)
         j.patch_chunks = min64(round_up(j.patch_chunks, threads), j.patches);
