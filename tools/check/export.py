@@ -38,6 +38,7 @@ from export_runners import (
     cpu_milliseconds,
     load,
     optimized_ops,
+    run_as_written,
     run_ort,
     session,
     sqnr_db,
@@ -319,7 +320,7 @@ def check_tensorrt(fxq: Fxq, folders: list[Path]) -> Results:
         onnx.checker.check_model(implicit / "model.onnx", full_check=True)
         ours = sqnr_db(exact, fxq.run(model, inputs))
         files = (fxq.export(model), with_pairs(implicit))
-        explicit, ranged = (sqnr_db(exact, run_ort(file, inputs, exact=True)) for file in files)
+        explicit, ranged = (sqnr_db(exact, run_as_written(file, inputs)) for file in files)
         figures = f"{explicit:.1f} dB explicit, {ranged:.1f} by ranges, against {ours:.1f}"
         passed = not faults and min(explicit, ranged) >= min(ours - MOST_LOSS_DB, GOOD_ENOUGH_DB)
         yield passed, folder.name, "; ".join([figures, *faults])

@@ -80,7 +80,19 @@ def calls(runner: ort.InferenceSession, inputs: Arrays) -> Iterator[Arrays]:
 
 
 def run_ort(model: Path, inputs: Arrays, exact: bool = False) -> Arrays:
-    runner = session(model, exact=exact)
+    return run_session(session(model, exact=exact), inputs)
+
+
+def run_as_written(model: Path, inputs: Arrays) -> Arrays:
+    """Its optimizer would quantize float weights that lie between pairs, with one scale each."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return run_session(ort.InferenceSession(model, options), inputs)
+
+
+def run_session(runner: ort.InferenceSession, inputs: Arrays) -> Arrays:
     results = [runner.run(None, feed) for feed in calls(runner, inputs)]
     return {
         value.name: np.concatenate(parts) if len(parts) > 1 else parts[0]
