@@ -65,6 +65,7 @@ while read -r name expected; do
     LD_LIBRARY_PATH=$libdir "./$name" | grep -F "$expected"
 done <<'TABLE'
 build_graph y = 0 12
+custom_backend acme gave 0 18
 custom_op y = -0.5 4
 custom_pass = relu(%x)
 TABLE
