@@ -14,11 +14,11 @@ static bool range(const float *x, int64_t count, float *min, float *max) {
             lowest[v] = vf_min(lowest[v], value);
             highest[v] = vf_max(highest[v], value);
             not_finite |= (vi)(value * 0);
-        }
-    });
-    *min = -vf_highest(-vf_min(lowest[0], lowest[1]));
-    *max = vf_highest(vf_max(highest[0], highest[1]));
-    return vf_total((vf)not_finite) == 0;
+}
+});
+*min = -vf_highest(-vf_min(lowest[0], lowest[1]));
+*max = vf_highest(vf_max(highest[0], highest[1]));
+return vf_total((vf)not_finite) == 0;
 }
 
 static void quantize(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
@@ -95,7 +95,8 @@ static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_li
         memcpy(repeated + at, gate.data, (size_t)length * sizeof *repeated);
     const float *factors = period > length ? repeated : gate.data;
     const float *from = x.data;
-    for (int64_t left = rows * length, count = 0; left > 0; left -= count, from += count, y += count) {
+    for (int64_t left = rows * length, count = 0; left > 0;
+         left -= count, from += count, y += count) {
         count = min64(left, period);
         EACH_BLOCK(PANEL, i, n, count,
                    STORE_CODES(y + i, n, limits, at, lanes,

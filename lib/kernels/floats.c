@@ -168,9 +168,9 @@ INLINE float mean_of(const float *x, float centre, bool squared, int64_t count) 
                 continue;
             vf term = vf_first(vf_load(x + i + (ptrdiff_t)v * LANES, lanes) - centre, lanes, 0);
             sums[v] = squared ? vf_madd(term, term, sums[v]) : sums[v] + term;
-        }
-    });
-    return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3])) / (float)count;
+}
+});
+return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3])) / (float)count;
 }
 
 static void layer_norm(const float *x, const float *weight, const float *bias, float eps,

@@ -124,5 +124,5 @@ static void pack_floats(float *panel, const float *from, int64_t depth, int64_t 
         EACH_VECTOR(j, n, columns, vf_store(panel + j, vf_load(from + j, n), LANES));
 }
 
-const window_kernels FOR_ISA(windows) = {max_codes, max_floats, average_codes, average_floats,
-                                         transpose, pack_floats};
+const window_kernels FOR_ISA(windows) = {max_codes,      max_floats, average_codes,
+                                         average_floats, transpose,  pack_floats};

@@ -1,6 +1,7 @@
 """The time and the memory from a quantized model's file to its first result.
 
-fxq is measured as a whole process. ONNX Runtime's figures leave out Python and its imports.
+Neither time includes starting the process and loading its libraries. fxq's memory is that of its
+whole process, and ONNX Runtime's leaves out Python and its imports.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 class Start(NamedTuple):
@@ -46,12 +47,18 @@ def start_peer(args: argparse.Namespace, model: Path, data: Path) -> Start:
     return Start(*map(float, subprocess.check_output(list(map(str, command))).split()))
 
 
-def start_fxq(args: argparse.Namespace, model: Path, data: Path) -> Start:
+def whole_process(*command: object) -> Start:
     """The peak is GNU time's, since a child of ours would inherit our own."""
-    job = [args.fxq, "run", model, "--input", data, "--threads", args.threads, "--isa", args.isa]
     start = time.perf_counter()
-    done = subprocess.run(["time", "-f", "%M", *map(str, job)], check=True, capture_output=True)
+    done = subprocess.run(["time", "-f", "%M", *map(str, command)], check=True, capture_output=True)
     return Start(1e3 * (time.perf_counter() - start), int(done.stderr.split()[-1]) * 1024 / 1e6)
+
+
+def start_fxq(args: argparse.Namespace, model: Path, data: Path) -> Start:
+    idle_ms = min(whole_process(args.fxq, "--version").ms for _ in range(ROUNDS))
+    options = ("--input", data, "--threads", args.threads, "--isa", args.isa)
+    run = whole_process(args.fxq, "run", model, *options)
+    return Start(run.ms - idle_ms, run.megabytes)
 
 
 def compare(args: argparse.Namespace, ours: Path, theirs: Path, data: Path) -> list[Start]:

@@ -8,14 +8,15 @@ typedef struct packer {
     packed_layer layer;
     const op_call *call;
     arena *arena;
+    const window_kernels *windows;
     gemm_shape shape;
     const fxq_tensor *weight;
     int64_t per_word, words; /* elements in a word, and words in a filter */
     int64_t merged;          /* so many groups are treated as one, with zeros between them */
     int64_t groups, filters; /* after merging; the filters are those of one group */
-    int64_t *tap_places;     /* where each tap's inputs start in `line`, in elements */
+    int64_t *tap_places;     /* where each tap's inputs start in a line, in elements */
     char *weights;           /* all panels */
-    char *line;              /* one filter, in the order in which the GEMM reads it */
+    char *lines;             /* a panel's filters, each in the order in which the GEMM reads it */
     char *zero_points;       /* a filter's worth of them; NULL if all are 0 */
 } packer;
 
@@ -129,9 +130,7 @@ static void fill_column(const packer *p, const gemm_columns *to, int j, int64_t 
     int64_t depth = weights_per_output(p->weight);
     const int8_t *weights = (const int8_t *)p->weight->data + channel * depth;
     qparams w = layer_qparams(c, Q_WEIGHT_SCALE, channel);
-    int32_t sum = -w.zero_point * (int32_t)depth;
-    for (int64_t k = 0; k < depth; k++)
-        sum += weights[k];
+    int32_t sum = total_of(weights, depth, false) - w.zero_point * (int32_t)depth;
     int32_t x_zero = p->layer.per_row ? 0 : layer_qparams(c, Q_X_SCALE, 0).zero_point;
     requantizer r = {layer_bias(c, channel), 1,
                      p->layer.per_row ? w.scale : layer_unit(c, 0, channel)};
@@ -145,8 +144,8 @@ static void fill_column(const packer *p, const gemm_columns *to, int j, int64_t 
 }
 
 /* With the size spelled out, each element is one move. */
-static void copy_apart(char *to, int64_t to_step, const char *from, int64_t from_step,
-                       int64_t count, int64_t size) {
+static void copy_apart(char *restrict to, int64_t to_step, const char *restrict from,
+                       int64_t from_step, int64_t count, int64_t size) {
     for (int64_t i = 0; size == 1 && i < count; i++)
         to[i * to_step] = from[i * from_step];
     for (int64_t i = 0; size == 2 && i < count; i++)
@@ -155,28 +154,60 @@ static void copy_apart(char *to, int64_t to_step, const char *from, int64_t from
         memcpy(to + i * to_step, from + i * from_step, 4);
 }
 
-/* A filter is stored [input][tap]. Here it becomes one column of a panel that is `width` wide. */
-static void pack_filter(const packer *p, const char *filter, int64_t channel, char *column,
-                        int64_t width) {
+/* A filter is stored [input][tap]. */
+static void make_line(const packer *p, char *line, const char *filter, int64_t channel) {
     int64_t size = p->layer.element_size;
-    int64_t word_bytes = p->per_word * size;
     int64_t inputs = p->weight->shape[1];
     int64_t taps = shape_product(p->weight, 2, p->weight->rank);
-    bool in_order = taps == 1 && inputs == p->words * p->per_word && p->merged == 1;
     int64_t skipped = channel % p->filters / (p->filters / p->merged) * inputs;
     if (p->merged > 1)
-        memset(p->line, 0, (size_t)(p->words * word_bytes));
-    for (int64_t t = 0; t < taps && !in_order; t++)
-        copy_apart(p->line + (p->tap_places[t] + skipped) * size, size, filter + t * size,
-                   taps * size, inputs, size);
-    copy_apart(column, width * word_bytes, in_order ? filter : p->line, word_bytes, p->words,
-               word_bytes);
+        memset(line, 0, (size_t)(p->words * p->per_word * size));
+    /* A constant step lets the compiler unroll the commonest case. */
+    for (int64_t t = 0; t < taps && size == 1 && taps == 9; t++)
+        copy_apart(line + p->tap_places[t] + skipped, 1, filter + t, 9, inputs, 1);
+    for (int64_t t = 0; t < taps && (size != 1 || taps != 9); t++)
+        copy_apart(line + (p->tap_places[t] + skipped) * size, size, filter + t * size, taps * size,
+                   inputs, size);
+}
+
+/* Each line becomes a column of the panel. */
+static void transpose_lines(const packer *p, char *to, const char *lines, int count) {
+    int64_t word_bytes = p->per_word * p->layer.element_size;
+    if (word_bytes == sizeof(float)) {
+        p->windows->pack_floats((float *)to, (const float *)lines, p->words, 1, count, p->words);
+        return;
+    }
+    for (int j = 0; j < count; j++)
+        copy_apart(to + j * word_bytes, round_up(count, p->shape.lanes) * word_bytes,
+                   lines + j * p->words * word_bytes, word_bytes, p->words, word_bytes);
+}
+
+static void pack_weights(const packer *p, const packed_panel *panel) {
+    int64_t depth = weights_per_output(p->weight);
+    int64_t line_bytes = p->words * p->per_word * p->layer.element_size;
+    bool in_order =
+        depth == p->weight->shape[1] && depth == p->words * p->per_word && p->merged == 1;
+    for (int j = 0; j < panel->column_count && !in_order; j++) {
+        int64_t channel = panel->first_channel + j;
+        make_line(p, p->lines + j * line_bytes, element_address(p->weight, channel * depth),
+                  channel);
+    }
+    transpose_lines(p, (char *)panel->weights,
+                    in_order ? element_address(p->weight, panel->first_channel * depth) : p->lines,
+                    panel->column_count);
+    for (int j = 0; j < panel->column_count && p->zero_points; j++) {
+        int64_t channel = panel->first_channel + j;
+        memset(p->zero_points, layer_qparams(p->call, Q_WEIGHT_SCALE, channel).zero_point,
+               (size_t)depth);
+        make_line(p, p->lines + j * line_bytes, p->zero_points, channel);
+    }
+    if (p->zero_points)
+        transpose_lines(p, (char *)panel->zero_points, p->lines, panel->column_count);
 }
 
 static void pack_panel(const packer *p, packed_panel *panel) {
     int64_t width = round_up(panel->column_count, p->shape.lanes);
     int64_t word_bytes = p->per_word * p->layer.element_size;
-    int64_t depth = weights_per_output(p->weight);
     bool quantized = is_quantized(p->call);
     float *values = ARENA_NEW(p->arena, float, (quantized ? 5 : 1) * width);
     char *zero_points =
@@ -190,17 +221,9 @@ static void pack_panel(const packer *p, packed_panel *panel) {
         quantized ? (gemm_columns){values, (const int32_t *)values + width, values + 2 * width,
                                    values + 3 * width, values + 4 * width}
                   : (gemm_columns){values};
-    for (int j = 0; j < panel->column_count; j++) {
-        int64_t channel = panel->first_channel + j;
-        fill_column(p, &panel->columns, j, channel);
-        pack_filter(p, element_address(p->weight, channel * depth), channel,
-                    (char *)panel->weights + j * word_bytes, width);
-        if (!zero_points)
-            continue;
-        memset(p->zero_points, layer_qparams(p->call, Q_WEIGHT_SCALE, channel).zero_point,
-               (size_t)depth);
-        pack_filter(p, p->zero_points, channel, zero_points + j * word_bytes, width);
-    }
+    for (int j = 0; j < panel->column_count; j++)
+        fill_column(p, &panel->columns, j, panel->first_channel + j);
+    pack_weights(p, panel);
 }
 
 /* A narrow tile is slow, so the last two share their vectors evenly. */
@@ -250,7 +273,8 @@ static void pack_for(packer *p, const kernel_set *isa) {
     p->tap_places = ARENA_NEW(&scratch, int64_t, shape_product(p->weight, 2, p->weight->rank));
     if (p->tap_places) {
         choose_runs(p);
-        p->line = arena_alloc(&scratch, (size_t)p->words, GEMM_WORD);
+        p->lines = arena_alloc(&scratch, (size_t)(p->words * min64(p->filters, p->shape.columns)),
+                               GEMM_WORD);
         if (has_zero_points(p->call))
             p->zero_points = ARENA_NEW(&scratch, char, weights_per_output(p->weight));
         pack_panels(p);
@@ -259,7 +283,7 @@ static void pack_for(packer *p, const kernel_set *isa) {
 }
 
 const void *layer_pack(arena *a, const kernel_set *isa, const op_call *c) {
-    packer p = {.call = c, .arena = a};
+    packer p = {.call = c, .arena = a, .windows = isa->windows};
     packed_layer *l = &p.layer;
     l->weight = is_quantized(c) ? Q_WEIGHT : FUSED_WEIGHT;
     l->residual = is_quantized(c) ? Q_RESIDUAL : FUSED_RESIDUAL;

@@ -1,8 +1,6 @@
 /* When a convolution is done in patches, and how those are shared out. */
 #include "lower/cpu/layer.h"
 
-#include <stdlib.h>
-
 enum {
     /* With fewer inputs or filters than this, the transforms cost more than they save. */
     LEAST_CHANNELS = 32,
@@ -16,14 +14,12 @@ enum {
 
 static bool sums_are_small(const fxq_tensor *weight) {
     int64_t depth = weights_per_output(weight);
+    if (depth * -INT8_MIN * UINT8_MAX < WINOGRAD_SUM_LIMIT)
+        return true;
     for (int64_t channel = 0; channel < weight->shape[0]; channel++) {
         const int8_t *filter = (const int8_t *)weight->data + channel * depth;
-        int32_t sum = 0;
-        int32_t magnitude = 0;
-        for (int64_t k = 0; k < depth; k++) {
-            sum += filter[k];
-            magnitude += abs(filter[k]);
-        }
+        int32_t sum = total_of(filter, depth, false);
+        int32_t magnitude = total_of(filter, depth, true);
         if ((int64_t)(magnitude + abs(sum)) / 2 * UINT8_MAX >= WINOGRAD_SUM_LIMIT)
             return false;
     }
@@ -81,8 +77,7 @@ static winograd_job describe(const kernel_call *k, const window *w) {
         winograd_room_for(shape, layer->model.kind, w->in_channels, 1).words + shape.columns;
     patch_bytes *= (int64_t)WINOGRAD_SIDE * WINOGRAD_SIDE * GEMM_WORD;
     int64_t cached = (int64_t)CACHED_BYTES_PER_LANE * max64(shape.lanes, 8);
-    int64_t chunk =
-        min64(max64(cached / patch_bytes, FEWEST_CHUNK_PATCHES), MOST_CHUNK_PATCHES);
+    int64_t chunk = min64(max64(cached / patch_bytes, FEWEST_CHUNK_PATCHES), MOST_CHUNK_PATCHES);
     j.patch_chunks = max64((j.patches + chunk / 2) / chunk, 1);
     /* Splitting the panels repeats the input's transform, and the patches that of the weights. */
     if (j.patch_chunks >= threads || layer->panel_count == 1)

@@ -16,8 +16,8 @@ static int64_t packed_floats(const kernel_set *isa, int64_t rows, int64_t column
 
 static void pack(const kernel_set *isa, float *panels, matrix m) {
     for (int64_t j = 0, width = isa->gemm->shape.columns; j < m.columns; j += width)
-        isa->windows->pack_floats(panels + j * m.rows, m.data + j * m.column_step, m.rows, m.row_step,
-                               min64(width, m.columns - j), m.column_step);
+        isa->windows->pack_floats(panels + j * m.rows, m.data + j * m.column_step, m.rows,
+                                  m.row_step, min64(width, m.columns - j), m.column_step);
 }
 
 /* Both `left` and `out` have contiguous rows. */

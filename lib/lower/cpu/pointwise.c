@@ -174,7 +174,8 @@ static void dynamic_range(const void *job, int64_t first, int64_t end) {
         for (int64_t row = first; row < last; row++)
             ranges[row - first] = range_of_row(k, floats_at(c->in[0], row * length), length);
         for (int64_t row = first; row < last; row++) {
-            qparams p = qparams_choose((qparams_method)a->method, ranges[row - first], codes, a->eps);
+            qparams p =
+                qparams_choose((qparams_method)a->method, ranges[row - first], codes, a->eps);
             scales[row] = p.scale;
             zero_points[row] = p.zero_point;
         }
