@@ -29,6 +29,7 @@ fetch_check() {
 configure() {
     [ -f "$work/build/build.ninja" ] ||
         meson setup "$work/build" -Dcore_only=true -Dwerror=true "${options[@]}" "$@" >/dev/null
+    ninja -C "$work/build" build.ninja >"$work/log" || { cat "$work/log" && return 1; }
 }
 
 # Each of the next two sets `parts`, `compiler`, `check` and `runner`.
