@@ -1,6 +1,8 @@
 /* When a convolution is done in patches, and how those are shared out. */
 #include "lower/cpu/layer.h"
 
+#include <stdlib.h>
+
 enum {
     /* With fewer inputs or filters than this, the transforms cost more than they save. */
     LEAST_CHANNELS = 32,
