@@ -1,9 +1,12 @@
 """`tools/dev torch` runs these. The last ones download two models from Hugging Face."""
 
 import copy
+import gc
 import logging
 import subprocess
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import fxq
 import pytest
@@ -189,13 +192,14 @@ def test_each_module_keeps_its_own_weights_and_may_change_them(runs):
         lambda m: m.load_state_dict(small().state_dict()),
         lambda m: m[1].running_mean.add_(1),
         lambda m: setattr(m[0].weight, "data", torch.randn(8, 3, 3, 3)),
+        lambda m: m[5].weight.data.mul_(2),
         lambda m: setattr(m[5], "bias", nn.Parameter(torch.randn(5))),
     ]
     for change in changes:
         change(modules[0])
         agree(compiled[0], modules[0], x)
         agree(compiled[0], modules[0], x)
-    assert len(runs) == 12 and len(set(runs)) == 6
+    assert len(runs) == 14 and len(set(runs)) == 7
 
 
 def test_a_buffer_that_the_graph_writes_is_an_input(runs):
@@ -237,8 +241,30 @@ def test_gradients_stay_right(runs, caplog):
 def test_inference_mode(runs):
     with torch.inference_mode():
         module = small()
-        agree(torch.compile(module, backend="fxq"), module, torch.randn(2, 3, 8, 8))
-    assert runs
+        compiled = torch.compile(module, backend="fxq")
+        for _ in range(2):
+            agree(compiled, module, torch.randn(2, 3, 8, 8))
+            module[1].running_mean += 1
+    assert len(runs) == 2
+
+
+def test_a_program_goes_with_its_module(runs):
+    module = small()
+    torch.compile(module, backend="fxq")(torch.randn(2, 3, 8, 8))
+    program = weakref.ref(runs.pop())
+    assert program()
+    del module
+    gc.collect()
+    assert not program()
+
+
+def test_threads_share_a_compiled_module(runs):
+    module = small().requires_grad_(False)
+    compiled, batches = torch.compile(module, backend="fxq"), torch.randn(40, 2, 3, 8, 8)
+    with torch.enable_grad(), ThreadPoolExecutor(4) as pool:
+        compiled(batches[0])
+        list(pool.map(lambda x: agree(compiled, module, x), batches))
+    assert len(runs) == 41 and len(set(runs)) == 1
 
 
 def test_settings_know_modules_by_their_paths():
@@ -266,14 +292,22 @@ def test_wrong_options_are_refused(arguments, message):
 
 
 def check_network(module, calls, runs, caplog, least_int8_db):
-    expected = [tree_leaves(module(**call))[0] for call in calls]
+    def meant(result, call):
+        """What a text model gives for padding means nothing."""
+        first = torch.as_tensor(tree_leaves(result)[0])
+        return first[call["attention_mask"] == 1] if "attention_mask" in call else first
+
+    expected = [meant(module(**call), call) for call in calls]
     model = fxq.from_torch(module, calls[0])
-    assert sqnr_db(expected[0], model.run(*calls[0].values())[0]) > 90
-    for options, least, most in ((None, 90, 200), ({"dynamic": True}, least_int8_db, 70)):
+    for options, least, most in (({}, 90, 200), ({"dynamic": True}, least_int8_db, 70)):
+        direct = (fxq.quantize(model, **options) if options else model).run(*calls[0].values())
         runs.clear()
+        torch.compiler.reset()
         compiled = torch.compile(module, backend="fxq", options=options)
-        for call, exact in zip(calls, expected, strict=True):
-            assert least < sqnr_db(exact, tree_leaves(compiled(**call))[0]) < most
+        results = [meant(compiled(**call), call) for call in calls]
+        for exact, result in zip(expected, results, strict=True):
+            assert least < sqnr_db(exact, result) < most
+        assert sqnr_db(meant(direct, calls[0]), results[0]) > 90
         # Dynamo compiles once more when a size first changes, and then for good.
         assert len(runs) == len(calls) and len(set(runs)) == 2 and not left(caplog)
 

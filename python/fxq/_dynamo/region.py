@@ -1,10 +1,12 @@
 """Running a part of a graph in fxq, with the weights that the call brings."""
 
+import ctypes
 import logging
 import threading
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import torch
@@ -21,6 +23,7 @@ log = logging.getLogger("fxq")
 
 MODES = ("dynamic", "weight_only", "float16")
 MOST_WASTED_BUILDS = 2
+WATCHED_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -41,24 +44,43 @@ class Options:
         return Options(threads, isa, {})
 
 
-def _state(weight: torch.Tensor) -> tuple[int, int, int]:
-    # A tensor made in inference mode does not count its writes.
-    return id(weight), weight.data_ptr(), 0 if weight.is_inference() else weight._version
+def _state(weight: torch.Tensor) -> tuple[int, int]:
+    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
 
-@dataclass
+def _middle(weight: torch.Tensor) -> tuple[int, int]:
+    """The address and length of some of its bytes."""
+    stored = weight.untyped_storage()
+    length = min(weight.nbytes, stored.data_ptr() + stored.nbytes() - weight.data_ptr())
+    return weight.data_ptr() + max(length - WATCHED_BYTES, 0) // 2, min(length, WATCHED_BYTES)
+
+
 class Build:
-    """A program for one set of weights."""
+    """A program for one set of weights.
 
-    weights: list[weakref.ref[torch.Tensor]]
-    state: list[tuple[int, int, int]]
-    program: Program | None = None
-    tried: bool = False
-    calls: int = 0
+    PyTorch counts no write through `.data`, or to a tensor made in inference mode. Comparing all of
+    each weight would cost as much as a run, so a part of each is compared.
+    """
+
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self.program: Program | None = None
+        self.tried = False
+        self.calls = 0
+        self._weights = [weakref.ref(weight, self._release) for weight in weights]
+        self._states = list(map(_state, weights))
+        self._places = list(map(_middle, weights))
+        self._bytes = list(starmap(ctypes.string_at, self._places))
 
     def is_current(self) -> bool:
-        weights = [reference() for reference in self.weights]
-        return [None if w is None else _state(w) for w in weights] == self.state
+        weights = [reference() for reference in self._weights]
+        states = [None if weight is None else _state(weight) for weight in weights]
+        # The addresses may be read only if the states are the same.
+        return states == self._states and self._bytes == list(
+            starmap(ctypes.string_at, self._places)
+        )
+
+    def _release(self, _dead: object) -> None:
+        self.program = None
 
 
 def _axis_order(node: Node) -> list[int] | None:
@@ -107,7 +129,7 @@ class Region(torch.nn.Module):
         build = self._builds.get(key)
         if not build or not build.is_current():
             self._drop_stale_builds()
-            build = Build(list(map(weakref.ref, weights)), list(map(_state, weights)))
+            build = Build(weights)
             self._builds[key] = build
         build.calls += 1
         if not build.tried and (build.calls > 1 or self._wasted_builds < MOST_WASTED_BUILDS):
@@ -117,7 +139,9 @@ class Region(torch.nn.Module):
 
     def _drop_stale_builds(self) -> None:
         for key in [key for key, build in self._builds.items() if not build.is_current()]:
-            wasted = self._builds.pop(key).calls == 1
+            stale = self._builds.pop(key)
+            stale.program = None
+            wasted = stale.calls == 1
             self._wasted_builds = self._wasted_builds + 1 if wasted else 0
             if self._wasted_builds == MOST_WASTED_BUILDS:
                 self._leave("its weights or buffers change on every call")
