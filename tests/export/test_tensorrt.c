@@ -56,12 +56,12 @@ START_TEST(the_explicit_form_is_symmetric_with_float_biases) {
     const Onnx__Graph *g = model->graph;
     int layers = 0;
     for (Onnx__Node **n = g->nodes; n < g->nodes + g->n_nodes; n++) {
-        if (is_op(*n, "QuantizeLinear") || is_op(*n, "DequantizeLinear")) {
+        if (strstr((*n)->op, "uantizeLinear")) {
             const Onnx__Tensor *zero = stored(g, (*n)->inputs[2]);
             ck_assert_int_eq(zero->element_type, ONNX_INT8);
             for (size_t i = 0; i < zero->raw.len; i++)
                 ck_assert_int_eq(zero->raw.data[i], 0);
-        } else if ((*n)->n_inputs > 1 && !is_op(*n, "Add") &&
+        } else if ((*n)->n_inputs > 1 && strcmp((*n)->op, "Add") != 0 &&
                    is_op(maker(g, (*n)->inputs[1]), "DequantizeLinear")) {
             check_layer(g, *n);
             layers++;

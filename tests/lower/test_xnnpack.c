@@ -186,7 +186,7 @@ START_TEST(global_pools_adds_clamps_and_reshapes) {
         const char *body =
             _i ? TEXT("%%o = %s\n%%s = get_attr : f32[] = [%g]\n%%d = dequantize(%%o, %%s, %%xz)\n"
                       "%%t = add(%%x, %%d)\n%s",
-                      other, exp2(random_real(-12, 2)), activation())
+                      other, exp2f(random_real(-12, 2)), activation())
                : TEXT("%%o = %s\n%%t = add(%%o, %%x)\n%s", other, activation());
         (_i && round % 2 == 0 ? assert_agrees
                               : assert_claimed_and_agrees)(around(_i, shapes[0], body, 0.03));
@@ -233,7 +233,7 @@ END_TEST
 START_TEST(extreme_scales_agree_or_are_refused) {
     int claimed = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        double scale = exp2(random_real(-50, 8));
+        double scale = exp2f(random_real(-50, 8));
         const char *body = TEXT("%s%%y = linear(%%x, %%w, %%b)",
                                 weights(true, 9, "3", TEXT("%g, %g", scale, scale * 2)));
         fxq_graph *g = around(true, "40, 3", body, 0.01);

@@ -63,7 +63,7 @@ static inline bool is_in_claim(const claim *c, const fxq_node *n) {
 
 /* Whether other layers can read the node's value. */
 static inline bool is_claim_result(const claim *c, const fxq_node *n) {
-    return n == c->root || (is_call(n, &op_getitem) && arg(n, 0) == c->root);
+    return n == c->root || (n->op == &op_getitem && arg(n, 0) == c->root);
 }
 
 /* registry.c */
