@@ -22,6 +22,8 @@ void fxq_context_free(fxq_context *ctx) {
         arena_free(&ctx->registry->arena);
         mem_free(ctx, ctx->registry);
     }
+    if (ctx)
+        mem_free(ctx, ctx->work.memory);
     mem_free(ctx, ctx);
 }
 

@@ -80,6 +80,19 @@ void *mem_zeroed(fxq_context *ctx, size_t count, size_t size) {
     return memory ? memset(memory, 0, count * size) : NULL;
 }
 
+bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t size) {
+    if (b->memory && (!size || count <= b->capacity / size))
+        return true;
+    mem_free(ctx, b->memory);
+    b->memory = mem_alloc(ctx, count, size);
+    b->capacity = b->memory ? count * size : 0;
+    return b->memory != NULL;
+}
+
+void *work_memory(fxq_context *ctx, size_t count, size_t size) {
+    return buffer_reserve(ctx, &ctx->work, count, size) ? ctx->work.memory : NULL;
+}
+
 void mem_free(fxq_context *ctx, void *memory) {
     if (!memory)
         return;

@@ -12,9 +12,15 @@
 enum { MEMORY_ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
 enum { ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256 };
 
+typedef struct growing_buffer {
+    char *memory;
+    size_t capacity;
+} growing_buffer;
+
 struct fxq_context {
     fxq_context_options options;
     struct registry *registry; /* NULL until something is registered */
+    growing_buffer work;
     fxq_status status;
     char message[ERROR_MESSAGE_BYTES];
     char node[ERROR_NODE_BYTES];
@@ -49,6 +55,11 @@ static inline bool check_given(fxq_context *ctx, const void *pointer, const char
 void *mem_alloc(fxq_context *ctx, size_t count, size_t size);
 void *mem_zeroed(fxq_context *ctx, size_t count, size_t size);
 void mem_free(fxq_context *ctx, void *memory);
+/* The contents are lost if it grows. */
+bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t size);
+/* For an op while it runs. The context keeps it for the next, so that steady runs do not allocate.
+ */
+void *work_memory(fxq_context *ctx, size_t count, size_t size);
 
 /* Copies a caller's options, which may be NULL, older or newer, over a zeroed struct of ours. */
 bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs);

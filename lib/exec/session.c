@@ -64,16 +64,6 @@ void fxq_session_free(fxq_session *session) {
     mem_free(session->ctx, session);
 }
 
-/* The contents are lost if it grows. */
-static bool reserve(fxq_context *ctx, growing_buffer *b, size_t bytes) {
-    if (b->memory && bytes <= b->capacity)
-        return true;
-    mem_free(ctx, b->memory);
-    b->memory = mem_alloc(ctx, 1, bytes);
-    b->capacity = b->memory ? bytes : 0;
-    return b->memory != NULL;
-}
-
 static size_t bytes_to_carry(const fxq_session *s, const fxq_tensor *input) {
     for (size_t i = 0; i < s->stage_count; i++) {
         const growing_buffer *own = &s->stages[i].activations;
@@ -88,7 +78,7 @@ static bool carry_results(fxq_session *s, size_t count) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += bytes_to_carry(s, &s->inputs[i]);
-    if (total && !reserve(s->ctx, &s->carried, total))
+    if (total && !buffer_reserve(s->ctx, &s->carried, 1, total))
         return false;
     for (size_t i = 0, offset = 0; offset < total; i++) {
         size_t bytes = bytes_to_carry(s, &s->inputs[i]);
@@ -125,7 +115,7 @@ static bool bind_next_stage(fxq_session *s) {
     }
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
     stage->bytes = (size_t)s->plan.bytes;
-    if (!reserve(s->ctx, &stage->activations, stage->bytes))
+    if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
         return false;
     char *memory = stage->activations.memory;
     for (size_t i = stage->first; i < stage->end; i++) {

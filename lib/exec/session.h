@@ -3,11 +3,6 @@
 
 #include "exec/plan.h"
 
-typedef struct growing_buffer {
-    char *memory;
-    size_t capacity;
-} growing_buffer;
-
 /* The steps up to one that defines sizes. They are bound when the run reaches them, and stay bound
  * while the sizes that come before them stay the same. */
 typedef struct run_stage {

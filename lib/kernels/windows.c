@@ -113,6 +113,18 @@ static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, in
         transpose_sized(x, x_step, y, y_step, rows, columns, sizeof(float));
 }
 
+static void copy_rows(const uint8_t *x, uint8_t *y, int64_t y_step, int64_t rows, int64_t length) {
+    enum { LONG_ROW = 2048 };
+    for (int64_t row = 0; row < rows; row++, x += length, y += y_step) {
+        if (length == sizeof(float))
+            memcpy(y, x, sizeof(float));
+        else if (length >= LONG_ROW)
+            memcpy(y, x, (size_t)length);
+        else
+            EACH_BLOCK((int)sizeof(vb), i, n, length, vb_store(y + i, vb_load(x + i, n), n));
+    }
+}
+
 static void pack_floats(float *panel, const float *from, int64_t depth, int64_t depth_step,
                         int64_t columns, int64_t column_step) {
     int64_t width = round_up(columns, LANES);
@@ -124,5 +136,5 @@ static void pack_floats(float *panel, const float *from, int64_t depth, int64_t 
         EACH_VECTOR(j, n, columns, vf_store(panel + j, vf_load(from + j, n), LANES));
 }
 
-const window_kernels FOR_ISA(windows) = {max_codes,      max_floats, average_codes,
-                                         average_floats, transpose,  pack_floats};
+const window_kernels FOR_ISA(windows) = {max_codes, max_floats, average_codes, average_floats,
+                                         transpose, copy_rows,  pack_floats};

@@ -111,7 +111,7 @@ static void eval_conv_transpose(const op_call *c) {
         for (int64_t k = 0; k < w.out_channels; k++)
             pixel[k * channel_step] = c->in[2] ? ((const float *)c->in[2]->data)[k] : 0;
     }
-    float *patch = mem_alloc(c->ctx, (size_t)w.out_channels, (size_t)w.taps * sizeof *patch);
+    float *patch = work_memory(c->ctx, (size_t)w.out_channels, (size_t)w.taps * sizeof *patch);
     for (int64_t i = 0; patch && w.in_channels && i < w.images * w.in_pixels; i++) {
         place p = {i / w.in_pixels, 0, i % w.in_pixels};
         spread_pixel(c, &w, p, patch);
@@ -120,7 +120,6 @@ static void eval_conv_transpose(const op_call *c) {
                 y[window_output(&w, (place){p.image, k, t.pixel})] += patch[k * w.taps + t.index];
         }
     }
-    mem_free(c->ctx, patch);
 }
 
 /* An average: a stride leaves each pixel of the result with only some of the taps. */

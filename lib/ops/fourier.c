@@ -135,7 +135,7 @@ static void find_roots(phasor *roots, int64_t n, bool inverse) {
 static void eval_dft(const op_call *c) {
     const dft_attrs *a = c->attrs;
     int64_t n = a->length;
-    phasor *memory = mem_alloc(c->ctx, 4 * (size_t)n, sizeof *memory);
+    phasor *memory = work_memory(c->ctx, 4 * (size_t)n, sizeof *memory);
     if (!memory)
         return;
     transform t = {n, memory, memory + n, memory + 2 * n, memory + 3 * n};
@@ -146,7 +146,6 @@ static void eval_dft(const op_call *c) {
         fft(&t, t.signal, t.spectrum, n, 1);
         write_line(c, &t, line);
     }
-    mem_free(c->ctx, memory);
 }
 
 const fxq_op op_dft = {

@@ -11,8 +11,9 @@ static int compare(const fxq_tensor *x, int64_t i, int64_t j) {
         int64_t b = element_integer(x, j) ^ flip;
         return (a > b) - (a < b);
     }
-    double a = element_real(x, i);
-    double b = element_real(x, j);
+    const float *floats = x->dtype == FXQ_F32 ? x->data : NULL;
+    double a = floats ? floats[i] : element_real(x, i);
+    double b = floats ? floats[j] : element_real(x, j);
     return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a > b) - (a < b);
 }
 
@@ -94,10 +95,23 @@ static void sink(const heap *h, int64_t index, int64_t count, int64_t position) 
     *slot(h, index) = position;
 }
 
+/* The first position from `k` on that may beat the worst in the heap. Few do in a long line. */
+static int64_t next_contender(const heap *h, int64_t k, int64_t length) {
+    if (h->x->dtype != FXQ_F32)
+        return k;
+    const float *line = (const float *)h->x->data + h->start;
+    float sign = (float)h->sign;
+    float worst = sign * line[*slot(h, 0) * h->stride];
+    while (k < length && sign * line[k * h->stride] <= worst)
+        k++;
+    return k;
+}
+
 static void select_best(const heap *h, int64_t count, int64_t length) {
     for (int64_t k = count - 1; k >= 0; k--)
         sink(h, k, count, k);
-    for (int64_t k = count; k < length; k++)
+    for (int64_t k = next_contender(h, count, length); k < length;
+         k = next_contender(h, k + 1, length))
         if (is_worse(h, *slot(h, 0), k))
             sink(h, 0, count, k);
     for (int64_t end = count - 1; end > 0; end--) {

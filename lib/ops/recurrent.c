@@ -209,13 +209,12 @@ static void eval_recurrent(const op_call *c) {
         else
             memset(c->out[i].data, 0, tensor_bytes(&c->out[i]));
     }
-    float *sums = mem_alloc(c->ctx, (size_t)((gate_count(c) + 1) * size), sizeof *sums);
+    float *sums = work_memory(c->ctx, (size_t)((gate_count(c) + 1) * size), sizeof *sums);
     for (int64_t member = 0; sums && member < c->out->shape[1]; member++)
         run_sequence(&(sequence){c, size, (float *)c->out[1].data + member * size,
                                  (float *)c->out[last].data + member * size, sums,
                                  sums + gate_count(c) * size},
                      member);
-    mem_free(c->ctx, sums);
 }
 
 static int64_t recurrent_macs(const op_call *c) {

@@ -60,6 +60,17 @@ static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t star
                         : total;
 }
 
+/* The common case, without the cost of converting runs: `count` sums, each along one line. */
+static void sum_lines(const float *x, int64_t step, const walk *line, double divisor, float *y,
+                      int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        double total = 0;
+        for (int64_t k = 0; k < line->length; k++)
+            total += x[i * step + k * line->step[0]];
+        y[i] = (float)(divisor == 1 ? total : total / divisor);
+    }
+}
+
 static void eval_reduce(const op_call *c) {
     reduction kind = *(const reduction *)c->op->detail;
     const fxq_tensor *x = c->in[0];
@@ -71,6 +82,12 @@ static void eval_reduce(const op_call *c) {
     for (int64_t row = 0, to = 0; row < outer.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&outer, row, at);
+        if (x->dtype == FXQ_F32 && kind <= MEAN && inner.rows == 1) {
+            sum_lines((const float *)x->data + at[0], outer.step[0], &inner,
+                      kind == MEAN ? (double)inner.length : 1,
+                      (float *)c->out->data + row * outer.length, outer.length);
+            continue;
+        }
         for (int64_t k = 0; k < outer.length; k++, to++) {
             int64_t start = at[0] + k * outer.step[0];
             if (dtypes[x->dtype].is_float)

@@ -147,18 +147,20 @@ static void pick(const picks *p, int axis, const char *x, char *y) {
 
 static void eval_nearest(const op_call *c) {
     const resize_attrs *a = c->attrs;
-    arena scratch = {.ctx = c->ctx};
+    int64_t total = 0;
+    for (int i = 0; i < a->axes.count; i++)
+        total += a->sizes.at[i];
+    int64_t *sources = work_memory(c->ctx, (size_t)total, sizeof *sources);
     picks p = {c};
-    for (int i = 0; i < a->axes.count; i++) {
+    for (int i = 0; sources && i < a->axes.count; i++) {
         mapping m = mapping_of(c, i);
-        int64_t *sources = p.sources[a->axes.at[i]] = ARENA_NEW(&scratch, int64_t, a->sizes.at[i]);
-        for (int64_t k = 0; sources && k < a->sizes.at[i]; k++)
-            sources[k] = nearest_source(&m, k);
+        p.sources[a->axes.at[i]] = sources;
+        for (int64_t k = 0; k < a->sizes.at[i]; k++)
+            *sources++ = nearest_source(&m, k);
         p.last_axis = (int)max64(p.last_axis, a->axes.at[i]);
     }
     if (!failed(c->ctx))
         pick(&p, 0, c->in[X]->data, c->out->data);
-    arena_free(&scratch);
 }
 
 /* The neighbouring inputs that make one output. With none, it lies outside the image. */
@@ -167,20 +169,28 @@ typedef struct mixture {
     float *weights;
 } mixture;
 
-/* Antialiasing widens the kernel by the factor that the axis shrinks by. A tap beyond an edge adds
- * its weight to the edge, unless it is excluded. */
-static mixture mixture_at(const mapping *m, int64_t position, arena *scratch) {
+/* Antialiasing widens the kernel by the factor that the axis shrinks by. */
+static double kernel_width(const mapping *m) {
+    return m->attrs->antialias && m->wanted < m->in ? m->in / m->wanted : 1;
+}
+
+static int64_t most_weights(const mapping *m) {
+    return (int64_t)fmin(m->in, 2 * (1 + m->attrs->cubic) * kernel_width(m) + 2) + 1;
+}
+
+/* A tap beyond an edge adds its weight to the edge, unless it is excluded. */
+static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     const resize_attrs *a = m->attrs;
     double source = source_of(m, (double)position);
     if (a->coordinates == TF_CROP_AND_RESIZE && !(source >= 0 && source <= m->in - 1))
         return (mixture){0};
-    double width = a->antialias && m->wanted < m->in ? m->in / m->wanted : 1;
+    double width = kernel_width(m);
     double low = floor(source - (1 + a->cubic) * width) + 1;
     double high = ceil(source + (1 + a->cubic) * width) - 1;
     mixture mix = {nearest_inside(m, low), nearest_inside(m, high) - nearest_inside(m, low) + 1};
-    mix.weights = ARENA_NEW(scratch, float, mix.count);
+    mix.weights = memset(room, 0, (size_t)mix.count * sizeof *room);
     double total = 0;
-    for (int64_t k = (int64_t)low; mix.weights && k <= (int64_t)high; k++) {
+    for (int64_t k = (int64_t)low; k <= (int64_t)high; k++) {
         double distance = ((double)k - source) / width;
         double weight = a->cubic ? cubic_weight(distance, a->cubic_a) : linear_weight(distance);
         int64_t inside = nearest_inside(m, (double)k);
@@ -188,7 +198,7 @@ static mixture mixture_at(const mapping *m, int64_t position, arena *scratch) {
         mix.weights[inside - mix.first] += (float)weight;
         total += weight;
     }
-    for (int64_t k = 0; mix.weights && k < mix.count; k++)
+    for (int64_t k = 0; k < mix.count; k++)
         mix.weights[k] = (float)(mix.weights[k] / total);
     return mix;
 }
@@ -202,38 +212,58 @@ static void mix_block(const mixture *mix, const float *x, float *y, int64_t inne
 }
 
 static void resize_axis(const op_call *c, int index, const fxq_tensor *x, const fxq_tensor *y,
-                        arena *scratch) {
+                        mixture *mixes) {
     const resize_attrs *a = c->attrs;
     int axis = (int)a->axes.at[index];
     int64_t size = y->shape[axis];
     int64_t inner = shape_product(y, axis + 1, y->rank);
     mapping m = mapping_of(c, index);
-    mixture *mixes = ARENA_NEW(scratch, mixture, size);
+    float *weights = (float *)(mixes + size);
     for (int64_t i = 0; i < size && !failed(c->ctx); i++)
-        mixes[i] = mixture_at(&m, i, scratch);
+        mixes[i] = mixture_at(&m, i, weights + i * most_weights(&m));
     for (int64_t row = 0, rows = shape_product(y, 0, axis); row < rows && !failed(c->ctx); row++)
         for (int64_t i = 0; i < size; i++)
             mix_block(&mixes[i], (const float *)x->data + row * x->shape[axis] * inner,
                       (float *)y->data + (row * size + i) * inner, inner, a->outside);
 }
 
+/* In bytes: for one axis's mixtures and weights, and for each of two partly resized tensors. */
+typedef struct resize_room {
+    int64_t mixtures, tensor;
+} resize_room;
+
+static resize_room room_for(const op_call *c) {
+    const resize_attrs *a = c->attrs;
+    resize_room room = {0};
+    fxq_tensor y = *c->in[X];
+    for (int i = a->axes.count - 1; i >= 0; i--) {
+        mapping m = mapping_of(c, i);
+        y.shape[a->axes.at[i]] = a->sizes.at[i];
+        if (failed(c->ctx) || !tensor_check(c->ctx, &y))
+            break;
+        int64_t each = (int64_t)sizeof(mixture) + most_weights(&m) * (int64_t)sizeof(float);
+        room.mixtures = max64(room.mixtures, size_mul(a->sizes.at[i], each));
+        room.tensor = max64(room.tensor, i ? (int64_t)tensor_bytes(&y) : 0);
+    }
+    return room;
+}
+
 /* One axis at a time, from the last listed. */
 static void eval_resize(const op_call *c) {
     const resize_attrs *a = c->attrs;
-    arena scratch = {.ctx = c->ctx};
+    resize_room room = room_for(c);
+    int64_t bytes = room.mixtures + (a->axes.count > 2 ? 2 : 1) * room.tensor;
+    char *work = failed(c->ctx) ? NULL : work_memory(c->ctx, 1, (size_t)bytes);
     fxq_tensor x = *c->in[X];
     if (a->axes.count == 0)
         eval_view(c);
-    for (int i = a->axes.count - 1; i >= 0; i--) {
+    for (int i = a->axes.count - 1; work && i >= 0; i--) {
         fxq_tensor y = x;
         y.shape[a->axes.at[i]] = a->sizes.at[i];
-        if (!tensor_check(c->ctx, &y))
-            break;
-        y.data = i ? ARENA_NEW(&scratch, float, tensor_count(&y)) : c->out->data;
-        resize_axis(c, i, &x, &y, &scratch);
+        y.data = i ? work + room.mixtures + (i - 1) % 2 * room.tensor : c->out->data;
+        resize_axis(c, i, &x, &y, (mixture *)work);
         x = y;
     }
-    arena_free(&scratch);
 }
 
 #define RESIZE_PARAMS(types)                                         \

@@ -60,8 +60,17 @@ static void assert_agree(const fxq_graph *g, const fxq_graph *back, double least
     }
 }
 
+static void assert_second_run_allocates_nothing(const fxq_graph *g, const char *name) {
+    fxq_session *s = open_session(g, NULL, NULL, 1);
+    const fxq_tensor *inputs = uneven_inputs(g);
+    ck_assert_ptr_nonnull(fxq_run(s, inputs, fxq_graph_input_count(g)));
+    long before = memory.allocations;
+    ck_assert_ptr_nonnull(fxq_run(s, inputs, fxq_graph_input_count(g)));
+    ck_assert_msg(memory.allocations == before, "%s allocates", name);
+}
+
 /* A case is "=== name [~dB]" and a graph, whose every call is an output. */
-START_TEST(every_op_comes_back) {
+START_TEST(every_op_comes_back_and_runs_without_allocating) {
     map tested = {0};
     char *next = read_file(source_path("tests/export/ops.cases"), NULL);
     while (next) {
@@ -77,6 +86,7 @@ START_TEST(every_op_comes_back) {
         }
         assert_agree(g, round_trip(g),
                      strchr(name, '~') ? strtod(strchr(name, '~') + 1, NULL) : 100, name);
+        assert_second_run_allocates_nothing(g, name);
     }
     for (const fxq_op *const *op = all_ops; *op; op++)
         ck_assert_msg(!export_row_for((*op)->name, NULL) || map_find(&tested, (*op)->name),
@@ -272,7 +282,7 @@ END_TEST
 void add_tests(TCase *tests) {
     if (glob(FXQ_SOURCE_ROOT "/tests/data/traps/*/", 0, NULL, &traps) != 0)
         abort();
-    tcase_add_test(tests, every_op_comes_back);
+    tcase_add_test(tests, every_op_comes_back_and_runs_without_allocating);
     tcase_add_test(tests, every_portable_op_has_a_row);
     tcase_add_test(tests, a_bias_too_large_for_s32_widens_its_channel);
     tcase_add_loop_test(tests, quantized_models_come_back_on_int8_kernels, 0, 2);

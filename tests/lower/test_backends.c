@@ -5,7 +5,7 @@
 #define PICK(...) \
     ((const int[]){__VA_ARGS__}[random_int(0, COUNT_OF(((const int[]){__VA_ARGS__})) - 1)])
 
-enum { EXACT = 0, ROUNDS = 120 };
+enum { EXACT = 0, ROUNDS = 150 };
 
 static void assert_agrees(const fxq_graph *g, const fxq_tensor *expected, const fxq_tensor *actual,
                           double least_db, const char *where) {
@@ -100,8 +100,27 @@ static layer_shape random_3x3(void) {
         9 * inputs};
 }
 
+/* Lines of several stretches, and every number of vectors in the last panel. */
+static layer_shape random_depthwise(void) {
+    int channels = PICK(5, 16, 24, 40, 64, 77);
+    int width = PICK(3, 3, 3, 5);
+    int height = PICK(width, width, 1, 2);
+    int stride = PICK(1, 2);
+    return (layer_shape){
+        "conv",
+        TEXT("%d, %d, %d, %d", PICK(1, 2), channels, PICK(5, 8), PICK(5, 14, 61)),
+        TEXT("%d, 1, %d, %d", channels, height, width),
+        TEXT(", stride=[%d, %d], pad_before=[%d, %d], pad_after=[1, %d], groups=%d", stride, stride,
+             PICK(0, 1, 4), PICK(0, 1, 4), PICK(0, 1, 4), channels),
+        channels,
+        height * width};
+}
+
 static layer_shape random_layer(int round) {
-    return round % 40 == 1 ? random_3x3() : round % 3 ? random_conv() : random_linear();
+    return round % 40 == 1  ? random_3x3()
+           : round % 5 == 2 ? random_depthwise()
+           : round % 3      ? random_conv()
+                            : random_linear();
 }
 
 static const char *random_activation(void) {
@@ -361,6 +380,21 @@ START_TEST(shuffles_and_rows_of_tables_give_the_same_bits) {
 }
 END_TEST
 
+START_TEST(joins_and_gates_give_the_same_bits) {
+    seed((uint64_t)_i);
+    int rows = PICK(1, 9, 700);
+    int length = PICK(1, 8, 33, 96, 600);
+    fxq_graph *g = parse(
+        "%%x = placeholder : f32[2, %d, %d]\n%%gate = placeholder : f32[2, 1, %d]\n"
+        "%%other = placeholder : f32[2, %d, %d]\n%s%%floats = concat(%%x, %%other, %%x, axis=2)\n"
+        "%%a = qmul(%%x, none, none, %%gate, none, none, %%ys, %%yz)\n"
+        "%%b = qmul(%%gate, none, none, %%x, none, none, %%ys, %%yz)\n"
+        "%%codes = concat(%%a, %%b, axis=%d)\noutput(%%floats, %%codes)",
+        rows, length, length, rows, PICK(0, 1, 5), params("y", 0.004), _i % 3);
+    compare_at(g, with_special_values(g), EXACT);
+}
+END_TEST
+
 START_TEST(pools_agree) {
     seed((uint64_t)_i);
     const char *shape = TEXT("%d, %d, %d, %d", PICK(1, 2), PICK(1, 5, 16, 70),
@@ -459,6 +493,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, conversions_and_adds_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, dynamic_linear_gives_the_same_bits, 0, 16);
     tcase_add_loop_test(tests, shuffles_and_rows_of_tables_give_the_same_bits, 0, 4);
+    tcase_add_loop_test(tests, joins_and_gates_give_the_same_bits, 0, 20);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
     tcase_add_test(tests, functions_are_accurate_for_every_element);

@@ -123,7 +123,7 @@ static calls make_calls(job *j) {
 }
 
 static int64_t samples_per_call(const job *j, const fxq_tensor *inputs) {
-    for (int i = 0; i < fxq_graph_input_count(j->model); i++)
+    for (int i = 0; inputs && i < fxq_graph_input_count(j->model); i++)
         if (inputs[i].rank > 0 && is_batch(j, declared_input(j, i)->shape[0]))
             return inputs[i].shape[0];
     return given(j, "batch") ? number_option(j, "batch") : 1;

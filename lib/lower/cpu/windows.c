@@ -1,4 +1,4 @@
-/* Pools, and transposes. */
+/* Pools, and the ops that move pixels. */
 #include "lower/cpu/cpu.h"
 
 /* A sum of this many codes fits int32. */
@@ -114,6 +114,35 @@ static bool has_small_elements(const fxq_node *n, const op_call *c) {
     return dtypes[c->out->dtype].size == 1 || dtypes[c->out->dtype].size == sizeof(float);
 }
 
+static int64_t concat_rows(const op_call *c) {
+    return shape_product(c->out, 0, (int)((const axis_attrs *)c->attrs)->axis);
+}
+
+/* A few rows at a time, so that the result's stay in the cache from one part to the next. */
+static void concat_range(const void *job, int64_t first, int64_t end) {
+    enum { CACHED_BYTES = 8 << 10 };
+    const kernel_call *k = job;
+    const op_call *c = k->op;
+    int64_t rows = concat_rows(c);
+    int64_t row_bytes = (int64_t)tensor_bytes(c->out) / rows;
+    int64_t lengths[MAX_PARAMS];
+    for (int i = 0; i < c->count; i++)
+        lengths[i] = (int64_t)tensor_bytes(c->in[i]) / rows;
+    for (int64_t most = ceil_div(CACHED_BYTES, row_bytes); first < end; first += most) {
+        uint8_t *to = (uint8_t *)c->out->data + first * row_bytes;
+        for (int i = 0; i < c->count; to += lengths[i++])
+            if (lengths[i])
+                k->isa->windows->copy_rows((const uint8_t *)c->in[i]->data + first * lengths[i], to,
+                                           row_bytes, min64(most, end - first), lengths[i]);
+    }
+}
+
+static void run_concat(const kernel_call *k) {
+    int64_t rows = concat_rows(k->op);
+    run_ranges(k, rows, (int64_t)tensor_bytes(k->op->out) / rows / GEMM_WORD, concat_range, k);
+}
+
+static const kernel joining = {"concat", run_concat};
 static const kernel pooling = {"pool", run_pool};
 static const kernel transposing = {"transpose", run_transpose};
 
@@ -122,5 +151,6 @@ const converter cpu_windows[] = {
     {&op_avg_pool, &pooling, is_plain_pool},
     {&op_qavg_pool, &pooling, is_plain_pool},
     {&op_transpose, &transposing, has_small_elements},
+    {&op_concat, &joining},
     {0},
 };

@@ -1,8 +1,9 @@
 /* Ops that pick out elements by their values. */
 #include "ops/runtime/runtime.h"
 
+#include "base/sort.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 static bool infer_nonzero(const op_call *c) {
     *c->out = (fxq_tensor){FXQ_S64, 2, {c->in[0]->rank, ((const iota_attrs *)c->attrs)->count}};
@@ -94,17 +95,17 @@ static void eval_unique(const op_call *c) {
     int64_t *firsts = memset(c->out[FIRSTS].data, 0, tensor_bytes(&c->out[FIRSTS]));
     int64_t *counts = memset(c->out[COUNTS].data, 0, tensor_bytes(&c->out[COUNTS]));
     int64_t *inverse = c->out[INVERSE].data;
-    entry *entries = mem_alloc(c->ctx, (size_t)length, sizeof *entries);
+    entry *entries = work_memory(c->ctx, 2 * (size_t)length, sizeof *entries);
     if (!entries)
         return;
     for (int64_t i = 0; i < length; i++)
         entries[i] = (entry){c, i};
-    qsort(entries, (size_t)length, sizeof *entries, by_value);
+    sort_in_room(entries, length, sizeof *entries, by_value);
     /* A group goes by its first position, which comes first in either order. */
     for (entry *e = entries; e < entries + length; e++)
         e->group = e > entries && compare_slices(e - 1, e) == 0 ? e[-1].group : e->position;
     if (!((const unique_attrs *)c->attrs)->sorted)
-        qsort(entries, (size_t)length, sizeof *entries, by_position);
+        sort_in_room(entries, length, sizeof *entries, by_position);
     int64_t total = 0;
     for (const entry *e = entries; e < entries + length; e++) {
         inverse[e->position] = e->group == e->position ? total++ : inverse[e->group];
@@ -112,7 +113,6 @@ static void eval_unique(const op_call *c) {
         counts[inverse[e->position]]++;
     }
     *(int64_t *)c->out[TOTAL].data = total;
-    mem_free(c->ctx, entries);
 }
 
 const fxq_op op_unique = {

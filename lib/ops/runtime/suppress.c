@@ -1,8 +1,9 @@
 /* Non-maximum suppression. */
 #include "ops/runtime/runtime.h"
 
+#include "base/sort.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE };
 
@@ -85,7 +86,7 @@ static int64_t suppress(const op_call *c, int64_t batch, int64_t label, candidat
     for (int64_t i = 0; i < length; i++)
         if (least ? scores[i] > *least : !isnan(scores[i]))
             list[count++] = candidate_of(boxes + 4 * i, a->centered, i, scores[i]);
-    qsort(list, (size_t)count, sizeof *list, best_first);
+    sort_in_room(list, count, sizeof *list, best_first);
     int64_t kept = 0;
     for (int64_t i = 0; i < count && kept < a->most; i++) {
         int64_t rival = 0;
@@ -102,14 +103,13 @@ static void eval_nms(const op_call *c) {
     int64_t *rows = memset(c->out[0].data, 0, tensor_bytes(&c->out[0]));
     int64_t total = 0;
     candidate *list =
-        c->out[0].shape[0] ? mem_alloc(c->ctx, (size_t)scores->shape[2], sizeof *list) : NULL;
+        c->out[0].shape[0] ? work_memory(c->ctx, 2 * (size_t)scores->shape[2], sizeof *list) : NULL;
     for (int64_t batch = 0; list && batch < scores->shape[0]; batch++)
         for (int64_t label = 0; label < scores->shape[1]; label++)
             for (int64_t i = 0, kept = suppress(c, batch, label, list); i < kept; i++)
                 memcpy(rows + 3 * total++, (int64_t[]){batch, label, list[i].index},
                        3 * sizeof *rows);
     *(int64_t *)c->out[1].data = total;
-    mem_free(c->ctx, list);
 }
 
 const fxq_op op_nms = {
