@@ -157,6 +157,9 @@ START_TEST(the_command_writes_both_forms) {
     ck_assert_str_eq(out, "calibration.cache\nmodel.onnx\nranges.json\n");
     ck_assert_int_eq(shell("$FXQ quantize model.onnx --calib calib.npz -o q.fxq --implicit c"), 2);
     assert_contains(err, "--implicit needs --target tensorrt");
+    shell("$FXQ quantize model.onnx --calib calib.npz --target tensorrt -o q.fxq --implicit c "
+          "--io-type uint8");
+    assert_contains(err, "cannot go with --io-type uint8");
 }
 END_TEST
 

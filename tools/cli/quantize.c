@@ -28,6 +28,8 @@ static const char *check(const job *j) {
     if (given(j, "implicit") &&
         (!given(j, "target") || strcmp(given(j, "target"), "tensorrt") != 0))
         return "--implicit needs --target tensorrt";
+    if (given(j, "implicit") && given(j, "io-type") && strcmp(given(j, "io-type"), "uint8") == 0)
+        return "--implicit cannot go with --io-type uint8, whose codes are not symmetric";
     if (given(j, "min-sqnr") && !given(j, "calib"))
         return "--min-sqnr needs --calib";
     return given(j, "output") ? check_graph_output(j, true) : "expected -o with the file to write";
