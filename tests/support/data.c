@@ -22,7 +22,12 @@ float random_real(float low, float high) {
     return low + (high - low) * (float)(random_bits() >> 8) * 0x1p-24F;
 }
 
+#ifndef GUARD_GAP
+#define GUARD_GAP 0 /* bytes, for an emulator that reads more than the processor would */
+#endif
+
 static void *before_guard_page(size_t bytes) {
+    bytes += GUARD_GAP;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t room = (size_t)round_up((int64_t)bytes, (int64_t)page);
     char *start =

@@ -53,6 +53,8 @@ TEXT
     ninja -C "$work/build" --quiet
     parts=("$work"/build/lib/libfxq-*.a)
     compiler=("$triple-gcc" -static)
+    # QEMU 7.2 reads all 32 bytes of a masked load, and so would touch the tests' guard pages.
+    [ "$architecture" != x86_64 ] || compiler+=(-DGUARD_GAP=32)
     check=("-I$work/check/usr/include" "-L$work/check/usr/lib/$triple" -lcheck_pic -lsubunit)
     runner=("qemu-$architecture" -cpu max)
 }
