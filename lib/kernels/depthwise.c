@@ -197,7 +197,7 @@ static stretch_function *const ways[][MOST_VECTORS] = {
 
 void FOR_ISA(depthwise)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end) {
     bool slides = can_slide(g, s);
-    bool at_once = slides && ends_in_plain_codes(g) && !g->residual;
+    bool at_once = slides && ends_plainly(g) && ending_of(g) == CODES_ALONE;
     int64_t way = slides ? s->x.stride : is_float(g->kind) ? SPREAD_FLOATS : SPREAD_CODES;
     stretch_function *sum = ways[way][vectors_of(g) - 1];
     sum_row padding;

@@ -5,6 +5,24 @@
 
 #include "kernels/tiles.h"
 
+typedef enum ending {
+    CODES_ALONE,
+    CODES_PLUS_RESIDUAL,
+    FLOATS_AS_THEY_ARE,
+    FLOATS_ALIKE,
+    FLOATS_BY_ROW,
+    ENDING_COUNT,
+} ending;
+
+/* Of a product without a curve. */
+INLINE ending ending_of(const gemm *g) {
+    if (g->kind == GEMM_CODES_TO_CODES)
+        return g->residual ? CODES_PLUS_RESIDUAL : CODES_ALONE;
+    return g->kind == GEMM_FLOAT ? FLOATS_AS_THEY_ARE
+           : g->row_scales       ? FLOATS_BY_ROW
+                                 : FLOATS_ALIKE;
+}
+
 /* How much of a row is real. All vectors but the last are full. */
 typedef struct row_width {
     int vectors, columns;
@@ -50,15 +68,45 @@ INLINE void store_codes(const gemm *g, const vi *codes, int64_t row, row_width w
     vi_store_codes((uint8_t *)g->out + row * g->out_step, whole, g->limits, w.columns);
 }
 
+/* Rows that share their parameters have the zero point in the sums' start already. */
+INLINE vf real_value(const gemm *g, vi sum, int64_t row, int v, bool per_row) {
+    if (per_row)
+        sum -=
+            vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES) * g->row_zeros[row * g->row_step];
+    vf unit = column_values(g->columns.scale, v);
+    return vf_fma(vf_from(sum), per_row ? unit * g->row_scales[row * g->row_step] : unit,
+                  column_values(g->columns.shift, v));
+}
+
+/* It reads `floats` if they are to stay as they are, and otherwise `codes`. */
+INLINE void end_in_floats(const gemm *g, const vi *codes, const vf *floats, int64_t row,
+                          row_width w, ending end) {
+    vf y[TILE_VECTORS];
+    EACH_OF(v, w.vectors) {
+        y[v] = end == FLOATS_AS_THEY_ARE ? floats[v]
+                                         : real_value(g, codes[v], row, v, end == FLOATS_BY_ROW);
+    }
+    int64_t at = row * g->out_step;
+    if (g->residual) {
+        EACH_OF(v, w.vectors) {
+            y[v] += vf_load((const float *)g->residual + at + (ptrdiff_t)v * LANES, lanes_of(w, v));
+        }
+    }
+    EACH_OF(v, w.vectors) {
+        vf_store((float *)g->out + at + (ptrdiff_t)v * LANES, vf_clamp(y[v], g->min, g->max),
+                 lanes_of(w, v));
+    }
+}
+
 /* Keeps the compiler from holding an epilogue's constants in registers that the sums need. */
 INLINE const gemm *read_anew(const gemm *g) {
     __asm__ volatile("" : "+r"(g));
     return g;
 }
 
-/* Whether requantize() is all that a product's sums need. */
-INLINE bool ends_in_plain_codes(const gemm *g) {
-    return g->kind == GEMM_CODES_TO_CODES && g->curve.kind == CURVE_NONE && !g->zero_panel;
+/* Whether the ending is all that a product's sums need. */
+INLINE bool ends_plainly(const gemm *g) {
+    return g->curve.kind == CURVE_NONE && !g->zero_panel;
 }
 
 #endif

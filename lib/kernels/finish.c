@@ -32,33 +32,10 @@ INLINE void quantize_rows(const gemm *job, block b, bool unused) {
     }
 }
 
-/* Rows that share their parameters have the zero point in the sums' start already. */
-INLINE vf real_value(const gemm *g, vi sum, int64_t row, int v, bool per_row) {
-    if (per_row)
-        sum -=
-            vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES) * g->row_zeros[row * g->row_step];
-    vf unit = column_values(g->columns.scale, v);
-    return vf_fma(vf_from(sum), per_row ? unit * g->row_scales[row * g->row_step] : unit,
-                  column_values(g->columns.shift, v));
-}
-
-typedef enum { AS_FLOATS, AS_SUMS, AS_SUMS_PER_ROW } float_source;
-
-INLINE void write_floats(const gemm *job, block b, float_source source) {
+INLINE void write_floats(const gemm *job, block b, ending end) {
     const gemm g = *job;
-    for (int r = 0; r < b.rows; r++) {
-        int64_t row = b.first_row + r;
-        UNROLLED
-        for (int v = 0; v < b.width.vectors; v++) {
-            int64_t at = row * g.out_step + (ptrdiff_t)v * LANES;
-            vf y = source == AS_FLOATS
-                       ? b.sums[r].floats[v]
-                       : real_value(&g, b.sums[r].codes[v], row, v, source == AS_SUMS_PER_ROW);
-            if (g.residual)
-                y += vf_load((const float *)g.residual + at, lanes_of(b.width, v));
-            vf_store((float *)g.out + at, vf_clamp(y, g.min, g.max), lanes_of(b.width, v));
-        }
-    }
+    for (int r = 0; r < b.rows; r++)
+        end_in_floats(&g, b.sums[r].codes, b.sums[r].floats, b.first_row + r, b.width, end);
 }
 
 /* A curve is a long chain of operations. The processor overlaps those of several vectors only if
@@ -161,20 +138,17 @@ static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int row
 FINISHER(requantize_alone, requantize_rows, false)
 FINISHER(requantize_with_residual, requantize_rows, true)
 FINISHER(quantize_floats, quantize_rows, false)
-FINISHER(store_floats, write_floats, AS_FLOATS)
-FINISHER(dequantize, write_floats, AS_SUMS)
-FINISHER(dequantize_rows, write_floats, AS_SUMS_PER_ROW)
+FINISHER(store_floats, write_floats, FLOATS_AS_THEY_ARE)
+FINISHER(dequantize, write_floats, FLOATS_ALIKE)
+FINISHER(dequantize_rows, write_floats, FLOATS_BY_ROW)
 
 void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows) {
-    bool curved = g->curve.kind != CURVE_NONE;
-    if (curved)
-        apply_curve(g, sums, first_row, rows);
-    if (g->kind == GEMM_CODES_TO_CODES)
-        (curved        ? quantize_floats
-         : g->residual ? requantize_with_residual
-                       : requantize_alone)(g, sums, first_row, rows);
-    else if (curved || g->kind == GEMM_FLOAT)
-        store_floats(g, sums, first_row, rows);
-    else
-        (g->row_scales ? dequantize_rows : dequantize)(g, sums, first_row, rows);
+    static void (*const finishers[ENDING_COUNT])(const gemm *, sum_row *, int64_t, int) = {
+        requantize_alone, requantize_with_residual, store_floats, dequantize, dequantize_rows};
+    if (g->curve.kind == CURVE_NONE) {
+        finishers[ending_of(g)](g, sums, first_row, rows);
+        return;
+    }
+    apply_curve(g, sums, first_row, rows);
+    (g->kind == GEMM_CODES_TO_CODES ? quantize_floats : store_floats)(g, sums, first_row, rows);
 }

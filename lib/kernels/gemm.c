@@ -44,12 +44,29 @@ INLINE void take_prefetch(tile *t, feed *f, const gemm_source *s) {
     f->prefetch += f->prefetch_step * s->runs_x * s->runs_y * s->run_words;
 }
 
-/* Full tiles whose sums become codes without leaving their registers. */
-INLINE void run_to_codes(const gemm *job, const gemm_source *source, feed *rows, bool residual,
-                         int vectors) {
+INLINE void end_tile(const gemm *g, sums *formed, int64_t row, row_width w, ending end) {
+    EACH_OF(r, TILE_ROWS) {
+        if (end >= FLOATS_AS_THEY_ARE)
+            end_in_floats(g, formed->codes[r], formed->floats[r], row + r, w, end);
+        else
+            requantize(g, formed->codes[r], row + r, w, end == CODES_PLUS_RESIDUAL);
+        if (end == CODES_ALONE)
+            store_codes(g, formed->codes[r], row + r, w);
+    }
+    /* A residual read just after a store beside it would wait for that store. */
+    EACH_OF(r, TILE_ROWS) {
+        if (end == CODES_PLUS_RESIDUAL)
+            store_codes(g, formed->codes[r], row + r, w);
+    }
+}
+
+/* Full tiles whose sums become results without leaving their registers. */
+INLINE void run_fused(const gemm *job, const gemm_source *source, feed *rows, ending end,
+                      int vectors) {
     const gemm g = *job;
     const gemm_source s = *source;
-    const tile_form form = {TILE_ROWS, vectors, FORM_CODES};
+    const tile_form form = {TILE_ROWS, vectors,
+                            end == FLOATS_AS_THEY_ARE ? FORM_FLOATS : FORM_CODES};
     feed f = *rows;
     for (; f.end - f.row >= 2 * TILE_ROWS - 2 || f.end - f.row == TILE_ROWS; f.row += TILE_ROWS) {
         tile t = {.runs = &s, .weights = g.panel, .start = g.columns.start};
@@ -58,32 +75,34 @@ INLINE void run_to_codes(const gemm *job, const gemm_source *source, feed *rows,
         sums formed;
         form_sums(&formed, &t, form);
         const gemm late = *read_anew(job);
-        /* A residual read just after a store beside it would wait for that store. */
-        EACH_OF(r, TILE_ROWS) {
-            requantize(&late, formed.codes[r], f.row + r, width_of(&late, vectors), residual);
-            if (!residual)
-                store_codes(&late, formed.codes[r], f.row + r, width_of(&late, vectors));
-        }
-        EACH_OF(r, TILE_ROWS) {
-            if (residual)
-                store_codes(&late, formed.codes[r], f.row + r, width_of(&late, vectors));
-        }
+        end_tile(&late, &formed, f.row, width_of(&late, vectors), end);
     }
     *rows = f;
 }
 
-#define DEFINE_RUN(name, residual, vectors)                                              \
-    static void name##_##vectors(const gemm *g, const gemm_source *source, feed *rows) { \
-        if ((vectors) <= TILE_VECTORS)                                                   \
-            run_to_codes(g, source, rows, (residual), (vectors));                        \
+/* The others take no rows. Sums that become floats are deep as a rule, and gain little. */
+INLINE bool is_worth_its_code(ending end, int vectors) {
+    if (end == FLOATS_AS_THEY_ARE)
+        return !CODES_ONLY && vectors <= TILE_VECTORS;
+    return end < FLOATS_AS_THEY_ARE ? vectors <= TILE_VECTORS : vectors == TILE_VECTORS;
+}
+
+#define DEFINE_RUN(end, vectors)                                                           \
+    static void fused_##end##_##vectors(const gemm *g, const gemm_source *s, feed *rows) { \
+        if (is_worth_its_code((end), (vectors)))                                           \
+            run_fused(g, s, rows, (end), (vectors));                                       \
     }
-#define LIST_RUN(name, vectors) name##_##vectors,
-FOR_WIDTHS(DEFINE_RUN, to_codes, false)
-FOR_WIDTHS(DEFINE_RUN, plus_residual, true)
-static void (*const runs_to_codes[][MOST_VECTORS])(const gemm *, const gemm_source *, feed *) = {
-    {FOR_WIDTHS(LIST_RUN, to_codes)},
-    {FOR_WIDTHS(LIST_RUN, plus_residual)},
-};
+#define LIST_RUN(end, vectors) [end][(vectors)-1] = fused_##end##_##vectors,
+/* clang-format off */
+#define FOR_RUNS(X)                                                                                \
+    FOR_WIDTHS(X, CODES_ALONE) FOR_WIDTHS(X, CODES_PLUS_RESIDUAL) FOR_WIDTHS(X, FLOATS_AS_THEY_ARE) \
+    FOR_WIDTHS(X, FLOATS_ALIKE) FOR_WIDTHS(X, FLOATS_BY_ROW)
+/* clang-format on */
+
+FOR_RUNS(DEFINE_RUN)
+
+typedef void fused_run(const gemm *g, const gemm_source *s, feed *rows);
+static fused_run *const fused_runs[ENDING_COUNT][MOST_VECTORS] = {FOR_RUNS(LIST_RUN)};
 
 static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t, int rows) {
     static const sum_row nothing;
@@ -129,8 +148,8 @@ static void run(const gemm *g, const gemm_source *s, int64_t first, int64_t end)
     int64_t word_bytes = vectors_of(g) * weight_bytes(is_float(g->kind) ? FORM_FLOATS : FORM_CODES);
     if (g->upcoming)
         f.prefetch_step = min64(word_bytes / ceil_div(end - first, TILE_ROWS), MEMORY_ALIGNMENT);
-    if (ends_in_plain_codes(g))
-        runs_to_codes[g->residual != NULL][vectors_of(g) - 1](g, s, &f);
+    if (ends_plainly(g))
+        fused_runs[ending_of(g)][vectors_of(g) - 1](g, s, &f);
     if (f.row < end)
         run_in_blocks(g, s, f);
 }

@@ -106,7 +106,9 @@ INLINE void form_sums(sums *s, const tile *t, tile_form f) {
     } while (x || ++y < source->runs_y);
     EACH_OF(r, f.rows) {
         EACH_OF(v, f.vectors) {
-            if (f.kind != FORM_FLOATS)
+            if (f.kind == FORM_FLOATS)
+                HOLD_IN_REGISTER(s->floats[r][v]);
+            else
                 HOLD_IN_REGISTER(s->codes[r][v]);
         }
     }
