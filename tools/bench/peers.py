@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 from models import Arrays, Case, samples
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ import openvino as ov  # noqa: E402
 Runner = Callable[[Arrays], NDArray[Any]]
 
 VERSIONS = f"ONNX Runtime {ort.__version__}, OpenVINO {ov.__version__.split('-')[0]}"
+PER_CHANNEL_OPSET = 13
 U8, S8 = oq.QuantType.QUInt8, oq.QuantType.QInt8
 
 
@@ -38,6 +40,9 @@ def static_forms(case: Case, calibration: Arrays, folder: Path) -> list[Path]:
     """In an encoder only the products are quantized, since masks would ruin the rest."""
     prepared = folder / "prepared.onnx"
     oq.quant_pre_process(case.model, prepared, skip_symbolic_shape=True)
+    model = onnx.load(prepared)
+    if any(not o.domain and o.version < PER_CHANNEL_OPSET for o in model.opset_import):
+        onnx.save(onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET), prepared)
     settings = {
         "QDQ u8": (oq.QuantFormat.QDQ, U8),
         "QDQ s8": (oq.QuantFormat.QDQ, S8),
