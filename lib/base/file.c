@@ -3,40 +3,52 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { BUFFER_BYTES = 1 << 16 };
+
 bool file_error(fxq_context *ctx, const char *verb) {
     return FAIL(ctx, FXQ_ERROR_IO, "cannot %s: %s", verb, strerror(errno));
 }
 
-static bool map_descriptor(fxq_context *ctx, int descriptor, mapped_file *file) {
+int file_open_regular(fxq_context *ctx, const char *path, size_t *size) {
+    /* Without O_NONBLOCK, opening a pipe waits for a writer. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat status;
-    if (fstat(descriptor, &status) != 0)
-        return file_error(ctx, "read");
-    if (!S_ISREG(status.st_mode))
-        return FAIL(ctx, FXQ_ERROR_IO, "expected a regular file, not a %s",
-                    S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
-    if (status.st_size == 0)
-        return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is empty");
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return file_error(ctx, "read");
-    *file = (mapped_file){bytes, (size_t)status.st_size};
-    return true;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+        file_error(ctx, "open");
+    } else if (!S_ISREG(status.st_mode)) {
+        error_set(ctx, FXQ_ERROR_IO, "expected a regular file, not a %s",
+                  S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+    } else {
+        *size = (size_t)status.st_size;
+        return descriptor;
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
 }
 
 bool file_map(fxq_context *ctx, const char *path, mapped_file *file) {
     *file = (mapped_file){0};
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    size_t size = 0;
+    int descriptor = file_open_regular(ctx, path, &size);
     if (descriptor < 0)
-        return file_error(ctx, "open");
-    bool mapped = map_descriptor(ctx, descriptor, file);
+        return false;
+    void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
+    if (!bytes)
+        error_set(ctx, FXQ_ERROR_FORMAT, "the file is empty");
+    else if (bytes == MAP_FAILED)
+        file_error(ctx, "read");
+    else
+        *file = (mapped_file){bytes, size};
     close(descriptor);
-    return mapped;
+    return file->bytes != NULL;
 }
 
 void file_unmap(mapped_file *file) {
@@ -45,61 +57,155 @@ void file_unmap(mapped_file *file) {
     *file = (mapped_file){0};
 }
 
+bool write_fully(int descriptor, const void *bytes, size_t count) {
+    sigset_t fatal;
+    sigset_t mask;
+    sigset_t pending;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &mask);
+    sigpending(&pending);
+    int error = 0;
+    for (size_t done = 0; done < count && !error;) {
+        ssize_t written = write(descriptor, (const char *)bytes + done, count - done);
+        error = written == 0 ? ENOSPC : written < 0 && errno != EINTR ? errno : 0;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    /* The signal that this write raised is taken back, but not one that the host had waiting. */
+    int raised = error == EPIPE ? SIGPIPE : error == EFBIG ? SIGXFSZ : 0;
+    if (raised && !sigismember(&pending, raised)) {
+        sigemptyset(&fatal);
+        sigaddset(&fatal, raised);
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    errno = error;
+    return !error;
+}
+
 /* The temporary file sits beside the target, since rename() does not cross file systems. */
-static FILE *open_temporary(output_file *file) {
+static int open_temporary(output_file *file, mode_t mode) {
     const char *slash = strrchr(file->path, '/');
     int folder_length = slash ? (int)(slash + 1 - file->path) : 0;
     for (int attempt = 0; attempt < 1000; attempt++) {
         const char *path = arena_format(&file->arena, "%.*s.fxq-%ld-%d.tmp", folder_length,
                                         file->path, (long)getpid(), attempt);
-        FILE *stream = path ? fopen(path, "wbxe") : NULL;
-        if (stream)
+        int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) : -1;
+        if (descriptor >= 0)
             file->temporary_path = path;
-        if (stream || !path || errno != EEXIST)
-            return stream;
+        if (descriptor >= 0 || !path || errno != EEXIST)
+            return descriptor;
     }
-    return NULL;
+    return -1;
 }
 
 bool output_open(fxq_context *ctx, const char *path, output_file *file) {
     *file = (output_file){.arena = {.ctx = ctx}};
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return false;
     char resolved[PATH_MAX];
     file->path = arena_string(&file->arena, realpath(path, resolved) ? resolved : path);
-    if (!file->path)
+    file->buffer = arena_alloc(&file->arena, BUFFER_BYTES, 1);
+    if (!file->path || !file->buffer)
         return false;
     struct stat old;
     bool exists = stat(path, &old) == 0;
+    mode_t mode = exists ? old.st_mode & 0777 : 0666;
     /* Renaming over a device or a pipe would remove it. */
-    file->stream = exists && !S_ISREG(old.st_mode) ? fopen(path, "wbe") : open_temporary(file);
-    if (!file->stream)
-        return file_error(ctx, "write");
+    file->descriptor = exists && !S_ISREG(old.st_mode) ? open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY)
+                                                       : open_temporary(file, mode);
+    file->is_open = file->descriptor >= 0;
     if (exists && file->temporary_path)
-        fchmod(fileno(file->stream), old.st_mode & 0777);
-    return true;
+        fchmod(file->descriptor, mode);
+    return file->is_open || file_error(ctx, "write");
 }
 
-void output_write(output_file *file, const void *bytes, size_t count) {
-    if (!failed(file->arena.ctx) && count && fwrite(bytes, 1, count, file->stream) != count)
+static void write_through(const output_file *file, const void *bytes, size_t count) {
+    if (!failed(file->arena.ctx) && !write_fully(file->descriptor, bytes, count))
         file_error(file->arena.ctx, "write");
 }
 
-void output_close(output_file *file) {
+void output_write(output_file *file, const void *bytes, size_t count) {
+    if (failed(file->arena.ctx) || !count)
+        return;
+    if (count > BUFFER_BYTES - file->buffered) {
+        write_through(file, file->buffer, file->buffered);
+        file->buffered = 0;
+    }
+    if (count > BUFFER_BYTES) {
+        write_through(file, bytes, count);
+    } else {
+        memcpy(file->buffer + file->buffered, bytes, count);
+        file->buffered += count;
+    }
+}
+
+/* Some file systems tell of a full disk only at fsync() or close(). */
+static void finish_writing(output_file *file) {
     fxq_context *ctx = file->arena.ctx;
-    if (file->stream) {
-        if (fflush(file->stream) != 0 || (file->temporary_path && fsync(fileno(file->stream)) != 0))
-            file_error(ctx, "write");
-        if (fclose(file->stream) != 0)
-            file_error(ctx, "write");
-    }
-    if (file->temporary_path) {
-        if (!failed(ctx) && rename(file->temporary_path, file->path) != 0)
-            file_error(ctx, "write");
-        if (failed(ctx))
-            unlink(file->temporary_path);
-    }
+    if (!file->is_open)
+        return;
+    write_through(file, file->buffer, file->buffered);
+    if (!failed(ctx) && file->temporary_path && fsync(file->descriptor) != 0)
+        file_error(ctx, "write");
+    if (close(file->descriptor) != 0)
+        file_error(ctx, "write");
+    file->is_open = false;
+}
+
+static void set_old_aside(output_file *file) {
+    if (!file->temporary_path || failed(file->arena.ctx))
+        return;
+    const char *aside = arena_format(&file->arena, "%s.%ld.old", file->path, (long)getpid());
+    if (aside && rename(file->path, aside) == 0)
+        file->aside_path = aside;
+    else if (errno != ENOENT)
+        file_error(file->arena.ctx, "replace the file");
+}
+
+static void put_in_place(output_file *file) {
+    if (!file->temporary_path || failed(file->arena.ctx))
+        return;
+    file->is_in_place =
+        rename(file->temporary_path, file->path) == 0 || file_error(file->arena.ctx, "write");
+}
+
+/* Deletes the old file, or after an error the new one. */
+static void settle(output_file *file) {
+    bool undo = failed(file->arena.ctx);
+    if (undo && file->temporary_path)
+        unlink(file->is_in_place ? file->path : file->temporary_path);
+    if (file->aside_path && undo)
+        rename(file->aside_path, file->path);
+    else if (file->aside_path)
+        unlink(file->aside_path);
     arena_free(&file->arena);
+}
+
+/* No call renames several files at once. So the last leaves first and comes back last, and old and
+ * new are never found together; and all signals that can wait do so. */
+void output_close_all(output_file *files, size_t count) {
+    size_t renamed = 0;
+    for (size_t i = 0; i < count; i++) {
+        finish_writing(&files[i]);
+        renamed += files[i].temporary_path != NULL;
+    }
+    sigset_t all;
+    sigset_t mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &mask);
+    for (size_t i = count; renamed > 1 && i > 0; i--)
+        set_old_aside(&files[i - 1]);
+    for (size_t i = 0; i < count; i++)
+        put_in_place(&files[i]);
+    for (size_t i = 0; i < count; i++)
+        settle(&files[i]);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+void output_close(output_file *file) {
+    output_close_all(file, 1);
 }
 
 void file_save(fxq_context *ctx, const char *path, const void *bytes, size_t count) {

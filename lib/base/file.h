@@ -12,6 +12,8 @@ typedef struct mapped_file {
     size_t size;
 } mapped_file;
 
+/* A descriptor for reading, or -1. Anything but a regular file is refused without waiting. */
+int file_open_regular(fxq_context *ctx, const char *path, size_t *size);
 /* An empty file is an error. */
 bool file_map(fxq_context *ctx, const char *path, mapped_file *file);
 void file_unmap(mapped_file *file);
@@ -19,16 +21,26 @@ void file_unmap(mapped_file *file);
 /* Reports errno, as in "cannot read: Permission denied", and is false. */
 bool file_error(fxq_context *ctx, const char *verb);
 
+/* False with errno set. A closed pipe or a limit on file sizes raises no signal. */
+bool write_fully(int descriptor, const void *bytes, size_t count);
+
+/* A zeroed one may be closed. */
 typedef struct output_file {
     arena arena;
-    FILE *stream;
-    const char *path, *temporary_path;
+    int descriptor;
+    bool is_open, is_in_place;
+    char *buffer;
+    size_t buffered;
+    const char *path, *temporary_path, *aside_path;
 } output_file;
 
 /* Always follow with output_close(), which keeps the file only if the context has no error. */
 bool output_open(fxq_context *ctx, const char *path, output_file *file);
 void output_write(output_file *file, const void *bytes, size_t count);
 void output_close(output_file *file);
+/* For files that are right only together: all replace old ones, or none does. The last must be the
+ * one without which the others are of no use. */
+void output_close_all(output_file *files, size_t count);
 
 /* All three in one, with the path in any message. */
 void file_save(fxq_context *ctx, const char *path, const void *bytes, size_t count);

@@ -120,6 +120,8 @@ void *allocate(job *j, size_t count, size_t size);
 PRINTF_LIKE(2) const char *formatted(job *j, const char *format, ...);
 /* Prints to standard output unless the report is wanted as JSON. */
 PRINTF_LIKE(2) void say(const job *j, const char *format, ...);
+/* Call it right after printing, while errno still has the cause. */
+void check_stdout(const job *j);
 /* Control characters from a file must not reach the terminal. */
 void print_safely(FILE *stream, const char *string);
 void print_report(const job *j);

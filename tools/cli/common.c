@@ -1,6 +1,7 @@
 /* What the subcommands share. */
 #include "cli.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdarg.h>
 #include <strings.h>
@@ -59,6 +60,14 @@ const char *formatted(job *j, const char *format, ...) {
     vsnprintf(string, string ? size : 0, format, args);
     va_end(args);
     return string ? string : "";
+}
+
+void check_stdout(const job *j) {
+    if (!ferror(stdout))
+        return;
+    char message[MESSAGE_BYTES];
+    snprintf(message, sizeof message, "cannot write to standard output: %s", strerror(errno));
+    fxq_error_set(j->ctx, FXQ_ERROR_IO, message);
 }
 
 void print_safely(FILE *stream, const char *string) {

@@ -34,8 +34,8 @@ static int run_job(const command *c, char **arguments) {
         if (ok(&j) && given(&j, "json"))
             print_report(&j);
     }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        fail(&j, "cannot write to standard output: %s", strerror(errno));
+    fflush(stdout);
+    check_stdout(&j);
     int status = ok(&j) ? EXIT_SUCCESS : j.misused ? EXIT_USAGE : EXIT_FAILURE;
     if (!ok(&j))
         note(&j, LOG_ERROR, "%s", fxq_error_message(j.ctx));
@@ -43,6 +43,14 @@ static int run_job(const command *c, char **arguments) {
         fprintf(stderr, "usage: fxq %s %s\n", c->name, c->usage);
     release(&j);
     return status;
+}
+
+static void print_version(void) {
+    printf("fxq %s\n", fxq_version());
+}
+
+static void print_commands(void) {
+    print_usage(stdout);
 }
 
 static int print_document(void (*print)(void)) {
@@ -54,17 +62,14 @@ static int print_document(void (*print)(void)) {
 }
 
 int main(int argc, char **argv) {
-    /* A file size limit then fails the write, which can clean up after itself. */
+    /* The write then fails, and says why. */
     signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
     const char *word = argc > 1 ? argv[1] : "";
-    if (strcmp(word, "--version") == 0) {
-        printf("fxq %s\n", fxq_version());
-        return EXIT_SUCCESS;
-    }
-    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
-        print_usage(stdout);
-        return EXIT_SUCCESS;
-    }
+    if (strcmp(word, "--version") == 0)
+        return print_document(print_version);
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
+        return print_document(print_commands);
     if (strcmp(word, "--man-page") == 0)
         return print_document(print_man_page);
     if (strcmp(word, "--bash-completion") == 0)

@@ -84,6 +84,7 @@ fxq_drawing_options drawing_options_of(const job *j) {
 void print_text(job *j, char *text) {
     if (text)
         fputs(text, stdout);
+    check_stdout(j);
     fxq_text_free(j->ctx, text);
 }
 

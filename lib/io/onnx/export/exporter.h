@@ -5,6 +5,7 @@
 #define FXQ_IO_ONNX_EXPORTER_H
 
 #include "base/arith.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "io/onnx/quantized/quantized.h"
 
@@ -71,6 +72,11 @@ void write_nodes(exporter *ex);
 
 /* file.c */
 
+enum { MODEL_FILES = 2 }; /* the weights, if they are apart, and the model */
+
+/* Writes into zeroed files, and leaves them for output_close_all(). */
+void stage_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit,
+                 output_file files[MODEL_FILES]);
 void write_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit);
 
 /* implicit.c */

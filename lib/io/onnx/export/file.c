@@ -1,5 +1,4 @@
 /* Writing the model's bytes. Weights stream from the graph's own memory. */
-#include "base/file.h"
 #include "io/onnx/export/exporter.h"
 
 enum {
@@ -10,11 +9,11 @@ enum {
 
 typedef struct file_buffer {
     ProtobufCBuffer base;
-    output_file file;
+    output_file *file;
 } file_buffer;
 
 static void append(ProtobufCBuffer *buffer, size_t count, const uint8_t *bytes) {
-    output_write(&((file_buffer *)buffer)->file, bytes, count);
+    output_write(((file_buffer *)buffer)->file, bytes, count);
 }
 
 static void point_outside(exporter *ex, Onnx__Tensor *t, const char *location, size_t offset) {
@@ -53,18 +52,18 @@ static void move_weights_out(exporter *ex, const Onnx__Graph *graph, const char 
     }
 }
 
-/* Both files are written in full before either replaces an old one. */
-void write_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit) {
-    output_file weights = {.arena = {.ctx = ex->ctx}};
+void stage_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit,
+                 output_file files[MODEL_FILES]) {
     const char *weights_path = arena_format(&ex->arena, "%s.data", path);
     if (weights_path && onnx__model__get_packed_size(model) >= limit)
-        move_weights_out(ex, model->graph, weights_path, &weights);
-    file_buffer buffer = {{append}};
-    if (output_open(ex->ctx, path, &buffer.file)) {
+        move_weights_out(ex, model->graph, weights_path, &files[0]);
+    file_buffer buffer = {{append}, &files[1]};
+    if (output_open(ex->ctx, path, buffer.file))
         onnx__model__pack_to_buffer(model, &buffer.base);
-        if (fflush(buffer.file.stream) != 0)
-            file_error(ex->ctx, "write");
-    }
-    output_close(&weights);
-    output_close(&buffer.file);
+}
+
+void write_model(exporter *ex, Onnx__Model *model, const char *path, size_t limit) {
+    output_file files[MODEL_FILES] = {0};
+    stage_model(ex, model, path, limit, files);
+    output_close_all(files, MODEL_FILES);
 }

@@ -8,6 +8,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct ranged_value {
     const fxq_node *node;
@@ -130,12 +131,9 @@ static char *ranges_as_json(exporter *ex) {
     return json;
 }
 
-static void open_text(exporter *ex, const char *path, const char *content, output_file *file) {
-    if (path && content && !failed(ex->ctx) && output_open(ex->ctx, path, file)) {
+static void stage_text(exporter *ex, const char *path, const char *content, output_file *file) {
+    if (content && output_open(ex->ctx, path, file))
         output_write(file, content, strlen(content));
-        if (fflush(file->stream) != 0)
-            file_error(ex->ctx, "write");
-    }
 }
 
 /* No old file is replaced until all three are written, since they are right only together. */
@@ -144,15 +142,17 @@ void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t
     char *table = fxq_calibration_table(ex->ctx, r->named.at, (int)r->named.count);
     char *json = table ? ranges_as_json(ex) : NULL;
     const char *path = arena_format(&ex->arena, "%s/model.onnx", folder);
-    if (!failed(ex->ctx) && mkdir(folder, 0777) != 0 && errno != EEXIST)
+    bool is_new = !failed(ex->ctx) && mkdir(folder, 0777) == 0;
+    if (!is_new && errno != EEXIST)
         file_error(ex->ctx, "make the folder");
-    output_file files[] = {{.arena = {.ctx = ex->ctx}}, {.arena = {.ctx = ex->ctx}}};
-    open_text(ex, arena_format(&ex->arena, "%s/calibration.cache", folder), table, &files[0]);
-    open_text(ex, arena_format(&ex->arena, "%s/ranges.json", folder), json, &files[1]);
+    output_file files[2 + MODEL_FILES] = {0};
+    stage_text(ex, arena_format(&ex->arena, "%s/calibration.cache", folder), table, &files[0]);
+    stage_text(ex, arena_format(&ex->arena, "%s/ranges.json", folder), json, &files[1]);
     if (!failed(ex->ctx))
-        write_model(ex, model, path, limit);
-    output_close(&files[0]);
-    output_close(&files[1]);
+        stage_model(ex, model, path, limit, files + 2);
+    output_close_all(files, COUNT_OF(files));
+    if (is_new && failed(ex->ctx))
+        rmdir(folder);
     fxq_text_free(ex->ctx, table);
     free(json);
 }
