@@ -6,7 +6,20 @@
 /* Exporters print the same constant with different last digits. */
 #define NUMBER_TOLERANCE 2e-6
 
-enum { REWRITES_PER_NODE = 32 };
+/* What one call may spend. Each commutative call in a pattern can double the steps of matching,
+ * and the nodes of a replacement keep their memory even if it is dropped. */
+enum {
+    REWRITES_PER_NODE = 32,
+    NEW_NODES_PER_NODE = 64,
+    SPARE_NODES = 1 << 16,
+    STEPS_PER_NODE = 1 << 14,
+    SPARE_STEPS = 1 << 22,
+};
+
+typedef struct allowance {
+    int64_t rewrites, steps; /* that are left */
+    size_t id_limit;
+} allowance;
 
 typedef struct goal {
     const term *term;
@@ -21,6 +34,7 @@ struct fxq_match {
     goal goals[MAX_TERMS];
     fxq_node *values[MAX_VARIABLES];
     int goal_count; /* once all are met */
+    int64_t steps_left;
 };
 
 fxq_node *fxq_match_root(const fxq_match *m) {
@@ -89,6 +103,11 @@ static bool inner_nodes_are_private(const fxq_match *m, int goal_count) {
 
 static bool solve(fxq_match *m, int done, int count, unsigned bound) {
     m->goal_count = count;
+    m->steps_left -= done == count ? count : 1;
+    if (m->steps_left < 0)
+        return FAIL(fxq_match_root(m)->graph->ctx, FXQ_ERROR_UNSUPPORTED,
+                    "matching takes too many steps; use fewer rules, or fewer commutative calls "
+                    "in one");
     if (done == count)
         return inner_nodes_are_private(m, count) && (!m->rule->when || m->rule->when(m));
     const term *t = m->goals[done].term;
@@ -112,7 +131,7 @@ static bool solve(fxq_match *m, int done, int count, unsigned bound) {
 }
 
 bool match_at(const pattern *p, const rule *r, fxq_node *root) {
-    return solve(&(fxq_match){r, p, {{p->before, root}}}, 0, 1, 0);
+    return solve(&(fxq_match){r, p, {{p->before, root}}, .steps_left = SPARE_STEPS}, 0, 1, 0);
 }
 
 size_t match_calls(const fxq_match *m, const fxq_node **calls) {
@@ -214,16 +233,20 @@ static bool any_may_fire(const fxq_rules *rules, const fxq_graph *g) {
     return false;
 }
 
-static const rule *try_rules(fxq_node *n, const fxq_rules *rules) {
+static const rule *try_rules(fxq_node *n, const fxq_rules *rules, allowance *left) {
     for (size_t i = 0; i < rules->list.count && n->uses && !is_tuple(n) && !failed(n->graph->ctx);
          i++) {
         const compiled_rule *r = &rules->list.at[i];
         if (r->pattern.before->op != n->op || !may_fire(r, n->graph))
             continue;
-        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}};
+        fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}, .steps_left = left->steps};
         fxq_context *ctx = n->graph->ctx;
-        if (solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m))
+        bool fired = solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m);
+        left->steps = m.steps_left;
+        if (fired)
             return &r->rule;
+        if (n->graph->id_count > left->id_limit)
+            error_set(ctx, FXQ_ERROR_UNSUPPORTED, "too many replacements were built and dropped");
         if (failed(ctx)) {
             blame(ctx, n);
             error_prefix(ctx, "rule '%s'", r->rule.name);
@@ -242,28 +265,32 @@ static fxq_node *resume_point(const fxq_graph *g, const fxq_node *erased, size_t
 
 /* Users come later, so one sweep follows a chain of rewrites. Another is needed only when a rewrite
  * frees an earlier node of its other users. */
-static bool sweep(fxq_graph *g, const fxq_rules *rules, int64_t *count, int64_t limit) {
-    int64_t before = *count;
+static int64_t sweep(fxq_graph *g, const fxq_rules *rules, allowance *left) {
+    int64_t count = 0;
     for (fxq_node *n = g->first; n && !failed(g->ctx);) {
         size_t first_new = g->id_count;
-        const rule *fired = n->op && rules->root_bits & op_bit(n->op) ? try_rules(n, rules) : NULL;
-        if (fired && ++*count > limit) {
+        const rule *fired =
+            n->op && rules->root_bits & op_bit(n->op) ? try_rules(n, rules, left) : NULL;
+        count += fired != NULL;
+        if (fired && (--left->rewrites < 0 || g->id_count > left->id_limit)) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);
         }
         n = fired ? resume_point(g, n, first_new) : node_next(n);
     }
-    return *count > before;
+    return count;
 }
 
 int64_t fxq_rewrite(fxq_graph *graph, const fxq_rules *rules) {
     if (!graph || !rules)
         return 0;
     insertion_point saved = graph->insert;
+    int64_t nodes = (int64_t)graph->id_count;
+    allowance left = {nodes * REWRITES_PER_NODE, nodes * STEPS_PER_NODE + SPARE_STEPS,
+                      graph->id_count * (1 + NEW_NODES_PER_NODE) + SPARE_NODES};
     int64_t count = 0;
-    int64_t limit = (int64_t)graph->id_count * REWRITES_PER_NODE;
-    while (any_may_fire(rules, graph) && sweep(graph, rules, &count, limit))
-        continue;
+    for (int64_t more = 1; more && any_may_fire(rules, graph); count += more)
+        more = sweep(graph, rules, &left);
     graph->insert = saved;
     return count;
 }

@@ -3,6 +3,8 @@
 
 #include "pass/pipeline.h"
 
+enum { MOST_FILE_BYTES = 1 << 20 };
+
 fxq_rules *fxq_rules_new(fxq_context *ctx) {
     fxq_rules *rules = failed(ctx) ? NULL : mem_zeroed(ctx, 1, sizeof *rules);
     if (rules)
@@ -98,8 +100,10 @@ fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
     if (failed(ctx))
         return status_of(ctx);
     mapped_file file;
-    const char *source =
-        file_map(ctx, path, &file) ? lex_source(&rules->arena, file.bytes, file.size) : NULL;
+    if (file_map(ctx, path, &file) && file.size > MOST_FILE_BYTES)
+        error_set(ctx, FXQ_ERROR_UNSUPPORTED, "expected at most %d MiB of rules",
+                  MOST_FILE_BYTES >> 20);
+    const char *source = failed(ctx) ? NULL : lex_source(&rules->arena, file.bytes, file.size);
     file_unmap(&file);
     size_t before = rules->list.count;
     if (source) {

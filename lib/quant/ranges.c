@@ -52,6 +52,12 @@ static value_range whole_range(const fxq_node *observer, const tensor_stats *s) 
     return range;
 }
 
+static bool has_channels_of(const tensor_stats *seen, const fxq_node *value, int64_t axis) {
+    fxq_dim channels = value->results->shape[axis];
+    return seen->wishes.axis == axis &&
+           (!seen->calls || !dim_is_constant(channels) || seen->channels == channels);
+}
+
 bool check_serves(const tensor_stats *seen, const fxq_node *observer, const fxq_node *value) {
     const observer_attrs *a = observer->attrs;
     fxq_context *ctx = observer->graph->ctx;
@@ -63,12 +69,13 @@ bool check_serves(const tensor_stats *seen, const fxq_node *observer, const fxq_
     wish_for(&need, observer->op, a);
     const stats_wishes *has = &seen->wishes;
     const char *lack =
-        a->per_channel && has->axis != a->axis ? "channels along that axis"
-        : seen->factors                        ? NULL
-        : need.histogram && !has->histogram    ? "a histogram"
+        a->per_channel && !has_channels_of(seen, value, a->axis) ? "channels along that axis"
+        : seen->factors                                          ? NULL
+        : need.histogram && !has->histogram                      ? "a histogram"
         : need.average && (!has->average || has->averaging_constant != need.averaging_constant)
             ? "a moving average with that constant"
-        : need.custom && (!has->custom || strcmp(has->custom, need.custom) != 0)
+        : need.custom && (!has->custom || strcmp(has->custom, need.custom) != 0 ||
+                          has->state_bytes != need.state_bytes)
             ? "that observer's state"
             : NULL;
     if (a->per_channel && (need.histogram || need.custom))

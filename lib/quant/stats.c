@@ -169,6 +169,8 @@ static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_s
     }
     if (!same_model)
         return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
+    if (into->shards.count + from->shards.count > MOST_SHARDS)
+        return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "at most %d shards can be merged", MOST_SHARDS);
     for (size_t i = 0; i < into->shards.count; i++)
         for (size_t j = 0; j < from->shards.count; j++)
             if (!check_apart(ctx, &into->shards.at[i], &from->shards.at[j]))

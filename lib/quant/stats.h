@@ -16,6 +16,9 @@ typedef struct shard {
     uint64_t digest; /* of their bytes */
 } shard;
 
+/* Merging compares each with all the others. */
+enum { MOST_SHARDS = 1 << 14 };
+
 struct fxq_stats {
     arena arena;
     uint64_t weights, structure; /* the model's two digests */

@@ -6,21 +6,26 @@
 static const char magic[8] = "\x89"
                              "FXQSTA\n";
 enum { VERSION = 1, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
+/* A histogram takes all its bins in memory, but in the file only those that its range covers: over
+ * a thousand, unless its values were all zero. */
+enum { FEW_BINS = HISTOGRAM_BINS / 4, MOST_SHORT_HISTOGRAMS = 8192 };
 
 typedef struct transfer {
     arena *arena;
     text *out; /* NULL when reading */
     const uint8_t *at, *end;
+    int short_histograms;
 } transfer;
 
-static bool check_that(const transfer *t, bool holds) {
+static bool check_that(const transfer *t, bool holds, const char *fault) {
     return (holds && !failed(t->arena->ctx)) ||
-           FAIL(t->arena->ctx, FXQ_ERROR_FORMAT, "the statistics are damaged");
+           FAIL(t->arena->ctx, FXQ_ERROR_FORMAT, "the statistics are damaged: %s", fault);
 }
 
 /* Before memory is taken for that many items. */
 static bool check_room(const transfer *t, int64_t count, size_t item_bytes) {
-    return check_that(t, t->out || (count >= 0 && count <= (t->end - t->at) / (int64_t)item_bytes));
+    return check_that(t, t->out || (count >= 0 && count <= (t->end - t->at) / (int64_t)item_bytes),
+                      "a part runs past the end");
 }
 
 static void move_bytes(transfer *t, void *bytes, int64_t count, size_t item_bytes) {
@@ -39,11 +44,12 @@ static void move_bytes(transfer *t, void *bytes, int64_t count, size_t item_byte
 
 static int64_t move_number(transfer *t, int64_t value, int64_t least, int64_t most) {
     MOVE(t, &value, 1);
-    return check_that(t, value >= least && value <= most) ? value : least;
+    return check_that(t, value >= least && value <= most, "a number is out of range") ? value
+                                                                                      : least;
 }
 
 static int64_t move_count(transfer *t, int64_t value) {
-    return move_number(t, value, 0, (int64_t)1 << 56);
+    return move_number(t, value, 0, MOST_COUNT);
 }
 
 static const char *move_string(transfer *t, const char *string) {
@@ -65,20 +71,44 @@ static stats_wishes move_wishes(transfer *t, stats_wishes w) {
     return w;
 }
 
-static bool is_sound(float low, float high) {
-    return (isfinite(low) && isfinite(high) && low <= high) ||
-           (low == INFINITY && high == -INFINITY);
+static bool check_range(const transfer *t, float low, float high) {
+    return check_that(t,
+                      (isfinite(low) && isfinite(high) && low <= high) ||
+                          (low == INFINITY && high == -INFINITY),
+                      "a range is reversed or not finite");
+}
+
+static bool adds_up(const histogram *h, int64_t total) {
+    for (int i = 0; i < HISTOGRAM_BINS; total -= h->counts[i++])
+        if (h->counts[i] < 0 || h->counts[i] > total)
+            return false;
+    return h->zeros == total;
 }
 
 static void check_tensor(const transfer *t, const tensor_stats *s) {
-    for (int64_t c = 0; c < s->channels; c++)
-        check_that(t,
-                   is_sound(s->low[c], s->high[c]) &&
-                       (!s->moments || isfinite(channel_mean(s, c) + channel_mean_square(s, c))));
+    check_that(t,
+               s->skipped <= s->count && s->parts <= s->count && s->calls <= s->count &&
+                   (s->skipped < s->count) == (s->range.min <= s->range.max) &&
+                   (!s->histogram || adds_up(s->histogram, s->count - s->skipped)),
+               "the counts disagree");
+    for (int64_t c = 0; c < s->channels; c++) {
+        check_range(t, s->low[c], s->high[c]);
+        check_that(t, s->low[c] >= s->range.min && s->high[c] <= s->range.max,
+                   "a channel lies outside its tensor's range");
+        check_that(t, !s->moments || isfinite(channel_mean(s, c) + channel_mean_square(s, c)),
+                   "a sum is not finite");
+    }
     for (int64_t i = 0; s->averages && i <= s->channels; i++)
-        check_that(t, is_sound(s->averages[i].min, s->averages[i].max));
-    for (int i = 0; s->histogram && i < HISTOGRAM_BINS; i++)
-        check_that(t, s->histogram->counts[i] >= 0 && s->histogram->counts[i] <= s->count);
+        check_range(t, s->averages[i].min, s->averages[i].max);
+}
+
+static void move_histogram(transfer *t, histogram *h, bin_layout bins) {
+    MOVE(t, &h->zeros, 1);
+    MOVE(t, h->counts, bins.count);
+    if (bins.count < FEW_BINS && ++t->short_histograms > MOST_SHORT_HISTOGRAMS)
+        error_set(t->arena->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "the statistics have over %d tensors of nothing but zeros",
+                  MOST_SHORT_HISTOGRAMS);
 }
 
 /* Reads into a copy, so that writing changes nothing. */
@@ -87,9 +117,10 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
     MOVE(t, &s.range, 1);
     int64_t calls = move_count(t, s.calls);
     int64_t channels = move_count(t, s.channels);
-    if (!calls || !check_that(t, is_sound(s.range.min, s.range.max)) ||
-        !check_that(t, (channels > 0) == (s.wishes.axis >= 0)) || !check_room(t, channels, WORD) ||
-        !check_room(t, (int64_t)s.wishes.state_bytes, 1) || !stats_reserve(&s, t->arena, channels))
+    if (!calls || !check_range(t, s.range.min, s.range.max) ||
+        !check_that(t, (channels > 0) == (s.wishes.axis >= 0), "the channels have no axis") ||
+        !check_room(t, channels, WORD) || !check_room(t, (int64_t)s.wishes.state_bytes, 1) ||
+        !stats_reserve(&s, t->arena, channels))
         return s;
     s.calls = calls;
     s.count = move_count(t, s.count);
@@ -100,11 +131,8 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
     MOVE(t, s.moments, channels);
     MOVE(t, s.averages, 1 + channels);
     move_bytes(t, s.state, (int64_t)s.wishes.state_bytes, 1);
-    if (s.histogram) {
-        MOVE(t, &s.histogram->zeros, 1);
-        MOVE(t, s.histogram->counts, bins_for(s.range).count);
-        check_that(t, s.histogram->zeros >= 0 && s.histogram->zeros <= s.count);
-    }
+    if (s.histogram)
+        move_histogram(t, s.histogram, bins_for(s.range));
     check_tensor(t, &s);
     return s;
 }
@@ -112,12 +140,14 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
 static void move_all(transfer *t, fxq_stats *s) {
     MOVE(t, &s->weights, 1);
     MOVE(t, &s->structure, 1);
-    int64_t shards = move_count(t, (int64_t)s->shards.count);
+    int64_t shards = move_number(t, (int64_t)s->shards.count, 0, MOST_SHARDS);
     for (int64_t i = 0; i < shards && !failed(t->arena->ctx); i++) {
         shard part = t->out ? s->shards.at[i] : (shard){0};
         MOVE(t, &part, 1);
-        if (!t->out && check_that(t, part.first >= 0 && part.first < part.end &&
-                                         part.end <= part.total && part.total <= UINT32_MAX))
+        if (!t->out && check_that(t,
+                                  part.first >= 0 && part.first < part.end &&
+                                      part.end <= part.total && part.total <= UINT32_MAX,
+                                  "a shard lies outside its data set"))
             (void)VEC_PUSH(t->arena, &s->shards, part);
     }
     int64_t entries = move_count(t, (int64_t)s->entries.count);
@@ -125,7 +155,7 @@ static void move_all(transfer *t, fxq_stats *s) {
         stats_entry entry = t->out ? s->entries.at[i] : (stats_entry){0};
         entry.key = move_string(t, entry.key);
         entry.seen = move_tensor(t, entry.seen);
-        if (!t->out && check_that(t, entry.key))
+        if (!t->out && check_that(t, entry.key, "a value has no name"))
             (void)VEC_PUSH(t->arena, &s->entries, entry);
     }
 }
@@ -150,11 +180,12 @@ fxq_status fxq_stats_save(const fxq_stats *stats, const char *path) {
 
 static void read_file(fxq_stats *stats, const mapped_file *file) {
     fxq_context *ctx = stats->arena.ctx;
-    if (file->size < sizeof magic + 2 * (size_t)WORD ||
-        memcmp(file->bytes, magic, sizeof magic) != 0) {
+    if (memcmp(file->bytes, magic, (size_t)min64((int64_t)file->size, sizeof magic)) != 0)
         error_set(ctx, FXQ_ERROR_FORMAT, "not a statistics file; `fxq calibrate` writes them");
+    if (file->size < sizeof magic + 2 * (size_t)WORD)
+        error_set(ctx, FXQ_ERROR_FORMAT, "the statistics are cut off");
+    if (failed(ctx))
         return;
-    }
     transfer t = {&stats->arena, NULL, file->bytes + sizeof magic, file->bytes + file->size - WORD};
     uint64_t sum = 0;
     memcpy(&sum, t.end, sizeof sum);
@@ -163,9 +194,10 @@ static void read_file(fxq_stats *stats, const mapped_file *file) {
         error_set(ctx, FXQ_ERROR_UNSUPPORTED,
                   "the statistics have format version %lld, which needs a newer fxq",
                   (long long)version);
-    if (check_that(&t, sum == checksum(file->bytes, file->size - WORD, 0)))
+    if (check_that(&t, sum == checksum(file->bytes, file->size - WORD, 0),
+                   "the checksum does not match, so the file was changed or cut off"))
         move_all(&t, stats);
-    check_that(&t, t.at == t.end);
+    check_that(&t, t.at == t.end, "there are spare bytes at the end");
 }
 
 fxq_stats *fxq_stats_load(fxq_context *ctx, const char *path) {

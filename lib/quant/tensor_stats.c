@@ -195,7 +195,9 @@ void stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *va
 }
 
 void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool shards) {
-    if (!from->calls || !stats_reserve(into, a, from->channels))
+    if (into->count + from->count > MOST_COUNT)
+        error_set(a->ctx, FXQ_ERROR_UNSUPPORTED, "the statistics count over 2^56 values");
+    if (failed(a->ctx) || !from->calls || !stats_reserve(into, a, from->channels))
         return;
     widen(into, from->range);
     widen_channels(into, from->low, from->high);

@@ -26,6 +26,9 @@ typedef struct moments {
     steady_sum sum, squares;
 } moments;
 
+/* Of the values of one tensor. Its other counts are no larger, so no sum of two overflows. */
+#define MOST_COUNT ((int64_t)1 << 56)
+
 /* Each array is NULL unless it was wished for. */
 typedef struct tensor_stats {
     stats_wishes wishes;

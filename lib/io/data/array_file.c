@@ -3,13 +3,22 @@
 #include "base/arith.h"
 #include "base/text.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { WINDOW_BYTES = 16 << 20 };
+enum {
+    WINDOW_BYTES = 16 << 20,
+    MOST_ARRAYS = 1 << 16,
+    BEST_DEFLATE_RATIO = 1032,
+    /* Of a deflated array, what is unpacked into memory and into a temporary file. */
+    MOST_PART_GIB = 1,
+    MOST_COPY_GIB = 16,
+};
 
 static bool list_entries(array_file *file) {
     file->count = zip_get_num_entries(file->zip, 0);
+    if (file->count > MOST_ARRAYS)
+        return FAIL(file->arena.ctx, FXQ_ERROR_UNSUPPORTED, "the archive has over %d arrays",
+                    MOST_ARRAYS);
     file->arrays = ARENA_NEW(&file->arena, array, file->count);
     for (int64_t i = 0; file->arrays && i < file->count; i++) {
         zip_stat_t entry;
@@ -20,7 +29,7 @@ static bool list_entries(array_file *file) {
             strlen(entry.name) - (has_extension(entry.name, ".npy") ? strlen(".npy") : 0);
         file->arrays[i] =
             (array){arena_substring(&file->arena, entry.name, length), .stored_bytes = entry.size,
-                    .can_seek = entry.comp_method == ZIP_CM_STORE};
+                    .packed_bytes = entry.comp_size, .method = entry.comp_method};
     }
     return !failed(file->arena.ctx);
 }
@@ -40,14 +49,15 @@ static bool open_archive(array_file *file, const char *path) {
 
 bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
     *file = (array_file){.arena = {.ctx = ctx}};
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return file_error(ctx, "open");
-    if (!S_ISREG(status.st_mode))
-        return FAIL(ctx, FXQ_ERROR_IO, "expected a regular file");
-    file->plain = fopen(path, "rbe");
-    if (!file->plain)
-        return file_error(ctx, "open");
+    int descriptor = file_open_regular(ctx, path, &file->size);
+    if (descriptor < 0)
+        return false;
+    file->plain = fdopen(descriptor, "rb");
+    if (!file->plain) {
+        file_error(ctx, "open");
+        close(descriptor);
+        return false;
+    }
     char start[2] = "";
     size_t count = fread(start, 1, sizeof start, file->plain);
     if (count == sizeof start && memcmp(start, "PK", count) == 0)
@@ -57,8 +67,8 @@ bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
                     "expected an .npy array, an .npz archive, or a JPEG or PNG image%s",
                     count ? "" : ", but the file is empty");
     file->count = 1;
-    file->arrays = arena_copy(&file->arena, &(array){"", .stored_bytes = (uint64_t)status.st_size},
-                              sizeof(array));
+    file->arrays =
+        arena_copy(&file->arena, &(array){"", .stored_bytes = file->size}, sizeof(array));
     return file->arrays != NULL;
 }
 
@@ -86,7 +96,9 @@ static bool read_entry(array_file *file, array *a, void *bytes, uint64_t count) 
         (a->position < a->stored_bytes || zip_fread(a->entry, &beyond, 1) == 0))
         return true;
     return FAIL(file->arena.ctx, FXQ_ERROR_FORMAT, "the archive is damaged (%s)",
-                zip_file_strerror(a->entry));
+                zip_error_code_zip(zip_file_get_error(a->entry)) != ZIP_ER_OK
+                    ? zip_file_strerror(a->entry)
+                    : "the array does not have the size that is listed");
 }
 
 /* A deflated entry cannot seek: it starts again, and skips by reading. */
@@ -101,7 +113,7 @@ static bool seek_entry(array_file *file, array *a, uint64_t offset) {
                         zip_strerror(file->zip));
     }
     char skipped[1 << 14];
-    if (a->can_seek && offset > a->position + sizeof skipped &&
+    if (a->method == ZIP_CM_STORE && offset > a->position + sizeof skipped &&
         zip_fseek(a->entry, (int64_t)offset, SEEK_SET) == 0)
         a->position = offset;
     while (a->position < offset)
@@ -118,6 +130,11 @@ static bool check_stored(const array_file *file, const array *a, uint64_t needed
                 (unsigned long long)a->stored_bytes);
 }
 
+static bool read_failed(const array_file *file, bool met_end) {
+    return met_end ? FAIL(file->arena.ctx, FXQ_ERROR_IO, "the file changed while it was in use")
+                   : file_error(file->arena.ctx, "read");
+}
+
 static bool read_at(array_file *file, array *a, uint64_t offset, void *bytes, size_t count) {
     if (!check_stored(file, a, offset + count))
         return false;
@@ -125,39 +142,80 @@ static bool read_at(array_file *file, array *a, uint64_t offset, void *bytes, si
         return count == 0 || (seek_entry(file, a, offset) && read_entry(file, a, bytes, count));
     return (fseeko(file->plain, (off_t)offset, SEEK_SET) == 0 &&
             fread(bytes, 1, count, file->plain) == count) ||
-           file_error(file->arena.ctx, "read");
+           read_failed(file, feof(file->plain));
+}
+
+/* An archive's listed sizes are only claims, on which memory would be spent. */
+static bool check_entry(const array_file *file, const array *a) {
+    bool is_deflated = a->method == ZIP_CM_DEFLATE;
+    if (!is_deflated && a->method != ZIP_CM_STORE)
+        return FAIL(file->arena.ctx, FXQ_ERROR_UNSUPPORTED,
+                    "expected a stored or deflated array, but its compression method is %d",
+                    a->method);
+    return (a->packed_bytes <= file->size &&
+            a->stored_bytes <= a->packed_bytes * (is_deflated ? BEST_DEFLATE_RATIO : 1)) ||
+           FAIL(file->arena.ctx, FXQ_ERROR_FORMAT,
+                "the archive is damaged (it is too short for an array of %llu bytes)",
+                (unsigned long long)a->stored_bytes);
+}
+
+/* Spare bytes mean a damaged shape, and would keep the checksum from being compared. */
+static bool check_length(const array_file *file, const array *a) {
+    uint64_t length = a->header_bytes + tensor_bytes(&a->header.type);
+    return length < a->stored_bytes
+               ? FAIL(file->arena.ctx, FXQ_ERROR_FORMAT,
+                      "the array is followed by %llu bytes that its shape does not account for",
+                      (unsigned long long)(a->stored_bytes - length))
+               : check_stored(file, a, length);
 }
 
 bool array_read_header(array_file *file, array *a) {
     fxq_context *ctx = file->arena.ctx;
     uint8_t prefix[NPY_PREFIX_BYTES];
-    a->header_bytes =
-        read_at(file, a, 0, prefix, sizeof prefix) ? npy_header_length(ctx, prefix) : 0;
+    if ((file->zip && !check_entry(file, a)) || !read_at(file, a, 0, prefix, sizeof prefix))
+        return false;
+    a->header_bytes = npy_header_length(ctx, prefix);
     char *rest = a->header_bytes ? arena_alloc(&file->arena, a->header_bytes, 1) : NULL;
     return rest && read_at(file, a, sizeof prefix, rest, a->header_bytes - sizeof prefix) &&
-           npy_parse(ctx, rest, &a->header) &&
-           check_stored(file, a, a->header_bytes + tensor_bytes(&a->header.type));
+           npy_parse(ctx, rest, &a->header) && check_length(file, a);
+}
+
+static bool is_transposed(const array *a) {
+    return a->header.column_major && a->header.type.rank > 1;
+}
+
+bool array_check_part(const array_file *file, const array *a, int64_t count) {
+    bool is_too_large = count * (int64_t)dtypes[a->header.type.dtype].size > (int64_t)MOST_PART_GIB
+                                                                                 << 30;
+    if (a->method != ZIP_CM_DEFLATE ||
+        !(is_too_large || (is_transposed(a) && a->stored_bytes > (uint64_t)MOST_COPY_GIB << 30)))
+        return true;
+    return FAIL(file->arena.ctx, FXQ_ERROR_UNSUPPORTED,
+                "the compressed array unpacks to over %d GiB %s; save it without compression",
+                is_too_large ? MOST_PART_GIB : MOST_COPY_GIB,
+                is_too_large ? "for one call" : "in Fortran order");
 }
 
 static bool unpack(array_file *file, array *a) {
     a->unpacked = tmpfile();
-    char block[1 << 14];
-    for (uint64_t at = 0; a->unpacked && at < a->stored_bytes; at += sizeof block) {
+    bool written = a->unpacked != NULL;
+    char block[1 << 16];
+    for (uint64_t at = 0; written && at < a->stored_bytes; at += sizeof block) {
         size_t count = (size_t)min64(sizeof block, (int64_t)(a->stored_bytes - at));
         if (!read_at(file, a, at, block, count))
             return false;
-        fwrite(block, 1, count, a->unpacked);
+        written = write_fully(fileno(a->unpacked), block, count);
     }
-    return (a->unpacked && fflush(a->unpacked) == 0 && !ferror(a->unpacked)) ||
+    return written ||
            file_error(file->arena.ctx, "write the temporary copy of a Fortran-order array");
 }
 
 /* The window is column-major too: for each element of a row, a run of `window_rows` of them. */
-static bool move_window(array_file *file, array *a, int64_t row) {
+static bool move_window(array_file *file, array *a, int64_t row, int64_t least_rows) {
     const fxq_tensor *type = &a->header.type;
     int64_t size = (int64_t)dtypes[type->dtype].size;
     int64_t columns = shape_product(type, 1, type->rank);
-    int64_t most = min64(type->shape[0], max64(1, WINDOW_BYTES / (columns * size)));
+    int64_t most = min64(type->shape[0], max64(least_rows, WINDOW_BYTES / (columns * size)));
     a->window =
         a->window ? a->window : arena_alloc(&file->arena, (size_t)most, (size_t)(columns * size));
     a->window_first = row;
@@ -168,10 +226,12 @@ static bool move_window(array_file *file, array *a, int64_t row) {
         return false;
     int descriptor = fileno(file->zip ? a->unpacked : file->plain);
     int64_t run = a->window_rows * size;
-    for (int64_t column = 0; column < columns; column++)
-        if (pread(descriptor, a->window + column * run, (size_t)run,
-                  (off_t)a->header_bytes + (column * type->shape[0] + row) * size) != run)
-            return file_error(file->arena.ctx, "read");
+    for (int64_t column = 0; column < columns; column++) {
+        ssize_t got = pread(descriptor, a->window + column * run, (size_t)run,
+                            (off_t)a->header_bytes + (column * type->shape[0] + row) * size);
+        if (got != run)
+            return read_failed(file, got >= 0);
+    }
     return true;
 }
 
@@ -182,7 +242,7 @@ static bool read_column_major(array_file *file, array *a, int64_t first, int64_t
     for (int64_t i = first; i < first + count; i++, to += size) {
         int64_t row = i / columns;
         if ((row < a->window_first || row >= a->window_first + a->window_rows) &&
-            !move_window(file, a, row))
+            !move_window(file, a, row, count / columns))
             return false;
         int64_t column = 0;
         for (int64_t axis = type->rank - 1, rest = i; axis > 0; rest /= type->shape[axis--])
@@ -203,11 +263,13 @@ static void reverse_bytes(char *element, size_t size) {
 
 bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements) {
     size_t size = dtypes[a->header.type.dtype].size;
-    bool ok = a->header.column_major && a->header.type.rank > 1
-                  ? read_column_major(file, a, first, count, elements)
-                  : read_at(file, a, a->header_bytes + (uint64_t)first * size, elements,
-                            (size_t)count * size);
+    bool ok = is_transposed(a) ? read_column_major(file, a, first, count, elements)
+                               : read_at(file, a, a->header_bytes + (uint64_t)first * size,
+                                         elements, (size_t)count * size);
     for (int64_t i = 0; ok && a->header.big_endian && i < count; i++)
         reverse_bytes((char *)elements + (size_t)i * size, size);
+    /* NumPy takes any byte but 0 for true, and the ops count on 1. */
+    for (int64_t i = 0; ok && a->header.type.dtype == FXQ_BOOL && i < count; i++)
+        ((char *)elements)[i] = (char)(((char *)elements)[i] != 0);
     return ok;
 }

@@ -11,9 +11,9 @@
 typedef struct array {
     const char *name; /* empty in an .npy file */
     npy_header header;
-    uint64_t stored_bytes, header_bytes, position;
+    uint64_t stored_bytes, packed_bytes, header_bytes, position;
     zip_file_t *entry;
-    bool can_seek; /* an entry that is not compressed */
+    int method; /* of compression, as libzip numbers them */
     /* A column-major array is read some indices of axis 0 at a time, from a file that can seek. */
     FILE *unpacked;
     char *window;
@@ -23,6 +23,7 @@ typedef struct array {
 typedef struct array_file {
     arena arena;
     FILE *plain;
+    size_t size;
     zip_t *zip;
     int64_t count;
     array *arrays;
@@ -33,7 +34,10 @@ bool array_file_open(fxq_context *ctx, const char *path, array_file *file);
 void array_file_close(array_file *file);
 
 bool array_read_header(array_file *file, array *a);
-/* Reads `count` elements from element `first`, in row-major order. Fastest in rising order. */
+/* Before memory is taken for that many of its elements. */
+bool array_check_part(const array_file *file, const array *a, int64_t count);
+/* Reads `count` elements from element `first`, in row-major order: whole indices of axis 0, and
+ * the same number each time. Fastest in rising order. */
 bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements);
 
 #endif

@@ -36,9 +36,16 @@ static const char *input_name(const data *d, int index) {
 
 static array *find_array(const data *d, int index) {
     const array_file *file = &d->file;
-    for (array *a = file->arrays; a < file->arrays + file->count; a++)
-        if (strcmp(a->name, input_name(d, index)) == 0 || (file->count == 1 && d->input_count == 1))
-            return a;
+    array *named = NULL;
+    for (array *a = file->arrays; a < file->arrays + file->count; a++) {
+        if (strcmp(a->name, input_name(d, index)) != 0 && (file->count > 1 || d->input_count > 1))
+            continue;
+        if (named)
+            error_set(d->ctx, FXQ_ERROR_FORMAT, "the archive has two arrays of that name");
+        named = a;
+    }
+    if (named)
+        return failed(d->ctx) ? NULL : named;
     text found = {.ctx = d->ctx};
     for (const array *a = file->arrays; file->zip && a < file->arrays + file->count; a++) {
         text_add_item(&found, "");
@@ -103,6 +110,21 @@ static const fxq_tensor *find_stored(data *d, const source *s, int index) {
     return a && array_read_header(&d->file, a) ? &a->header.type : NULL;
 }
 
+/* A few bytes could otherwise stand for any amount of memory, or for any number of calls. */
+static bool check_calls(data *d, int64_t calls) {
+    bool is_empty = true;
+    for (int i = 0; i < d->input_count; i++) {
+        int64_t count = tensor_count(&d->inputs[i]);
+        is_empty = is_empty && count == 0;
+        if (!d->current->batch && !array_check_part(&d->file, d->arrays[i], count)) {
+            error_prefix(d->ctx, "input '%s'", input_name(d, i));
+            return false;
+        }
+    }
+    return calls <= 1 || !is_empty ||
+           FAIL(d->ctx, FXQ_ERROR_INVALID, "the %lld samples have no elements", (long long)calls);
+}
+
 static int64_t open_source(data *d, const source *s) {
     close_source(d);
     d->file = (array_file){{.ctx = d->ctx}};
@@ -120,7 +142,8 @@ static int64_t open_source(data *d, const source *s) {
             d->inputs[i].dtype = declared_type(d->set, i)->dtype;
     }
     d->current = s;
-    return cut_into_calls(d);
+    int64_t calls = cut_into_calls(d);
+    return check_calls(d, calls) ? calls : 0;
 }
 
 static void convert(fxq_context *ctx, const fxq_tensor *to, const fxq_tensor *from) {

@@ -93,23 +93,28 @@ static bool is_scratch(const reader *r, const yaml_pair *pair) {
            (pair->value->type == YAML_MAPPING_NODE && yaml_is_aliased(&r->file, pair->value));
 }
 
-static void read_pair(reader *r, const yaml_pair *pair) {
+static void refuse_key(reader *r, const yaml_pair *pair) {
     suggestion s = {pair->key};
     for (const char *const *name = r->names; *name; name++)
         suggest(&s, *name);
-    if (s.nearest && strcmp(s.nearest, pair->key) == 0) {
-        read_option(r, pair);
-        return;
-    }
     bool is_general = r->section == &r->config->general;
     if (is_general)
         suggest(&s, SECTIONS_KEY);
-    if (!is_scratch(r, pair))
-        yaml_refuse(&r->file, pair->key_node, "there is no option '%.200s'; the nearest is '%s'%s",
-                    pair->key, s.nearest ? s.nearest : "",
-                    is_general && pair->value->type == YAML_MAPPING_NODE
-                        ? ", and a model's section goes under '" SECTIONS_KEY "'"
-                        : "");
+    yaml_refuse(&r->file, pair->key_node, "there is no option '%.200s'; the nearest is '%s'%s",
+                pair->key, s.nearest ? s.nearest : "",
+                is_general && pair->value->type == YAML_MAPPING_NODE
+                    ? ", and a model's section goes under '" SECTIONS_KEY "'"
+                    : "");
+}
+
+static void read_pair(reader *r, const yaml_pair *pair) {
+    const char *const *name = r->names;
+    while (*name && strcmp(*name, pair->key) != 0)
+        name++;
+    if (*name)
+        read_option(r, pair);
+    else if (!is_scratch(r, pair))
+        refuse_key(r, pair);
 }
 
 static void read_sections(reader *r, const yaml_node_t *node);

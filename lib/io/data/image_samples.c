@@ -166,7 +166,8 @@ static bool shape_input(images *m, const picture *p, extent *window) {
     m->input.shape[channel_axis(m)] = m->channels;
     m->input.shape[height_axis(m)] = window->height;
     m->input.shape[height_axis(m) + 1] = window->width;
-    return size_mul(size_mul(window->width, window->height), m->batch) <= MOST_PIXELS ||
+    return (max64(window->width, window->height) <= MOST_SIDE &&
+            size_mul(size_mul(window->width, window->height), m->batch) <= MOST_PIXELS) ||
            FAIL(m->set->ctx, FXQ_ERROR_UNSUPPORTED, "an input of %lld x %lld pixels is too large",
                 (long long)window->width, (long long)window->height);
 }

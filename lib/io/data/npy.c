@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_HEADER = 1 << 16, SHORT_PREFIX_BYTES = 10 };
+enum { NEWEST_VERSION = 3, LONGEST_HEADER = 1 << 16, SHORT_PREFIX_BYTES = 10 };
 
 /* A type's code is this letter and its size. NumPy saves bfloat16 as two bytes of no type. */
 static char letter_of(int dtype) {
@@ -17,10 +17,13 @@ size_t npy_header_length(fxq_context *ctx, const uint8_t prefix[NPY_PREFIX_BYTES
     if (memcmp(prefix, NPY_MAGIC, NPY_MAGIC_BYTES) != 0)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "expected an .npy array or an .npz archive");
     int version = prefix[NPY_MAGIC_BYTES];
+    if (version > NEWEST_VERSION)
+        return FAIL(ctx, FXQ_ERROR_UNSUPPORTED,
+                    "the array has format version %d, which needs a newer fxq", version);
     size_t length = 0;
     memcpy(&length, prefix + NPY_MAGIC_BYTES + 2, version == 1 ? 2 : 4);
     length += version == 1 ? SHORT_PREFIX_BYTES : NPY_PREFIX_BYTES;
-    if (version < 1 || version > 3 || length < NPY_PREFIX_BYTES || length > LONGEST_HEADER)
+    if (version < 1 || length < NPY_PREFIX_BYTES || length > LONGEST_HEADER)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the array's header is damaged");
     return length;
 }
@@ -37,7 +40,8 @@ static const char *value_of(const char *dictionary, const char *key) {
 static bool parse_dtype(fxq_context *ctx, const char *description, npy_header *header) {
     size_t length = strcspn(description, "'\"");
     header->big_endian = *description == '>';
-    for (int dtype = 0; length == 3 && dtype < DTYPE_COUNT; dtype++) {
+    for (int dtype = 0; length == 3 && strchr("<>|=", *description) && dtype < DTYPE_COUNT;
+         dtype++) {
         header->type.dtype = (fxq_dtype)dtype;
         if (description[1] == letter_of(dtype) && description[2] == '0' + (int)dtypes[dtype].size)
             return true;

@@ -1,7 +1,11 @@
 #include "io/data/picture.h"
 
+#include "base/arith.h"
+
 #include <libexif/exif-data.h>
 #include <string.h>
+
+enum { SMALL_PIXELS = 1 << 22 };
 
 typedef struct format {
     const char *magic;
@@ -29,6 +33,7 @@ bool picture_read(const char *path, picture *p) {
     mapped_file file;
     if (!file_map(p->arena->ctx, path, &file))
         return false;
+    p->file_bytes = file.size;
     const format *f = format_of(&file);
     bool ok = f ? f->decode(&file, p)
                 : FAIL(p->arena->ctx, FXQ_ERROR_FORMAT,
@@ -37,12 +42,16 @@ bool picture_read(const char *path, picture *p) {
     return ok;
 }
 
-bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes) {
+bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes, int64_t densest) {
     if (width > MOST_SIDE || height > MOST_SIDE || width * height > MOST_PIXELS)
         return FAIL(p->arena->ctx, FXQ_ERROR_UNSUPPORTED,
                     "the image is too large: %lld x %lld pixels, where the most is %d a side and "
                     "%d in all",
                     (long long)width, (long long)height, MOST_SIDE, MOST_PIXELS);
+    if (width * height > max64(SMALL_PIXELS, size_mul((int64_t)p->file_bytes, densest)))
+        return FAIL(p->arena->ctx, FXQ_ERROR_FORMAT,
+                    "the image is cut off or damaged: %zu bytes are too few for %lld x %lld pixels",
+                    p->file_bytes, (long long)width, (long long)height);
     p->width = width;
     p->height = height;
     p->x_step = pixel_bytes;

@@ -12,6 +12,7 @@ typedef struct picture {
     bool size_only;
     int background; /* the level of grey behind alpha, or NO_BACKGROUND */
 
+    size_t file_bytes;
     int64_t width, height;
     uint8_t *pixels;        /* the caller frees it with mem_free(), even after a failure */
     uint8_t *corner;        /* red, green and blue of the top left pixel */
@@ -26,8 +27,9 @@ bool picture_read(const char *path, picture *p);
 
 bool decode_jpeg(const mapped_file *file, picture *p);
 bool decode_png(const mapped_file *file, picture *p);
-/* Checks the size, and unless that is all that is wanted, allocates rows of pixels. */
-bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes);
+/* Checks the size, and unless that is all that is wanted, allocates rows of pixels. `densest` is
+ * the most pixels that one byte of such a file can stand for. */
+bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes, int64_t densest);
 /* `tiff` is EXIF data, less the "Exif" before it. Gives 1, upright, where it does not say. */
 int exif_orientation(arena *a, const uint8_t *tiff, size_t size);
 void picture_turn(picture *p, int orientation);

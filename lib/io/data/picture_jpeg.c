@@ -1,19 +1,28 @@
 #include "io/data/picture.h"
 
+#include "base/arith.h"
+
 #include <jpeglib.h>
 /* This needs the one above. */
 #include <jerror.h>
 #include <setjmp.h>
 #include <string.h>
 
-/* Each scan of a progressive file walks the whole image, however few bytes it has. */
-enum { MOST_SCANS = 256 };
+enum {
+    /* Each scan of a progressive file walks the whole image, however few bytes it has. */
+    MOST_SCANS = 256,
+    MOST_SCANS_OF_LARGEST = 32,
+    /* A Huffman code takes a bit for each block of 8 x 8, which may be stretched fourfold. */
+    MOST_PIXELS_A_BYTE = 8 * 64 * 4,
+};
 
 typedef struct decoder {
     struct jpeg_decompress_struct jpeg; /* first, so that the callbacks' pointer is ours */
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     fxq_context *ctx;
+    const uint8_t *tiff; /* the first EXIF data, in the file */
+    size_t tiff_bytes;
     jmp_buf escape;
 } decoder;
 
@@ -35,18 +44,30 @@ static void on_message(j_common_ptr jpeg, int level) {
 
 static void on_progress(j_common_ptr jpeg) {
     decoder *d = (decoder *)jpeg;
-    if (d->jpeg.input_scan_number <= MOST_SCANS)
+    int64_t pixels = (int64_t)d->jpeg.image_width * d->jpeg.image_height;
+    int most = (int)min64(MOST_SCANS, (int64_t)MOST_SCANS_OF_LARGEST * MOST_PIXELS / pixels);
+    if (d->jpeg.input_scan_number <= most)
         return;
-    error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "the JPEG image has more than %d scans", MOST_SCANS);
+    error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "the JPEG image has more than %d scans", most);
     longjmp(d->escape, 1);
 }
 
-static int orientation_of(const decoder *d, arena *a) {
+/* In place of jpeg_save_markers(), whose time is quadratic in their number. */
+static boolean on_exif_marker(j_decompress_ptr jpeg) {
     static const char prefix[] = "Exif\0";
-    for (jpeg_saved_marker_ptr m = d->jpeg.marker_list; m; m = m->next)
-        if (m->data_length > sizeof prefix && memcmp(m->data, prefix, sizeof prefix) == 0)
-            return exif_orientation(a, m->data + sizeof prefix, m->data_length - sizeof prefix);
-    return 1;
+    enum { LENGTH_BYTES = 2, START = LENGTH_BYTES + sizeof prefix };
+    decoder *d = (decoder *)jpeg;
+    const uint8_t *at = jpeg->src->next_input_byte;
+    size_t left = jpeg->src->bytes_in_buffer;
+    size_t length = (size_t)max64(left < LENGTH_BYTES ? 0 : at[0] << 8 | at[1], LENGTH_BYTES);
+    if (length > left)
+        ERREXIT(jpeg, JERR_INPUT_EOF);
+    if (!d->tiff && length > START && memcmp(at + LENGTH_BYTES, prefix, sizeof prefix) == 0) {
+        d->tiff = at + START;
+        d->tiff_bytes = length - START;
+    }
+    jpeg->src->skip_input_data(jpeg, (long)length);
+    return TRUE;
 }
 
 /* Files hold each ink inverted, so that 255 is none of it. */
@@ -61,12 +82,13 @@ static void decode(decoder *d, const mapped_file *file, picture *p) {
     jpeg_create_decompress(jpeg);
     jpeg->progress = &d->progress;
     jpeg_mem_src(jpeg, file->bytes, file->size);
-    jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_set_marker_processor(jpeg, JPEG_APP0 + 1, on_exif_marker);
     jpeg_read_header(jpeg, TRUE);
-    int orientation = orientation_of(d, p->arena);
+    int orientation = d->tiff ? exif_orientation(p->arena, d->tiff, d->tiff_bytes) : 1;
     bool has_inks = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
-    if (!picture_start(p, jpeg->image_width, jpeg->image_height, has_inks ? 4 : 3))
+    if (!picture_start(p, jpeg->image_width, jpeg->image_height, has_inks ? 4 : 3,
+                       MOST_PIXELS_A_BYTE))
         return;
     if (!p->size_only)
         jpeg_start_decompress(jpeg);

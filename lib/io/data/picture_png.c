@@ -3,6 +3,8 @@
 #include <png.h>
 #include <string.h>
 
+enum { BEST_DEFLATE_RATIO = 1032 };
+
 typedef struct decoder {
     png_structp png;
     png_infop info;
@@ -39,14 +41,18 @@ static void decode(decoder *d, picture *p) {
     png_set_read_fn(d->png, &d->rest, on_read);
     /* picture_start() has a better message. */
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    /* By default a damaged chunk of transparency or orientation would only be left out. */
+    png_set_crc_action(d->png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
     /* Compressed text and profiles are not even unpacked. */
     png_set_keep_unknown_chunks(d->png, PNG_HANDLE_CHUNK_NEVER,
                                 (const uint8_t *)"zTXt\0iTXt\0tEXt\0iCCP\0sPLT", 5);
     png_read_info(d->png, d->info);
     bool has_alpha = (png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_ALPHA) ||
                      png_get_valid(d->png, d->info, PNG_INFO_tRNS);
+    int bits = png_get_bit_depth(d->png, d->info) * png_get_channels(d->png, d->info);
     if (!picture_start(p, png_get_image_width(d->png, d->info),
-                       png_get_image_height(d->png, d->info), has_alpha ? 4 : 3))
+                       png_get_image_height(d->png, d->info), has_alpha ? 4 : 3,
+                       BEST_DEFLATE_RATIO * 8 / bits + 1))
         return;
     png_set_expand(d->png);
     png_set_scale_16(d->png);

@@ -4,35 +4,51 @@
 #include "base/map.h"
 #include "base/text.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MOST_FILE_BYTES = 4 << 20,
     /* libyaml's time is quadratic in both. */
     MOST_DEPTH = 32,
     MOST_ANCHORS = 1000,
+    MOST_NODES = 1 << 18,
     /* Each visit to a node costs this and its text's length. */
     VISIT_COST = 32,
     BUDGET = 16 << 20,
 };
 
-static bool read_whole(const yaml_file *file, text *bytes) {
-    FILE *stream = fopen(file->path, "rbe");
-    if (!stream)
-        file_error(bytes->ctx, "open");
+static void read_to_end(int descriptor, text *bytes) {
     char block[1 << 14];
-    while (stream && !failed(bytes->ctx) && !feof(stream)) {
-        text_append(bytes, block, fread(block, 1, sizeof block, stream));
-        if (ferror(stream))
+    for (ssize_t count = 1; count && !failed(bytes->ctx);) {
+        count = read(descriptor, block, sizeof block);
+        if (count > 0)
+            text_append(bytes, block, (size_t)count);
+        if (count < 0 && errno != EINTR)
             file_error(bytes->ctx, "read");
         if (bytes->length > MOST_FILE_BYTES)
             error_set(bytes->ctx, FXQ_ERROR_FORMAT, "expected a configuration of at most %d MiB",
                       MOST_FILE_BYTES >> 20);
     }
-    if (stream)
-        fclose(stream);
+    struct stat status;
+    if (!bytes->length && fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode))
+        error_set(bytes->ctx, FXQ_ERROR_IO, "nothing is written to the pipe");
+}
+
+/* It may be a pipe, but one that has no writer is not waited for. */
+static bool read_whole(const yaml_file *file, text *bytes) {
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0 || fcntl(descriptor, F_SETFL, 0) != 0)
+        file_error(bytes->ctx, "open");
+    else
+        read_to_end(descriptor, bytes);
+    if (descriptor >= 0)
+        close(descriptor);
     error_prefix(bytes->ctx, "%s", file->path);
     return !failed(bytes->ctx);
 }
@@ -60,8 +76,31 @@ static void report_syntax(const yaml_file *file, const text *bytes, const yaml_p
               parser->context ? " " : "", parser->context ? parser->context : "", hint);
 }
 
+/* libyaml compares each %TAG with all the others, and copies its prefix to each use, before it
+ * gives any event. Other faults are left to check_limits(). */
+static bool check_directives(const yaml_file *file, const text *bytes) {
+    fxq_context *ctx = file->arena->ctx;
+    yaml_parser_t parser;
+    if (!start_parser(file, bytes, &parser))
+        return false;
+    yaml_token_t token;
+    int depth = 0;
+    for (bool ended = false; !ended && yaml_parser_scan(&parser, &token);) {
+        yaml_token_type_t type = token.type;
+        if (type == YAML_TAG_DIRECTIVE_TOKEN)
+            error_set(ctx, FXQ_ERROR_UNSUPPORTED, "%s:%zu: %%TAG is not supported", file->path,
+                      token.start_mark.line + 1);
+        depth += type == YAML_FLOW_SEQUENCE_START_TOKEN || type == YAML_FLOW_MAPPING_START_TOKEN;
+        depth -= type == YAML_FLOW_SEQUENCE_END_TOKEN || type == YAML_FLOW_MAPPING_END_TOKEN;
+        ended = failed(ctx) || type == YAML_STREAM_END_TOKEN || depth < 0 || depth > MOST_DEPTH;
+        yaml_token_delete(&token);
+    }
+    yaml_parser_delete(&parser);
+    return !failed(ctx);
+}
+
 typedef struct survey {
-    int depth, anchors, documents;
+    int depth, anchors, nodes, documents;
 } survey;
 
 /* Says what is wrong, or gives NULL. */
@@ -70,11 +109,13 @@ static const char *count_event(survey *s, const yaml_event_t *e) {
     bool opens = e->type == YAML_SEQUENCE_START_EVENT || e->type == YAML_MAPPING_START_EVENT;
     s->documents += s->depth == 0 && (opens || (is_scalar && e->data.scalar.length));
     s->depth += opens - (e->type == YAML_SEQUENCE_END_EVENT || e->type == YAML_MAPPING_END_EVENT);
+    s->nodes += is_scalar || opens || e->type == YAML_ALIAS_EVENT;
     s->anchors += (is_scalar && e->data.scalar.anchor) ||
                   (e->type == YAML_SEQUENCE_START_EVENT && e->data.sequence_start.anchor) ||
                   (e->type == YAML_MAPPING_START_EVENT && e->data.mapping_start.anchor);
     return s->depth > MOST_DEPTH       ? "the nesting is too deep"
            : s->anchors > MOST_ANCHORS ? "there are too many anchors"
+           : s->nodes > MOST_NODES     ? "there are too many values"
            : s->documents > 1          ? "a second document starts here; expected one"
                                        : NULL;
 }
@@ -133,7 +174,7 @@ static void count_uses(yaml_file *file) {
 bool yaml_file_open(arena *a, const char *path, yaml_file *file) {
     *file = (yaml_file){a, path, .budget = BUDGET};
     text bytes = {.ctx = a->ctx};
-    if (read_whole(file, &bytes) && check_limits(file, &bytes))
+    if (read_whole(file, &bytes) && check_directives(file, &bytes) && check_limits(file, &bytes))
         load_document(file, &bytes);
     text_free(&bytes);
     if (file->root)
