@@ -9,7 +9,9 @@
 #ifndef FXQ_CONTEXT_H
 #define FXQ_CONTEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define FXQ_API __attribute__((visibility("default")))
 
@@ -52,6 +54,11 @@ typedef struct fxq_context_options {
      * threads may make them, in any order. `count` is at most the `threads` of the session or job.
      */
     void (*parallel_for)(void *user, int count, fxq_task *task, void *job);
+    /* Told how far a long call has come, on that call's thread: for each sample, trial or layer,
+     * and otherwise ten times a second. `total` may grow. A stage's last report, and only that, has
+     * `done` equal to it. Returning false ends the call with FXQ_ERROR_CANCELLED. It may use the
+     * context only for fxq_error_set(). */
+    bool (*progress)(void *user, const char *stage, int64_t done, int64_t total);
 } fxq_context_options;
 
 /* An option by name, as a command line or a configuration file gives it. A list is a setting for

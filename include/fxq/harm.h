@@ -52,9 +52,6 @@ typedef struct fxq_harm_options {
     bool with_tensors;
     const char *isa;
     int threads;
-    void *user;
-    /* Returning false ends the job with FXQ_ERROR_CANCELLED. */
-    bool (*progress)(void *user, const char *stage, int64_t done, int64_t total);
 } fxq_harm_options;
 
 /* The graphs share a context. The result borrows nothing from them. */

@@ -35,8 +35,6 @@ typedef struct fxq_quantize_options {
     const fxq_stats *stats; /* for fxq_quantize(), in place of calibrating */
 
     void *user; /* passed to the functions below */
-    /* Returning false ends the job with FXQ_ERROR_CANCELLED. */
-    bool (*progress)(void *user, const char *stage, int64_t done, int64_t total);
     /* Like the setting "min-sqnr", for a measure of your own in which higher is better: layers
      * leave int8 until a candidate scores at least `floor`. NaN is below every floor. */
     double (*metric)(void *user, const fxq_graph *candidate);

@@ -31,7 +31,7 @@ static char *add_block(arena *a, size_t bytes) {
 
 static char *take(arena *a, size_t bytes) {
     size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
-    if (!SHARED_BLOCKS || bytes > size / GROWTH)
+    if (!SHARED_BLOCKS || a->ctx->testing.unshared_arenas || bytes > size / GROWTH)
         return add_block(a, bytes);
     size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
     size_t skip = -(uintptr_t)a->next % alignment;

@@ -17,10 +17,22 @@ typedef struct growing_buffer {
     size_t capacity;
 } growing_buffer;
 
+typedef struct progress_state {
+    const char *stage;
+    int64_t done, total, due_ms;
+    int depth;
+    bool was_reported;
+} progress_state;
+
 struct fxq_context {
     fxq_context_options options;
     struct registry *registry; /* NULL until something is registered */
     growing_buffer work;
+    progress_state progress;
+    /* Tests set these, to fail every allocation and to cancel at every place. */
+    struct {
+        bool unshared_arenas, reports_every_step;
+    } testing;
     fxq_status status;
     char message[ERROR_MESSAGE_BYTES];
     char node[ERROR_NODE_BYTES];
@@ -32,6 +44,11 @@ static inline bool failed(const fxq_context *ctx) {
 
 static inline fxq_status status_of(const fxq_context *ctx) {
     return ctx ? ctx->status : FXQ_ERROR_INVALID;
+}
+
+/* Whether the error would end any other attempt too, so that it must not be cleared. */
+static inline bool must_stop(const fxq_context *ctx) {
+    return ctx->status == FXQ_ERROR_MEMORY || ctx->status == FXQ_ERROR_CANCELLED;
 }
 
 PRINTF_LIKE(3) void error_set(fxq_context *ctx, fxq_status status, const char *format, ...);

@@ -2,6 +2,7 @@
  * formats have one meaning. The document is streamed, and never held as a tree. */
 #include "base/arith.h"
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 #include <fxq/dump.h>
@@ -273,11 +274,14 @@ static void parse(reader *r, const mapped_file *file) {
     /* With no document type, the only entities to substitute are XML's own five. */
     xmlCtxtUseOptions(r->parser, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_HUGE);
     int status = 0;
-    for (size_t at = 0; at < file->size && status == 0 && !failed(r->ctx); at += CHUNK_BYTES) {
+    progress_begin(r->ctx, "loading", (int64_t)file->size);
+    for (size_t at = 0; at < file->size && status == 0 && progress_reach(r->ctx, (int64_t)at);
+         at += CHUNK_BYTES) {
         int64_t left = (int64_t)(file->size - at);
         status = xmlParseChunk(r->parser, (const char *)file->bytes + at,
                                (int)min64(left, CHUNK_BYTES), left <= CHUNK_BYTES);
     }
+    progress_end(r->ctx);
     if (status != 0 || r->depth != 0 || r->places[1] != AFTER_OUTPUT)
         REJECT(r, "the XML is damaged or cut off");
     xmlFreeParserCtxt(r->parser);

@@ -1,4 +1,5 @@
 /* Running a graph as it is, node by node on each op's eval. */
+#include "base/progress.h"
 #include "ir/bind.h"
 #include "ir/print.h"
 
@@ -50,7 +51,8 @@ static void run_node(interpreter *it, const fxq_node *n, fxq_node_hook *hook, vo
 
 static void run_nodes(interpreter *it, fxq_node_hook *hook, void *user) {
     fxq_context *ctx = it->graph->ctx;
-    for (const fxq_node *n = it->graph->first; n && !failed(ctx); n = n->next) {
+    int64_t done = 0;
+    for (const fxq_node *n = it->graph->first; n && progress_reach(ctx, done++); n = n->next) {
         if (!it->binding.skipped[n->id])
             run_node(it, n, hook, user);
         if (failed(ctx)) {
@@ -77,14 +79,18 @@ fxq_status fxq_interpret(const fxq_graph *graph, const fxq_tensor *inputs, int i
     it.outputs = ARENA_NEW(&it.arena, fxq_tensor, graph->output->arg_count);
     if (it.unread && it.outputs && binding_init(&it.binding, &it.arena, graph) &&
         binding_update(&it.binding, inputs)) {
+        int64_t node_count = 0;
         EACH_NODE(n, graph) {
+            node_count++;
             EACH_USE(u, n) {
                 it.unread[owner_of(n)->id]++;
             }
         }
         for (int i = 0; i < input_count; i++)
             bound(&it.binding, graph->inputs.at[i])->data = inputs[i].data ? inputs[i].data : &it;
+        progress_begin(ctx, "running", node_count);
         run_nodes(&it, hook, user);
+        progress_end(ctx);
         for (size_t id = 0; id < id_count; id++)
             release(&it, &(fxq_node){.id = id});
     }

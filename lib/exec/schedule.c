@@ -2,6 +2,7 @@
 #include "exec/schedule.h"
 
 #include "base/arith.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 enum {
@@ -197,7 +198,7 @@ static void try_strategy(scheduler *s, const strategy *how) {
                 s->ready[s->ready_count++] = n;
         }
         while (s->ready_count > 0)
-            append(s, take(s, pick(s, how)));
+            append(s, take(s, progress_poll(s->ready[0]->graph->ctx) ? pick(s, how) : 0));
     }
     for (size_t i = s->count; i > 0; i--)
         account(s, s->order[i - 1], -1);

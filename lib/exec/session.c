@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/cpu.h"
+#include "base/progress.h"
 
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
     const fxq_program *p = s->program;
@@ -159,7 +160,8 @@ static bool run_steps(fxq_session *s, size_t stage) {
     for (size_t i = s->stages[stage].first; i < s->stages[stage].end; i++) {
         const fxq_node *n = p->steps.at[i].node;
         const op_call *c = s->calls[i].op;
-        if (p->steps.at[i].ends_region && !run_region(s, i))
+        if ((s->ctx->options.progress && !progress_reach(s->ctx, (int64_t)i)) ||
+            (p->steps.at[i].ends_region && !run_region(s, i)))
             return false;
         if (!c || p->steps.at[i].region != NO_REGION)
             continue;
@@ -185,9 +187,12 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
     const fxq_program *p = s->program;
     for (int i = 0; i < input_count; i++)
         bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
+    progress_begin(s->ctx, "running", (int64_t)p->steps.count);
     for (size_t stage = 0; stage < s->stage_count; stage++)
         if ((stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, stage))
-            return NULL;
+            break;
+    if (!progress_end(s->ctx))
+        return NULL;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
     return s->outputs;

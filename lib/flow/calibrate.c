@@ -1,6 +1,7 @@
 #include "flow/calibrate.h"
 
 #include "base/checksum.h"
+#include "base/progress.h"
 #include "exec/session.h"
 #include "flow/samples.h"
 #include "lower/backend.h"
@@ -135,7 +136,7 @@ static fxq_graph *instrument(calibration *c, const fxq_graph *g, watch_scope sco
 
 static void run_batch(calibration *c, const fxq_tensor *inputs) {
     if (c->batch.count && !failed(c->ctx)) {
-        if (!fxq_run(c->session, inputs, c->input_count) && c->ctx->status != FXQ_ERROR_MEMORY)
+        if (!fxq_run(c->session, inputs, c->input_count) && !must_stop(c->ctx))
             error_prefix(c->ctx, "sample %lld", (long long)c->batch.first);
     }
     c->batch.first += c->batch.count;
@@ -187,11 +188,10 @@ static void run_samples(calibration *c, const fxq_samples *samples, shard *part,
     batch *b = &c->batch;
     *b = (batch){part->first, 0, ARENA_NEW(&c->arena, fxq_tensor, c->input_count + 1),
                  ARENA_NEW(&c->arena, size_t, c->input_count + 1)};
-    for (int64_t i = part->first; i < part->end; i++) {
-        const fxq_tensor *sample = report_progress(c->ctx, &c->policy->options, "calibrating",
-                                                   i - part->first, part->end - part->first)
-                                       ? samples_read(c->ctx, samples, i)
-                                       : NULL;
+    progress_begin(c->ctx, "calibrating", part->end - part->first);
+    for (int64_t i = part->first; i < part->end && progress_announce(c->ctx, i - part->first);
+         i++) {
+        const fxq_tensor *sample = samples_read(c->ctx, samples, i);
         if (!sample)
             break;
         for (int k = 0; k < c->input_count; k++)
@@ -210,8 +210,7 @@ static void run_samples(calibration *c, const fxq_samples *samples, shard *part,
     if (c->spoiled_calls > MOST_WARNINGS)
         warn(c->ctx, "%lld %s in all give NaN or infinity", (long long)c->spoiled_calls,
              most > 1 ? "batches" : "samples");
-    report_progress(c->ctx, &c->policy->options, "calibrating", part->end - part->first,
-                    part->end - part->first);
+    progress_end(c->ctx);
 }
 
 static bool choose_shard(fxq_context *ctx, const quant_policy *p, int64_t total, shard *part) {

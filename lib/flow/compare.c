@@ -1,6 +1,7 @@
 /* The signal-to-noise ratio between two sessions' outputs. */
 #include "flow/compare.h"
 
+#include "base/progress.h"
 #include "exec/session.h"
 #include "flow/samples.h"
 
@@ -57,7 +58,7 @@ static void compare_sample(fxq_session *exact, fxq_session *approximate, const f
 fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
                                const fxq_samples *samples, double *sqnr_db) {
     fxq_context *ctx = exact ? exact->ctx : NULL;
-    fxq_samples source;
+    fxq_samples source = {0};
     if (!exact || failed(ctx))
         return status_of(ctx);
     int outputs = exact->program->graph->output->arg_count;
@@ -71,8 +72,10 @@ fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
     energy *totals = samples_open(&a, exact->program->graph, samples, &source)
                          ? ARENA_NEW(&a, energy, outputs + 1)
                          : NULL;
-    for (int64_t i = 0; totals && i < source.count && !failed(ctx); i++)
+    progress_begin(ctx, "comparing outputs", source.count);
+    for (int64_t i = 0; totals && i < source.count && progress_announce(ctx, i); i++)
         compare_sample(exact, approximate, samples_read(ctx, &source, i), totals);
+    progress_end(ctx);
     for (int i = 0; totals && i < outputs; i++)
         sqnr_db[i] = decibels(totals[i]);
     arena_free(&a);

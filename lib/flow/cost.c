@@ -100,7 +100,7 @@ fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs) {
         int64_t size = sizes[i % COUNT_OF(sizes)];
         fxq_error_clear(ctx);
         guess_sizes(graph, inputs, i < COUNT_OF(sizes) ? 1 : size, size);
-        searching = !binding_update(&b, inputs) && ctx->status != FXQ_ERROR_MEMORY;
+        searching = !binding_update(&b, inputs) && !must_stop(ctx);
     }
     if (searching)
         error_prefix(ctx,

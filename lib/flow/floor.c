@@ -3,6 +3,7 @@
  * Noise from different layers roughly adds. So each layer's harm is measured alone, the moves are
  * ranked by the harm that they remove for what they cost, and real trials find how many are needed.
  * The result is always one that a trial has passed. */
+#include "base/progress.h"
 #include "flow/compare.h"
 #include "flow/quantize.h"
 #include "flow/samples.h"
@@ -115,9 +116,7 @@ static void set_overrides(tuner *t) {
 /* How far the layers at their present levels fall short of the float model. */
 static double try_levels(tuner *t, int64_t sample_count) {
     const fxq_quantize_options *o = &t->policy->options;
-    int64_t expected = (int64_t)t->layers.count + MOST_SWAPS + MOST_RETURNS;
-    report_progress(t->ctx, o, "tuning", t->trials, max64(expected, t->trials + 1));
-    t->trials++;
+    progress_announce(t->ctx, t->trials++);
     set_overrides(t);
     fxq_graph *candidate = failed(t->ctx) ? NULL : fxq_graph_clone(t->graph);
     if (candidate)
@@ -336,13 +335,14 @@ void keep_floor(const fxq_graph *g, quant_policy *p, const fxq_stats *stats,
                 const fxq_samples *samples) {
     tuner t = {g->ctx, g, p, stats, .arena = {.ctx = g->ctx}};
     find_layers(&t);
+    progress_begin(t.ctx, "tuning", (int64_t)t.layers.count + MOST_SWAPS + MOST_RETURNS);
     double loss = t.layers.count && set_budget(&t, samples) ? try_levels(&t, t.samples.count) : 0;
     if (loss > t.budget && !failed(t.ctx)) {
         search(&t, loss);
         set_overrides(&t);
         report_moves(&t);
     }
-    report_progress(t.ctx, &p->options, "tuning", t.trials, t.trials);
+    progress_end(t.ctx);
     fxq_session_free(t.exact);
     fxq_program_free(t.program);
     arena_free(&t.arena);

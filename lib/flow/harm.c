@@ -1,5 +1,6 @@
 /* Ranking a quantized graph's layers by what each alone does to the outputs. */
 #include "base/arith.h"
+#include "base/progress.h"
 #include "flow/harm_twin.h"
 #include "ir/bind.h"
 #include "ir/print.h"
@@ -95,10 +96,8 @@ static void measure_outputs(measurer *m) {
     fxq_output_harm *outputs = ARENA_NEW(&m->result->arena, fxq_output_harm, count);
     runner exact = runner_open(graph_clone_unindexed(m->exact), &m->running, NULL);
     runner quantized = runner_open(graph_clone_unindexed(m->quantized), &m->running, NULL);
-    for (int64_t i = 0;
-         report_progress(m->ctx, &m->running, "comparing outputs", i, m->all.count) &&
-         i < m->all.count;
-         i++) {
+    progress_begin(m->ctx, "comparing outputs", m->all.count);
+    for (int64_t i = 0; i < m->all.count && progress_announce(m->ctx, i); i++) {
         const fxq_tensor *inputs = samples_read(m->ctx, &m->all, i);
         const fxq_tensor *expected = runner_run(&exact, inputs);
         energy *own = memset(totals + count, 0, (size_t)count * sizeof *own);
@@ -110,6 +109,7 @@ static void measure_outputs(measurer *m) {
         if (!failed(m->ctx))
             keep_if_worst(m, i, inputs, expected, worst_decibels(own, count));
     }
+    progress_end(m->ctx);
     runner_close(&exact);
     runner_close(&quantized);
     for (int k = 0; k < count && !failed(m->ctx); k++)
@@ -162,6 +162,7 @@ static void run_trials(measurer *m, energy *totals) {
     int64_t most = min64(MOST_RANKED, max64(1, (int64_t)(MOST_HELD_BYTES / bytes)));
     int64_t done = 0;
     int64_t total = ceil_div(m->ranked.count, most) * (int64_t)m->twin.layers.count;
+    progress_begin(m->ctx, "ranking layers", total);
     for (int64_t first = 0; first < m->ranked.count && total && !failed(m->ctx); first += most) {
         arena held = {.ctx = m->ctx};
         const fxq_tensor *samples[MOST_RANKED];
@@ -170,9 +171,10 @@ static void run_trials(measurer *m, energy *totals) {
             samples[i] =
                 copy_tensors(&held, samples_read(m->ctx, &m->ranked, first + i), input_count);
         if (!failed(m->ctx))
-            measure_layers(&m->twin, &m->running, samples, count, totals, &done, total);
+            measure_layers(&m->twin, &m->running, samples, count, totals, &done);
         arena_free(&held);
     }
+    progress_end(m->ctx);
 }
 
 static int compare_layers(const void *left, const void *right) {
@@ -265,10 +267,7 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
         return NULL;
     }
     m.result->arena.ctx = ctx;
-    m.running = (fxq_quantize_options){.isa = m.options.isa,
-                                       .threads = m.options.threads,
-                                       .user = m.options.user,
-                                       .progress = m.options.progress};
+    m.running = (fxq_quantize_options){.isa = m.options.isa, .threads = m.options.threads};
     m.output_count = exact->output->arg_count;
     measure(&m);
     twin_free(&m.twin);

@@ -1,5 +1,5 @@
 /* Running graphs and comparing their results, for the files that measure harm. Of the options they
- * take the instruction set, the threads and the progress callback. */
+ * take the instruction set and the threads. */
 #ifndef FXQ_FLOW_HARM_RUN_H
 #define FXQ_FLOW_HARM_RUN_H
 

@@ -1,4 +1,5 @@
 /* Checking the twin against the float model. */
+#include "base/progress.h"
 #include "flow/harm_twin.h"
 
 #include <math.h>
@@ -24,10 +25,8 @@ bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *input
     double wanted_db = fmin(quantized_db + MARGIN_DB, CLOSE_DB);
     double db = agreement(t, o, inputs, expected);
     int64_t total = db < wanted_db ? (int64_t)t->doubt_count : 0;
-    for (int64_t i = 0; total && report_progress(ctx, o, "matching layers", i, total) && i < total;
-         i++) {
-        if (db >= wanted_db)
-            continue;
+    progress_begin(ctx, "matching layers", total);
+    for (int64_t i = 0; i < total && db < wanted_db && progress_announce(ctx, i); i++) {
         flip(&t->doubts, (size_t)i);
         double flipped_db = agreement(t, o, inputs, expected);
         if (flipped_db > db + LEAST_GAIN_DB)
@@ -35,6 +34,7 @@ bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *input
         else
             flip(&t->doubts, (size_t)i);
     }
+    progress_end(ctx);
     bool is_useless = db < wanted_db && db < quantized_db - MARGIN_DB / 2.0;
     if (!failed(ctx) && db < wanted_db)
         warn(ctx,
@@ -44,5 +44,5 @@ bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *input
              "cannot be switched off, as some ONNX files do and no .fxq file does",
              is_useless ? "the layers cannot be ranked" : "the ranking misses part of the error",
              db);
-    return !is_useless;
+    return !is_useless && !failed(ctx);
 }

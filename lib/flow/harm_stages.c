@@ -1,6 +1,7 @@
 /* Running the twin once for each layer. It is cut into stages, so that a trial compiles only the
  * stage that changes and starts from values that are already known. */
 #include "base/arith.h"
+#include "base/progress.h"
 #include "flow/harm_twin.h"
 
 #include <fxq/edit.h>
@@ -156,14 +157,14 @@ static void close_all(staging *s) {
 }
 
 void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor *const *samples,
-                    int count, energy *totals, int64_t *done, int64_t total) {
+                    int count, energy *totals, int64_t *done) {
     fxq_context *ctx = t->arena.ctx;
     staging s = {t, o, {.ctx = ctx}, .sample_count = count, .start_arena = {.ctx = ctx}};
     s.starts = ARENA_NEW(&s.arena, const fxq_tensor *, count);
     s.expected = ARENA_NEW(&s.arena, const fxq_tensor *, count);
     plan_cuts(&s);
     /* Not every size inside a graph can be an input's. */
-    if (!failed(ctx) && !start(&s, samples) && s.count > 1 && ctx->status != FXQ_ERROR_MEMORY) {
+    if (!failed(ctx) && !start(&s, samples) && s.count > 1 && !must_stop(ctx)) {
         fxq_error_clear(ctx);
         close_all(&s);
         s.count = 1;
@@ -172,7 +173,7 @@ void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor *co
     for (int stage = 0; stage < s.count && !failed(ctx); stage++) {
         for (size_t layer = 0; layer < t->layers.count && !failed(ctx); layer++)
             if (try_layer(&s, stage, layer, totals))
-                report_progress(ctx, o, "ranking layers", ++*done, total);
+                progress_announce(ctx, (*done)++);
         advance(&s, stage);
     }
     close_all(&s);

@@ -1,5 +1,6 @@
 /* Histograms of what the twin's switches quantize, beside the ranges that their codes cover. */
 #include "base/arith.h"
+#include "base/progress.h"
 #include "flow/harm_twin.h"
 #include "quant/policy.h"
 
@@ -120,10 +121,12 @@ fxq_tensor_harm *describe_tensors(arena *a, twin *t, const fxq_quantize_options 
     runner r = runner_open(graph_clone_unindexed(t->graph), o,
                            &(fxq_session_options){sizeof(fxq_session_options), 0, &s, after_step});
     int64_t total = 2 * samples->count;
-    for (int64_t i = 0; report_progress(a->ctx, o, "counting values", i, total) && i < total; i++) {
+    progress_begin(a->ctx, "counting values", total);
+    for (int64_t i = 0; i < total && progress_announce(a->ctx, i); i++) {
         s.binning = i >= samples->count;
         runner_run(&r, samples_read(a->ctx, samples, i % samples->count));
     }
+    progress_end(a->ctx);
     runner_close(&r);
     fxq_tensor_harm *tensors = ARENA_NEW(a, fxq_tensor_harm, s.tallies.count);
     if (!tensors || failed(a->ctx))

@@ -71,7 +71,7 @@ bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *input
 
 /* Adds to `totals`, which has an entry for each output of each layer. `done` counts layers. */
 void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor *const *samples,
-                    int count, energy *totals, int64_t *done, int64_t total);
+                    int count, energy *totals, int64_t *done);
 
 /* harm_tensors.c */
 

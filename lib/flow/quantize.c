@@ -1,5 +1,6 @@
 #include "flow/quantize.h"
 
+#include "base/progress.h"
 #include "flow/calibrate.h"
 #include "ir/print.h"
 #include "pass/pass.h"
@@ -15,6 +16,8 @@ static void store_weights(fxq_graph *g) {
         const fxq_node *weight = rounds && constant_of(arg(call, 0)) ? arg(call, 0) : NULL;
         if (!weight || is_tuple(n))
             continue;
+        if (!progress_poll(g->ctx))
+            return;
         int64_t item = call != n ? ((const getitem_attrs *)n->attrs)->index : 0;
         fxq_node *value = item ? arg(call, (int)item) : fxq_node_fold(n);
         if (value != n && node_replace(n, value) && !item)
@@ -25,24 +28,25 @@ static void store_weights(fxq_graph *g) {
 bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool trial) {
     arena a = {.ctx = g->ctx};
     stats_view seen = stats_view_of(&a, stats, g);
+    progress_begin(g->ctx, "quantizing", 4);
     if (p->equalize)
         equalize(g, p, &seen);
     if (p->smooth && stats)
         smooth(g, p, &seen);
     size_t listed = g->id_count;
-    const qconfig **configs = failed(g->ctx) ? NULL : policy_resolve(p, g, &a);
+    const qconfig **configs = progress_reach(g->ctx, 1) ? policy_resolve(p, g, &a) : NULL;
     if (configs)
         scale_unlike_rows_apart(g, p, configs, &seen);
     prepare(g, p->target, configs, &seen, trial);
     bool observed = g->id_count > listed;
     if (p->correct_bias)
         correct_biases(g, &seen);
-    if (!failed(g->ctx))
+    if (progress_reach(g->ctx, 2))
         convert(g, configs, listed, &seen, p->native);
-    if (!failed(g->ctx))
+    if (progress_reach(g->ctx, 3))
         store_weights(g);
     arena_free(&a);
-    return observed && !failed(g->ctx);
+    return progress_end(g->ctx) && observed;
 }
 
 static void refuse_nothing(fxq_graph *g, const quant_policy *p) {

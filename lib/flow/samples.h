@@ -1,4 +1,4 @@
-/* Reading a caller's samples, and telling the caller how far a job has come. */
+/* Reading a caller's samples. */
 #ifndef FXQ_FLOW_SAMPLES_H
 #define FXQ_FLOW_SAMPLES_H
 
@@ -17,13 +17,6 @@ static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples
     if (!inputs)
         error_set(ctx, FXQ_ERROR_IO, "sample %lld could not be read", (long long)index);
     return inputs;
-}
-
-static inline bool report_progress(fxq_context *ctx, const fxq_quantize_options *o,
-                                   const char *stage, int64_t done, int64_t total) {
-    if (!failed(ctx) && o->progress && !o->progress(o->user, stage, done, total))
-        error_set(ctx, FXQ_ERROR_CANCELLED, "cancelled while %s", stage);
-    return !failed(ctx);
 }
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/checksum.h"
+#include "base/progress.h"
 
 #include <fxq/file.h>
 #include <inttypes.h>
@@ -130,10 +131,12 @@ static bool check_file(fxq_context *ctx, const mapped_file *file) {
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is %s: expected %" PRIu64 " bytes, found %zu",
                     file->size < expected ? "cut off" : "too long", expected, file->size);
     uint64_t sum = header_sum(h);
-    for (size_t at = sizeof *h; at < file->size; at += BLOCK_BYTES)
+    progress_begin(ctx, "checking", (int64_t)file->size);
+    for (size_t at = sizeof *h; at < file->size && progress_reach(ctx, (int64_t)at);
+         at += BLOCK_BYTES)
         sum =
             checksum(file->bytes + at, (size_t)min64(BLOCK_BYTES, (int64_t)(file->size - at)), sum);
-    if (sum != h->checksum)
+    if (!progress_end(ctx) || sum != h->checksum)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is damaged: its checksum does not match");
     if (h->text_bytes == 0 || h->text_bytes % MEMORY_ALIGNMENT ||
         file->bytes[sizeof *h + h->text_bytes - 1] != '\0')

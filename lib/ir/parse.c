@@ -1,5 +1,6 @@
 #include "ir/parse.h"
 
+#include "base/progress.h"
 #include "ir/lexer.h"
 #include "ir/print.h"
 
@@ -247,8 +248,11 @@ static void parse_graph(parser *p) {
         error_set(p->ctx, FXQ_ERROR_UNSUPPORTED,
                   "text version %" PRId64 " needs a newer fxq; this one reads version %d", version,
                   TEXT_VERSION);
-    while (lex_accept(&p->lex, "%"))
+    const char *start = p->lex.at;
+    progress_begin(p->ctx, "loading", p->end - start);
+    while (progress_reach(p->ctx, p->lex.at - start) && lex_accept(&p->lex, "%"))
         parse_statement(p, false);
+    progress_end(p->ctx);
     if (lex_accept(&p->lex, "output"))
         parse_outputs(p);
     else

@@ -1,4 +1,5 @@
 /* From a graph to a program. */
+#include "base/progress.h"
 #include "base/registry.h"
 #include "exec/schedule.h"
 #include "ir/print.h"
@@ -94,17 +95,18 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         return NULL;
     }
     g->unindexed = g->unindexed || !outside;
+    progress_begin(ctx, "compiling", 2);
     prepare_graph(g, b, &own);
     partition *parts = outside ? partition_new(g, outside, own.min_region_size) : NULL;
 
     fxq_program *p = parts ? program_with_regions(g, delegate_of(parts)) : program_new(g);
-    if (!p)
-        return NULL;
-    p->isa = &isa->kernels;
-    p->isa_name = b->prepare ? isa->name : fxq_isa_name(0);
-    for (size_t i = 0; i < p->steps.count && !failed(ctx); i++)
+    if (p) {
+        p->isa = &isa->kernels;
+        p->isa_name = b->prepare ? isa->name : fxq_isa_name(0);
+    }
+    for (size_t i = 0; p && i < p->steps.count && progress_reach(ctx, 1); i++)
         choose_kernel(p, b, &p->steps.at[i]);
-    if (!failed(ctx))
+    if (progress_end(ctx))
         return p;
     fxq_program_free(p);
     return NULL;

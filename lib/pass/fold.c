@@ -1,4 +1,5 @@
 /* Constant folding, of values and of expressions over sizes. */
+#include "base/progress.h"
 #include "ops/ops.h"
 #include "pass/pass.h"
 
@@ -203,6 +204,8 @@ static void fold_all(fxq_graph *g) {
     EACH_NODE(n, g) {
         if (!n->op || !reads_known_values(n) || repeats_a_weight(n))
             continue;
+        if (!progress_poll(g->ctx))
+            return;
         const fxq_node *source = largest_argument(n);
         fxq_node *value = fxq_node_fold(n);
         if (value != n && node_replace(n, value) && source && constant_of(value))

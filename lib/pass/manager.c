@@ -1,6 +1,7 @@
 /* Running passes. */
 #include "pass/pipeline.h"
 
+#include "base/progress.h"
 #include "base/registry.h"
 
 enum { MOST_ROUNDS = 100 };
@@ -43,7 +44,7 @@ static void run_one(manager *m, const stage *s) {
     uint64_t edits = g->edits;
     if (s->first)
         run_stages(m, s->first);
-    else if (!failed(g->ctx))
+    else if (progress_poll(g->ctx))
         run_body(m, s);
     event.changed = g->edits != edits;
     if (m->options.after && !failed(g->ctx))
@@ -59,18 +60,22 @@ static void run_steps(fxq_graph *g, const pass *const *steps) {
         while (*earlier != *step)
             earlier++;
         uint64_t edits = g->edits;
-        if (earlier == step)
+        if (earlier == step && progress_reach(g->ctx, step - steps))
             pass_run(g, *step);
         first_idle = g->edits == edits ? first_idle : step + 1;
     }
 }
 
 bool pass_run(fxq_graph *g, const pass *p) {
+    int64_t total = 0;
+    while (p->steps && p->steps[total])
+        total++;
+    progress_begin(g->ctx, "running passes", total);
     if (p->steps)
         run_steps(g, p->steps);
     if (p->run && !failed(g->ctx))
         run_one(&(manager){g}, &(stage){p});
-    return !failed(g->ctx);
+    return progress_end(g->ctx);
 }
 
 static void run_to_fixed_point(manager *m, const stage *first) {
@@ -86,12 +91,17 @@ static void run_to_fixed_point(manager *m, const stage *first) {
 }
 
 static void run_stages(manager *m, const stage *s) {
-    for (; s && !failed(m->graph->ctx); s = s->next) {
+    int64_t total = 0;
+    for (const stage *counted = s; counted; counted = counted->next)
+        total++;
+    progress_begin(m->graph->ctx, "running passes", total);
+    for (int64_t done = 0; s && progress_reach(m->graph->ctx, done++); s = s->next) {
         if (!s->pass)
             run_to_fixed_point(m, s->first);
         else
             run_one(m, s);
     }
+    progress_end(m->graph->ctx);
 }
 
 void pipeline_run(fxq_graph *g, const char *pipeline, const pass *const *builtin,

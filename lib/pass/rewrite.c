@@ -1,4 +1,5 @@
 /* The engine: matching, replacing, and sweeping the graph. */
+#include "base/progress.h"
 #include "pass/rules.h"
 
 #include <math.h>
@@ -276,6 +277,8 @@ static int64_t sweep(fxq_graph *g, const fxq_rules *rules, allowance *left) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);
         }
+        if (fired)
+            progress_poll(g->ctx);
         n = fired ? resume_point(g, n, first_new) : node_next(n);
     }
     return count;
@@ -289,8 +292,10 @@ int64_t fxq_rewrite(fxq_graph *graph, const fxq_rules *rules) {
     allowance left = {nodes * REWRITES_PER_NODE, nodes * STEPS_PER_NODE + SPARE_STEPS,
                       graph->id_count * (1 + NEW_NODES_PER_NODE) + SPARE_NODES};
     int64_t count = 0;
+    progress_begin(graph->ctx, "rewriting", 1);
     for (int64_t more = 1; more && any_may_fire(rules, graph); count += more)
         more = sweep(graph, rules, &left);
+    progress_end(graph->ctx);
     graph->insert = saved;
     return count;
 }

@@ -3,6 +3,7 @@
  *
  * A bias that is absent or exactly 0 stays so. A model may count on such a layer to turn padding
  * into exact zeros, which a normalization would otherwise blow up. */
+#include "base/progress.h"
 #include "quant/layers.h"
 #include "quant/ranges.h"
 
@@ -91,7 +92,7 @@ static bool has_like_rows(const fxq_node *layer) {
 }
 
 void correct_biases(fxq_graph *g, const stats_view *seen) {
-    for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
+    for (fxq_node *n = g->first; n && progress_poll(g->ctx); n = node_next(n)) {
         const tensor_stats *input =
             is_layer(n) && arg(n, 2) && has_like_rows(n) && rounds_rows_to_bytes(arg(n, 1))
                 ? stats_of(seen, arg(n, 0))

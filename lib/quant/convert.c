@@ -1,4 +1,5 @@
 /* Replacing each observer by a quantize and dequantize pair. */
+#include "base/progress.h"
 #include "quant/policy.h"
 #include "quant/ranges.h"
 
@@ -93,7 +94,7 @@ static void add_to_group(converter *c, group *g, const fxq_node *o) {
 
 static void gather_stats(converter *c) {
     map numbered = {0};
-    for (const fxq_node *n = c->graph->first; n && !failed(c->graph->ctx); n = n->next) {
+    for (const fxq_node *n = c->graph->first; n && progress_poll(c->graph->ctx); n = n->next) {
         if (!has_static_range(n) || !n->uses || nobody_asked_for(c, n))
             continue;
         c->sources[n->id] = through_observers(n);
@@ -217,12 +218,15 @@ void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const s
     converter c = {g, configs, seen, native, {.ctx = g->ctx}, listed};
     c.groups = configs ? ARENA_NEW(&c.arena, group *, g->id_count) : NULL;
     c.sources = c.groups ? ARENA_NEW(&c.arena, const fxq_node *, g->id_count) : NULL;
+    progress_begin(g->ctx, "converting", 2);
     if (c.sources)
         gather_stats(&c);
-    for (fxq_node *n = g->first; c.sources && n && !failed(g->ctx); n = node_next(n))
+    progress_reach(g->ctx, 1);
+    for (fxq_node *n = g->first; c.sources && n && progress_poll(g->ctx); n = node_next(n))
         if (is_observer_op(n->op) && !node_replace(n, replacement(&c, n)))
             blame(g->ctx, n);
     replace_custom_ops(g);
+    progress_end(g->ctx);
     graph_insert_before(g, NULL);
     arena_free(&c.arena);
 }

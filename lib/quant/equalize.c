@@ -1,5 +1,6 @@
 /* Cross-layer equalization (Nagel et al., 2019): each channel between two layers is scaled so that
  * its weights are as large in the first as in the second. It needs no samples. */
+#include "base/progress.h"
 #include "quant/layers.h"
 
 /* The largest magnitude among the layers' weights for each channel. */
@@ -39,7 +40,7 @@ static void equalize_pair(arena *a, const rescaling *r, stats_view *seen) {
 void equalize(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
     arena kept = {.ctx = g->ctx};
     const qconfig **configs = policy_resolve(policy, g, &kept);
-    for (fxq_node *n = g->first; n && !failed(g->ctx); n = node_next(n)) {
+    for (fxq_node *n = g->first; n && progress_poll(g->ctx); n = node_next(n)) {
         arena scratch = {.ctx = g->ctx};
         rescaling r;
         if (is_activation_value(n) && rescaling_find(&scratch, n, configs, &r) && r.source &&

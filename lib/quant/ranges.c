@@ -1,5 +1,6 @@
 #include "quant/ranges.h"
 
+#include "base/progress.h"
 #include "quant/search.h"
 
 enum { ENTROPY_LEVELS = 128, CLIP_STEPS = 16 };
@@ -212,7 +213,7 @@ chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tenso
     const float *importance = attrs->method == RANGE_MSE && !observer->op->detail
                                   ? importance_of(&scratch, t, count, axis > 0 ? NULL : input)
                                   : NULL;
-    for (int64_t c = 0; c < chosen.count && !failed(a->ctx); c++) {
+    for (int64_t c = 0; c < chosen.count && progress_poll(a->ctx); c++) {
         const float *first = (const float *)t->data + c * inner;
         for (int64_t i = 0; gathered && i < count; i++)
             gathered[i] = first[i / inner * inner * chosen.count + i % inner];

@@ -1,6 +1,7 @@
 /* Smoothing (after Xiao et al., 2022): channels that are far larger than the rest are scaled down,
  * and the next weights up. A model of the rounding noise at the layers' outputs chooses how far,
  * and whether it is worth doing at all. */
+#include "base/progress.h"
 #include "quant/noise.h"
 #include "quant/units.h"
 
@@ -115,7 +116,7 @@ void smooth(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
     const qconfig **configs = policy_resolve(policy, g, &kept);
     const node_plan *plans =
         configs ? plan_units(&kept, g, policy->target, configs, seen, NULL) : NULL;
-    for (fxq_node *n = g->first; plans && n && !failed(g->ctx); n = node_next(n)) {
+    for (fxq_node *n = g->first; plans && n && progress_poll(g->ctx); n = node_next(n)) {
         noise_model s = {{.ctx = g->ctx}};
         s.seen = n->id < planned && is_activation_value(n) ? stats_of(seen, n) : NULL;
         if (s.seen && s.seen->moments && s.seen->count >= LEAST_VALUES * s.seen->channels &&

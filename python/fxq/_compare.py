@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ._data import Data, Source, as_data, open_samples
 from ._model import GRAPHVIZ_LOCK, Model
-from ._native import Context, FilePath, Memory, Progress, c_string, lib, progress_callback, text
+from ._native import Context, FilePath, Memory, Progress, c_string, lib, text
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def compare(
     progress: Progress | None = None,
 ) -> Comparison:
     """As `fxq compare`. `report` names an HTML page to write, with histograms and the drawing."""
-    context = Context()
+    context = Context(progress)
     memory = Memory()
     options = memory.options(
         "fxq_harm_options",
@@ -49,7 +49,6 @@ def compare(
         with_tensors=report is not None,
         isa=isa,
         threads=threads,
-        progress=progress_callback(context, "fxq_harm_options", progress),
     )
     with context:
         before, after = exact._copy_into(context), quantized._copy_into(context)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ._data import Data, open_samples
 from ._model import Model
-from ._native import Context, Handle, Memory, Pointer, Progress, lib, progress_callback
+from ._native import Context, Handle, Memory, Pointer, Progress, lib
 from ._statistics import Statistics
 
 Scalar = str | bool | int | float
@@ -36,7 +36,7 @@ class Job:
         isa: str | None = None,
         progress: Progress | None = None,
     ) -> None:
-        self.context = Context()
+        self.context = Context(progress)
         self._memory = Memory()
         rows = self._memory.new("fxq_setting[]", list(_rows(settings)))
         self.options = self._memory.options(
@@ -45,7 +45,6 @@ class Job:
             setting_count=len(rows),
             threads=threads,
             isa=isa,
-            progress=progress_callback(self.context, "fxq_quantize_options", progress),
         )
         with self.context as ctx:
             lib.fxq_quantize_check(ctx, self.options)
@@ -56,4 +55,6 @@ class Job:
         return graph, open_samples(self.context, graph, data)
 
     def calibrate(self, graph: Handle, samples: Pointer) -> Statistics:
-        return Statistics(self.context, lib.fxq_calibrate(graph.pointer, samples, self.options))
+        stats = Statistics(self.context, lib.fxq_calibrate(graph.pointer, samples, self.options))
+        self.context.end_job()
+        return stats

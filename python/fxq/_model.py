@@ -86,11 +86,9 @@ class Model:
     def run_passes(self, pipeline: str) -> "Model":
         """A copy, rewritten by a pipeline such as "simplify, repeat(cse, dce)"."""
         context = Context()
-        notice_interrupt = context.callback("fxq_pass_options", "before", lambda _event: None)
-        options = Memory().options("fxq_pass_options", before=notice_interrupt)
         with context:
             copy = Model(context, self._clone(context))
-            lib.fxq_run_passes(copy._graph.pointer, c_string(pipeline), options)
+            lib.fxq_run_passes(copy._graph.pointer, c_string(pipeline), ffi.NULL)
         return copy
 
     def save(self, path: FilePath) -> None:

@@ -19,6 +19,7 @@ from . import _errors
 
 Pointer = Any
 FilePath = str | os.PathLike[str]
+Progress = Callable[[str, int, int], object]
 
 ffi: Any = import_module("fxq._declared").ffi
 # A session's threads may still be in the library while the interpreter shuts down.
@@ -100,25 +101,46 @@ class Memory:
         return [self._plain(item) for item in value] if isinstance(value, list) else value
 
 
+def hears_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 class Context:
     """An fxq_context. A `with` block has it to itself, and ends by raising any error."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
         self.lenders: list[Context] = []  # whose constants its graphs share
         self._lock = threading.RLock()
         self._raised: list[BaseException] = []
         self._warnings: list[str] = []
         heard = self._warnings
         raised = self._raised
-        warn = ffi.callback(
-            "void(void *, const char *)",
-            lambda _user, message: heard.append(text(message)),
-            onerror=lambda _kind, error, _trace: raised.append(error),
-        )
-        self.pointer = lib.fxq_context_new(Memory().options("fxq_context_options", warn=warn))
+        listeners = self._listeners = [progress] if progress else []
+
+        def keep(_kind: object, error: BaseException, _trace: object) -> None:
+            raised.append(error)
+
+        def report(_user: Pointer, stage: Pointer, done: int, total: int) -> bool:
+            for listener in listeners:
+                listener(text(stage), done, total)
+            return not raised
+
+        callbacks = {
+            "warn": ffi.callback(
+                "void(void *, const char *)",
+                lambda _user, message: heard.append(text(message)),
+                onerror=keep,
+            )
+        }
+        # Even if nobody listens, this is where Ctrl-C is noticed. An exception makes it give false.
+        if progress or hears_signals():
+            callbacks["progress"] = ffi.callback(
+                "_Bool(void *, const char *, int64_t, int64_t)", report, onerror=keep
+            )
+        self.pointer = lib.fxq_context_new(Memory().options("fxq_context_options", **callbacks))
         if not self.pointer:
             raise MemoryError
-        self._handle = Handle(self.pointer, lib.fxq_context_free, warn)
+        self._handle = Handle(self.pointer, lib.fxq_context_free, callbacks)
 
     def __enter__(self) -> Pointer:
         self._lock.acquire()
@@ -134,6 +156,10 @@ class Context:
         finally:
             self._raised.clear()
             self._lock.release()
+
+    def end_job(self) -> None:
+        """What the job has made keeps the context, but no longer reports progress."""
+        self._listeners.clear()
 
     def take_warnings(self) -> list[str]:
         return [self._warnings.pop(0) for _ in range(len(self._warnings))]
@@ -175,17 +201,3 @@ class Context:
 
         c_type = dict(ffi.typeof(struct).fields)[member].type
         return ffi.callback(c_type, lambda _user, *rest: function(*rest), onerror=cancel)
-
-
-Progress = Callable[[str, int, int], object]
-
-
-def progress_callback(context: Context, struct: str, progress: Progress | None) -> Pointer:
-    """There is one even if nobody listens, since it is where Ctrl-C is noticed."""
-
-    def report(stage: Pointer, done: int, total: int) -> bool:
-        if progress:
-            progress(text(stage), done, total)
-        return not context._raised
-
-    return context.callback(struct, "progress", report)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ._arrays import Array, Batch, arrays_of, tensors_of, view_of
 from ._errors import InvalidError
-from ._native import Context, Handle, Memory, lib, text
+from ._native import Context, Handle, Memory, hears_signals, lib, text
 
 
 class Program:
@@ -20,9 +20,8 @@ class Program:
         self._input_names = input_names
         self._output_count = output_count
         self._threads = threads
-        # By process, since a forked child lacks a session's threads.
-        self._idle: defaultdict[int, list[tuple[Context, Handle]]] = defaultdict(list)
-        self._idle[os.getpid()].append(self._new_session())
+        self._idle: defaultdict[object, list[tuple[Context, Handle]]] = defaultdict(list)
+        self._idle_here().append(self._new_session())
 
     @property
     def isa(self) -> str:
@@ -34,7 +33,7 @@ class Program:
         arrays = arrays_of(self._input_names, self._batch(inputs, named))
         memory = Memory()
         tensors = tensors_of(memory, arrays)
-        idle = self._idle[os.getpid()]
+        idle = self._idle_here()
         try:
             context, session = idle.pop()
         except IndexError:
@@ -45,6 +44,10 @@ class Program:
             return [view_of(results + i, session).copy() for i in range(self._output_count)]
         finally:
             idle.append((context, session))
+
+    def _idle_here(self) -> list[tuple[Context, Handle]]:
+        """A forked child lacks a session's threads, and only the main thread's notice Ctrl-C."""
+        return self._idle[os.getpid(), hears_signals()]
 
     def _batch(self, inputs: tuple[ArrayLike, ...], named: dict[str, ArrayLike]) -> Batch:
         if not named:

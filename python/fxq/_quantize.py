@@ -37,7 +37,9 @@ def quantize(
         with stats._context if stats else nullcontext():
             job.options.stats = stats._stats.pointer if stats else ffi.NULL
             given = samples.pointer if samples else ffi.NULL
-            return Model(job.context, lib.fxq_quantize(graph.pointer, given, job.options))
+            quantized = Model(job.context, lib.fxq_quantize(graph.pointer, given, job.options))
+    job.context.end_job()
+    return quantized
 
 
 def calibrate(

@@ -205,9 +205,8 @@ START_TEST(unlike_models_are_refused_and_the_job_can_be_cancelled) {
     assert_error("1 inputs and 2 outputs, but the quantized one 1 and 1");
     const fxq_graph *q = quantized((recipe){NONE}, false);
     const fxq_graph *exact = network((recipe){NONE});
-    ck_assert_ptr_null(fxq_measure_harm(
-        exact, q, samples(),
-        &(fxq_harm_options){sizeof(fxq_harm_options), .progress = stop_when_ranking}));
+    ctx->options.progress = stop_when_ranking;
+    ck_assert_ptr_null(fxq_measure_harm(exact, q, samples(), NULL));
     assert_error("cancelled while ranking layers");
 }
 END_TEST

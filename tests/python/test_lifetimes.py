@@ -135,7 +135,10 @@ def test_ctrl_c_stops_a_calibration_of_hours():
     process = child("""
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    begun = lambda stage, done, total: done == 1 and print("begun", flush=True)
+    said = []
+    def begun(stage, done, total):
+        if (stage, done) == ("calibrating", 1) and not said:
+            said.append(print("begun", flush=True))
     fxq.quantize(model, [x] * 20000, isa="scalar", progress=begun)
 except KeyboardInterrupt:
     print("stopped", fxq.quantize(model, x[:2]).run(x[:3])[0].shape)

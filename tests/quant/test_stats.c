@@ -238,7 +238,9 @@ START_TEST(a_damaged_file_is_noticed) {
 END_TEST
 
 static bool stop_at_three(void *user, const char *stage, int64_t done, int64_t total) {
-    ck_assert(strcmp(stage, "calibrating") == 0 && total == 9);
+    if (strcmp(stage, "calibrating") != 0)
+        return true;
+    ck_assert_int_eq(total, 9);
     *(int64_t *)user = done;
     return done < 3;
 }
@@ -247,9 +249,9 @@ START_TEST(progress_is_reported_and_can_cancel) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 9);
     int64_t done = 0;
-    fxq_quantize(g, &samples,
-                 &(fxq_quantize_options){sizeof(fxq_quantize_options), .user = &done,
-                                         .progress = stop_at_three});
+    ctx->options.user = &done;
+    ctx->options.progress = stop_at_three;
+    fxq_quantize(g, &samples, NULL);
     ck_assert(fxq_error_status(ctx) == FXQ_ERROR_CANCELLED && done == 3);
     assert_error("cancelled while calibrating");
 }

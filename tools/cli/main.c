@@ -25,8 +25,8 @@ static int run_job(const command *c, char **arguments) {
              .options.places = json_object(),
              .log.level = LOG_WARNING,
              .report = json_object()};
-    j.ctx = fxq_context_new(
-        &(fxq_context_options){sizeof(fxq_context_options), &j, .warn = print_warning});
+    j.ctx = fxq_context_new(&(fxq_context_options){
+        sizeof(fxq_context_options), &j, .warn = print_warning, .progress = show_progress});
     if (ok(&j) && gather_options(&j, arguments)) {
         register_backend(&j);
         c->run(&j);

@@ -51,12 +51,8 @@ fxq_quantize_options quantize_options(job *j, const option *group) {
     const fxq_setting *parts[] = {group_settings(j, group, &counts[0]),
                                   group_settings(j, calibration_options, &counts[1])};
     fxq_setting *all = allocate(j, (size_t)counts[0] + (size_t)counts[1] + 1, sizeof *all);
-    fxq_quantize_options options = {sizeof options,
-                                    all,
-                                    .isa = given(j, "isa"),
-                                    .threads = number_option(j, "threads"),
-                                    .user = j,
-                                    .progress = show_progress};
+    fxq_quantize_options options = {sizeof options, all, .isa = given(j, "isa"),
+                                    .threads = number_option(j, "threads"), .user = j};
     for (size_t part = 0; all && part < COUNT_OF(parts); part++)
         for (int i = 0; i < counts[part]; i++)
             all[options.setting_count++] = parts[part][i];

@@ -50,7 +50,7 @@ void admit_types(data_set *set, fxq_tensor *types) {
     for (int i = 0; i < count; i++)
         types[i].shape[0] = 2;
     *stackable = binds(set, types);
-    if (status_of(set->ctx) != FXQ_ERROR_MEMORY)
+    if (!must_stop(set->ctx))
         fxq_error_clear(set->ctx);
     for (int i = 0; i < count; i++)
         types[i].shape[0] = 1;

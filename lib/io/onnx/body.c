@@ -1,4 +1,5 @@
 /* Importing a list of nodes: a graph, a subgraph or a function. All land in one flat graph. */
+#include "base/progress.h"
 #include "io/onnx/structure.h"
 
 enum { DEEPEST_BODY = 100 };
@@ -209,7 +210,8 @@ static value_list import_rest(importer *im, const void *work) {
 }
 
 static value_list import_nodes(importer *im, body b) {
-    for (; b.node_count && !failed(im->ctx); b.nodes++, b.node_count--) {
+    for (int64_t done = 0; b.node_count && progress_reach(im->ctx, done++);
+         b.nodes++, b.node_count--) {
         const Onnx__Node *node = *b.nodes;
         value_list results = import_cases(im, import_node, node, node->n_outputs);
         for (size_t i = 0; results && i < node->n_outputs; i++)
@@ -235,9 +237,10 @@ static value_list import_body(importer *im, body b) {
     if (im->depth == DEEPEST_BODY)
         return UNSUPPORTED(im, "functions and branches are nested over %d deep", DEEPEST_BODY);
     im->depth++;
+    progress_begin(im->ctx, "loading", (int64_t)b.node_count);
     value_list results = spend_work(im, 1) ? import_nodes(im, b) : NULL;
     im->depth--;
-    return results;
+    return progress_end(im->ctx) ? results : NULL;
 }
 
 void list_initializers(importer *im, const Onnx__Graph *graph) {

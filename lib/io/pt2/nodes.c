@@ -1,6 +1,7 @@
 /* Walking a graph's nodes, and those of the graphs that they call. */
 #include "io/pt2/reader.h"
 
+#include "base/progress.h"
 #include "base/text.h"
 
 typedef VEC(const char *) name_list;
@@ -210,7 +211,9 @@ static void import_node(reader *r, frame *f, const json_t *node) {
 }
 
 void import_nodes(reader *r, frame *f) {
-    for (size_t i = 0; i < json_array_size(member(f->graph, "nodes")) && !failed(r->ctx); i++) {
+    size_t count = json_array_size(member(f->graph, "nodes"));
+    progress_begin(r->ctx, "loading", (int64_t)count);
+    for (size_t i = 0; i < count && progress_reach(r->ctx, (int64_t)i); i++) {
         const json_t *node = json_array_get(member(f->graph, "nodes"), i);
         r->origin = label_of(r, node);
         r->scope = scope_of(r, node);
@@ -222,4 +225,5 @@ void import_nodes(reader *r, frame *f) {
             snprintf(r->ctx->node, sizeof r->ctx->node, "%s", r->origin);
         }
     }
+    progress_end(r->ctx);
 }

@@ -189,7 +189,7 @@ static bool evaluate(parser *p, const json_t *sym_int, fxq_dim *size) {
     fraction value = expression(p, 0);
     *size = floor_of(p, value).over;
     bool ok = !p->gave_up && !*p->at && !failed(ctx);
-    if (status_of(ctx) != FXQ_ERROR_MEMORY)
+    if (!must_stop(ctx))
         fxq_error_clear(ctx);
     return ok;
 }
