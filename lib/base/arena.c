@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/arith.h"
+#include "base/c_locale.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -75,12 +76,12 @@ char *arena_string(arena *a, const char *text) {
 char *arena_format(arena *a, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    size_t bytes = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    size_t bytes = (size_t)c_vsnprintf(NULL, 0, format, args) + 1;
     va_end(args);
     char *text = arena_alloc(a, bytes, 1);
     if (text) {
         va_start(args, format);
-        vsnprintf(text, bytes, format, args);
+        c_vsnprintf(text, bytes, format, args);
         va_end(args);
     }
     return text;

@@ -1,6 +1,7 @@
 #include "base/context.h"
 
 #include "base/arith.h"
+#include "base/c_locale.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@ void error_set(fxq_context *ctx, fxq_status status, const char *format, ...) {
         return;
     va_list args;
     va_start(args, format);
-    vsnprintf(ctx->message, sizeof ctx->message, format, args);
+    c_vsnprintf(ctx->message, sizeof ctx->message, format, args);
     va_end(args);
     ctx->status = status;
 }
@@ -24,7 +25,7 @@ void error_prefix(fxq_context *ctx, const char *format, ...) {
     char joined[ERROR_MESSAGE_BYTES / 4 + 2 + ERROR_MESSAGE_BYTES];
     va_list args;
     va_start(args, format);
-    vsnprintf(joined, ERROR_MESSAGE_BYTES / 4, format, args);
+    c_vsnprintf(joined, ERROR_MESSAGE_BYTES / 4, format, args);
     va_end(args);
     size_t length = strlen(joined);
     snprintf(joined + length, sizeof joined - length, ": %s", ctx->message);
@@ -37,7 +38,7 @@ void warn(fxq_context *ctx, const char *format, ...) {
     char message[ERROR_MESSAGE_BYTES];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    c_vsnprintf(message, sizeof message, format, args);
     va_end(args);
     ctx->options.warn(ctx->options.user, message);
 }

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/cpu.h"
+#include "base/float_mode.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -49,6 +50,7 @@ static bool run_one_task(pool *p, int thread) {
 }
 
 static void run_tasks(void *argument, int thread) {
+    IN_DEFAULT_FLOAT_MODE;
     while (run_one_task(argument, thread))
         continue;
 }
@@ -71,6 +73,7 @@ static void sleep_until_needed(pool *p) {
 }
 
 static void *work(void *argument) {
+    IN_DEFAULT_FLOAT_MODE;
     const worker *self = argument;
     for (unsigned spins = 0; !atomic_load(&self->pool->stopping);) {
         if (run_one_task(self->pool, self->index)) {

@@ -1,7 +1,8 @@
 #include "base/text.h"
 
+#include "base/c_locale.h"
+
 #include <float.h>
-#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -38,7 +39,7 @@ void text_format(text *t, const char *format, ...) {
     for (size_t needed = 32; reserve(t, needed);) {
         va_list args;
         va_start(args, format);
-        needed = (size_t)vsnprintf(t->chars + t->length, t->capacity - t->length, format, args);
+        needed = (size_t)c_vsnprintf(t->chars + t->length, t->capacity - t->length, format, args);
         va_end(args);
         if (t->length + needed < t->capacity) {
             t->length += needed;
@@ -131,40 +132,29 @@ void text_add_quoted(text *t, const char *string) {
     text_add(t, "\"");
 }
 
-/* Switches this thread alone to the C locale, which costs no allocation in glibc or musl. */
-static locale_t enter_c_locale(void) {
-    locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return c ? uselocale(c) : (locale_t)0;
-}
-
-static void leave_c_locale(locale_t host) {
-    if (host)
-        freelocale(uselocale(host));
-}
-
 static double read_real(const char *start, char **end, bool single_precision) {
     return single_precision ? strtof(start, end) : strtod(start, end);
 }
 
 double parse_real(const char *start, const char **end, bool single_precision) {
-    locale_t host = enter_c_locale();
+    locale_t host = c_locale_enter();
     char *stop = NULL;
     double value = read_real(start, &stop, single_precision);
-    leave_c_locale(host);
+    c_locale_leave(host);
     *end = stop;
     return value;
 }
 
 void text_add_real(text *t, double value, bool single_precision) {
     char digits[40] = "nan";
-    locale_t host = enter_c_locale();
+    locale_t host = c_locale_enter();
     int most = single_precision ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
     for (int precision = most - 3; precision <= most && !isnan(value); precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         if (read_real(digits, NULL, single_precision) == value)
             break;
     }
-    leave_c_locale(host);
+    c_locale_leave(host);
     text_add(t, digits);
     if (!strpbrk(digits, ".en"))
         text_add(t, ".0");
@@ -199,14 +189,19 @@ bool is_identifier(const char *string) {
     return *string && !is_digit(*string);
 }
 
+static int lower_case(char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool same_but_for_case(const char *a, const char *b) {
+    while (*a && lower_case(*a) == lower_case(*b))
+        a++, b++;
+    return *a == *b;
+}
+
 bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
-    if (!dot || strlen(dot) != strlen(extension))
-        return false;
-    for (size_t i = 0; dot[i]; i++)
-        if ((dot[i] >= 'A' && dot[i] <= 'Z' ? dot[i] - 'A' + 'a' : dot[i]) != extension[i])
-            return false;
-    return true;
+    return dot && same_but_for_case(dot, extension);
 }
 
 const void *find_named(fxq_context *ctx, const char *what, const char *name, const void *rows,

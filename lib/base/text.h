@@ -45,7 +45,9 @@ static inline bool is_word_char(char c) {
 }
 
 bool is_identifier(const char *string);
-/* `extension` is lower case and has its dot; the path's case does not matter. */
+/* Unlike strcasecmp(), the same in a Turkish locale. */
+bool same_but_for_case(const char *a, const char *b);
+/* `extension` has its dot. Case does not matter. */
 bool has_extension(const char *path, const char *extension);
 
 /* Looks a user's choice up in a table whose rows start with their name. NULL chooses the first row.

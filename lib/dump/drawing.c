@@ -1,4 +1,5 @@
 /* Drawings through Graphviz. */
+#include "base/c_locale.h"
 #include "base/file.h"
 #include "dump/label.h"
 #include "dump/report.h"
@@ -158,7 +159,9 @@ static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes
     size_t count = 0;
     FILE *stream = open_memstream(&bytes, &count);
     agerrlevel_t level = agseterr(AGMAX);
+    locale_t host = c_locale_enter();
     bool rendered = stream && render(d, format, stream);
+    c_locale_leave(host);
     agseterr(level);
     if (!stream || fclose(stream) != 0 || !rendered || count == 0)
         error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "Graphviz could not draw the graph as %s", format);

@@ -1,4 +1,5 @@
 /* Settings about some nodes, and which qconfig each node gets from them. */
+#include "base/c_locale.h"
 #include "base/suggest.h"
 #include "quant/policy.h"
 
@@ -77,7 +78,9 @@ static regex_t *compile_pattern(arena *a, const char *pattern) {
         at += length;
     }
     regex_t *compiled = ARENA_NEW(a, regex_t, 1);
+    locale_t host = c_locale_enter();
     int fault = failed(a->ctx) ? 0 : regcomp(compiled, text_string(&posix), REG_EXTENDED);
+    c_locale_leave(host);
     text_free(&posix);
     if (fault) {
         char reason[128];
@@ -140,8 +143,10 @@ static const char *scope_of(const fxq_node *n, arena *a) {
 
 static bool pattern_matches(const node_rule *rule, const char *name) {
     regmatch_t found;
-    return regexec(rule->pattern, name, 1, &found, 0) == 0 &&
-           (rule->kind == RULE_EXCLUDE_PATTERN || found.rm_so == 0);
+    locale_t host = c_locale_enter();
+    bool matches = regexec(rule->pattern, name, 1, &found, 0) == 0;
+    c_locale_leave(host);
+    return matches && (rule->kind == RULE_EXCLUDE_PATTERN || found.rm_so == 0);
 }
 
 size_t name_closeness(const char *name, const fxq_node *n, const char *scope) {

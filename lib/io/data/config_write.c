@@ -5,7 +5,6 @@
 
 #include <fxq/config.h>
 #include <string.h>
-#include <strings.h>
 
 enum { COMMENT_COLUMN = 36 };
 
@@ -14,7 +13,7 @@ static bool may_be_plain(const char *value) {
         if (!is_word_char(*c) && *c != '/' &&
             (!strchr(".-+", *c) || (c == value && !is_digit(c[1]))))
             return false;
-    return *value && strcasecmp(value, "null") != 0;
+    return *value && !same_but_for_case(value, "null");
 }
 
 static void add_scalar(text *t, const char *value) {

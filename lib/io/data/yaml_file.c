@@ -1,5 +1,6 @@
 #include "io/data/yaml_file.h"
 
+#include "base/c_locale.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -8,7 +9,6 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -194,7 +194,7 @@ void yaml_refuse(yaml_file *file, const yaml_node_t *node, const char *format, .
     char message[ERROR_MESSAGE_BYTES];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    c_vsnprintf(message, sizeof message, format, args);
     va_end(args);
     error_set(file->arena->ctx, FXQ_ERROR_INVALID, "%s:%zu: %s", file->path,
               node->start_mark.line + 1, message);
@@ -213,7 +213,7 @@ static const yaml_node_t *visit(yaml_file *file, int number) {
 /* Whether the node is that word, without quotes. */
 static bool is_plain(const yaml_node_t *node, const char *word) {
     return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           strcasecmp((const char *)node->data.scalar.value, word) == 0;
+           same_but_for_case((const char *)node->data.scalar.value, word);
 }
 
 bool yaml_is_null(const yaml_node_t *node) {

@@ -1,6 +1,7 @@
 /* The zip file: what kind it is, its versions, and its members. */
 #include "io/pt2/reader.h"
 
+#include "base/c_locale.h"
 #include "base/text.h"
 
 enum { SCHEMA_MAJOR = 8 };
@@ -58,7 +59,9 @@ static json_t *read_json(reader *r, const char *path) {
     size_t size = 0;
     char *bytes = read_member(r, path, &size);
     json_error_t error;
+    locale_t host = c_locale_enter_if_wide_point();
     json_t *value = bytes ? json_loadb(bytes, size, 0, &error) : NULL;
+    c_locale_leave(host);
     if (bytes && !value)
         error_set(r->ctx, FXQ_ERROR_FORMAT, "%s is not JSON: %s", path, error.text);
     mem_free(r->ctx, bytes);

@@ -1,4 +1,5 @@
 /* For TensorRT's implicit quantization: a float model, and ranges by the names of its tensors. */
+#include "base/c_locale.h"
 #include "io/onnx/export/exporter.h"
 
 #include <errno.h>
@@ -124,7 +125,9 @@ static char *ranges_as_json(exporter *ex) {
         if (json_object_set_new(all, at->name, json_pack("[ff]", at->min, at->max)) != 0)
             error_set(ex->ctx, FXQ_ERROR_INVALID, "JSON cannot hold the name or the range of '%s'",
                       at->name);
+    locale_t host = c_locale_enter_if_wide_point();
     char *json = json_dumps(all, JSON_INDENT(1) | JSON_SORT_KEYS);
+    c_locale_leave(host);
     json_decref(all);
     if (!json)
         error_set(ex->ctx, FXQ_ERROR_MEMORY, "out of memory");

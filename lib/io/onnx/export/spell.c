@@ -1,4 +1,5 @@
 /* The notation in which ops are spelled as ONNX nodes. Its texts are ours, so it checks little. */
+#include "base/c_locale.h"
 #include "base/text.h"
 #include "io/onnx/export/exporter.h"
 
@@ -98,7 +99,7 @@ value spell(exporter *ex, const value *values, int count, const char *format, ..
     char spelling[LONGEST_SPELLING];
     va_list args;
     va_start(args, format);
-    vsnprintf(spelling, sizeof spelling, format, args);
+    c_vsnprintf(spelling, sizeof spelling, format, args);
     va_end(args);
     return failed(ex->ctx) ? "" : read_value(&(speller){ex, values, count, spelling});
 }

@@ -1,8 +1,8 @@
 /* RNN, GRU and LSTM, as one op for each direction. */
+#include "base/text.h"
 #include "io/onnx/ops/tables.h"
 
 #include <math.h>
-#include <strings.h>
 
 enum { X, WEIGHT, RECURRENCE, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
@@ -46,9 +46,9 @@ static void read_activation(importer *im, layer *l, int index, fxq_literal liter
     if (given && given->n_words)
         name = l->names_read < given->n_words ? given->words[l->names_read++] : "";
     const activation *a = activations;
-    while (a + 1 < activations + COUNT_OF(activations) && strcasecmp(a->name, name) != 0)
+    while (a + 1 < activations + COUNT_OF(activations) && !same_but_for_case(a->name, name))
         a++;
-    if (strcasecmp(a->name, name) != 0)
+    if (!same_but_for_case(a->name, name))
         error_set(im->ctx, FXQ_ERROR_INVALID,
                   "expected %d known `activations` for each direction, but found '%s'",
                   l->functions, name);
