@@ -99,7 +99,6 @@ START_TEST(a_failed_job_says_why_and_spares_the_output) {
         {"$FXQ run calib.npz --input input.npz -o old.npz", "calib.npz: expected an ONNX model"},
         {"$FXQ run model.onnx --input model.onnx -o old.npz", "model.onnx: expected an .npy array"},
         {"ulimit -f 1; $FXQ quantize model.onnx --dynamic -o old.fxq", "old.fxq: cannot write"},
-        {"$FXQ dump model.onnx >/dev/full", "cannot write to standard output"},
     };
     write_file("old.fxq", "old", 3);
     write_file("old.npz", "old", 3);
@@ -110,6 +109,49 @@ START_TEST(a_failed_job_says_why_and_spares_the_output) {
         ck_assert_str_eq(read_file("old.npz", NULL), "old");
     }
     succeed("! ls -A | grep tmp");
+}
+END_TEST
+
+START_TEST(every_output_outlasts_a_full_disk) {
+    static const char *const cases[][2] = {
+        {"quantize model.onnx --dynamic -o out/a.onnx", "a.onnx"},
+        {"quantize model.onnx --dynamic -o null.fxq --save-config out/a.yaml", "a.yaml"},
+        {"quantize model.onnx --calib calib.npz --target tensorrt -o null.fxq --implicit out",
+         "ranges.json"},
+        {"calibrate model.onnx --calib calib.npz -o out/a.stats", "a.stats"},
+        {"run model.onnx --input input.npz -o out/a.npz", "a.npz"},
+        {"dump model.onnx -o out/a.xml", "a.xml"},
+        {"opt model.onnx --passes dce --dump-dir out", "000-input.fxir"},
+        {"compare model.onnx q.fxq --input input.npz --html out/a.html", "a.html"},
+    };
+    succeed("mkdir out && ln -s /dev/null null.fxq && $FXQ quantize model.onnx --dynamic -o q.fxq");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        /* The limit holds for no pipe. */
+        shell(arena_format(scratch,
+                           "echo old >out/%s; (ulimit -f 0; $FXQ %s; echo status $?) 2>&1 | cat; "
+                           "cat out/*; rm out/%s; rmdir out && mkdir out",
+                           cases[i][1], cases[i][0], cases[i][1]));
+        assert_contains(out, "cannot write: File too large\nstatus 1\nold\n");
+        ck_assert_str_eq(err, "");
+    }
+}
+END_TEST
+
+START_TEST(a_full_or_closed_standard_output_is_an_error) {
+    static const char *const commands[] = {"--version",
+                                           "--help",
+                                           "run --help",
+                                           "info model.onnx",
+                                           "info model.onnx --json",
+                                           "dump model.onnx --weights"};
+    succeed("mkfifo pipe");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        ck_assert_int_eq(shell(arena_format(scratch, "$FXQ %s >/dev/full", commands[i])), 1);
+        assert_contains(err, "cannot write to standard output: No space left on device");
+        ck_assert_int_eq(
+            shell(arena_format(scratch, "exec 3<>pipe 4>pipe 3<&-; $FXQ %s >&4", commands[i])), 1);
+        assert_contains(err, "cannot write to standard output: Broken pipe");
+    }
 }
 END_TEST
 
@@ -156,6 +198,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, check_each_names_the_pass_that_changes_the_result);
     tcase_add_test(tests, sizes_that_cannot_be_guessed_do_not_stop_a_job);
     tcase_add_test(tests, a_failed_job_says_why_and_spares_the_output);
+    tcase_add_test(tests, every_output_outlasts_a_full_disk);
+    tcase_add_test(tests, a_full_or_closed_standard_output_is_an_error);
     tcase_add_test(tests, a_wrong_command_line_has_status_2);
     tcase_add_test(tests, the_readme_shows_the_program_that_runs);
 }

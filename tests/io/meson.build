@@ -2,4 +2,5 @@ suites += {
   'arrays': files('test_arrays.c'),
   'config': files('test_config.c'),
   'images': files('test_images.c'),
+  'outputs': files('test_outputs.c'),
 }
