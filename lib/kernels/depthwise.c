@@ -4,7 +4,7 @@
 #include "kernels/sums.h"
 
 enum { PIXELS = 4 }; /* in a tile */
-enum { SLIDING_TAPS = 3 };
+enum { SLIDING_TAPS = 3, SLIDING_WORDS = (SLIDING_TAPS + CODES_PER_WORD - 1) / CODES_PER_WORD };
 
 /* Some results of one line. The last tile may write past them in `sums`. */
 typedef struct stretch {
@@ -120,47 +120,71 @@ INLINE void sum_spread(const gemm *g, const depthwise_source *source, const stre
 }
 
 static bool can_slide(const gemm *g, const depthwise_source *s) {
-    return CODES_PER_WORD >= (int)SLIDING_TAPS && !is_float(g->kind) && !g->zero_panel &&
-           s->x.taps == SLIDING_TAPS && s->y.taps <= SLIDING_TAPS && s->x.dilation == 1 &&
-           s->x.stride <= 2;
+    return !is_float(g->kind) && !g->zero_panel && s->x.taps == SLIDING_TAPS &&
+           ceil_div(s->y.taps, CODES_PER_WORD) == SLIDING_WORDS && s->y.taps <= SLIDING_TAPS &&
+           s->x.dilation == 1 && s->x.stride <= 2;
 }
 
-INLINE void add_column(vi *to, const vi *from, const vi *column, const dot_operand *weights,
-                       int vectors) {
-    EACH_OF(v, vectors) {
-        to[v] = vi_dot(vi_load(from + v), dot_codes(column[v]), weights[v]);
+/* A 3x3 window, with the column that it reached last. */
+typedef struct slider {
+    word_lines lines[SLIDING_WORDS];
+    vi column[SLIDING_WORDS][TILE_VECTORS];
+    dot_operand weights[SLIDING_TAPS][SLIDING_WORDS][TILE_VECTORS];
+} slider;
+
+INLINE void start_slider(slider *window, const gemm *g, const depthwise_source *s,
+                         const stretch *work, int vectors) {
+    EACH_OF(word, SLIDING_WORDS) {
+        int first_tap = word * CODES_PER_WORD;
+        window->lines[word] =
+            lines_of(s, work, first_tap, (int)min64(SLIDING_TAPS - first_tap, CODES_PER_WORD));
+    }
+    EACH_OF(i, SLIDING_TAPS * SLIDING_WORDS * vectors) {
+        window->weights[i / vectors / SLIDING_WORDS][i / vectors % SLIDING_WORDS][i % vectors] =
+            dot_weights((const char *)g->panel + i * weight_bytes(FORM_CODES));
     }
 }
 
-/* A 3x3 window slides along the line. Each column adds to the sums that are under way. */
+INLINE void slide(slider *window, row_width w) {
+    EACH_OF(word, SLIDING_WORDS) {
+        take_column(window->column[word], &window->lines[word], w, false);
+    }
+}
+
+INLINE void add_column(vi *to, const vi *from, const slider *window, int tap, int vectors) {
+    EACH_OF(v, vectors) {
+        vi sum = vi_load(from + v);
+        EACH_OF(word, SLIDING_WORDS) {
+            sum = vi_dot(sum, dot_codes(window->column[word][v]), window->weights[tap][word][v]);
+        }
+        to[v] = sum;
+    }
+}
+
+/* The window slides along the line, and each column adds to the sums that are under way. */
 INLINE void sum_sliding(const gemm *job, const depthwise_source *s, const stretch *work, int stride,
                         int vectors) {
     const gemm g = *job;
     const row_width w = width_of(&g, vectors);
-    word_lines lines = lines_of(s, work, 0, SLIDING_TAPS);
-    dot_operand weights[SLIDING_TAPS][TILE_VECTORS];
-    EACH_OF(i, SLIDING_TAPS * vectors) {
-        weights[i / vectors][i % vectors] =
-            dot_weights((const char *)g.panel + i * weight_bytes(FORM_CODES));
-    }
-    vi column[TILE_VECTORS];
+    slider window;
+    start_slider(&window, &g, s, work, vectors);
     vi one_tap[TILE_VECTORS];
     vi two_taps[TILE_VECTORS];
-    take_column(column, &lines, w, false);
-    add_column(one_tap, g.columns.start, column, weights[0], vectors);
+    slide(&window, w);
+    add_column(one_tap, g.columns.start, &window, 0, vectors);
     if (stride == 1)
-        take_column(column, &lines, w, false);
+        slide(&window, w);
     sum_row *to = work->sums;
     for (int64_t row = work->row, end = row + work->results; row < end; row++) {
         if (stride == 2)
-            take_column(column, &lines, w, false);
-        add_column(two_taps, one_tap, column, weights[1], vectors);
+            slide(&window, w);
+        add_column(two_taps, one_tap, &window, 1, vectors);
         if (stride == 1)
-            add_column(one_tap, g.columns.start, column, weights[0], vectors);
-        take_column(column, &lines, w, false);
+            add_column(one_tap, g.columns.start, &window, 0, vectors);
+        slide(&window, w);
         if (stride == 2)
-            add_column(one_tap, g.columns.start, column, weights[0], vectors);
-        add_column(two_taps, two_taps, column, weights[2], vectors);
+            add_column(one_tap, g.columns.start, &window, 0, vectors);
+        add_column(two_taps, two_taps, &window, 2, vectors);
         if (to) {
             EACH_OF(v, vectors) {
                 to->codes[v] = two_taps[v];
@@ -183,8 +207,8 @@ typedef void stretch_function(const gemm *g, const depthwise_source *s, const st
 #define LIST_WAY(name, vectors) name##_##vectors,
 FOR_WIDTHS(DEFINE_WAY, codes, sum_spread, FORM_CODES, true)
 FOR_WIDTHS(DEFINE_WAY, floats, sum_spread, FORM_FLOATS, !CODES_ONLY)
-FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, CODES_PER_WORD >= (int)SLIDING_TAPS)
-FOR_WIDTHS(DEFINE_WAY, by_two, sum_sliding, 2, CODES_PER_WORD >= (int)SLIDING_TAPS)
+FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, true)
+FOR_WIDTHS(DEFINE_WAY, by_two, sum_sliding, 2, true)
 
 /* The two that slide stand at their stride. */
 enum { SPREAD_CODES, SPREAD_FLOATS = 3 };

@@ -32,7 +32,7 @@
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define NOT_UNROLLED _Pragma("clang loop unroll(disable)")
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 24")
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #endif
 
