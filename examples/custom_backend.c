@@ -81,10 +81,12 @@ int main(void) {
                                                  .begin = begin,
                                                  .run = run,
                                                  .release = release});
-    fxq_register_converter(ctx, "acme",
-                           &(fxq_converter){sizeof(fxq_converter), "add", supports, convert, "+"});
-    fxq_register_converter(ctx, "acme",
-                           &(fxq_converter){sizeof(fxq_converter), "mul", supports, convert, "*"});
+    fxq_register_converter(
+        ctx, "acme",
+        &(fxq_converter_def){sizeof(fxq_converter_def), "add", supports, convert, "+"});
+    fxq_register_converter(
+        ctx, "acme",
+        &(fxq_converter_def){sizeof(fxq_converter_def), "mul", supports, convert, "*"});
     fxq_graph *graph = fxq_parse(ctx, "fxir 1\n"
                                       "%x = placeholder : f32[n]\n"
                                       "%size = abs(%x)\n"

@@ -1,7 +1,6 @@
 /* Two passes, one that edits by hand and one made of a rule, in a pipeline with a built-in one. */
 #include <fxq/fxq.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Replaces each call of the op `from` by one of the op `to`. */
 static void swap_op(void *user, fxq_graph *graph, const fxq_pass_args *args) {
@@ -13,8 +12,7 @@ static void swap_op(void *user, fxq_graph *graph, const fxq_pass_args *args) {
         return;
     }
     for (fxq_node *node = fxq_graph_first(graph); node; node = fxq_node_next(node)) {
-        if (fxq_node_get_kind(node) != FXQ_CALL_FUNCTION ||
-            strcmp(fxq_node_target(node), from) != 0)
+        if (!fxq_node_is_call(node, from))
             continue;
         fxq_node *x = fxq_node_arg(node, 0);
         fxq_graph_insert_before(graph, node);
@@ -31,10 +29,10 @@ static void apply_rules(void *rules, fxq_graph *graph, const fxq_pass_args *args
 int main(void) {
     fxq_context *ctx = fxq_context_new(NULL);
     fxq_rules *rules = fxq_rules_new(ctx);
-    fxq_rules_add(rules, &(fxq_rule){.size = sizeof(fxq_rule),
-                                     .name = "abs-of-relu",
-                                     .pattern = "abs(r@relu(x))",
-                                     .replacement = "r"});
+    fxq_rules_add(rules, &(fxq_rule_def){.size = sizeof(fxq_rule_def),
+                                         .name = "abs-of-relu",
+                                         .pattern = "abs(r@relu(x))",
+                                         .replacement = "r"});
     fxq_register_pass(ctx, &(fxq_pass_def){.size = sizeof(fxq_pass_def),
                                            .name = "swap",
                                            .run = swap_op,

@@ -3,8 +3,8 @@
 
 int main(int argc, char **argv) { /* quickstart MODEL.onnx SAMPLES.npz */
     fxq_context *ctx = fxq_context_new(NULL);
-    fxq_graph *model = fxq_import(ctx, argc > 2 ? argv[1] : "model.onnx");
-    fxq_samples *data = fxq_data_open(model, argc > 2 ? argv[2] : "calib.npz", FXQ_DATA_SAMPLES);
+    fxq_graph *model = fxq_import(ctx, argc > 2 ? argv[1] : "model.onnx", NULL);
+    fxq_samples *data = fxq_data_open(model, argc > 2 ? argv[2] : "calib.npz", NULL);
     fxq_graph *int8 = fxq_quantize(model, data, NULL);
     fxq_program *program = fxq_compile(int8, NULL);
     fxq_session *session = fxq_session_new(ctx, program, NULL);

@@ -182,7 +182,9 @@ static fxq_program *compile_model(fxq_context *ctx) {
     args[1] = fxq_add_constant(graph, "w", &(fxq_tensor){FXQ_F32, 2, {CLASSES, WIDTH}, weights});
     fxq_add_output(graph, "y", fxq_add_call(graph, "linear", args, 2, NULL, 0));
 
-    fxq_quantize_options options = {.size = sizeof options, .dynamic = true};
+    fxq_setting dynamic = {.name = "dynamic", .value = "true"};
+    fxq_quantize_options options = {
+        .size = sizeof options, .settings = &dynamic, .setting_count = 1};
     fxq_graph *int8 = fxq_quantize(graph, NULL, &options);
     fxq_program *program = fxq_compile(int8, NULL);
     fxq_graph_free(int8);

@@ -63,7 +63,7 @@ static int ascending(const void *a, const void *b) {
 
 static score evaluate(fxq_context *ctx, const char *model_path, images *set) {
     static double times[TEST_IMAGES];
-    fxq_graph *graph = fxq_import(ctx, model_path);
+    fxq_graph *graph = fxq_import(ctx, model_path, NULL);
     fxq_program *program = fxq_compile(graph, NULL);
     fxq_session *session = fxq_session_new(
         ctx, program, &(fxq_session_options){sizeof(fxq_session_options), .threads = 1});
@@ -108,10 +108,11 @@ int main(int argc, char **argv) {
     snprintf(svg_path, sizeof svg_path, "%s/fashion-int8.svg", argv[3]);
 
     fxq_context *ctx = fxq_context_new(NULL);
-    fxq_graph *model = fxq_import(ctx, argv[1]);
+    fxq_graph *model = fxq_import(ctx, argv[1], NULL);
     read_idx(ctx, argv[2], "train-images-idx3", IMAGES_HEADER, set.pixels,
              CALIBRATION_IMAGES * PIXELS);
-    fxq_samples samples = {sizeof samples, CALIBRATION_IMAGES, &set, image_at};
+    fxq_samples samples = {
+        .size = sizeof samples, .count = CALIBRATION_IMAGES, .user = &set, .read = image_at};
     fxq_graph *quantized = fxq_quantize(model, &samples, NULL);
     fxq_save(quantized, int8_path);
     fxq_save_drawing(quantized, svg_path,

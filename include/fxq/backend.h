@@ -58,7 +58,7 @@ typedef struct fxq_layer {
     const void *internal;
 } fxq_layer;
 
-/* Misuse of these three gives NULL or zeros, and fails the compile or the run. */
+/* These three lend their results. Misuse gives NULL or zeros, and fails the compile or the run. */
 
 /* By a variable of the pattern, or else by the name of the root's argument. NULL if it is absent.
  */
@@ -71,7 +71,7 @@ FXQ_API fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node)
 FXQ_API fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node,
                                       const char *name);
 
-typedef struct fxq_converter {
+typedef struct fxq_converter_def {
     size_t size;
     const char *pattern; /* an op's name, or a pattern as in docs/rewriting.md */
     /* Says why not. What it accepts must convert at any sizes. May be NULL, to accept all. */
@@ -79,8 +79,8 @@ typedef struct fxq_converter {
     /* Adds to the network. Layers come in an order in which they can run. One with an empty result
      * is left out, as is one that only a branch that is not taken needs. */
     const char *(*convert)(const fxq_layer *layer);
-    const void *detail;
-} fxq_converter;
+    const void *detail; /* kept as it is, for the callbacks */
+} fxq_converter_def;
 
 /* Only `name` and `run` are required. */
 typedef struct fxq_backend_def {
@@ -104,7 +104,7 @@ typedef struct fxq_backend_def {
  * the converters that support a node, the one added first gets it. */
 FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def);
 FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
-                                          const fxq_converter *def);
+                                          const fxq_converter_def *def);
 
 /* What fxq_compile() would give a registered backend. */
 typedef struct fxq_partition {
@@ -117,6 +117,7 @@ typedef struct fxq_partition {
     const char *const *reasons; /* why a call was left to "cpu"; otherwise NULL */
 } fxq_partition;
 
+/* For fxq_partition_free(). It borrows nothing from the graph. */
 FXQ_API fxq_partition *fxq_partition_new(const fxq_graph *graph,
                                          const fxq_compile_options *options);
 FXQ_API void fxq_partition_free(fxq_partition *shown);

@@ -9,7 +9,8 @@ FXQ_BEGIN_DECLS
 typedef struct fxq_config fxq_config;
 
 /* Reads a mapping from option names to values, in which `models` holds such a mapping for each of
- * any number of models. A key that is not among `names`, which ends in NULL, is an error. */
+ * any number of models. A key that is not among `names`, which ends in NULL, is an error. The
+ * result is for fxq_config_free(). */
 FXQ_API fxq_config *fxq_config_load(fxq_context *ctx, const char *path, const char *const *names);
 FXQ_API void fxq_config_free(fxq_config *config);
 
@@ -25,9 +26,6 @@ FXQ_API const fxq_setting *fxq_config_settings(const fxq_config *config, const c
 FXQ_API char *fxq_config_text(fxq_context *ctx, const fxq_setting *settings, int count);
 FXQ_API fxq_status fxq_config_save(fxq_context *ctx, const char *path, const fxq_setting *settings,
                                    int count);
-
-/* Of `names`, which ends in NULL, the one that is fewest edits away. */
-FXQ_API const char *fxq_nearest_name(const char *typed, const char *const *names);
 
 FXQ_END_DECLS
 #endif

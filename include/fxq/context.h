@@ -1,11 +1,26 @@
-/* The context: memory, threads, warnings and errors.
+/* The context, and the rules that hold for every function whose comment does not say otherwise.
  *
- * Every object is made with a context, which must outlive it. A context and its objects belong to
- * one thread at a time; only a compiled program may be shared.
- *
- * The first error sticks to the context. Until fxq_error_clear(), calls that build or run do
+ * Errors. The first one sticks to the context. Until fxq_error_clear(), calls that build or run do
  * nothing and return NULL or that status. They accept NULL handles too, so a caller can make a
- * series of calls and check once. */
+ * series of calls and check once.
+ *
+ * Ownership. An object belongs to the context that it was made with, or to that of the graph that
+ * it was made from, and the context must outlive it.
+ * - A returned object or text that is not const is the caller's. Its comment names the function
+ *   that frees it, which accepts NULL.
+ * - A const result, and any node, is borrowed from the object that it was read from. One that was
+ *   read from no object is static.
+ * - Arguments, and all that they point to, need last only for the call. The exceptions are
+ *   callbacks and `user`, which are kept as they are.
+ *
+ * Threads. A context and all its objects are for one thread at a time, even to read. Contexts are
+ * independent of one another, and a function that takes neither a context nor an object of one is
+ * safe from any thread. Callbacks run on the thread that made the call.
+ *
+ * Growth. A struct that starts with `size` may gain members at its end, so it is never in an array
+ * or inside another struct. In one that you fill, zero the whole and set `size` to its sizeof. Zero
+ * means the default, and NULL options mean all defaults. The other structs never change. An enum
+ * may gain values. */
 #ifndef FXQ_CONTEXT_H
 #define FXQ_CONTEXT_H
 
@@ -40,8 +55,6 @@ typedef struct fxq_context fxq_context;
 /* One share of a parallel loop. */
 typedef void fxq_task(void *job, int index);
 
-/* Option structs start with `size`: set it to the struct's sizeof. In every other member zero means
- * the default, and a NULL struct means all defaults. */
 typedef struct fxq_context_options {
     size_t size;
     void *user; /* passed to the functions below */
@@ -70,9 +83,11 @@ typedef struct fxq_setting {
     const char *source; /* for messages, as in "fxq.yaml:12"; may be NULL */
 } fxq_setting;
 
+/* Of the library that is loaded, as in "0.1.0". */
 FXQ_API const char *fxq_version(void);
 
-/* NULL when memory runs out, the options are malformed or `allocate` ignores the alignment. */
+/* For fxq_context_free(). NULL when memory runs out, the options are malformed or `allocate`
+ * ignores the alignment. */
 FXQ_API fxq_context *fxq_context_new(const fxq_context_options *options);
 FXQ_API void fxq_context_free(fxq_context *ctx);
 

@@ -12,7 +12,8 @@ FXQ_BEGIN_DECLS
 FXQ_API fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags);
 /* Whether the first bytes of a file are those of an XML document. */
 FXQ_API bool fxq_is_xml(const void *bytes, size_t count);
-/* A document type declaration is refused, so no entity or other file is ever loaded. */
+/* A document type declaration is refused, so no entity or other file is ever loaded. The graph is
+ * for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path);
 
 typedef struct fxq_drawing_options {
@@ -34,7 +35,8 @@ typedef struct fxq_drawing_options {
 } fxq_drawing_options;
 
 /* The extension names the format: .dot, .svg, .png or .pdf. A name without one gets ".svg".
- * Graphviz keeps global state, so draw from one thread at a time. */
+ * Graphviz keeps global state, so only one thread of the process may be in this function or the
+ * next, whatever the context. */
 FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
                                     const fxq_drawing_options *options);
 

@@ -29,12 +29,13 @@ FXQ_API fxq_status fxq_node_replace_uses(fxq_node *node, fxq_node *value,
 /* Refused while anything uses the node. Its arguments stay. */
 FXQ_API fxq_status fxq_node_erase(fxq_node *node);
 
-/* A new graph, for the caller to free, that computes `outputs`. Its inputs are `inputs`, and any of
+/* A new graph, for fxq_graph_free(), that computes `outputs`. Its inputs are `inputs`, and any of
  * the old graph's inputs that it still needs, in graph order. Both are named after their nodes. */
 FXQ_API fxq_graph *fxq_graph_extract(const fxq_graph *graph, fxq_node *const *inputs,
                                      int input_count, fxq_node *const *outputs, int output_count);
 
-/* For the caller's own use. Clones and extracts copy the pointer; rewrites do not pass it on. */
+/* For the caller's own use, and never freed. Clones and extracts copy the pointer; rewrites do not
+ * pass it on. */
 FXQ_API void fxq_node_set_data(fxq_node *node, void *data);
 FXQ_API void *fxq_node_data(const fxq_node *node);
 

@@ -8,15 +8,16 @@
 
 FXQ_BEGIN_DECLS
 
-enum {
+typedef enum fxq_dump_flag {
     FXQ_DUMP_WEIGHTS = 1, /* write every constant in full; otherwise large ones are summarised */
-};
+} fxq_dump_flag;
 
 /* Whether the first bytes of a file are those of a .fxq file or a text graph. */
 FXQ_API bool fxq_is_native(const void *bytes, size_t count);
 
-/* Reads a .fxq file or a text graph. A .fxq file stays mapped while its constants are in use:
- * replace it by renaming, as fxq_save() does, and never by writing into it. */
+/* Both give a graph for fxq_graph_free(). The first reads a .fxq file or a text graph. A .fxq file
+ * stays mapped while its constants are in use: replace it by renaming, as fxq_save() does, and
+ * never by writing into it. */
 FXQ_API fxq_graph *fxq_load(fxq_context *ctx, const char *path);
 FXQ_API fxq_graph *fxq_parse(fxq_context *ctx, const char *source);
 
@@ -36,6 +37,7 @@ FXQ_API char *fxq_type_text(const fxq_graph *graph, const fxq_tensor *type);
 FXQ_API char *fxq_literal_text(const fxq_graph *graph, const fxq_literal *literal);
 /* A constant's elements, as in "[0.5, 1.0]", or their summary. */
 FXQ_API char *fxq_elements_text(const fxq_node *node, unsigned flags);
+/* `ctx` is the context of the call that gave the text. */
 FXQ_API void fxq_text_free(fxq_context *ctx, char *string);
 
 FXQ_END_DECLS

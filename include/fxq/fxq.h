@@ -1,4 +1,4 @@
-/* All of libfxq. io.h and dump.h belong to libfxq-io and libfxq-dump. */
+/* All of libfxq. io.h, dump.h and xnnpack.h each bring in another library. */
 #ifndef FXQ_FXQ_H
 #define FXQ_FXQ_H
 

@@ -21,11 +21,12 @@ typedef enum fxq_node_kind {
     FXQ_OUTPUT,        /* the last node; its arguments are the results */
 } fxq_node_kind;
 
+/* These four give a graph for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_graph_new(fxq_context *ctx);
-/* The copy shares the constants' memory. */
+/* A copy shares the constants' memory, and either graph may be freed first. */
 FXQ_API fxq_graph *fxq_graph_clone(const fxq_graph *graph);
-/* A copy that belongs to `ctx`, so that another thread can work on it. The graph's own context must
- * outlive the copy, and its `release` may be called from the copy's thread. */
+/* A copy that belongs to `ctx`, so that another thread can work on it. The call uses both contexts.
+ * The graph's own must outlive the copy, and its `release` may be called from the copy's thread. */
 FXQ_API fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph);
 
 typedef struct fxq_input_shape {
@@ -35,9 +36,10 @@ typedef struct fxq_input_shape {
 } fxq_input_shape;
 
 /* A copy in which free dimensions of these inputs are fixed, wherever else they appear too. */
-FXQ_API fxq_graph *fxq_graph_pinned(const fxq_graph *graph, const fxq_input_shape *shapes,
-                                    int count);
+FXQ_API fxq_graph *fxq_graph_clone_pinned(const fxq_graph *graph, const fxq_input_shape *shapes,
+                                          int count);
 FXQ_API void fxq_graph_free(fxq_graph *graph);
+/* Borrowed. */
 FXQ_API fxq_context *fxq_graph_context(const fxq_graph *graph);
 /* Checks order, use lists and types. */
 FXQ_API fxq_status fxq_graph_verify(const fxq_graph *graph);
@@ -131,6 +133,9 @@ FXQ_API size_t fxq_node_id(const fxq_node *node);
 FXQ_API const char *fxq_node_name(const fxq_node *node);
 /* The input's name, the constant's path or the op's name. */
 FXQ_API const char *fxq_node_target(const fxq_node *node);
+/* Whether it is a call of that op. False for NULL, as an absent argument is. */
+FXQ_API bool fxq_node_is_call(const fxq_node *node, const char *op);
+/* Empty if they are not known. */
 FXQ_API const char *fxq_node_origin(const fxq_node *node);
 FXQ_API const char *fxq_node_scope(const fxq_node *node);
 

@@ -11,11 +11,13 @@ FXQ_BEGIN_DECLS
 /* Signal-to-noise ratios are in decibels: infinity if exact, and NaN if a result is not finite. */
 
 typedef struct fxq_output_harm {
+    size_t size;
     const char *name;
     double sqnr_db;
 } fxq_output_harm;
 
 typedef struct fxq_layer_harm {
+    size_t size;
     const char *name; /* its origin in the float model, which the setting "exclude-node" accepts */
     const char *origin; /* in the quantized one, where another tool may have renamed it */
     const char *op;
@@ -26,6 +28,7 @@ typedef struct fxq_layer_harm {
 
 /* A tensor that is quantized, as it is in float. */
 typedef struct fxq_tensor_harm {
+    size_t size;
     const char *name; /* a constant's path, or the origin of what computes it */
     int layer;        /* the most harmful of those that it counts against, in `layers` */
     bool is_constant;
@@ -37,11 +40,12 @@ typedef struct fxq_tensor_harm {
 
 /* Each list has the worst first. */
 typedef struct fxq_harm {
+    size_t size;
     int64_t samples, ranked_samples; /* behind `outputs`, and behind the rest */
     int output_count, layer_count, tensor_count;
-    const fxq_output_harm *outputs;
-    const fxq_layer_harm *layers;
-    const fxq_tensor_harm *tensors;
+    const fxq_output_harm *const *outputs;
+    const fxq_layer_harm *const *layers;
+    const fxq_tensor_harm *const *tensors;
 } fxq_harm;
 
 typedef struct fxq_harm_options {
@@ -54,7 +58,7 @@ typedef struct fxq_harm_options {
     int threads;
 } fxq_harm_options;
 
-/* The graphs share a context. The result borrows nothing from them. */
+/* The graphs share a context. The result is for fxq_harm_free(), and borrows nothing from them. */
 FXQ_API fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
                                    const fxq_samples *samples, const fxq_harm_options *options);
 FXQ_API void fxq_harm_free(fxq_harm *harm);

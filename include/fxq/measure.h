@@ -27,7 +27,7 @@ FXQ_API double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximat
 
 /* Runs both sessions on every sample, and gives each output's signal-to-noise ratio in decibels
  * with `exact` as the signal: infinity where they agree, NaN where `approximate` is not finite.
- * Elements that are not finite in `exact` are left out. */
+ * Elements that are not finite in `exact` are left out. The call uses both sessions' contexts. */
 FXQ_API fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
                                        const fxq_samples *samples, double *sqnr_db);
 

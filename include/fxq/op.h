@@ -26,13 +26,13 @@ typedef struct fxq_op_call {
 /* Arithmetic on sizes for `infer`, which may be given symbols. */
 FXQ_API fxq_dim fxq_op_call_dim(const fxq_op_call *call, fxq_dim_op op, fxq_dim a, fxq_dim b);
 
-/* An op is a pure function. Both callbacks return NULL, or else what is wrong, and may be called
- * from any thread that runs a session. */
+/* An op is a pure function. Both callbacks return NULL, or else what is wrong, which is copied at
+ * once. Sessions call them from their own threads, at the same time. */
 typedef struct fxq_op_def {
     size_t size;
     const char *name; /* with a namespace, as in "acme.swish" */
-    const char
-        *args; /* as in "x, weight, bias?": up to 12, of any type; "?" marks an optional one */
+    /* As in "x, weight, bias?": up to 12, of any type; "?" marks an optional one. */
+    const char *args;
     /* Up to 6, with their defaults. A list's default is empty. A word's `word` lists the choices,
      * as in "floor, nearest", and the first is the default. */
     const fxq_literal *literals;

@@ -10,10 +10,10 @@ FXQ_BEGIN_DECLS
 typedef struct fxq_pass_event {
     size_t size;
     const char *name;
-    int index; /* how many passes ran before it */
-    fxq_graph *graph;
+    int index;        /* how many passes ran before it */
     bool is_pipeline; /* its passes have events of their own, between its two */
     bool changed;     /* after the pass: whether it edited the graph */
+    fxq_graph *graph;
 } fxq_pass_event;
 
 typedef struct fxq_pass_options {
@@ -35,7 +35,8 @@ FXQ_API fxq_status fxq_run_passes(fxq_graph *graph, const char *pipeline,
 
 typedef struct fxq_pass_args fxq_pass_args;
 
-/* The option's value, or NULL if it was not given. One given without a value is "true". */
+/* The option's value, until the pass returns, or NULL if it was not given. One given without a
+ * value is "true". */
 FXQ_API const char *fxq_pass_arg(const fxq_pass_args *args, const char *option);
 
 /* The three lists are of names, separated by commas. */

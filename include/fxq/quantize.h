@@ -9,12 +9,12 @@ FXQ_BEGIN_DECLS
 /* Sample data, read one model call at a time. */
 typedef struct fxq_samples {
     size_t size;
+    bool stackable; /* samples of the same shapes may be joined along axis 0 into one call */
     int64_t count;
     void *user;
     /* Returns one tensor for each graph input, valid until the next read. On failure it sets the
      * error of the graph's context and returns NULL. */
     const fxq_tensor *(*read)(void *user, int64_t index);
-    bool stackable; /* samples of the same shapes may be joined along axis 0 into one call */
 } fxq_samples;
 
 /* What a model's float values were on some samples. */
@@ -26,9 +26,6 @@ typedef struct fxq_quantize_options {
      * the later holds. */
     const fxq_setting *settings;
     int setting_count;
-    /* Short for the commonest settings, as if they came first. */
-    const char *target, *method;
-    bool dynamic;
 
     int threads; /* these two are for running the model, as in run.h */
     const char *isa;
@@ -36,7 +33,8 @@ typedef struct fxq_quantize_options {
 
     void *user; /* passed to the functions below */
     /* Like the setting "min-sqnr", for a measure of your own in which higher is better: layers
-     * leave int8 until a candidate scores at least `floor`. NaN is below every floor. */
+     * leave int8 until a candidate, which is borrowed, scores at least `floor`. NaN is below every
+     * floor. */
     double (*metric)(void *user, const fxq_graph *candidate);
     double floor;
     /* Told of each layer that was moved to keep a floor, as the setting that moves it again. */
@@ -48,20 +46,23 @@ FXQ_API fxq_status fxq_quantize_check(fxq_context *ctx, const fxq_quantize_optio
 
 /* Simplifies, calibrates, prepares and converts a copy of the graph, and stores its weights as
  * int8. `samples` may be NULL if no range and no floor needs them. It is an error if the graph has
- * nothing to quantize. */
+ * nothing to quantize. The result is for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                                 const fxq_quantize_options *options);
 
 /* Runs the graph in float. If it has observers, this records what they see, for fxq_convert().
- * If not, it records all that fxq_quantize() could need under any settings. */
+ * If not, it records all that fxq_quantize() could need under any settings. The result is for
+ * fxq_stats_free(), and borrows nothing. */
 FXQ_API fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
                                  const fxq_quantize_options *options);
 FXQ_API void fxq_stats_free(fxq_stats *stats);
 
 /* The order of merging makes no difference, but to moving averages. Statistics of another model,
- * and samples that `into` already has, are refused and leave it as it was. */
+ * and samples that `into` already has, are refused and leave it as it was. `from` is only read, and
+ * may belong to another context that no other thread is using. */
 FXQ_API fxq_status fxq_stats_merge(fxq_stats *into, const fxq_stats *from);
 FXQ_API fxq_status fxq_stats_save(const fxq_stats *stats, const char *path);
+/* For fxq_stats_free(). */
 FXQ_API fxq_stats *fxq_stats_load(fxq_context *ctx, const char *path);
 FXQ_API int64_t fxq_stats_sample_count(const fxq_stats *stats);
 
@@ -116,8 +117,8 @@ FXQ_API fxq_status fxq_register_quantized_op(fxq_context *ctx, const fxq_quantiz
 
 typedef struct fxq_qparams {
     size_t size;
-    fxq_node *scale, *zero_point; /* constants, unless they are chosen at run time */
     int axis;                     /* along which they vary, if they are vectors */
+    fxq_node *scale, *zero_point; /* constants, unless they are chosen at run time */
 } fxq_qparams;
 
 /* False if the node holds neither codes nor dequantized codes. Set `params->size` first. */
@@ -131,7 +132,7 @@ typedef struct fxq_range {
 /* TensorRT's dynamic range: what the ends of the code type stand for. The name is the node's. */
 FXQ_API fxq_status fxq_node_dynamic_range(const fxq_node *node, fxq_range *range);
 /* ONNX Runtime's calibration.cache, for TensorRT. Give the text to fxq_text_free(). */
-FXQ_API char *fxq_calibration_table(fxq_context *ctx, const fxq_range *ranges, int count);
+FXQ_API char *fxq_calibration_table_text(fxq_context *ctx, const fxq_range *ranges, int count);
 
 FXQ_END_DECLS
 #endif

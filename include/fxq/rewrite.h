@@ -7,6 +7,7 @@
 FXQ_BEGIN_DECLS
 
 typedef struct fxq_rules fxq_rules;
+/* Borrowed for the length of a callback. */
 typedef struct fxq_match fxq_match;
 
 FXQ_API fxq_node *fxq_match_root(const fxq_match *m);
@@ -15,20 +16,21 @@ FXQ_API fxq_node *fxq_match_value(const fxq_match *m, const char *variable);
 /* The `user` of the rule, or of its guard. */
 FXQ_API void *fxq_match_user(const fxq_match *m);
 
-typedef struct fxq_rule {
+typedef struct fxq_rule_def {
     size_t size;
     const char *name, *pattern, *replacement;
     bool (*when)(const fxq_match *m); /* optional; it must not change the graph */
     /* Instead of a replacement: adds nodes and returns the root's new value, or NULL to decline. */
     fxq_node *(*build)(fxq_graph *graph, const fxq_match *m);
     void *user;
-} fxq_rule;
+} fxq_rule_def;
 
+/* For fxq_rules_free(). */
 FXQ_API fxq_rules *fxq_rules_new(fxq_context *ctx);
 FXQ_API void fxq_rules_free(fxq_rules *rules);
 
 /* Copies the rule. Where several match, the one added first wins. */
-FXQ_API fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule *def);
+FXQ_API fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule_def *def);
 /* Lets rules that are loaded later end with "when NAME". */
 FXQ_API fxq_status fxq_rules_add_guard(fxq_rules *rules, const char *name,
                                        bool (*guard)(const fxq_match *m), void *user);

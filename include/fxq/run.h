@@ -1,6 +1,7 @@
 /* Compiling and running.
  *
- * A program is immutable, and threads may share it. Each thread runs its own session, made with its
+ * A program is immutable, and threads may share it: any number may ask about it, or make sessions
+ * of it and run them, while its own context is in use. Each thread's sessions have that thread's
  * own context. */
 #ifndef FXQ_RUN_H
 #define FXQ_RUN_H
@@ -14,23 +15,23 @@ typedef struct fxq_session fxq_session;
 
 typedef struct fxq_compile_options {
     size_t size;
-    const char *backend; /* "cpu" (default), "reference", or one registered: see backend.h */
-    const char *isa;     /* "auto" (default), or one of fxq_isa_name() that the processor has */
+    const char *backend;  /* "cpu" (default), "reference", or one registered: see backend.h */
+    const char *isa;      /* "auto" (default), or one of fxq_isa_name() that the processor has */
+    int min_region_size;  /* in place of a registered backend's own */
+    int look_ahead_depth; /* in steps: 1 to 16, by default 3 */
+    int look_ahead_limit; /* on the orders tried for each choice; by default 256 */
     /* What orders the steps to save memory: "best" (default), "post-order", "clustering",
      * "look-ahead" or "shortest-path". Results do not depend on it. */
     const char *scheduler;
-    int look_ahead_depth; /* in steps: 1 to 16, by default 3 */
-    int look_ahead_limit; /* on the orders tried for each choice; by default 256 */
-    int min_region_size;  /* in place of a registered backend's own */
 } fxq_compile_options;
 
 /* The instruction sets of this build, slowest first; NULL past the last. */
 FXQ_API const char *fxq_isa_name(int index);
 FXQ_API bool fxq_isa_available(const char *name);
 
-/* The graph is not changed, and may be freed at once. */
+/* For fxq_program_free(). The graph is not changed, and may be freed at once. */
 FXQ_API fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options);
-/* Free its sessions first. */
+/* Free its sessions first. This uses the program's own context. */
 FXQ_API void fxq_program_free(fxq_program *program);
 FXQ_API const char *fxq_program_isa(const fxq_program *program);
 
@@ -51,14 +52,14 @@ typedef struct fxq_session_options {
     void (*after_step)(void *user, const fxq_step *step);
 } fxq_session_options;
 
+/* For fxq_session_free(). It belongs to `ctx`, and the program must outlive it. */
 FXQ_API fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
                                      const fxq_session_options *options);
 FXQ_API void fxq_session_free(fxq_session *session);
 
 /* Takes one tensor for each input, in the graph's order, and returns one for each output, or NULL.
- * The results are borrowed until the next run, and may be passed to it as inputs. Memory is
- * allocated only when the inputs' shapes change, and by the few ops that docs/architecture.md
- * names. */
+ * The results are borrowed until the next run, and may be passed to it as inputs. A run at
+ * the sizes of the last one allocates nothing. */
 FXQ_API const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count);
 
 FXQ_API int fxq_session_threads(const fxq_session *session);

@@ -44,7 +44,7 @@ static void show_harm(drawing *d, size_t index, Agnode_t *shape) {
     set(shape, "fillcolor", harm_colour(harm, layer));
     if (layer >= 0) {
         text_format(&d->label, "#%d: ", layer + 1);
-        add_decibels(&d->label, harm->layers[layer].sqnr_db);
+        add_decibels(&d->label, harm->layers[layer]->sqnr_db);
     }
 }
 

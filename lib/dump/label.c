@@ -49,7 +49,7 @@ static bool works_on_codes(const fxq_node *n) {
     const fxq_node *x = fxq_node_arg(n, 0);
     return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION &&
            (is_8_bit(n) || is_8_bit(x) ||
-            (x && strcmp(fxq_node_target(x), "dequantize") == 0 && is_8_bit(fxq_node_arg(x, 0))));
+            (fxq_node_is_call(x, "dequantize") && is_8_bit(fxq_node_arg(x, 0))));
 }
 
 static bool is_member(const view *v, const view_box *b, const fxq_node *n) {

@@ -57,7 +57,8 @@ static void add_outputs(text *t, const fxq_harm *harm) {
     text_format(
         t, "<h2>Outputs</h2>\n<p>Signal to noise against float, on %lld sample%s.</p>\n<table>\n",
         (long long)harm->samples, harm->samples == 1 ? "" : "s");
-    for (const fxq_output_harm *o = harm->outputs; o < harm->outputs + harm->output_count; o++) {
+    for (int i = 0; i < harm->output_count; i++) {
+        const fxq_output_harm *o = harm->outputs[i];
         text_add(t, "<tr><td class=name>");
         add_name(t, o->name);
         text_add(t, "<td class=n>");
@@ -68,7 +69,7 @@ static void add_outputs(text *t, const fxq_harm *harm) {
 }
 
 static void add_layer(text *t, const fxq_harm *harm, int index, size_t box, bool has_tensors) {
-    const fxq_layer_harm *l = &harm->layers[index];
+    const fxq_layer_harm *l = harm->layers[index];
     text_format(t, "<tr><td class=n style='background:%s'>%d<td class=name>",
                 harm_colour(harm, index), index + 1);
     add_name(t, l->name);
@@ -78,7 +79,7 @@ static void add_layer(text *t, const fxq_harm *harm, int index, size_t box, bool
     add_decibels(t, l->sqnr_db);
     text_format(t, "<td class=n>%.1f%%<td><span class=bar style='width:%dpx'></span><td>",
                 100 * l->share,
-                harm->layers->share > 0 ? (int)(80 * l->share / harm->layers->share) : 0);
+                harm->layers[0]->share > 0 ? (int)(80 * l->share / harm->layers[0]->share) : 0);
     if (box)
         text_format(t, "<a href='#box%zu'>graph</a> ", box);
     if (has_tensors)
@@ -99,10 +100,10 @@ static void add_ranking(text *t, const fxq_harm *harm, const size_t *boxes) {
              "</p>\n<div class=ranking><table>\n<tr><th class=n>#<th>Layer<th>Op<th class=n>Alone"
              "<th colspan=3>Share of the noise\n");
     for (int i = 0, tensor = 0; i < harm->layer_count; i++) {
-        while (tensor < harm->tensor_count && harm->tensors[tensor].layer < i)
+        while (tensor < harm->tensor_count && harm->tensors[tensor]->layer < i)
             tensor++;
         add_layer(t, harm, i, boxes[i],
-                  tensor < harm->tensor_count && harm->tensors[tensor].layer == i);
+                  tensor < harm->tensor_count && harm->tensors[tensor]->layer == i);
     }
     text_add(t, "</table></div>\n");
 }
@@ -149,8 +150,9 @@ static void add_plot(text *t, const fxq_tensor_harm *h) {
                 a.to);
 }
 
-static void add_tensor(text *t, const fxq_harm *harm, const fxq_tensor_harm *h) {
-    bool is_first = h == harm->tensors || h[-1].layer != h->layer;
+static void add_tensor(text *t, const fxq_harm *harm, int index) {
+    const fxq_tensor_harm *h = harm->tensors[index];
+    bool is_first = index == 0 || harm->tensors[index - 1]->layer != h->layer;
     text_add(t, "<figure");
     if (is_first)
         text_format(t, " id=tensors-%d", h->layer + 1);
@@ -175,7 +177,7 @@ static void add_tensors(text *t, const fxq_harm *harm) {
                 "scale. The green band is the range that the codes cover, the widest if each "
                 "channel has its own, and red bars are clipped.</p>\n<div class=plots>\n");
     for (int i = 0; i < harm->tensor_count; i++)
-        add_tensor(t, harm, &harm->tensors[i]);
+        add_tensor(t, harm, i);
     text_add(t, "</div>\n");
 }
 

@@ -11,8 +11,8 @@ const char *const harm_shades[HARM_SHADES] = {"#e8483c", "#f47c4e", "#faa868",
 const char *harm_colour(const fxq_harm *harm, int layer) {
     if (layer < 0)
         return "#eceff1";
-    double db = harm->layers[layer].sqnr_db;
-    double worst_db = isfinite(harm->layers->sqnr_db) ? harm->layers->sqnr_db : 0;
+    double db = harm->layers[layer]->sqnr_db;
+    double worst_db = isfinite(harm->layers[0]->sqnr_db) ? harm->layers[0]->sqnr_db : 0;
     double shade = (db - worst_db) / COLOURED_SPAN_DB * (HARM_SHADES - 1);
     return harm_shades[shade > 0 ? (int)fmin(shade, HARM_SHADES - 1) : 0];
 }
@@ -39,7 +39,7 @@ const int *layers_of_boxes(view *v, size_t *boxes) {
     memset(layers, -1, v->boxes.count * sizeof *layers);
     map ranks = {0};
     for (int i = 0; i < harm->layer_count; i++) {
-        map_entry *entry = map_insert(&ranks, &v->arena, harm->layers[i].origin);
+        map_entry *entry = map_insert(&ranks, &v->arena, harm->layers[i]->origin);
         if (entry)
             entry->number = i;
     }
@@ -48,7 +48,7 @@ const int *layers_of_boxes(view *v, size_t *boxes) {
         const map_entry *rank =
             box ? map_find(&ranks, *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n))
                 : NULL;
-        if (!rank || !computes(n, &harm->layers[rank->number]))
+        if (!rank || !computes(n, harm->layers[rank->number]))
             continue;
         if (layers[box - 1] < 0 || rank->number < layers[box - 1])
             layers[box - 1] = (int)rank->number;

@@ -9,14 +9,11 @@
 /* Graphviz's time grows faster than the square of the boxes plus the ranks that arrows cross. */
 enum { MOST_COST = 2500, MOST_BOXES_READABLE = 500, DEFAULT_DEPTH = 3, MOST_LEVELS = 16 };
 
-static bool is_op(const fxq_node *n, const char *op) {
-    return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
-}
-
 /* The parameters of a dynamic pair belong to it. */
 static bool is_part_of_pair(const fxq_node *n) {
-    return is_op(n, "quantize") || is_op(n, "dequantize") ||
-           is_op(is_op(n, "getitem") ? fxq_node_arg(n, 0) : n, "choose_qparams");
+    return fxq_node_is_call(n, "quantize") || fxq_node_is_call(n, "dequantize") ||
+           fxq_node_is_call(fxq_node_is_call(n, "getitem") ? fxq_node_arg(n, 0) : n,
+                            "choose_qparams");
 }
 
 static bool is_folded(const view *v, const fxq_node *n) {

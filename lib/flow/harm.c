@@ -83,17 +83,21 @@ static void keep_if_worst(measurer *m, int64_t index, const fxq_tensor *inputs,
     m->worst_db = db;
 }
 
+static int worst_first(double a_db, const char *a_name, double b_db, const char *b_name) {
+    int order = is_worse(b_db, a_db) - is_worse(a_db, b_db);
+    return order ? order : strcmp(a_name, b_name);
+}
+
 static int compare_outputs(const void *left, const void *right) {
-    const fxq_output_harm *a = left;
-    const fxq_output_harm *b = right;
-    int order = is_worse(b->sqnr_db, a->sqnr_db) - is_worse(a->sqnr_db, b->sqnr_db);
-    return order ? order : strcmp(a->name, b->name);
+    const fxq_output_harm *a = *(const fxq_output_harm *const *)left;
+    const fxq_output_harm *b = *(const fxq_output_harm *const *)right;
+    return worst_first(a->sqnr_db, a->name, b->sqnr_db, b->name);
 }
 
 static void measure_outputs(measurer *m) {
     int count = m->output_count;
     energy *totals = ARENA_NEW(&m->arena, energy, 2 * count);
-    fxq_output_harm *outputs = ARENA_NEW(&m->result->arena, fxq_output_harm, count);
+    const fxq_output_harm **outputs = ARENA_NEW(&m->result->arena, const fxq_output_harm *, count);
     runner exact = runner_open(graph_clone_unindexed(m->exact), &m->running, NULL);
     runner quantized = runner_open(graph_clone_unindexed(m->quantized), &m->running, NULL);
     progress_begin(m->ctx, "comparing outputs", m->all.count);
@@ -112,13 +116,16 @@ static void measure_outputs(measurer *m) {
     progress_end(m->ctx);
     runner_close(&exact);
     runner_close(&quantized);
-    for (int k = 0; k < count && !failed(m->ctx); k++)
-        outputs[k] =
-            (fxq_output_harm){arena_string(&m->result->arena, m->exact->output_names.at[k]),
-                              worst_decibels(&totals[k], 1)};
+    for (int k = 0; k < count && !failed(m->ctx); k++) {
+        fxq_output_harm output = {sizeof output,
+                                  arena_string(&m->result->arena, m->exact->output_names.at[k]),
+                                  worst_decibels(&totals[k], 1)};
+        outputs[k] = arena_copy(&m->result->arena, &output, sizeof output);
+    }
     if (!failed(m->ctx))
-        qsort(outputs, (size_t)count, sizeof *outputs, compare_outputs);
-    m->result->harm = (fxq_harm){m->all.count, .output_count = count, .outputs = outputs};
+        qsort((void *)outputs, (size_t)count, sizeof *outputs, compare_outputs);
+    m->result->harm =
+        (fxq_harm){sizeof(fxq_harm), m->all.count, .output_count = count, .outputs = outputs};
 }
 
 /* One sample from each of equal ranges: its first, or the worst of all if that is in it. */
@@ -150,7 +157,8 @@ static void choose_ranked(measurer *m, double macs) {
     int64_t wanted = m->options.ranked_samples
                          ? m->options.ranked_samples
                          : (int64_t)fmin(fmax(affordable, LEAST_RANKED), MOST_RANKED);
-    m->ranked = (fxq_samples){sizeof m->ranked, min64(wanted, m->all.count), m, read_ranked};
+    m->ranked =
+        (fxq_samples){sizeof m->ranked, .count = min64(wanted, m->all.count), m, read_ranked};
     m->result->harm.ranked_samples = m->ranked.count;
 }
 
@@ -180,8 +188,7 @@ static void run_trials(measurer *m, energy *totals) {
 static int compare_layers(const void *left, const void *right) {
     const fxq_layer_harm *a = left;
     const fxq_layer_harm *b = right;
-    return compare_outputs(&(fxq_output_harm){a->name, a->sqnr_db},
-                           &(fxq_output_harm){b->name, b->sqnr_db});
+    return worst_first(a->sqnr_db, a->name, b->sqnr_db, b->name);
 }
 
 /* Relative to the worst layer's, which may be infinite. */
@@ -197,6 +204,7 @@ static void rank(measurer *m, fxq_layer_harm *layers, const energy *totals) {
     for (size_t i = 0; i < m->twin.layers.count; i++) {
         const twin_layer *l = &m->twin.layers.at[i];
         fxq_layer_harm layer = {
+            sizeof layer,
             arena_string(&m->result->arena, l->name),
             arena_string(&m->result->arena, node_label(l->node)),
             arena_string(&m->result->arena, l->node->op ? l->node->target : "input"),
@@ -205,15 +213,19 @@ static void rank(measurer *m, fxq_layer_harm *layers, const energy *totals) {
         if (l->is_quantized || is_worse(layer.sqnr_db, HARMLESS_DB))
             layers[h->layer_count++] = layer;
     }
+    const fxq_layer_harm **ranked =
+        ARENA_NEW(&m->result->arena, const fxq_layer_harm *, h->layer_count);
     if (failed(m->ctx))
         return;
     qsort(layers, (size_t)h->layer_count, sizeof *layers, compare_layers);
     double sum = 0;
     for (int i = 0; i < h->layer_count; i++)
         sum += noise_of(layers[i].sqnr_db, layers->sqnr_db);
-    for (int i = 0; i < h->layer_count && sum > 0; i++)
-        layers[i].share = noise_of(layers[i].sqnr_db, layers->sqnr_db) / sum;
-    h->layers = layers;
+    for (int i = 0; i < h->layer_count; i++) {
+        layers[i].share = sum > 0 ? noise_of(layers[i].sqnr_db, layers->sqnr_db) / sum : 0;
+        ranked[i] = &layers[i];
+    }
+    h->layers = ranked;
 }
 
 static void add_tensors(measurer *m) {
@@ -223,7 +235,7 @@ static void add_tensors(measurer *m) {
         return;
     memset(ranks, -1, m->twin.layers.count * sizeof *ranks);
     for (int i = 0; i < h->layer_count; i++)
-        ranks[map_find(&m->twin.layer_numbers, h->layers[i].origin)->number - 1] = i;
+        ranks[map_find(&m->twin.layer_numbers, h->layers[i]->origin)->number - 1] = i;
     h->tensors = describe_tensors(&m->result->arena, &m->twin, &m->running, &m->ranked, ranks,
                                   &h->tensor_count);
 }

@@ -72,8 +72,8 @@ static const char *name_of(const fxq_node *value, const fxq_node *pair) {
 
 static tally *add_tally(survey *s, const toggle *w, int rank) {
     fxq_node *value = w->slot->value;
-    tally t = {{arena_string(s->arena, name_of(value, w->other)), rank, value->kind == FXQ_GET_ATTR,
-                INFINITY, -INFINITY}};
+    tally t = {{sizeof t.shown, arena_string(s->arena, name_of(value, w->other)), rank,
+                value->kind == FXQ_GET_ATTR, INFINITY, -INFINITY}};
     read_range(&t, w->other);
     for (int pass = 0; t.shown.is_constant && pass < 2; pass++)
         observe(&t, value->results, pass);
@@ -107,15 +107,15 @@ static void add_tallies(survey *s, const twin *t, const int *ranks) {
 }
 
 static int compare_tensors(const void *left, const void *right) {
-    const fxq_tensor_harm *a = left;
-    const fxq_tensor_harm *b = right;
+    const fxq_tensor_harm *a = *(const fxq_tensor_harm *const *)left;
+    const fxq_tensor_harm *b = *(const fxq_tensor_harm *const *)right;
     return a->layer != b->layer               ? a->layer - b->layer
            : a->is_constant != b->is_constant ? a->is_constant - b->is_constant
                                               : strcmp(a->name, b->name);
 }
 
-fxq_tensor_harm *describe_tensors(arena *a, twin *t, const fxq_quantize_options *o,
-                                  const fxq_samples *samples, const int *ranks, int *count) {
+const fxq_tensor_harm **describe_tensors(arena *a, twin *t, const fxq_quantize_options *o,
+                                         const fxq_samples *samples, const int *ranks, int *count) {
     survey s = {a};
     add_tallies(&s, t, ranks);
     runner r = runner_open(graph_clone_unindexed(t->graph), o,
@@ -128,15 +128,15 @@ fxq_tensor_harm *describe_tensors(arena *a, twin *t, const fxq_quantize_options 
     }
     progress_end(a->ctx);
     runner_close(&r);
-    fxq_tensor_harm *tensors = ARENA_NEW(a, fxq_tensor_harm, s.tallies.count);
+    const fxq_tensor_harm **tensors = ARENA_NEW(a, const fxq_tensor_harm *, s.tallies.count);
     if (!tensors || failed(a->ctx))
         return NULL;
     /* A tensor in a branch that no sample took has nothing to show. */
-    for (const tally *seen = s.tallies.at; s.tallies.count--; seen++)
+    for (tally *seen = s.tallies.at; s.tallies.count--; seen++)
         if (seen->count) {
-            tensors[*count] = seen->shown;
-            tensors[(*count)++].clipped /= (double)seen->count;
+            seen->shown.clipped /= (double)seen->count;
+            tensors[(*count)++] = &seen->shown;
         }
-    qsort(tensors, (size_t)*count, sizeof *tensors, compare_tensors);
+    qsort((void *)tensors, (size_t)*count, sizeof *tensors, compare_tensors);
     return tensors;
 }

@@ -77,7 +77,7 @@ void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor *co
 
 /* In the arena. Each tensor's `layer` is its layer's entry in `ranks`, the least if it has several,
  * and a layer whose entry is negative is left out. */
-fxq_tensor_harm *describe_tensors(arena *a, twin *t, const fxq_quantize_options *o,
-                                  const fxq_samples *samples, const int *ranks, int *count);
+const fxq_tensor_harm **describe_tensors(arena *a, twin *t, const fxq_quantize_options *o,
+                                         const fxq_samples *samples, const int *ranks, int *count);
 
 #endif

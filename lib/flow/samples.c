@@ -88,6 +88,6 @@ bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_sa
     for (size_t i = 0; i < r->input_count; i++)
         r->inputs[i].takes = takes[g->inputs.at[i]->id];
     mem_free(a->ctx, takes);
-    *own = (fxq_samples){sizeof *own, r->source.count, r, read_checked, r->source.stackable};
+    *own = (fxq_samples){sizeof *own, r->source.stackable, r->source.count, r, read_checked};
     return true;
 }

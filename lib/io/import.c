@@ -8,16 +8,19 @@
 fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count) {
     if (count == 0)
         return graph;
-    fxq_graph *pinned = fxq_graph_pinned(graph, shapes, count);
+    fxq_graph *pinned = fxq_graph_clone_pinned(graph, shapes, count);
     fxq_graph_free(graph);
     return pinned;
 }
 
-fxq_graph *fxq_import_pinned(fxq_context *ctx, const char *path, const fxq_input_shape *shapes,
-                             int count) {
+fxq_graph *fxq_import(fxq_context *ctx, const char *path, const fxq_import_options *options) {
+    fxq_import_options own;
     if (failed(ctx) || !check_given(ctx, path, "a path") ||
-        (count > 0 && !check_given(ctx, shapes, "shapes")))
+        !options_read(ctx, &own, sizeof own, options) ||
+        (own.shape_count > 0 && !check_given(ctx, own.shapes, "shapes")))
         return NULL;
+    const fxq_input_shape *shapes = own.shapes;
+    int count = own.shape_count;
     mapped_file file;
     bool native = file_map(ctx, path, &file) && fxq_is_native(file.bytes, file.size);
     fxq_graph *graph = native || failed(ctx)   ? NULL
@@ -26,8 +29,4 @@ fxq_graph *fxq_import_pinned(fxq_context *ctx, const char *path, const fxq_input
     file_unmap(&file);
     error_prefix(ctx, "%s", path);
     return native ? pin_owned(fxq_load(ctx, path), shapes, count) : graph;
-}
-
-fxq_graph *fxq_import(fxq_context *ctx, const char *path) {
-    return fxq_import_pinned(ctx, path, NULL, 0);
 }

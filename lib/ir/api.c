@@ -133,6 +133,10 @@ const char *fxq_node_target(const fxq_node *node) {
     return node->target;
 }
 
+bool fxq_node_is_call(const fxq_node *node, const char *op) {
+    return node && node->op && strcmp(node->target, op) == 0;
+}
+
 const char *fxq_node_origin(const fxq_node *node) {
     return node->origin;
 }

@@ -158,7 +158,8 @@ fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph) {
     return copy_whole(graph, (copier){ctx});
 }
 
-fxq_graph *fxq_graph_pinned(const fxq_graph *graph, const fxq_input_shape *shapes, int count) {
+fxq_graph *fxq_graph_clone_pinned(const fxq_graph *graph, const fxq_input_shape *shapes,
+                                  int count) {
     if (graph && count > 0 && !check_given(graph->ctx, shapes, "shapes"))
         return NULL;
     return copy_whole(graph, (copier){.pins = shapes, .pin_count = count});

@@ -38,7 +38,8 @@ static void run_body(manager *m, const stage *s) {
 
 static void run_one(manager *m, const stage *s) {
     fxq_graph *g = m->graph;
-    fxq_pass_event event = {sizeof event, s->pass->name, m->passes_run, g, s->first != NULL};
+    fxq_pass_event event = {sizeof event, s->pass->name, m->passes_run, s->first != NULL,
+                            .graph = g};
     if (m->options.before)
         m->options.before(m->options.user, &event);
     uint64_t edits = g->edits;

@@ -9,7 +9,7 @@
 
 #include <fxq/rewrite.h>
 
-/* An fxq_rule without its size, which keeps tables short. */
+/* An fxq_rule_def without its size, which keeps tables short. */
 typedef struct rule {
     const char *name;
     const char *pattern, *replacement;

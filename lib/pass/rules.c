@@ -55,8 +55,8 @@ static void add(fxq_rules *rules, rule r) {
     error_prefix(a->ctx, "rule '%s'", r.name);
 }
 
-fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule *def) {
-    fxq_rule own;
+fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule_def *def) {
+    fxq_rule_def own;
     if (!failed(context_of(rules)) && options_read(rules->arena.ctx, &own, sizeof own, def))
         add(rules, (rule){own.name ? own.name : "", own.pattern, own.replacement, own.when,
                           own.build, own.user});

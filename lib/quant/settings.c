@@ -186,16 +186,13 @@ bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *
     for (int i = 0; i < o->setting_count; i++)
         if (!check_known(ctx, &o->settings[i]))
             return false;
-    const fxq_setting shorthand[] = {{"target", o->target ? o->target : "cpu"},
-                                     {"method", o->method},
-                                     {"dynamic", o->dynamic ? "true" : NULL}};
     for (const setting_row *row = rows; row < rows + COUNT_OF(rows) && !failed(ctx); row++) {
         /* Smoothing leaves a value with its extremes alone, which would override another method. */
         bool uses_extremes =
             p->activation.op == &op_observer && p->activation.attrs.method == RANGE_MINMAX;
         if (p->target && (uses_extremes || strcmp(row->name, "smooth") != 0))
             read_matching(p, row, p->target->defaults, INT32_MAX);
-        read_matching(p, row, shorthand, (int)COUNT_OF(shorthand));
+        read_matching(p, row, &(fxq_setting){"target", "cpu"}, 1);
         read_matching(p, row, o->settings, o->setting_count);
         if (row == rows && p->target)
             take_target_observers(p);

@@ -58,7 +58,7 @@ static void add_line(text *out, const fxq_range *range) {
     text_add(out, "\n");
 }
 
-char *fxq_calibration_table(fxq_context *ctx, const fxq_range *ranges, int count) {
+char *fxq_calibration_table_text(fxq_context *ctx, const fxq_range *ranges, int count) {
     if (failed(ctx) || (count > 0 && !check_given(ctx, ranges, "ranges")))
         return NULL;
     arena a = {.ctx = ctx};

@@ -11,12 +11,12 @@
 #include <xnnpack.h>
 
 #define CONVERTER(pattern, supports, convert) \
-    { sizeof(fxq_converter), (pattern), (supports), (convert) }
+    { sizeof(fxq_converter_def), (pattern), (supports), (convert) }
 
 enum { SIGN_BIT = 128 };
 
 /* Each ends with a NULL pattern. */
-extern const fxq_converter xnnpack_layers[], xnnpack_pools[], xnnpack_pointwise[];
+extern const fxq_converter_def xnnpack_layers[], xnnpack_pools[], xnnpack_pointwise[];
 
 typedef struct block {
     struct block *next;

@@ -207,7 +207,7 @@ static const char *convert_layer(const fxq_layer *layer) {
     return b->fault;
 }
 
-const fxq_converter xnnpack_layers[] = {
+const fxq_converter_def xnnpack_layers[] = {
     CONVERTER("fused_conv", check_layer, convert_layer),
     CONVERTER("fused_linear", check_layer, convert_layer),
     CONVERTER("qconv", check_int8_layer, convert_layer),

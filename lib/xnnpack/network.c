@@ -116,16 +116,16 @@ static void release(fxq_network *net) {
 }
 
 fxq_status fxq_register_xnnpack(fxq_context *ctx) {
-    static const fxq_converter *const tables[] = {xnnpack_layers, xnnpack_pools, xnnpack_pointwise,
-                                                  NULL};
+    static const fxq_converter_def *const tables[] = {xnnpack_layers, xnnpack_pools,
+                                                      xnnpack_pointwise, NULL};
     const char *fault = fault_of(xnn_initialize(NULL));
     if (fault)
         fxq_error_set(ctx, FXQ_ERROR_UNSUPPORTED, fault);
     fxq_register_backend(ctx, &(fxq_backend_def){sizeof(fxq_backend_def), "xnnpack", NULL,
                                                  LEAST_REGION, open_session, close_session, begin,
                                                  finish, run, release});
-    for (const fxq_converter *const *table = tables; *table; table++)
-        for (const fxq_converter *row = *table; row->pattern; row++)
+    for (const fxq_converter_def *const *table = tables; *table; table++)
+        for (const fxq_converter_def *row = *table; row->pattern; row++)
             fxq_register_converter(ctx, "xnnpack", row);
     return fxq_error_status(ctx);
 }

@@ -1,10 +1,6 @@
 /* Adds, clamps, reshapes, and conversions between floats and codes. */
 #include "builder.h"
 
-static bool is_op(const fxq_node *n, const char *op) {
-    return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
-}
-
 static const char *check_add(const fxq_layer *layer) {
     return layer->result->tensor->rank > XNN_MAX_TENSOR_DIMS ? "it has more than 6 axes"
                                                              : check_type(layer->result);
@@ -45,9 +41,9 @@ static const uint8_t *table_of(const fxq_layer *layer) {
 }
 
 static interval clamp_bounds(const fxq_layer *layer) {
-    if (is_op(layer->root, "lookup"))
+    if (fxq_node_is_call(layer->root, "lookup"))
         return between_codes(layer->result, table_of(layer)[0], table_of(layer)[UINT8_MAX]);
-    return is_op(layer->root, "relu") ? (interval){0, INFINITY} : bounds_of(layer);
+    return fxq_node_is_call(layer->root, "relu") ? (interval){0, INFINITY} : bounds_of(layer);
 }
 
 static const char *check_clamp(const fxq_layer *layer) {
@@ -70,7 +66,7 @@ static const char *convert_clamp(const fxq_layer *layer) {
     uint32_t from = tensor_of(b, x);
     /* XNNPACK merges a clamp into the node before it, and fails if their bounds do not overlap. A
      * copy keeps them apart. */
-    if (!is_op(x->node, "add") && x->role != FXQ_VALUE_INPUT) {
+    if (!fxq_node_is_call(x->node, "add") && x->role != FXQ_VALUE_INPUT) {
         extents shape = extents_of(x);
         from = new_tensor(b, x, shape, XNN_INVALID_VALUE_ID);
         DEFINE(b, static_reshape, shape.rank, shape.at, tensor_of(b, x), from, 0);
@@ -103,7 +99,7 @@ static const char *convert_conversion(const fxq_layer *layer) {
     return b->fault;
 }
 
-const fxq_converter xnnpack_pointwise[] = {
+const fxq_converter_def xnnpack_pointwise[] = {
     CONVERTER("add", check_float_add, convert_add),
     CONVERTER("qadd", check_int8_add, convert_add),
     CONVERTER("relu", check_clamp, convert_clamp),

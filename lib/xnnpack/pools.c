@@ -142,7 +142,7 @@ static const char *convert_average(const fxq_layer *layer) {
     return b->fault;
 }
 
-const fxq_converter xnnpack_pools[] = {
+const fxq_converter_def xnnpack_pools[] = {
     CONVERTER("max_pool", check_max_pool, convert_max_pool),
     CONVERTER("avg_pool", check_average, convert_average),
     CONVERTER("qavg_pool", check_average, convert_average),

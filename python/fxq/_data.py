@@ -88,7 +88,7 @@ def open_samples(context: Context, graph: Handle, data: Data) -> Handle:
     use = lib.FXQ_DATA_CALLS if data.whole else lib.FXQ_DATA_SAMPLES
     options = memory.options("fxq_data_options", use=use, **data.options)
     if isinstance(data.source, str | os.PathLike):
-        samples = lib.fxq_data_open_with(graph.pointer, c_string(data.source), options)
+        samples = lib.fxq_data_open(graph.pointer, c_string(data.source), options)
     else:
         indices = range(lib.fxq_graph_input_count(graph.pointer))
         names = [text(lib.fxq_node_target(lib.fxq_graph_input(graph.pointer, i))) for i in indices]

@@ -193,9 +193,10 @@ def load(path: FilePath, *, shapes: Mapping[str, Sequence[int]] | None = None) -
     name = c_string(path)
     with context as ctx:
         if not _is_xml(path):
-            return Model(context, lib.fxq_import_pinned(ctx, name, pins, len(pins)))
+            options = memory.options("fxq_import_options", shape_count=len(pins), shapes=pins)
+            return Model(context, lib.fxq_import(ctx, name, options))
         whole = context.own(lib.fxq_load_xml(ctx, name), lib.fxq_graph_free)
-        return Model(context, lib.fxq_graph_pinned(whole.pointer, pins, len(pins)))
+        return Model(context, lib.fxq_graph_clone_pinned(whole.pointer, pins, len(pins)))
 
 
 def parse(source: str) -> Model:

@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
     if (argc != 3)
         return 2;
     fxq_context *ctx = fxq_context_new(nullptr);
-    fxq_graph *graph = fxq_import(ctx, argv[1]);
+    fxq_graph *graph = fxq_import(ctx, argv[1], nullptr);
     fxq_status status = fxq_save_drawing(graph, argv[2], nullptr);
     std::fputs(fxq_error_message(ctx), stderr);
     fxq_graph_free(graph);

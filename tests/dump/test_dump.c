@@ -69,9 +69,7 @@ static bool is_valid(const char *path) {
 }
 
 static fxq_graph *dynamic_encoder(void) {
-    return keep(
-        fxq_quantize(small_encoder(), NULL,
-                     &(fxq_quantize_options){sizeof(fxq_quantize_options), .dynamic = true}));
+    return keep(fxq_quantize(small_encoder(), NULL, OPTIONS({"dynamic", "true"})));
 }
 
 static fxq_graph *one_long_weight(void) {

@@ -115,8 +115,9 @@ static const fxq_tensor *read_sample(void *user, int64_t index) {
 static char *quantized_text(fxq_context *owner, const char *source, fxq_tensor *x, int threads) {
     fxq_graph *g = fxq_parse(owner, source);
     fxq_graph *int8 = fxq_quantize(
-        g, &(fxq_samples){sizeof(fxq_samples), 2, x, read_sample},
-        &(fxq_quantize_options){sizeof(fxq_quantize_options), .method = "mse", .threads = threads});
+        g, &(fxq_samples){sizeof(fxq_samples), .count = 2, x, read_sample},
+        &(fxq_quantize_options){sizeof(fxq_quantize_options), &(fxq_setting){"method", "mse"}, 1,
+                                .threads = threads});
     char *printed = fxq_graph_text(int8, FXQ_DUMP_WEIGHTS);
     ck_assert_msg(printed, "%s", fxq_error_message(owner));
     fxq_graph_free(int8);

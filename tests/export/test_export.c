@@ -29,7 +29,7 @@ static void assert_same_interface(const fxq_graph *g, const fxq_graph *back) {
 
 static fxq_graph *round_trip(const fxq_graph *g) {
     fxq_export_onnx(g, "model.onnx");
-    fxq_graph *back = keep(fxq_import(ctx, "model.onnx"));
+    fxq_graph *back = keep(fxq_import(ctx, "model.onnx", NULL));
     assert_same_interface(g, back);
     return back;
 }
@@ -140,19 +140,17 @@ static int64_t bytes_of_type(const fxq_graph *g, fxq_dtype dtype) {
 }
 
 START_TEST(quantized_models_come_back_on_int8_kernels) {
-    static const fxq_setting native = {"form", "native"};
-    static const fxq_setting weight_only = {"weight-only", "true"};
-    static const fxq_quantize_options kinds[] = {
-        {sizeof *kinds, .target = "cpu"},
-        {sizeof *kinds, .target = "fbgemm"},
-        {sizeof *kinds, .target = "onnxruntime"},
-        {sizeof *kinds, .target = "tensorrt"},
-        {sizeof *kinds, .target = "xnnpack"},
-        {sizeof *kinds, &native, 1},
-        {sizeof *kinds, &weight_only, 1},
-        {sizeof *kinds, .target = "onnxruntime", .dynamic = true},
-        {sizeof *kinds, .target = "cpu", .dynamic = true},
-        {sizeof *kinds, .target = "fbgemm", .dynamic = true},
+    const fxq_quantize_options *kinds[] = {
+        OPTIONS({"target", "cpu"}),
+        OPTIONS({"target", "fbgemm"}),
+        OPTIONS({"target", "onnxruntime"}),
+        OPTIONS({"target", "tensorrt"}),
+        OPTIONS({"target", "xnnpack"}),
+        OPTIONS({"form", "native"}),
+        OPTIONS({"weight-only", "true"}),
+        OPTIONS({"target", "onnxruntime"}, {"dynamic", "true"}),
+        OPTIONS({"target", "cpu"}, {"dynamic", "true"}),
+        OPTIONS({"target", "fbgemm"}, {"dynamic", "true"}),
     };
     fxq_graph *model = _i ? small_encoder() : small_cnn();
     assert_agree(model, round_trip(model), 100, "float");
@@ -160,7 +158,7 @@ START_TEST(quantized_models_come_back_on_int8_kernels) {
     const fxq_tensor *inputs = uneven_inputs(model);
     const fxq_tensor *exact = interpret(model, inputs);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        fxq_graph *g = keep(fxq_quantize(model, &samples, &kinds[i]));
+        fxq_graph *g = keep(fxq_quantize(model, &samples, kinds[i]));
         fxq_graph *back = round_trip(g);
         /* ONNX divides by the scale, which breaks ties otherwise, so the codes may differ. */
         ck_assert_double_gt(sqnr_db(exact, interpret(back, inputs)),
@@ -236,7 +234,7 @@ START_TEST(large_weights_go_beside_the_model) {
     size_t size = 0;
     read_file("folder/big.onnx", &size);
     ck_assert_uint_lt(size, 1000);
-    assert_agree(g, keep(fxq_import(ctx, "folder/big.onnx")), 100, "external");
+    assert_agree(g, keep(fxq_import(ctx, "folder/big.onnx", NULL)), 100, "external");
     onnx_export(g, "folder/small.onnx", 10000);
     ck_assert_int_ne(access("folder/small.onnx.data", F_OK), 0);
 }
@@ -265,8 +263,7 @@ END_TEST
 
 START_TEST(running_out_of_memory_is_an_error) {
     fxq_graph *model = small_encoder();
-    fxq_graph *g = keep(fxq_quantize(
-        model, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .dynamic = true}));
+    fxq_graph *g = keep(fxq_quantize(model, NULL, OPTIONS({"dynamic", "true"})));
     for (long count = 1;; count++) {
         memory.fail_at = memory.allocations + count;
         if (fxq_export_onnx(g, "model.onnx") == FXQ_OK)

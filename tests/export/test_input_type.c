@@ -10,7 +10,7 @@ static const fxq_tensor *read_sample(void *user, int64_t index) {
     return &t;
 }
 
-static const fxq_samples samples = {sizeof samples, 1, NULL, read_sample};
+static const fxq_samples samples = {sizeof samples, .count = 1, NULL, read_sample};
 static uint8_t pixels[] = {0, 255, 51, 102, 255, 0};
 
 static fxq_graph *identity(const char *sizes) {

@@ -125,7 +125,7 @@ START_TEST(lowering_and_export_keep_every_bit) {
         const fxq_tensor *inputs = random_inputs(g);
         const fxq_tensor *expected = interpret(g, inputs);
         fxq_export_onnx(g, "model.onnx");
-        const fxq_graph *forms[] = {g, keep(fxq_import(ctx, "model.onnx"))};
+        const fxq_graph *forms[] = {g, keep(fxq_import(ctx, "model.onnx", NULL))};
         for (size_t k = 0; k < COUNT_OF(forms); k++)
             ck_assert_msg(sqnr_db(expected, run_on(forms[k], inputs, "cpu", NULL, 1)) == INFINITY,
                           "graph %d, form %zu", (int)i, k);

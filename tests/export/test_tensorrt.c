@@ -101,7 +101,7 @@ START_TEST(ranges_go_by_the_names_in_the_file) {
     ck_assert(json_equal(expected, actual));
     json_decref(expected);
     json_decref(actual);
-    const fxq_graph *g = keep(fxq_import(ctx, "trt/model.onnx"));
+    const fxq_graph *g = keep(fxq_import(ctx, "trt/model.onnx", NULL));
     const float *y = interpret(g, &(fxq_tensor){FXQ_F32, 2, {1, 2}, (float[]){0.125F, 1}})->data;
     ck_assert(y[0] == -0.9375F && y[1] == 8.75F);
 }

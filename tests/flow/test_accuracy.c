@@ -266,8 +266,11 @@ static double penalise_the_first_layer(void *user, const fxq_graph *candidate) {
 
 START_TEST(a_floor_can_be_on_the_callers_metric) {
     fxq_graph *g = with_a_bad_layer();
-    fxq_quantize_options options = {sizeof options, .dynamic = true,
-                                    .metric = penalise_the_first_layer, .floor = 0.8,
+    fxq_quantize_options options = {sizeof options,
+                                    &(fxq_setting){"dynamic", "true"},
+                                    1,
+                                    .metric = penalise_the_first_layer,
+                                    .floor = 0.8,
                                     .moved = log_move};
     moves = (text){.ctx = ctx};
     keep(fxq_quantize(g, NULL, &options));

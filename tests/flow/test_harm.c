@@ -1,5 +1,5 @@
 /* Ranking layers by harm, and the drawing and the page that show it. */
-#include "support/support.h"
+#include "support/models.h"
 
 #include <fxq/dump.h>
 
@@ -69,14 +69,14 @@ static const fxq_samples *samples(void) {
     fxq_tensor *all = ARENA_NEW(scratch, fxq_tensor, SAMPLES);
     for (int i = 0; i < SAMPLES; i++)
         all[i] = random_tensor((fxq_tensor){FXQ_F32, 2, {4 + i % 2, WIDTH}});
-    return arena_copy(scratch, &(fxq_samples){sizeof(fxq_samples), SAMPLES, all, read_sample},
+    return arena_copy(scratch,
+                      &(fxq_samples){sizeof(fxq_samples), .count = SAMPLES, all, read_sample},
                       sizeof(fxq_samples));
 }
 
 static fxq_graph *quantized(recipe r, bool dynamic) {
     fxq_graph *g = network(r);
-    return keep(fxq_quantize(
-        g, samples(), &(fxq_quantize_options){sizeof(fxq_quantize_options), .dynamic = dynamic}));
+    return keep(fxq_quantize(g, samples(), OPTIONS({"dynamic", dynamic ? "true" : "false"})));
 }
 
 static fxq_harm *harm_of(const fxq_graph *q) {
@@ -94,12 +94,12 @@ START_TEST(the_layers_noise_adds_up_to_the_outputs) {
     double noise = 0;
     double shares = 0;
     for (int i = 0; i < LAYERS; i++) {
-        noise += pow(10, -harm->layers[i].sqnr_db / 10);
-        shares += harm->layers[i].share;
-        ck_assert(i == 0 || harm->layers[i].sqnr_db >= harm->layers[i - 1].sqnr_db);
-        ck_assert_int_eq(harm->layers[i].macs % (WIDTH * WIDTH), 0);
+        noise += pow(10, -harm->layers[i]->sqnr_db / 10);
+        shares += harm->layers[i]->share;
+        ck_assert(i == 0 || harm->layers[i]->sqnr_db >= harm->layers[i - 1]->sqnr_db);
+        ck_assert_int_eq(harm->layers[i]->macs % (WIDTH * WIDTH), 0);
     }
-    ck_assert_double_eq_tol(-10 * log10(noise), harm->outputs->sqnr_db, 1.5);
+    ck_assert_double_eq_tol(-10 * log10(noise), harm->outputs[0]->sqnr_db, 1.5);
     ck_assert_double_eq_tol(shares, 1, 1e-9);
     ck_assert_str_eq(text_string(&warnings), "");
     fxq_harm_free(harm);
@@ -108,9 +108,9 @@ END_TEST
 
 /* The layers after it receive its error, but are not blamed for it. */
 static void assert_alone_to_blame(fxq_harm *harm, const char *name) {
-    ck_assert_str_eq(harm->layers->name, name);
-    ck_assert_double_gt(harm->layers->share, 0.9);
-    ck_assert_double_eq_tol(harm->layers->sqnr_db, harm->outputs->sqnr_db, 2);
+    ck_assert_str_eq(harm->layers[0]->name, name);
+    ck_assert_double_gt(harm->layers[0]->share, 0.9);
+    ck_assert_double_eq_tol(harm->layers[0]->sqnr_db, harm->outputs[0]->sqnr_db, 2);
     fxq_harm_free(harm);
 }
 
@@ -129,14 +129,15 @@ START_TEST(a_layer_with_a_wrong_range_comes_first) {
             *(float *)arg(arg(n, 0), 1)->results->data /= 8;
     }
     fxq_harm *harm = harm_of(q);
-    const fxq_tensor_harm *t = harm->tensors;
+    const fxq_tensor_harm *t = harm->tensors[0];
     ck_assert(t->layer == 0 && !t->is_constant && t->min == 0 && t->low == 0 && t->clipped > 0.1);
     ck_assert_double_eq_tol(t->high, t->max / 8, t->max / 20);
     int64_t counts[2] = {0};
     for (int i = 0; i < 2 * FXQ_HARM_BINS; i++)
-        counts[i / FXQ_HARM_BINS] += t[i / FXQ_HARM_BINS].bins[i % FXQ_HARM_BINS];
+        counts[i / FXQ_HARM_BINS] += harm->tensors[i / FXQ_HARM_BINS]->bins[i % FXQ_HARM_BINS];
     ck_assert_int_eq(counts[0], SAMPLES / 2 * (4 + 5) * WIDTH);
-    ck_assert(t[1].is_constant && t[1].layer == 0 && counts[1] == WIDTH * WIDTH);
+    ck_assert(harm->tensors[1]->is_constant && harm->tensors[1]->layer == 0 &&
+              counts[1] == WIDTH * WIDTH);
     assert_alone_to_blame(harm, "fc5");
 }
 END_TEST
@@ -149,7 +150,7 @@ END_TEST
 
 START_TEST(a_float_layer_is_listed_only_if_it_differs) {
     fxq_harm *harm = harm_of(network((recipe){NONE, .rescaled = true}));
-    ck_assert(harm->layer_count == 0 && harm->outputs->sqnr_db > 100);
+    ck_assert(harm->layer_count == 0 && harm->outputs[0]->sqnr_db > 100);
     fxq_harm_free(harm);
     assert_alone_to_blame(harm_of(network((recipe){4, SCALED_WEIGHTS})), "fc4");
 }
@@ -165,7 +166,7 @@ static double only_layer_db(const fxq_graph *exact, const fxq_graph *q) {
     fxq_harm *harm = fxq_measure_harm(exact, q, samples(), NULL);
     assert_ok();
     ck_assert_int_eq(harm->layer_count, 1);
-    double db = harm->layers->sqnr_db;
+    double db = harm->layers[0]->sqnr_db;
     fxq_harm_free(harm);
     return db;
 }
@@ -186,7 +187,7 @@ START_TEST(a_layer_that_computes_on_bare_codes_is_not_misjudged) {
         SMALL_START "%%one = get_attr : f32[] = [1.0]\n%%q = quantize(%%y, %%s, %%z)\n"
                     "%%codes = dequantize(%%q, %%one, %%z)\n%%r = mul(%%codes, %%s)\noutput(%%r)");
     fxq_harm *harm = fxq_measure_harm(exact, q, samples(), NULL);
-    ck_assert(harm->layer_count == 0 && harm->outputs->sqnr_db > 45);
+    ck_assert(harm->layer_count == 0 && harm->outputs[0]->sqnr_db > 45);
     assert_contains(text_string(&warnings), "the layers cannot be ranked");
     fxq_harm_free(harm);
 }
@@ -224,7 +225,7 @@ START_TEST(running_out_of_memory_is_an_error_anywhere) {
             assert_error("out of memory");
     }
     memory.fail_at = 0;
-    ck_assert_str_eq(harm->layers->name, "fc3");
+    ck_assert_str_eq(harm->layers[0]->name, "fc3");
     fxq_harm_free(harm);
 }
 END_TEST

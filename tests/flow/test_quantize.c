@@ -34,11 +34,12 @@ END_TEST
 START_TEST(an_encoder_quantizes_statically_and_dynamically_for_each_target) {
     fxq_graph *g = small_encoder();
     fxq_samples samples = random_samples(g, 8);
-    fxq_quantize_options options = {sizeof options, .target = _i / 2 ? "fbgemm" : "cpu",
-                                    .dynamic = _i % 2};
-    fxq_graph *q = keep(fxq_quantize(g, options.dynamic ? NULL : &samples, &options));
+    bool dynamic = _i % 2;
+    fxq_graph *q = keep(fxq_quantize(
+        g, dynamic ? NULL : &samples,
+        OPTIONS({"target", _i / 2 ? "fbgemm" : "cpu"}, {"dynamic", dynamic ? "true" : "false"})));
     ck_assert_double_gt(agreement_db(g, q, &samples), 30);
-    ck_assert_int_eq(count_ops(q, "choose_qparams"), options.dynamic ? 2 : 0);
+    ck_assert_int_eq(count_ops(q, "choose_qparams"), dynamic ? 2 : 0);
     ck_assert_int_eq(count_ops(open_session(q, NULL, NULL, 1)->program->graph, "qlinear"), 3);
 }
 END_TEST
@@ -92,8 +93,7 @@ START_TEST(what_cannot_be_quantized_is_refused) {
     fxq_samples samples = random_samples(g, 1);
     fxq_quantize(g, NULL, NULL);
     assert_error("there are no samples");
-    fxq_quantize(g, &samples,
-                 &(fxq_quantize_options){sizeof(fxq_quantize_options), .target = "gpu"});
+    fxq_quantize(g, &samples, OPTIONS({"target", "gpu"}));
     assert_error("there is no target 'gpu'; choose from cpu, fbgemm");
     fxq_quantize(keep(fxq_quantize(g, &samples, NULL)), &samples, NULL);
     assert_error("already quantized");
@@ -108,9 +108,7 @@ END_TEST
 
 static void whole_job(const fxq_samples *samples, bool dynamic) {
     fxq_graph *g = fxq_load(ctx, "float.fxq");
-    fxq_graph *q = fxq_quantize(
-        g, samples,
-        &(fxq_quantize_options){sizeof(fxq_quantize_options), .threads = 1, .dynamic = dynamic});
+    fxq_graph *q = fxq_quantize(g, samples, OPTIONS({"dynamic", dynamic ? "true" : "false"}));
     fxq_save(q, "int8.fxq");
     fxq_program *program = fxq_compile(q, NULL);
     fxq_session *session =

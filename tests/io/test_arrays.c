@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <zip.h>
 
+static const fxq_data_options as_calls = {sizeof as_calls, FXQ_DATA_CALLS};
+
 static fxq_graph *taking(const char *type) {
     return parse("%%x = placeholder : %s\noutput(%%x)", type);
 }
@@ -25,7 +27,8 @@ static void write_npy(const char *path, const char *dictionary, const void *elem
 /* Reads the calls in that order, and checks them against the rows of `whole`. */
 static void assert_calls(const fxq_graph *g, const char *path, fxq_data_use purpose,
                          const fxq_tensor *whole, int64_t calls) {
-    fxq_samples *data = fxq_data_open(g, path, purpose);
+    fxq_samples *data =
+        fxq_data_open(g, path, &(fxq_data_options){sizeof(fxq_data_options), purpose});
     assert_ok();
     ck_assert_int_eq(data->count, calls);
     fxq_tensor part = *whole;
@@ -87,7 +90,7 @@ START_TEST(a_deflated_archive_is_read_and_its_checksum_checked) {
     char *bytes = read_file("b.npz", &size);
     bytes[1000] ^= 1;
     write_file("b.npz", bytes, size);
-    fxq_samples *data = fxq_data_open(taking("f32[n]"), "b.npz", FXQ_DATA_CALLS);
+    fxq_samples *data = fxq_data_open(taking("f32[n]"), "b.npz", &as_calls);
     ck_assert_ptr_null(data->read(data->user, 0));
     assert_error("b.npz: input 'x': the archive is damaged");
     fxq_data_free(data);
@@ -103,14 +106,14 @@ START_TEST(column_major_big_endian_and_wider_arrays_are_converted) {
               16);
     assert_calls(taking("f32[n]"), "a.npy", FXQ_DATA_SAMPLES,
                  &(fxq_tensor){FXQ_F32, 1, {2}, (float[]){0.1F, 2}}, 2);
-    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    fxq_data_open(taking("f32[n]"), "a.npy", &as_calls);
     assert_error("a.npy: input 'x': expected f32[n], but got f64[2]");
 }
 END_TEST
 
 START_TEST(a_folder_is_read_in_order_of_name) {
     ck_assert(mkdir("in", 0700) == 0);
-    fxq_data_open(taking("f32[1]"), "in", FXQ_DATA_CALLS);
+    fxq_data_open(taking("f32[1]"), "in", &as_calls);
     assert_error("in: expected .npy or .npz files");
     float values[] = {1, 2, 3};
     fxq_save_arrays(ctx, "in/b.NPY", NULL, &(fxq_tensor){FXQ_F32, 1, {1}, values + 2}, 1);
@@ -125,22 +128,22 @@ END_TEST
 
 START_TEST(wrong_data_is_refused_with_what_was_expected) {
     save("a.npz", (fxq_tensor){FXQ_F32, 2, {6, 4}});
-    fxq_data_open(taking("f32[1, 5]"), "a.npz", FXQ_DATA_SAMPLES);
+    fxq_data_open(taking("f32[1, 5]"), "a.npz", NULL);
     assert_error("a.npz: input 'x': expected f32[1, 5], but got f32[6, 4]");
     fxq_data_open(
         parse("%s", "%any = placeholder : f32[6, 4]\n%b = placeholder : s64[2]\noutput(%b)"),
-        "a.npz", FXQ_DATA_CALLS);
+        "a.npz", &as_calls);
     assert_error(
         "a.npz: input 'b': expected an array of that name, of type s64[2]; the file has \"any\"");
     save("none.npz", (fxq_tensor){FXQ_F32, 2, {0, 4}});
-    fxq_data_open(taking("f32[n, 4]"), "none.npz", FXQ_DATA_SAMPLES);
+    fxq_data_open(taking("f32[n, 4]"), "none.npz", NULL);
     assert_error("at least one sample");
     write_npy("a.npy", "{'descr': '|O', 'fortran_order': False, 'shape': (1,)}\n", "", 0);
-    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    fxq_data_open(taking("f32[n]"), "a.npy", &as_calls);
     assert_error("its element type is '|O'");
     write_npy("a.npy", "{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,)}\n", "",
               0);
-    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_CALLS);
+    fxq_data_open(taking("f32[n]"), "a.npy", &as_calls);
     assert_error("cut off");
 }
 END_TEST
@@ -153,14 +156,14 @@ START_TEST(every_cut_file_is_refused) {
     const char *bytes = read_file(path, &size);
     while (size--) {
         write_file(path, bytes, size);
-        ck_assert_ptr_null(fxq_data_open(g, path, FXQ_DATA_CALLS));
+        ck_assert_ptr_null(fxq_data_open(g, path, &as_calls));
         assert_error(size < 2 ? path : "cut off");
     }
 }
 END_TEST
 
 static bool is_stackable(const fxq_graph *g, const char *path) {
-    fxq_samples *data = fxq_data_open(g, path, FXQ_DATA_SAMPLES);
+    fxq_samples *data = fxq_data_open(g, path, NULL);
     assert_ok();
     bool stackable = data->stackable;
     fxq_data_free(data);
@@ -189,7 +192,7 @@ START_TEST(the_limit_counts_samples_and_spares_later_files) {
     save("in/a.npy", (fxq_tensor){FXQ_F32, 1, {3}});
     fxq_tensor second = save("in/b.npy", (fxq_tensor){FXQ_F32, 1, {3}});
     write_file("in/c.npy", "damaged", 7);
-    fxq_samples *data = fxq_data_open_with(
+    fxq_samples *data = fxq_data_open(
         taking("f32[1]"), "in", &(fxq_data_options){sizeof(fxq_data_options), FXQ_DATA_SAMPLES, 4});
     assert_ok();
     second.shape[0] = 1;
@@ -201,13 +204,13 @@ END_TEST
 START_TEST(integers_are_converted_only_if_they_fit) {
     fxq_save_arrays(ctx, "a.npy", NULL, &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-7, 1LL << 40}},
                     1);
-    fxq_samples *data = fxq_data_open(taking("s32[n]"), "a.npy", FXQ_DATA_SAMPLES);
+    fxq_samples *data = fxq_data_open(taking("s32[n]"), "a.npy", NULL);
     ck_assert(
         same_bytes(data->read(data->user, 0), &(fxq_tensor){FXQ_S32, 1, {1}, (int32_t[]){-7}}));
     ck_assert_ptr_null(data->read(data->user, 1));
     assert_error("the value 1099511627776 does not fit s32");
     fxq_data_free(data);
-    fxq_data_open(taking("f32[n]"), "a.npy", FXQ_DATA_SAMPLES);
+    fxq_data_open(taking("f32[n]"), "a.npy", NULL);
     assert_error("expected f32[n], but got s64[2]");
 }
 END_TEST
@@ -222,8 +225,7 @@ START_TEST(a_large_column_major_array_is_read_in_parts) {
     zip_t *zip = zip_open("a.npz", ZIP_CREATE, NULL);
     ck_assert(zip_file_add(zip, "x.npy", zip_source_file(zip, "a.npy", 0, -1), 0) == 0 &&
               zip_set_file_compression(zip, 0, ZIP_CM_STORE, 0) == 0 && zip_close(zip) == 0);
-    fxq_samples *data =
-        fxq_data_open(taking("s32[n, 50, 100]"), _i ? "a.npy" : "a.npz", FXQ_DATA_SAMPLES);
+    fxq_samples *data = fxq_data_open(taking("s32[n, 50, 100]"), _i ? "a.npy" : "a.npz", NULL);
     int wrong = 0;
     for (int step = 0; step < ROWS; step += 13) {
         int row = (step + 20) % ROWS;

@@ -7,7 +7,7 @@
 #define ANY_SIZE "u8[n, h, w, 3]"
 
 static fxq_samples *open_as(const char *type, const char *path, fxq_data_options options) {
-    return fxq_data_open_with(parse("%%x = placeholder : %s\noutput(%%x)", type), path, &options);
+    return fxq_data_open(parse("%%x = placeholder : %s\noutput(%%x)", type), path, &options);
 }
 
 /* The first sample, or a tensor with no data after an error. */

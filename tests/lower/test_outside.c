@@ -12,8 +12,8 @@ static const char *const diamond =
 
 static void add_converter(const char *pattern, const char *(*supports)(const fxq_layer *),
                           const char *(*convert)(const fxq_layer *)) {
-    fxq_register_converter(ctx, "mock",
-                           &(fxq_converter){sizeof(fxq_converter), pattern, supports, convert});
+    fxq_register_converter(
+        ctx, "mock", &(fxq_converter_def){sizeof(fxq_converter_def), pattern, supports, convert});
 }
 
 static fxq_graph *diamond_on_mock(const char *(*convert_add)(const fxq_layer *)) {
@@ -176,7 +176,7 @@ START_TEST(bad_definitions_are_refused) {
         add_converter(patterns[i][0], NULL, mock_convert);
         assert_error(patterns[i][1]);
     }
-    fxq_register_converter(ctx, "cpu", &(fxq_converter){sizeof(fxq_converter), "neg"});
+    fxq_register_converter(ctx, "cpu", &(fxq_converter_def){sizeof(fxq_converter_def), "neg"});
     assert_error("no backend 'cpu' is registered");
     ck_assert(!fxq_compile(g, &(fxq_compile_options){sizeof(fxq_compile_options), "mok"}));
     assert_error("choose from cpu, reference, mock");

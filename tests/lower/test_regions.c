@@ -173,8 +173,9 @@ static void register_all(void) {
     register_mock(ctx, &calls, 0);
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         fxq_register_converter(ctx, "mock",
-                               &(fxq_converter){sizeof(fxq_converter), patterns[i], supports,
-                                                mock_convert, strchr(patterns[i], '(')});
+                               &(fxq_converter_def){sizeof(fxq_converter_def), patterns[i],
+                                                    supports, mock_convert,
+                                                    strchr(patterns[i], '(')});
 }
 
 START_TEST(regions_are_acyclic_and_maximal_and_compute_the_same) {

@@ -204,5 +204,5 @@ void save_model(const Onnx__Model *model, const char *path) {
 
 fxq_graph *import_sketch(const char *source) {
     save_model(sketch_model(source), "m.onnx");
-    return keep(fxq_import(ctx, "m.onnx"));
+    return keep(fxq_import(ctx, "m.onnx", NULL));
 }

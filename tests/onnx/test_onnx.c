@@ -9,7 +9,7 @@
 
 static fxq_graph *import(const Onnx__Model *model, const char *path) {
     save_model(model, path);
-    return keep(fxq_import(ctx, path));
+    return keep(fxq_import(ctx, path, NULL));
 }
 
 /* Names the nodes as PyTorch would. */
@@ -97,7 +97,7 @@ START_TEST(refusals_name_the_file_the_node_and_the_cause) {
         import(in_module(sketch_model(source)), "m.onnx");
         assert_error(cases[i][1]);
     }
-    fxq_import(ctx, "absent.onnx");
+    fxq_import(ctx, "absent.onnx", NULL);
     assert_error("absent.onnx: cannot open: No such file");
 }
 END_TEST
@@ -152,7 +152,7 @@ START_TEST(a_download_cache_may_link_the_model_and_its_weights_into_one_store) {
     write_file("blobs/2e", (int64_t[]){42}, 8);
     ck_assert(symlink("../blobs/1f", "snapshot/m.onnx") == 0 &&
               symlink("../blobs/2e", "snapshot/m.onnx_data") == 0);
-    assert_contains(text_of(keep(fxq_import(ctx, "snapshot/m.onnx")), 0), "s64[1] = [42]");
+    assert_contains(text_of(keep(fxq_import(ctx, "snapshot/m.onnx", NULL)), 0), "s64[1] = [42]");
 }
 END_TEST
 
@@ -177,7 +177,7 @@ START_TEST(deep_nesting_is_refused_before_it_is_parsed) {
             header[i] = (uint8_t)((length & 0x7f) | (i + 1 < HEADER ? 0x80 : 0));
     }
     write_file("deep.onnx", bytes, (size_t)LEVELS * HEADER);
-    fxq_import(ctx, "deep.onnx");
+    fxq_import(ctx, "deep.onnx", NULL);
     assert_error("nested over 100 deep");
 }
 END_TEST
@@ -196,7 +196,8 @@ START_TEST(functions_cannot_multiply_without_bound) {
 END_TEST
 
 static const char *pinned(const char *path, const fxq_input_shape *shapes, int count) {
-    fxq_graph *g = keep(fxq_import_pinned(ctx, path, shapes, count));
+    fxq_graph *g = keep(
+        fxq_import(ctx, path, &(fxq_import_options){sizeof(fxq_import_options), count, shapes}));
     return g ? text_of(g, 0) : "";
 }
 
@@ -233,14 +234,14 @@ START_TEST(a_cut_file_is_refused_and_a_damaged_one_does_no_harm) {
     char *bytes = read_file(source_path("tests/data/traps/dynamic_shapes/model.onnx"), &size);
     for (size_t length = 1; length < size; length += length + 20 < size ? 13 : 1) {
         write_file("cut.onnx", bytes, length);
-        ck_assert_ptr_null(fxq_import(ctx, "cut.onnx"));
+        ck_assert_ptr_null(fxq_import(ctx, "cut.onnx", NULL));
         assert_error("cut off");
     }
     for (int round = 0; round < 600; round++) {
         char *copy = arena_copy(scratch, bytes, size);
         copy[random_int(0, 900)] = (char)random_int(0, 127);
         write_file("damaged.onnx", copy, size);
-        fxq_graph *g = fxq_import(ctx, "damaged.onnx");
+        fxq_graph *g = fxq_import(ctx, "damaged.onnx", NULL);
         if (g)
             ck_assert_int_eq(fxq_graph_verify(g), FXQ_OK);
         else

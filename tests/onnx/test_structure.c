@@ -99,7 +99,7 @@ static void check_case(const test_case *c) {
     }
     fxq_save_drawing(g, "m.dot", NULL);
     fxq_export_onnx(g, "back.onnx");
-    check_runs(c, keep(fxq_import(ctx, "back.onnx")), false);
+    check_runs(c, keep(fxq_import(ctx, "back.onnx", NULL)), false);
 }
 
 START_TEST(case_holds_in_every_format) {
@@ -117,7 +117,7 @@ START_TEST(running_out_of_memory_is_an_error_and_leaks_nothing) {
     save_model(sketch_model(c.model), "m.onnx");
     for (long count = 1, spare = 0; spare == 0; count += 1 + count / 16) {
         memory.fail_at = memory.allocations + count;
-        fxq_graph *g = fxq_import(ctx, "m.onnx");
+        fxq_graph *g = fxq_import(ctx, "m.onnx", NULL);
         fxq_export_onnx(g, "back.onnx");
         fxq_graph_free(g);
         spare = max64(memory.fail_at - memory.allocations, 0);
@@ -140,7 +140,7 @@ START_TEST(a_damaged_model_is_refused_or_sound) {
         char *copy = arena_copy(scratch, bytes, size);
         copy[random_int(0, (int64_t)size - 1)] = bytes[random_int(0, (int64_t)size - 1)];
         write_file("damaged.onnx", copy, size);
-        fxq_graph *g = fxq_import(ctx, "damaged.onnx");
+        fxq_graph *g = fxq_import(ctx, "damaged.onnx", NULL);
         if (g)
             ck_assert_msg(fxq_graph_verify(g) == FXQ_OK, "%s", fxq_error_message(ctx));
         else

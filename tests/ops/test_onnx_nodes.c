@@ -60,7 +60,7 @@ static fxq_graph *import_with_constants(const char *folder, Onnx__Model model, s
     }
     uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(&model), 1);
     write_file("case.onnx", bytes, onnx__model__pack(&model, bytes));
-    return keep(fxq_import(ctx, "case.onnx"));
+    return keep(fxq_import(ctx, "case.onnx", NULL));
 }
 
 /* ONNX's tolerance, or one float32 rounding of the largest value where that is more. */

@@ -116,7 +116,7 @@ static fxq_graph *import_example(example *e, char *source) {
     graph.n_nodes = graph.n_inputs = model.n_opsets = 1;
     uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(&model), 1);
     write_file("case.onnx", bytes, onnx__model__pack(&model, bytes));
-    return keep(fxq_import(ctx, "case.onnx"));
+    return keep(fxq_import(ctx, "case.onnx", NULL));
 }
 
 START_TEST(each_case_gives_its_outputs) {

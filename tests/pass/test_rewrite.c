@@ -87,11 +87,13 @@ START_TEST(rules_come_from_callers_and_from_files) {
     fxq_rules_add_guard(rules, "rank1", has_rank, &(int){1});
     fxq_rules_add_guard(rules, "rank2", has_rank, &(int){2});
     fxq_rules_load(rules, "rules");
-    fxq_rules_add(rules, &(fxq_rule){sizeof(fxq_rule), "abs", "relu(v)", .build = build_abs});
+    fxq_rules_add(rules,
+                  &(fxq_rule_def){sizeof(fxq_rule_def), "abs", "relu(v)", .build = build_abs});
     ck_assert_int_eq(fxq_rewrite(g, rules), 2);
     ck_assert(same_bytes(interpret(g, &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-3, 4}}),
                          &(fxq_tensor){FXQ_S64, 1, {2}, (int64_t[]){-6, -8}}));
-    fxq_rules_add(rules, &(fxq_rule){sizeof(fxq_rule), "late", "abs(v)", .build = build_too_late});
+    fxq_rules_add(rules,
+                  &(fxq_rule_def){sizeof(fxq_rule_def), "late", "abs(v)", .build = build_too_late});
     fxq_rewrite(g, rules);
     assert_error("rule 'late': node %abs_1: %c is not defined yet");
     fxq_rules_free(rules);

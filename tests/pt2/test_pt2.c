@@ -11,7 +11,7 @@ static const char *data_path(const char *name, const char *ending) {
 }
 
 static fxq_graph *import_case(const char *name, const char *ending) {
-    fxq_graph *g = fxq_import(ctx, data_path(name, ending));
+    fxq_graph *g = fxq_import(ctx, data_path(name, ending), NULL);
     assert_ok();
     return keep(g);
 }
@@ -135,7 +135,7 @@ static const char *const refusals[][2] = {
 };
 
 START_TEST(refuses_what_it_cannot_do) {
-    ck_assert_ptr_null(fxq_import(ctx, data_path(refusals[_i][0], ".pt2")));
+    ck_assert_ptr_null(fxq_import(ctx, data_path(refusals[_i][0], ".pt2"), NULL));
     ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_UNSUPPORTED);
     assert_error(refusals[_i][1]);
 }
@@ -227,7 +227,7 @@ START_TEST(names_the_damage) {
         ck_assert_int_eq(zip_file_rename(zip, index_of(zip, member), damages[_i].to, 0), 0);
         ck_assert_int_eq(zip_close(zip), 0);
     }
-    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2"));
+    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2", NULL));
     assert_error(damages[_i].error);
 }
 
@@ -236,13 +236,13 @@ START_TEST(a_cut_or_flipped_archive_is_refused_or_unchanged) {
     char *bytes = read_file(data_path("weights", ".pt2"), &size);
     const char *whole = text_of(import_case("weights", ".pt2"), FXQ_DUMP_WEIGHTS);
     write_file("changed.pt2", bytes, size - 30);
-    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2"));
+    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2", NULL));
     assert_error("cut off");
     for (size_t at = 0; at < size; at += 29) {
         bytes[at] ^= 0x10;
         write_file("changed.pt2", bytes, size);
         bytes[at] ^= 0x10;
-        fxq_graph *g = fxq_import(ctx, "changed.pt2");
+        fxq_graph *g = fxq_import(ctx, "changed.pt2", NULL);
         if (g)
             ck_assert_str_eq(text_of(keep(g), FXQ_DUMP_WEIGHTS), whole);
         fxq_error_clear(ctx);
@@ -268,7 +268,7 @@ START_TEST(wrong_numbers_give_an_error_or_a_valid_graph) {
         char *content = member_text(zip, PROGRAM);
         change_a_number(content);
         replace_and_close(zip, PROGRAM, content);
-        fxq_graph *g = fxq_import(ctx, "changed.pt2");
+        fxq_graph *g = fxq_import(ctx, "changed.pt2", NULL);
         ck_assert(g ? fxq_graph_verify(g) == FXQ_OK : failed(ctx));
         fxq_graph_free(g);
         fxq_error_clear(ctx);
@@ -280,7 +280,7 @@ START_TEST(running_out_of_memory_is_an_error) {
     fxq_graph *g = NULL;
     for (long failing = 1; !g; failing++) {
         memory.fail_at = memory.allocations + failing;
-        g = fxq_import(ctx, path);
+        g = fxq_import(ctx, path, NULL);
         ck_assert_int_eq(fxq_error_status(ctx), g ? FXQ_OK : FXQ_ERROR_MEMORY);
         fxq_error_clear(ctx);
     }

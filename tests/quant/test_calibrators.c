@@ -151,7 +151,7 @@ static bool check_tensorrt(json_t *c) {
                                         real_of(json_array_get(ends, 1))})));
     }
     if (is_word(c, "kind", "table")) {
-        char *table = fxq_calibration_table(ctx, ranges.at, (int)ranges.count);
+        char *table = fxq_calibration_table_text(ctx, ranges.at, (int)ranges.count);
         ck_assert_str_eq(table, word_at(c, "text"));
         fxq_text_free(ctx, table);
         return true;

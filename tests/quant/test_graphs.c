@@ -1,5 +1,6 @@
 /* Names, and the graphs that prepare and convert make, against the vectors. */
 #include "quant/vectors.h"
+#include "support/models.h"
 
 #include "quant/policy.h"
 
@@ -127,7 +128,7 @@ static map assert_same_graph(const fxq_graph *g, const json_t *after) {
 
 /* An entry is null or false for none, "dynamic", or anything else for the global qconfig. */
 static const qconfig **configs_from(quant_policy *p, const fxq_graph *g, const json_t *by_node) {
-    policy_init(p, ctx, &(fxq_quantize_options){sizeof(fxq_quantize_options), .target = "fbgemm"});
+    policy_init(p, ctx, OPTIONS({"target", "fbgemm"}));
     const qconfig **configs = ARENA_NEW(scratch, const qconfig *, g->id_count);
     EACH_NODE(n, g) {
         const json_t *entry = GET(by_node, n->name);

@@ -239,7 +239,7 @@ START_TEST(exclusions_see_every_reader_and_both_operand_orders) {
 END_TEST
 
 START_TEST(a_calibration_table_holds_the_largest_magnitude) {
-    char *table = fxq_calibration_table(ctx, (fxq_range[]){{"b c", -8, 1}, {"a", -5, -2}}, 2);
+    char *table = fxq_calibration_table_text(ctx, (fxq_range[]){{"b c", -8, 1}, {"a", -5, -2}}, 2);
     ck_assert_str_eq(table, "a 5.0\nb c 8.0\n");
     fxq_text_free(ctx, table);
 }

@@ -75,7 +75,7 @@ fxq_samples random_samples(const fxq_graph *g, int count) {
     const fxq_tensor **calls = ARENA_NEW(scratch, const fxq_tensor *, count);
     for (int i = 0; i < count; i++)
         calls[i] = random_inputs(g);
-    return (fxq_samples){sizeof(fxq_samples), count, calls, stored_sample};
+    return (fxq_samples){sizeof(fxq_samples), .count = count, calls, stored_sample};
 }
 
 double agreement_db(const fxq_graph *exact, const fxq_graph *quantized,

@@ -9,14 +9,14 @@ static const char *inside(const char *folder, const char *file) {
 }
 
 fxq_graph *import_from(const char *folder) {
-    return keep(fxq_import(ctx, inside(folder, "model.onnx")));
+    return keep(fxq_import(ctx, inside(folder, "model.onnx"), NULL));
 }
 
 fxq_graph *quantize_on(const fxq_graph *g, const char *folder, const char *file) {
-    fxq_samples *data = fxq_data_open(g, inside(folder, file), FXQ_DATA_SAMPLES);
+    fxq_samples *data = fxq_data_open(g, inside(folder, file), NULL);
     fxq_save(keep(fxq_quantize(g, data, NULL)), "int8.fxq");
     fxq_data_free(data);
-    return keep(fxq_import(ctx, "int8.fxq"));
+    return keep(fxq_import(ctx, "int8.fxq", NULL));
 }
 
 static fxq_tensor expected_output(const char *folder, const char *name) {
@@ -35,7 +35,9 @@ static fxq_tensor expected_output(const char *folder, const char *name) {
 }
 
 double score(const fxq_graph *g, const char *folder, const char *backend) {
-    fxq_samples *data = fxq_data_open(g, inside(folder, "input.npz"), FXQ_DATA_CALLS);
+    fxq_samples *data =
+        fxq_data_open(g, inside(folder, "input.npz"),
+                      &(fxq_data_options){sizeof(fxq_data_options), FXQ_DATA_CALLS});
     fxq_session *session = open_session(g, backend, NULL, 2);
     assert_ok();
     double worst = INFINITY;

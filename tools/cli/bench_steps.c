@@ -33,15 +33,12 @@ static const char *label_of(const fxq_node *n) {
     return *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n);
 }
 
-static bool is_op(const fxq_node *n, const char *op) {
-    return n && fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
-}
-
 static bool is_dequantized(const fxq_node *n) {
     for (int i = 0; n && i < MOST_OPS_TO_CODES; i++) {
-        if (is_op(n, "dequantize"))
+        if (fxq_node_is_call(n, "dequantize"))
             return true;
-        n = is_op(n, "reshape") || is_op(n, "transpose") ? fxq_node_arg(n, 0) : NULL;
+        n = fxq_node_is_call(n, "reshape") || fxq_node_is_call(n, "transpose") ? fxq_node_arg(n, 0)
+                                                                               : NULL;
     }
     return false;
 }
@@ -52,8 +49,9 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
     json_t *reasons = json_object();
     bool quantized = false;
     for (const fxq_node *n = fxq_graph_first(model); n; n = fxq_node_next(n)) {
-        quantized = quantized || is_op(n, "dequantize");
-        if (!is_op(n, "conv") && !is_op(n, "linear") && !is_op(n, "matmul"))
+        quantized = quantized || fxq_node_is_call(n, "dequantize");
+        if (!fxq_node_is_call(n, "conv") && !fxq_node_is_call(n, "linear") &&
+            !fxq_node_is_call(n, "matmul"))
             continue;
         const char *reason = !is_dequantized(fxq_node_arg(n, 1))   ? "its weight is not quantized"
                              : !is_dequantized(fxq_node_arg(n, 0)) ? "only its weight is quantized"
@@ -70,10 +68,10 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
 static const char *why_float(const profile_row *row, const json_t *reasons) {
     const fxq_node *n = row->step.node;
     const char *op = fxq_node_target(n);
-    if (!reasons || row->result.dtype != FXQ_F32 || is_op(n, "qconv") || is_op(n, "qlinear") ||
-        is_op(n, "dequantize"))
+    if (!reasons || row->result.dtype != FXQ_F32 || fxq_node_is_call(n, "qconv") ||
+        fxq_node_is_call(n, "qlinear") || fxq_node_is_call(n, "dequantize"))
         return NULL;
-    if (is_op(n, "matmul") || is_op(n, "attention"))
+    if (fxq_node_is_call(n, "matmul") || fxq_node_is_call(n, "attention"))
         return "multiplies two activations";
     if (strstr(op, "conv") || strstr(op, "linear")) {
         const char *known = json_string_value(json_object_get(reasons, label_of(n)));

@@ -4,10 +4,9 @@
 
 #include "options.h"
 
-#include <fxq/config.h>
-#include <fxq/data.h>
 #include <fxq/dump.h>
 #include <fxq/fxq.h>
+#include <fxq/io.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,6 +129,8 @@ json_t *json_name(const char *name);
 json_t *json_decibels(double db);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *path, const char *extension);
+/* Of `names`, which ends in NULL, the one that is fewest edits away. */
+const char *nearest_name(const char *typed, const char *const *names);
 
 double now_ms(void);
 

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <time.h>
 
 __attribute__((format(printf, 2, 0))) static void set_error(job *j, const char *format,
@@ -117,6 +118,31 @@ bool ends_with(const char *path, const char *extension) {
     return dot && strcasecmp(dot, extension) == 0;
 }
 
+/* The library's own measure, in base/suggest.h, is not public. */
+static size_t edits_between(const char *typed, const char *name) {
+    enum { LONGEST = 128 };
+    size_t length = strnlen(name, LONGEST);
+    size_t rows[2][LONGEST + 1];
+    size_t count = strlen(typed);
+    for (size_t i = 0; i <= count; i++) {
+        size_t *row = rows[i % 2];
+        const size_t *above = rows[1 - i % 2];
+        for (size_t k = 0; k <= length; k++)
+            row[k] = i && k ? MIN(above[k - 1] + (typed[i - 1] != name[k - 1]),
+                                  MIN(above[k], row[k - 1]) + 1)
+                            : i + k;
+    }
+    return rows[count % 2][length];
+}
+
+const char *nearest_name(const char *typed, const char *const *names) {
+    const char *nearest = *names;
+    for (; *names; names++)
+        if (edits_between(typed, *names) < edits_between(typed, nearest))
+            nearest = *names;
+    return nearest;
+}
+
 double now_ms(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
@@ -127,10 +153,10 @@ fxq_compile_options compile_options_of(const job *j) {
     return (fxq_compile_options){sizeof(fxq_compile_options),
                                  given(j, "backend"),
                                  given(j, "isa"),
-                                 given(j, "scheduler"),
+                                 number_option(j, "min-region"),
                                  number_option(j, "look-ahead-depth"),
                                  number_option(j, "look-ahead-limit"),
-                                 number_option(j, "min-region")};
+                                 given(j, "scheduler")};
 }
 
 fxq_program *compile(job *j, const fxq_graph *graph) {

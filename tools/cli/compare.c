@@ -34,7 +34,8 @@ static const char *decibels(job *j, double db) {
 
 static void report_outputs(job *j, const fxq_harm *harm) {
     json_t *outputs = json_array();
-    for (const fxq_output_harm *o = harm->outputs; o < harm->outputs + harm->output_count; o++) {
+    for (int i = 0; i < harm->output_count; i++) {
+        const fxq_output_harm *o = harm->outputs[i];
         say(j, "%-15s%s  %s against float, on %lld sample%s\n", "output", o->name,
             decibels(j, o->sqnr_db), (long long)harm->samples, harm->samples == 1 ? "" : "s");
         json_array_append_new(outputs, json_pack("{so so}", "name", json_name(o->name), "sqnr_db",
@@ -47,11 +48,13 @@ static void report_outputs(job *j, const fxq_harm *harm) {
 
 static void report_layers(job *j, const fxq_harm *harm) {
     json_t *layers = json_array();
-    for (const fxq_layer_harm *l = harm->layers; l < harm->layers + harm->layer_count; l++)
+    for (int i = 0; i < harm->layer_count; i++) {
+        const fxq_layer_harm *l = harm->layers[i];
         json_array_append_new(layers,
                               json_pack("{so so so sf sI}", "name", json_name(l->name), "sqnr_db",
                                         json_decibels(l->sqnr_db), "op", json_name(l->op), "share",
                                         l->share, "macs", (json_int_t)l->macs));
+    }
     json_object_set_new(j->report, "layers", layers);
 }
 
@@ -62,7 +65,7 @@ static void print_layers(job *j, const fxq_harm *harm) {
     say(j, "%4s %10s %7s %9s  %-10s %s\n", "", "SQNR", "noise", "MACs", "op", "layer");
     double rest = 0;
     for (int i = 0; i < harm->layer_count; i++) {
-        const fxq_layer_harm *l = &harm->layers[i];
+        const fxq_layer_harm *l = harm->layers[i];
         if (i < top)
             say(j, "%4d %10s %6.1f%% %9s  %-10s %s\n", i + 1, decibels(j, l->sqnr_db),
                 100 * l->share, scaled(j, l->macs, ""), l->op, l->name);

@@ -64,7 +64,7 @@ static const char *choose_section(job *j) {
         names[i] = fxq_config_section(j->config, i);
     if (names)
         misuse(j, "%s has no section '%s' under 'models'%s", given(j, "config"), wanted,
-               count ? formatted(j, "; the nearest is '%s'", fxq_nearest_name(wanted, names)) : "");
+               count ? formatted(j, "; the nearest is '%s'", nearest_name(wanted, names)) : "");
     return best;
 }
 

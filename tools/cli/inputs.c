@@ -91,7 +91,8 @@ fxq_graph *read_graph(job *j, const char *path) {
     int pinned = 0;
     const fxq_input_shape *shapes = read_shapes(j, &pinned);
     if (!fxq_is_xml(start, count))
-        return fxq_import_pinned(j->ctx, path, shapes, pinned);
+        return fxq_import(j->ctx, path,
+                          &(fxq_import_options){sizeof(fxq_import_options), pinned, shapes});
     if (pinned)
         fail(j, "%s: --shape cannot change an XML dump; dump it as .fxq first", path);
     return fxq_load_xml(j->ctx, path);
@@ -122,7 +123,7 @@ fxq_data_options data_options_of(job *j) {
 bool open_data(job *j, const char *path, fxq_data_use use) {
     fxq_data_options options = data_options_of(j);
     options.use = use;
-    j->data = fxq_data_open_with(j->model, path, &options);
+    j->data = fxq_data_open(j->model, path, &options);
     if (j->data)
         note(j, LOG_INFO, "%s: %lld to read", path, (long long)j->data->count);
     return j->data != NULL;

@@ -10,7 +10,7 @@ static void refuse_flag(job *j, const char *flag) {
         names[i] = option_at(j->command, i)->name;
     if (names)
         misuse(j, "%s has no option '%s'; the nearest is --%s, and `fxq %s --help` lists all",
-               j->command->name, flag, fxq_nearest_name(flag + strspn(flag, "-"), names),
+               j->command->name, flag, nearest_name(flag + strspn(flag, "-"), names),
                j->command->name);
 }
 

@@ -25,13 +25,6 @@ typedef struct reader {
     section *section;
 } reader;
 
-const char *fxq_nearest_name(const char *typed, const char *const *names) {
-    suggestion s = {typed};
-    for (; *names; names++)
-        suggest(&s, *names);
-    return s.nearest;
-}
-
 static void add(reader *r, fxq_setting setting, const yaml_node_t *where) {
     setting.source = yaml_place(&r->file, where);
     (void)VEC_PUSH(&r->config->arena, &r->section->settings, setting);

@@ -140,8 +140,8 @@ static fxq_samples *open_set(data_set *set, file_kind kind) {
     return NULL;
 }
 
-fxq_samples *fxq_data_open_with(const fxq_graph *graph, const char *path,
-                                const fxq_data_options *options) {
+fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path,
+                           const fxq_data_options *options) {
     data_set *set = new_set(graph, options);
     if (!set)
         return NULL;
@@ -163,10 +163,6 @@ fxq_samples *fxq_data_from_arrays(const fxq_graph *graph, const fxq_tensor *arra
         (void)VEC_PUSH(&set->arena, &set->paths, label);
     }
     return open_set(set, ARRAYS);
-}
-
-fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path, fxq_data_use use) {
-    return fxq_data_open_with(graph, path, &(fxq_data_options){sizeof(fxq_data_options), use});
 }
 
 void fxq_data_free(fxq_samples *samples) {

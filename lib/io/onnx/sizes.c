@@ -53,11 +53,11 @@ static sizes read_at_run_time(importer *im, fxq_node *value, bool may_be_negativ
 static int count_sources(const fxq_node *n) {
     static const char *const movers[] = {"concat",  "expand", "gather",
                                          "reshape", "slice",  "transpose"};
-    bool moves = is_call_of(n, "cast") && type_at(n)->dtype == FXQ_S64 &&
+    bool moves = fxq_node_is_call(n, "cast") && type_at(n)->dtype == FXQ_S64 &&
                  !dtypes[type_at(fxq_node_arg(n, 0))->dtype].is_float;
     for (size_t i = 0; i < COUNT_OF(movers); i++)
-        moves = moves || is_call_of(n, movers[i]);
-    int count = !moves ? 0 : is_call_of(n, "concat") ? fxq_node_arg_count(n) : 1;
+        moves = moves || fxq_node_is_call(n, movers[i]);
+    int count = !moves ? 0 : fxq_node_is_call(n, "concat") ? fxq_node_arg_count(n) : 1;
     for (int i = 0; i < count; i++) {
         const fxq_tensor *source = type_at(fxq_node_arg(n, i));
         if (count > MOST_SIZES || !has_fixed_shape(source) || tensor_count(source) > MOST_SIZES)
@@ -96,7 +96,7 @@ static sizes find_sizes(importer *im, fxq_node *value, bool may_be_negative, int
     fxq_literal literal;
     if (type->data || tensor_count(type) == 0)
         return copy_sizes(im, type);
-    if (is_call_of(value, "dims") && fxq_node_find_literal(value, "values", &literal)) {
+    if (fxq_node_is_call(value, "dims") && fxq_node_find_literal(value, "values", &literal)) {
         for (; found.count < literal.count; found.count++)
             found.at[found.count] = literal.ints[found.count];
         return found;

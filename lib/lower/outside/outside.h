@@ -9,7 +9,7 @@
 #include <fxq/backend.h>
 
 typedef struct outside_converter {
-    fxq_converter def;
+    fxq_converter_def def;
     const fxq_op *op;       /* of the root */
     const pattern *pattern; /* NULL if it takes one node of the op */
 } outside_converter;

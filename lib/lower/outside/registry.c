@@ -50,7 +50,7 @@ static void read_root(arena *a, outside_converter *c) {
 }
 
 fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
-                                  const fxq_converter *def) {
+                                  const fxq_converter_def *def) {
     registry *r = registry_of(ctx);
     outside_converter *c = r ? ARENA_NEW(&r->arena, outside_converter, 1) : NULL;
     if (!c || !options_read(ctx, &c->def, sizeof c->def, def))

@@ -74,15 +74,15 @@ static void require_symbols(const layout *l, fxq_dim size, region *reader, size_
 }
 
 static void note_symbols(layout *l, fxq_node *n) {
-    bool chooses = is_call_of(n, "choose");
-    fxq_literal symbols = chooses || is_call_of(n, "read_sizes")
+    bool chooses = fxq_node_is_call(n, "choose");
+    fxq_literal symbols = chooses || fxq_node_is_call(n, "read_sizes")
                               ? literal_of(n, chooses ? "shape" : "sizes")
                               : (fxq_literal){0};
     for (int i = 0; i < symbols.count; i++) {
         const char *name = size_text(l->ex, symbols.ints[i]);
         const fxq_node *definer = map_pointer(&l->definers, name);
         map_entry *entry =
-            !chooses || (definer && is_call_of(arg_of(definer, 0), "choose"))
+            !chooses || (definer && fxq_node_is_call(arg_of(definer, 0), "choose"))
                 ? map_insert(chooses ? &l->carriers : &l->definers, &l->ex->arena, name)
                 : NULL;
         if (entry && !entry->pointer)
@@ -120,7 +120,7 @@ static junction *junction_for(const layout *l, const fxq_node *n) {
 
 static void place_call(const layout *l, fxq_node *n) {
     const demand *d = demand_of(l, n);
-    junction *j = is_call_of(n, "choose") ? junction_for(l, n) : NULL;
+    junction *j = fxq_node_is_call(n, "choose") ? junction_for(l, n) : NULL;
     if (!VEC_PUSH(&l->ex->arena, &d->home->nodes, n) ||
         (j && !VEC_PUSH(&l->ex->arena, &j->choices, n)))
         return;
@@ -128,7 +128,7 @@ static void place_call(const layout *l, fxq_node *n) {
         if (arg_of(n, i))
             require(l, arg_of(n, i), j ? &j->cases[i] : d->home, d->place);
     fxq_literal literal;
-    for (int i = 0; !is_call_of(n, "read_sizes") && fxq_node_literal(n, i, &literal); i++)
+    for (int i = 0; !fxq_node_is_call(n, "read_sizes") && fxq_node_literal(n, i, &literal); i++)
         for (int k = 0; k < literal.count && !(j && strcmp(literal.name, "shape") == 0); k++)
             require_symbols(l, literal.ints[k], d->home, d->place);
 }
@@ -224,7 +224,7 @@ static void write_region(const layout *l, const region *r) {
         fxq_node *n = r->nodes.at[i];
         if (demand_of(l, n)->opens)
             write_junction(l, demand_of(l, n)->opens);
-        else if (!is_call_of(n, "choose"))
+        else if (!fxq_node_is_call(n, "choose"))
             write_node(l->ex, n);
     }
 }

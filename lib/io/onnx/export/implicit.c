@@ -62,7 +62,7 @@ static fxq_node *unquantized(exporter *ex, const fxq_node *d) {
     ranged_value found = {arg_of(q, 0)};
     if (stored_codes(d) && has_constant_params(d))
         return dequantized_weight(ex, d);
-    if (!is_call_of(q, "quantize") || !is_symmetric(q) || !is_symmetric(d) ||
+    if (!fxq_node_is_call(q, "quantize") || !is_symmetric(q) || !is_symmetric(d) ||
         element_real(type_at(arg_of(q, SCALE)), 0) != element_real(type_at(arg_of(d, SCALE)), 0))
         refuse_node(ex, d);
     else if (fxq_node_dynamic_range(d, &found.range) == FXQ_OK)
@@ -72,7 +72,7 @@ static fxq_node *unquantized(exporter *ex, const fxq_node *d) {
 
 void drop_conversions(exporter *ex) {
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n)) {
-        if (!is_call_of(n, "dequantize"))
+        if (!fxq_node_is_call(n, "dequantize"))
             continue;
         fxq_graph_insert_before(ex->graph, n);
         fxq_node *plain = unquantized(ex, n);
@@ -80,7 +80,7 @@ void drop_conversions(exporter *ex) {
             fxq_node_erase(n);
     }
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n))
-        if (is_call_of(n, "quantize") && fxq_node_users(n, NULL, 0) > 0)
+        if (fxq_node_is_call(n, "quantize") && fxq_node_users(n, NULL, 0) > 0)
             refuse_node(ex, n);
     if (ex->implicit->values.count == 0)
         error_set(ex->ctx, FXQ_ERROR_INVALID,
@@ -108,7 +108,7 @@ void name_ranges(exporter *ex, const map *renamed, const map *read) {
             by_id[fxq_node_id(v->node)] = v->range;
     for (fxq_node *n = fxq_graph_first(ex->graph); by_id && n; n = fxq_node_next(n)) {
         fxq_range *own = &by_id[fxq_node_id(n)];
-        if (!own->name && (is_call_of(n, "reshape") || is_call_of(n, "transpose")))
+        if (!own->name && (fxq_node_is_call(n, "reshape") || fxq_node_is_call(n, "transpose")))
             *own = by_id[fxq_node_id(arg_of(n, 0))];
         const char *name = own->name ? value_of(ex, n) : "";
         name = map_find(renamed, name) ? map_pointer(renamed, name) : name;
@@ -142,7 +142,7 @@ static void stage_text(exporter *ex, const char *path, const char *content, outp
 /* No old file is replaced until all three are written, since they are right only together. */
 void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t limit) {
     const implicit_ranges *r = ex->implicit;
-    char *table = fxq_calibration_table(ex->ctx, r->named.at, (int)r->named.count);
+    char *table = fxq_calibration_table_text(ex->ctx, r->named.at, (int)r->named.count);
     char *json = table ? ranges_as_json(ex) : NULL;
     const char *path = arena_format(&ex->arena, "%s/model.onnx", folder);
     bool is_new = !failed(ex->ctx) && mkdir(folder, 0777) == 0;

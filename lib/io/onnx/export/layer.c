@@ -167,7 +167,7 @@ static value pool_node(exporter *ex, const char *op, value x, const fxq_literal 
 }
 
 static value pool_channels_first(exporter *ex, value x) {
-    bool average = is_call_of(ex->node, "avg_pool");
+    bool average = fxq_node_is_call(ex->node, "avg_pool");
     const char *op = average ? "AveragePool" : "MaxPool";
     fxq_literal pads = padding(ex);
     fxq_literal axes = covered_axes(ex);
@@ -192,7 +192,8 @@ static value pool_channels_first(exporter *ex, value x) {
 
 /* ONNX Runtime's int8 average pool has no dilation, and counts what a last window overhangs. */
 static bool must_not_fuse(const exporter *ex) {
-    if (!is_call_of(ex->node, "avg_pool") || !is_call_of(arg_of(ex->node, 0), "dequantize"))
+    if (!fxq_node_is_call(ex->node, "avg_pool") ||
+        !fxq_node_is_call(arg_of(ex->node, 0), "dequantize"))
         return false;
     bool dilated = false;
     for (int i = 0; i < literal_of(ex->node, "kernel").count; i++)

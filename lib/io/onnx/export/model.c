@@ -37,7 +37,7 @@ static value write_spelled(exporter *ex, const export_row *row) {
     ex->numbers = row->widens ? widened(own) : own;
     value args[MOST_ARGS];
     for (int i = 0; i < count; i++) {
-        bool stays = ex->numbers == own || (i == 0 && is_call_of(ex->node, "where"));
+        bool stays = ex->numbers == own || (i == 0 && fxq_node_is_call(ex->node, "where"));
         args[i] = stays ? arg_value(ex, i) : cast_value(ex, arg_value(ex, i), ex->numbers);
     }
     bool narrows = ex->numbers != own && type_at(ex->node)->dtype == own;

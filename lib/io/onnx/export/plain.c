@@ -51,7 +51,7 @@ static value bitcast(exporter *ex) {
 /* ONNX shifts only unsigned integers, and by less than their width. Inverting a negative number
  * before and after a right shift keeps its sign. */
 static value shift(exporter *ex) {
-    bool left = is_call_of(ex->node, "shift_left");
+    bool left = fxq_node_is_call(ex->node, "shift_left");
     value x = cast_value(ex, arg_value(ex, 0), FXQ_S64);
     value count = cast_value(ex, arg_value(ex, 1), FXQ_S64);
     ex->numbers = FXQ_S64;

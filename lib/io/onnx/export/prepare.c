@@ -23,13 +23,15 @@ static fxq_node *native_item(exporter *ex, const fxq_node *native, int index) {
 static void simplify_conversions(exporter *ex) {
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n)) {
         fxq_node *plain = n;
-        if (is_call_of(n, "getitem") && is_call_of(arg_of(n, 0), "quantize_native")) {
+        if (fxq_node_is_call(n, "getitem") && fxq_node_is_call(arg_of(n, 0), "quantize_native")) {
             fxq_graph_insert_before(ex->graph, n);
             plain = native_item(ex, arg_of(n, 0), (int)integer_of(n, "index"));
         }
-        const fxq_tensor *from = type_at(
-            is_call_of(plain, "quantize") || is_call_of(plain, "cast") ? arg_of(plain, 0) : NULL);
-        if (from->data && (is_call_of(plain, "quantize") ||
+        const fxq_tensor *from =
+            type_at(fxq_node_is_call(plain, "quantize") || fxq_node_is_call(plain, "cast")
+                        ? arg_of(plain, 0)
+                        : NULL);
+        if (from->data && (fxq_node_is_call(plain, "quantize") ||
                            dtypes[type_at(plain)->dtype].size < dtypes[from->dtype].size))
             plain = fxq_node_fold(plain);
         if (plain && plain != n)
@@ -52,9 +54,9 @@ static double channel_value(const fxq_node *params, int64_t channel) {
 }
 
 static bool read_layer(exporter *ex, fxq_node *n, biased_layer *l) {
-    bool transposed = is_call_of(n, "conv_transpose");
-    if (!(transposed || is_call_of(n, "conv") || is_call_of(n, "linear")) ||
-        !is_call_of(arg_of(n, 0), "dequantize"))
+    bool transposed = fxq_node_is_call(n, "conv_transpose");
+    if (!(transposed || fxq_node_is_call(n, "conv") || fxq_node_is_call(n, "linear")) ||
+        !fxq_node_is_call(arg_of(n, 0), "dequantize"))
         return false;
     const fxq_tensor *x_scale = type_at(arg_of(arg_of(n, 0), SCALE));
     *l = (biased_layer){n, stored_codes(arg_of(n, 1)), type_at(arg_of(n, 2)), .axis = transposed};
@@ -147,7 +149,7 @@ static void fit_bias(exporter *ex, fxq_node *n) {
     if (changed)
         fxq_node_set_arg(n, 1, coarser_weight(ex, &l));
     if (!failed(ex->ctx) && code_type(arg_of(n, 0)) == FXQ_U8 &&
-        (is_call_of(n, "conv") || type_at(n)->rank == 2))
+        (fxq_node_is_call(n, "conv") || type_at(n)->rank == 2))
         fxq_node_set_arg(n, 2, integer_bias(ex, &l));
 }
 

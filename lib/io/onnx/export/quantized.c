@@ -21,7 +21,7 @@ static bool has_all_codes(const fxq_node *n) {
 /* The values of the tuple that `n` is an item of. */
 static const value *siblings(const exporter *ex, const fxq_node *n) {
     static const node_values none;
-    return (is_call_of(n, "getitem") ? &ex->values[fxq_node_id(arg_of(n, 0))] : &none)->items;
+    return (fxq_node_is_call(n, "getitem") ? &ex->values[fxq_node_id(arg_of(n, 0))] : &none)->items;
 }
 
 static bool is_all(const fxq_tensor *t, double low, double high) {
@@ -56,12 +56,12 @@ static bool has_linear_form(const fxq_node *n) {
     if (scale->rank != 0 && !along_axis)
         return false;
     if (code_type(n) == FXQ_S32)
-        return is_call_of(n, "dequantize") && is_all(zero, 0, 0);
+        return fxq_node_is_call(n, "dequantize") && is_all(zero, 0, 0);
     return !zero->data || is_all(zero, (double)codes->lowest, (double)codes->highest);
 }
 
 static value linear_form(exporter *ex, const fxq_node *n, value x, int64_t axis) {
-    value y = add_node(ex, is_call_of(n, "quantize") ? "QuantizeLinear" : "DequantizeLinear",
+    value y = add_node(ex, fxq_node_is_call(n, "quantize") ? "QuantizeLinear" : "DequantizeLinear",
                        VALUES(x, value_of(ex, arg_of(n, SCALE)), zero_point_of(ex, n)));
     if (type_at(arg_of(n, SCALE))->rank)
         add_attribute(ex, int_literal("axis", axis));
@@ -173,7 +173,7 @@ static value choose(exporter *ex) {
 }
 
 const fxq_node *stored_codes(const fxq_node *d) {
-    return is_call_of(d, "dequantize") && type_at(arg_of(d, CODES))->data &&
+    return fxq_node_is_call(d, "dequantize") && type_at(arg_of(d, CODES))->data &&
                    code_type(d) != FXQ_S32 && has_linear_form(d)
                ? d
                : NULL;
@@ -209,7 +209,8 @@ value layer_weight(exporter *ex, bool transpose) {
 
 /* Padding the codes keeps the dequantize next to its layer. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes) {
-    if (!is_call_of(x, "dequantize") || !has_linear_form(x) || type_at(arg_of(x, SCALE))->rank)
+    if (!fxq_node_is_call(x, "dequantize") || !has_linear_form(x) ||
+        type_at(arg_of(x, SCALE))->rank)
         return add_node(ex, "Pad", VALUES(value_of(ex, x), pads, "", axes));
     value codes = value_of(ex, arg_of(x, CODES));
     return linear_form(ex, x, add_node(ex, "Pad", VALUES(codes, pads, zero_point_of(ex, x), axes)),
@@ -219,8 +220,8 @@ value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes) {
 static bool is_dynamic_linear(const fxq_node *n) {
     const fxq_node *x = arg_of(n, 0);
     const fxq_node *w = stored_codes(arg_of(n, 1));
-    const fxq_tensor *scale = type_at(is_call_of(x, "dequantize") ? arg_of(x, SCALE) : NULL);
-    return w && is_call_of(x, "dequantize") && code_type(x) != FXQ_S32 && !scale->data &&
+    const fxq_tensor *scale = type_at(fxq_node_is_call(x, "dequantize") ? arg_of(x, SCALE) : NULL);
+    return w && fxq_node_is_call(x, "dequantize") && code_type(x) != FXQ_S32 && !scale->data &&
            type_at(x)->rank > 1 && sums_fit(w) && type_at(arg_of(w, ZERO_POINT))->data &&
            (scale->rank == 0 || (scale->rank == type_at(x)->rank && last_dim(scale) == 1)) &&
            (type_at(arg_of(w, SCALE))->rank == 0 || integer_of(w, "axis") == 0);
@@ -282,9 +283,9 @@ static value table_rows(exporter *ex) {
 static bool is_between_codes(const fxq_node *n) {
     const fxq_node *x = arg_of(n, 0);
     fxq_node *user = NULL;
-    return is_call_of(x, "dequantize") && code_type(x) == FXQ_U8 &&
+    return fxq_node_is_call(x, "dequantize") && code_type(x) == FXQ_U8 &&
            type_at(arg_of(x, SCALE))->data && fxq_node_users(n, &user, 1) == 1 &&
-           is_call_of(user, "quantize") && code_type(user) == FXQ_U8;
+           fxq_node_is_call(user, "quantize") && code_type(user) == FXQ_U8;
 }
 
 /* With its gate in codes too, it becomes a table and an int8 product. */

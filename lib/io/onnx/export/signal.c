@@ -85,7 +85,9 @@ static value recurrent(exporter *ex) {
     fxq_node *n = ex->node;
     if (!arg_of(n, WEIGHT))
         return REFUSED(ex, "ONNX has no recurrent layer without a `weight`");
-    const char *op = is_call_of(n, "lstm") ? "LSTM" : is_call_of(n, "gru") ? "GRU" : "RNN";
+    const char *op = fxq_node_is_call(n, "lstm")  ? "LSTM"
+                     : fxq_node_is_call(n, "gru") ? "GRU"
+                                                  : "RNN";
     add_node(ex, op,
              VALUES(arg_value(ex, X), one_direction(ex, arg_of(n, WEIGHT)),
                     one_direction(ex, arg_of(n, RECURRENCE)),
@@ -104,8 +106,8 @@ static value recurrent(exporter *ex) {
     if (isfinite(literal_of(n, "clip").real))
         add_attribute(ex, literal_of(n, "clip"));
     if (FLAG_OF(n, "input_forget") || FLAG_OF(n, "linear_before_reset"))
-        add_attribute(
-            ex, literal_of(n, is_call_of(n, "lstm") ? "input_forget" : "linear_before_reset"));
+        add_attribute(ex, literal_of(n, fxq_node_is_call(n, "lstm") ? "input_forget"
+                                                                    : "linear_before_reset"));
     for (int i = 0; fxq_node_item(n, i); i++)
         items[i] = spell(ex, &items[i], 1, "Squeeze(a, [%d])", i == 0);
     return items[0];
@@ -154,13 +156,13 @@ static value resize(exporter *ex) {
         inputs[3] = lists_axes ? spell(ex, NULL, 0, "$sizes")
                                : sizes_value(ex, type_at(n)->shape, type_at(n)->rank);
     const char *method =
-        is_call_of(n, "resize_nearest")
+        fxq_node_is_call(n, "resize_nearest")
             ? "nearest_mode=$rounding, mode=nearest"
             : "antialias=$antialias, exclude_outside=$exclude_outside, cubic_coeff_a=$cubic_a, "
               "extrapolation_value=$outside";
     value y = spell(ex, inputs, (int)COUNT_OF(inputs),
                     "Resize(a, b, c, d, coordinate_transformation_mode=$coordinates, %s)", method);
-    if (is_call_of(n, "resize"))
+    if (fxq_node_is_call(n, "resize"))
         add_attribute(ex, word_literal("mode", FLAG_OF(n, "cubic") ? "cubic" : "linear"));
     if (lists_axes)
         add_attribute(ex, axes);

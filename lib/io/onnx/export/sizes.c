@@ -42,7 +42,7 @@ void note_extents(exporter *ex, const fxq_node *n) {
                 : map_insert(&ex->extents, &ex->arena, size_text(ex, type->shape[axis]));
         const extent *old = entry ? entry->pointer : NULL;
         if (entry && (!old || (!is_input(old->node) && type_at(old->node)->dtype == FXQ_F32 &&
-                               is_call_of(n, "quantize"))))
+                               fxq_node_is_call(n, "quantize"))))
             entry->pointer = arena_copy(&ex->arena, &(extent){n, axis}, sizeof(extent));
     }
 }

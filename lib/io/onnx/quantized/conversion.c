@@ -14,9 +14,9 @@ static bool is_single(const fxq_tensor *t) {
 
 /* Lowering must see that a chosen zero point belongs to its codes, so its cast is undone. */
 static fxq_node *wide_zero_point(importer *im, fxq_node *zero) {
-    fxq_node *item = is_call_of(zero, "cast") ? fxq_node_arg(zero, 0) : NULL;
-    bool chosen = is_call_of(item, "getitem") && type_at(item)->dtype == FXQ_S32 &&
-                  is_call_of(fxq_node_arg(item, 0), "choose_qparams");
+    fxq_node *item = fxq_node_is_call(zero, "cast") ? fxq_node_arg(zero, 0) : NULL;
+    bool chosen = fxq_node_is_call(item, "getitem") && type_at(item)->dtype == FXQ_S32 &&
+                  fxq_node_is_call(fxq_node_arg(item, 0), "choose_qparams");
     return chosen ? item : fxq_node_fold(emit_cast(im, zero, FXQ_S32));
 }
 

@@ -76,7 +76,7 @@ static fxq_node *with_operands(importer *im, const fxq_node *layer, fxq_node *a,
 }
 
 static bool is_conv(const fxq_node *layer) {
-    return strcmp(fxq_node_target(layer), "conv") == 0;
+    return fxq_node_is_call(layer, "conv");
 }
 
 /* Whether the factor is the same but along the result's channels, which come from b. */
@@ -161,17 +161,17 @@ static fxq_node *exact_product(fxq_graph *g, const fxq_match *m) {
         .pattern = before PRODUCT("conv") after, __VA_ARGS__    \
     }
 
-static const fxq_rule to_floats[] = {
+static const fxq_rule_def to_floats[] = {
     BOTH("cast(cast(", ", dtype=s32), dtype=f32)", .replacement = "layer"),
     BOTH("mul(", ", mul(a_scale:scalar, b_scale:const))", .build = absorb_scales),
     BOTH("mul(mul(", ", a_scale:scalar), b_scale:const)", .build = absorb_scales),
 };
-static const fxq_rule to_integers[] = {BOTH("cast(", ", dtype=s32)", .build = exact_product)};
+static const fxq_rule_def to_integers[] = {BOTH("cast(", ", dtype=s32)", .build = exact_product)};
 
-static void apply(importer *im, const fxq_rule *table, size_t count) {
+static void apply(importer *im, const fxq_rule_def *table, size_t count) {
     fxq_rules *rules = fxq_rules_new(im->ctx);
     for (size_t i = 0; i < count; i++) {
-        fxq_rule one = table[i];
+        fxq_rule_def one = table[i];
         one.size = sizeof one;
         one.name = "integer-product";
         one.when = multiplies_codes;

@@ -19,10 +19,6 @@ typedef struct coding {
     int64_t axis;
 } coding;
 
-static inline bool is_call_of(const fxq_node *n, const char *op) {
-    return n && fxq_node_get_kind(n) == FXQ_CALL_FUNCTION && strcmp(fxq_node_target(n), op) == 0;
-}
-
 /* conversion.c */
 
 /* The scale is that input, and the zero point the next. */

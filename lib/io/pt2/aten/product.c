@@ -3,13 +3,10 @@
 
 /* Decomposition spells a linear layer as a product with its transposed weight. */
 static fxq_node *weight_behind(const fxq_node *matrix) {
-    bool is_flipped = matrix && type_at(matrix)->rank == 2 &&
-                      fxq_node_get_kind(matrix) == FXQ_CALL_FUNCTION &&
-                      strcmp(fxq_node_target(matrix), "transpose") == 0;
+    bool is_flipped = fxq_node_is_call(matrix, "transpose") && type_at(matrix)->rank == 2;
     fxq_node *source = is_flipped ? fxq_node_arg(matrix, 0) : NULL;
-    return source && (type_at(source)->data || strcmp(fxq_node_target(source), "dequantize") == 0)
-               ? source
-               : NULL;
+    return source && (type_at(source)->data || fxq_node_is_call(source, "dequantize")) ? source
+                                                                                       : NULL;
 }
 
 /* A vector is a row on the left and a column on the right, and that axis is dropped again. */
