@@ -1,12 +1,17 @@
-/* Sorting for ops, since qsort() may allocate. */
 #ifndef FXQ_BASE_SORT_H
 #define FXQ_BASE_SORT_H
 
 #include "base/arith.h"
 
+#include <stdbool.h>
 #include <string.h>
 
-/* A merge sort. `items` has room for as many again behind them. */
+static inline int compare_reals(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* A merge sort for ops, since qsort() may allocate. `items` has room for as many again behind them.
+ */
 static inline void sort_in_room(void *items, int64_t count, size_t size,
                                 int (*compare)(const void *, const void *)) {
     char *from = items;

@@ -48,6 +48,14 @@ static inline fxq_tensor type_of(const fxq_tensor *t) {
     return type;
 }
 
+/* One element, at any rank. */
+static inline bool is_scalar(const fxq_tensor *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->shape[axis] != 1)
+            return false;
+    return true;
+}
+
 bool same_shape(const fxq_tensor *a, const fxq_tensor *b);
 
 static inline bool same_type(const fxq_tensor *a, const fxq_tensor *b) {

@@ -44,6 +44,13 @@ static inline bool is_word_char(char c) {
     return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }
 
+static inline size_t word_length(const char *at) {
+    size_t length = 0;
+    while (is_word_char(at[length]))
+        length++;
+    return length;
+}
+
 bool is_identifier(const char *string);
 /* Unlike strcasecmp(), the same in a Turkish locale. */
 bool same_but_for_case(const char *a, const char *b);

@@ -2,7 +2,9 @@
  * weights, at a `mul` or at a layer's rows, and the next layer's columns divide it out. One that
  * they do not divide out is no rescaling but a fault, and is left to show as harm. */
 #include "flow/harm_weights.h"
-#include "ops/ops.h"
+
+#include "base/sort.h"
+#include "quant/layers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,10 +22,9 @@ typedef struct follower {
     const double **factors;       /* by id: those on its channels; NULL for none */
 } follower;
 
-/* The weights as [rows, columns of one group, taps]. */
 typedef struct matrix {
-    const float *stored, *original;
-    int64_t rows, columns, taps, groups;
+    layer_view stored;
+    const float *original;
 } matrix;
 
 static const float *floats_of(const constant *c) {
@@ -31,18 +32,13 @@ static const float *floats_of(const constant *c) {
 }
 
 static matrix matrix_of(const layer_weights *w) {
-    const fxq_tensor *t = &w->stored[0]->tensor;
-    return (matrix){t->data,
-                    w->exact[0]->tensor.data,
-                    t->shape[0],
-                    t->shape[1],
-                    shape_product(t, 2, t->rank),
-                    is_call(w->layer, &op_conv) ? ((const layer_attrs *)w->layer->attrs)->groups
-                                                : 1};
+    matrix m = {layer_view_of(w->layer), floats_of(w->exact[0])};
+    m.stored.weights = floats_of(w->stored[0]);
+    return m;
 }
 
 static int64_t channels_of(const layer_weights *w) {
-    return matrix_of(w).columns * matrix_of(w).groups;
+    return matrix_of(w).stored.inputs * matrix_of(w).stored.groups;
 }
 
 static bool has_rows_and_columns(const layer_weights *w) {
@@ -51,14 +47,13 @@ static bool has_rows_and_columns(const layer_weights *w) {
 }
 
 static const fxq_node *source_of_channels(const fxq_node *n) {
-    while (n->op == &op_relu || n->op == &op_leaky_relu || n->op == &op_clamp || n->op == &op_pad ||
-           n->op == &op_max_pool || n->op == &op_avg_pool || n->op == &op_mean)
+    while (may_pass_factors(n) || n->op == &op_clamp)
         n = arg(n, 0);
     return n;
 }
 
 static double input_factor(const matrix *m, const double *inputs, int64_t row, int64_t column) {
-    return inputs ? inputs[row / (m->rows / m->groups) * m->columns + column] : 1;
+    return inputs ? inputs[first_input_of(&m->stored, row) + column] : 1;
 }
 
 /* Sums over a row of the stored weights, and of the original ones divided by the input's factors.
@@ -69,12 +64,12 @@ typedef struct row_sums {
 
 static row_sums sum_row(const matrix *m, const double *inputs, int64_t row) {
     row_sums s = {0};
-    for (int64_t c = 0, i = row * m->columns * m->taps; c < m->columns; c++) {
+    for (int64_t c = 0, i = row * m->stored.inputs * m->stored.taps; c < m->stored.inputs; c++) {
         double reciprocal = 1 / input_factor(m, inputs, row, c);
-        for (int64_t t = 0; t < m->taps; t++, i++) {
+        for (int64_t t = 0; t < m->stored.taps; t++, i++) {
             double original = m->original[i] * reciprocal;
-            s.stored += (double)m->stored[i] * m->stored[i];
-            s.product += m->stored[i] * original;
+            s.stored += (double)m->stored.weights[i] * m->stored.weights[i];
+            s.product += m->stored.weights[i] * original;
             s.original += original * original;
         }
     }
@@ -88,7 +83,7 @@ static double error_with(row_sums s, double factor) {
 /* With the best factor for each row. */
 static double misfit(const matrix *m, const double *inputs) {
     double total = 0;
-    for (int64_t row = 0; row < m->rows; row++) {
+    for (int64_t row = 0; row < m->stored.outputs; row++) {
         row_sums s = sum_row(m, inputs, row);
         total += s.stored > 0 && s.original > 0
                      ? error_with(s, s.product / s.original) / s.stored + 1e-9
@@ -148,10 +143,6 @@ static double row_factor(const layer_weights *w, row_sums s, int64_t row) {
                : fitted;
 }
 
-static int compare_reals(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* A factor that all the weights have and the biases lack is a wrong scale. */
 static double excess_of_weights(const follower *f, const layer_weights *w, const double *rows,
                                 int64_t count) {
@@ -172,31 +163,31 @@ static double excess_of_weights(const follower *f, const layer_weights *w, const
 
 static void follow_rows(const follower *f, const layer_weights *w, const double *inputs) {
     matrix m = matrix_of(w);
-    double *rows = ARENA_NEW(f->arena, double, m.rows);
+    double *rows = ARENA_NEW(f->arena, double, m.stored.outputs);
     if (!rows)
         return;
-    for (int64_t row = 0; row < m.rows; row++)
+    for (int64_t row = 0; row < m.stored.outputs; row++)
         rows[row] = row_factor(w, sum_row(&m, inputs, row), row);
-    double excess = excess_of_weights(f, w, rows, m.rows);
+    double excess = excess_of_weights(f, w, rows, m.stored.outputs);
     bool any = false;
-    for (int64_t row = 0; row < m.rows; row++) {
+    for (int64_t row = 0; row < m.stored.outputs; row++) {
         rows[row] /= excess;
         any = any || !is_near(rows[row], 1, WEIGHT_SLACK);
     }
-    propose(f, w->layer, any ? rows : NULL, m.rows);
+    propose(f, w->layer, any ? rows : NULL, m.stored.outputs);
 }
 
 static void rescale(layer_weights *w, const double *inputs, const double *rows) {
     matrix m = matrix_of(w);
-    matrix shapes[] = {m, {.original = floats_of(w->exact[1]), m.rows, 1, 1, 1}};
+    matrix shapes[] = {m, {{NULL, m.stored.outputs, 1, 1, 1}, floats_of(w->exact[1])}};
     for (int part = 0; part < 2 && w->exact[part]; part++) {
         const matrix *s = &shapes[part];
         constant *rescaled = constant_new(w->layer->graph->ctx, &w->exact[part]->tensor);
-        for (int64_t row = 0, i = 0; rescaled && row < s->rows; row++)
-            for (int64_t c = 0; c < s->columns; c++) {
+        for (int64_t row = 0, i = 0; rescaled && row < s->stored.outputs; row++)
+            for (int64_t c = 0; c < s->stored.inputs; c++) {
                 double factor =
                     (rows ? rows[row] : 1) / input_factor(s, part ? NULL : inputs, row, c);
-                for (int64_t t = 0; t < s->taps; t++, i++)
+                for (int64_t t = 0; t < s->stored.taps; t++, i++)
                     ((float *)rescaled->tensor.data)[i] = (float)(s->original[i] * factor);
             }
         constant_release(w->exact[part]);

@@ -7,13 +7,6 @@
 /* Leaves room for 2^36 appended nodes, and 27 halvings between any two. */
 #define ORDER_GAP ((uint64_t)1 << 27)
 
-bool is_scalar(const fxq_tensor *type) {
-    for (int axis = 0; axis < type->rank; axis++)
-        if (type->shape[axis] != 1)
-            return false;
-    return true;
-}
-
 bool is_absent_or_constant(const fxq_node *n) {
     return !n || constant_of(n);
 }

@@ -119,7 +119,6 @@ static inline fxq_node *only_user(const fxq_node *n) {
     return n->uses && !n->uses->next ? n->uses->user : NULL;
 }
 
-bool is_scalar(const fxq_tensor *type);
 /* True if the node is absent or a constant with data. */
 bool is_absent_or_constant(const fxq_node *n);
 

@@ -39,13 +39,6 @@ bool lex_accept(lexer *l, const char *token) {
     return true;
 }
 
-static size_t word_length(const char *at) {
-    size_t length = 0;
-    while (is_word_char(at[length]))
-        length++;
-    return length;
-}
-
 bool lex_unexpected(lexer *l, const char *what) {
     char next = lex_peek(l);
     size_t length = word_length(l->at);

@@ -33,6 +33,8 @@ typedef struct rescaling {
     fxq_node *source; /* whose constants can take the factors, or NULL if it needs a `mul` */
 } rescaling;
 
+/* Whether its op can hand a positive factor on a channel of its input on to its result. */
+bool may_pass_factors(const fxq_node *n);
 /* False if no layer with a qconfig reads the value. */
 bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r);
 /* Keeps the statistics true. The factors are positive. */

@@ -9,6 +9,11 @@ static bool spares_axis(const fxq_node *reduction, int axis) {
     return true;
 }
 
+bool may_pass_factors(const fxq_node *n) {
+    return n->op == &op_relu || n->op == &op_leaky_relu || n->op == &op_pad || n->op == &op_mean ||
+           n->op == &op_max_pool || n->op == &op_avg_pool;
+}
+
 /* Whether scaling a channel of the first argument scales that of the result, and no other. */
 static bool passes_factors(const fxq_node *n, int axis) {
     if (n->op == &op_max_pool || n->op == &op_avg_pool)
@@ -19,7 +24,7 @@ static bool passes_factors(const fxq_node *n, int axis) {
     }
     if (n->op == &op_mean)
         return spares_axis(n, axis) && n->results->rank == arg(n, 0)->results->rank;
-    return n->op == &op_relu || n->op == &op_leaky_relu;
+    return may_pass_factors(n);
 }
 
 static bool absorbs_factors(const fxq_node *n, int axis) {

@@ -2,6 +2,7 @@
  * and the next weights up. A model of the rounding noise at the layers' outputs chooses how far,
  * and whether it is worth doing at all. */
 #include "base/progress.h"
+#include "base/sort.h"
 #include "quant/noise.h"
 #include "quant/units.h"
 
@@ -21,10 +22,6 @@ enum { LEAST_VALUES = 4 };
 
 /* The share of a channel's size that moves into the weights. */
 static const double strengths[] = {0.25, 0.5, 0.75};
-
-static int compare_reals(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 /* Of the channels' peaks times their weights' peaks, which no rescaling changes. */
 static double median_contribution(noise_model *s) {

@@ -22,13 +22,6 @@ static bool accept(speller *s, char c) {
     return found;
 }
 
-static size_t word_length(const char *at) {
-    size_t length = 0;
-    while (is_word_char(at[length]))
-        length++;
-    return length;
-}
-
 static const char *read_word(speller *s) {
     size_t length = word_length(s->at);
     s->at += length;

@@ -5,13 +5,6 @@ coding coding_at(importer *im, int scale, int64_t axis) {
     return (coding){input(im, scale), optional_input(im, scale + 1), axis};
 }
 
-static bool is_single(const fxq_tensor *t) {
-    for (int axis = 0; axis < t->rank; axis++)
-        if (t->shape[axis] != 1)
-            return false;
-    return true;
-}
-
 /* Lowering must see that a chosen zero point belongs to its codes, so its cast is undone. */
 static fxq_node *wide_zero_point(importer *im, fxq_node *zero) {
     fxq_node *item = fxq_node_is_call(zero, "cast") ? fxq_node_arg(zero, 0) : NULL;
@@ -35,7 +28,7 @@ static coding usual_coding(importer *im, coding c, const fxq_tensor *x) {
     };
     fxq_tensor shape = {0};
     for (size_t i = 0; i < COUNT_OF(params); i++) {
-        if (is_single(type_at(params[i])))
+        if (is_scalar(type_at(params[i])))
             params[i] = emit_reshape(im, params[i], shape.shape, 0);
         if (type_at(params[i])->rank > shape.rank)
             shape = *type_at(params[i]);
@@ -153,7 +146,7 @@ static fxq_node *conversion(importer *im) {
     int64_t block = int_attribute(im, "block_size", 0);
     if (failed(im->ctx))
         return NULL;
-    return block && !is_single(type_at(c.scale)) ? convert_blocks(im, x, c, block)
+    return block && !is_scalar(type_at(c.scale)) ? convert_blocks(im, x, c, block)
                                                  : convert_whole(im, x, c);
 }
 

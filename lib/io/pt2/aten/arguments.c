@@ -117,7 +117,7 @@ const aten_value *list_at(aten *a, int position) {
     return &none;
 }
 
-static const aten_type *current_result(const aten *a) {
+const aten_type *current_result(const aten *a) {
     return &a->frame->call->results[a->frame->index];
 }
 

@@ -97,6 +97,7 @@ sizes sizes_of(aten *a, const aten_value *value);
 int axis_argument(aten *a, const char *name, int fallback, const fxq_node *x);
 const aten_value *list_at(aten *a, int position);
 
+const aten_type *current_result(const aten *a);
 fxq_dtype result_dtype(const aten *a);
 /* The current result's size on an axis, and its whole type. */
 fxq_dim result_size(aten *a, int axis);

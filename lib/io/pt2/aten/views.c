@@ -6,10 +6,6 @@ static const aten_type *source_type(aten *a) {
     return positional(a, 0)->tensor->type;
 }
 
-static const aten_type *view_type(const aten *a) {
-    return &a->frame->call->results[a->frame->index];
-}
-
 static fxq_node *reshape(aten *a) {
     return as_result(a, operand(a, 0));
 }
@@ -20,21 +16,21 @@ static fxq_node *reshape_back(aten *a, fxq_node *whole, fxq_node *part) {
 
 /* A copy is contiguous, and a view is so only if its source is. */
 static sharing unless_made_contiguous(aten *a) {
-    if (!source_type(a)->layout.known || !view_type(a)->layout.known)
+    if (!source_type(a)->layout.known || !current_result(a)->layout.known)
         return MAY_SHARE;
-    return is_contiguous(source_type(a)) || !is_contiguous(view_type(a)) ? SHARES : COPIES;
+    return is_contiguous(source_type(a)) || !is_contiguous(current_result(a)) ? SHARES : COPIES;
 }
 
 static fxq_node *convert(aten *a) {
     named(a, "copy");
     fxq_node *x = operand(a, 0);
-    bool rounds = x && view_type(a)->is_half && !source_type(a)->is_half;
+    bool rounds = x && current_result(a)->is_half && !source_type(a)->is_half;
     return rounds ? emit_cast(a, x, FXQ_F16) : x;
 }
 
 static sharing unless_converted(aten *a) {
     const aten_type *from = source_type(a);
-    const aten_type *to = view_type(a);
+    const aten_type *to = current_result(a);
     if (int_argument(a, "copy", false) || from->torch_dtype != to->torch_dtype ||
         strcmp(or_empty(from->layout.device), or_empty(to->layout.device)) != 0)
         return COPIES;
@@ -140,7 +136,8 @@ static stretch stretch_of(aten *a, const fxq_node *whole) {
 
 /* PyTorch makes up a symbol for the length of a slice whose ends come from data. */
 static fxq_dim slice_length(aten *a, const fxq_node *whole, stretch s) {
-    if (!(view_type(a)->unknown_sizes >> s.axis & 1) || strcmp(a->frame->row->detail, "slice") != 0)
+    if (!(current_result(a)->unknown_sizes >> s.axis & 1) ||
+        strcmp(a->frame->row->detail, "slice") != 0)
         return result_size(a, s.axis);
     if (is_given(named(a, "length")))
         return size_of(a, named(a, "length"), 0);
@@ -197,7 +194,7 @@ static fxq_node *as_strided(aten *a) {
     if (!x)
         return NULL;
     const aten_type *from = source_type(a);
-    const aten_type *to = view_type(a);
+    const aten_type *to = current_result(a);
     sizes shape = sizes_of(a, named(a, "size"));
     sizes strides = sizes_of(a, named(a, "stride"));
     fxq_dim offset = size_of(a, named(a, "storage_offset"), 0);
