@@ -10,7 +10,7 @@ shared_module(
 )
 
 headers = []
-foreach name : ['fxq.h', 'data.h', 'dump.h']
+foreach name : ['fxq.h', 'io.h', 'dump.h']
   headers += meson.project_source_root() / 'include/fxq' / name
 endforeach
 custom_target(
