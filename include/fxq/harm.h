@@ -54,8 +54,8 @@ typedef struct fxq_harm_options {
      * is from 2 to 32, and fewer the larger the model. */
     int64_t ranked_samples;
     bool with_tensors;
-    const char *isa;
     int threads;
+    const char *isa;
 } fxq_harm_options;
 
 /* The graphs share a context. The result is for fxq_harm_free(), and borrows nothing from them. */

@@ -92,10 +92,8 @@ static void save_views(job *j, const fxq_graph *quantized, const fxq_harm *harm)
 static void run(job *j) {
     fxq_graph *quantized = load_model(j) ? read_graph(j, j->second_path) : NULL;
     open_data(j, given(j, "input"), FXQ_DATA_SAMPLES);
-    fxq_harm_options wishes = {
-        sizeof wishes,   number_option(j, "rank-samples"), given(j, "html"),
-        given(j, "isa"), number_option(j, "threads"),
-    };
+    fxq_harm_options wishes = {sizeof wishes, number_option(j, "rank-samples"), given(j, "html"),
+                               number_option(j, "threads"), given(j, "isa")};
     fxq_harm *harm = fxq_measure_harm(j->model, quantized, j->data, &wishes);
     if (harm) {
         save_views(j, quantized, harm);
