@@ -56,8 +56,8 @@ INLINE void take_column(vi *words, word_lines *lines, row_width w, bool floats) 
         return;
     }
     const uint8_t *at[CODES_PER_WORD];
-    EACH_OF(k, lines->count) {
-        at[k] = lines->at[k] + (offset & lines->mask[k]);
+    EACH_OF(k, CODES_PER_WORD) {
+        at[k] = k == 0 || k < lines->count ? lines->at[k] + (offset & lines->mask[k]) : at[k - 1];
     }
     vi codes[TILE_VECTORS];
     if (!floats)
