@@ -7,12 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#if defined(__SANITIZE_ADDRESS__)
-#define SHARED_BLOCKS false /* so that the sanitizer sees the ends of each allocation */
-#else
-#define SHARED_BLOCKS true
-#endif
-
 /* Blocks grow fourfold up to a huge page. A request for over a quarter of one gets its own. */
 enum { FIRST_BLOCK_BYTES = 8192, GROWTH = 4 };
 
@@ -32,7 +26,9 @@ static char *add_block(arena *a, size_t bytes) {
 
 static char *take(arena *a, size_t bytes) {
     size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
-    if (!SHARED_BLOCKS || a->ctx->testing.unshared_arenas || bytes > size / GROWTH)
+    a->taken += bytes;
+    /* The sanitizer must see the ends of each allocation. */
+    if (HAS_ADDRESS_SANITIZER || a->ctx->testing.unshared_arenas || bytes > size / GROWTH)
         return add_block(a, bytes);
     size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
     size_t skip = -(uintptr_t)a->next % alignment;

@@ -4,12 +4,22 @@
 
 #include "base/context.h"
 
+#if !defined(__has_feature)
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER true
+#else
+#define HAS_ADDRESS_SANITIZER false
+#endif
+
 /* Start one as `arena a = {.ctx = ctx}`. */
 typedef struct arena {
     fxq_context *ctx;
     struct arena_block *blocks;
     char *next;
     size_t left, block_bytes;
+    size_t taken; /* the bytes that were asked for */
 } arena;
 
 /* Zeroed. Blocks of MEMORY_ALIGNMENT bytes or more have that alignment. */

@@ -98,6 +98,8 @@ static void add_string(text *to, const char *keyword, const char *value) {
 
 static void begin_graph(reader *r) {
     const char *version = required(r, "version");
+    if (*version < '1' || version[strspn(version, "0123456789")])
+        REJECT(r, "'%s' is not a version", version);
     if (strcmp(version, "1") != 0)
         error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
                   "XML version %s needs a newer fxq; this one reads version 1", version);
@@ -256,6 +258,16 @@ bool fxq_is_xml(const void *bytes, size_t count) {
     return at + 1 < count && chars[at] == '<' && chars[at + 1] > ' ';
 }
 
+/* libxml2 compares each of a tag's attributes with every other before it reports the tag. */
+static bool has_modest_tags(fxq_context *ctx, const mapped_file *file) {
+    enum { MOST_SIGNS = 1024 };
+    int signs = 0;
+    for (size_t i = 0; i < file->size && signs <= MOST_SIGNS; i++)
+        signs = file->bytes[i] == '<' ? 0 : signs + (file->bytes[i] == '=');
+    return signs <= MOST_SIGNS ||
+           FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "a tag may hold at most %d '=' signs", MOST_SIGNS);
+}
+
 static void parse(reader *r, const mapped_file *file) {
     xmlSAXHandler handler = {
         .initialized = XML_SAX2_MAGIC,
@@ -295,7 +307,7 @@ fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path) {
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         texts[i]->ctx = ctx;
     mapped_file file;
-    if (file_map(ctx, path, &file))
+    if (file_map(ctx, path, &file) && has_modest_tags(ctx, &file))
         parse(&r, &file);
     file_unmap(&file);
     for (size_t i = 0; i < COUNT_OF(texts); i++)

@@ -24,6 +24,7 @@ fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor 
         !check_given(graph->ctx, value, "a constant's value"))
         return NULL;
     fxq_node *n = graph_constant(graph, path, constant_copy(graph->ctx, value));
+    graph->given_elements += n ? tensor_count(n->results) : 0;
     error_prefix(graph->ctx, "constant '%s'", path);
     return n;
 }

@@ -116,6 +116,8 @@ static bool copy_nodes(copier *c) {
         (c->pin_count && !pin_sizes(c)))
         return false;
     c->to->unindexed = c->unindexed;
+    c->to->given_elements = g->given_elements;
+    c->to->folding_work = g->folding_work;
     if (!c->unindexed) {
         map_reserve(&c->to->names.used, &c->to->arena, g->names.used.count);
         map_reserve(&c->to->paths.used, &c->to->arena, g->paths.used.count);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_TERMS = 12, MAX_FACTORS = 6, MAX_TEXT = 1 << 15 };
+enum { MAX_TERMS = 12, MAX_FACTORS = 6, MAX_TEXT = 1 << 15, MAX_TABLE_BYTES = 1 << 27 };
 
 typedef struct term {
     int64_t coefficient;
@@ -31,6 +31,7 @@ struct dim_expression {
     fxq_dim a, b;
     polynomial *sum;
     bool is_extent;
+    int nesting;
 };
 
 const char *const dim_function_names[FXQ_DIM_BROADCAST + 1] = {
@@ -40,6 +41,10 @@ const char *const dim_function_names[FXQ_DIM_BROADCAST + 1] = {
 
 static const dim_expression *expression(const dim_table *t, fxq_dim d) {
     return t->expressions.at[dim_index(d)];
+}
+
+static int nesting_of(const dim_table *t, fxq_dim d) {
+    return dim_is_constant(d) ? 0 : expression(t, d)->nesting;
 }
 
 static const dim_expression *as_function(const dim_table *t, fxq_dim d, fxq_dim_op op) {
@@ -85,9 +90,14 @@ static fxq_dim out_of_range(const dim_table *t) {
 }
 
 static fxq_dim add_expression(dim_table *t, const char *key, dim_expression e) {
+    if (t->bytes > MAX_TABLE_BYTES)
+        return FAIL(t->arena->ctx, FXQ_ERROR_UNSUPPORTED,
+                    "the formulas of a graph's sizes may take at most %d MiB",
+                    MAX_TABLE_BYTES >> 20);
     map_entry *entry = map_insert(&t->by_text, t->arena, key);
     if (!entry || entry->number)
         return entry ? entry->number : 0;
+    t->bytes += strlen(key) + sizeof e + (e.kind == POLYNOMIAL ? sizeof *e.sum : 0);
     e.text = entry->key;
     if (e.kind == POLYNOMIAL)
         e.sum = arena_copy(t->arena, e.sum, sizeof *e.sum);
@@ -100,9 +110,10 @@ static fxq_dim add_expression(dim_table *t, const char *key, dim_expression e) {
 
 /* Frees the key. */
 static fxq_dim intern(dim_table *t, text *key, dim_expression e) {
-    fxq_dim d = failed(key->ctx)         ? 0
-                : key->length > MAX_TEXT ? too_complex(t)
-                                         : add_expression(t, key->chars, e);
+    fxq_dim d = failed(key->ctx) ? 0
+                : key->length > MAX_TEXT || e.nesting > DIM_MOST_NESTING
+                    ? too_complex(t)
+                    : add_expression(t, key->chars, e);
     text_free(key);
     return d;
 }
@@ -231,8 +242,10 @@ static fxq_dim from_polynomial(dim_table *t, polynomial *p) {
     for (const term *x = first; x < first + p->count; x++) {
         print_term(&key, t, x, x == first);
         e.nonnegative = e.nonnegative && x->coefficient > 0;
-        for (int i = 0; i < x->degree; i++)
+        for (int i = 0; i < x->degree; i++) {
             e.nonnegative = e.nonnegative && dim_is_nonnegative(t, x->atoms[i]);
+            e.nesting = (int)max64(e.nesting, nesting_of(t, x->atoms[i]));
+        }
     }
     return intern(t, &key, e);
 }
@@ -246,7 +259,9 @@ static fxq_dim function(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
     text_add(&key, ")");
     int signs = dim_is_nonnegative(t, a) + dim_is_nonnegative(t, b);
     bool nonnegative = op == FXQ_DIM_BROADCAST || signs == 2 || (op == FXQ_DIM_MAX && signs == 1);
-    return intern(t, &key, (dim_expression){FUNCTION, NULL, nonnegative, op, a, b, NULL});
+    int nesting = 1 + (int)max64(nesting_of(t, a), nesting_of(t, b));
+    return intern(t, &key,
+                  (dim_expression){FUNCTION, NULL, nonnegative, op, a, b, .nesting = nesting});
 }
 
 /* a + b * c. What is too long to multiply out becomes an atom. */

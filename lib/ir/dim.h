@@ -15,6 +15,9 @@
 /* Expression numbers start here, far from the sizes and slice bounds that models use. */
 #define DIM_FIRST_EXPRESSION (INT64_MIN / 4 * 3)
 
+/* Of functions within one another. The text form must be able to hold any expression. */
+enum { DIM_MOST_NESTING = 200 };
+
 typedef struct dim_expression dim_expression;
 
 /* Start one as `dim_table t = {.arena = a}`. Errors go to the arena's context and give 0. */
@@ -22,6 +25,7 @@ typedef struct dim_table {
     arena *arena;
     VEC(dim_expression *) expressions;
     map by_text;
+    size_t bytes;
 } dim_table;
 
 static inline bool dim_is_constant(fxq_dim d) {

@@ -59,6 +59,11 @@ static void assign_order(fxq_node *n) {
 }
 
 static fxq_node *node_new(fxq_graph *g, fxq_node_kind kind, int arg_count, int result_count) {
+    if (g->id_count >= MOST_GRAPH_NODES) {
+        error_set(g->ctx, FXQ_ERROR_UNSUPPORTED, "a graph may have at most %d nodes",
+                  MOST_GRAPH_NODES);
+        return NULL;
+    }
     fxq_node *n = ARENA_NEW(&g->node_arena, fxq_node, 1);
     use *args = ARENA_NEW(&g->arena, use, arg_count);
     fxq_tensor *results = ARENA_NEW(&g->arena, fxq_tensor, result_count);
@@ -142,11 +147,16 @@ void fxq_graph_free(fxq_graph *graph) {
     mem_free(graph->ctx, graph);
 }
 
+static bool check_room(const fxq_graph *g, size_t count, const char *what) {
+    return count < MOST_GRAPH_ENDS || FAIL(g->ctx, FXQ_ERROR_UNSUPPORTED,
+                                           "a graph may have at most %d %s", MOST_GRAPH_ENDS, what);
+}
+
 static bool check_input(const fxq_graph *g, const char *name, const fxq_tensor *type) {
     for (size_t i = 0; i < g->inputs.count; i++)
         if (strcmp(g->inputs.at[i]->target, name) == 0)
             return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an input of that name");
-    return type_check(&g->dims, type);
+    return check_room(g, g->inputs.count, "inputs") && type_check(&g->dims, type);
 }
 
 fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type) {
@@ -369,8 +379,8 @@ static bool add_output(fxq_graph *g, const char *name, fxq_node *value) {
             return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an output of that name");
     const char *copy = arena_string(&g->arena, name);
     size_t capacity = g->output_names.capacity;
-    if (!copy || !check_value(g, value, g->output, false) ||
-        !VEC_PUSH(&g->arena, &g->output_names, copy))
+    if (!copy || !check_room(g, g->output_names.count, "outputs") ||
+        !check_value(g, value, g->output, false) || !VEC_PUSH(&g->arena, &g->output_names, copy))
         return false;
     if (capacity != g->output_names.capacity && !grow_output(g)) {
         g->output_names.count--;

@@ -6,6 +6,9 @@
 #include "ir/names.h"
 #include "ir/op.h"
 
+/* Erased nodes count too. Names of inputs and outputs are compared one by one. */
+enum { MOST_GRAPH_NODES = 1 << 24, MOST_GRAPH_ENDS = 1 << 14 };
+
 /* An argument slot, which is also a link in its value's list of uses. */
 typedef struct use {
     fxq_node *value; /* NULL for an absent argument */
@@ -60,6 +63,8 @@ struct fxq_graph {
     uint64_t edits;   /* rises with every change */
     uint64_t op_bits; /* op_bit() of every call that it has had, so a pass can skip a sweep */
     unsigned traits;  /* of those calls */
+    /* The elements of the constants that came from outside, which bound the work of folding. */
+    int64_t given_elements, folding_work;
 };
 
 static inline uint64_t op_bit(const fxq_op *op) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_DEPTH = 256 };
+_Static_assert((int)MAX_DEPTH > (int)DIM_MOST_NESTING, "what is saved must read back");
 
 size_t lex_mark_length(const void *bytes, size_t count) {
     static const char mark[] = "\xef\xbb\xbf";

@@ -1,5 +1,6 @@
 #include "ir/op.h"
 
+#include "base/arith.h"
 #include "base/registry.h"
 
 #include <string.h>
@@ -50,6 +51,26 @@ int64_t op_macs(const op_call *c) {
         __builtin_mul_overflow(tensor_count(c->out), c->op->macs_per_element(c), &macs))
         return INT64_MAX;
     return macs;
+}
+
+/* A loop over the other axes of an empty tensor takes time too. */
+static int64_t places_in(const fxq_tensor *t) {
+    int64_t places = 1;
+    for (int axis = 0; axis < t->rank; axis++)
+        places *= max64(t->shape[axis], 1);
+    return places;
+}
+
+int64_t op_work(const op_call *c) {
+    int64_t (*each)(const op_call *) =
+        c->op->macs_per_element ? c->op->macs_per_element : c->op->steps_per_element;
+    int64_t work = each && tensor_count(c->out) ? size_mul(tensor_count(c->out), each(c)) : 0;
+    for (int i = 0; i < op_result_count(c->op); i++)
+        work += places_in(&c->out[i]);
+    for (int i = 0; i < c->count && work <= MAX_BYTES; i++)
+        if (c->in[i] && !(c->op->traits & OP_MOVES_DATA && op_arg_is_data(c->op, i)))
+            work += places_in(c->in[i]);
+    return work;
 }
 
 bool is_concrete(const fxq_tensor *type) {
@@ -115,9 +136,11 @@ bool op_infer(const op_call *c) {
     for (int i = 0; i < op_result_count(c->op); i++)
         c->out[i] = (fxq_tensor){0};
     bool ok = check_arguments(c) && c->op->infer(c) && !failed(c->ctx);
-    for (int i = 0; ok && i < op_result_count(c->op); i++) {
+    /* An inference that starts from an argument's type copies its pointer, even if it then fails.
+     */
+    for (int i = 0; i < op_result_count(c->op); i++) {
         c->out[i].data = NULL;
-        ok = type_check(c->dims, &c->out[i]);
+        ok = ok && type_check(c->dims, &c->out[i]);
     }
     if (!ok)
         describe_call(c);

@@ -68,6 +68,8 @@ struct fxq_op {
     void (*eval)(const op_call *c);
     /* Multiply-adds for each element of the result; NULL for none. */
     int64_t (*macs_per_element)(const op_call *c);
+    /* The same for an op whose work is not multiply-adds, and can far exceed its tensors' sizes. */
+    int64_t (*steps_per_element)(const op_call *c);
     const void *detail; /* for families that share the functions above */
 };
 
@@ -112,6 +114,8 @@ int op_result_count(const fxq_op *op);
 /* For OP_MOVES_DATA: whether the argument holds data, as opposed to indices or a condition. */
 bool op_arg_is_data(const fxq_op *op, int index);
 int64_t op_macs(const op_call *c);
+/* A rough bound on what its eval does: elements read and written, and steps in between. */
+int64_t op_work(const op_call *c);
 
 /* Checks the arguments against the parameters, infers, and checks the results. */
 bool op_infer(const op_call *c);

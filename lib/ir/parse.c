@@ -18,6 +18,7 @@ typedef struct parser {
     const char *fault_at;     /* where the error is, if not at the lexer's place */
 
     VEC(fxq_node *) args;
+    int64_t stored_end; /* of the last constant, so that no byte serves two */
 } parser;
 
 /* A statement, read whole before its node is made because the origin comes last. */
@@ -76,6 +77,11 @@ static constant *parse_stored(parser *p, fxq_tensor type) {
         REJECT(p, "the constant lies outside the stored data");
         return NULL;
     }
+    if (offset < p->stored_end) {
+        REJECT(p, "the constant starts before the end of the one before it");
+        return NULL;
+    }
+    p->stored_end = offset + (int64_t)tensor_bytes(&type);
     type.data = (char *)p->stored->tensor.data + offset;
     return constant_view(p->ctx, &type, p->stored);
 }
@@ -206,6 +212,7 @@ static fxq_node *make_node(parser *p, const statement *s) {
                   : s->value ? graph_constant(g, s->target, s->value)
                              : fxq_add_input(g, s->target, s->types);
     g->next_name = NULL;
+    g->given_elements += constant_of(n) ? tensor_count(n->results) : 0;
     if (n)
         check_declared_types(p, s, n);
     if (n && failed(p->ctx))
@@ -244,7 +251,9 @@ static void parse_outputs(parser *p) {
 static void parse_graph(parser *p) {
     lex_expect(&p->lex, "fxir");
     int64_t version = lex_integer(&p->lex);
-    if (version != TEXT_VERSION)
+    if (version < 1)
+        REJECT(p, "%" PRId64 " is not a version", version);
+    if (version > TEXT_VERSION)
         error_set(p->ctx, FXQ_ERROR_UNSUPPORTED,
                   "text version %" PRId64 " needs a newer fxq; this one reads version %d", version,
                   TEXT_VERSION);

@@ -145,9 +145,9 @@ static fxq_node *fold_shift(fxq_graph *g, const fxq_match *m) {
 
 /* Scales must stay positive, so a negative factor negates its row of codes and its zero point. */
 static fxq_node *negate_rows(fxq_node *x, const fxq_tensor *factors, int64_t lowest) {
-    constant *c = x ? constant_copy(x->graph->ctx, x->results) : NULL;
+    constant *c = constant_of(x) ? constant_copy(x->graph->ctx, x->results) : NULL;
     int64_t length = c ? weights_per_output(x->results) : 0;
-    for (int64_t row = 0; row < tensor_count(factors); row++) {
+    for (int64_t row = 0; c && row < tensor_count(factors); row++) {
         for (int64_t i = row * length; element_real(factors, row) < 0 && i < (row + 1) * length;
              i++) {
             if (element_integer(x->results, i) <= lowest) {
@@ -165,7 +165,8 @@ static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     const fxq_node *d = arg(layer, 1);
     const quantize_attrs *a = d->attrs;
     fxq_node *factor = channel_values(g, m);
-    if (!factor || a->dtype != FXQ_S8 || a->axis != 0 || arg(d, QUANTIZE_SCALE)->results->rank > 1)
+    if (!constant_of(factor) || a->dtype != FXQ_S8 || a->axis != 0 ||
+        arg(d, QUANTIZE_SCALE)->results->rank > 1)
         return NULL;
     for (int64_t i = 0; i < tensor_count(factor->results); i++)
         if (fabs(element_real(factor->results, i)) < 1e-12)

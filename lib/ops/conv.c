@@ -144,6 +144,10 @@ bool infer_pool(const op_call *c) {
     return infer_window(c, kernel->at, kernel->count);
 }
 
+int64_t pool_taps(const op_call *c) {
+    return window_of(c, NULL).taps;
+}
+
 typedef struct peak {
     double value;
     int64_t pixel;
@@ -197,6 +201,7 @@ const fxq_op op_argmax_pool = {
     ATTRS(layer_attrs, POOL_FIELDS),
     .infer = infer_argmax_pool,
     .eval = eval_pool,
+    .steps_per_element = pool_taps,
 };
 
 const fxq_op op_max_pool = {
@@ -206,6 +211,7 @@ const fxq_op op_max_pool = {
     ATTRS(layer_attrs, POOL_FIELDS),
     .infer = infer_pool,
     .eval = eval_pool,
+    .steps_per_element = pool_taps,
 };
 
 const fxq_op op_avg_pool = {
@@ -215,4 +221,5 @@ const fxq_op op_avg_pool = {
     ATTRS(layer_attrs, AVG_POOL_FIELDS),
     .infer = infer_pool,
     .eval = eval_pool,
+    .steps_per_element = pool_taps,
 };

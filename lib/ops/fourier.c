@@ -148,6 +148,17 @@ static void eval_dft(const op_call *c) {
     }
 }
 
+/* The sum of the length's prime factors. */
+static int64_t dft_steps(const op_call *c) {
+    int64_t steps = 0;
+    for (int64_t n = ((const dft_attrs *)c->attrs)->length; n > 1;) {
+        int64_t factor = n % 2 ? smallest_factor(n) : 2;
+        steps += factor;
+        n /= factor;
+    }
+    return steps;
+}
+
 const fxq_op op_dft = {
     .name = "dft",
     PARAMS({"x", T_FLOAT, 2}),
@@ -155,4 +166,5 @@ const fxq_op op_dft = {
           FLAG_FIELD(dft_attrs, inverse), FLAG_FIELD(dft_attrs, onesided)),
     .infer = infer_dft,
     .eval = eval_dft,
+    .steps_per_element = dft_steps,
 };

@@ -309,6 +309,7 @@ const fxq_op op_qavg_pool = {
     ATTRS(layer_attrs, AVG_POOL_FIELDS, RESULT_FIELDS),
     .infer = infer_qavg_pool,
     .eval = eval_qavg_pool,
+    .steps_per_element = pool_taps,
 };
 
 static bool infer_fused(const op_call *c) {

@@ -1,6 +1,8 @@
 /* Matrix products and determinants. */
 #include "ops/ops.h"
 
+#include "base/arith.h"
+
 #include <math.h>
 
 static double dot(const float *a, const float *b, int64_t b_stride, int64_t length) {
@@ -236,9 +238,15 @@ static void eval_det(const op_call *c) {
     }
 }
 
+static int64_t det_steps(const op_call *c) {
+    int64_t n = last_dim(c->in[0]);
+    return size_mul(size_mul(n, n), n);
+}
+
 const fxq_op op_det = {
     .name = "det",
     PARAMS({"x", T_FLOAT, 2}),
     .infer = infer_det,
     .eval = eval_det,
+    .steps_per_element = det_steps,
 };

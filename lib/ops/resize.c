@@ -266,6 +266,14 @@ static void eval_resize(const op_call *c) {
     }
 }
 
+/* An axis that shrinks may do so only after another has grown. */
+static int64_t resize_steps(const op_call *c) {
+    int64_t steps = 1;
+    for (int axis = 0; axis < c->out->rank; axis++)
+        steps = size_mul(steps, ceil_div(c->in[X]->shape[axis], c->out->shape[axis]));
+    return steps;
+}
+
 #define RESIZE_PARAMS(types)                                         \
     PARAMS({"x", (types), 1}, {"scales", T_FLOAT, .optional = true}, \
            {"roi", T_FLOAT, .optional = true})
@@ -292,4 +300,5 @@ const fxq_op op_resize = {
     .traits = OP_ANY_LAYOUT,
     .infer = infer_resize,
     .eval = eval_resize,
+    .steps_per_element = resize_steps,
 };

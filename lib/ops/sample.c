@@ -213,6 +213,13 @@ static void eval_roi_align(const op_call *c) {
     }
 }
 
+static int64_t roi_align_steps(const op_call *c) {
+    int64_t samples = ((const roi_attrs *)c->attrs)->samples;
+    const fxq_dim *sides = c->in[0]->shape + 2;
+    return samples ? samples * samples
+                   : size_mul(MOST_SAMPLES + 2 * sides[0], MOST_SAMPLES + 2 * sides[1]);
+}
+
 const fxq_op op_roi_align = {
     .name = "roi_align",
     PARAMS({"x", T_F32}, {"boxes", T_F32, 1}, {"images", T_INDEX}),
@@ -221,4 +228,5 @@ const fxq_op op_roi_align = {
           FLAG_FIELD(roi_attrs, aligned), FLAG_FIELD(roi_attrs, max)),
     .infer = infer_roi_align,
     .eval = eval_roi_align,
+    .steps_per_element = roi_align_steps,
 };

@@ -98,7 +98,7 @@ window window_of(const op_call *c, const fxq_tensor *weight) {
         w.after[axis] = i < 0 ? 0 : item_or(&a->pad_after, i, 0);
         w.in_pixels *= w.in[axis];
         w.out_pixels *= w.out[axis];
-        w.taps *= w.kernel[axis];
+        w.taps = size_mul(w.taps, w.kernel[axis]);
     }
     return w;
 }

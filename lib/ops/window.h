@@ -22,6 +22,7 @@ static inline int channel_axis(const layer_attrs *a, int rank) {
 /* Gives the result the input's type with new spatial sizes. */
 bool infer_window(const op_call *c, const fxq_dim *kernel, int kernel_rank);
 bool infer_pool(const op_call *c);
+int64_t pool_taps(const op_call *c);
 
 /* Concrete sizes. Spatial axes that the op lacks come first, with size 1. */
 typedef struct window {

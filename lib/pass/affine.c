@@ -82,6 +82,8 @@ static void fold_into(fxq_graph *g, fxq_node *n, fxq_node *layer) {
     fxq_node *bias = arg(layer, 2);
     bool scales = n->op != &op_add && n->op != &op_sub;
     fxq_tensor vector = {FXQ_F32, 1, {weight->results->shape[0]}};
+    if (!spend_on_folding(g, vector.shape[0] + (scales ? tensor_count(weight->results) : 0)))
+        return;
     constant *shifted = scaled_rows(n, &vector, bias ? bias->results->data : NULL, true);
     constant *scaled =
         scales ? scaled_rows(n, weight->results, weight->results->data, false) : NULL;
@@ -128,7 +130,8 @@ static void fold_affine(fxq_graph *g) {
         if (layer)
             fold_into(g, n, layer);
         if (!n->erased && is_constant_batch_norm(n) &&
-            n->results->shape[1] == arg(n, 1)->results->shape[0])
+            n->results->shape[1] == arg(n, 1)->results->shape[0] &&
+            spend_on_folding(g, 2 * n->results->shape[1]))
             expand_batch_norm(g, n);
     }
 }

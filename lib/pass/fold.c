@@ -1,10 +1,13 @@
 /* Constant folding, of values and of expressions over sizes. */
+#include "base/arith.h"
 #include "base/progress.h"
 #include "ops/ops.h"
 #include "pass/pass.h"
 
 /* A result this much larger than its arguments is cheaper to compute than to store. */
 enum { MOST_ADDED_ELEMENTS = 1 << 20 };
+/* What a graph may spend, and what a call may cost without counting. The rest waits for a run. */
+enum { BASE_WORK = 1 << 25, WORK_PER_GIVEN_ELEMENT = 64, FREE_WORK = 1 << 8 };
 
 static bool has_concrete_literals(const fxq_node *n) {
     EACH_FIELD(f, n->op->fields) {
@@ -23,8 +26,25 @@ static bool is_foldable(const fxq_node *n) {
             return false;
         allowance += arg(n, i) ? tensor_count(arg(n, i)->results) : 0;
     }
-    return !has_trait(n, OP_KEEP) && has_concrete_literals(n) &&
+    return !has_trait(n, OP_KEEP) && has_concrete_literals(n) && is_concrete(n->results) &&
            tensor_count(n->results) <= allowance;
+}
+
+bool spend_on_folding(fxq_graph *g, int64_t work) {
+    if (work <= FREE_WORK)
+        return true;
+    if (g->folding_work + work > BASE_WORK + size_mul(g->given_elements, WORK_PER_GIVEN_ELEMENT))
+        return false;
+    g->folding_work += work;
+    return true;
+}
+
+static bool pay_for(const fxq_node *n, arena *scratch) {
+    const fxq_tensor **in = ARENA_NEW(scratch, const fxq_tensor *, n->arg_count);
+    if (!in)
+        return false;
+    op_call call = node_call(n, in, n->results);
+    return has_trait(n, OP_VIEW) || spend_on_folding(n->graph, op_work(&call));
 }
 
 /* The argument that a result is named after. */
@@ -177,9 +197,10 @@ fxq_node *fxq_node_fold(fxq_node *node) {
     int index = item ? (int)((const getitem_attrs *)node->attrs)->index : 0;
     arena scratch = {.ctx = g->ctx};
     const fxq_node *source = largest_argument(call);
-    fxq_node *value = is_foldable(call) ? graph_constant(g, source ? source->target : node->name,
-                                                         evaluate(call, index, &scratch))
-                                        : fold_sizes(node, &scratch);
+    fxq_node *value = is_foldable(call) && pay_for(call, &scratch)
+                          ? graph_constant(g, source ? source->target : node->name,
+                                           evaluate(call, index, &scratch))
+                          : fold_sizes(node, &scratch);
     arena_free(&scratch);
     g->insert = saved;
     if (!failed(g->ctx))

@@ -31,4 +31,7 @@ void pipeline_run(fxq_graph *g, const char *pipeline, const pass *const *builtin
 extern const pass pass_dce, pass_cse, pass_fold, pass_canonicalize, pass_fold_batch_norm,
     pass_recognize, pass_simplify;
 
+/* Takes that much from what the graph may spend on computing constants, or is false. */
+bool spend_on_folding(fxq_graph *g, int64_t work);
+
 #endif

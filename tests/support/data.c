@@ -1,6 +1,7 @@
 #include "support/support.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static uint64_t state;
@@ -103,4 +104,29 @@ char *read_file(const char *path, size_t *size) {
 void write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+}
+
+/* Far above what the tests need, and far below what they would without the limits. */
+enum { CAP_SECONDS = 60, CAP_BYTES = 1 << 30 };
+
+void set_caps(void) {
+    ck_assert(setrlimit(RLIMIT_CPU, &(struct rlimit){CAP_SECONDS, CAP_SECONDS}) == 0);
+    /* AddressSanitizer reserves terabytes. */
+    if (!HAS_ADDRESS_SANITIZER)
+        ck_assert(setrlimit(RLIMIT_AS, &(struct rlimit){CAP_BYTES, CAP_BYTES}) == 0);
+}
+
+const char *repeated(const char *piece, int count) {
+    text all = {.ctx = scratch->ctx};
+    for (int i = 1; i <= count; i++) {
+        for (const char *c = piece; *c; c++) {
+            if (*c == '#' || *c == '^')
+                text_add_integer(&all, i - (*c == '^'));
+            else
+                text_append(&all, c, 1);
+        }
+    }
+    const char *copy = arena_string(scratch, all.chars);
+    text_free(&all);
+    return copy;
 }

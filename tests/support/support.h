@@ -55,6 +55,11 @@ const fxq_tensor *run_on(const fxq_graph *g, const fxq_tensor *inputs, const cha
 double sqnr_db(const fxq_tensor *expected, const fxq_tensor *actual);
 bool same_bytes(const fxq_tensor *a, const fxq_tensor *b);
 
+/* Limits the test's memory to 1 GiB and its processor time to a minute. It suits a fixture. */
+void set_caps(void);
+/* Copies of the piece. In each, '#' is its number, from 1, and '^' the number before. */
+const char *repeated(const char *piece, int count);
+
 /* A path under the project's root. */
 const char *source_path(const char *relative);
 /* The environment's value, or else the fallback. */

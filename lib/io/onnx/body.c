@@ -2,7 +2,7 @@
 #include "base/progress.h"
 #include "io/onnx/structure.h"
 
-enum { DEEPEST_BODY = 100 };
+enum { DEEPEST_BODY = 100, BYTES_PER_WORK = 512 };
 
 typedef struct body {
     Onnx__Node *const *nodes;
@@ -13,9 +13,14 @@ typedef struct body {
 
 static value_list import_body(importer *im, body b);
 
+/* Within a body, which may be imported many times, all that has been made counts too. */
 bool spend_work(importer *im, int64_t amount) {
-    im->work_left -= amount;
-    return (im->work_left >= 0 && !failed(im->ctx)) ||
+    if (failed(im->ctx))
+        return false;
+    int64_t made = (int64_t)(fxq_graph_id_limit(im->graph) + im->arena.taken / BYTES_PER_WORK);
+    im->work_left -= amount + (im->depth > 1 ? made - im->work_counted : 0);
+    im->work_counted = made;
+    return im->work_left >= 0 ||
            FAIL(im->ctx, FXQ_ERROR_UNSUPPORTED,
                 "the model's functions, loops and branches expand to too many nodes");
 }
@@ -170,7 +175,8 @@ static value_list import_node(importer *im, const void *work) {
     enter_node(im, node);
     im->row = find_operator(im, node, &function);
     const onnx_value **results = ARENA_NEW(&im->arena, const onnx_value *, node->n_outputs);
-    if (!spend_work(im, 1))
+    if (!spend_work(im, 1 + (int64_t)(strlen(im->origin) + node->n_inputs * sizeof(void *)) /
+                                BYTES_PER_WORK))
         return NULL;
     if (function)
         call_function(im, function);
@@ -236,9 +242,11 @@ static value_list import_nodes(importer *im, body b) {
 static value_list import_body(importer *im, body b) {
     if (im->depth == DEEPEST_BODY)
         return UNSUPPORTED(im, "functions and branches are nested over %d deep", DEEPEST_BODY);
+    spend_work(im, 1);
     im->depth++;
     progress_begin(im->ctx, "loading", (int64_t)b.node_count);
-    value_list results = spend_work(im, 1) ? import_nodes(im, b) : NULL;
+    value_list results = import_nodes(im, b);
+    spend_work(im, 0);
     im->depth--;
     return progress_end(im->ctx) ? results : NULL;
 }

@@ -4,6 +4,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
+/* Tensors may share their bytes, but each gets a copy. */
+enum { MOST_COPIES = 16 };
+
 static const char *entry_of(const Onnx__Tensor *tensor, const char *key) {
     for (size_t i = 0; i < tensor->n_external; i++)
         if (strcmp(or_empty(tensor->external[i]->key), key) == 0)
@@ -52,13 +55,23 @@ static bool belongs_to_model(importer *im, const char *real) {
            strncmp(real, own, folder_length(own)) == 0;
 }
 
-static bool map_location(importer *im, const char *location, mapped_file *file) {
+static bool count_copy(importer *im, const char *real, size_t bytes, size_t file_size) {
+    map_entry *copied = map_insert(&im->external_bytes, &im->arena, real);
+    if (!copied)
+        return false;
+    copied->number += (int64_t)(bytes < file_size ? bytes : file_size);
+    return copied->number <= MOST_COPIES * (int64_t)file_size ||
+           FAIL(im->ctx, FXQ_ERROR_UNSUPPORTED,
+                "the weights in it add up to over %d times its size", MOST_COPIES);
+}
+
+static bool map_location(importer *im, const char *location, size_t bytes, mapped_file *file) {
     char real[PATH_MAX] = "";
     if (leads_downwards(location) && !realpath(beside(im, im->path, location), real))
         return file_error(im->ctx, "open");
     if (!leads_downwards(location) || !belongs_to_model(im, real))
         return FAIL(im->ctx, FXQ_ERROR_FORMAT, "expected a path inside the model's folder");
-    return file_map(im->ctx, real, file);
+    return file_map(im->ctx, real, file) && count_copy(im, real, bytes, file->size);
 }
 
 size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
@@ -66,7 +79,8 @@ size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
     const char *location = entry_of(tensor, "location");
     uint64_t offset = number_of(im, tensor, "offset", 0);
     uint64_t length = number_of(im, tensor, "length", tensor_bytes(value));
-    if (tensor_bytes(value) && !failed(im->ctx) && map_location(im, location, file)) {
+    if (tensor_bytes(value) && !failed(im->ctx) &&
+        map_location(im, location, tensor_bytes(value), file)) {
         if (offset > file->size || tensor_bytes(value) > file->size - offset)
             error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
         else

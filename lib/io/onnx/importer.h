@@ -37,6 +37,8 @@ struct importer {
     map functions;             /* by domain, name and overload */
     map constants, sizes_read; /* what has been made already for a message or a node */
     int64_t work_left;         /* bounds what functions, loops and cases may expand to */
+    int64_t work_counted;      /* the nodes and memory that had been made at the last spending */
+    map external_bytes;        /* by file: what has been copied from it */
     int depth;
     struct frame *frame;
     struct cases *cases;

@@ -9,6 +9,7 @@ enum { MOST_LEVELS = 100 };
 typedef struct span {
     const uint8_t *at, *end;
     const ProtobufCMessageDescriptor *type;
+    uint64_t seen; /* a bit for each of the type's fields that holds a message */
 } span;
 
 static bool read_varint(span *s, uint64_t *value) {
@@ -22,7 +23,7 @@ static bool read_varint(span *s, uint64_t *value) {
 }
 
 /* Steps over one field. `inner` gets a type only if the field holds a message. */
-static bool read_field(span *s, span *inner) {
+static bool read_field(fxq_context *ctx, span *s, span *inner) {
     uint64_t tag = 0;
     uint64_t length = 0;
     *inner = (span){0};
@@ -39,8 +40,15 @@ static bool read_field(span *s, span *inner) {
         return false;
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(s->type, (unsigned)(tag / 8));
-    if (wire == WIRE_BYTES && field && field->type == PROTOBUF_C_TYPE_MESSAGE)
+    if (wire == WIRE_BYTES && field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
+        /* protobuf-c would merge the two, at a cost that grows with the square of their number. */
+        uint64_t bit = (uint64_t)1 << (field - s->type->fields);
+        if (s->seen & bit && field->label != PROTOBUF_C_LABEL_REPEATED)
+            return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is damaged: a %s has two of `%s`",
+                        s->type->short_name, field->name);
+        s->seen |= bit;
         *inner = (span){s->at, s->at + length, field->descriptor};
+    }
     s->at += length;
     return true;
 }
@@ -52,7 +60,7 @@ static bool is_well_formed(fxq_context *ctx, span whole) {
         span inner = {0};
         if (open[level].at == open[level].end)
             level--;
-        else if (!read_field(&open[level], &inner))
+        else if (!read_field(ctx, &open[level], &inner))
             return false;
         if (inner.type && level + 1 == MOST_LEVELS)
             return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "messages are nested over %d deep",

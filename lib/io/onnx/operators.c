@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { OLDEST_OPSET = 7, MOST_NAMED_NODES = 6, BASE_WORK = 1 << 18, WORK_PER_NODE = 16 };
+enum { OLDEST_OPSET = 7, MOST_NAMED_NODES = 6, BASE_WORK = 1 << 19, WORK_PER_NODE = 32 };
 
 const onnx_op *const onnx_structure_tables[] = {onnx_control_ops, onnx_sequence_ops,
                                                 onnx_selection_ops, NULL};

@@ -79,6 +79,7 @@ static fxq_node *join(importer *im) {
     int64_t axis = int_attribute(im, "axis", 0);
     if (from.count == 0)
         return INVALID(im, "the sequence is empty");
+    spend_work(im, from.count);
     return int_attribute(im, "new_axis", 0)
                ? emit_stack(im, from.items, from.count, axis)
                : emit(im, "concat", from.items, from.count, WITH(int_literal("axis", axis)));

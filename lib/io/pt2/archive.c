@@ -5,8 +5,30 @@
 #include "base/text.h"
 
 enum { SCHEMA_MAJOR = 8 };
-/* Deflate packs no tighter, so a member that claims more is not believed. */
-enum { MOST_COMPRESSION = 1100 };
+/* PyTorch does not compress, but an archive may have been zipped again. */
+enum { BASE_BYTES = 4 << 20, MOST_GROWTH = 64, MOST_READINGS = 16 };
+
+static uint64_t most_bytes(const archive *z) {
+    return BASE_BYTES + MOST_GROWTH * z->size;
+}
+
+static bool refuse_growth(reader *r, const char *what) {
+    return FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                "%s would unpack to over %d times the archive's size", what, MOST_GROWTH);
+}
+
+bool archive_count_weight(reader *r, size_t bytes) {
+    r->archive.weight_bytes += bytes;
+    return r->archive.weight_bytes <= most_bytes(&r->archive) || refuse_growth(r, "the weights");
+}
+
+/* A storage is read again whenever the weights that view it are not used one after another. */
+static bool count_reading(reader *r, const char *path, uint64_t bytes) {
+    archive *z = &r->archive;
+    z->bytes_read += bytes;
+    return (bytes <= most_bytes(z) && z->bytes_read <= MOST_READINGS * most_bytes(z)) ||
+           refuse_growth(r, path);
+}
 
 bool pt2_is_archive(const mapped_file *file) {
     return file->size >= 4 && memcmp(file->bytes, "PK\3\4", 4) == 0;
@@ -23,9 +45,10 @@ static char *read_member(reader *r, const char *path, size_t *size) {
     zip_stat_t entry;
     if (index < 0 || zip_stat_index(r->archive.zip, (uint64_t)index, 0, &entry) != 0)
         return DAMAGED(r, "the archive lacks %s", or_empty(path));
-    uint64_t most = r->archive.size * (entry.comp_method == ZIP_CM_STORE ? 1 : MOST_COMPRESSION);
-    if (entry.size > most)
+    if (entry.comp_method == ZIP_CM_STORE && entry.size > r->archive.size)
         return DAMAGED(r, "%s claims more bytes than the archive can hold", path);
+    if (!count_reading(r, path, entry.size))
+        return NULL;
     zip_file_t *file = zip_fopen_index(r->archive.zip, (uint64_t)index, 0);
     char *bytes = file ? mem_alloc(r->ctx, entry.size + 1, 1) : NULL;
     /* The checksum is compared only by a read that meets the end. */

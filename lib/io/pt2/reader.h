@@ -14,6 +14,7 @@
 typedef struct archive {
     zip_t *zip;
     size_t size;
+    uint64_t bytes_read, weight_bytes;
     const char *root, *model; /* the folder that holds everything; the program's name */
     json_t *program, *weights, *constants;
     /* The storage that was read last, since many weights may be views of one. */
@@ -59,6 +60,8 @@ static inline const char *tag_of(const json_t *choice) {
 
 bool archive_open(reader *r, const mapped_file *file);
 void archive_close(reader *r);
+/* False, with an error, once the weights are more than an archive of this size can justify. */
+bool archive_count_weight(reader *r, size_t bytes);
 /* Valid until the next call. */
 const char *archive_storage(reader *r, const char *path, size_t *size);
 

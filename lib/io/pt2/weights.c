@@ -137,6 +137,8 @@ static fxq_node *load(reader *r, const char *path, const char *storage_path,
             r, "it has no data; the model may have been exported with fake or meta tensors");
     if (max64(last + 1, tensor_count(&compact.tensor)) > (int64_t)(bytes / stored))
         return DAMAGED(r, "it needs more than the %zu bytes of %s", bytes, storage_path);
+    if (!archive_count_weight(r, tensor_bytes(&compact.tensor)))
+        return NULL;
     fxq_node *node = copy_view(r, path, &compact, storage + (size_t)type->layout.offset * stored);
     return same_shape(&compact.tensor, &type->tensor)
                ? node

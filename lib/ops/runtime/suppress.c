@@ -112,6 +112,10 @@ static void eval_nms(const op_call *c) {
     *(int64_t *)c->out[1].data = total;
 }
 
+static int64_t nms_steps(const op_call *c) {
+    return c->in[SCORES]->shape[2];
+}
+
 const fxq_op op_nms = {
     .name = "nms",
     PARAMS({"boxes", T_F32}, {"scores", T_F32}, {"most_overlap", T_F32, .optional = true},
@@ -120,4 +124,5 @@ const fxq_op op_nms = {
     .tuple_size = 2,
     .infer = infer_nms,
     .eval = eval_nms,
+    .steps_per_element = nms_steps,
 };

@@ -162,6 +162,8 @@ static fxq_node *resize(importer *im) {
                                    im->opset < 11 ? "asymmetric" : "half_pixel");
     r.roi = strcmp(r.coordinates, "tf_crop_and_resize") == 0 ? input(im, 1) : NULL;
     fxq_node *scales = given_scales(im);
+    if (im->opset < 11 && r.to.count)
+        return INVALID(im, "expected no `sizes` before opset 11");
     if (r.to.count ? r.to.count != r.axes.count : !scales)
         return INVALID(im, "expected `scales` or `sizes`, with a value for each axis");
     if (!r.to.count)

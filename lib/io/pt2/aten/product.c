@@ -89,7 +89,7 @@ static fxq_node *by_heads(aten *a, fxq_node *x, bool may_stay_unit) {
     if (failed(a->ctx) || full.rank < 2 || type_at(x)->rank != full.rank)
         return INVALID(a, "expected the arguments to broadcast to the result");
     const fxq_tensor *type = type_at(x);
-    memcpy(full.shape + heads + 1, type->shape + heads + 1, 2 * sizeof *full.shape);
+    memcpy(&full.shape[heads + 1], &type->shape[heads + 1], 2 * sizeof *full.shape);
     if (heads >= 0 && int_argument(a, "enable_gqa", false) && !may_stay_unit)
         x = COMPOSE(a, repeat, x, heads, DIM(a, FLOOR_DIV, full.shape[heads], type->shape[heads]),
                     true);
