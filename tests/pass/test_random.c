@@ -1,5 +1,5 @@
 /* Seeded random graphs: they verify, read back from every format, and keep their results through
- * every float pass and on the cpu backend. */
+ * every float pass, through quantizing and on each backend. */
 #include "support/models.h"
 
 #include <fxq/dump.h>
@@ -84,6 +84,7 @@ START_TEST(passes_in_any_order_keep_the_result) {
     fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {random_int(1, 3), 4, 4, 4}});
     const fxq_tensor *expected = interpret(g, &x);
     ck_assert_double_gt(sqnr_db(expected, run_on(g, &x, "cpu", NULL, 2)), 90);
+    ck_assert_double_gt(sqnr_db(expected, run_on(g, &x, "reference", NULL, 1)), 90);
     assert_reads_back(g);
     for (int round = 0; round < 8; round++) {
         const char *name = passes[random_int(0, COUNT_OF(passes) - 1)];
@@ -94,6 +95,127 @@ START_TEST(passes_in_any_order_keep_the_result) {
 }
 END_TEST
 
+/* A network as it is being written. Its last value is %v<count>, of f32[n, channels, sides...]. */
+typedef struct network {
+    text source;
+    int count;
+    int channels, sides[2];
+} network;
+
+static int pick(int low, int high) {
+    return (int)random_int(low, high);
+}
+
+/* Gives the window's literals, and the network the sizes that they lead to. */
+static const char *random_window(network *net, int kernel[2], bool is_pool) {
+    int stride[2];
+    int gap[2];
+    int before[2];
+    int after[2];
+    for (int i = 0; i < 2; i++) {
+        gap[i] = is_pool || pick(0, 3) ? 1 : 2;
+        kernel[i] = (int)min64(pick(0, 1) ? 3 : pick(1, 5), (net->sides[i] - 1) / gap[i] + 1);
+        stride[i] = pick(0, 3) ? 1 : pick(2, 3);
+        before[i] = pick(0, kernel[i] - 1);
+        after[i] = pick(0, kernel[i] - 1);
+        int room = net->sides[i] + before[i] + after[i] - (kernel[i] - 1) * gap[i] - 1;
+        net->sides[i] = room / stride[i] + 1;
+    }
+    return arena_format(
+        scratch, "stride=[%d, %d], dilation=[%d, %d], pad_before=[%d, %d], pad_after=[%d, %d]",
+        stride[0], stride[1], gap[0], gap[1], before[0], before[1], after[0], after[1]);
+}
+
+static void add_conv(network *net) {
+    int groups = pick(0, 1) ? 1 : pick(0, 1) ? net->channels : 2 - net->channels % 2;
+    int filters = groups == net->channels ? groups : groups * pick(1, 20);
+    int kernel[2];
+    const char *window = random_window(net, kernel, false);
+    int inputs = net->channels / groups;
+    double limit = sqrt(3.0 / (inputs * kernel[0] * kernel[1]));
+    int id = ++net->count;
+    text_format(&net->source,
+                "%%w%d = get_attr : f32[%d, %d, %d, %d] = range(%g, %g)\n"
+                "%%b%d = get_attr : f32[%d] = range(0.1, 0.5)\n"
+                "%%v%d = conv(%%v%d, %%w%d, %%b%d, groups=%d, %s)\n",
+                id, filters, inputs, kernel[0], kernel[1], -limit, limit, id, filters, id, id - 1,
+                id, id, groups, window);
+    net->channels = filters;
+}
+
+static void add_pool(network *net) {
+    static const char *const forms[][2] = {
+        {"max_pool", ""}, {"avg_pool", ""}, {"avg_pool", ", count_padding=true"}};
+    const char *const *form = forms[pick(0, COUNT_OF(forms) - 1)];
+    int kernel[2];
+    const char *window = random_window(net, kernel, true);
+    int id = ++net->count;
+    text_format(&net->source, "%%v%d = %s(%%v%d, kernel=[%d, %d], %s%s)\n", id, form[0], id - 1,
+                kernel[0], kernel[1], window, form[1]);
+}
+
+static void add_bound(network *net) {
+    int id = ++net->count;
+    text_format(&net->source, "%%v%d = clamp(%%v%d, min=%s)\n", id, id - 1,
+                pick(0, 1) ? "0" : "-0.25, max=0.75");
+}
+
+/* A convolution that keeps the sizes, joined with its own input. */
+static void add_branch(network *net) {
+    int id = ++net->count;
+    bool adds = pick(0, 1);
+    text_format(&net->source,
+                "%%w%d = get_attr : f32[%d, %d, 3, 3] = range(-0.15, 0.15)\n"
+                "%%c%d = conv(%%v%d, %%w%d, pad_before=[1, 1], pad_after=[1, 1])\n"
+                "%%v%d = %s(%%c%d, %%v%d%s)\n",
+                id, net->channels, net->channels, id, id - 1, id, id, adds ? "add" : "concat", id,
+                id - 1, adds ? "" : ", axis=1");
+    net->channels *= adds ? 1 : 2;
+}
+
+static fxq_graph *random_network(void) {
+    static void (*const layers[])(network *) = {add_conv, add_conv, add_pool, add_bound,
+                                                add_branch};
+    network net = {{.ctx = ctx}, 0, pick(1, 12), {pick(4, 14), pick(4, 14)}};
+    text_format(&net.source, "%%v0 = placeholder : f32[n, %d, %d, %d]\n", net.channels,
+                net.sides[0], net.sides[1]);
+    add_conv(&net);
+    for (int i = 0; i < 4; i++)
+        layers[net.channels > 24 ? 0 : pick(0, COUNT_OF(layers) - 1)](&net);
+    text_format(&net.source, "output(%%v%d)", net.count);
+    fxq_graph *g = with_random_weights(net.source.chars);
+    text_free(&net.source);
+    return g;
+}
+
+START_TEST(backends_agree_on_networks_in_float_and_int8) {
+    seed((uint64_t)_i);
+    fxq_graph *g = random_network();
+    fxq_samples samples = random_samples(g, 1);
+    const fxq_tensor *x = samples.read(samples.user, 0);
+    const fxq_tensor *exact = interpret(g, x);
+    ck_assert_double_gt(sqnr_db(exact, run_on(g, x, "reference", NULL, 1)), 100);
+    ck_assert_double_gt(sqnr_db(exact, run_on(g, x, "cpu", NULL, 2)), 100);
+
+    fxq_graph *q = keep(fxq_quantize(g, &samples, OPTIONS({"method", "minmax"})));
+    const fxq_tensor *simulated = interpret(q, x);
+    const fxq_tensor *lowered = run_on(q, x, "reference", NULL, 1);
+    ck_assert_double_gt(sqnr_db(exact, simulated), 20);
+    /* A fused layer rounds once where the simulation rounds twice. */
+    ck_assert_double_gt(sqnr_db(simulated, lowered), 30);
+    fxq_graph *plain = keep(fxq_graph_clone(q));
+    fxq_run_passes(plain, "simplify, lower", NULL);
+    ck_assert_int_gt(count_ops(plain, "qconv"), 0);
+    /* Int8 results agree to the bit. An average that stays in float may tip a later code over. */
+    double least_db = count_ops(plain, "avg_pool") ? 40 : INFINITY;
+    for (int i = 0; fxq_isa_name(i); i++)
+        if (fxq_isa_available(fxq_isa_name(i)))
+            ck_assert_msg(sqnr_db(lowered, run_on(q, x, "cpu", fxq_isa_name(i), 2)) >= least_db,
+                          "on %s:\n%.1500s", fxq_isa_name(i), text_of(g, 0));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, passes_in_any_order_keep_the_result, 0, 150);
+    tcase_add_loop_test(tests, backends_agree_on_networks_in_float_and_int8, 0, 100);
 }
