@@ -40,6 +40,9 @@ elif host_machine.cpu_family() == 'aarch64'
 endif
 # With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
+is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
+# Unrolled and instrumented, the kernels take minutes to compile.
+kernel_args += is_fuzzing ? ['-O0'] : []
 product_sources = files(
   'kernels/depthwise.c', 'kernels/gemm.c', 'kernels/tiles.c', 'kernels/winograd.c',
 )

@@ -1,0 +1,238 @@
+/* Small models that ask for much, each under a cap on memory and processor time. docs/limits.md has
+ * the limits. */
+#include "onnx/sketch.h"
+#include "support/models.h"
+
+#include <fxq/dump.h>
+#include <fxq/io.h>
+#include <zip.h>
+
+static const struct {
+    const char *head, *piece;
+    int count;
+    const char *tail, *error;
+} texts[] = {
+    {"%x = placeholder : f32[", "1, ", 8, "1]", "at most 8 sizes"},
+    {"%x = placeholder : f32[", "4194304, ", 3, "1]", "over 64 TiB"},
+    {"%x = placeholder : f32[", "min(a, ", 100000, "", "nested more than 256 deep"},
+    {"%x0 = placeholder : f32[a]\n", "%y# = placeholder : f32[b#]\n%x# = add(%x^, %y#)\n", 1000, "",
+     "too complex"},
+    {"", "%x# = placeholder : f32[]\n", 20000, "", "at most 16384 inputs"},
+    {"%x = placeholder : f32[]\noutput(", "\"#\" = %x, ", 20000, "", "at most 16384 outputs"},
+};
+
+START_TEST(a_text_past_a_limit_is_refused) {
+    ck_assert_ptr_null(parse("%s%s%s", texts[_i].head, repeated(texts[_i].piece, texts[_i].count),
+                             texts[_i].tail));
+    assert_error(texts[_i].error);
+}
+END_TEST
+
+START_TEST(formulas_of_sizes_have_bounded_memory) {
+    parse("%%x = placeholder : f32[%s%s]", repeated("a", 30000), repeated(" + 1", 50000));
+    assert_error("at most 128 MiB");
+}
+END_TEST
+
+START_TEST(nodes_are_counted) {
+    fxq_graph *g = parse("%%x = placeholder : f32[]\noutput(%%x)");
+    g->id_count = MOST_GRAPH_NODES - 1;
+    ck_assert_ptr_nonnull(fxq_add_statement(g, "%y = neg(%x)"));
+    ck_assert_ptr_null(fxq_add_statement(g, "%z = neg(%y)"));
+    assert_error("at most 16777216 nodes");
+}
+END_TEST
+
+/* Each makes %v# from %v^, which starts as a million ones. */
+static const struct {
+    const char *piece, *op;
+    int count;
+} costly[] = {
+    {"%v# = concat(%v^, %v^)\n", "concat", 20},
+    {"%v# = transpose(%v^, perm=[0, 1, 3, 2])\n", "transpose", 5000},
+    {"%v# = matmul(%v^, %v^)\n", "matmul", 100},
+    {"%v# = max_pool(%v^, kernel=[1000, 1000], pad_after=[999, 999])\n", "max_pool", 1},
+    {"%d# = det(%v^)\n%v# = add(%v^, %d#)\n", "det", 1},
+    {"%r# = reshape(%v^, shape=[1000000, 1])\n%v# = dft(%r#, length=499979)\n", "dft", 1},
+    {"%e# = slice(%v^, count=0)\n%r# = reshape(%e#, shape=[1099511627776, 0, 1, 1])\n"
+     "%v# = amax(%r#, axes=[0, 1])\n",
+     "amax", 1},
+};
+
+START_TEST(costly_constants_are_left_for_the_run) {
+    fxq_graph *g = parse("%%one = get_attr : f32[] = [1]\n"
+                         "%%v0 = expand(%%one, shape=[1, 1, 1000, 1000])\n%soutput(%%v%d)",
+                         repeated(costly[_i].piece, costly[_i].count), costly[_i].count);
+    fxq_run_passes(g, "dce, fold", NULL);
+    assert_ok();
+    ck_assert_int_gt(count_ops(g, costly[_i].op), 0);
+}
+END_TEST
+
+START_TEST(weights_pay_for_their_folding_in_copies_too) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_tensor weight = random_tensor((fxq_tensor){FXQ_U8, 1, {1 << 20}});
+    fxq_node *value = fxq_add_constant(g, "w", &weight);
+    for (int i = 0; i < 80; i++)
+        value = fxq_add_call(g, "expand", &value, 1, NULL, 0);
+    fxq_add_output(g, "y", value);
+    g = keep(fxq_graph_clone(g));
+    fxq_run_passes(g, "fold", NULL);
+    ck_assert_int_eq(count_ops(g, "expand"), 0);
+}
+END_TEST
+
+START_TEST(a_shared_weight_is_not_scaled_into_endless_copies) {
+    fxq_graph *g = with_random_weights(arena_format(
+        scratch,
+        "%%v0 = placeholder : f32[1, 512]\n%%w = get_attr : f32[512, 512] = range(0, 1)\n"
+        "%%two = get_attr : f32[] = [2]\n%soutput(%%v2000)",
+        repeated("%l# = linear(%v^, %w)\n%v# = mul(%l#, %two)\n", 2000)));
+    fxq_run_passes(g, "fold-batch-norm", NULL);
+    assert_ok();
+    ck_assert(count_ops(g, "mul") > 0 && count_ops(g, "mul") < 2000);
+}
+END_TEST
+
+START_TEST(a_loop_cannot_multiply_a_long_name) {
+    import_sketch(
+        arena_format(scratch,
+                     "(x:f32[1]) -> (y) { weight n s64[]{200000} y = Loop<body=(i c v) -> "
+                     "(c v) { %s = Neg(v) }>(n _ x) }",
+                     repeated("a", 50000)));
+    assert_error("too many nodes");
+}
+END_TEST
+
+START_TEST(a_repeated_onnx_graph_is_not_merged) {
+    static const char graph_of_one_node[] = {7 << 3 | 2, 2, 1 << 3 | 2, 0};
+    enum { COPIES = 100000 };
+    char *file = arena_alloc(scratch, COPIES, sizeof graph_of_one_node);
+    for (size_t i = 0; i < COPIES; i++)
+        memcpy(file + i * sizeof graph_of_one_node, graph_of_one_node, sizeof graph_of_one_node);
+    write_file("m.onnx", file, COPIES * sizeof graph_of_one_node);
+    fxq_import(ctx, "m.onnx", NULL);
+    assert_error("a Model has two of `graph`");
+}
+END_TEST
+
+START_TEST(external_data_cannot_be_copied_without_bound) {
+    write_file("weights", &(float){1}, sizeof(float));
+    for (int count = 16; count <= 17; count++) {
+        Onnx__Model *model = sketch_model(
+            arena_format(scratch, "(x:f32[]) -> (y) { %s y = Sum(x %s) }",
+                         repeated("weight w# f32[]{0} ", count), repeated("w# ", count)));
+        Onnx__Entry location = ONNX__ENTRY__INIT;
+        Onnx__Entry *entries[] = {&location};
+        location.key = "location";
+        location.value = "weights";
+        for (int i = 0; i < count; i++) {
+            Onnx__Tensor *t = model->graph->initializers[i];
+            t->n_external = t->has_location = t->location = 1;
+            t->external = entries;
+        }
+        save_model(model, "m.onnx");
+        ck_assert(!keep(fxq_import(ctx, "m.onnx", NULL)) == (count > 16));
+    }
+    assert_error("over 16 times its size");
+}
+END_TEST
+
+static void add_member(zip_t *zip, const char *name, const void *bytes, size_t size) {
+    ck_assert_int_ge(zip_file_add(zip, name, zip_source_buffer(zip, bytes, size, 0), 0), 0);
+}
+
+#define FLOATS(count, offset)                                       \
+    "{\"dtype\": 7, \"layout\": 7, \"sizes\": [{\"as_int\": " count \
+    "}], \"strides\": [{\"as_int\": "                               \
+    "1}], \"storage_offset\": {\"as_int\": " offset "}}"
+
+/* Returns 200 weights that view two storages of zeros, either the first alone or each in turn. */
+static void save_archive(size_t storage_bytes, const char *count, bool in_turn) {
+    const char *storages[] = {"0", in_turn ? "1" : "0"};
+    const char *type = arena_format(scratch, FLOATS("%s", "#"), count);
+    const char *pair = "";
+    const char *lists[3] = {"", "", ""};
+    for (int i = 0; i < 2; i++) {
+        pair = arena_format(scratch, "%s\"%d.#\": {\"path_name\": \"%s\", \"tensor_meta\": %s}, ",
+                            pair, i, storages[i], type);
+        lists[0] = arena_format(scratch, "%s\"%d.#\": %s, ", lists[0], i, type);
+        lists[1] = arena_format(
+            scratch, "%s, {\"buffer\": {\"arg\": {\"name\": \"%d.#\"}, \"buffer_name\": \"%d.#\"}}",
+            lists[1], i, i);
+        lists[2] = arena_format(
+            scratch, "%s, {\"user_output\": {\"arg\": {\"as_tensor\": {\"name\": \"%d.#\"}}}}",
+            lists[2], i);
+    }
+    const char *table = arena_format(scratch, "{\"config\": {%s\"\": 0}}", repeated(pair, 100));
+    const char *program = arena_format(
+        scratch,
+        "{\"schema_version\": {\"major\": 8}, \"graph_module\": {\"graph\": {\"tensor_values\": "
+        "{%s\"\": 0}}, \"signature\": {\"input_specs\": [%s], \"output_specs\": [%s]}}}",
+        repeated(lists[0], 100), repeated(lists[1], 100) + 1, repeated(lists[2], 100) + 1);
+    const char *zeros = arena_alloc(scratch, storage_bytes, 1);
+    zip_t *zip = zip_open("m.pt2", ZIP_CREATE, NULL);
+    add_member(zip, "archive_format", "pt2", 3);
+    add_member(zip, "archive_version", "0", 1);
+    add_member(zip, "models/model.json", program, strlen(program));
+    add_member(zip, "data/weights/model_weights_config.json", table, strlen(table));
+    add_member(zip, "data/constants/model_constants_config.json", "{}", 2);
+    add_member(zip, "data/weights/0", zeros, storage_bytes);
+    add_member(zip, "data/weights/1", zeros, in_turn ? storage_bytes : 0);
+    ck_assert_int_eq(zip_close(zip), 0);
+}
+
+static const struct {
+    size_t storage_bytes;
+    const char *count;
+    bool in_turn;
+    const char *error;
+} archives[] = {
+    {1 << 20, "1000", false, NULL},
+    {8 << 20, "1", false, "data/weights/0 would unpack to over 64 times"},
+    {1 << 20, "200000", false, "the weights would unpack to over 64 times"},
+    {1 << 20, "1", true, "would unpack to over 64 times"},
+};
+
+START_TEST(an_archive_cannot_unpack_without_bound) {
+    save_archive(archives[_i].storage_bytes, archives[_i].count, archives[_i].in_turn);
+    keep(fxq_import(ctx, "m.pt2", NULL));
+    if (archives[_i].error)
+        assert_error(archives[_i].error);
+    assert_ok();
+}
+END_TEST
+
+static const struct {
+    const char *head, *piece, *error;
+} documents[] = {
+    {"<graph version='1' ", "a#='' ", "at most 1024 '=' signs"},
+    {"<graph version='1'>", "<output>", "<output> is not expected here"},
+    {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "document type declaration"},
+    {"<graph version='2'>", " ", "XML version 2 needs a newer fxq"},
+    {"<graph version='one'>", " ", "'one' is not a version"},
+};
+
+START_TEST(xml_past_a_limit_is_refused) {
+    const char *source =
+        arena_format(scratch, "%s%s>", documents[_i].head, repeated(documents[_i].piece, 300000));
+    write_file("m.xml", source, strlen(source));
+    fxq_load_xml(ctx, "m.xml");
+    assert_error(documents[_i].error);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, set_caps, NULL);
+    tcase_add_loop_test(tests, a_text_past_a_limit_is_refused, 0, COUNT_OF(texts));
+    tcase_add_test(tests, formulas_of_sizes_have_bounded_memory);
+    tcase_add_test(tests, nodes_are_counted);
+    tcase_add_loop_test(tests, costly_constants_are_left_for_the_run, 0, COUNT_OF(costly));
+    tcase_add_test(tests, weights_pay_for_their_folding_in_copies_too);
+    tcase_add_test(tests, a_shared_weight_is_not_scaled_into_endless_copies);
+    tcase_add_test(tests, a_loop_cannot_multiply_a_long_name);
+    tcase_add_test(tests, a_repeated_onnx_graph_is_not_merged);
+    tcase_add_test(tests, external_data_cannot_be_copied_without_bound);
+    tcase_add_loop_test(tests, an_archive_cannot_unpack_without_bound, 0, COUNT_OF(archives));
+    tcase_add_loop_test(tests, xml_past_a_limit_is_refused, 0, COUNT_OF(documents));
+}
