@@ -4,6 +4,7 @@
  * arguments correspond. Failing that it corresponds to the node that it took the place of, so that
  * one change does not make everything after it look new. */
 #include "base/checksum.h"
+#include "base/float_mode.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -177,6 +178,7 @@ static void list_changes(differ *d) {
 }
 
 char *fxq_diff_text(const fxq_graph *before, const fxq_graph *after) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(before);
     if (failed(ctx) || failed(fxq_graph_context(after)))
         return NULL;

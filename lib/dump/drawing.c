@@ -1,6 +1,7 @@
 /* Drawings through Graphviz. */
 #include "base/c_locale.h"
 #include "base/file.h"
+#include "base/float_mode.h"
 #include "dump/label.h"
 #include "dump/report.h"
 
@@ -100,6 +101,8 @@ static void add_note(drawing *d) {
 
 static void draw_graph(drawing *d) {
     set_default(d, AGRAPH, "ranksep", "0.25");
+    /* Graphviz would add this one itself, but only once the process has laid out a graph. */
+    set_default(d, AGNODE, "label", "\\N");
     set_default(d, AGNODE, "shape", "box");
     set_default(d, AGNODE, "style", "filled,rounded");
     set_default(d, AGNODE, "color", "#78909c");
@@ -192,6 +195,7 @@ static const char *format_of(fxq_context *ctx, const char *path) {
 
 fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
                             const fxq_drawing_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx))
         return status_of(ctx);

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/file.h"
+#include "base/float_mode.h"
 
 #include <math.h>
 #include <string.h>
@@ -202,6 +203,7 @@ static void add_page(text *t, const fxq_harm *harm, const char *title, const siz
 
 fxq_status fxq_save_report(const fxq_graph *graph, const char *path, const char *title,
                            const fxq_drawing_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     fxq_drawing_options own;
     if (failed(ctx) || !options_read(ctx, &own, sizeof own, options) ||

@@ -2,6 +2,7 @@
  * formats have one meaning. The document is streamed, and never held as a tree. */
 #include "base/arith.h"
 #include "base/file.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "base/text.h"
 
@@ -300,6 +301,7 @@ static void parse(reader *r, const mapped_file *file) {
 }
 
 fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     reader r = {ctx, fxq_graph_new(ctx)};
     if (!r.graph)
         return NULL;

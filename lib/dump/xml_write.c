@@ -1,5 +1,6 @@
 /* Writing the XML dump. docs/formats.md describes it. */
 #include "base/file.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 
 #include <fxq/dump.h>
@@ -127,6 +128,7 @@ static int write_bytes(void *file, const char *bytes, int count) {
 }
 
 fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags) {
+    IN_DEFAULT_FLOAT_MODE;
     dump d = {fxq_graph_context(graph), graph, NULL, flags};
     if (failed(d.ctx))
         return status_of(d.ctx);

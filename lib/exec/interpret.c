@@ -1,4 +1,5 @@
 /* Running a graph as it is, node by node on each op's eval. */
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "ir/bind.h"
 #include "ir/print.h"
@@ -69,6 +70,7 @@ static void run_nodes(interpreter *it, fxq_node_hook *hook, void *user) {
 
 fxq_status fxq_interpret(const fxq_graph *graph, const fxq_tensor *inputs, int input_count,
                          fxq_node_hook *hook, void *user) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx) || !graph_check_weights(graph) ||
         !check_inputs(ctx, graph, inputs, input_count))

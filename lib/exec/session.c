@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/cpu.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
@@ -37,6 +38,7 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
 
 fxq_session *fxq_session_new(fxq_context *ctx, const fxq_program *program,
                              const fxq_session_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!program) {
         error_set(ctx, FXQ_ERROR_INVALID, "a session needs a program");
         return NULL;
@@ -180,6 +182,7 @@ static bool run_steps(fxq_session *s, size_t stage) {
 }
 
 const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_session *s = session;
     if (!s || failed(s->ctx) || !take_inputs(s, inputs, input_count) ||
         (!s->bound_stages && !bind_next_stage(s)))

@@ -1,6 +1,7 @@
 #include "flow/calibrate.h"
 
 #include "base/checksum.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "exec/session.h"
 #include "flow/samples.h"
@@ -269,6 +270,7 @@ static bool has_observers(const fxq_graph *g) {
 
 fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
                          const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     quant_policy p;
     fxq_stats *stats = NULL;
     uint64_t structure = 0;

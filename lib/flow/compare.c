@@ -1,6 +1,7 @@
 /* The signal-to-noise ratio between two sessions' outputs. */
 #include "flow/compare.h"
 
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "exec/session.h"
 #include "flow/samples.h"
@@ -25,6 +26,7 @@ static double decibels(energy e) {
 }
 
 double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
+    IN_DEFAULT_FLOAT_MODE;
     energy e = {0};
     if (!same_shape(exact, approximate))
         return NAN;
@@ -57,6 +59,7 @@ static void compare_sample(fxq_session *exact, fxq_session *approximate, const f
 
 fxq_status fxq_compare_outputs(fxq_session *exact, fxq_session *approximate,
                                const fxq_samples *samples, double *sqnr_db) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = exact ? exact->ctx : NULL;
     fxq_samples source = {0};
     if (!exact || failed(ctx))

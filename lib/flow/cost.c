@@ -1,5 +1,6 @@
 /* Counting a graph's multiply-adds and bytes. */
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "ir/bind.h"
 #include "lower/backend.h"
 
@@ -52,6 +53,7 @@ static bool count_by_running(const fxq_graph *g, const fxq_tensor *inputs, fxq_c
 }
 
 fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx))
         return status_of(ctx);
@@ -89,6 +91,7 @@ static void guess_sizes(const fxq_graph *g, fxq_tensor *inputs, int64_t batch, i
 }
 
 fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs) {
+    IN_DEFAULT_FLOAT_MODE;
     static const int64_t sizes[] = {8, 16, 32, 64, 128, 224, 256, 512, 1024, 4, 3, 2, 1};
     fxq_context *ctx = fxq_graph_context(graph);
     if (failed(ctx))

@@ -1,5 +1,6 @@
 /* Ranking a quantized graph's layers by what each alone does to the outputs. */
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "flow/harm_twin.h"
 #include "ir/bind.h"
@@ -261,6 +262,7 @@ static void measure(measurer *m) {
 
 fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
                            const fxq_samples *samples, const fxq_harm_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(exact);
     measurer m = {ctx, exact, quantized, .arena = {.ctx = ctx}, .worst_arena = {.ctx = ctx}};
     if (failed(ctx) || !check_given(ctx, quantized, "a quantized graph") ||

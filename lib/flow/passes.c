@@ -1,4 +1,5 @@
 /* Every pass that can be run by name. */
+#include "base/float_mode.h"
 #include "base/registry.h"
 #include "lower/backend.h"
 #include "pass/pipeline.h"
@@ -119,6 +120,7 @@ static const pass *const passes[] = {
 };
 
 fxq_status fxq_run_passes(fxq_graph *graph, const char *pipeline, const fxq_pass_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     fxq_pass_options own;
     if (!failed(ctx) && check_given(ctx, pipeline, "a pipeline") &&

@@ -1,5 +1,6 @@
 #include "flow/quantize.h"
 
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "flow/calibrate.h"
 #include "ir/print.h"
@@ -102,6 +103,7 @@ static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samp
 
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                         const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
     fxq_graph *g = NULL;

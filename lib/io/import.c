@@ -1,4 +1,5 @@
 /* Recognising a model file by its content. */
+#include "base/float_mode.h"
 #include "io/onnx/importer.h"
 #include "io/pt2/pt2.h"
 
@@ -14,6 +15,7 @@ fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count)
 }
 
 fxq_graph *fxq_import(fxq_context *ctx, const char *path, const fxq_import_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_import_options own;
     if (failed(ctx) || !check_given(ctx, path, "a path") ||
         !options_read(ctx, &own, sizeof own, options) ||

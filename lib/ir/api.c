@@ -1,4 +1,5 @@
 /* The public functions that wrap the graph's internals. */
+#include "base/float_mode.h"
 #include "ir/graph.h"
 
 #include <string.h>
@@ -20,6 +21,7 @@ fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
 }
 
 fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx) || !check_given(graph->ctx, path, "a constant's path") ||
         !check_given(graph->ctx, value, "a constant's value"))
         return NULL;
@@ -46,6 +48,7 @@ static bool read_literals(fxq_graph *g, const fxq_op *op, const fxq_literal *lit
 
 fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, int arg_count,
                        const fxq_literal *literals, int literal_count) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx) || !check_given(graph->ctx, op, "an op's name"))
         return NULL;
     const fxq_op *found = op_find(graph->ctx, op);
@@ -163,6 +166,7 @@ fxq_node *fxq_node_arg(const fxq_node *node, int index) {
 }
 
 bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal) {
+    IN_DEFAULT_FLOAT_MODE;
     EACH_FIELD(f, node->op ? node->op->fields : NULL) {
         if (!field_is_default(f, node->attrs) && index-- == 0) {
             *literal = field_get(f, node->attrs);
@@ -173,6 +177,7 @@ bool fxq_node_literal(const fxq_node *node, int index, fxq_literal *literal) {
 }
 
 bool fxq_node_find_literal(const fxq_node *node, const char *name, fxq_literal *literal) {
+    IN_DEFAULT_FLOAT_MODE;
     const field *f = node->op ? field_find(node->op->fields, name) : NULL;
     if (f)
         *literal = field_get(f, node->attrs);

@@ -1,4 +1,5 @@
 /* Copying a graph, or a part of it. */
+#include "base/float_mode.h"
 #include "ir/needs.h"
 
 #include <fxq/edit.h>
@@ -151,10 +152,12 @@ static fxq_graph *copy_whole(const fxq_graph *graph, copier c) {
 }
 
 fxq_graph *fxq_graph_clone(const fxq_graph *graph) {
+    IN_DEFAULT_FLOAT_MODE;
     return copy_whole(graph, (copier){0});
 }
 
 fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph) {
+    IN_DEFAULT_FLOAT_MODE;
     if (failed(ctx) || !check_given(ctx, graph, "a graph"))
         return NULL;
     return copy_whole(graph, (copier){ctx});
@@ -162,6 +165,7 @@ fxq_graph *fxq_graph_clone_into(fxq_context *ctx, const fxq_graph *graph) {
 
 fxq_graph *fxq_graph_clone_pinned(const fxq_graph *graph, const fxq_input_shape *shapes,
                                   int count) {
+    IN_DEFAULT_FLOAT_MODE;
     if (graph && count > 0 && !check_given(graph->ctx, shapes, "shapes"))
         return NULL;
     return copy_whole(graph, (copier){.pins = shapes, .pin_count = count});
@@ -203,6 +207,7 @@ static void mark_needed(copier *c) {
 
 fxq_graph *fxq_graph_extract(const fxq_graph *graph, fxq_node *const *inputs, int input_count,
                              fxq_node *const *outputs, int output_count) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx))
         return NULL;
     copier c = {graph->ctx, graph, .arena = {.ctx = graph->ctx}};

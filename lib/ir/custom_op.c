@@ -1,4 +1,5 @@
 /* A caller's op, as a descriptor like any other. */
+#include "base/float_mode.h"
 #include "base/registry.h"
 #include "ir/lexer.h"
 #include "ir/op.h"
@@ -114,6 +115,7 @@ static void add_op(registry *r, custom_op *custom) {
 }
 
 fxq_status fxq_register_op(fxq_context *ctx, const fxq_op_def *def) {
+    IN_DEFAULT_FLOAT_MODE;
     registry *r = registry_of(ctx);
     custom_op *custom = r ? ARENA_NEW(&r->arena, custom_op, 1) : NULL;
     if (!custom || !options_read(ctx, &custom->def, sizeof custom->def, def))

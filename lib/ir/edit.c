@@ -1,4 +1,5 @@
 /* The public edits: the graph's own, behind checks. */
+#include "base/float_mode.h"
 #include "ir/graph.h"
 
 #include <fxq/edit.h>
@@ -66,6 +67,7 @@ static bool set_arg(fxq_node *n, int index, fxq_node *value) {
 }
 
 fxq_status fxq_node_set_arg(fxq_node *node, int index, fxq_node *value) {
+    IN_DEFAULT_FLOAT_MODE;
     if (is_editable(graph_of(node), node) && !set_arg(node, index, value))
         blame(node->graph->ctx, node);
     return outcome(graph_of(node));

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/checksum.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 
 #include <fxq/file.h>
@@ -94,6 +95,7 @@ static void write_native(output_file *file, const fxq_graph *g, const text *sour
 }
 
 fxq_status fxq_save(const fxq_graph *graph, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx) || !graph_check_weights(graph))
         return status_of(fxq_graph_context(graph));
     text source = {.ctx = graph->ctx};
@@ -169,6 +171,7 @@ static fxq_graph *read_text(fxq_context *ctx, const mapped_file *file) {
 }
 
 fxq_graph *fxq_load(fxq_context *ctx, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     if (failed(ctx))
         return NULL;
     constant *mapping = constant_map(ctx, path);

@@ -1,5 +1,6 @@
 #include "ir/parse.h"
 
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "ir/lexer.h"
 #include "ir/print.h"
@@ -300,10 +301,12 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
 }
 
 fxq_graph *fxq_parse(fxq_context *ctx, const char *source) {
+    IN_DEFAULT_FLOAT_MODE;
     return graph_parse(ctx, source, NULL);
 }
 
 fxq_node *fxq_add_statement(fxq_graph *graph, const char *source) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx) || !check_given(graph->ctx, source, "a statement"))
         return NULL;
     arena scratch = {.ctx = graph->ctx};

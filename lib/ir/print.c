@@ -1,6 +1,7 @@
 #include "ir/print.h"
 
 #include "base/arith.h"
+#include "base/float_mode.h"
 
 #include <fxq/file.h>
 
@@ -142,6 +143,7 @@ void graph_print(text *out, const fxq_graph *g, unsigned flags) {
 }
 
 char *fxq_node_text(const fxq_node *node, unsigned flags) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!node)
         return NULL;
     text out = {.ctx = node->graph->ctx};
@@ -153,6 +155,7 @@ char *fxq_node_text(const fxq_node *node, unsigned flags) {
 }
 
 char *fxq_graph_text(const fxq_graph *graph, unsigned flags) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph)
         return NULL;
     text out = {.ctx = graph->ctx};
@@ -169,6 +172,7 @@ char *fxq_type_text(const fxq_graph *graph, const fxq_tensor *type) {
 }
 
 char *fxq_literal_text(const fxq_graph *graph, const fxq_literal *literal) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph)
         return NULL;
     text out = {.ctx = graph->ctx};
@@ -177,6 +181,7 @@ char *fxq_literal_text(const fxq_graph *graph, const fxq_literal *literal) {
 }
 
 char *fxq_elements_text(const fxq_node *node, unsigned flags) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!node)
         return NULL;
     text out = {.ctx = node->graph->ctx};
@@ -192,6 +197,7 @@ void fxq_text_free(fxq_context *ctx, char *string) {
 }
 
 fxq_status fxq_save_text(const fxq_graph *graph, const char *path, unsigned flags) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph)
         return FXQ_ERROR_INVALID;
     text out = {.ctx = graph->ctx};

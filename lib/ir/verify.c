@@ -1,3 +1,4 @@
+#include "base/float_mode.h"
 #include "ir/graph.h"
 
 static const char *link_fault(const fxq_node *n) {
@@ -41,6 +42,7 @@ static const char *type_fault(const fxq_node *n) {
 }
 
 fxq_status fxq_graph_verify(const fxq_graph *graph) {
+    IN_DEFAULT_FLOAT_MODE;
     static const char *(*const checks[])(const fxq_node *) = {link_fault, argument_fault,
                                                               type_fault};
     if (!graph)

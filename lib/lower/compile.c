@@ -1,4 +1,5 @@
 /* From a graph to a program. */
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "base/registry.h"
 #include "exec/schedule.h"
@@ -115,6 +116,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
 /* A registered backend may look nodes up, and they have the names that fxq_partition_new() shows.
  */
 fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_compile_options own;
     bool indexed = graph && options_read(graph->ctx, &own, sizeof own, options) &&
                    outside_backend_find(graph->ctx, own.backend);
@@ -122,6 +124,7 @@ fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *opti
 }
 
 fxq_partition *fxq_partition_new(const fxq_graph *graph, const fxq_compile_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     fxq_compile_options own;
     if (failed(ctx) || !options_read(ctx, &own, sizeof own, options) ||

@@ -1,5 +1,6 @@
 /* Constant folding, of values and of expressions over sizes. */
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "ops/ops.h"
 #include "pass/pass.h"
@@ -185,6 +186,7 @@ static fxq_node *fold_sizes(fxq_node *n, arena *scratch) {
 }
 
 fxq_node *fxq_node_fold(fxq_node *node) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!node || failed(node->graph->ctx))
         return NULL;
     if (!node->op || is_tuple(node) || node->erased)

@@ -1,4 +1,5 @@
 /* The engine: matching, replacing, and sweeping the graph. */
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "pass/rules.h"
 
@@ -285,6 +286,7 @@ static int64_t sweep(fxq_graph *g, const fxq_rules *rules, allowance *left) {
 }
 
 int64_t fxq_rewrite(fxq_graph *graph, const fxq_rules *rules) {
+    IN_DEFAULT_FLOAT_MODE;
     if (!graph || !rules)
         return 0;
     insertion_point saved = graph->insert;

@@ -1,6 +1,7 @@
 /* Sets of rules: from a table, from a caller, or from a file. */
 #include "pass/rules.h"
 
+#include "base/float_mode.h"
 #include "pass/pipeline.h"
 
 enum { MOST_FILE_BYTES = 1 << 20 };
@@ -56,6 +57,7 @@ static void add(fxq_rules *rules, rule r) {
 }
 
 fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule_def *def) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_rule_def own;
     if (!failed(context_of(rules)) && options_read(rules->arena.ctx, &own, sizeof own, def))
         add(rules, (rule){own.name ? own.name : "", own.pattern, own.replacement, own.when,
@@ -96,6 +98,7 @@ static void read_rule(fxq_rules *rules, lexer *l) {
 }
 
 fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = context_of(rules);
     if (failed(ctx))
         return status_of(ctx);

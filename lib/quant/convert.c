@@ -1,4 +1,5 @@
 /* Replacing each observer by a quantize and dequantize pair. */
+#include "base/float_mode.h"
 #include "base/progress.h"
 #include "quant/policy.h"
 #include "quant/ranges.h"
@@ -233,6 +234,7 @@ void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const s
 
 fxq_status fxq_convert(fxq_graph *graph, const fxq_stats *stats,
                        const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
     if (policy_init(&p, ctx, options)) {

@@ -1,4 +1,5 @@
 /* An embedder's observers, and the quantized forms of its ops. */
+#include "base/float_mode.h"
 #include "base/registry.h"
 #include "ir/lexer.h"
 #include "quant/target.h"
@@ -63,6 +64,7 @@ static bool check_row(fxq_context *ctx, const target_op *row) {
 }
 
 fxq_status fxq_register_quantized_op(fxq_context *ctx, const fxq_quantized_op_def *def) {
+    IN_DEFAULT_FLOAT_MODE;
     registry *r = registry_of(ctx);
     target_op *row = r ? ARENA_NEW(&r->arena, target_op, 1) : NULL;
     fxq_quantized_op_def own;

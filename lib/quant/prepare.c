@@ -1,4 +1,5 @@
 /* Placing observers on the inputs and outputs of units, and tying together those that share. */
+#include "base/float_mode.h"
 #include "quant/units.h"
 
 #include <stdio.h>
@@ -179,6 +180,7 @@ void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *con
 }
 
 fxq_status fxq_prepare(fxq_graph *graph, const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
     if (policy_init(&p, ctx, options) && check_unprepared(graph) &&

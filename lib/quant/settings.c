@@ -1,4 +1,5 @@
 /* From the caller's settings to a policy. */
+#include "base/float_mode.h"
 #include "base/suggest.h"
 #include "quant/policy.h"
 
@@ -211,6 +212,7 @@ void policy_free(quant_policy *p) {
 }
 
 fxq_status fxq_quantize_check(fxq_context *ctx, const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     quant_policy policy;
     policy_init(&policy, ctx, options);
     policy_free(&policy);

@@ -1,6 +1,7 @@
 #include "quant/stats.h"
 
 #include "base/checksum.h"
+#include "base/float_mode.h"
 
 #include <stdlib.h>
 
@@ -187,6 +188,7 @@ static int compare_shards(const void *first, const void *second) {
 }
 
 fxq_status fxq_stats_merge(fxq_stats *into, const fxq_stats *from) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = into ? into->arena.ctx : NULL;
     if (failed(ctx) || !check_given(ctx, from, "statistics") || !check_mergeable(ctx, into, from))
         return status_of(ctx);

@@ -1,6 +1,7 @@
 /* The statistics file. docs/formats.md describes it. One function walks the members, and serves
  * both writing and reading. */
 #include "base/checksum.h"
+#include "base/float_mode.h"
 #include "quant/stats.h"
 
 static const char magic[8] = "\x89"
@@ -161,6 +162,7 @@ static void move_all(transfer *t, fxq_stats *s) {
 }
 
 fxq_status fxq_stats_save(const fxq_stats *stats, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = stats ? stats->arena.ctx : NULL;
     if (failed(ctx) || !check_given(ctx, path, "a path"))
         return status_of(ctx);
@@ -201,6 +203,7 @@ static void read_file(fxq_stats *stats, const mapped_file *file) {
 }
 
 fxq_stats *fxq_stats_load(fxq_context *ctx, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_stats *stats = !failed(ctx) && check_given(ctx, path, "a path") ? stats_new(ctx) : NULL;
     if (!stats)
         return NULL;

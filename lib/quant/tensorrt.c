@@ -1,4 +1,5 @@
 /* What TensorRT's implicit quantization takes: a range for each tensor, or a table of them. */
+#include "base/float_mode.h"
 #include "ir/graph.h"
 
 #include <fxq/quantize.h>
@@ -6,6 +7,7 @@
 #include <stdlib.h>
 
 fxq_status fxq_node_dynamic_range(const fxq_node *node, fxq_range *range) {
+    IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = node ? node->graph->ctx : NULL;
     fxq_qparams p = {sizeof p};
     if (!node || failed(ctx) || !check_given(ctx, range, "a range"))
@@ -59,6 +61,7 @@ static void add_line(text *out, const fxq_range *range) {
 }
 
 char *fxq_calibration_table_text(fxq_context *ctx, const fxq_range *ranges, int count) {
+    IN_DEFAULT_FLOAT_MODE;
     if (failed(ctx) || (count > 0 && !check_given(ctx, ranges, "ranges")))
         return NULL;
     arena a = {.ctx = ctx};

@@ -3,6 +3,7 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "io/data/array_file.h"
 
@@ -190,6 +191,7 @@ static int compare_call(const void *call, const void *entry) {
 }
 
 static const fxq_tensor *read_call(void *user, int64_t index) {
+    IN_DEFAULT_FLOAT_MODE;
     data *d = user;
     const source *s = bsearch(&index, d->sources, d->source_count, sizeof *s, compare_call);
     if (!s)

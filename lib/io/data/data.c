@@ -2,6 +2,7 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "io/data/picture.h"
 
@@ -142,6 +143,7 @@ static fxq_samples *open_set(data_set *set, file_kind kind) {
 
 fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path,
                            const fxq_data_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     data_set *set = new_set(graph, options);
     if (!set)
         return NULL;
@@ -151,6 +153,7 @@ fxq_samples *fxq_data_open(const fxq_graph *graph, const char *path,
 
 fxq_samples *fxq_data_from_arrays(const fxq_graph *graph, const fxq_tensor *arrays,
                                   int64_t batch_count, const fxq_data_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
     data_set *set = new_set(graph, options);
     if (!set)
         return NULL;

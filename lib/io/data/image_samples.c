@@ -2,6 +2,7 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "base/tensor.h"
 #include "base/text.h"
 #include "io/data/resample.h"
@@ -209,6 +210,7 @@ static void close_images(void *user) {
 }
 
 static const fxq_tensor *read_call(void *user, int64_t index) {
+    IN_DEFAULT_FLOAT_MODE;
     images *m = user;
     const data_set *set = m->set;
     if (index < 0 || index >= set->samples.count)

@@ -1,5 +1,6 @@
 /* Moving the conversion of a model's inputs into the model. */
 #include "base/arith.h"
+#include "base/float_mode.h"
 #include "io/build.h"
 
 #include <fxq/data.h>
@@ -148,6 +149,7 @@ static bool suits(const fxq_graph *g, int index, fxq_dtype dtype) {
 
 fxq_status fxq_set_input_type(fxq_graph *graph, fxq_dtype dtype, const fxq_samples *samples,
                               const fxq_data_options *images) {
+    IN_DEFAULT_FLOAT_MODE;
     retyper r = {fxq_graph_context(graph), graph, samples};
     if (failed(r.ctx) || !options_read(r.ctx, &r.images, sizeof r.images, images))
         return status_of(r.ctx);

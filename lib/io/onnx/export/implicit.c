@@ -1,5 +1,6 @@
 /* For TensorRT's implicit quantization: a float model, and ranges by the names of its tensors. */
 #include "base/c_locale.h"
+#include "base/float_mode.h"
 #include "io/onnx/export/exporter.h"
 
 #include <errno.h>
@@ -161,6 +162,7 @@ void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t
 }
 
 fxq_status fxq_export_implicit(const fxq_graph *graph, const char *folder) {
+    IN_DEFAULT_FLOAT_MODE;
     export_as(graph, folder, MOST_MESSAGE_BYTES, &(implicit_ranges){0});
     return status_of(fxq_graph_context(graph));
 }

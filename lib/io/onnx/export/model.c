@@ -1,4 +1,5 @@
 /* From a graph to an ONNX model. */
+#include "base/float_mode.h"
 #include "io/onnx/export/exporter.h"
 
 #include <fxq/edit.h>
@@ -233,6 +234,7 @@ void onnx_export(const fxq_graph *graph, const char *path, size_t limit) {
 }
 
 fxq_status fxq_export_onnx(const fxq_graph *graph, const char *path) {
+    IN_DEFAULT_FLOAT_MODE;
     onnx_export(graph, path, MOST_MESSAGE_BYTES);
     return status_of(fxq_graph_context(graph));
 }
