@@ -4,6 +4,7 @@
 #include "base/pool.h"
 
 #include <dirent.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -40,7 +41,9 @@ typedef struct call {
 
 static void *make_call(void *argument) {
     const call *c = argument;
+    fesetround(FE_UPWARD);
     c->task(c->job, c->index);
+    ck_assert_int_eq(fegetround(), FE_UPWARD);
     return NULL;
 }
 

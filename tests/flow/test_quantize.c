@@ -106,42 +106,6 @@ START_TEST(what_cannot_be_quantized_is_refused) {
 }
 END_TEST
 
-static void whole_job(const fxq_samples *samples, bool dynamic) {
-    fxq_graph *g = fxq_load(ctx, "float.fxq");
-    fxq_graph *q = fxq_quantize(g, samples, OPTIONS({"dynamic", dynamic ? "true" : "false"}));
-    fxq_save(q, "int8.fxq");
-    fxq_program *program = fxq_compile(q, NULL);
-    fxq_session *session =
-        fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1});
-    fxq_run(session, samples->read(samples->user, 0), g ? fxq_graph_input_count(g) : 0);
-    fxq_session_free(session);
-    fxq_program_free(program);
-    fxq_graph_free(q);
-    fxq_graph_free(g);
-}
-
-/* The sanitizer build gives each arena allocation a block, and has far more of them to try. */
-START_TEST(a_failed_allocation_is_an_error_and_leaks_nothing) {
-    enum { MOST_TRIES = 500 };
-    fxq_graph *g = _i ? small_encoder() : small_cnn();
-    fxq_samples samples = random_samples(g, 1);
-    fxq_save(g, "float.fxq");
-    long live = memory.live;
-    memory.allocations = 0;
-    whole_job(&samples, _i);
-    assert_ok();
-    long count = memory.allocations;
-    for (memory.fail_at = 1; memory.fail_at <= count;
-         memory.fail_at += random_int(1, 1 + 2 * (count / MOST_TRIES))) {
-        memory.allocations = 0;
-        whole_job(&samples, _i);
-        ck_assert_msg(fxq_error_status(ctx) == FXQ_ERROR_MEMORY && memory.live == live,
-                      "allocation %ld: %s", memory.fail_at, fxq_error_message(ctx));
-        fxq_error_clear(ctx);
-    }
-}
-END_TEST
-
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_cnn_runs_wholly_in_int8_with_the_same_bits_everywhere);
     tcase_add_loop_test(tests, an_encoder_quantizes_statically_and_dynamically_for_each_target, 0,
@@ -150,5 +114,4 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, values_that_are_not_finite_are_left_out_with_a_warning);
     tcase_add_test(tests, agreement_counts_a_lost_infinity);
     tcase_add_test(tests, what_cannot_be_quantized_is_refused);
-    tcase_add_loop_test(tests, a_failed_allocation_is_an_error_and_leaks_nothing, 0, 2);
 }

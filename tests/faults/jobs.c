@@ -1,0 +1,337 @@
+#include "faults/jobs.h"
+
+#include "base/checksum.h"
+
+#include <fxq/config.h>
+#include <fxq/data.h>
+#include <fxq/dump.h>
+#include <fxq/io.h>
+
+typedef struct model {
+    fxq_graph *graph;
+    fxq_samples samples;
+} model;
+
+static model cnn, encoder, lopsided, staged;
+static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt;
+static uint64_t digest;
+
+static void note(const void *bytes, size_t count) {
+    digest = checksum(bytes, count, digest);
+}
+
+static void note_text(char *printed) {
+    if (printed)
+        note(printed, strlen(printed));
+    fxq_text_free(ctx, printed);
+}
+
+/* Takes over the graph. */
+static void note_graph(fxq_graph *g) {
+    ck_assert_msg(!g == failed(ctx), "a graph and an error, or neither: %s", ctx->message);
+    note_text(fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_graph_free(g);
+}
+
+static void note_file(const char *path) {
+    size_t size = 0;
+    const char *bytes = failed(ctx) ? "" : read_file(path, &size);
+    note(bytes, size);
+}
+
+static void note_tensor(const fxq_tensor *t) {
+    if (t)
+        note(t->data, tensor_bytes(t));
+}
+
+static const fxq_tensor *first_sample(const model *m) {
+    return m->samples.read(m->samples.user, 0);
+}
+
+static void import(const void *path) {
+    note_graph(fxq_import(ctx, path, NULL));
+}
+
+static void load_xml(const void *path) {
+    note_graph(fxq_load_xml(ctx, path));
+}
+
+static void save(const void *path) {
+    const fxq_graph *g = cnn_int8.graph;
+    if (has_extension(path, ".fxq"))
+        fxq_save(g, path);
+    else if (has_extension(path, ".fxir"))
+        fxq_save_text(g, path, 0);
+    else if (has_extension(path, ".xml"))
+        fxq_save_xml(g, path, FXQ_DUMP_WEIGHTS);
+    else
+        fxq_save_drawing(g, path, NULL);
+    note_file(path);
+}
+
+static void export(const void *detail) {
+    fxq_export_onnx(((const model *)detail)->graph, "out.onnx");
+    note_file("out.onnx");
+}
+
+static void export_implicit(const void *detail) {
+    fxq_export_implicit(((const model *)detail)->graph, "out");
+    note_file("out/ranges.json");
+    note_file("out/calibration.cache");
+}
+
+/* Sets the error aside for a look at what the failed call left. */
+typedef struct kept_error {
+    fxq_status status;
+    char message[ERROR_MESSAGE_BYTES];
+} kept_error;
+
+static kept_error take_error(void) {
+    kept_error e = {ctx->status};
+    memcpy(e.message, ctx->message, sizeof e.message);
+    fxq_error_clear(ctx);
+    return e;
+}
+
+static void run_passes(const void *pipeline) {
+    fxq_graph *g = fxq_graph_clone(encoder.graph);
+    if (g && fxq_run_passes(g, pipeline, NULL) != FXQ_OK) {
+        kept_error e = take_error();
+        ck_assert_msg(fxq_graph_verify(g) == FXQ_OK, "after %s: %s", e.message, ctx->message);
+        fxq_error_set(ctx, e.status, e.message);
+    }
+    note_text(failed(ctx) ? NULL : fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_graph_free(g);
+}
+
+typedef struct recipe {
+    const model *model;
+    fxq_setting settings[5];
+} recipe;
+
+static fxq_graph *quantized(const recipe *r) {
+    fxq_quantize_options options = {sizeof options, .settings = r->settings, .threads = 1};
+    while (r->settings[options.setting_count].name)
+        options.setting_count++;
+    return fxq_quantize(r->model->graph, &r->model->samples, &options);
+}
+
+static void quantize(const void *detail) {
+    note_graph(quantized(detail));
+}
+
+static void quantize_in_stages(const void *detail) {
+    const model *m = detail;
+    fxq_graph *g = fxq_graph_clone(m->graph);
+    fxq_prepare(g, NULL);
+    fxq_stats *stats = fxq_calibrate(g, &m->samples, OPTIONS({"shard", "0/1"}));
+    fxq_convert(g, stats, NULL);
+    note_text(failed(ctx) ? NULL : fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_stats_free(stats);
+    fxq_graph_free(g);
+}
+
+static void calibrate_in_shards(const void *detail) {
+    const model *m = detail;
+    fxq_stats *first = fxq_calibrate(m->graph, &m->samples, OPTIONS({"shard", "0/2"}));
+    fxq_stats *second = fxq_stats_load(ctx, "second.stats");
+    fxq_stats_merge(first, second);
+    fxq_stats_save(first, "out.stats");
+    note_file("out.stats");
+    fxq_stats_free(second);
+    fxq_stats_free(first);
+}
+
+static fxq_session *new_session(const fxq_program *program) {
+    return fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1});
+}
+
+static void compile_and_run(const void *detail) {
+    const model *m = detail;
+    int count = fxq_graph_input_count(m->graph);
+    fxq_program *program = fxq_compile(m->graph, NULL);
+    fxq_session *s = new_session(program);
+    const fxq_tensor *result = fxq_run(s, first_sample(m), count);
+    ck_assert(!result == failed(ctx));
+    note_tensor(result);
+    if (s && !result) {
+        kept_error e = take_error();
+        fxq_session *fresh = new_session(program);
+        ck_assert(
+            same_bytes(fxq_run(s, first_sample(m), count), fxq_run(fresh, first_sample(m), count)));
+        fxq_session_free(fresh);
+        fxq_error_set(ctx, e.status, e.message);
+    }
+    fxq_session_free(s);
+    fxq_program_free(program);
+}
+
+static void note_value(void *user, const fxq_node *node, const fxq_tensor *values, int count) {
+    (void)user, (void)node, (void)count;
+    note_tensor(values);
+}
+
+static void interpret_and_count(const void *detail) {
+    const model *m = detail;
+    fxq_cost cost = {sizeof cost};
+    fxq_interpret(m->graph, first_sample(m), fxq_graph_input_count(m->graph), note_value, NULL);
+    fxq_graph_cost(m->graph, first_sample(m), &cost);
+    note(&cost, sizeof cost);
+}
+
+static void compare_outputs(const void *detail) {
+    (void)detail;
+    fxq_program *programs[] = {fxq_compile(lopsided.graph, NULL),
+                               fxq_compile(lopsided_int8.graph, NULL)};
+    fxq_session *sessions[] = {new_session(programs[0]), new_session(programs[1])};
+    double db[2] = {0};
+    fxq_compare_outputs(sessions[0], sessions[1], &lopsided.samples, db);
+    db[1] = fxq_sqnr_db(first_sample(&lopsided), lopsided.samples.read(lopsided.samples.user, 1));
+    note(db, sizeof db);
+    for (int i = 0; i < 2; i++) {
+        fxq_session_free(sessions[i]);
+        fxq_program_free(programs[i]);
+    }
+}
+
+static void report_harm(const void *path) {
+    fxq_harm *harm = fxq_measure_harm(
+        lopsided.graph, lopsided_int8.graph, &lopsided.samples,
+        &(fxq_harm_options){sizeof(fxq_harm_options), .with_tensors = true, .threads = 1});
+    ck_assert(!harm == failed(ctx));
+    fxq_save_report(lopsided_int8.graph, path, NULL,
+                    &(fxq_drawing_options){sizeof(fxq_drawing_options), .harm = harm});
+    note_file(path);
+    fxq_harm_free(harm);
+}
+
+static void describe(const void *detail) {
+    (void)detail;
+    note_text(fxq_summary_text(cnn_int8.graph, NULL));
+    note_text(fxq_diff_text(cnn.graph, cnn_int8.graph));
+}
+
+static void read_samples(const void *path) {
+    fxq_samples *data = fxq_data_open(cnn.graph, path, NULL);
+    note_tensor(data ? data->read(data->user, 0) : NULL);
+    fxq_graph *g = failed(ctx) ? NULL : fxq_graph_clone(cnn.graph);
+    fxq_set_input_type(g, FXQ_U8, data, NULL);
+    note_text(failed(ctx) ? NULL : fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_graph_free(g);
+    fxq_data_free(data);
+}
+
+static void read_settings(const void *path) {
+    fxq_config *config = fxq_config_load(ctx, path, (const char *[]){"percentile", "smooth", NULL});
+    fxq_quantize_options options = {sizeof options};
+    if (config) {
+        options.settings = fxq_config_settings(config, NULL, &options.setting_count);
+        fxq_quantize_check(ctx, &options);
+        note_text(fxq_config_text(ctx, options.settings, options.setting_count));
+    }
+    fxq_config_free(config);
+}
+
+#define PT2(name) FXQ_SOURCE_ROOT "/tests/pt2/data/" name ".pt2"
+#define RECIPE(model, ...) \
+    &(const recipe) {      \
+        &(model), {        \
+            __VA_ARGS__    \
+        }                  \
+    }
+
+const job jobs[] = {
+    {"load float ONNX", import, "float.onnx", "loading"},
+    {"load quantized ONNX", import, "int8.onnx", "loading"},
+    {"load ONNX with a branch", import, "staged.onnx", "loading"},
+    {"load .pt2", import, PT2("encoder"), "loading"},
+    {"load quantized .pt2", import, PT2("quantized"), "loading"},
+    {"load .fxq", import, "int8.fxq", "checking"},
+    {"load text", import, "int8.fxir", "loading"},
+    {"load XML", load_xml, "int8.xml", "loading"},
+    {"read samples", read_samples, "samples.npz"},
+    {"read settings", read_settings, "settings.yaml"},
+    {"run passes", run_passes, "simplify, prepare(dynamic), convert, lower", "running passes"},
+    {"quantize", quantize, RECIPE(cnn, {"equalize", "true"}), "calibrating"},
+    {"quantize an encoder", quantize, RECIPE(encoder, {"exclude-pattern", "^out.*"}), "quantizing"},
+    {"quantize dynamically", quantize, RECIPE(encoder, {"dynamic", "true"}), "quantizing"},
+    {"quantize with the accuracy passes", quantize,
+     RECIPE(lopsided, {"equalize", "true"}, {"smooth", "true"}, {"correct-bias", "true"},
+            {"weight", "mse"}),
+     "quantizing"},
+    {"search for ranges", quantize,
+     RECIPE(lopsided, {"method", "percentile"}, {"percentile", "99.5"}), "quantizing"},
+    {"keep a floor", quantize, RECIPE(lopsided, {"smooth", "false"}, {"min-sqnr", "35.5"}),
+     "tuning"},
+    {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
+    {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
+    {"save .fxq", save, "out.fxq"},
+    {"save text", save, "out.fxir"},
+    {"save XML", save, "out.xml"},
+    {"save DOT", save, "out.dot"},
+    {"summarise and diff", describe},
+    {"export", export, &cnn_int8},
+    {"export a branch", export, &staged},
+    {"export ranges", export_implicit, &lopsided_for_tensorrt},
+    {"run in float", compile_and_run, &cnn, "compiling"},
+    {"run in int8", compile_and_run, &cnn_int8, "running"},
+    {"run an encoder", compile_and_run, &encoder_int8, "running"},
+    {"run in stages", compile_and_run, &staged, "running"},
+    {"interpret", interpret_and_count, &staged, "running"},
+    {"compare", compare_outputs, NULL, "comparing outputs"},
+    {"rank layers", report_harm, "out.html", "ranking layers"},
+};
+const int job_count = (int)COUNT_OF(jobs);
+
+uint64_t run_job(const job *j) {
+    digest = 0;
+    j->run(j->detail);
+    return digest;
+}
+
+static model with_samples(fxq_graph *g) {
+    return (model){g, random_samples(g, 2)};
+}
+
+static model quantized_model(const recipe *r) {
+    return (model){keep(quantized(r)), r->model->samples};
+}
+
+static void make_models(void) {
+    cnn = with_samples(small_cnn());
+    encoder = with_samples(small_encoder());
+    /* One loud channel gives the accuracy passes and the floor something to do. */
+    lopsided = with_samples(with_random_weights(
+        "%x = placeholder : f32[64, 4]\n"
+        "%w = get_attr : f32[4, 4] = range(-1, 1)\n%b = get_attr : f32[4] = range(-0.1, 0.1)\n"
+        "%loud = get_attr : f32[4] = [1.0, 40.0, 1.0, 1.0]\n%quiet = div(%w, %loud)\n"
+        "%n = layer_norm(%x, %loud, %b)\n%a = linear(%n, %quiet, %b) from \"first\"\n"
+        "%r = relu(%a)\n%y = linear(%r, %w, %b) from \"second\"\noutput(%y)"));
+    staged = with_samples(
+        with_random_weights("%x = placeholder : f32[n]\n%long = placeholder : bool[]\n"
+                            "%read = read_sizes(%long, sizes=[taken])\n%doubled = concat(%x, %x)\n"
+                            "%either = choose(%x, %doubled, index=taken, shape=[n + n*taken])\n"
+                            "%y = leaky_relu(%either)\noutput(%y)"));
+    cnn_int8 = quantized_model(RECIPE(cnn, {0}));
+    encoder_int8 = quantized_model(RECIPE(encoder, {"dynamic", "true"}));
+    lopsided_int8 = quantized_model(RECIPE(lopsided, {0}));
+    lopsided_for_tensorrt = quantized_model(RECIPE(lopsided, {"target", "tensorrt"}));
+}
+
+void prepare_jobs(void) {
+    static const char yaml[] = "percentile: 99.5\nsmooth: false\n";
+    make_models();
+    fxq_export_onnx(encoder.graph, "float.onnx");
+    fxq_export_onnx(cnn_int8.graph, "int8.onnx");
+    fxq_export_onnx(staged.graph, "staged.onnx");
+    fxq_save(cnn_int8.graph, "int8.fxq");
+    fxq_save_text(lopsided_int8.graph, "int8.fxir", FXQ_DUMP_WEIGHTS);
+    fxq_save_xml(lopsided_int8.graph, "int8.xml", FXQ_DUMP_WEIGHTS);
+    fxq_tensor wide = random_tensor((fxq_tensor){FXQ_F64, 4, {2, 3, 4, 4}});
+    fxq_save_arrays(ctx, "samples.npz", (const char *[]){"image"}, &wide, 1);
+    write_file("settings.yaml", yaml, strlen(yaml));
+    fxq_stats *stats = fxq_calibrate(lopsided.graph, &lopsided.samples, OPTIONS({"shard", "1/2"}));
+    fxq_stats_save(stats, "second.stats");
+    fxq_stats_free(stats);
+    assert_ok();
+}

@@ -1,0 +1,80 @@
+/* Reports of progress, and cancelling at each of them. */
+#include "faults/jobs.h"
+
+#include <time.h>
+
+enum { MOST_TRIES = 60 };
+
+typedef struct listener {
+    const char *wanted, *stage;
+    bool heard_wanted;
+    int64_t done;
+    long reports, cancel_at;
+} listener;
+
+static listener heard;
+
+static bool listen_to(void *user, const char *stage, int64_t done, int64_t total) {
+    (void)user;
+    bool continues = !heard.stage || (strcmp(heard.stage, stage) == 0 && done >= heard.done);
+    if (!continues || done < 0 || done > total || failed(ctx))
+        ck_abort_msg("%s %lld/%lld, after %s %lld", stage, (long long)done, (long long)total,
+                     heard.stage, (long long)heard.done);
+    heard.heard_wanted = heard.heard_wanted || (heard.wanted && strcmp(stage, heard.wanted) == 0);
+    heard.done = done;
+    bool goes_on = ++heard.reports != heard.cancel_at;
+    heard.stage = done < total && goes_on ? stage : NULL;
+    return goes_on;
+}
+
+START_TEST(a_job_can_be_cancelled_at_any_report) {
+    const job *j = &jobs[_i];
+    prepare_jobs();
+    uint64_t expected = run_job(j);
+    long live = memory.live;
+    ctx->options.progress = listen_to;
+    ctx->testing.reports_every_step = true;
+    heard.wanted = j->stage;
+    assert_ok();
+    ck_assert(run_job(j) == expected && !heard.stage);
+    ck_assert_msg(heard.heard_wanted || !j->stage, "%s never reported %s", j->name, j->stage);
+    long count = heard.reports;
+    long most = strtol(setting("FXQ_FAULTS", "0"), NULL, 10);
+    for (long n = count; n > 0; n -= random_int(1, 1 + 2 * (count / max64(most, MOST_TRIES)))) {
+        heard = (listener){.cancel_at = n};
+        run_job(j);
+        ck_assert_msg(ctx->status == FXQ_ERROR_CANCELLED && memory.live == live,
+                      "%s, report %ld of %ld: %ld blocks leaked, and the error is \"%s\"", j->name,
+                      n, count, memory.live - live, ctx->message);
+        assert_error("cancelled while ");
+    }
+    heard = (listener){0};
+    ck_assert(run_job(j) == expected && heard.reports == count);
+}
+END_TEST
+
+static void dawdle(void *user, const fxq_step *step) {
+    (void)user, (void)step;
+    nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
+}
+
+START_TEST(a_slow_run_reports_between_its_steps) {
+    fxq_graph *g = small_cnn();
+    fxq_program *program = fxq_compile(g, NULL);
+    fxq_session *s = fxq_session_new(
+        ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1, .after_step = dawdle});
+    const fxq_tensor *x = random_inputs(g);
+    ctx->options.progress = listen_to;
+    heard.cancel_at = 1;
+    ck_assert_ptr_null(fxq_run(s, x, 1));
+    assert_error("cancelled while running");
+    ck_assert_int_le(heard.done, 1);
+    fxq_session_free(s);
+    fxq_program_free(program);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_job_can_be_cancelled_at_any_report, 0, job_count);
+    tcase_add_test(tests, a_slow_run_reports_between_its_steps);
+}
