@@ -52,6 +52,7 @@ static bool has_rank(const fxq_match *m) {
 }
 
 static fxq_node *build_abs(fxq_graph *g, const fxq_match *m) {
+    ck_assert_ptr_eq(fxq_node_arg(fxq_match_root(m), 0), fxq_match_value(m, "v"));
     return fxq_add_call(g, "abs", (fxq_node *[]){fxq_match_value(m, "v")}, 1, NULL, 0);
 }
 
