@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The man page and the bash completion, against each command's --help.
+# The man page, the bash completion and what earlier releases had, against each command's --help.
 # usage: documents.sh FXQ
 set -euo pipefail
 fxq=$1
@@ -46,4 +46,13 @@ for command in $commands; do
     own=$(sed -nE "/^   fxq $command\$/,/^(   fxq|[A-Z])/p" <<<"$page")
     same "the man page of $command" "$flags" "$(printf '%s\n' "$own" "$common" | flags_at 7)"
 done
+
+while read -r command words; do
+    if [ "$command" = passes ]; then
+        now=$("$fxq" opt --list | awk '{ print $1 }')
+    else
+        now=$("$fxq" "$command" --help | flags_at 2 | tr ' ' '\n')
+    fi
+    same "what $command has lost" "" "$(comm -13 <(sort <<<"$now") <(tr ' ' '\n' <<<"$words" | sort))"
+done <"$(dirname "$0")/compat/command.txt"
 exit $status

@@ -48,10 +48,10 @@ for description in "$descriptions"/*.pc; do
     shared=$(nm -D --defined-only "$libdir/lib$name.so" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }')
     static=$(nm -g --defined-only "$libdir/lib$name.a" | awk 'NF == 3 { print $3 }')
     diff <(sort <<<"$shared") <(sort <<<"$static")
-    for symbol in $static; do
-        grep -qE "^FXQ_API .*\\b$symbol\\(" "$prefix"/include/fxq/*.h || fail "lib$name exports $symbol"
-    done
+    echo "$static" >>exported
 done
+[ -f "$descriptions/fxq-xnnpack.pc" ] || echo fxq_register_xnnpack >>exported
+diff <(sort exported) <(grep -hoE '^FXQ_API [^(]*' "$prefix"/include/fxq/*.h | grep -oE '\w+$' | sort)
 
 echo "== each header alone, as C99 and as C++11"
 strict=(-pedantic -Wall -Wextra -Werror -fsyntax-only "-I$prefix/include")

@@ -101,6 +101,19 @@ static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samp
     fxq_stats_free(own);
 }
 
+/* The graph itself may be what an earlier version's passes left, and then it must stay so. */
+fxq_graph *simplified_for(const fxq_graph *given, const fxq_stats *stats) {
+    fxq_graph *g = fxq_graph_clone(given);
+    if (g && pass_run(g, &pass_simplify) && stats && stats->structure != structure_digest(g)) {
+        fxq_graph_free(g);
+        g = fxq_graph_clone(given);
+    }
+    if (!failed(given->ctx) && (!stats || stats_check_for(stats, given, g)))
+        return g;
+    fxq_graph_free(g);
+    return NULL;
+}
+
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                         const fxq_quantize_options *options) {
     IN_DEFAULT_FLOAT_MODE;
@@ -108,9 +121,8 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
     quant_policy p;
     fxq_graph *g = NULL;
     if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph))
-        g = fxq_graph_clone(graph);
-    if (g && pass_run(g, &pass_simplify) && policy_check_names(&p, graph, g) &&
-        (!p.options.stats || stats_check_for(p.options.stats, graph, g)))
+        g = simplified_for(graph, p.options.stats);
+    if (g && policy_check_names(&p, graph, g))
         quantize_copy(g, &p, samples);
     policy_free(&p);
     if (!failed(ctx))

@@ -1,0 +1,180 @@
+/* Files that released versions wrote. They, and the lists beside them, are only ever added to. */
+#include "support/models.h"
+#include "support/scored.h"
+
+#include "base/checksum.h"
+#include "flow/calibrate.h"
+#include "flow/quantize.h"
+
+#include <fxq/dump.h>
+#include <fxq/io.h>
+
+/* One changed code would leave about 50 dB. The rest is room for another libm. */
+enum { SAME_DB = 110 };
+
+static const char *stored(const char *name) {
+    return source_path(arena_format(scratch, "tests/compat/%s", name));
+}
+
+static void assert_stored_results(const fxq_graph *g) {
+    assert_ok();
+    for (int i = 0; i < 4; i++)
+        ck_assert_double_ge(
+            score(g, stored(i / 2 ? "0.1/4x6x8" : "0.1/1x9x5"), i % 2 ? "cpu" : "reference"),
+            SAME_DB);
+}
+
+START_TEST(each_form_of_a_graph_gives_the_stored_results) {
+    const fxq_graph *forms[] = {keep(fxq_load(ctx, stored("0.1/int8.fxq"))),
+                                keep(fxq_load(ctx, stored("0.1/int8.fxir"))),
+                                keep(fxq_load_xml(ctx, stored("0.1/int8.xml")))};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        assert_stored_results(forms[i]);
+        ck_assert_str_eq(text_of(forms[i], FXQ_DUMP_WEIGHTS), text_of(*forms, FXQ_DUMP_WEIGHTS));
+        const fxq_node *layer = node_named(forms[i], "conv");
+        ck_assert_str_eq(layer->origin, "/stem/\"Conv\" <1> \xc3\xa9\t");
+        ck_assert_str_eq(fxq_node_scope(layer), "stem.conv");
+    }
+}
+END_TEST
+
+START_TEST(statistics_give_the_stored_results) {
+    fxq_stats *stats = fxq_stats_load(ctx, stored("0.1/float.stats"));
+    fxq_quantize_options *options = OPTIONS(
+        {"method", "percentile"}, {"percentile", "99"}, {"smooth", "false"}, {"equalize", "false"},
+        {"correct-bias", "false"}, {"qconfig-name", "dynamic", "head"});
+    options->stats = stats;
+    assert_stored_results(
+        keep(fxq_quantize(keep(fxq_load(ctx, stored("0.1/float.fxq"))), NULL, options)));
+    fxq_stats_free(stats);
+}
+END_TEST
+
+/* Those of the model's input, which are the same on every processor. */
+START_TEST(each_part_of_the_statistics_keeps_its_meaning) {
+    const fxq_graph *g = keep(fxq_load(ctx, stored("0.1/float.fxq")));
+    fxq_samples *data = fxq_data_open(g, stored("0.1/4x6x8/input.npz"), NULL);
+    fxq_stats *old = fxq_stats_load(ctx, stored("0.1/float.stats"));
+    fxq_stats *fresh = fxq_calibrate(g, data, NULL);
+    assert_ok();
+    const tensor_stats *a = &old->entries.at->seen;
+    const tensor_stats *b = &fresh->entries.at->seen;
+    ck_assert_str_eq(old->entries.at->key, "input image");
+    ck_assert(a->calls == 4 && a->count == b->count && a->parts == b->parts && a->channels == 3);
+    ck_assert_mem_eq(old->shards.at, fresh->shards.at, sizeof(shard));
+    ck_assert_mem_eq(a->low, b->low, 3 * sizeof *a->low);
+    ck_assert_mem_eq(a->high, b->high, 3 * sizeof *a->high);
+    ck_assert_mem_eq(a->moments, b->moments, 3 * sizeof *a->moments);
+    ck_assert_mem_eq(a->averages, b->averages, 4 * sizeof *a->averages);
+    ck_assert(memcmp(a->histogram, b->histogram, sizeof *a->histogram) == 0);
+    fxq_stats_free(fresh);
+    fxq_stats_free(old);
+    fxq_data_free(data);
+}
+END_TEST
+
+/* As if the file had been simplified by a version that could not fold a batch norm. */
+START_TEST(statistics_of_a_saved_graph_outlast_a_better_simplifier) {
+    const fxq_graph *g = small_cnn();
+    fxq_samples samples = random_samples(g, 8);
+    quant_policy policy;
+    policy_init(&policy, ctx, NULL);
+    fxq_stats *stats = calibrate(g, &policy, &samples, WATCH_ALL);
+    policy_free(&policy);
+    assert_ok();
+    stats->weights = weights_digest(g);
+    stats->structure = structure_digest(g);
+    fxq_quantize_options options = {sizeof options, .stats = stats};
+    const fxq_graph *q = keep(fxq_quantize(g, NULL, &options));
+    assert_ok();
+    ck_assert_int_eq(count_ops(q, "batch_norm"), 1);
+    ck_assert_double_gt(agreement_db(g, q, &samples), 30);
+
+    stats->structure++;
+    ck_assert_ptr_null(fxq_quantize(g, NULL, &options));
+    assert_error("of another model");
+    fxq_stats_free(stats);
+}
+END_TEST
+
+static uint64_t keys_digest(const fxq_graph *g) {
+    key_maker keys = {scratch};
+    uint64_t sum = 0;
+    EACH_NODE(n, g) {
+        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
+        sum += key ? checksum(key, strlen(key), 0) : 0;
+    }
+    return sum;
+}
+
+static char *next_line(char **rest) {
+    char *line = strsep(rest, "\n");
+    return line && *line == '#' ? next_line(rest) : line && *line ? line : NULL;
+}
+
+START_TEST(importers_and_passes_orphan_no_statistics) {
+    char *rest = read_file(stored("digests.txt"), NULL);
+    int count = 0;
+    for (char *line = NULL; (line = next_line(&rest)); count++) {
+        const char *path = strsep(&line, " ");
+        fxq_stats stats = {0};
+        stats.weights = strtoull(line, &line, 16);
+        stats.structure = strtoull(line, &line, 16);
+        const fxq_graph *given = keep(fxq_import(ctx, source_path(path), NULL));
+        assert_ok();
+        const fxq_graph *g = keep(simplified_for(given, &stats));
+        ck_assert_msg(g && keys_digest(g) == strtoull(line, NULL, 16),
+                      "stored statistics of %s no longer fit; see docs/compatibility.md", path);
+    }
+    ck_assert_int_ge(count, 30);
+}
+END_TEST
+
+/* What a stored call relies on, as words: arguments, and literals' defaults and choices. */
+static const char *facts_of(const fxq_op *op) {
+    text t = {.ctx = ctx};
+    int needed = 0;
+    for (int i = 0; i < op_param_count(op); i++) {
+        text_format(&t, " %d:%s", i, op->params[i].name);
+        needed += !op->params[i].optional;
+    }
+    text_format(&t, " needs:%d gives:%d", needed, op_result_count(op));
+    attrs_buffer defaults = {0};
+    fields_set_defaults(op->fields, &defaults);
+    EACH_FIELD(f, op->fields) {
+        fxq_literal value = field_get(f, &defaults);
+        text_format(&t, " %s=", f->name);
+        literal_print(&t, &(dim_table){0}, &value);
+        for (int i = 0; f->words && f->words != flag_words && f->words[i]; i++)
+            text_format(&t, "%s%s", i ? "," : " or:", f->words[i]);
+    }
+    const char *facts = arena_format(scratch, "%s ", t.chars);
+    text_free(&t);
+    return facts;
+}
+
+START_TEST(ops_keep_their_arguments_and_defaults) {
+    char *rest = read_file(stored("ops.txt"), NULL);
+    for (const fxq_op *const *op = all_ops; *op; op++)
+        ck_assert_msg(strstr(rest, arena_format(scratch, "\n%s ", (*op)->name)),
+                      "add to tests/compat/ops.txt: %s%s", (*op)->name, facts_of(*op));
+    for (char *line = NULL; (line = next_line(&rest));) {
+        const char *name = strsep(&line, " ");
+        ck_assert_msg(op_find(ctx, name), "the op %s is gone", name);
+        const char *facts = facts_of(op_find(ctx, name));
+        for (const char *word = NULL; (word = strsep(&line, " "));)
+            ck_assert_msg(strstr(facts, arena_format(scratch, " %s ", word)) ||
+                              strstr(facts, arena_format(scratch, " %s,", word)),
+                          "%s had %s, but has%s", name, word, facts);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
+    tcase_add_test(tests, statistics_give_the_stored_results);
+    tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
+    tcase_add_test(tests, statistics_of_a_saved_graph_outlast_a_better_simplifier);
+    tcase_add_test(tests, importers_and_passes_orphan_no_statistics);
+    tcase_add_test(tests, ops_keep_their_arguments_and_defaults);
+}
