@@ -39,6 +39,15 @@ START_TEST(the_files_of_a_folder_are_timed_in_turn) {
 }
 END_TEST
 
+START_TEST(a_failure_says_that_the_inputs_were_generated) {
+    write_text("zero.fxir", "fxir 1\n%i = placeholder : s64[1]\n%t = get_attr : f32[1] = [1]\n"
+                            "%n = get_attr : s64[] = [5]\n%j = add(%i, %n)\n"
+                            "%y = gather(%t, %j)\noutput(%y)\n");
+    ck_assert_int_eq(shell("$FXQ bench zero.fxir"), 1);
+    assert_contains(err, "zero.fxir, on generated inputs (see --input): node %y");
+}
+END_TEST
+
 START_TEST(a_trace_has_each_step_within_its_call) {
     succeed("$FXQ bench model.onnx --repeats 1 --scheduler look-ahead --look-ahead-depth 2 --trace "
             "t.json");
@@ -79,6 +88,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_batch_repeats_the_samples);
     tcase_add_test(tests, the_files_of_a_folder_are_timed_in_turn);
+    tcase_add_test(tests, a_failure_says_that_the_inputs_were_generated);
     tcase_add_test(tests, a_trace_has_each_step_within_its_call);
     tcase_add_test(tests, a_profile_says_why_a_layer_is_in_float);
 }

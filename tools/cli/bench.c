@@ -147,6 +147,9 @@ static void report_times(job *j, double *times, int count, double total, double 
 static int time_calls(job *j, fxq_session *session, const calls *c) {
     int input_count = fxq_graph_input_count(j->model);
     int repeats = number_option(j, "repeats");
+    const char *source = given(j, "input")
+                             ? given(j, "input")
+                             : formatted(j, "%s, on generated inputs (see --input)", j->model_path);
     double *times = allocate(j, (size_t)repeats, sizeof *times);
     int warmup = number_option(j, "warmup");
     for (int i = 0; i < warmup; i++)
@@ -163,7 +166,7 @@ static int time_calls(job *j, fxq_session *session, const calls *c) {
         times[count] = now_ms() - start;
         total += times[count];
     }
-    blame_file(j, times != NULL, given(j, "input") ? given(j, "input") : j->model_path);
+    blame_file(j, times != NULL, source);
     if (!times || !ok(j))
         return 0;
     report_times(j, times, count, total, samples);
