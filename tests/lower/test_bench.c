@@ -76,10 +76,12 @@ START_TEST(a_profile_says_why_a_layer_is_in_float) {
         "fxir 1\n%x = placeholder : f32[1, 2]\n%w = get_attr : f32[2, 2] = [1, 2, 3, 4]\n"
         "%q = get_attr : s8[2, 2] = [1, 2, 3, 4]\n%s = get_attr : f32[] = [1]\n"
         "%z = get_attr : s32[] = [0]\n%d = dequantize(%q, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
-        "%a = linear(%x, %w) from \"first\"\n%b = linear(%a, %d) from \"second\"\noutput(%b)\n");
+        "%a = linear(%x, %w) from \"first\"\n%b = linear(%a, %d) from \"second\"\n"
+        "%c = reshape(%b, shape=[2]) from \"flat\"\noutput(%c)\n");
     succeed("$FXQ bench mixed.fxir --repeats 1 --profile");
     assert_contains(out, "first  float: its weight is not quantized");
     assert_contains(out, "second  float: only its weight is quantized");
+    assert_contains(out, " flat\n");
     succeed("$FXQ bench model.onnx --repeats 1 --profile");
     ck_assert_ptr_null(strstr(out, "float: "));
 }

@@ -64,12 +64,13 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
     return NULL;
 }
 
-/* NULL for a step on codes, and for one that converts. */
+/* NULL for a step on codes, for one that converts, and for a view, which computes nothing. */
 static const char *why_float(const profile_row *row, const json_t *reasons) {
     const fxq_node *n = row->step.node;
     const char *op = fxq_node_target(n);
     if (!reasons || row->result.dtype != FXQ_F32 || fxq_node_is_call(n, "qconv") ||
-        fxq_node_is_call(n, "qlinear") || fxq_node_is_call(n, "dequantize"))
+        fxq_node_is_call(n, "qlinear") || fxq_node_is_call(n, "dequantize") ||
+        strcmp(row->step.kernel, "view") == 0)
         return NULL;
     if (fxq_node_is_call(n, "matmul") || fxq_node_is_call(n, "attention"))
         return "multiplies two activations";

@@ -8,7 +8,7 @@ const command *const commands[] = {
 
 const option backend_options[] = {
     {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference, xnnpack"},
-    {"min-region", SCALAR, "N", "the fewest nodes that xnnpack takes as a region; default: 2",
+    {"min-region", SCALAR, "N", "the fewest nodes that xnnpack takes as a region (default 2)",
      WHOLE(1, 1000000)},
     {0},
 };
