@@ -9,3 +9,6 @@ trap 'rm -rf "$out"' EXIT
 "$1" "$2" "$data" "$out" | tee "$out/report"
 grep -qE '^int8 +9[0-9]\.' "$out/report"
 grep -q '</svg>' "$out/fashion-int8.svg"
+# The README's commands start from these samples.
+"$FXQ" quantize "$2" --calib "$out/fashion-samples.npz" -o "$out/command.fxq"
+cmp "$out/fashion-int8.fxq" "$out/command.fxq"

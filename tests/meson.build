@@ -45,7 +45,7 @@ endforeach
 test('layers', find_program('layers.sh'), suite: 'layers', args: [meson.project_source_root(), libfxq])
 test(
   'demo', find_program('demo.sh'), suite: 'demo', args: [fashion_demo, fashion_model], timeout: 600,
-  env: test_environment,
+  env: test_environment, depends: fxq_command,
 )
 
 test('server', server, suite: 'server')

@@ -2,12 +2,14 @@
  *
  *     fashion-demo MODEL.onnx DATASET_FOLDER OUT_FOLDER
  *
- * Calibration uses training images only. Exits with 1 if int8 loses more than 0.3 points. */
+ * Calibration uses training images only, and they are saved for trying the fxq command on. Exits
+ * with 1 if int8 loses more than 0.3 points. */
 #include <fxq/dump.h>
 #include <fxq/fxq.h>
 #include <fxq/io.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <zlib.h>
@@ -49,6 +51,14 @@ static const fxq_tensor *image_at(void *user, int64_t index) {
         set->scaled[i] = (float)set->pixels[index][i] / 255;
     set->input = (fxq_tensor){FXQ_F32, 4, {1, 1, SIDE, SIDE}, set->scaled};
     return &set->input;
+}
+
+static void save_samples(fxq_context *ctx, images *set, const char *path) {
+    static float scaled[CALIBRATION_IMAGES][PIXELS];
+    for (int i = 0; i < CALIBRATION_IMAGES; i++)
+        memcpy(scaled[i], image_at(set, i)->data, sizeof scaled[i]);
+    fxq_tensor all = {FXQ_F32, 4, {CALIBRATION_IMAGES, 1, SIDE, SIDE}, scaled};
+    fxq_save_arrays(ctx, path, (const char *[]){"image"}, &all, 1);
 }
 
 static double now_ms(void) {
@@ -104,8 +114,10 @@ int main(int argc, char **argv) {
     }
     char int8_path[PATH_BYTES];
     char svg_path[PATH_BYTES];
+    char samples_path[PATH_BYTES];
     snprintf(int8_path, sizeof int8_path, "%s/fashion-int8.fxq", argv[3]);
     snprintf(svg_path, sizeof svg_path, "%s/fashion-int8.svg", argv[3]);
+    snprintf(samples_path, sizeof samples_path, "%s/fashion-samples.npz", argv[3]);
 
     fxq_context *ctx = fxq_context_new(NULL);
     fxq_graph *model = fxq_import(ctx, argv[1], NULL);
@@ -117,6 +129,7 @@ int main(int argc, char **argv) {
     fxq_save(quantized, int8_path);
     fxq_save_drawing(quantized, svg_path,
                      &(fxq_drawing_options){sizeof(fxq_drawing_options), .compact = true});
+    save_samples(ctx, &set, samples_path);
 
     read_idx(ctx, argv[2], "t10k-images-idx3", IMAGES_HEADER, set.pixels, TEST_IMAGES * PIXELS);
     read_idx(ctx, argv[2], "t10k-labels-idx1", LABELS_HEADER, set.labels, TEST_IMAGES);
@@ -128,7 +141,7 @@ int main(int argc, char **argv) {
         printf("%-6s %8s %9s %10s\n", "", "accuracy", "size", "latency");
         print_row("float", argv[1], before);
         print_row("int8", int8_path, after);
-        printf("\nmodel:   %s\ndrawing: %s\n", int8_path, svg_path);
+        printf("\nmodel:   %s\ndrawing: %s\nsamples: %s\n", int8_path, svg_path, samples_path);
     }
     if (before.right - after.right > MOST_ANSWERS_LOST)
         fxq_error_set(ctx, FXQ_ERROR_INVALID, "int8 lost more than 0.3 points of accuracy");
