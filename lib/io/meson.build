@@ -3,6 +3,7 @@ io_sources += files(
   'compose.c',
   'einsum.c',
   'import.c',
+  'packed.c',
 )
 subdir('data')
 subdir('onnx')

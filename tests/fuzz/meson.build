@@ -3,11 +3,16 @@ fuzz_targets = files(
   'model_mutators.c',
   'models.c',
   'mutate.c',
+  'samples.c',
+  'settings.c',
+  'statistics.c',
   'targets.c',
 )
 suites += {
   'fuzz': fuzz_targets + files(
+    '../io/image_files.c',
     '../onnx/sketch.c',
+    'data_seeds.c',
     'model_seeds.c',
     'seeds.c',
     'test_fuzz.c',

@@ -1,13 +1,24 @@
 #include "fuzz/seeds.h"
 
+#include "fuzz/data.h"
+
 #include <glob.h>
 
 static const struct {
     const char *target;
     void (*make)(void);
 } makers[] = {
-    {"onnx", seed_onnx}, {"pt2", seed_pt2}, {"fxq", seed_native},
-    {"text", seed_text}, {"xml", seed_xml},
+    {"onnx", seed_onnx},
+    {"pt2", seed_pt2},
+    {"fxq", seed_native},
+    {"text", seed_text},
+    {"xml", seed_xml},
+    {"npy", seed_npy},
+    {"npz", seed_npz},
+    {"image", seed_image},
+    {"yaml", seed_yaml},
+    {"rules", seed_rules},
+    {"statistics", seed_statistics},
 };
 
 void make_seeds(const char *target) {

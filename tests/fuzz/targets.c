@@ -1,8 +1,17 @@
 /* A target also needs a row in seeds.c. */
-#include "fuzz/fuzz.h"
+#include "fuzz/data.h"
 
 const fuzz_target fuzz_targets[] = {
-    {"onnx", fuzz_onnx, mutate_onnx},    {"pt2", fuzz_pt2, mutate_words},
-    {"fxq", fuzz_native, mutate_native}, {"text", fuzz_text, mutate_statements},
-    {"xml", fuzz_xml, mutate_words},     {0},
+    {"onnx", fuzz_onnx, mutate_onnx},
+    {"pt2", fuzz_pt2, mutate_words},
+    {"fxq", fuzz_native, mutate_native},
+    {"text", fuzz_text, mutate_statements},
+    {"xml", fuzz_xml, mutate_words},
+    {"npy", fuzz_arrays, mutate_npy},
+    {"npz", fuzz_arrays, mutate_npz},
+    {"image", fuzz_image, mutate_image},
+    {"yaml", fuzz_yaml, mutate_yaml},
+    {"rules", fuzz_rules, mutate_rules},
+    {"statistics", fuzz_statistics, mutate_statistics},
+    {0},
 };

@@ -2,6 +2,7 @@
 
 #include <fxq/data.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zip.h>
 
 static const fxq_data_options as_calls = {sizeof as_calls, FXQ_DATA_CALLS};
@@ -272,7 +273,62 @@ START_TEST(batches_in_memory_are_cut_and_converted) {
 }
 END_TEST
 
+START_TEST(a_header_that_does_not_fit_its_array_is_refused) {
+    fxq_graph *g = taking("u8[n]");
+    write_npy("a.npy", "{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}\n", "abcde", 5);
+    fxq_data_open(g, "a.npy", NULL);
+    assert_error("followed by 3 bytes that its shape does not account for");
+    write_npy("a.npy", "{'descr': '?u1', 'fortran_order': False, 'shape': (2,)}\n", "ab", 2);
+    fxq_data_open(g, "a.npy", NULL);
+    assert_error("its element type is '?u1'");
+    write_file("a.npy", "\x93NUMPY\4\0\0\0\0\0", 12);
+    fxq_data_open(g, "a.npy", NULL);
+    assert_error("format version 4, which needs a newer fxq");
+}
+END_TEST
+
+START_TEST(no_changed_byte_of_an_archive_changes_its_array) {
+    fxq_graph *g = taking("u8[n]");
+    fxq_tensor t = save("a.npz", (fxq_tensor){FXQ_U8, 1, {39}});
+    size_t size = 0;
+    char *bytes = read_file("a.npz", &size);
+    for (size_t i = 0; i < 2 * size; i++) {
+        char *changed = arena_copy(scratch, bytes, size);
+        changed[i / 2] ^= i % 2 ? 1 : 0x40;
+        write_file("b.npz", changed, size);
+        fxq_samples *data = fxq_data_open(
+            g, "b.npz", &(fxq_data_options){sizeof(fxq_data_options), FXQ_DATA_CALLS});
+        const fxq_tensor *read = data ? data->read(data->user, 0) : NULL;
+        if (read)
+            ck_assert(same_bytes(read, &t));
+        else
+            assert_error("b.npz: ");
+        fxq_data_free(data);
+    }
+}
+END_TEST
+
+START_TEST(any_byte_but_zero_is_true) {
+    write_npy("a.npy", "{'descr': '|b1', 'fortran_order': False, 'shape': (3,)}\n", "\0\2\xff", 3);
+    assert_calls(taking("bool[n]"), "a.npy", FXQ_DATA_CALLS,
+                 &(fxq_tensor){FXQ_BOOL, 1, {3}, (uint8_t[]){0, 1, 1}}, 1);
+}
+END_TEST
+
+START_TEST(a_file_that_shrinks_is_noticed) {
+    save("a.npy", (fxq_tensor){FXQ_F32, 2, {2, 9000}});
+    fxq_samples *data = fxq_data_open(taking("f32[1, 9000]"), "a.npy", NULL);
+    ck_assert(truncate("a.npy", 200) == 0 && !data->read(data->user, 1));
+    assert_error("a.npy: input 'x': the file changed while it was in use");
+    fxq_data_free(data);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_header_that_does_not_fit_its_array_is_refused);
+    tcase_add_test(tests, no_changed_byte_of_an_archive_changes_its_array);
+    tcase_add_test(tests, any_byte_but_zero_is_true);
+    tcase_add_test(tests, a_file_that_shrinks_is_noticed);
     tcase_add_test(tests, batches_in_memory_are_cut_and_converted);
     tcase_add_test(tests, only_single_rows_of_a_free_batch_may_be_stacked);
     tcase_add_test(tests, the_limit_counts_samples_and_spares_later_files);

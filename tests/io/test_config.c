@@ -1,6 +1,9 @@
 #include "support/support.h"
 
+#include <fcntl.h>
 #include <fxq/config.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const char *const names[] = {"method", "min-sqnr", "ops", "qconfig", NULL};
 
@@ -95,19 +98,15 @@ START_TEST(faults_are_reported_with_their_lines) {
 }
 END_TEST
 
-START_TEST(aliases_and_nesting_cannot_exhaust_the_machine) {
-    const char *bomb = "x-0: &a0 {ops: a}\n";
-    for (int i = 0; i < 30; i++)
-        bomb = arena_format(scratch, "%sx-%d: &a%d {<<: [*a%d, *a%d, *a%d]}\n", bomb, i + 1, i + 1,
-                            i, i, i);
-    load(arena_format(scratch, "%s<<: *a30", bomb));
-    assert_error("expands to too many values");
-    char *deep = arena_format(scratch, "%1000000s", "");
-    memset(deep, '[', strlen(deep));
-    load(deep);
-    assert_error("the nesting is too deep");
-    load(arena_format(scratch, "%5000000s", ""));
-    assert_error("at most 4 MiB");
+START_TEST(a_pipe_with_a_writer_is_read) {
+    ck_assert_int_eq(mkfifo("pipe", 0600), 0);
+    int reader = open("pipe", O_RDONLY | O_NONBLOCK);
+    int writer = open("pipe", O_WRONLY);
+    ck_assert(write(writer, "ops: a", 6) == 6 && close(writer) == 0);
+    fxq_config *config = fxq_config_load(ctx, "pipe", names);
+    ck_assert_str_eq(listed(config, NULL), "ops=a;");
+    fxq_config_free(config);
+    close(reader);
 }
 END_TEST
 
@@ -142,6 +141,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, every_spelling_reads_the_same);
     tcase_add_test(tests, sections_mappings_and_nulls_are_kept_with_their_lines);
     tcase_add_test(tests, faults_are_reported_with_their_lines);
-    tcase_add_test(tests, aliases_and_nesting_cannot_exhaust_the_machine);
+    tcase_add_test(tests, a_pipe_with_a_writer_is_read);
     tcase_add_test(tests, what_is_saved_reads_back);
 }

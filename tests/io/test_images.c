@@ -192,7 +192,26 @@ START_TEST(a_cut_or_damaged_file_is_refused_or_read_safely) {
 }
 END_TEST
 
+START_TEST(no_changed_byte_of_a_png_file_changes_its_pixels) {
+    write_png("a.png", (image){2, 1, PNG_COLOR_TYPE_PALETTE, 4, "\x01", 6});
+    fxq_tensor good = first(ANY_SIZE, "a.png", OPTIONS(0));
+    size_t size = 0;
+    char *bytes = read_file("a.png", &size);
+    for (size_t i = 0; i < size; i++) {
+        bytes[i] ^= 1;
+        write_file("a.png", bytes, size);
+        bytes[i] ^= 1;
+        fxq_tensor t = first(ANY_SIZE, "a.png", OPTIONS(0));
+        if (t.data)
+            ck_assert(same_bytes(&t, &good));
+        else
+            assert_error("a.png: ");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, no_changed_byte_of_a_png_file_changes_its_pixels);
     tcase_add_loop_test(tests, every_kind_of_png_reads_as_a_viewer_shows_it, 0, 2);
     tcase_add_loop_test(tests, every_kind_of_jpeg_reads_as_a_viewer_shows_it, 0, 2);
     tcase_add_test(tests, all_eight_orientations_are_turned_upright);

@@ -141,7 +141,31 @@ START_TEST(a_custom_op_is_quantized_by_its_class_and_replaced) {
 }
 END_TEST
 
+START_TEST(a_state_of_another_size_is_refused) {
+    fxq_observer_def def = counter();
+    fxq_register_observer(ctx, &def);
+    fxq_graph *g = one_layer();
+    fxq_samples samples = random_samples(g, 1);
+    fxq_quantize_options *options = OPTIONS({"method", "acme.count"});
+    fxq_stats *stats = fxq_calibrate(g, &samples, options);
+    fxq_stats_save(stats, "old.stats");
+    fxq_stats_free(stats);
+
+    fxq_context *later = fxq_context_new(NULL);
+    def.state_bytes = 1000;
+    fxq_register_observer(later, &def);
+    fxq_graph *same = fxq_parse(later, text_of(g, FXQ_DUMP_WEIGHTS));
+    options->stats = stats = fxq_stats_load(later, "old.stats");
+    ck_assert_ptr_null(fxq_quantize(same, NULL, options));
+    assert_contains(fxq_error_message(later), "do not have that observer's state");
+    fxq_stats_free(stats);
+    fxq_graph_free(same);
+    fxq_context_free(later);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_state_of_another_size_is_refused);
     tcase_add_test(tests, a_custom_observer_is_a_method_and_survives_sharding);
     tcase_add_test(tests, observers_can_be_placed_by_hand);
     tcase_add_test(tests, a_faulty_observer_is_refused);

@@ -271,7 +271,42 @@ START_TEST(memory_does_not_grow_with_the_samples) {
 }
 END_TEST
 
+START_TEST(every_changed_or_missing_byte_is_noticed) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[1, 2]\n%o = observer(%x)\noutput(%o)");
+    fxq_samples samples = random_samples(g, 1);
+    fxq_stats_free(shard_of(g, &samples, "0/1"));
+    size_t size = 0;
+    char *bytes = read_file("shard.stats", &size);
+    for (size_t i = 0; i < size; i++) {
+        bytes[i] ^= 0x10;
+        write_file("bad.stats", bytes, size);
+        bytes[i] ^= 0x10;
+        ck_assert_ptr_null(fxq_stats_load(ctx, "bad.stats"));
+        assert_error(i < 8 ? "not a statistics file" : i < 16 ? "needs a newer fxq" : "checksum");
+        write_file("bad.stats", bytes, i);
+        ck_assert_ptr_null(fxq_stats_load(ctx, "bad.stats"));
+        assert_error(i ? "cut off" : "empty");
+    }
+}
+END_TEST
+
+START_TEST(statistics_must_have_the_channels_of_their_value) {
+    fxq_graph *g =
+        parse("%s", "%x = placeholder : f32[1, 3]\n"
+                    "%o = observer(%x, per_channel=true, axis=1)\n%y = neg(%o)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 1);
+    fxq_stats *stats = fxq_calibrate(g, &samples, NULL);
+    assert_ok();
+    stats->entries.at[0].seen.channels--;
+    fxq_convert(g, stats, NULL);
+    assert_error("the statistics do not have channels along that axis");
+    fxq_stats_free(stats);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, every_changed_or_missing_byte_is_noticed);
+    tcase_add_test(tests, statistics_must_have_the_channels_of_their_value);
     tcase_add_loop_test(tests, order_and_grouping_change_no_bit, 0, 60);
     tcase_add_loop_test(tests, searches_clip_a_lone_outlier_at_any_magnitude, 0, 3);
     tcase_add_loop_test(tests, batched_shards_merge_into_the_model_of_a_single_run, 0, 2);

@@ -2,13 +2,13 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "io/packed.h"
 
 #include <unistd.h>
 
 enum {
     WINDOW_BYTES = 16 << 20,
     MOST_ARRAYS = 1 << 16,
-    BEST_DEFLATE_RATIO = 1032,
     /* Of a deflated array, what is unpacked into memory and into a temporary file. */
     MOST_PART_GIB = 1,
     MOST_COPY_GIB = 16,
@@ -32,6 +32,14 @@ static bool list_entries(array_file *file) {
                     .packed_bytes = entry.comp_size, .method = entry.comp_method};
     }
     return !failed(file->arena.ctx);
+}
+
+static bool check_tail(array_file *file) {
+    size_t count = (size_t)min64((int64_t)file->size, ZIP_TAIL_BYTES);
+    uint8_t *tail = arena_alloc(&file->arena, count, 1);
+    ssize_t got = tail ? pread(fileno(file->plain), tail, count, (off_t)(file->size - count)) : -1;
+    return got < 0 ? file_error(file->arena.ctx, "read")
+                   : check_zip_tail(file->arena.ctx, tail, (size_t)got);
 }
 
 static bool open_archive(array_file *file, const char *path) {
@@ -61,7 +69,7 @@ bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
     char start[2] = "";
     size_t count = fread(start, 1, sizeof start, file->plain);
     if (count == sizeof start && memcmp(start, "PK", count) == 0)
-        return open_archive(file, path);
+        return check_tail(file) && open_archive(file, path);
     if (count == 0 || *start != *NPY_MAGIC)
         return FAIL(ctx, FXQ_ERROR_FORMAT,
                     "expected an .npy array, an .npz archive, or a JPEG or PNG image%s",

@@ -1,9 +1,9 @@
 #include "io/data/picture.h"
 
+#include "io/packed.h"
+
 #include <png.h>
 #include <string.h>
-
-enum { BEST_DEFLATE_RATIO = 1032 };
 
 typedef struct decoder {
     png_structp png;

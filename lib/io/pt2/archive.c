@@ -3,6 +3,7 @@
 
 #include "base/c_locale.h"
 #include "base/text.h"
+#include "io/packed.h"
 
 enum { SCHEMA_MAJOR = 8 };
 /* PyTorch does not compress, but an archive may have been zipped again. */
@@ -190,7 +191,7 @@ static bool open_zip(reader *r, const mapped_file *file) {
 }
 
 bool archive_open(reader *r, const mapped_file *file) {
-    if (!open_zip(r, file) || !find_root(r))
+    if (!check_zip_tail(r->ctx, file->bytes, file->size) || !open_zip(r, file) || !find_root(r))
         return false;
     expect_text(r, "archive_format", "pt2");
     expect_text(r, "archive_version", "0");

@@ -1,0 +1,141 @@
+/* What people write by hand: configurations, and rules. */
+#include "fuzz/data.h"
+
+#include "ir/graph.h"
+
+#include <fxq/config.h>
+
+enum { MOST_SAVED = 4 };
+
+static const char *const option_names[] = {"method", "min-sqnr", "ops", "qconfig", NULL};
+
+static bool same_or_absent(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static void require_round_trip(fxq_context *context, const fxq_setting *s) {
+    char *yaml = fxq_config_text(context, s, 1);
+    fxq_config *again =
+        yaml ? fxq_config_load(context, fuzz_file("saved.yaml", yaml, strlen(yaml)), option_names)
+             : NULL;
+    int count = 0;
+    const fxq_setting *read = fxq_config_settings(again, NULL, &count);
+    fuzz_require(fxq_error_status(context) == FXQ_ERROR_MEMORY ||
+                     (count == 1 && same_or_absent(read->key, s->key) &&
+                      same_or_absent(read->value, s->value)),
+                 context, "a saved setting to read back");
+    fxq_config_free(again);
+    fxq_text_free(context, yaml);
+}
+
+void fuzz_yaml(fxq_context *context, const uint8_t *bytes, size_t size) {
+    fxq_config *config = fxq_config_load(context, fuzz_file("c.yaml", bytes, size), option_names);
+    for (int section = -1; section < 1; section++) {
+        int count = 0;
+        const fxq_setting *s =
+            fxq_config_settings(config, fxq_config_section(config, section), &count);
+        for (int i = 0; i < count && i < MOST_SAVED; i++)
+            require_round_trip(context, &s[i]);
+    }
+    fxq_config_free(config);
+}
+
+static size_t insert_one_of(uint8_t *bytes, size_t size, size_t room, size_t at,
+                            const char *const *pieces, size_t count) {
+    return fuzz_splice(bytes, size, room, at, 0, pieces[fuzz_below(count)]);
+}
+
+size_t mutate_yaml(uint8_t *bytes, size_t size, size_t room) {
+    static const char *const pieces[] = {
+        "&a ",     "*a",           "<<: *a\n", "[",     "]",       "{",      "}",       ", ",
+        ": ",      "- ",           "? ",       "\n  ",  "|\n",     ">-\n  ", "\"",      "'",
+        "~",       "!!str ",       "#",        "\\x85", "\\u2028", "\\U",    "\\uFFFF", "\\x9f",
+        "\n---\n", "\nmodels:\n ", "\nops: "};
+    return fuzz_below(4)
+               ? insert_one_of(bytes, size, room, fuzz_below(size + 1), pieces, COUNT_OF(pieces))
+               : mutate_words(bytes, size, room);
+}
+
+/* It has free sizes, several element types, an absent argument, a tuple and shared values. */
+static const char rewritten_model[] = "fxir 1\n"
+                                      "%x = placeholder : f32[n, 2, 4, 4]\n"
+                                      "%i = placeholder : s64[3]\n"
+                                      "%w = get_attr : f32[2, 2, 1, 1] = [1, 2, 3, 4]\n"
+                                      "%b = get_attr : f32[2] = [0.5, -1]\n"
+                                      "%half = get_attr : f32[] = [0.5]\n"
+                                      "%zero = get_attr : s32[] = [3]\n"
+                                      "%c = conv(%x, %w, %b)\n"
+                                      "%s = sigmoid(%c)\n"
+                                      "%m = mul(%c, %s)\n"
+                                      "%a = add(%m, %half)\n"
+                                      "%r = relu(%a)\n"
+                                      "%k = clamp(%r, max=6)\n"
+                                      "%q = quantize(%k, %half, %zero, dtype=u8)\n"
+                                      "%d = dequantize(%q, %half, %zero)\n"
+                                      "%t = transpose(%d, perm=[0, 2, 3, 1])\n"
+                                      "%l = layer_norm(%t, none, %b)\n"
+                                      "%f = reshape(%l, shape=[n, 32])\n"
+                                      "%j = neg(%i)\n"
+                                      "%g = gather(%f, %j, axis=1)\n"
+                                      "%o = topk(%f, count=2, axis=1)\n"
+                                      "%v = getitem(%o, index=0)\n"
+                                      "%y = concat(%g, %v, axis=1)\n"
+                                      "%e = sub(%x, %c)\n"
+                                      "%z = exp(%e)\n"
+                                      "output(%y, %z, %j)\n";
+
+static bool has_free_size(const fxq_match *m) {
+    const fxq_tensor *type = fxq_node_tensor(fxq_match_root(m));
+    return type->rank && !fxq_dim_is_constant(type->shape[0]);
+}
+
+/* Whatever the rules do, and even if they are stopped, they must leave a sound graph. */
+void fuzz_rules(fxq_context *context, const uint8_t *bytes, size_t size) {
+    fxq_rules *rules = fxq_rules_new(context);
+    fxq_rules_add_guard(rules, "free", has_free_size, NULL);
+    fxq_rules_load(rules, fuzz_file("rules", bytes, size));
+    fxq_graph *g = failed(context) ? NULL : fxq_parse(context, rewritten_model);
+    if (fxq_rewrite(g, rules) > 0 && fxq_error_status(context) != FXQ_ERROR_MEMORY) {
+        fxq_context before = *context;
+        fxq_error_clear(context);
+        char *printed = fxq_graph_verify(g) == FXQ_OK ? fxq_graph_text(g, FXQ_DUMP_WEIGHTS) : NULL;
+        fxq_graph_free(printed ? fxq_parse(context, printed) : NULL);
+        fxq_text_free(context, printed);
+        fuzz_require(!failed(context) || fxq_error_status(context) == FXQ_ERROR_MEMORY, context,
+                     "a graph that verifies and reads back");
+        if (failed(&before))
+            fxq_error_set(context, before.status, before.message);
+    }
+    fxq_graph_free(g);
+    fxq_rules_free(rules);
+}
+
+/* Puts something after an opening parenthesis or a comma. */
+size_t mutate_rules(uint8_t *bytes, size_t size, size_t room) {
+    static const char *const pieces[] = {"x, ",
+                                         "y?, ",
+                                         "none, ",
+                                         "0.5, ",
+                                         "-1, ",
+                                         "n@",
+                                         "..n, ",
+                                         "..x, ",
+                                         "n, ",
+                                         "y:const, ",
+                                         "y:scalar, ",
+                                         "neg(x), ",
+                                         "add(x, y), ",
+                                         "axis=1, ",
+                                         "eps=$y, ",
+                                         "min=$y, ",
+                                         "cast(x, dtype=s64), ",
+                                         "cast(x, dtype=bool), ",
+                                         "topk(x), ",
+                                         "1e999, "};
+    size_t at = fuzz_below(size);
+    while (at < size && bytes[at] != '(' && bytes[at] != ',')
+        at++;
+    return at < size && fuzz_below(3) == 0
+               ? insert_one_of(bytes, size, room, at + 1, pieces, COUNT_OF(pieces))
+               : mutate_words(bytes, size, room);
+}
