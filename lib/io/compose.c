@@ -124,6 +124,9 @@ fxq_node *compose_reduce(fxq_graph *g, const char *op, fxq_node *x, unsigned axe
 }
 
 fxq_dim compose_read_size(fxq_graph *g, fxq_node *scalar, bool may_be_negative) {
+    if (type_at(scalar)->data && tensor_count(type_at(scalar)) == 0)
+        return FAIL(fxq_graph_context(g), FXQ_ERROR_INVALID,
+                    "expected a number, not an empty tensor");
     if (!scalar || type_at(scalar)->data)
         return scalar ? max64(element_integer(type_at(scalar), 0), INT64_MIN / 2) : 0;
     char name[32];

@@ -222,6 +222,37 @@ START_TEST(xml_past_a_limit_is_refused) {
 }
 END_TEST
 
+/* Each reads or writes row %i of %x, which has three. */
+static const char *const indexed[] = {
+    "%y = gather(%x, %i)",
+    "%y = gather_elements(%x, %i)",
+    "%y = gather_nd(%x, %i)",
+    "%u = slice(%x)\n%y = scatter_elements(%x, %i, %u)",
+    "%u = slice(%x)\n%y = scatter_nd(%x, %i, %u, reduce=add)",
+    ("%q = get_attr : s8[3, 1] = [1, 2, 3]\n%s = get_attr : f32[3] = [1, 2, 3]\n"
+     "%z = get_attr : s32[3] = [0, 0, 0]\n"
+     "%d = dequantize(%q, %s, %z, qmin=-128, qmax=127, dtype=s8)\n%y = gather(%d, %i)"),
+};
+
+START_TEST(indices_are_checked_in_every_run) {
+    static const int64_t indices[] = {2, 3, -3, -4, INT64_MAX, INT64_MIN, (int64_t)1 << 32, 0};
+    fxq_graph *g =
+        parse("%%x = placeholder : f32[3, 1]\n%%i = placeholder : s64[1, 1]\n%s\noutput(%%y)",
+              indexed[_i]);
+    fxq_session *sessions[] = {open_session(g, "cpu", NULL, 1),
+                               open_session(g, "reference", NULL, 1)};
+    for (size_t i = 0; i < COUNT_OF(sessions) * COUNT_OF(indices); i++) {
+        int64_t index = indices[i % COUNT_OF(indices)];
+        fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 2, {3, 1}}),
+                               {FXQ_S64, 2, {1, 1}, &index}};
+        fxq_run(sessions[i / COUNT_OF(indices)], inputs, 2);
+        if (index < -3 || index >= 3)
+            assert_error("is outside axis 0, whose size is 3");
+        assert_ok();
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_caps, NULL);
     tcase_add_loop_test(tests, a_text_past_a_limit_is_refused, 0, COUNT_OF(texts));
@@ -235,4 +266,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, external_data_cannot_be_copied_without_bound);
     tcase_add_loop_test(tests, an_archive_cannot_unpack_without_bound, 0, COUNT_OF(archives));
     tcase_add_loop_test(tests, xml_past_a_limit_is_refused, 0, COUNT_OF(documents));
+    tcase_add_loop_test(tests, indices_are_checked_in_every_run, 0, COUNT_OF(indexed));
 }

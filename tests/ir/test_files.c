@@ -71,6 +71,8 @@ START_TEST(text_errors_give_the_place_and_the_cause) {
     }
     fxq_parse(ctx, "fxir 2");
     assert_error("needs a newer fxq");
+    fxq_parse(ctx, "fxir 0");
+    assert_error("0 is not a version");
 }
 END_TEST
 

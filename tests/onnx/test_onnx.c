@@ -251,10 +251,20 @@ START_TEST(a_cut_file_is_refused_and_a_damaged_one_does_no_harm) {
 }
 END_TEST
 
+START_TEST(an_old_resize_takes_no_sizes) {
+    Onnx__Model *model = sketch_model("(x:f32[1 2]) -> (y) { weight scales f32[1]{2} "
+                                      "weight to s64[2]{1 4} y = Resize(x scales _ to) }");
+    model->opsets[0]->version = 10;
+    import(model, "m.onnx");
+    assert_error("expected no `sizes` before opset 11");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, gelu_keeps_its_form_origin_and_scope);
     tcase_add_test(tests, a_slice_of_a_free_size_is_right_at_every_size);
     tcase_add_test(tests, repeated_cropping_keeps_a_free_size_short);
+    tcase_add_test(tests, an_old_resize_takes_no_sizes);
     tcase_add_test(tests, shape_chains_fold_at_import);
     tcase_add_test(tests, refusals_name_the_file_the_node_and_the_cause);
     tcase_add_test(tests, external_data_is_read_from_the_models_folder_only);

@@ -36,6 +36,7 @@ struct importer {
     int64_t opset;
     map functions;             /* by domain, name and overload */
     map constants, sizes_read; /* what has been made already for a message or a node */
+    map signed_sizes;          /* the symbols read from data that may be negative */
     int64_t work_left;         /* bounds what functions, loops and cases may expand to */
     int64_t work_counted;      /* the nodes and memory that had been made at the last spending */
     map external_bytes;        /* by file: what has been copied from it */

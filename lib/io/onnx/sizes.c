@@ -23,10 +23,17 @@ bool has_fixed_shape(const fxq_tensor *type) {
     return true;
 }
 
+static const char *key_of_size(importer *im, fxq_dim size) {
+    return or_empty(arena_format(&im->arena, "%lld", (long long)size));
+}
+
 static fxq_dim new_symbol(importer *im, bool may_be_negative, int index) {
     const char *name =
         may_be_negative ? arena_format(&im->arena, "$%zu_%d", im->sizes_read.count, index) : NULL;
-    return fxq_dim_symbol(im->graph, name);
+    fxq_dim symbol = fxq_dim_symbol(im->graph, name);
+    if (name)
+        map_insert(&im->signed_sizes, &im->arena, key_of_size(im, symbol));
+    return symbol;
 }
 
 /* A tensor is read once, so that everything made from it has the same sizes. */
@@ -150,14 +157,7 @@ fxq_dim is_negative(importer *im, fxq_dim value) {
 
 /* Expressions over the inputs' sizes are taken at their word; only data may stand for 0 or -1. */
 static bool is_from_data(importer *im, fxq_dim size) {
-    for (size_t i = 0; !fxq_dim_is_constant(size) && i < im->sizes_read.capacity; i++) {
-        const map_entry *entry = &im->sizes_read.entries[i];
-        const sizes *read = entry->key ? entry->pointer : NULL;
-        for (int k = 0; read && k < read->count; k++)
-            if (read->at[k] == size && DIM(im, MAX, size, 0) != size)
-                return true;
-    }
-    return false;
+    return !fxq_dim_is_constant(size) && map_find(&im->signed_sizes, key_of_size(im, size));
 }
 
 /* Gives the chosen sizes symbols of their own, or each Reshape would lengthen the last's formulas.

@@ -56,7 +56,8 @@ static fraction product(parser *p, fraction a, fraction b) {
 
 static fraction quotient(parser *p, fraction a, fraction b) {
     fxq_dim sign = fxq_dim_is_constant(b.over) && b.over < 0 ? -1 : 1;
-    return b.over ? product(p, a, (fraction){sign * b.under, sign * b.over}) : give_up(p);
+    return b.over ? product(p, a, (fraction){DIM(p, MUL, sign, b.under), DIM(p, MUL, sign, b.over)})
+                  : give_up(p);
 }
 
 static fraction floor_of(parser *p, fraction a) {
