@@ -148,6 +148,22 @@ except KeyboardInterrupt:
     assert finish(process) == ("stopped (3, 10)\n", 0)
 
 
+def test_ctrl_c_stops_a_run_between_its_steps():
+    process = child("""
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+layers = "".join(f"%v{i + 1} = matmul(%v{i}, %v0)\\n" for i in range(20000))
+source = f"fxir 1\\n%v0 = placeholder : f32[n, n]\\n{layers}output(%v20000)"
+program = fxq.parse(source).compile(threads=1, isa="scalar")
+large = np.zeros((700, 700), np.float32)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    program.run(large)
+except KeyboardInterrupt:
+    print("stopped", program.run(large[:2, :2])[0].shape)
+""")
+    assert finish(process) == ("stopped (2, 2)\n", 0)
+
+
 def test_exiting_while_a_thread_runs():
     process = child("""
 program, running = model.compile(threads=2), threading.Event()
