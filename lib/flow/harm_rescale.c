@@ -32,8 +32,8 @@ static const float *floats_of(const constant *c) {
 }
 
 static matrix matrix_of(const layer_weights *w) {
-    matrix m = {layer_view_of(w->layer), floats_of(w->exact[0])};
-    m.stored.weights = floats_of(w->stored[0]);
+    matrix m = {layer_view_of(w->layer), w->exact[0]->tensor.data};
+    m.stored.weights = w->stored[0]->tensor.data;
     return m;
 }
 
