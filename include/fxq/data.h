@@ -53,7 +53,7 @@ FXQ_API fxq_status fxq_save_arrays(fxq_context *ctx, const char *path, const cha
 /* Makes the float inputs FXQ_U8, FXQ_F16 or FXQ_F32, and converts them inside the graph. For u8
  * only the images change, if there are other inputs beside them, and a level means what `images`
  * says. If that gives no mean, std or pixel_max, the range of the float `samples` decides: see
- * docs/export.md. Both may be NULL. */
+ * docs/data.md. Both may be NULL. */
 FXQ_API fxq_status fxq_set_input_type(fxq_graph *graph, fxq_dtype dtype, const fxq_samples *samples,
                                       const fxq_data_options *images);
 
