@@ -33,7 +33,7 @@ size_t fuzz_splice(uint8_t *bytes, size_t size, size_t room, size_t at, size_t l
     if (size - length + added > room)
         return size;
     memmove(bytes + at + added, bytes + at + length, size - at - length);
-    for (size_t i = 0; i < added; i++)
+    for (size_t i = 0; replacement[i]; i++)
         bytes[at + i] = (uint8_t)replacement[i];
     return size - length + added;
 }
@@ -63,7 +63,7 @@ static size_t pick_word(const uint8_t *bytes, size_t size, bool number, uint8_t 
 
 size_t mutate_words(uint8_t *bytes, size_t size, size_t room) {
     char old[WORD_BYTES];
-    char new[WORD_BYTES];
+    char new[WORD_BYTES] = "";
     char seen[WORD_BYTES];
     bool number = fuzz_below(3);
     size_t at = pick_word(bytes, size, number, 0, old);
