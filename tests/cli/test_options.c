@@ -126,7 +126,21 @@ START_TEST(the_log_level_decides_what_is_said) {
 }
 END_TEST
 
+START_TEST(long_lists_take_little_memory_or_are_refused) {
+    set_caps();
+    const char *yaml = arena_format(scratch, "passes: [%s]", repeated("dce,", 60000));
+    write_file("c.yaml", yaml, strlen(yaml));
+    ck_assert_int_eq(shell("$FXQ opt model.onnx --config c.yaml"), 1);
+    assert_contains(err, "a pipeline has at most 10000 passes");
+    yaml = arena_format(scratch, "ops: %s conv", repeated("conv,", 800000));
+    write_file("c.yaml", yaml, strlen(yaml));
+    ck_assert_int_eq(shell("$FXQ quantize model.onnx --dynamic -o q.fxq --config c.yaml"), 2);
+    assert_contains(err, "c.yaml:1: the options have over 65536 values");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, long_lists_take_little_memory_or_are_refused);
     tcase_add_test(tests, each_source_overrides_the_next);
     tcase_add_test(tests, the_closest_section_is_chosen);
     tcase_add_test(tests, switches_and_lists_can_be_undone);

@@ -111,9 +111,30 @@ START_TEST(a_pipe_with_a_writer_is_read) {
 END_TEST
 
 static const char *random_text(void) {
-    static const char *const parts[] = {"a", "null", "~",  "-",  ".",  "1",  " ",  "#", ": ",
-                                        "'", "\"",   "\\", "\n", "\t", "<<", "*a", "[", "\xc3\xa9"};
-    const char *all = "";
+    static const char *const parts[] = {"a",
+                                        "null",
+                                        "~",
+                                        "-",
+                                        ".",
+                                        "1",
+                                        " ",
+                                        "#",
+                                        ": ",
+                                        "'",
+                                        "\"",
+                                        "\\",
+                                        "\n",
+                                        "\t",
+                                        "<<",
+                                        "*a",
+                                        "[",
+                                        "\xc3\xa9",
+                                        "\xc2\x85",
+                                        "\xc2\x9f",
+                                        "\xe2\x80\xa8",
+                                        "\xef\xbf\xbf",
+                                        "\xef\xbb\xbf"};
+    const char *all = random_int(0, 20) ? "" : repeated("\1", (int)random_int(240, 300));
     for (int64_t count = random_int(0, 3); count > 0; count--)
         all = arena_format(scratch, "%s%s", all, parts[random_int(0, COUNT_OF(parts) - 1)]);
     return all;

@@ -214,6 +214,24 @@ START_TEST(markers_and_scans_cannot_take_long) {
 }
 END_TEST
 
+START_TEST(exif_directories_cannot_go_round) {
+    enum { ENTRIES = 5400 };
+    text t = {.ctx = ctx};
+    text_append(&t,
+                "\xff\xe1\xfd\x32"
+                "Exif\0\0II*\0\x08\0\0",
+                18);
+    put(&t, ENTRIES, 2);
+    for (int i = 0; i < ENTRIES; i++)
+        text_append(&t, "\x69\x87\4\0\1\0\0\0\x08\0\0", 12);
+    write_flat_jpeg("a.jpg", (image){1, 1, JCS_GRAYSCALE, 1, "a"});
+    insert_in_jpeg("\xff\xe1", t.chars, t.length, 1);
+    text_free(&t);
+    read_first("u8[1, 1, h, w]", "a.jpg", FXQ_DATA_SAMPLES);
+    assert_error("a.jpg: the image's EXIF data has too many entries");
+}
+END_TEST
+
 /* YAML */
 
 static const struct {
@@ -326,6 +344,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, no_reader_waits_for_a_pipe_or_drains_a_device);
     tcase_add_loop_test(tests, an_archive_is_not_taken_at_its_word, 0, COUNT_OF(archives));
     tcase_add_test(tests, empty_samples_cannot_be_without_number);
+    tcase_add_test(tests, exif_directories_cannot_go_round);
     tcase_add_test(tests, a_few_bytes_cannot_claim_many_pixels);
     tcase_add_test(tests, markers_and_scans_cannot_take_long);
     tcase_add_loop_test(tests, yaml_past_a_limit_is_refused, 0, COUNT_OF(documents));

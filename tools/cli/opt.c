@@ -132,9 +132,15 @@ static void after_pass(void *user, const fxq_pass_event *event) {
 static const char *pipeline_of(job *j) {
     int count = 0;
     const fxq_setting *parts = option_settings(j, "passes", &count);
-    const char *passes = count ? parts[0].value : RULES_PASS;
-    for (int i = 1; i < count; i++)
-        passes = formatted(j, "%s,%s", passes, parts[i].value);
+    size_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += strlen(parts[i].value) + 1;
+    char *passes = count ? allocate(j, size, 1) : NULL;
+    if (!passes)
+        return RULES_PASS;
+    char *end = passes;
+    for (int i = 0; i < count; i++)
+        end = stpcpy(stpcpy(end, i ? "," : ""), parts[i].value);
     return given(j, "rules") && !strstr(passes, RULES_PASS) ? formatted(j, RULES_PASS ",%s", passes)
                                                             : passes;
 }

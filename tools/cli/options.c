@@ -5,6 +5,8 @@
 #include <ctype.h>
 #include <math.h>
 
+enum { MOST_VALUES = 1 << 16 };
+
 #define BLANKS " \t"
 
 static char folded(char c) {
@@ -73,6 +75,10 @@ static option_value *value_at(const option_values *values, const char *place) {
 
 static void append(job *j, const option_value *v, const char *place) {
     option_values *values = &j->options;
+    if (values->count == MOST_VALUES) {
+        misuse(j, "%s: the options have over %d values", v->setting.source, MOST_VALUES);
+        return;
+    }
     option_value *grown = realloc(values->at, (values->count + 1) * sizeof *grown);
     if (!grown) {
         fail(j, "out of memory");

@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { COMMENT_COLUMN = 36 };
+/* YAML allows a key 1024 characters without a "?", and escapes make a byte up to four. */
+enum { LONGEST_SIMPLE_KEY = 250 };
 
 static bool may_be_plain(const char *value) {
     for (const char *c = value; *c; c++)
@@ -16,17 +18,29 @@ static bool may_be_plain(const char *value) {
     return *value && !same_but_for_case(value, "null");
 }
 
+/* The character here, if YAML forbids it or takes it for a line break, and otherwise 0. */
+static unsigned needs_escape(const unsigned char *c) {
+    unsigned code = *c < 0x80 ? *c : *c == 0xc2 && c[1] >= 0x80 ? c[1] : ' ';
+    if ((*c & 0xf0) == 0xe0 && (c[1] & 0xc0) == 0x80 && (c[2] & 0xc0) == 0x80)
+        code = (*c & 0x0fU) << 12 | (c[1] & 0x3fU) << 6 | (c[2] & 0x3fU);
+    bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
+    return is_control || code == 0x2028 || code == 0x2029 || code >= 0xfffe ? code : 0;
+}
+
 static void add_scalar(text *t, const char *value) {
     if (may_be_plain(value)) {
         text_add(t, value);
         return;
     }
     text_add(t, "\"");
-    for (const unsigned char *c = (const unsigned char *)value; *c; c++)
-        if (*c < ' ' || *c == 0x7f)
-            text_format(t, "\\x%02x", *c);
+    for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
+        unsigned code = needs_escape(c);
+        if (code)
+            text_format(t, code > 0xff ? "\\u%04x" : "\\x%02x", code);
         else
             text_format(t, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+        c += (code >= 0x80) + (code > 0xff);
+    }
     text_add(t, "\"");
 }
 
@@ -34,8 +48,10 @@ static void add_line(text *t, const fxq_setting *s, bool is_nested) {
     size_t start = t->length;
     text_add(t, !is_nested ? "" : s->key ? "  " : "  - ");
     if (s->key || !is_nested) {
+        bool is_long = s->key && strlen(s->key) > LONGEST_SIMPLE_KEY;
+        text_add(t, is_long ? "? " : "");
         add_scalar(t, s->key ? s->key : s->name);
-        text_add(t, ": ");
+        text_add(t, is_long ? "\n  : " : ": ");
     }
     if (s->value)
         add_scalar(t, s->value);

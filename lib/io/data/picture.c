@@ -5,7 +5,7 @@
 #include <libexif/exif-data.h>
 #include <string.h>
 
-enum { SMALL_PIXELS = 1 << 22 };
+enum { SMALL_PIXELS = 1 << 22, MOST_EXIF_STEPS = 1 << 14 };
 
 typedef struct format {
     const char *magic;
@@ -62,22 +62,47 @@ bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes, i
     return p->size_only || p->corner;
 }
 
+typedef struct exif_block {
+    fxq_context *ctx;
+    uint8_t *bytes;
+    size_t size;
+    int steps;
+} exif_block;
+
+/* libexif follows directories that point at themselves for seconds, and cannot be stopped. But it
+ * logs each step, and soon ends once its input is blank. */
+static void on_exif_step(ExifLog *log, ExifLogCode code, const char *domain, const char *note,
+                         va_list args, void *user) {
+    (void)log, (void)code, (void)domain, (void)note, (void)args;
+    exif_block *block = user;
+    if (++block->steps != MOST_EXIF_STEPS)
+        return;
+    error_set(block->ctx, FXQ_ERROR_FORMAT, "the image's EXIF data has too many entries");
+    memset(block->bytes, 0, block->size);
+}
+
 int exif_orientation(arena *a, const uint8_t *tiff, size_t size) {
     static const char prefix[] = "Exif\0";
-    size = size < UINT16_MAX ? size : UINT16_MAX;
-    uint8_t *block = arena_alloc(a, sizeof prefix + size, 1);
-    if (!block)
+    exif_block block = {a->ctx, .size = sizeof prefix + (size < UINT16_MAX ? size : UINT16_MAX)};
+    block.bytes = arena_alloc(a, block.size, 1);
+    ExifLog *log = block.bytes ? exif_log_new() : NULL;
+    ExifData *exif = log ? exif_data_new() : NULL;
+    if (!exif) {
+        exif_log_unref(log);
+        error_set(a->ctx, FXQ_ERROR_MEMORY, "out of memory");
         return 1;
-    memcpy(block, prefix, sizeof prefix);
-    memcpy(block + sizeof prefix, tiff, size);
-    ExifData *exif = exif_data_new_from_data(block, (unsigned)(sizeof prefix + size));
-    const ExifEntry *entry =
-        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    }
+    memcpy(block.bytes, prefix, sizeof prefix);
+    memcpy(block.bytes + sizeof prefix, tiff, block.size - sizeof prefix);
+    exif_log_set_func(log, on_exif_step, &block);
+    exif_data_log(exif, log);
+    exif_data_load_data(exif, block.bytes, (unsigned)block.size);
+    const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
     int orientation = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2
                           ? exif_get_short(entry->data, exif_data_get_byte_order(exif))
                           : 1;
-    if (exif)
-        exif_data_unref(exif);
+    exif_data_unref(exif);
+    exif_log_unref(log);
     return orientation;
 }
 

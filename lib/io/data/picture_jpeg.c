@@ -87,8 +87,8 @@ static void decode(decoder *d, const mapped_file *file, picture *p) {
     int orientation = d->tiff ? exif_orientation(p->arena, d->tiff, d->tiff_bytes) : 1;
     bool has_inks = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
-    if (!picture_start(p, jpeg->image_width, jpeg->image_height, has_inks ? 4 : 3,
-                       MOST_PIXELS_A_BYTE))
+    if (failed(d->ctx) || !picture_start(p, jpeg->image_width, jpeg->image_height, has_inks ? 4 : 3,
+                                         MOST_PIXELS_A_BYTE))
         return;
     if (!p->size_only)
         jpeg_start_decompress(jpeg);

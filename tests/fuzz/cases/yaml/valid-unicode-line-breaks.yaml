@@ -1,0 +1,1 @@
+qconfig: {"a\u2028b\x85": "\x9f\uFFFF"}
