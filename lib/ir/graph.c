@@ -153,9 +153,8 @@ static bool check_room(const fxq_graph *g, size_t count, const char *what) {
 }
 
 static bool check_input(const fxq_graph *g, const char *name, const fxq_tensor *type) {
-    for (size_t i = 0; i < g->inputs.count; i++)
-        if (strcmp(g->inputs.at[i]->target, name) == 0)
-            return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an input of that name");
+    if (map_pointer(&g->inputs_by_name, name))
+        return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an input of that name");
     return check_room(g, g->inputs.count, "inputs") && type_check(&g->dims, type);
 }
 
@@ -171,12 +170,14 @@ fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *ty
     if (!n || !VEC_PUSH(&graph->arena, &graph->inputs, n))
         return NULL;
     n->results[0] = type_of(type);
-    n->target = arena_string(&graph->arena, name);
+    map_entry *named = map_insert(&graph->inputs_by_name, &graph->arena, name);
+    n->target = named ? named->key : NULL;
     fxq_node **slot = &graph->inputs.at[graph->inputs.count - 1];
-    if (!n->target || !node_link(n, name)) {
+    if (!named || !node_link(n, name)) {
         graph->inputs.count--;
         return NULL;
     }
+    named->pointer = n;
     for (; slot > graph->inputs.at && slot[-1]->order > n->order; slot--)
         *slot = slot[-1];
     return *slot = n;
@@ -374,19 +375,20 @@ static bool grow_output(fxq_graph *g) {
 static bool add_output(fxq_graph *g, const char *name, fxq_node *value) {
     if (!value)
         return FAIL(g->ctx, FXQ_ERROR_INVALID, "it has no value");
-    for (size_t i = 0; i < g->output_names.count; i++)
-        if (strcmp(g->output_names.at[i], name) == 0)
-            return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an output of that name");
-    const char *copy = arena_string(&g->arena, name);
+    if (map_pointer(&g->outputs_by_name, name))
+        return FAIL(g->ctx, FXQ_ERROR_INVALID, "there is already an output of that name");
+    map_entry *named = map_insert(&g->outputs_by_name, &g->arena, name);
     size_t capacity = g->output_names.capacity;
-    if (!copy || !check_room(g, g->output_names.count, "outputs") ||
-        !check_value(g, value, g->output, false) || !VEC_PUSH(&g->arena, &g->output_names, copy))
+    if (!named || !check_room(g, g->output_names.count, "outputs") ||
+        !check_value(g, value, g->output, false) ||
+        !VEC_PUSH(&g->arena, &g->output_names, named->key))
         return false;
     if (capacity != g->output_names.capacity && !grow_output(g)) {
         g->output_names.count--;
         g->output_names.capacity = capacity;
         return false;
     }
+    named->pointer = g->output;
     use *slot = &g->output->args[g->output->arg_count++];
     slot->user = g->output;
     use_set(slot, value);
@@ -440,7 +442,10 @@ void node_erase(fxq_node *n) {
     for (size_t i = 0; n->kind == FXQ_PLACEHOLDER && i < g->inputs.count; i++)
         if (g->inputs.at[i] != n)
             g->inputs.at[kept++] = g->inputs.at[i];
-    g->inputs.count -= n->kind == FXQ_PLACEHOLDER;
+    if (n->kind == FXQ_PLACEHOLDER) {
+        g->inputs.count--;
+        map_find(&g->inputs_by_name, n->target)->pointer = NULL;
+    }
 }
 
 void node_erase_dead(fxq_node *n) {

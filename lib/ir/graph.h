@@ -6,7 +6,7 @@
 #include "ir/names.h"
 #include "ir/op.h"
 
-/* Erased nodes count too. Names of inputs and outputs are compared one by one. */
+/* Erased nodes count too. Callers may compare the names of inputs and outputs one by one. */
 enum { MOST_GRAPH_NODES = 1 << 24, MOST_GRAPH_ENDS = 1 << 14 };
 
 /* An argument slot, which is also a link in its value's list of uses. */
@@ -52,6 +52,7 @@ struct fxq_graph {
     fxq_node *first, *output;
     VEC(fxq_node *) inputs;
     VEC(const char *) output_names;
+    map inputs_by_name, outputs_by_name; /* to nodes; NULL where a name is free again */
     size_t id_count;
     insertion_point insert;
     const char *next_name;      /* if set, the next node's name */

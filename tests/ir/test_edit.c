@@ -275,7 +275,17 @@ START_TEST(every_dtype_has_its_name_and_size) {
 }
 END_TEST
 
+START_TEST(an_erased_input_frees_its_name) {
+    fxq_graph *g = parse("%%x = placeholder : f32[]\n%%y = placeholder : f32[]\noutput(%%y)");
+    ck_assert_ptr_null(fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32}));
+    assert_error("there is already an input of that name");
+    fxq_node_erase(node_named(g, "x"));
+    ck_assert_ptr_nonnull(fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32}));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, an_erased_input_frees_its_name);
     tcase_add_test(tests, a_literal_is_found_even_at_its_default);
     tcase_add_test(tests, every_dtype_has_its_name_and_size);
     tcase_add_test(tests, nodes_are_inserted_rewired_and_erased);
