@@ -9,7 +9,13 @@ trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
 set -E
 unset LD_LIBRARY_PATH
 
-meson install -C "$2" --no-rebuild --quiet --destdir "$work/root"
+# The log of a real install may belong to root, and `ninja uninstall` needs it.
+log=$2/meson-logs/install-log.txt
+[ ! -e "$log" ] || mv -f "$log" "$log.kept"
+status=0
+meson install -C "$2" --no-rebuild --quiet --destdir "$work/root" || status=$?
+[ ! -e "$log.kept" ] || mv -f "$log.kept" "$log"
+[ $status -eq 0 ] || exit $status
 descriptions=$(dirname "$(find "$work/root" -name fxq.pc)")
 libdir=$(dirname "$descriptions")
 prefix=$work/root$(sed -n 's/^prefix=//p' "$descriptions/fxq.pc")
