@@ -127,7 +127,7 @@ static void write_through(const output_file *file, const void *bytes, size_t cou
 }
 
 void output_write(output_file *file, const void *bytes, size_t count) {
-    if (failed(file->arena.ctx) || !count)
+    if (!file->is_open || failed(file->arena.ctx) || !count)
         return;
     if (count > BUFFER_BYTES - file->buffered) {
         write_through(file, file->buffer, file->buffered);

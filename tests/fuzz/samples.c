@@ -6,7 +6,7 @@
 
 #include <fxq/data.h>
 
-enum { MOST_INPUTS = 3, MOST_CALLS = 4, MOST_PIXEL_BYTES = 4 << 20 };
+enum { MOST_INPUTS = 3, MOST_CALLS = 4, MOST_PIXEL_BYTES = 1 << 18 };
 
 /* The first calls, the last and the first again. The checksum touches every byte. */
 static void read_some(const fxq_graph *g, const char *path, const fxq_data_options *options) {
