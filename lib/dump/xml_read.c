@@ -250,6 +250,13 @@ static void on_error(void *user, const xmlError *error) {
     xmlStopParser(r->parser);
 }
 
+/* The decoders know no parser, and would print. Stopping would free the buffer that they are in. */
+static void on_decoding_error(void *ctx, const xmlError *error) {
+    const char *message = error->message ? error->message : "";
+    error_set(ctx, FXQ_ERROR_FORMAT, "the XML is not in the encoding that it declares (%.*s)",
+              (int)strcspn(message, "\n"), message);
+}
+
 bool fxq_is_xml(const void *bytes, size_t count) {
     /* An ONNX file can start with a line feed too, but not with a tag after it. */
     const char *chars = bytes;
@@ -286,6 +293,10 @@ static void parse(reader *r, const mapped_file *file) {
     }
     /* With no document type, the only entities to substitute are XML's own five. */
     xmlCtxtUseOptions(r->parser, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_HUGE);
+    /* These two are the thread's own. */
+    xmlStructuredErrorFunc host_handler = xmlStructuredError;
+    void *host_user = xmlStructuredErrorContext;
+    xmlSetStructuredErrorFunc(r->ctx, (xmlStructuredErrorFunc)on_decoding_error);
     int status = 0;
     progress_begin(r->ctx, "loading", (int64_t)file->size);
     for (size_t at = 0; at < file->size && status == 0 && progress_reach(r->ctx, (int64_t)at);
@@ -295,6 +306,7 @@ static void parse(reader *r, const mapped_file *file) {
                                (int)min64(left, CHUNK_BYTES), left <= CHUNK_BYTES);
     }
     progress_end(r->ctx);
+    xmlSetStructuredErrorFunc(host_user, host_handler);
     if (status != 0 || r->depth != 0 || r->places[1] != AFTER_OUTPUT)
         REJECT(r, "the XML is damaged or cut off");
     xmlFreeParserCtxt(r->parser);

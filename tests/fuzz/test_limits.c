@@ -210,6 +210,7 @@ static const struct {
     {"<graph version='1'>", "<output>", "<output> is not expected here"},
     {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "document type declaration"},
     {"<graph version='2'>", " ", "XML version 2 needs a newer fxq"},
+    {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff", "not in the encoding"},
     {"<graph version='one'>", " ", "'one' is not a version"},
 };
 
