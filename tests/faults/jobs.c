@@ -1,6 +1,7 @@
 #include "faults/jobs.h"
 
 #include "base/checksum.h"
+#include "io/image_files.h"
 
 #include <fxq/config.h>
 #include <fxq/data.h>
@@ -221,6 +222,13 @@ static void read_samples(const void *path) {
     fxq_data_free(data);
 }
 
+static void read_image(const void *path) {
+    fxq_samples *data = fxq_data_open(
+        cnn.graph, path, &(fxq_data_options){sizeof(fxq_data_options), .width = 3, .height = 3});
+    note_tensor(data ? data->read(data->user, 0) : NULL);
+    fxq_data_free(data);
+}
+
 static void read_settings(const void *path) {
     fxq_config *config = fxq_config_load(ctx, path, (const char *[]){"percentile", "smooth", NULL});
     fxq_quantize_options options = {sizeof options};
@@ -250,6 +258,8 @@ const job jobs[] = {
     {"load text", import, "int8.fxir", "loading"},
     {"load XML", load_xml, "int8.xml", "loading"},
     {"read samples", read_samples, "samples.npz"},
+    {"read a PNG", read_image, "image.png"},
+    {"read a JPEG", read_image, "image.jpg"},
     {"read settings", read_settings, "settings.yaml"},
     {"run passes", run_passes, "simplify, prepare(dynamic), convert, lower", "running passes"},
     {"quantize", quantize, RECIPE(cnn, {"equalize", "true"}), "calibrating"},
@@ -329,6 +339,8 @@ void prepare_jobs(void) {
     fxq_save_xml(lopsided_int8.graph, "int8.xml", FXQ_DUMP_WEIGHTS);
     fxq_tensor wide = random_tensor((fxq_tensor){FXQ_F64, 4, {2, 3, 4, 4}});
     fxq_save_arrays(ctx, "samples.npz", (const char *[]){"image"}, &wide, 1);
+    write_png("image.png", (image){2, 1, PNG_COLOR_TYPE_RGB, 8, "\xff\x33\1\2\x66\xff"});
+    write_flat_jpeg("image.jpg", (image){8, 8, JCS_RGB, 3, "\xff\x33\1"});
     write_file("settings.yaml", yaml, strlen(yaml));
     fxq_stats *stats = fxq_calibrate(lopsided.graph, &lopsided.samples, OPTIONS({"shard", "1/2"}));
     fxq_stats_save(stats, "second.stats");

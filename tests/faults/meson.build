@@ -1,7 +1,8 @@
+jobs = files('jobs.c', '../io/image_files.c')
 suites += {
-  'allocation': files('jobs.c', 'test_allocation.c'),
-  'host-state': files('jobs.c', 'test_host_state.c'),
-  'progress': files('jobs.c', 'test_progress.c'),
+  'allocation': jobs + files('test_allocation.c'),
+  'host-state': jobs + files('test_host_state.c'),
+  'progress': jobs + files('test_progress.c'),
 }
 
 # It links the core alone, so that the build for ThreadSanitizer stays short.

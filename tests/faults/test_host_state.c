@@ -151,8 +151,10 @@ START_TEST(every_thread_of_a_run_keeps_subnormals) {
 }
 END_TEST
 
+static volatile sig_atomic_t caught;
+
 static void on_signal(int number) {
-    ck_abort_msg("signal %d reached the host", number);
+    caught = number;
 }
 
 typedef struct signal_state {
@@ -190,6 +192,7 @@ START_TEST(signal_handlers_and_the_mask_stay_as_they_were) {
     open_session(small_cnn(), NULL, NULL, 3);
     read_signals(&after);
     ck_assert_mem_eq(&before, &after, sizeof before);
+    ck_assert_int_eq(caught, 0);
 }
 END_TEST
 
@@ -204,6 +207,7 @@ START_TEST(workers_leave_signals_to_the_host) {
     fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {4, 3, 96, 96}});
     ck_assert_ptr_nonnull(fxq_run(s, &x, 1));
     ck_assert_int_eq(sigtimedwait(&set, NULL, &(struct timespec){0}), SIGUSR1);
+    ck_assert_int_eq(caught, 0);
 }
 END_TEST
 
