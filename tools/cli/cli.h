@@ -115,6 +115,8 @@ PRINTF_LIKE(2) void misuse(job *j, const char *format, ...);
 void blame_file(job *j, bool was_ok, const char *path);
 /* Zeroed, and freed with the job. NULL after an error. */
 void *allocate(job *j, size_t count, size_t size);
+/* Doubles an array whenever its count reaches a power of two. NULL leaves it as it was. */
+void *room_for_one_more(void *items, size_t count, size_t size);
 /* Freed with the job. Empty after an error. */
 PRINTF_LIKE(2) const char *formatted(job *j, const char *format, ...);
 /* Prints to standard output unless the report is wanted as JSON. */

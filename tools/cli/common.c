@@ -39,8 +39,13 @@ void blame_file(job *j, bool was_ok, const char *path) {
     fail(j, "%s: %s", path, message);
 }
 
+void *room_for_one_more(void *items, size_t count, size_t size) {
+    bool is_full = (count & (count - 1)) == 0;
+    return is_full ? realloc(items, (count ? 2 * count : 1) * size) : items;
+}
+
 void *allocate(job *j, size_t count, size_t size) {
-    void **blocks = ok(j) ? realloc(j->blocks, (j->block_count + 1) * sizeof *blocks) : NULL;
+    void **blocks = ok(j) ? room_for_one_more(j->blocks, j->block_count, sizeof *blocks) : NULL;
     void *block = blocks ? calloc(count ? count : 1, size) : NULL;
     if (blocks) {
         j->blocks = blocks;

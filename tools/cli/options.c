@@ -79,7 +79,7 @@ static void append(job *j, const option_value *v, const char *place) {
         misuse(j, "%s: the options have over %d values", v->setting.source, MOST_VALUES);
         return;
     }
-    option_value *grown = realloc(values->at, (values->count + 1) * sizeof *grown);
+    option_value *grown = room_for_one_more(values->at, values->count, sizeof *grown);
     if (!grown) {
         fail(j, "out of memory");
         return;
