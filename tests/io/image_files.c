@@ -61,4 +61,3 @@ void write_flat_jpeg(const char *path, image im) {
     jpeg_destroy_compress(&jpeg);
     fclose(file);
 }
-
