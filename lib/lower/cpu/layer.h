@@ -39,18 +39,8 @@ static inline window_axis axis_of(const window *w, int axis) {
                          w->stride[axis], w->dilation[axis], w->before[axis]};
 }
 
-/* Of weights, or of their magnitudes. Vectors hold twice as many sums of 16 bits as of 32. */
-static inline int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes) {
-    enum { BLOCK = 128 };
-    int32_t total = 0;
-    for (int64_t first = 0; first < count; first += BLOCK) {
-        int16_t part = 0;
-        for (int64_t k = first; k < min64(first + BLOCK, count); k++)
-            part = (int16_t)(part + (magnitudes && weights[k] < 0 ? -weights[k] : weights[k]));
-        total += part;
-    }
-    return total;
-}
+/* The sum of the weights, or of their magnitudes. */
+int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes);
 
 /* The first is asked when the weights are packed, and the second at each size of input. */
 bool winograd_suits(const kernel_set *isa, const op_call *c, const fxq_tensor *weight);

@@ -162,10 +162,7 @@ static void make_line(const packer *p, char *line, const char *filter, int64_t c
     int64_t skipped = channel % p->filters / (p->filters / p->merged) * inputs;
     if (p->merged > 1)
         memset(line, 0, (size_t)(p->words * p->per_word * size));
-    /* A constant step lets the compiler unroll the commonest case. */
-    for (int64_t t = 0; t < taps && size == 1 && taps == 9; t++)
-        copy_apart(line + p->tap_places[t] + skipped, 1, filter + t, 9, inputs, 1);
-    for (int64_t t = 0; t < taps && (size != 1 || taps != 9); t++)
+    for (int64_t t = 0; t < taps; t++)
         copy_apart(line + (p->tap_places[t] + skipped) * size, size, filter + t * size, taps * size,
                    inputs, size);
 }
@@ -182,11 +179,42 @@ static void transpose_lines(const packer *p, char *to, const char *lines, int co
                    lines + j * p->words * word_bytes, word_bytes, p->words, word_bytes);
 }
 
+/* A word has one tap of four inputs. With the filters transposed as they are stored, its bytes come
+ * from the same places in every column, so that vectors can gather them. */
+static void regroup_taps(const packer *p, const packed_panel *panel) {
+    int64_t width = round_up(panel->column_count, p->shape.lanes);
+    int64_t fours = p->weight->shape[1] / GEMM_WORD;
+    int64_t taps = p->words / fours;
+    transpose_lines(p, p->lines,
+                    element_address(p->weight, panel->first_channel * p->words * GEMM_WORD),
+                    panel->column_count);
+    for (int64_t four = 0; four < fours; four++) {
+        for (int64_t t = 0; t < taps; t++) {
+            uint32_t *restrict to = (uint32_t *)panel->weights + (t * fours + four) * width;
+            const uint32_t *from[GEMM_WORD];
+            unsigned shift[GEMM_WORD];
+            for (int k = 0; k < GEMM_WORD; k++) {
+                int64_t byte = (four * GEMM_WORD + k) * taps + t;
+                from[k] = (const uint32_t *)p->lines + byte / GEMM_WORD * width;
+                shift[k] = (unsigned)(byte % GEMM_WORD * 8);
+            }
+            for (int64_t j = 0; j < width; j++)
+                to[j] = (from[0][j] >> shift[0] & 0xff) | (from[1][j] >> shift[1] & 0xff) << 8 |
+                        (from[2][j] >> shift[2] & 0xff) << 16 | from[3][j] >> shift[3] << 24;
+        }
+    }
+}
+
 static void pack_weights(const packer *p, const packed_panel *panel) {
     int64_t depth = weights_per_output(p->weight);
     int64_t line_bytes = p->words * p->per_word * p->layer.element_size;
     bool in_order =
         depth == p->weight->shape[1] && depth == p->words * p->per_word && p->merged == 1;
+    if (!in_order && p->per_word == GEMM_WORD && p->weight->shape[1] % GEMM_WORD == 0 &&
+        p->merged == 1 && !p->zero_points) {
+        regroup_taps(p, panel);
+        return;
+    }
     for (int j = 0; j < panel->column_count && !in_order; j++) {
         int64_t channel = panel->first_channel + j;
         make_line(p, p->lines + j * line_bytes, element_address(p->weight, channel * depth),
@@ -273,8 +301,10 @@ static void pack_for(packer *p, const kernel_set *isa) {
     p->tap_places = ARENA_NEW(&scratch, int64_t, shape_product(p->weight, 2, p->weight->rank));
     if (p->tap_places) {
         choose_runs(p);
-        p->lines = arena_alloc(&scratch, (size_t)(p->words * min64(p->filters, p->shape.columns)),
-                               GEMM_WORD);
+        p->lines = arena_alloc(
+            &scratch,
+            (size_t)(p->words * min64(round_up(p->filters, p->shape.lanes), p->shape.columns)),
+            GEMM_WORD);
         if (has_zero_points(p->call))
             p->zero_points = ARENA_NEW(&scratch, char, weights_per_output(p->weight));
         pack_panels(p);

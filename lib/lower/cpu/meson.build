@@ -1,6 +1,7 @@
 core_sources += files(
   'layer_pack.c',
   'layer_run.c',
+  'layer_sums.c',
   'layer_winograd.c',
   'layout.c',
   'matmul.c',
