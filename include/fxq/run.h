@@ -2,7 +2,10 @@
  *
  * A program is immutable, and threads may share it: any number may ask about it, or make sessions
  * of it and run them, while its own context is in use. Each thread's sessions have that thread's
- * own context. */
+ * own context. Callbacks on those threads may read the program's nodes, but not ask for their text,
+ * which would use the program's context.
+ *
+ * A forked child may run and free a session that was idle, but has none of its other threads. */
 #ifndef FXQ_RUN_H
 #define FXQ_RUN_H
 

@@ -4,19 +4,44 @@
 #include "base/text.h"
 
 #include <string.h>
+#include <time.h>
 
 /* A large graph's names come in numbered series. A key's last two digits are added to the hash of
  * the rest, so a series fills neighbouring slots and costs few cache misses. Probing then has to
  * step over a whole hundred; an odd step reaches every slot. */
 enum { PROBE_STEP = 101 };
 
-static uint64_t hash_of(const char *key) {
+/* Whoever wrote a file cannot know the time or the address, and so cannot choose names that
+ * collide. That needs no better source of chance, and this one cannot fail or wait. */
+static void choose_secret(map *m) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t seen[] = {(uintptr_t)m->entries, (uint64_t)now.tv_sec, (uint64_t)now.tv_nsec};
+    for (size_t i = 0; i < COUNT_OF(m->secret); i++)
+        m->secret[i] = checksum(seen, sizeof seen, i);
+}
+
+/* Unlike a step of checksum(), this has no pair of changes that cancel out whatever the secret. */
+static uint64_t absorb(const map *m, uint64_t state, uint64_t word) {
+    __uint128_t product = (__uint128_t)(state ^ m->secret[0]) * (word ^ m->secret[1]);
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static uint64_t hash_of(const map *m, const char *key) {
     size_t length = strlen(key);
     size_t stem = length;
     uint64_t number = 0;
     for (uint64_t unit = 1; unit <= 10 && stem && is_digit(key[stem - 1]); unit *= 10)
         number += unit * (uint64_t)(key[--stem] - '0');
-    return checksum(key, stem, length) + number;
+    uint64_t state = 0;
+    uint64_t word = 0;
+    for (; stem >= sizeof word; stem -= sizeof word, key += sizeof word) {
+        memcpy(&word, key, sizeof word);
+        state = absorb(m, state, word);
+    }
+    for (word = 0; stem; stem--)
+        word = word << 8 | (uint8_t)*key++;
+    return absorb(m, absorb(m, state, word), length) + number;
 }
 
 static map_entry *probe(const map *m, const char *key, uint64_t hash) {
@@ -30,19 +55,22 @@ static map_entry *probe(const map *m, const char *key, uint64_t hash) {
 map_entry *map_find(const map *m, const char *key) {
     if (!m->count)
         return NULL;
-    map_entry *entry = probe(m, key, hash_of(key));
+    map_entry *entry = probe(m, key, hash_of(m, key));
     return entry->key ? entry : NULL;
 }
 
 bool map_reserve(map *m, arena *a, size_t count) {
     if (4 * count <= 3 * m->capacity)
         return true;
-    map larger = {.count = m->count, .capacity = 16};
+    map larger = *m;
+    larger.capacity = 16;
     while (4 * count > 3 * larger.capacity)
         larger.capacity *= 2;
     larger.entries = ARENA_NEW(a, map_entry, larger.capacity);
     if (!larger.entries)
         return false;
+    if (!m->capacity)
+        choose_secret(&larger);
     for (size_t i = 0; i < m->capacity; i++)
         if (m->entries[i].key)
             *probe(&larger, m->entries[i].key, m->entries[i].hash) = m->entries[i];
@@ -53,7 +81,7 @@ bool map_reserve(map *m, arena *a, size_t count) {
 map_entry *map_insert(map *m, arena *a, const char *key) {
     if (!map_reserve(m, a, m->count + 1))
         return NULL;
-    uint64_t hash = hash_of(key);
+    uint64_t hash = hash_of(m, key);
     map_entry *entry = probe(m, key, hash);
     if (!entry->key) {
         entry->key = arena_string(a, key);

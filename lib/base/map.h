@@ -14,8 +14,9 @@ typedef struct map_entry {
 } map_entry;
 
 typedef struct map {
-    map_entry *entries;
+    map_entry *entries; /* in an order that differs from run to run */
     size_t count, capacity;
+    uint64_t secret[2];
 } map;
 
 /* An entry is valid until the next insertion. */

@@ -10,6 +10,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Long enough to bridge the serial steps of a run: some hundreds of microseconds. */
 enum { SPINS_BEFORE_SLEEP = 20000, SPINS_BEFORE_YIELD = 1000 };
@@ -31,6 +32,7 @@ struct pool {
     atomic_int sleepers;
     atomic_bool stopping;
     int threads, started; /* both count the caller's */
+    pid_t process;
     fxq_context *ctx;
     alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished;
     pthread_mutex_t lock;
@@ -88,6 +90,11 @@ static void *work(void *argument) {
     return NULL;
 }
 
+/* A forked child has none, but its copy of the lock and the condition would still wait for them. */
+static bool has_its_workers(const pool *p) {
+    return p->process == getpid();
+}
+
 static void wake_all(pool *p) {
     pthread_mutex_lock(&p->lock);
     pthread_cond_broadcast(&p->wake);
@@ -99,6 +106,7 @@ pool *pool_new(fxq_context *ctx, int threads) {
     if (!p)
         return NULL;
     p->ctx = ctx;
+    p->process = getpid();
     p->threads = threads;
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->wake, NULL);
@@ -126,15 +134,20 @@ pool *pool_new(fxq_context *ctx, int threads) {
     return NULL;
 }
 
-void pool_free(pool *p) {
-    if (!p)
-        return;
+static void stop_workers(pool *p) {
     atomic_store(&p->stopping, true);
     wake_all(p);
     for (int i = 1; i < p->started; i++)
         pthread_join(p->workers[i].thread, NULL);
     pthread_cond_destroy(&p->wake);
     pthread_mutex_destroy(&p->lock);
+}
+
+void pool_free(pool *p) {
+    if (!p)
+        return;
+    if (has_its_workers(p))
+        stop_workers(p);
     mem_free(p->ctx, p);
 }
 
@@ -159,7 +172,7 @@ void pool_run(pool *p, int64_t count, pool_task *task, const void *job) {
         host->parallel_for(host->user, (int)min64(count, p->threads), run_tasks, p);
         return;
     }
-    if (atomic_load(&p->sleepers) > 0)
+    if (atomic_load(&p->sleepers) > 0 && has_its_workers(p))
         wake_all(p);
     run_tasks(p, 0);
     for (unsigned spins = 1; atomic_load(&p->unfinished) > 0; spins++)

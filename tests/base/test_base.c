@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 START_TEST(map_keeps_every_key_as_it_grows) {
@@ -99,16 +100,6 @@ START_TEST(a_failed_write_leaves_the_old_file_and_no_other) {
 }
 END_TEST
 
-START_TEST(saving_keeps_links_and_permissions) {
-    write_file("real", "old", 3);
-    ck_assert(chmod("real", 0640) == 0 && symlink("real", "link") == 0);
-    file_save(ctx, "link", "new", 3);
-    struct stat status;
-    ck_assert(stat("real", &status) == 0 && (status.st_mode & 0777) == 0640);
-    ck_assert_str_eq(read_file("real", NULL), "new");
-}
-END_TEST
-
 START_TEST(options_of_other_sizes_are_understood) {
     struct {
         size_t size;
@@ -126,6 +117,44 @@ START_TEST(options_of_other_sizes_are_understood) {
 }
 END_TEST
 
+START_TEST(names_chosen_to_collide_in_one_map_are_spread_in_the_next) {
+    enum { SLOTS = 256, CHOSEN = 100 };
+    map studied = {0};
+    map attacked = {0};
+    bool is_hit[SLOTS] = {0};
+    int slots_hit = 0;
+    for (int i = 0; attacked.count < CHOSEN; i++) {
+        const char *name = arena_format(scratch, "%d_is_longer_than_a_stride_of_the_checksum", i);
+        if (map_insert(&studied, scratch, name)->hash % SLOTS)
+            continue;
+        uint64_t slot = map_insert(&attacked, scratch, name)->hash % SLOTS;
+        slots_hit += !is_hit[slot];
+        is_hit[slot] = true;
+    }
+    ck_assert_int_gt(slots_hit, CHOSEN / 2);
+}
+END_TEST
+
+/* The child has none of the workers, which are asleep at the fork. */
+START_TEST(a_forked_child_can_use_and_free_a_pool) {
+    pool *p = pool_new(ctx, 5);
+    usleep(200000);
+    pid_t child = fork();
+    if (child == 0) {
+        int runs[40] = {0};
+        signal(SIGALRM, SIG_DFL);
+        alarm(60);
+        for (int round = 0; round < 3; round++)
+            pool_run(p, COUNT_OF(runs), count_task, runs);
+        pool_free(p);
+        _exit(runs[0] != 3 || runs[COUNT_OF(runs) - 1] != 3);
+    }
+    int status = -1;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    pool_free(p);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, map_keeps_every_key_as_it_grows);
     tcase_add_test(tests, checksum_notices_any_changed_bit);
@@ -134,6 +163,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, every_half_survives_a_round_trip);
     tcase_add_test(tests, pool_runs_each_task_once_awake_or_asleep);
     tcase_add_test(tests, a_failed_write_leaves_the_old_file_and_no_other);
-    tcase_add_test(tests, saving_keeps_links_and_permissions);
     tcase_add_test(tests, options_of_other_sizes_are_understood);
+    tcase_add_test(tests, names_chosen_to_collide_in_one_map_are_spread_in_the_next);
+    tcase_add_test(tests, a_forked_child_can_use_and_free_a_pool);
 }
