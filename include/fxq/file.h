@@ -1,6 +1,8 @@
 /* The formats that the core reads and writes alone: .fxq and text. See docs/formats.md.
  *
- * A save that fails or is interrupted leaves an existing file as it was. */
+ * In every library, a save that fails or is interrupted leaves an existing file as it was. A pipe,
+ * a device or a descriptor such as /dev/stdout is written in place. Files are read by mapping them,
+ * so cutting one short while it is in use raises SIGBUS: see docs/limits.md. */
 #ifndef FXQ_FILE_H
 #define FXQ_FILE_H
 

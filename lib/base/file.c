@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFER_BYTES = 1 << 16 };
+enum { BUFFER_BYTES = 1 << 16, MOST_LINKS = 40 };
 
 bool file_error(fxq_context *ctx, const char *verb) {
     return FAIL(ctx, FXQ_ERROR_IO, "cannot %s: %s", verb, strerror(errno));
@@ -84,13 +84,42 @@ bool write_fully(int descriptor, const void *bytes, size_t count) {
     return !error;
 }
 
+int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static bool names_own_descriptor(arena *a, const char *path) {
+    char own[PATH_MAX];
+    char real[PATH_MAX];
+    const char *folder = arena_format(a, "%.*s.", folder_length(path), path);
+    return folder && realpath(folder, real) && realpath("/proc/self/fd", own) &&
+           strcmp(real, own) == 0;
+}
+
+/* Moves the path on to the file that it links to, which need not exist. Gives the descriptor if the
+ * way leads through one, as it does from /dev/stdout, and otherwise -1. */
+static int follow_links(output_file *file) {
+    char target[PATH_MAX];
+    for (int links = 0; file->path && links < MOST_LINKS; links++) {
+        ssize_t length = readlink(file->path, target, sizeof target);
+        if (length <= 0)
+            break;
+        int folder = folder_length(file->path);
+        if (names_own_descriptor(&file->arena, file->path))
+            return (int)strtol(file->path + folder, NULL, 10);
+        file->path = arena_format(&file->arena, "%.*s%.*s", *target == '/' ? 0 : folder, file->path,
+                                  (int)length, target);
+    }
+    return -1;
+}
+
 /* The temporary file sits beside the target, since rename() does not cross file systems. */
 static int open_temporary(output_file *file, mode_t mode) {
-    const char *slash = strrchr(file->path, '/');
-    int folder_length = slash ? (int)(slash + 1 - file->path) : 0;
     for (int attempt = 0; attempt < 1000; attempt++) {
-        const char *path = arena_format(&file->arena, "%.*s.fxq-%ld-%d.tmp", folder_length,
-                                        file->path, (long)getpid(), attempt);
+        const char *path =
+            arena_format(&file->arena, "%.*s.fxq-%ld-%d.tmp", folder_length(file->path), file->path,
+                         (long)getpid(), attempt);
         int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) : -1;
         if (descriptor >= 0)
             file->temporary_path = path;
@@ -104,17 +133,24 @@ bool output_open(fxq_context *ctx, const char *path, output_file *file) {
     *file = (output_file){.arena = {.ctx = ctx}};
     if (failed(ctx) || !check_given(ctx, path, "a path"))
         return false;
-    char resolved[PATH_MAX];
-    file->path = arena_string(&file->arena, realpath(path, resolved) ? resolved : path);
+    file->path = arena_string(&file->arena, path);
+    int inherited = follow_links(file);
     file->buffer = arena_alloc(&file->arena, BUFFER_BYTES, 1);
-    if (!file->path || !file->buffer)
+    if (!file->path || failed(ctx))
         return false;
     struct stat old;
     bool exists = stat(path, &old) == 0;
+    /* This also heeds a system that forbids following another user's link. */
+    if (!exists && errno != ENOENT)
+        return file_error(ctx, "write");
     mode_t mode = exists ? old.st_mode & 0777 : 0666;
-    /* Renaming over a device or a pipe would remove it. */
-    file->descriptor = exists && !S_ISREG(old.st_mode) ? open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY)
-                                                       : open_temporary(file, mode);
+    /* Renaming would remove a device or a pipe, and leave a descriptor at the old file. */
+    if (exists && !S_ISREG(old.st_mode))
+        file->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    else if (inherited >= 0)
+        file->descriptor = fcntl(inherited, F_DUPFD_CLOEXEC, 0);
+    else
+        file->descriptor = open_temporary(file, mode);
     file->is_open = file->descriptor >= 0;
     if (exists && file->temporary_path)
         fchmod(file->descriptor, mode);
@@ -209,7 +245,7 @@ void output_close(output_file *file) {
 }
 
 void file_save(fxq_context *ctx, const char *path, const void *bytes, size_t count) {
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return;
     output_file file;
     output_open(ctx, path, &file);

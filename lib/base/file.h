@@ -18,6 +18,8 @@ int file_open_regular(fxq_context *ctx, const char *path, size_t *size);
 bool file_map(fxq_context *ctx, const char *path, mapped_file *file);
 void file_unmap(mapped_file *file);
 
+/* With its last slash; 0 if the path has none. */
+int folder_length(const char *path);
 /* Reports errno, as in "cannot read: Permission denied", and is false. */
 bool file_error(fxq_context *ctx, const char *verb);
 

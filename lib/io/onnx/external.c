@@ -32,14 +32,8 @@ static bool leads_downwards(const char *location) {
     return *location && *location != '/';
 }
 
-/* With its last slash. */
-static size_t folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
-}
-
 static const char *beside(importer *im, const char *path, const char *name) {
-    return or_empty(arena_format(&im->arena, "%.*s%s", (int)folder_length(path), path, name));
+    return or_empty(arena_format(&im->arena, "%.*s%s", folder_length(path), path, name));
 }
 
 /* A download cache makes the model and its weights links into one store. So a file may be under
@@ -52,7 +46,7 @@ static bool belongs_to_model(importer *im, const char *real) {
             return true;
     }
     return realpath(im->path, own) && folder_length(own) == folder_length(real) &&
-           strncmp(real, own, folder_length(own)) == 0;
+           strncmp(real, own, (size_t)folder_length(own)) == 0;
 }
 
 static bool count_copy(importer *im, const char *real, size_t bytes, size_t file_size) {
