@@ -20,7 +20,7 @@
  * Growth. A struct that starts with `size` may gain members at its end, so it is never in an array
  * or inside another struct. In one that you fill, zero the whole and set `size` to its sizeof. Zero
  * means the default, and NULL options mean all defaults. The other structs never change. An enum
- * may gain values. */
+ * may gain values. A member, flag or value that this version does not know is refused. */
 #ifndef FXQ_CONTEXT_H
 #define FXQ_CONTEXT_H
 

@@ -12,8 +12,8 @@ FXQ_BEGIN_DECLS
 FXQ_API fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags);
 /* Whether the first bytes of a file are those of an XML document. */
 FXQ_API bool fxq_is_xml(const void *bytes, size_t count);
-/* A document type declaration is refused, so no entity or other file is ever loaded. The graph is
- * for fxq_graph_free(). */
+/* Reads UTF-8. A document type declaration is refused, so no entity or other file is ever loaded.
+ * The graph is for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path);
 
 typedef struct fxq_drawing_options {
@@ -35,8 +35,9 @@ typedef struct fxq_drawing_options {
 } fxq_drawing_options;
 
 /* The extension names the format: .dot, .svg, .png or .pdf. A name without one gets ".svg".
- * Graphviz keeps global state, so only one thread of the process may be in this function or the
- * next, whatever the context. */
+ * Graphviz keeps global state, so threads take turns in this function and the next, and the host
+ * must not use Graphviz meanwhile. For all but .dot it also sets the process's LC_NUMERIC to "C",
+ * and then back. */
 FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
                                     const fxq_drawing_options *options);
 

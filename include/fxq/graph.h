@@ -69,7 +69,7 @@ FXQ_API fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_di
 typedef enum fxq_literal_kind {
     FXQ_LITERAL_INT,   /* ints[0] */
     FXQ_LITERAL_INTS,  /* the first `count` of ints */
-    FXQ_LITERAL_FLOAT, /* real */
+    FXQ_LITERAL_FLOAT, /* real, which is kept as an f32 */
     FXQ_LITERAL_WORD,  /* word: a choice, a dtype's name, "true" or "false" */
 } fxq_literal_kind;
 
@@ -94,7 +94,7 @@ FXQ_API fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const
 FXQ_API fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value);
 
 /* Where the nodes made from now on come from: their name in the source model, and the dotted path
- * of their module. Rewrites pass both on, and errors quote the first. */
+ * of their module. Rewrites pass both on, and errors quote the first. Each is cut at 4096 bytes. */
 FXQ_API void fxq_graph_set_origin(fxq_graph *graph, const char *origin, const char *scope);
 
 /* If the node's value is known already, adds a constant with that value or, where it depends on

@@ -103,6 +103,10 @@ void mem_free(fxq_context *ctx, void *memory) {
         free(memory);
 }
 
+bool check_not_newer(fxq_context *ctx, bool is_known) {
+    return is_known || FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "an option needs a newer version of fxq");
+}
+
 bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs) {
     memset(ours, 0, our_size);
     if (!theirs)
@@ -111,8 +115,8 @@ bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *the
     if (size < sizeof size)
         return FAIL(ctx, FXQ_ERROR_INVALID, "the `size` member of a struct is not set");
     for (size_t i = our_size; i < size; i++)
-        if (((const char *)theirs)[i])
-            return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "an option needs a newer version of fxq");
+        if (!check_not_newer(ctx, !((const char *)theirs)[i]))
+            return false;
     memcpy(ours, theirs, size < our_size ? size : our_size);
     return true;
 }

@@ -78,6 +78,8 @@ bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t si
  */
 void *work_memory(fxq_context *ctx, size_t count, size_t size);
 
+/* For a caller's flag or choice, which a later version may have added. */
+bool check_not_newer(fxq_context *ctx, bool is_known);
 /* Copies a caller's options, which may be NULL, older or newer, over a zeroed struct of ours. */
 bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs);
 

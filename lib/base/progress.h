@@ -16,6 +16,10 @@ bool progress_end(fxq_context *ctx);
 bool progress_reach(fxq_context *ctx, int64_t done);
 bool progress_announce(fxq_context *ctx, int64_t done);
 
+/* progress_reach() for steps so short that most must skip it. */
+static inline bool progress_at_element(fxq_context *ctx, int64_t done) {
+    return (done + 1) % 4096 != 0 || progress_reach(ctx, done);
+}
 /* For any long loop. */
 bool progress_poll(fxq_context *ctx);
 

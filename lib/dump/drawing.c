@@ -7,6 +7,7 @@
 
 #include <gvc.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -155,7 +156,10 @@ static bool render(const drawing *d, const char *format, FILE *stream) {
 
 /* Rendered to memory, since Graphviz exits if a write fails. */
 static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes) {
+    /* All of Graphviz keeps global state. */
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     d->layers = layers_of_boxes(&d->view, boxes);
+    pthread_mutex_lock(&turn);
     d->graph = agopen("fxq", Agdirected, NULL);
     draw_graph(d);
     char *bytes = NULL;
@@ -172,6 +176,7 @@ static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes
         text_append(t, bytes, count);
     free(bytes);
     agclose(d->graph);
+    pthread_mutex_unlock(&turn);
     text_free(&d->label);
 }
 
@@ -197,11 +202,10 @@ fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
                             const fxq_drawing_options *options) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return status_of(ctx);
     drawing d = {ctx, .label = {.ctx = ctx}};
-    if (view_make(&d.view, graph, options) &&
-        !strchr(strrchr(path, '/') ? strrchr(path, '/') : path, '.'))
+    if (view_make(&d.view, graph, options) && !strchr(path + folder_length(path), '.'))
         path = arena_format(&d.view.arena, "%s.svg", path);
     const char *format = path && !failed(ctx) ? format_of(ctx, path) : NULL;
     if (format) {

@@ -250,13 +250,6 @@ static void on_error(void *user, const xmlError *error) {
     xmlStopParser(r->parser);
 }
 
-/* The decoders know no parser, and would print. Stopping would free the buffer that they are in. */
-static void on_decoding_error(void *ctx, const xmlError *error) {
-    const char *message = error->message ? error->message : "";
-    error_set(ctx, FXQ_ERROR_FORMAT, "the XML is not in the encoding that it declares (%.*s)",
-              (int)strcspn(message, "\n"), message);
-}
-
 bool fxq_is_xml(const void *bytes, size_t count) {
     /* An ONNX file can start with a line feed too, but not with a tag after it. */
     const char *chars = bytes;
@@ -264,6 +257,13 @@ bool fxq_is_xml(const void *bytes, size_t count) {
     while (at < count && chars[at] && strchr(" \t\r\n", chars[at]))
         at++;
     return at + 1 < count && chars[at] == '<' && chars[at + 1] > ' ';
+}
+
+/* Another encoding could hide a tag from the check below. libxml2 ignores one that is declared, but
+ * would still guess one from the first bytes. */
+static bool starts_as_utf8(fxq_context *ctx, const mapped_file *file) {
+    return fxq_is_xml(file->bytes, file->size) ||
+           FAIL(ctx, FXQ_ERROR_FORMAT, "expected XML in UTF-8, which starts with a tag");
 }
 
 /* libxml2 compares each of a tag's attributes with every other before it reports the tag. */
@@ -286,17 +286,15 @@ static void parse(reader *r, const mapped_file *file) {
         .cdataBlock = on_text,
         .serror = (xmlStructuredErrorFunc)on_error,
     };
+    xmlInitParser();
     r->parser = xmlCreatePushParserCtxt(&handler, r, NULL, 0, NULL);
     if (!r->parser) {
         error_set(r->ctx, FXQ_ERROR_MEMORY, "libxml2 could not make a parser");
         return;
     }
     /* With no document type, the only entities to substitute are XML's own five. */
-    xmlCtxtUseOptions(r->parser, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_HUGE);
-    /* These two are the thread's own. */
-    xmlStructuredErrorFunc host_handler = xmlStructuredError;
-    void *host_user = xmlStructuredErrorContext;
-    xmlSetStructuredErrorFunc(r->ctx, (xmlStructuredErrorFunc)on_decoding_error);
+    xmlCtxtUseOptions(r->parser,
+                      XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC);
     int status = 0;
     progress_begin(r->ctx, "loading", (int64_t)file->size);
     for (size_t at = 0; at < file->size && status == 0 && progress_reach(r->ctx, (int64_t)at);
@@ -306,7 +304,6 @@ static void parse(reader *r, const mapped_file *file) {
                                (int)min64(left, CHUNK_BYTES), left <= CHUNK_BYTES);
     }
     progress_end(r->ctx);
-    xmlSetStructuredErrorFunc(host_user, host_handler);
     if (status != 0 || r->depth != 0 || r->places[1] != AFTER_OUTPUT)
         REJECT(r, "the XML is damaged or cut off");
     xmlFreeParserCtxt(r->parser);
@@ -314,14 +311,14 @@ static void parse(reader *r, const mapped_file *file) {
 
 fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path) {
     IN_DEFAULT_FLOAT_MODE;
-    reader r = {ctx, fxq_graph_new(ctx)};
+    reader r = {ctx, check_given(ctx, path, "a path") ? fxq_graph_new(ctx) : NULL};
     if (!r.graph)
         return NULL;
     text *texts[] = {&r.attribute, &r.head, &r.arguments, &r.types, &r.value, &r.labels};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         texts[i]->ctx = ctx;
     mapped_file file;
-    if (file_map(ctx, path, &file) && has_modest_tags(ctx, &file))
+    if (file_map(ctx, path, &file) && starts_as_utf8(ctx, &file) && has_modest_tags(ctx, &file))
         parse(&r, &file);
     file_unmap(&file);
     for (size_t i = 0; i < COUNT_OF(texts); i++)

@@ -1,9 +1,11 @@
 /* Writing the XML dump. docs/formats.md describes it. */
 #include "base/file.h"
 #include "base/float_mode.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 #include <fxq/dump.h>
+#include <libxml/parser.h>
 #include <libxml/xmlwriter.h>
 #include <string.h>
 
@@ -116,8 +118,12 @@ static void write_graph(const dump *d) {
     check(d, xmlTextWriterStartDocument(d->writer, NULL, "UTF-8", NULL));
     begin(d, "graph");
     attribute(d, "version", XML_VERSION);
-    for (const fxq_node *n = fxq_graph_first(d->graph); n && !failed(d->ctx); n = fxq_node_next(n))
+    int64_t done = 0;
+    progress_begin(d->ctx, "writing", (int64_t)fxq_graph_id_limit(d->graph));
+    for (const fxq_node *n = fxq_graph_first(d->graph); n && progress_reach(d->ctx, done++);
+         n = fxq_node_next(n))
         write_node(d, n);
+    progress_end(d->ctx);
     check(d, xmlTextWriterEndDocument(d->writer));
 }
 
@@ -130,8 +136,10 @@ static int write_bytes(void *file, const char *bytes, int count) {
 fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags) {
     IN_DEFAULT_FLOAT_MODE;
     dump d = {fxq_graph_context(graph), graph, NULL, flags};
-    if (failed(d.ctx))
+    if (failed(d.ctx) || !check_given(d.ctx, path, "a path") ||
+        !check_not_newer(d.ctx, !(flags & ~FXQ_DUMP_WEIGHTS)))
         return status_of(d.ctx);
+    xmlInitParser();
     output_file file;
     xmlOutputBufferPtr buffer = output_open(d.ctx, path, &file)
                                     ? xmlOutputBufferCreateIO(write_bytes, NULL, &file, NULL)

@@ -63,8 +63,9 @@ fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, 
 }
 
 static void relabel(fxq_graph *g, const char **label, const char *wanted) {
-    if (!wanted || strcmp(*label, wanted) != 0)
-        *label = wanted ? arena_string(&g->arena, wanted) : "";
+    size_t length = wanted ? name_passed_length(wanted) : 0;
+    if (!wanted || strncmp(*label, wanted, length) != 0 || (*label)[length])
+        *label = wanted ? arena_substring(&g->arena, wanted, length) : "";
     if (!*label)
         *label = "";
 }

@@ -126,7 +126,8 @@ void fields_set_defaults(const field *fields, void *attrs) {
 bool field_is_default(const field *f, const void *attrs) {
     const void *value = member(f, attrs);
     if (f->kind == FIELD_FLOAT)
-        return *(const float *)value == (float)f->fallback;
+        return *(const float *)value == (float)f->fallback &&
+               !signbit(*(const float *)value) == !signbit(f->fallback);
     if (f->kind == FIELD_WORD)
         return *(const int *)value == (int)f->fallback;
     return field_literal_kind(f) == FXQ_LITERAL_INT

@@ -187,8 +187,8 @@ fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value) {
     fxq_node *n = value && !failed(g->ctx) ? node_new(g, FXQ_GET_ATTR, 0, 1) : NULL;
     if (n) {
         n->results[0] = value->tensor;
-        n->target =
-            g->unindexed ? arena_string(&g->arena, path) : path_take(&g->paths, &g->arena, path, n);
+        n->target = g->unindexed ? arena_substring(&g->arena, path, name_passed_length(path))
+                                 : path_take(&g->paths, &g->arena, path, n);
     }
     if (n && n->target && node_link(n, n->target)) {
         n->constant = value;

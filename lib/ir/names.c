@@ -49,6 +49,18 @@ static bool is_reserved(const char *name) {
            bsearch(name, reserved, COUNT_OF(reserved), sizeof *reserved, compare_word) != NULL;
 }
 
+size_t name_passed_length(const char *name) {
+    size_t length = strnlen(name, MOST_PASSED_BYTES);
+    while (length > MOST_PASSED_BYTES - 3 && (name[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
+static const char *passed_on(arena *a, const char *name) {
+    size_t length = name ? name_passed_length(name) : 0;
+    return name && name[length] ? arena_substring(a, name, length) : name;
+}
+
 char *name_clean(arena *a, const char *name) {
     if (!*name)
         return arena_string(a, "_unnamed");
@@ -150,6 +162,7 @@ static const char *first_free(name_set *names, arena *a, const char *name, size_
 }
 
 const char *node_name_new(name_set *names, arena *a, const char *candidate, void *owner) {
+    candidate = passed_on(a, candidate);
     const char *name =
         !candidate || is_identifier(candidate) ? candidate : name_clean(a, candidate);
     if (!name)
@@ -184,16 +197,16 @@ const char *name_with_id(arena *a, const char *base, size_t id) {
         *--first = (char)('0' + id % 10);
     while (id /= 10);
     *--first = '.';
-    size_t length = strlen(base);
+    size_t length = name_passed_length(base);
     size_t added = (size_t)(digits + sizeof digits - first);
     char *name = arena_alloc(a, length + added + 1, 1);
     if (name)
-        memcpy((char *)memcpy(name, base, length + 1) + length, first, added);
+        memcpy((char *)memcpy(name, base, length) + length, first, added);
     return name;
 }
 
 const char *path_find_free(name_set *names, arena *a, const char *path) {
-    return first_free(names, a, path, 0);
+    return first_free(names, a, passed_on(a, path), 0);
 }
 
 const char *path_take(name_set *names, arena *a, const char *path, void *owner) {

@@ -4,6 +4,11 @@
 
 #include "base/map.h"
 
+/* One name in a file can be passed on to any number of nodes, so they get only this much of it. */
+enum { MOST_PASSED_BYTES = 4096 };
+/* That many bytes at most, and no part of a UTF-8 character. */
+size_t name_passed_length(const char *name);
+
 /* Each run of bytes outside [0-9A-Za-z_] becomes "_"; the result is an identifier. */
 char *name_clean(arena *a, const char *name);
 /* "__add__" gives "add", and "MaxPool" gives "max_pool". */

@@ -96,7 +96,8 @@ static void write_native(output_file *file, const fxq_graph *g, const text *sour
 
 fxq_status fxq_save(const fxq_graph *graph, const char *path) {
     IN_DEFAULT_FLOAT_MODE;
-    if (!graph || failed(graph->ctx) || !graph_check_weights(graph))
+    if (!graph || failed(graph->ctx) || !check_given(graph->ctx, path, "a path") ||
+        !graph_check_weights(graph))
         return status_of(fxq_graph_context(graph));
     text source = {.ctx = graph->ctx};
     graph_print(&source, graph, PRINT_OFFSETS);
@@ -172,7 +173,7 @@ static fxq_graph *read_text(fxq_context *ctx, const mapped_file *file) {
 
 fxq_graph *fxq_load(fxq_context *ctx, const char *path) {
     IN_DEFAULT_FLOAT_MODE;
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return NULL;
     constant *mapping = constant_map(ctx, path);
     fxq_graph *g = NULL;

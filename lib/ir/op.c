@@ -122,7 +122,7 @@ static bool check_arguments(const op_call *c) {
 
 static void describe_call(const op_call *c) {
     text call = {.ctx = c->ctx};
-    for (int i = 0; i < c->count; i++) {
+    for (int i = 0; i < c->count && call.length < ERROR_MESSAGE_BYTES; i++) {
         if (!c->in[i])
             continue;
         text_add_item(&call, "");

@@ -120,8 +120,11 @@ static constant *parse_elements(parser *p, const fxq_tensor *type) {
     /* Each element takes a character, so a short text cannot ask for much memory. */
     constant *c = count <= p->end - p->lex.at ? constant_new(p->ctx, type) : NULL;
     int64_t seen = 0;
-    for (; c && lex_more(&p->lex, seen > 0, "]") && seen++ < count;)
+    progress_begin(p->ctx, "loading", count);
+    while (c && progress_at_element(p->ctx, seen) && lex_more(&p->lex, seen > 0, "]") &&
+           seen++ < count)
         parse_element(p, &c->tensor, seen - 1);
+    progress_end(p->ctx);
     if (seen != count)
         REJECT(p, "the constant's type has %" PRId64 " elements, but its list has %s", count,
                seen < count ? "fewer" : "more");
@@ -302,7 +305,7 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
 
 fxq_graph *fxq_parse(fxq_context *ctx, const char *source) {
     IN_DEFAULT_FLOAT_MODE;
-    return graph_parse(ctx, source, NULL);
+    return check_given(ctx, source, "a text") ? graph_parse(ctx, source, NULL) : NULL;
 }
 
 fxq_node *fxq_add_statement(fxq_graph *graph, const char *source) {

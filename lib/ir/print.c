@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/float_mode.h"
+#include "base/progress.h"
 
 #include <fxq/file.h>
 
@@ -47,7 +48,8 @@ static void print_elements(text *out, const constant *c, unsigned flags) {
         return;
     }
     text_add(out, "[");
-    for (int64_t i = 0; i < count; i++) {
+    progress_begin(out->ctx, "writing", count);
+    for (int64_t i = 0; i < count && progress_at_element(out->ctx, i); i++) {
         text_add(out, i == 0 ? "" : i % MOST_ELEMENTS_SHOWN ? ", " : ",\n    ");
         if (dtypes[t->dtype].is_float)
             text_add_real(out, element_real(t, i), t->dtype != FXQ_F64);
@@ -56,6 +58,7 @@ static void print_elements(text *out, const constant *c, unsigned flags) {
         else
             text_add_integer(out, element_integer(t, i));
     }
+    progress_end(out->ctx);
     text_add(out, "]");
 }
 
@@ -134,32 +137,40 @@ static void print_outputs(text *out, const fxq_graph *g) {
 void graph_print(text *out, const fxq_graph *g, unsigned flags) {
     size_t offset = 0;
     text_format(out, "fxir %d\n", TEXT_VERSION);
-    for (const fxq_node *n = g->first; n != g->output; n = n->next) {
+    int64_t done = 0;
+    progress_begin(g->ctx, "writing", (int64_t)g->id_count);
+    for (const fxq_node *n = g->first; n != g->output && progress_reach(g->ctx, done++);
+         n = n->next) {
         print_node(out, n, flags, &offset);
         text_add(out, "\n");
     }
+    progress_end(g->ctx);
     print_outputs(out, g);
     text_add(out, "\n");
 }
 
+static bool check_flags(const fxq_graph *g, unsigned flags) {
+    return check_not_newer(g->ctx, !(flags & ~FXQ_DUMP_WEIGHTS));
+}
+
 char *fxq_node_text(const fxq_node *node, unsigned flags) {
     IN_DEFAULT_FLOAT_MODE;
-    if (!node)
+    if (!node || !check_flags(node->graph, flags))
         return NULL;
     text out = {.ctx = node->graph->ctx};
     if (node->kind == FXQ_OUTPUT)
         print_outputs(&out, node->graph);
     else
-        print_node(&out, node, flags & FXQ_DUMP_WEIGHTS, &(size_t){0});
+        print_node(&out, node, flags, &(size_t){0});
     return text_finish(&out);
 }
 
 char *fxq_graph_text(const fxq_graph *graph, unsigned flags) {
     IN_DEFAULT_FLOAT_MODE;
-    if (!graph)
+    if (!graph || !check_flags(graph, flags))
         return NULL;
     text out = {.ctx = graph->ctx};
-    graph_print(&out, graph, flags & FXQ_DUMP_WEIGHTS);
+    graph_print(&out, graph, flags);
     return text_finish(&out);
 }
 
@@ -182,7 +193,7 @@ char *fxq_literal_text(const fxq_graph *graph, const fxq_literal *literal) {
 
 char *fxq_elements_text(const fxq_node *node, unsigned flags) {
     IN_DEFAULT_FLOAT_MODE;
-    if (!node)
+    if (!node || !check_flags(node->graph, flags))
         return NULL;
     text out = {.ctx = node->graph->ctx};
     if (node->constant)
@@ -198,10 +209,10 @@ void fxq_text_free(fxq_context *ctx, char *string) {
 
 fxq_status fxq_save_text(const fxq_graph *graph, const char *path, unsigned flags) {
     IN_DEFAULT_FLOAT_MODE;
-    if (!graph)
-        return FXQ_ERROR_INVALID;
+    if (!graph || !check_flags(graph, flags))
+        return status_of(fxq_graph_context(graph));
     text out = {.ctx = graph->ctx};
-    graph_print(&out, graph, flags & FXQ_DUMP_WEIGHTS);
+    graph_print(&out, graph, flags);
     file_save(graph->ctx, path, out.chars, out.length);
     text_free(&out);
     return graph->ctx->status;

@@ -36,6 +36,7 @@ static void eval_conv(const op_call *c) {
     int64_t inputs = c->in[1]->shape[1];
     int64_t filters_per_group = w.out_channels / ((const layer_attrs *)c->attrs)->groups;
     int64_t channel_step = w.channels_last ? 1 : w.in_pixels;
+    w.taps = inputs ? w.taps : 0; /* or it would take steps that conv_macs() does not count */
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
         int64_t first_input = p.channel / filters_per_group * inputs;

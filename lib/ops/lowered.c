@@ -156,6 +156,7 @@ static void eval_qconv(const op_call *c) {
     int64_t inputs = c->in[Q_WEIGHT]->shape[1];
     int64_t filters_per_group = w.out_channels / ((const layer_attrs *)c->attrs)->groups;
     int64_t x_zero = layer_qparams(c, Q_X_SCALE, 0).zero_point;
+    w.taps = inputs ? w.taps : 0; /* as in conv */
     for (int64_t i = 0, count = check_zero_points(c) ? tensor_count(c->out) : 0; i < count; i++) {
         place p = window_place(&w, i);
         int64_t first_input = p.channel / filters_per_group * inputs;

@@ -271,14 +271,14 @@ static int64_t sweep(fxq_graph *g, const fxq_rules *rules, allowance *left) {
     int64_t count = 0;
     for (fxq_node *n = g->first; n && !failed(g->ctx);) {
         size_t first_new = g->id_count;
-        const rule *fired =
-            n->op && rules->root_bits & op_bit(n->op) ? try_rules(n, rules, left) : NULL;
+        bool is_candidate = n->op && rules->root_bits & op_bit(n->op);
+        const rule *fired = is_candidate ? try_rules(n, rules, left) : NULL;
         count += fired != NULL;
         if (fired && (--left->rewrites < 0 || g->id_count > left->id_limit)) {
             error_set(g->ctx, FXQ_ERROR_INVALID, "rule '%s' keeps firing", fired->name);
             blame(g->ctx, n);
         }
-        if (fired)
+        if (is_candidate)
             progress_poll(g->ctx);
         n = fired ? resume_point(g, n, first_new) : node_next(n);
     }

@@ -100,7 +100,7 @@ static void read_rule(fxq_rules *rules, lexer *l) {
 fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = context_of(rules);
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return status_of(ctx);
     mapped_file file;
     if (file_map(ctx, path, &file) && file.size > MOST_FILE_BYTES)

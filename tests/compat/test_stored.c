@@ -170,6 +170,26 @@ START_TEST(ops_keep_their_arguments_and_defaults) {
 }
 END_TEST
 
+START_TEST(what_a_later_version_may_ask_for_is_refused) {
+    const unsigned later = FXQ_DUMP_WEIGHTS << 1;
+    fxq_graph *g = parse("%%x = placeholder : f32[1]\n%%w = get_attr : f32[] = [1]\noutput(%%x)");
+    const char *const newer = "needs a newer version of fxq";
+    ck_assert_ptr_null(fxq_graph_text(g, later));
+    assert_error(newer);
+    ck_assert_ptr_null(fxq_node_text(node_named(g, "x"), later));
+    assert_error(newer);
+    ck_assert_ptr_null(fxq_elements_text(node_named(g, "w"), later));
+    assert_error(newer);
+    fxq_save_text(g, "g.fxir", later);
+    assert_error(newer);
+    fxq_save_xml(parse("output()"), "g.xml", later);
+    assert_error(newer);
+    fxq_data_options options = {sizeof options, FXQ_DATA_CALLS + 1};
+    ck_assert_ptr_null(fxq_data_from_arrays(g, random_inputs(g), 1, &options));
+    assert_error(newer);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
     tcase_add_test(tests, statistics_give_the_stored_results);
@@ -177,4 +197,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, statistics_of_a_saved_graph_outlast_a_better_simplifier);
     tcase_add_test(tests, importers_and_passes_orphan_no_statistics);
     tcase_add_test(tests, ops_keep_their_arguments_and_defaults);
+    tcase_add_test(tests, what_a_later_version_may_ask_for_is_refused);
 }

@@ -4,6 +4,7 @@
 #include <libxml/parser.h>
 #include <libxml/relaxng.h>
 #include <libxml/xpath.h>
+#include <pthread.h>
 
 #define AWKWARD "<b>\\\"&amp; \\\\N \\x01 \xc3\xa9 \\xff]]>"
 /* As it is shown: only control characters, broken UTF-8 and the backslash have escapes. */
@@ -290,6 +291,34 @@ START_TEST(bad_paths_are_errors) {
 }
 END_TEST
 
+static void *draw_and_read_back(void *name) {
+    fxq_context *own = fxq_context_new(NULL);
+    fxq_graph *g = fxq_load(own, "cnn.fxq");
+    for (int round = 0; round < 10; round++) {
+        fxq_save_xml(g, name, 0);
+        fxq_graph_free(fxq_load_xml(own, name));
+        fxq_save_drawing(g, name, NULL);
+    }
+    void *result = fxq_error_status(own) == FXQ_OK ? name : NULL;
+    fxq_graph_free(g);
+    fxq_context_free(own);
+    return result;
+}
+
+START_TEST(threads_may_draw_and_use_xml_at_the_same_time) {
+    char names[][8] = {"a.svg", "b.svg", "c.svg", "d.svg"};
+    pthread_t threads[COUNT_OF(names)];
+    fxq_save(small_cnn(), "cnn.fxq");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, draw_and_read_back, names[i]), 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        void *result = NULL;
+        ck_assert(pthread_join(threads[i], &result) == 0 && result);
+        ck_assert(strcmp(read_file(names[i], NULL), read_file(names[0], NULL)) == 0);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, xml_holds_the_graph_and_names_stay_text);
     tcase_add_test(tests, large_weights_are_written_only_on_request);
@@ -303,4 +332,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_diff_lists_only_what_changed);
     tcase_add_test(tests, a_drawing_has_each_node_and_names_stay_text);
     tcase_add_test(tests, bad_paths_are_errors);
+    tcase_add_test(tests, threads_may_draw_and_use_xml_at_the_same_time);
 }

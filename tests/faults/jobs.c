@@ -240,6 +240,40 @@ static void read_settings(const void *path) {
     fxq_config_free(config);
 }
 
+static void save_samples(const void *path) {
+    fxq_save_arrays(ctx, path, (const char *[]){"image"}, first_sample(&cnn), 1);
+    note_file(path);
+}
+
+static void save_settings(const void *path) {
+    fxq_config_save(ctx, path, (fxq_setting[]){{"percentile", "99.5"}, {"op", "a", "b"}}, 2);
+    note_file(path);
+}
+
+static void apply_rules(const void *path) {
+    fxq_graph *g = fxq_graph_clone(lopsided.graph);
+    fxq_rules *rules = fxq_rules_new(ctx);
+    fxq_rules_load(rules, path);
+    fxq_rules_add(rules, &(fxq_rule_def){sizeof(fxq_rule_def), "leak", "relu(x)",
+                                         "leaky_relu(x, alpha=0.1)"});
+    ck_assert(fxq_rewrite(g, rules) == 2 || failed(ctx));
+    note_text(fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_rules_free(rules);
+    fxq_graph_free(g);
+}
+
+static void pin_and_edit(const void *detail) {
+    (void)detail;
+    fxq_graph *g = fxq_graph_clone_pinned(staged.graph, &(fxq_input_shape){"x", 1, {3}}, 1);
+    fxq_node *y = g ? fxq_graph_output(g, 0) : NULL;
+    fxq_graph_insert_after(g, y);
+    fxq_node *clamped = fxq_add_statement(g, "%clamped = clamp(%y, max=0.3)");
+    fxq_node_replace_uses(y, clamped, NULL, NULL);
+    fxq_node *doubled = g ? fxq_graph_find(g, "doubled") : NULL;
+    note_graph(fxq_graph_extract(g, &doubled, 1, &clamped, 1));
+    fxq_graph_free(g);
+}
+
 #define PT2(name) FXQ_SOURCE_ROOT "/tests/pt2/data/" name ".pt2"
 #define RECIPE(model, ...) \
     &(const recipe) {      \
@@ -257,8 +291,8 @@ const job jobs[] = {
     {"load .fxq", import, "int8.fxq", "checking"},
     {"load text", import, "int8.fxir", "loading"},
     {"load XML", load_xml, "int8.xml", "loading"},
-    {"read samples", read_samples, "samples.npz"},
-    {"read a PNG", read_image, "image.png"},
+    {"read samples", read_samples, "samples.npz", "opening"},
+    {"read a PNG", read_image, "image.png", "opening"},
     {"read a JPEG", read_image, "image.jpg"},
     {"read settings", read_settings, "settings.yaml"},
     {"run passes", run_passes, "simplify, prepare(dynamic), convert, lower", "running passes"},
@@ -276,9 +310,13 @@ const job jobs[] = {
     {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
     {"save .fxq", save, "out.fxq"},
-    {"save text", save, "out.fxir"},
-    {"save XML", save, "out.xml"},
+    {"save text", save, "out.fxir", "writing"},
+    {"save XML", save, "out.xml", "writing"},
     {"save DOT", save, "out.dot"},
+    {"save arrays", save_samples, "out.npz"},
+    {"save settings", save_settings, "out.yaml"},
+    {"apply rules", apply_rules, "a.rules", "rewriting"},
+    {"pin and edit", pin_and_edit},
     {"summarise and diff", describe},
     {"export", export, &cnn_int8},
     {"export a branch", export, &staged},
@@ -330,7 +368,9 @@ static void make_models(void) {
 
 void prepare_jobs(void) {
     static const char yaml[] = "percentile: 99.5\nsmooth: false\n";
+    static const char rules[] = "invert: div(a, b) -> mul(a, pow(b, -1.0))\n";
     make_models();
+    write_file("a.rules", rules, strlen(rules));
     fxq_export_onnx(encoder.graph, "float.onnx");
     fxq_export_onnx(cnn_int8.graph, "int8.onnx");
     fxq_export_onnx(staged.graph, "staged.onnx");

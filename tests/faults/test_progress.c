@@ -1,6 +1,7 @@
 /* Reports of progress, and cancelling at each of them. */
 #include "faults/jobs.h"
 
+#include <fxq/dump.h>
 #include <time.h>
 
 enum { MOST_TRIES = 60 };
@@ -74,7 +75,47 @@ START_TEST(a_slow_run_reports_between_its_steps) {
 }
 END_TEST
 
+static bool count_and_cancel(void *user, const char *stage, int64_t done, int64_t total) {
+    (void)user, (void)stage, (void)total;
+    heard.reports += done < total;
+    return heard.reports < heard.cancel_at;
+}
+
+/* It has more places to stop than the graph has nodes. */
+START_TEST(one_large_constant_can_be_cancelled_as_text) {
+    fxq_graph *g = with_random_weights("%w = get_attr : f32[100000] = range(0, 1)\noutput(%w)");
+    const char *printed = text_of(g, FXQ_DUMP_WEIGHTS);
+    write_file("old", "old", 3);
+    ctx->options.progress = count_and_cancel;
+    ctx->testing.reports_every_step = true;
+    heard.cancel_at = 10;
+    ck_assert_ptr_null(fxq_parse(ctx, printed));
+    assert_error("cancelled while loading");
+    heard.reports = 0;
+    (_i ? fxq_save_xml : fxq_save_text)(g, "old", FXQ_DUMP_WEIGHTS);
+    assert_error("cancelled while writing");
+    ck_assert_str_eq(read_file("old", NULL), "old");
+}
+END_TEST
+
+/* So a caller may check once, after a series of calls. */
+START_TEST(after_an_error_a_job_does_nothing_and_keeps_the_message) {
+    prepare_jobs();
+    ctx->options.progress = listen_to;
+    ctx->testing.reports_every_step = true;
+    for (int i = 0; i < job_count; i++) {
+        fxq_error_set(ctx, FXQ_ERROR_IO, "the first");
+        run_job(&jobs[i]);
+        ck_assert_msg(strcmp(ctx->message, "the first") == 0 && !*ctx->node && !heard.reports,
+                      "%s: %s", jobs[i].name, ctx->message);
+        fxq_error_clear(ctx);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_job_can_be_cancelled_at_any_report, 0, job_count);
     tcase_add_test(tests, a_slow_run_reports_between_its_steps);
+    tcase_add_loop_test(tests, one_large_constant_can_be_cancelled_as_text, 0, 2);
+    tcase_add_test(tests, after_an_error_a_job_does_nothing_and_keeps_the_message);
 }

@@ -210,7 +210,8 @@ static const struct {
     {"<graph version='1'>", "<output>", "<output> is not expected here"},
     {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "document type declaration"},
     {"<graph version='2'>", " ", "XML version 2 needs a newer fxq"},
-    {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff", "not in the encoding"},
+    {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff", "not proper UTF-8"},
+    {"<?xml version='1.0' encoding='UTF-7'?><graph ", "a#+AD0-'' ", "the XML is damaged"},
     {"<graph version='one'>", " ", "'one' is not a version"},
 };
 
@@ -254,6 +255,110 @@ START_TEST(indices_are_checked_in_every_run) {
 }
 END_TEST
 
+START_TEST(a_message_does_not_spell_out_every_argument) {
+    parse("%%x = placeholder : f32[%s, 1]\n%%odd = placeholder : u8[1]\n"
+          "%%y = concat(%s%%odd, axis=1)",
+          repeated("a", 30000), repeated("%x, ", 50000));
+    ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_INVALID);
+    assert_error("node %y: concat(f32[aaa");
+}
+END_TEST
+
+START_TEST(a_long_path_is_not_copied_to_all_that_is_folded_from_it) {
+    fxq_graph *g =
+        parse("%%v0 = placeholder : f32[]\n%%w = get_attr \"%s\" : f32[] = [1]\n"
+              "%soutput(%%v2000)",
+              repeated("w", 1 << 20), repeated("%n# = neg(%w)\n%v# = add(%v^, %n#)\n", 2000));
+    fxq_run_passes(g, "fold", NULL);
+    assert_ok();
+    ck_assert_int_eq(count_ops(g, "neg"), 0);
+}
+END_TEST
+
+/* A weight interrupts the node's origin, and the input's name sets the number of the next add. */
+START_TEST(a_long_onnx_name_is_not_copied_to_all_that_its_node_becomes) {
+    enum { WEIGHTS = 1200 };
+    char *input = arena_format(scratch, "add_%s", repeated("1", 1 << 20));
+    Onnx__Model *model = sketch_model(
+        arena_format(scratch, "(%s:f32[]) -> (y) { weight w f32[]{1} y = Sum(w) }", input));
+    Onnx__Node *sum = model->graph->nodes[0];
+    const Onnx__Tensor *first = model->graph->initializers[0];
+    sum->name = arena_format(scratch, "a%s", repeated("\xc3\xa9", 1 << 19));
+    sum->n_inputs = 1 + (model->graph->n_initializers = WEIGHTS);
+    sum->inputs = ARENA_NEW(scratch, char *, sum->n_inputs);
+    sum->inputs[0] = input;
+    model->graph->initializers = ARENA_NEW(scratch, Onnx__Tensor *, WEIGHTS);
+    for (int i = 0; i < WEIGHTS; i++) {
+        Onnx__Tensor *weight = arena_copy(scratch, first, sizeof *first);
+        sum->inputs[1 + i] = weight->name = arena_format(scratch, "w%d", i);
+        model->graph->initializers[i] = weight;
+    }
+    save_model(model, "m.onnx");
+    fxq_graph *g = keep(fxq_import(ctx, "m.onnx", NULL));
+    const char *printed = text_of(g, 0);
+    ck_assert_str_eq(fxq_node_origin(fxq_graph_output(g, 0)),
+                     arena_format(scratch, "a%s", repeated("\xc3\xa9", 2047)));
+    ck_assert(strcmp(text_of(keep(fxq_parse(ctx, printed)), 0), printed) == 0);
+}
+END_TEST
+
+/* jansson takes hundreds of bytes for each object, and not from the context's allocator. */
+START_TEST(deflated_json_cannot_hold_values_without_bound) {
+    const char *program = arena_format(scratch, "[%s0]", repeated("{},", 6000000));
+    fxq_tensor noise = random_tensor((fxq_tensor){FXQ_U8, 1, {300000}});
+    zip_t *zip = zip_open("m.pt2", ZIP_CREATE, NULL);
+    add_member(zip, "archive_format", "pt2", 3);
+    add_member(zip, "archive_version", "0", 1);
+    add_member(zip, "models/model.json", program, strlen(program));
+    add_member(zip, "data/weights/0", noise.data, tensor_bytes(&noise));
+    ck_assert_int_eq(zip_close(zip), 0);
+    fxq_import(ctx, "m.pt2", NULL);
+    assert_error("models/model.json has too many values for an archive of this size");
+}
+END_TEST
+
+/* libxml2 knows UTF-16 and EBCDIC by their first bytes, and the count of '=' signs does not. */
+START_TEST(xml_in_another_encoding_is_refused) {
+    static const char starts[][9] = {"\xff\xfe<\0g\0 \0", "<\0?\0x\0m\0", "\x4c\x6f\xa7\x94    "};
+    write_file("m.xml", starts[_i], sizeof *starts - 1);
+    fxq_load_xml(ctx, "m.xml");
+    assert_error("expected XML in UTF-8");
+}
+END_TEST
+
+/* Calls on this many channels are not free to fold. Each row leaves another one undone. */
+START_TEST(stored_codes_are_lowered_when_folding_has_been_spent) {
+    static const char *const shapes[][2] = {{"", "300"}, {"300", ""}, {"300", "300"}};
+    fxq_graph *g = with_random_weights(arena_format(
+        scratch,
+        "%%x = placeholder : u8[2, 3]\n%%s = get_attr : f32[] = [0.5]\n"
+        "%%z = get_attr : s32[] = [0]\n%%ws = get_attr : f32[%s] = range(0.1, 0.2)\n"
+        "%%wz = get_attr : s32[%s] = range(-3, 3)\n%%q = get_attr : s8[300, 3] = range(-99, 99)\n"
+        "%%f = get_attr : f32[%s] = range(-2, -1)\n%%b = get_attr : f32[300] = range(-1, 1)\n"
+        "%%d = dequantize(%%x, %%s, %%z)\n"
+        "%%w = dequantize(%%q, %%ws, %%wz, qmin=-128, qmax=127, dtype=s8)\n"
+        "%%l = linear(%%d, %%w, %%b)\n%%m = mul(%%l, %%f)\n%%y = add(%%m, %%f)\noutput(%%y)",
+        shapes[_i][0], shapes[_i][0], shapes[_i][1]));
+    const fxq_tensor *x = random_inputs(g);
+    const fxq_tensor *expected = interpret(g, x);
+    int64_t budget = (1 << 25) + 64 * g->given_elements;
+    for (int64_t left = 0; left < 8000; left += 200) {
+        g->folding_work = budget - left;
+        ck_assert_double_gt(sqnr_db(expected, run_on(g, x, "cpu", NULL, 1)), 100);
+    }
+}
+END_TEST
+
+/* It has no multiply-adds, so folding takes it for cheap. */
+START_TEST(a_window_over_no_channels_takes_no_steps) {
+    fxq_graph *g = parse("%%x = get_attr : f32[1, 0, 4000, 4000] = []\n"
+                         "%%w = get_attr : f32[1, 0, 3001, 3001] = []\n"
+                         "%%y = conv(%%x, %%w)\noutput(%%y)");
+    fxq_run_passes(g, "fold", NULL);
+    ck_assert_int_eq(count_ops(g, "conv"), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_caps, NULL);
     tcase_add_loop_test(tests, a_text_past_a_limit_is_refused, 0, COUNT_OF(texts));
@@ -268,4 +373,11 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_archive_cannot_unpack_without_bound, 0, COUNT_OF(archives));
     tcase_add_loop_test(tests, xml_past_a_limit_is_refused, 0, COUNT_OF(documents));
     tcase_add_loop_test(tests, indices_are_checked_in_every_run, 0, COUNT_OF(indexed));
+    tcase_add_test(tests, a_message_does_not_spell_out_every_argument);
+    tcase_add_test(tests, a_long_path_is_not_copied_to_all_that_is_folded_from_it);
+    tcase_add_test(tests, a_long_onnx_name_is_not_copied_to_all_that_its_node_becomes);
+    tcase_add_test(tests, deflated_json_cannot_hold_values_without_bound);
+    tcase_add_loop_test(tests, xml_in_another_encoding_is_refused, 0, 3);
+    tcase_add_loop_test(tests, stored_codes_are_lowered_when_folding_has_been_spent, 0, 3);
+    tcase_add_test(tests, a_window_over_no_channels_takes_no_steps);
 }

@@ -306,6 +306,56 @@ START_TEST(a_link_and_a_mode_outlast_the_file) {
 }
 END_TEST
 
+START_TEST(a_link_to_a_file_that_is_yet_to_be_made_is_followed) {
+    ck_assert(mkdir("out", 0700) == 0 && symlink("next", "out/link") == 0 &&
+              symlink("../real", "out/next") == 0 && symlink("loop", "loop") == 0);
+    file_save(ctx, "out/link", "new", 3);
+    ck_assert_str_eq(read_file("real", NULL), "new");
+    file_save(ctx, "loop", "new", 3);
+    assert_error("loop: cannot write: Too many levels of symbolic links");
+}
+END_TEST
+
+/* The link is like /dev/stdout. The file is a log, or a temporary one that has lost its name. */
+START_TEST(a_descriptor_is_written_where_it_stands) {
+    int log = open("log", O_RDWR | O_CREAT, 0600);
+    ck_assert(write(log, "before ", 7) == 7 && (_i == 0 || unlink("log") == 0));
+    ck_assert_int_eq(symlink(arena_format(scratch, "/dev/fd/%d", log), "link"), 0);
+    file_save(ctx, "link", "new", 3);
+    char all[32] = "";
+    ck_assert(write(log, " after", 6) == 6 && pread(log, all, sizeof all - 1, 0) > 0);
+    ck_assert_str_eq(all, "before new after");
+    struct stat status;
+    ck_assert(lstat("link", &status) == 0 && S_ISLNK(status.st_mode) && close(log) == 0);
+}
+END_TEST
+
+START_TEST(a_missing_argument_is_named) {
+    fxq_graph *g = model(1);
+    for (size_t i = 0; i < COUNT_OF(writers); i++) {
+        if (writers[i].save == save_implicit)
+            fxq_export_implicit(g, NULL);
+        else
+            writers[i].save(g, NULL);
+        assert_error(", not NULL");
+    }
+    fxq_save_arrays(ctx, "a.npz", NULL, random_inputs(g), 1);
+    assert_error("expected names, not NULL");
+    fxq_save_arrays(ctx, "a.npy", NULL, fxq_node_tensor(fxq_graph_input(g, 0)), 1);
+    assert_error("expected data, not NULL");
+    fxq_load(ctx, NULL);
+    assert_error("expected a path, not NULL");
+    fxq_load_xml(ctx, NULL);
+    assert_error("expected a path, not NULL");
+    fxq_parse(ctx, NULL);
+    assert_error("expected a text, not NULL");
+    fxq_rules *rules = fxq_rules_new(ctx);
+    fxq_rules_load(rules, NULL);
+    assert_error("expected a path, not NULL");
+    fxq_rules_free(rules);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     int count = COUNT_OF(writers);
     tcase_add_loop_test(tests, a_full_disk_at_any_step_changes_nothing, 0, count);
@@ -314,4 +364,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_kill_at_any_step_leaves_the_old_files_or_the_new, 0, 2 * count);
     tcase_add_test(tests, a_failed_export_leaves_no_folder);
     tcase_add_test(tests, a_link_and_a_mode_outlast_the_file);
+    tcase_add_test(tests, a_link_to_a_file_that_is_yet_to_be_made_is_followed);
+    tcase_add_loop_test(tests, a_descriptor_is_written_where_it_stands, 0, 2);
+    tcase_add_test(tests, a_missing_argument_is_named);
 }

@@ -125,6 +125,13 @@ START_TEST(a_mapped_model_can_be_saved_over_its_own_file) {
 }
 END_TEST
 
+START_TEST(a_literal_keeps_the_sign_of_its_zero) {
+    fxq_graph *g = parse("%%x = placeholder : f32[1]\n%%y = pad(%%x, after=1, value=-0.0)\n"
+                         "output(%%y)");
+    assert_contains(text_of(g, 0), "value=-0.0");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, text_and_native_files_read_back_the_same);
     tcase_add_test(tests, line_ends_marks_and_comments_change_nothing);
@@ -133,4 +140,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_summary_cannot_be_run_or_saved);
     tcase_add_test(tests, any_changed_or_missing_byte_is_noticed);
     tcase_add_test(tests, a_mapped_model_can_be_saved_over_its_own_file);
+    tcase_add_test(tests, a_literal_keeps_the_sign_of_its_zero);
 }

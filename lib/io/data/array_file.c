@@ -1,6 +1,7 @@
 #include "io/data/array_file.h"
 
 #include "base/arith.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "io/packed.h"
 
@@ -96,6 +97,9 @@ void array_file_close(array_file *file) {
 }
 
 static bool read_entry(array_file *file, array *a, void *bytes, uint64_t count) {
+    /* One sample can lie behind gigabytes that must be unpacked. */
+    if (!progress_poll(file->arena.ctx))
+        return false;
     int64_t got = zip_fread(a->entry, bytes, count);
     a->position += count;
     /* The checksum is compared only by a read that meets the end. */

@@ -252,7 +252,8 @@ void open_arrays(data_set *set) {
     set->samples.user = d;
     set->samples.read = read_call;
     set->close = close_source;
-    for (; d->source_count < set->paths.count && wants_more(set); d->source_count++) {
+    for (; d->source_count < set->paths.count && wants_more(set, d->source_count);
+         d->source_count++) {
         source *s = &d->sources[d->source_count];
         s->path = set->paths.at[d->source_count];
         s->batch = set->batches ? set->batches + d->source_count * (size_t)d->input_count : NULL;

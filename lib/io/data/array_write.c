@@ -69,14 +69,18 @@ static void write_npz(fxq_context *ctx, const char *path, const char *const *nam
 
 fxq_status fxq_save_arrays(fxq_context *ctx, const char *path, const char *const *names,
                            const fxq_tensor *arrays, int count) {
-    if (failed(ctx))
+    if (failed(ctx) || !check_given(ctx, path, "a path"))
         return status_of(ctx);
     bool single = has_extension(path, ".npy");
     if (!arrays || count < 1 || (single && count > 1))
         error_set(ctx, FXQ_ERROR_INVALID, "%s, but there are %d",
                   single ? "an .npy file holds one array" : "expected arrays", arrays ? count : 0);
-    for (int i = 0; arrays && i < count; i++)
-        tensor_check(ctx, &arrays[i]);
+    for (int i = 0; arrays && i < count && !failed(ctx); i++) {
+        if (tensor_check(ctx, &arrays[i]) && tensor_bytes(&arrays[i]))
+            check_given(ctx, arrays[i].data, "data");
+        if (!single)
+            check_given(ctx, names ? names[i] : NULL, "names");
+    }
     if (arrays && !failed(ctx) && single)
         write_npy(ctx, path, arrays);
     else if (arrays && !failed(ctx))

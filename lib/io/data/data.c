@@ -127,12 +127,15 @@ static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options
     *set = (data_set){{sizeof(fxq_samples), .stackable = true}, ctx, graph, .arena = {.ctx = ctx}};
     if (options_read(ctx, &set->options, sizeof set->options, options) && set->options.limit < 0)
         error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
+    check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_CALLS);
     return set;
 }
 
 static fxq_samples *open_set(data_set *set, file_kind kind) {
+    progress_begin(set->ctx, "opening", (int64_t)set->paths.count);
     if (!failed(set->ctx))
         (kind == IMAGES ? open_images : open_arrays)(set);
+    progress_end(set->ctx);
     if (set->options.limit)
         set->samples.count = min64(set->samples.count, set->options.limit);
     if (!failed(set->ctx))

@@ -3,6 +3,7 @@
 #define FXQ_IO_DATA_DATA_H
 
 #include "base/arena.h"
+#include "base/progress.h"
 
 #include <fxq/data.h>
 
@@ -28,8 +29,10 @@ static inline const fxq_tensor *declared_type(const data_set *set, int input) {
     return fxq_node_tensor(fxq_graph_input(set->graph, input));
 }
 
-static inline bool wants_more(const data_set *set) {
-    return !failed(set->ctx) && (!set->options.limit || set->samples.count < set->options.limit);
+/* Before each file, of which `checked` came earlier. */
+static inline bool wants_more(const data_set *set, size_t checked) {
+    return progress_reach(set->ctx, (int64_t)checked) &&
+           (!set->options.limit || set->samples.count < set->options.limit);
 }
 
 /* Whether an input's axis 0 is 1, or is free and stands on no other axis. */

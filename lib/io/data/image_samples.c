@@ -242,7 +242,7 @@ void open_images(data_set *set) {
     set->samples.read = read_call;
     set->close = close_images;
     int64_t count = (int64_t)set->paths.count;
-    for (int64_t i = 0; i < count && wants_more(set); i++) {
+    for (int64_t i = 0; i < count && wants_more(set, (size_t)i); i++) {
         check_image(m, set->paths.at[i], i == 0);
         set->samples.count += (i + 1) % m->batch == 0 || i + 1 == count;
     }

@@ -7,7 +7,7 @@
 
 enum { SCHEMA_MAJOR = 8 };
 /* PyTorch does not compress, but an archive may have been zipped again. */
-enum { BASE_BYTES = 4 << 20, MOST_GROWTH = 64, MOST_READINGS = 16 };
+enum { BASE_BYTES = 4 << 20, MOST_GROWTH = 64, MOST_READINGS = 16, BASE_JSON_VALUES = 1 << 20 };
 
 static uint64_t most_bytes(const archive *z) {
     return BASE_BYTES + MOST_GROWTH * z->size;
@@ -79,14 +79,27 @@ const char *archive_storage(reader *r, const char *path, size_t *size) {
     return z->storage;
 }
 
+/* A value costs jansson up to hundreds of bytes, and an archive that is not compressed has fewer
+ * values than bytes. */
+static bool check_value_count(reader *r, const char *path, const char *json, size_t size) {
+    uint64_t signs = 0;
+    for (size_t i = 0; i < size; i++)
+        signs += json[i] == ',' || json[i] == '[' || json[i] == '{';
+    return signs <= BASE_JSON_VALUES + r->archive.size ||
+           FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                "%s has too many values for an archive of this size; zip it without compression",
+                path);
+}
+
 static json_t *read_json(reader *r, const char *path) {
     size_t size = 0;
     char *bytes = read_member(r, path, &size);
+    bool is_modest = bytes && check_value_count(r, path, bytes, size);
     json_error_t error;
     locale_t host = c_locale_enter_if_wide_point();
-    json_t *value = bytes ? json_loadb(bytes, size, 0, &error) : NULL;
+    json_t *value = is_modest ? json_loadb(bytes, size, 0, &error) : NULL;
     c_locale_leave(host);
-    if (bytes && !value)
+    if (is_modest && !value)
         error_set(r->ctx, FXQ_ERROR_FORMAT, "%s is not JSON: %s", path, error.text);
     mem_free(r->ctx, bytes);
     return value;
