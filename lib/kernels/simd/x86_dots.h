@@ -15,7 +15,11 @@
 #define INTRINSIC(name) _mm256_##name
 #endif
 
-#if !defined(FXQ_SIMD_EMULATED)
+/* Hundreds of inlined copies of an emulated product take minutes to compile. */
+#if defined(FXQ_SIMD_EMULATED)
+#define DOT static __attribute__((noinline, unused))
+#else
+#define DOT INLINE
 #define HOLD_IN_REGISTER(x) __asm__ volatile("" : "+" VECTOR(x))
 #endif
 
@@ -23,7 +27,7 @@
 
 #define WINOGRAD_CODE_PATCHES 36
 
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+DOT vi vi_dot(vi sum, dot_operand x, dot_operand w) {
 #if defined(FXQ_SIMD_EMULATED)
     return (vi)INTRINSIC(dpbusd_epi32)((vb)sum, (vb)x, (vb)w);
 #else
@@ -32,7 +36,7 @@ INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
 #endif
 }
 
-INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+DOT vi vi_dot_pairs(vi sum, vi x, vi w) {
 #if defined(FXQ_SIMD_EMULATED)
     return (vi)INTRINSIC(dpwssd_epi32)((vb)sum, (vb)x, (vb)w);
 #else
@@ -45,7 +49,7 @@ INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
 
 #define WINOGRAD_CODE_PATCHES 4
 
-INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
+DOT vi vi_dot_pairs(vi sum, vi x, vi w) {
 #if defined(FXQ_SIMD_EMULATED)
     return (vi)INTRINSIC(add_epi32)((vb)sum, INTRINSIC(madd_epi16)((vb)x, (vb)w));
 #else
@@ -60,7 +64,7 @@ INLINE vi vi_dot_pairs(vi sum, vi x, vi w) {
 #if defined(FXQ_SIMD_PAIRED)
 
 /* Exact only for weights that pairs_fit(). AVX2 has no register left for the ones. */
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+DOT vi vi_dot(vi sum, dot_operand x, dot_operand w) {
     vi product;
 #if defined(FXQ_SIMD_EMULATED)
     product = (vi)INTRINSIC(maddubs_epi16)((vb)x, (vb)w);
