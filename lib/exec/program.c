@@ -97,7 +97,7 @@ fxq_program *program_with_regions(fxq_graph *g, delegate d) {
 }
 
 void program_drop_packed(fxq_program *p, const step *s) {
-    for (int i = 0; i < s->node->arg_count; i++) {
+    for (int i = 0; s->kernel->packs >> i; i++) {
         fxq_node *value = arg(s->node, i);
         if (value && s->kernel->packs & 1U << i && --p->readers[value->id] == 0)
             node_drop_data(value);

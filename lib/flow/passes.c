@@ -114,6 +114,7 @@ static const pass *const passes[] = {
     &pass_lower,
     &pass_fuse_float,
     &pass_channels_last,
+    &pass_split_transposed,
     &pass_cpu_forms,
     &pass_cpu,
     NULL,

@@ -92,8 +92,9 @@ typedef struct window_kernels {
     /* y[j][i] = x[i][j] for i < rows and j < columns, with elements of 1 or 4 bytes. */
     void (*transpose)(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
                       int64_t columns, size_t element_size);
-    /* Of contiguous rows, in bytes. */
-    void (*copy_rows)(const uint8_t *x, uint8_t *y, int64_t y_step, int64_t rows, int64_t length);
+    /* In bytes. */
+    void (*copy_rows)(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
+                      int64_t length);
     /* Packs up to a panel's columns of floats for a product. Element (k, j) is at k * depth_step +
      * j * column_step, and one of those steps is 1. */
     void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,

@@ -113,9 +113,10 @@ static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, in
         transpose_sized(x, x_step, y, y_step, rows, columns, sizeof(float));
 }
 
-static void copy_rows(const uint8_t *x, uint8_t *y, int64_t y_step, int64_t rows, int64_t length) {
+static void copy_rows(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
+                      int64_t length) {
     enum { LONG_ROW = 2048 };
-    for (int64_t row = 0; row < rows; row++, x += length, y += y_step) {
+    for (int64_t row = 0; row < rows; row++, x += x_step, y += y_step) {
         if (length == sizeof(float))
             memcpy(y, x, sizeof(float));
         else if (length >= LONG_ROW)

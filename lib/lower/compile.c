@@ -9,7 +9,7 @@
 
 static const backend backends[] = {
     {"cpu", &pass_cpu,
-     (const converter *const[]){cpu_layers, cpu_matmuls, cpu_pointwise, cpu_windows,
+     (const converter *const[]){cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
                                 reference_converters, NULL}},
     {"reference", NULL, (const converter *const[]){reference_converters, NULL}},
 };
@@ -36,8 +36,11 @@ static const converter *find_converter(const backend *b, const fxq_node *n, cons
 }
 
 static void choose_kernel(fxq_program *p, const backend *b, step *s) {
-    const fxq_tensor *in[MAX_PARAMS];
-    if (s->node->arg_count > MAX_PARAMS || s->region != NO_REGION)
+    const fxq_tensor *few[MAX_PARAMS];
+    const fxq_tensor **in = s->node->arg_count <= MAX_PARAMS
+                                ? few
+                                : ARENA_NEW(&p->arena, const fxq_tensor *, s->node->arg_count);
+    if (!in || s->region != NO_REGION)
         return;
     op_call call = node_call(s->node, in, s->node->results);
     const converter *chosen = find_converter(b, s->node, &call);

@@ -122,11 +122,17 @@ static bool infer_slice(const op_call *c) {
            REFUSE(c, "the slice reaches outside axis %d", (int)a->axis);
 }
 
-static void eval_slice(const op_call *c) {
+strides sliced_strides(const op_call *c, int64_t *start) {
     const slice_attrs *a = c->attrs;
     strides from = broadcast_strides(c->in[0], c->out->rank);
-    int64_t start = a->start * from.at[a->axis];
+    *start = a->start * from.at[a->axis];
     from.at[a->axis] *= a->count > 1 ? a->step : 0;
+    return from;
+}
+
+static void eval_slice(const op_call *c) {
+    int64_t start = 0;
+    strides from = sliced_strides(c, &start);
     copy_strided(c->out, c->in[0], start, from);
 }
 

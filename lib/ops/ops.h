@@ -56,6 +56,7 @@ typedef struct pad_attrs {
 
 /* The input's stride along each axis of a transpose's result. */
 strides transposed_strides(const op_call *c);
+strides sliced_strides(const op_call *c, int64_t *start);
 
 #define MOVEMENT_OPS(X) X(reshape) X(transpose) X(expand) X(slice) X(concat) X(pad)
 

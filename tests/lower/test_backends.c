@@ -218,6 +218,30 @@ START_TEST(float_layers_agree) {
 }
 END_TEST
 
+START_TEST(transposed_convolutions_agree) {
+    seed((uint64_t)_i);
+    int groups = PICK(1, 1, 2, 5);
+    int inputs = groups * PICK(1, 3, 20);
+    int filters = PICK(1, 3, 20);
+    const char *lists[6] = {"", "", "", "", "", ""};
+    for (int axis = 0, spatial = PICK(1, 2, 2, 2); axis < spatial; axis++) {
+        int values[] = {PICK(6, 7, 10),  PICK(1, 2, 3, 4, 5),  PICK(1, 2, 2, 3),
+                        _i % 10 ? 1 : 2, PICK(0, 0, 1, 2, -2), PICK(0, 0, 1, 3, -1)};
+        for (int i = 0; i < 6; i++)
+            lists[i] = TEXT("%s%s%d", lists[i], axis ? ", " : "", values[i]);
+    }
+    compare(TEXT("%%x = placeholder : f32[2, %d, %s]\n"
+                 "%%w = get_attr : f32[%d, %d, %s] = range(-1, 1)\n"
+                 "%%b = get_attr : f32[%d] = range(-1, 1)\n"
+                 "%%y = conv_transpose(%%x, %%w%s, stride=[%s], dilation=[%s], pad_before=[%s], "
+                 "pad_after=[%s], groups=%d)\n%%r = relu(%%y)\noutput(%%%s)",
+                 inputs, lists[0], inputs, filters, lists[1], groups * filters,
+                 _i % 4 ? ", %b" : "", lists[2], lists[3], lists[4], lists[5], groups,
+                 _i % 3 ? "y" : "r"),
+            100);
+}
+END_TEST
+
 /* 255 * -128 in every product: pairs overflow int16, and 70,000 of them overflow int32. */
 START_TEST(full_scale_sums_are_exact) {
     int depth = (const int[]){2, 64, 65536, 70000}[_i];
@@ -395,6 +419,25 @@ START_TEST(joins_and_gates_give_the_same_bits) {
 }
 END_TEST
 
+START_TEST(slices_and_long_joins_give_the_same_bits) {
+    seed((uint64_t)_i);
+    int shape[] = {PICK(3, 4), PICK(3, 50, 1500), PICK(3, 24, 70)};
+    int axis = _i % 3;
+    int gap = PICK(1, 1, 1, 2, -1);
+    int start = gap < 0 ? shape[axis] - 1 : PICK(0, 1);
+    const char *parts = "%x";
+    for (int i = PICK(2, 12, 40); i > 0; i--)
+        parts = TEXT("%s, %%part", parts);
+    compare(TEXT("%%x = placeholder : %s[%d, %d, %d]\n"
+                 "%%part = slice(%%x, axis=%d, start=%d, count=%d, step=%d)\n"
+                 "%%turned = transpose(%%x, perm=[1, 0, 2])\n%%all = concat(%s, axis=%d)\n"
+                 "output(%%part, %%turned, %%all)",
+                 (const char *[]){"u8", "f32", "s64", "f16"}[_i % 4], shape[0], shape[1], shape[2],
+                 axis, start, PICK(1, shape[axis] / 2), gap, parts, axis),
+            EXACT);
+}
+END_TEST
+
 START_TEST(pools_agree) {
     seed((uint64_t)_i);
     const char *shape = TEXT("%d, %d, %d, %d", PICK(1, 2), PICK(1, 5, 16, 70),
@@ -494,6 +537,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, dynamic_linear_gives_the_same_bits, 0, 16);
     tcase_add_loop_test(tests, shuffles_and_rows_of_tables_give_the_same_bits, 0, 4);
     tcase_add_loop_test(tests, joins_and_gates_give_the_same_bits, 0, 20);
+    tcase_add_loop_test(tests, slices_and_long_joins_give_the_same_bits, 0, 24);
+    tcase_add_loop_test(tests, transposed_convolutions_agree, 0, 40);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
     tcase_add_test(tests, functions_are_accurate_for_every_element);

@@ -5,7 +5,7 @@
 
 #include "lower/backend.h"
 
-extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_windows[];
+extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[], cpu_moves[];
 
 /* Handles items `first` to `end - 1`. */
 typedef void range_task(const void *job, int64_t first, int64_t end);

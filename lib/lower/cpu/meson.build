@@ -5,8 +5,10 @@ core_sources += files(
   'layer_winograd.c',
   'layout.c',
   'matmul.c',
+  'moves.c',
   'passes.c',
   'pointwise.c',
+  'pools.c',
   'ranges.c',
-  'windows.c',
+  'transposed.c',
 )

@@ -1,4 +1,4 @@
-/* Pools, and the ops that move pixels. */
+/* Max and average pools. */
 #include "lower/cpu/cpu.h"
 
 /* A sum of this many codes fits int32. */
@@ -78,79 +78,11 @@ static bool is_plain_pool(const fxq_node *n, const op_call *c) {
             (has_plain_params(c, QPOOL_X_SCALE) && has_plain_params(c, QPOOL_Y_SCALE)));
 }
 
-/* A batch of matrices, in the result's terms: each row of the result is a column of the input. */
-typedef struct transpose_job {
-    const kernel_call *k;
-    walk w;
-} transpose_job;
-
-static void transpose_rows(const void *job, int64_t first, int64_t end) {
-    enum { BLOCK = 1024 };
-    const transpose_job *j = job;
-    const op_call *c = j->k->op;
-    int64_t height = j->w.size[j->w.rank - 2];
-    while (first < end) {
-        int64_t count = min64(min64(height - first % height, end - first), BLOCK);
-        int64_t at[WALK_OPERANDS];
-        walk_row(&j->w, first, at);
-        j->k->isa->windows->transpose(element_address(c->in[0], at[0]), j->w.step[0],
-                                      element_address(c->out, first * j->w.length), j->w.length,
-                                      j->w.length, count, dtypes[c->out->dtype].size);
-        first += count;
-    }
-}
-
-static void run_transpose(const kernel_call *k) {
-    strides from = transposed_strides(k->op);
-    transpose_job j = {k, walk_strided(k->op->out, &from, 1)};
-    if (j.w.rank >= 2 && j.w.stride[0].at[j.w.rank - 2] == 1)
-        run_ranges(k, j.w.rows, j.w.length, transpose_rows, &j);
-    else
-        op_eval(k->op);
-}
-
-static bool has_small_elements(const fxq_node *n, const op_call *c) {
-    (void)n;
-    return dtypes[c->out->dtype].size == 1 || dtypes[c->out->dtype].size == sizeof(float);
-}
-
-static int64_t concat_rows(const op_call *c) {
-    return shape_product(c->out, 0, (int)((const axis_attrs *)c->attrs)->axis);
-}
-
-/* A few rows at a time, so that the result's stay in the cache from one part to the next. */
-static void concat_range(const void *job, int64_t first, int64_t end) {
-    enum { CACHED_BYTES = 8 << 10 };
-    const kernel_call *k = job;
-    const op_call *c = k->op;
-    int64_t rows = concat_rows(c);
-    int64_t row_bytes = (int64_t)tensor_bytes(c->out) / rows;
-    int64_t lengths[MAX_PARAMS];
-    for (int i = 0; i < c->count; i++)
-        lengths[i] = (int64_t)tensor_bytes(c->in[i]) / rows;
-    for (int64_t most = ceil_div(CACHED_BYTES, row_bytes); first < end; first += most) {
-        uint8_t *to = (uint8_t *)c->out->data + first * row_bytes;
-        for (int i = 0; i < c->count; to += lengths[i++])
-            if (lengths[i])
-                k->isa->windows->copy_rows((const uint8_t *)c->in[i]->data + first * lengths[i], to,
-                                           row_bytes, min64(most, end - first), lengths[i]);
-    }
-}
-
-static void run_concat(const kernel_call *k) {
-    int64_t rows = concat_rows(k->op);
-    run_ranges(k, rows, (int64_t)tensor_bytes(k->op->out) / rows / GEMM_WORD, concat_range, k);
-}
-
-static const kernel joining = {"concat", run_concat};
 static const kernel pooling = {"pool", run_pool};
-static const kernel transposing = {"transpose", run_transpose};
 
-const converter cpu_windows[] = {
+const converter cpu_pools[] = {
     {&op_max_pool, &pooling, is_plain_pool},
     {&op_avg_pool, &pooling, is_plain_pool},
     {&op_qavg_pool, &pooling, is_plain_pool},
-    {&op_transpose, &transposing, has_small_elements},
-    {&op_concat, &joining},
     {0},
 };
