@@ -1,6 +1,7 @@
 #include "lower/epilogue.h"
 
 #include "lower/backend.h"
+#include "lower/qdq.h"
 
 typedef struct epilogue {
     fxq_node *last; /* the node that the fused op replaces */
@@ -32,6 +33,34 @@ static bool absorb_function(layer_attrs *attrs, const fxq_node *n) {
         return true;
     }
     return false;
+}
+
+bool is_layer_activation(const fxq_node *n) {
+    layer_attrs unused;
+    return absorb_bounds(&unused, n) || absorb_function(&unused, n);
+}
+
+static bool joins_layers(const fxq_node *n) {
+    bool all = is_call(n, &op_concat) && only_user(n);
+    for (int i = 0; all && i < n->arg_count; i++)
+        all = (is_call(arg(n, i), &op_conv) || is_call(arg(n, i), &op_linear)) &&
+              only_user(arg(n, i));
+    return all;
+}
+
+static fxq_node *activate(const fxq_node *activation, fxq_node *x) {
+    return CALL(x->graph, activation->op, activation->attrs, x);
+}
+
+void activate_before_joins(fxq_graph *g) {
+    if (!graph_may_call(g, &op_concat))
+        return;
+    EACH_NODE(n, g) {
+        if (!is_layer_activation(n) || !joins_layers(arg(n, 0)))
+            continue;
+        graph_insert_before(g, n);
+        node_replace(n, select_from(arg(n, 0), activate, n));
+    }
 }
 
 static epilogue find_epilogue(fxq_node *layer, bool quantized) {

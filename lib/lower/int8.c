@@ -86,6 +86,7 @@ static void lower(fxq_graph *g) {
     fuse_dynamic(g);
     normalize_weights(g);
     unsign_activations(g);
+    activate_before_joins(g);
     move_conversions(g);
     rewrite(g, rules);
     expand_stored_codes(g);

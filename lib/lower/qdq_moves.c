@@ -1,4 +1,5 @@
 /* Where activations are quantized and dequantized. None of these rewrites changes a code. */
+#include "lower/epilogue.h"
 #include "lower/qdq.h"
 
 /* How many ops may lie between a conversion and the op that absorbs it. */
@@ -85,6 +86,8 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
         return true;
     if (!only_user(n) || distance == FARTHEST)
         return false;
+    if (is_layer_activation(n) && (is_call(arg(n, 0), &op_conv) || is_call(arg(n, 0), &op_linear)))
+        return could_absorb(q, arg(n, 0), distance + 1);
     bool computes = n->op == &op_conv || n->op == &op_linear || n->op == &op_avg_pool;
     bool passes = n->op == &op_relu || n->op == &op_clamp || n->op == &op_add || never_copies(n);
     for (int i = 0; i < (passes ? n->arg_count : computes); i++)
