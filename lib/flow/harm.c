@@ -283,8 +283,12 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
     m.result->arena.ctx = ctx;
     m.running = (fxq_quantize_options){.isa = m.options.isa, .threads = m.options.threads};
     m.output_count = exact->output->arg_count;
-    measure(&m);
+    fxq_graph *retyped = with_inputs_like(quantized, exact);
+    m.quantized = retyped;
+    if (!failed(ctx))
+        measure(&m);
     twin_free(&m.twin);
+    fxq_graph_free(retyped);
     arena_free(&m.worst_arena);
     arena_free(&m.arena);
     if (!failed(ctx))

@@ -129,11 +129,13 @@ static void bypass(const builder *b, fxq_node *pair) {
     graph_insert_before(t->graph, pair);
     fxq_node *floats = replay_moves(arg(pair, 0), quantizer_input(pair));
     fxq_node *exact = floats ? with_implied_limit(pair, floats) : NULL;
+    const fxq_node *input = rounded_input(pair);
     while (exact && pair->uses && !failed(t->arena.ctx)) {
         use *slot = pair->uses;
         const fxq_node *layer = slot->user->id < t->first_new_id ? b->reader[slot->user->id] : NULL;
         layer = layer ? layer : b->writer[pair->id];
-        twin_add_switch(t, slot, exact, layer->op || !slot->user->op ? layer : slot->user, true);
+        layer = layer->op || !slot->user->op ? layer : slot->user;
+        twin_add_switch(t, slot, exact, input ? input : layer, true);
         if (exact != floats)
             (void)VEC_PUSH(&t->arena, &t->doubts, ((toggle){slot, floats, t->doubt_count}));
     }
@@ -191,6 +193,8 @@ static void join_layer(const twin *t, fxq_node *n) {
 
 bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
     *t = (twin){{.ctx = quantized->ctx}, fxq_graph_clone(quantized)};
+    if (t->graph)
+        respell_conversions(t->graph);
     if (!t->graph || !find_fixed(t))
         return false;
     EACH_NODE(n, t->graph) {
@@ -204,9 +208,12 @@ bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
         return false;
     find_readers(&b);
     find_writers(&b);
-    for (fxq_node *n = t->graph->first; n && !failed(t->arena.ctx); n = n->next)
-        if (n->op && n->arg_count && n->uses && !twin_is_fixed(t, n) && quantizer_input(n))
-            bypass(&b, n);
+    /* An input's pair comes last, so that it also switches the layers behind a second pair. */
+    for (int of_inputs = 0; of_inputs < 2; of_inputs++)
+        for (fxq_node *n = t->graph->first; n && !failed(t->arena.ctx); n = n->next)
+            if (n->op && n->arg_count && n->uses && !twin_is_fixed(t, n) && quantizer_input(n) &&
+                (rounded_input(n) != NULL) == of_inputs)
+                bypass(&b, n);
     restore_weights(t, exact);
     graph_insert_before(t->graph, NULL);
     return !failed(t->arena.ctx);

@@ -55,6 +55,17 @@ void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer,
 /* What a dequantize's codes were made from; NULL if they are not a quantize's. */
 fxq_node *quantizer_input(const fxq_node *dequantized);
 
+/* harm_inputs.c */
+
+/* A copy, for fxq_graph_free() even after an error, whose inputs have the float model's types. */
+fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact);
+/* The input, if the pair is one that with_inputs_like() made for it. */
+const fxq_node *rounded_input(const fxq_node *pair);
+
+/* harm_respell.c */
+
+void respell_conversions(fxq_graph *g);
+
 /* harm_weights.c */
 
 void restore_weights(twin *t, const fxq_graph *exact);

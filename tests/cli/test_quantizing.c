@@ -66,6 +66,32 @@ START_TEST(excluding_the_worst_layer_leaves_the_others_harm) {
 }
 END_TEST
 
+START_TEST(the_rounding_of_an_input_type_is_measured_and_ranked) {
+    static const struct {
+        const char *options;
+        double least_db, most_db; /* of the input's rounding alone */
+    } cases[] = {
+        {"uint8", 30, 55},
+        {"uint8 --mean 0.5 --std 0.1", 30, 55},
+        {"uint8 --mean 0.4,0.5,0.6 --std 0.1,0.08,0.09", 30, 55},
+        /* These have no level below zero. */
+        {"uint8 --pixel-max 4", -10, 10},
+        {"uint8 --std 0.2,0.1,0.15", -10, 10},
+    };
+    const char *file = _i ? "q.onnx" : "q.fxq";
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        succeed(arena_format(scratch,
+                             "$FXQ quantize model.onnx --calib calib.npz --equalize --io-type %s "
+                             "-o %s >log 2>&1 && $FXQ compare model.onnx %s --input calib.npz "
+                             "--html p.html -o g.svg | awk '$6 == \"input\" { print $2 }'",
+                             cases[i].options, file, file));
+        double db = strtod(out, NULL);
+        ck_assert_msg(*out && db > cases[i].least_db && db < cases[i].most_db, "%s: %s",
+                      cases[i].options, out);
+    }
+}
+END_TEST
+
 START_TEST(smoothing_is_followed_through_an_onnx_file) {
     const char *trap = source_path("tests/data/traps/outlier_channels");
     succeed(arena_format(scratch,
@@ -113,6 +139,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_a_floor_moved_is_saved_and_replayed);
     tcase_add_test(tests, a_name_that_matches_nothing_is_reported_with_its_line);
     tcase_add_loop_test(tests, excluding_the_worst_layer_leaves_the_others_harm, 0, 2);
+    tcase_add_loop_test(tests, the_rounding_of_an_input_type_is_measured_and_ranked, 0, 2);
     tcase_add_test(tests, smoothing_is_followed_through_an_onnx_file);
     tcase_add_test(tests, the_printed_configuration_gives_the_same_model);
     tcase_add_test(tests, a_terminal_gets_a_progress_bar_that_is_erased);

@@ -1,7 +1,9 @@
 /* Ranking layers by harm, and the drawing and the page that show it. */
 #include "support/models.h"
 
+#include <fxq/data.h>
 #include <fxq/dump.h>
+#include <fxq/io.h>
 
 enum { WIDTH = 24, LAYERS = 10, SAMPLES = 12, NONE = -1 };
 
@@ -193,6 +195,64 @@ START_TEST(a_layer_that_computes_on_bare_codes_is_not_misjudged) {
 }
 END_TEST
 
+START_TEST(an_input_of_another_type_is_rounded_to_it) {
+    fxq_graph *halved = network((recipe){NONE});
+    fxq_set_input_type(halved, FXQ_F16, NULL, NULL);
+    fxq_harm *harm = harm_of(halved);
+    ck_assert_double_eq_tol(harm->outputs[0]->sqnr_db, 74, 4);
+    ck_assert_str_eq(harm->layers[0]->op, "input");
+    assert_alone_to_blame(harm, "x");
+    fxq_measure_harm(parse(SMALL_START "output(%%y)"),
+                     parse("%%x = placeholder : u8[n, 24]\n%%y = cast(%%x)\noutput(%%y)"),
+                     samples(), NULL);
+    assert_error("input 'x' is f32 in the float model and u8 in the quantized one");
+}
+END_TEST
+
+static fxq_graph *embedded_tokens(void) {
+    return with_random_weights(
+        "%ids = placeholder : s64[n, 5]\n%table = get_attr : f32[2048, 32] = range(-1, 1)\n"
+        "%u = get_attr : f32[16, 32] = range(-1, 1)\n%v = get_attr : f32[16, 32] = range(-1, 1)\n"
+        "%w = get_attr : f32[1, 16] = range(-1, 1)\n%b = get_attr : f32[16] = range(-1, 1)\n"
+        "%x = gather(%table, %ids) from \"embed\"\n%p = linear(%x, %u, %b) from \"first\"\n"
+        "%q = linear(%x, %v) from \"second\"\n%t = tanh(%p)\n%h = mul(%t, %q)\n"
+        "%y = linear(%h, %w) from \"last\"\noutput(%y, %h)");
+}
+
+START_TEST(an_onnx_export_is_ranked_like_the_graph_that_it_came_from) {
+    const fxq_quantize_options *kinds[] = {
+        OPTIONS({"dynamic", "true"}),
+        OPTIONS({"dynamic", "true"}, {"target", "onnxruntime"}),
+        OPTIONS({"dynamic", "true"}, {"target", "fbgemm"}),
+        OPTIONS({"weight-only", "true"}),
+        OPTIONS({"weight-only", "true"}, {"weight", "minmax(affine)"}),
+        OPTIONS({"weight-only", "true"}, {"weight", "minmax(per_tensor)"}),
+        OPTIONS({"target", "cpu"}),
+        OPTIONS({"reduce-range", "true"}),
+    };
+    const fxq_graph *exact = _i ? embedded_tokens() : network((recipe){NONE});
+    fxq_samples data = _i ? random_samples(exact, SAMPLES) : *samples();
+    for (size_t k = 0; k < COUNT_OF(kinds); k++) {
+        const fxq_graph *q = keep(fxq_quantize(exact, &data, kinds[k]));
+        fxq_export_onnx(q, "q.onnx");
+        text_clear(&warnings);
+        fxq_harm *own = fxq_measure_harm(exact, q, &data, NULL);
+        fxq_harm *back =
+            fxq_measure_harm(exact, keep(fxq_import(ctx, "q.onnx", NULL)), &data,
+                             &(fxq_harm_options){sizeof(fxq_harm_options), .with_tensors = true});
+        assert_ok();
+        ck_assert_msg(!warnings.length, "kind %zu: %s", k, text_string(&warnings));
+        ck_assert_msg(own->layer_count >= 3 && back->layer_count == own->layer_count,
+                      "kind %zu: %d layers, not %d", k, back->layer_count, own->layer_count);
+        ck_assert_str_eq(back->layers[0]->name, own->layers[0]->name);
+        for (int i = 0; i < own->layer_count; i++)
+            ck_assert_double_eq_tol(back->layers[i]->sqnr_db, own->layers[i]->sqnr_db, 0.5);
+        fxq_harm_free(own);
+        fxq_harm_free(back);
+    }
+}
+END_TEST
+
 static bool stop_when_ranking(void *user, const char *stage, int64_t done, int64_t total) {
     (void)user;
     return strcmp(stage, "ranking layers") != 0 || 2 * done < total;
@@ -267,6 +327,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_float_layer_is_listed_only_if_it_differs);
     tcase_add_test(tests, a_range_that_starts_at_zero_is_a_relu_only_if_the_model_has_one);
     tcase_add_test(tests, a_layer_that_computes_on_bare_codes_is_not_misjudged);
+    tcase_add_test(tests, an_input_of_another_type_is_rounded_to_it);
+    tcase_add_loop_test(tests, an_onnx_export_is_ranked_like_the_graph_that_it_came_from, 0, 2);
     tcase_add_test(tests, unlike_models_are_refused_and_the_job_can_be_cancelled);
     tcase_add_test(tests, running_out_of_memory_is_an_error_anywhere);
     tcase_add_test(tests, the_page_and_the_drawing_keep_names_as_text);

@@ -170,6 +170,8 @@ static void finish(job *j, fxq_graph *quantized) {
         report_error(j, sqnr_db, scored.count);
     else
         say(j, "%-15snot measured; give samples with --calib to measure it\n", "error");
+    if (sqnr_db && given(j, "io-type"))
+        say(j, "%-15sits rounding is not counted above; `fxq compare` measures it\n", "input type");
 }
 
 static void run(job *j) {

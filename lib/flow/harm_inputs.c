@@ -1,0 +1,119 @@
+/* Giving a quantized graph the float model's types of input. The rounding to its own types becomes
+ * part of the graph, so it is measured and ranked like any other. */
+#include "flow/harm_twin.h"
+
+#include "lower/qdq.h"
+
+#include <fxq/edit.h>
+
+/* Marks the nodes that round an input. */
+#define ROUNDING_SCOPE "<input type>"
+
+/* What an input's codes stand for: dequantize(codes) * gain + offset. */
+typedef struct decoder {
+    fxq_node *dequantize, *gain, *offset; /* the last two may be NULL */
+    fxq_node *result;
+} decoder;
+
+/* The paths are those of fxq_set_input_type(), which tells its steps from the model's own. */
+static fxq_node *take_step(decoder *d, const fxq_op *op, const char *path) {
+    fxq_node *step = only_user(d->result);
+    fxq_node *operand = is_call(step, op) ? arg(step, 1) : NULL;
+    if (!constant_of(operand) || strncmp(operand->target, path, strlen(path)) != 0 ||
+        !same_type(step->results, d->result->results))
+        return NULL;
+    d->result = step;
+    return operand;
+}
+
+static bool find_decoder(const fxq_node *input, decoder *d) {
+    fxq_node *first = only_user(input);
+    if (!is_call(first, &op_dequantize) || !is_per_tensor(first) ||
+        !constant_of(arg(first, QUANTIZE_SCALE)) || !constant_of(arg(first, QUANTIZE_ZERO_POINT)))
+        return false;
+    *d = (decoder){first, .result = first};
+    d->gain = take_step(d, &op_mul, "input_gain");
+    d->offset = take_step(d, &op_add, "input_offset");
+    return true;
+}
+
+/* One for each element of the gain, and multiplied by it if it is a scale. */
+static fxq_node *parameters(const decoder *d, int index) {
+    fxq_node *own = arg(d->dequantize, index);
+    if (!d->gain)
+        return own;
+    const fxq_tensor *gain = d->gain->results;
+    constant *c = constant_new(
+        own->graph->ctx, &(fxq_tensor){own->results->dtype, gain->rank > 0, {tensor_count(gain)}});
+    for (int64_t i = 0; c && i < tensor_count(gain); i++)
+        element_set_real(&c->tensor, i,
+                         element_real(own->results, 0) *
+                             (index == QUANTIZE_SCALE ? element_real(gain, i) : 1));
+    return graph_constant(own->graph, "levels", c);
+}
+
+static fxq_node *cast_to(fxq_node *x, fxq_dtype dtype) {
+    return !x || x->results->dtype == dtype ? x : CALL(x->graph, &op_cast, &(cast_attrs){dtype}, x);
+}
+
+/* The gain goes into the pair, where it cannot be taken for a factor of smoothing. */
+static fxq_node *through_levels(const decoder *d, fxq_node *x) {
+    fxq_graph *g = d->result->graph;
+    quantize_attrs attrs = *(const quantize_attrs *)d->dequantize->attrs;
+    int gain_rank = d->gain ? d->gain->results->rank : 0;
+    attrs.axis = gain_rank ? d->result->results->rank - gain_rank : 0;
+    fxq_node *scale = parameters(d, QUANTIZE_SCALE);
+    fxq_node *zero = parameters(d, QUANTIZE_ZERO_POINT);
+    x = cast_to(x, FXQ_F32);
+    x = d->offset ? CALL(g, &op_sub, NULL, x, d->offset) : x;
+    x = CALL(g, &op_quantize, &attrs, x, scale, zero);
+    x = CALL(g, &op_dequantize, &attrs, x, scale, zero);
+    return d->offset ? CALL(g, &op_add, NULL, x, d->offset) : x;
+}
+
+/* A stand-in holds the readers while the input's name passes to a new node in the same place. */
+static void retype(fxq_node *old, fxq_dtype dtype) {
+    fxq_graph *g = old->graph;
+    fxq_tensor type = *old->results;
+    bool is_float = dtypes[type.dtype].is_float;
+    decoder d = {0};
+    if (!dtypes[dtype].is_float || !(is_float || find_decoder(old, &d))) {
+        error_set(g->ctx, FXQ_ERROR_INVALID,
+                  "input '%s' is %s in the float model and %s in the quantized one, which does not "
+                  "say how the one becomes the other",
+                  old->target, dtype_names[dtype], dtype_names[type.dtype]);
+        return;
+    }
+    graph_insert_before(g, old);
+    fxq_node *stand_in = fxq_add_input(g, ROUNDING_SCOPE, &type);
+    if (!stand_in)
+        return;
+    node_replace_uses(old, stand_in);
+    node_erase(old);
+    graph_insert_before(g, stand_in);
+    type.dtype = dtype;
+    fxq_node *x = fxq_add_input(g, old->target, &type);
+    fxq_node *replaced = is_float ? stand_in : d.result;
+    graph_insert_before(g, replaced);
+    fxq_graph_set_origin(g, old->target, ROUNDING_SCOPE);
+    x = is_float ? cast_to(x, old->results->dtype) : through_levels(&d, x);
+    if (node_replace(replaced, x))
+        node_erase(stand_in);
+}
+
+fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact) {
+    fxq_graph *g = fxq_graph_clone(quantized);
+    for (size_t i = 0; i < exact->inputs.count && !failed(exact->ctx); i++)
+        if (g->inputs.at[i]->results->dtype != exact->inputs.at[i]->results->dtype)
+            retype(g->inputs.at[i], exact->inputs.at[i]->results->dtype);
+    return g;
+}
+
+const fxq_node *rounded_input(const fxq_node *pair) {
+    const fxq_node *n = arg(pair, 0);
+    if (strcmp(n->scope, ROUNDING_SCOPE) != 0)
+        return NULL;
+    while (n->op)
+        n = arg(n, 0);
+    return n;
+}
