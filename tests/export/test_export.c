@@ -94,6 +94,62 @@ START_TEST(every_op_comes_back_and_runs_without_allocating) {
 }
 END_TEST
 
+/* What ONNX Runtime has no kernel for must not come back in that type. */
+START_TEST(types_that_runtimes_lack_are_spelled_otherwise) {
+    static const struct {
+        const char *type, *op, *rest;
+        double least_db;
+    } cases[] = {
+        {"f64", "cosh", "", 280},
+        {"f64", "sinh", "", 280},
+        {"f64", "tan", "", 280},
+        {"f64", "softplus", "", 280},
+        {"f64", "mish", "", 280},
+        {"f64", "hardsigmoid", ", alpha=0.9", 280},
+        {"f64", "hardswish", "", 280},
+        {"f64", "leaky_relu", "", 280},
+        {"f64", "elu", "", 280},
+        {"f64", "erf", "", 120},
+        {"f64", "gelu", "", 120},
+        {"f64", "asin", "", 120},
+        {"f64", "acos", "", 120},
+        {"f64", "atan", "", 120},
+        {"f64", "asinh", "", 120},
+        {"f64", "atanh", "", 120},
+        {"f64", "det", "", 120},
+        {"f64", "resize_nearest", ", axes=[1, 2], sizes=[7, 2]", INFINITY},
+        {"bool", "resize_nearest", ", axes=[1, 2], sizes=[7, 2]", INFINITY},
+        {"s16", "pad", ", before=2, value=-3", INFINITY},
+        {"f16", "scatter_elements", ", %i, %x, reduce=add", 60},
+        {"bool", "scatter_elements", ", %i, %x, reduce=max", INFINITY},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fxq_graph *g = parse("%%x = placeholder : %s[n, 3, 3]\n%%i = placeholder : s32[n, 3, 3]\n"
+                             "%%y = %s(%%x%s)\noutput(%%y)",
+                             cases[i].type, cases[i].op, cases[i].rest);
+        fxq_graph *back = round_trip(g);
+        assert_agree(g, back, cases[i].least_db, cases[i].op);
+        EACH_NODE(n, back) {
+            ck_assert_msg(!fxq_node_is_call(n, cases[i].op) ||
+                              n->results->dtype != g->first->results->dtype,
+                          "%s is still in %s", cases[i].op, cases[i].type);
+        }
+    }
+}
+END_TEST
+
+START_TEST(narrow_integers_are_widened_to_be_sorted) {
+    fxq_graph *g = parse("%%x = placeholder : u16[n, 5]\n%%t = %s\n%%y = getitem(%%t, index=0)\n"
+                         "output(%%y)",
+                         _i ? "unique(%x)" : "topk(%x, count=2)");
+    fxq_graph *back = round_trip(g);
+    assert_agree(g, back, INFINITY, "sorted");
+    EACH_NODE(n, back) {
+        ck_assert(!is_tuple(n) || arg(n, 0)->results->dtype == FXQ_S64);
+    }
+}
+END_TEST
+
 #define IS_THIS_OP(name) || op == &op_##name
 
 static bool is_lowered(const fxq_op *op) {
@@ -280,6 +336,8 @@ void add_tests(TCase *tests) {
     if (glob(FXQ_SOURCE_ROOT "/tests/data/traps/*/", 0, NULL, &traps) != 0)
         abort();
     tcase_add_test(tests, every_op_comes_back_and_runs_without_allocating);
+    tcase_add_test(tests, types_that_runtimes_lack_are_spelled_otherwise);
+    tcase_add_loop_test(tests, narrow_integers_are_widened_to_be_sorted, 0, 2);
     tcase_add_test(tests, every_portable_op_has_a_row);
     tcase_add_test(tests, a_bias_too_large_for_s32_widens_its_channel);
     tcase_add_loop_test(tests, quantized_models_come_back_on_int8_kernels, 0, 2);

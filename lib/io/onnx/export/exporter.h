@@ -20,7 +20,8 @@ typedef struct export_row {
     bool (*when)(const fxq_node *n);
     bool widens; /* ONNX or its runtimes lack narrow integers, so the spelling is used on wider ones
                   */
-    int opset;   /* if it needs a later one than usual */
+    unsigned in_f32; /* a bit for each float type that runtimes lack it in */
+    int opset;       /* if it needs a later one than usual */
 } export_row;
 
 /* Each ends with a NULL op. */

@@ -31,14 +31,19 @@ static fxq_dtype widened(fxq_dtype dtype) {
                                          : dtype;
 }
 
+static fxq_dtype working_type(const export_row *row, fxq_dtype own) {
+    return row->in_f32 & 1U << own ? FXQ_F32 : row->widens ? widened(own) : own;
+}
+
 /* The last argument has the type that the op works in; a `where` has its condition first. */
 static value write_spelled(exporter *ex, const export_row *row) {
     int count = (int)min64(fxq_node_arg_count(ex->node), MOST_ARGS);
     fxq_dtype own = type_at(arg_of(ex->node, row->widens ? count - 1 : 0))->dtype;
-    ex->numbers = row->widens ? widened(own) : own;
+    ex->numbers = working_type(row, own);
     value args[MOST_ARGS];
     for (int i = 0; i < count; i++) {
-        bool stays = ex->numbers == own || (i == 0 && fxq_node_is_call(ex->node, "where"));
+        bool stays = ex->numbers == own || type_at(arg_of(ex->node, i))->dtype != own ||
+                     (i == 0 && fxq_node_is_call(ex->node, "where"));
         args[i] = stays ? arg_value(ex, i) : cast_value(ex, arg_value(ex, i), ex->numbers);
     }
     bool narrows = ex->numbers != own && type_at(ex->node)->dtype == own;

@@ -12,6 +12,10 @@ static bool on_floats(const fxq_node *n) {
     return dtypes[operand_type(n)].is_float;
 }
 
+static bool on_doubles(const fxq_node *n) {
+    return operand_type(n) == FXQ_F64;
+}
+
 static bool on_unsigned(const fxq_node *n) {
     return !on_floats(n) && dtypes[operand_type(n)].lowest == 0;
 }
@@ -20,12 +24,16 @@ static bool on_integers_only(const fxq_node *n) {
     return !on_floats(n) && !dtypes[type_at(n)->dtype].is_float;
 }
 
-static bool has_unit_beta(const fxq_node *n) {
-    return literal_of(n, "beta").real == 1;
+static bool suits_elu(const fxq_node *n) {
+    return literal_of(n, "beta").real == 1 && !on_doubles(n);
 }
 
 static bool has_no_axes(const fxq_node *n) {
     return literal_of(n, "axes").count == 0;
+}
+
+static bool only_replaces(const fxq_node *n) {
+    return word_is(n, "reduce", "none");
 }
 
 static value same_value(exporter *ex) {
@@ -67,13 +75,26 @@ static value shift(exporter *ex) {
 }
 
 static value topk(exporter *ex) {
-    value best = spell(ex, VALUES(arg_value(ex, 0)), "TopK(a, $count, axis=$axis, largest=%d)",
-                       !FLAG_OF(ex->node, "smallest"));
+    fxq_dtype own = operand_type(ex->node);
+    bool widens = own == FXQ_U16 || own == FXQ_U32; /* which ONNX Runtime lacks */
+    value x = widens ? cast_value(ex, arg_value(ex, 0), FXQ_S64) : arg_value(ex, 0);
+    value best =
+        spell(ex, &x, 1, "TopK(a, $count, axis=$axis, largest=%d)", !FLAG_OF(ex->node, "smallest"));
     ex->values[fxq_node_id(ex->node)].items[1] = add_output(ex);
-    return best;
+    return widens ? cast_value(ex, best, own) : best;
 }
 
 #define WIDE .widens = true
+/* ONNX Runtime lacks many functions in f64. Each is spelled with those that it has, or failing that
+ * is computed in f32. */
+#define FOR_DOUBLES .when = on_doubles
+#define SINGLE .in_f32 = 1U << FXQ_F64
+#define COSH "Mul(Add(Exp(a), Exp(Neg(a))), 0.5)"
+#define SOFTPLUS "Add(Max(a, 0), Log(Add(Exp(Neg(Abs(a))), 1)))"
+#define SCATTER(op, spelling)                       \
+    {op, spelling, .when = only_replaces}, {        \
+        op, spelling, WIDE, .in_f32 = 1U << FXQ_F16 \
+    }
 #define REDUCTION(op, onnx)                   \
     {op, .write = same_value, has_no_axes}, { \
         op, onnx "(a, $axes)", WIDE           \
@@ -83,18 +104,19 @@ static value topk(exporter *ex) {
 /* clang-format off */
 const export_row export_plain_ops[] = {
     {"abs", "Abs(a)"},
-    {"acos", "Acos(a)"},
-    {"acosh", "Acosh(a)"},
+    {"acos", "Acos(a)", SINGLE},
+    {"acosh", "Acosh(a)", SINGLE},
     {"add", "Add(a, b)", WIDE},
     {"and", "And(a, b)"},
     {"argmax", "ArgMax(a, axis=$axis, select_last_index=$last)", WIDE},
     {"argmin", "ArgMin(a, axis=$axis, select_last_index=$last)", WIDE},
-    {"asin", "Asin(a)"},
-    {"asinh", "Asinh(a)"},
-    {"atan", "Atan(a)"},
+    {"asin", "Asin(a)", SINGLE},
+    {"asinh", "Asinh(a)", SINGLE},
+    {"atan", "Atan(a)", SINGLE},
     {"atan2", "Add(Atan(Div(a, Where(And(Equal(a, 0), Equal(b, 0)), 1, Where(Equal(b, 0), 0, b)))), "
-              "Where(Less(b, 0), Where(Less(a, 0), -3.141592653589793, 3.141592653589793), 0))"},
-    {"atanh", "Atanh(a)"},
+              "Where(Less(b, 0), Where(Less(a, 0), -3.141592653589793, 3.141592653589793), 0))",
+     SINGLE},
+    {"atanh", "Atanh(a)", SINGLE},
     {"batch_norm", "BatchNormalization(a, b, c, d, e, epsilon=$eps)"},
     {"bitcast", .write = cast, on_integers_only},
     {"bitcast", .write = bitcast, .opset = 26},
@@ -105,15 +127,16 @@ const export_row export_plain_ops[] = {
     {"ceil", "Ceil(a)"},
     {"clamp", "Clip(a, $min, $max)"},
     {"cos", "Cos(a)"},
+    {"cosh", COSH, FOR_DOUBLES},
     {"cosh", "Cosh(a)"},
     {"cumprod", CUMULATIVE("CumProd"), WIDE, .opset = 26},
     {"cumsum", CUMULATIVE("CumSum"), WIDE},
-    {"det", "Det(a)"},
+    {"det", "Det(a)", SINGLE},
     {"div", "Div(a, b)", WIDE},
-    {"elu", "Elu(a, alpha=$alpha)", .when = has_unit_beta},
+    {"elu", "Elu(a, alpha=$alpha)", .when = suits_elu},
     {"elu", "Where(Less(a, 0), Mul($alpha, Sub(Exp(Div(a, $beta)), 1)), a)"},
     {"equal", "Equal(a, b)"},
-    {"erf", "Erf(a)"},
+    {"erf", "Erf(a)", SINGLE},
     {"exp", "Exp(a)"},
     {"expm1", "Sub(Exp(a), 1)"},
     {"floor", "Floor(a)"},
@@ -121,13 +144,16 @@ const export_row export_plain_ops[] = {
     {"gather", "Gather(a, b, axis=$axis)"},
     {"gather_elements", "GatherElements(a, b, axis=$axis)"},
     {"gather_nd", "GatherND(a, " TO_S64("b") ", batch_dims=$batch_axes)"},
-    {"gelu", "Gelu(a)"},
+    {"gelu", "Gelu(a)", SINGLE},
     {"gelu_tanh", "Gelu(a, approximate=tanh)"},
     {"getitem", .write = item},
     {"grid_sample", "GridSample(a, b, mode=$mode, padding_mode=$padding, align_corners=$align_corners)"},
+    {"hardsigmoid", "Clip(Add(Mul(a, $alpha), $beta), 0, 1)", FOR_DOUBLES},
     {"hardsigmoid", "HardSigmoid(a, alpha=$alpha, beta=$beta)"},
+    {"hardswish", "Mul(a, Clip(Add(Div(a, 6), 0.5), 0, 1))", FOR_DOUBLES},
     {"hardswish", "HardSwish(a)"},
     {"isnan", "IsNaN(a)"},
+    {"leaky_relu", "Where(Less(a, 0), Mul(a, $alpha), a)", FOR_DOUBLES},
     {"leaky_relu", "LeakyRelu(a, alpha=$alpha)"},
     {"less", "Less(a, b)", WIDE},
     {"less_equal", "LessOrEqual(a, b)", WIDE},
@@ -136,6 +162,7 @@ const export_row export_plain_ops[] = {
     {"matmul", "MatMul(a, b)"},
     {"maximum", "Max(a, b)", WIDE},
     {"minimum", "Min(a, b)", WIDE},
+    {"mish", "Mul(a, Tanh(" SOFTPLUS "))", FOR_DOUBLES},
     {"mish", "Mish(a)"},
     {"mod", "Mod(Add(Mod(a, b, fmod=1), Where(Less(Mul(Sign(a), Sign(b)), 0), b, 0)), b, fmod=1)",
      .when = on_floats},
@@ -151,19 +178,22 @@ const export_row export_plain_ops[] = {
     {"relu", "Relu(a)", .when = on_floats},
     {"relu", "Max(a, 0)", WIDE},
     {"round", "Round(a)"},
-    {"scatter_elements", "ScatterElements(a, b, c, axis=$axis, reduction=$reduce)"},
-    {"scatter_nd", "ScatterND(a, " TO_S64("b") ", c, reduction=$reduce)"},
+    SCATTER("scatter_elements", "ScatterElements(a, b, c, axis=$axis, reduction=$reduce)"),
+    SCATTER("scatter_nd", "ScatterND(a, " TO_S64("b") ", c, reduction=$reduce)"),
     {"shift_left", .write = shift},
     {"shift_right", .write = shift},
     {"sigmoid", "Sigmoid(a)"},
     {"sign", "Sign(a)"},
     {"silu", "Mul(a, Sigmoid(a))"},
     {"sin", "Sin(a)"},
+    {"sinh", "Mul(Tanh(a), " COSH ")", FOR_DOUBLES},
     {"sinh", "Sinh(a)"},
     {"softmax", "Softmax(a, axis=$axis)"},
+    {"softplus", SOFTPLUS, FOR_DOUBLES},
     {"softplus", "Softplus(a)"},
     {"sqrt", "Sqrt(a)"},
     {"sub", "Sub(a, b)", WIDE},
+    {"tan", "Div(Sin(a), Cos(a))", FOR_DOUBLES},
     {"tan", "Tan(a)"},
     {"tanh", "Tanh(a)"},
     {"topk", .write = topk},

@@ -40,7 +40,11 @@ static value write_nms(exporter *ex) {
 }
 
 static value write_unique(exporter *ex) {
-    spell(ex, VALUES(arg_value(ex, 0)), "Unique(a, axis=$axis, sorted=$sorted)");
+    /* ONNX Runtime lacks most integer types. */
+    fxq_dtype own = type_at(arg_of(ex->node, 0))->dtype;
+    bool widens = !dtypes[own].is_float && dtypes[own].size < 8;
+    value x = widens ? cast_value(ex, arg_value(ex, 0), FXQ_S64) : arg_value(ex, 0);
+    spell(ex, &x, 1, "Unique(a, axis=$axis, sorted=$sorted)");
     value firsts = add_output(ex);
     ex->values[fxq_node_id(ex->node)].items[1] = add_output(ex);
     set_padded_item(ex, 2, add_output(ex));

@@ -60,8 +60,13 @@ static value pad(exporter *ex) {
     fxq_dim pads[2 * FXQ_MAX_RANK] = {0};
     pads[integer_of(ex->node, "axis")] = integer_of(ex->node, "before");
     pads[rank + integer_of(ex->node, "axis")] = integer_of(ex->node, "after");
-    return spell(ex, VALUES(arg_value(ex, 0), sizes_value(ex, pads, 2 * rank)),
-                 "Pad(a, b, $value, mode=$mode)");
+    fxq_dtype own = ex->numbers;
+    bool widens = own == FXQ_S16 || own == FXQ_U16; /* which ONNX Runtime cannot pad */
+    ex->numbers = widens ? FXQ_S32 : own;
+    value x = widens ? cast_value(ex, arg_value(ex, 0), FXQ_S32) : arg_value(ex, 0);
+    value y =
+        spell(ex, VALUES(x, sizes_value(ex, pads, 2 * rank)), "Pad(a, b, $value, mode=$mode)");
+    return widens ? cast_value(ex, y, own) : y;
 }
 
 static value dims(exporter *ex) {

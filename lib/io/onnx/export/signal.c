@@ -139,16 +139,16 @@ static value all_scales(exporter *ex, const fxq_literal *axes) {
 }
 
 /* Runtimes' layout optimizers stumble over `axes`, so it is written only where it must be. */
-static value resize(exporter *ex) {
+static value resized(exporter *ex, value x) {
     const fxq_node *n = ex->node;
     const fxq_node *scales = arg_of(n, 1);
     fxq_literal axes = literal_of(n, "axes");
     if (axes.count == 0)
-        return arg_value(ex, 0);
+        return x;
     if (!scales_give_sizes(ex))
         return REFUSED(ex, "ONNX cannot have both these `scales` and these `sizes`");
     bool lists_axes = arg_of(n, 2) || (scales && !type_at(scales)->data);
-    value inputs[] = {arg_value(ex, 0), arg_value(ex, 2), "", ""};
+    value inputs[] = {x, arg_value(ex, 2), "", ""};
     if (scales)
         inputs[2] =
             lists_axes ? cast_value(ex, value_of(ex, scales), FXQ_F32) : all_scales(ex, &axes);
@@ -167,6 +167,23 @@ static value resize(exporter *ex) {
     if (lists_axes)
         add_attribute(ex, axes);
     return y;
+}
+
+/* For a type that ONNX Runtime cannot resize, the elements' positions are resized instead. */
+static value resize(exporter *ex) {
+    static const unsigned supported =
+        1U << FXQ_F32 | 1U << FXQ_F16 | 1U << FXQ_S32 | 1U << FXQ_S8 | 1U << FXQ_U8;
+    const fxq_tensor *from = type_at(arg_of(ex->node, 0));
+    if (supported & 1U << from->dtype || !fxq_node_is_call(ex->node, "resize_nearest"))
+        return resized(ex, arg_value(ex, 0));
+    value positions = add_node(ex, "Range",
+                               VALUES(scalar_size(ex, 0),
+                                      scalar_size(ex, product_of(ex, from->shape, from->rank)),
+                                      scalar_size(ex, 1)));
+    positions = spell(ex, VALUES(cast_value(ex, positions, FXQ_S32), arg_value(ex, 0)),
+                      "Reshape(a, Shape(b))");
+    return spell(ex, VALUES(arg_value(ex, 0), resized(ex, positions)),
+                 "Gather(Reshape(a, [-1]), b)");
 }
 
 static value dft(exporter *ex) {
