@@ -10,6 +10,8 @@ enum { MOST_COMPARED = 512, WEIGHTS = 1, BIAS = 2 };
 /* The cosines at which a constant is taken for the original, though the names differ. */
 #define LIKE_WEIGHTS 0.8
 #define LIKE_OTHERS 0.99
+/* Below this a name may be another layer's, as when a suffix turns "linear" into "linear_1". */
+#define UNRELATED 0.25
 
 /* About 33 dB. */
 #define ROUNDING_DISTANCE 0.0005
@@ -108,7 +110,8 @@ static const original *find_original(const restorer *r, const use *slot, const f
     const fxq_node *n = slot->user;
     const original *best = NULL;
     double best_score = -INFINITY;
-    for (clue by = SAME_NAME; by <= CONTENT && !best; by++)
+    bool is_related = false;
+    for (clue by = SAME_NAME; by <= CONTENT && !is_related; by++)
         for (size_t i = 0; i < r->originals.count; i++) {
             const original *o = &r->originals.at[i];
             if (!has_shape(o, n, stored) || (by != CONTENT && !is_named_after(n, o->user, by)))
@@ -117,10 +120,13 @@ static const original *find_original(const restorer *r, const use *slot, const f
             double score = l.distance < ROUNDING_DISTANCE
                                ? 5 - l.distance
                                : l.cosine + 2 * (o->user->graph == r->simplified);
+            bool relates = l.cosine > UNRELATED || l.distance < ROUNDING_DISTANCE;
+            score += 10 * relates;
             if (score > best_score &&
                 (by != CONTENT || l.cosine > (multiplies(n) ? LIKE_WEIGHTS : LIKE_OTHERS))) {
                 best = o;
                 best_score = score;
+                is_related = relates;
             }
         }
     return best;

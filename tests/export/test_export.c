@@ -280,6 +280,19 @@ START_TEST(outputs_may_repeat_values_inputs_and_constants) {
 }
 END_TEST
 
+START_TEST(each_layer_keeps_its_origin) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[n, 2, 8]\n%u = get_attr : f32[8, 8] = range(-1, 1)\n"
+        "%v = get_attr : f32[8, 8] = range(-1, 1)\n%a = linear(%x, %u) from \"linear\"\n"
+        "%b = linear(%a, %v) from \"linear_1\"\n%y = neg(%b) from \"linear_2\"\noutput(%y)");
+    fxq_samples samples = random_samples(g, 2);
+    const fxq_node *y = fxq_graph_output(round_trip(keep(fxq_quantize(g, &samples, NULL))), 0);
+    ck_assert_str_eq(y->origin, "linear_2");
+    ck_assert_str_eq(arg(y, 0)->origin, "linear_1");
+    ck_assert_str_eq(arg(arg(arg(arg(y, 0), 0), 0), 0)->origin, "linear");
+}
+END_TEST
+
 START_TEST(large_weights_go_beside_the_model) {
     fxq_graph *g = with_random_weights("%x = placeholder : f32[n, 30]\n"
                                        "%w = get_attr : f32[30, 30] = range(-1, 1)\n"
@@ -346,6 +359,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, pools_that_onnx_runtime_gets_wrong_in_int8_are_kept_from_fusing, 0,
                         3);
     tcase_add_test(tests, outputs_may_repeat_values_inputs_and_constants);
+    tcase_add_test(tests, each_layer_keeps_its_origin);
     tcase_add_test(tests, large_weights_go_beside_the_model);
     tcase_add_test(tests, refusals_name_the_cause_and_keep_the_old_file);
     tcase_add_test(tests, running_out_of_memory_is_an_error);

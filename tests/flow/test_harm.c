@@ -14,6 +14,7 @@ typedef struct recipe {
     fault fault;
     bool rescaled; /* each odd layer undoes factors that the one before put on its channels */
     const char *prefix;
+    int first_number;
 } recipe;
 
 static float channel_factor(const recipe *r, int layer, int channel) {
@@ -37,8 +38,9 @@ static fxq_node *add_layer(fxq_graph *g, const recipe *r, int layer, fxq_node *x
         float shift = faulty && r->fault == SHIFTED_BIAS ? (float)(row % 3 - 1) / 2 : 0;
         bias[row] = (random_real(-0.5F, 0.5F) + shift) * channel_factor(r, layer, row);
     }
-    fxq_graph_set_origin(g, arena_format(scratch, "%s%d", r->prefix ? r->prefix : "fc", layer),
-                         NULL);
+    fxq_graph_set_origin(
+        g, arena_format(scratch, "%s%d", r->prefix ? r->prefix : "fc", r->first_number + layer),
+        NULL);
     fxq_node *args[] = {
         x, fxq_add_constant(g, "w", &(fxq_tensor){FXQ_F32, 2, {WIDTH, WIDTH}, weights}),
         fxq_add_constant(g, "b", &(fxq_tensor){FXQ_F32, 1, {WIDTH}, bias})};
@@ -146,6 +148,9 @@ END_TEST
 
 START_TEST(layers_that_were_renamed_are_matched_by_their_weights) {
     assert_alone_to_blame(harm_of(quantized((recipe){3, NOISY_WEIGHTS, .prefix = "other"}, false)),
+                          "fc3");
+    /* Each now has the name of its neighbour. */
+    assert_alone_to_blame(harm_of(quantized((recipe){3, NOISY_WEIGHTS, .first_number = 1}, false)),
                           "fc3");
 }
 END_TEST

@@ -169,6 +169,31 @@ static void name_outputs(exporter *ex, const Onnx__Graph *graph, map *renamed, m
     }
 }
 
+static bool is_layer(const Onnx__Node *node) {
+    static const char *const layers[] = {"Conv", "ConvTranspose", "Gemm", "MatMul",
+                                         "MatMulInteger"};
+    for (size_t i = 0; i < COUNT_OF(layers); i++)
+        if (strcmp(node->op, layers[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Of the nodes that share an origin, a layer has first claim to it. Suffixes come last, or a second
+ * "linear" would take the name of the layer "linear_1". */
+static void name_nodes(exporter *ex, const Onnx__Graph *graph) {
+    enum { LAYERS, FREE_NAMES, SUFFIXES };
+    bool *is_named = ARENA_NEW(&ex->arena, bool, graph->n_nodes + 1);
+    for (int turn = LAYERS; is_named && turn <= SUFFIXES; turn++)
+        for (size_t i = 0; i < graph->n_nodes; i++) {
+            Onnx__Node *node = graph->nodes[i];
+            if (is_named[i] || (turn == LAYERS && !is_layer(node)) ||
+                (turn != SUFFIXES && map_find(&ex->node_names, node->name)))
+                continue;
+            node->name = unique_name(ex, &ex->node_names, node->name);
+            is_named[i] = true;
+        }
+}
+
 static void keep_what_is_read(exporter *ex, Onnx__Graph *graph) {
     map renamed = {0};
     map read = {0};
@@ -185,8 +210,7 @@ static void keep_what_is_read(exporter *ex, Onnx__Graph *graph) {
     }
     graph->n_nodes = ex->nodes.count - first;
     graph->nodes = graph->n_nodes ? ex->nodes.at + first : NULL;
-    for (size_t i = 0; i < graph->n_nodes; i++)
-        graph->nodes[i]->name = unique_name(ex, &ex->node_names, graph->nodes[i]->name);
+    name_nodes(ex, graph);
     graph->initializers = ex->initializers.at;
     for (size_t i = 0; i < ex->initializers.count; i++)
         if (map_find(&read, ex->initializers.at[i]->name))
