@@ -30,6 +30,10 @@ FXQ_TYPES = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
 
 
 def _dense(name: str, value: object) -> Array:
+    if isinstance(value, Mapping):
+        raise InvalidError(
+            f"input '{name}': expected an array; to give a dict by name, put ** before it"
+        )
     array = np.asarray(value)
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if native not in FXQ_TYPES:

@@ -8,6 +8,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array
@@ -222,7 +223,7 @@ def load_exported(program: "torch.export.ExportedProgram") -> Model:
 
 def from_torch(
     module: "torch.nn.Module",
-    example_inputs: "torch.Tensor | Sequence[Any] | Mapping[str, Any]",
+    example_inputs: "torch.Tensor | Array | Sequence[Any] | Mapping[str, Any]",
     **export_options: Any,
 ) -> Model:
     """Traces the module with torch.export.export(), which takes options such as `dynamic_shapes`.
@@ -230,7 +231,9 @@ def from_torch(
     A mapping of examples gives keyword arguments. The weights are copied.
     """
     import torch
+    from torch.utils._pytree import tree_map_only
 
+    example_inputs = tree_map_only(np.ndarray, torch.tensor, example_inputs)
     if isinstance(example_inputs, Mapping):
         args, kwargs = (), dict(example_inputs)
     else:

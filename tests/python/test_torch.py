@@ -71,6 +71,15 @@ def test_from_torch_then_quantize_from_a_data_loader():
     assert 30 < sqnr_db(module(x), int8.run(x)[0]) < 70
 
 
+def test_from_torch_takes_the_arrays_that_run_takes():
+    module, x = small(), torch.randn(2, 3, 9, 9)
+    for example in (x.numpy(), [x.numpy()], {"input": x.numpy()}):
+        model = fxq.from_torch(module, example)
+        assert sqnr_db(module(x), model.run(x.numpy())[0]) > 100
+    with pytest.raises(fxq.InvalidError, match=r"put \*\* before it"):
+        model.run({"input": x})
+
+
 def test_from_torch_names_what_it_lacks():
     class Odd(nn.Module):
         def forward(self, x):
@@ -102,6 +111,16 @@ def test_what_is_unsupported_stays_in_pytorch(runs, caplog, dynamic):
         for op in ("lgamma", "digamma")
     ]
     agree(compiled, f, torch.randn(7, 6), 9)
+
+
+def test_floats_that_may_vary_split_no_region(runs, caplog):
+    def f(x, eps, heat):
+        return ((x.exp() + eps).rsqrt() / heat).softmax(-1) * (eps * heat)
+
+    compiled = torch.compile(f, backend="fxq", dynamic=True)
+    for numbers in ((0.1, 0.7), (0.3, 1.5)):
+        agree(compiled, f, torch.randn(3, 4), *numbers)
+    assert len(runs) == 2 and len(set(runs)) == 1 and not left(caplog)
 
 
 @torch.library.custom_op("fxq_test::halves", mutates_args=())
@@ -248,6 +267,35 @@ def test_inference_mode(runs):
     assert len(runs) == 2
 
 
+def test_any_row_of_a_buffer_may_change_in_inference_mode(runs):
+    class Cache(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("rows", torch.zeros(200, 32)[:, :16])
+
+        def forward(self, x):
+            return self.rows @ x
+
+    with torch.inference_mode():
+        module = Cache()
+        compiled = torch.compile(module, backend="fxq")
+        for row in (0, 1, 199, 100):
+            module.rows[row] = 1
+            agree(compiled, module, torch.randn(16))
+            agree(compiled, module, torch.randn(16))
+    assert len(runs) == 8 and len(set(runs)) == 4
+
+
+def test_a_write_to_part_of_a_parameter_can_be_announced():
+    module, ids = nn.Embedding(500, 20), torch.tensor([499])
+    compiled = torch.compile(module, backend="fxq")
+    for announce in (torch.autograd.graph.increment_version, lambda _: torch.compiler.reset()):
+        agree(compiled, module, ids)
+        module.weight.data[499] += 1
+        announce(module.weight)
+        agree(compiled, module, ids)
+
+
 def test_a_program_goes_with_its_module(runs):
     module = small()
     torch.compile(module, backend="fxq")(torch.randn(2, 3, 8, 8))
@@ -276,6 +324,34 @@ def test_settings_know_modules_by_their_paths():
         options = {"weight_only": True, "exclude_node": excluded}
         found.append(sqnr_db(module(x), torch.compile(module, backend="fxq", options=options)(x)))
     assert 30 < found[0] < 70 and found[1] > 100
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"exclude_node": ["last"]},
+        {"exclude_node": "last"},
+        {"exclude_pattern": ["^la.t$"]},
+        {"qconfig_name": {"last": "float"}},
+        {"qconfig_call": {"last:linear:0": "float"}},
+    ],
+)
+def test_a_setting_may_name_a_node_of_another_region(runs, caplog, rule):
+    class Split(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.middle, self.last = (nn.Linear(64, 64) for _ in range(3))
+
+        def forward(self, x):
+            y = self.first(x)
+            x = torch.lgamma(x + y * 0)
+            return y, self.middle(x), self.last(x)
+
+    module, x = Split(), torch.randn(8, 64)
+    compiled = torch.compile(module, backend="fxq", options={"weight_only": True, **rule})
+    first, middle, last = map(sqnr_db, module(x), compiled(x))
+    assert 30 < first < 70 and 30 < middle < 70 and last > 100
+    assert len(runs) == 2 and "matches no node" in left(caplog)[1]
 
 
 @pytest.mark.parametrize(

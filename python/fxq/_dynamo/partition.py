@@ -27,14 +27,34 @@ EXACT_TYPES = {
 Call = list[Node]  # a node, and the getitem nodes that take its results apart
 
 
+def _hoist_numbers(graph: Graph) -> set[Node]:
+    """Dynamo passes a Python float that may vary as a float64 tensor. What is computed from such
+    numbers alone moves to the front and stays in PyTorch, so that it splits no region."""
+    inputs = graph.find_nodes(op="placeholder")
+    ready = set(inputs)
+    last = inputs[-1] if inputs else None
+    for node in list(graph.nodes):
+        if not last or node.op != "call_function" or not ready.issuperset(node.all_input_nodes):
+            continue
+        values = [value_of(n) for n in (node, *node.all_input_nodes)]
+        tensors = [value for value in values if isinstance(value, torch.Tensor)]
+        are_numbers = isinstance(values[0], torch.Tensor) and all(t.ndim == 0 for t in tensors)
+        if are_numbers and any(t.dtype == torch.float64 for t in tensors) and not node.is_impure():
+            last.append(node)
+            last = node
+            ready.add(node)
+    return ready
+
+
 def _calls(graph: Graph) -> list[Call]:
+    hoisted = _hoist_numbers(graph)
     calls: dict[Node, Call] = {}
     for node in list(graph.nodes):
         if node.target is operator.getitem and node.args[0] in calls:
             call = calls[node.args[0]]
             call[-1].append(node)  # moves it, so that nothing comes between them
             call.append(node)
-        elif node.op == "call_function":
+        elif node.op == "call_function" and node not in hoisted:
             calls[node] = [node]
     return list(calls.values())
 

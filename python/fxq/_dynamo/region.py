@@ -4,7 +4,7 @@ import ctypes
 import logging
 import threading
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
@@ -15,6 +15,7 @@ from torch.fx import Node
 from .._arrays import Array
 from .._errors import Error, InvalidError, UnsupportedError
 from .._job import Job, Setting
+from .._model import Model
 from .._program import Program
 from .._quantize import quantize
 from .part import Part, value_of
@@ -44,14 +45,35 @@ class Options:
         return Options(threads, isa, {})
 
 
+def _without_unmatched(settings: Mapping[str, Setting], message: str) -> dict[str, Setting]:
+    def stays(name: str, item: object) -> bool:
+        return not message.startswith(f"{name.replace('_', '-')}: '{item}' matches no node")
+
+    rest = dict(settings)
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            rest[name] = {key: item for key, item in value.items() if stays(name, key)}
+        elif isinstance(value, str):
+            rest[name] = value if stays(name, value) else None
+        elif isinstance(value, Iterable) and not all(stays(name, item) for item in value):
+            rest[name] = [item for item in value if stays(name, item)]
+    return rest
+
+
 def _state(weight: torch.Tensor) -> tuple[int, int]:
     return weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
 
-def _middle(weight: torch.Tensor) -> tuple[int, int]:
-    """The address and length of some of its bytes."""
+def _watched(weight: torch.Tensor) -> tuple[int, int]:
+    """The address and length of what to compare. A buffer may be a cache that fills by rows."""
     stored = weight.untyped_storage()
-    length = min(weight.nbytes, stored.data_ptr() + stored.nbytes() - weight.data_ptr())
+    rest = stored.data_ptr() + stored.nbytes() - weight.data_ptr()
+    if weight.is_inference() and not isinstance(weight, torch.nn.Parameter):
+        last = sum(
+            (size - 1) * step for size, step in zip(weight.shape, weight.stride(), strict=True)
+        )
+        return weight.data_ptr(), min((last + 1) * weight.itemsize, rest) if weight.numel() else 0
+    length = min(weight.nbytes, rest)
     return weight.data_ptr() + max(length - WATCHED_BYTES, 0) // 2, min(length, WATCHED_BYTES)
 
 
@@ -59,7 +81,7 @@ class Build:
     """A program for one set of weights.
 
     PyTorch counts no write through `.data`, or to a tensor made in inference mode. Comparing all of
-    each weight would cost as much as a run, so a part of each is compared.
+    each weight would cost as much as a run, so most are compared in part.
     """
 
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
@@ -68,7 +90,7 @@ class Build:
         self.calls = 0
         self._weights = [weakref.ref(weight, self._release) for weight in weights]
         self._states = list(map(_state, weights))
-        self._places = list(map(_middle, weights))
+        self._places = list(map(_watched, weights))
         self._bytes = list(starmap(ctypes.string_at, self._places))
 
     def is_current(self) -> bool:
@@ -154,10 +176,23 @@ class Region(torch.nn.Module):
             self._leave(str(error))
             return None
         try:
-            model = quantize(model, **options.settings) if options.settings else model  # type: ignore[arg-type]
+            model = self._quantized(model) if options.settings else model
         except UnsupportedError as error:
             log.warning("fxq runs the region that gives %s in float: %s", self._name(), error)
         return model.compile(threads=options.threads or torch.get_num_threads(), isa=options.isa)
+
+    def _quantized(self, model: Model) -> Model:
+        """The settings are for the whole module, so some may name nodes of other regions."""
+        settings = dict(self._options.settings)
+        while True:
+            try:
+                return quantize(model, **settings)  # type: ignore[arg-type]
+            except InvalidError as error:
+                rest = _without_unmatched(settings, str(error))
+                if rest == settings:
+                    raise
+                log.warning("in the region that gives %s, %s", self._name(), error)
+                settings = rest
 
     def _leave(self, reason: str) -> None:
         log.warning("fxq leaves to PyTorch the region that gives %s: %s", self._name(), reason)
