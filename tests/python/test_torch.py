@@ -113,6 +113,29 @@ def test_what_is_unsupported_stays_in_pytorch(runs, caplog, dynamic):
     agree(compiled, f, torch.randn(7, 6), 9)
 
 
+def test_a_later_region_knows_sizes_that_came_through_strides(runs, caplog):
+    first, second = nn.Conv1d(1, 4, 10, 5), nn.Conv1d(4, 4, 3, 2)
+
+    def f(x):
+        y = second(torch.lgamma(first(x) + 9)).transpose(1, 2)
+        return nn.functional.layer_norm(y.reshape(-1, 4), [4]).view(y.shape)[:, 1:].exp()
+
+    compiled = torch.compile(f, backend="fxq", dynamic=True)
+    for shape in ((2, 1, 100), (3, 1, 173)):
+        agree(compiled, f, torch.randn(shape))
+    assert len(runs) == 4 and len(set(runs)) == 2 and len(left(caplog)) == 1
+
+
+def test_a_sum_of_sizes(runs, caplog):
+    def f(x):
+        return x.new_ones(torch.sym_sum([-1, x.shape[0], x.shape[1]])) * x.sum()
+
+    compiled = torch.compile(f, backend="fxq", dynamic=True)
+    for shape in ((2, 3), (5, 4)):
+        agree(compiled, f, torch.randn(shape))
+    assert len(runs) == 2 and not left(caplog)
+
+
 def test_floats_that_may_vary_split_no_region(runs, caplog):
     def f(x, eps, heat):
         return ((x.exp() + eps).rsqrt() / heat).softmax(-1) * (eps * heat)

@@ -1,15 +1,27 @@
 """Some consecutive nodes of a graph, as a module of their own and as an fxq model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch.export import ExportedProgram, ModuleCallEntry
 from torch.export import graph_signature as signature
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_symbols, has_free_unbacked_symbols
 
 from .._model import Model, load_exported
+
+# The importer takes the other float types too, but computes them in float32.
+EXACT_TYPES = {
+    torch.float32,
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+}
 
 
 def value_of(node: Node) -> object:
@@ -17,9 +29,37 @@ def value_of(node: Node) -> object:
     return node.meta.get("val")
 
 
+def unfit_value(value: object) -> str | None:
+    if not isinstance(value, torch.Tensor | torch.SymInt | int):
+        return f"it has a value of the type {type(value).__name__}"
+    if has_free_unbacked_symbols(value):
+        return "a size depends on data"
+    if not isinstance(value, torch.Tensor):
+        return None
+    if value.device.type != "cpu":
+        return f"it runs on {value.device.type}"
+    return None if value.dtype in EXACT_TYPES else f"it computes in {value.dtype}"
+
+
 def _argument(node: Node) -> signature.TensorArgument | signature.SymIntArgument:
     is_tensor = isinstance(value_of(node), torch.Tensor)
     return (signature.TensorArgument if is_tensor else signature.SymIntArgument)(node.name)
+
+
+def _axes(node: Node) -> set[object]:
+    value = value_of(node)
+    sizes = value.shape if isinstance(value, torch.Tensor) else ()
+    return {size.node.expr for size in sizes if isinstance(size, torch.SymInt)}
+
+
+def _size_sources(whole: Graph, inputs: Sequence[Node]) -> Iterator[Node]:
+    """A size such as (n - 3) // 2 does not give n. An input of the whole graph may."""
+    values = [v for v in map(value_of, inputs) if isinstance(v, torch.Tensor | torch.SymInt)]
+    missing = set(free_symbols(values)).difference(*map(_axes, inputs))
+    for node in whole.find_nodes(op="placeholder"):
+        if missing & _axes(node) and not unfit_value(value_of(node)):
+            missing -= _axes(node)
+            yield node
 
 
 @dataclass
@@ -33,6 +73,7 @@ class Part:
         inside = set(nodes)
         read = (source for node in nodes for source in node.all_input_nodes)
         inputs = [source for source in dict.fromkeys(read) if source not in inside]
+        inputs += list(_size_sources(nodes[0].graph, inputs))
         graph = Graph()
         copies: dict[Node, Node] = {}
         for node in inputs:

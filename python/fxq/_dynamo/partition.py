@@ -7,22 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import torch
-from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
-from .part import Part, value_of
-
-# The importer takes the other float types too, but computes them in float32.
-EXACT_TYPES = {
-    torch.float32,
-    torch.bool,
-    torch.uint8,
-    torch.int8,
-    torch.int16,
-    torch.int32,
-    torch.int64,
-}
+from .part import Part, unfit_value, value_of
 
 Call = list[Node]  # a node, and the getitem nodes that take its results apart
 
@@ -46,6 +34,19 @@ def _hoist_numbers(graph: Graph) -> set[Node]:
     return ready
 
 
+def _spell_sums(graph: Graph) -> None:
+    """PyTorch cannot save its own sym_sum."""
+    for node in graph.find_nodes(op="call_function", target=torch.sym_sum):
+        total, *terms = tree_leaves(node.args)
+        for term in terms:
+            value = sum(map_arg((total, term), value_of))
+            with graph.inserting_before(node):
+                total = graph.call_function(operator.add, (total, term))
+            total.meta["val"] = value
+        if isinstance(total, Node):
+            node.replace_all_uses_with(total)
+
+
 def _calls(graph: Graph) -> list[Call]:
     hoisted = _hoist_numbers(graph)
     calls: dict[Node, Call] = {}
@@ -59,18 +60,6 @@ def _calls(graph: Graph) -> list[Call]:
     return list(calls.values())
 
 
-def _unfit_value(value: object) -> str | None:
-    if not isinstance(value, torch.Tensor | torch.SymInt | int):
-        return f"it has a value of the type {type(value).__name__}"
-    if has_free_unbacked_symbols(value):
-        return "a size depends on data"
-    if not isinstance(value, torch.Tensor):
-        return None
-    if value.device.type != "cpu":
-        return f"it runs on {value.device.type}"
-    return None if value.dtype in EXACT_TYPES else f"it computes in {value.dtype}"
-
-
 def _unfit(node: Node) -> str | None:
     """What the importer would accept, but must not be given."""
     # Attention counts as random even with no dropout. The importer refuses what really is.
@@ -79,7 +68,7 @@ def _unfit(node: Node) -> str | None:
     if node.target is torch.ops.aten.as_strided.default:
         return "it depends on how memory is laid out"
     values = tree_leaves([value_of(n) for n in (node, *node.all_input_nodes)])
-    return next(filter(None, (_unfit_value(v) for v in values if v is not None)), None)
+    return next(filter(None, (unfit_value(v) for v in values if v is not None)), None)
 
 
 def _refusals(calls: Sequence[Call]) -> Iterator[tuple[Node, str]]:
@@ -123,6 +112,7 @@ def _is_free(node: Node) -> bool:
 
 def find_regions(graph: Graph) -> tuple[list[list[Node]], dict[str, list[str]]]:
     """Runs of nodes for fxq; and for each operator and reason, the nodes that are left."""
+    _spell_sums(graph)
     graph.eliminate_dead_code()
     calls = _calls(graph)
     refused = {call[0]: reason for call in calls if (reason := _unfit(call[0]))}

@@ -13,7 +13,7 @@ import torch
 from torch.fx import Node
 
 from .._arrays import Array
-from .._errors import Error, InvalidError, UnsupportedError
+from .._errors import InvalidError, UnsupportedError
 from .._job import Job, Setting
 from .._model import Model
 from .._program import Program
@@ -172,8 +172,8 @@ class Region(torch.nn.Module):
         options = self._options
         try:
             model = self._part.imported(dict(zip(self._weights, weights, strict=True)))
-        except Error as error:
-            self._leave(str(error))
+        except Exception as error:  # PyTorch's verifier and serializer raise many kinds
+            self._leave(str(error).strip().partition("\n")[0])
             return None
         try:
             model = self._quantized(model) if options.settings else model
