@@ -15,6 +15,7 @@ typedef struct pairing {
     const fxq_node *partner;
     uint64_t identity; /* in the first graph: its id, or for a constant a hash of its value */
     const fxq_node *next_twin; /* in the first graph: the next node with the same key */
+    int position;              /* of an input, which is how it is given */
     bool unchanged, listed;    /* in the second graph */
 } pairing;
 
@@ -52,8 +53,8 @@ static void describe_content(differ *d, int side, const fxq_node *n) {
                     (unsigned long long)checksum(type->data, fxq_tensor_bytes(type), 0));
     else if (kind == FXQ_GET_ATTR)
         add_owned(&d->key, g, fxq_elements_text(n, 0));
-    for (int i = 0; kind == FXQ_PLACEHOLDER && fxq_graph_input(g, i) != n; i++)
-        text_add(&d->key, "+"); /* inputs are given by position */
+    if (kind == FXQ_PLACEHOLDER)
+        text_add_integer(&d->key, pairing_of(d, side, n)->position);
     fxq_literal literal;
     for (int i = 0; fxq_node_literal(n, i, &literal); i++) {
         text_add(&d->key, literal.name);
@@ -184,8 +185,11 @@ char *fxq_diff_text(const fxq_graph *before, const fxq_graph *after) {
         return NULL;
     differ d = {
         ctx, {before, after}, .arena = {.ctx = ctx}, .key = {.ctx = ctx}, .out = {.ctx = ctx}};
-    for (int side = BEFORE; side <= AFTER; side++)
+    for (int side = BEFORE; side <= AFTER; side++) {
         d.pairings[side] = ARENA_NEW(&d.arena, pairing, fxq_graph_id_limit(d.graphs[side]));
+        for (int i = 0; d.pairings[side] && i < fxq_graph_input_count(d.graphs[side]); i++)
+            pairing_of(&d, side, fxq_graph_input(d.graphs[side], i))->position = i;
+    }
     if (d.pairings[BEFORE] && d.pairings[AFTER]) {
         identify(&d);
         pair_forward(&d);

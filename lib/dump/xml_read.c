@@ -11,7 +11,8 @@
 #include <libxml/parser.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 1 << 16, ATTRIBUTE_FIELDS = 5, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4 };
+enum { CHUNK_BYTES = 1 << 16, MOST_CHUNK_BYTES = 1 << 28 };
+enum { ATTRIBUTE_FIELDS = 5, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4 };
 
 typedef enum {
     DOCUMENT,
@@ -297,11 +298,15 @@ static void parse(reader *r, const mapped_file *file) {
                       XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC);
     int status = 0;
     progress_begin(r->ctx, "loading", (int64_t)file->size);
-    for (size_t at = 0; at < file->size && status == 0 && progress_reach(r->ctx, (int64_t)at);
-         at += CHUNK_BYTES) {
-        int64_t left = (int64_t)(file->size - at);
-        status = xmlParseChunk(r->parser, (const char *)file->bytes + at,
-                               (int)min64(left, CHUNK_BYTES), left <= CHUNK_BYTES);
+    for (int64_t at = 0, left = (int64_t)file->size;
+         left && !status && progress_reach(r->ctx, at);) {
+        /* libxml2 looks through all of an unfinished tag or comment again for each chunk. */
+        int64_t unfinished = at - xmlByteConsumed(r->parser);
+        int64_t chunk = min64(min64(left, MOST_CHUNK_BYTES), max64(CHUNK_BYTES, unfinished));
+        status =
+            xmlParseChunk(r->parser, (const char *)file->bytes + at, (int)chunk, chunk == left);
+        at += chunk;
+        left -= chunk;
     }
     progress_end(r->ctx);
     if (status != 0 || r->depth != 0 || r->places[1] != AFTER_OUTPUT)

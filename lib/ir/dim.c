@@ -227,8 +227,10 @@ static void print_term(text *out, const dim_table *t, const term *x, bool first)
     text_add(out, first ? (negative ? "-" : "") : negative ? " - " : " + ");
     if (magnitude != 1 || x->degree == 0)
         text_format(out, "%" PRIu64 "%s", magnitude, x->degree ? "*" : "");
-    for (int i = 0; i < x->degree; i++)
-        text_format(out, "%s%s", i ? "*" : "", expression(t, x->atoms[i])->text);
+    for (int i = 0; i < x->degree; i++) {
+        text_add(out, i ? "*" : "");
+        text_add(out, expression(t, x->atoms[i])->text);
+    }
 }
 
 static fxq_dim from_polynomial(dim_table *t, polynomial *p) {

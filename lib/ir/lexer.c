@@ -1,5 +1,7 @@
 #include "ir/lexer.h"
 
+#include "base/progress.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -189,7 +191,7 @@ static fxq_dim lex_product(lexer *l, dim_table *dims) {
     fxq_dim product = lex_peek(l) == '-' && !is_digit(l->at[1]) && lex_accept(l, "-") ? -1 : 1;
     do
         product = dim_mul(dims, product, lex_factor(l, dims));
-    while (lex_accept(l, "*"));
+    while (progress_poll(l->arena->ctx) && lex_accept(l, "*"));
     return product;
 }
 

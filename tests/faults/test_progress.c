@@ -113,9 +113,32 @@ START_TEST(after_an_error_a_job_does_nothing_and_keeps_the_message) {
 }
 END_TEST
 
+START_TEST(one_long_formula_can_be_cancelled) {
+    ctx->options.progress = count_and_cancel;
+    ctx->testing.reports_every_step = true;
+    heard.cancel_at = 10;
+    parse("%%x = placeholder : f32[n%s]\noutput(%%x)", repeated(" + 0", 100));
+    assert_error("cancelled while loading");
+}
+END_TEST
+
+/* libxml2 goes through all of it again for each chunk, and there is a report for each. */
+START_TEST(a_long_xml_comment_is_read_in_few_chunks) {
+    const char *source = arena_format(scratch, "<graph version='1'><!--%s--><output/></graph>",
+                                      repeated("a", 4 << 20));
+    write_file("g.xml", source, strlen(source));
+    ctx->options.progress = count_and_cancel;
+    ctx->testing.reports_every_step = true;
+    heard.cancel_at = 16;
+    ck_assert_ptr_nonnull(keep(fxq_load_xml(ctx, "g.xml")));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_job_can_be_cancelled_at_any_report, 0, job_count);
     tcase_add_test(tests, a_slow_run_reports_between_its_steps);
     tcase_add_loop_test(tests, one_large_constant_can_be_cancelled_as_text, 0, 2);
     tcase_add_test(tests, after_an_error_a_job_does_nothing_and_keeps_the_message);
+    tcase_add_test(tests, one_long_formula_can_be_cancelled);
+    tcase_add_test(tests, a_long_xml_comment_is_read_in_few_chunks);
 }
