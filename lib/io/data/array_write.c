@@ -83,7 +83,7 @@ fxq_status fxq_save_arrays(fxq_context *ctx, const char *path, const char *const
     }
     if (arrays && !failed(ctx) && single)
         write_npy(ctx, path, arrays);
-    else if (arrays && !failed(ctx))
+    else if (arrays && names && !failed(ctx))
         write_npz(ctx, path, names, arrays, count);
     error_prefix(ctx, "%s", path);
     return ctx->status;
