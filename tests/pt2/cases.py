@@ -461,6 +461,36 @@ def quantized() -> Case:
     return Case(program, pairs((2, 4)))
 
 
+def compounds() -> Case:
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        edges, wide = torch.tensor([-1.0, 0, 1]), x.flatten(0, 1).repeat(5, 1)
+        never = torch.full_like(x, -math.inf)
+        z = x.clone()
+        z.tensor_split([1, -1], -1)[1].mul_(2)
+        return (
+            (x.sigmoid().logit(), x.logit(0.1), x.round().sinc(), y.sinc()),
+            (x.deg2rad(), x.rad2deg(), x.logaddexp(y * 50), never.logaddexp(never)),
+            (torch.linalg.norm(x), torch.linalg.norm(x, dim=-1, keepdim=True)),
+            (torch.linalg.norm(x, 1, 1), torch.linalg.norm(x, "fro", (0, 2))),
+            (x.round().count_nonzero(), x.round().count_nonzero((0, 2)), x.aminmax(dim=1)),
+            (F.pairwise_distance(x, y), F.pairwise_distance(x, y[0], 1, 0.5, True)),
+            (torch.cdist(x, y[0]), torch.cdist(x, y, 1), torch.cdist(wide, y + 9)),
+            (
+                x.tensor_split([3, 1, 9], -1),
+                z,
+                torch._weight_norm_interface(x, y[:, :1, :1].abs(), 0)[0],
+            ),
+            (torch.hstack([x, y]), torch.hstack([x[0, 0], y.sum()]), torch.vstack([x[0], y[0, 0]])),
+            (x.masked_scatter(y[0] > 0, y), x.masked_scatter(y > 99, y[:0])),
+            (torch.bucketize(x.round(), edges), torch.bucketize(x.long(), edges, right=True)),
+            torch.bucketize(x.log(), edges, out_int32=True),
+            m.pair(x, y),
+        )
+
+    module = Program(run, pair=nn.Bilinear(4, 4, 2))
+    return Case(module, pairs((2, 3, 4)))
+
+
 def unsupported() -> Case:
     program = Program(lambda _, x, y: (x.lgamma(), x.digamma().lgamma(), y.view(torch.int32)))
     return Case(program, pairs((2,)), decomposes=False)
@@ -491,5 +521,5 @@ def by_name(*cases: Callable[[], Case]) -> dict[str, Callable[[], Case]]:
 
 CASES = by_name(elementwise, reductions, shapes, indexing, writes, windows, free_image, encoder)
 CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraphs, quantized)
-CASES |= by_name(data_dependent, free_writes)
+CASES |= by_name(data_dependent, free_writes, compounds)
 REFUSED = by_name(unsupported, stateful, diagonal_write, training)

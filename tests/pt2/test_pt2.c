@@ -67,9 +67,10 @@ static void assert_runs_like_pytorch(const fxq_graph *g, const char *name) {
 }
 
 static const char *const cases[] = {
-    "elementwise", "reductions", "shapes",        "indexing",       "writes",    "free_writes",
-    "windows",     "free_image", "derived_sizes", "layers",         "encoder",   "recurrent",
-    "weights",     "precisions", "subgraphs",     "data_dependent", "quantized", "weights-2.9",
+    "elementwise",    "reductions", "shapes",      "indexing",      "writes",
+    "free_writes",    "windows",    "free_image",  "derived_sizes", "layers",
+    "encoder",        "recurrent",  "weights",     "precisions",    "subgraphs",
+    "data_dependent", "quantized",  "weights-2.9", "compounds",
 };
 
 START_TEST(matches_pytorch) {

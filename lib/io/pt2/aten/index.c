@@ -215,6 +215,43 @@ static fxq_node *scatter(aten *a) {
                             expanded_like(a, values, type_at(indices)), reduction);
 }
 
+/* Each element of the mask takes the next of the source's. */
+static fxq_node *masked_scatter(aten *a) {
+    fxq_node *x = expanded_like(a, operand(a, 0), result_type(a));
+    fxq_node *mask = expanded_like(a, operand(a, 1), result_type(a));
+    fxq_node *taken = emit(a, "cumsum", ARGS(emit_merge_from(a, emit_cast(a, mask, FXQ_S64), 0)),
+                           WITH(int_literal("axis", 0)));
+    /* Position 0 is for the elements before the first that is set, even if the source is empty. */
+    fxq_node *source =
+        COMPOSE(a, pad, emit_merge_from(a, promoted(a, 2), 0), 0, 1, 0, "constant", 0);
+    return EMIT(a, "where", mask, as_result(a, gathered(a, source, 0, taken)), x);
+}
+
+static bool holds_floats(const aten_value *value) {
+    return value->tensor ? dtypes[value->tensor->type->tensor.dtype].is_float
+                         : value->kind == ATEN_FLOAT;
+}
+
+static bool holds_doubles(const aten_value *value) {
+    return value->tensor && value->tensor->type->tensor.dtype == FXQ_F64;
+}
+
+/* Counts the boundaries that each value has passed; NaN passes all. */
+static fxq_node *bucketize(aten *a) {
+    const aten_value *values = positional(a, 0);
+    const aten_value *boundaries = positional(a, 1);
+    fxq_dtype dtype = holds_doubles(values) || holds_doubles(boundaries) ? FXQ_F64
+                      : holds_floats(values) || holds_floats(boundaries) ? FXQ_F32
+                                                                         : FXQ_S64;
+    fxq_node *x = aten_node(a, values, dtype);
+    unsigned last = 1U << type_at(x)->rank;
+    x = COMPOSE(a, unsqueeze, x, type_at(x)->rank);
+    fxq_node *before = EMIT(a, int_argument(a, "right", false) ? "less" : "less_equal", x,
+                            aten_node(a, boundaries, dtype));
+    fxq_node *passed = emit_cast(a, EMIT(a, "not", before), FXQ_S32);
+    return emit_squeeze(a, COMPOSE(a, reduce, "sum", passed, last), last);
+}
+
 /* clang-format off */
 const aten_op aten_index_ops[] = {
     {"embedding", embedding, NULL, " padding_idx scale_grad_by_freq sparse "},
@@ -225,6 +262,8 @@ const aten_op aten_index_ops[] = {
     {"nonzero", nonzero},
     {"nonzero_numpy where.default", nonzero, "by axis"},
     {"masked_select", masked_select},
+    {"masked_scatter", masked_scatter},
+    {"bucketize", bucketize, NULL, " out_int32 "},
     {"index _unsafe_index", index_tensor},
     {"index_put _unsafe_index_put", index_put},
     {"index_copy index_fill", index_update, "none"},

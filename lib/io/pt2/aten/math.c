@@ -197,6 +197,8 @@ static fxq_node *nan_to_num(aten *a) {
 
 #define SAME(name) \
     { name, unary }
+#define WITHIN_EPS "where(less(x, eps=-1e999), eps=0, minimum(x, sub(1, eps=-1e999)))"
+#define HALF_TURNS "mul(x, 3.1415926535897932)"
 
 /* clang-format off */
 const aten_op aten_math_ops[] = {
@@ -215,6 +217,10 @@ const aten_op aten_math_ops[] = {
     {"log10", formula, "div(log(x), 2.3025850929940457)"},
     {"erfc special_erfc", formula, "sub(1, erf(x))"},
     {"special_expit", formula, "sigmoid(x)"},
+    {"logit special_logit", formula, "log(div(" WITHIN_EPS ", sub(1, " WITHIN_EPS ")))"},
+    {"sinc special_sinc", formula, "where(equal(x, 0), 1, div(sin(" HALF_TURNS "), " HALF_TURNS "))"},
+    {"deg2rad", formula, "mul(x, 0.017453292519943295)"},
+    {"rad2deg", formula, "mul(x, 57.295779513082323)"},
     {"frac", formula, "fmod(x, 1)"},
     {"floor", rounding, "floor(x)"},
     {"ceil", rounding, "ceil(x)"},
@@ -233,6 +239,8 @@ const aten_op aten_math_ops[] = {
     {"pow float_power", formula, "pow(x, y)"},
     {"atan2", formula, "atan2(x, y)"},
     {"hypot", formula, "sqrt(add(mul(x, x), mul(y, y)))"},
+    {"logaddexp", formula,
+     "add(maximum(x, y), log1p(exp(neg(abs(where(equal(x, y), 0, sub(x, y)))))))"},
     {"minimum min.other sym_min", formula, "minimum(x, y)"},
     {"maximum max.other sym_max", formula, "maximum(x, y)"},
     {"addcmul", formula, "add(x, mul(mul(y, value=1), z))"},

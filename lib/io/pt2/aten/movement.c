@@ -18,6 +18,21 @@ static fxq_node *cat(aten *a) {
     return joined(a, axis, parts, count);
 }
 
+/* A part that is short of axes gets them in front. */
+static fxq_node *stack_flat(aten *a) {
+    const aten_value *list = list_at(a, 0);
+    int rank = a->frame->call->results->tensor.rank;
+    fxq_node **parts = ARENA_NEW(&a->arena, fxq_node *, list->count + 1);
+    int count = 0;
+    for (int i = 0; parts && i < list->count; i++) {
+        fxq_node *part = aten_node(a, &list->items[i], result_dtype(a));
+        while (type_at(part)->rank < rank && !failed(a->ctx))
+            part = COMPOSE(a, unsqueeze, part, 0);
+        parts[count++] = part;
+    }
+    return joined(a, a->frame->row->detail && rank > 1, parts, count);
+}
+
 static fxq_node *repeat(aten *a) {
     fxq_node *x = operand(a, 0);
     sizes times = sizes_of(a, positional(a, 1));
@@ -161,6 +176,8 @@ static fxq_node *diff(aten *a) {
 const aten_op aten_movement_ops[] = {
     {"cat concat concatenate", cat},
     {"stack", cat, "new axis"},
+    {"vstack row_stack", stack_flat},
+    {"hstack", stack_flat, "side by side"},
     {"repeat tile", repeat},
     {"repeat_interleave.self_int", repeat_interleave, NULL, " output_size "},
     {"roll", roll},

@@ -74,6 +74,14 @@ static sharing if_alone(aten *a) {
 
 static const aten_view rearranged = {NULL, if_alone};
 
+static fxq_node *bilinear(aten *a) {
+    fxq_node *x = single_at(a, 0);
+    fxq_node *y = single_at(a, 1);
+    fxq_node *z = COMPOSE(a, einsum, "...i,oij,...j->...o", ARGS(x, single_at(a, 2), y));
+    fxq_node *bias = single(a, named(a, "bias"));
+    return bias ? EMIT(a, "add", z, bias) : z;
+}
+
 static fxq_node *outer(aten *a) {
     fxq_node *column = COMPOSE(a, unsqueeze, promoted(a, 0), 1);
     return EMIT(a, "mul", column, promoted(a, 1));
@@ -139,6 +147,7 @@ const aten_op aten_product_ops[] = {
     {"addmm baddbmm addmv", addmm},
     {"einsum", einsum, NULL, " path ", &rearranged},
     {"outer", outer},
+    {"bilinear", bilinear},
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention},
     {0},
 };

@@ -89,6 +89,74 @@ static fxq_node *norm(aten *a) {
     return unless_kept(a, norm_over(a, x, order, axes), axes);
 }
 
+/* With an order, two axes stand for a matrix. Of those norms only Frobenius's is a vector's too. */
+static fxq_node *vector_or_matrix_norm(aten *a) {
+    fxq_node *x = promoted(a, 0);
+    unsigned axes = listed_axes(a, x);
+    const aten_value *order = named(a, "ord");
+    bool is_matrix = __builtin_popcount(axes & ((1U << type_at(x)->rank) - 1)) > 1;
+    if (order->kind == ATEN_WORD ? strcmp(order->word, "fro") != 0 : is_given(order) && is_matrix)
+        return UNSUPPORTED(a, "of the norms of a matrix, only \"fro\" is supported");
+    double power = order->kind == ATEN_WORD ? 2 : real_argument(a, "ord", 2);
+    return unless_kept(a, norm_over(a, x, power, axes), axes);
+}
+
+static fxq_node *count_nonzero(aten *a) {
+    fxq_node *x = emit_cast(a, evaluate_formula(a, "x", FXQ_BOOL), FXQ_S64);
+    unsigned axes = listed_axes(a, x);
+    return emit_squeeze(a, COMPOSE(a, reduce, "sum", x, axes), axes);
+}
+
+static fxq_node *both_extremes(aten *a) {
+    fxq_node *x = promoted(a, 0);
+    unsigned axes = listed_axes(a, x);
+    give(a, 1, unless_kept(a, COMPOSE(a, reduce, "amax", x, axes), axes));
+    return reduce(a);
+}
+
+static unsigned last_axis(const fxq_node *x) {
+    return 1U << type_at(x)->rank >> 1;
+}
+
+static fxq_node *pairwise_distance(aten *a) {
+    fxq_node *apart = evaluate_formula(a, "add(sub(x, y), eps=1e-6)", result_dtype(a));
+    fxq_node *length = norm_over(a, apart, real_argument(a, "p", 2), last_axis(apart));
+    return unless_kept(a, length, last_axis(apart));
+}
+
+static fxq_node *squared_lengths(aten *a, fxq_node *rows) {
+    return COMPOSE(a, reduce, "sum", EMIT(a, "mul", rows, rows), last_axis(rows));
+}
+
+static bool has_few_rows(const fxq_node *x) {
+    enum { MOST_ROWS = 25 };
+    fxq_dim rows = type_at(x)->shape[type_at(x)->rank - 2];
+    return fxq_dim_is_constant(rows) && rows <= MOST_ROWS;
+}
+
+/* As in PyTorch, many rows take a matrix product, which is less exact but needs far less memory. */
+static fxq_node *distances(aten *a) {
+    enum { IF_MANY, ALWAYS };
+    fxq_node *x = promoted(a, 0);
+    fxq_node *y = promoted(a, 1);
+    double order = real_argument(a, "p", 2);
+    int64_t mode = int_argument(a, "compute_mode", IF_MANY);
+    if (type_at(x)->rank < 2 || type_at(y)->rank < 2)
+        return INVALID(a, "expected at least 2 axes");
+    int y_rows = type_at(y)->rank - 2;
+    if (order == 2 && result_dtype(a) == FXQ_F32 &&
+        (mode == ALWAYS || (mode == IF_MANY && !(has_few_rows(x) && has_few_rows(y))))) {
+        fxq_node *dots = EMIT(a, "matmul", x, COMPOSE(a, swap, y, y_rows, y_rows + 1));
+        fxq_node *squares = EMIT(a, "add", squared_lengths(a, x),
+                                 COMPOSE(a, swap, squared_lengths(a, y), y_rows, y_rows + 1));
+        return EMIT(a, "sqrt",
+                    EMIT(a, "relu", EMIT(a, "sub", squares, COMPOSE(a, with, "mul", dots, 2))));
+    }
+    x = COMPOSE(a, unsqueeze, x, type_at(x)->rank - 1);
+    fxq_node *apart = EMIT(a, "sub", x, COMPOSE(a, unsqueeze, y, y_rows));
+    return emit_squeeze(a, norm_over(a, apart, order, last_axis(apart)), last_axis(apart));
+}
+
 static fxq_node *weight_norm(aten *a) {
     fxq_node *v = operand(a, 0);
     unsigned kept = int_argument(a, "dim", 0) == -1 ? 0 : 1U << axis_argument(a, "dim", 0, v);
@@ -195,7 +263,12 @@ const aten_op aten_reduction_ops[] = {
     {"std std_mean", variance, "root"},
     {"linalg_vector_norm", norm, "ord"},
     {"norm", norm, "p"},
-    {"_weight_norm", weight_norm},
+    {"linalg_norm", vector_or_matrix_norm},
+    {"count_nonzero", count_nonzero},
+    {"aminmax", both_extremes, "amin"},
+    {"pairwise_distance", pairwise_distance},
+    {"cdist _cdist_forward", distances},
+    {"_weight_norm _weight_norm_interface", weight_norm},
     {"cosine_similarity", cosine_similarity},
     {"logsumexp", logsumexp},
     {"softmax _softmax", softmax, NULL, " half_to_float "},

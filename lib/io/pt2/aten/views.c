@@ -118,6 +118,14 @@ typedef struct stretch {
     bool drops_axis;
 } stretch;
 
+/* The indices need not rise, so pieces may overlap. */
+static fxq_dim start_of_cut(aten *a, fxq_dim length) {
+    const aten_value *cuts = list_at(a, 1);
+    int before = a->frame->index - 1;
+    fxq_dim cut = before >= 0 && before < cuts->count ? size_of(a, &cuts->items[before], 0) : 0;
+    return DIM(a, MIN, DIM(a, MAX, from_end(a, cut, length), 0), length);
+}
+
 static stretch stretch_of(aten *a, const fxq_node *whole) {
     const char *kind = a->frame->row->detail;
     stretch s = {axis_argument(a, "dim", 0, whole), 0, int_argument(a, "step", 1)};
@@ -129,6 +137,8 @@ static stretch stretch_of(aten *a, const fxq_node *whole) {
         s.start = from_end(a, size_of(a, named(a, "index"), 0), length);
     else if (s.drops_axis)
         s.start = a->frame->index;
+    else if (strcmp(kind, "cut") == 0)
+        s.start = start_of_cut(a, length);
     for (int i = 0; strcmp(kind, "split") == 0 && i < a->frame->index; i++)
         s.start = DIM(a, ADD, s.start, a->frame->call->results[i].tensor.shape[s.axis]);
     return s;
@@ -283,6 +293,7 @@ const aten_op aten_view_ops[] = {
     {"select_copy", slice, "select"},
     {"split split_with_sizes chunk unsafe_split unsafe_split_with_sizes unsafe_chunk "
      "tensor_split.sections", slice, "split", LENGTHS, &sliced},
+    {"tensor_split.indices", slice, "cut", .view = &sliced},
     {"split_copy split_with_sizes_copy", slice, "split", LENGTHS, .each = true},
     {"unbind", slice, "unbind", .view = &sliced},
     {"unbind_copy", slice, "unbind", .each = true},
