@@ -82,12 +82,20 @@ def export(model: Any, inputs: Arrays, path: Path, free_axes: dict[int, str]) ->
 
 
 def timm_model(name: str, calibration: NDArray[np.float32]) -> Any:
-    """A name without a tag after a dot gets seeded weights, and batch norms fitted to the data."""
+    """A name without a tag after a dot gets seeded weights, and batch norms fitted to the data.
+
+    One that timm lacks is torchvision's.
+    """
     import timm
     import torch
+    import torchvision
 
     torch.manual_seed(0)
-    model = timm.create_model(name, pretrained="." in name)
+    model = (
+        timm.create_model(name, pretrained="." in name)
+        if timm.is_model(name)
+        else torchvision.models.get_model(name)
+    )
     if "." not in name:
         with torch.no_grad():
             torch.optim.swa_utils.update_bn([torch.from_numpy(calibration)], model)
@@ -208,6 +216,11 @@ GROUPS: dict[str, dict[str, Builder]] = {
         "regnety": partial(timm_case, "regnety_008"),
         "densenet": partial(timm_case, "densenet121"),
         "ghostnet": partial(timm_case, "ghostnet_100"),
+        "shufflenet": partial(timm_case, "shufflenet_v2_x1_0"),
+        "resnext": partial(timm_case, "resnext50_32x4d"),
+        "mixnet": partial(timm_case, "mixnet_s"),
+        "rexnet": partial(timm_case, "rexnet_100"),
+        "squeezenet": partial(timm_case, "squeezenet1_1"),
         "efficientdet-d0": efficientdet_case,
     },
 }
