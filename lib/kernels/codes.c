@@ -79,13 +79,27 @@ INLINE void combine_rows(row_operand a, row_operand b, bool multiply, float reci
     }
 }
 
-/* Every row of floats times the same row, as in squeeze-and-excite. The factors are repeated to
- * whole panels, so that short rows cost no more than long ones. */
+INLINE void multiply_run(row_operand x, int64_t from, const float *factors, float reciprocal,
+                         code_limits limits, uint8_t *y, int64_t count) {
+    if (x.scale == 0)
+        EACH_BLOCK(PANEL, i, n, count,
+                   STORE_CODES(y + i, n, limits, at, lanes,
+                               vf_load((const float *)x.data + from + i + at, lanes) *
+                                   vf_load(factors + i + at, lanes) * reciprocal));
+    else
+        EACH_BLOCK(PANEL, i, n, count,
+                   STORE_CODES(y + i, n, limits, at, lanes,
+                               value_of((const uint8_t *)x.data + from + i + at, lanes, x.scale,
+                                        x.zero_point) *
+                                   vf_load(factors + i + at, lanes) * reciprocal));
+}
+
+/* Every row times the same row, as in squeeze-and-excite. The factors are repeated to whole
+ * panels, so that short rows cost no more than long ones. */
 static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_limits limits,
                       uint8_t *y, int64_t rows, int64_t length) {
     enum { MOST_FACTORS = 2048 };
-    if (x.scale != 0 || gate.scale != 0 || !x.step || !gate.step || gate.row_step ||
-        x.row_step != length)
+    if (gate.scale != 0 || !x.step || !gate.step || gate.row_step || x.row_step != length)
         return false;
     int64_t period = length;
     while (period % PANEL && period + length <= min64(MOST_FACTORS, rows * length / 4))
@@ -94,15 +108,8 @@ static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_li
     for (int64_t at = 0; period > length && at < period; at += length)
         memcpy(repeated + at, gate.data, (size_t)length * sizeof *repeated);
     const float *factors = period > length ? repeated : gate.data;
-    const float *from = x.data;
-    for (int64_t left = rows * length, count = 0; left > 0;
-         left -= count, from += count, y += count) {
-        count = min64(left, period);
-        EACH_BLOCK(PANEL, i, n, count,
-                   STORE_CODES(y + i, n, limits, at, lanes,
-                               vf_load(from + i + at, lanes) * vf_load(factors + i + at, lanes) *
-                                   reciprocal));
-    }
+    for (int64_t from = 0, total = rows * length; from < total; from += period)
+        multiply_run(x, from, factors, reciprocal, limits, y + from, min64(total - from, period));
     return true;
 }
 

@@ -83,15 +83,20 @@ typedef struct code_kernels {
     void (*look_up)(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count);
 } code_kernels;
 
+/* y[m][j][i] = x[m * matrix_step + i * row_step + j], with elements of 1 or 4 bytes. */
+typedef struct transposition {
+    const char *x;
+    char *y;
+    int64_t matrices, rows, columns, matrix_step, row_step, element_size;
+} transposition;
+
 typedef struct window_kernels {
     void (*max_codes)(const pool_window *w, uint8_t *y);
     void (*max_floats)(const pool_window *w, float *y);
     void (*average_codes)(const pool_window *w, int32_t zero_point, float multiplier,
                           code_limits limits, uint8_t *y);
     void (*average_floats)(const pool_window *w, float multiplier, float *y);
-    /* y[j][i] = x[i][j] for i < rows and j < columns, with elements of 1 or 4 bytes. */
-    void (*transpose)(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
-                      int64_t columns, size_t element_size);
+    void (*transpose)(const transposition *t);
     /* In bytes. */
     void (*copy_rows)(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
                       int64_t length);

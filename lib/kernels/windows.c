@@ -57,30 +57,41 @@ static void average_floats(const pool_window *w, float multiplier, float *y) {
     });
 }
 
-enum { MOST_PLANES = 4 };
+enum { MOST_PLANES = 4, SIDE = 16 };
 
 INLINE void transpose_block(const char *restrict x, int64_t x_step, char *restrict y,
                             int64_t y_step, int64_t rows, int64_t columns, int64_t size) {
-    for (int64_t j = 0; j < columns; j++)
-        for (int64_t i = 0; i < rows; i++)
+    NOT_UNROLLED /* or it would be before it could be vectorized */
+        for (int64_t j = 0; j < columns; j++) for (int64_t i = 0; i < rows; i++)
             memcpy(y + (j * y_step + i) * size, x + (i * x_step + j) * size, (size_t)size);
 }
 
-INLINE void transpose_sized(const char *x, int64_t x_step, char *y, int64_t y_step, int64_t rows,
-                            int64_t columns, int64_t size) {
-    enum { BLOCK = 16 };
-    /* With the count of an image's planes or a shuffle's groups known, the compiler interleaves
-     * them with vectors. */
-    if (rows == 2 && y_step == 2)
-        transpose_block(x, x_step, y, 2, 2, columns, size);
-    else if (rows == 3 && y_step == 3)
-        transpose_block(x, x_step, y, 3, 3, columns, size);
-    else if (rows == 4 && y_step == 4)
-        transpose_block(x, x_step, y, 4, 4, columns, size);
+/* With the count of an image's planes or a shuffle's groups known, the compiler interleaves them
+ * with vectors. The last block overlaps the one before, so that it too is whole. */
+INLINE void interleave_planes(const transposition t, int64_t planes, int64_t size) {
+    const int64_t last = t.columns - SIDE;
+    for (int64_t m = 0; m < t.matrices; m++) {
+        const char *x = t.x + m * t.matrix_step * size;
+        char *y = t.y + m * t.columns * planes * size;
+        transpose_block(x, t.row_step, y, planes, planes, round_up(last, SIDE), size);
+        transpose_block(x + last * size, t.row_step, y + last * planes * size, planes, planes, SIDE,
+                        size);
+    }
+}
+
+INLINE void transpose_sized(const transposition *t, int64_t size) {
+    if (t->rows == 2 && t->columns >= SIDE)
+        interleave_planes(*t, 2, size);
+    else if (t->rows == 3 && t->columns >= SIDE)
+        interleave_planes(*t, 3, size);
+    else if (t->rows == 4 && t->columns >= SIDE)
+        interleave_planes(*t, 4, size);
     else
-        for (int64_t i = 0; i < rows; i += BLOCK)
-            transpose_block(x + i * x_step * size, x_step, y + i * size, y_step,
-                            min64(BLOCK, rows - i), columns, size);
+        for (int64_t m = 0; m < t->matrices; m++)
+            for (int64_t i = 0; i < t->rows; i += SIDE)
+                transpose_block(t->x + (m * t->matrix_step + i * t->row_step) * size, t->row_step,
+                                t->y + (m * t->rows * t->columns + i) * size, t->rows,
+                                min64(SIDE, t->rows - i), t->columns, size);
 }
 
 /* Each row of `y` is written in whole vectors if it is `padded`, with zeros at its end. */
@@ -103,14 +114,16 @@ static void transpose_words(const float *x, int64_t x_step, float *y, int64_t y_
     }
 }
 
-static void transpose(const void *x, int64_t x_step, void *y, int64_t y_step, int64_t rows,
-                      int64_t columns, size_t element_size) {
-    if (element_size == 1)
-        transpose_sized(x, x_step, y, y_step, rows, columns, 1);
-    else if (rows > MOST_PLANES)
-        transpose_words(x, x_step, y, y_step, rows, columns, false);
+static void transpose(const transposition *t) {
+    if (t->element_size == 1)
+        transpose_sized(t, 1);
+    else if (t->rows <= MOST_PLANES)
+        transpose_sized(t, sizeof(float));
     else
-        transpose_sized(x, x_step, y, y_step, rows, columns, sizeof(float));
+        for (int64_t m = 0; m < t->matrices; m++)
+            transpose_words((const float *)t->x + m * t->matrix_step, t->row_step,
+                            (float *)t->y + m * t->rows * t->columns, t->rows, t->rows, t->columns,
+                            false);
 }
 
 static void copy_rows(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,

@@ -413,7 +413,8 @@ START_TEST(joins_and_gates_give_the_same_bits) {
         "%%other = placeholder : f32[2, %d, %d]\n%s%%floats = concat(%%x, %%other, %%x, axis=2)\n"
         "%%a = qmul(%%x, none, none, %%gate, none, none, %%ys, %%yz)\n"
         "%%b = qmul(%%gate, none, none, %%x, none, none, %%ys, %%yz)\n"
-        "%%codes = concat(%%a, %%b, axis=%d)\noutput(%%floats, %%codes)",
+        "%%c = qmul(%%a, %%ys, %%yz, %%gate, none, none, %%ys, %%yz)\n"
+        "%%codes = concat(%%a, %%b, %%c, axis=%d)\noutput(%%floats, %%codes)",
         rows, length, length, rows, PICK(0, 1, 5), params("y", 0.004), _i % 3);
     compare_at(g, with_special_values(g), EXACT);
 }
@@ -430,10 +431,11 @@ START_TEST(slices_and_long_joins_give_the_same_bits) {
         parts = TEXT("%s, %%part", parts);
     compare(TEXT("%%x = placeholder : %s[%d, %d, %d]\n"
                  "%%part = slice(%%x, axis=%d, start=%d, count=%d, step=%d)\n"
-                 "%%turned = transpose(%%x, perm=[1, 0, 2])\n%%all = concat(%s, axis=%d)\n"
+                 "%%turned = transpose(%%x, perm=[%s])\n%%all = concat(%s, axis=%d)\n"
                  "output(%%part, %%turned, %%all)",
                  (const char *[]){"u8", "f32", "s64", "f16"}[_i % 4], shape[0], shape[1], shape[2],
-                 axis, start, PICK(1, shape[axis] / 2), gap, parts, axis),
+                 axis, start, PICK(1, shape[axis] / 2), gap, _i % 5 < 2 ? "1, 0, 2" : "0, 2, 1",
+                 parts, axis),
             EXACT);
 }
 END_TEST

@@ -8,28 +8,38 @@ typedef struct move_job {
     int64_t start;
 } move_job;
 
-/* A row of the result is either contiguous in the input, or one of neighbouring columns. */
-static void move_rows(const void *job, int64_t first, int64_t end) {
+/* Moves rows from `first` on, as many as one call of a kernel can, and returns their number. A row
+ * of the result is either contiguous in the input, or one of neighbouring columns. */
+static int64_t move_some(const move_job *j, int64_t first, int64_t most) {
     enum { BLOCK = 1024 };
-    const move_job *j = job;
     const window_kernels *kernels = j->k->isa->windows;
     const op_call *c = j->k->op;
-    const int64_t size = (int64_t)dtypes[c->out->dtype].size;
-    const int64_t length = j->w.length;
-    const int64_t height = j->w.size[j->w.rank - 2];
-    while (first < end) {
-        int64_t count = min64(min64(height - first % height, end - first), BLOCK);
-        int64_t at[WALK_OPERANDS];
-        walk_row(&j->w, first, at);
-        const void *x = element_address(c->in[0], j->start + at[0]);
-        void *y = element_address(c->out, first * length);
-        if (j->w.step[0] == 1)
-            kernels->copy_rows(x, j->w.stride[0].at[j->w.rank - 2] * size, y, length * size, count,
-                               length * size);
-        else
-            kernels->transpose(x, j->w.step[0], y, length, length, count, (size_t)size);
-        first += count;
+    const walk *w = &j->w;
+    int64_t size = (int64_t)dtypes[c->out->dtype].size;
+    int64_t height = w->size[w->rank - 2];
+    int64_t rows = min64(min64(height - first % height, most), BLOCK);
+    int64_t at[WALK_OPERANDS];
+    walk_row(w, first, at);
+    const void *x = element_address(c->in[0], j->start + at[0]);
+    void *y = element_address(c->out, first * w->length);
+    if (w->step[0] == 1) {
+        kernels->copy_rows(x, w->stride[0].at[w->rank - 2] * size, y, w->length * size, rows,
+                           w->length * size);
+        return rows;
     }
+    transposition t = {x, y, 1, w->length, rows, 0, w->step[0], size};
+    if (rows == height && w->rank > 2) {
+        int64_t depth = w->size[w->rank - 3];
+        t.matrices = min64(most / height, depth - first / height % depth);
+        t.matrix_step = w->stride[0].at[w->rank - 3];
+    }
+    kernels->transpose(&t);
+    return t.matrices * rows;
+}
+
+static void move_rows(const void *job, int64_t first, int64_t end) {
+    while (first < end)
+        first += move_some(job, first, end - first);
 }
 
 static void move(const kernel_call *k, strides from, int64_t start) {

@@ -17,6 +17,8 @@ typedef struct span {
 static span span_at(const window *w, const layer_attrs *a, int axis, int64_t index) {
     int64_t origin = index * w->stride[axis] - w->before[axis];
     int64_t gap = w->dilation[axis];
+    if (origin >= 0 && origin + (w->kernel[axis] - 1) * gap < w->in[axis])
+        return (span){origin, w->kernel[axis], w->kernel[axis]}; /* without the divisions */
     int64_t first = ceil_div(max64(-origin, 0), gap);
     int64_t end = min64(w->kernel[axis], ceil_div(max64(w->in[axis] - origin, 0), gap));
     int64_t padded = min64(w->kernel[axis], ceil_div(w->in[axis] + w->after[axis] - origin, gap));
