@@ -58,8 +58,8 @@ static double half_to_real(uint16_t half) {
     int exponent = (half & HALF_INFINITY) / HALF_ONE_BIT;
     int fraction = half % HALF_ONE_BIT;
     double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                       : exponent     ? ldexp(fraction + HALF_ONE_BIT, exponent - 25)
-                                      : ldexp(fraction, -24);
+                       : exponent     ? (fraction + HALF_ONE_BIT) * 0x1p-25 * (1 << exponent)
+                                      : fraction * 0x1p-24;
     return half & HALF_SIGN ? -magnitude : magnitude;
 }
 

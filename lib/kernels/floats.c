@@ -1,4 +1,4 @@
-/* Elementwise float kernels, softmax and layer norm. Transcendental functions are good to a few
+/* Float kernels that work by element or along rows. Transcendental functions are good to a few
  * units in the last place, or to 2e-7 absolutely for erf and GELU. */
 #include "kernels/simd/simd.h"
 
@@ -193,11 +193,30 @@ static void layer_norm(const float *x, const float *weight, const float *bias, f
     }
 }
 
+INLINE void add_dots(const float *matrix, const float *x, float *y, int rows, int64_t length) {
+    vf sums[ROWS_AT_ONCE] = {{0}};
+    EACH_VECTOR(i, n, length, {
+        vf right = vf_load(x + i, n);
+        UNROLLED
+        for (int r = 0; r < rows; r++)
+            sums[r] = vf_madd(vf_load(matrix + r * length + i, n), right, sums[r]);
+    });
+    EACH_OF(r, rows) {
+        y[r] += vf_total(sums[r]);
+    }
+}
+
+static void add_product(const float *matrix, const float *x, float *y, int64_t rows,
+                        int64_t length) {
+    int64_t row = 0;
+    for (; row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE)
+        add_dots(matrix + row * length, x, y + row, ROWS_AT_ONCE, length);
+    for (; row < rows; row++)
+        add_dots(matrix + row * length, x, y + row, 1, length);
+}
+
 #define KERNEL_OF(name) name##_kernel,
 
 const float_kernels FOR_ISA(floats) = {
-    {UNARY_KERNELS(KERNEL_OF)},
-    {BINARY_KERNELS(KERNEL_OF)},
-    softmax,
-    layer_norm,
+    {UNARY_KERNELS(KERNEL_OF)}, {BINARY_KERNELS(KERNEL_OF)}, softmax, layer_norm, add_product,
 };

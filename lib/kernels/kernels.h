@@ -68,6 +68,9 @@ typedef struct float_kernels {
     /* Of contiguous rows. The weight and the bias may be NULL. Without `centre` it is RMS norm. */
     void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps,
                        bool centre, float *y, int64_t rows, int64_t length);
+    /* y += matrix * x, for a matrix that is not packed. */
+    void (*add_product)(const float *matrix, const float *x, float *y, int64_t rows,
+                        int64_t length);
 } float_kernels;
 
 typedef struct code_kernels {

@@ -10,7 +10,7 @@
 static const backend backends[] = {
     {"cpu", &pass_cpu,
      (const converter *const[]){cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
-                                reference_converters, NULL}},
+                                cpu_recurrent, reference_converters, NULL}},
     {"reference", NULL, (const converter *const[]){reference_converters, NULL}},
 };
 

@@ -1,6 +1,7 @@
 /* Recurrent layers, in one direction. */
+#include "ops/recurrent.h"
+
 #include "ops/floats.h"
-#include "ops/ops.h"
 
 #include <math.h>
 
@@ -40,10 +41,6 @@ static float apply(int function, float alpha, float beta, float x) {
                                         [ELU] = &op_elu,
                                         [SOFTPLUS] = &op_softplus};
     switch (function) {
-    case SIGMOID:
-        return 1 / (1 + expf(-x));
-    case TANH:
-        return (float)(1 - 2 / (exp(2.0 * x) + 1)); /* several times as fast as tanhf() */
     case AFFINE:
         return alpha * x + beta;
     case THRESHOLDED_RELU:
@@ -59,21 +56,23 @@ static float apply(int function, float alpha, float beta, float x) {
     }
 }
 
-static float clipped(const recurrent_attrs *a, float x) {
-    return x > a->clip ? a->clip : x < -a->clip ? -a->clip : x;
+static void plain_multiply(const float *matrix, const float *x, float *y, int64_t rows,
+                           int64_t length) {
+    for (int64_t row = 0; row < rows; row++)
+        y[row] += dot_floats(matrix + row * length, x, length);
 }
 
-static float gate(const recurrent_attrs *a, float x) {
-    return apply(a->f, a->f_alpha, a->f_beta, clipped(a, x));
-}
-
-static float candidate(const recurrent_attrs *a, float x) {
-    return apply(a->g, a->g_alpha, a->g_beta, clipped(a, x));
+/* This form of tanh is several times as fast as tanhf(). */
+static void plain_squash(const void *detail, const fxq_op *op, float *x, int64_t count) {
+    (void)detail;
+    for (int64_t i = 0; i < count; i++)
+        x[i] = op == &op_tanh ? (float)(1 - 2 / (exp(2.0 * x[i]) + 1)) : 1 / (1 + expf(-x[i]));
 }
 
 /* One sequence of the batch. */
 typedef struct sequence {
     const op_call *call;
+    const recurrent_math *math;
     int64_t size;
     float *hidden, *cell;
     float *sums;  /* a row for each gate: on entry to a step, what the input and its bias give */
@@ -85,64 +84,96 @@ typedef struct cell_kind {
     void (*step)(const sequence *s);
 } cell_kind;
 
-static float value_or_zero(const fxq_tensor *t, int64_t index) {
-    return t ? ((const float *)t->data)[index] : 0;
+static void apply_to_row(const sequence *s, int function, float alpha, float beta, float *x) {
+    if (function == SIGMOID || function == TANH)
+        s->math->squash(s->math->detail, function == TANH ? &op_tanh : &op_sigmoid, x, s->size);
+    else
+        for (int64_t i = 0; i < s->size; i++)
+            x[i] = apply(function, alpha, beta, x[i]);
 }
 
-/* A row of the weight at `index`, times `x`, plus the bias that goes with that weight. */
-static float project(const op_call *c, int index, int64_t row, const float *x) {
-    int64_t length = c->in[index]->shape[1];
-    return dot_floats((const float *)c->in[index]->data + row * length, x, length) +
-           value_or_zero(c->in[index + BIAS - WEIGHT], row);
+static float *clipped_sums(const sequence *s, int index) {
+    float clip = ((const recurrent_attrs *)s->call->attrs)->clip;
+    float *x = s->sums + index * s->size;
+    for (int64_t i = 0; clip < INFINITY && i < s->size; i++)
+        x[i] = x[i] > clip ? clip : x[i] < -clip ? -clip : x[i];
+    return x;
 }
 
-static void add_recurrence(const sequence *s, int gates) {
-    for (int64_t row = 0; row < gates * s->size; row++)
-        s->sums[row] += project(s->call, RECURRENCE, row, s->hidden);
+/* Both turn a row of the sums into values where it lies. */
+static const float *gate(const sequence *s, int index) {
+    const recurrent_attrs *a = s->call->attrs;
+    apply_to_row(s, a->f, a->f_alpha, a->f_beta, clipped_sums(s, index));
+    return s->sums + index * s->size;
+}
+
+static const float *candidate(const sequence *s, int index) {
+    const recurrent_attrs *a = s->call->attrs;
+    apply_to_row(s, a->g, a->g_alpha, a->g_beta, clipped_sums(s, index));
+    return s->sums + index * s->size;
+}
+
+/* Adds to `y` some gates' rows of the weight at `index` times `x`, and the bias that goes with that
+ * weight. Either may be absent. */
+static void project(const sequence *s, int index, int first_gate, int gates, const float *x,
+                    float *y) {
+    const fxq_tensor *weight = s->call->in[index];
+    const fxq_tensor *bias = s->call->in[index + BIAS - WEIGHT];
+    int64_t first = first_gate * s->size;
+    if (weight)
+        s->math->multiply((const float *)weight->data + first * weight->shape[1], x, y,
+                          gates * s->size, weight->shape[1]);
+    if (bias)
+        add_scaled(y, (const float *)bias->data + first, 1, gates * s->size);
 }
 
 static void step_rnn(const sequence *s) {
-    add_recurrence(s, 1);
-    for (int64_t i = 0; i < s->size; i++)
-        s->hidden[i] = gate(s->call->attrs, s->sums[i]);
+    project(s, RECURRENCE, 0, 1, s->hidden, s->sums);
+    memcpy(s->hidden, gate(s, 0), (size_t)s->size * sizeof(float));
 }
 
 static void step_gru(const sequence *s) {
-    const recurrent_attrs *a = s->call->attrs;
-    int64_t n = s->size;
-    const float *update = s->sums;
-    float *reset = s->sums + n;
-    float *fresh = s->sums + 2 * n;
-    add_recurrence(s, 2);
-    for (int64_t i = 0; i < n; i++) {
-        reset[i] = gate(a, reset[i]);
-        s->spare[i] = a->linear_before_reset ? s->hidden[i] : reset[i] * s->hidden[i];
+    enum { UPDATE, RESET, FRESH };
+    const int64_t n = s->size;
+    float *sums = s->sums + FRESH * n;
+    project(s, RECURRENCE, 0, FRESH, s->hidden, s->sums);
+    const float *reset = gate(s, RESET);
+    if (((const recurrent_attrs *)s->call->attrs)->linear_before_reset) {
+        project(s, RECURRENCE, FRESH, 1, s->hidden, memset(s->spare, 0, (size_t)n * sizeof(float)));
+        for (int64_t i = 0; i < n; i++)
+            sums[i] += reset[i] * s->spare[i];
+    } else {
+        for (int64_t i = 0; i < n; i++)
+            s->spare[i] = reset[i] * s->hidden[i];
+        project(s, RECURRENCE, FRESH, 1, s->spare, sums);
     }
-    for (int64_t i = 0; i < n; i++) {
-        float recalled = project(s->call, RECURRENCE, 2 * n + i, s->spare);
-        float kept = gate(a, update[i]);
-        fresh[i] += a->linear_before_reset ? reset[i] * recalled : recalled;
-        s->hidden[i] = (1 - kept) * candidate(a, fresh[i]) + kept * s->hidden[i];
-    }
+    const float *kept = gate(s, UPDATE);
+    const float *fresh = candidate(s, FRESH);
+    for (int64_t i = 0; i < n; i++)
+        s->hidden[i] = (1 - kept[i]) * fresh[i] + kept[i] * s->hidden[i];
 }
 
-static float peeking_gate(const sequence *s, int index, int64_t i) {
+static const float *peeking_gate(const sequence *s, int index) {
     const fxq_tensor *peepholes = s->call->in[PEEPHOLES];
-    int64_t row = index * s->size + i;
-    return gate(s->call->attrs,
-                s->sums[row] + (peepholes ? value_or_zero(peepholes, row) * s->cell[i] : 0));
+    for (int64_t i = 0, row = index * s->size; peepholes && i < s->size; i++, row++)
+        s->sums[row] += ((const float *)peepholes->data)[row] * s->cell[i];
+    return gate(s, index);
 }
 
 static void step_lstm(const sequence *s) {
     enum { INPUT, OUTPUT, FORGET, FRESH, GATES };
-    const recurrent_attrs *a = s->call->attrs;
-    add_recurrence(s, GATES);
-    for (int64_t i = 0; i < s->size; i++) {
-        float taken = peeking_gate(s, INPUT, i);
-        float kept = a->input_forget ? 1 - taken : peeking_gate(s, FORGET, i);
-        s->cell[i] = kept * s->cell[i] + taken * candidate(a, s->sums[FRESH * s->size + i]);
-        s->hidden[i] = peeking_gate(s, OUTPUT, i) * apply(a->h, a->h_alpha, a->h_beta, s->cell[i]);
-    }
+    const recurrent_attrs a = *(const recurrent_attrs *)s->call->attrs;
+    project(s, RECURRENCE, 0, GATES, s->hidden, s->sums);
+    const float *taken = peeking_gate(s, INPUT);
+    const float *kept = peeking_gate(s, FORGET);
+    const float *fresh = candidate(s, FRESH);
+    for (int64_t i = 0; i < s->size; i++)
+        s->cell[i] = (a.input_forget ? 1 - taken[i] : kept[i]) * s->cell[i] + taken[i] * fresh[i];
+    const float *shown = peeking_gate(s, OUTPUT);
+    memcpy(s->hidden, s->cell, (size_t)s->size * sizeof(float));
+    apply_to_row(s, a.h, a.h_alpha, a.h_beta, s->hidden);
+    for (int64_t i = 0; i < s->size; i++)
+        s->hidden[i] *= shown[i];
 }
 
 static int gate_count(const op_call *c) {
@@ -190,16 +221,16 @@ static void run_sequence(const sequence *s, int64_t member) {
         int64_t step = ((const recurrent_attrs *)c->attrs)->reverse ? length - 1 - k : k;
         int64_t at = step * x->shape[1] + member;
         const float *input = (const float *)x->data + at * x->shape[2];
-        for (int64_t row = 0; row < gate_count(c) * s->size; row++)
-            s->sums[row] = c->in[WEIGHT] ? project(c, WEIGHT, row, input)
-                                         : input[row] + value_or_zero(c->in[BIAS], row);
+        size_t bytes = (size_t)(gate_count(c) * s->size) * sizeof(float);
+        project(s, WEIGHT, 0, gate_count(c), input,
+                c->in[WEIGHT] ? memset(s->sums, 0, bytes) : memcpy(s->sums, input, bytes));
         ((const cell_kind *)c->op->detail)->step(s);
         memcpy(element_address(c->out, at * s->size), s->hidden, (size_t)s->size * sizeof(float));
     }
 }
 
 /* The states are worked on in the results. */
-static void eval_recurrent(const op_call *c) {
+void recurrent_run(const op_call *c, const recurrent_math *math) {
     int64_t size = last_dim(c->out);
     int last = c->op->tuple_size - 1;
     for (int i = 0; i <= last; i++) {
@@ -211,10 +242,14 @@ static void eval_recurrent(const op_call *c) {
     }
     float *sums = work_memory(c->ctx, (size_t)((gate_count(c) + 1) * size), sizeof *sums);
     for (int64_t member = 0; sums && member < c->out->shape[1]; member++)
-        run_sequence(&(sequence){c, size, (float *)c->out[1].data + member * size,
+        run_sequence(&(sequence){c, math, size, (float *)c->out[1].data + member * size,
                                  (float *)c->out[last].data + member * size, sums,
                                  sums + gate_count(c) * size},
                      member);
+}
+
+static void eval_recurrent(const op_call *c) {
+    recurrent_run(c, &(recurrent_math){plain_multiply, plain_squash});
 }
 
 static int64_t recurrent_macs(const op_call *c) {

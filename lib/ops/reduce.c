@@ -60,14 +60,20 @@ static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t star
                         : total;
 }
 
-/* The common case, without the cost of converting runs: `count` sums, each along one line. */
+/* The common case, without the cost of converting runs: `count` sums, each along one line. They
+ * advance together, so that none waits for its last addition. */
 static void sum_lines(const float *x, int64_t step, const walk *line, double divisor, float *y,
                       int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        double total = 0;
+    const int64_t most = step == 1 ? RUN_LENGTH : 4;
+    for (int64_t first = 0; first < count; first += most) {
+        double totals[RUN_LENGTH];
+        int64_t together = min64(most, count - first);
+        memset(totals, 0, (size_t)together * sizeof *totals);
         for (int64_t k = 0; k < line->length; k++)
-            total += x[i * step + k * line->step[0]];
-        y[i] = (float)(divisor == 1 ? total : total / divisor);
+            for (int64_t i = 0; i < together; i++)
+                totals[i] += x[(first + i) * step + k * line->step[0]];
+        for (int64_t i = 0; i < together; i++)
+            y[first + i] = (float)(divisor == 1 ? totals[i] : totals[i] / divisor);
     }
 }
 

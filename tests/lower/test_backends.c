@@ -483,6 +483,42 @@ START_TEST(row_ops_products_and_transposes_agree) {
 }
 END_TEST
 
+START_TEST(recurrent_layers_agree) {
+    static const struct {
+        const char *op, *rest;
+        int gates;
+    } kinds[] = {
+        {"rnn", "", 1},  {"rnn", ", f=relu, reverse=true", 1},
+        {"gru", "", 3},  {"gru", ", linear_before_reset=true, clip=0.4", 3},
+        {"lstm", "", 4}, {"lstm", ", %h, %p, g=softsign, reverse=true", 4},
+    };
+    seed((uint64_t)_i);
+    int kind = _i % (int)COUNT_OF(kinds);
+    int size = PICK(1, 5, 16, 37);
+    int rows = kinds[kind].gates * size;
+    compare(
+        TEXT("%%x = placeholder : f32[6, 2, 19]\n%%h = placeholder : f32[2, %d]\n"
+             "%%w = %s : f32[%d, 19]%s\n%%r = get_attr : f32[%d, %d] = range(-0.3, 0.3)\n"
+             "%%b = get_attr : f32[%d] = range(-1, 1)\n%%p = get_attr : f32[%d] = range(-1, 1)\n"
+             "%%all = %s(%%x, %%w, %%r, %%b, %%b, none, %%h%s)\n%%y = getitem(%%all, index=0)\n"
+             "%%last = getitem(%%all, index=1)\noutput(%%y, %%last)",
+             size, _i / 6 % 2 ? "placeholder" : "get_attr", rows,
+             _i / 6 % 2 ? "" : " = range(-1, 1)", rows, size, rows, 3 * size, kinds[kind].op,
+             kinds[kind].rest),
+        105);
+}
+END_TEST
+
+START_TEST(group_norms_agree) {
+    seed((uint64_t)_i);
+    compare(TEXT("%%x = placeholder : f32[2, 12%s]\n%%v = get_attr : f32[12] = range(-2, 2)\n"
+                 "%%y = group_norm(%%x, %s, %s, groups=%d, eps=0.01)\noutput(%%y)",
+                 (const char *[]){"", ", 5", ", 60, 70"}[_i % 3], PICK(0, 1, 1) ? "%v" : "none",
+                 PICK(0, 1, 1) ? "%v" : "none", PICK(1, 2, 3, _i % 3 ? 12 : 4)),
+            120);
+}
+END_TEST
+
 static void assert_close(const char *op, const fxq_tensor *x, const fxq_tensor *expected,
                          const fxq_tensor *actual) {
     double absolute = strstr(op, "gelu") || strstr(op, "hard") ? 4e-7 : 1e-35;
@@ -543,6 +579,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, transposed_convolutions_agree, 0, 40);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
+    tcase_add_loop_test(tests, recurrent_layers_agree, 0, 24);
+    tcase_add_loop_test(tests, group_norms_agree, 0, 12);
     tcase_add_test(tests, functions_are_accurate_for_every_element);
     tcase_add_test(tests, empty_tensors_run);
 }

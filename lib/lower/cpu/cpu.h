@@ -5,7 +5,8 @@
 
 #include "lower/backend.h"
 
-extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[], cpu_moves[];
+extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[], cpu_moves[],
+    cpu_recurrent[];
 
 /* Handles items `first` to `end - 1`. */
 typedef void range_task(const void *job, int64_t first, int64_t end);

@@ -10,5 +10,6 @@ core_sources += files(
   'pointwise.c',
   'pools.c',
   'ranges.c',
+  'recurrent.c',
   'transposed.c',
 )

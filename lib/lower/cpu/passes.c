@@ -14,10 +14,34 @@ static fxq_node *softmax_on_last_axis(fxq_graph *g, const fxq_match *m) {
     return CALL(g, &op_transpose, &swap, CALL(g, &op_softmax, NULL, moved));
 }
 
+/* With the channels first, a group is one row of a layer norm. */
+static fxq_node *groups_as_rows(fxq_graph *g, const fxq_match *m) {
+    const fxq_node *n = fxq_match_root(m);
+    const fxq_tensor *type = n->results;
+    const norm_attrs *a = n->attrs;
+    if (!dim_is_constant(a->groups))
+        return NULL;
+    shape_attrs rows = {
+        {3, {type->shape[0], a->groups, dim_div(&g->dims, type->shape[1], a->groups)}}};
+    shape_attrs whole = {{type->rank}};
+    shape_attrs column = {{type->rank - 1, {type->shape[1], 1, 1, 1, 1, 1, 1}}};
+    memcpy(whole.shape.at, type->shape, sizeof whole.shape.at);
+    for (int axis = 2; axis < type->rank; axis++)
+        rows.shape.at[2] = dim_mul(&g->dims, rows.shape.at[2], type->shape[axis]);
+    fxq_node *y = CALL(g, &op_reshape, &rows, arg(n, 0));
+    y = CALL(g, &op_reshape, &whole, CALL(g, &op_layer_norm, &(norm_attrs){.eps = a->eps}, y));
+    for (int i = 1; i <= 2; i++)
+        if (arg(n, i))
+            y = CALL(g, i == 1 ? &op_mul : &op_add, NULL, y,
+                     CALL(g, &op_reshape, &column, arg(n, i)));
+    return y;
+}
+
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
     {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
+    {"group-norm-rows", "group_norm(x, w?, b?)", .build = groups_as_rows},
     /* The kernel reads heads in place, so the transposes around attention cancel. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
      SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
@@ -51,7 +75,8 @@ static void choose_forms(fxq_graph *g) {
 }
 
 const pass pass_cpu_forms = {
-    "cpu-forms", "put softmax on the last axis, and let attention read its heads in place",
+    "cpu-forms",
+    "put softmax and group norm on the last axis, and let attention read its heads in place",
     choose_forms};
 
 const pass pass_cpu = {
