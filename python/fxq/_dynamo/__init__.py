@@ -31,7 +31,7 @@ def _weights(module: GraphModule) -> set[Node]:
 
 def _compile_inference(module: GraphModule, options: Options) -> Any:
     weights = _weights(module)
-    regions, refused = find_regions(module.graph)
+    regions, refused = find_regions(module.graph, weights)
     for line, names in refused.items():
         log.warning("fxq leaves to PyTorch %s [%s]", line, ", ".join(names))
     for region in regions:
