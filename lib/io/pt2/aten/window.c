@@ -219,6 +219,38 @@ static fxq_node *im2col(aten *a) {
     return as_result(a, COMPOSE(a, swap, x, 3, 4));
 }
 
+/* The columns are added back into a padded image, which is then cropped. */
+static fxq_node *col2im(aten *a) {
+    fxq_node *x = single_at(a, 0);
+    const fxq_tensor *image = result_type(a);
+    sizes kernel = per_axis(a, "kernel_size", 2, 1);
+    sizes dilation = per_axis(a, "dilation", 2, 1);
+    sizes padding = per_axis(a, "padding", 2, 0);
+    sizes stride = per_axis(a, "stride", 2, 1);
+    if (image->rank < 3)
+        return INVALID(a, "expected a result with at least 3 axes");
+    fxq_dim shape[] = {product_of(a, image->shape, image->rank - 2), 0, 0};
+    fxq_node *taps[2];
+    for (int i = 1; i >= 0; i--) {
+        shape[1 + i] =
+            DIM(a, ADD, image->shape[image->rank - 2 + i], DIM(a, MUL, padding.at[i], 2));
+        fxq_dim reach = DIM(a, ADD, DIM(a, MUL, DIM(a, SUB, kernel.at[i], 1), dilation.at[i]), 1);
+        fxq_dim room = DIM(a, SUB, shape[1 + i], reach);
+        fxq_dim windows = DIM(a, ADD, DIM(a, FLOOR_DIV, room, stride.at[i]), 1);
+        fxq_dim unit = i ? 1 : shape[2];
+        taps[i] = COMPOSE(a, taps, kernel.at[i], DIM(a, MUL, dilation.at[i], unit), 1, windows,
+                          DIM(a, MUL, stride.at[i], unit), !i);
+    }
+    fxq_node *positions = emit_merge_from(a, EMIT(a, "add", taps[0], taps[1]), 0);
+    fxq_node *y = COMPOSE(a, expand, emit_scalar(a, FXQ_F32, 0),
+                          LIST(shape[0], DIM(a, MUL, shape[1], shape[2])));
+    x = emit_reshape(a, x, LIST(shape[0], type_at(positions)->shape[0]));
+    y = emit_reshape(a, put_along(a, y, 1, positions, x, "add"), shape, 3);
+    for (int i = 0; i < 2; i++)
+        y = part_of(a, y, 1 + i, padding.at[i], image->shape[image->rank - 2 + i], 1);
+    return as_result(a, y);
+}
+
 #define TUNING " benchmark deterministic cudnn_enabled allow_tf32 "
 #define SIZED(names, function, detail) \
     { names, function, detail, " output_size " }
@@ -253,6 +285,7 @@ const aten_op aten_window_ops[] = {
     SIZED("_upsample_bicubic2d_aa", upsample, "2 cubic antialias"),
     {"grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample},
     {"im2col", im2col},
+    SIZED("col2im", col2im, NULL),
     {0},
 };
 /* clang-format on */
