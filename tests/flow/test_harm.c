@@ -295,6 +295,32 @@ START_TEST(running_out_of_memory_is_an_error_anywhere) {
 }
 END_TEST
 
+START_TEST(running_out_of_memory_while_retyping_and_respelling_is_an_error) {
+    const fxq_graph *exact = with_random_weights(
+        "%x = placeholder : f32[n, 3, 2, 8]\n%w = get_attr : f32[4, 8] = range(-1, 1)\n"
+        "%y = linear(%x, %w)\noutput(%y)");
+    fxq_samples data = random_samples(exact, 1);
+    fxq_graph *q = keep(fxq_quantize(exact, NULL, OPTIONS({"dynamic", "true"})));
+    fxq_data_options levels = {sizeof levels, .mean = {0.4F, 0.5F, 0.6F},
+                               .std = {0.3F, 0.4F, 0.2F}};
+    fxq_set_input_type(q, FXQ_U8, NULL, &levels);
+    fxq_export_onnx(q, "q.onnx");
+    q = keep(fxq_import(ctx, "q.onnx", NULL));
+    assert_ok();
+    fxq_harm *harm = NULL;
+    for (long allowed = 1; !harm; allowed++) {
+        memory.fail_at = memory.allocations + allowed;
+        harm = fxq_measure_harm(exact, q, &data,
+                                &(fxq_harm_options){sizeof(fxq_harm_options), .threads = 1});
+        if (!harm)
+            assert_error("out of memory");
+    }
+    memory.fail_at = 0;
+    ck_assert(harm->layer_count == 2 && harm->outputs[0]->sqnr_db > 35);
+    fxq_harm_free(harm);
+}
+END_TEST
+
 START_TEST(the_page_and_the_drawing_keep_names_as_text) {
     const char *prefix = "</svg><script>\"&lt;\\n\1";
     const fxq_graph *q = quantized((recipe){6, NOISY_WEIGHTS, .prefix = prefix}, false);
@@ -336,5 +362,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_onnx_export_is_ranked_like_the_graph_that_it_came_from, 0, 2);
     tcase_add_test(tests, unlike_models_are_refused_and_the_job_can_be_cancelled);
     tcase_add_test(tests, running_out_of_memory_is_an_error_anywhere);
+    tcase_add_test(tests, running_out_of_memory_while_retyping_and_respelling_is_an_error);
     tcase_add_test(tests, the_page_and_the_drawing_keep_names_as_text);
 }
