@@ -115,6 +115,7 @@ static const pass *const passes[] = {
     &pass_fuse_float,
     &pass_channels_last,
     &pass_split_transposed,
+    &pass_split_group_norm,
     &pass_cpu_forms,
     &pass_cpu,
     NULL,

@@ -19,13 +19,13 @@ typedef struct converter {
  * supports runs on its op's eval. */
 typedef struct backend {
     const char *name;
-    const pass *prepare;
+    const pass *prepare;            /* has steps; or NULL */
     const converter *const *tables; /* ends with NULL */
 } backend;
 
 extern const converter reference_converters[];
 extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_split_transposed,
-    pass_cpu_forms, pass_cpu;
+    pass_split_group_norm, pass_cpu_forms, pass_cpu;
 
 bool is_builtin_backend(const char *name);
 

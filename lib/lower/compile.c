@@ -76,11 +76,24 @@ static const backend *find_backend(fxq_context *ctx, const char *name) {
     return NULL;
 }
 
+/* Whether the pass would take apart an op that a registered backend has a converter for. */
+static bool hides_from(const pass *p, const outside_backend *outside) {
+    const fxq_op *op = p == &pass_split_transposed   ? &op_conv_transpose
+                       : p == &pass_split_group_norm ? &op_group_norm
+                                                     : NULL;
+    for (size_t i = 0; op && outside && i < outside->converters.count; i++)
+        if (outside->converters.at[i]->op == op)
+            return true;
+    return false;
+}
+
 static void prepare_graph(fxq_graph *g, const backend *b, const fxq_compile_options *options) {
+    const outside_backend *outside = outside_backend_find(g->ctx, options->backend);
     pass_run(g, &pass_simplify);
     pass_run(g, &pass_lower);
-    if (b->prepare)
-        pass_run(g, b->prepare);
+    for (size_t i = 0; b->prepare && b->prepare->steps[i]; i++)
+        if (!hides_from(b->prepare->steps[i], outside))
+            pass_run(g, b->prepare->steps[i]);
     copy_passed_inputs(g);
     schedule_graph(g, options);
 }

@@ -64,6 +64,19 @@ START_TEST(a_path_through_cpu_splits_a_region) {
 }
 END_TEST
 
+START_TEST(an_op_that_cpu_takes_apart_stays_whole_for_its_converter) {
+    static const char *const ops[] = {"conv_transpose", "group_norm"};
+    register_mock(ctx, &calls, 0);
+    add_converter(ops[_i], NULL, mock_convert);
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[n, 4, 5]\n%w = get_attr : f32[4, 6, 2] = range(-1, 1)\n"
+        "%t = conv_transpose(%x, %w, stride=[2])\n%y = group_norm(%t, groups=2)\noutput(%y)");
+    assert_contains(claims_of(g, 0), arena_format(scratch, "%s 0\n", ops[_i]));
+    ck_assert_ptr_null(strstr(claims_of(g, 0), ops[1 - _i]));
+    assert_like_reference(g, open_session(g, "mock", NULL, 1), random_inputs(g));
+}
+END_TEST
+
 static const char *only_wide(const fxq_layer *layer) {
     return fxq_layer_arg(layer, "wide")->tensor->rank == 2 ? NULL : "too narrow";
 }
@@ -332,6 +345,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_path_through_cpu_splits_a_region);
+    tcase_add_loop_test(tests, an_op_that_cpu_takes_apart_stays_whole_for_its_converter, 0, 2);
     tcase_add_test(tests, patterns_take_their_private_nodes_in_either_order);
     tcase_add_test(tests, converters_get_normalised_arguments_weights_and_ranges);
     tcase_add_test(tests, a_value_from_outside_the_region_is_an_error);

@@ -37,11 +37,22 @@ static fxq_node *groups_as_rows(fxq_graph *g, const fxq_match *m) {
     return y;
 }
 
+static void split_group_norm(fxq_graph *g) {
+    static const rule rules[] = {
+        {"group-norm-rows", "group_norm(x, w?, b?)", .build = groups_as_rows},
+        {0},
+    };
+    rewrite(g, rules);
+}
+
+const pass pass_split_group_norm = {"split-group-norm",
+                                    "turn a group norm into a layer norm, a multiply and an add",
+                                    split_group_norm};
+
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
     {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
-    {"group-norm-rows", "group_norm(x, w?, b?)", .build = groups_as_rows},
     /* The kernel reads heads in place, so the transposes around attention cancel. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
      SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
@@ -75,13 +86,13 @@ static void choose_forms(fxq_graph *g) {
 }
 
 const pass pass_cpu_forms = {
-    "cpu-forms",
-    "put softmax and group norm on the last axis, and let attention read its heads in place",
+    "cpu-forms", "put softmax on the last axis, and let attention read its heads in place",
     choose_forms};
 
 const pass pass_cpu = {
     "cpu",
     "all that the cpu backend does to a lowered graph",
     STEPS(&pass_project_inputs, &pass_fuse_float, &pass_channels_last, &pass_split_transposed,
-          &pass_cpu_forms, &pass_canonicalize, &pass_cse, &pass_fold, &pass_dce),
+          &pass_split_group_norm, &pass_cpu_forms, &pass_canonicalize, &pass_cse, &pass_fold,
+          &pass_dce),
 };
