@@ -10,6 +10,11 @@ static inline int compare_reals(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static inline int compare_integers(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
 /* A merge sort for ops, since qsort() may allocate. `items` has room for as many again behind them.
  */
 static inline void sort_in_room(void *items, int64_t count, size_t size,

@@ -1,10 +1,12 @@
 /* Counting a graph's multiply-adds and bytes. */
 #include "base/arith.h"
 #include "base/float_mode.h"
+#include "base/sort.h"
 #include "ir/bind.h"
 #include "lower/backend.h"
 
 #include <fxq/measure.h>
+#include <stdlib.h>
 
 static bool is_8_bit(const fxq_node *n) {
     if (is_call(n, &op_dequantize))
@@ -74,17 +76,25 @@ fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_
     return ctx->status;
 }
 
+/* Each input's first size, sorted. */
+static const fxq_dim *first_sizes(arena *a, const fxq_graph *g) {
+    fxq_dim *firsts = ARENA_NEW(a, fxq_dim, g->inputs.count + 1);
+    if (!firsts)
+        return NULL;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        firsts[i] = g->inputs.at[i]->results->rank ? g->inputs.at[i]->results->shape[0] : 0;
+    qsort(firsts, g->inputs.count, sizeof *firsts, compare_integers);
+    return firsts;
+}
+
 /* A free first axis gets `batch`, as does the same symbol anywhere else. The rest get `size`. */
-static void guess_sizes(const fxq_graph *g, fxq_tensor *inputs, int64_t batch, int64_t size) {
+static void guess_sizes(const fxq_graph *g, const fxq_dim *firsts, fxq_tensor *inputs,
+                        int64_t batch, int64_t size) {
     for (size_t i = 0; i < g->inputs.count; i++) {
         inputs[i] = *g->inputs.at[i]->results;
         for (int axis = 0; axis < inputs[i].rank; axis++) {
             fxq_dim *dim = &inputs[i].shape[axis];
-            bool is_batch = false;
-            for (size_t other = 0; other < g->inputs.count; other++) {
-                const fxq_tensor *declared = g->inputs.at[other]->results;
-                is_batch = is_batch || (declared->rank && declared->shape[0] == *dim);
-            }
+            bool is_batch = bsearch(dim, firsts, g->inputs.count, sizeof *dim, compare_integers);
             *dim = dim_is_constant(*dim) ? *dim : is_batch ? batch : size;
         }
     }
@@ -98,11 +108,12 @@ fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs) {
         return status_of(ctx);
     arena scratch = {.ctx = ctx};
     binding b;
-    bool searching = binding_init(&b, &scratch, graph);
+    const fxq_dim *firsts = first_sizes(&scratch, graph);
+    bool searching = firsts && binding_init(&b, &scratch, graph);
     for (size_t i = 0; searching && i < 2 * COUNT_OF(sizes); i++) {
         int64_t size = sizes[i % COUNT_OF(sizes)];
         fxq_error_clear(ctx);
-        guess_sizes(graph, inputs, i < COUNT_OF(sizes) ? 1 : size, size);
+        guess_sizes(graph, firsts, inputs, i < COUNT_OF(sizes) ? 1 : size, size);
         searching = !binding_update(&b, inputs) && !must_stop(ctx);
     }
     if (searching)

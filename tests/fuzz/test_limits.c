@@ -359,11 +359,34 @@ START_TEST(a_window_over_no_channels_takes_no_steps) {
 }
 END_TEST
 
+/* Comparing each size with every other would take several minutes in all. */
+START_TEST(the_batch_axes_of_many_inputs_are_found_in_little_time) {
+    enum { COUNT = 16000 };
+    fxq_graph *g = parse("%soutput(%%x1)",
+                         repeated("%x# = placeholder : f32[n, m, m, m, m, m, m, m]\n", COUNT));
+    fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, COUNT);
+    float element = 1;
+    for (int round = 0; round < 20; round++) {
+        fxq_graph_small_inputs(g, inputs);
+        ck_assert(inputs[COUNT - 1].shape[0] == 1 && inputs[COUNT - 1].shape[7] == 8);
+    }
+    for (int i = 0; i < COUNT; i++)
+        inputs[i] = (fxq_tensor){FXQ_F32, 8, {1, 1, 1, 1, 1, 1, 1, 1}, &element};
+    for (int round = 0; round < 5; round++) {
+        fxq_samples *data = fxq_data_from_arrays(g, inputs, 1, NULL);
+        assert_ok();
+        ck_assert(data->count == 1 && data->stackable);
+        fxq_data_free(data);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_caps, NULL);
     tcase_add_loop_test(tests, a_text_past_a_limit_is_refused, 0, COUNT_OF(texts));
     tcase_add_test(tests, formulas_of_sizes_have_bounded_memory);
     tcase_add_test(tests, nodes_are_counted);
+    tcase_add_test(tests, the_batch_axes_of_many_inputs_are_found_in_little_time);
     tcase_add_loop_test(tests, costly_constants_are_left_for_the_run, 0, COUNT_OF(costly));
     tcase_add_test(tests, weights_pay_for_their_folding_in_copies_too);
     tcase_add_test(tests, a_shared_weight_is_not_scaled_into_endless_copies);

@@ -78,11 +78,11 @@ static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int fir
 /* Gives the number of calls in the open file, and leaves the types of one in `inputs`. */
 static int64_t cut_into_calls(const data *d) {
     bool whole = true;
-    bool cuttable = d->input_count > 0;
+    bool cuttable = d->set->may_be_batched;
     for (int i = 0; i < d->input_count; i++) {
         const fxq_tensor *wanted = declared_type(d->set, i);
         whole = whole && fits_from(&d->inputs[i], wanted, 0);
-        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) && may_be_batch(d->set, i) &&
+        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) &&
                    d->inputs[i].shape[0] == d->inputs[0].shape[0];
     }
     if (!cuttable || (whole && (d->set->options.use == FXQ_DATA_CALLS || d->set->is_folder)))

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/float_mode.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "io/data/picture.h"
 
@@ -22,15 +23,25 @@ static const struct {
 } extensions[] = {{".npy", ARRAYS}, {".npz", ARRAYS},  {".jpg", IMAGES}, {".jpeg", IMAGES},
                   {".jpe", IMAGES}, {".jfif", IMAGES}, {".png", IMAGES}};
 
-bool may_be_batch(const data_set *set, int input) {
-    const fxq_tensor *type = declared_type(set, input);
-    if (type->rank == 0 || fxq_dim_is_constant(type->shape[0]))
-        return type->rank > 0 && type->shape[0] == 1;
-    for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
+static bool may_be_batches(data_set *set) {
+    int count = fxq_graph_input_count(set->graph);
+    fxq_dim *inner = ARENA_NEW(&set->arena, fxq_dim, (size_t)count * FXQ_MAX_RANK + 1);
+    size_t inner_count = 0;
+    if (!inner)
+        return false;
+    for (int i = 0; i < count; i++)
         for (int axis = 1; axis < declared_type(set, i)->rank; axis++)
-            if (declared_type(set, i)->shape[axis] == type->shape[0])
-                return false;
-    return true;
+            inner[inner_count++] = declared_type(set, i)->shape[axis];
+    qsort(inner, inner_count, sizeof *inner, compare_integers);
+    for (int i = 0; i < count; i++) {
+        const fxq_tensor *type = declared_type(set, i);
+        if (type->rank == 0 || (fxq_dim_is_constant(type->shape[0])
+                                    ? type->shape[0] != 1
+                                    : bsearch(type->shape, inner, inner_count, sizeof *inner,
+                                              compare_integers) != NULL))
+            return false;
+    }
+    return count > 0;
 }
 
 /* Counting binds the whole graph to these sizes, which is the check that is wanted here. */
@@ -41,10 +52,10 @@ static bool binds(const data_set *set, const fxq_tensor *types) {
 void admit_types(data_set *set, fxq_tensor *types) {
     int count = fxq_graph_input_count(set->graph);
     bool *stackable = &set->samples.stackable;
-    *stackable = binds(set, types) && *stackable && count > 0;
+    *stackable = binds(set, types) && *stackable && set->may_be_batched;
     /* A call of several rows may be one sequence, which joining would lengthen. */
     for (int i = 0; i < count; i++)
-        *stackable = *stackable && may_be_batch(set, i) && types[i].shape[0] == 1;
+        *stackable = *stackable && types[i].shape[0] == 1;
     if (!*stackable)
         return;
     /* Exporters leave axis 0 free in models that work only when it is 1. */
@@ -127,6 +138,7 @@ static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options
     *set = (data_set){{sizeof(fxq_samples), .stackable = true}, ctx, graph, .arena = {.ctx = ctx}};
     if (options_read(ctx, &set->options, sizeof set->options, options) && set->options.limit < 0)
         error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
+    set->may_be_batched = may_be_batches(set);
     check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_CALLS);
     return set;
 }

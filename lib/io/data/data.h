@@ -18,6 +18,7 @@ typedef struct data_set {
     path_list paths;           /* for batches in memory, what messages call them */
     const fxq_tensor *batches; /* NULL for files */
     bool is_folder;
+    bool may_be_batched; /* each input's axis 0 is 1, or is free and stands on no other axis */
     void (*close)(void *user); /* may be NULL */
 } data_set;
 
@@ -35,8 +36,6 @@ static inline bool wants_more(const data_set *set, size_t checked) {
            (!set->options.limit || set->samples.count < set->options.limit);
 }
 
-/* Whether an input's axis 0 is 1, or is free and stands on no other axis. */
-bool may_be_batch(const data_set *set, int input);
 /* Checks that the graph takes a sample of these types, and updates `stackable`. */
 void admit_types(data_set *set, fxq_tensor *types);
 
