@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ._data import Data, Source, as_data, open_samples
-from ._model import GRAPHVIZ_LOCK, Model
+from ._model import Model
 from ._native import Context, FilePath, Memory, Progress, c_string, lib, text
 
 
@@ -59,8 +59,7 @@ def compare(
         if report is not None:
             drawing = memory.options("fxq_drawing_options", compact=True, harm=harm)
             title = c_string(Path(report).stem)
-            with GRAPHVIZ_LOCK:
-                lib.fxq_save_report(after.pointer, c_string(report), title, drawing)
+            lib.fxq_save_report(after.pointer, c_string(report), title, drawing)
     outputs = (harm.outputs[i] for i in range(harm.output_count))
     layers = (harm.layers[i] for i in range(harm.layer_count))
     return Comparison(

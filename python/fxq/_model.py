@@ -1,6 +1,5 @@
 """Models: loading, saving, rewriting and drawing them."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +36,6 @@ WRITERS: dict[str, Callable[[Pointer, bytes], object]] = {
     ".fxir": lambda graph, path: lib.fxq_save_text(graph, path, lib.FXQ_DUMP_WEIGHTS),
     ".xml": lambda graph, path: lib.fxq_save_xml(graph, path, lib.FXQ_DUMP_WEIGHTS),
 }
-GRAPHVIZ_LOCK = threading.Lock()
 
 
 class Model:
@@ -162,7 +160,7 @@ class Drawing:
         context = Context()
         memory = Memory()
         options = memory.options("fxq_drawing_options", **self.options)
-        with context, GRAPHVIZ_LOCK:
+        with context:
             graph = self.model._copy_into(context)
             lib.fxq_save_drawing(graph.pointer, c_string(path), options)
 
