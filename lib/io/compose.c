@@ -56,6 +56,13 @@ fxq_node *compose_select(fxq_graph *g, fxq_node *x, int axis, fxq_dim index) {
 
 fxq_node *compose_pad(fxq_graph *g, fxq_node *x, int axis, fxq_dim before, fxq_dim after,
                       const char *mode, double value) {
+    /* PyTorch and ONNX Runtime wrap what is left after cropping, and the op wraps the whole. */
+    if (strcmp(mode, "wrap") == 0) {
+        x = compose_pad(g, x, axis, fxq_dim_apply(g, FXQ_DIM_MIN, before, 0),
+                        fxq_dim_apply(g, FXQ_DIM_MIN, after, 0), "constant", 0);
+        before = fxq_dim_apply(g, FXQ_DIM_MAX, before, 0);
+        after = fxq_dim_apply(g, FXQ_DIM_MAX, after, 0);
+    }
     return before == 0 && after == 0
                ? x
                : build_call(g, "pad", ARGS(x),

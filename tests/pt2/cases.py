@@ -485,6 +485,7 @@ def compounds() -> Case:
             (torch.bucketize(x.round(), edges), torch.bucketize(x.long(), edges, right=True)),
             torch.bucketize(x.log(), edges, out_int32=True),
             m.pair(x, y),
+            (F.pad(x, (-1, 2), "circular"), F.pad(x, (1, -1, -1, 1), "circular")),
             F.fold(x.reshape(1, 4, 6), (3, 4), 2),
             F.fold(y.reshape(4, 6), (3, 5), (2, 1), dilation=(2, 1), padding=(1, 0), stride=(2, 2)),
         )

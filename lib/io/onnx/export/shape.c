@@ -55,17 +55,27 @@ static value concat(exporter *ex) {
     return joined;
 }
 
+/* Runtimes crop first, which changes what is copied. So a crop is a Pad of its own, afterwards. */
 static value pad(exporter *ex) {
     int rank = type_at(ex->node)->rank;
     fxq_dim pads[2 * FXQ_MAX_RANK] = {0};
-    pads[integer_of(ex->node, "axis")] = integer_of(ex->node, "before");
-    pads[rank + integer_of(ex->node, "axis")] = integer_of(ex->node, "after");
+    fxq_dim crops[2 * FXQ_MAX_RANK] = {0};
+    bool has_crop = false;
+    for (int side = 0; side < 2; side++) {
+        int64_t at = (side ? rank : 0) + integer_of(ex->node, "axis");
+        fxq_dim amount = integer_of(ex->node, side ? "after" : "before");
+        crops[at] = word_is(ex->node, "mode", "constant") ? 0 : DIM(ex, MIN, amount, 0);
+        pads[at] = crops[at] ? DIM(ex, MAX, amount, 0) : amount;
+        has_crop = has_crop || crops[at];
+    }
     fxq_dtype own = ex->numbers;
     bool widens = own == FXQ_S16 || own == FXQ_U16; /* which ONNX Runtime cannot pad */
     ex->numbers = widens ? FXQ_S32 : own;
     value x = widens ? cast_value(ex, arg_value(ex, 0), FXQ_S32) : arg_value(ex, 0);
     value y =
         spell(ex, VALUES(x, sizes_value(ex, pads, 2 * rank)), "Pad(a, b, $value, mode=$mode)");
+    if (has_crop)
+        y = add_node(ex, "Pad", VALUES(y, sizes_value(ex, crops, 2 * rank)));
     return widens ? cast_value(ex, y, own) : y;
 }
 
