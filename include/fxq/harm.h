@@ -7,6 +7,8 @@
 FXQ_BEGIN_DECLS
 
 #define FXQ_HARM_BINS 96
+/* As `ranked_samples`: measure the outputs, and rank nothing. */
+#define FXQ_HARM_OUTPUTS_ONLY (-1)
 
 /* Signal-to-noise ratios are in decibels: infinity if exact, and NaN if a result is not finite. */
 

@@ -243,7 +243,8 @@ static void add_tensors(measurer *m) {
 
 static void measure(measurer *m) {
     measure_outputs(m);
-    if (failed(m->ctx) || !twin_make(&m->twin, m->exact, m->quantized))
+    if (failed(m->ctx) || m->options.ranked_samples == FXQ_HARM_OUTPUTS_ONLY ||
+        !twin_make(&m->twin, m->exact, m->quantized))
         return;
     if (!twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db))
         return;
@@ -271,7 +272,7 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
         arena_free(&m.arena);
         return NULL;
     }
-    if (quantized->ctx != ctx || m.options.ranked_samples < 0)
+    if (quantized->ctx != ctx || m.options.ranked_samples < FXQ_HARM_OUTPUTS_ONLY)
         error_set(ctx, FXQ_ERROR_INVALID, "%s",
                   quantized->ctx != ctx ? "the two graphs must share a context"
                                         : "the number of samples cannot be negative");

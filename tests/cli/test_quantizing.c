@@ -92,6 +92,18 @@ START_TEST(the_rounding_of_an_input_type_is_measured_and_ranked) {
 }
 END_TEST
 
+START_TEST(the_reported_error_is_that_of_the_model_with_its_input_type) {
+    ck_assert_int_eq(
+        shell("$FXQ quantize model.onnx --calib calib.npz --io-type uint8 --pixel-max 4 "
+              "-o q.fxq --json"),
+        0);
+    assert_contains(err, "is far from the float model's");
+    double db = reported("outputs", "sqnr_db");
+    succeed("$FXQ compare model.onnx q.fxq --input calib.npz --json");
+    ck_assert_double_eq_tol(db, reported("outputs", "sqnr_db"), 0.01);
+}
+END_TEST
+
 START_TEST(smoothing_is_followed_through_an_onnx_file) {
     const char *trap = source_path("tests/data/traps/outlier_channels");
     succeed(arena_format(scratch,
@@ -140,6 +152,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_name_that_matches_nothing_is_reported_with_its_line);
     tcase_add_loop_test(tests, excluding_the_worst_layer_leaves_the_others_harm, 0, 2);
     tcase_add_loop_test(tests, the_rounding_of_an_input_type_is_measured_and_ranked, 0, 2);
+    tcase_add_test(tests, the_reported_error_is_that_of_the_model_with_its_input_type);
     tcase_add_test(tests, smoothing_is_followed_through_an_onnx_file);
     tcase_add_test(tests, the_printed_configuration_gives_the_same_model);
     tcase_add_test(tests, a_terminal_gets_a_progress_bar_that_is_erased);

@@ -100,6 +100,20 @@ static double *score(job *j, const fxq_graph *quantized, fxq_samples samples) {
     return sqnr_db;
 }
 
+/* This also rounds the samples to the quantized model's types of input. */
+static double *score_retyped(job *j, const fxq_graph *quantized, fxq_samples samples) {
+    double *sqnr_db = allocate(j, (size_t)fxq_graph_output_count(quantized), sizeof *sqnr_db);
+    fxq_harm_options options = {sizeof options, FXQ_HARM_OUTPUTS_ONLY,
+                                .threads = number_option(j, "threads"), .isa = given(j, "isa")};
+    fxq_harm *harm = fxq_measure_harm(j->model, quantized, &samples, &options);
+    for (int i = 0; harm && i < harm->output_count; i++)
+        for (int k = 0; k < harm->output_count; k++)
+            if (strcmp(harm->outputs[k]->name, fxq_graph_output_name(j->model, i)) == 0)
+                sqnr_db[i] = harm->outputs[k]->sqnr_db;
+    fxq_harm_free(harm);
+    return sqnr_db;
+}
+
 static void report_error(job *j, const double *sqnr_db, int64_t samples) {
     json_t *outputs = json_array();
     for (int i = 0; i < fxq_graph_output_count(j->model); i++) {
@@ -156,9 +170,11 @@ static void finish(job *j, fxq_graph *quantized) {
     fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
     if (!given(j, "min-sqnr"))
         scored.count = samples_to_score(scored.count, after.macs);
-    const double *sqnr_db = scored.count ? score(j, quantized, scored) : NULL;
     if (given(j, "io-type"))
         set_input_type(j, quantized);
+    const double *sqnr_db = !scored.count         ? NULL
+                            : given(j, "io-type") ? score_retyped(j, quantized, scored)
+                                                  : score(j, quantized, scored);
     save_graph(j, quantized, given(j, "output"), true);
     if (given(j, "implicit"))
         fxq_export_implicit(quantized, given(j, "implicit"));
@@ -170,8 +186,6 @@ static void finish(job *j, fxq_graph *quantized) {
         report_error(j, sqnr_db, scored.count);
     else
         say(j, "%-15snot measured; give samples with --calib to measure it\n", "error");
-    if (sqnr_db && given(j, "io-type"))
-        say(j, "%-15sits rounding is not counted above; `fxq compare` measures it\n", "input type");
 }
 
 static void run(job *j) {
