@@ -157,20 +157,40 @@ static void softmax(const softmax_rows *job) {
     }
 }
 
-/* The mean of x less `centre`, or of its square. Each sum waits for its last addition. */
-INLINE float mean_of(const float *x, float centre, bool squared, int64_t count) {
-    enum { SUMS = 4 };
-    vf sums[SUMS] = {{0}};
-    EACH_BLOCK((int64_t)SUMS * LANES, i, n, count, {
-        EACH_OF(v, SUMS) {
-            int lanes = lanes_in(n, v);
-            if (!lanes)
-                continue;
-            vf term = vf_first(vf_load(x + i + (ptrdiff_t)v * LANES, lanes) - centre, lanes, 0);
-            sums[v] = squared ? vf_madd(term, term, sums[v]) : sums[v] + term;
+enum { SUMS = 4, LONGEST_FLOAT_SUM = 1024 };
+
+INLINE void add_terms(vf *sums, const float *x, int count, float centre, bool squared) {
+    EACH_OF(v, SUMS) {
+        int lanes = lanes_in(count, v);
+        if (!lanes)
+            continue;
+        vf term = vf_first(vf_load(x + (ptrdiff_t)v * LANES, lanes) - centre, lanes, 0);
+        sums[v] = squared ? vf_madd(term, term, sums[v]) : sums[v] + term;
+    }
 }
-});
-return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3])) / (float)count;
+
+/* The sum of x less `centre`, or of its square. Each of the sums waits for its last addition. */
+INLINE float sum_of(const float *x, float centre, bool squared, int64_t count) {
+    vf sums[SUMS] = {{0}};
+    EACH_BLOCK((int64_t)SUMS * LANES, i, n, count, add_terms(sums, x + i, n, centre, squared));
+    return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* A group norm's row can have millions of elements, too many to add up in float. */
+INLINE float mean_of(const float *x, float centre, bool squared, int64_t count) {
+    if (count <= LONGEST_FLOAT_SUM)
+        return sum_of(x, centre, squared, count) / (float)count;
+    double total = 0;
+    for (int64_t i = 0; i < count; i += LONGEST_FLOAT_SUM)
+        total += sum_of(x + i, centre, squared, min64(LONGEST_FLOAT_SUM, count - i));
+    return (float)(total / (double)count);
+}
+
+/* A long row is measured from the mean of its start, so that a flat image gives exactly zeros. */
+INLINE float centre_of(const float *x, int64_t count) {
+    bool is_long = count > LONGEST_FLOAT_SUM;
+    float guess = mean_of(x, 0, false, is_long ? LONGEST_FLOAT_SUM / 4 : count);
+    return is_long ? guess + mean_of(x, guess, false, count) : guess;
 }
 
 static void layer_norm(const float *x, const float *weight, const float *bias, float eps,
@@ -180,7 +200,7 @@ static void layer_norm(const float *x, const float *weight, const float *bias, f
         float mean[ROWS_AT_ONCE];
         float inverse[ROWS_AT_ONCE];
         for (int64_t r = 0; r < count; r++)
-            mean[r] = centre ? mean_of(x + r * length, 0, false, length) : 0;
+            mean[r] = centre ? centre_of(x + r * length, length) : 0;
         for (int64_t r = 0; r < count; r++)
             inverse[r] = 1 / sqrtf(mean_of(x + r * length, mean[r], true, length) + eps);
         for (int64_t r = 0; r < count; r++, x += length, y += length) {

@@ -519,6 +519,18 @@ START_TEST(group_norms_agree) {
 }
 END_TEST
 
+/* Sums of equal terms round the same way each time, and the norm magnifies the mean's error. */
+START_TEST(large_flat_groups_agree) {
+    fxq_graph *g = with_random_weights("%x = placeholder : f32[1, 2, 300, 301]\n"
+                                       "%b = get_attr : f32[2] = [1, 2]\n"
+                                       "%y = group_norm(%x, none, %b)\noutput(%y)");
+    const fxq_tensor *x = random_inputs(g);
+    for (int64_t i = 0; i < tensor_count(x); i++)
+        element_set_real(x, i, _i ? (i % 97 ? 0 : 1.7) : 10.3);
+    compare_at(g, x, 115);
+}
+END_TEST
+
 static void assert_close(const char *op, const fxq_tensor *x, const fxq_tensor *expected,
                          const fxq_tensor *actual) {
     double absolute = strstr(op, "gelu") || strstr(op, "hard") ? 4e-7 : 1e-35;
@@ -581,6 +593,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
     tcase_add_loop_test(tests, recurrent_layers_agree, 0, 24);
     tcase_add_loop_test(tests, group_norms_agree, 0, 12);
+    tcase_add_loop_test(tests, large_flat_groups_agree, 0, 2);
     tcase_add_test(tests, functions_are_accurate_for_every_element);
     tcase_add_test(tests, empty_tensors_run);
 }
