@@ -16,11 +16,12 @@ static bool is_foldable_layer(const fxq_node *n, int axis) {
            axis == (n->op == &op_linear ? rank - 1 : channel_axis(n->attrs, rank));
 }
 
+/* None may be empty, or a batch norm of one channel would look like a scalar for all to share. */
 static bool joins_foldable_layers(const fxq_node *n, int axis) {
     bool all = is_call(n, &op_concat) && only_user(n) && n->arg_count <= MOST_JOINED_LAYERS &&
                ((const axis_attrs *)n->attrs)->axis == axis;
     for (int i = 0; all && i < n->arg_count; i++)
-        all = is_foldable_layer(arg(n, i), axis);
+        all = is_foldable_layer(arg(n, i), axis) && arg(n, i)->results->shape[axis];
     return all;
 }
 
