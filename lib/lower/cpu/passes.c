@@ -19,7 +19,7 @@ static fxq_node *groups_as_rows(fxq_graph *g, const fxq_match *m) {
     const fxq_node *n = fxq_match_root(m);
     const fxq_tensor *type = n->results;
     const norm_attrs *a = n->attrs;
-    if (!dim_is_constant(a->groups))
+    if (!dim_is_constant(a->groups) || type->shape[1] == 0)
         return NULL;
     shape_attrs rows = {
         {3, {type->shape[0], a->groups, dim_div(&g->dims, type->shape[1], a->groups)}}};

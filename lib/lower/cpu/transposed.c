@@ -8,7 +8,8 @@
 
 #include <stdlib.h>
 
-enum { MOST_AXES = 2 };
+/* With more excess work than this, the op's eval is as fast. */
+enum { MOST_EXCESS = 12, MOST_AXES = 2, ASSUMED_SIZE = 32 };
 
 typedef struct phased_axis {
     int64_t old_taps, stride, taps;
@@ -44,6 +45,12 @@ static bool split_axis(const fxq_node *n, int index, phased_axis *axis) {
     return true;
 }
 
+/* How many times the needed work the convolution does, as it also multiplies its padding. */
+static double excess_work(const phased_axis *axis, fxq_dim size) {
+    int64_t pixels = dim_is_constant(size) ? max64(size, 1) : ASSUMED_SIZE;
+    return (double)(pixels + axis->before + axis->after - axis->taps + 1) / (double)pixels;
+}
+
 static bool split_into_phases(const fxq_node *n, phases *p) {
     const fxq_tensor *weight = constant_of(arg(n, 1));
     int spatial = n->results->rank - 2;
@@ -51,14 +58,17 @@ static bool split_into_phases(const fxq_node *n, phases *p) {
         spatial > MOST_AXES || !((const layer_attrs *)n->attrs)->channels_last)
         return false;
     int64_t groups = ((const layer_attrs *)n->attrs)->groups;
-    *p = (phases){{{1, 1, 1}}, spatial, 1, groups, weight->shape[0] / groups, weight->shape[1]};
+    const phased_axis none = {1, 1, 1};
+    *p = (phases){{none, none}, spatial, 1, groups, weight->shape[0] / groups, weight->shape[1]};
+    double excess = 1;
     for (int i = 0; i < spatial; i++) {
         phased_axis *axis = &p->axes[MOST_AXES - spatial + i];
         if (!split_axis(n, i, axis))
             return false;
         p->count *= axis->stride;
+        excess *= excess_work(axis, arg(n, 0)->results->shape[1 + i]);
     }
-    return true;
+    return excess <= MOST_EXCESS;
 }
 
 /* The old tap behind a new one, or -1. */
