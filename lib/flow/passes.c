@@ -114,6 +114,7 @@ static const pass *const passes[] = {
     &pass_lower,
     &pass_fuse_float,
     &pass_channels_last,
+    &pass_flatten_volumes,
     &pass_split_transposed,
     &pass_split_group_norm,
     &pass_cpu_forms,

@@ -211,21 +211,30 @@ static int64_t pad_source(int mode, int64_t position, int64_t size) {
     return phase < size ? phase : 2 * size - 2 - phase;
 }
 
+static void fill(const fxq_tensor *t, int64_t first, int64_t count, float value) {
+    element_set_real(t, first, value);
+    for (int64_t done = 1; done < count; done *= 2)
+        memcpy(element_address(t, first + done), element_address(t, first),
+               (size_t)min64(done, count - done) * dtypes[t->dtype].size);
+}
+
 static void eval_pad(const op_call *c) {
     const pad_attrs *a = c->attrs;
     int axis = (int)a->axis;
     int64_t size = c->in[0]->shape[axis];
+    int64_t length = c->out->shape[axis];
     int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
-    for (int64_t row = 0, to = 0, rows = shape_product(c->out, 0, axis); row < rows; row++) {
-        for (int64_t i = 0; i < c->out->shape[axis]; i++, to += inner) {
+    for (int64_t row = 0, rows = shape_product(c->out, 0, axis); row < rows; row++) {
+        for (int64_t i = 0, count = 1; i < length; i += count) {
+            int64_t to = (row * length + i) * inner;
             int64_t from = pad_source(a->mode, i - a->before, size);
+            count = from >= 0 && from == i - a->before ? min64(size - from, length - i) : 1;
             if (from >= 0)
                 memcpy(element_address(c->out, to),
                        element_address(c->in[0], (row * size + from) * inner),
-                       (size_t)inner * dtypes[c->out->dtype].size);
+                       (size_t)(count * inner) * dtypes[c->out->dtype].size);
             else
-                for (int64_t k = 0; k < inner; k++)
-                    element_set_real(c->out, to + k, a->value);
+                fill(c->out, to, inner, a->value);
         }
     }
 }

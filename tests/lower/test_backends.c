@@ -460,6 +460,23 @@ START_TEST(pools_agree) {
 }
 END_TEST
 
+START_TEST(pools_of_volumes_agree) {
+    seed((uint64_t)_i);
+    const char *window = TEXT("kernel=[%d, 2, %d], stride=[%d, 1, 2], dilation=[%d, %d, 1], "
+                              "pad_before=[%d, 1, 0], pad_after=[%d, 0, 1], ceil_mode=%s",
+                              PICK(1, 2, 3), PICK(1, 3), PICK(1, 2, 3), PICK(1, 2), PICK(1, 2),
+                              PICK(0, 1, 3), PICK(0, 1), _i % 2 ? "true" : "false");
+    compare(TEXT("%%x = placeholder : f32[2, 5, 6, 4, 7]\n%%q = placeholder : u8[2, 5, 7, 4, 6]\n"
+                 "%%a = max_pool(%%x, %s)\n%%b = max_pool(%%q, %s)\noutput(%%a, %%b)",
+                 window, window),
+            EXACT);
+    compare(TEXT("%%x = placeholder : f32[2, 5, 6, 4, 7]\n"
+                 "%%y = avg_pool(%%x, %s, count_padding=%s)\noutput(%%y)",
+                 window, _i % 3 ? "true" : "false"),
+            120);
+}
+END_TEST
+
 START_TEST(row_ops_products_and_transposes_agree) {
     seed((uint64_t)_i);
     int queries = PICK(1, 5, 25, 60);
@@ -590,6 +607,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, slices_and_long_joins_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, transposed_convolutions_agree, 0, 40);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
+    tcase_add_loop_test(tests, pools_of_volumes_agree, 0, 24);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);
     tcase_add_loop_test(tests, recurrent_layers_agree, 0, 24);
     tcase_add_loop_test(tests, group_norms_agree, 0, 12);

@@ -128,7 +128,7 @@ def test_a_later_region_knows_sizes_that_came_through_strides(runs, caplog):
 
 def test_convolutions_without_a_fast_kernel_stay_in_pytorch(runs, caplog):
     normed = nn.utils.parametrizations.weight_norm(nn.Conv2d(2, 2, 3, padding=1))
-    cubic = nn.Conv3d(2, 2, 1)
+    cubic = nn.Sequential(nn.ConvTranspose3d(2, 2, 2), nn.Conv3d(2, 2, 2))
 
     def f(x):
         x = normed(x)
@@ -137,7 +137,7 @@ def test_convolutions_without_a_fast_kernel_stay_in_pytorch(runs, caplog):
     agree(torch.compile(f, backend="fxq"), f, torch.randn(2, 2, 5, 5))
     computed, volume = left(caplog)
     assert computed.endswith("computed from the inputs [convolution_1]")
-    assert volume.endswith("three spatial axes [convolution_2]") and len(runs) == 1
+    assert volume.endswith("three spatial axes [convolution_2]") and len(runs) == 2
 
 
 def test_a_sum_of_sizes(runs, caplog):

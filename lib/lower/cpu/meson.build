@@ -12,4 +12,5 @@ core_sources += files(
   'ranges.c',
   'recurrent.c',
   'transposed.c',
+  'volumes.c',
 )

@@ -79,11 +79,11 @@ def _slow_convolutions(graph: Graph, weights: Collection[Node]) -> Iterator[tupl
             fixed.add(node)
         if node.target is not torch.ops.aten.convolution.default:
             continue
-        filters = node.args[1]
+        filters, transposed = node.args[1], node.args[6]
         if filters not in fixed:
             yield node, "fxq has no fast kernel for filters that are computed from the inputs"
-        elif filters.meta["val"].ndim > 4:
-            yield node, "fxq has no fast kernel for three spatial axes"
+        elif transposed and filters.meta["val"].ndim > 4:
+            yield node, "fxq has no fast transposed kernel for three spatial axes"
 
 
 def _refusals(calls: Sequence[Call]) -> Iterator[tuple[Node, str]]:

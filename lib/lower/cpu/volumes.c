@@ -1,0 +1,110 @@
+/* Convolutions and pools over three axes, as ones over two. No int8 result changes. */
+#include "lower/cpu/layer.h"
+
+enum { VOLUME_RANK = 5, MOST_DEPTH_TAPS = 32 };
+
+static fxq_dim depth_setting(const int_list *list, fxq_dim fallback) {
+    return list->count ? list->at[0] : fallback;
+}
+
+/* The settings of the last two axes, or else those of the first and of an axis left alone. */
+static layer_attrs two_axes(const fxq_node *n, bool last) {
+    layer_attrs a = *(const layer_attrs *)n->attrs;
+    int_list *lists[] = {&a.kernel, &a.stride, &a.dilation, &a.pad_before, &a.pad_after};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const fxq_dim *old = lists[i]->at;
+        bool is_padding = lists[i] == &a.pad_before || lists[i] == &a.pad_after;
+        if (lists[i]->count)
+            *lists[i] =
+                last ? (int_list){2, {old[1], old[2]}} : (int_list){2, {old[0], !is_padding}};
+    }
+    return a;
+}
+
+static fxq_node *reshaped(fxq_graph *g, fxq_node *x, shape_attrs to) {
+    return CALL(g, &op_reshape, &to, x);
+}
+
+static fxq_node *as_images(fxq_graph *g, fxq_node *x) {
+    const fxq_dim *s = x->results->shape;
+    return reshaped(g, x, (shape_attrs){{4, {dim_mul(&g->dims, s[0], s[1]), s[2], s[3], s[4]}}});
+}
+
+static void replace_by_volume(fxq_node *n, fxq_node *flat) {
+    const fxq_dim *s = n->results->shape;
+    node_replace(n, reshaped(n->graph, flat, (shape_attrs){{5, {s[0], s[1], s[2], s[3], s[4]}}}));
+}
+
+/* Each image, and then along the depth. */
+static void split_pool(fxq_graph *g, fxq_node *n) {
+    const fxq_dim *in = arg(n, 0)->results->shape;
+    const fxq_dim *out = n->results->shape;
+    layer_attrs across = two_axes(n, true);
+    layer_attrs along = two_axes(n, false);
+    fxq_node *y = CALL(g, n->op, &across, as_images(g, arg(n, 0)));
+    y = reshaped(g, y,
+                 (shape_attrs){{4, {in[0], in[1], dim_mul(&g->dims, out[2], out[3]), in[4]}}});
+    replace_by_volume(n, CALL(g, n->op, &along, y));
+}
+
+/* An image for each of the result's, whose channels are ordered by group, depth tap and input. */
+static fxq_node *stack_taps(fxq_graph *g, const fxq_node *n, const fxq_tensor *weight,
+                            float padding) {
+    const layer_attrs *a = n->attrs;
+    const fxq_dim *in = arg(n, 0)->results->shape;
+    fxq_dim images = dim_mul(&g->dims, in[0], n->results->shape[1]);
+    pad_attrs ends = {1, depth_setting(&a->pad_before, 0), depth_setting(&a->pad_after, 0),
+                      PAD_CONSTANT, padding};
+    fxq_node *x = ends.before || ends.after ? CALL(g, &op_pad, &ends, arg(n, 0)) : arg(n, 0);
+    fxq_node *parts[MOST_DEPTH_TAPS];
+    for (int64_t t = 0; t < weight->shape[2]; t++) {
+        slice_attrs read = {1, t * depth_setting(&a->dilation, 1), n->results->shape[1],
+                            depth_setting(&a->stride, 1)};
+        parts[t] =
+            reshaped(g, CALL(g, &op_slice, &read, x),
+                     (shape_attrs){{5, {images, in[2], in[3], a->groups, weight->shape[1]}}});
+    }
+    fxq_node *joined = graph_call(g, &op_concat, &(axis_attrs){4}, parts, (int)weight->shape[2]);
+    fxq_dim channels = dim_mul(&g->dims, a->groups, weight->shape[1] * weight->shape[2]);
+    return reshaped(g, joined, (shape_attrs){{4, {images, in[2], in[3], channels}}});
+}
+
+static void flatten_conv(fxq_graph *g, fxq_node *n) {
+    int filters = op_param_index(n->op, "weight");
+    int residual = op_param_index(n->op, "residual");
+    const fxq_tensor *weight = constant_of(arg(n, filters));
+    const fxq_tensor *in[MAX_PARAMS];
+    op_call call = node_call(n, in, n->results);
+    if (!weight || !tensor_count(weight) || weight->shape[2] > MOST_DEPTH_TAPS ||
+        (n->op == &op_qconv && !has_plain_params(&call, Q_X_SCALE)))
+        return;
+    fxq_node *args[MAX_PARAMS];
+    for (int i = 0; i < n->arg_count; i++)
+        args[i] = arg(n, i);
+    const fxq_dim *s = weight->shape;
+    args[0] = stack_taps(g, n, weight, layer_padding(&call));
+    transpose_attrs depth_first = {{5, {0, 2, 1, 3, 4}}};
+    args[filters] = reshaped(g, CALL(g, &op_transpose, &depth_first, args[filters]),
+                             (shape_attrs){{4, {s[0], s[2] * s[1], s[3], s[4]}}});
+    if (arg(n, residual))
+        args[residual] = as_images(g, arg(n, residual));
+    layer_attrs across = two_axes(n, true);
+    replace_by_volume(n, graph_call(g, n->op, &across, args, n->arg_count));
+}
+
+static void flatten_volumes(fxq_graph *g) {
+    EACH_NODE(n, g) {
+        bool convolves = n->op == &op_fused_conv || n->op == &op_qconv;
+        if ((!convolves && n->op != &op_max_pool && n->op != &op_avg_pool) ||
+            n->results->rank != VOLUME_RANK || !((const layer_attrs *)n->attrs)->channels_last)
+            continue;
+        graph_insert_before(g, n);
+        (convolves ? flatten_conv : split_pool)(g, n);
+    }
+}
+
+const pass pass_flatten_volumes = {
+    "flatten-volumes",
+    "turn convolutions and pools over three axes, with the channels last, into ones over two",
+    flatten_volumes,
+};
