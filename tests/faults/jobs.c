@@ -13,7 +13,7 @@ typedef struct model {
     fxq_samples samples;
 } model;
 
-static model cnn, encoder, lopsided, staged;
+static model cnn, encoder, lopsided, staged, rewritten;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt;
 static uint64_t digest;
 
@@ -325,6 +325,7 @@ const job jobs[] = {
     {"run in int8", compile_and_run, &cnn_int8, "running"},
     {"run an encoder", compile_and_run, &encoder_int8, "running"},
     {"run in stages", compile_and_run, &staged, "running"},
+    {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},
     {"rank layers", report_harm, "out.html", "ranking layers"},
@@ -360,6 +361,15 @@ static void make_models(void) {
                             "%read = read_sizes(%long, sizes=[taken])\n%doubled = concat(%x, %x)\n"
                             "%either = choose(%x, %doubled, index=taken, shape=[n + n*taken])\n"
                             "%y = leaky_relu(%either)\noutput(%y)"));
+    rewritten = with_samples(with_random_weights(
+        "%x = placeholder : f32[1, 2, 2, 3, 3]\n%v = get_attr : f32[4] = range(1, 2)\n"
+        "%w = get_attr : f32[2, 2, 2, 1, 1] = range(-1, 1)\n"
+        "%u = get_attr : f32[4, 4, 3] = range(-1, 1)\n"
+        "%a = conv(%x, %w, pad_before=[1, 0, 0])\n%b = conv(%x, %w, pad_after=[1, 0, 0])\n"
+        "%j = concat(%a, %b, axis=1)\n%n = batch_norm(%j, %v, %v, %v, %v)\n%r = relu(%n)\n"
+        "%p = max_pool(%r, kernel=[2, 1, 1])\n%line = reshape(%p, shape=[1, 4, 9])\n"
+        "%t = conv_transpose(%line, %u, %v, stride=[2])\n"
+        "%y = group_norm(%t, %v, %v, groups=2)\noutput(%y)"));
     cnn_int8 = quantized_model(RECIPE(cnn, {0}));
     encoder_int8 = quantized_model(RECIPE(encoder, {"dynamic", "true"}));
     lopsided_int8 = quantized_model(RECIPE(lopsided, {0}));
