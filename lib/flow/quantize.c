@@ -53,12 +53,17 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
 static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
     bool has_conv = false;
     bool has_linear = false;
+    bool has_transposed = false;
     EACH_NODE(n, g) {
+        has_transposed = has_transposed || n->op == &op_conv_transpose;
         has_conv = has_conv || (is_layer(n) && n->op == &op_conv);
         has_linear = has_linear || (is_layer(n) && n->op == &op_linear);
     }
     error_set(g->ctx, FXQ_ERROR_UNSUPPORTED, "nothing to quantize: %s",
-              !has_conv && !has_linear ? "the model has no f32 convolution or linear layer"
+              !has_conv && !has_linear && !has_transposed
+                  ? "the model has no f32 convolution or linear layer"
+              : !has_conv && !has_linear ? "the only layers are transposed convolutions, and these "
+                                           "settings keep them in float; try weight-only"
               : !has_linear && p->mode == MODE_DYNAMIC
                   ? "the model has no f32 linear layer; convolutions need static quantization"
                   : "every layer is kept in float");

@@ -100,6 +100,10 @@ START_TEST(what_cannot_be_quantized_is_refused) {
     fxq_quantize(parse("%s", "%x = placeholder : f32[2]\n%y = relu(%x)\noutput(%y)"), &samples,
                  NULL);
     assert_error("nothing to quantize");
+    fxq_quantize(parse("%s", "%x = placeholder : f32[1, 1, 2]\n%w = get_attr : f32[1, 1, 1] = [2]\n"
+                             "%y = conv_transpose(%x, %w)\noutput(%y)"),
+                 &samples, NULL);
+    assert_error("the only layers are transposed convolutions");
     *(float *)node_named(g, "w3")->results->data = NAN;
     fxq_quantize(g, &samples, NULL);
     assert_error("weight 'w3' holds NaN or infinity");
