@@ -100,9 +100,11 @@ START_TEST(what_cannot_be_quantized_is_refused) {
     fxq_quantize(parse("%s", "%x = placeholder : f32[2]\n%y = relu(%x)\noutput(%y)"), &samples,
                  NULL);
     assert_error("nothing to quantize");
-    fxq_quantize(parse("%s", "%x = placeholder : f32[1, 1, 2]\n%w = get_attr : f32[1, 1, 1] = [2]\n"
-                             "%y = conv_transpose(%x, %w)\noutput(%y)"),
-                 &samples, NULL);
+    fxq_graph *spread =
+        parse("%s", "%x = placeholder : f32[1, 1, 2]\n%w = get_attr : f32[1, 1, 1] = [2]\n"
+                    "%y = conv_transpose(%x, %w)\noutput(%y)");
+    fxq_samples lines = random_samples(spread, 1);
+    fxq_quantize(spread, &lines, NULL);
     assert_error("the only layers are transposed convolutions");
     *(float *)node_named(g, "w3")->results->data = NAN;
     fxq_quantize(g, &samples, NULL);
