@@ -308,7 +308,8 @@ START_TEST(running_out_of_memory_while_retyping_and_respelling_is_an_error) {
     q = keep(fxq_import(ctx, "q.onnx", NULL));
     assert_ok();
     fxq_harm *harm = NULL;
-    for (long allowed = 1; !harm; allowed++) {
+    /* That is every allocation, except under ASan, where each request to an arena makes one. */
+    for (long allowed = 1; !harm; allowed += 1 + allowed / 500) {
         memory.fail_at = memory.allocations + allowed;
         harm = fxq_measure_harm(exact, q, &data,
                                 &(fxq_harm_options){sizeof(fxq_harm_options), .threads = 1});
