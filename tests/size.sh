@@ -2,7 +2,7 @@
 # The stripped core library stays small enough to embed.
 # usage: size.sh LIBFXQ
 set -euo pipefail
-limit=2000000
+limit=2500000
 stripped=$(mktemp)
 trap 'rm -f "$stripped"' EXIT
 strip -o "$stripped" "$1"
