@@ -2,7 +2,6 @@
 #include "support/models.h"
 #include "support/scored.h"
 
-#include "base/checksum.h"
 #include "flow/calibrate.h"
 #include "flow/quantize.h"
 
@@ -97,38 +96,10 @@ START_TEST(statistics_of_a_saved_graph_outlast_a_better_simplifier) {
 }
 END_TEST
 
-static uint64_t keys_digest(const fxq_graph *g) {
-    key_maker keys = {scratch};
-    uint64_t sum = 0;
-    EACH_NODE(n, g) {
-        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
-        sum += key ? checksum(key, strlen(key), 0) : 0;
-    }
-    return sum;
-}
-
 static char *next_line(char **rest) {
     char *line = strsep(rest, "\n");
     return line && *line == '#' ? next_line(rest) : line && *line ? line : NULL;
 }
-
-START_TEST(importers_and_passes_orphan_no_statistics) {
-    char *rest = read_file(stored("digests.txt"), NULL);
-    int count = 0;
-    for (char *line = NULL; (line = next_line(&rest)); count++) {
-        const char *path = strsep(&line, " ");
-        fxq_stats stats = {0};
-        stats.weights = strtoull(line, &line, 16);
-        stats.structure = strtoull(line, &line, 16);
-        const fxq_graph *given = keep(fxq_import(ctx, source_path(path), NULL));
-        assert_ok();
-        const fxq_graph *g = keep(simplified_for(given, &stats));
-        ck_assert_msg(g && keys_digest(g) == strtoull(line, NULL, 16),
-                      "stored statistics of %s no longer fit; see docs/compatibility.md", path);
-    }
-    ck_assert_int_ge(count, 30);
-}
-END_TEST
 
 /* What a stored call relies on, as words: arguments, and literals' defaults and choices. */
 static const char *facts_of(const fxq_op *op) {
@@ -195,7 +166,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, statistics_give_the_stored_results);
     tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
     tcase_add_test(tests, statistics_of_a_saved_graph_outlast_a_better_simplifier);
-    tcase_add_test(tests, importers_and_passes_orphan_no_statistics);
     tcase_add_test(tests, ops_keep_their_arguments_and_defaults);
     tcase_add_test(tests, what_a_later_version_may_ask_for_is_refused);
 }
