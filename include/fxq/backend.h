@@ -82,6 +82,10 @@ typedef struct fxq_converter_def {
     const void *detail; /* kept as it is, for the callbacks */
 } fxq_converter_def;
 
+/* For a backend that may turn NaN into a number, as quantizing and many clamps do. A run in which a
+ * region's f32 inputs are not all finite computes that region without the backend, slowly. */
+enum { FXQ_BACKEND_FINITE_ONLY = 1 << 0 };
+
 /* Only `name` and `run` are required. */
 typedef struct fxq_backend_def {
     size_t size;
@@ -98,6 +102,7 @@ typedef struct fxq_backend_def {
     const char *(*run)(fxq_network *network);
     /* Follows every `begin`, even one that failed. */
     void (*release)(fxq_network *network);
+    uint64_t flags;
 } fxq_backend_def;
 
 /* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of

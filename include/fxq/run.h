@@ -48,11 +48,16 @@ typedef struct fxq_step {
     int64_t macs;
 } fxq_step;
 
+/* Codes have no NaN, so a run that quantizes one fails, unless it has this flag. The NaN then
+ * counts as 0, and the results do not show it. */
+enum { FXQ_RUN_ALLOW_NAN = 1 << 0 };
+
 typedef struct fxq_session_options {
     size_t size;
     int threads; /* default: the cores that the process may use. Results do not depend on it */
     void *user;
     void (*after_step)(void *user, const fxq_step *step);
+    uint64_t flags;
 } fxq_session_options;
 
 /* For fxq_session_free(). It belongs to `ctx`, and the program must outlive it. */
@@ -73,7 +78,8 @@ FXQ_API size_t fxq_session_arena_bytes(const fxq_session *session);
  * They are borrowed for the length of the call. Setting the context's error stops the run. */
 typedef void fxq_node_hook(void *user, const fxq_node *node, const fxq_tensor *values, int count);
 
-/* Runs the graph as it is, with no pass and no fast kernel, and calls the hook after every node. */
+/* Runs the graph as it is, with no pass and no fast kernel, and calls the hook after every node.
+ * Quantizing NaN is an error here too. */
 FXQ_API fxq_status fxq_interpret(const fxq_graph *graph, const fxq_tensor *inputs, int input_count,
                                  fxq_node_hook *hook, void *user);
 

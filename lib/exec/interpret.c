@@ -39,6 +39,7 @@ static void evaluate(const interpreter *it, const fxq_node *n) {
 static void run_node(interpreter *it, const fxq_node *n, fxq_node_hook *hook, void *user) {
     fxq_context *ctx = it->graph->ctx;
     evaluate(it, n);
+    binding_check_nan(&it->binding);
     if (has_trait(n, OP_DEFINES_SIZES))
         binding_read(&it->binding, n);
     bool last = n->kind == FXQ_OUTPUT;

@@ -8,7 +8,8 @@
 
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
     const fxq_program *p = s->program;
-    if (!options_read(s->ctx, &s->options, sizeof s->options, options))
+    if (!options_read(s->ctx, &s->options, sizeof s->options, options) ||
+        !check_not_newer(s->ctx, s->options.flags <= FXQ_RUN_ALLOW_NAN))
         return false;
     int threads =
         s->options.threads ? s->options.threads : (int)min64(cpu_core_count(), POOL_MAX_THREADS);
@@ -21,6 +22,7 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
     if (failed(s->ctx) || !binding_init(&s->binding, &s->arena, p->graph) ||
         !plan_init(&s->plan, &s->arena, p))
         return false;
+    s->binding.allows_nan = s->options.flags & FXQ_RUN_ALLOW_NAN;
     s->stages = ARENA_NEW(&s->arena, run_stage, s->binding.readers.count + 1);
     if (!s->stages)
         return false;
@@ -168,6 +170,7 @@ static bool run_steps(fxq_session *s, size_t stage) {
         if (!c || p->steps.at[i].region != NO_REGION)
             continue;
         const char *kernel_name = run_step(&p->steps.at[i], &s->calls[i]);
+        binding_check_nan(&s->binding);
         if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
             s->bound_stages = stage + 1;
         if (s->options.after_step && !failed(s->ctx))

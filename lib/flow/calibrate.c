@@ -242,9 +242,10 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
         fxq_program *program =
             compile_owned(instrumented, &(fxq_compile_options){sizeof(fxq_compile_options),
                                                                .isa = p->options.isa});
-        c.session = fxq_session_new(
-            ctx, program,
-            &(fxq_session_options){sizeof(fxq_session_options), p->options.threads, &c, record});
+        c.session =
+            fxq_session_new(ctx, program,
+                            &(fxq_session_options){sizeof(fxq_session_options), p->options.threads,
+                                                   &c, record, FXQ_RUN_ALLOW_NAN});
         c.scratch.threads = c.session ? c.session->pool : NULL;
         run_samples(&c, &source, &part, source.stackable && takes_batches(g) ? p->batch : 1);
         (void)VEC_PUSH(&c.stats->arena, &c.stats->shards, part);

@@ -40,11 +40,20 @@ double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
     return decibels(e);
 }
 
+/* Samples may hold NaN, and the results that it reaches in the exact model are not scored. */
+static const fxq_tensor *run_allowing_nan(fxq_session *s, const fxq_tensor *inputs, int count) {
+    bool allowed = s->binding.allows_nan;
+    s->binding.allows_nan = true;
+    const fxq_tensor *results = fxq_run(s, inputs, count);
+    s->binding.allows_nan = allowed;
+    return results;
+}
+
 static void compare_sample(fxq_session *exact, fxq_session *approximate, const fxq_tensor *inputs,
                            energy *totals) {
     const fxq_graph *g = exact->program->graph;
-    const fxq_tensor *expected = fxq_run(exact, inputs, (int)g->inputs.count);
-    const fxq_tensor *actual = fxq_run(approximate, inputs, (int)g->inputs.count);
+    const fxq_tensor *expected = run_allowing_nan(exact, inputs, (int)g->inputs.count);
+    const fxq_tensor *actual = run_allowing_nan(approximate, inputs, (int)g->inputs.count);
     if (failed(approximate->ctx))
         error_set(exact->ctx, approximate->ctx->status, "%s", approximate->ctx->message);
     for (int i = 0; expected && actual && i < g->output->arg_count; i++) {

@@ -46,8 +46,10 @@ static bool count_by_running(const fxq_graph *g, const fxq_tensor *inputs, fxq_c
         if (!inputs[i].data && tensor_count(&inputs[i]))
             return false;
     fxq_program *program = fxq_compile(g, NULL);
-    fxq_session *session = fxq_session_new(
-        g->ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1, cost, count_step});
+    fxq_session *session =
+        fxq_session_new(g->ctx, program,
+                        &(fxq_session_options){sizeof(fxq_session_options), 1, cost, count_step,
+                                               FXQ_RUN_ALLOW_NAN});
     fxq_run(session, inputs, (int)g->inputs.count);
     fxq_session_free(session);
     fxq_program_free(program);

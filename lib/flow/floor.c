@@ -61,9 +61,10 @@ static fxq_program *compile(const tuner *t, fxq_graph *g) {
 }
 
 static fxq_session *open_session(const tuner *t, const fxq_program *program) {
-    return fxq_session_new(
-        t->ctx, program,
-        &(fxq_session_options){sizeof(fxq_session_options), t->policy->options.threads});
+    return fxq_session_new(t->ctx, program,
+                           &(fxq_session_options){sizeof(fxq_session_options),
+                                                  t->policy->options.threads,
+                                                  .flags = FXQ_RUN_ALLOW_NAN});
 }
 
 static const fxq_tensor *exact_outputs(tuner *t, int64_t index, const fxq_tensor *inputs) {

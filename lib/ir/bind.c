@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool has_symbolic_literals(const fxq_node *n) {
@@ -34,7 +35,8 @@ static bool init_node(binding *b, const fxq_node *n) {
     const void *attrs = has_symbolic_literals(n) && !has_trait(n, OP_DEFINES_SIZES)
                             ? arena_alloc(b->arena, 1, n->op->attrs_size)
                             : n->attrs;
-    *c = (op_call){n->op, b->arena->ctx, &b->no_symbols, n->arg_count, in, attrs, c->out};
+    *c = (op_call){n->op, b->arena->ctx, &b->no_symbols, n->arg_count,
+                   in,    attrs,         c->out,         b->lost_nan};
     return in && attrs && c->out;
 }
 
@@ -44,7 +46,8 @@ bool binding_init(binding *b, arena *a, const fxq_graph *g) {
     b->calls = ARENA_NEW(a, op_call, g->id_count);
     b->given = ARENA_NEW(a, int64_t, g->dims.expressions.count);
     b->skipped = ARENA_NEW(a, bool, g->id_count);
-    bool ok = b->dim_values && b->calls && b->given && b->skipped &&
+    b->lost_nan = ARENA_NEW(a, atomic_bool, 1);
+    bool ok = b->dim_values && b->calls && b->given && b->skipped && b->lost_nan &&
               (!(g->traits & OP_CHOOSES) || needs_init(&b->needs, a, g));
     b->needs.dim_values = b->dim_values;
     for (const fxq_node *n = g->first; ok && n != g->output; n = n->next)
@@ -178,6 +181,29 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
         if (b->calls[n->id].op)
             make_empty(&b->calls[n->id]);
     return binding_advance(b, NULL);
+}
+
+static const char *input_with_nan(const binding *b) {
+    for (size_t i = 0; i < b->graph->inputs.count; i++) {
+        const fxq_tensor *x = bound(b, b->graph->inputs.at[i]);
+        for (int64_t k = 0, count = dtypes[x->dtype].is_float ? tensor_count(x) : 0; k < count; k++)
+            if (isnan(element_real(x, k)))
+                return b->graph->inputs.at[i]->target;
+    }
+    return NULL;
+}
+
+bool binding_check_nan(const binding *b) {
+    if (!atomic_load_explicit(b->lost_nan, memory_order_relaxed))
+        return true;
+    atomic_store_explicit(b->lost_nan, false, memory_order_relaxed);
+    if (b->allows_nan)
+        return true;
+    const char *input = input_with_nan(b);
+    return input ? FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
+                        "NaN cannot be quantized, and input '%s' holds one", input)
+                 : FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
+                        "NaN cannot be quantized, and the model computed one from these inputs");
 }
 
 bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count) {

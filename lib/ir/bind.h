@@ -16,6 +16,8 @@ typedef struct binding {
     /* By node id. `out` is set for every value, and for a getitem points into its tuple. The rest
      * is set for the other calls. */
     op_call *calls;
+    atomic_bool *lost_nan; /* shared by the calls */
+    bool allows_nan;       /* to be quantized */
 } binding;
 
 /* `b` must not move afterwards. Errors go to the arena's context. */
@@ -30,6 +32,9 @@ bool binding_update(binding *b, const fxq_tensor *inputs);
 bool binding_read(binding *b, const fxq_node *n);
 /* Infers the stage that follows that call. */
 bool binding_advance(binding *b, const fxq_node *after);
+
+/* After a call has run: fails if it quantized NaN, and names an input that holds one. */
+bool binding_check_nan(const binding *b);
 
 /* Checks a caller's inputs for their number, and for having data. */
 bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count);

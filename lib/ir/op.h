@@ -5,6 +5,8 @@
 #include "base/tensor.h"
 #include "ir/field.h"
 
+#include <stdatomic.h>
+
 enum { MAX_PARAMS = 12, MAX_RESULTS = 8 };
 
 enum {
@@ -53,7 +55,14 @@ typedef struct op_call {
     const fxq_tensor *const *in;
     const void *attrs;
     fxq_tensor *out;
+    atomic_bool *lost_nan; /* set by report_lost_nan(); NULL if nobody asks */
 } op_call;
+
+/* For an op or a kernel, on any thread, that had to give NaN an ordinary code. */
+static inline void report_lost_nan(const op_call *c) {
+    if (c->lost_nan)
+        atomic_store_explicit(c->lost_nan, true, memory_order_relaxed);
+}
 
 struct fxq_op {
     const char *name;

@@ -21,16 +21,47 @@ static bool range(const float *x, int64_t count, float *min, float *max) {
 return vf_total((vf)not_finite) == 0;
 }
 
-static void quantize(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
+/* Sums of squares, which only NaN can turn into NaN: one instruction for each vector. */
+typedef struct nan_watch {
+    vf squares[TILE_VECTORS];
+} nan_watch;
+
+INLINE nan_watch watch_begin(void) {
+    nan_watch w;
+    EACH_OF(v, TILE_VECTORS) {
+        w.squares[v] = vf_set(1); /* so that no sum is subnormal, which is slow */
+    }
+    return w;
+}
+
+/* Gives back `x`, the vector at that offset of a panel. */
+INLINE vf watched(nan_watch *w, int at, int lanes, vf x) {
+    vf real = vf_first(x, lanes, 0);
+    w->squares[at / LANES] = vf_madd(real, real, w->squares[at / LANES]);
+    return x;
+}
+
+INLINE bool saw_no_nan(const nan_watch *w) {
+    vf all = w->squares[0];
+    EACH_OF(v, TILE_VECTORS - 1) {
+        all += w->squares[v + 1];
+    }
+    return !isnan(vf_total(all));
+}
+
+static bool quantize(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count) {
     float reciprocal = 1 / scale;
+    nan_watch w = watch_begin();
     if (divide)
         EACH_BLOCK(PANEL, i, n, count,
-                   STORE_CODES(y + i, n, limits, at, lanes, vf_load(x + i + at, lanes) / scale));
+                   STORE_CODES(y + i, n, limits, at, lanes,
+                               watched(&w, at, lanes, vf_load(x + i + at, lanes)) / scale));
     else
-        EACH_BLOCK(
-            PANEL, i, n, count,
-            STORE_CODES(y + i, n, limits, at, lanes, vf_load(x + i + at, lanes) * reciprocal));
+        EACH_BLOCK(PANEL, i, n, count,
+                   STORE_CODES(y + i, n, limits, at, lanes,
+                               watched(&w, at, lanes, vf_load(x + i + at, lanes)) * reciprocal));
+    return saw_no_nan(&w);
 }
 
 INLINE vf value_of(const uint8_t *x, int n, float scale, int32_t zero_point) {
@@ -61,8 +92,9 @@ INLINE void load_operand(vf *to, row_operand x, int64_t at, int n) {
     }
 }
 
-INLINE void combine_rows(row_operand a, row_operand b, bool multiply, float reciprocal,
+INLINE bool combine_rows(row_operand a, row_operand b, bool multiply, float reciprocal,
                          code_limits limits, uint8_t *y, int64_t rows, int64_t length) {
+    nan_watch w = watch_begin();
     for (int64_t row = 0; row < rows; row++, y += length) {
         EACH_BLOCK(PANEL, i, n, length, {
             vf left[TILE_VECTORS];
@@ -71,36 +103,45 @@ INLINE void combine_rows(row_operand a, row_operand b, bool multiply, float reci
             load_operand(right, b, row * b.row_step + i * b.step, n);
             if (multiply)
                 STORE_CODES(y + i, n, limits, at, lanes,
-                            left[at / LANES] * right[at / LANES] * reciprocal);
+                            watched(&w, at, lanes, left[at / LANES] * right[at / LANES]) *
+                                reciprocal);
             else
                 STORE_CODES(y + i, n, limits, at, lanes,
-                            (left[at / LANES] + right[at / LANES]) * reciprocal);
+                            watched(&w, at, lanes, left[at / LANES] + right[at / LANES]) *
+                                reciprocal);
         });
     }
+    return saw_no_nan(&w);
 }
 
-INLINE void multiply_run(row_operand x, int64_t from, const float *factors, float reciprocal,
-                         code_limits limits, uint8_t *y, int64_t count) {
+INLINE void multiply_run(nan_watch *w, row_operand x, int64_t from, const float *factors,
+                         float reciprocal, code_limits limits, uint8_t *y, int64_t count) {
     if (x.scale == 0)
         EACH_BLOCK(PANEL, i, n, count,
                    STORE_CODES(y + i, n, limits, at, lanes,
-                               vf_load((const float *)x.data + from + i + at, lanes) *
-                                   vf_load(factors + i + at, lanes) * reciprocal));
+                               watched(w, at, lanes,
+                                       vf_load((const float *)x.data + from + i + at, lanes) *
+                                           vf_load(factors + i + at, lanes)) *
+                                   reciprocal));
     else
         EACH_BLOCK(PANEL, i, n, count,
                    STORE_CODES(y + i, n, limits, at, lanes,
-                               value_of((const uint8_t *)x.data + from + i + at, lanes, x.scale,
-                                        x.zero_point) *
-                                   vf_load(factors + i + at, lanes) * reciprocal));
+                               watched(w, at, lanes,
+                                       value_of((const uint8_t *)x.data + from + i + at, lanes,
+                                                x.scale, x.zero_point) *
+                                           vf_load(factors + i + at, lanes)) *
+                                   reciprocal));
 }
 
-/* Every row times the same row, as in squeeze-and-excite. The factors are repeated to whole
- * panels, so that short rows cost no more than long ones. */
+/* Every row times the same row, as in squeeze-and-excite. */
+static bool is_gate(row_operand x, row_operand gate, int64_t length) {
+    return gate.scale == 0 && x.step && gate.step && !gate.row_step && x.row_step == length;
+}
+
+/* The factors are repeated to whole panels, so that short rows cost no more than long ones. */
 static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_limits limits,
                       uint8_t *y, int64_t rows, int64_t length) {
     enum { MOST_FACTORS = 2048 };
-    if (gate.scale != 0 || !x.step || !gate.step || gate.row_step || x.row_step != length)
-        return false;
     int64_t period = length;
     while (period % PANEL && period + length <= min64(MOST_FACTORS, rows * length / 4))
         period += length;
@@ -108,16 +149,19 @@ static bool gate_rows(row_operand x, row_operand gate, float reciprocal, code_li
     for (int64_t at = 0; period > length && at < period; at += length)
         memcpy(repeated + at, gate.data, (size_t)length * sizeof *repeated);
     const float *factors = period > length ? repeated : gate.data;
+    nan_watch w = watch_begin();
     for (int64_t from = 0, total = rows * length; from < total; from += period)
-        multiply_run(x, from, factors, reciprocal, limits, y + from, min64(total - from, period));
-    return true;
+        multiply_run(&w, x, from, factors, reciprocal, limits, y + from,
+                     min64(total - from, period));
+    return saw_no_nan(&w);
 }
 
-static void combine(const row_operand x[2], bool multiply, float scale, code_limits limits,
+static bool combine(const row_operand x[2], bool multiply, float scale, code_limits limits,
                     uint8_t *y, int64_t rows, int64_t length) {
     bool swapped = !x[0].row_step;
-    if (!multiply || !gate_rows(x[swapped], x[!swapped], 1 / scale, limits, y, rows, length))
-        combine_rows(x[0], x[1], multiply, 1 / scale, limits, y, rows, length);
+    return multiply && is_gate(x[swapped], x[!swapped], length)
+               ? gate_rows(x[swapped], x[!swapped], 1 / scale, limits, y, rows, length)
+               : combine_rows(x[0], x[1], multiply, 1 / scale, limits, y, rows, length);
 }
 
 static void look_up(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count) {

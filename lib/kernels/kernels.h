@@ -76,12 +76,13 @@ typedef struct float_kernels {
 typedef struct code_kernels {
     /* False if a value is not finite, and then the range is of no use. It always holds 0. */
     bool (*range)(const float *x, int64_t count, float *min, float *max);
-    /* Multiplies by the scale's reciprocal, unless it is to `divide` by the scale. */
-    void (*quantize)(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
+    /* Multiplies by the scale's reciprocal, unless it is to `divide` by the scale. False if a value
+     * is NaN. */
+    bool (*quantize)(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count);
     void (*dequantize)(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count);
-    /* The codes of the sum, or of the product. */
-    void (*combine)(const row_operand x[2], bool multiply, float scale, code_limits limits,
+    /* The codes of the sum, or of the product. False if one of those is NaN. */
+    bool (*combine)(const row_operand x[2], bool multiply, float scale, code_limits limits,
                     uint8_t *y, int64_t rows, int64_t length);
     void (*look_up)(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count);
 } code_kernels;

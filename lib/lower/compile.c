@@ -116,7 +116,8 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     prepare_graph(g, b, &own);
     partition *parts = outside ? partition_new(g, outside, own.min_region_size) : NULL;
 
-    fxq_program *p = parts ? program_with_regions(g, delegate_of(parts)) : program_new(g);
+    fxq_program *p =
+        parts ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
     if (p) {
         p->isa = &isa->kernels;
         p->isa_name = b->prepare ? isa->name : fxq_isa_name(0);

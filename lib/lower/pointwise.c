@@ -8,7 +8,8 @@ enum { CODE_COUNT = 256, MOST_NODES = 64, MOST_OPERANDS = 3 };
 typedef struct tabulator {
     arena arena;
     fxq_node *codes;
-    int budget; /* of nodes, since a formula may use a value many times */
+    int budget;           /* of nodes, since a formula may use a value many times */
+    atomic_bool lost_nan; /* a table would hide that from the run */
 } tabulator;
 
 static bool is_formula(const fxq_node *n) {
@@ -46,7 +47,8 @@ static const fxq_tensor *tabulate(tabulator *t, fxq_node *n, bool is_root) {
     if (is_source)
         t->codes = n;
     else if (out->data)
-        op_eval(&(op_call){n->op, t->arena.ctx, &n->graph->dims, n->arg_count, in, n->attrs, out});
+        op_eval(&(op_call){n->op, t->arena.ctx, &n->graph->dims, n->arg_count, in, n->attrs, out,
+                           &t->lost_nan});
     return out->data ? out : NULL;
 }
 
@@ -56,8 +58,9 @@ static fxq_node *as_table(fxq_graph *g, const fxq_match *m) {
         return NULL;
     tabulator t = {{.ctx = g->ctx}, .budget = MOST_NODES};
     const fxq_tensor *table = tabulate(&t, q, true);
-    fxq_node *stored =
-        table && t.codes ? graph_constant(g, "table", constant_copy(g->ctx, table)) : NULL;
+    fxq_node *stored = table && t.codes && !t.lost_nan
+                           ? graph_constant(g, "table", constant_copy(g->ctx, table))
+                           : NULL;
     arena_free(&t.arena);
     return stored ? CALL(g, &op_lookup, NULL, t.codes, stored) : NULL;
 }

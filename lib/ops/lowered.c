@@ -20,6 +20,13 @@ static float activate(const layer_attrs *a, float y) {
     return clamp_float(y, a->min, a->max);
 }
 
+/* For a value on its way to a code. */
+static float reporting_nan(const op_call *c, float value) {
+    if (isnan(value))
+        report_lost_nan(c);
+    return value;
+}
+
 static bool check_scalars(const op_call *c, int scale) {
     const fxq_tensor *const *p = c->in + scale;
     return (p[0] && p[1] && p[0]->rank == 0 && p[1]->rank == 0) ||
@@ -102,12 +109,15 @@ void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, i
         real = a->function ? curve_value(layer_curve(a), real) : real;
         if (c->in[Q_Y_SCALE])
             ((uint8_t *)c->out->data)[index] = (uint8_t)quantize_value(
-                real, result_qparams(c, channel), (code_range){a->qmin, a->qmax});
+                reporting_nan(c, real), result_qparams(c, channel), (code_range){a->qmin, a->qmax});
         else
             ((float *)c->out->data)[index] =
                 activate(c->attrs, residual ? real + ((const float *)residual->data)[index] : real);
         return;
     }
+    /* Not `scaled`, in which extreme scales can make NaN of a true zero. */
+    if (isnan(layer_unit(c, row, channel)) || isnan(layer_bias(c, channel)))
+        report_lost_nan(c);
     requantizer r = requantizer_of(c, channel);
     qparams y = layer_qparams(c, Q_Y_SCALE, 0);
     float scaled = fmaf(r.bias, r.bias_factor, (float)sum) * r.multiplier;
@@ -238,7 +248,8 @@ static void eval_arithmetic(const op_call *c) {
         for (int64_t k = 0; k < w.length; k++) {
             float a = operand_at(c->in, at[0] + k * w.step[0]);
             float b = operand_at(c->in + QADD_B, at[1] + k * w.step[1]);
-            *to++ = (uint8_t)quantize_value(c->op == &op_qadd ? a + b : a * b, y, codes);
+            *to++ = (uint8_t)quantize_value(reporting_nan(c, c->op == &op_qadd ? a + b : a * b), y,
+                                            codes);
         }
     }
 }

@@ -130,6 +130,15 @@ static void quantize_bytes(const float *x, qparams p, code_range codes, uint8_t 
         y[i] = (uint8_t)((int32_t)rounded_steps(x[i], r) + p.zero_point);
 }
 
+static void report_any_nan(const op_call *c, const fxq_tensor *t) {
+    const float *x = t->data;
+    int found = 0;
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++)
+        found |= x[i] != x[i];
+    if (found)
+        report_lost_nan(c);
+}
+
 static void eval_with_params(const op_call *c) {
     const quantize_attrs *a = c->attrs;
     const fxq_tensor *x = c->in[QUANTIZE_X];
@@ -156,6 +165,12 @@ static void eval_with_params(const op_call *c) {
     }
 }
 
+static void eval_quantize(const op_call *c) {
+    report_any_nan(c, c->in[QUANTIZE_X]);
+    report_any_nan(c, c->in[QUANTIZE_SCALE]);
+    eval_with_params(c);
+}
+
 #define CODE_FIELDS                                                            \
     FIELD(AXIS, quantize_attrs, axis, 0), FIELD(INT, quantize_attrs, qmin, 0), \
         FIELD(INT, quantize_attrs, qmax, 255),                                 \
@@ -166,7 +181,7 @@ const fxq_op op_quantize = {
     PARAMS({"x", T_F32}, {"scale", T_F32}, {"zero_point", T_S32}),
     ATTRS(quantize_attrs, CODE_FIELDS, FLAG_FIELD(quantize_attrs, divide)),
     .infer = infer_quantize,
-    .eval = eval_with_params,
+    .eval = eval_quantize,
 };
 
 /* Folding it would turn int8 weights back into floats. */
@@ -194,7 +209,8 @@ static bool infer_native(const op_call *c) {
 
 static void eval_native(const op_call *c) {
     quantize_attrs attrs = with_all_codes(c->attrs);
-    op_eval(&(op_call){&op_quantize, c->ctx, c->dims, c->count, c->in, &attrs, c->out});
+    op_eval(
+        &(op_call){&op_quantize, c->ctx, c->dims, c->count, c->in, &attrs, c->out, c->lost_nan});
     for (int i = QUANTIZE_SCALE; i <= QUANTIZE_ZERO_POINT; i++)
         tensor_convert(&c->out[i], c->in[i]);
 }
@@ -236,6 +252,7 @@ static void eval_choice(const op_call *c) {
     const quantize_attrs *a = c->attrs;
     const fxq_tensor *scale = c->out + c->op->tuple_size - 2;
     int64_t length = shape_product(c->in[0], (int)a->axis, c->in[0]->rank);
+    report_any_nan(c, c->in[0]);
     for (int64_t run = 0, runs = tensor_count(scale); run < runs; run++) {
         const float *x = (const float *)c->in[0]->data + run * length;
         value_range range = EMPTY_RANGE;

@@ -58,6 +58,7 @@ static const fxq_node *largest_argument(const fxq_node *n) {
     return largest;
 }
 
+/* NULL without an error if it quantizes NaN, which is left for a run to report. */
 static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
     fxq_context *ctx = n->graph->ctx;
     if (has_trait(n, OP_VIEW)) {
@@ -73,11 +74,16 @@ static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
         out[i].data =
             i == index ? result->tensor.data : arena_alloc(scratch, 1, tensor_bytes(&out[i]));
     }
+    atomic_bool lost_nan = false;
     if (in && !failed(ctx)) {
         op_call call = node_call(n, in, out);
+        call.lost_nan = &lost_nan;
         op_eval(&call);
     }
-    return result;
+    if (!lost_nan)
+        return result;
+    constant_release(result);
+    return NULL;
 }
 
 static bool is_size_list(const fxq_tensor *t) {
@@ -199,10 +205,10 @@ fxq_node *fxq_node_fold(fxq_node *node) {
     int index = item ? (int)((const getitem_attrs *)node->attrs)->index : 0;
     arena scratch = {.ctx = g->ctx};
     const fxq_node *source = largest_argument(call);
-    fxq_node *value = is_foldable(call) && pay_for(call, &scratch)
-                          ? graph_constant(g, source ? source->target : node->name,
-                                           evaluate(call, index, &scratch))
-                          : fold_sizes(node, &scratch);
+    constant *result =
+        is_foldable(call) && pay_for(call, &scratch) ? evaluate(call, index, &scratch) : NULL;
+    fxq_node *value = result ? graph_constant(g, source ? source->target : node->name, result)
+                             : fold_sizes(node, &scratch);
     arena_free(&scratch);
     g->insert = saved;
     if (!failed(g->ctx))

@@ -123,7 +123,7 @@ fxq_status fxq_register_xnnpack(fxq_context *ctx) {
         fxq_error_set(ctx, FXQ_ERROR_UNSUPPORTED, fault);
     fxq_register_backend(ctx, &(fxq_backend_def){sizeof(fxq_backend_def), "xnnpack", NULL,
                                                  LEAST_REGION, open_session, close_session, begin,
-                                                 finish, run, release});
+                                                 finish, run, release, FXQ_BACKEND_FINITE_ONLY});
     for (const fxq_converter_def *const *table = tables; *table; table++)
         for (const fxq_converter_def *row = *table; row->pattern; row++)
             fxq_register_converter(ctx, "xnnpack", row);

@@ -2,6 +2,7 @@ suites += {
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'memory': files('test_memory.c'),
+  'nan': files('test_nan.c'),
   'outside': files('mock_backend.c', 'test_outside.c'),
   'regions': files('mock_backend.c', 'test_regions.c'),
 }

@@ -322,6 +322,7 @@ static const fxq_tensor *with_special_values(const fxq_graph *g) {
     static const float special[] = {NAN, INFINITY, -INFINITY, 3e38F,  -3e38F,
                                     0,   -0.0F,    1e-40F,    0.125F, 0.375F};
     const fxq_tensor *x = random_inputs(g);
+    session_flags = FXQ_RUN_ALLOW_NAN;
     for (size_t i = 0; i < COUNT_OF(special); i++)
         element_set_real(x, random_int(0, tensor_count(x) - 1), special[i]);
     return x;

@@ -439,6 +439,25 @@ START_TEST(the_command_runs_lists_and_draws_regions) {
 }
 END_TEST
 
+/* XNNPACK's own clamps and conversions would make numbers of it. */
+START_TEST(nan_survives_in_float_and_is_reported_in_int8) {
+    fxq_graph *g =
+        parse("%%x = placeholder : f32[2, 5]\n%%s = get_attr : f32[] = [0.1]\n"
+              "%%z = get_attr : s32[] = [9]\n%%a = add(%%x, %%x)\n%%r = reshape(%%a, shape=[10])\n"
+              "%%y = relu(%%r)\n%%q = quantize(%%y, %%s, %%z)\n%%d = dequantize(%%q, %%s, "
+              "%%z)\noutput(%s)",
+              _i ? "%y, %d" : "%y");
+    ck_assert(!refusal(g));
+    const fxq_tensor *x = random_inputs(g);
+    element_set_real(x, 7, NAN);
+    const fxq_tensor *y = run_on(g, x, "xnnpack", NULL, 1);
+    if (_i)
+        assert_error("NaN cannot be quantized, and input 'x' holds one");
+    else
+        ck_assert(isnan(element_real(y, 7)) && sqnr_db(run_on(g, x, "cpu", NULL, 1), y) > FLOAT_DB);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, NULL);
     /* In float, and then in int8. */
@@ -447,6 +466,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, pools, 0, 2);
     tcase_add_loop_test(tests, global_pools_adds_clamps_and_reshapes, 0, 2);
     tcase_add_test(tests, ops_between_conversions_share_a_region);
+    tcase_add_loop_test(tests, nan_survives_in_float_and_is_reported_in_int8, 0, 2);
     tcase_add_test(tests, clamps_that_follow_others);
     tcase_add_test(tests, extreme_scales_agree_or_are_refused);
     tcase_add_test(tests, what_it_cannot_do_stays_on_cpu_with_a_reason);

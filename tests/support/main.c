@@ -40,6 +40,7 @@ static void note_warning(void *user, const char *message) {
 }
 
 static void set_up(void) {
+    session_flags = 0;
     plain = fxq_context_new(NULL);
     own.ctx = warnings.ctx = plain;
     scratch = &own;
@@ -121,9 +122,12 @@ int count_ops(const fxq_graph *g, const char *op) {
     return count;
 }
 
+uint64_t session_flags;
+
 static fxq_session *session_of(fxq_program *program, int threads) {
-    fxq_session *s =
-        fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), threads});
+    fxq_session *s = fxq_session_new(
+        ctx, program,
+        &(fxq_session_options){sizeof(fxq_session_options), threads, .flags = session_flags});
     ck_assert(VEC_PUSH(scratch, &programs, program) && VEC_PUSH(scratch, &sessions, s));
     return s;
 }

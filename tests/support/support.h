@@ -45,6 +45,7 @@ fxq_tensor random_tensor(fxq_tensor type);
 /* Free dimensions get small sizes. */
 const fxq_tensor *random_inputs(const fxq_graph *g);
 
+extern uint64_t session_flags; /* of the sessions that the next three open */
 /* Runs each node on its op's eval, with no pass first. */
 const fxq_tensor *interpret(const fxq_graph *g, const fxq_tensor *inputs);
 fxq_session *open_session(const fxq_graph *g, const char *backend, const char *isa, int threads);

@@ -187,7 +187,11 @@ static void report_setting(job *j, const fxq_program *program, const fxq_session
 static void run(job *j) {
     const calls c = make_calls(j);
     fxq_program *program = compile(j, j->model);
-    fxq_session *session = new_session(j, program);
+    /* Nobody reads the results, and generated inputs may be outside the model's domain. */
+    fxq_session *session = fxq_session_new(j->ctx, program,
+                                           &(fxq_session_options){sizeof(fxq_session_options),
+                                                                  number_option(j, "threads"),
+                                                                  .flags = FXQ_RUN_ALLOW_NAN});
     int timed = session ? time_calls(j, session, &c) : 0;
     if (timed)
         report_setting(j, program, session);

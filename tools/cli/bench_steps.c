@@ -147,10 +147,10 @@ static void write_trace(job *j, const profile *p, const char *path) {
 void profile_steps(job *j, const fxq_program *program, const fxq_tensor *inputs, int calls) {
     profile p = {0};
     int input_count = fxq_graph_input_count(j->model);
-    fxq_session *session =
-        fxq_session_new(j->ctx, program,
-                        &(fxq_session_options){sizeof(fxq_session_options),
-                                               number_option(j, "threads"), &p, record_step});
+    fxq_session *session = fxq_session_new(j->ctx, program,
+                                           &(fxq_session_options){sizeof(fxq_session_options),
+                                                                  number_option(j, "threads"), &p,
+                                                                  record_step, FXQ_RUN_ALLOW_NAN});
     fxq_run(session, inputs, input_count);
     calls = calls < MOST_PROFILED_CALLS ? calls : MOST_PROFILED_CALLS;
     double *times = allocate(j, (size_t)p.step_count, (size_t)calls * sizeof *times);

@@ -61,8 +61,10 @@ static void combine_rows(const kernel_call *k, const row_operand *x, int64_t fir
         return;
     }
     qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
-    k->isa->codes->combine(x, c->op == &op_qmul, y.scale, limits_of(y, output_codes(c->attrs, y)),
-                           codes_at(c->out, first), rows, length);
+    if (!k->isa->codes->combine(x, c->op == &op_qmul, y.scale,
+                                limits_of(y, output_codes(c->attrs, y)), codes_at(c->out, first),
+                                rows, length))
+        report_lost_nan(c);
 }
 
 /* Rows may be as short as a pixel, so a kernel gets as many at once as lie evenly apart. */
@@ -118,9 +120,10 @@ static void quantize_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
     const op_call *c = k->op;
     qparams p = qparams_at(c->in + QUANTIZE_SCALE, 0);
-    k->isa->codes->quantize(floats_at(c->in[0], first), p.scale,
-                            ((const quantize_attrs *)c->attrs)->divide,
-                            limits_of(p, codes_of(c->attrs)), codes_at(c->out, first), end - first);
+    if (!k->isa->codes->quantize(
+            floats_at(c->in[0], first), p.scale, ((const quantize_attrs *)c->attrs)->divide,
+            limits_of(p, codes_of(c->attrs)), codes_at(c->out, first), end - first))
+        report_lost_nan(c);
 }
 OVER_ELEMENTS(quantize);
 
@@ -180,10 +183,11 @@ static void dynamic_range(const void *job, int64_t first, int64_t end) {
             zero_points[row] = p.zero_point;
         }
         for (int64_t row = first; row < last; row++)
-            k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
-                                    a->method == METHOD_ONNX,
-                                    limits_of((qparams){scales[row], zero_points[row]}, codes),
-                                    codes_at(c->out, row * length), length);
+            if (!k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
+                                         a->method == METHOD_ONNX,
+                                         limits_of((qparams){scales[row], zero_points[row]}, codes),
+                                         codes_at(c->out, row * length), length))
+                report_lost_nan(c);
     }
 }
 

@@ -1,5 +1,6 @@
 /* A session's networks: building them at its sizes, and running them. */
 #include "base/arith.h"
+#include "kernels/kernels.h"
 #include "lower/outside/outside.h"
 
 typedef VEC(fxq_value *) value_list;
@@ -129,6 +130,47 @@ static bool build(void *state, int index) {
     return blame_region(s, index);
 }
 
+static bool has_finite_inputs(const networks *s, const network *net) {
+    for (size_t i = 0; i < net->inputs.count; i++) {
+        const fxq_tensor *x = net->inputs.at[i]->tensor;
+        float min = 0;
+        float max = 0;
+        if (x->dtype == FXQ_F32 &&
+            !s->partition->isa->codes->range(x->data, tensor_count(x), &min, &max))
+            return false;
+    }
+    return true;
+}
+
+/* The memory plan has room only for the results that leave a region. */
+static void evaluate_node(const networks *s, arena *inner, const fxq_node *n) {
+    const op_call *c = &s->binding->calls[n->id];
+    if (!c->op)
+        return;
+    bool needs_memory = !leaves_region(s->partition->region_of, n);
+    for (int i = 0; needs_memory && i < op_result_count(c->op); i++)
+        c->out[i].data = arena_alloc(inner, 1, tensor_bytes(&c->out[i]));
+    if (failed(s->ctx))
+        return;
+    op_eval(c);
+    binding_check_nan(s->binding);
+    if (failed(s->ctx))
+        blame(s->ctx, n);
+}
+
+/* Computes a region without its backend. Its nodes are consecutive. */
+static void evaluate_region(const networks *s, int index) {
+    const partition *p = s->partition;
+    const fxq_node *n = p->regions[index].claims.at[0]->root;
+    while (n->previous && p->region_of[n->previous->id] == index)
+        n = n->previous;
+    arena inner = {.ctx = s->ctx};
+    for (; p->region_of[n->id] == index && !failed(s->ctx); n = n->next)
+        if (s->has_work[p->claims[n->id]->root->id])
+            evaluate_node(s, &inner, n);
+    arena_free(&inner);
+}
+
 static bool run(void *state, int index, fxq_step *done) {
     networks *s = state;
     network *net = &s->at[index];
@@ -139,7 +181,11 @@ static bool run(void *state, int index, fxq_step *done) {
     done->kernel = s->partition->backend->def.name;
     done->result = last->tensor;
     done->macs = net->macs;
-    check(s, s->partition->backend->def.run(&net->shown));
+    const fxq_backend_def *def = &s->partition->backend->def;
+    if (def->flags & FXQ_BACKEND_FINITE_ONLY && !has_finite_inputs(s, net))
+        evaluate_region(s, index);
+    else
+        check(s, def->run(&net->shown));
     return blame_region(s, index);
 }
 
@@ -167,6 +213,7 @@ static void close_networks(void *state) {
         def->close_session(def->user, s->session);
 }
 
-delegate delegate_of(partition *p) {
+delegate delegate_of(partition *p, const kernel_set *isa) {
+    p->isa = isa;
     return (delegate){p, p->region_of, open_networks, build, run, close_networks, partition_free};
 }

@@ -36,6 +36,7 @@ typedef struct partition {
     arena arena;
     fxq_graph *graph;
     const outside_backend *backend;
+    const struct kernel_set *isa; /* once it is part of a program */
     region *regions;
     /* By node id. */
     const claim **claims;
@@ -88,6 +89,6 @@ void partition_free(void *owned);
 
 /* networks.c */
 
-delegate delegate_of(partition *p);
+delegate delegate_of(partition *p, const struct kernel_set *isa);
 
 #endif

@@ -24,7 +24,8 @@ static bool check_backend(fxq_context *ctx, const fxq_backend_def *def) {
 fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
     registry *r = registry_of(ctx);
     outside_backend *b = r ? ARENA_NEW(&r->arena, outside_backend, 1) : NULL;
-    if (!b || !options_read(ctx, &b->def, sizeof b->def, def))
+    if (!b || !options_read(ctx, &b->def, sizeof b->def, def) ||
+        !check_not_newer(ctx, b->def.flags <= FXQ_BACKEND_FINITE_ONLY))
         return status_of(ctx);
     b->def.name = arena_string(&r->arena, b->def.name ? b->def.name : "");
     if (b->def.name && check_backend(ctx, &b->def))
