@@ -7,8 +7,9 @@
 FXQ_BEGIN_DECLS
 
 typedef enum fxq_data_use {
-    /* In a single file, axis 0 counts samples if it is free or 1 in every input. A folder's files
-     * are calls. f64 and s32 arrays are converted for f32 and s64 inputs. */
+    /* In a single file, axis 0 counts samples if it is 1 in some input, or if
+     * fxq_graph_has_batch_axis(). A folder's files are calls. f64 and s32 arrays are converted for
+     * f32 and s64 inputs. */
     FXQ_DATA_SAMPLES,
     /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */
     FXQ_DATA_CALLS,

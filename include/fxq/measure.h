@@ -21,6 +21,11 @@ FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inpu
 /* Fills `inputs` with small types that the graph accepts, and no data. */
 FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);
 
+/* True if the graph proves that axis 0 of its inputs is a batch: no row affects another, so rows
+ * may be split into calls or joined. That is not so where the axis is time or tokens. With
+ * `in_outputs`, each output must also hold the rows' results in order along its axis 0. */
+FXQ_API bool fxq_graph_has_batch_axis(const fxq_graph *graph, bool in_outputs);
+
 /* The signal-to-noise ratio in decibels, of one tensor. NaN if the shapes differ, or if an element
  * that is not finite in one is not the same in the other. */
 FXQ_API double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'batch_axis.c',
   'calibrate.c',
   'compare.c',
   'cost.c',

@@ -1,4 +1,5 @@
 suites += {
+  'batch-axis': files('test_batch_axis.c'),
   'harm': files('test_harm.c'),
   'quantize': files('test_quantize.c'),
   'traps': files('test_traps.c'),

@@ -87,6 +87,8 @@ static int64_t cut_into_calls(const data *d) {
     }
     if (!cuttable || (whole && (d->set->options.use == FXQ_DATA_CALLS || d->set->is_folder)))
         return 1;
+    if (whole && d->inputs[0].shape[0] > 1 && is_one_call(d->set, d->inputs))
+        return 1;
     int64_t calls = d->inputs[0].shape[0];
     for (int i = 0; i < d->input_count; i++)
         d->inputs[i].shape[0] = 1;

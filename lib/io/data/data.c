@@ -49,23 +49,21 @@ static bool binds(const data_set *set, const fxq_tensor *types) {
     return fxq_graph_cost(set->graph, types, &(fxq_cost){sizeof(fxq_cost)}) == FXQ_OK;
 }
 
-void admit_types(data_set *set, fxq_tensor *types) {
-    int count = fxq_graph_input_count(set->graph);
-    bool *stackable = &set->samples.stackable;
-    *stackable = binds(set, types) && *stackable && set->may_be_batched;
-    /* A call of several rows may be one sequence, which joining would lengthen. */
-    for (int i = 0; i < count; i++)
-        *stackable = *stackable && types[i].shape[0] == 1;
-    if (!*stackable)
-        return;
+bool is_one_call(const data_set *set, const fxq_tensor *types) {
+    if (set->has_batch_axis || failed(set->ctx))
+        return false;
     /* Exporters leave axis 0 free in models that work only when it is 1. */
-    for (int i = 0; i < count; i++)
-        types[i].shape[0] = 2;
-    *stackable = binds(set, types);
+    bool runs_whole = binds(set, types);
     if (!must_stop(set->ctx))
         fxq_error_clear(set->ctx);
-    for (int i = 0; i < count; i++)
-        types[i].shape[0] = 1;
+    return runs_whole;
+}
+
+void admit_types(data_set *set, fxq_tensor *types) {
+    bool *stackable = &set->samples.stackable;
+    *stackable = binds(set, types) && *stackable && set->has_batch_axis;
+    for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
+        *stackable = *stackable && types[i].shape[0] == 1;
 }
 
 static file_kind kind_by_name(const char *path) {
@@ -139,6 +137,7 @@ static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options
     if (options_read(ctx, &set->options, sizeof set->options, options) && set->options.limit < 0)
         error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
     set->may_be_batched = may_be_batches(set);
+    set->has_batch_axis = set->may_be_batched && fxq_graph_has_batch_axis(graph, false);
     check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_CALLS);
     return set;
 }

@@ -19,6 +19,7 @@ typedef struct data_set {
     const fxq_tensor *batches; /* NULL for files */
     bool is_folder;
     bool may_be_batched; /* each input's axis 0 is 1, or is free and stands on no other axis */
+    bool has_batch_axis; /* it is free, and the graph proves that its rows are independent */
     void (*close)(void *user); /* may be NULL */
 } data_set;
 
@@ -36,6 +37,8 @@ static inline bool wants_more(const data_set *set, size_t checked) {
            (!set->options.limit || set->samples.count < set->options.limit);
 }
 
+/* Whether arrays that fit the inputs must stay whole, since axis 0 may be time or tokens. */
+bool is_one_call(const data_set *set, const fxq_tensor *types);
 /* Checks that the graph takes a sample of these types, and updates `stackable`. */
 void admit_types(data_set *set, fxq_tensor *types);
 
