@@ -96,6 +96,10 @@ FXQ_API fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *
 /* Where the nodes made from now on come from: their name in the source model, and the dotted path
  * of their module. Rewrites pass both on, and errors quote the first. Each is cut at 4096 bytes. */
 FXQ_API void fxq_graph_set_origin(fxq_graph *graph, const char *origin, const char *scope);
+/* For an importer: says that the graph, as it is now, was made from these bytes and any given
+ * before. Until it is edited, statistics then know the model by them and its tensors by their
+ * origins, so they still fit when the importer changes. Only a digest is kept. */
+FXQ_API void fxq_graph_add_source(fxq_graph *graph, const void *bytes, size_t size);
 
 /* If the node's value is known already, adds a constant with that value or, where it depends on
  * free dimensions alone, a call of `dims`. Returns the new node, or else the one given. */

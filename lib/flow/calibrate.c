@@ -6,6 +6,7 @@
 #include "exec/session.h"
 #include "flow/samples.h"
 #include "lower/backend.h"
+#include "quant/identity.h"
 
 enum { MOST_WARNINGS = 3 };
 
@@ -274,21 +275,22 @@ fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
     IN_DEFAULT_FLOAT_MODE;
     quant_policy p;
     fxq_stats *stats = NULL;
-    uint64_t structure = 0;
+    fxq_graph *copy = NULL;
+    traced_graph traced = {graph, graph};
     if (policy_init(&p, fxq_graph_context(graph), options) && has_observers(graph)) {
         stats = calibrate(graph, &p, samples, WATCH_OBSERVED);
-        structure = structure_digest(graph);
     } else if (!failed(p.arena.ctx) && check_unprepared(graph)) {
-        fxq_graph *simplified = graph_clone_unindexed(graph);
-        if (simplified && pass_run(simplified, &pass_simplify))
-            stats = calibrate(simplified, &p, samples, WATCH_ALL);
-        structure = stats ? structure_digest(simplified) : 0;
-        fxq_graph_free(simplified);
+        copy = graph_clone_unindexed(graph);
+        traced = simplify_traced(&p.arena, graph, copy);
+        stats = failed(p.arena.ctx) ? NULL : calibrate(copy, &p, samples, WATCH_ALL);
     }
-    if (stats) {
-        stats->weights = weights_digest(graph);
-        stats->structure = structure;
+    if (stats)
+        stats_identify(stats, &traced);
+    if (stats && failed(p.arena.ctx)) {
+        fxq_stats_free(stats);
+        stats = NULL;
     }
+    fxq_graph_free(copy);
     policy_free(&p);
     return stats;
 }

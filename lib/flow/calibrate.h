@@ -13,7 +13,7 @@ typedef enum watch_scope {
 /* watch.c. By node id: what to record of each value, or NULL. */
 stats_wishes **plan_watches(arena *a, const fxq_graph *g, const quant_policy *p, watch_scope scope);
 
-/* Leaves the model's digests to the caller. */
+/* Leaves stats_identify() to the caller. */
 fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_samples *samples,
                      watch_scope scope);
 

@@ -26,7 +26,7 @@ static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
     fxq_quantize_options options = {sizeof options, settings.at, (int)settings.count,
                                     .stats = stats};
     quant_policy p;
-    if (policy_init(&p, g->ctx, &options) && (!stats || stats_check_for(stats, NULL, g))) {
+    if (policy_init(&p, g->ctx, &options) && (!stats || stats_check_for(stats, g))) {
         stats_view seen = stats_view_of(&a, stats, g);
         (*(quantizer_stage *const *)user)(g, &p, &seen);
     }

@@ -5,6 +5,7 @@
 #include "flow/calibrate.h"
 #include "ir/print.h"
 #include "pass/pass.h"
+#include "quant/identity.h"
 #include "quant/layers.h"
 #include "quant/units.h"
 
@@ -106,28 +107,18 @@ static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samp
     fxq_stats_free(own);
 }
 
-/* The graph itself may be what an earlier version's passes left, and then it must stay so. */
-fxq_graph *simplified_for(const fxq_graph *given, const fxq_stats *stats) {
-    fxq_graph *g = fxq_graph_clone(given);
-    if (g && pass_run(g, &pass_simplify) && stats && stats->structure != structure_digest(g)) {
-        fxq_graph_free(g);
-        g = fxq_graph_clone(given);
-    }
-    if (!failed(given->ctx) && (!stats || stats_check_for(stats, given, g)))
-        return g;
-    fxq_graph_free(g);
-    return NULL;
-}
-
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                         const fxq_quantize_options *options) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
     fxq_graph *g = NULL;
-    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph))
-        g = simplified_for(graph, p.options.stats);
-    if (g && policy_check_names(&p, graph, g))
+    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph)) {
+        g = fxq_graph_clone(graph);
+        traced_graph traced = simplify_traced(&p.arena, graph, g);
+        p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);
+    }
+    if (g && !failed(ctx) && policy_check_names(&p, graph, g))
         quantize_copy(g, &p, samples);
     policy_free(&p);
     if (!failed(ctx))

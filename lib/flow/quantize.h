@@ -4,9 +4,6 @@
 
 #include "quant/policy.h"
 
-/* A simplified copy, or NULL. With statistics it is the graph on which they were taken. */
-fxq_graph *simplified_for(const fxq_graph *given, const fxq_stats *stats);
-
 /* Takes a simplified float graph to codes. `stats` may be NULL. False if nothing was quantized. A
  * `trial` gives no warnings. */
 bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool trial);

@@ -28,6 +28,8 @@ fxq_graph *fxq_import(fxq_context *ctx, const char *path, const fxq_import_optio
     fxq_graph *graph = native || failed(ctx)   ? NULL
                        : pt2_is_archive(&file) ? pin_owned(pt2_import(ctx, &file), shapes, count)
                                                : onnx_import(ctx, path, &file, shapes, count);
+    if (graph)
+        fxq_graph_add_source(graph, file.bytes, file.size);
     file_unmap(&file);
     error_prefix(ctx, "%s", path);
     return native ? pin_owned(fxq_load(ctx, path), shapes, count) : graph;

@@ -1,4 +1,5 @@
 /* The public functions that wrap the graph's internals. */
+#include "base/checksum.h"
 #include "base/float_mode.h"
 #include "ir/graph.h"
 
@@ -75,6 +76,13 @@ void fxq_graph_set_origin(fxq_graph *graph, const char *origin, const char *scop
         return;
     relabel(graph, &graph->insert.origin, origin);
     relabel(graph, &graph->insert.scope, scope);
+}
+
+void fxq_graph_add_source(fxq_graph *graph, const void *bytes, size_t size) {
+    if (!graph || !size || !check_given(graph->ctx, bytes, "bytes"))
+        return;
+    graph->source += checksum(bytes, size, 0);
+    graph->edits_at_source = graph->edits;
 }
 
 int fxq_graph_input_count(const fxq_graph *graph) {

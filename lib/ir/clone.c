@@ -148,6 +148,10 @@ static fxq_graph *copy_whole(const fxq_graph *graph, copier c) {
     c.arena.ctx = c.ctx = c.ctx ? c.ctx : graph->ctx;
     for (int i = 0, count = copy_nodes(&c) ? graph->output->arg_count : 0; i < count; i++)
         fxq_add_output(c.to, graph->output_names.at[i], c.copies[arg(graph->output, i)->id]);
+    if (c.to) {
+        c.to->source = graph_source(graph);
+        c.to->edits_at_source = c.to->edits;
+    }
     return finish(&c);
 }
 

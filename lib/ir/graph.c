@@ -403,6 +403,8 @@ fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value) {
 }
 
 void node_replace_uses(fxq_node *from, fxq_node *to) {
+    from->replacement = to;
+    to->replacement = NULL; /* or two nodes could come to lead to each other */
     for (use *u = from->uses, *next = NULL; u; u = next) {
         next = u->next;
         if (u->user != to)

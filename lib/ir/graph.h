@@ -31,7 +31,8 @@ struct fxq_node {
     const void *attrs;
     constant *constant;
     fxq_graph *graph;
-    fxq_node *next_dead; /* node_erase_dead()'s stack */
+    fxq_node *next_dead;   /* node_erase_dead()'s stack */
+    fxq_node *replacement; /* what last took over its uses */
     const char *name, *target, *origin, *scope;
     void *user_data;
 };
@@ -66,7 +67,13 @@ struct fxq_graph {
     unsigned traits;  /* of those calls */
     /* The elements of the constants that came from outside, which bound the work of folding. */
     int64_t given_elements, folding_work;
+    uint64_t source, edits_at_source; /* see fxq_graph_add_source() */
 };
+
+/* A digest of what the graph was imported from. 0 if it was not, or has been edited since. */
+static inline uint64_t graph_source(const fxq_graph *g) {
+    return g->edits == g->edits_at_source ? g->source : 0;
+}
 
 static inline uint64_t op_bit(const fxq_op *op) {
     return (uint64_t)1 << ((uintptr_t)op * 0x9e3779b97f4a7c15U >> 58);

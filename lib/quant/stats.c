@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/float_mode.h"
+#include "quant/identity.h"
 
 #include <stdlib.h>
 
@@ -80,20 +81,12 @@ const char *value_key(key_maker *k, const fxq_node *n) {
 stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g) {
     stats_view view = {a, fxq_stats_sample_count(stats)};
     arena scratch = {.ctx = a->ctx};
-    key_maker keys = {&scratch};
-    map by_key = {0};
-    if (stats && map_reserve(&by_key, &scratch, stats->entries.count))
+    stats_entry **entries = stats ? entries_by_key(&scratch, stats, g) : NULL;
+    if (entries)
         map_reserve(&view.by_name, a, stats->entries.count);
-    for (size_t i = 0; stats && i < stats->entries.count; i++) {
-        map_entry *entry = map_insert(&by_key, &scratch, stats->entries.at[i].key);
-        if (entry)
-            entry->pointer = &stats->entries.at[i].seen;
-    }
-    for (const fxq_node *n = g->first; n && by_key.count; n = n->next) {
-        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
-        if (key)
-            stats_assign(&view, n, map_pointer(&by_key, key));
-    }
+    for (const fxq_node *n = g->first; n && entries; n = n->next)
+        if (entries[n->id])
+            stats_assign(&view, n, &entries[n->id]->seen);
     arena_free(&scratch);
     return view;
 }
@@ -121,14 +114,7 @@ static void warn_of_gap(fxq_context *ctx, int64_t first, int64_t end, int64_t to
              (long long)first, (long long)end - 1, (long long)total);
 }
 
-bool stats_check_for(const fxq_stats *stats, const fxq_graph *given, const fxq_graph *simplified) {
-    fxq_context *ctx = simplified->ctx;
-    if ((given && stats->weights != weights_digest(given)) ||
-        stats->structure != structure_digest(simplified))
-        return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another model%s",
-                    given ? ""
-                          : ", or the graph is not simplified, or a pass has rescaled it since; "
-                            "save it and calibrate again");
+void stats_warn_of_gaps(fxq_context *ctx, const fxq_stats *stats) {
     for (size_t i = 0; i < stats->shards.count; i++) {
         const shard *s = &stats->shards.at[i];
         bool follows = i > 0 && s[-1].total == s->total;
@@ -136,6 +122,14 @@ bool stats_check_for(const fxq_stats *stats, const fxq_graph *given, const fxq_g
         if (i + 1 == stats->shards.count || s[1].total != s->total)
             warn_of_gap(ctx, s->end, s->total, s->total);
     }
+}
+
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *simplified) {
+    if (stats->structure != structure_digest(simplified))
+        return FAIL(simplified->ctx, FXQ_ERROR_INVALID,
+                    "the statistics are of another model, or the graph is not simplified, or a "
+                    "pass has rescaled it since; save it and calibrate again");
+    stats_warn_of_gaps(simplified->ctx, stats);
     return true;
 }
 
@@ -169,7 +163,11 @@ static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_s
             return false;
     }
     if (!same_model)
-        return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another %s",
+                    into->source && into->source == from->source
+                        ? "form of the model; take all shards with one version of fxq and the "
+                          "same input shapes"
+                        : "model");
     if (into->shards.count + from->shards.count > MOST_SHARDS)
         return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "at most %d shards can be merged", MOST_SHARDS);
     for (size_t i = 0; i < into->shards.count; i++)
@@ -196,6 +194,10 @@ fxq_status fxq_stats_merge(fxq_stats *into, const fxq_stats *from) {
         (void)VEC_PUSH(&into->arena, &into->shards, from->shards.at[i]);
     if (into->shards.count)
         qsort(into->shards.at, into->shards.count, sizeof(shard), compare_shards);
+    /* One graph can come from several files. Which of them is named must not depend on order. */
+    for (size_t i = 0; from->source > into->source && i < into->entries.count; i++)
+        into->entries.at[i].identity = from->entries.at[i].identity;
+    into->source = from->source > into->source ? from->source : into->source;
     for (size_t i = 0; i < into->entries.count; i++)
         stats_merge(&into->entries.at[i].seen, &into->arena, &from->entries.at[i].seen, true);
     return ctx->status;

@@ -6,8 +6,9 @@
 #include "quant/tensor_stats.h"
 
 typedef struct stats_entry {
-    const char *key;
+    const char *key; /* its value_key() in the graph that was run */
     tensor_stats seen;
+    uint64_t identity; /* of the tensor in the source model; see identity.c */
 } stats_entry;
 
 /* Samples `first` up to `end` of a data set that has `total`. */
@@ -21,7 +22,8 @@ enum { MOST_SHARDS = 1 << 14 };
 
 struct fxq_stats {
     arena arena;
-    uint64_t weights, structure; /* the model's two digests */
+    uint64_t weights, structure; /* if both digests are a graph's, the keys fit it as they are */
+    uint64_t source;             /* the model's identity; 0 if they come from a file of format 1 */
     VEC(shard) shards;           /* sorted */
     VEC(stats_entry) entries;    /* in the graph's order */
 };
@@ -33,8 +35,9 @@ uint64_t weights_digest(const fxq_graph *g);
 /* Of the ops, literals and constants of the graph that was run. Observers and layers' biases, which
  * change after calibration, do not count. */
 uint64_t structure_digest(const fxq_graph *g);
-/* Refuses statistics of another model, and warns of missing shards. `given` may be NULL. */
-bool stats_check_for(const fxq_stats *stats, const fxq_graph *given, const fxq_graph *simplified);
+/* Refuses statistics that were taken on any other graph, and warns of missing shards. */
+bool stats_check_for(const fxq_stats *stats, const fxq_graph *simplified);
+void stats_warn_of_gaps(fxq_context *ctx, const fxq_stats *stats);
 
 /* Whether it is a float value that depends on the inputs, and no observer. */
 bool is_activation_value(const fxq_node *n);

@@ -6,7 +6,7 @@
 
 static const char magic[8] = "\x89"
                              "FXQSTA\n";
-enum { VERSION = 1, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
+enum { VERSION = 2, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
 /* A histogram takes all its bins in memory, but in the file only those that its range covers: over
  * a thousand, unless its values were all zero. */
 enum { FEW_BINS = HISTOGRAM_BINS / 4, MOST_SHORT_HISTOGRAMS = 8192 };
@@ -16,6 +16,7 @@ typedef struct transfer {
     text *out; /* NULL when reading */
     const uint8_t *at, *end;
     int short_histograms;
+    int64_t version;
 } transfer;
 
 static bool check_that(const transfer *t, bool holds, const char *fault) {
@@ -141,6 +142,8 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
 static void move_all(transfer *t, fxq_stats *s) {
     MOVE(t, &s->weights, 1);
     MOVE(t, &s->structure, 1);
+    if (t->version >= 2)
+        MOVE(t, &s->source, 1);
     int64_t shards = move_number(t, (int64_t)s->shards.count, 0, MOST_SHARDS);
     for (int64_t i = 0; i < shards && !failed(t->arena->ctx); i++) {
         shard part = t->out ? s->shards.at[i] : (shard){0};
@@ -155,6 +158,8 @@ static void move_all(transfer *t, fxq_stats *s) {
     for (int64_t i = 0; i < entries && !failed(t->arena->ctx); i++) {
         stats_entry entry = t->out ? s->entries.at[i] : (stats_entry){0};
         entry.key = move_string(t, entry.key);
+        if (t->version >= 2)
+            MOVE(t, &entry.identity, 1);
         entry.seen = move_tensor(t, entry.seen);
         if (!t->out && check_that(t, entry.key, "a value has no name"))
             (void)VEC_PUSH(t->arena, &s->entries, entry);
@@ -168,7 +173,7 @@ fxq_status fxq_stats_save(const fxq_stats *stats, const char *path) {
         return status_of(ctx);
     fxq_stats same = *stats;
     text out = {.ctx = ctx};
-    transfer t = {&same.arena, &out};
+    transfer t = {&same.arena, &out, .version = VERSION};
     text_append(&out, magic, sizeof magic);
     move_count(&t, VERSION);
     move_all(&t, &same);
@@ -191,11 +196,11 @@ static void read_file(fxq_stats *stats, const mapped_file *file) {
     transfer t = {&stats->arena, NULL, file->bytes + sizeof magic, file->bytes + file->size - WORD};
     uint64_t sum = 0;
     memcpy(&sum, t.end, sizeof sum);
-    int64_t version = move_number(&t, 0, 1, INT64_MAX);
-    if (version > VERSION)
+    t.version = move_number(&t, 0, 1, INT64_MAX);
+    if (t.version > VERSION)
         error_set(ctx, FXQ_ERROR_UNSUPPORTED,
                   "the statistics have format version %lld, which needs a newer fxq",
-                  (long long)version);
+                  (long long)t.version);
     if (check_that(&t, sum == checksum(file->bytes, file->size - WORD, 0),
                    "the checksum does not match, so the file was changed or cut off"))
         move_all(&t, stats);

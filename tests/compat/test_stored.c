@@ -2,8 +2,8 @@
 #include "support/models.h"
 #include "support/scored.h"
 
-#include "flow/calibrate.h"
-#include "flow/quantize.h"
+#include "ops/ops.h"
+#include "quant/stats.h"
 
 #include <fxq/dump.h>
 #include <fxq/io.h>
@@ -72,26 +72,29 @@ START_TEST(each_part_of_the_statistics_keeps_its_meaning) {
 }
 END_TEST
 
-/* As if the file had been simplified by a version that could not fold a batch norm. */
-START_TEST(statistics_of_a_saved_graph_outlast_a_better_simplifier) {
-    const fxq_graph *g = small_cnn();
-    fxq_samples samples = random_samples(g, 8);
-    quant_policy policy;
-    policy_init(&policy, ctx, NULL);
-    fxq_stats *stats = calibrate(g, &policy, &samples, WATCH_ALL);
-    policy_free(&policy);
+/* As if the importer now spelled the pool as two ops. */
+START_TEST(stored_statistics_serve_a_graph_that_is_spelled_otherwise) {
+    fxq_graph *g = keep(fxq_load(ctx, stored("0.1/float.fxq")));
+    fxq_node *pooled = node_named(g, "p");
+    graph_insert_after(g, pooled);
+    fxq_node *again = CALL(g, &op_abs, NULL, pooled);
+    node_replace_uses(pooled, again);
+    fxq_stats *stats = fxq_stats_load(ctx, stored("0.1/float.stats"));
+    fxq_quantize_options *options =
+        OPTIONS({"method", "percentile"}, {"percentile", "99"}, {"smooth", "false"},
+                {"equalize", "false"}, {"correct-bias", "false"});
+    fxq_samples *data = fxq_data_open(g, stored("0.1/4x6x8/input.npz"), NULL);
+    const fxq_graph *fresh = keep(fxq_quantize(g, data, options));
+    options->stats = stats;
+    const fxq_graph *q = keep(fxq_quantize(g, NULL, options));
     assert_ok();
-    stats->weights = weights_digest(g);
-    stats->structure = structure_digest(g);
-    fxq_quantize_options options = {sizeof options, .stats = stats};
-    const fxq_graph *q = keep(fxq_quantize(g, NULL, &options));
-    assert_ok();
-    ck_assert_int_eq(count_ops(q, "batch_norm"), 1);
-    ck_assert_double_gt(agreement_db(g, q, &samples), 30);
-
-    stats->structure++;
-    ck_assert_ptr_null(fxq_quantize(g, NULL, &options));
-    assert_error("of another model");
+    assert_contains(text_string(&warnings), "format version 1");
+    ck_assert_int_eq(count_ops(q, "quantize"), count_ops(fresh, "quantize"));
+    const fxq_tensor *inputs = random_inputs(g);
+    const fxq_tensor *scores = interpret(q, inputs);
+    ck_assert_double_gt(sqnr_db(interpret(fresh, inputs), scores),
+                        sqnr_db(interpret(g, inputs), scores) + 10);
+    fxq_data_free(data);
     fxq_stats_free(stats);
 }
 END_TEST
@@ -165,7 +168,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
     tcase_add_test(tests, statistics_give_the_stored_results);
     tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
-    tcase_add_test(tests, statistics_of_a_saved_graph_outlast_a_better_simplifier);
+    tcase_add_test(tests, stored_statistics_serve_a_graph_that_is_spelled_otherwise);
     tcase_add_test(tests, ops_keep_their_arguments_and_defaults);
     tcase_add_test(tests, what_a_later_version_may_ask_for_is_refused);
 }

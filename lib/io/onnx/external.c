@@ -80,6 +80,8 @@ size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
         else
             value->data = (void *)(file->bytes + offset);
     }
+    if (value->data)
+        fxq_graph_add_source(im->graph, value->data, tensor_bytes(value));
     error_prefix(im->ctx, "external data '%s'", location);
     return length;
 }
