@@ -29,6 +29,7 @@ fxq_command = executable(
     'cli/man_page.c',
     'cli/opt.c',
     'cli/options.c',
+    'cli/outputs.c',
     'cli/quantize.c',
     'cli/quantizer_options.c',
     'cli/run.c',

@@ -72,6 +72,10 @@ typedef struct fxq_context_options {
      * `done` equal to it. Returning false ends the call with FXQ_ERROR_CANCELLED. It may use the
      * context only for fxq_error_set(). */
     bool (*progress)(void *user, const char *stage, int64_t done, int64_t total);
+    /* Told of each file before it is read or written, perhaps more than once. That includes those
+     * that the caller did not name, such as external weights. To refuse one it calls
+     * fxq_error_set(), which is all that it may use the context for. */
+    void (*use_file)(void *user, const char *path, bool is_output);
 } fxq_context_options;
 
 /* An option by name, as a command line or a configuration file gives it. A list is a setting for

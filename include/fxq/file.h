@@ -42,5 +42,11 @@ FXQ_API char *fxq_elements_text(const fxq_node *node, unsigned flags);
 /* `ctx` is the context of the call that gave the text. */
 FXQ_API void fxq_text_free(fxq_context *ctx, char *string);
 
+/* Fails if a save to this path would be refused, as when its folder is missing. Changes nothing. */
+FXQ_API fxq_status fxq_check_output(fxq_context *ctx, const char *path);
+/* Writes a file of the caller's own as every save does: whole or not at all. */
+FXQ_API fxq_status fxq_save_bytes(fxq_context *ctx, const char *path, const void *bytes,
+                                  size_t count);
+
 FXQ_END_DECLS
 #endif

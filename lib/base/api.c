@@ -1,7 +1,9 @@
 /* The public face of this folder. The rest is also linked, hidden, into libfxq-io and -dump. */
+#include "base/file.h"
 #include "base/registry.h"
 #include "base/tensor.h"
 
+#include <fxq/file.h>
 #include <string.h>
 
 const char *fxq_version(void) {
@@ -64,4 +66,16 @@ int64_t fxq_tensor_count(const fxq_tensor *tensor) {
 
 size_t fxq_tensor_bytes(const fxq_tensor *tensor) {
     return tensor_bytes(tensor);
+}
+
+fxq_status fxq_check_output(fxq_context *ctx, const char *path) {
+    if (!failed(ctx) && check_given(ctx, path, "a path") && !output_check(ctx, path))
+        error_prefix(ctx, "%s", path);
+    return status_of(ctx);
+}
+
+fxq_status fxq_save_bytes(fxq_context *ctx, const char *path, const void *bytes, size_t count) {
+    if (!count || check_given(ctx, bytes, "bytes"))
+        file_save(ctx, path, bytes, count);
+    return status_of(ctx);
 }

@@ -16,7 +16,15 @@ bool file_error(fxq_context *ctx, const char *verb) {
     return FAIL(ctx, FXQ_ERROR_IO, "cannot %s: %s", verb, strerror(errno));
 }
 
+bool file_announce(fxq_context *ctx, const char *path, bool is_output) {
+    if (ctx->options.use_file && !failed(ctx))
+        ctx->options.use_file(ctx->options.user, path, is_output);
+    return !failed(ctx);
+}
+
 int file_open_regular(fxq_context *ctx, const char *path, size_t *size) {
+    if (!file_announce(ctx, path, false))
+        return -1;
     /* Without O_NONBLOCK, opening a pipe waits for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat status;
@@ -114,13 +122,30 @@ static int follow_links(output_file *file) {
     return -1;
 }
 
-/* The temporary file sits beside the target, since rename() does not cross file systems. */
-static int open_temporary(output_file *file, mode_t mode) {
+/* The path through which linkat() reaches a file that has no name. */
+typedef struct descriptor_path {
+    char chars[32];
+} descriptor_path;
+
+static descriptor_path path_of_descriptor(int descriptor) {
+    descriptor_path path;
+    snprintf(path.chars, sizeof path.chars, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+/* Names the open file, or else opens a new one, beside the target, since rename() does not cross
+ * file systems. Gives the descriptor, or -1. */
+static int take_temporary_name(output_file *file, mode_t mode) {
     for (int attempt = 0; attempt < 1000; attempt++) {
         const char *path =
             arena_format(&file->arena, "%.*s.fxq-%ld-%d.tmp", folder_length(file->path), file->path,
                          (long)getpid(), attempt);
-        int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) : -1;
+        int descriptor = -1;
+        if (path && !file->is_open)
+            descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        else if (path && linkat(AT_FDCWD, path_of_descriptor(file->descriptor).chars, AT_FDCWD,
+                                path, AT_SYMLINK_FOLLOW) == 0)
+            descriptor = file->descriptor;
         if (descriptor >= 0)
             file->temporary_path = path;
         if (descriptor >= 0 || !path || errno != EEXIST)
@@ -129,9 +154,41 @@ static int open_temporary(output_file *file, mode_t mode) {
     return -1;
 }
 
+static const int stop_requests[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+static void hold_stop_requests(output_file *file) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    for (size_t i = 0; i < COUNT_OF(stop_requests); i++) {
+        file->held_signals |= (unsigned)!sigismember(&mask, stop_requests[i]) << i;
+        sigaddset(&mask, stop_requests[i]);
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+static void remove_held_signals(const output_file *file, sigset_t *mask) {
+    for (size_t i = 0; i < COUNT_OF(stop_requests); i++)
+        if (file->held_signals >> i & 1)
+            sigdelset(mask, stop_requests[i]);
+}
+
+/* A file without a name vanishes with the process, however that ends. Some file systems, such as
+ * NFS, have none. The file then has a name, and requests to stop wait until it has been closed. */
+static int open_staged(output_file *file, mode_t mode) {
+    file->is_staged = true;
+    const char *folder = arena_format(&file->arena, "%.*s.", folder_length(file->path), file->path);
+    int descriptor = folder ? open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode) : -1;
+    if (descriptor >= 0 && access(path_of_descriptor(descriptor).chars, F_OK) == 0)
+        return descriptor;
+    if (descriptor >= 0)
+        close(descriptor);
+    hold_stop_requests(file);
+    return take_temporary_name(file, mode);
+}
+
 bool output_open(fxq_context *ctx, const char *path, output_file *file) {
     *file = (output_file){.arena = {.ctx = ctx}};
-    if (failed(ctx) || !check_given(ctx, path, "a path"))
+    if (failed(ctx) || !check_given(ctx, path, "a path") || !file_announce(ctx, path, true))
         return false;
     file->path = arena_string(&file->arena, path);
     int inherited = follow_links(file);
@@ -150,9 +207,9 @@ bool output_open(fxq_context *ctx, const char *path, output_file *file) {
     else if (inherited >= 0)
         file->descriptor = fcntl(inherited, F_DUPFD_CLOEXEC, 0);
     else
-        file->descriptor = open_temporary(file, mode);
+        file->descriptor = open_staged(file, mode);
     file->is_open = file->descriptor >= 0;
-    if (exists && file->temporary_path)
+    if (exists && file->is_open && file->is_staged)
         fchmod(file->descriptor, mode);
     return file->is_open || file_error(ctx, "write");
 }
@@ -178,12 +235,20 @@ void output_write(output_file *file, const void *bytes, size_t count) {
 }
 
 /* Some file systems tell of a full disk only at fsync() or close(). */
-static void finish_writing(output_file *file) {
-    fxq_context *ctx = file->arena.ctx;
+static void flush_to_disk(output_file *file) {
     if (!file->is_open)
         return;
     write_through(file, file->buffer, file->buffered);
-    if (!failed(ctx) && file->temporary_path && fsync(file->descriptor) != 0)
+    if (!failed(file->arena.ctx) && file->is_staged && fsync(file->descriptor) != 0)
+        file_error(file->arena.ctx, "write");
+}
+
+static void name_and_close(output_file *file) {
+    fxq_context *ctx = file->arena.ctx;
+    if (!file->is_open)
+        return;
+    if (!failed(ctx) && file->is_staged && !file->temporary_path &&
+        take_temporary_name(file, 0) < 0)
         file_error(ctx, "write");
     if (close(file->descriptor) != 0)
         file_error(ctx, "write");
@@ -224,24 +289,44 @@ static void settle(output_file *file) {
 void output_close_all(output_file *files, size_t count) {
     size_t renamed = 0;
     for (size_t i = 0; i < count; i++) {
-        finish_writing(&files[i]);
-        renamed += files[i].temporary_path != NULL;
+        flush_to_disk(&files[i]);
+        renamed += files[i].is_staged;
     }
     sigset_t all;
     sigset_t mask;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &mask);
+    for (size_t i = 0; i < count; i++)
+        name_and_close(&files[i]);
     for (size_t i = count; renamed > 1 && i > 0; i--)
         set_old_aside(&files[i - 1]);
     for (size_t i = 0; i < count; i++)
         put_in_place(&files[i]);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         settle(&files[i]);
+        remove_held_signals(&files[i], &mask);
+    }
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
 void output_close(output_file *file) {
     output_close_all(file, 1);
+}
+
+bool output_check(fxq_context *ctx, const char *path) {
+    struct stat old;
+    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode) && !S_ISDIR(old.st_mode))
+        return access(path, W_OK) == 0 || file_error(ctx, "write");
+    output_file file;
+    if (output_open(ctx, path, &file))
+        close(file.descriptor);
+    if (file.temporary_path)
+        unlink(file.temporary_path);
+    /* With nothing left to put in place, closing only releases memory and signals. */
+    file.is_open = false;
+    file.temporary_path = NULL;
+    output_close(&file);
+    return !failed(ctx);
 }
 
 void file_save(fxq_context *ctx, const char *path, const void *bytes, size_t count) {

@@ -23,6 +23,9 @@ int folder_length(const char *path);
 /* Reports errno, as in "cannot read: Permission denied", and is false. */
 bool file_error(fxq_context *ctx, const char *verb);
 
+/* Tells the host that the file is about to be used. False if it refuses. */
+bool file_announce(fxq_context *ctx, const char *path, bool is_output);
+
 /* False with errno set. A closed pipe or a limit on file sizes raises no signal. */
 bool write_fully(int descriptor, const void *bytes, size_t count);
 
@@ -31,6 +34,8 @@ typedef struct output_file {
     arena arena;
     int descriptor;
     bool is_open, is_in_place;
+    bool is_staged; /* the bytes go to a file of our own, which replaces the target at the end */
+    unsigned held_signals; /* a bit for each signal that closing must unblock */
     char *buffer;
     size_t buffered;
     const char *path, *temporary_path, *aside_path;
@@ -43,6 +48,9 @@ void output_close(output_file *file);
 /* For files that are right only together: all replace old ones, or none does. The last must be the
  * one without which the others are of no use. */
 void output_close_all(output_file *files, size_t count);
+
+/* Whether output_open() would succeed. It leaves no trace, and does not open a pipe. */
+bool output_check(fxq_context *ctx, const char *path);
 
 /* All three in one, with the path in any message. */
 void file_save(fxq_context *ctx, const char *path, const void *bytes, size_t count);

@@ -17,12 +17,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The library's calls of write(), fsync() and rename() come here, and the chosen one goes wrong. */
+/* The library's calls of these functions come here, and the chosen one goes wrong. */
 static struct {
     int countdown;
     int signal;        /* to raise; with 0 the disk is full */
     int reader;        /* if not 0, it leaves at the first write to its pipe */
     rlim_t most_bytes; /* if not 0, the limit on a file's size during a write */
+    bool needs_names;  /* the file system, like NFS, has no files without a name */
 } fault;
 
 static bool goes_wrong(void) {
@@ -48,6 +49,12 @@ ssize_t write(int descriptor, const void *bytes, size_t count) {
         goes_wrong() ? -1 : writev(descriptor, &(struct iovec){(void *)bytes, count}, 1);
     setrlimit(RLIMIT_FSIZE, &usual);
     return written;
+}
+
+int access(const char *path, int mode) {
+    return fault.needs_names && strncmp(path, "/proc/", strlen("/proc/")) == 0
+               ? -1
+               : faccessat(AT_FDCWD, path, mode, 0);
 }
 
 int fsync(int descriptor) {
@@ -259,8 +266,9 @@ static void assert_set_aside(const writer *w, const char *files) {
 }
 
 START_TEST(a_kill_at_any_step_leaves_the_old_files_or_the_new) {
-    const writer *w = start(_i / 2);
-    int kill_with = _i % 2 ? SIGKILL : SIGTERM;
+    const writer *w = start(_i / 3);
+    int kill_with = _i % 3 == 0 ? SIGKILL : SIGTERM;
+    fault.needs_names = _i % 3 == 2;
     bool is_one_file = matching("out/*").count == 1;
     int step = 1;
     for (int status = 1; status; step++) {
@@ -275,6 +283,9 @@ START_TEST(a_kill_at_any_step_leaves_the_old_files_or_the_new) {
         ck_assert(waitpid(child, &status, 0) == child &&
                   (!status || WTERMSIG(status) == kill_with));
         const char *files = snapshot();
+        /* The first step is always a write, during which not even SIGKILL leaves a file. */
+        if (kill_with != SIGKILL || step == 1)
+            ck_assert_uint_eq(matching("out/.fxq*").count, 0);
         if (strcmp(files, old_files) == 0 && status)
             continue;
         if (is_one_file || kill_with != SIGKILL || !status)
@@ -283,7 +294,25 @@ START_TEST(a_kill_at_any_step_leaves_the_old_files_or_the_new) {
             assert_set_aside(w, files);
         restore_old_files(w);
     }
+    fault.needs_names = false;
     ck_assert_int_gt(step, 4);
+}
+END_TEST
+
+START_TEST(checking_an_output_leaves_no_trace) {
+    fault.needs_names = _i;
+    ck_assert(mkdir("out", 0700) == 0 && mkfifo("pipe", 0600) == 0);
+    fxq_save_bytes(ctx, "out/old", "old", 3);
+    const char *before = snapshot();
+    fxq_check_output(ctx, "out/old");
+    fxq_check_output(ctx, "out/new");
+    ck_assert_int_eq(fxq_check_output(ctx, "pipe"), FXQ_OK);
+    fxq_check_output(ctx, "none/new");
+    assert_error("none/new: cannot write: No such file or directory");
+    fault.needs_names = false;
+    ck_assert(strcmp(snapshot(), before) == 0 && matching("out/.fxq*").count == 0);
+    sigset_t blocked;
+    ck_assert(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && sigisemptyset(&blocked));
 }
 END_TEST
 
@@ -361,7 +390,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_full_disk_at_any_step_changes_nothing, 0, count);
     tcase_add_loop_test(tests, a_size_limit_is_an_error_and_no_signal, 0, count);
     tcase_add_loop_test(tests, a_full_device_or_a_closed_pipe_is_an_error_and_no_signal, 0, count);
-    tcase_add_loop_test(tests, a_kill_at_any_step_leaves_the_old_files_or_the_new, 0, 2 * count);
+    tcase_add_loop_test(tests, a_kill_at_any_step_leaves_the_old_files_or_the_new, 0, 3 * count);
+    tcase_add_loop_test(tests, checking_an_output_leaves_no_trace, 0, 2);
     tcase_add_test(tests, a_failed_export_leaves_no_folder);
     tcase_add_test(tests, a_link_and_a_mode_outlast_the_file);
     tcase_add_test(tests, a_link_to_a_file_that_is_yet_to_be_made_is_followed);

@@ -17,7 +17,8 @@ static const option options[] = {
     {"batch", SCALAR, "N", "the size of a free first axis; given samples repeat to fill it",
      WHOLE(1, 1000000)},
     {"profile", SWITCH, NULL, "add a row for each step"},
-    {"trace", SCALAR, "FILE", "write the steps' times in Chrome's trace format"},
+    {"trace", SCALAR, "FILE", "write the steps' times in Chrome's trace format",
+     .writes = plain_file},
     {0},
 };
 

@@ -1,8 +1,6 @@
 /* The time of each step: as a table, and as a trace. */
 #include "bench.h"
 
-#include <errno.h>
-
 enum { MOST_PROFILED_CALLS = 100, MOST_TRACED_CALLS = 10, MOST_OPS_TO_CODES = 4 };
 
 typedef struct profile_row {
@@ -139,8 +137,12 @@ static void write_trace(job *j, const profile *p, const char *path) {
         json_array_append_new(events, trace_event(json_string("call"), "call", start, now - start));
     }
     json_t *trace = json_pack("{so ss}", "traceEvents", events, "displayTimeUnit", "ms");
-    if (json_dump_file(trace, path, JSON_COMPACT) != 0)
-        fail(j, "%s: cannot write the trace: %s", path, strerror(errno));
+    char *text = json_dumps(trace, JSON_COMPACT);
+    if (text)
+        fxq_save_bytes(j->ctx, path, text, strlen(text));
+    else
+        fail(j, "out of memory");
+    free(text);
     json_decref(trace);
 }
 

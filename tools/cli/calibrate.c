@@ -1,8 +1,9 @@
 #include "quantizer.h"
 
 static const option own_options[] = {
-    {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
-    {"output", SCALAR, "STATS", "the statistics file to write"},
+    {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them",
+     .is_read = true},
+    {"output", SCALAR, "STATS", "the statistics file to write", .writes = plain_file},
     {0},
 };
 

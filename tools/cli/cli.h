@@ -49,6 +49,7 @@ struct job {
     fxq_graph *model;
     fxq_samples *data;
     json_t *report; /* printed at the end under --json */
+    struct planned_output *outputs;
     void **blocks;
     size_t block_count;
 };
@@ -162,6 +163,25 @@ bool open_data(job *j, const char *path, fxq_data_use use);
 const fxq_tensor *first_inputs(job *j, const char *path, fxq_data_use use);
 /* The same as for calibration, for counting alone: NULL with a warning if no small sizes fit. */
 const fxq_tensor *inputs_to_count(job *j, const char *path);
+
+/* outputs.c */
+
+extern const option output_options[];
+
+/* For an option's `writes`. */
+void plain_file(job *j, const char *path);
+void model_files(job *j, const char *path);
+/* Nothing unless the extension is a drawing's. */
+void drawing_file(job *j, const char *path);
+void implicit_folder(job *j, const char *path);
+void dump_folder(job *j, const char *path);
+
+/* Before the work: checks that each output can be written, and is no other output and no input. */
+void plan_outputs(job *j);
+/* The library's use_file callback; `user` is the job. */
+void guard_file(void *user, const char *path, bool is_output);
+/* Removes a folder that was made for outputs, if it has got none. */
+void remove_unused_folder(void);
 
 /* save.c */
 

@@ -50,7 +50,8 @@ static const option *row_in(const option *const *groups, int *index) {
 }
 
 const option *option_at(const command *c, int index) {
-    static const option *const common[] = {model_options, log_options, config_options, NULL};
+    static const option *const common[] = {model_options, output_options, log_options,
+                                           config_options, NULL};
     const option *own = row_in(c->options, &index);
     return own ? own : row_in(common, &index);
 }

@@ -3,8 +3,10 @@
 #include <math.h>
 
 static const option options[] = {
-    {"output", SCALAR, "OUT", "a drawing coloured by harm: .svg, .png, .pdf or .dot"},
-    {"html", SCALAR, "FILE", "a page with the ranking, the graph and each tensor's histogram"},
+    {"output", SCALAR, "OUT", "a drawing coloured by harm: .svg, .png, .pdf or .dot",
+     .writes = drawing_file},
+    {"html", SCALAR, "FILE", "a page with the ranking, the graph and each tensor's histogram",
+     .writes = plain_file},
     {"top", SCALAR, "N", "how many layers the table lists", "20", WHOLE(1, 1000000)},
     {"rank-samples", SCALAR, "N",
      "samples for each layer's trial (default: 2 to 32, by model size)", WHOLE(1, 1000000)},

@@ -1,19 +1,11 @@
 /* The completion script for bash. It needs nothing from the bash-completion package. */
 #include "cli.h"
 
-static bool takes_path(const option *row) {
-    static const char *const placeholders[] = {"DATA", "DIR", "FILE", "OUT", "STATS"};
-    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
-        if (strcmp(row->placeholder, placeholders[i]) == 0)
-            return true;
-    return false;
-}
-
 static void print_value_case(const option *row) {
     printf("        --%s", row->name);
     if (short_flag(row))
         printf(" | %s", short_flag(row));
-    if (takes_path(row)) {
+    if (row->is_read || row->writes) {
         puts(") ;;");
         return;
     }

@@ -2,7 +2,8 @@
 #include "cli.h"
 
 const option config_options[] = {
-    {"config", SCALAR, "FILE", "a YAML file of options; flags and FXQ_ variables override it"},
+    {"config", SCALAR, "FILE", "a YAML file of options; flags and FXQ_ variables override it",
+     .is_read = true},
     {"model-name", SCALAR, "NAME", "the file's section to use (default: by the model's path)"},
     {"print-config", SWITCH, NULL, "show each option's value and its source, and stop"},
     {0},

@@ -9,7 +9,8 @@ const option model_options[] = {
 };
 
 const option input_options[] = {
-    {"input", SCALAR, "DATA", "inputs: an .npz, .npy, JPEG or PNG file, or a folder of them"},
+    {"input", SCALAR, "DATA", "inputs: an .npz, .npy, JPEG or PNG file, or a folder of them",
+     .is_read = true},
     {0},
 };
 

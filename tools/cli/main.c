@@ -25,11 +25,15 @@ static int run_job(const command *c, char **arguments) {
              .options.places = json_object(),
              .log.level = LOG_WARNING,
              .report = json_object()};
-    j.ctx = fxq_context_new(&(fxq_context_options){
-        sizeof(fxq_context_options), &j, .warn = print_warning, .progress = show_progress});
+    j.ctx = fxq_context_new(&(fxq_context_options){sizeof(fxq_context_options), &j,
+                                                   .warn = print_warning, .progress = show_progress,
+                                                   .use_file = guard_file});
     if (ok(&j) && gather_options(&j, arguments)) {
+        plan_outputs(&j);
         register_backend(&j);
-        c->run(&j);
+        if (ok(&j))
+            c->run(&j);
+        remove_unused_folder();
         erase_progress(&j);
         if (ok(&j) && given(&j, "json"))
             print_report(&j);

@@ -1,9 +1,7 @@
 /* Every debugging option here is a hook of the public pass manager. */
 #include "cli.h"
 
-#include <errno.h>
 #include <math.h>
-#include <sys/stat.h>
 
 enum { PATH_BYTES = 4096 };
 
@@ -12,13 +10,15 @@ enum { PATH_BYTES = 4096 };
 static const option options[] = {
     {"passes", REPEATED, "A,B,...",
      "a pipeline, as in 'simplify,prepare(dynamic),repeat(cse,fold)'"},
-    {"rules", SCALAR, "FILE", "rewrite rules: the pass `rules`, run first unless --passes has it"},
+    {"rules", SCALAR, "FILE", "rewrite rules: the pass `rules`, run first unless --passes has it",
+     .is_read = true},
     {"list", SWITCH, NULL, "list the passes"},
     {"verify-each", SWITCH, NULL, "verify the graph after every pass"},
     {"time-passes", SWITCH, NULL, "print each pass's time to standard error"},
     {"print-after", SCALAR, "PASS",
      "print the graph to standard error after that pass, or after `all`"},
-    {"dump-dir", SCALAR, "DIR", "write a numbered text dump there after each pass"},
+    {"dump-dir", SCALAR, "DIR", "write a numbered text dump there after each pass",
+     .writes = dump_folder},
     {"check-each", SWITCH, NULL, "stop at the first pass that changes the result on --input"},
     {"tolerance", SCALAR, "DB", "the agreement that --check-each asks of floats", "90",
      REAL(0, 999)},
@@ -92,8 +92,6 @@ static void check_results(watcher *w) {
 static void dump_numbered(job *j, int number, const char *name) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "%s/%03d-%s.fxir", given(j, "dump-dir"), number, name);
-    if (mkdir(given(j, "dump-dir"), 0777) != 0 && errno != EEXIST)
-        fail(j, "%s: cannot make the folder: %s", given(j, "dump-dir"), strerror(errno));
     save_graph(j, j->model, path, given(j, "weights"));
 }
 

@@ -26,6 +26,9 @@ typedef struct option {
     const char *choices;  /* separated by ", " */
     double least, most;   /* of a number; equal for any other value */
     double step;          /* 1 for a whole number */
+    /* For a path. See outputs.c. */
+    bool is_read;
+    void (*writes)(job *j, const char *path); /* plans each file that the value stands for */
 } option;
 
 #define REAL(low, high) .least = (low), .most = (high)

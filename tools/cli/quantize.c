@@ -7,13 +7,16 @@
 enum { LEAST_SAMPLES_SCORED = 8, MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15 };
 
 static const option own_options[] = {
-    {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them"},
-    {"stats", REPEATED, "FILE", "statistics from `fxq calibrate`, in place of calibrating"},
-    {"output", SCALAR, "OUT", "the model to write"},
+    {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them",
+     .is_read = true},
+    {"stats", REPEATED, "FILE", "statistics from `fxq calibrate`, in place of calibrating",
+     .is_read = true},
+    {"output", SCALAR, "OUT", "the model to write", .writes = model_files},
     {"io-type", SCALAR, "TYPE",
      "the type of the inputs; uint8 takes raw pixels, and applies --mean and --std", NULL,
      "float32, float16, uint8"},
-    {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML"},
+    {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML",
+     .writes = plain_file},
     {0},
 };
 

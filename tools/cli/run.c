@@ -1,7 +1,7 @@
 #include "cli.h"
 
 static const option options[] = {
-    {"output", SCALAR, "OUT", "the .npz or .npy file to write"},
+    {"output", SCALAR, "OUT", "the .npz or .npy file to write", .writes = plain_file},
     {0},
 };
 

@@ -2,13 +2,14 @@
 #include "cli.h"
 
 const option dump_options[] = {
-    {"output", SCALAR, "OUT", "the file to write"},
+    {"output", SCALAR, "OUT", "the file to write", .writes = model_files},
     {"weights", SWITCH, NULL, "write every weight in text and XML, not a summary"},
     {0},
 };
 
 const option implicit_options[] = {
-    {"implicit", SCALAR, "DIR", "also write a float model and its ranges, for older TensorRT"},
+    {"implicit", SCALAR, "DIR", "also write a float model and its ranges, for older TensorRT",
+     .writes = implicit_folder},
     {0},
 };
 

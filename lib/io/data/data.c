@@ -112,6 +112,9 @@ static file_kind list_folder(data_set *set, DIR *folder, const char *path) {
                          chosen == IMAGES ? "a JPEG or PNG file" : "an .npy or .npz file");
     }
     set->paths = lists[chosen];
+    /* Those past a limit on samples are never opened, but are the user's data all the same. */
+    for (size_t i = 0; i < set->paths.count; i++)
+        file_announce(set->ctx, set->paths.at[i], false);
     return chosen;
 }
 

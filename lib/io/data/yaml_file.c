@@ -42,6 +42,8 @@ static void read_to_end(int descriptor, text *bytes) {
 
 /* It may be a pipe, but one that has no writer is not waited for. */
 static bool read_whole(const yaml_file *file, text *bytes) {
+    if (!file_announce(bytes->ctx, file->path, false))
+        return false;
     int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0 || fcntl(descriptor, F_SETFL, 0) != 0)
         file_error(bytes->ctx, "open");
