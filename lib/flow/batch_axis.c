@@ -93,7 +93,7 @@ static int sliced_axis(const op_call *c, int index, int axis) {
 }
 
 static int gathered_axis(const op_call *c, int index, int axis) {
-    int along = (int)((const axis_attrs *)c->attrs)->axis;
+    int along = (int)((const gather_attrs *)c->attrs)->axis;
     return index          ? along + axis
            : axis < along ? axis
            : axis > along ? broadcast_axis(c, index, axis)
@@ -336,7 +336,10 @@ static row_place place_of_call(prover *p, const fxq_node *n) {
 static bool bind_rows(prover *p, binding *b, const fxq_graph *g, fxq_tensor *inputs, int64_t rows) {
     for (size_t i = 0; i < g->inputs.count; i++)
         inputs[i].shape[0] = rows;
-    return binding_init(b, &p->arena, g) && binding_update(b, inputs);
+    if (!binding_init(b, &p->arena, g))
+        return false;
+    b->ignores_checks = true; /* a limit on the number of rows ties none to another */
+    return binding_update(b, inputs);
 }
 
 /* A fixed batch is bound as it is. */

@@ -1,12 +1,10 @@
 /* Counting a graph's multiply-adds and bytes. */
 #include "base/arith.h"
 #include "base/float_mode.h"
-#include "base/sort.h"
 #include "ir/bind.h"
 #include "lower/backend.h"
 
 #include <fxq/measure.h>
-#include <stdlib.h>
 
 static bool is_8_bit(const fxq_node *n) {
     if (is_call(n, &op_dequantize))
@@ -74,53 +72,6 @@ fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_
                n->kind == FXQ_GET_ATTR ? (int64_t)tensor_bytes(n->results) : 0);
     }
     memcpy(cost, &total, cost->size < sizeof total ? cost->size : sizeof total);
-    arena_free(&scratch);
-    return ctx->status;
-}
-
-/* Each input's first size, sorted. */
-static const fxq_dim *first_sizes(arena *a, const fxq_graph *g) {
-    fxq_dim *firsts = ARENA_NEW(a, fxq_dim, g->inputs.count + 1);
-    if (!firsts)
-        return NULL;
-    for (size_t i = 0; i < g->inputs.count; i++)
-        firsts[i] = g->inputs.at[i]->results->rank ? g->inputs.at[i]->results->shape[0] : 0;
-    qsort(firsts, g->inputs.count, sizeof *firsts, compare_integers);
-    return firsts;
-}
-
-/* A free first axis gets `batch`, as does the same symbol anywhere else. The rest get `size`. */
-static void guess_sizes(const fxq_graph *g, const fxq_dim *firsts, fxq_tensor *inputs,
-                        int64_t batch, int64_t size) {
-    for (size_t i = 0; i < g->inputs.count; i++) {
-        inputs[i] = *g->inputs.at[i]->results;
-        for (int axis = 0; axis < inputs[i].rank; axis++) {
-            fxq_dim *dim = &inputs[i].shape[axis];
-            bool is_batch = bsearch(dim, firsts, g->inputs.count, sizeof *dim, compare_integers);
-            *dim = dim_is_constant(*dim) ? *dim : is_batch ? batch : size;
-        }
-    }
-}
-
-fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs) {
-    IN_DEFAULT_FLOAT_MODE;
-    static const int64_t sizes[] = {8, 16, 32, 64, 128, 224, 256, 512, 1024, 4, 3, 2, 1};
-    fxq_context *ctx = fxq_graph_context(graph);
-    if (failed(ctx))
-        return status_of(ctx);
-    arena scratch = {.ctx = ctx};
-    binding b;
-    const fxq_dim *firsts = first_sizes(&scratch, graph);
-    bool searching = firsts && binding_init(&b, &scratch, graph);
-    for (size_t i = 0; searching && i < 2 * COUNT_OF(sizes); i++) {
-        int64_t size = sizes[i % COUNT_OF(sizes)];
-        fxq_error_clear(ctx);
-        guess_sizes(graph, firsts, inputs, i < COUNT_OF(sizes) ? 1 : size, size);
-        searching = !binding_update(&b, inputs) && !must_stop(ctx);
-    }
-    if (searching)
-        error_prefix(ctx,
-                     "no small sizes suit the model's free dimensions, so it needs real inputs");
     arena_free(&scratch);
     return ctx->status;
 }

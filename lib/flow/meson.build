@@ -17,5 +17,6 @@ core_sources += files(
   'passes.c',
   'quantize.c',
   'samples.c',
+  'small_inputs.c',
   'watch.c',
 )

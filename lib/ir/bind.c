@@ -124,7 +124,8 @@ bool binding_advance(binding *b, const fxq_node *after) {
     for (const fxq_node *n = after ? after->next : g->first; n; n = n->next) {
         if (!b->calls[n->id].op && !is_call(n, &op_getitem))
             continue;
-        b->skipped[n->id] = b->needs.nodes && !b->needs.nodes[n->id];
+        b->skipped[n->id] = (b->needs.nodes && !b->needs.nodes[n->id]) ||
+                            (b->ignores_checks && has_trait(n, OP_CHECKS));
         if (b->calls[n->id].op && b->skipped[n->id]) {
             make_empty(&b->calls[n->id]);
         } else if (b->calls[n->id].op && !bind_call(b, n)) {

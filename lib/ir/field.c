@@ -18,6 +18,7 @@ static const struct {
     [FIELD_AXES] = {FXQ_LITERAL_INTS, false, "a list of up to 8 axes"},
     [FIELD_FLOAT] = {FXQ_LITERAL_FLOAT, false, "a number"},
     [FIELD_WORD] = {FXQ_LITERAL_WORD, false, "one of"},
+    [FIELD_TEXT] = {FXQ_LITERAL_WORD, false, "a string of up to 319 bytes"},
 };
 
 static void *member(const field *f, const void *attrs) {
@@ -55,6 +56,8 @@ fxq_literal field_get(const field *f, const void *attrs) {
         value.real = *(const float *)member(f, attrs);
     if (f->kind == FIELD_WORD)
         value.word = f->words[*(const int *)member(f, attrs)];
+    if (f->kind == FIELD_TEXT)
+        value.word = member(f, attrs);
     return value;
 }
 
@@ -86,6 +89,14 @@ static bool set_word(const field *f, void *attrs, const fxq_literal *value) {
     return false;
 }
 
+static bool set_text(const field *f, void *attrs, const fxq_literal *value) {
+    bool fits =
+        value->kind == FXQ_LITERAL_WORD && value->word && strlen(value->word) < FIELD_TEXT_BYTES;
+    if (fits)
+        memmove(member(f, attrs), value->word, strlen(value->word) + 1);
+    return fits;
+}
+
 static bool set_float(const field *f, void *attrs, const fxq_literal *value) {
     bool is_integer = value->kind == FXQ_LITERAL_INT && dim_is_constant(value->ints[0]);
     *(float *)member(f, attrs) = is_integer ? (float)value->ints[0] : (float)value->real;
@@ -94,6 +105,7 @@ static bool set_float(const field *f, void *attrs, const fxq_literal *value) {
 
 bool field_set(const dim_table *dims, const field *f, void *attrs, const fxq_literal *value) {
     if (f->kind == FIELD_WORD    ? set_word(f, attrs, value)
+        : f->kind == FIELD_TEXT  ? set_text(f, attrs, value)
         : f->kind == FIELD_FLOAT ? set_float(f, attrs, value)
                                  : set_ints(dims, f, attrs, value))
         return true;
@@ -111,6 +123,8 @@ static void set_default(const field *f, void *attrs) {
         *(float *)member(f, attrs) = (float)f->fallback;
     else if (f->kind == FIELD_WORD)
         *(int *)member(f, attrs) = (int)f->fallback;
+    else if (f->kind == FIELD_TEXT)
+        memset(member(f, attrs), 0, FIELD_TEXT_BYTES);
     else if (field_literal_kind(f) == FXQ_LITERAL_INT)
         *(int64_t *)member(f, attrs) = (int64_t)f->fallback;
     else
@@ -130,6 +144,8 @@ bool field_is_default(const field *f, const void *attrs) {
                !signbit(*(const float *)value) == !signbit(f->fallback);
     if (f->kind == FIELD_WORD)
         return *(const int *)value == (int)f->fallback;
+    if (f->kind == FIELD_TEXT)
+        return *(const char *)value == '\0';
     return field_literal_kind(f) == FXQ_LITERAL_INT
                ? *(const int64_t *)value == (int64_t)f->fallback
                : ((const int_list *)value)->count == 0;
@@ -148,7 +164,8 @@ bool literals_equal(const fxq_literal *a, const fxq_literal *b) {
 
 void literal_print(text *out, const dim_table *dims, const fxq_literal *value) {
     if (value->kind == FXQ_LITERAL_WORD) {
-        text_add(out, value->word);
+        bool is_plain = *value->word && !value->word[word_length(value->word)];
+        (is_plain ? text_add : text_add_quoted)(out, value->word);
     } else if (value->kind == FXQ_LITERAL_FLOAT) {
         text_add_real(out, (float)value->real, true);
     } else if (value->kind == FXQ_LITERAL_INT) {

@@ -10,6 +10,9 @@ typedef struct int_list {
     fxq_dim at[FXQ_MAX_RANK];
 } int_list;
 
+/* With the NUL. */
+enum { FIELD_TEXT_BYTES = 320 };
+
 typedef enum field_kind {
     FIELD_INT,   /* int64_t */
     FIELD_DIM,   /* int64_t; may be symbolic */
@@ -19,6 +22,7 @@ typedef enum field_kind {
     FIELD_AXES,  /* ...and of the third */
     FIELD_FLOAT, /* float */
     FIELD_WORD,  /* int: an index into `words` */
+    FIELD_TEXT,  /* char[FIELD_TEXT_BYTES]; empty by default */
 } field_kind;
 
 typedef struct field {

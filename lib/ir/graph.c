@@ -413,7 +413,7 @@ void node_replace_uses(fxq_node *from, fxq_node *to) {
 }
 
 static bool is_dead(const fxq_node *n) {
-    return n && !n->uses && !n->erased && !has_trait(n, OP_DEFINES_SIZES) &&
+    return n && !n->uses && !n->erased && !has_trait(n, OP_DEFINES_SIZES | OP_CHECKS) &&
            (n->kind == FXQ_CALL_FUNCTION || n->kind == FXQ_GET_ATTR);
 }
 

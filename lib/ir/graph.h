@@ -169,8 +169,8 @@ void use_set(use *u, fxq_node *value);
 void node_replace_uses(fxq_node *from, fxq_node *to);
 /* For a node that nothing uses. */
 void node_erase(fxq_node *n);
-/* Erases the node if nothing uses it, then whatever only it used. Inputs stay, and so do calls
- * that define sizes. */
+/* Erases the node if nothing uses it, then whatever only it used. Inputs stay, and so do checks
+ * and calls that define sizes. */
 void node_erase_dead(fxq_node *n);
 /* Both of the above. Does nothing, and is false, if `to` is NULL. */
 bool node_replace(fxq_node *from, fxq_node *to);

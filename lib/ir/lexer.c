@@ -208,7 +208,7 @@ fxq_dim lex_dim(lexer *l, dim_table *dims) {
 fxq_literal lex_literal(lexer *l, dim_table *dims, fxq_literal_kind kind) {
     fxq_literal value = {.kind = kind};
     if (kind == FXQ_LITERAL_WORD) {
-        value.word = lex_word(l);
+        value.word = lex_peek(l) == '"' ? lex_string(l) : lex_word(l);
     } else if (kind == FXQ_LITERAL_FLOAT) {
         value.real = lex_real(l, true);
     } else if (kind == FXQ_LITERAL_INT) {

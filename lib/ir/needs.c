@@ -36,13 +36,25 @@ bool needs_visit(const needs *wanted, const fxq_node *n) {
     return true;
 }
 
+static bool is_check_in_force(const needs *wanted, const fxq_node *n) {
+    if (!has_trait(n, OP_CHECKS))
+        return false;
+    const int_list *when = &((const check_attrs *)n->attrs)->when;
+    for (int i = 0; wanted->dim_values && i < when->count; i++)
+        if (dim_value(when->at[i], wanted->dim_values) == 0)
+            return false;
+    return true;
+}
+
 void needs_of_outputs(const needs *wanted, const fxq_node *before) {
     const fxq_graph *g = wanted->graph;
     memset(wanted->nodes, 0, g->id_count * sizeof *wanted->nodes);
     memset(wanted->sizes, 0, g->dims.expressions.count * sizeof *wanted->sizes);
     wanted->nodes[g->output->id] = true;
-    for (const fxq_node *n = g->output; n != before; n = n->previous)
+    for (const fxq_node *n = g->output; n != before; n = n->previous) {
+        wanted->nodes[n->id] = wanted->nodes[n->id] || is_check_in_force(wanted, n);
         needs_visit(wanted, n);
+    }
 }
 
 void erase_unread_sizes(fxq_graph *g) {

@@ -16,7 +16,7 @@ typedef struct needs {
 bool needs_init(needs *wanted, arena *a, const fxq_graph *g);
 /* For a sweep from the last node back. If the node is needed, marks what it needs and is true. */
 bool needs_visit(const needs *wanted, const fxq_node *n);
-/* That sweep, for the graph's outputs. It stops at `before`, which may be NULL. */
+/* That sweep, for the graph's outputs and checks. It stops at `before`, which may be NULL. */
 void needs_of_outputs(const needs *wanted, const fxq_node *before);
 
 /* Erases the calls that define sizes which no output depends on. */

@@ -42,6 +42,7 @@ enum {
      * edge to it, so nothing may be moved across it. */
     OP_DEFINES_SIZES = 1 << 14,
     OP_CHOOSES = 1 << 15, /* has choose_attrs, and needs only the argument at their index */
+    OP_CHECKS = 1 << 16,  /* has check_attrs, and runs although nothing reads it */
 };
 
 typedef struct fxq_op fxq_op;
@@ -110,6 +111,13 @@ typedef struct choose_attrs {
     fxq_dim index;
     int_list shape;
 } choose_attrs;
+
+typedef struct check_attrs {
+    fxq_dim margin; /* it holds unless this is negative */
+    int_list when;  /* it applies unless one of these is zero */
+    int_list got;   /* for the message */
+    char message[FIELD_TEXT_BYTES];
+} check_attrs;
 
 /* Every op, with NULL at the end. Defined beside the ops. */
 extern const fxq_op *const all_ops[];

@@ -70,7 +70,7 @@ static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
     fxq_node *codes = CALL(g, gather->op, gather->attrs, arg(d, QUANTIZE_X), arg(gather, 1));
     if (axis < 0)
         return dequantize_along(d, codes, -1);
-    if (axis != 0 || ((const axis_attrs *)gather->attrs)->axis != 0)
+    if (axis != 0 || ((const gather_attrs *)gather->attrs)->axis != 0)
         return NULL;
     fxq_dim column[] = {d->results->shape[0], 1, 1, 1, 1, 1, 1, 1};
     fxq_node *params[2];

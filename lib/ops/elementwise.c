@@ -211,6 +211,7 @@ UNARY(hardswish,  T_FLOAT,  x * clamp(x / 6 + 0.5, 0, 1));
 UNARY(silu,       T_FLOAT,  x * logistic(x));
 UNARY(tanh,       T_FLOAT,  tanh(x));
 UNARY(erf,        T_FLOAT,  erf(x));
+UNARY(erfc,       T_FLOAT,  erfc(x));
 UNARY(gelu,       T_FLOAT,  x * erfc(-x * M_SQRT1_2) / 2);
 UNARY(gelu_tanh,  T_FLOAT,  x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)));
 UNARY(exp,        T_FLOAT,  exp(x));

@@ -45,11 +45,17 @@ const fxq_op op_iota = {
     .eval = eval_iota,
 };
 
-/* A negative index counts from the end. Gives -1, with an error, for one outside the axis. */
+static bool counts_from_end(const op_call *c) {
+    if (c->op == &op_gather || c->op == &op_gather_elements)
+        return !((const gather_attrs *)c->attrs)->nonnegative;
+    return c->op != &op_scatter_elements || !((const scatter_attrs *)c->attrs)->nonnegative;
+}
+
+/* A negative index may count from the end. Gives -1, with an error, for one outside the axis. */
 static int64_t read_index(const op_call *c, int64_t at, int axis) {
     int64_t index = element_integer(c->in[1], at);
     int64_t size = c->in[0]->shape[axis];
-    if (index >= -size && index < size)
+    if (index < size && (index >= 0 || (index >= -size && counts_from_end(c))))
         return index < 0 ? index + size : index;
     error_set(c->ctx, FXQ_ERROR_INVALID, "index %lld is outside axis %d, whose size is %lld",
               (long long)index, axis, (long long)size);
@@ -64,7 +70,7 @@ static bool append_axes(const op_call *c, const fxq_tensor *from, int first, int
     return true;
 }
 
-/* It is the first member of axis_attrs and of scatter_attrs. */
+/* It is the first member of gather_attrs and of scatter_attrs. */
 static int gather_axis(const op_call *c) {
     return (int)*(const int64_t *)c->attrs;
 }
@@ -99,7 +105,7 @@ static void eval_gather(const op_call *c) {
 const fxq_op op_gather = {
     .name = "gather",
     PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}),
-    ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, 0)),
+    ATTRS(gather_attrs, FIELD(AXIS, gather_attrs, axis, 0), FLAG_FIELD(gather_attrs, nonnegative)),
     .traits = OP_MOVES_DATA,
     .infer = infer_gather,
     .eval = eval_gather,
@@ -152,7 +158,7 @@ static void eval_gather_elements(const op_call *c) {
 const fxq_op op_gather_elements = {
     .name = "gather_elements",
     PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}),
-    ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, 0)),
+    ATTRS(gather_attrs, FIELD(AXIS, gather_attrs, axis, 0), FLAG_FIELD(gather_attrs, nonnegative)),
     .traits = OP_MOVES_DATA,
     .infer = infer_gather_elements,
     .eval = eval_gather_elements,
@@ -248,7 +254,8 @@ const fxq_op op_scatter_elements = {
     .name = "scatter_elements",
     PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}, {"updates", T_ANY}),
     ATTRS(scatter_attrs, FIELD(AXIS, scatter_attrs, axis, 0),
-          WORD_FIELD(scatter_attrs, reduce, scatter_reductions, 0)),
+          WORD_FIELD(scatter_attrs, reduce, scatter_reductions, 0),
+          FLAG_FIELD(scatter_attrs, nonnegative)),
     .infer = infer_scatter_elements,
     .eval = eval_scatter_elements,
 };

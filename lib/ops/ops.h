@@ -23,7 +23,7 @@ typedef struct cast_attrs {
     X(equal) X(less) X(less_equal) X(and) X(or) X(where) X(cast) X(mod) X(fmod)               \
     X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(atan2) X(expm1)    \
     X(log1p) X(round) X(sign) X(softplus) X(mish) X(elu) X(bitwise_and) X(bitwise_or)              \
-    X(bitwise_xor) X(shift_left) X(shift_right) X(bitcast)
+    X(bitwise_xor) X(shift_left) X(shift_right) X(bitcast) X(erfc)
 /* clang-format on */
 
 /* movement.c */
@@ -73,12 +73,18 @@ typedef struct iota_attrs {
     fxq_dim count;
 } iota_attrs;
 
+typedef struct gather_attrs {
+    int64_t axis;
+    int nonnegative; /* a negative index is an error, and does not count from the end */
+} gather_attrs;
+
 typedef struct gather_nd_attrs {
     int64_t batch_axes;
 } gather_nd_attrs;
 
 typedef struct scatter_attrs {
     int64_t axis;
+    int nonnegative;
     int reduce;
 } scatter_attrs;
 

@@ -27,9 +27,14 @@ typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding_mode;
 static const char *const rounding_modes[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
                                              "ceil", NULL};
 
+/* PyTorch finds positions in f32, and which of its kernels does so depends on the layout. */
+typedef enum { NOT_PYTORCH, CHANNELS_FIRST, CHANNELS_LAST } pytorch_layout;
+
+static const char *const pytorch_layouts[] = {"no", "channels_first", "channels_last", NULL};
+
 typedef struct resize_attrs {
     int_list axes, sizes;
-    int coordinates, rounding;
+    int coordinates, rounding, pytorch;
     int cubic, antialias, exclude_outside;
     float cubic_a, outside;
 } resize_attrs;
@@ -49,6 +54,8 @@ static bool infer_resize(const op_call *c) {
         return REFUSE(c, "`axes` must be distinct, with one of `sizes` for each");
     if (c->in[SCALES] && !has_sizes(c->in[SCALES], &count, 1))
         return REFUSE(c, "`scales` must have a value for each of `axes`");
+    if (a->pytorch && a->coordinates == TF_CROP_AND_RESIZE)
+        return REFUSE(c, "`pytorch` cannot crop");
     return (c->in[ROI] ? has_sizes(c->in[ROI], (fxq_dim[]){2 * count}, 1)
                        : a->coordinates != TF_CROP_AND_RESIZE) ||
            REFUSE(c, "`roi` must have a start for each of `axes`, and then an end for each");
@@ -61,6 +68,7 @@ typedef struct mapping {
     double wanted; /* the size before it was made whole */
     bool is_scaled;
     double start, end;
+    double step; /* PyTorch's, from one output's source to the next */
 } mapping;
 
 static mapping mapping_of(const op_call *c, int index) {
@@ -70,6 +78,9 @@ static mapping mapping_of(const op_call *c, int index) {
     m.wanted = m.is_scaled ? m.in * element_real(c->in[SCALES], index) : m.out;
     m.start = c->in[ROI] ? element_real(c->in[ROI], index) : 0;
     m.end = c->in[ROI] ? element_real(c->in[ROI], a->axes.count + index) : 1;
+    m.step = a->coordinates == ALIGN_CORNERS ? (m.in - 1) / fmax(m.out - 1, 1)
+             : m.is_scaled                   ? 1 / element_real(c->in[SCALES], index)
+                                             : m.in / m.out;
     if (!(m.wanted >= m.out / 2 && m.wanted <= 2 * m.out + 1))
         error_set(c->ctx, FXQ_ERROR_INVALID, "a scale of %g does not take a size of %g to %g",
                   m.wanted / m.in, m.in, m.out);
@@ -121,6 +132,27 @@ static int64_t nearest_source(const mapping *m, int64_t position) {
     return nearest_inside(m, mode == PREFER_FLOOR || mode == CEIL ? ceil(source) : floor(source));
 }
 
+/* PyTorch's CPU kernel for channels-last images, which also takes all small 2-D results. */
+static bool takes_image_kernel(const resize_attrs *a) {
+    enum { MOST_SMALL_SIDES = 128 };
+    return a->pytorch == CHANNELS_LAST ||
+           (a->axes.count == 2 && a->sizes.at[0] + a->sizes.at[1] <= MOST_SMALL_SIDES);
+}
+
+/* Each rounding is where PyTorch has one, since it decides the positions that are nearly whole. Its
+ * general kernel subtracts a half in a fused multiply-add, and adds it again. */
+static int64_t pytorch_nearest_source(const mapping *m, fxq_dtype dtype, int64_t position) {
+    bool by_centres = m->attrs->coordinates != ASYMMETRIC;
+    bool is_general = !takes_image_kernel(m->attrs);
+    bool in_f64 = is_general && dtype == FXQ_F64;
+    bool ignores_scale = !is_general && !by_centres && (m->out == m->in || m->out == 2 * m->in);
+    double step = ignores_scale ? m->in / m->out : in_f64 ? m->step : (float)m->step;
+    double source = ((double)position + (by_centres ? 0.5 : 0)) * step;
+    if (is_general && by_centres && !in_f64)
+        source = (float)(source - 0.5) + 0.5;
+    return nearest_inside(m, (float)source);
+}
+
 /* For each axis, the input position of each output position; NULL where they are the same. */
 typedef struct picks {
     const op_call *call;
@@ -156,7 +188,8 @@ static void eval_nearest(const op_call *c) {
         mapping m = mapping_of(c, i);
         p.sources[a->axes.at[i]] = sources;
         for (int64_t k = 0; k < a->sizes.at[i]; k++)
-            *sources++ = nearest_source(&m, k);
+            *sources++ =
+                a->pytorch ? pytorch_nearest_source(&m, c->out->dtype, k) : nearest_source(&m, k);
         p.last_axis = (int)max64(p.last_axis, a->axes.at[i]);
     }
     if (!failed(c->ctx))
@@ -178,15 +211,31 @@ static int64_t most_weights(const mapping *m) {
     return (int64_t)fmin(m->in, 2 * (1 + m->attrs->cubic) * kernel_width(m) + 2) + 1;
 }
 
+static double pytorch_source(const mapping *m, double position) {
+    double step = (float)m->step;
+    if (m->attrs->coordinates == ALIGN_CORNERS)
+        return (float)(position * step);
+    if (m->attrs->antialias)
+        return (float)((position + 0.5) * step) - 0.5;
+    double source = (float)((position + 0.5) * step - 0.5);
+    return m->attrs->cubic ? source : fmax(source, 0);
+}
+
 /* A tap beyond an edge adds its weight to the edge, unless it is excluded. */
 static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     const resize_attrs *a = m->attrs;
-    double source = source_of(m, (double)position);
+    /* But for plain bicubic, PyTorch copies an axis that keeps its size, whatever the scale. */
+    if (a->pytorch && m->in == m->out && (!a->cubic || a->antialias)) {
+        *room = 1;
+        return (mixture){position, 1, room};
+    }
+    double source = (a->pytorch ? pytorch_source : source_of)(m, (double)position);
     if (a->coordinates == TF_CROP_AND_RESIZE && !(source >= 0 && source <= m->in - 1))
         return (mixture){0};
     double width = kernel_width(m);
     double low = floor(source - (1 + a->cubic) * width) + 1;
-    double high = ceil(source + (1 + a->cubic) * width) - 1;
+    double reach = source + (1 + a->cubic) * width;
+    double high = a->pytorch ? floor(reach) : ceil(reach) - 1;
     mixture mix = {nearest_inside(m, low), nearest_inside(m, high) - nearest_inside(m, low) + 1};
     mix.weights = memset(room, 0, (size_t)mix.count * sizeof *room);
     double total = 0;
@@ -203,11 +252,13 @@ static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     return mix;
 }
 
-static void mix_block(const mixture *mix, const float *x, float *y, int64_t inner, float outside) {
+/* In PyTorch a NaN shows even through a weight of zero. */
+static void mix_block(const resize_attrs *a, const mixture *mix, const float *x, float *y,
+                      int64_t inner) {
     for (int64_t i = 0; i < inner; i++)
-        y[i] = mix->count ? 0 : outside;
+        y[i] = mix->count ? 0 : a->outside;
     for (int64_t k = 0; k < mix->count; k++)
-        if (mix->weights[k] != 0)
+        if (mix->weights[k] != 0 || a->pytorch)
             add_scaled(y, x + (mix->first + k) * inner, mix->weights[k], inner);
 }
 
@@ -223,8 +274,8 @@ static void resize_axis(const op_call *c, int index, const fxq_tensor *x, const 
         mixes[i] = mixture_at(&m, i, weights + i * most_weights(&m));
     for (int64_t row = 0, rows = shape_product(y, 0, axis); row < rows && !failed(c->ctx); row++)
         for (int64_t i = 0; i < size; i++)
-            mix_block(&mixes[i], (const float *)x->data + row * x->shape[axis] * inner,
-                      (float *)y->data + (row * size + i) * inner, inner, a->outside);
+            mix_block(a, &mixes[i], (const float *)x->data + row * x->shape[axis] * inner,
+                      (float *)y->data + (row * size + i) * inner, inner);
 }
 
 /* In bytes: for one axis's mixtures and weights, and for each of two partly resized tensors. */
@@ -279,7 +330,8 @@ static int64_t resize_steps(const op_call *c) {
            {"roi", T_FLOAT, .optional = true})
 #define RESIZE_FIELDS                                                        \
     FIELD(AXES, resize_attrs, axes, 0), FIELD(DIMS, resize_attrs, sizes, 0), \
-        WORD_FIELD(resize_attrs, coordinates, coordinate_modes, HALF_PIXEL)
+        WORD_FIELD(resize_attrs, coordinates, coordinate_modes, HALF_PIXEL), \
+        WORD_FIELD(resize_attrs, pytorch, pytorch_layouts, NOT_PYTORCH)
 
 const fxq_op op_resize_nearest = {
     .name = "resize_nearest",

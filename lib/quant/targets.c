@@ -24,7 +24,7 @@ static bool has_like_operands(const fxq_node *n) {
 static bool is_embedding(const fxq_node *n) {
     const fxq_tensor *table = constant_of(arg(n, 0));
     value_range range = EMPTY_RANGE;
-    return table && table->rank == 2 && ((const axis_attrs *)n->attrs)->axis == 0 &&
+    return table && table->rank == 2 && ((const gather_attrs *)n->attrs)->axis == 0 &&
            table->shape[0] > 0 && table->shape[1] >= LEAST_EMBEDDING_SIZE &&
            !range_include(&range, table->data, tensor_count(table)) && range.max - range.min < 1e4F;
 }

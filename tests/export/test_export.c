@@ -160,7 +160,8 @@ static bool is_lowered(const fxq_op *op) {
 START_TEST(every_portable_op_has_a_row) {
     for (const fxq_op *const *op = all_ops; *op; op++)
         ck_assert_msg(is_lowered(*op) || *op == &op_quantize_native ||
-                          strcmp((*op)->name, "choose") == 0 || export_row_for((*op)->name, NULL),
+                          (*op)->traits & (OP_CHOOSES | OP_CHECKS) ||
+                          export_row_for((*op)->name, NULL),
                       "%s cannot be exported: add a row in lib/io/onnx/export", (*op)->name);
 }
 END_TEST

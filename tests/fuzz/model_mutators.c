@@ -10,9 +10,9 @@ static void print_random_value(text *out, const field *f) {
     size_t count = 0;
     switch (field_literal_kind(f)) {
     case FXQ_LITERAL_WORD:
-        while (f->words[count])
+        while (f->words && f->words[count])
             count++;
-        text_add(out, f->words[fuzz_below(count)]);
+        text_add(out, count ? f->words[fuzz_below(count)] : "\"any text\"");
         break;
     case FXQ_LITERAL_FLOAT:
         text_add(out, reals[fuzz_below(COUNT_OF(reals))]);

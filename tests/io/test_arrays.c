@@ -171,6 +171,34 @@ static bool is_stackable(const fxq_graph *g, const char *path) {
     return stackable;
 }
 
+START_TEST(calls_have_as_many_rows_as_the_checks_allow) {
+    static const struct {
+        const char *margin, *op;
+        int64_t rows, calls;
+    } models[] = {
+        {"2 - n", "neg", 1, 10},
+        {"min(n - 4, 8 - n)", "neg", 4, 3},
+        {"2*floordiv(n, 2) - n", "neg", 2, 5},
+        {"6 - n", "cumsum", 4, 3},
+        {"10 - n", "cumsum", 10, 1},
+    };
+    fxq_tensor whole = save("a.npy", (fxq_tensor){FXQ_F32, 2, {10, 3}});
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        fxq_graph *g = parse("%%x = placeholder : f32[n, 3]\n%%c = check(margin=%s)\n"
+                             "%%y = %s(%%x)\noutput(%%y)",
+                             models[i].margin, models[i].op);
+        fxq_samples *data = fxq_data_open(g, "a.npy", NULL);
+        assert_ok();
+        ck_assert_int_eq(data->count, models[i].calls);
+        fxq_tensor last = {
+            FXQ_F32, 2, {models[i].rows, 3}, element_address(&whole, 3 * (10 - models[i].rows))};
+        for (int64_t call = 0; call < data->count; call++)
+            ck_assert(same_bytes(data->read(data->user, call), &last) == (call == data->count - 1));
+        fxq_data_free(data);
+    }
+}
+END_TEST
+
 START_TEST(only_single_rows_of_a_free_batch_may_be_stacked) {
     save("a.npz", (fxq_tensor){FXQ_F32, 2, {4, 4}});
     ck_assert(is_stackable(taking("f32[n, 4]"), "a.npz"));
@@ -330,6 +358,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, any_byte_but_zero_is_true);
     tcase_add_test(tests, a_file_that_shrinks_is_noticed);
     tcase_add_test(tests, batches_in_memory_are_cut_and_converted);
+    tcase_add_test(tests, calls_have_as_many_rows_as_the_checks_allow);
     tcase_add_test(tests, only_single_rows_of_a_free_batch_may_be_stacked);
     tcase_add_test(tests, the_limit_counts_samples_and_spares_later_files);
     tcase_add_test(tests, integers_are_converted_only_if_they_fit);

@@ -494,6 +494,85 @@ def compounds() -> Case:
     return Case(module, pairs((2, 3, 4)))
 
 
+def guarded() -> Case:
+    """The rows of x are from 3 to 6, its width is even and y is 2 * n + 1 long."""
+
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        assert x.shape[1] % 2 == 0 and x.shape[1] * 0.7 < y.shape[0] + 20
+        assert x.shape[1] != 10
+        return m.head(x.view(x.shape[0], -1, 2).amax(1)), y[1:].view(-1, 2)
+
+    rows, n = torch.export.Dim("rows", min=3, max=6), torch.export.Dim("n", min=50, max=51)
+    calls = [(randn(4, 8), randn(101)), (randn(6, 12), randn(103)), (randn(3, 6), randn(101))]
+    shapes = [{0: rows, 1: torch.export.Dim.AUTO}, {0: 2 * n + 1}]
+    return Case(Program(run, head=nn.Linear(2, 3)), calls, shapes=shapes)
+
+
+def asserted() -> Case:
+    def checked_root(x: Tensor) -> Tensor:
+        torch._assert_async(x[1] != 7, "seven has no root here")
+        return x.abs().sqrt()
+
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        count, five, small = y[0].item(), y[1].item(), y[2].item()
+        torch._check(count >= 1)
+        torch._check((count % 2 == 0) | (count == 3))
+        torch._check(five == 5)
+        torch.sym_constrain_range(small, min=-2, max=2)
+        torch._assert_async(x.isfinite().all(), 'x must be "finite"')
+        torch._check(x[2].item() < 100.5)
+        places = x.nonzero()
+        torch._check(places.shape[0] == 4)
+        root = torch.cond(x[0] > 0, checked_root, torch.neg, (x,))
+        return m.head(x / count + five * small), places, root
+
+    values = [([1.0, 2, 3, 4], [2, 5, -2]), ([-1.0, 7, 3, 4], [3, 5, 2])]
+    calls = [(torch.tensor(x), torch.tensor(y)) for x, y in values]
+    return Case(Program(run, head=nn.Linear(4, 3)), calls)
+
+
+def lookups() -> Case:
+    """Each element of y is an index for one operator."""
+
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        i, row = y.split(1), x[:1]
+        return (
+            (F.embedding(i[0], x), x.index_select(0, i[1]), x.gather(0, i[2][None])),
+            (F.one_hot(i[3], 3), x.scatter(0, i[4][None], 1.0), x.index_add(0, i[5], row)),
+            x.index_copy(0, i[6], row),
+            (x[i[7]], x.take(i[7]), x.index_fill(0, i[7], 2), x.index_put((i[7],), row)),
+        )
+
+    return Case(Program(run), [(randn(3, 2), torch.tensor([2, 1, 0, 2, 1, 0, 2, -1]))])
+
+
+def pixels() -> Case:
+    """Sizes at which PyTorch's roundings show, in each of its kernels."""
+
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        results = []
+        for mode in ("nearest", "nearest-exact"):
+            for before, after in ((2, 82), (26, 22), (14, 46), (2, 41), (2, 47), (6, 37)):
+                line = x[..., :before]
+                results += [F.interpolate(line, after, mode=mode)]
+                results += [F.interpolate(line[:, None], (h, after), mode=mode) for h in (1, 128)]
+            for scale in (0.3, 0.6, 1.02, 1.1, 1.7, 2.03):
+                results += [F.interpolate(x, scale_factor=scale, mode=mode)]
+                results += [F.interpolate(x[None], scale_factor=(1, scale), mode=mode)]
+            last = y.contiguous(memory_format=torch.channels_last)
+            results += [F.interpolate(v, scale_factor=(30, 1.1), mode=mode) for v in (y, last)]
+        spoiled = torch.where(y > 2, math.nan, y)
+        for mode in ("bilinear", "bicubic"):
+            for antialias in (False, True):
+                results += [F.interpolate(y, None, (1.1, 0.6), mode, antialias=antialias)]
+            results += [F.interpolate(spoiled, (9, 13), mode=mode, align_corners=True)]
+        return results
+
+    # PyTorch's decompositions pick other pixels than its kernels.
+    calls = [(torch.arange(30.0)[None, None], randn(1, 4, 5, 7))]
+    return Case(Program(run), calls, decomposes=False)
+
+
 def unsupported() -> Case:
     program = Program(lambda _, x, y: (x.lgamma(), x.digamma().lgamma(), y.view(torch.int32)))
     return Case(program, pairs((2,)), decomposes=False)
@@ -524,5 +603,5 @@ def by_name(*cases: Callable[[], Case]) -> dict[str, Callable[[], Case]]:
 
 CASES = by_name(elementwise, reductions, shapes, indexing, writes, windows, free_image, encoder)
 CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraphs, quantized)
-CASES |= by_name(data_dependent, free_writes, compounds)
+CASES |= by_name(data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels)
 REFUSED = by_name(unsupported, stateful, diagonal_write, training)

@@ -4,6 +4,7 @@
 #include "io/data/array_file.h"
 #include "io/pt2/aten/aten.h"
 
+#include <fxq/dump.h>
 #include <fxq/io.h>
 
 static const char *data_path(const char *name, const char *ending) {
@@ -67,10 +68,10 @@ static void assert_runs_like_pytorch(const fxq_graph *g, const char *name) {
 }
 
 static const char *const cases[] = {
-    "elementwise",    "reductions", "shapes",      "indexing",      "writes",
-    "free_writes",    "windows",    "free_image",  "derived_sizes", "layers",
-    "encoder",        "recurrent",  "weights",     "precisions",    "subgraphs",
-    "data_dependent", "quantized",  "weights-2.9", "compounds",
+    "elementwise", "reductions", "shapes",        "indexing",       "writes",    "free_writes",
+    "windows",     "free_image", "derived_sizes", "layers",         "encoder",   "recurrent",
+    "weights",     "precisions", "subgraphs",     "data_dependent", "quantized", "weights-2.9",
+    "compounds",   "guarded",    "asserted",      "lookups",
 };
 
 START_TEST(matches_pytorch) {
@@ -79,6 +80,10 @@ START_TEST(matches_pytorch) {
 
 START_TEST(matches_pytorch_after_decomposition) {
     assert_runs_like_pytorch(import_case(cases[_i], "-decomposed.pt2"), cases[_i]);
+}
+
+START_TEST(interpolation_picks_pytorchs_pixels) {
+    assert_runs_like_pytorch(import_case("pixels", ".pt2"), "pixels");
 }
 
 START_TEST(keeps_names_and_module_paths) {
@@ -113,6 +118,100 @@ START_TEST(finds_whole_ops_after_decomposition) {
         ck_assert_int_gt(count_ops(whole, ops[i]), 0);
         ck_assert_int_eq(count_ops(pieces, ops[i]), count_ops(whole, ops[i]));
     }
+}
+
+enum { IMPORTED, SIMPLIFIED, QUANTIZED, NATIVE, TEXT, XML, STEPS };
+
+/* The graph after a step that its checks must survive. */
+static const fxq_graph *after_step(fxq_graph *g, int step) {
+    fxq_quantize_options dynamic = {sizeof dynamic, &(fxq_setting){"dynamic", "true"}, 1};
+    if (step == SIMPLIFIED)
+        fxq_run_passes(g, "simplify", NULL);
+    if (step == QUANTIZED)
+        g = keep(fxq_quantize(g, NULL, &dynamic));
+    if (step == NATIVE && fxq_save(g, "saved.fxq") == FXQ_OK)
+        g = keep(fxq_load(ctx, "saved.fxq"));
+    if (step == TEXT)
+        g = parse("%s", text_of(g, FXQ_DUMP_WEIGHTS) + strlen("fxir 1\n"));
+    if (step == XML && fxq_save_xml(g, "saved.xml", FXQ_DUMP_WEIGHTS) == FXQ_OK)
+        g = keep(fxq_load_xml(ctx, "saved.xml"));
+    assert_ok();
+    return g;
+}
+
+static void assert_stops(const fxq_graph *g, const fxq_tensor *inputs, const char *error) {
+    fxq_session *session = open_session(g, NULL, NULL, 1);
+    ck_assert_msg(!fxq_run(session, inputs, 2), "it ran, in spite of: %s", error);
+    assert_error(error);
+    fxq_interpret(g, inputs, 2, NULL, NULL);
+    assert_error(error);
+}
+
+START_TEST(sizes_outside_ranges_and_guards_are_refused) {
+    static const struct {
+        int64_t rows, width, length;
+        const char *error;
+    } calls[] = {
+        {2, 8, 101, "input 'x': the model was exported for x.shape[0] >= 3, but got 2"},
+        {7, 8, 101, "input 'x': the model was exported for x.shape[0] <= 6, but got 7"},
+        {4, 7, 101, "input 'x': the model was exported for (x.shape[1] % 2) == 0, but got 7"},
+        {4, 10, 101, "x.shape[1] != 10, but got 10"},
+        {4, 8, 99, "input 'y': the model was exported for y.shape[0] >= 101, but got 99"},
+        {4, 8, 102, "input 'y': the model was exported for y.shape[0] == "},
+        {4, 174, 101, "inputs 'x', 'y': the model was exported for 0.7*"},
+    };
+    const fxq_graph *g =
+        after_step(import_case("guarded", _i % 2 ? "-decomposed.pt2" : ".pt2"), _i / 2);
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 2, {calls[i].rows, calls[i].width}});
+        fxq_tensor y = random_tensor((fxq_tensor){FXQ_F32, 1, {calls[i].length}});
+        assert_stops(g, (fxq_tensor[]){x, y}, calls[i].error);
+    }
+    fxq_tensor small[2];
+    ck_assert_int_eq(fxq_graph_small_inputs(g, small), FXQ_OK);
+    ck_assert(small[0].shape[0] == 3 && small[0].shape[1] == 8 && small[1].shape[0] == 101);
+}
+
+START_TEST(values_that_break_an_assertion_are_refused) {
+    static const struct {
+        float x[4];
+        int64_t y[3];
+        const char *error;
+    } calls[] = {
+        {{1, 2, 3, 4}, {0, 5, 0}, "input 'y': the model asserts: u0 >= 1, but got 0"},
+        {{1, 2, 3, 4}, {5, 5, 0}, "input 'y': the model asserts: Eq("},
+        {{1, 2, 3, 4}, {2, 6, 0}, "== 5, but got 6"},
+        {{1, 2, 3, 4}, {2, 5, -3}, ">= -2, but got -3"},
+        {{1, 2, 3, 4}, {2, 5, 3}, "<= 2, but got 3"},
+        {{1, 2, 3, NAN}, {2, 5, 0}, "input 'x': the model asserts: x must be \"finite\""},
+        {{1, 2, 101, 4}, {2, 5, 0}, "< 100.5"},
+        {{1, 2, 3, 0}, {2, 5, 0}, "input 'x': the model was exported for nonzero.shape[0] == 4"},
+        {{1, 7, 3, 4}, {2, 5, 0}, "input 'x': the model asserts: seven has no root here"},
+    };
+    const fxq_graph *g =
+        after_step(import_case("asserted", _i % 2 ? "-decomposed.pt2" : ".pt2"), _i / 2);
+    if (_i / 2 != QUANTIZED)
+        assert_runs_like_pytorch(g, "asserted");
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_stops(g,
+                     (fxq_tensor[]){{FXQ_F32, 1, {4}, (void *)calls[i].x},
+                                    {FXQ_S64, 1, {3}, (void *)calls[i].y}},
+                     calls[i].error);
+}
+
+START_TEST(an_export_gives_the_same_results) {
+    static const char *const names[] = {"guarded", "asserted", "lookups"};
+    fxq_export_onnx(import_case(names[_i], ".pt2"), "model.onnx");
+    assert_runs_like_pytorch(keep(fxq_import(ctx, "model.onnx", NULL)), names[_i]);
+}
+
+START_TEST(a_negative_index_is_refused_where_pytorch_refuses_it) {
+    int64_t indices[8] = {0};
+    indices[_i] = -1;
+    assert_stops(import_case("lookups", ".pt2"),
+                 (fxq_tensor[]){random_tensor((fxq_tensor){FXQ_F32, 2, {3, 2}}),
+                                {FXQ_S64, 1, {COUNT_OF(indices)}, indices}},
+                 "index -1 is outside axis 0");
 }
 
 START_TEST(the_manual_lists_every_operator) {
@@ -232,6 +331,51 @@ START_TEST(names_the_damage) {
     assert_error(damages[_i].error);
 }
 
+/* The program's guards become one other. Its inputs are x of [6, 12] and y of [103]. */
+static fxq_graph *with_guard(const char *code) {
+    zip_t *zip = open_copy("guarded");
+    const char *content = member_text(zip, PROGRAM);
+    const char *at = strstr(content, "\"guards_code\"");
+    ck_assert_ptr_nonnull(at);
+    replace_and_close(zip, PROGRAM,
+                      arena_format(scratch, "%.*s\"guards_code\": [\"%s\"], \"old_%s",
+                                   (int)(at - content), content, code, at + 1));
+    fxq_graph *g = fxq_import(ctx, "changed.pt2", NULL);
+    return g ? keep(g) : NULL;
+}
+
+START_TEST(guards_mean_what_they_do_in_python) {
+#define ROWS "L['x'].size()[0]"
+#define LENGTH "L['flat_args'][1].size()[0]"
+    static const char *const truths[] = {
+        "2 + 3*" ROWS " - 1 - 1 == 18",
+        "(-1) + " LENGTH " // 10 == 9 and -" LENGTH " % 10 == 7",
+        "not (" ROWS " > 6) and (" ROWS " < 6 or " ROWS " <= 6)",
+        "max(1, 2, " ROWS ") + min(9223372036854775807, " LENGTH ") >= 109",
+        "abs(1 - " ROWS ") == 5",
+        ROWS " ** 2 == 36 and (" ROWS " & 3 | 8 ^ 1) == 11",
+        "math.trunc(0.7*torch.sym_float(" ROWS ")) == 4 and math.ceil(" ROWS " / 4) == 2",
+        "round(torch._sym_sqrt(" LENGTH ")) == 10 and math.floor(math.log2(" LENGTH ")) == 6",
+        "(1 if " ROWS " != 6 else 2) == 2 and " ROWS " < math.inf",
+        "cast_symbool_to_symint_guardless(" ROWS " == 6) == 1 and True",
+        "L['kwargs']['y'].size()[0] == 103",
+    };
+    fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 2, {6, 12}}),
+                           random_tensor((fxq_tensor){FXQ_F32, 1, {103}})};
+    for (size_t i = 0; i < COUNT_OF(truths); i++) {
+        ck_assert_msg(fxq_interpret(with_guard(truths[i]), inputs, 2, NULL, NULL) == FXQ_OK,
+                      "%s: %s", truths[i], fxq_error_message(ctx));
+        assert_stops(with_guard(arena_format(scratch, "not (%s)", truths[i])), inputs,
+                     "the model was exported for not (");
+    }
+    const char *unknown[] = {"L['z'].size()[0] > 1", "L['x'].size()[2] > 1", "1 >", "f(1)", "L['x",
+                             repeated("(", 500)};
+    for (size_t i = 0; i < COUNT_OF(unknown); i++) {
+        ck_assert_ptr_null(with_guard(unknown[i]));
+        assert_error("`: it is not understood");
+    }
+}
+
 START_TEST(a_cut_or_flipped_archive_is_refused_or_unchanged) {
     size_t size = 0;
     char *bytes = read_file(data_path("weights", ".pt2"), &size);
@@ -277,7 +421,8 @@ START_TEST(wrong_numbers_give_an_error_or_a_valid_graph) {
 }
 
 START_TEST(running_out_of_memory_is_an_error) {
-    const char *path = data_path(_i ? "subgraphs" : "weights", ".pt2");
+    const char *path =
+        data_path((const char *[]){"weights", "subgraphs", "guarded", "asserted"}[_i], ".pt2");
     fxq_graph *g = NULL;
     for (long failing = 1; !g; failing++) {
         memory.fail_at = memory.allocations + failing;
@@ -292,13 +437,19 @@ START_TEST(running_out_of_memory_is_an_error) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, matches_pytorch, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, matches_pytorch_after_decomposition, 0, COUNT_OF(cases));
+    tcase_add_test(tests, interpolation_picks_pytorchs_pixels);
     tcase_add_test(tests, keeps_names_and_module_paths);
     tcase_add_loop_test(tests, quantized_layers_reach_the_int8_kernels, 0, 2);
     tcase_add_test(tests, finds_whole_ops_after_decomposition);
+    tcase_add_loop_test(tests, sizes_outside_ranges_and_guards_are_refused, 0, 2 * STEPS);
+    tcase_add_loop_test(tests, values_that_break_an_assertion_are_refused, 0, 2 * STEPS);
+    tcase_add_loop_test(tests, an_export_gives_the_same_results, 0, 3);
+    tcase_add_loop_test(tests, a_negative_index_is_refused_where_pytorch_refuses_it, 0, 7);
+    tcase_add_test(tests, guards_mean_what_they_do_in_python);
     tcase_add_test(tests, the_manual_lists_every_operator);
     tcase_add_loop_test(tests, refuses_what_it_cannot_do, 0, COUNT_OF(refusals));
     tcase_add_loop_test(tests, names_the_damage, 0, COUNT_OF(damages));
     tcase_add_test(tests, a_cut_or_flipped_archive_is_refused_or_unchanged);
     tcase_add_loop_test(tests, wrong_numbers_give_an_error_or_a_valid_graph, 0, COUNT_OF(cases));
-    tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 2);
+    tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 4);
 }

@@ -111,6 +111,16 @@ static const fxq_tensor *own_inputs(job *j, const fxq_tensor *read) {
     return inputs;
 }
 
+/* Made-up inputs cannot be expected to pass what the model asserts of its values. */
+static void drop_checks_of_values(job *j) {
+    bool reads_sizes = false;
+    for (fxq_node *n = fxq_graph_first(j->model); n; n = fxq_node_next(n)) {
+        reads_sizes = reads_sizes || fxq_node_is_call(n, "read_sizes");
+        if (fxq_node_is_call(n, "check") && (reads_sizes || fxq_node_arg(n, 0)))
+            fxq_node_erase(n);
+    }
+}
+
 static calls make_calls(job *j) {
     calls c = {.count = 1};
     c.inputs[0] =
@@ -118,6 +128,8 @@ static calls make_calls(job *j) {
     for (int i = 0; ok(j) && i < fxq_graph_input_count(j->model); i++)
         report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
                       &c.inputs[0][i]);
+    if (ok(j) && !j->data)
+        drop_checks_of_values(j);
     for (; ok(j) && j->data && c.count < j->data->count && c.count < MOST_CALLS; c.count++)
         c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count));
     return c;

@@ -89,10 +89,17 @@ static int64_t cut_into_calls(const data *d) {
         return 1;
     if (whole && d->inputs[0].shape[0] > 1 && is_one_call(d->set, d->inputs))
         return 1;
-    int64_t calls = d->inputs[0].shape[0];
+    int64_t total = d->inputs[0].shape[0];
+    int64_t rows = whole ? rows_per_call(d->set, d->inputs) : 1;
     for (int i = 0; i < d->input_count; i++)
-        d->inputs[i].shape[0] = 1;
-    return calls;
+        d->inputs[i].shape[0] = rows;
+    return total / rows + (total % rows > 0);
+}
+
+/* Where the call starts in the whole array. If rows are left over, the last call overlaps the one
+ * before it. */
+static int64_t first_element(const fxq_tensor *whole, const fxq_tensor *part, int64_t call) {
+    return min64(call * tensor_count(part), tensor_count(whole) - tensor_count(part));
 }
 
 static void close_source(void *user) {
@@ -162,7 +169,7 @@ static void take_input(data *d, int index, int64_t call) {
     fxq_tensor *to = &d->inputs[index];
     fxq_tensor stored = *to;
     stored.dtype = whole->dtype;
-    stored.data = whole->data ? element_address(whole, call * tensor_count(to)) : NULL;
+    stored.data = whole->data ? element_address(whole, first_element(whole, to, call)) : NULL;
     if (stored.dtype == to->dtype)
         to->data = stored.data;
     else if (to->data || (to->data = arena_alloc(&d->file.arena, tensor_bytes(to), 1)))
@@ -179,7 +186,8 @@ static void read_input(data *d, int index, int64_t call) {
     if (stored.dtype != to->dtype)
         stored.data = mem_alloc(d->ctx, tensor_bytes(&stored), 1);
     bool ok = to->data && stored.data &&
-              array_read(&d->file, a, call * tensor_count(to), tensor_count(to), stored.data);
+              array_read(&d->file, a, first_element(&a->header.type, to, call), tensor_count(to),
+                         stored.data);
     if (stored.dtype != to->dtype) {
         if (ok)
             convert(d->ctx, to, &stored);

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MOST_FILES_NAMED = 10 };
+enum { MOST_FILES_NAMED = 10, MOST_ROWS_TRIED = 1024 };
 
 typedef enum file_kind { ARRAYS, IMAGES, OTHERS, KIND_COUNT } file_kind;
 
@@ -57,6 +57,28 @@ bool is_one_call(const data_set *set, const fxq_tensor *types) {
     if (!must_stop(set->ctx))
         fxq_error_clear(set->ctx);
     return runs_whole;
+}
+
+static bool takes_rows(const data_set *set, fxq_tensor *types, int64_t rows) {
+    for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
+        types[i].shape[0] = rows;
+    bool taken = binds(set, types);
+    if (!must_stop(set->ctx))
+        fxq_error_clear(set->ctx);
+    return taken;
+}
+
+int64_t rows_per_call(const data_set *set, fxq_tensor *types) {
+    int64_t total = types[0].shape[0];
+    int64_t rows = 1;
+    if (total < 2 || failed(set->ctx))
+        return 1;
+    while (!takes_rows(set, types, rows))
+        if (++rows > min64(total, MOST_ROWS_TRIED) || failed(set->ctx))
+            return 1;
+    while (!set->has_batch_axis && rows <= total / 2 && takes_rows(set, types, 2 * rows))
+        rows *= 2;
+    return rows;
 }
 
 void admit_types(data_set *set, fxq_tensor *types) {

@@ -39,6 +39,9 @@ static inline bool wants_more(const data_set *set, size_t checked) {
 
 /* Whether arrays that fit the inputs must stay whole, since axis 0 may be time or tokens. */
 bool is_one_call(const data_set *set, const fxq_tensor *types);
+/* For cutting arrays of these types, whose first sizes it overwrites. A batch is cut as finely as
+ * the model's checks allow. What may be time is left in long pieces. */
+int64_t rows_per_call(const data_set *set, fxq_tensor *types);
 /* Checks that the graph takes a sample of these types, and updates `stackable`. */
 void admit_types(data_set *set, fxq_tensor *types);
 

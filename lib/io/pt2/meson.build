@@ -1,8 +1,11 @@
 io_sources += files(
   'archive.c',
+  'checks.c',
+  'guards.c',
   'nodes.c',
   'program.c',
   'sizes.c',
+  'terms.c',
   'values.c',
   'weights.c',
 )

@@ -74,7 +74,9 @@ static aten_value *call_graph(reader *r, const json_t *node, size_t position, at
         define(r, &inner, name_of(json_array_get(inputs, (size_t)i)), operands.items[i]);
     const char *origin = r->origin;
     const char *scope = r->scope;
+    uint64_t inputs_read = r->inputs_read;
     import_nodes(r, &inner);
+    r->inputs_read = inputs_read;
     fxq_graph_set_origin(r->graph, r->origin = origin, r->scope = scope);
     aten_value *results = ARENA_NEW(r->arena, aten_value, json_array_size(outputs) + 1);
     for (size_t i = 0; results && i < json_array_size(outputs); i++)
@@ -101,13 +103,26 @@ static aten_value *inline_graph(reader *r, frame *f, const json_t *node) {
     return call_graph(r, node, position, arguments_from(r, f, node, position + 1));
 }
 
+/* Its checks apply only if `taken` is not zero. */
+static aten_value *call_branch(reader *r, const json_t *node, size_t position, aten_value operands,
+                               fxq_dim taken) {
+    sizes outer = r->branches;
+    /* A check refuses a list that is too long for it. */
+    if (outer.count <= FXQ_MAX_RANK)
+        r->branches.at[r->branches.count++] = taken;
+    aten_value *results = call_graph(r, node, position, operands);
+    r->branches = outer;
+    return results;
+}
+
 /* Both branches join the graph, and `choose` runs only the one that is taken. */
 static aten_value *branch(reader *r, frame *f, const json_t *node) {
     aten_value predicate = read_value(r, f, argument_at(node, 0));
     fxq_dim taken = COMPOSE(r, read_size, aten_node(&r->aten, &predicate, FXQ_BOOL), false);
     aten_value operands = read_value(r, f, argument_at(node, 3));
-    aten_value *chosen = call_graph(r, node, 1, operands);
-    const aten_value *other = chosen ? call_graph(r, node, 2, operands) : NULL;
+    aten_value *chosen = call_branch(r, node, 1, operands, taken);
+    const aten_value *other =
+        chosen ? call_branch(r, node, 2, operands, DIM(r, SUB, 1, taken)) : NULL;
     name_list names = result_names(r, node);
     for (size_t i = 0; other && i < names.count; i++) {
         const aten_type *type = recorded_type(r, f, names.at[i]);
@@ -142,7 +157,35 @@ static aten_value *apply_operator(reader *r, frame *f, const json_t *node) {
     aten_tensor **tensors = failed(r->ctx) ? NULL : aten_apply(&r->aten, kept);
     for (size_t i = 0; tensors && i < names.count; i++)
         results[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = tensors[i]};
+    if (tensors && names.count == 1 &&
+        member(member(f->graph, "sym_bool_values"), or_empty(names.at[0])))
+        note_margin(r, call.target, arguments, results);
     return tensors ? results : NULL;
+}
+
+typedef void check_importer(reader *r, aten_value arguments);
+
+static check_importer *check_importer_of(const char *target) {
+    static const struct {
+        const char *prefix;
+        check_importer *import;
+    } checks[] = {
+        {"aten._assert_scalar.", add_assertion},
+        {"aten._assert_async.", add_assertion},
+        {"aten.sym_constrain_range.", constrain_number},
+        {"aten.sym_constrain_range_for_size.", constrain_size},
+    };
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        if (strncmp(target, checks[i].prefix, strlen(checks[i].prefix)) == 0)
+            return checks[i].import;
+    return NULL;
+}
+
+static aten_value *apply_check(reader *r, frame *f, const json_t *node) {
+    if (result_names(r, node).count)
+        return DAMAGED(r, "expected no result");
+    check_importer_of(target_of(node))(r, arguments_from(r, f, node, 0));
+    return NULL;
 }
 
 typedef aten_value *node_importer(reader *r, frame *f, const json_t *node);
@@ -159,7 +202,9 @@ static node_importer *importer_of(reader *r, const char *target) {
     for (size_t i = 0; i < COUNT_OF(higher_order); i++)
         if (strcmp(target, higher_order[i].target) == 0)
             return higher_order[i].import;
-    return aten_supports(&r->aten, target) ? apply_operator : NULL;
+    return check_importer_of(target)         ? apply_check
+           : aten_supports(&r->aten, target) ? apply_operator
+                                             : NULL;
 }
 
 /* A node that computes a size needs no import: the archive has its value as an expression. */
@@ -198,16 +243,46 @@ void check_operators(reader *r, const json_t *graph) {
     text_free(&missing);
 }
 
+static bool reads_a_number(const char *target) {
+    return strcmp(target, "aten.item.default") == 0 ||
+           strcmp(target, "aten._local_scalar_dense.default") == 0;
+}
+
+static bool has_read_sizes_since(const reader *r, size_t first_id) {
+    for (const fxq_node *n = fxq_node_previous(fxq_graph_last(r->graph));
+         n && fxq_node_id(n) >= first_id; n = fxq_node_previous(n))
+        if (fxq_node_is_call(n, "read_sizes"))
+            return true;
+    return false;
+}
+
+static void check_recorded_shape(reader *r, const frame *f, const char *name, aten_tensor *tensor) {
+    const json_t *shape =
+        member(member(member(f->graph, "tensor_values"), or_empty(name)), "sizes");
+    for (size_t axis = 0; tensor && axis < json_array_size(shape) && axis < FXQ_MAX_RANK; axis++)
+        check_recorded_size(r, name, (int)axis, json_array_get(shape, axis),
+                            type_at(aten_read(&r->aten, tensor))->shape[axis]);
+}
+
 static void import_node(reader *r, frame *f, const json_t *node) {
     name_list names = result_names(r, node);
     aten_value size = {.kind = ATEN_INT};
     const aten_value *results = &size;
     node_importer *import = importer_of(r, target_of(node));
-    if (!read_size(r, size_result(f->graph, node), &size.integer))
+    size_t first_id = fxq_graph_id_limit(r->graph);
+    r->inputs_read = 0;
+    if (reads_a_number(target_of(node)) ||
+        !read_size(r, size_result(f->graph, node), &size.integer))
         results = import ? import(r, f, node)
                          : UNSUPPORTED(r, "this size has no expression that is supported");
-    for (size_t i = 0; results && i < names.count; i++)
+    else
+        arguments_from(r, f, node, 0); /* to learn which inputs it depends on */
+    bool sized_by_data = import == apply_operator && has_read_sizes_since(r, first_id);
+    for (size_t i = 0; results && i < names.count; i++) {
         define_result(r, f, names.at[i], results[i]);
+        if (sized_by_data)
+            check_recorded_shape(r, f, names.at[i], results[i].tensor);
+    }
 }
 
 void import_nodes(reader *r, frame *f) {

@@ -34,14 +34,22 @@ static void add_user_input(reader *r, frame *f, const char *name) {
     define_result(r, f, name, value);
 }
 
+/* Guards count the constant inputs too. */
+static void note_argument(reader *r, const char *name) {
+    r->inputs_read = r->arguments.count < 64 ? (uint64_t)1 << r->arguments.count : 0;
+    (void)VEC_PUSH(r->arena, &r->arguments, name);
+}
+
 static void add_input(reader *r, frame *f, const json_t *spec) {
     const char *tag = tag_of(spec);
     const json_t *detail = member(spec, tag);
     const char *path = string_member(detail, or_empty(arena_format(r->arena, "%s_name", tag)));
     if (user_input_name(spec)) {
+        note_argument(r, user_input_name(spec));
         add_user_input(r, f, user_input_name(spec));
         error_prefix(r->ctx, "input '%s'", user_input_name(spec));
     } else if (strcmp(tag, "constant_input") == 0) {
+        note_argument(r, string_member(detail, "name"));
         define(r, f, string_member(detail, "name"), read_value(r, f, member(detail, "value")));
     } else if (*path && strcmp(tag, "custom_obj") != 0) {
         map_entry *entry =
@@ -107,6 +115,10 @@ fxq_graph *pt2_import(fxq_context *ctx, const mapped_file *file) {
         frame top = {member(module, "graph")};
         check_operators(&r, top.graph);
         add_inputs(&r, &top, member(member(module, "signature"), "input_specs"));
+        r.argument_names =
+            member(member(json_array_get(member(module, "module_call_graph"), 0), "signature"),
+                   "forward_arg_names");
+        check_user_inputs(&r, &top);
         import_nodes(&r, &top);
         add_outputs(&r, &top, member(member(module, "signature"), "output_specs"));
         fxq_run_passes(r.graph, "dce", NULL);

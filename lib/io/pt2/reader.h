@@ -4,6 +4,7 @@
 #ifndef FXQ_IO_PT2_READER_H
 #define FXQ_IO_PT2_READER_H
 
+#include "base/arith.h"
 #include "io/compose.h"
 #include "io/pt2/aten/aten.h"
 #include "io/pt2/pt2.h"
@@ -33,6 +34,10 @@ typedef struct reader {
     map placeholders; /* from the names of weights in the graph to their paths */
     map weights;      /* from places in storages to nodes */
     const char *origin, *scope;
+    VEC(const char *) arguments;  /* the names of the caller's inputs, constant ones too */
+    const json_t *argument_names; /* in forward()'s signature */
+    uint64_t inputs_read;         /* by the node that is being imported: a bit for each argument */
+    sizes branches;               /* for each that is being imported, 1 if it is taken and else 0 */
 } reader;
 
 /* The values of one graph: the program's, or one that a node calls. */
@@ -89,6 +94,64 @@ void define(reader *r, frame *f, const char *name, aten_value value);
 void define_result(reader *r, frame *f, const char *name, aten_value value);
 /* The recorded type of a named value. A number has that of a scalar. */
 const aten_type *recorded_type(reader *r, const frame *f, const char *name);
+
+/* terms.c */
+
+/* A number or a truth, as a size if it can be and otherwise as a scalar node. A size is true unless
+ * it is negative, as a check's margin is. */
+typedef struct term {
+    fxq_dim size;
+    fxq_node *node;
+    bool is_truth;
+} term;
+
+enum { TAKES_TRUTHS = 1, TAKES_BITS = 2, GIVES_TRUTH = 4, SWAPS = 8, NEGATES = 16, FLOORS = 32 };
+
+typedef struct term_operator {
+    const char *symbol;
+    const char *name; /* in Python's module `operator`, for those that give a truth */
+    int precedence;   /* 0 for a function */
+    unsigned flags;
+    fxq_dim (*on_sizes)(reader *r, fxq_dim a, fxq_dim b);
+    const char *op;
+} term_operator;
+
+/* Ends with a zeroed row. A symbol comes before those that it starts with. */
+extern const term_operator term_operators[];
+
+const term_operator *term_operator_for(const char *symbol);
+term integer_term(fxq_dim size);
+term number_of(reader *r, term t);
+term truth_of(reader *r, term t);
+term negated(reader *r, term t);
+term combined(reader *r, const term_operator *op, term left, term right);
+fxq_node *node_of_term(reader *r, term t, fxq_dtype dtype);
+
+/* guards.c */
+
+typedef struct guard {
+    term value;
+    const char *text; /* with the inputs by their names */
+    uint64_t inputs;  /* that it mentions... */
+    sizes got;        /* ...and their sizes */
+} guard;
+
+/* False, perhaps with no error, for code that is not understood. */
+bool read_guard(reader *r, const frame *f, const char *code, guard *g);
+
+/* checks.c */
+
+/* The ranges of their sizes, and the guards. */
+void check_user_inputs(reader *r, const frame *f);
+/* Where a model asserts that a size from data equals another, PyTorch records that other in its
+ * place, and goes on with it. `axis` is -1 for an integer. */
+void check_recorded_size(reader *r, const char *name, int axis, const json_t *recorded,
+                         fxq_dim actual);
+/* Gives the result a margin if the call compares sizes, or joins such comparisons. */
+void note_margin(reader *r, const char *target, aten_value arguments, aten_value *result);
+void add_assertion(reader *r, aten_value arguments);
+void constrain_number(reader *r, aten_value arguments);
+void constrain_size(reader *r, aten_value arguments);
 
 /* nodes.c */
 

@@ -28,8 +28,10 @@ void define_result(reader *r, frame *f, const char *name, aten_value value) {
     if (integer && value.tensor) {
         size = COMPOSE(r, read_size, aten_node(&r->aten, &value, FXQ_S64), true);
         solve_size(r, integer, &size);
+        check_recorded_size(r, name, -1, integer, size);
         value = (aten_value){.kind = ATEN_INT, .integer = size};
     }
+    value.inputs = r->inputs_read;
     define(r, f, name, value);
 }
 
@@ -68,6 +70,7 @@ static aten_value define_weight(reader *r, frame *f, const char *name, const cha
 static aten_value value_named(reader *r, frame *f, const char *name) {
     const aten_value *value = map_pointer(&f->values, name);
     const char *path = map_pointer(&r->placeholders, name);
+    r->inputs_read |= value ? value->inputs : 0;
     if (value || path)
         return value ? *value : define_weight(r, f, name, path);
     error_set(r->ctx, FXQ_ERROR_FORMAT, "'%s' is neither an input, a weight, nor an earlier result",

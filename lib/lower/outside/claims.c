@@ -27,6 +27,8 @@ static bool keep_claim(partition *p, const claim *found) {
 static const char *why_not_offered(const partition *p, const claim *c, const fxq_node *n) {
     if (has_trait(n, OP_DEFINES_SIZES | OP_CHOOSES))
         return "it settles sizes or a branch during the run";
+    if (has_trait(n, OP_CHECKS))
+        return "it is a check, which must be able to stop the run";
     if (p->claims[n->id] || (n->op == &op_getitem && !is_in_claim(c, arg(n, 0))))
         return "a part of the pattern belongs to another layer";
     for (const use *u = n == c->root ? NULL : n->uses; u; u = u->next)

@@ -1,4 +1,5 @@
 core_sources += files(
+  'check.c',
   'control.c',
   'select.c',
   'suppress.c',

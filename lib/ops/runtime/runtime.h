@@ -4,7 +4,7 @@
 
 #include "ops/ops.h"
 
-#define RUNTIME_OPS(X) X(read_sizes) X(choose) X(nonzero) X(nms) X(unique)
+#define RUNTIME_OPS(X) X(read_sizes) X(choose) X(check) X(nonzero) X(nms) X(unique)
 
 RUNTIME_OPS(DECLARE_OP)
 

@@ -139,6 +139,12 @@ bool are_constant(const fxq_dim *dims, int count);
 value sizes_value(exporter *ex, const fxq_dim *dims, int count);
 value scalar_size(exporter *ex, fxq_dim size);
 
+/* nearest.c */
+
+/* Whether ONNX's Resize may differ from the current resize_nearest. */
+bool picks_other_pixels(exporter *ex);
+value gather_pixels(exporter *ex);
+
 /* prepare.c */
 
 void prepare_for_export(exporter *ex);

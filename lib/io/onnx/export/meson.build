@@ -4,6 +4,7 @@ io_sources += files(
   'implicit.c',
   'layer.c',
   'model.c',
+  'nearest.c',
   'plain.c',
   'prepare.c',
   'quantized.c',

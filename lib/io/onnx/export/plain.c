@@ -91,6 +91,12 @@ static value topk(exporter *ex) {
 #define SINGLE .in_f32 = 1U << FXQ_F64
 #define COSH "Mul(Add(Exp(a), Exp(Neg(a))), 0.5)"
 #define SOFTPLUS "Add(Max(a, 0), Log(Add(Exp(Neg(Abs(a))), 1)))"
+/* Laplace's continued fraction, for where 1 - erf has no digits left. */
+#define LINK(over, rest) "Add(a, Div(" #over ", " rest "))"
+#define ERFC_TAIL                                        \
+    "Div(Mul(Exp(Neg(Mul(a, a))), 0.5641895835), " LINK( \
+        0.5,                                             \
+        LINK(1, LINK(1.5, LINK(2, LINK(2.5, LINK(3, LINK(3.5, LINK(4, "Add(a, 1.3)")))))))) ")"
 #define SCATTER(op, spelling)                       \
     {op, spelling, .when = only_replaces}, {        \
         op, spelling, WIDE, .in_f32 = 1U << FXQ_F16 \
@@ -137,6 +143,7 @@ const export_row export_plain_ops[] = {
     {"elu", "Where(Less(a, 0), Mul($alpha, Sub(Exp(Div(a, $beta)), 1)), a)"},
     {"equal", "Equal(a, b)"},
     {"erf", "Erf(a)", SINGLE},
+    {"erfc", "Where(Less(a, 2), Sub(1, Erf(a)), " ERFC_TAIL ")", SINGLE},
     {"exp", "Exp(a)"},
     {"expm1", "Sub(Exp(a), 1)"},
     {"floor", "Floor(a)"},

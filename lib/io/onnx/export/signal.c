@@ -174,6 +174,8 @@ static value resize(exporter *ex) {
     static const unsigned supported =
         1U << FXQ_F32 | 1U << FXQ_F16 | 1U << FXQ_S32 | 1U << FXQ_S8 | 1U << FXQ_U8;
     const fxq_tensor *from = type_at(arg_of(ex->node, 0));
+    if (fxq_node_is_call(ex->node, "resize_nearest") && picks_other_pixels(ex))
+        return gather_pixels(ex);
     if (supported & 1U << from->dtype || !fxq_node_is_call(ex->node, "resize_nearest"))
         return resized(ex, arg_value(ex, 0));
     value positions = add_node(ex, "Range",

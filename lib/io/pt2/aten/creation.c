@@ -20,10 +20,16 @@ static fxq_node *arange(aten *a) {
     return progression(a, start, evaluate_formula(a, "step=1", dtype));
 }
 
+/* As in PyTorch, the ends take the result's type, and the second half counts back from the end. */
 static fxq_node *linspace(aten *a) {
-    fxq_node *start = evaluate_formula(a, "start", FXQ_F64);
-    return progression(
-        a, start, evaluate_formula(a, "div(sub(end, start), maximum(sub(steps, 1), 1))", FXQ_F64));
+    fxq_node *start = emit_cast(a, evaluate_formula(a, "start", result_dtype(a)), FXQ_F64);
+    fxq_node *end = emit_cast(a, evaluate_formula(a, "end", result_dtype(a)), FXQ_F64);
+    fxq_node *last = evaluate_formula(a, "maximum(sub(steps, 1), 1)", FXQ_F64);
+    fxq_node *step = EMIT(a, "div", EMIT(a, "sub", end, start), last);
+    fxq_node *place = emit_cast(a, COMPOSE(a, iota, result_size(a, 0), 0), FXQ_F64);
+    fxq_node *half = evaluate_formula(a, "maximum(floor(div(steps, 2)), 1)", FXQ_F64);
+    fxq_node *falling = EMIT(a, "sub", end, EMIT(a, "mul", EMIT(a, "sub", last, place), step));
+    return EMIT(a, "where", EMIT(a, "less", place, half), progression(a, start, step), falling);
 }
 
 static fxq_node *eye(aten *a) {
@@ -53,9 +59,8 @@ const aten_op aten_creation_ops[] = {
     {"linspace", linspace},
     {"eye", eye, NULL, " n m "},
     {"scalar_tensor item _local_scalar_dense sym_float sym_int", number},
-    /* They check what export has assumed. */
-    {"_assert_tensor_metadata _assert_scalar _assert_async sym_constrain_range "
-     "sym_constrain_range_for_size", nothing},
+    /* Types are checked at import, and those of the inputs on each run. */
+    {"_assert_tensor_metadata", nothing},
     {0},
 };
 /* clang-format on */

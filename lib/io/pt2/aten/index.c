@@ -1,25 +1,32 @@
 /* Reading and writing elements at positions that tensors give. */
 #include "io/pt2/aten/ops.h"
 
+/* In PyTorch only subscripts, `take`, `take_along_dim` and `index_fill` count from the end. */
+static fxq_node *looked_up(aten *a, fxq_node *x, int axis, fxq_node *indices) {
+    return emit(a, "gather", ARGS(x, indices),
+                WITH(int_literal("axis", axis), int_literal("nonnegative", true)));
+}
+
 static fxq_node *embedding(aten *a) {
     fxq_node *table = operand(a, 0);
-    return gathered(a, table, 0, operand(a, 1));
+    return looked_up(a, table, 0, operand(a, 1));
 }
 
 static fxq_node *index_select(aten *a) {
     fxq_node *x = operand(a, 0);
     fxq_node *indices = along_axis(a, operand(a, 2), 0, 1);
-    return gathered(a, x, axis_argument(a, "dim", 0, x), indices);
+    return looked_up(a, x, axis_argument(a, "dim", 0, x), indices);
 }
 
-static fxq_node *gather_elements(aten *a, fxq_node *x, fxq_node *indices) {
+static fxq_node *gather_elements(aten *a, fxq_node *x, fxq_node *indices, bool nonnegative) {
     return emit(a, "gather_elements", ARGS(x, indices),
-                WITH(int_literal("axis", axis_argument(a, "dim", 0, x))));
+                WITH(int_literal("axis", axis_argument(a, "dim", 0, x)),
+                     int_literal("nonnegative", nonnegative)));
 }
 
 static fxq_node *gather(aten *a) {
     fxq_node *x = operand(a, 0);
-    return gather_elements(a, x, operand(a, 2));
+    return gather_elements(a, x, operand(a, 2), true);
 }
 
 static fxq_node *take_along_dim(aten *a) {
@@ -31,7 +38,7 @@ static fxq_node *take_along_dim(aten *a) {
     int axis = axis_argument(a, "dim", 0, x);
     wide.shape[axis] = type_at(x)->shape[axis];
     x = expanded_like(a, x, &wide);
-    return gather_elements(a, x, expanded_like(a, indices, result_type(a)));
+    return gather_elements(a, x, expanded_like(a, indices, result_type(a)), false);
 }
 
 /* A gather from the identity matrix would cost the square of the classes. */
@@ -39,7 +46,7 @@ static fxq_node *one_hot(aten *a) {
     fxq_node *x = operand(a, 0);
     int rank = type_at(x)->rank;
     fxq_node *classes = COMPOSE(a, iota, result_size(a, rank), 0);
-    return EMIT(a, "equal", COMPOSE(a, unsqueeze, gathered(a, classes, 0, x), rank), classes);
+    return EMIT(a, "equal", COMPOSE(a, unsqueeze, looked_up(a, classes, 0, x), rank), classes);
 }
 
 static fxq_node *nonzero(aten *a) {
@@ -176,8 +183,10 @@ static fxq_node *index_put(aten *a) {
 
 static fxq_node *scatter_elements(aten *a, fxq_node *x, int axis, fxq_node *indices,
                                   fxq_node *values, const char *reduction) {
+    bool nonnegative = strcmp(a->frame->row->names, "index_fill") != 0;
     return emit(a, "scatter_elements", ARGS(x, indices, values),
-                WITH(int_literal("axis", axis), word_literal("reduce", reduction)));
+                WITH(int_literal("axis", axis), word_literal("reduce", reduction),
+                     int_literal("nonnegative", nonnegative)));
 }
 
 fxq_node *put_along(aten *a, fxq_node *x, int axis, fxq_node *positions, fxq_node *values,
@@ -266,7 +275,8 @@ const aten_op aten_index_ops[] = {
     {"bucketize", bucketize, NULL, " out_int32 "},
     {"index _unsafe_index", index_tensor},
     {"index_put _unsafe_index_put", index_put},
-    {"index_copy index_fill", index_update, "none"},
+    {"index_copy", index_update, "none"},
+    {"index_fill", index_update, "none"},
     {"index_add", index_update, "add"},
     {"scatter scatter_reduce", scatter, "none"},
     {"scatter_add", scatter, "add"},

@@ -32,13 +32,17 @@ static fxq_node *sum_with_factor(aten *a) {
     return EMIT(a, a->frame->row->detail, x, y);
 }
 
+/* A remainder of the other sign than the divisor's takes the quotient down by one. */
+#define FLOORED_FLOATS                                                      \
+    "where(equal(y, 0), div(x, y), sub(round(div(sub(x, fmod(x, y)), y)), " \
+    "where(less(mul(sign(fmod(x, y)), sign(y)), 0), 1, 0)))"
+
 static fxq_node *divide(aten *a) {
     const char *mode = text_argument(a, "rounding_mode", a->frame->row->detail);
     bool is_float = dtypes[result_dtype(a)].is_float;
     /* Without the remainder the quotient is whole, whatever rounding does to it. */
     const char *quotient =
-        strcmp(mode, "floor") == 0
-            ? (is_float ? "round(div(sub(x, mod(x, y)), y))" : "div(sub(x, mod(x, y)), y)")
+        strcmp(mode, "floor") == 0 ? (is_float ? FLOORED_FLOATS : "div(sub(x, mod(x, y)), y)")
         : strcmp(mode, "trunc") == 0 && is_float ? "mul(sign(div(x, y)), floor(abs(div(x, y))))"
                                                  : "div(x, y)";
     return evaluate_formula(a, quotient, result_dtype(a));
@@ -215,7 +219,7 @@ const aten_op aten_math_ops[] = {
     {"exp2", formula, "pow(2, x)"},
     {"log2", formula, "div(log(x), 0.69314718055994531)"},
     {"log10", formula, "div(log(x), 2.3025850929940457)"},
-    {"erfc special_erfc", formula, "sub(1, erf(x))"},
+    {"erfc special_erfc", formula, "erfc(x)"},
     {"special_expit", formula, "sigmoid(x)"},
     {"logit special_logit", formula, "log(div(" WITHIN_EPS ", sub(1, " WITHIN_EPS ")))"},
     {"sinc special_sinc", formula, "where(equal(x, 0), 1, div(sin(" HALF_TURNS "), " HALF_TURNS "))"},

@@ -145,8 +145,9 @@ static fxq_node *adaptive_pool(aten *a) {
     return unbatched(a, x);
 }
 
-/* NULL unless the call has factors, which then take the place of the ratios of the sizes. */
-static fxq_node *scale_factors(aten *a, int spatial) {
+/* NULL unless the call has factors, which then take the place of the ratios of the sizes. With
+ * `copies`, an axis that keeps its size gets 1, which says so to other runtimes too. */
+static fxq_node *scale_factors(aten *a, int spatial, bool copies) {
     static const char *const names[] = {"scales_d", "scales_h", "scales_w"};
     const aten_value *list = named(a, "scale_factors");
     fxq_node *factors[COUNT_OF(names)];
@@ -155,37 +156,52 @@ static fxq_node *scale_factors(aten *a, int spatial) {
         const aten_value *value = i < list->count ? &list->items[i]
                                   : spatial == 1  ? named(a, "scales")
                                                   : named(a, names[3 - spatial + i]);
-        if (is_given(value))
-            factors[given++] = COMPOSE(a, unsqueeze, aten_node(a, value, FXQ_F64), 0);
+        if (!is_given(value))
+            continue;
+        bool stays = copies && type_at(operand(a, 0))->shape[2 + i] == result_size(a, 2 + i);
+        fxq_node *factor = stays ? emit_scalar(a, FXQ_F64, 1) : aten_node(a, value, FXQ_F64);
+        factors[given++] = COMPOSE(a, unsqueeze, factor, 0);
     }
     if (given && given != spatial)
         return UNSUPPORTED(a, "expected a scale for every axis or for none");
     return given ? joined(a, 0, factors, given) : NULL;
 }
 
+/* PyTorch's kernels for that layout are not used on the few channels of a picture. */
+static bool has_channels_last(const aten_tensor *x) {
+    const aten_layout *layout = x ? &x->type->layout : NULL;
+    return layout && layout->known && x->type->tensor.rank > 3 && layout->sizes[1] > 3 &&
+           layout->strides[1] == 1;
+}
+
 static fxq_node *upsample(aten *a) {
     const char *kind = a->frame->row->detail;
     int spatial = spatial_count(a);
     bool aligned = int_argument(a, "align_corners", false);
-    fxq_node *scales = scale_factors(a, spatial);
+    bool antialias = strstr(kind, "antialias") != NULL;
+    bool copies = antialias || !(strstr(kind, "nearest") || strstr(kind, "cubic"));
+    fxq_node *scales = scale_factors(a, spatial, copies);
+    fxq_literal pytorch =
+        word_literal("pytorch", has_channels_last(positional(a, 0)->tensor) ? "channels_last"
+                                                                            : "channels_first");
     fxq_dim axes[] = {2, 3, 4};
     fxq_literal where = list_literal("axes", axes, spatial);
     fxq_literal extents = list_literal("sizes", result_type(a)->shape + 2, spatial);
     if (strstr(kind, "nearest")) {
         const char *mode = strstr(kind, "exact") ? "tf_half_pixel_for_nn" : "asymmetric";
         return emit(a, "resize_nearest", ARGS(operand(a, 0), scales),
-                    WITH(where, extents, word_literal("coordinates", mode),
+                    WITH(where, extents, pytorch, word_literal("coordinates", mode),
                          word_literal("rounding", "floor")));
     }
-    bool antialias = strstr(kind, "antialias") != NULL;
     if (antialias && aligned)
         return UNSUPPORTED(a, "antialiasing is not supported with `align_corners`");
-    return emit(
-        a, "resize", ARGS(single_at(a, 0), aligned ? NULL : scales),
-        WITH(where, extents, word_literal("coordinates", aligned ? "align_corners" : "half_pixel"),
-             int_literal("cubic", strstr(kind, "cubic") != NULL),
-             float_literal("cubic_a", antialias ? -0.5 : -0.75),
-             int_literal("antialias", antialias), int_literal("exclude_outside", antialias)));
+    return emit(a, "resize", ARGS(single_at(a, 0), aligned ? NULL : scales),
+                WITH(where, extents, pytorch,
+                     word_literal("coordinates", aligned ? "align_corners" : "half_pixel"),
+                     int_literal("cubic", strstr(kind, "cubic") != NULL),
+                     float_literal("cubic_a", antialias ? -0.5 : -0.75),
+                     int_literal("antialias", antialias),
+                     int_literal("exclude_outside", antialias)));
 }
 
 static fxq_node *grid_sample(aten *a) {
