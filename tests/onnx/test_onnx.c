@@ -260,7 +260,31 @@ START_TEST(an_old_resize_takes_no_sizes) {
 }
 END_TEST
 
+START_TEST(an_opset_outside_the_known_ones_is_refused_before_its_operators) {
+    static const struct {
+        char *domain;
+        int version;
+        const char *message;
+    } opsets[] = {
+        {"", 29, "unsupported operator: Unheard"},
+        {"", 30, "opset 30 is newer than this version of fxq: expected 29 or earlier"},
+        {"ai.onnx", 6, "opset 6 is too old: expected 7 or later"},
+        {"com.microsoft", 2, "opset 2 of com.microsoft is newer"},
+        {"acme", 99, "unsupported operator: Unheard"},
+    };
+    Onnx__Model *model = sketch_model("(x:f32[2]) -> (y) { y = Unheard(x) }");
+    Onnx__Opset second = *model->opsets[0];
+    second.domain = opsets[_i].domain;
+    second.version = opsets[_i].version;
+    model->opsets[model->n_opsets++] = &second;
+    import(model, "m.onnx");
+    assert_error(opsets[_i].message);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, an_opset_outside_the_known_ones_is_refused_before_its_operators, 0,
+                        5);
     tcase_add_test(tests, gelu_keeps_its_form_origin_and_scope);
     tcase_add_test(tests, a_slice_of_a_free_size_is_right_at_every_size);
     tcase_add_test(tests, repeated_cropping_keeps_a_free_size_short);

@@ -38,6 +38,7 @@ static value_list import_within(importer *im, frame *f, body b) {
     im->opset = around.opset;
     im->node = around.node;
     im->row = around.row;
+    im->half = around.half;
     im->origin = around.origin;
     im->scope = around.scope;
     im->attribute_was_read = around.attribute_was_read;
@@ -132,6 +133,7 @@ static void apply_row(importer *im) {
         error_set(im->ctx, FXQ_ERROR_FORMAT,
                   "the model names no ONNX opset; the file may be cut off");
     bool may_narrow = !has_subgraph(im->node) && reads_f64(im);
+    im->half = has_subgraph(im->node) ? FXQ_F32 : half_of_inputs(im);
     if (!failed(im->ctx))
         define_output(im, 0, im->row->import(im));
     /* Layers take only f32, and their results then meet the f64 weights of later operators. */

@@ -49,6 +49,9 @@ struct importer {
     const char *origin, *scope;
     bool *attribute_was_read;
     bool narrows_f64;
+    /* Halves are computed as f32. This is the type that the node's f32 results have in the model.
+     * It starts as that of its inputs. */
+    fxq_dtype half;
 };
 
 fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file,
@@ -70,6 +73,8 @@ fxq_node *value_named(importer *im, const char *name);
 void define_output(importer *im, size_t index, fxq_node *value);
 fxq_node *optional_input(importer *im, int index);
 fxq_node *input(importer *im, int index);
+/* As in the model, where the node that input() gives for a half is f32. */
+fxq_dtype declared_dtype(importer *im, int index);
 
 const Onnx__Attribute *attribute(importer *im, const char *name);
 int64_t int_attribute(importer *im, const char *name, int64_t fallback);

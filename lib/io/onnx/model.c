@@ -96,8 +96,8 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
     im->frame = &top;
     im->origin = im->scope = "";
     im->producer = or_empty(model->producer);
-    survey_operators(im, model);
     im->opset = standard_opset(im, model->opsets, model->n_opsets, 0);
+    survey_operators(im, model);
     if (model->n_opsets == 0)
         error_set(im->ctx, FXQ_ERROR_FORMAT,
                   "the model names no ONNX opset; the file may be cut off");

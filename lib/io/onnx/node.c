@@ -29,11 +29,18 @@ void name_value(importer *im, frame *f, const char *name, const onnx_value *valu
         entry->pointer = (void *)value;
 }
 
-const onnx_value *tensor_value(importer *im, fxq_node *tensor) {
+static const onnx_value *value_of(importer *im, fxq_node *tensor, fxq_dtype half) {
     onnx_value *value = tensor ? ARENA_NEW(&im->arena, onnx_value, 1) : NULL;
-    if (value)
-        value->tensor = emit_cast(im, tensor, computed_as(type_at(tensor)->dtype));
+    fxq_dtype dtype = type_at(tensor)->dtype;
+    if (value) {
+        value->tensor = emit_cast(im, tensor, computed_as(dtype));
+        value->half = computed_as(dtype) != dtype ? dtype : half;
+    }
     return value;
+}
+
+const onnx_value *tensor_value(importer *im, fxq_node *tensor) {
+    return value_of(im, tensor, FXQ_F32);
 }
 
 fxq_node *only_tensor(importer *im, const onnx_value *value) {
@@ -53,7 +60,7 @@ void define_value(importer *im, size_t index, const onnx_value *value) {
 }
 
 void define_output(importer *im, size_t index, fxq_node *value) {
-    define_value(im, index, tensor_value(im, value));
+    define_value(im, index, value_of(im, value, im->half));
 }
 
 const onnx_value *optional_value(importer *im, int index) {
@@ -73,6 +80,21 @@ fxq_node *optional_input(importer *im, int index) {
 
 fxq_node *input(importer *im, int index) {
     return only_tensor(im, input_value(im, index));
+}
+
+fxq_dtype declared_dtype(importer *im, int index) {
+    const onnx_value *value = input_value(im, index);
+    fxq_dtype dtype = type_at(only_tensor(im, value))->dtype;
+    return value && dtype == FXQ_F32 ? value->half : dtype;
+}
+
+fxq_dtype half_of_inputs(importer *im) {
+    for (int i = 0; i < (int)im->node->n_inputs; i++) {
+        const onnx_value *value = optional_value(im, i);
+        if (value && dtypes[type_at(value->tensor)->dtype].is_float)
+            return value->half;
+    }
+    return FXQ_F32;
 }
 
 const Onnx__Attribute *attribute(importer *im, const char *name) {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { OLDEST_OPSET = 7, MOST_NAMED_NODES = 6, BASE_WORK = 1 << 19, WORK_PER_NODE = 32 };
+enum { MOST_NAMED_NODES = 6, BASE_WORK = 1 << 19, WORK_PER_NODE = 32 };
 
 const onnx_op *const onnx_structure_tables[] = {onnx_control_ops, onnx_sequence_ops,
                                                 onnx_selection_ops, NULL};
@@ -14,14 +14,33 @@ static const char *domain_name(const char *domain) {
     return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-int64_t standard_opset(importer *im, Onnx__Opset *const *opsets, size_t count, int64_t fallback) {
-    for (size_t i = 0; i < count; i++) {
-        if (*domain_name(opsets[i]->domain))
+/* Each domain that has rows. A later version may give an operator another meaning. */
+static const struct {
+    const char *name;
+    int oldest, newest;
+} domains[] = {{"", 7, 29}, {"com.microsoft", 1, 1}};
+
+static void check_opset(importer *im, const char *domain, int64_t version) {
+    for (size_t i = 0; i < COUNT_OF(domains); i++) {
+        if (strcmp(domains[i].name, domain) != 0)
             continue;
-        if (opsets[i]->version < OLDEST_OPSET)
-            error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "opset %lld is too old: expected %d or later",
-                      (long long)opsets[i]->version, OLDEST_OPSET);
-        return opsets[i]->version;
+        const char *of = *domain ? " of " : "";
+        if (version < domains[i].oldest)
+            error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
+                      "opset %lld%s%s is too old: expected %d or later", (long long)version, of,
+                      domain, domains[i].oldest);
+        if (version > domains[i].newest)
+            error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
+                      "opset %lld%s%s is newer than this version of fxq: expected %d or earlier",
+                      (long long)version, of, domain, domains[i].newest);
+    }
+}
+
+int64_t standard_opset(importer *im, Onnx__Opset *const *opsets, size_t count, int64_t fallback) {
+    for (size_t i = count; i-- > 0;) {
+        const char *domain = domain_name(opsets[i]->domain);
+        check_opset(im, domain, opsets[i]->version);
+        fallback = *domain ? fallback : opsets[i]->version;
     }
     return fallback;
 }

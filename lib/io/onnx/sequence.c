@@ -24,7 +24,7 @@ static fxq_node **new_sequence(importer *im, int64_t count) {
         spend_work(im, count / ITEMS_PER_WORK) ? ARENA_NEW(&im->arena, onnx_value, 1) : NULL;
     if (!value)
         return NULL;
-    *value = (onnx_value){NULL, ARENA_NEW(&im->arena, fxq_node *, count), (int)count};
+    *value = (onnx_value){NULL, ARENA_NEW(&im->arena, fxq_node *, count), (int)count, im->half};
     define_value(im, 0, value);
     return value->items;
 }

@@ -10,6 +10,7 @@ typedef struct onnx_value {
     fxq_node *tensor;
     fxq_node **items;
     int count;
+    fxq_dtype half; /* the type that the model gives these f32 values; f32 if it is no half */
 } onnx_value;
 
 /* One for each output of a node or a body. */
@@ -40,6 +41,7 @@ static inline const Onnx__Shape *shape_of(const Onnx__Value *value) {
 void survey_operators(importer *im, const Onnx__Model *model);
 /* The row, or else the function, that implements the node. */
 const onnx_op *find_operator(importer *im, const Onnx__Node *node, const Onnx__Function **function);
+/* Refuses a version, of any domain, that the rows were not written for. */
 int64_t standard_opset(importer *im, Onnx__Opset *const *opsets, size_t count, int64_t fallback);
 
 /* origin.c */
@@ -59,6 +61,8 @@ const onnx_value *tensor_value(importer *im, fxq_node *tensor);
 fxq_node *only_tensor(importer *im, const onnx_value *value);
 const onnx_value *find_value(importer *im, const char *name);
 void name_value(importer *im, frame *f, const char *name, const onnx_value *value);
+/* The half type of the current node's first input of floats, or else f32. */
+fxq_dtype half_of_inputs(importer *im);
 const onnx_value *optional_value(importer *im, int index);
 const onnx_value *input_value(importer *im, int index);
 void define_value(importer *im, size_t index, const onnx_value *value);

@@ -16,13 +16,35 @@ static fxq_node *gather_nd(importer *im) {
                 WITH(int_literal("batch_axes", int_attribute(im, "batch_dims", 0))));
 }
 
+static fxq_node *emit_scatter(importer *im, const char *reduction, fxq_node *x, fxq_node *updates) {
+    fxq_literal literals[] = {word_literal("reduce", reduction), axis_literal(im, 0)};
+    return emit(im, im->row->target, ARGS(x, input(im, 1), updates), literals,
+                strcmp(im->row->target, "scatter_nd") == 0 ? 1 : 2);
+}
+
+static fxq_node *ones_like(importer *im, const fxq_node *x) {
+    const fxq_tensor *type = type_at(x);
+    return COMPOSE(im, expand, emit_scalar(im, type->dtype, 1), type->shape, type->rank);
+}
+
+/* The old value counts too. The sums are wide, and a mean of integers is rounded down. */
+static fxq_node *scatter_mean(importer *im, fxq_node *x, fxq_node *updates) {
+    fxq_dtype dtype = type_at(x)->dtype;
+    fxq_dtype wide = dtypes[dtype].is_float ? FXQ_F64 : dtype == FXQ_U64 ? dtype : FXQ_S64;
+    x = emit_cast(im, x, wide);
+    updates = emit_cast(im, updates, wide);
+    fxq_node *sums = emit_scatter(im, "add", x, updates);
+    fxq_node *ones = ones_like(im, x);
+    fxq_node *counts = emit_scatter(im, "add", ones, ones_like(im, updates));
+    sums = wide == FXQ_S64 ? EMIT(im, "sub", sums, EMIT(im, "mod", sums, counts)) : sums;
+    return emit_cast(im, EMIT(im, "div", sums, counts), dtype);
+}
+
 static fxq_node *scatter(importer *im) {
     fxq_node *x = input(im, 0);
-    fxq_node *indices = input(im, 1);
-    fxq_literal literals[] = {word_literal("reduce", word_attribute(im, "reduction", "none")),
-                              axis_literal(im, 0)};
-    return emit(im, im->row->target, ARGS(x, indices, input(im, 2)), literals,
-                strcmp(im->row->target, "scatter_nd") == 0 ? 1 : 2);
+    const char *reduction = word_attribute(im, "reduction", "none");
+    return strcmp(reduction, "mean") == 0 ? scatter_mean(im, x, input(im, 2))
+                                          : emit_scatter(im, reduction, x, input(im, 2));
 }
 
 static fxq_node *tensor_scatter(importer *im) {
@@ -59,6 +81,7 @@ static fxq_node *one_hot(importer *im) {
     fxq_dim depth = size_input(im, 1);
     fxq_node *values = ranked_input(im, 2, 1);
     int rank = type_at(indices)->rank;
+    im->half = type_at(values)->dtype == FXQ_F32 ? declared_dtype(im, 2) : FXQ_F32;
     int axis = axis_of(im, int_attribute(im, "axis", -1), rank + 1);
     fxq_node *from_end = EMIT(im, "add", indices, COMPOSE(im, size, depth, FXQ_S64));
     indices = EMIT(im, "where", COMPOSE(im, with, "less", indices, 0), from_end, indices);
@@ -88,6 +111,7 @@ static fxq_node *eye_like(importer *im) {
     const fxq_tensor *x = type_at(ranked_input(im, 0, 2));
     fxq_dtype dtype =
         attribute(im, "dtype") ? onnx_dtype(im, int_attribute(im, "dtype", 0)) : x->dtype;
+    im->half = attribute(im, "dtype") ? FXQ_F32 : im->half;
     double k = (double)int_attribute(im, "k", 0);
     return emit_cast(im, COMPOSE(im, with, "equal", diagonals(im, x), k), dtype);
 }

@@ -12,9 +12,7 @@ static fxq_node *times(importer *im, fxq_node *x, float factor) {
 }
 
 /* A vector is a row on the left and a column on the right, and that axis is dropped again. */
-static fxq_node *matmul(importer *im) {
-    fxq_node *a = input(im, 0);
-    fxq_node *b = input(im, 1);
+static fxq_node *product(importer *im, fxq_node *a, fxq_node *b) {
     bool row = type_at(a)->rank == 1;
     bool column = type_at(b)->rank == 1;
     a = row ? emit_reshape(im, a, (fxq_dim[]){1, type_at(a)->shape[0]}, 2) : a;
@@ -23,20 +21,27 @@ static fxq_node *matmul(importer *im) {
     return y ? emit_squeeze(im, y, (unsigned)(row + 2 * column) << (type_at(y)->rank - 2)) : NULL;
 }
 
+static fxq_node *matmul(importer *im) {
+    fxq_node *a = input(im, 0);
+    return product(im, a, input(im, 1));
+}
+
+/* With a `beta` of 0, not even a NaN of C shows. From opset 29, A may have any rank. */
 static fxq_node *gemm(importer *im) {
     fxq_node *a = input(im, 0);
     fxq_node *b = input(im, 1);
     float beta = float_attribute(im, "beta", 1);
-    fxq_node *c = times(im, optional_input(im, 2), beta);
+    fxq_node *c = beta == 0 ? NULL : times(im, optional_input(im, 2), beta);
     float alpha = float_attribute(im, "alpha", 1);
     bool flipped = int_attribute(im, "transB", 0);
-    a = int_attribute(im, "transA", 0) ? flip(im, a) : a;
+    int rank = type_at(a)->rank;
+    a = int_attribute(im, "transA", 0) && rank > 1 ? COMPOSE(im, swap, a, rank - 2, rank - 1) : a;
     bool whole = !dtypes[type_at(a)->dtype].is_float;
     if (whole && (alpha != floorf(alpha) || beta != floorf(beta)))
         return UNSUPPORTED(im,
                            "expected `alpha` and `beta` to be whole numbers, as the elements are");
     if (!flipped || !type_at(b)->data || whole) {
-        fxq_node *y = times(im, COMPOSE(im, matmul, a, flipped ? flip(im, b) : b), alpha);
+        fxq_node *y = times(im, product(im, a, flipped ? flip(im, b) : b), alpha);
         return c ? EMIT(im, "add", y, c) : y;
     }
     bool is_bias =
@@ -102,9 +107,12 @@ static fxq_node *batch_norm(importer *im) {
 
 static void define_row_statistics(importer *im, fxq_node *x, unsigned axes) {
     x = emit_cast(im, x, onnx_dtype(im, int_attribute(im, "stash_type", 1)));
+    fxq_dtype half = im->half;
+    im->half = FXQ_F32;
     define_output(im, 1, COMPOSE(im, reduce, "mean", x, axes));
     fxq_node *padded = COMPOSE(im, with, "add", variance(im, x, axes), epsilon(im).real);
     define_output(im, 2, EMIT(im, "reciprocal", EMIT(im, "sqrt", padded)));
+    im->half = half;
 }
 
 /* ONNX lets it span several axes, and lets the weight and the bias broadcast. */

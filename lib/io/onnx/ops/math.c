@@ -65,16 +65,26 @@ static fxq_node *dropout(importer *im) {
 
 static fxq_node *bitcast(importer *im) {
     fxq_dtype to = onnx_dtype(im, int_attribute(im, "to", 0));
-    return emit(im, "bitcast", ARGS(input(im, 0)), WITH(word_literal("dtype", dtype_names[to])));
+    fxq_dtype from = declared_dtype(im, 0);
+    fxq_node *x = input(im, 0);
+    /* Going back to the half that was widened keeps the payload of a NaN. */
+    bool was_widened = fxq_node_is_call(x, "cast") && type_at(fxq_node_arg(x, 0))->dtype == from;
+    x = was_widened ? fxq_node_arg(x, 0) : emit_cast(im, x, from);
+    im->half = FXQ_F32;
+    if (to == FXQ_BOOL && dtypes[from].size == 1)
+        return emit_cast(im, x, to);
+    return emit(im, "bitcast", ARGS(x), WITH(word_literal("dtype", dtype_names[to])));
 }
 
 static fxq_node *cast(importer *im) {
+    im->half = FXQ_F32;
     return emit_conversion(im, input(im, 0), onnx_dtype(im, int_attribute(im, "to", 0)));
 }
 
 static fxq_node *cast_like(importer *im) {
     fxq_node *x = input(im, 0);
-    return emit_conversion(im, x, type_at(input(im, 1))->dtype);
+    im->half = FXQ_F32;
+    return emit_conversion(im, x, declared_dtype(im, 1));
 }
 
 static fxq_node *leaky_relu(importer *im) {

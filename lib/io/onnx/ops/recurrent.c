@@ -98,6 +98,16 @@ static fxq_node *emit_direction(importer *im, layer *l, fxq_node *x, int directi
     return fxq_add_call(im->graph, im->row->target, args, count, literals, literal_count);
 }
 
+/* ONNX Runtime gives zeros for a sequence of no steps, and not the state that it started with. */
+static fxq_node *final_state(importer *im, fxq_node *tuple, int state) {
+    fxq_node *last = COMPOSE(im, item, tuple, 1 + state);
+    fxq_node *lengths = optional_input(im, LENGTHS);
+    if (!lengths || !optional_input(im, HIDDEN + state))
+        return last;
+    return COMPOSE(im, fill, COMPOSE(im, with, "equal", COMPOSE(im, column, lengths, 1), 0), 0,
+                   last);
+}
+
 static fxq_node *recurrent(importer *im, layer l) {
     int direction = CHOICE(im, "direction", "forward", "reverse", "bidirectional");
     l.batch_first = int_attribute(im, "layout", 0);
@@ -108,7 +118,7 @@ static fxq_node *recurrent(importer *im, layer l) {
     for (int d = 0; d < l.directions; d++) {
         fxq_node *tuple = emit_direction(im, &l, x, d, d == 1 || direction == REVERSE);
         for (int i = 0; i <= l.states; i++) {
-            fxq_node *item = COMPOSE(im, item, tuple, i);
+            fxq_node *item = i ? final_state(im, tuple, i - 1) : COMPOSE(im, item, tuple, 0);
             int axis = (i == 0) + l.batch_first;
             item = i == 0 && l.batch_first ? COMPOSE(im, swap, item, 0, 1) : item;
             results[i] = COMPOSE(im, join, results[i], COMPOSE(im, unsqueeze, item, axis), axis);

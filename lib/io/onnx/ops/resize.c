@@ -20,7 +20,14 @@ static double known_scale(const resizing *r, int index) {
     return type_at(r->scales)->data ? element_real(type_at(r->scales), index) : NAN;
 }
 
-/* A free size is scaled by the simple fraction that the float stands for, if there is one. */
+/* The product of a size and a scale is rounded to f32, and then down. Rounding makes up for a scale
+ * that is a little below the fraction, but not for every size if it is further below, as 1.3f is.
+ */
+static bool acts_as(double scale, double fraction) {
+    return (float)fraction == (float)scale && scale >= fraction * (1 - 0x1p-25);
+}
+
+/* A free size stays a formula if the scale acts as a simple fraction. */
 static fxq_dim scaled_size(importer *im, const resizing *r, int index, fxq_dim size) {
     enum { LARGEST_TERM = 1 << 10 };
     double scale = known_scale(r, index);
@@ -29,7 +36,7 @@ static fxq_dim scaled_size(importer *im, const resizing *r, int index, fxq_dim s
     for (int below = 1;
          !fxq_dim_is_constant(size) && scale > 0 && scale <= LARGEST_TERM && below <= LARGEST_TERM;
          below++)
-        if ((float)(round(scale * below) / below) == (float)scale)
+        if (acts_as(scale, round(scale * below) / below))
             return DIM(im, FLOOR_DIV, DIM(im, MUL, size, (fxq_dim)round(scale * below)), below);
     fxq_node *factor = COMPOSE(im, select, r->scales, 0, index);
     return whole_part(im, EMIT(im, "mul", factor, COMPOSE(im, size, size, FXQ_F32)));

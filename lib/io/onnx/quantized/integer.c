@@ -45,13 +45,22 @@ static fxq_node *dynamic_matmul(importer *im) {
     return float_product(im, emit_dequantize(im, codes, chosen), coding_at(im, 2, -1), 4);
 }
 
-/* ONNX Runtime's fusion may leave the two scales swapped, so that a's is the one for each column.
- */
+static bool varies_on(const fxq_tensor *scale, int from_end) {
+    return scale->rank >= from_end && scale->shape[scale->rank - from_end] != 1;
+}
+
+/* ONNX Runtime's fusion may leave the two scales swapped. Their shapes tell: a's is the one for the
+ * rows, and b's for the columns. Of two scalars, the weight is better off with the constant. */
+static bool are_swapped(const fxq_tensor *a, const fxq_tensor *b) {
+    if (is_scalar(a) && is_scalar(b))
+        return a->data && !b->data;
+    return varies_on(a, 1) || (is_scalar(a) && varies_on(b, 2));
+}
+
 static fxq_node *matmul_to_float(importer *im) {
     coding a = {input(im, 2), optional_input(im, 4), -2};
     coding b = {input(im, 3), optional_input(im, 5), -1};
-    if (type_at(a.scale)->data && !type_at(b.scale)->data && type_at(b.scale)->rank == 0 &&
-        type_at(a.scale)->rank <= 1) {
+    if (are_swapped(type_at(a.scale), type_at(b.scale))) {
         b.scale = a.scale;
         a.scale = input(im, 3);
     }
