@@ -49,19 +49,31 @@ INLINE bool saw_no_nan(const nan_watch *w) {
     return !isnan(vf_total(all));
 }
 
+static bool quantize_with_care(const float *x, float scale, bool divide, code_limits limits,
+                               uint8_t *y, int64_t count) {
+    nan_watch w = watch_begin();
+    EACH_BLOCK(PANEL, i, n, count,
+               STORE_CODES(y + i, n, limits, at, lanes,
+                           divide
+                               ? watched(&w, at, lanes, vf_load(x + i + at, lanes)) / scale
+                               : watched(&w, at, lanes, vf_load(x + i + at, lanes)) * (1 / scale)));
+    return saw_no_nan(&w);
+}
+
+/* Watching for NaN is faster than giving it the zero point, which takes a second pass. */
 static bool quantize(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count) {
     float reciprocal = 1 / scale;
     nan_watch w = watch_begin();
     if (divide)
         EACH_BLOCK(PANEL, i, n, count,
-                   STORE_CODES(y + i, n, limits, at, lanes,
-                               watched(&w, at, lanes, vf_load(x + i + at, lanes)) / scale));
+                   STORE_CODES_BY(vi_round_number, y + i, n, limits, at, lanes,
+                                  watched(&w, at, lanes, vf_load(x + i + at, lanes) / scale)));
     else
         EACH_BLOCK(PANEL, i, n, count,
-                   STORE_CODES(y + i, n, limits, at, lanes,
-                               watched(&w, at, lanes, vf_load(x + i + at, lanes)) * reciprocal));
-    return saw_no_nan(&w);
+                   STORE_CODES_BY(vi_round_number, y + i, n, limits, at, lanes,
+                                  watched(&w, at, lanes, vf_load(x + i + at, lanes) * reciprocal)));
+    return saw_no_nan(&w) || quantize_with_care(x, scale, divide, limits, y, count);
 }
 
 INLINE vf value_of(const uint8_t *x, int n, float scale, int32_t zero_point) {

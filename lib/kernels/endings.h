@@ -41,10 +41,6 @@ INLINE vf column_values(const float *values, int v) {
     return vf_load(values + (ptrdiff_t)v * LANES, LANES);
 }
 
-INLINE vi code_of(vf scaled) {
-    return vi_round(vf_min(scaled, vf_set(BEYOND_CODES)));
-}
-
 /* Turns the sums into codes that lack their zero point and limits. */
 INLINE void requantize(const gemm *g, vi *sums, int64_t row, row_width w, bool residual) {
     EACH_OF(v, w.vectors) {
@@ -56,7 +52,7 @@ INLINE void requantize(const gemm *g, vi *sums, int64_t row, row_width w, bool r
             vi codes = vi_load_codes(from + (ptrdiff_t)v * LANES, lanes_of(w, v));
             y = vf_fma(vf_from(codes - g->residual_zero), vf_set(g->residual_scale), y);
         }
-        sums[v] = code_of(y);
+        sums[v] = vi_round_number(y);
     }
 }
 

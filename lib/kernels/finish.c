@@ -26,7 +26,8 @@ INLINE void quantize_rows(const gemm *job, block b, bool unused) {
     for (int r = 0; r < b.rows; r++) {
         vi codes[TILE_VECTORS] = {{0}};
         EACH_OF(v, b.width.vectors) {
-            codes[v] = code_of(b.sums[r].floats[v] * column_values(g.columns.reciprocal, v));
+            codes[v] =
+                vi_round_number(b.sums[r].floats[v] * column_values(g.columns.reciprocal, v));
         }
         store_codes(&g, codes, b.first_row + r, b.width);
     }

@@ -57,7 +57,9 @@ INLINE vf normal_tail(vf t) {
 
 INLINE vf gelu(vf x) {
     vf t = vf_min(vf_set(TAIL_LIMIT), vf_abs(x));
-    return vf_madd(-t, normal_tail(t), vf_max(vf_set(0), x));
+    /* max(x, 0), but NaN at minus infinity, as in the frameworks' formula. */
+    vf ramp = vf_madd(vf_abs(x), vf_set(0.5F), x * 0.5F);
+    return vf_madd(-t, normal_tail(t), ramp);
 }
 
 INLINE vf error_function(vf x) {
@@ -116,11 +118,16 @@ BINARY(sub, -)
 BINARY(mul, *)
 BINARY(div, /)
 
-INLINE float write_scores(const float *x, float scale, const float *mask, float *y, int64_t count) {
+INLINE float write_scores(const float *x, float scale, const float *mask, float highest_fill,
+                          float *y, int64_t count) {
     vf highest = vf_set(-INFINITY);
     EACH_VECTOR(i, n, count, {
         vf score = vf_load(x + i, n) * scale;
-        score = mask ? score + vf_load(mask + i, n) : score;
+        if (mask) {
+            vf bias = vf_load(mask + i, n);
+            score = highest_fill < 0 ? vf_if_less(vf_set(highest_fill), bias, score + bias, bias)
+                                     : score + bias;
+        }
         highest = vf_max(vf_first(score, n, -INFINITY), highest);
         vf_store(y + i, score, n);
     });
@@ -140,6 +147,22 @@ INLINE float raise_scores(float *y, float peak, int64_t count) {
     return vf_total(total);
 }
 
+static float raise_long_row(float *y, float peak, int64_t count) {
+    double total = 0;
+    for (int64_t i = 0; i < count; i += LONGEST_FLOAT_SUM)
+        total += raise_scores(y + i, peak, min64(LONGEST_FLOAT_SUM, count - i));
+    return (float)total;
+}
+
+/* Raises the scores, and gives what to multiply them by. From a peak of 0, a row that is all minus
+ * infinity sums to 0, where one with a NaN still sums to NaN. */
+INLINE float raise_row(float *y, float peak, int64_t count, bool masked_to_zero) {
+    peak = masked_to_zero && peak == -INFINITY ? 0 : peak;
+    float total =
+        count > LONGEST_FLOAT_SUM ? raise_long_row(y, peak, count) : raise_scores(y, peak, count);
+    return total == 0 ? 0 : 1 / total;
+}
+
 static void softmax(const softmax_rows *job) {
     const softmax_rows s = *job;
     for (int64_t first = 0; first < s.rows; first += ROWS_AT_ONCE) {
@@ -149,15 +172,15 @@ static void softmax(const softmax_rows *job) {
         for (int64_t r = 0; r < rows; r++)
             found[r] = write_scores(s.x + (first + r) * s.step, s.scale,
                                     s.mask ? s.mask + (first + r) * s.mask_step : NULL,
-                                    y + r * s.step, s.length);
+                                    s.highest_fill, y + r * s.step, s.length);
         for (int64_t r = 0; r < rows; r++)
-            found[r] = 1 / raise_scores(y + r * s.step, found[r], s.length);
+            found[r] = raise_row(y + r * s.step, found[r], s.length, s.masked_to_zero);
         for (int64_t r = 0; r < rows; r++, y += s.step)
             EACH_VECTOR(i, n, s.length, vf_store(y + i, vf_load(y + i, n) * found[r], n));
     }
 }
 
-enum { SUMS = 4, LONGEST_FLOAT_SUM = 1024 };
+enum { SUMS = 4 };
 
 INLINE void add_terms(vf *sums, const float *x, int count, float centre, bool squared) {
     EACH_OF(v, SUMS) {
@@ -235,8 +258,28 @@ static void add_product(const float *matrix, const float *x, float *y, int64_t r
         add_dots(matrix + row * length, x, y + row, 1, length);
 }
 
+/* Only an infinity or NaN times zero is not zero. */
+INLINE void add_zeros(vf *sums, const float *x, int count) {
+    EACH_OF(v, SUMS) {
+        if (lanes_in(count, v))
+            sums[v] =
+                vf_madd(vf_load(x + (ptrdiff_t)v * LANES, lanes_in(count, v)), vf_set(0), sums[v]);
+    }
+}
+
+static bool all_finite(const float *x, int64_t count) {
+    vf sums[SUMS] = {{0}};
+    EACH_BLOCK((int64_t)SUMS * LANES, i, n, count, add_zeros(sums, x + i, n));
+    return vf_total((sums[0] + sums[1]) + (sums[2] + sums[3])) == 0;
+}
+
 #define KERNEL_OF(name) name##_kernel,
 
 const float_kernels FOR_ISA(floats) = {
-    {UNARY_KERNELS(KERNEL_OF)}, {BINARY_KERNELS(KERNEL_OF)}, softmax, layer_norm, add_product,
+    {UNARY_KERNELS(KERNEL_OF)},
+    {BINARY_KERNELS(KERNEL_OF)},
+    softmax,
+    layer_norm,
+    add_product,
+    all_finite,
 };

@@ -115,6 +115,45 @@ static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t,
     subtract_sums(formed, excess, rows, vectors_of(g));
 }
 
+/* Up to here, a float sum of like terms is good to about 1e-4. */
+enum { DEEPEST_PLAIN_SUM = 8 * LONGEST_FLOAT_SUM };
+
+static bool is_deep(const gemm *g, const gemm_source *s) {
+    return is_float(g->kind) && s->runs_x * s->runs_y * s->run_words > DEEPEST_PLAIN_SUM;
+}
+
+static void add_piece(const gemm *g, tile_function *multiply, tile piece, int rows) {
+    sum_row part[TILE_ROWS];
+    sum_row *totals = piece.sums;
+    piece.sums = part;
+    multiply(&piece);
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors_of(g); v++)
+            totals[r].floats[v] += part[r].floats[v];
+}
+
+/* Forms the sums of each part of each run from zero, and adds those up. */
+static void multiply_in_pieces(const gemm *g, tile_function *multiply, tile t, int rows) {
+    static const sum_row nothing;
+    const gemm_source *s = t.runs;
+    gemm_source one_run = {.runs_x = 1, .runs_y = 1};
+    tile piece = t;
+    piece.runs = &one_run;
+    memset(t.sums, 0, (size_t)rows * sizeof *t.sums);
+    for (int64_t i = 0; i < s->runs_x * s->runs_y; i++) {
+        int64_t offset = i / s->runs_x * s->run_y_step + i % s->runs_x * s->run_x_step;
+        for (int64_t word = 0; word < s->run_words; word += LONGEST_FLOAT_SUM) {
+            one_run.run_words = min64(LONGEST_FLOAT_SUM, s->run_words - word);
+            for (int r = 0; r < rows; r++)
+                piece.rows[r] = t.rows[r] + offset + word * GEMM_WORD;
+            add_piece(g, multiply, piece, rows);
+            piece.start = &nothing;
+            piece.weights += one_run.run_words * vectors_of(g) * weight_bytes(FORM_FLOATS);
+            piece.prefetch += one_run.run_words * t.prefetch_step;
+        }
+    }
+}
+
 /* A curve wants many rows at once. With few, the stores that miss the cache finish while the next
  * tile multiplies. */
 static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
@@ -129,7 +168,10 @@ static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
         take_prefetch(&t, &f, s);
         t.sums = block + held;
         take_rows(&t, &f, s, rows);
-        multiply(&t);
+        if (is_deep(g, s))
+            multiply_in_pieces(g, multiply, t, rows);
+        else
+            multiply(&t);
         if (g->zero_panel)
             take_off_zero_points(g, multiply, t, rows);
         f.row += rows;
@@ -148,7 +190,7 @@ static void run(const gemm *g, const gemm_source *s, int64_t first, int64_t end)
     int64_t word_bytes = vectors_of(g) * weight_bytes(is_float(g->kind) ? FORM_FLOATS : FORM_CODES);
     if (g->upcoming)
         f.prefetch_step = min64(word_bytes / ceil_div(end - first, TILE_ROWS), MEMORY_ALIGNMENT);
-    if (ends_plainly(g))
+    if (ends_plainly(g) && !is_deep(g, s))
         fused_runs[ending_of(g)][vectors_of(g) - 1](g, s, &f);
     if (f.row < end)
         run_in_blocks(g, s, f);

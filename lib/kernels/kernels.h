@@ -47,7 +47,12 @@ typedef struct softmax_rows {
     float *y;
     int64_t rows, length, step, mask_step;
     float scale;
+    float highest_fill;  /* if it is below 0, mask values up to it replace their scores */
+    bool masked_to_zero; /* a row that is all minus infinity gives zeros, and not NaN */
 } softmax_rows;
+
+/* A float sum of many like terms drifts, so longer ones are formed in pieces of this length. */
+enum { LONGEST_FLOAT_SUM = 1024 };
 
 /* A row's sum or maximum takes long to arrive, so kernels find those of this many rows first. */
 enum { ROWS_AT_ONCE = 8 };
@@ -71,6 +76,7 @@ typedef struct float_kernels {
     /* y += matrix * x, for a matrix that is not packed. */
     void (*add_product)(const float *matrix, const float *x, float *y, int64_t rows,
                         int64_t length);
+    bool (*all_finite)(const float *x, int64_t count);
 } float_kernels;
 
 typedef struct code_kernels {

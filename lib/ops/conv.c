@@ -154,15 +154,16 @@ typedef struct peak {
     int64_t pixel;
 } peak;
 
-/* A window that lies wholly in the padding gives the lowest finite value, at pixel -1. */
+/* The first maximum, or the last NaN. A window that lies wholly in the padding gives the lowest
+ * finite value, at pixel -1. */
 static peak window_peak(const op_call *c, const window *w, place p) {
     peak best = {-INFINITY, -1};
     EACH_TAP(t, w, p.pixel) {
         if (t.pixel < 0)
             continue;
         double value = element_real(c->in[0], window_input(w, p.image, p.channel, t.pixel));
-        best.pixel = best.pixel < 0 || value > best.value ? t.pixel : best.pixel;
-        best.value = value > best.value ? value : best.value;
+        if (best.pixel < 0 || value > best.value || isnan(value))
+            best = (peak){value, t.pixel};
     }
     return best.pixel < 0 ? (peak){-FLT_MAX, -1} : best;
 }

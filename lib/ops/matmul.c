@@ -156,34 +156,50 @@ static float score(const op_call *c, const int64_t *place, int64_t key) {
         return product;
     strides s = broadcast_strides(c->in[ATTENTION_MASK], 4);
     int64_t at = place[0] * s.at[0] + place[1] * s.at[1] + place[2] * s.at[2] + key * s.at[3];
-    return product + ((const float *)c->in[ATTENTION_MASK]->data)[at];
+    float mask = ((const float *)c->in[ATTENTION_MASK]->data)[at];
+    return ((const attention_attrs *)c->attrs)->mask_fills && mask <= HIGHEST_FILL ? mask
+                                                                                   : product + mask;
 }
 
-static void attend(const op_call *c, const int64_t *place) {
-    head_layout values = head_layout_of(c, c->in[ATTENTION_VALUE]);
-    float *y = memset(token_at(c, c->out, place, place[2]), 0, (size_t)values.size * sizeof *y);
+static void weigh_keys(const op_call *c, const int64_t *place, double *weights, int64_t keys) {
+    const attention_attrs *a = c->attrs;
     double highest = -INFINITY;
     double total = 0;
-    for (int64_t key = 0; key < values.tokens; key++)
-        highest = fmax(highest, score(c, place, key));
-    for (int64_t key = 0; key < values.tokens; key++) {
-        double weight = exp(score(c, place, key) - highest);
-        const float *v = token_at(c, c->in[ATTENTION_VALUE], place, key);
-        total += weight;
-        for (int64_t i = 0; i < values.size; i++)
-            y[i] += (float)(weight * v[i]);
+    bool all_masked = true;
+    for (int64_t key = 0; key < keys; key++) {
+        weights[key] = score(c, place, key);
+        highest = weights[key] > highest ? weights[key] : highest;
+        all_masked = all_masked && weights[key] == -INFINITY;
     }
-    for (int64_t i = 0; values.tokens && i < values.size; i++)
-        y[i] = isnan(total) && ((const attention_attrs *)c->attrs)->nan_to_zero
-                   ? 0
-                   : (float)(y[i] / total);
+    for (int64_t key = 0; key < keys; key++)
+        total += weights[key] = exp(weights[key] - highest);
+    bool zeros = (a->nan_to_zero && isnan(total)) || (a->masked_to_zero && all_masked);
+    for (int64_t key = 0; key < keys; key++)
+        weights[key] = zeros ? 0 : weights[key] / total;
+}
+
+static void attend(const op_call *c, const int64_t *place, double *weights) {
+    head_layout values = head_layout_of(c, c->in[ATTENTION_VALUE]);
+    double *sums = memset(weights + values.tokens, 0, (size_t)values.size * sizeof *sums);
+    weigh_keys(c, place, weights, values.tokens);
+    for (int64_t key = 0; key < values.tokens; key++) {
+        const float *v = token_at(c, c->in[ATTENTION_VALUE], place, key);
+        for (int64_t i = 0; i < values.size; i++)
+            sums[i] += weights[key] * v[i];
+    }
+    float *y = token_at(c, c->out, place, place[2]);
+    for (int64_t i = 0; i < values.size; i++)
+        y[i] = (float)sums[i];
 }
 
 static void eval_attention(const op_call *c) {
     head_layout out = head_layout_of(c, c->out);
-    for (int64_t i = 0, count = shape_product(c->out, 0, 3); i < count; i++)
+    int64_t keys = head_layout_of(c, c->in[ATTENTION_VALUE]).tokens;
+    double *room = work_memory(c->ctx, (size_t)(keys + out.size), sizeof *room);
+    for (int64_t i = 0, count = shape_product(c->out, 0, 3); room && i < count; i++)
         attend(c,
-               (int64_t[]){i / out.tokens / out.heads, i / out.tokens % out.heads, i % out.tokens});
+               (int64_t[]){i / out.tokens / out.heads, i / out.tokens % out.heads, i % out.tokens},
+               room);
 }
 
 static int64_t attention_macs(const op_call *c) {
@@ -196,7 +212,8 @@ const fxq_op op_attention = {
     PARAMS({"query", T_F32}, {"key", T_F32}, {"value", T_F32}, {"scale", T_F32},
            {"mask", T_F32, .optional = true}),
     ATTRS(attention_attrs, FLAG_FIELD(attention_attrs, tokens_first),
-          FLAG_FIELD(attention_attrs, nan_to_zero)),
+          FLAG_FIELD(attention_attrs, nan_to_zero), FLAG_FIELD(attention_attrs, masked_to_zero),
+          FLAG_FIELD(attention_attrs, mask_fills)),
     .infer = infer_attention,
     .eval = eval_attention,
     .macs_per_element = attention_macs,

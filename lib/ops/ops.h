@@ -145,9 +145,14 @@ channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *
 
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_SCALE, ATTENTION_MASK };
 
+/* Added to any ordinary score, a value this low stays as it is. */
+#define HIGHEST_FILL (-1e30F)
+
 typedef struct attention_attrs {
-    int tokens_first; /* [batch, tokens, heads, size] rather than [batch, heads, tokens, size] */
-    int nan_to_zero;  /* a query whose weights are NaN, as when every key is masked, gets zeros */
+    int tokens_first;   /* [batch, tokens, heads, size] rather than [batch, heads, tokens, size] */
+    int nan_to_zero;    /* weights that are NaN, for whatever reason, become zeros */
+    int masked_to_zero; /* so do those of a query whose scores are all minus infinity */
+    int mask_fills;     /* a mask value up to HIGHEST_FILL replaces its score, even a NaN */
 } attention_attrs;
 
 /* The strides of attention's query, key, value or result, in elements. */

@@ -3,18 +3,18 @@
 
 #include <math.h>
 
-/* Above zero if element `i` is the larger. NaN is larger than any number. */
-static int compare(const fxq_tensor *x, int64_t i, int64_t j) {
+/* Above zero if element `i` times `sign` is the larger. NaN is larger, whatever the sign. */
+static int compare(const fxq_tensor *x, int64_t i, int64_t j, int sign) {
     if (!dtypes[x->dtype].is_float) {
         int64_t flip = x->dtype == FXQ_U64 ? INT64_MIN : 0;
         int64_t a = element_integer(x, i) ^ flip;
         int64_t b = element_integer(x, j) ^ flip;
-        return (a > b) - (a < b);
+        return sign * ((a > b) - (a < b));
     }
     const float *floats = x->dtype == FXQ_F32 ? x->data : NULL;
     double a = floats ? floats[i] : element_real(x, i);
     double b = floats ? floats[j] : element_real(x, j);
-    return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a > b) - (a < b);
+    return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : sign * ((a > b) - (a < b));
 }
 
 static bool infer_extreme(const op_call *c) {
@@ -28,13 +28,13 @@ static bool infer_extreme(const op_call *c) {
 static void eval_extreme(const op_call *c) {
     const order_attrs *a = c->attrs;
     axis_lines lines = lines_along(c->in[0], a->axis);
+    const fxq_tensor *x = c->in[0];
     int sign = c->op == &op_argmax ? 1 : -1;
     for (int64_t i = 0; i < lines.count; i++) {
         int64_t start = line_start(lines, i);
         int64_t best = 0;
         for (int64_t k = 1; k < lines.length; k++) {
-            int lead =
-                sign * compare(c->in[0], start + k * lines.stride, start + best * lines.stride);
+            int lead = compare(x, start + k * lines.stride, start + best * lines.stride, sign);
             best = lead > 0 || (lead == 0 && a->last) ? k : best;
         }
         ((int64_t *)c->out->data)[i] = best;
@@ -80,7 +80,7 @@ static int64_t *slot(const heap *h, int64_t index) {
 }
 
 static bool is_worse(const heap *h, int64_t a, int64_t b) {
-    int lead = h->sign * compare(h->x, h->start + a * h->stride, h->start + b * h->stride);
+    int lead = h->sign * compare(h->x, h->start + a * h->stride, h->start + b * h->stride, 1);
     return lead < 0 || (lead == 0 && a > b);
 }
 

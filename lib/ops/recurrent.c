@@ -44,7 +44,7 @@ static float apply(int function, float alpha, float beta, float x) {
     case AFFINE:
         return alpha * x + beta;
     case THRESHOLDED_RELU:
-        return x >= alpha ? x : 0;
+        return x < alpha ? 0 : x;
     case SCALED_TANH:
         return alpha * tanhf(beta * x);
     case SOFTSIGN:

@@ -66,19 +66,24 @@ static int use_count(const fxq_node *n) {
     return count;
 }
 
-/* The test in "not any(scores != -inf)", with which PyTorch finds the rows that are all masked. */
-static bool finds_masked_rows(const fxq_node *test, const fxq_node *scores) {
-    static const fxq_op *const ops[] = {&op_not, &op_amax, &op_not};
-    for (size_t i = 0; i < COUNT_OF(ops); test = arg(test, 0), i++) {
-        if (!is_call(test, ops[i]) || !only_user(test))
+static bool is_chain(const fxq_node *test, const fxq_op *const *ops, const fxq_node *scores) {
+    for (; *ops; test = arg(test, 0), ops++) {
+        if (!is_call(test, *ops) || !only_user(test) ||
+            (*ops == &op_equal && !is_filled_with(arg(test, 1), -INFINITY, -INFINITY)))
             return false;
         const int_list *axes =
             test->op == &op_amax ? &((const reduce_attrs *)test->attrs)->axes : NULL;
         if (axes && (axes->count != 1 || axes->at[0] != scores->results->rank - 1))
             return false;
     }
-    return is_call(test, &op_equal) && only_user(test) && arg(test, 0) == scores &&
-           is_filled_with(arg(test, 1), -INFINITY, -INFINITY);
+    return test == scores;
+}
+
+/* "not any(scores != -inf)", as PyTorch writes it, or "max(scores) == -inf". */
+static bool finds_masked_rows(const fxq_node *test, const fxq_node *scores) {
+    static const fxq_op *const none_shown[] = {&op_not, &op_amax, &op_not, &op_equal, NULL};
+    static const fxq_op *const lowest_peak[] = {&op_equal, &op_amax, NULL};
+    return is_chain(test, none_shown, scores) || is_chain(test, lowest_peak, scores);
 }
 
 /* Looks through reshapes, and through the zeroing of the weights of rows that are all masked. */
@@ -94,7 +99,8 @@ static const fxq_node *softmax_behind(const fxq_node *weights, attention_parts *
     const fxq_node *test = arg(weights, 0);
     bool by_nan = zeroes && is_call(test, &op_isnan) && only_user(test) && arg(test, 0) == softmax;
     bool by_scores = zeroes && finds_masked_rows(test, arg(softmax, 0));
-    parts->attrs.nan_to_zero = zeroes;
+    parts->attrs.nan_to_zero = by_nan;
+    parts->attrs.masked_to_zero = by_scores;
     return zeroes == (by_nan || by_scores) && use_count(softmax) == 1 + by_nan &&
                    use_count(arg(softmax, 0)) == 1 + by_scores
                ? softmax
@@ -105,8 +111,8 @@ static bool scales(const fxq_node *n) {
     return n->op == &op_mul || n->op == &op_div;
 }
 
-/* A factor may differ by head or by query, but not by key. Adding a fill as low as -1e30 gives that
- * fill, whatever the score was. */
+/* A factor may differ by head or by query, but not by key. A fill must be low enough to stand in
+ * the mask. */
 static bool is_score_step(const fxq_node *n, int side) {
     if (is_call(n, &op_reshape))
         return keeps_matrices(n);
@@ -114,7 +120,7 @@ static bool is_score_step(const fxq_node *n, int side) {
         return false;
     if (n->op == &op_where)
         return side > 0 && is_scalar(arg(n, 3 - side)->results) &&
-               is_filled_with(arg(n, 3 - side), -INFINITY, -1e30);
+               is_filled_with(arg(n, 3 - side), -INFINITY, HIGHEST_FILL);
     const fxq_tensor *factor = scales(n) ? arg(n, 1 - side)->results : NULL;
     return n->op == &op_add ||
            (factor && (n->op == &op_mul || side == 0) && (!factor->rank || last_dim(factor) == 1));
@@ -192,6 +198,19 @@ static fxq_node *operand_by_heads(fxq_graph *g, const attention_parts *parts, fx
                       .shape = {parts->batch, parts->heads, rows, last_dim(x->results)}});
 }
 
+/* A fill hides a NaN, but a low value that is added does not, and one mask cannot tell them apart.
+ */
+static bool masks_by_filling(const attention_parts *parts) {
+    bool fills = false;
+    for (const score_step *step = parts->steps; step < parts->steps + parts->count; step++) {
+        if (step->node->op == &op_add &&
+            !is_filled_with(arg(step->node, 1 - step->side), HIGHEST_FILL / 2, INFINITY))
+            return false;
+        fills = fills || step->node->op == &op_where;
+    }
+    return fills;
+}
+
 static fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m) {
     const fxq_node *root = fxq_match_root(m);
     attention_parts parts = {0};
@@ -203,6 +222,7 @@ static fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m) {
     fxq_node *query = operand_by_heads(g, &parts, arg(parts.product, 0));
     fxq_node *scale = graph_scalar(g, "number", FXQ_F32, 1);
     fxq_node *mask = NULL;
+    parts.attrs.mask_fills = masks_by_filling(&parts);
     for (int i = parts.count - 1; i >= 0; i--) {
         const fxq_node *n = parts.steps[i].node;
         fxq_node *factor = scales(n) ? arg(n, 1 - parts.steps[i].side) : NULL;

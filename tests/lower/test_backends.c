@@ -555,10 +555,7 @@ static void assert_close(const char *op, const fxq_tensor *x, const fxq_tensor *
     for (int64_t i = 0; i < tensor_count(x); i++) {
         double y = element_real(expected, i);
         double got = element_real(actual, i);
-        /* The limit of x * gate(x) at minus infinity is 0, though the formula gives NaN. */
-        bool limit = isnan(y) && isinf(element_real(x, i));
-        if (!limit && y != got && !(isnan(y) && isnan(got)) &&
-            !(fabs(y - got) <= absolute + 1e-6 * fabs(y)))
+        if (y != got && !(isnan(y) && isnan(got)) && !(fabs(y - got) <= absolute + 1e-6 * fabs(y)))
             ck_abort_msg("%s(%.9g) gives %.9g, not %.9g", op, element_real(x, i), got, y);
     }
 }

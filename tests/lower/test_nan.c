@@ -1,24 +1,8 @@
 /* NaN never becomes an ordinary answer, on any backend or instruction set. */
+#include "lower/places.h"
 #include "support/models.h"
 
 #define TEXT(...) arena_format(scratch, __VA_ARGS__)
-
-typedef struct place {
-    const char *backend, *isa;
-    int threads;
-} place;
-
-/* The reference backend, and then cpu on each instruction set that the processor has. */
-static bool place_at(int index, place *p) {
-    *p = (place){index ? "cpu" : "reference", NULL, 1 + index % 2 * 2};
-    for (int i = 0; index && fxq_isa_name(i); i++) {
-        p->isa = fxq_isa_name(i);
-        index -= fxq_isa_available(p->isa);
-    }
-    return !index;
-}
-
-#define EACH_PLACE(p) for (int index = 0; place_at(index, &(p)); index++)
 
 #define PARAMETERS                                                    \
     "%s = get_attr : f32[] = [0.01]\n%z = get_attr : s32[] = [100]\n" \
@@ -112,7 +96,111 @@ START_TEST(infinities_saturate_and_an_allowed_nan_gives_the_zero_point) {
 }
 END_TEST
 
+static const fxq_tensor *tensor_of(const char *source) {
+    fxq_graph *g = parse("%%t = get_attr : %s\noutput(%%t)", source);
+    assert_ok();
+    return node_named(g, "t")->results;
+}
+
+#define ROWS "f32[1, 3, 3] = [nan, 1, 2, 1, nan, nan, 3, inf, -inf]"
+#define HEADS                                                                                 \
+    "%q = get_attr : f32[1, 1, 3, 1] = [1, 1, 1]\n%v = get_attr : f32[1, 1, 2, 1] = [2, 4]\n" \
+    "%s = get_attr : f32[] = [1]\n%low = get_attr : f32[] = [-inf]\n"                         \
+    "%m = get_attr : f32[3, 2] = [0, 0, 0, -inf, -inf, -inf]\n"
+#define KEYS(second) "f32[1, 1, 2, 1] = [0, " second "]"
+#define BY_QUERY(values) "f32[1, 1, 3, 1] = [" values "]"
+
+/* PyTorch's results. */
+static const struct {
+    const char *x, *body, *y;
+} examples[] = {
+    {ROWS, "%y = max_pool(%x, kernel=[3])", "f32[1, 3, 1] = [nan, nan, inf]"},
+    {ROWS, "%y = argmax_pool(%x, kernel=[3])", "s64[1, 3, 1] = [0, 2, 1]"},
+    {ROWS, "%y = argmin(%x, axis=2)", "s64[1, 3, 1] = [0, 1, 2]"},
+    {ROWS, "%y = argmax(%x, axis=2)", "s64[1, 3, 1] = [0, 1, 1]"},
+    {ROWS, "%y = amin(%x, axes=[2])", "f32[1, 3, 1] = [nan, nan, -inf]"},
+    {ROWS, "%t = topk(%x, smallest=true)\n%y = getitem(%t, index=0)",
+     "f32[1, 3, 1] = [1, 1, -inf]"},
+    {ROWS, "%t = topk(%x)\n%y = getitem(%t, index=0)", "f32[1, 3, 1] = [nan, nan, inf]"},
+    {"f32[3] = [nan, inf, -inf]", "%y = gelu(%x)", "f32[3] = [nan, inf, nan]"},
+    {KEYS("0"), HEADS "%y = attention(%q, %x, %v, %s, %m)", BY_QUERY("3, 2, nan")},
+    {KEYS("0"), HEADS "%y = attention(%q, %x, %v, %s, %m, masked_to_zero=true)",
+     BY_QUERY("3, 2, 0")},
+    {KEYS("nan"), HEADS "%y = attention(%q, %x, %v, %s, %m, masked_to_zero=true)",
+     BY_QUERY("nan, nan, nan")},
+    {KEYS("inf"), HEADS "%y = attention(%q, %x, %v, %s, %m, masked_to_zero=true)",
+     BY_QUERY("nan, nan, nan")},
+    {KEYS("nan"), HEADS "%y = attention(%q, %x, %v, %s, %m, nan_to_zero=true)",
+     BY_QUERY("0, 0, 0")},
+    /* masked_fill() hides the score of a key that is NaN, also once it is fused. */
+    {KEYS("nan"),
+     HEADS "%k = transpose(%x, perm=[0, 1, 3, 2])\n%p = matmul(%q, %k)\n%hide = equal(%m, %low)\n"
+           "%f = where(%hide, %low, %p)\n%w = softmax(%f)\n%y = matmul(%w, %v)",
+     BY_QUERY("nan, 2, nan")},
+    {KEYS("nan"), HEADS "%y = attention(%q, %x, %v, %s, %m, mask_fills=true)",
+     BY_QUERY("nan, 2, nan")},
+};
+
+START_TEST(float_ops_treat_nan_as_pytorch_does) {
+    const char *x = examples[_i].x;
+    fxq_graph *g = parse("%%x = placeholder : %.*s\n%s\noutput(%%y)", (int)strcspn(x, "="), x,
+                         examples[_i].body);
+    place p;
+    EACH_PLACE(p) {
+        const fxq_tensor *y = run_on(g, tensor_of(x), p.backend, p.isa, p.threads);
+        ck_assert_msg(sqnr_db(tensor_of(examples[_i].y), y) > 120, "%s on %s", examples[_i].body,
+                      p.isa ? p.isa : p.backend);
+    }
+}
+END_TEST
+
+#define FILTERS(shape) "%w = get_attr : f32[" shape "] = range(-1, 1)\n"
+#define PADDED "pad_before=[1, 1], pad_after=[1, 1]"
+
+/* Each reads f32[2, 32, 13, 14]. */
+static const char *const layers[] = {
+    FILTERS("32, 32, 3, 3") "%c = conv(%x, %w, " PADDED ")\n%a = add(%c, %x)\n%y = relu(%a)",
+    FILTERS("32, 1, 3, 3") "%c = conv(%x, %w, groups=32, " PADDED ")\n%y = clamp(%c, min=0, max=6)",
+    FILTERS("12, 8, 3, 2") "%y = conv(%x, %w, groups=4, stride=[2, 1])",
+    FILTERS("32, 3, 4, 4") "%y = conv_transpose(%x, %w, stride=[2, 2])",
+    FILTERS("5, 14") "%l = linear(%x, %w)\n%y = relu(%l)",
+    "%y = max_pool(%x, kernel=[3, 3], stride=[2, 2], " PADDED ")",
+    "%y = avg_pool(%x, kernel=[3, 3], " PADDED ")",
+    "%y = softmax(%x, axis=1)",
+    "%y = layer_norm(%x)",
+    "%y = group_norm(%x, groups=8)",
+};
+
+static bool holds_nan(const fxq_tensor *t) {
+    for (int64_t i = 0; i < tensor_count(t); i++)
+        if (isnan(element_real(t, i)))
+            return true;
+    return false;
+}
+
+START_TEST(nan_and_infinity_reach_only_the_results_that_depend_on_them) {
+    fxq_graph *g = with_random_weights(
+        TEXT("%%x = placeholder : f32[2, 32, 13, 14]\n%s\noutput(%%y)", layers[_i]));
+    static const float special[] = {NAN, INFINITY, -INFINITY};
+    for (size_t i = 0; i < COUNT_OF(special); i++) {
+        const fxq_tensor *x = random_inputs(g);
+        element_set_real(x, random_int(0, tensor_count(x) - 1), special[i]);
+        const fxq_tensor *expected = interpret(g, x);
+        ck_assert(!isnan(special[i]) || holds_nan(expected));
+        place p;
+        EACH_PLACE(p) {
+            ck_assert_msg(sqnr_db(expected, run_on(g, x, p.backend, p.isa, p.threads)) > 100,
+                          "%f in %s on %s", (double)special[i], layers[_i],
+                          p.isa ? p.isa : p.backend);
+        }
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, float_ops_treat_nan_as_pytorch_does, 0, COUNT_OF(examples));
+    tcase_add_loop_test(tests, nan_and_infinity_reach_only_the_results_that_depend_on_them, 0,
+                        COUNT_OF(layers));
     tcase_add_loop_test(tests, quantizing_nan_fails_the_run_and_names_the_input, 0,
                         COUNT_OF(quantizers));
     tcase_add_loop_test(tests, a_nan_that_the_model_computes_is_reported_too, 0, COUNT_OF(makers));

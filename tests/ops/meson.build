@@ -1,4 +1,5 @@
 suites += {
+  'exact': files('test_exact.c'),
   'onnx-nodes': files('test_onnx_nodes.c'),
   'onnx-operators': files('test_onnx_operators.c'),
   'operator-table': files('test_operator_table.c'),

@@ -179,23 +179,29 @@ INLINE vf vf_power(vf shifted) {
 /* Past every code, and safe to convert and to pack. */
 #define BEYOND_CODES 1024.0F
 
-/* For vi_store_codes. NaN becomes 0. */
+/* For vi_store_codes. NaN becomes any code. */
+INLINE vi vi_round_number(vf scaled) {
+    return vi_round(vf_min(scaled, vf_set(BEYOND_CODES)));
+}
+
+/* NaN becomes 0. */
 INLINE vi vi_round_code(vf scaled) {
-    return vi_round(vf_min(scaled, vf_set(BEYOND_CODES))) & (scaled <= INFINITY);
+    return vi_round_number(scaled) & (scaled <= INFINITY);
 }
 
 /* Stores the `n` codes at `y` of a formula in `at` and `lanes`, a vector's offset and size. */
-#define STORE_CODES(y, n, limits, at, lanes, scaled) \
-    do {                                             \
-        vi codes[TILE_VECTORS] = {{0}};              \
-        UNROLLED                                     \
-        for (int v = 0; v < TILE_VECTORS; v++) {     \
-            int lanes = lanes_in((n), v);            \
-            int at = v * LANES;                      \
-            if (lanes)                               \
-                codes[v] = vi_round_code(scaled);    \
-        }                                            \
-        vi_store_codes((y), codes, (limits), (n));   \
+#define STORE_CODES(...) STORE_CODES_BY(vi_round_code, __VA_ARGS__)
+#define STORE_CODES_BY(round, y, n, limits, at, lanes, scaled) \
+    do {                                                       \
+        vi codes[TILE_VECTORS] = {{0}};                        \
+        UNROLLED                                               \
+        for (int v = 0; v < TILE_VECTORS; v++) {               \
+            int lanes = lanes_in((n), v);                      \
+            int at = v * LANES;                                \
+            if (lanes)                                         \
+                codes[v] = round(scaled);                      \
+        }                                                      \
+        vi_store_codes((y), codes, (limits), (n));             \
     } while (0)
 
 #endif

@@ -46,6 +46,8 @@ int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes);
 bool winograd_suits(const kernel_set *isa, const op_call *c, const fxq_tensor *weight);
 bool winograd_pays(const kernel_call *k, const window *w);
 int64_t winograd_scratch_bytes(const kernel_call *k, const window *w);
-void winograd_run(const kernel_call *k, const window *w);
+/* Does nothing, and is false, for floats that are not all finite: those would spread over a patch.
+ */
+bool winograd_run(const kernel_call *k, const window *w);
 
 #endif

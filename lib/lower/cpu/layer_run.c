@@ -117,12 +117,14 @@ static void describe(layer_job *j, const kernel_call *k) {
     j->scratch_bytes = round_up(j->scratch_bytes, MEMORY_ALIGNMENT);
 }
 
+static int64_t plain_scratch_bytes(const layer_job *j) {
+    return size_mul(j->scratch_bytes, j->place == COPIED_WHOLE ? 1 : pool_threads(j->k->pool));
+}
+
 static int64_t scratch_bytes(const kernel_call *k) {
     layer_job j;
     describe(&j, k);
-    if (winograd_pays(k, &j.w))
-        return winograd_scratch_bytes(k, &j.w);
-    return size_mul(j.scratch_bytes, j.place == COPIED_WHOLE ? 1 : pool_threads(k->pool));
+    return winograd_pays(k, &j.w) ? winograd_scratch_bytes(k, &j.w) : plain_scratch_bytes(&j);
 }
 
 /* Copies pixels of the input from number `first` on, or padding if that is negative. Returns the
@@ -232,14 +234,20 @@ static void run_task(const void *job, int64_t task, int thread) {
 static void run(const kernel_call *k) {
     layer_job j;
     describe(&j, k);
+    kernel_call plain = *k;
     if (winograd_pays(k, &j.w)) {
-        winograd_run(k, &j.w);
-        return;
+        if (winograd_run(k, &j.w))
+            return;
+        /* The planned scratch space is for patches. */
+        plain.scratch = work_memory(k->op->ctx, 1, (size_t)plain_scratch_bytes(&j) + 1);
+        if (!plain.scratch)
+            return;
+        j.k = &plain;
     }
     j.padding = layer_padding(k->op);
     if (j.place == COPIED_WHOLE) {
         run_ranges(k, j.w.images * j.height, j.width * j.pixel_bytes / GEMM_WORD, copy_lines, &j);
-        memset((char *)k->scratch + copy_bytes(&j), 0, GEMM_WORD);
+        memset((char *)plain.scratch + copy_bytes(&j), 0, GEMM_WORD);
     }
     pool_run(k->pool, j.tasks, run_task, &j);
 }

@@ -114,9 +114,27 @@ static void run_task(const void *job, int64_t task, int thread) {
     }
 }
 
-void winograd_run(const kernel_call *k, const window *w) {
+typedef struct finite_check {
+    const kernel_call *k;
+    atomic_bool *fails;
+} finite_check;
+
+static void check_finite(const void *job, int64_t first, int64_t end) {
+    const finite_check *check = job;
+    if (!check->k->isa->floats->all_finite((const float *)check->k->op->in[0]->data + first,
+                                           end - first))
+        *check->fails = true;
+}
+
+bool winograd_run(const kernel_call *k, const window *w) {
+    atomic_bool not_finite = false;
+    if (k->op->in[0]->dtype == FXQ_F32)
+        run_ranges(k, tensor_count(k->op->in[0]), 1, check_finite, &(finite_check){k, &not_finite});
+    if (not_finite)
+        return false;
     winograd_job j = describe(k, w);
     j.source.base = k->op->in[0]->data;
     j.source.padding = layer_padding(k->op);
     pool_run(k->pool, j.patch_chunks * j.panel_chunks, run_task, &j);
+    return true;
 }

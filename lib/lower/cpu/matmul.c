@@ -139,6 +139,7 @@ static matrix head_mask(const op_call *c, int64_t index) {
 static void attention_task(const void *job, int64_t task, int thread) {
     const kernel_call *k = job;
     const op_call *c = k->op;
+    const attention_attrs *a = c->attrs;
     int64_t parts = attention_parts(k);
     int64_t head = task / parts;
     attention_room room = room_for(k);
@@ -160,10 +161,11 @@ static void attention_task(const void *job, int64_t task, int thread) {
         multiply(k->isa, block, packed_keys, scores);
         k->isa->floats->softmax(&(softmax_rows){
             scores.data, mask.data ? mask.data + first * mask.row_step : NULL, scores.data,
-            scores.rows, scores.columns, scores.row_step, mask.row_step, scale});
+            scores.rows, scores.columns, scores.row_step, mask.row_step, scale,
+            a->mask_fills ? HIGHEST_FILL : 0, a->masked_to_zero});
         for (int64_t r = 0; r < scores.rows; r++) {
             float *row = scores.data + r * scores.row_step;
-            if (isnan(*row) && ((const attention_attrs *)c->attrs)->nan_to_zero)
+            if (isnan(*row) && a->nan_to_zero)
                 memset(row, 0, (size_t)scores.columns * sizeof *row);
         }
         multiply(k->isa, scores, packed_values, some_rows(out, first, QUERY_BLOCK));

@@ -133,10 +133,7 @@ static bool build(void *state, int index) {
 static bool has_finite_inputs(const networks *s, const network *net) {
     for (size_t i = 0; i < net->inputs.count; i++) {
         const fxq_tensor *x = net->inputs.at[i]->tensor;
-        float min = 0;
-        float max = 0;
-        if (x->dtype == FXQ_F32 &&
-            !s->partition->isa->codes->range(x->data, tensor_count(x), &min, &max))
+        if (x->dtype == FXQ_F32 && !s->partition->isa->floats->all_finite(x->data, tensor_count(x)))
             return false;
     }
     return true;

@@ -261,7 +261,12 @@ static value attention(exporter *ex) {
         scale = spell(ex, &scale, 1, "Reshape(a, [1])");
     value scores =
         spell(ex, VALUES(query, key, scale), "Mul(MatMul(a, Transpose(b, perm=[0, 1, 3, 2])), c)");
-    value weights = spell(ex, VALUES(plus(ex, scores, arg_value(ex, 4))), "Softmax(a, axis=3)");
+    scores = plus(ex, scores, arg_value(ex, 4));
+    if (FLAG_OF(ex->node, "mask_fills") && arg_of(ex->node, 4))
+        scores = spell(ex, VALUES(arg_value(ex, 4), scores), "Where(LessOrEqual(a, -1e30), a, b)");
+    value weights = spell(ex, &scores, 1, "Softmax(a, axis=3)");
+    if (FLAG_OF(ex->node, "masked_to_zero"))
+        weights = spell(ex, VALUES(weights, scores), "Where(Equal(ReduceMax(b, [3]), -inf), 0, a)");
     if (FLAG_OF(ex->node, "nan_to_zero"))
         weights = spell(ex, &weights, 1, "Where(IsNaN(a), 0, a)");
     return heads_first(ex,

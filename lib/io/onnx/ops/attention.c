@@ -117,7 +117,8 @@ static fxq_node *attention(importer *im) {
             COMPOSE(im, with, "mul", EMIT(im, "tanh", COMPOSE(im, with, "div", scores, cap)), cap);
     fxq_node *masked = combine(im, "add", capped, score_bias(im, type_at(scores)));
     fxq_node *weights = emit(im, "softmax", ARGS(masked), WITH(int_literal("axis", 3)));
-    weights = COMPOSE(im, fill, EMIT(im, "isnan", weights), 0, weights);
+    fxq_node *peaks = COMPOSE(im, reduce, "amax", masked, 1U << 3);
+    weights = COMPOSE(im, fill, COMPOSE(im, with, "equal", peaks, -INFINITY), 0, weights);
     define_output(im, 3,
                   (fxq_node *[STAGES]){scores, old ? masked : capped, masked, weights}[stage]);
     fxq_node *y = EMIT(im, "matmul", emit_cast(im, weights, type_at(value)->dtype), value);

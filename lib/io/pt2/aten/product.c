@@ -137,7 +137,7 @@ static fxq_node *attention(aten *a) {
                           : EMIT(a, "reciprocal",
                                  EMIT(a, "sqrt", COMPOSE(a, size, type_at(q)->shape[3], FXQ_F32)));
     return as_result(a, emit(a, "attention", ARGS(q, k, v, scale, mask),
-                             WITH(int_literal("nan_to_zero", given != NULL))));
+                             WITH(int_literal("masked_to_zero", given != NULL))));
 }
 
 /* clang-format off */
