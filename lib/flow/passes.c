@@ -119,6 +119,7 @@ static const pass *const passes[] = {
     &pass_split_group_norm,
     &pass_cpu_forms,
     &pass_cpu,
+    &pass_saturate_pairs,
     NULL,
 };
 

@@ -25,7 +25,7 @@ typedef struct backend {
 
 extern const converter reference_converters[];
 extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_flatten_volumes,
-    pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu;
+    pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu, pass_saturate_pairs;
 
 bool is_builtin_backend(const char *name);
 

@@ -7,6 +7,7 @@ core_sources += files(
   'qdq_signs.c',
   'qdq_weights.c',
   'reference.c',
+  'saturate.c',
 )
 subdir('cpu')
 subdir('outside')

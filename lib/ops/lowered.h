@@ -8,7 +8,8 @@
 #include "ops/window.h"
 
 #define LOWERED_OPS(X) \
-    X(qlinear) X(qconv) X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv)
+    X(qlinear)         \
+    X(qconv) X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv) X(pair_overflow)
 LOWERED_OPS(DECLARE_OP)
 
 /* The arguments of qlinear and qconv. Each zero point follows its scale. Without Q_Y_SCALE the

@@ -11,6 +11,7 @@ core_sources += files(
   'movement.c',
   'normalize.c',
   'order.c',
+  'pair_overflow.c',
   'qparams.c',
   'qparams_of.c',
   'quantize.c',

@@ -178,7 +178,6 @@ static const target_op xnnpack_ops[] = {
 /* 2^-48: low enough to erase no real signal, and high enough that a bias divided by the product of
  * two scales stays finite. */
 #define LOW_FLOOR "eps=3.5527137e-15"
-#define NARROW_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, " LOW_FLOOR ")"
 #define PAIRED_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, paired, " LOW_FLOOR ")"
 
 static const fxq_setting careful[] = {{"smooth", "true"}, {"correct-bias", "true"}, {0}};
@@ -191,9 +190,9 @@ static const quant_target targets[] = {
     {"onnxruntime", onnxruntime_ops, TARGET_SPARING, "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)",
      PAIRED_WEIGHTS, careful},
     {"tensorrt", tensorrt_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS,
-     "(s8, symmetric, " LOW_FLOOR ")", NULL, NARROW_WEIGHTS, careful},
+     "(s8, symmetric, " LOW_FLOOR ")", NULL, PAIRED_WEIGHTS, careful},
     {"xnnpack", xnnpack_ops, TARGET_SPARING | TARGET_LINEAR_CODES, "(s8, " LOW_FLOOR ")", NULL,
-     NARROW_WEIGHTS, careful},
+     PAIRED_WEIGHTS, careful},
 };
 
 const quant_target *target_find(fxq_context *ctx, const char *name) {

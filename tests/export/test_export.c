@@ -220,7 +220,8 @@ START_TEST(quantized_models_come_back_on_int8_kernels) {
         /* ONNX divides by the scale, which breaks ties otherwise, so the codes may differ. */
         ck_assert_double_gt(sqnr_db(exact, interpret(back, inputs)),
                             sqnr_db(exact, interpret(g, inputs)) - 1.5);
-        ck_assert_int_ge(bytes_of_type(back, FXQ_S8), bytes_of_type(g, FXQ_S8));
+        ck_assert_int_ge(bytes_of_type(back, FXQ_S8) + bytes_of_type(back, FXQ_U8),
+                         bytes_of_type(g, FXQ_S8));
         ck_assert_int_eq(count_lowered(back, "qconv"), count_lowered(g, "qconv"));
         ck_assert_int_eq(count_lowered(back, "qlinear"), count_lowered(g, "qlinear"));
     }

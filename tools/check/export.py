@@ -5,11 +5,13 @@
     nodes     ONNX's node tests still pass there after an import and an export
     traps     each trap, quantized for onnxruntime, reaches its bar there
     models    float exports agree, and quantized ones lose at most 1.5 dB more than in fxq
+    sessions  the pass saturate-pairs predicts what unpaired weights lose there, within 1.5 dB;
+              needs x86 without VNNI, such as `qemu-x86_64 -cpu Haswell python3 export.py ...`
     tensorrt  exports have TensorRT's form, and each range belongs to the tensor that it names
     speed     exports for onnxruntime against its own quantized models, in CPU time
     imports   models from its quantizer agree in fxq to 20 dB, or as well as they do with float
 
-The last four take folders that hold model.onnx and input.npz, and calib.npz if the inputs are
+The last five take folders that hold model.onnx and input.npz, and calib.npz if the inputs are
 not to serve for calibration. Every export must pass onnx's full checker. The exit status is 1
 if a check fails.
 
@@ -55,6 +57,8 @@ KINDS = {
     "onnxruntime": ["--target", "onnxruntime"],
     "fbgemm": ["--target", "fbgemm"],
     "tensorrt": ["--target", "tensorrt"],
+    "xnnpack": ["--target", "xnnpack"],
+    "fbgemm, dynamic": ["--dynamic", "--target", "fbgemm"],
     "cpu, dynamic": ["--dynamic"],
     "onnxruntime, dynamic": ["--dynamic", "--target", "onnxruntime"],
     "weight-only": ["--weight-only"],
@@ -180,10 +184,25 @@ def check_models(fxq: Fxq, folders: list[Path]) -> Results:
                 )
                 continue
             ours = sqnr_db(exact, fxq.run(model, inputs))
-            theirs = sqnr_db(exact, run_ort(fxq.export(model), inputs, exact=kind == "tensorrt"))
+            theirs = sqnr_db(exact, run_ort(fxq.export(model), inputs))
             figures = f"{theirs:.1f} dB, against {ours:.1f}"
             passed = theirs >= min(ours - MOST_LOSS_DB, GOOD_ENOUGH_DB)
             yield passed, f"{folder.name}, {kind}", figures
+
+
+def check_sessions(fxq: Fxq, folders: list[Path]) -> Results:
+    for folder in folders:
+        inputs = load(folder / "input.npz")
+        exact = fxq.run(folder / "model.onnx", inputs)
+        for kind in ("xnnpack", "tensorrt"):
+            unpaired = ["--weight", "minmax(paired=false)", "--calib", calibration(folder)]
+            model = fxq.export(fxq.quantize(folder / "model.onnx", *KINDS[kind], *unpaired))
+            imitation = fxq.scratch / "imitation.fxq"
+            fxq("opt", model, "--passes", "saturate-pairs", "-o", imitation)
+            theirs = sqnr_db(exact, run_ort(model, inputs))
+            ours, plain = (sqnr_db(exact, fxq.run(form, inputs)) for form in (imitation, model))
+            figures = f"{theirs:.1f} dB; {ours:.1f} with the pass, and {plain:.1f} without"
+            yield abs(theirs - ours) <= MOST_LOSS_DB, f"{folder.name}, {kind}", figures
 
 
 class Reader:
@@ -331,6 +350,7 @@ CHECKS = {
     "nodes": check_nodes,
     "traps": check_traps,
     "models": check_models,
+    "sessions": check_sessions,
     "tensorrt": check_tensorrt,
     "speed": check_speed,
     "imports": check_imports,

@@ -149,6 +149,10 @@ value gather_pixels(exporter *ex);
 
 void prepare_for_export(exporter *ex);
 
+/* saturation.c */
+
+void avoid_saturation(exporter *ex);
+
 /* quantized.c */
 
 /* The arguments of a quantize or dequantize. */

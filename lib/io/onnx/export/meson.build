@@ -9,6 +9,7 @@ io_sources += files(
   'prepare.c',
   'quantized.c',
   'runtime.c',
+  'saturation.c',
   'shape.c',
   'signal.c',
   'sizes.c',

@@ -161,5 +161,6 @@ void prepare_for_export(exporter *ex) {
     }
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n))
         fit_bias(ex, n);
+    avoid_saturation(ex);
     fxq_run_passes(ex->graph, "dce", NULL);
 }

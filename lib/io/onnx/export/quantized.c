@@ -194,14 +194,37 @@ static value transposed(exporter *ex, fxq_node *n) {
     return *flipped = stored ? add_initializer(ex, fxq_node_target(n), type_at(stored)) : "";
 }
 
+/* ONNX Runtime takes a MatMul of floats and a dequantized weight for its MatMulNBits, which rounds
+ * the floats to int8. A Cast and a Mul it computes once, when it loads the model. */
+static bool would_round_input(const fxq_node *n) {
+    const fxq_node *d = stored_codes(arg_of(n, 1));
+    return d && type_at(d)->rank == 2 && !fxq_node_is_call(arg_of(n, 0), "dequantize");
+}
+
+static value float_matrix(exporter *ex, const fxq_node *d, bool transpose) {
+    bool by_column = !type_at(arg_of(d, SCALE))->rank || integer_of(d, "axis") != transpose;
+    if (!by_column || !is_all(type_at(arg_of(d, ZERO_POINT)), 0, 0))
+        return spell(ex, VALUES(dequantize_by_arithmetic(ex, d)),
+                     transpose ? "Transpose(a, perm=[1, 0])" : "a");
+    value codes = transpose ? transposed(ex, arg_of(d, CODES)) : value_of(ex, arg_of(d, CODES));
+    return add_node(ex, "Mul",
+                    VALUES(cast_value(ex, codes, FXQ_F32), value_of(ex, arg_of(d, SCALE))));
+}
+
+static value float_matmul(exporter *ex) {
+    return add_node(ex, "MatMul",
+                    VALUES(arg_value(ex, 0), float_matrix(ex, arg_of(ex->node, 1), false)));
+}
+
 /* A sum that could overflow is kept in float, by a form that runtimes do not take for int8. */
 value layer_weight(exporter *ex, bool transpose) {
     const fxq_node *d = stored_codes(arg_of(ex->node, 1));
     if (!d)
         return transpose ? transposed(ex, arg_of(ex->node, 1)) : arg_value(ex, 1);
+    if (transpose && (!sums_fit(d) || would_round_input(ex->node)))
+        return float_matrix(ex, d, true);
     if (!sums_fit(d))
-        return spell(ex, VALUES(dequantize_by_arithmetic(ex, d)),
-                     transpose ? "Transpose(a, perm=[1, 0])" : "a");
+        return dequantize_by_arithmetic(ex, d);
     return transpose
                ? linear_form(ex, d, transposed(ex, arg_of(d, CODES)), 1 - integer_of(d, "axis"))
                : value_of(ex, d);
@@ -301,6 +324,7 @@ const export_row export_quantized_ops[] = {
     {"dequantize", .write = dequantize},
     {"gather", .write = table_rows, reads_table},
     {"linear", .write = dynamic_linear, is_dynamic_linear},
+    {"matmul", .write = float_matmul, would_round_input},
     {"quantize", .write = quantize},
     {"quantize_dynamic", .write = choose},
     {"silu", .write = silu_of_codes, is_between_codes},

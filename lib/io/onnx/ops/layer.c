@@ -40,7 +40,8 @@ static fxq_node *gemm(importer *im) {
     if (whole && (alpha != floorf(alpha) || beta != floorf(beta)))
         return UNSUPPORTED(im,
                            "expected `alpha` and `beta` to be whole numbers, as the elements are");
-    if (!flipped || !type_at(b)->data || whole) {
+    const fxq_node *stored = fxq_node_is_call(b, "dequantize") ? fxq_node_arg(b, 0) : b;
+    if (!flipped || !type_at(stored)->data || whole) {
         fxq_node *y = times(im, product(im, a, flipped ? flip(im, b) : b), alpha);
         return c ? EMIT(im, "add", y, c) : y;
     }

@@ -164,6 +164,22 @@ static fxq_node *exact_product(fxq_graph *g, const fxq_match *m) {
     return sum;
 }
 
+static bool scales_stored_columns(const fxq_match *m) {
+    const fxq_tensor *codes = type_at(fxq_match_value(m, "codes"));
+    const fxq_tensor *scale = type_at(fxq_match_value(m, "scale"));
+    return codes->dtype == FXQ_S8 && codes->rank == 2 && scale->dtype == FXQ_F32 &&
+           (scale->rank == 0 || (scale->rank == 1 && scale->shape[0] == codes->shape[1]));
+}
+
+/* The exporter spells out the dequantize of a weight that multiplies floats. */
+static fxq_node *dequantize_weight(fxq_graph *g, const fxq_match *m) {
+    (void)g;
+    importer *im = fxq_match_user(m);
+    coding c = {fxq_match_value(m, "scale"), NULL, 1};
+    return EMIT(im, "matmul", fxq_match_value(m, "x"),
+                emit_dequantize(im, fxq_match_value(m, "codes"), c));
+}
+
 #define PRODUCT(op) "layer@" op "(dequantize(a, a_unit, a_zero), dequantize(b, b_unit, b_zero))"
 #define BOTH(before, after, ...)                                \
     {.pattern = before PRODUCT("matmul") after, __VA_ARGS__}, { \
@@ -174,6 +190,9 @@ static const fxq_rule_def to_floats[] = {
     BOTH("cast(cast(", ", dtype=s32), dtype=f32)", .replacement = "layer"),
     BOTH("mul(", ", mul(a_scale:scalar, b_scale:const))", .build = absorb_scales),
     BOTH("mul(mul(", ", a_scale:scalar), b_scale:const)", .build = absorb_scales),
+    {.pattern = "matmul(x, mul(cast(codes:const), scale:const))",
+     .when = scales_stored_columns,
+     .build = dequantize_weight},
 };
 static const fxq_rule_def to_integers[] = {BOTH("cast(", ", dtype=s32)", .build = exact_product)};
 
@@ -183,7 +202,7 @@ static void apply(importer *im, const fxq_rule_def *table, size_t count) {
         fxq_rule_def one = table[i];
         one.size = sizeof one;
         one.name = "integer-product";
-        one.when = multiplies_codes;
+        one.when = one.when ? one.when : multiplies_codes;
         one.user = im;
         fxq_rules_add(rules, &one);
     }
