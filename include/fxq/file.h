@@ -1,8 +1,8 @@
 /* The formats that the core reads and writes alone: .fxq and text. See docs/formats.md.
  *
  * In every library, a save that fails or is interrupted leaves an existing file as it was. A pipe,
- * a device or a descriptor such as /dev/stdout is written in place. Files are read by mapping them,
- * so cutting one short while it is in use raises SIGBUS: see docs/limits.md. */
+ * a device or a descriptor such as /dev/stdout is written in place. What has been loaded does not
+ * depend on its file, and a file that is written to while it is being read gives an error. */
 #ifndef FXQ_FILE_H
 #define FXQ_FILE_H
 
@@ -17,9 +17,7 @@ typedef enum fxq_dump_flag {
 /* Whether the first bytes of a file are those of a .fxq file or a text graph. */
 FXQ_API bool fxq_is_native(const void *bytes, size_t count);
 
-/* Both give a graph for fxq_graph_free(). The first reads a .fxq file or a text graph. A .fxq file
- * stays mapped while its constants are in use: replace it by renaming, as fxq_save() does, and
- * never by writing into it. */
+/* Both give a graph for fxq_graph_free(). The first reads a .fxq file or a text graph. */
 FXQ_API fxq_graph *fxq_load(fxq_context *ctx, const char *path);
 FXQ_API fxq_graph *fxq_parse(fxq_context *ctx, const char *source);
 

@@ -88,6 +88,10 @@ typedef struct fxq_literal {
 FXQ_API fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *type);
 /* Copies the elements. The dotted `path` is made unique if it is taken. */
 FXQ_API fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value);
+/* The same without a copy: sets `elements` to the constant's own memory, all of which the caller
+ * must fill before any other use of the graph. `type->data` is ignored. */
+FXQ_API fxq_node *fxq_add_blank_constant(fxq_graph *graph, const char *path, const fxq_tensor *type,
+                                         void **elements);
 /* Optional arguments may be NULL or left off the end. Literals not given take their defaults. */
 FXQ_API fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args,
                                int arg_count, const fxq_literal *literals, int literal_count);

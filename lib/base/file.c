@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,49 +19,6 @@ bool file_announce(fxq_context *ctx, const char *path, bool is_output) {
     if (ctx->options.use_file && !failed(ctx))
         ctx->options.use_file(ctx->options.user, path, is_output);
     return !failed(ctx);
-}
-
-int file_open_regular(fxq_context *ctx, const char *path, size_t *size) {
-    if (!file_announce(ctx, path, false))
-        return -1;
-    /* Without O_NONBLOCK, opening a pipe waits for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
-        file_error(ctx, "open");
-    } else if (!S_ISREG(status.st_mode)) {
-        error_set(ctx, FXQ_ERROR_IO, "expected a regular file, not a %s",
-                  S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
-    } else {
-        *size = (size_t)status.st_size;
-        return descriptor;
-    }
-    if (descriptor >= 0)
-        close(descriptor);
-    return -1;
-}
-
-bool file_map(fxq_context *ctx, const char *path, mapped_file *file) {
-    *file = (mapped_file){0};
-    size_t size = 0;
-    int descriptor = file_open_regular(ctx, path, &size);
-    if (descriptor < 0)
-        return false;
-    void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
-    if (!bytes)
-        error_set(ctx, FXQ_ERROR_FORMAT, "the file is empty");
-    else if (bytes == MAP_FAILED)
-        file_error(ctx, "read");
-    else
-        *file = (mapped_file){bytes, size};
-    close(descriptor);
-    return file->bytes != NULL;
-}
-
-void file_unmap(mapped_file *file) {
-    if (file->bytes)
-        munmap((void *)file->bytes, file->size);
-    *file = (mapped_file){0};
 }
 
 bool write_fully(int descriptor, const void *bytes, size_t count) {

@@ -1,22 +1,11 @@
-/* Whole-file reading, and writing that replaces a file at once or not at all. Messages leave the
- * path to the caller's error_prefix(). */
+/* Writing that replaces a file at once or not at all, and what it shares with input.h. Messages
+ * leave the path to the caller's error_prefix(). */
 #ifndef FXQ_BASE_FILE_H
 #define FXQ_BASE_FILE_H
 
 #include "base/arena.h"
 
 #include <stdio.h>
-
-typedef struct mapped_file {
-    const uint8_t *bytes;
-    size_t size;
-} mapped_file;
-
-/* A descriptor for reading, or -1. Anything but a regular file is refused without waiting. */
-int file_open_regular(fxq_context *ctx, const char *path, size_t *size);
-/* An empty file is an error. */
-bool file_map(fxq_context *ctx, const char *path, mapped_file *file);
-void file_unmap(mapped_file *file);
 
 /* With its last slash; 0 if the path has none. */
 int folder_length(const char *path);

@@ -1,8 +1,8 @@
 /* Reading the XML dump. Each node's element is turned into its statement in the text form, so both
  * formats have one meaning. The document is streamed, and never held as a tree. */
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/float_mode.h"
+#include "base/foreign.h"
 #include "base/progress.h"
 #include "base/text.h"
 
@@ -262,13 +262,13 @@ bool fxq_is_xml(const void *bytes, size_t count) {
 
 /* Another encoding could hide a tag from the check below. libxml2 ignores one that is declared, but
  * would still guess one from the first bytes. */
-static bool starts_as_utf8(fxq_context *ctx, const mapped_file *file) {
+static bool starts_as_utf8(fxq_context *ctx, const loaded_file *file) {
     return fxq_is_xml(file->bytes, file->size) ||
            FAIL(ctx, FXQ_ERROR_FORMAT, "expected XML in UTF-8, which starts with a tag");
 }
 
 /* libxml2 compares each of a tag's attributes with every other before it reports the tag. */
-static bool has_modest_tags(fxq_context *ctx, const mapped_file *file) {
+static bool has_modest_tags(fxq_context *ctx, const loaded_file *file) {
     enum { MOST_SIGNS = 1024 };
     int signs = 0;
     for (size_t i = 0; i < file->size && signs <= MOST_SIGNS; i++)
@@ -277,7 +277,7 @@ static bool has_modest_tags(fxq_context *ctx, const mapped_file *file) {
            FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "a tag may hold at most %d '=' signs", MOST_SIGNS);
 }
 
-static void parse(reader *r, const mapped_file *file) {
+static void parse(reader *r, const loaded_file *file) {
     xmlSAXHandler handler = {
         .initialized = XML_SAX2_MAGIC,
         .internalSubset = on_doctype,
@@ -322,10 +322,14 @@ fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path) {
     text *texts[] = {&r.attribute, &r.head, &r.arguments, &r.types, &r.value, &r.labels};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         texts[i]->ctx = ctx;
-    mapped_file file;
-    if (file_map(ctx, path, &file) && starts_as_utf8(ctx, &file) && has_modest_tags(ctx, &file))
+    input_file input;
+    if (input_open(ctx, path, &input) && foreign_kind(&input))
+        input_refuse(&input, "XML in UTF-8", "");
+    loaded_file file;
+    if (input_load(&input, &file) && starts_as_utf8(ctx, &file) && has_modest_tags(ctx, &file))
         parse(&r, &file);
-    file_unmap(&file);
+    file_unload(&file);
+    input_close(&input);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         text_free(texts[i]);
     error_prefix(ctx, "%s", path);

@@ -1,16 +1,52 @@
 #include "io/packed.h"
 
+#include "base/arith.h"
+
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
-/* An array's elements may look like one by chance. */
-enum { MOST_END_RECORDS = 8 };
+enum {
+    TAIL_BYTES = 65 << 10, /* in which an archive's end record can lie */
+    MOST_END_RECORDS = 8,  /* an array's elements may look like one by chance */
+};
 
-bool check_zip_tail(fxq_context *ctx, const uint8_t *bytes, size_t count) {
+/* libzip reads the whole directory again for each end record that it finds. */
+static bool check_tail(const input_file *file) {
     static const char mark[] = "PK\5\6";
+    size_t count = (size_t)min64((int64_t)file->size, TAIL_BYTES);
+    char *tail = mem_alloc(file->ctx, count, 1);
     int found = 0;
-    for (size_t at = count > ZIP_TAIL_BYTES ? count - ZIP_TAIL_BYTES : 0;
-         at + strlen(mark) <= count; at++)
-        found += memcmp(bytes + at, mark, strlen(mark)) == 0;
-    return found <= MOST_END_RECORDS ||
-           FAIL(ctx, FXQ_ERROR_FORMAT, "the archive is damaged (it has %d end records)", found);
+    if (tail && input_read(file, file->size - count, tail, count))
+        for (size_t at = 0; at + strlen(mark) <= count; at++)
+            found += memcmp(tail + at, mark, strlen(mark)) == 0;
+    mem_free(file->ctx, tail);
+    if (found > MOST_END_RECORDS)
+        error_set(file->ctx, FXQ_ERROR_FORMAT, "the archive is damaged (it has %d end records)",
+                  found);
+    return !failed(file->ctx);
+}
+
+zip_t *open_zip(const input_file *file, const char *what) {
+    int descriptor = check_tail(file) ? fcntl(file->descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+    FILE *stream = descriptor >= 0 ? fdopen(descriptor, "rb") : NULL;
+    if (!stream) {
+        file_error(file->ctx, "open");
+        if (descriptor >= 0)
+            close(descriptor);
+        return NULL;
+    }
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_filep_create(stream, 0, -1, &error);
+    zip_t *zip = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    if (!zip)
+        error_set(file->ctx, FXQ_ERROR_FORMAT, "the %s is cut off or damaged (%s)", what,
+                  zip_error_strerror(&error));
+    if (!source)
+        fclose(stream);
+    else if (!zip)
+        zip_source_free(source);
+    zip_error_fini(&error);
+    return zip;
 }

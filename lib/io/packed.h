@@ -2,15 +2,13 @@
 #ifndef FXQ_IO_PACKED_H
 #define FXQ_IO_PACKED_H
 
-#include "base/context.h"
+#include "base/input.h"
 
-enum {
-    BEST_DEFLATE_RATIO = 1032,
-    ZIP_TAIL_BYTES = 65 << 10, /* in which an archive's end record can lie */
-};
+#include <zip.h>
 
-/* Before libzip, which reads the whole directory again for each end record that it finds. The
- * bytes are the archive's last. */
-bool check_zip_tail(fxq_context *ctx, const uint8_t *bytes, size_t count);
+enum { BEST_DEFLATE_RATIO = 1032 };
+
+/* For zip_discard(); NULL after an error. `what` is for the message, as in "archive". */
+zip_t *open_zip(const input_file *file, const char *what);
 
 #endif

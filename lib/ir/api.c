@@ -21,15 +21,31 @@ fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
     return graph ? dim_apply_checked(&graph->dims, op, a, b) : 0;
 }
 
-fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
+/* With `elements` the constant is left blank, and otherwise it is a copy. */
+static fxq_node *add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value,
+                              void **elements) {
     IN_DEFAULT_FLOAT_MODE;
     if (!graph || failed(graph->ctx) || !check_given(graph->ctx, path, "a constant's path") ||
         !check_given(graph->ctx, value, "a constant's value"))
         return NULL;
-    fxq_node *n = graph_constant(graph, path, constant_copy(graph->ctx, value));
+    fxq_node *n =
+        graph_constant(graph, path, (elements ? constant_new : constant_copy)(graph->ctx, value));
     graph->given_elements += n ? tensor_count(n->results) : 0;
+    if (elements)
+        *elements = n ? n->results->data : NULL;
     error_prefix(graph->ctx, "constant '%s'", path);
     return n;
+}
+
+fxq_node *fxq_add_constant(fxq_graph *graph, const char *path, const fxq_tensor *value) {
+    return add_constant(graph, path, value, NULL);
+}
+
+fxq_node *fxq_add_blank_constant(fxq_graph *graph, const char *path, const fxq_tensor *type,
+                                 void **elements) {
+    return graph && check_given(graph->ctx, elements, "a place for the elements' address")
+               ? add_constant(graph, path, type, elements)
+               : NULL;
 }
 
 static bool read_literals(fxq_graph *g, const fxq_op *op, const fxq_literal *literals, int count,

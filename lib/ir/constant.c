@@ -45,19 +45,6 @@ constant *constant_view(fxq_context *ctx, const fxq_tensor *value, constant *own
     return c;
 }
 
-constant *constant_map(fxq_context *ctx, const char *path) {
-    mapped_file file;
-    if (!file_map(ctx, path, &file))
-        return NULL;
-    fxq_tensor bytes = {FXQ_U8, 1, {(int64_t)file.size}, (void *)file.bytes};
-    constant *c = allocate(ctx, &bytes, false);
-    if (c)
-        c->file = file;
-    else
-        file_unmap(&file);
-    return c;
-}
-
 constant *constant_retain(constant *c) {
     atomic_fetch_add(&c->references, 1);
     return c;
@@ -66,7 +53,6 @@ constant *constant_retain(constant *c) {
 void constant_release(constant *c) {
     while (c && atomic_fetch_sub(&c->references, 1) == 1) {
         constant *owner = c->owner;
-        file_unmap(&c->file);
         mem_free(c->ctx, c);
         c = owner;
     }

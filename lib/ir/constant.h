@@ -2,7 +2,7 @@
 #ifndef FXQ_IR_CONSTANT_H
 #define FXQ_IR_CONSTANT_H
 
-#include "base/file.h"
+#include "base/input.h"
 #include "base/tensor.h"
 
 #include <stdatomic.h>
@@ -13,7 +13,6 @@ typedef struct constant {
     atomic_size_t references;
     fxq_context *ctx;
     struct constant *owner; /* of the memory, if this constant does not hold it itself */
-    mapped_file file;
 } constant;
 
 /* With room for the elements, which are not yet set. */
@@ -21,8 +20,6 @@ constant *constant_new(fxq_context *ctx, const fxq_tensor *type);
 constant *constant_copy(fxq_context *ctx, const fxq_tensor *value);
 /* Points at memory that `owner` holds, or at none. */
 constant *constant_view(fxq_context *ctx, const fxq_tensor *value, constant *owner);
-/* The bytes of a file, as u8. */
-constant *constant_map(fxq_context *ctx, const char *path);
 
 constant *constant_retain(constant *c);
 void constant_release(constant *c);

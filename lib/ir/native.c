@@ -6,6 +6,7 @@
 #include "base/arith.h"
 #include "base/checksum.h"
 #include "base/float_mode.h"
+#include "base/foreign.h"
 #include "base/progress.h"
 
 #include <fxq/file.h>
@@ -118,10 +119,13 @@ bool fxq_is_native(const void *bytes, size_t count) {
     return count && (has_magic(bytes, count) || looks_like_text(bytes, count));
 }
 
-static bool check_file(fxq_context *ctx, const mapped_file *file) {
-    const header *h = (const header *)file->bytes;
+static bool check_header(const input_file *file, header *h) {
+    fxq_context *ctx = file->ctx;
+    memcpy(h, file->start, sizeof *h);
     if (file->size < sizeof *h)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is cut off inside its header");
+    if (memcmp(h->magic + RECOGNISED_BYTES, "STA", strlen("STA")) == 0)
+        return input_refuse(file, "a model", "");
     if (memcmp(h->magic, magic, sizeof magic) != 0 || h->version == 0 ||
         h->text_bytes > MAX_BYTES || h->data_bytes > MAX_BYTES)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file's header is damaged");
@@ -133,40 +137,56 @@ static bool check_file(fxq_context *ctx, const mapped_file *file) {
     if (file->size != expected)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is %s: expected %" PRIu64 " bytes, found %zu",
                     file->size < expected ? "cut off" : "too long", expected, file->size);
+    return true;
+}
+
+/* Each block is summed while it is still in the cache. */
+static bool read_body(const input_file *file, const header *h, char *body) {
+    fxq_context *ctx = file->ctx;
+    int64_t size = (int64_t)(file->size - sizeof *h);
     uint64_t sum = header_sum(h);
-    progress_begin(ctx, "checking", (int64_t)file->size);
-    for (size_t at = sizeof *h; at < file->size && progress_reach(ctx, (int64_t)at);
-         at += BLOCK_BYTES)
-        sum =
-            checksum(file->bytes + at, (size_t)min64(BLOCK_BYTES, (int64_t)(file->size - at)), sum);
+    progress_begin(ctx, "checking", size);
+    for (int64_t at = 0; at < size && progress_reach(ctx, at); at += BLOCK_BYTES) {
+        size_t count = (size_t)min64(BLOCK_BYTES, size - at);
+        if (input_read(file, sizeof *h + (uint64_t)at, body + at, count))
+            sum = checksum(body + at, count, sum);
+    }
     if (!progress_end(ctx) || sum != h->checksum)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is damaged: its checksum does not match");
-    if (h->text_bytes == 0 || h->text_bytes % MEMORY_ALIGNMENT ||
-        file->bytes[sizeof *h + h->text_bytes - 1] != '\0')
+    if (h->text_bytes == 0 || h->text_bytes % MEMORY_ALIGNMENT || body[h->text_bytes - 1] != '\0')
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file's graph is not padded as it should be");
     return true;
 }
 
-static fxq_graph *read_native(fxq_context *ctx, constant *mapping) {
-    if (!check_file(ctx, &mapping->file))
+/* The constants are views of one block of memory. */
+static fxq_graph *read_native(const input_file *file) {
+    fxq_context *ctx = file->ctx;
+    header h;
+    if (!check_header(file, &h))
         return NULL;
-    const header *h = mapping->tensor.data;
-    char *source = (char *)mapping->tensor.data + sizeof *h;
-    fxq_tensor data = {FXQ_U8, 1, {(int64_t)h->data_bytes}, source + h->text_bytes};
-    constant *stored = constant_view(ctx, &data, mapping);
-    fxq_graph *g = graph_parse(ctx, source, stored);
-    constant_release(stored);
+    constant *body =
+        constant_new(ctx, &(fxq_tensor){FXQ_U8, 1, {(int64_t)(file->size - sizeof h)}});
+    fxq_graph *g = NULL;
+    if (body && read_body(file, &h, body->tensor.data)) {
+        char *source = body->tensor.data;
+        fxq_tensor data = {FXQ_U8, 1, {(int64_t)h.data_bytes}, source + h.text_bytes};
+        constant *stored = constant_view(ctx, &data, body);
+        g = graph_parse(ctx, source, stored);
+        constant_release(stored);
+    }
+    constant_release(body);
     return g;
 }
 
-static fxq_graph *read_text(fxq_context *ctx, const mapped_file *file) {
-    if (!looks_like_text((const char *)file->bytes, file->size)) {
-        error_set(ctx, FXQ_ERROR_FORMAT, "expected a .fxq file or a text graph");
-        return NULL;
-    }
-    arena scratch = {.ctx = ctx};
-    const char *source = lex_source(&scratch, file->bytes, file->size);
-    fxq_graph *g = source ? graph_parse(ctx, source, NULL) : NULL;
+static fxq_graph *read_text(const input_file *file) {
+    loaded_file whole = {0};
+    if (foreign_kind(file) ||
+        (input_load(file, &whole) && !looks_like_text((const char *)whole.bytes, whole.size)))
+        input_refuse(file, "a .fxq file or a text graph", "");
+    arena scratch = {.ctx = file->ctx};
+    const char *source = failed(file->ctx) ? NULL : lex_source(&scratch, whole.bytes, whole.size);
+    file_unload(&whole);
+    fxq_graph *g = source ? graph_parse(file->ctx, source, NULL) : NULL;
     arena_free(&scratch);
     return g;
 }
@@ -175,12 +195,11 @@ fxq_graph *fxq_load(fxq_context *ctx, const char *path) {
     IN_DEFAULT_FLOAT_MODE;
     if (failed(ctx) || !check_given(ctx, path, "a path"))
         return NULL;
-    constant *mapping = constant_map(ctx, path);
+    input_file file;
     fxq_graph *g = NULL;
-    if (mapping)
-        g = has_magic(mapping->file.bytes, mapping->file.size) ? read_native(ctx, mapping)
-                                                               : read_text(ctx, &mapping->file);
-    constant_release(mapping);
+    if (input_open(ctx, path, &file))
+        g = has_magic(file.start, file.size) ? read_native(&file) : read_text(&file);
+    input_close(&file);
     error_prefix(ctx, "%s", path);
     return g;
 }

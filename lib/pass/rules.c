@@ -1,6 +1,7 @@
 /* Sets of rules: from a table, from a caller, or from a file. */
 #include "pass/rules.h"
 
+#include "base/arith.h"
 #include "base/float_mode.h"
 #include "pass/pipeline.h"
 
@@ -102,12 +103,18 @@ fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
     fxq_context *ctx = context_of(rules);
     if (failed(ctx) || !check_given(ctx, path, "a path"))
         return status_of(ctx);
-    mapped_file file;
-    if (file_map(ctx, path, &file) && file.size > MOST_FILE_BYTES)
+    input_file input;
+    if (input_open(ctx, path, &input) && input.size > MOST_FILE_BYTES)
         error_set(ctx, FXQ_ERROR_UNSUPPORTED, "expected at most %d MiB of rules",
                   MOST_FILE_BYTES >> 20);
+    else if (!failed(ctx) &&
+             memchr(input.start, 0, (size_t)min64((int64_t)input.size, sizeof input.start)))
+        input_refuse(&input, "UTF-8 text", ", but the file holds a NUL byte");
+    loaded_file file;
+    input_load(&input, &file);
+    input_close(&input);
     const char *source = failed(ctx) ? NULL : lex_source(&rules->arena, file.bytes, file.size);
-    file_unmap(&file);
+    file_unload(&file);
     size_t before = rules->list.count;
     if (source) {
         lexer l = {&rules->arena, source, source};

@@ -185,7 +185,7 @@ fxq_status fxq_stats_save(const fxq_stats *stats, const char *path) {
     return ctx->status;
 }
 
-static void read_file(fxq_stats *stats, const mapped_file *file) {
+static void read_file(fxq_stats *stats, const loaded_file *file) {
     fxq_context *ctx = stats->arena.ctx;
     if (memcmp(file->bytes, magic, (size_t)min64((int64_t)file->size, sizeof magic)) != 0)
         error_set(ctx, FXQ_ERROR_FORMAT, "not a statistics file; `fxq calibrate` writes them");
@@ -212,10 +212,10 @@ fxq_stats *fxq_stats_load(fxq_context *ctx, const char *path) {
     fxq_stats *stats = !failed(ctx) && check_given(ctx, path, "a path") ? stats_new(ctx) : NULL;
     if (!stats)
         return NULL;
-    mapped_file file;
-    if (file_map(ctx, path, &file))
+    loaded_file file;
+    if (file_load(ctx, path, &file))
         read_file(stats, &file);
-    file_unmap(&file);
+    file_unload(&file);
     error_prefix(ctx, "%s", path);
     if (!failed(ctx))
         return stats;

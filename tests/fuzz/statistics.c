@@ -158,11 +158,11 @@ size_t mutate_statistics(uint8_t *bytes, size_t size, size_t room) {
         stats->shards.at[0].digest = fuzz_below((size_t)2 * STATISTICS_WAYS);
     if (stats && stats->entries.count)
         change_tensor(&stats->entries.at[fuzz_below(stats->entries.count)].seen, &stats->arena);
-    mapped_file file = {0};
-    if (fxq_stats_save(stats, "changed") == FXQ_OK && file_map(context, "changed", &file) &&
+    loaded_file file = {0};
+    if (fxq_stats_save(stats, "changed") == FXQ_OK && file_load(context, "changed", &file) &&
         file.size <= room)
         memcpy(bytes, file.bytes, size = file.size);
-    file_unmap(&file);
+    file_unload(&file);
     remove("changed");
     fxq_stats_free(stats);
     fxq_context_free(context);

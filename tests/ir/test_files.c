@@ -115,13 +115,13 @@ START_TEST(any_changed_or_missing_byte_is_noticed) {
 }
 END_TEST
 
-START_TEST(a_mapped_model_can_be_saved_over_its_own_file) {
+START_TEST(a_loaded_model_can_be_saved_over_its_own_file) {
     fxq_graph *g = small_cnn();
     fxq_save(g, "model.fxq");
-    fxq_graph *mapped = keep(fxq_load(ctx, "model.fxq"));
-    fxq_save(mapped, "model.fxq");
+    fxq_graph *loaded = keep(fxq_load(ctx, "model.fxq"));
+    fxq_save(loaded, "model.fxq");
     fxq_save(small_encoder(), "model.fxq");
-    ck_assert_str_eq(text_of(mapped, FXQ_DUMP_WEIGHTS), text_of(g, FXQ_DUMP_WEIGHTS));
+    ck_assert_str_eq(text_of(loaded, FXQ_DUMP_WEIGHTS), text_of(g, FXQ_DUMP_WEIGHTS));
 }
 END_TEST
 
@@ -139,6 +139,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, no_cut_text_is_taken_for_a_graph);
     tcase_add_test(tests, a_summary_cannot_be_run_or_saved);
     tcase_add_test(tests, any_changed_or_missing_byte_is_noticed);
-    tcase_add_test(tests, a_mapped_model_can_be_saved_over_its_own_file);
+    tcase_add_test(tests, a_loaded_model_can_be_saved_over_its_own_file);
     tcase_add_test(tests, a_literal_keeps_the_sign_of_its_zero);
 }

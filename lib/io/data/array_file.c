@@ -35,49 +35,20 @@ static bool list_entries(array_file *file) {
     return !failed(file->arena.ctx);
 }
 
-static bool check_tail(array_file *file) {
-    size_t count = (size_t)min64((int64_t)file->size, ZIP_TAIL_BYTES);
-    uint8_t *tail = arena_alloc(&file->arena, count, 1);
-    ssize_t got = tail ? pread(fileno(file->plain), tail, count, (off_t)(file->size - count)) : -1;
-    return got < 0 ? file_error(file->arena.ctx, "read")
-                   : check_zip_tail(file->arena.ctx, tail, (size_t)got);
-}
-
-static bool open_archive(array_file *file, const char *path) {
-    int code = 0;
-    file->zip = zip_open(path, ZIP_RDONLY, &code);
-    if (file->zip)
-        return list_entries(file);
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    error_set(file->arena.ctx, FXQ_ERROR_FORMAT, "the .npz archive is cut off or damaged (%s)",
-              zip_error_strerror(&error));
-    zip_error_fini(&error);
-    return false;
-}
-
 bool array_file_open(fxq_context *ctx, const char *path, array_file *file) {
     *file = (array_file){.arena = {.ctx = ctx}};
-    int descriptor = file_open_regular(ctx, path, &file->size);
-    if (descriptor < 0)
+    if (!input_open(ctx, path, &file->input))
         return false;
-    file->plain = fdopen(descriptor, "rb");
-    if (!file->plain) {
-        file_error(ctx, "open");
-        close(descriptor);
-        return false;
+    if (memcmp(file->input.start, "PK", 2) == 0) {
+        file->zip = open_zip(&file->input, ".npz archive");
+        return file->zip && list_entries(file);
     }
-    char start[2] = "";
-    size_t count = fread(start, 1, sizeof start, file->plain);
-    if (count == sizeof start && memcmp(start, "PK", count) == 0)
-        return check_tail(file) && open_archive(file, path);
-    if (count == 0 || *start != *NPY_MAGIC)
-        return FAIL(ctx, FXQ_ERROR_FORMAT,
-                    "expected an .npy array, an .npz archive, or a JPEG or PNG image%s",
-                    count ? "" : ", but the file is empty");
+    if (*file->input.start != (uint8_t)*NPY_MAGIC)
+        return input_refuse(&file->input, "an .npy array, an .npz archive, or a JPEG or PNG image",
+                            "");
     file->count = 1;
     file->arrays =
-        arena_copy(&file->arena, &(array){"", .stored_bytes = file->size}, sizeof(array));
+        arena_copy(&file->arena, &(array){"", .stored_bytes = file->input.size}, sizeof(array));
     return file->arrays != NULL;
 }
 
@@ -90,8 +61,7 @@ void array_file_close(array_file *file) {
     }
     if (file->zip)
         zip_discard(file->zip);
-    if (file->plain)
-        fclose(file->plain);
+    input_close(&file->input);
     arena_free(&file->arena);
     *file = (array_file){0};
 }
@@ -142,19 +112,13 @@ static bool check_stored(const array_file *file, const array *a, uint64_t needed
                 (unsigned long long)a->stored_bytes);
 }
 
-static bool read_failed(const array_file *file, bool met_end) {
-    return met_end ? FAIL(file->arena.ctx, FXQ_ERROR_IO, "the file changed while it was in use")
-                   : file_error(file->arena.ctx, "read");
-}
-
 static bool read_at(array_file *file, array *a, uint64_t offset, void *bytes, size_t count) {
     if (!check_stored(file, a, offset + count))
         return false;
-    if (file->zip)
-        return count == 0 || (seek_entry(file, a, offset) && read_entry(file, a, bytes, count));
-    return (fseeko(file->plain, (off_t)offset, SEEK_SET) == 0 &&
-            fread(bytes, 1, count, file->plain) == count) ||
-           read_failed(file, feof(file->plain));
+    if (!file->zip)
+        return input_read(&file->input, offset, bytes, count);
+    return count == 0 || (seek_entry(file, a, offset) && read_entry(file, a, bytes, count) &&
+                          input_check_unchanged(&file->input));
 }
 
 /* An archive's listed sizes are only claims, on which memory would be spent. */
@@ -164,7 +128,7 @@ static bool check_entry(const array_file *file, const array *a) {
         return FAIL(file->arena.ctx, FXQ_ERROR_UNSUPPORTED,
                     "expected a stored or deflated array, but its compression method is %d",
                     a->method);
-    return (a->packed_bytes <= file->size &&
+    return (a->packed_bytes <= file->input.size &&
             a->stored_bytes <= a->packed_bytes * (is_deflated ? BEST_DEFLATE_RATIO : 1)) ||
            FAIL(file->arena.ctx, FXQ_ERROR_FORMAT,
                 "the archive is damaged (it is too short for an array of %llu bytes)",
@@ -236,15 +200,14 @@ static bool move_window(array_file *file, array *a, int64_t row, int64_t least_r
         return a->window && read_at(file, a, a->header_bytes, a->window, tensor_bytes(type));
     if (!a->window || (file->zip && !a->unpacked && !unpack(file, a)))
         return false;
-    int descriptor = fileno(file->zip ? a->unpacked : file->plain);
+    int descriptor = file->zip ? fileno(a->unpacked) : file->input.descriptor;
     int64_t run = a->window_rows * size;
     for (int64_t column = 0; column < columns; column++) {
-        ssize_t got = pread(descriptor, a->window + column * run, (size_t)run,
-                            (off_t)a->header_bytes + (column * type->shape[0] + row) * size);
-        if (got != run)
-            return read_failed(file, got >= 0);
+        off_t offset = (off_t)a->header_bytes + (column * type->shape[0] + row) * size;
+        if (pread(descriptor, a->window + column * run, (size_t)run, offset) != run)
+            return input_check_unchanged(&file->input) && file_error(file->arena.ctx, "read");
     }
-    return true;
+    return input_check_unchanged(&file->input);
 }
 
 static bool read_column_major(array_file *file, array *a, int64_t first, int64_t count, char *to) {

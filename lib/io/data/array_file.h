@@ -3,7 +3,7 @@
 #ifndef FXQ_IO_DATA_ARRAY_FILE_H
 #define FXQ_IO_DATA_ARRAY_FILE_H
 
-#include "base/file.h"
+#include "base/input.h"
 #include "io/data/npy.h"
 
 #include <zip.h>
@@ -22,8 +22,7 @@ typedef struct array {
 
 typedef struct array_file {
     arena arena;
-    FILE *plain;
-    size_t size;
+    input_file input;
     zip_t *zip;
     int64_t count;
     array *arrays;

@@ -9,36 +9,36 @@ enum { SMALL_PIXELS = 1 << 22, MOST_EXIF_STEPS = 1 << 14 };
 
 typedef struct format {
     const char *magic;
-    bool (*decode)(const mapped_file *file, picture *p);
+    bool (*decode)(const loaded_file *file, picture *p);
 } format;
 
 static const format formats[] = {{"\xff\xd8\xff", decode_jpeg}, {"\x89PNG", decode_png}};
 
-static const format *format_of(const mapped_file *file) {
+static const format *format_of(const input_file *file) {
     for (const format *f = formats; f < formats + COUNT_OF(formats); f++)
-        if (file->size >= strlen(f->magic) && memcmp(file->bytes, f->magic, strlen(f->magic)) == 0)
+        if (memcmp(file->start, f->magic, strlen(f->magic)) == 0)
             return f;
     return NULL;
 }
 
 bool is_picture(const char *path) {
     fxq_context quiet = {0};
-    mapped_file file;
-    bool found = file_map(&quiet, path, &file) && format_of(&file);
-    file_unmap(&file);
+    input_file file;
+    bool found = input_open(&quiet, path, &file) && format_of(&file);
+    input_close(&file);
     return found;
 }
 
 bool picture_read(const char *path, picture *p) {
-    mapped_file file;
-    if (!file_map(p->arena->ctx, path, &file))
-        return false;
+    input_file file;
+    const format *f = input_open(p->arena->ctx, path, &file) ? format_of(&file) : NULL;
+    if (!f)
+        input_refuse(&file, "a JPEG or PNG image", ", but the content is neither");
     p->file_bytes = file.size;
-    const format *f = format_of(&file);
-    bool ok = f ? f->decode(&file, p)
-                : FAIL(p->arena->ctx, FXQ_ERROR_FORMAT,
-                       "expected a JPEG or PNG image, but the content is neither");
-    file_unmap(&file);
+    loaded_file whole = {0};
+    bool ok = f && input_load(&file, &whole) && f->decode(&whole, p);
+    file_unload(&whole);
+    input_close(&file);
     return ok;
 }
 

@@ -2,7 +2,7 @@
 #ifndef FXQ_IO_DATA_PICTURE_H
 #define FXQ_IO_DATA_PICTURE_H
 
-#include "base/file.h"
+#include "base/input.h"
 
 enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 27, NO_BACKGROUND = -1 };
 
@@ -25,8 +25,8 @@ bool picture_read(const char *path, picture *p);
 
 /* For the decoders. */
 
-bool decode_jpeg(const mapped_file *file, picture *p);
-bool decode_png(const mapped_file *file, picture *p);
+bool decode_jpeg(const loaded_file *file, picture *p);
+bool decode_png(const loaded_file *file, picture *p);
 /* Checks the size, and unless that is all that is wanted, allocates rows of pixels. `densest` is
  * the most pixels that one byte of such a file can stand for. */
 bool picture_start(picture *p, int64_t width, int64_t height, int pixel_bytes, int64_t densest);

@@ -77,7 +77,7 @@ static void inks_to_light(uint8_t *row, int64_t width) {
             pixel[c] = (uint8_t)((pixel[c] * pixel[3] + 127) / 255);
 }
 
-static void decode(decoder *d, const mapped_file *file, picture *p) {
+static void decode(decoder *d, const loaded_file *file, picture *p) {
     struct jpeg_decompress_struct *jpeg = &d->jpeg;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &d->progress;
@@ -101,7 +101,7 @@ static void decode(decoder *d, const mapped_file *file, picture *p) {
     picture_turn(p, orientation);
 }
 
-bool decode_jpeg(const mapped_file *file, picture *p) {
+bool decode_jpeg(const loaded_file *file, picture *p) {
     decoder *d = ARENA_NEW(p->arena, decoder, 1);
     if (!d)
         return false;

@@ -8,7 +8,7 @@
 typedef struct decoder {
     png_structp png;
     png_infop info;
-    mapped_file rest;
+    loaded_file rest;
 } decoder;
 
 static void on_error(png_structp png, const char *message) {
@@ -23,11 +23,11 @@ static void on_warning(png_structp png, const char *message) {
 }
 
 static void on_read(png_structp png, uint8_t *bytes, size_t count) {
-    mapped_file *rest = png_get_io_ptr(png);
+    loaded_file *rest = png_get_io_ptr(png);
     if (count > rest->size)
         png_error(png, "the file is cut off");
     memcpy(bytes, rest->bytes, count);
-    *rest = (mapped_file){rest->bytes + count, rest->size - count};
+    *rest = (loaded_file){rest->bytes + count, rest->size - count};
 }
 
 static void put_on_background(const picture *p) {
@@ -71,7 +71,7 @@ static void decode(decoder *d, picture *p) {
         picture_turn(p, exif_orientation(p->arena, tiff, size));
 }
 
-bool decode_png(const mapped_file *file, picture *p) {
+bool decode_png(const loaded_file *file, picture *p) {
     fxq_context *ctx = p->arena->ctx;
     decoder *d = ARENA_NEW(p->arena, decoder, 1);
     if (!d)

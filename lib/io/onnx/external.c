@@ -59,29 +59,31 @@ static bool count_copy(importer *im, const char *real, size_t bytes, size_t file
                 "the weights in it add up to over %d times its size", MOST_COPIES);
 }
 
-static bool map_location(importer *im, const char *location, size_t bytes, mapped_file *file) {
+static bool open_location(importer *im, const char *location, size_t bytes, input_file *file) {
     char real[PATH_MAX] = "";
     if (leads_downwards(location) && !realpath(beside(im, im->path, location), real))
         return file_error(im->ctx, "open");
     if (!leads_downwards(location) || !belongs_to_model(im, real))
         return FAIL(im->ctx, FXQ_ERROR_FORMAT, "expected a path inside the model's folder");
-    return file_map(im->ctx, real, file) && count_copy(im, real, bytes, file->size);
+    return input_open(im->ctx, real, file) && count_copy(im, real, bytes, file->size);
 }
 
-size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
-                    mapped_file *file) {
+fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *tensor,
+                            const fxq_tensor *type) {
     const char *location = entry_of(tensor, "location");
+    size_t bytes = tensor_bytes(type);
     uint64_t offset = number_of(im, tensor, "offset", 0);
-    uint64_t length = number_of(im, tensor, "length", tensor_bytes(value));
-    if (tensor_bytes(value) && !failed(im->ctx) &&
-        map_location(im, location, tensor_bytes(value), file)) {
-        if (offset > file->size || tensor_bytes(value) > file->size - offset)
-            error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
-        else
-            value->data = (void *)(file->bytes + offset);
-    }
-    if (value->data)
-        fxq_graph_add_source(im->graph, value->data, tensor_bytes(value));
+    uint64_t length = number_of(im, tensor, "length", bytes);
+    input_file file = {0};
+    if (bytes && !failed(im->ctx) && open_location(im, location, bytes, &file) &&
+        (offset > file.size || bytes > file.size - offset))
+        error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
+    check_stored_bytes(im, type, length);
+    void *elements = NULL;
+    fxq_node *n = fxq_add_blank_constant(im->graph, path, type, &elements);
+    if (n && bytes)
+        input_read(&file, offset, elements, bytes);
+    input_close(&file);
     error_prefix(im->ctx, "external data '%s'", location);
-    return length;
+    return n;
 }

@@ -5,7 +5,7 @@
 #define FXQ_IO_ONNX_IMPORTER_H
 
 #include "base/arith.h"
-#include "base/file.h"
+#include "base/input.h"
 #include "base/map.h"
 #include "io/build.h"
 #include "onnx.pb-c.h"
@@ -32,7 +32,9 @@ struct importer {
     fxq_graph *graph;
     arena arena;
     const char *path;
-    const char *producer; /* the exporter, for what it means differently from the standard */
+    const input_file *file;
+    uint64_t bytes_fetched; /* of the elements that were left in the file */
+    const char *producer;   /* the exporter, for what it means differently from the standard */
     int64_t opset;
     map functions;             /* by domain, name and overload */
     map constants, sizes_read; /* what has been made already for a message or a node */
@@ -54,7 +56,7 @@ struct importer {
     fxq_dtype half;
 };
 
-fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file,
+fxq_graph *onnx_import(fxq_context *ctx, const char *path, const input_file *file,
                        const fxq_input_shape *shapes, int shape_count);
 /* Takes over the graph, which may be NULL. */
 fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count);

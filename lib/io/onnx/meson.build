@@ -8,6 +8,7 @@ io_sources += files(
   'node.c',
   'operators.c',
   'origin.c',
+  'outline.c',
   'quantized/tables.c',
   'selection.c',
   'sequence.c',

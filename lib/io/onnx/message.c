@@ -1,22 +1,17 @@
 /* Unpacking a protobuf message that may be hostile. */
 #include "io/onnx/message.h"
 
-enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
-
-/* A subgraph costs three levels: node, attribute and graph. */
-enum { MOST_LEVELS = 100 };
-
 typedef struct span {
     const uint8_t *at, *end;
     const ProtobufCMessageDescriptor *type;
     uint64_t seen; /* a bit for each of the type's fields that holds a message */
 } span;
 
-static bool read_varint(span *s, uint64_t *value) {
+bool read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
     *value = 0;
-    for (int shift = 0; shift < 64 && s->at < s->end; shift += 7) {
-        *value |= (uint64_t)(*s->at & 0x7f) << shift;
-        if (*s->at++ < 0x80)
+    for (int shift = 0; shift < 64 && *at < end; shift += 7) {
+        *value |= (uint64_t)(**at & 0x7f) << shift;
+        if (*(*at)++ < 0x80)
             return true;
     }
     return false;
@@ -27,14 +22,14 @@ static bool read_field(fxq_context *ctx, span *s, span *inner) {
     uint64_t tag = 0;
     uint64_t length = 0;
     *inner = (span){0};
-    if (!read_varint(s, &tag) || tag > UINT32_MAX)
+    if (!read_varint(&s->at, s->end, &tag) || tag > UINT32_MAX)
         return false;
     uint64_t wire = tag % 8;
     if (wire == WIRE_VARINT)
-        return read_varint(s, &length);
+        return read_varint(&s->at, s->end, &length);
     if (wire == WIRE_64_BITS || wire == WIRE_32_BITS)
         length = wire == WIRE_64_BITS ? 8 : 4;
-    else if (wire != WIRE_BYTES || !read_varint(s, &length))
+    else if (wire != WIRE_BYTES || !read_varint(&s->at, s->end, &length))
         return false;
     if (length > (uint64_t)(s->end - s->at))
         return false;

@@ -1,9 +1,11 @@
 /* From the bytes of an ONNX file to a graph. */
-#include "io/onnx/message.h"
+#include "io/onnx/outline.h"
 #include "io/onnx/quantized/quantized.h"
 #include "io/onnx/structure.h"
 
 #include <fxq/pass.h>
+
+#define UNKNOWN "; the file is none of them, or is cut off or damaged"
 
 typedef struct pins {
     const fxq_input_shape *shapes;
@@ -119,20 +121,17 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
     im->frame = NULL;
 }
 
-fxq_graph *onnx_import(fxq_context *ctx, const char *path, const mapped_file *file,
+fxq_graph *onnx_import(fxq_context *ctx, const char *path, const input_file *file,
                        const fxq_input_shape *shapes, int shape_count) {
-    importer im = {ctx, fxq_graph_new(ctx), {.ctx = ctx}, path};
-    const Onnx__Model *model =
-        im.graph ? message_unpack(&im.arena, &onnx__model__descriptor, file->bytes, file->size)
-                 : NULL;
+    importer im = {ctx, fxq_graph_new(ctx), {.ctx = ctx}, path, file};
+    const Onnx__Model *model = im.graph ? outline_read(&im.arena, file) : NULL;
     if (model && model->graph)
         import_model(&im, model, &(pins){shapes, shape_count});
     else
-        error_set(ctx, FXQ_ERROR_FORMAT,
-                  "expected an ONNX model, a .pt2 archive, a .fxq file or a text graph; the file "
-                  "is none of them, "
-                  "or is cut off or damaged%s",
-                  file->size > INT32_MAX ? " (past 2 GB, ONNX weights must be external data)" : "");
+        input_refuse(file, "an ONNX model, a .pt2 archive, a .fxq file or a text graph",
+                     file->size > INT32_MAX ? UNKNOWN
+                         " (past 2 GB, ONNX weights must be external data)"
+                                            : UNKNOWN);
     arena_free(&im.arena);
     if (!failed(ctx))
         return im.graph;

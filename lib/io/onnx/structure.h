@@ -52,8 +52,11 @@ const char *scope_of(importer *im, const Onnx__Node *node);
 
 /* external.c */
 
-/* Maps the file, points `value` into it, and gives the size that the model declares. */
-size_t map_external(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value, mapped_file *file);
+/* Adds a constant of that type, whose elements are in another file. */
+fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *tensor,
+                            const fxq_tensor *type);
+/* In tensor.c. Whether that many bytes are the elements of the type. */
+bool check_stored_bytes(importer *im, const fxq_tensor *type, uint64_t bytes);
 
 /* node.c */
 

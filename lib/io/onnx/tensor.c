@@ -1,4 +1,5 @@
 /* ONNX tensors, in any of the places where their elements may be. */
+#include "io/onnx/outline.h"
 #include "io/onnx/structure.h"
 
 enum { LOCATION_EXTERNAL = 1 };
@@ -31,10 +32,7 @@ static size_t narrow(importer *im, const void *wide, size_t count, size_t wide_s
 }
 
 /* Points `value` at the elements, and gives their size in bytes. */
-static size_t locate(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value,
-                     mapped_file *file) {
-    if (tensor->location == LOCATION_EXTERNAL)
-        return map_external(im, tensor, value, file);
+static size_t locate(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value) {
     if (tensor->has_raw) {
         value->data = tensor->raw.data;
         return tensor->raw.len;
@@ -56,22 +54,64 @@ static size_t locate(importer *im, const Onnx__Tensor *tensor, fxq_tensor *value
     return lists[value->dtype].count * dtypes[value->dtype].size;
 }
 
+bool check_stored_bytes(importer *im, const fxq_tensor *type, uint64_t bytes) {
+    return bytes == tensor_bytes(type) ||
+           FAIL(im->ctx, FXQ_ERROR_FORMAT, "expected %zu bytes of data, found %llu",
+                tensor_bytes(type), (unsigned long long)bytes);
+}
+
+static element_field list_field(fxq_dtype dtype) {
+    static const element_field wide[DTYPE_COUNT] = {[FXQ_F32] = FIELD_FLOATS,
+                                                    [FXQ_F64] = FIELD_DOUBLES,
+                                                    [FXQ_S64] = FIELD_INT64S,
+                                                    [FXQ_U32] = FIELD_UINT64S,
+                                                    [FXQ_U64] = FIELD_UINT64S};
+    return wide[dtype] ? wide[dtype] : FIELD_INT32S;
+}
+
+/* The file could hold places of its own making, so they are checked like any other claim. */
+static fxq_node *fetched_constant(importer *im, const char *path, const Onnx__Place *place,
+                                  fxq_tensor value) {
+    const input_file *file = im->file;
+    if (place->offset > file->size || place->length > file->size - place->offset ||
+        (im->bytes_fetched += place->length) > file->size)
+        return INVALID(im, "its elements lie outside the file");
+    size_t size = dtypes[value.dtype].size;
+    bool is_packed = holds_varints(place->field);
+    /* A varint takes a byte at least, so a short file cannot ask for much memory. */
+    if (place->field != FIELD_RAW && place->field != list_field(value.dtype))
+        check_stored_bytes(im, &value, 0);
+    else if (!is_packed)
+        check_stored_bytes(im, &value, place->length);
+    else if ((uint64_t)tensor_count(&value) > place->length)
+        check_stored_bytes(im, &value, (uint64_t)outline_fetch_varints(file, place, &value) * size);
+    fxq_node *n = fxq_add_blank_constant(im->graph, path, &value, &value.data);
+    if (n && is_packed)
+        check_stored_bytes(im, &value, (uint64_t)outline_fetch_varints(file, place, &value) * size);
+    else if (n)
+        input_read(file, place->offset, value.data, tensor_bytes(&value));
+    return n;
+}
+
+static fxq_node *add_tensor(importer *im, const char *path, const Onnx__Tensor *tensor,
+                            fxq_tensor value) {
+    if (tensor->location == LOCATION_EXTERNAL)
+        return external_constant(im, path, tensor, &value);
+    if (tensor->left)
+        return fetched_constant(im, path, tensor->left, value);
+    size_t stored = locate(im, tensor, &value);
+    return check_stored_bytes(im, &value, stored) ? fxq_add_constant(im->graph, path, &value)
+                                                  : NULL;
+}
+
 static fxq_node *make_constant(importer *im, const char *path, const Onnx__Tensor *tensor) {
     fxq_tensor value = {onnx_dtype(im, tensor->element_type),
                         (int)min64((int64_t)tensor->n_dims, INT32_MAX)};
     for (int axis = 0; axis < value.rank && axis < FXQ_MAX_RANK; axis++)
         value.shape[axis] = tensor->dims[axis];
-    mapped_file file = {0};
-    if (tensor_check(im->ctx, &value)) {
-        size_t stored = locate(im, tensor, &value, &file);
-        if (stored != tensor_bytes(&value))
-            error_set(im->ctx, FXQ_ERROR_FORMAT, "expected %zu bytes of data, found %zu",
-                      tensor_bytes(&value), stored);
-    }
+    fxq_node *n = tensor_check(im->ctx, &value) ? add_tensor(im, path, tensor, value) : NULL;
     error_prefix(im->ctx, "tensor '%s'", path);
-    fxq_node *n = fxq_add_constant(im->graph, path, &value);
-    file_unmap(&file);
-    return n;
+    return failed(im->ctx) ? NULL : n;
 }
 
 /* A body that is imported many times shares its weights. */

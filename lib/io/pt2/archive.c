@@ -31,8 +31,8 @@ static bool count_reading(reader *r, const char *path, uint64_t bytes) {
            refuse_growth(r, path);
 }
 
-bool pt2_is_archive(const mapped_file *file) {
-    return file->size >= 4 && memcmp(file->bytes, "PK\3\4", 4) == 0;
+bool pt2_is_archive(const input_file *file) {
+    return memcmp(file->start, "PK\3\4", 4) == 0;
 }
 
 static int64_t locate(reader *r, const char *path) {
@@ -188,23 +188,10 @@ static void check_schema(reader *r) {
                   string_member(r->archive.program, "torch_version"));
 }
 
-static bool open_zip(reader *r, const mapped_file *file) {
-    zip_error_t error;
-    zip_error_init(&error);
-    zip_source_t *source = zip_source_buffer_create(file->bytes, file->size, 0, &error);
-    r->archive.zip = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+bool archive_open(reader *r, const input_file *file) {
+    r->archive.zip = open_zip(file, "archive");
     r->archive.size = file->size;
-    if (!r->archive.zip) {
-        zip_source_free(source);
-        error_set(r->ctx, FXQ_ERROR_FORMAT, "the archive is cut off or damaged (%s)",
-                  zip_error_strerror(&error));
-    }
-    zip_error_fini(&error);
-    return r->archive.zip != NULL;
-}
-
-bool archive_open(reader *r, const mapped_file *file) {
-    if (!check_zip_tail(r->ctx, file->bytes, file->size) || !open_zip(r, file) || !find_root(r))
+    if (!r->archive.zip || !find_root(r))
         return false;
     expect_text(r, "archive_format", "pt2");
     expect_text(r, "archive_version", "0");

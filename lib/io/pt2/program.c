@@ -107,7 +107,7 @@ static void add_outputs(reader *r, frame *f, const json_t *specs) {
         error_set(r->ctx, FXQ_ERROR_FORMAT, "the model has no outputs");
 }
 
-fxq_graph *pt2_import(fxq_context *ctx, const mapped_file *file) {
+fxq_graph *pt2_import(fxq_context *ctx, const input_file *file) {
     reader r = {ctx, fxq_graph_new(ctx), &r.aten.arena, .origin = "", .scope = ""};
     r.aten = (aten){ctx, r.graph, {.ctx = ctx}};
     if (r.graph && archive_open(&r, file)) {

@@ -63,7 +63,7 @@ static inline const char *tag_of(const json_t *choice) {
 
 /* archive.c */
 
-bool archive_open(reader *r, const mapped_file *file);
+bool archive_open(reader *r, const input_file *file);
 void archive_close(reader *r);
 /* False, with an error, once the weights are more than an archive of this size can justify. */
 bool archive_count_weight(reader *r, size_t bytes);
