@@ -28,7 +28,7 @@ char lex_peek(lexer *l) {
             l->at++;
         if (*l->at != '#')
             return *l->at;
-        l->at += strcspn(l->at, "\n");
+        l->at += strcspn(l->at, "\r\n");
     }
     return '\0';
 }
@@ -86,8 +86,9 @@ void lex_locate_error(const lexer *l, const char *place) {
     size_t line = 1;
     size_t column = 1;
     for (const char *c = l->start; c < place; c++) {
-        line += *c == '\n';
-        column = *c == '\n' ? 1 : column + ((*c & 0xc0) != 0x80);
+        bool ends_line = *c == '\n' || (*c == '\r' && c[1] != '\n');
+        line += ends_line;
+        column = ends_line ? 1 : column + ((*c & 0xc0) != 0x80);
     }
     error_prefix(l->arena->ctx, "line %zu, column %zu", line, column);
 }

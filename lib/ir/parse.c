@@ -277,7 +277,7 @@ static void parse_graph(parser *p) {
 bool looks_like_text(const char *bytes, size_t count) {
     size_t at = lex_mark_length(bytes, count);
     for (bool comment = false; at < count && bytes[at]; at++) {
-        comment = bytes[at] == '#' || (comment && bytes[at] != '\n');
+        comment = bytes[at] == '#' || (comment && bytes[at] != '\n' && bytes[at] != '\r');
         if (!comment && !strchr(" \t\r\n", bytes[at]))
             break;
     }

@@ -92,6 +92,32 @@ START_TEST(a_pointer_in_place_of_weights_or_statistics_is_named) {
 }
 END_TEST
 
+static void write_lines(const char *path, const char *lines, const char *ending) {
+    text all = {.ctx = ctx};
+    for (const char *c = lines; *c; c++)
+        text_append(&all, *c == '\n' ? ending : c, *c == '\n' ? strlen(ending) : 1);
+    write_file(path, all.chars, all.length);
+    text_free(&all);
+}
+
+START_TEST(a_comment_ends_at_any_line_ending) {
+    const char *ending = (const char *[]){"\n", "\r\n", "\r"}[_i];
+    write_lines(
+        "graph",
+        "# two\nfxir 1\n%x = placeholder : f32[1] # in\n%a = relu(%x)\n%b = relu(%a)\noutput(%b)\n",
+        ending);
+    write_lines("rules", "# once is enough\ntwice: relu(relu(x)) -> relu(x)\n", ending);
+    write_lines("wrong", "# once is enough\n\n  twice relu(x)\n", ending);
+    fxq_graph *g = keep(fxq_import(ctx, "graph", NULL));
+    fxq_rules *rules = fxq_rules_new(ctx);
+    fxq_rules_load(rules, "rules");
+    ck_assert(fxq_rewrite(g, rules) == 1 && count_ops(g, "relu") == 1);
+    fxq_rules_load(rules, "wrong");
+    assert_error("line 3, column 9");
+    fxq_rules_free(rules);
+}
+END_TEST
+
 static size_t held_bytes, peak_bytes;
 
 static void *allocate_counting(void *user, size_t bytes, size_t alignment) {
@@ -188,6 +214,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, samples_that_change_under_a_job_are_an_error, 0, 4);
     tcase_add_loop_test(tests, a_file_of_another_kind_is_called_what_it_is, 0, COUNT_OF(strangers));
     tcase_add_test(tests, a_pointer_in_place_of_weights_or_statistics_is_named);
+    tcase_add_loop_test(tests, a_comment_ends_at_any_line_ending, 0, 3);
     tcase_add_loop_test(tests, reading_onnx_holds_the_weights_once, 0, COUNT_OF(stored_types));
     tcase_add_loop_test(tests, a_weight_of_any_length_reads_back, 0, COUNT_OF(stored_types));
     tcase_add_test(tests, elements_that_are_not_all_in_the_file_are_refused);
