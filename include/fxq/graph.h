@@ -109,6 +109,13 @@ FXQ_API void fxq_graph_add_source(fxq_graph *graph, const void *bytes, size_t si
  * free dimensions alone, a call of `dims`. Returns the new node, or else the one given. */
 FXQ_API fxq_node *fxq_node_fold(fxq_node *node);
 
+/* Text that travels with the model, such as ONNX's class names. Copies, rewrites and every file
+ * format keep it. Setting a key again replaces its value. */
+FXQ_API fxq_status fxq_graph_set_metadata(fxq_graph *graph, const char *key, const char *value);
+/* Both are in the order in which the keys were first set, and give NULL past the last. */
+FXQ_API const char *fxq_graph_metadata_key(const fxq_graph *graph, int index);
+FXQ_API const char *fxq_graph_metadata_value(const fxq_graph *graph, int index);
+
 /* Reading. */
 
 FXQ_API int fxq_graph_input_count(const fxq_graph *graph);

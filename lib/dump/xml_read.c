@@ -102,9 +102,9 @@ static void begin_graph(reader *r) {
     const char *version = required(r, "version");
     if (*version < '1' || version[strspn(version, "0123456789")])
         REJECT(r, "'%s' is not a version", version);
-    if (strcmp(version, "1") != 0)
+    if (strcmp(version, "1") != 0 && strcmp(version, "2") != 0)
         error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "XML version %s needs a newer fxq; this one reads version 1", version);
+                  "XML version %s needs a newer fxq; this one reads version 2", version);
 }
 
 static void begin_node(reader *r) {
@@ -141,16 +141,25 @@ static void begin_result(reader *r) {
     r->type_count++;
 }
 
+static const char *unescaped(reader *r, const char *name, text *to) {
+    const char *escaped = required(r, name);
+    text_clear(to);
+    if (*text_add_unescaped(to, escaped, '\0'))
+        REJECT(r, "the attribute '%s' has a broken escape", name);
+    return text_string(to);
+}
+
 static void begin_output_arg(reader *r) {
     const char *node = required(r, "node");
     fxq_node *value = fxq_graph_find(r->graph, node);
     if (!value)
         REJECT(r, "%%%s is not defined", node);
-    const char *escaped = required(r, "name");
-    text_clear(&r->head);
-    if (*text_add_unescaped(&r->head, escaped, '\0'))
-        REJECT(r, "the output's name has a broken escape");
-    fxq_add_output(r->graph, text_string(&r->head), value);
+    fxq_add_output(r->graph, unescaped(r, "name", &r->head), value);
+}
+
+static void begin_metadata(reader *r) {
+    const char *key = unescaped(r, "key", &r->head);
+    fxq_graph_set_metadata(r->graph, key, unescaped(r, "value", &r->value));
 }
 
 static const struct {
@@ -159,6 +168,7 @@ static const struct {
     void (*begin)(reader *r);
 } elements[] = {
     {"graph", DOCUMENT, GRAPH, begin_graph},
+    {"metadata", GRAPH, LEAF, begin_metadata},
     {"placeholder", GRAPH, PLACEHOLDER, begin_node},
     {"get_attr", GRAPH, GET_ATTR, begin_node},
     {"call_function", GRAPH, CALL, begin_node},

@@ -9,8 +9,6 @@
 #include <libxml/xmlwriter.h>
 #include <string.h>
 
-#define XML_VERSION "1"
-
 typedef struct dump {
     fxq_context *ctx;
     const fxq_graph *graph;
@@ -117,7 +115,14 @@ static void write_graph(const dump *d) {
     check(d, xmlTextWriterSetIndentString(d->writer, (const xmlChar *)"  "));
     check(d, xmlTextWriterStartDocument(d->writer, NULL, "UTF-8", NULL));
     begin(d, "graph");
-    attribute(d, "version", XML_VERSION);
+    /* Version 2 added metadata, and nothing else. */
+    attribute(d, "version", fxq_graph_metadata_key(d->graph, 0) ? "2" : "1");
+    for (int i = 0; fxq_graph_metadata_key(d->graph, i); i++) {
+        begin(d, "metadata");
+        user_attribute(d, "key", fxq_graph_metadata_key(d->graph, i));
+        user_attribute(d, "value", fxq_graph_metadata_value(d->graph, i));
+        end(d);
+    }
     int64_t done = 0;
     progress_begin(d->ctx, "writing", (int64_t)fxq_graph_id_limit(d->graph));
     for (const fxq_node *n = fxq_graph_first(d->graph); n && progress_reach(d->ctx, done++);

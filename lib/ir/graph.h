@@ -43,6 +43,10 @@ typedef struct insertion_point {
     const char *origin, *scope;
 } insertion_point;
 
+typedef struct metadata_entry {
+    const char *key, *value;
+} metadata_entry;
+
 struct fxq_graph {
     fxq_context *ctx;
     arena arena;
@@ -54,6 +58,8 @@ struct fxq_graph {
     VEC(fxq_node *) inputs;
     VEC(const char *) output_names;
     map inputs_by_name, outputs_by_name; /* to nodes; NULL where a name is free again */
+    VEC(metadata_entry) metadata;
+    map metadata_numbers; /* by key: the index in `metadata`, from 1 */
     size_t id_count;
     insertion_point insert;
     const char *next_name;      /* if set, the next node's name */

@@ -10,6 +10,7 @@ core_sources += files(
   'graph.c',
   'lexer.c',
   'lookup.c',
+  'metadata.c',
   'names.c',
   'native.c',
   'needs.c',

@@ -261,6 +261,11 @@ static void parse_graph(parser *p) {
         error_set(p->ctx, FXQ_ERROR_UNSUPPORTED,
                   "text version %" PRId64 " needs a newer fxq; this one reads version %d", version,
                   TEXT_VERSION);
+    while (version > 1 && lex_accept(&p->lex, "metadata")) {
+        const char *key = lex_string(&p->lex);
+        lex_expect(&p->lex, "=");
+        fxq_graph_set_metadata(p->graph, key, lex_string(&p->lex));
+    }
     const char *start = p->lex.at;
     progress_begin(p->ctx, "loading", p->end - start);
     while (progress_reach(p->ctx, p->lex.at - start) && lex_accept(&p->lex, "%"))

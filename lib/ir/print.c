@@ -136,7 +136,12 @@ static void print_outputs(text *out, const fxq_graph *g) {
 
 void graph_print(text *out, const fxq_graph *g, unsigned flags) {
     size_t offset = 0;
-    text_format(out, "fxir %d\n", TEXT_VERSION);
+    text_format(out, "fxir %d\n", g->metadata.count ? TEXT_VERSION : 1);
+    for (size_t i = 0; i < g->metadata.count; i++) {
+        print_label(out, "metadata ", g->metadata.at[i].key);
+        print_label(out, " = ", g->metadata.at[i].value);
+        text_add(out, "\n");
+    }
     int64_t done = 0;
     progress_begin(g->ctx, "writing", (int64_t)g->id_count);
     for (const fxq_node *n = g->first; n != g->output && progress_reach(g->ctx, done++);

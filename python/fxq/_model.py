@@ -65,6 +65,15 @@ class Model:
             for i in range(lib.fxq_graph_output_count(graph))
         }
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """Text that travels with the model, such as an ONNX file's class names."""
+        graph = self._graph.pointer
+        found: dict[str, str] = {}
+        while key := lib.fxq_graph_metadata_key(graph, len(found)):
+            found[text(key)] = text(lib.fxq_graph_metadata_value(graph, len(found)))
+        return found
+
     def compile(
         self, *, threads: int = 0, backend: str | None = None, isa: str | None = None
     ) -> Program:

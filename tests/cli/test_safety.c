@@ -1,7 +1,9 @@
 /* The command loses no file, and fails before the work. */
 #include "cli/shell.h"
 #include "io/onnx/export/exporter.h"
+#include "io/onnx/message.h"
 
+#include <fxq/io.h>
 #include <unistd.h>
 
 #define QUANTIZE "$FXQ quantize m.onnx --calib x.npz "
@@ -108,11 +110,37 @@ START_TEST(a_bad_output_is_found_before_anything_is_read) {
 }
 END_TEST
 
+START_TEST(metadata_survives_quantizing_and_every_format) {
+    static const char names[] = "{0: \"cat\",\n 1: 'd\\g <\xc3\xa9>'}";
+    succeed("cp calib.npz x.npz");
+    fxq_graph *g = keep(fxq_import(ctx, "model.onnx", NULL));
+    fxq_graph_set_metadata(g, "names", "replaced");
+    fxq_graph_set_metadata(g, "stride", "32");
+    fxq_graph_set_metadata(g, "onnx:doc_string", "Finds pets");
+    fxq_graph_set_metadata(g, "onnx:model_version", "7");
+    fxq_graph_set_metadata(g, "names", names);
+    fxq_export_onnx(g, "m.onnx");
+    succeed(QUANTIZE "--io-type float16 -o q.fxq && $FXQ dump q.fxq --weights -o q.xml && "
+                     "$FXQ opt q.xml --passes simplify --weights -o q.fxir && "
+                     "$FXQ dump q.fxir -o q.onnx && $FXQ info q.onnx");
+    assert_contains(out, "metadata       stride  32\n");
+    size_t size = 0;
+    const char *bytes = read_file("q.onnx", &size);
+    const Onnx__Model *model = message_unpack(scratch, &onnx__model__descriptor, bytes, size);
+    ck_assert(model->n_metadata == 2 && model->model_version == 7);
+    ck_assert_str_eq(model->doc, "Finds pets");
+    ck_assert_str_eq(model->metadata[0]->key, "names");
+    ck_assert_str_eq(model->metadata[0]->value, names);
+    ck_assert_str_eq(model->metadata[1]->value, "32");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_output_replaces_an_input_only_when_told_to, 0,
                         COUNT_OF(collisions));
     tcase_add_test(tests, external_weights_count_as_input);
     tcase_add_test(tests, outputs_that_harm_no_input_need_no_flag);
+    tcase_add_test(tests, metadata_survives_quantizing_and_every_format);
     tcase_add_test(tests, two_outputs_cannot_be_one_file);
     tcase_add_test(tests, a_bad_output_is_found_before_anything_is_read);
 }

@@ -128,7 +128,7 @@ START_TEST(xml_errors_give_the_place_and_the_cause) {
         {GRAPH("stray<output/>"), "line 3", "text is expected only"},
         {GRAPH(""), "line 3", "expected <output>"},
         {GRAPH("<output>"), "line 3", "damaged or cut off"},
-        {"<graph version='2'><output/></graph>", "line 1", "needs a newer fxq"},
+        {"<graph version='3'><output/></graph>", "line 1", "needs a newer fxq"},
         {"<svg/>", "line 1", "expected <graph>"},
         {"<!DOCTYPE graph [<!ENTITY e SYSTEM 'other.txt'>]><graph version='1'>&e;<output/></graph>",
          "line 1", "document type"},

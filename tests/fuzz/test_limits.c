@@ -209,7 +209,7 @@ static const struct {
     {"<graph version='1' ", "a#='' ", "at most 1024 '=' signs"},
     {"<graph version='1'>", "<output>", "<output> is not expected here"},
     {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "document type declaration"},
-    {"<graph version='2'>", " ", "XML version 2 needs a newer fxq"},
+    {"<graph version='3'>", " ", "XML version 3 needs a newer fxq"},
     {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff", "not proper UTF-8"},
     {"<?xml version='1.0' encoding='UTF-7'?><graph ", "a#+AD0-'' ", "the XML is damaged"},
     {"<graph version='one'>", " ", "'one' is not a version"},

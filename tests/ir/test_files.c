@@ -69,7 +69,7 @@ START_TEST(text_errors_give_the_place_and_the_cause) {
         ck_assert_ptr_null(parse("%%x = placeholder : f32[2]\n%s\noutput(%%x)", cases[i][0]));
         assert_error(cases[i][1]);
     }
-    fxq_parse(ctx, "fxir 2");
+    fxq_parse(ctx, "fxir 3");
     assert_error("needs a newer fxq");
     fxq_parse(ctx, "fxir 0");
     assert_error("0 is not a version");

@@ -1,5 +1,7 @@
 #include "cli.h"
 
+enum { MOST_SHOWN = 60 }; /* bytes of a value of metadata */
+
 static void count(json_t *counts, const char *key, int more) {
     json_object_set_new(counts, key,
                         json_integer(json_integer_value(json_object_get(counts, key)) + more));
@@ -20,6 +22,20 @@ static void report_nodes(job *j) {
         print_text(j, fxq_summary_text(j->model, j->model_path));
         putchar('\n');
     }
+}
+
+static void report_metadata(job *j) {
+    json_t *all = json_object();
+    for (int i = 0; fxq_graph_metadata_key(j->model, i); i++) {
+        const char *key = fxq_graph_metadata_key(j->model, i);
+        const char *value = fxq_graph_metadata_value(j->model, i);
+        size_t shown = strcspn(value, "\r\n");
+        shown = shown < MOST_SHOWN ? shown : MOST_SHOWN;
+        say(j, "%-15s%.200s  %.*s%s\n", "metadata", key, (int)shown, value,
+            value[shown] ? "..." : "");
+        json_object_set_new(all, key, json_name(value));
+    }
+    json_object_set_new(j->report, "metadata", all);
 }
 
 static void run(job *j) {
@@ -44,6 +60,7 @@ static void run(job *j) {
     for (int i = 0; has_free_sizes && i < fxq_graph_input_count(j->model); i++)
         report_tensor(j, "counted at", "counted_at", fxq_node_target(fxq_graph_input(j->model, i)),
                       &inputs[i]);
+    report_metadata(j);
     report_claims(j);
 }
 

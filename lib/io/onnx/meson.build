@@ -4,6 +4,7 @@ io_sources += files(
   'control.c',
   'external.c',
   'message.c',
+  'metadata.c',
   'model.c',
   'node.c',
   'operators.c',

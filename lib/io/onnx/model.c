@@ -1,4 +1,5 @@
 /* From the bytes of an ONNX file to a graph. */
+#include "io/onnx/metadata.h"
 #include "io/onnx/outline.h"
 #include "io/onnx/quantized/quantized.h"
 #include "io/onnx/structure.h"
@@ -105,6 +106,7 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
                   "the model names no ONNX opset; the file may be cut off");
     if (graph->n_outputs == 0)
         error_set(im->ctx, FXQ_ERROR_FORMAT, "the model has no outputs");
+    import_metadata(model, im->graph);
     list_initializers(im, graph);
     import_inputs(im, graph, given);
     const onnx_value *const *results = import_graph_nodes(im, graph);

@@ -1,6 +1,7 @@
 /* From a graph to an ONNX model. */
 #include "base/float_mode.h"
 #include "io/onnx/export/exporter.h"
+#include "io/onnx/metadata.h"
 
 #include <fxq/edit.h>
 #include <fxq/io.h>
@@ -241,6 +242,7 @@ static void export_copy(exporter *ex, const char *path, size_t limit) {
     model.graph = &graph;
     model.opsets = (Onnx__Opset *[]){&opset};
     model.n_opsets = 1;
+    export_metadata(ex->graph, &model, &ex->arena);
     if (!failed(ex->ctx))
         (ex->implicit ? write_implicit : write_model)(ex, &model, path, limit);
 }
