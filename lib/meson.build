@@ -4,8 +4,8 @@ part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden
 
 # The helpers that libfxq-io and libfxq-dump also carry, hidden. For the rest they call the public API.
 base = static_library('fxq-base', files(
-  'base/arena.c', 'base/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/cpu.c',
-  'base/file.c', 'base/float_mode.c', 'base/foreign.c', 'base/input.c', 'base/map.c',
+  'base/arena.c', 'base/c_locale.c', 'base/cgroup.c', 'base/checksum.c', 'base/context.c',
+  'base/cpu.c', 'base/file.c', 'base/float_mode.c', 'base/foreign.c', 'base/input.c', 'base/map.c',
   'base/pool.c', 'base/progress.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part)
 

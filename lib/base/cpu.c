@@ -1,11 +1,10 @@
 #include "base/cpu.h"
 
 #include "base/arith.h"
+#include "base/cgroup.h"
 
 #include <sched.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #if defined(FXQ_EMULATE_SIMD)
@@ -59,21 +58,6 @@ unsigned cpu_features(void) {
 }
 #endif
 
-/* The file holds "QUOTA PERIOD", or "max PERIOD" when there is no limit. */
-static int64_t quota_cores(void) {
-    char line[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest = NULL;
-    int64_t quota = strtoll(line, &rest, 10);
-    int64_t period = strtoll(rest, NULL, 10);
-    return quota > 0 && period > 0 ? ceil_div(quota, period) : INT64_MAX;
-}
-
 int cpu_core_count(void) {
     int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
 #if defined(__linux__)
@@ -81,5 +65,6 @@ int cpu_core_count(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         cores = CPU_COUNT(&allowed);
 #endif
-    return (int)max64(1, min64(cores, quota_cores()));
+    cores = min64(cores, cgroup_quota_cores("/proc/self/cgroup", "/proc/self/mountinfo"));
+    return (int)max64(1, cores);
 }

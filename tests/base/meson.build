@@ -1,3 +1,4 @@
 suites += {
   'base': files('test_base.c'),
+  'cgroup': files('test_cgroup.c'),
 }
