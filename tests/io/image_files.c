@@ -19,13 +19,15 @@ void write_png(const char *path, image im) {
         png_set_tRNS(png, info, (uint8_t[]){0}, 1, NULL);
     }
     uint8_t exif[] = EXIF(im.orientation);
-    if (im.orientation)
+    if (im.orientation && !im.has_late_exif)
         png_set_eXIf_1(png, info, sizeof exif, exif);
     png_write_info(png, info);
     int passes = png_set_interlace_handling(png);
     for (int row = 0; row < passes * im.height; row++)
         png_write_row(png, (const uint8_t *)im.rows +
                                (size_t)(row % im.height) * png_get_rowbytes(png, info));
+    if (im.has_late_exif)
+        png_write_chunk(png, (const uint8_t *)"eXIf", exif, sizeof exif);
     png_write_end(png, NULL);
     png_destroy_write_struct(&png, &info);
     fclose(file);

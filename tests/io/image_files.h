@@ -11,7 +11,7 @@ typedef struct image {
     int width, height, type, depth; /* `type` is libpng's or libjpeg's */
     const void *rows;
     uint8_t orientation;
-    bool interlaced, arithmetic;
+    bool interlaced, arithmetic, has_late_exif;
 } image;
 
 void write_png(const char *path, image im);

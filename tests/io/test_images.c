@@ -210,7 +210,19 @@ START_TEST(no_changed_byte_of_a_png_file_changes_its_pixels) {
 }
 END_TEST
 
+START_TEST(a_png_is_turned_by_exif_that_follows_its_pixels) {
+    write_png("a.png",
+              (image){3, 1, PNG_COLOR_TYPE_GRAY, 8, "\1\2\3", 8, _i, .has_late_exif = true});
+    ck_assert_str_eq(shown("u8[n, h, w, 1]", "a.png", OPTIONS()), "1x3x1x1: 3 2 1");
+    /* The size that is checked on opening is the turned one too. */
+    fxq_data_free(fxq_data_open(parse("%%x = placeholder : u8[1, h, w, 1]\n"
+                                      "%%y = reshape(%%x, shape=[h])\noutput(%%y)"),
+                                "a.png", NULL));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_png_is_turned_by_exif_that_follows_its_pixels, 0, 2);
     tcase_add_test(tests, no_changed_byte_of_a_png_file_changes_its_pixels);
     tcase_add_loop_test(tests, every_kind_of_png_reads_as_a_viewer_shows_it, 0, 2);
     tcase_add_loop_test(tests, every_kind_of_jpeg_reads_as_a_viewer_shows_it, 0, 2);

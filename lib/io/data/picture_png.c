@@ -37,7 +37,21 @@ static void put_on_background(const picture *p) {
                 (uint8_t)((pixel[c] * pixel[3] + p->background * (255 - pixel[3]) + 127) / 255);
 }
 
+/* ImageMagick writes eXIf after the pixels, and Pillow heeds it there. libpng gets to it only by
+ * unpacking them, which is not worth it for the many files that have none. */
+static bool has_exif_chunk(const loaded_file *file) {
+    enum { SIGNATURE_BYTES = 8, FIELD_BYTES = 4, FRAME_BYTES = 12 };
+    for (uint64_t at = SIGNATURE_BYTES; at + FRAME_BYTES <= file->size;
+         at += FRAME_BYTES + (uint64_t)png_get_uint_32(file->bytes + at)) {
+        const uint8_t *type = file->bytes + at + FIELD_BYTES;
+        if (memcmp(type, "eXIf", FIELD_BYTES) == 0 || memcmp(type, "IEND", FIELD_BYTES) == 0)
+            return *type == 'e';
+    }
+    return false;
+}
+
 static void decode(decoder *d, picture *p) {
+    bool has_exif = has_exif_chunk(&d->rest);
     png_set_read_fn(d->png, &d->rest, on_read);
     /* picture_start() has a better message. */
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
@@ -61,8 +75,11 @@ static void decode(decoder *d, picture *p) {
     png_read_update_info(d->png, d->info);
     if (png_get_rowbytes(d->png, d->info) != (size_t)p->y_step)
         png_error(d->png, "its rows have an unexpected length");
-    for (int64_t row = 0; !p->size_only && row < passes * p->height; row++)
-        png_read_row(d->png, p->corner + row % p->height * p->y_step, NULL);
+    bool has_late_exif = has_exif && !png_get_valid(d->png, d->info, PNG_INFO_eXIf);
+    for (int64_t row = 0; (!p->size_only || has_late_exif) && row < passes * p->height; row++)
+        png_read_row(d->png, p->size_only ? NULL : p->corner + row % p->height * p->y_step, NULL);
+    if (has_late_exif)
+        png_read_end(d->png, d->info);
     if (!p->size_only && has_alpha && p->background != NO_BACKGROUND)
         put_on_background(p);
     uint8_t *tiff = NULL;
