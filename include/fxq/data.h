@@ -13,6 +13,9 @@ typedef enum fxq_data_use {
     FXQ_DATA_SAMPLES,
     /* Arrays that fit the inputs are one call. Longer ones are cut along an axis 0 of size 1. */
     FXQ_DATA_CALLS,
+    /* The same, but a large batch is cut into several calls, if fxq_graph_has_batch_axis() proves
+     * that joining their outputs along axis 0 gives the same. `limit` counts calls before that. */
+    FXQ_DATA_BOUNDED_CALLS,
 } fxq_data_use;
 
 /* An image is turned upright, put on its background, resized, and cropped or padded about its

@@ -71,7 +71,7 @@ static void run_all(job *j, fxq_session *session) {
 
 static void run(job *j) {
     if (load_model(j))
-        open_data(j, given(j, "input"), FXQ_DATA_CALLS);
+        open_data(j, given(j, "input"), FXQ_DATA_BOUNDED_CALLS);
     fxq_program *program = compile(j, j->model);
     fxq_session *session = new_session(j, program);
     if (session)

@@ -191,11 +191,12 @@ static bool move_window(array_file *file, array *a, int64_t row, int64_t least_r
     const fxq_tensor *type = &a->header.type;
     int64_t size = (int64_t)dtypes[type->dtype].size;
     int64_t columns = shape_product(type, 1, type->rank);
-    int64_t most = min64(type->shape[0], max64(least_rows, WINDOW_BYTES / (columns * size)));
-    a->window =
-        a->window ? a->window : arena_alloc(&file->arena, (size_t)most, (size_t)(columns * size));
+    if (!a->window) {
+        a->window_room = min64(type->shape[0], max64(least_rows, WINDOW_BYTES / (columns * size)));
+        a->window = arena_alloc(&file->arena, (size_t)a->window_room, (size_t)(columns * size));
+    }
     a->window_first = row;
-    a->window_rows = min64(most, type->shape[0] - row);
+    a->window_rows = min64(a->window_room, type->shape[0] - row);
     if (a->window_rows == type->shape[0])
         return a->window && read_at(file, a, a->header_bytes, a->window, tensor_bytes(type));
     if (!a->window || (file->zip && !a->unpacked && !unpack(file, a)))

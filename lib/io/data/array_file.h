@@ -17,7 +17,7 @@ typedef struct array {
     /* A column-major array is read some indices of axis 0 at a time, from a file that can seek. */
     FILE *unpacked;
     char *window;
-    int64_t window_first, window_rows;
+    int64_t window_first, window_rows, window_room;
 } array;
 
 typedef struct array_file {
@@ -35,8 +35,8 @@ void array_file_close(array_file *file);
 bool array_read_header(array_file *file, array *a);
 /* Before memory is taken for that many of its elements. */
 bool array_check_part(const array_file *file, const array *a, int64_t count);
-/* Reads `count` elements from element `first`, in row-major order: whole indices of axis 0, and
- * the same number each time. Fastest in rising order. */
+/* Reads `count` elements from element `first`, in row-major order: whole indices of axis 0,
+ * and about the same number each time. Fastest in rising order. */
 bool array_read(array_file *file, array *a, int64_t first, int64_t count, void *elements);
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "io/data/array_file.h"
+#include "io/data/array_fit.h"
 
 #include <fxq/file.h>
 #include <stdlib.h>
@@ -27,6 +28,8 @@ typedef struct data {
     const source *current;
     array_file file;
     array **arrays;
+    array_fit *fits;
+    int64_t split_rows; /* of a batch that is shared out evenly among its calls; else 0 */
     fxq_tensor *inputs;
     int64_t held; /* the call that is in `inputs`, or -1 */
 } data;
@@ -63,10 +66,6 @@ static array *find_array(const data *d, int index) {
     return NULL;
 }
 
-static bool converts(const data *d, fxq_dtype from, fxq_dtype to) {
-    return d->set->options.use == FXQ_DATA_SAMPLES && dtypes[from].is_float == dtypes[to].is_float;
-}
-
 static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int first_axis) {
     bool fits = given->dtype == wanted->dtype && given->rank == wanted->rank;
     for (int axis = first_axis; fits && axis < given->rank; axis++)
@@ -76,7 +75,7 @@ static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int fir
 }
 
 /* Gives the number of calls in the open file, and leaves the types of one in `inputs`. */
-static int64_t cut_into_calls(const data *d) {
+static int64_t cut_into_calls(data *d) {
     bool whole = true;
     bool cuttable = d->set->may_be_batched;
     for (int i = 0; i < d->input_count; i++) {
@@ -85,7 +84,11 @@ static int64_t cut_into_calls(const data *d) {
         cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) &&
                    d->inputs[i].shape[0] == d->inputs[0].shape[0];
     }
-    if (!cuttable || (whole && (d->set->options.use == FXQ_DATA_CALLS || d->set->is_folder)))
+    if (cuttable && whole && d->set->splits_batches) {
+        d->split_rows = d->inputs[0].shape[0];
+        return bounded_calls(d->set, d->inputs);
+    }
+    if (!cuttable || (whole && (d->set->options.use != FXQ_DATA_SAMPLES || d->set->is_folder)))
         return 1;
     if (whole && d->inputs[0].shape[0] > 1 && is_one_call(d->set, d->inputs))
         return 1;
@@ -107,6 +110,7 @@ static void close_source(void *user) {
     array_file_close(&d->file);
     d->current = NULL;
     d->held = -1;
+    d->split_rows = 0;
 }
 
 static const fxq_tensor *find_stored(data *d, const source *s, int index) {
@@ -142,57 +146,52 @@ static int64_t open_source(data *d, const source *s) {
         return 0;
     for (int i = 0; i < d->input_count; i++) {
         const fxq_tensor *stored = find_stored(d, s, i);
-        if (!stored) {
+        if (stored)
+            d->inputs[i] = fit_array(d->set, i, stored, &d->fits[i]);
+        if (failed(d->ctx)) {
             error_prefix(d->ctx, "input '%s'", input_name(d, i));
             return 0;
         }
-        d->inputs[i] = *stored;
-        d->inputs[i].data = NULL;
-        if (converts(d, stored->dtype, declared_type(d->set, i)->dtype))
-            d->inputs[i].dtype = declared_type(d->set, i)->dtype;
     }
     d->current = s;
     int64_t calls = cut_into_calls(d);
     return check_calls(d, calls) ? calls : 0;
 }
 
-static void convert(fxq_context *ctx, const fxq_tensor *to, const fxq_tensor *from) {
-    tensor_convert(to, from);
-    for (int64_t i = 0; !dtypes[to->dtype].is_float && i < tensor_count(to) && !failed(ctx); i++)
-        if (element_real(to, i) != element_real(from, i))
-            error_set(ctx, FXQ_ERROR_INVALID, "the value %.0f does not fit %s",
-                      element_real(from, i), dtype_names[to->dtype]);
-}
-
-static void take_input(data *d, int index, int64_t call) {
-    const fxq_tensor *whole = &d->current->batch[index];
-    fxq_tensor *to = &d->inputs[index];
-    fxq_tensor stored = *to;
-    stored.dtype = whole->dtype;
-    stored.data = whole->data ? element_address(whole, first_element(whole, to, call)) : NULL;
-    if (stored.dtype == to->dtype)
-        to->data = stored.data;
-    else if (to->data || (to->data = arena_alloc(&d->file.arena, tensor_bytes(to), 1)))
-        convert(d->ctx, to, &stored);
+/* Gives the input its number of rows in this call, and says where the call starts in the array. The
+ * first calls of a split batch get the rows that are left over. */
+static int64_t place_call(const data *d, const fxq_tensor *whole, fxq_tensor *part, int64_t call) {
+    if (!d->split_rows)
+        return first_element(whole, part, call);
+    int64_t rows = d->split_rows / d->current->calls;
+    int64_t spare = d->split_rows % d->current->calls;
+    part->shape[0] = rows + (call < spare);
+    return (call * rows + min64(call, spare)) * (tensor_count(whole) / d->split_rows);
 }
 
 static void read_input(data *d, int index, int64_t call) {
-    array *a = d->arrays[index];
+    const fxq_tensor *batch = d->current->batch;
+    const fxq_tensor *whole = batch ? &batch[index] : &d->arrays[index]->header.type;
     fxq_tensor *to = &d->inputs[index];
-    if (!to->data)
+    bool is_converted = whole->dtype != to->dtype || d->fits[index].moves_channels;
+    /* Until a call has been placed, the input has the type of the largest. */
+    if (!to->data && (is_converted || !batch))
         to->data = arena_alloc(&d->file.arena, tensor_bytes(to), 1);
+    int64_t first = place_call(d, whole, to, call);
     fxq_tensor stored = *to;
-    stored.dtype = a->header.type.dtype;
-    if (stored.dtype != to->dtype)
-        stored.data = mem_alloc(d->ctx, tensor_bytes(&stored), 1);
-    bool ok = to->data && stored.data &&
-              array_read(&d->file, a, first_element(&a->header.type, to, call), tensor_count(to),
-                         stored.data);
-    if (stored.dtype != to->dtype) {
-        if (ok)
-            convert(d->ctx, to, &stored);
-        mem_free(d->ctx, stored.data);
-    }
+    stored.dtype = whole->dtype;
+    void *unconverted = is_converted && !batch ? mem_alloc(d->ctx, tensor_bytes(&stored), 1) : NULL;
+    if (batch)
+        stored.data = whole->data ? element_address(whole, first) : NULL;
+    else if (is_converted)
+        stored.data = unconverted;
+    if (!batch && !failed(d->ctx))
+        array_read(&d->file, d->arrays[index], first, tensor_count(to), stored.data);
+    if (!is_converted)
+        to->data = stored.data;
+    else if (!failed(d->ctx))
+        convert_array(d->set, &d->fits[index], to, &stored);
+    mem_free(d->ctx, unconverted);
 }
 
 static int compare_call(const void *call, const void *entry) {
@@ -214,7 +213,7 @@ static const fxq_tensor *read_call(void *user, int64_t index) {
     if (s != d->current && open_source(d, s) != s->calls)
         error_set(d->ctx, FXQ_ERROR_IO, "the file changed while it was in use");
     for (int i = 0; i < d->input_count && !failed(d->ctx); i++) {
-        (s->batch ? take_input : read_input)(d, i, index - s->first_call);
+        read_input(d, i, index - s->first_call);
         error_prefix(d->ctx, "input '%s'", input_name(d, i));
     }
     d->held = index;
@@ -236,6 +235,7 @@ static void check_source(data *d, source *s) {
     s->first_call = d->set->samples.count;
     s->calls = open_source(d, s);
     d->set->samples.count += s->calls;
+    d->set->added_calls += d->split_rows && s->calls ? s->calls - 1 : 0;
     if (s->calls == 0)
         error_set(d->ctx, FXQ_ERROR_INVALID, "expected at least one sample along axis 0");
     bool is_new = s == d->sources;
@@ -258,6 +258,7 @@ void open_arrays(data_set *set) {
     d->sources = ARENA_NEW(&set->arena, source, set->paths.count);
     d->admitted = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
     d->arrays = ARENA_NEW(&set->arena, array *, d->input_count);
+    d->fits = ARENA_NEW(&set->arena, array_fit, d->input_count);
     d->inputs = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
     set->samples.user = d;
     set->samples.read = read_call;

@@ -4,24 +4,13 @@
 #include "base/arith.h"
 #include "base/float_mode.h"
 #include "base/sort.h"
-#include "base/text.h"
-#include "io/data/picture.h"
+#include "base/tensor.h"
 
-#include <dirent.h>
 #include <fxq/measure.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-enum { MOST_FILES_NAMED = 10, MOST_ROWS_TRIED = 1024 };
-
-typedef enum file_kind { ARRAYS, IMAGES, OTHERS, KIND_COUNT } file_kind;
-
-static const struct {
-    const char *extension;
-    file_kind kind;
-} extensions[] = {{".npy", ARRAYS}, {".npz", ARRAYS},  {".jpg", IMAGES}, {".jpeg", IMAGES},
-                  {".jpe", IMAGES}, {".jfif", IMAGES}, {".png", IMAGES}};
+enum { MOST_ROWS_TRIED = 1024 };
 
 static bool may_be_batches(data_set *set) {
     int count = fxq_graph_input_count(set->graph);
@@ -81,76 +70,59 @@ int64_t rows_per_call(const data_set *set, fxq_tensor *types) {
     return rows;
 }
 
+static bool is_fixed(const fxq_tensor *type) {
+    bool fixed = true;
+    for (int axis = 0; axis < type->rank; axis++)
+        fixed = fixed && fxq_dim_is_constant(type->shape[axis]);
+    return fixed;
+}
+
+/* Of the largest value that depends on the inputs' sizes. */
+static int64_t largest_value_bytes(const data_set *set, const fxq_tensor *types) {
+    int count = fxq_graph_input_count(set->graph);
+    fxq_input_shape *shapes = mem_alloc(set->ctx, (size_t)count, sizeof *shapes);
+    for (int i = 0; shapes && i < count; i++) {
+        shapes[i] =
+            (fxq_input_shape){fxq_node_target(fxq_graph_input(set->graph, i)), types[i].rank};
+        memcpy(shapes[i].shape, types[i].shape, sizeof shapes[i].shape);
+    }
+    fxq_graph *pinned = shapes ? fxq_graph_clone_pinned(set->graph, shapes, count) : NULL;
+    int64_t largest = 0;
+    for (const fxq_node *n = fxq_graph_first(set->graph),
+                        *copy = pinned ? fxq_graph_first(pinned) : NULL;
+         n && copy; n = fxq_node_next(n), copy = fxq_node_next(copy))
+        if (fxq_node_tensor(n) && !is_fixed(fxq_node_tensor(n)) && is_fixed(fxq_node_tensor(copy)))
+            largest = max64(largest, (int64_t)tensor_bytes(fxq_node_tensor(copy)));
+    fxq_graph_free(pinned);
+    mem_free(set->ctx, shapes);
+    return largest;
+}
+
+/* Each call reads all the weights, so a model with more of them gets larger calls. */
+int64_t bounded_calls(const data_set *set, fxq_tensor *types) {
+    enum { LEAST_VALUE_BYTES = 1 << 20, WEIGHTS_PER_VALUE = 8 };
+    int64_t total = types[0].shape[0];
+    fxq_cost cost = {sizeof cost};
+    if (!set->splits_batches || total < 2 || fxq_graph_cost(set->graph, NULL, &cost) != FXQ_OK ||
+        !takes_rows(set, types, total))
+        return 1;
+    int64_t allowed = max64(LEAST_VALUE_BYTES, cost.constant_bytes / WEIGHTS_PER_VALUE);
+    int64_t calls = min64(total, ceil_div(largest_value_bytes(set, types), allowed));
+    /* The model may check for a least number of rows. */
+    while (calls > 1 && !(takes_rows(set, types, total / calls) &&
+                          takes_rows(set, types, ceil_div(total, calls))))
+        calls /= 2;
+    calls = max64(calls, 1);
+    for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
+        types[i].shape[0] = ceil_div(total, calls);
+    return calls;
+}
+
 void admit_types(data_set *set, fxq_tensor *types) {
     bool *stackable = &set->samples.stackable;
     *stackable = binds(set, types) && *stackable && set->has_batch_axis;
     for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
         *stackable = *stackable && types[i].shape[0] == 1;
-}
-
-static file_kind kind_by_name(const char *path) {
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return OTHERS;
-    for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        if (has_extension(path, extensions[i].extension))
-            return extensions[i].kind;
-    return OTHERS;
-}
-
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static void note_skipped(const data_set *set, const path_list *paths, const char *wanted) {
-    for (size_t i = 0; i < paths->count && i < MOST_FILES_NAMED; i++)
-        warn(set->ctx, "%s: skipped, since it is not %s", paths->at[i], wanted);
-    if (paths->count > MOST_FILES_NAMED)
-        warn(set->ctx, "%zu more files are skipped too", paths->count - MOST_FILES_NAMED);
-}
-
-/* A folder holds the kind of which it has more, so a file of labels or a preview does no harm. */
-static file_kind list_folder(data_set *set, DIR *folder, const char *path) {
-    path_list lists[KIND_COUNT] = {{0}};
-    const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
-    for (const struct dirent *entry = NULL; !failed(set->ctx) && (entry = readdir(folder));) {
-        if (*entry->d_name == '.')
-            continue;
-        const char *file = arena_format(&set->arena, "%s%s%s", path, separator, entry->d_name);
-        path_list *list = &lists[file ? kind_by_name(file) : OTHERS];
-        (void)VEC_PUSH(&set->arena, list, file);
-    }
-    file_kind chosen = lists[IMAGES].count > lists[ARRAYS].count ? IMAGES : ARRAYS;
-    if (lists[chosen].count == 0)
-        error_set(set->ctx, FXQ_ERROR_INVALID,
-                  "%s: expected .npy or .npz files, or JPEG or PNG images, in the folder itself; "
-                  "found none",
-                  path);
-    for (int kind = 0; kind < KIND_COUNT && !failed(set->ctx); kind++) {
-        if (lists[kind].count)
-            qsort((void *)lists[kind].at, lists[kind].count, sizeof(char *), compare_paths);
-        if (kind != (int)chosen)
-            note_skipped(set, &lists[kind],
-                         chosen == IMAGES ? "a JPEG or PNG file" : "an .npy or .npz file");
-    }
-    set->paths = lists[chosen];
-    /* Those past a limit on samples are never opened, but are the user's data all the same. */
-    for (size_t i = 0; i < set->paths.count; i++)
-        file_announce(set->ctx, set->paths.at[i], false);
-    return chosen;
-}
-
-static file_kind list_files(data_set *set, const char *path) {
-    DIR *folder = opendir(path);
-    set->is_folder = folder != NULL;
-    if (!folder) {
-        const char *copy = arena_string(&set->arena, path);
-        (void)VEC_PUSH(&set->arena, &set->paths, copy);
-        return is_picture(path) ? IMAGES : kind_by_name(path);
-    }
-    file_kind kind = list_folder(set, folder, path);
-    closedir(folder);
-    return kind;
 }
 
 static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options) {
@@ -163,7 +135,12 @@ static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options
         error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
     set->may_be_batched = may_be_batches(set);
     set->has_batch_axis = set->may_be_batched && fxq_graph_has_batch_axis(graph, false);
-    check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_CALLS);
+    check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_BOUNDED_CALLS);
+    set->splits_batches = set->options.use == FXQ_DATA_BOUNDED_CALLS && set->has_batch_axis &&
+                          fxq_graph_has_batch_axis(graph, true);
+    const char **kept[] = {&set->options.layout, &set->options.channel_order};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        *kept[i] = *kept[i] ? arena_string(&set->arena, *kept[i]) : NULL;
     return set;
 }
 
@@ -173,7 +150,8 @@ static fxq_samples *open_set(data_set *set, file_kind kind) {
         (kind == IMAGES ? open_images : open_arrays)(set);
     progress_end(set->ctx);
     if (set->options.limit)
-        set->samples.count = min64(set->samples.count, set->options.limit);
+        set->samples.count =
+            min64(set->samples.count - set->added_calls, set->options.limit) + set->added_calls;
     if (!failed(set->ctx))
         return &set->samples;
     fxq_data_free(&set->samples);

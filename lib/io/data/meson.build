@@ -1,10 +1,12 @@
 io_sources += files(
   'array_file.c',
+  'array_fit.c',
   'array_samples.c',
   'array_write.c',
   'config_read.c',
   'config_write.c',
   'data.c',
+  'folder.c',
   'image_samples.c',
   'input_type.c',
   'npy.c',
