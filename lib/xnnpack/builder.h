@@ -26,8 +26,7 @@ typedef struct block {
 typedef struct builder {
     xnn_subgraph_t subgraph;
     xnn_runtime_t runtime;
-    block *kept;                      /* as long as the runtime */
-    block *passing;                   /* until it has packed its weights */
+    block *blocks; /* XNNPACK requires that weights outlive the runtime, even those it has packed */
     struct xnn_external_value *ports; /* the inputs, and then the outputs */
     const char *fault;
 } builder;
@@ -75,7 +74,7 @@ void check(builder *b, enum xnn_status status);
 #define DEFINE(b, what, ...) \
     ((b)->fault ? (void)0 : check((b), xnn_define_##what((b)->subgraph, __VA_ARGS__)))
 /* Zeroed, with the bytes after it that XNNPACK may read. NULL after a fault. */
-void *allocate(builder *b, block **list, size_t bytes);
+void *allocate(builder *b, size_t bytes);
 /* Moves codes by 128, in either direction. */
 void copy_elements(void *to, const void *from, const fxq_tensor *type);
 

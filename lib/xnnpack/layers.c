@@ -114,7 +114,7 @@ static uint32_t channel_constant(builder *b, enum xnn_datatype type, extents sha
 void add_convolution(builder *b, const filter_bank *f, const window *w, interval bounds,
                      const fxq_value *x, uint32_t from, uint32_t to) {
     extents filters = {1, {f->shape.at[0]}};
-    float *units = f->scales ? allocate(b, &b->passing, filters.at[0] * sizeof *units) : NULL;
+    float *units = f->scales ? allocate(b, filters.at[0] * sizeof *units) : NULL;
     for (size_t i = 0; units && i < filters.at[0]; i++)
         units[i] = f->scales[i] * x->scales[0];
     uint32_t weights =
@@ -140,7 +140,7 @@ static void fill_floats(const fxq_layer *layer, filter_bank *f) {
     const fxq_tensor *weight = fxq_layer_arg(layer, "weight")->tensor;
     const fxq_value *bias = fxq_layer_arg(layer, "bias");
     size_t depth = (size_t)depth_of(weight);
-    float *weights = allocate(b, &b->passing, fxq_tensor_bytes(weight));
+    float *weights = allocate(b, fxq_tensor_bytes(weight));
     for (size_t i = 0; weights && i < f->shape.at[0]; i++)
         for (size_t k = 0; k < depth; k++)
             weights[i * depth + place_of(f, k)] = ((const float *)weight->data)[i * depth + k];
@@ -152,9 +152,9 @@ static void fill_codes(const fxq_layer *layer, filter_bank *f) {
     builder *b = builder_of(layer);
     size_t count = f->shape.at[0];
     size_t depth = (size_t)depth_of(fxq_layer_arg(layer, "weight")->tensor);
-    int8_t *weights = allocate(b, &b->passing, count * depth);
-    int32_t *bias = allocate(b, &b->passing, count * sizeof *bias);
-    float *scales = allocate(b, &b->passing, count * sizeof *scales);
+    int8_t *weights = allocate(b, count * depth);
+    int32_t *bias = allocate(b, count * sizeof *bias);
+    float *scales = allocate(b, count * sizeof *scales);
     for (size_t i = 0; weights && bias && scales && i < count; i++) {
         channel c = channel_at(layer, (int64_t)i);
         bias[i] = (int32_t)c.bias;

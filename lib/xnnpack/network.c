@@ -23,23 +23,15 @@ void check(builder *b, enum xnn_status status) {
     b->fault = b->fault ? b->fault : fault_of(status);
 }
 
-void *allocate(builder *b, block **list, size_t bytes) {
+void *allocate(builder *b, size_t bytes) {
     block *made = b->fault ? NULL : calloc(1, sizeof *made + bytes + XNN_EXTRA_BYTES);
     if (!made) {
         check(b, xnn_status_out_of_memory);
         return NULL;
     }
-    made->next = *list;
-    *list = made;
+    made->next = b->blocks;
+    b->blocks = made;
     return made->bytes;
-}
-
-static void free_blocks(block **list) {
-    while (*list) {
-        block *next = (*list)->next;
-        free(*list);
-        *list = next;
-    }
 }
 
 void copy_elements(void *to, const void *from, const fxq_tensor *type) {
@@ -69,12 +61,12 @@ static const char *begin(fxq_network *net) {
     if (!b)
         return fault_of(xnn_status_out_of_memory);
     int count = net->input_count + net->output_count;
-    b->ports = allocate(b, &b->kept, (size_t)count * sizeof *b->ports);
+    b->ports = allocate(b, (size_t)count * sizeof *b->ports);
     check(b, xnn_create_subgraph((uint32_t)count, 0, &b->subgraph));
     for (int i = 0; i < count && !b->fault; i++) {
         fxq_value *v = i < net->input_count ? net->inputs[i] : net->outputs[i - net->input_count];
         b->ports[i].id = new_tensor(b, v, extents_of(v), (uint32_t)i);
-        b->ports[i].data = allocate(b, &b->kept, fxq_tensor_bytes(v->tensor));
+        b->ports[i].data = allocate(b, fxq_tensor_bytes(v->tensor));
         v->handle = (intptr_t)b->ports[i].id + 1;
     }
     return b->fault;
@@ -87,7 +79,6 @@ static const char *finish(fxq_network *net) {
     if (!b->fault)
         check(b, xnn_setup_runtime(b->runtime, (size_t)net->input_count + (size_t)net->output_count,
                                    b->ports));
-    free_blocks(&b->passing);
     return b->fault;
 }
 
@@ -110,8 +101,10 @@ static void release(fxq_network *net) {
         xnn_delete_runtime(b->runtime);
     if (b->subgraph)
         xnn_delete_subgraph(b->subgraph);
-    free_blocks(&b->kept);
-    free_blocks(&b->passing);
+    for (block *at = b->blocks, *next = NULL; at; at = next) {
+        next = at->next;
+        free(at);
+    }
     free(b);
 }
 

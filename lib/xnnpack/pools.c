@@ -4,6 +4,14 @@
 
 enum { MOST_SUMMED = INT32_MAX / UINT8_MAX };
 
+/* The versions that have this flag work out shapes themselves, and without it drop the axes that a
+ * global pool reduces. */
+#ifdef XNN_FLAG_KEEP_DIMS
+enum { KEEP_AXES = XNN_FLAG_KEEP_DIMS };
+#else
+enum { KEEP_AXES = 0 };
+#endif
+
 static window pool_window(const fxq_layer *layer) {
     fxq_literal kernel = literal(layer, "kernel");
     return read_window(layer, kernel.ints);
@@ -109,10 +117,10 @@ static filter_bank averaging_filters(builder *b, const fxq_value *x, const windo
     size_t channels = (size_t)last_size(x);
     size_t taps = (size_t)(w->kernel[0] * w->kernel[1]);
     size_t count = is_quantized(x) ? channels : channels * taps;
-    float *shares = allocate(b, &b->passing, count * sizeof *shares);
+    float *shares = allocate(b, count * sizeof *shares);
     for (size_t i = 0; shares && i < count; i++)
         shares[i] = 1 / (float)taps;
-    void *ones = is_quantized(x) ? allocate(b, &b->passing, channels * taps) : NULL;
+    void *ones = is_quantized(x) ? allocate(b, channels * taps) : NULL;
     return (filter_bank){{4, {channels, (size_t)w->kernel[0], (size_t)w->kernel[1], 1}},
                          ones ? memset(ones, 1, channels * taps) : shares,
                          NULL,
@@ -130,7 +138,7 @@ static const char *convert_average(const fxq_layer *layer) {
     uint32_t from = read_as(b, x, as_image(x, false));
     uint32_t to = write_as(b, layer->result, as_image(layer->result, false));
     if (is_global(layer, &w)) {
-        DEFINE(b, global_average_pooling_2d, bounds.min, bounds.max, from, to, 0);
+        DEFINE(b, global_average_pooling_2d, bounds.min, bounds.max, from, to, KEEP_AXES);
     } else if (suits_average_node(layer, &w)) {
         w = padded_window(layer);
         DEFINE(b, average_pooling_2d, POOL_WINDOW(w), bounds.min, bounds.max, from, to, 0);

@@ -47,9 +47,8 @@ uint32_t new_tensor(builder *b, const fxq_value *like, extents shape, uint32_t p
 
 uint32_t tensor_of(builder *b, fxq_value *v) {
     if (!v->handle) {
-        void *copy = v->role == FXQ_VALUE_CONSTANT
-                         ? allocate(b, &b->kept, fxq_tensor_bytes(v->tensor))
-                         : NULL;
+        void *copy =
+            v->role == FXQ_VALUE_CONSTANT ? allocate(b, fxq_tensor_bytes(v->tensor)) : NULL;
         if (copy)
             copy_elements(copy, v->tensor->data, v->tensor);
         v->handle = (intptr_t)define(b, v, extents_of(v), XNN_INVALID_VALUE_ID, copy) + 1;
