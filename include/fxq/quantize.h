@@ -131,7 +131,8 @@ typedef struct fxq_range {
 
 /* TensorRT's dynamic range: what the ends of the code type stand for. The name is the node's. */
 FXQ_API fxq_status fxq_node_dynamic_range(const fxq_node *node, fxq_range *range);
-/* ONNX Runtime's calibration.cache, for TensorRT. Give the text to fxq_text_free(). */
+/* A line "NAME MAGNITUDE" for each range, as ONNX Runtime's quantizer lists them. No runtime loads
+ * this; fxq_export_implicit() writes what they do. Give the text to fxq_text_free(). */
 FXQ_API char *fxq_calibration_table_text(fxq_context *ctx, const fxq_range *ranges, int count);
 
 FXQ_END_DECLS

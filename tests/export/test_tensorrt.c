@@ -93,7 +93,8 @@ START_TEST(ranges_go_by_the_names_in_the_file) {
     fxq_export_implicit(with_pairs("%e"), "trt");
     assert_ok();
     ck_assert_str_eq(read_file("trt/calibration.cache", NULL),
-                     "logits 256.0\nr 256.0\nraw input 64.0\n");
+                     "TRT-8600-EntropyCalibration2\nlogits: 40000000\nr: 40000000\n"
+                     "raw input: 3f000000\n");
     json_t *expected = json_loads(
         "{\"logits\": [-256.0, 254.0], \"r\": [-256.0, 254.0], \"raw input\": [-64.0, 63.5]}", 0,
         NULL);
@@ -104,6 +105,18 @@ START_TEST(ranges_go_by_the_names_in_the_file) {
     const fxq_graph *g = keep(fxq_import(ctx, "trt/model.onnx", NULL));
     const float *y = interpret(g, &(fxq_tensor){FXQ_F32, 2, {1, 2}, (float[]){0.125F, 1}})->data;
     ck_assert(y[0] == -0.9375F && y[1] == 8.75F);
+}
+END_TEST
+
+START_TEST(a_name_that_onnx_runtime_would_cut_is_reported) {
+    fxq_graph *g = with_pairs("%e");
+    fxq_export_implicit(g, "trt");
+    ck_assert_str_eq(text_string(&warnings), "");
+    fxq_add_output(g, "flat:0", node_named(g, "r"));
+    fxq_export_implicit(g, "trt");
+    assert_ok();
+    assert_contains(read_file("trt/calibration.cache", NULL), "\nflat:0: 40000000\n");
+    assert_contains(text_string(&warnings), "'flat:0'");
 }
 END_TEST
 
@@ -166,6 +179,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_explicit_form_is_symmetric_with_float_biases, 0, 2);
     tcase_add_test(tests, ranges_go_by_the_names_in_the_file);
+    tcase_add_test(tests, a_name_that_onnx_runtime_would_cut_is_reported);
     tcase_add_loop_test(tests, a_whole_model_has_a_range_for_each_quantized_tensor, 0, 2);
     tcase_add_test(tests, other_models_are_refused_and_nothing_is_written);
     tcase_add_test(tests, the_command_writes_both_forms);

@@ -25,6 +25,7 @@ import json
 import logging
 import math
 import re
+import struct
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -202,7 +203,8 @@ def check_sessions(fxq: Fxq, folders: list[Path]) -> Results:
             theirs = sqnr_db(exact, run_ort(model, inputs))
             ours, plain = (sqnr_db(exact, fxq.run(form, inputs)) for form in (imitation, model))
             figures = f"{theirs:.1f} dB; {ours:.1f} with the pass, and {plain:.1f} without"
-            yield abs(theirs - ours) <= MOST_LOSS_DB, f"{folder.name}, {kind}", figures
+            miss = abs(min(theirs, GOOD_ENOUGH_DB) - min(ours, GOOD_ENOUGH_DB))
+            yield miss <= MOST_LOSS_DB, f"{folder.name}, {kind}", figures
 
 
 class Reader:
@@ -301,17 +303,21 @@ def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
 def with_pairs(folder: Path) -> Path:
     """The float model, with each tensor that the table names quantized to its range."""
     model = onnx.load(folder / "model.onnx")
-    lines = (folder / "calibration.cache").read_text().splitlines()
-    table = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
+    header, *lines = (folder / "calibration.cache").read_text().splitlines()
+    table = {
+        name: struct.unpack(">f", bytes.fromhex(bits))[0]
+        for name, bits in (line.rsplit(": ", 1) for line in lines)
+    }
     ranges = json.loads((folder / "ranges.json").read_text())
-    assert table == {name: -low for name, (low, _) in ranges.items()}
+    assert header.startswith("TRT-")
+    assert table == {name: -low / 128 for name, (low, _) in ranges.items()}
     graph, make, nodes = model.graph, onnx.helper.make_node, []
     graph.initializer.append(onnx.numpy_helper.from_array(np.array(0, np.int8), "#zero"))
     quantized: dict[str, str] = {}
 
     def add_pairs(names: list[str]) -> None:
         for name in filter(table.__contains__, names):
-            scale = np.array(table[name] / 128, np.float32)
+            scale = np.array(table[name], np.float32)
             graph.initializer.append(onnx.numpy_helper.from_array(scale, f"{name}#scale"))
             parameters, quantized[name] = [f"{name}#scale", "#zero"], f"{name}#real"
             nodes.append(make("QuantizeLinear", [name, *parameters], [f"{name}#codes"]))

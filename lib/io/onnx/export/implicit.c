@@ -1,13 +1,16 @@
 /* For TensorRT's implicit quantization: a float model, and ranges by the names of its tensors. */
 #include "base/c_locale.h"
 #include "base/float_mode.h"
+#include "base/text.h"
 #include "io/onnx/export/exporter.h"
 
 #include <errno.h>
 #include <fxq/edit.h>
 #include <fxq/file.h>
 #include <fxq/io.h>
+#include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -135,6 +138,34 @@ static char *ranges_as_json(exporter *ex) {
     return json;
 }
 
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const fxq_range *)a)->name, ((const fxq_range *)b)->name);
+}
+
+/* TensorRT's own format, which is the only text that ONNX Runtime's provider reads: a header, and
+ * the bits of each tensor's scale. */
+static void add_cache(exporter *ex, text *out) {
+    const implicit_ranges *r = ex->implicit;
+    if (r->named.count)
+        qsort(r->named.at, r->named.count, sizeof *r->named.at, by_name);
+    text_add(out, "TRT-8600-EntropyCalibration2\n");
+    for (size_t i = 0; i < r->named.count; i++) {
+        const char *name = r->named.at[i].name;
+        float scale = (float)(r->named.at[i].max / INT8_MAX);
+        uint32_t bits = 0;
+        memcpy(&bits, &scale, sizeof bits);
+        if (strchr(name, '\n') || !isfinite(scale))
+            error_set(ex->ctx, FXQ_ERROR_INVALID,
+                      "the range of '%s' needs finite ends and a name on one line", name);
+        else if (strchr(name, ':'))
+            warn(ex->ctx,
+                 "ONNX Runtime cuts the name '%s' in calibration.cache at its colon, and so gives "
+                 "TensorRT no range for it; rename it, or use ranges.json",
+                 name);
+        text_format(out, "%s: %08" PRIx32 "\n", name, bits);
+    }
+}
+
 static void stage_text(exporter *ex, const char *path, const char *content, output_file *file) {
     if (content && output_open(ex->ctx, path, file))
         output_write(file, content, strlen(content));
@@ -142,8 +173,9 @@ static void stage_text(exporter *ex, const char *path, const char *content, outp
 
 /* No old file is replaced until all three are written, since they are right only together. */
 void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t limit) {
-    const implicit_ranges *r = ex->implicit;
-    char *table = fxq_calibration_table_text(ex->ctx, r->named.at, (int)r->named.count);
+    text cache = {.ctx = ex->ctx};
+    add_cache(ex, &cache);
+    const char *table = failed(ex->ctx) ? NULL : text_string(&cache);
     char *json = table ? ranges_as_json(ex) : NULL;
     const char *path = arena_format(&ex->arena, "%s/model.onnx", folder);
     bool is_new = !failed(ex->ctx) && mkdir(folder, 0777) == 0;
@@ -157,7 +189,7 @@ void write_implicit(exporter *ex, Onnx__Model *model, const char *folder, size_t
     output_close_all(files, COUNT_OF(files));
     if (is_new && failed(ex->ctx))
         rmdir(folder);
-    fxq_text_free(ex->ctx, table);
+    text_free(&cache);
     free(json);
 }
 
