@@ -132,6 +132,28 @@ START_TEST(a_matmul_of_floats_has_no_dequantize_linear) {
 }
 END_TEST
 
+static bool file_has_max(void) {
+    static const char op_type_field[] = "\x22\x03Max";
+    size_t size = 0;
+    const char *bytes = read_file("model.onnx", &size);
+    return memmem(bytes, size, op_type_field, strlen(op_type_field));
+}
+
+/* ONNX Runtime would quantize its weights, to one scale and unpaired. */
+START_TEST(a_float_layer_between_int8_ones_is_kept_from_its_dequantize) {
+    static const char *const kinds[] = {"static", "float", "float16", "weight-only"};
+    const fxq_graph *model = with_random_weights(
+        "%x = placeholder : f32[n, 4, 9]\n" WEIGHT("w", "4, 4, 1") WEIGHT("v", "4, 4, 1") WEIGHT(
+            "u", "4, 4, 1") "%a = conv(%x, %w)\n%p = max_pool(%a, kernel=[2])\n"
+                            "%b = conv(%p, %v)\n%r = relu(%b)\n%y = conv(%r, %u)\noutput(%y)");
+    fxq_samples samples = random_samples(model, 16);
+    const fxq_graph *g = keep(fxq_quantize(
+        model, &samples, OPTIONS({"target", "onnxruntime"}, {"qconfig-name", kinds[_i], "b"})));
+    ck_assert_int_eq(count_int8_layers(read_back(g)), count_int8_layers(g));
+    ck_assert(file_has_max() == (_i > 0));
+}
+END_TEST
+
 /* The pairs are (255 * 127 + 255 * 127) and (10 * -100 + 255 * -128); the fifth term is alone. In
  * the convolution, two channels of one tap are a pair, and the padding's code is 200. */
 START_TEST(overflow_is_what_16_bits_lose) {
@@ -191,6 +213,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_stay_s8_where_seven_bits_keep_them_exact);
     tcase_add_test(tests, shared_weights_become_u8_once_and_keep_their_values);
     tcase_add_test(tests, a_matmul_of_floats_has_no_dequantize_linear);
+    tcase_add_loop_test(tests, a_float_layer_between_int8_ones_is_kept_from_its_dequantize, 0, 4);
     tcase_add_test(tests, overflow_is_what_16_bits_lose);
     tcase_add_test(tests, only_layers_that_run_in_int8_there_saturate);
 }

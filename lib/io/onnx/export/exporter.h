@@ -163,6 +163,8 @@ fxq_dtype code_type(const fxq_node *n);
 const fxq_node *stored_codes(const fxq_node *d);
 /* A conv's input with zeros around it, by ONNX's `pads` for the given axes. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes);
+/* `x`, the current layer's input, in a form that keeps a float layer in float. */
+value layer_input(exporter *ex, value x);
 /* The current conv's or linear's weight; transposed for MatMul if that is asked for. */
 value layer_weight(exporter *ex, bool transpose);
 

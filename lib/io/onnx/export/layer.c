@@ -18,7 +18,7 @@ static value plus(exporter *ex, value x, value bias) {
 }
 
 static value linear(exporter *ex) {
-    value x = arg_value(ex, 0);
+    value x = layer_input(ex, arg_value(ex, 0));
     value bias = arg_value(ex, 2);
     if (rank_of(ex) == 2)
         return spell(ex, VALUES(x, layer_weight(ex, false), bias), "Gemm(a, b, c, transB=1)");
@@ -81,7 +81,7 @@ static value conv(exporter *ex) {
     value x = fixed ? arg_value(ex, 0)
                     : zero_padded(ex, arg_of(ex->node, 0), sizes_value(ex, pads.ints, pads.count),
                                   spatial_axes(ex, FLAG_OF(ex->node, "channels_last")));
-    x = reordered(ex, x, false);
+    x = reordered(ex, layer_input(ex, x), false);
     value y = spell(ex, VALUES(x, layer_weight(ex, false), arg_value(ex, 2)),
                     "Conv(a, b, c, " CONV_ATTRIBUTES ")");
     add_kernel_shape(ex);
@@ -101,7 +101,7 @@ static value conv_transpose(exporter *ex) {
         cut.ints[extra.count + i] += extra.ints[i];
         fits = pads.ints[i] >= 0 && extra.ints[i] < setting(ex, "stride", i, 1);
     }
-    value x = reordered(ex, arg_value(ex, 0), false);
+    value x = reordered(ex, layer_input(ex, arg_value(ex, 0)), false);
     value bias = arg_value(ex, 2);
     value y = spell(ex, VALUES(x, arg_value(ex, 1), fits ? bias : ""),
                     "ConvTranspose(a, b, c, " CONV_ATTRIBUTES ")");

@@ -212,8 +212,9 @@ static value float_matrix(exporter *ex, const fxq_node *d, bool transpose) {
 }
 
 static value float_matmul(exporter *ex) {
-    return add_node(ex, "MatMul",
-                    VALUES(arg_value(ex, 0), float_matrix(ex, arg_of(ex->node, 1), false)));
+    return add_node(
+        ex, "MatMul",
+        VALUES(layer_input(ex, arg_value(ex, 0)), float_matrix(ex, arg_of(ex->node, 1), false)));
 }
 
 /* A sum that could overflow is kept in float, by a form that runtimes do not take for int8. */
@@ -228,6 +229,36 @@ value layer_weight(exporter *ex, bool transpose) {
     return transpose
                ? linear_form(ex, d, transposed(ex, arg_of(d, CODES)), 1 - integer_of(d, "axis"))
                : value_of(ex, d);
+}
+
+static bool carries_codes(const fxq_node *n) {
+    return fxq_node_is_call(n, "reshape") || fxq_node_is_call(n, "transpose") ||
+           fxq_node_is_call(n, "slice") || fxq_node_is_call(n, "max_pool");
+}
+
+static bool leads_to_quantize(const fxq_node *layer) {
+    fxq_node *user = NULL;
+    for (const fxq_node *n = layer; fxq_node_users(n, &user, 1) == 1; n = user) {
+        bool may_fold = fxq_node_is_call(user, "relu") || fxq_node_is_call(user, "clamp") ||
+                        type_at(arg_of(user, 1))->data;
+        if (fxq_node_is_call(user, "quantize") || !(may_fold || carries_codes(user)))
+            return fxq_node_is_call(user, "quantize");
+    }
+    return false;
+}
+
+/* ONNX Runtime quantizes any layer that it finds between a dequantize and a quantize, with one
+ * scale and weights that saturate. A Max of one argument hides the dequantize, for a copy. */
+value layer_input(exporter *ex, value x) {
+    const fxq_node *source = arg_of(ex->node, 0);
+    const fxq_node *weight = stored_codes(arg_of(ex->node, 1));
+    if (weight && sums_fit(weight) && fxq_node_is_call(source, "dequantize"))
+        return x;
+    while (carries_codes(source))
+        source = arg_of(source, 0);
+    return fxq_node_is_call(source, "dequantize") && leads_to_quantize(ex->node)
+               ? add_node(ex, "Max", &x, 1)
+               : x;
 }
 
 /* Padding the codes keeps the dequantize next to its layer. */
