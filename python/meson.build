@@ -5,11 +5,12 @@ python = import('python').find_installation(modules: ['cffi'])
 package_dir = python.get_install_dir(pure: true) / 'fxq'
 
 shared_module(
-  'fxq-python', link_whole: [libfxq, libfxq_io, libfxq_dump], link_language: 'c',
+  'fxq-python', 'fingerprint.c', dependencies: dependency('threads'),
+  link_whole: [libfxq, libfxq_io, libfxq_dump], link_language: 'c',
   link_args: version_script, install: true, install_dir: package_dir, install_tag: 'runtime',
 )
 
-headers = []
+headers = [meson.current_source_dir() / 'fingerprint.h']
 foreach name : ['fxq.h', 'io.h', 'dump.h']
   headers += meson.project_source_root() / 'include/fxq' / name
 endforeach
@@ -41,5 +42,6 @@ python.install_sources(
   'fxq/_dynamo/part.py',
   'fxq/_dynamo/partition.py',
   'fxq/_dynamo/region.py',
+  'fxq/_dynamo/weights.py',
   subdir: 'fxq/_dynamo', pure: true,
 )

@@ -323,14 +323,90 @@ def test_any_row_of_a_buffer_may_change_in_inference_mode(runs):
     assert len(runs) == 8 and len(set(runs)) == 4
 
 
-def test_a_write_to_part_of_a_parameter_can_be_announced():
-    module, ids = nn.Embedding(500, 20), torch.tensor([499])
+def flip_signs(flat):
+    """These three cancel in a hash that only multiplies by a constant and shifts."""
+    flat[[1, 8, 9]] *= -1
+
+
+def swap_blocks(flat):
+    flat[: 1 << 17] = flat[: 1 << 17].view(2, -1).flip(0).flatten()
+
+
+UNCOUNTED = {
+    "first element": lambda w: w.data.view(-1)[0].add_(1),
+    "last element": lambda w: w.data.view(-1)[-1].add_(1),
+    "a row": lambda w: w.data[700].zero_(),
+    "a column": lambda w: w.data[:, 3].mul_(2),
+    "signs": lambda w: flip_signs(w.data.view(-1)),
+    "blocks": lambda w: swap_blocks(w.data.view(-1)),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_no_write_through_data_goes_unnoticed(runs, threads):
+    module, x = nn.Linear(1031, 1025), torch.eye(1031)
+    compiled = torch.compile(module, backend="fxq", options={"threads": threads})
+    for write in (lambda _: None, *UNCOUNTED.values()):
+        write(module.weight)
+        agree(compiled, module, x)
+        agree(compiled, module, x)
+    assert len(runs) == 14 and len(set(runs)) == 7
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_numpy_view_from_before_compiling_may_be_written(runs, mode):
+    with mode():
+        module, x = nn.Linear(60, 50), torch.eye(60)
+        module.weight = nn.Parameter(torch.randn(60, 100).t()[::2])
+        view = module.weight.detach().numpy()
+        compiled = torch.compile(module, backend="fxq")
+        for place in ((0, 0), (49, 59), (49, 0)):
+            view[place] += 1
+            agree(compiled, module, x)
+            agree(compiled, module, x)
+    assert len(runs) == 6 and len(set(runs)) == 3
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.SGD, torch.optim.AdamW])
+def test_a_fused_step_that_moves_one_row_is_noticed(runs, optimizer):
+    module, x = nn.Linear(64, 64, bias=False), torch.randn(2, 64)
+    step = optimizer(module.parameters(), lr=0.5, weight_decay=0, fused=True).step
     compiled = torch.compile(module, backend="fxq")
-    for announce in (torch.autograd.graph.increment_version, lambda _: torch.compiler.reset()):
+    module.weight.grad = torch.zeros(64, 64)
+    module.weight.grad[0] = 1
+    for _ in range(3):
+        agree(compiled, module, x)
+        agree(compiled, module, x)
+        step()
+    assert len(runs) == 6 and len(set(runs)) == 3
+
+
+@pytest.mark.parametrize(("options", "programs"), [({}, 1), ({"float16": True}, 2)])
+def test_an_embedding_is_read_in_place_unless_it_is_converted(runs, options, programs):
+    module, ids = nn.Embedding(500, 64), torch.tensor([499])
+    module.weight.round_()
+    compiled = torch.compile(module, backend="fxq", options=options)
+    for _ in range(2):
         agree(compiled, module, ids)
         module.weight.data[499] += 1
-        announce(module.weight)
-        agree(compiled, module, ids)
+    assert len(runs) == 2 and len(set(runs)) == programs
+
+
+def test_frozen_weights_follow_only_the_writes_that_pytorch_counts(runs):
+    module, x = nn.Linear(4, 4), torch.randn(2, 4)
+    compiled = torch.compile(module, backend="fxq", options={"frozen": True})
+    before = agree(compiled, module, x)
+    module.bias.data[0] += 1
+    assert torch.equal(compiled(x), before)
+    torch.autograd.graph.increment_version(module.bias)
+    agree(compiled, module, x)
+    assert len(runs) == 3 and len(set(runs)) == 2
+
+
+def test_a_negative_token_is_an_error_as_in_eager():
+    compiled = torch.compile(nn.Embedding(5, 2), backend="fxq")
+    with pytest.raises(fxq.InvalidError, match="index -1 is outside"):
+        compiled(torch.tensor([-1]))
 
 
 def test_a_program_goes_with_its_module(runs):
@@ -396,6 +472,7 @@ def test_a_setting_may_name_a_node_of_another_region(runs, caplog, rule):
     [
         ({"options": {"dinamic": True}}, "nearest is 'dynamic'"),
         ({"options": {"method": "entropy"}}, "has no samples"),
+        ({"options": {"frozen": "yes"}}, "expected True or False"),
         ({"mode": "max-autotune"}, "no mode"),
     ],
 )

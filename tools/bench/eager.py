@@ -18,7 +18,12 @@ TEXT = (
     "The ferry leaves at dawn unless the fog is too thick, and then the islanders wait in the "
     "harbour cafe, argue about the price of diesel, and watch the gulls steal from the boats. "
 )
-OPTIONS = {"float": None, "dynamic int8": {"dynamic": True}}
+OPTIONS = {
+    "float": {},
+    "float, frozen": {"frozen": True},
+    "dynamic int8": {"dynamic": True},
+    "dynamic int8, frozen": {"dynamic": True, "frozen": True},
+}
 
 Inputs = dict[str, Any]
 

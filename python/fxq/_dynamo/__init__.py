@@ -16,6 +16,7 @@ from torch.fx import GraphModule, Node
 from .._errors import InvalidError
 from .partition import find_regions, replace
 from .region import Options, Region
+from .weights import lookup_tables
 
 log = logging.getLogger("fxq")
 
@@ -31,6 +32,8 @@ def _weights(module: GraphModule) -> set[Node]:
 
 def _compile_inference(module: GraphModule, options: Options) -> Any:
     weights = _weights(module)
+    if not options.settings:  # each of the other modes converts the tables
+        weights -= lookup_tables(weights)
     regions, refused = find_regions(module.graph, weights)
     for line, names in refused.items():
         log.warning("fxq leaves to PyTorch %s [%s]", line, ", ".join(names))
@@ -56,7 +59,7 @@ def backend(
     mode: str | None = None,
     name: str | None = None,
 ) -> Any:
-    """`options` are `threads`, `isa`, and settings that need no samples, such as `dynamic`."""
+    """`options` are `threads`, `isa`, `frozen`, and settings that need no samples."""
     if mode:
         raise InvalidError(f"fxq has no mode '{mode}'; for int8, give options={{'dynamic': True}}")
     checked = Options.of(options or {})

@@ -112,6 +112,8 @@ class Part:
             range_constraints={},
             module_call_graph=[ModuleCallEntry("", None)],
         )
+        # PyTorch fills this with Dynamo's guards, which Dynamo checks and which name its inputs.
+        program._guards_code = []
         return load_exported(program)
 
 

@@ -1,12 +1,10 @@
 """Running a part of a graph in fxq, with the weights that the call brings."""
 
-import ctypes
 import logging
 import threading
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 import torch
@@ -19,30 +17,37 @@ from .._model import Model
 from .._program import Program
 from .._quantize import quantize
 from .part import Part, value_of
+from .weights import content_state, counted_state
 
 log = logging.getLogger("fxq")
 
 MODES = ("dynamic", "weight_only", "float16")
 MOST_WASTED_BUILDS = 2
-WATCHED_BYTES = 1024
 
 
 @dataclass(frozen=True)
 class Options:
     threads: int
     isa: str | None
+    frozen: bool
     settings: Mapping[str, Setting]  # empty for float
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Options":
         settings = {name.replace("-", "_"): value for name, value in given.items()}
         threads, isa = settings.pop("threads", 0), settings.pop("isa", None)
+        frozen = settings.pop("frozen", False)
+        if not isinstance(frozen, bool):
+            raise InvalidError(f"frozen: expected True or False, not {frozen!r}")
         Job(settings)
         if any(settings.get(mode) for mode in MODES):
-            return Options(threads, isa, settings)
+            return Options(threads, isa, frozen, settings)
         if settings.keys() - MODES:
             raise InvalidError(f"torch.compile has no samples, so give one of {', '.join(MODES)}")
-        return Options(threads, isa, {})
+        return Options(threads, isa, frozen, {})
+
+    def thread_count(self) -> int:
+        return self.threads or int(torch.get_num_threads())
 
 
 def _without_unmatched(settings: Mapping[str, Setting], message: str) -> dict[str, Setting]:
@@ -60,48 +65,19 @@ def _without_unmatched(settings: Mapping[str, Setting], message: str) -> dict[st
     return rest
 
 
-def _state(weight: torch.Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
-
-
-def _watched(weight: torch.Tensor) -> tuple[int, int]:
-    """The address and length of what to compare. A buffer may be a cache that fills by rows."""
-    stored = weight.untyped_storage()
-    rest = stored.data_ptr() + stored.nbytes() - weight.data_ptr()
-    if weight.is_inference() and not isinstance(weight, torch.nn.Parameter):
-        last = sum(
-            (size - 1) * step for size, step in zip(weight.shape, weight.stride(), strict=True)
-        )
-        return weight.data_ptr(), min((last + 1) * weight.itemsize, rest) if weight.numel() else 0
-    length = min(weight.nbytes, rest)
-    return weight.data_ptr() + max(length - WATCHED_BYTES, 0) // 2, min(length, WATCHED_BYTES)
-
-
 class Build:
-    """A program for one set of weights.
+    """A program for one set of weights, in one state."""
 
-    PyTorch counts no write through `.data`, or to a tensor made in inference mode. Comparing all of
-    each weight would cost as much as a run, so most are compared in part.
-    """
-
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+    def __init__(self, weights: Sequence[torch.Tensor], state: Hashable) -> None:
         self.program: Program | None = None
+        self.state = state
         self.tried = False
         self.calls = 0
+        self.lost_a_weight = False
         self._weights = [weakref.ref(weight, self._release) for weight in weights]
-        self._states = list(map(_state, weights))
-        self._places = list(map(_watched, weights))
-        self._bytes = list(starmap(ctypes.string_at, self._places))
-
-    def is_current(self) -> bool:
-        weights = [reference() for reference in self._weights]
-        states = [None if weight is None else _state(weight) for weight in weights]
-        # The addresses may be read only if the states are the same.
-        return states == self._states and self._bytes == list(
-            starmap(ctypes.string_at, self._places)
-        )
 
     def _release(self, _dead: object) -> None:
+        self.lost_a_weight = True
         self.program = None
 
 
@@ -138,20 +114,26 @@ class Region(torch.nn.Module):
         self._lock = threading.Lock()
 
     def forward(self, *args: Any) -> Sequence[torch.Tensor]:
+        weights, options = [args[i] for i in self._weights], self._options
+        state = (
+            counted_state(weights)
+            if options.frozen
+            else content_state(weights, options.thread_count())
+        )
         with self._lock:
-            program = self._program([args[i] for i in self._weights])
+            program = self._program(weights, state)
         if not program:
             return self._part.module(*args)  # type: ignore[no-any-return]
         given = (args[i] for i in self._inputs)
         arrays = [x.numpy(force=True) if isinstance(x, torch.Tensor) else x for x in given]
         return list(map(_laid_out, program.run(*arrays), self._orders))
 
-    def _program(self, weights: list[torch.Tensor]) -> Program | None:
+    def _program(self, weights: list[torch.Tensor], state: Hashable) -> Program | None:
         key = tuple(map(id, weights))
         build = self._builds.get(key)
-        if not build or not build.is_current():
-            self._drop_stale_builds()
-            build = Build(weights)
+        if not build or build.lost_a_weight or build.state != state:
+            self._drop_stale_builds(key)
+            build = Build(weights, state)
             self._builds[key] = build
         build.calls += 1
         if not build.tried and (build.calls > 1 or self._wasted_builds < MOST_WASTED_BUILDS):
@@ -159,8 +141,9 @@ class Region(torch.nn.Module):
             build.tried = True
         return build.program
 
-    def _drop_stale_builds(self) -> None:
-        for key in [key for key, build in self._builds.items() if not build.is_current()]:
+    def _drop_stale_builds(self, changed: tuple[int, ...]) -> None:
+        builds = self._builds.items()
+        for key in [key for key, build in builds if key == changed or build.lost_a_weight]:
             stale = self._builds.pop(key)
             stale.program = None
             wasted = stale.calls == 1
@@ -179,7 +162,7 @@ class Region(torch.nn.Module):
             model = self._quantized(model) if options.settings else model
         except UnsupportedError as error:
             log.warning("fxq runs the region that gives %s in float: %s", self._name(), error)
-        return model.compile(threads=options.threads or torch.get_num_threads(), isa=options.isa)
+        return model.compile(threads=options.thread_count(), isa=options.isa)
 
     def _quantized(self, model: Model) -> Model:
         """The settings are for the whole module, so some may name nodes of other regions."""
