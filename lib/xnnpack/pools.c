@@ -68,7 +68,14 @@ static window padded_window(const fxq_layer *layer) {
         (uint32_t)(w).stride[0], (uint32_t)(w).stride[1]
 
 static const char *check_max_pool(const fxq_layer *layer) {
-    return check_alike(layer) ? check_alike(layer) : check_pool(layer);
+    const char *fault = check_alike(layer) ? check_alike(layer) : check_pool(layer);
+    if (fault)
+        return fault;
+    window w = pool_window(layer);
+    for (int axis = 0; axis < 2; axis++)
+        if (w.stride[axis] > (fxq_dim_is_constant(w.kernel[axis]) ? w.kernel[axis] : 1))
+            return "its stride may be longer than its window"; /* which later versions refuse */
+    return NULL;
 }
 
 static const char *convert_max_pool(const fxq_layer *layer) {
