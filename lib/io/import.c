@@ -1,5 +1,7 @@
 /* Recognising a model file by its content. */
+#include "base/checksum.h"
 #include "base/float_mode.h"
+#include "base/progress.h"
 #include "io/onnx/importer.h"
 #include "io/pt2/pt2.h"
 
@@ -25,6 +27,24 @@ static bool is_native(const input_file *file) {
     return found;
 }
 
+/* Statistics know a model by its file. Takes over the graph. */
+static fxq_graph *with_source(fxq_graph *graph, const input_file *file) {
+    /* Stored digests depend on the size of a piece. */
+    enum { PIECE_BYTES = 1 << 16 };
+    char *piece = mem_alloc(file->ctx, PIECE_BYTES, 1);
+    uint64_t sum = 0;
+    for (size_t at = 0; piece && at < file->size && progress_poll(file->ctx); at += PIECE_BYTES) {
+        size_t size = (size_t)min64((int64_t)(file->size - at), PIECE_BYTES);
+        sum = input_read(file, at, piece, size) ? checksum(piece, size, sum) : 0;
+    }
+    mem_free(file->ctx, piece);
+    fxq_graph_add_source(graph, &sum, sizeof sum);
+    if (!failed(file->ctx))
+        return graph;
+    fxq_graph_free(graph);
+    return NULL;
+}
+
 fxq_graph *fxq_import(fxq_context *ctx, const char *path, const fxq_import_options *options) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_import_options own;
@@ -39,6 +59,7 @@ fxq_graph *fxq_import(fxq_context *ctx, const char *path, const fxq_import_optio
     fxq_graph *graph = native || failed(ctx)   ? NULL
                        : pt2_is_archive(&file) ? pin_owned(pt2_import(ctx, &file), shapes, count)
                                                : onnx_import(ctx, path, &file, shapes, count);
+    graph = graph ? with_source(graph, &file) : NULL;
     input_close(&file);
     error_prefix(ctx, "%s", path);
     return native ? pin_owned(fxq_load(ctx, path), shapes, count) : graph;

@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "io/image_files.h"
+#include "quant/stats.h"
 
 #include <fxq/config.h>
 #include <fxq/data.h>
@@ -141,6 +142,32 @@ static void calibrate_in_shards(const void *detail) {
     note_file("out.stats");
     fxq_stats_free(second);
     fxq_stats_free(first);
+}
+
+/* As if the importer had come to spell a value otherwise. Without a source, as in format 1. */
+static void refit_statistics(const void *has_source) {
+    fxq_graph *g = fxq_graph_clone(lopsided.graph);
+    fxq_graph_add_source(g, "file", 4);
+    fxq_stats *stats = fxq_calibrate(g, &lopsided.samples, NULL);
+    if (stats) {
+        stats->structure++;
+        stats->source = has_source ? stats->source : 0;
+    }
+    note_graph(fxq_quantize(g, NULL,
+                            &(fxq_quantize_options){sizeof(fxq_quantize_options), .stats = stats}));
+    fxq_stats_free(stats);
+    fxq_graph_free(g);
+}
+
+static void export_unpaired(const void *target) {
+    fxq_graph *g =
+        quantized(&(recipe){&lopsided, {{"target", target}, {"weight", "minmax(paired=false)"}}});
+    fxq_export_onnx(g, "out.onnx");
+    fxq_graph_free(g);
+    g = fxq_import(ctx, "out.onnx", NULL);
+    fxq_run_passes(g, "saturate-pairs", NULL);
+    note_text(failed(ctx) ? NULL : fxq_graph_text(g, FXQ_DUMP_WEIGHTS));
+    fxq_graph_free(g);
 }
 
 static fxq_session *new_session(const fxq_program *program) {
@@ -309,6 +336,8 @@ const job jobs[] = {
      "tuning"},
     {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
+    {"fit statistics to another graph", refit_statistics, "source", "quantizing"},
+    {"migrate statistics", refit_statistics, NULL, "quantizing"},
     {"save .fxq", save, "out.fxq"},
     {"save text", save, "out.fxir", "writing"},
     {"save XML", save, "out.xml", "writing"},
@@ -320,6 +349,8 @@ const job jobs[] = {
     {"summarise and diff", describe},
     {"export", export, &cnn_int8},
     {"export a branch", export, &staged},
+    {"export weights as u8", export_unpaired, "onnxruntime"},
+    {"imitate saturation", export_unpaired, "xnnpack"},
     {"export ranges", export_implicit, &lopsided_for_tensorrt},
     {"run in float", compile_and_run, &cnn, "compiling"},
     {"run in int8", compile_and_run, &cnn_int8, "running"},

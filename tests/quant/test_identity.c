@@ -2,6 +2,7 @@
 #include "support/models.h"
 
 #include "flow/calibrate.h"
+#include "io/onnx/export/exporter.h"
 #include "quant/identity.h"
 
 #include <fxq/io.h>
@@ -173,6 +174,23 @@ START_TEST(an_imported_model_is_known_by_its_bytes) {
 }
 END_TEST
 
+START_TEST(external_weights_are_part_of_it) {
+    uint64_t sources[2];
+    const char *models[2];
+    size_t size = 0;
+    for (int i = 0; i < 2; i++) {
+        seed((uint64_t)i);
+        onnx_export(with_random_weights("%w = get_attr : f32[512] = range(-1, 1)\noutput(%w)"),
+                    "a.onnx", 1024);
+        models[i] = read_file("a.onnx", &size);
+        const fxq_graph *g = keep(fxq_import(ctx, "a.onnx", NULL));
+        assert_ok();
+        sources[i] = graph_source(g);
+    }
+    ck_assert(memcmp(models[0], models[1], size) == 0 && sources[0] != sources[1]);
+}
+END_TEST
+
 START_TEST(shards_of_both_formats_merge_to_the_same_bytes_in_any_order) {
     const fxq_graph *g = imported(plain, "file");
     const char *bytes[2];
@@ -200,5 +218,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_same_weights_in_another_model_are_refused, 0, 2);
     tcase_add_test(tests, an_edit_makes_another_model_and_a_copy_does_not);
     tcase_add_test(tests, an_imported_model_is_known_by_its_bytes);
+    tcase_add_test(tests, external_weights_are_part_of_it);
     tcase_add_test(tests, shards_of_both_formats_merge_to_the_same_bytes_in_any_order);
 }

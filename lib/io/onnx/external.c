@@ -1,4 +1,5 @@
 /* Weights in files beside the model. */
+#include "base/checksum.h"
 #include "io/onnx/structure.h"
 
 #include <limits.h>
@@ -81,8 +82,10 @@ fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *
     check_stored_bytes(im, type, length);
     void *elements = NULL;
     fxq_node *n = fxq_add_blank_constant(im->graph, path, type, &elements);
-    if (n && bytes)
-        input_read(&file, offset, elements, bytes);
+    if (n && bytes && input_read(&file, offset, elements, bytes)) {
+        uint64_t sum = checksum(elements, bytes, checksum(location, strlen(location), offset));
+        fxq_graph_add_source(im->graph, &sum, sizeof sum);
+    }
     input_close(&file);
     error_prefix(im->ctx, "external data '%s'", location);
     return n;
