@@ -26,6 +26,7 @@ typedef struct fxq_layer_harm {
     double sqnr_db; /* of the worst output, with this layer alone quantized */
     double share;   /* of all the layers' noise, from 0 to 1 */
     int64_t macs;
+    int64_t is_estimate; /* 1 if it was measured together with other quiet layers, and else 0 */
 } fxq_layer_harm;
 
 /* A tensor that is quantized, as it is in float. */
@@ -52,7 +53,7 @@ typedef struct fxq_harm {
 
 typedef struct fxq_harm_options {
     size_t size;
-    /* Ranking runs the model once for each layer on this many samples, spread evenly. The default
+    /* Ranking runs the model up to about 25 times on this many samples, spread evenly. The default
      * is from 2 to 32, and fewer the larger the model. */
     int64_t ranked_samples;
     bool with_tensors;

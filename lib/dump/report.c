@@ -77,6 +77,7 @@ static void add_layer(text *t, const fxq_harm *harm, int index, size_t box, bool
     text_add(t, "<td>");
     add_name(t, l->op);
     text_add(t, "<td class=n>");
+    text_add(t, l->is_estimate ? "~" : "");
     add_decibels(t, l->sqnr_db);
     text_format(t, "<td class=n>%.1f%%<td><span class=bar style='width:%dpx'></span><td>",
                 100 * l->share,

@@ -13,8 +13,8 @@ enum { LEAST_RANKED = 2, MOST_RANKED = 32, HARMLESS_DB = 80 };
 
 /* The multiply-adds that ranking may take by default, counting a whole run for each trial. */
 #define RANKING_BUDGET 1.5e12
-/* The samples that are held at once. */
-#define MOST_HELD_BYTES (32 << 20)
+/* The trials' values that are held at once, unless one sample needs more. */
+#define MOST_HELD_BYTES (256 << 20)
 
 typedef struct owned_harm {
     fxq_harm harm; /* first, so that the caller's pointer is ours */
@@ -31,6 +31,7 @@ typedef struct measurer {
     arena arena;
     twin twin;
     int output_count;
+    size_t largest_bytes; /* of a value that depends on the inputs */
     /* The sample on which the graphs differ most, with the float model's results. */
     arena worst_arena;
     const fxq_tensor *worst_inputs, *worst_expected;
@@ -137,7 +138,7 @@ static const fxq_tensor *read_ranked(void *user, int64_t index) {
     return m->all.read(m->all.user, holds_worst ? m->worst_index : index * length);
 }
 
-/* Gives the multiply-adds of the whole graph. */
+/* Gives the multiply-adds of the whole graph, and finds its largest value. */
 static double count_macs(measurer *m, fxq_layer_harm *layers) {
     binding b;
     double total = 0;
@@ -149,6 +150,10 @@ static double count_macs(measurer *m, fxq_layer_harm *layers) {
         if (number)
             layers[number->number - 1].macs += macs;
         total += (double)macs;
+        if (b.calls[n->id].out && n->op && !twin_is_fixed(&m->twin, n) &&
+            is_concrete(b.calls[n->id].out))
+            m->largest_bytes =
+                (size_t)max64((int64_t)m->largest_bytes, (int64_t)tensor_bytes(b.calls[n->id].out));
     }
     return total;
 }
@@ -165,10 +170,11 @@ static void choose_ranked(measurer *m, double macs) {
 
 static void run_trials(measurer *m, energy *totals) {
     int input_count = (int)m->exact->inputs.count;
-    size_t bytes = 1;
+    size_t bytes = 1 + m->largest_bytes;
     for (int i = 0; i < input_count; i++)
         bytes += tensor_bytes(&m->worst_inputs[i]);
-    int64_t most = min64(MOST_RANKED, max64(1, (int64_t)(MOST_HELD_BYTES / bytes)));
+    int64_t most =
+        min64(MOST_RANKED, max64(1, (int64_t)(MOST_HELD_BYTES / TRIALS_AT_ONCE / bytes)));
     int64_t done = 0;
     int64_t total = ceil_div(m->ranked.count, most) * (int64_t)m->twin.layers.count;
     progress_begin(m->ctx, "ranking layers", total);
@@ -210,7 +216,8 @@ static void rank(measurer *m, fxq_layer_harm *layers, const energy *totals) {
             arena_string(&m->result->arena, node_label(l->node)),
             arena_string(&m->result->arena, l->node->op ? l->node->target : "input"),
             worst_decibels(totals + i * (size_t)m->output_count, m->output_count),
-            .macs = layers[i].macs};
+            .macs = layers[i].macs,
+            .is_estimate = l->was_pooled};
         if (l->is_quantized || is_worse(layer.sqnr_db, HARMLESS_DB))
             layers[h->layer_count++] = layer;
     }

@@ -22,6 +22,7 @@ typedef struct twin_layer {
     const fxq_node *node;
     const char *name;  /* in the float model */
     bool is_quantized; /* or else only its float weights differ from the float model's */
+    bool was_pooled;   /* so its harm is an estimate: see harm_trials.c */
 } twin_layer;
 
 typedef struct twin {
@@ -78,11 +79,14 @@ void restore_weights(twin *t, const fxq_graph *exact);
 bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
                  const fxq_tensor *expected, double quantized_db);
 
-/* harm_stages.c */
+/* harm_trials.c */
+
+/* About how many copies of the values at a cut it holds for each sample. */
+enum { TRIALS_AT_ONCE = 28 };
 
 /* Adds to `totals`, which has an entry for each output of each layer. `done` counts layers. */
-void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor *const *samples,
-                    int count, energy *totals, int64_t *done);
+void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor **samples, int count,
+                    energy *totals, int64_t *done);
 
 /* harm_tensors.c */
 

@@ -12,6 +12,7 @@ core_sources += files(
   'harm_settle.c',
   'harm_stages.c',
   'harm_tensors.c',
+  'harm_trials.c',
   'harm_twin.c',
   'harm_weights.c',
   'passes.c',

@@ -18,6 +18,8 @@ class Layer:
     share: float
     """Of all the layers' noise, from 0 to 1."""
     macs: int
+    is_estimate: bool = False
+    """It was measured together with other quiet layers."""
 
 
 @dataclass(frozen=True)
@@ -65,5 +67,8 @@ def compare(
     return Comparison(
         harm.samples,
         {text(output.name): output.sqnr_db for output in outputs},
-        [Layer(text(x.name), text(x.op), x.sqnr_db, x.share, x.macs) for x in layers],
+        [
+            Layer(text(x.name), text(x.op), x.sqnr_db, x.share, x.macs, bool(x.is_estimate))
+            for x in layers
+        ],
     )

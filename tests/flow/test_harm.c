@@ -15,6 +15,7 @@ typedef struct recipe {
     bool rescaled; /* each odd layer undoes factors that the one before put on its channels */
     const char *prefix;
     int first_number;
+    int depth; /* in layers; LAYERS by default */
 } recipe;
 
 static float channel_factor(const recipe *r, int layer, int channel) {
@@ -52,9 +53,10 @@ static fxq_graph *network(recipe r) {
     seed(5);
     fxq_graph *g = keep(fxq_graph_new(ctx));
     fxq_node *x = fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32, 2, {fxq_dim_symbol(g, "n"), WIDTH}});
-    for (int layer = 0; layer < LAYERS; layer += 2) {
+    for (int layer = 0; layer < (r.depth ? r.depth : LAYERS); layer += 2) {
         fxq_node *hidden = add_layer(g, &r, layer, x);
-        hidden = fxq_add_call(g, "relu", &hidden, 1, NULL, 0);
+        /* The values of a deep network must stay bounded. */
+        hidden = fxq_add_call(g, r.depth ? "sigmoid" : "relu", &hidden, 1, NULL, 0);
         fxq_node *terms[] = {add_layer(g, &r, layer + 1, hidden), x};
         fxq_graph_set_origin(g, arena_format(scratch, "add%d", layer), NULL);
         x = fxq_add_call(g, "add", terms, 2, NULL, 0);
@@ -123,6 +125,45 @@ START_TEST(a_layer_with_wrong_weights_comes_first) {
         recipe r = {layer, (fault)(_i % FAULT_COUNT), _i >= FAULT_COUNT};
         assert_alone_to_blame(harm_of(quantized(r, false)), arena_format(scratch, "fc%d", layer));
     }
+}
+END_TEST
+
+static fxq_harm *deep_harm(int depth, int faulty, long *allocations) {
+    const fxq_graph *exact = network((recipe){NONE, .depth = depth});
+    const fxq_graph *q = quantized((recipe){faulty, SCALED_WEIGHTS, .depth = depth}, true);
+    long before = memory.allocations;
+    fxq_harm *harm = fxq_measure_harm(exact, q, samples(),
+                                      &(fxq_harm_options){sizeof(fxq_harm_options), .threads = 1});
+    assert_ok();
+    *allocations = memory.allocations - before;
+    return harm;
+}
+
+START_TEST(the_faulty_layer_of_a_deep_network_gets_its_exact_figure) {
+    int faulty = 1 + 26 * _i;
+    fxq_harm *harm = deep_harm(80, faulty, &(long){0});
+    int estimates = 0;
+    for (int i = 0; i < harm->layer_count; i++)
+        estimates += (int)harm->layers[i]->is_estimate;
+    ck_assert(harm->layer_count == 80 && estimates > 40 && !harm->layers[0]->is_estimate);
+    ck_assert_str_eq(harm->layers[0]->name, arena_format(scratch, "fc%d", faulty));
+    ck_assert_double_eq_tol(harm->layers[0]->sqnr_db, harm->outputs[0]->sqnr_db, 1);
+    fxq_harm_free(harm);
+}
+END_TEST
+
+/* Each run of a stage allocates its results, so allocations count the work. */
+START_TEST(ranking_takes_work_in_proportion_to_the_layers) {
+    long work[2];
+    for (int i = 0; i < 2; i++) {
+        fxq_harm *harm = deep_harm(i ? 400 : 40, NONE, &work[i]);
+        double noise = 0;
+        for (int k = 0; k < harm->layer_count; k++)
+            noise += pow(10, -harm->layers[k]->sqnr_db / 10);
+        ck_assert_double_eq_tol(-10 * log10(noise), harm->outputs[0]->sqnr_db, 2);
+        fxq_harm_free(harm);
+    }
+    ck_assert_int_lt(work[1], 14 * work[0]);
 }
 END_TEST
 
@@ -352,6 +393,8 @@ START_TEST(the_page_and_the_drawing_keep_names_as_text) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, the_faulty_layer_of_a_deep_network_gets_its_exact_figure, 0, 4);
+    tcase_add_test(tests, ranking_takes_work_in_proportion_to_the_layers);
     tcase_add_loop_test(tests, the_layers_noise_adds_up_to_the_outputs, 0, 4);
     tcase_add_loop_test(tests, a_layer_with_wrong_weights_comes_first, 0, 2 * FAULT_COUNT);
     tcase_add_test(tests, a_layer_with_a_wrong_range_comes_first);

@@ -52,10 +52,10 @@ static void report_layers(job *j, const fxq_harm *harm) {
     json_t *layers = json_array();
     for (int i = 0; i < harm->layer_count; i++) {
         const fxq_layer_harm *l = harm->layers[i];
-        json_array_append_new(layers,
-                              json_pack("{so so so sf sI}", "name", json_name(l->name), "sqnr_db",
-                                        json_decibels(l->sqnr_db), "op", json_name(l->op), "share",
-                                        l->share, "macs", (json_int_t)l->macs));
+        json_array_append_new(
+            layers, json_pack("{so so so sf sI sb}", "name", json_name(l->name), "sqnr_db",
+                              json_decibels(l->sqnr_db), "op", json_name(l->op), "share", l->share,
+                              "macs", (json_int_t)l->macs, "estimate", (int)l->is_estimate));
     }
     json_object_set_new(j->report, "layers", layers);
 }
@@ -69,7 +69,8 @@ static void print_layers(job *j, const fxq_harm *harm) {
     for (int i = 0; i < harm->layer_count; i++) {
         const fxq_layer_harm *l = harm->layers[i];
         if (i < top)
-            say(j, "%4d %10s %6.1f%% %9s  %-10s %s\n", i + 1, decibels(j, l->sqnr_db),
+            say(j, "%4d %10s %6.1f%% %9s  %-10s %s\n", i + 1,
+                formatted(j, "%s%s", l->is_estimate ? "~" : "", decibels(j, l->sqnr_db)),
                 100 * l->share, scaled(j, l->macs, ""), l->op, l->name);
         else
             rest += l->share;
