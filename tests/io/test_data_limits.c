@@ -305,7 +305,7 @@ static fxq_stats *stats_of_one_value(float value) {
 }
 
 START_TEST(statistics_cannot_multiply_their_histograms) {
-    enum { COUNT_AT = 72, ENTRIES_AT = 80, COPIES = 100000 };
+    enum { COUNT_AT = 80, ENTRIES_AT = 88, COPIES = 100000 };
     fxq_stats *stats = stats_of_one_value(0);
     fxq_stats_save(stats, "a.stats");
     fxq_stats_free(stats);
