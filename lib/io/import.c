@@ -20,6 +20,8 @@ fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count)
 }
 
 static bool is_native(const input_file *file) {
+    if (fxq_is_native(file->start, (size_t)min64((int64_t)file->size, sizeof file->start)))
+        return true;
     size_t count = (size_t)min64((int64_t)file->size, MOST_LEADING_BYTES);
     char *start = mem_alloc(file->ctx, count, 1);
     bool found = start && input_read(file, 0, start, count) && fxq_is_native(start, count);

@@ -37,6 +37,20 @@ START_TEST(each_form_of_a_graph_gives_the_stored_results) {
 }
 END_TEST
 
+START_TEST(each_form_keeps_its_metadata) {
+    const fxq_graph *forms[] = {keep(fxq_load(ctx, stored("0.2/metadata.fxq"))),
+                                keep(fxq_load(ctx, stored("0.2/metadata.fxir"))),
+                                keep(fxq_load_xml(ctx, stored("0.2/metadata.xml")))};
+    assert_ok();
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        ck_assert_str_eq(fxq_graph_metadata_value(forms[i], 0),
+                         "{0: \"cat\",\n 1: \"caf\xc3\xa9\"}");
+        ck_assert_str_eq(fxq_graph_metadata_key(forms[i], 1), "stride");
+        ck_assert_ptr_null(fxq_graph_metadata_key(forms[i], 2));
+    }
+}
+END_TEST
+
 START_TEST(statistics_give_the_stored_results) {
     fxq_stats *stats = fxq_stats_load(ctx, stored("0.1/float.stats"));
     fxq_quantize_options *options = OPTIONS(
@@ -158,7 +172,7 @@ START_TEST(what_a_later_version_may_ask_for_is_refused) {
     assert_error(newer);
     fxq_save_xml(parse("output()"), "g.xml", later);
     assert_error(newer);
-    fxq_data_options options = {sizeof options, FXQ_DATA_CALLS + 1};
+    fxq_data_options options = {sizeof options, FXQ_DATA_BOUNDED_CALLS + 1};
     ck_assert_ptr_null(fxq_data_from_arrays(g, random_inputs(g), 1, &options));
     assert_error(newer);
 }
@@ -166,6 +180,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
+    tcase_add_test(tests, each_form_keeps_its_metadata);
     tcase_add_test(tests, statistics_give_the_stored_results);
     tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
     tcase_add_test(tests, stored_statistics_serve_a_graph_that_is_spelled_otherwise);

@@ -8,6 +8,7 @@
 #include <fxq/data.h>
 #include <fxq/dump.h>
 #include <fxq/io.h>
+#include <sys/stat.h>
 
 typedef struct model {
     fxq_graph *graph;
@@ -256,6 +257,21 @@ static void read_image(const void *path) {
     fxq_data_free(data);
 }
 
+static void read_class_folders(const void *path) {
+    fxq_samples *data = fxq_data_open(cnn.graph, path,
+                                      &(fxq_data_options){sizeof(fxq_data_options), .limit = 2,
+                                                          .pixel_max = 1, .layout = "nchw"});
+    note_tensor(data ? data->read(data->user, 1) : NULL);
+    fxq_data_free(data);
+}
+
+static void read_bounded_calls(const void *path) {
+    fxq_samples *data = fxq_data_open(
+        cnn.graph, path, &(fxq_data_options){sizeof(fxq_data_options), FXQ_DATA_BOUNDED_CALLS});
+    note_tensor(data ? data->read(data->user, 1) : NULL);
+    fxq_data_free(data);
+}
+
 static void read_settings(const void *path) {
     fxq_config *config = fxq_config_load(ctx, path, (const char *[]){"percentile", "smooth", NULL});
     fxq_quantize_options options = {sizeof options};
@@ -319,6 +335,8 @@ const job jobs[] = {
     {"load text", import, "int8.fxir", "loading"},
     {"load XML", load_xml, "int8.xml", "loading"},
     {"read samples", read_samples, "samples.npz", "opening"},
+    {"read class folders", read_class_folders, "classes", "opening"},
+    {"read a batch in parts", read_bounded_calls, "batch.npy", "opening"},
     {"read a PNG", read_image, "image.png", "opening"},
     {"read a JPEG", read_image, "image.jpg"},
     {"read settings", read_settings, "settings.yaml"},
@@ -387,6 +405,7 @@ static void make_models(void) {
         "%loud = get_attr : f32[4] = [1.0, 40.0, 1.0, 1.0]\n%quiet = div(%w, %loud)\n"
         "%n = layer_norm(%x, %loud, %b)\n%a = linear(%n, %quiet, %b) from \"first\"\n"
         "%r = relu(%a)\n%y = linear(%r, %w, %b) from \"second\"\noutput(%y)"));
+    fxq_graph_set_metadata(lopsided.graph, "stride", "32");
     staged = with_samples(
         with_random_weights("%x = placeholder : f32[n]\n%long = placeholder : bool[]\n"
                             "%read = read_sizes(%long, sizes=[taken])\n%doubled = concat(%x, %x)\n"
@@ -411,6 +430,13 @@ void prepare_jobs(void) {
     static const char yaml[] = "percentile: 99.5\nsmooth: false\n";
     static const char rules[] = "invert: div(a, b) -> mul(a, pow(b, -1.0))\n";
     make_models();
+    fxq_tensor pixels = random_tensor((fxq_tensor){FXQ_U8, 3, {8, 8, 3}});
+    fxq_tensor batch = random_tensor((fxq_tensor){FXQ_F32, 4, {50, 3, 64, 64}});
+    ck_assert(mkdir("classes", 0700) == 0 && mkdir("classes/a", 0700) == 0 &&
+              mkdir("classes/b", 0700) == 0);
+    fxq_save_arrays(ctx, "classes/a/0.npy", NULL, &pixels, 1);
+    fxq_save_arrays(ctx, "classes/b/0.npy", NULL, &pixels, 1);
+    fxq_save_arrays(ctx, "batch.npy", NULL, &batch, 1);
     write_file("a.rules", rules, strlen(rules));
     fxq_export_onnx(encoder.graph, "float.onnx");
     fxq_export_onnx(cnn_int8.graph, "int8.onnx");

@@ -152,6 +152,23 @@ START_TEST(the_faulty_layer_of_a_deep_network_gets_its_exact_figure) {
 }
 END_TEST
 
+START_TEST(pooled_trials_are_freed_when_memory_runs_out) {
+    const fxq_graph *exact = network((recipe){NONE, .depth = 32});
+    const fxq_graph *q = quantized((recipe){NONE, .depth = 32}, true);
+    fxq_samples two = *samples();
+    two.count = 2;
+    const fxq_harm_options options = {sizeof options, .threads = 1};
+    long before = memory.allocations;
+    fxq_harm_free(fxq_measure_harm(exact, q, &two, &options));
+    long all = memory.allocations - before;
+    for (int round = 0; round < 40; round++) {
+        memory.fail_at = memory.allocations + random_int(all / 2, all - 10);
+        ck_assert_ptr_null(fxq_measure_harm(exact, q, &two, &options));
+        assert_error("out of memory");
+    }
+}
+END_TEST
+
 /* Each run of a stage allocates its results, so allocations count the work. */
 START_TEST(ranking_takes_work_in_proportion_to_the_layers) {
     long work[2];
@@ -394,6 +411,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_faulty_layer_of_a_deep_network_gets_its_exact_figure, 0, 4);
+    tcase_add_test(tests, pooled_trials_are_freed_when_memory_runs_out);
     tcase_add_test(tests, ranking_takes_work_in_proportion_to_the_layers);
     tcase_add_loop_test(tests, the_layers_noise_adds_up_to_the_outputs, 0, 4);
     tcase_add_loop_test(tests, a_layer_with_wrong_weights_comes_first, 0, 2 * FAULT_COUNT);

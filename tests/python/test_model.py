@@ -27,6 +27,12 @@ def test_the_package_is_typed_and_has_the_librarys_version():
     assert fxq.__version__ == metadata.version("fxq")
 
 
+def test_metadata_survives_pickling_and_export():
+    Path("m.fxir").write_text(LAYER.replace("fxir 1", 'fxir 2\nmetadata "stride" = "32"'))
+    pickle.loads(pickle.dumps(fxq.load("m.fxir"))).save("m.onnx")
+    assert fxq.load("m.onnx").metadata == {"stride": "32"}
+
+
 def test_inputs_go_in_order_or_by_name():
     layer = fxq.parse(LAYER)
     for (result,) in (layer.run(X, Y), layer.run(X, y=Y), layer.run(y=Y, x=X)):
