@@ -35,6 +35,7 @@ fxq_command = executable(
     'cli/run.c',
     'cli/save.c',
     'cli/sources.c',
+    'cli/verdict.c',
   ),
   dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm, get_variable('fxq_xnnpack_dep', [])],
   c_args: 'fxq-xnnpack' in libraries ? '-DFXQ_HAS_XNNPACK' : [],

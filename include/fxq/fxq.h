@@ -15,5 +15,6 @@
 #include <fxq/rewrite.h>
 #include <fxq/run.h>
 #include <fxq/tensor.h>
+#include <fxq/verdict.h>
 
 #endif

@@ -9,14 +9,17 @@ FXQ_BEGIN_DECLS
 typedef struct fxq_cost {
     size_t size;
     int64_t macs;      /* multiply-adds of one call */
-    int64_t int8_macs; /* those with two 8-bit operands, lowered or still behind a dequantize */
+    int64_t int8_macs; /* those that run on 8-bit codes, lowered or still behind a dequantize */
     int64_t constant_bytes;
 } fxq_cost;
 
 /* Counts at the types of `inputs`, one for each graph input. Without them, only the bytes are
- * counted. A graph whose sizes depend on data is run, if the inputs have any. Set `cost->size`
- * first. */
+ * counted. A graph whose sizes or branches depend on data is run if the inputs have any, and
+ * otherwise all its branches count. Set `cost->size` first. */
 FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost);
+/* The same on the first sample; or, if data steers the graph, the mean over up to 32 of them. */
+FXQ_API fxq_status fxq_graph_cost_on(const fxq_graph *graph, const fxq_samples *samples,
+                                     fxq_cost *cost);
 
 /* Fills `inputs` with small types that the graph accepts, and no data. */
 FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);

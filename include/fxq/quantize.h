@@ -20,6 +20,8 @@ typedef struct fxq_samples {
 /* What a model's float values were on some samples. */
 typedef struct fxq_stats fxq_stats;
 
+typedef struct fxq_verdict fxq_verdict; /* in verdict.h */
+
 typedef struct fxq_quantize_options {
     size_t size;
     /* The options of `fxq quantize` by name, which docs/quantization.md lists. Of two that clash,
@@ -37,16 +39,21 @@ typedef struct fxq_quantize_options {
      * floor. */
     double (*metric)(void *user, const fxq_graph *candidate);
     double floor;
-    /* Told of each layer that was moved to keep a floor, as the setting that moves it again. */
+    /* Told of each layer that a search moved, to keep a floor or to repair the model, as the
+     * setting that moves it again. */
     void (*moved)(void *user, const fxq_setting *setting, int64_t macs);
+    /* If set, fxq_quantize() puts its verdict there, for fxq_verdict_free(); NULL after an error.
+     */
+    fxq_verdict **verdict;
 } fxq_quantize_options;
 
 /* Checks all that can be checked without a model. */
 FXQ_API fxq_status fxq_quantize_check(fxq_context *ctx, const fxq_quantize_options *options);
 
 /* Simplifies, calibrates, prepares and converts a copy of the graph, and stores its weights as
- * int8. `samples` may be NULL if no range and no floor needs them. It is an error if the graph has
- * nothing to quantize. The result is for fxq_graph_free(). */
+ * int8. `samples` may be NULL if no range and no floor needs them. Given samples, it judges the
+ * result and repairs a poor one. It is an error if the graph has nothing to quantize, or if the
+ * result would be useless. The result is for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
                                 const fxq_quantize_options *options);
 

@@ -389,6 +389,13 @@ static batch_axis follow_rows(prover *p, const fxq_graph *g) {
     return found.is_batch ? found : (batch_axis){0};
 }
 
+bool has_free_first_axis(const fxq_graph *g) {
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (!g->inputs.at[i]->results->rank || dim_is_constant(g->inputs.at[i]->results->shape[0]))
+            return false;
+    return g->inputs.count > 0;
+}
+
 batch_axis find_batch_axis(const fxq_graph *g) {
     prover p = {{.ctx = g->ctx}, .evaluated = g->first};
     batch_axis found = {0};

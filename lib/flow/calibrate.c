@@ -4,6 +4,7 @@
 #include "base/float_mode.h"
 #include "base/progress.h"
 #include "exec/session.h"
+#include "flow/batch_axis.h"
 #include "flow/samples.h"
 #include "lower/backend.h"
 #include "quant/identity.h"
@@ -27,7 +28,12 @@ typedef struct calibration {
     fxq_context *ctx;
     const quant_policy *policy;
     arena arena;
+    const fxq_graph *graph;
     fxq_stats *stats;
+    holdout *parts;  /* may be NULL */
+    fxq_stats *rest; /* of the samples that it does not hold */
+    enum { ROWS_UNKNOWN, ROWS_JOINED, ROWS_APART } rows;
+    int64_t rows_of_sample; /* in the call that is running; 1 unless they are proved apart */
     VEC(watch) watches;
     stats_scratch scratch;
     fxq_session *session;
@@ -54,18 +60,76 @@ static bool should_be_finite(const watch *w) {
     return !w->value->op;
 }
 
+/* One of equal parts along axis 0. */
+static fxq_tensor part_of(const fxq_tensor *whole, int64_t index, int64_t count) {
+    fxq_tensor part = *whole;
+    if (count > 1) {
+        part.shape[0] /= count;
+        part.data = element_address(whole, index * tensor_count(&part));
+    }
+    return part;
+}
+
+/* `known` is the range of all the values, if it is at hand. */
+static void note_peaks(const calibration *c, loudness *l, const fxq_tensor *values, int64_t call,
+                       const value_range *known) {
+    int64_t rows =
+        values->rank && values->shape[0] % c->rows_of_sample == 0 ? c->rows_of_sample : 1;
+    for (int64_t row = 0; row < rows && tensor_count(values); row++) {
+        fxq_tensor own = part_of(values, row, rows);
+        value_range range = known && rows == 1 ? *known : EMPTY_RANGE;
+        if (!known || rows > 1)
+            range_include(&range, own.data, tensor_count(&own));
+        if (range.min <= range.max)
+            loudness_add(l, fmaxf(fabsf(range.min), fabsf(range.max)),
+                         (sample_id){(int32_t)call, (int32_t)row});
+    }
+}
+
+/* Merging the two parts of a holdout would not give these what one pass gives. */
+static bool depends_on_order(const tensor_stats *seen) {
+    return seen->wishes.average || seen->wishes.custom;
+}
+
+static void observe_call(calibration *c, size_t entry, const fxq_tensor *values, int axis) {
+    tensor_stats *all = &c->stats->entries.at[entry].seen;
+    bool is_shared = c->watches.at[entry].same_for_batch;
+    bool takes_whole_call = depends_on_order(all);
+    value_range range = EMPTY_RANGE;
+    for (int64_t i = 0; takes_whole_call && i < (is_shared ? c->batch.count : 1); i++)
+        range = stats_observe(all, &c->scratch, values, axis);
+    for (int64_t i = 0; i < c->batch.count && !failed(c->ctx); i++) {
+        int64_t call = c->batch.first + i;
+        fxq_tensor own = is_shared ? *values : part_of(values, i, c->batch.count);
+        bool is_of_rest = c->parts && !c->parts->is_held(c->parts->user, call);
+        tensor_stats *part = is_of_rest         ? &c->rest->entries.at[entry].seen
+                             : takes_whole_call ? NULL
+                                                : all;
+        if (part) {
+            range = stats_observe(part, &c->scratch, &own, axis);
+            note_peaks(c, &part->loudness, &own, call, &range);
+        }
+        if (takes_whole_call)
+            note_peaks(c, &all->loudness, &own, call, part || c->batch.count == 1 ? &range : NULL);
+    }
+}
+
+static int64_t skipped_values(const calibration *c, int64_t entry) {
+    return c->stats->entries.at[entry].seen.skipped +
+           (c->rest ? c->rest->entries.at[entry].seen.skipped : 0);
+}
+
 static void record(void *user, const fxq_step *done) {
     calibration *c = user;
     if (!is_call(done->node, &op_observer))
         return;
     const observer_attrs *attrs = done->node->attrs;
     const watch *w = &c->watches.at[attrs->group];
-    tensor_stats *seen = &c->stats->entries.at[attrs->group].seen;
-    int64_t skipped = seen->skipped;
-    for (int64_t i = 0; i < (w->same_for_batch ? c->batch.count : 1); i++)
-        stats_observe(seen, &c->scratch, done->result, (int)attrs->axis);
+    int64_t skipped = skipped_values(c, attrs->group);
+    observe_call(c, (size_t)attrs->group, done->result, (int)attrs->axis);
     /* What follows the first such tensor of a sample usually has them too. */
-    if (seen->skipped == skipped || c->warned_sample == c->batch.first || !should_be_finite(w))
+    if (skipped_values(c, attrs->group) == skipped || c->warned_sample == c->batch.first ||
+        !should_be_finite(w))
         return;
     c->warned_sample = c->batch.first;
     if (c->spoiled_calls++ < MOST_WARNINGS)
@@ -136,10 +200,35 @@ static fxq_graph *instrument(calibration *c, const fxq_graph *g, watch_scope sco
     return copy;
 }
 
+static bool has_rows_apart(calibration *c) {
+    if (c->rows == ROWS_UNKNOWN) {
+        batch_axis found = find_batch_axis(c->graph);
+        c->rows = found.leads_values && found.leads_outputs ? ROWS_APART : ROWS_JOINED;
+    }
+    return c->rows == ROWS_APART;
+}
+
+static void show_samples(calibration *c, const fxq_tensor *inputs, const fxq_tensor *outputs) {
+    int count = c->input_count + c->graph->output->arg_count;
+    fxq_tensor *own = mem_alloc(c->ctx, (size_t)count + 1, sizeof *own);
+    for (int64_t sample = 0; own && sample < c->batch.count && !failed(c->ctx); sample++) {
+        for (int i = 0; i < count; i++)
+            own[i] = part_of(i < c->input_count ? &inputs[i] : &outputs[i - c->input_count], sample,
+                             c->batch.count);
+        c->parts->saw(c->parts->user, c->batch.first + sample, own, own + c->input_count);
+    }
+    mem_free(c->ctx, own);
+}
+
 static void run_batch(calibration *c, const fxq_tensor *inputs) {
     if (c->batch.count && !failed(c->ctx)) {
-        if (!fxq_run(c->session, inputs, c->input_count) && !must_stop(c->ctx))
+        int64_t rows = c->input_count && inputs->rank ? inputs->shape[0] / c->batch.count : 1;
+        c->rows_of_sample = rows > 1 && has_rows_apart(c) ? rows : 1;
+        const fxq_tensor *outputs = fxq_run(c->session, inputs, c->input_count);
+        if (!outputs && !must_stop(c->ctx))
             error_prefix(c->ctx, "sample %lld", (long long)c->batch.first);
+        if (outputs && c->parts)
+            show_samples(c, inputs, outputs);
     }
     c->batch.first += c->batch.count;
     c->batch.count = 0;
@@ -148,11 +237,18 @@ static void run_batch(calibration *c, const fxq_tensor *inputs) {
 static bool joins_batch(const calibration *c, const fxq_tensor *sample) {
     for (int i = 0; i < c->input_count && c->batch.count; i++) {
         fxq_tensor alike = c->batch.inputs[i];
-        alike.shape[0] = sample[i].shape[0];
+        alike.shape[0] /= c->batch.count;
         if (!same_type(&alike, &sample[i]))
             return false;
     }
     return true;
+}
+
+uint64_t sample_digest(const fxq_tensor *inputs, int count) {
+    uint64_t digest = 0;
+    for (int i = 0; inputs && i < count; i++)
+        digest += checksum(inputs[i].data, tensor_bytes(&inputs[i]), (uint64_t)i);
+    return digest;
 }
 
 static void add_to_batch(calibration *c, const fxq_tensor *sample) {
@@ -179,13 +275,6 @@ static void add_to_batch(calibration *c, const fxq_tensor *sample) {
     b->count++;
 }
 
-static bool takes_batches(const fxq_graph *g) {
-    for (size_t i = 0; i < g->inputs.count; i++)
-        if (!g->inputs.at[i]->results->rank || dim_is_constant(g->inputs.at[i]->results->shape[0]))
-            return false;
-    return true;
-}
-
 static void run_samples(calibration *c, const fxq_samples *samples, shard *part, int64_t most) {
     batch *b = &c->batch;
     *b = (batch){part->first, 0, ARENA_NEW(&c->arena, fxq_tensor, c->input_count + 1),
@@ -196,8 +285,7 @@ static void run_samples(calibration *c, const fxq_samples *samples, shard *part,
         const fxq_tensor *sample = samples_read(c->ctx, samples, i);
         if (!sample)
             break;
-        for (int k = 0; k < c->input_count; k++)
-            part->digest += checksum(sample[k].data, tensor_bytes(&sample[k]), (uint64_t)k);
+        part->digest += sample_digest(sample, c->input_count);
         if (most > 1 && !joins_batch(c, sample))
             run_batch(c, b->inputs);
         if (most > 1)
@@ -225,13 +313,35 @@ static bool choose_shard(fxq_context *ctx, const quant_policy *p, int64_t total,
                 (long long)p->shard_count, (long long)total);
 }
 
+/* It has the same entries, all empty so far. */
+static void start_rest(calibration *c, shard part) {
+    arena *a = &c->stats->arena;
+    c->rest = arena_copy(a, c->stats, sizeof *c->stats);
+    stats_entry *entries =
+        arena_copy(a, c->stats->entries.at, c->stats->entries.count * sizeof *entries);
+    for (int64_t i = part.first, end = part.end; i < end; i++)
+        part.end -= c->parts->is_held(c->parts->user, i);
+    if (c->rest && entries && VEC_PUSH(a, &c->rest->shards, part))
+        c->rest->entries.at = entries;
+    c->parts->rest = c->rest;
+}
+
+static void merge_rest(calibration *c) {
+    for (size_t i = 0; i < c->stats->entries.count && !failed(c->ctx); i++)
+        if (!depends_on_order(&c->stats->entries.at[i].seen))
+            stats_merge(&c->stats->entries.at[i].seen, &c->stats->arena,
+                        &c->rest->entries.at[i].seen, true);
+}
+
 fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_samples *samples,
-                     watch_scope scope) {
+                     watch_scope scope, holdout *parts) {
     fxq_context *ctx = g->ctx;
     calibration c = {ctx,
                      p,
                      {.ctx = ctx},
+                     g,
                      stats_new(ctx),
+                     parts,
                      .input_count = (int)g->inputs.count,
                      .warned_sample = -1};
     c.scratch.arena = c.stats ? &c.stats->arena : NULL;
@@ -248,7 +358,13 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
                             &(fxq_session_options){sizeof(fxq_session_options), p->options.threads,
                                                    &c, record, FXQ_RUN_ALLOW_NAN});
         c.scratch.threads = c.session ? c.session->pool : NULL;
-        run_samples(&c, &source, &part, source.stackable && takes_batches(g) ? p->batch : 1);
+        if (parts)
+            start_rest(&c, part);
+        bool joins =
+            p->batch > 1 && source.stackable && has_free_first_axis(g) && has_rows_apart(&c);
+        run_samples(&c, &source, &part, joins ? p->batch : 1);
+        if (parts)
+            merge_rest(&c);
         (void)VEC_PUSH(&c.stats->arena, &c.stats->shards, part);
         fxq_session_free(c.session);
         fxq_program_free(program);
@@ -278,11 +394,11 @@ fxq_stats *fxq_calibrate(const fxq_graph *graph, const fxq_samples *samples,
     fxq_graph *copy = NULL;
     traced_graph traced = {graph, graph};
     if (policy_init(&p, fxq_graph_context(graph), options) && has_observers(graph)) {
-        stats = calibrate(graph, &p, samples, WATCH_OBSERVED);
+        stats = calibrate(graph, &p, samples, WATCH_OBSERVED, NULL);
     } else if (!failed(p.arena.ctx) && check_unprepared(graph)) {
         copy = graph_clone_unindexed(graph);
         traced = simplify_traced(&p.arena, graph, copy);
-        stats = failed(p.arena.ctx) ? NULL : calibrate(copy, &p, samples, WATCH_ALL);
+        stats = failed(p.arena.ctx) ? NULL : calibrate(copy, &p, samples, WATCH_ALL, NULL);
     }
     if (stats)
         stats_identify(stats, &traced);

@@ -5,9 +5,48 @@
 #include "base/progress.h"
 #include "exec/session.h"
 #include "flow/samples.h"
+#include "ir/print.h"
 
 #include <fxq/measure.h>
 #include <math.h>
+
+static bool check_order(fxq_context *ctx, const char *what, const char *ours, const char *theirs,
+                        bool is_elsewhere) {
+    return !is_elsewhere || strcmp(ours, theirs) == 0 ||
+           FAIL(ctx, FXQ_ERROR_INVALID,
+                "the models' %s are in another order: the float one has '%s' where the quantized "
+                "one has '%s'",
+                what, ours, theirs);
+}
+
+bool check_comparable(const fxq_graph *a, const fxq_graph *b) {
+    fxq_context *ctx = a->ctx;
+    if (!check_given(ctx, b, "a quantized graph"))
+        return false;
+    if (b->ctx != ctx)
+        return FAIL(ctx, FXQ_ERROR_INVALID, "the two graphs must share a context");
+    if (a->inputs.count != b->inputs.count || a->output_names.count != b->output_names.count)
+        return FAIL(ctx, FXQ_ERROR_INVALID,
+                    "the float model has %zu inputs and %zu outputs, but the quantized one %zu and "
+                    "%zu",
+                    a->inputs.count, a->output_names.count, b->inputs.count, b->output_names.count);
+    for (size_t i = 0; i < a->inputs.count; i++)
+        for (size_t k = 0; k < a->inputs.count; k++)
+            check_order(ctx, "inputs", a->inputs.at[i]->target, b->inputs.at[i]->target,
+                        strcmp(a->inputs.at[i]->target, b->inputs.at[k]->target) == 0);
+    for (size_t i = 0; i < a->output_names.count; i++) {
+        for (size_t k = 0; k < a->output_names.count; k++)
+            check_order(ctx, "outputs", a->output_names.at[i], b->output_names.at[i],
+                        strcmp(a->output_names.at[i], b->output_names.at[k]) == 0);
+        const fxq_tensor *ours = arg(a->output, (int)i)->results;
+        const fxq_tensor *theirs = arg(b->output, (int)i)->results;
+        if (ours->rank != theirs->rank ||
+            (is_concrete(ours) && is_concrete(theirs) && !same_shape(ours, theirs)))
+            error_set(ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
+                      a->output_names.at[i]);
+    }
+    return !failed(ctx) && graph_check_weights(a) && graph_check_weights(b);
+}
 
 void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate) {
     int64_t counts[] = {tensor_count(exact), tensor_count(approximate)};

@@ -2,7 +2,11 @@
 #ifndef FXQ_FLOW_COMPARE_H
 #define FXQ_FLOW_COMPARE_H
 
-#include "base/tensor.h"
+#include "ir/graph.h"
+
+/* Sets an error unless the graphs share a context, have their weights, and have inputs and outputs
+ * that match. */
+bool check_comparable(const fxq_graph *a, const fxq_graph *b);
 
 typedef struct energy {
     double signal, noise;

@@ -4,7 +4,6 @@
 #include "base/progress.h"
 #include "flow/harm_twin.h"
 #include "ir/bind.h"
-#include "ir/print.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -38,41 +37,6 @@ typedef struct measurer {
     int64_t worst_index;
     double worst_db;
 } measurer;
-
-static bool check_order(const measurer *m, const char *what, const char *ours, const char *theirs,
-                        bool is_elsewhere) {
-    return !is_elsewhere || strcmp(ours, theirs) == 0 ||
-           FAIL(m->ctx, FXQ_ERROR_INVALID,
-                "the models' %s are in another order: the float one has '%s' where the quantized "
-                "one has '%s'",
-                what, ours, theirs);
-}
-
-static bool check_alike(const measurer *m) {
-    const fxq_graph *a = m->exact;
-    const fxq_graph *b = m->quantized;
-    if (a->inputs.count != b->inputs.count || a->output_names.count != b->output_names.count)
-        return FAIL(m->ctx, FXQ_ERROR_INVALID,
-                    "the float model has %zu inputs and %zu outputs, but the quantized one %zu and "
-                    "%zu",
-                    a->inputs.count, a->output_names.count, b->inputs.count, b->output_names.count);
-    for (size_t i = 0; i < a->inputs.count; i++)
-        for (size_t k = 0; k < a->inputs.count; k++)
-            check_order(m, "inputs", a->inputs.at[i]->target, b->inputs.at[i]->target,
-                        strcmp(a->inputs.at[i]->target, b->inputs.at[k]->target) == 0);
-    for (size_t i = 0; i < a->output_names.count; i++) {
-        for (size_t k = 0; k < a->output_names.count; k++)
-            check_order(m, "outputs", a->output_names.at[i], b->output_names.at[i],
-                        strcmp(a->output_names.at[i], b->output_names.at[k]) == 0);
-        const fxq_tensor *ours = arg(a->output, (int)i)->results;
-        const fxq_tensor *theirs = arg(b->output, (int)i)->results;
-        if (ours->rank != theirs->rank ||
-            (is_concrete(ours) && is_concrete(theirs) && !same_shape(ours, theirs)))
-            error_set(m->ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
-                      a->output_names.at[i]);
-    }
-    return !failed(m->ctx) && graph_check_weights(a) && graph_check_weights(b);
-}
 
 static void keep_if_worst(measurer *m, int64_t index, const fxq_tensor *inputs,
                           const fxq_tensor *expected, double db) {
@@ -279,11 +243,11 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
         arena_free(&m.arena);
         return NULL;
     }
-    if (quantized->ctx != ctx || m.options.ranked_samples < FXQ_HARM_OUTPUTS_ONLY)
-        error_set(ctx, FXQ_ERROR_INVALID, "%s",
-                  quantized->ctx != ctx ? "the two graphs must share a context"
-                                        : "the number of samples cannot be negative");
-    m.result = !failed(ctx) && check_alike(&m) ? mem_zeroed(ctx, 1, sizeof *m.result) : NULL;
+    if (m.options.ranked_samples < FXQ_HARM_OUTPUTS_ONLY)
+        error_set(ctx, FXQ_ERROR_INVALID, "the number of samples cannot be negative");
+    m.result = !failed(ctx) && check_comparable(exact, quantized)
+                   ? mem_zeroed(ctx, 1, sizeof *m.result)
+                   : NULL;
     if (!m.result) {
         arena_free(&m.arena);
         return NULL;

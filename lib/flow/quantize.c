@@ -2,9 +2,10 @@
 
 #include "base/float_mode.h"
 #include "base/progress.h"
-#include "flow/calibrate.h"
+#include "flow/repair.h"
 #include "ir/print.h"
 #include "pass/pass.h"
+#include "quant/hazards.h"
 #include "quant/identity.h"
 #include "quant/layers.h"
 #include "quant/units.h"
@@ -27,10 +28,13 @@ static void store_weights(fxq_graph *g) {
     }
 }
 
-bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool trial) {
+bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool quiet) {
     arena a = {.ctx = g->ctx};
     stats_view seen = stats_view_of(&a, stats, g);
     progress_begin(g->ctx, "quantizing", 4);
+    temper_ranges(g, p, &seen);
+    if (p->repair)
+        balance_columns(g, p, &seen);
     if (p->equalize)
         equalize(g, p, &seen);
     if (p->smooth && stats)
@@ -39,7 +43,7 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
     const qconfig **configs = progress_reach(g->ctx, 1) ? policy_resolve(p, g, &a) : NULL;
     if (configs)
         scale_unlike_rows_apart(g, p, configs, &seen);
-    prepare(g, p->target, configs, &seen, trial);
+    prepare(g, p->target, configs, &seen, quiet);
     bool observed = g->id_count > listed;
     if (p->correct_bias)
         correct_biases(g, &seen);
@@ -80,7 +84,7 @@ static bool has_candidates(const fxq_graph *g, const quant_policy *p) {
     return false;
 }
 
-static bool wants_samples(const quant_policy *p) {
+bool sets_static_ranges(const quant_policy *p) {
     bool wanted = false;
     for (size_t i = 0; i <= p->rules.count; i++) {
         const qconfig *c = i < p->rules.count ? p->rules.at[i].config : p->global;
@@ -90,21 +94,81 @@ static bool wants_samples(const quant_policy *p) {
     return wanted;
 }
 
-static void quantize_copy(fxq_graph *g, quant_policy *p, const fxq_samples *samples) {
-    bool calibrates =
-        wants_samples(p) || (samples && p->mode != MODE_FLOAT16 && (p->smooth || p->correct_bias));
-    if (!has_candidates(g, p)) {
-        refuse_nothing(g, p);
-        return;
+/* A copy of the trial's graph, as it is to be written. */
+static fxq_graph *final_graph(const trial *t, bool quiet) {
+    fxq_graph *g = failed(t->graph->ctx) ? NULL : fxq_graph_clone(t->graph);
+    if (g && !quantize_simplified(g, t->policy, t->stats, quiet))
+        refuse_nothing(g, t->policy);
+    return g;
+}
+
+/* `final` is scored itself, unless its ranges come from the samples. */
+static fxq_verdict *verdict_on(trial *t, const fxq_graph *final) {
+    arena scratch = {.ctx = t->graph->ctx};
+    standard good = standard_of(t->policy, &good_standard);
+    const tally *tallies =
+        !t->has_judge || failed(scratch.ctx) ? NULL
+        : t->held_out_stats
+            ? trial_score(t, &scratch, SIZE_MAX)
+            : judge_score(&t->judge, &scratch, fxq_graph_clone(final), &t->picks, SIZE_MAX);
+    fxq_verdict *v = verdict_new(scratch.ctx, &t->judge, tallies, &good);
+    arena_free(&scratch);
+    return v;
+}
+
+static void add_repairs(fxq_verdict *v, const trial *t) {
+    const quant_policy *p = t->policy;
+    const char **repairs = ARENA_NEW(verdict_arena(v), const char *, p->repairs.count + 1);
+    for (size_t i = 0; repairs && i < p->repairs.count; i++)
+        repairs[i] = arena_string(verdict_arena(v), p->repairs.at[i]);
+    v->repairs = repairs;
+    v->repair_count = (int64_t)p->repairs.count;
+    v->ranges = range_choice_names[p->ranges];
+    v->no_basis = t->no_basis;
+}
+
+/* A caller who takes no verdict must still hear of a bad one. */
+static void hand_over(fxq_verdict *v, const trial *t, bool may_refuse) {
+    const quant_policy *p = t->policy;
+    fxq_context *ctx = p->arena.ctx;
+    const fxq_output_verdict *worst = v->grade != FXQ_GRADE_GOOD ? worst_output(v) : NULL;
+    if (worst && worst->grade == FXQ_GRADE_USELESS && may_refuse)
+        error_set(ctx, FXQ_ERROR_UNSUPPORTED,
+                  "the int8 model would be useless: output '%.200s' has %s. Its layers are too "
+                  "sensitive to rounding for any repair that keeps half of their work in int8; set "
+                  "min-sqnr to give up more, or turn repair off to have it as it is",
+                  worst->name, worst->summary);
+    else if (worst && !p->options.verdict)
+        warn(ctx, "output '%.200s' is far from the float model's: %s", worst->name, worst->summary);
+    add_repairs(v, t);
+    if (p->options.verdict && !failed(ctx))
+        *p->options.verdict = v;
+    else
+        fxq_verdict_free(v);
+}
+
+static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
+                                     const fxq_samples *samples) {
+    bool calibrates = sets_static_ranges(p) ||
+                      (samples && p->mode != MODE_FLOAT16 && (p->smooth || p->correct_bias));
+    /* The caller's metric is the only judge that it wants. */
+    bool repairs = p->repair && p->search && !p->options.metric;
+    trial t;
+    if (trial_open(&t, g, p, samples, calibrates, repairs || has_floor(p) || p->options.verdict) &&
+        has_floor(p))
+        keep_floor(&t);
+    fxq_graph *final = final_graph(&t, false);
+    fxq_verdict *v = verdict_on(&t, final);
+    if (v && v->grade != FXQ_GRADE_GOOD && repairs && repair(&t, v)) {
+        fxq_verdict_free(v);
+        fxq_graph_free(final);
+        final = final_graph(&t, true);
+        v = verdict_on(&t, final);
     }
-    fxq_stats *own =
-        calibrates && !p->options.stats ? calibrate(g, p, samples, WATCH_FOR_POLICY) : NULL;
-    const fxq_stats *stats = own ? own : p->options.stats;
-    if (!failed(g->ctx) && (p->options.metric || !isnan(p->min_sqnr_db)))
-        keep_floor(g, p, stats, samples);
-    if (!failed(g->ctx) && !quantize_simplified(g, p, stats, false))
-        refuse_nothing(g, p);
-    fxq_stats_free(own);
+    if (v)
+        hand_over(v, &t, repairs && !has_floor(p));
+    trial_close(&t);
+    return final;
 }
 
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
@@ -112,17 +176,28 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     quant_policy p;
-    fxq_graph *g = NULL;
-    if (policy_init(&p, ctx, options) && graph_check_weights(graph) && check_unprepared(graph)) {
-        g = fxq_graph_clone(graph);
-        traced_graph traced = simplify_traced(&p.arena, graph, g);
+    fxq_graph *simplified = NULL;
+    fxq_graph *result = NULL;
+    bool is_ready = policy_init(&p, ctx, options);
+    if (p.options.verdict)
+        *p.options.verdict = NULL;
+    if (is_ready && !samples && !isnan(p.min_sqnr_db))
+        error_set(ctx, FXQ_ERROR_INVALID, "min-sqnr: there are no samples");
+    if (!failed(ctx) && graph_check_weights(graph) && check_unprepared(graph)) {
+        simplified = fxq_graph_clone(graph);
+        traced_graph traced = simplify_traced(&p.arena, graph, simplified);
         p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);
     }
-    if (g && !failed(ctx) && policy_check_names(&p, graph, g))
-        quantize_copy(g, &p, samples);
+    if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified)) {
+        if (has_candidates(simplified, &p))
+            result = quantize_and_judge(simplified, &p, samples);
+        else
+            refuse_nothing(simplified, &p);
+    }
+    fxq_graph_free(simplified);
     policy_free(&p);
     if (!failed(ctx))
-        return g;
-    fxq_graph_free(g);
+        return result;
+    fxq_graph_free(result);
     return NULL;
 }

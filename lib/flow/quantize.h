@@ -4,12 +4,10 @@
 
 #include "quant/policy.h"
 
-/* Takes a simplified float graph to codes. `stats` may be NULL. False if nothing was quantized. A
- * `trial` gives no warnings. */
-bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool trial);
+/* Takes a simplified float graph to codes. `stats` may be NULL. False if nothing was quantized. */
+bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool quiet);
 
-/* floor.c. Sets the policy's overrides so that the model reaches its floor. */
-void keep_floor(const fxq_graph *g, quant_policy *p, const fxq_stats *stats,
-                const fxq_samples *samples);
+/* Whether some qconfig takes its activations' ranges from samples. */
+bool sets_static_ranges(const quant_policy *p);
 
 #endif

@@ -42,8 +42,7 @@ static void wish_for_policy(stats_wishes *w, const fxq_node *n, const quant_poli
 /* No observer comes between a layer and its relu, and computing them as one changes no bit. */
 static bool is_inside_unit(const fxq_node *n, const quant_policy *p) {
     const fxq_node *user = only_user(n);
-    return !p->rules.count && isnan(p->min_sqnr_db) && !p->options.metric && is_layer(n) &&
-           is_call(user, &op_relu);
+    return !p->rules.count && !has_floor(p) && is_layer(n) && is_call(user, &op_relu);
 }
 
 static void watch_observed(arena *a, const fxq_graph *g, stats_wishes **wishes) {

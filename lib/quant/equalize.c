@@ -3,23 +3,6 @@
 #include "base/progress.h"
 #include "quant/layers.h"
 
-/* The largest magnitude among the layers' weights for each channel. */
-static float *column_peaks(arena *a, const rescaling *r) {
-    float *peaks = ARENA_NEW(a, float, r->channels);
-    for (size_t l = 0; peaks && l < r->layers.count; l++) {
-        layer_view v = layer_view_of(r->layers.at[l]);
-        for (int64_t o = 0; o < v.outputs; o++) {
-            float *peak = peaks + first_input_of(&v, o);
-            for (int64_t t = 0; t < v.taps; t++) {
-                const float *w = v.weights + o * v.inputs * v.taps + t;
-                for (int64_t i = 0; i < v.inputs; i++)
-                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
-            }
-        }
-    }
-    return peaks;
-}
-
 static void equalize_pair(arena *a, const rescaling *r, stats_view *seen) {
     layer_view first = layer_view_of(r->source);
     float *factors = column_peaks(a, r);
@@ -43,8 +26,8 @@ void equalize(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
     for (fxq_node *n = g->first; n && progress_poll(g->ctx); n = node_next(n)) {
         arena scratch = {.ctx = g->ctx};
         rescaling r;
-        if (is_activation_value(n) && rescaling_find(&scratch, n, configs, &r) && r.source &&
-            is_layer(r.source))
+        if (is_activation_value(n) && leads_rescaling(n) &&
+            rescaling_find(&scratch, n, configs, &r) && !r.next && r.source && is_layer(r.source))
             equalize_pair(&scratch, &r, seen);
         arena_free(&scratch);
     }

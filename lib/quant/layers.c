@@ -21,6 +21,16 @@ layer_view layer_view_of(const fxq_node *layer) {
                         conv ? channel_axis(conv, rank) : rank - 1};
 }
 
+bool is_shared_weight(const fxq_node *weight) {
+    enum {
+        MOST_COPIED = 1024
+    }; /* elements in all; as codes they take less room than a few nodes */
+    int64_t elements = 0;
+    for (const use *u = weight->uses; u && elements <= MOST_COPIED; u = u->next)
+        elements += max64(tensor_count(weight->results), 1);
+    return !only_user(weight) && elements > MOST_COPIED;
+}
+
 void replace_constant(fxq_node *n, int index, const char *fallback_path, constant *value) {
     fxq_graph *g = n->graph;
     fxq_node *old = arg(n, index);

@@ -62,6 +62,19 @@ typedef struct node_rule {
     const qconfig *config; /* NULL for float */
 } node_rule;
 
+/* What the statistics tell of the samples. */
+typedef struct sample_survey {
+    int64_t different; /* how many of them differ from each other */
+    bool is_constant;  /* each input held one number throughout */
+    bool is_dull;      /* they are that, or so few and quiet that their ranges mean nothing */
+    int outlier_count;
+    float outlier_ratio; /* of the loudest to an ordinary sample */
+    sample_id outliers[LOUDEST_KEPT];
+} sample_survey;
+
+typedef enum range_choice { RANGES_SEEN, RANGES_NARROWER, RANGES_WIDER, RANGES_COUNT } range_choice;
+extern const char *const range_choice_names[RANGES_COUNT];
+
 typedef struct quant_policy {
     arena arena;
     fxq_quantize_options options;
@@ -75,15 +88,33 @@ typedef struct quant_policy {
     VEC(node_rule) rules;
     map overrides; /* from a node's name to its qconfig, above every rule */
     bool native, equalize, smooth, correct_bias;
+    bool repair, search;
+    range_choice ranges;
+    sample_survey survey;      /* zeros unless `repair` is on */
+    VEC(const char *) repairs; /* what was changed unasked, and why */
     int64_t batch, shard_index, shard_count;
     double min_sqnr_db; /* NaN for none */
 } quant_policy;
+
+static inline bool uses_extremes(const quant_policy *p) {
+    return p->activation.op == &op_observer && p->activation.attrs.method == RANGE_MINMAX;
+}
+
+static inline bool has_floor(const quant_policy *p) {
+    return p->options.metric || !isnan(p->min_sqnr_db);
+}
 
 /* settings.c. Always follow with policy_free(). */
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options);
 void policy_free(quant_policy *p);
 /* Puts the setting's source and name before the error, if there is one. */
 void blame_setting(fxq_context *ctx, const fxq_setting *setting);
+
+/* Gives the node this qconfig, whatever the rules say. */
+void policy_override(quant_policy *p, const fxq_node *n, const qconfig *config);
+PRINTF_LIKE(2) void note_repair(quant_policy *p, const char *format, ...);
+/* As in "'conv_1' and 3 more layers". */
+const char *layers_label(quant_policy *p, const fxq_node *first, int64_t count);
 
 /* qconfig.c: reading them from text. Both set an error when they fail. */
 

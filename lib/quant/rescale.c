@@ -29,7 +29,7 @@ static bool passes_factors(const fxq_node *n, int axis) {
 
 static bool absorbs_factors(const fxq_node *n, int axis) {
     if (is_layer(n))
-        return layer_view_of(n).axis == axis;
+        return layer_view_of(n).axis == axis && !is_shared_weight(arg(n, 1));
     return (n->op == &op_layer_norm || n->op == &op_rms_norm) && axis == n->results->rank - 1 &&
            is_absent_or_constant(arg(n, 1)) &&
            (n->arg_count < 3 || is_absent_or_constant(arg(n, 2)));
@@ -41,24 +41,94 @@ static fxq_node *find_source(fxq_node *n, int axis) {
     return absorbs_factors(n, axis) ? n : NULL;
 }
 
-bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+static bool reads_by_channel(const use *u) {
+    return is_layer(u->user) && u == u->user->args;
+}
+
+static bool find_readers(arena *a, fxq_node *value, rescaling *r) {
     *r = (rescaling){value};
-    bool wanted = false;
     EACH_USE(u, value) {
-        layer_view v =
-            is_layer(u->user) && u == u->user->args ? layer_view_of(u->user) : (layer_view){0};
+        layer_view v = reads_by_channel(u) ? layer_view_of(u->user) : (layer_view){0};
         if (v.weights && (!r->layers.count || v.axis == r->axis) &&
             value->results->shape[v.axis] == v.inputs * v.groups &&
             VEC_PUSH(a, &r->layers, u->user)) {
             r->axis = v.axis;
             r->channels = v.inputs * v.groups;
-            wanted = wanted || configs[u->user->id];
         } else {
             r->has_other_users = true;
         }
     }
-    r->source = wanted && !r->has_other_users ? find_source(value, r->axis) : NULL;
+    r->source = r->layers.count && !r->has_other_users ? find_source(value, r->axis) : NULL;
+    return r->layers.count > 0;
+}
+
+static bool is_new(arena *a, map *met, const fxq_node *n) {
+    map_entry *entry = map_insert(met, a, n->name);
+    return entry && !entry->number++;
+}
+
+/* Links the inputs of the weight's other layers in after `r`. */
+static bool add_sharers(arena *a, map *met, rescaling *r, const fxq_node *layer) {
+    layer_view own = layer_view_of(layer);
+    EACH_USE(u, arg(layer, 1)) {
+        if (!is_layer(u->user) || u != &u->user->args[1] || u->user->op != layer->op ||
+            layer_view_of(u->user).groups != own.groups)
+            return false;
+        if (!is_new(a, met, arg(u->user, 0)))
+            continue;
+        rescaling *other = ARENA_NEW(a, rescaling, 1);
+        if (!other || !find_readers(a, arg(u->user, 0), other) || other->channels != r->channels ||
+            other->axis != layer_view_of(u->user).axis)
+            return false;
+        other->next = r->next;
+        r->next = other;
+    }
+    return true;
+}
+
+bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+    map met = {0};
+    bool wanted = false;
+    for (rescaling *part = find_readers(a, value, r) ? r : NULL; part; part = part->next) {
+        for (size_t l = 0; l < part->layers.count; l++) {
+            const fxq_node *layer = part->layers.at[l];
+            wanted = wanted || configs[layer->id];
+            if (!is_shared_weight(arg(layer, 1)) || !is_new(a, &met, arg(layer, 1)))
+                continue;
+            is_new(a, &met, value);
+            if (!add_sharers(a, &met, part, layer))
+                return false;
+        }
+    }
     return wanted && !failed(a->ctx);
+}
+
+bool leads_rescaling(const fxq_node *value) {
+    bool shares = false;
+    EACH_USE(u, value) {
+        if (!reads_by_channel(u) || !is_shared_weight(arg(u->user, 1)))
+            continue;
+        if (arg(u->user, 1)->uses->user == u->user)
+            return true;
+        shares = true;
+    }
+    return !shares;
+}
+
+float *column_peaks(arena *a, const rescaling *r) {
+    float *peaks = ARENA_NEW(a, float, r->channels);
+    for (size_t l = 0; peaks && l < r->layers.count; l++) {
+        layer_view v = layer_view_of(r->layers.at[l]);
+        for (int64_t o = 0; o < v.outputs; o++) {
+            float *peak = peaks + first_input_of(&v, o);
+            for (int64_t t = 0; t < v.taps; t++) {
+                const float *w = v.weights + o * v.inputs * v.taps + t;
+                for (int64_t i = 0; i < v.inputs; i++)
+                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
+            }
+        }
+    }
+    return peaks;
 }
 
 static void divide_columns(fxq_node *layer, const float *factors) {
@@ -71,7 +141,16 @@ static void divide_columns(fxq_node *layer, const float *factors) {
             for (int64_t i = 0, at = o * v.inputs * v.taps + t; i < v.inputs; i++, at += v.taps)
                 to[at] = v.weights[at] / factor[i];
     }
-    replace_constant(layer, 1, NULL, divided);
+    fxq_node *old = arg(layer, 1);
+    if (!is_shared_weight(old)) {
+        replace_constant(layer, 1, NULL, divided);
+        return;
+    }
+    graph_insert_before(layer->graph, old);
+    graph_inherit_origin(layer->graph, old);
+    fxq_node *fresh = graph_constant(layer->graph, old->target, divided);
+    if (node_replace(old, fresh))
+        node_inherit_path(fresh, old);
 }
 
 /* An absent argument counts as ones. */
@@ -113,18 +192,26 @@ static void insert_product(const rescaling *r, const float *factors, stats_view 
         use_set(&r->layers.at[l]->args[0], product);
 }
 
-void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen) {
-    fxq_graph *g = r->value->graph;
-    for (size_t l = 0; l < r->layers.count; l++)
-        divide_columns(r->layers.at[l], factors);
+static void multiply_value(const rescaling *r, const float *factors, stats_view *seen) {
     if (!r->source) {
         insert_product(r, factors, seen);
-    } else {
-        multiply_rows(r->source, 1, factors, r->channels);
-        if (r->source->arg_count > 2 && arg(r->source, 2))
-            multiply_rows(r->source, 2, factors, r->channels);
-        for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
-            rescale_stats(seen, n, n, r, factors);
+        return;
     }
+    multiply_rows(r->source, 1, factors, r->channels);
+    if (r->source->arg_count > 2 && arg(r->source, 2))
+        multiply_rows(r->source, 2, factors, r->channels);
+    for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
+        rescale_stats(seen, n, n, r, factors);
+}
+
+void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen) {
+    fxq_graph *g = r->value->graph;
+    size_t first_divided = g->id_count; /* a weight that is newer has had its turn */
+    for (const rescaling *part = r; part; part = part->next)
+        for (size_t l = 0; l < part->layers.count; l++)
+            if (arg(part->layers.at[l], 1)->id < first_divided)
+                divide_columns(part->layers.at[l], factors);
+    for (const rescaling *part = r; part; part = part->next)
+        multiply_value(part, factors, seen);
     graph_insert_before(g, NULL);
 }

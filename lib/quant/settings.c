@@ -3,6 +3,8 @@
 #include "base/suggest.h"
 #include "quant/policy.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct setting_row {
@@ -42,6 +44,17 @@ static void read_mode(quant_policy *p, const setting_row *row, const fxq_setting
 static void read_form(quant_policy *p, const setting_row *row, const fxq_setting *s) {
     static const char *const forms[] = {"decomposed", "native"};
     *(bool *)member(p, row) = FIND_NAMED(p->arena.ctx, "form", s->value, forms) == &forms[1];
+}
+
+const char *const range_choice_names[RANGES_COUNT] = {"seen", "narrower", "wider"};
+
+static void read_ranges(quant_policy *p, const setting_row *row, const fxq_setting *s) {
+    (void)row;
+    const char *const *name =
+        FIND_NAMED(p->arena.ctx, "choice of ranges", s->value, range_choice_names);
+    p->ranges = name ? (range_choice)(name - range_choice_names) : RANGES_SEEN;
+    if (p->ranges && !uses_extremes(p))
+        error_set(p->arena.ctx, FXQ_ERROR_INVALID, "only the method minmax has other ranges");
 }
 
 static void read_observer(quant_policy *p, const setting_row *row, const fxq_setting *s) {
@@ -123,6 +136,9 @@ static const setting_row rows[] = {
     {"equalize", read_switch, AT(equalize)},
     {"smooth", read_switch, AT(smooth)},
     {"correct-bias", read_switch, AT(correct_bias)},
+    {"ranges", read_ranges},
+    {"repair", read_switch, AT(repair)},
+    {"search", read_switch, AT(search)},
     {"calib-batch", read_batch},
     {"shard", read_shard},
     {"min-sqnr", read_floor},
@@ -178,8 +194,29 @@ static void take_target_observers(quant_policy *p) {
     }
 }
 
+static bool has_observers_by_hand(quant_policy *p) {
+    for (int i = 0; i < p->options.setting_count; i++) {
+        const fxq_setting *s = &p->options.settings[i];
+        bool is_qconfig = strncmp(s->name, "qconfig-", strlen("qconfig-")) == 0;
+        if (strcmp(s->name, "method") == 0 || strcmp(s->name, "activation") == 0 ||
+            strcmp(s->name, "weight") == 0 || (is_qconfig && strchr(s->value, '=')))
+            return true;
+    }
+    return p->activation.attrs.reduce_range || p->dynamic_activation.attrs.reduce_range ||
+           !p->weight.attrs.per_channel;
+}
+
+/* Smoothing leaves a value with its extremes alone, which would override another method. Whoever
+ * chooses the observers gets them, unrepaired. */
+static bool takes_default(quant_policy *p, const setting_row *row) {
+    return strcmp(row->name, "smooth") == 0   ? uses_extremes(p)
+           : strcmp(row->name, "repair") == 0 ? !has_observers_by_hand(p)
+                                              : true;
+}
+
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options) {
-    *p = (quant_policy){{.ctx = ctx}, .batch = 1, .shard_count = 1, .min_sqnr_db = NAN};
+    *p = (quant_policy){
+        {.ctx = ctx}, .search = true, .batch = 1, .shard_count = 1, .min_sqnr_db = NAN};
     const fxq_quantize_options *o = &p->options;
     if (failed(ctx) || !options_read(ctx, &p->options, sizeof p->options, options) ||
         (o->setting_count > 0 && !check_given(ctx, o->settings, "settings")))
@@ -188,10 +225,7 @@ bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *
         if (!check_known(ctx, &o->settings[i]))
             return false;
     for (const setting_row *row = rows; row < rows + COUNT_OF(rows) && !failed(ctx); row++) {
-        /* Smoothing leaves a value with its extremes alone, which would override another method. */
-        bool uses_extremes =
-            p->activation.op == &op_observer && p->activation.attrs.method == RANGE_MINMAX;
-        if (p->target && (uses_extremes || strcmp(row->name, "smooth") != 0))
+        if (p->target && takes_default(p, row))
             read_matching(p, row, p->target->defaults, INT32_MAX);
         read_matching(p, row, &(fxq_setting){"target", "cpu"}, 1);
         read_matching(p, row, o->settings, o->setting_count);
@@ -209,6 +243,31 @@ void policy_free(quant_policy *p) {
         if (p->rules.at[i].pattern)
             regfree(p->rules.at[i].pattern);
     arena_free(&p->arena);
+}
+
+void policy_override(quant_policy *p, const fxq_node *n, const qconfig *config) {
+    map_entry *entry = map_insert(&p->overrides, &p->arena, n->name);
+    if (entry)
+        entry->pointer = (void *)config;
+}
+
+void note_repair(quant_policy *p, const char *format, ...) {
+    char line[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    const char *kept = arena_string(&p->arena, line);
+    if (kept)
+        (void)VEC_PUSH(&p->arena, &p->repairs, kept);
+}
+
+const char *layers_label(quant_policy *p, const fxq_node *first, int64_t count) {
+    const char *label =
+        count == 1 ? arena_format(&p->arena, "'%.200s'", node_label(first))
+                   : arena_format(&p->arena, "'%.200s' and %lld more layer%s", node_label(first),
+                                  (long long)count - 1, count == 2 ? "" : "s");
+    return label ? label : "";
 }
 
 fxq_status fxq_quantize_check(fxq_context *ctx, const fxq_quantize_options *options) {

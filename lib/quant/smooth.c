@@ -65,8 +65,12 @@ static const qconfig *integer_config(const rescaling *r, const node_plan *plans)
     return NULL;
 }
 
-static void mark_unholdable(stats_view *view, const fxq_node *n, const tensor_stats *seen) {
-    tensor_stats *marked = arena_copy(view->arena, seen, sizeof *seen);
+static bool is_int8(const fxq_node *n, const node_plan *plans) {
+    return !n->op || plan_is_static(&plans[n->id]);
+}
+
+static void mark_unholdable(stats_view *view, const fxq_node *n) {
+    tensor_stats *marked = arena_copy(view->arena, stats_of(view, n), sizeof *marked);
     if (marked)
         marked->unholdable = true;
     stats_assign(view, n, marked);
@@ -78,7 +82,8 @@ static double gain_to_smooth(const stats_view *view) {
     return fmin(GAIN_TO_SMOOTH * (1 + doubt * doubt), GAIN_TO_LEAVE_INT8);
 }
 
-static void smooth_value(noise_model *s, stats_view *view, bool is_int8, bool means_are_corrected) {
+static void smooth_value(noise_model *s, stats_view *view, const node_plan *plans,
+                         bool means_are_corrected) {
     double median = noise_measure(s, means_are_corrected) ? median_contribution(s) : 0;
     float *ones = median > 0 ? ARENA_NEW(&s->arena, float, s->r.channels) : NULL;
     if (!ones)
@@ -86,9 +91,10 @@ static void smooth_value(noise_model *s, stats_view *view, bool is_int8, bool me
     for (int64_t c = 0; c < s->r.channels; c++)
         ones[c] = 1;
     double noise = rounding_noise(s, ones);
-    if (!s->r.source && is_int8 && noise < RUINOUS_NOISE)
+    bool leaves_int8 = !s->r.source && is_int8(s->r.value, plans);
+    if (leaves_int8 && noise < RUINOUS_NOISE)
         return;
-    double gain = !s->r.source && is_int8 ? GAIN_TO_LEAVE_INT8 : gain_to_smooth(view);
+    double gain = leaves_int8 ? GAIN_TO_LEAVE_INT8 : gain_to_smooth(view);
     double least = NAN;
     const float *best = NULL;
     for (size_t i = 0; i < COUNT_OF(strengths); i++) {
@@ -101,10 +107,29 @@ static void smooth_value(noise_model *s, stats_view *view, bool is_int8, bool me
         best = smoothed < least ? factors : best;
         least = fmin(least, smoothed);
     }
-    if (best && !s->r.source && is_int8)
-        mark_unholdable(view, s->r.value, s->seen);
+    for (const rescaling *part = &s->r; best && part; part = part->next)
+        if (!part->source && is_int8(part->value, plans))
+            mark_unholdable(view, part->value);
     if (best)
         rescaling_apply(&s->r, best, view);
+}
+
+/* Of all the values that share the factors. NULL if one lacks its channels' moments. */
+static const tensor_stats *pooled_stats(noise_model *s, const stats_view *view, size_t planned) {
+    tensor_stats *pooled = NULL;
+    for (const rescaling *part = &s->r; part; part = part->next) {
+        const tensor_stats *own = part->value->id < planned ? stats_of(view, part->value) : NULL;
+        if (!own || !own->moments || own->wishes.axis != part->axis ||
+            own->channels != part->channels || (s->r.next && own->factors))
+            return NULL;
+        if (!s->r.next)
+            return own;
+        tensor_stats empty = stats_empty((stats_wishes){own->wishes.axis, own->wishes.moments});
+        pooled = pooled ? pooled : arena_copy(&s->arena, &empty, sizeof empty);
+        if (pooled)
+            stats_merge(pooled, &s->arena, own, false);
+    }
+    return failed(s->arena.ctx) ? NULL : pooled;
 }
 
 void smooth(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
@@ -115,13 +140,13 @@ void smooth(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
         configs ? plan_units(&kept, g, policy->target, configs, seen, NULL) : NULL;
     for (fxq_node *n = g->first; plans && n && progress_poll(g->ctx); n = node_next(n)) {
         noise_model s = {{.ctx = g->ctx}};
-        s.seen = n->id < planned && is_activation_value(n) ? stats_of(seen, n) : NULL;
-        if (s.seen && s.seen->moments && s.seen->count >= LEAST_VALUES * s.seen->channels &&
-            rescaling_find(&s.arena, n, configs, &s.r) && s.seen->wishes.axis == s.r.axis &&
-            s.seen->channels == s.r.channels)
+        if (n->id < planned && is_activation_value(n) && leads_rescaling(n) &&
+            rescaling_find(&s.arena, n, configs, &s.r))
+            s.seen = pooled_stats(&s, seen, planned);
+        if (s.seen && s.seen->count >= LEAST_VALUES * s.seen->channels)
             s.config = integer_config(&s.r, plans);
         if (s.config)
-            smooth_value(&s, seen, !n->op || plan_is_static(&plans[n->id]), policy->correct_bias);
+            smooth_value(&s, seen, plans, policy->correct_bias);
         arena_free(&s.arena);
     }
     arena_free(&kept);

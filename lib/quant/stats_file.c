@@ -133,6 +133,10 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
     MOVE(t, s.moments, channels);
     MOVE(t, s.averages, 1 + channels);
     move_bytes(t, s.state, (int64_t)s.wishes.state_bytes, 1);
+    if (t->version >= 2)
+        MOVE(t, &s.loudness, 1);
+    check_that(t, s.loudness.samples <= s.count && loudness_is_sound(&s.loudness),
+               "the samples' peaks are out of order");
     if (s.histogram)
         move_histogram(t, s.histogram, bins_for(s.range));
     check_tensor(t, &s);

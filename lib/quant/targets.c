@@ -180,7 +180,8 @@ static const target_op xnnpack_ops[] = {
 #define LOW_FLOOR "eps=3.5527137e-15"
 #define PAIRED_WEIGHTS "(s8, qmin=-127, qmax=127, symmetric, per_channel, paired, " LOW_FLOOR ")"
 
-static const fxq_setting careful[] = {{"smooth", "true"}, {"correct-bias", "true"}, {0}};
+static const fxq_setting careful[] = {
+    {"smooth", "true"}, {"correct-bias", "true"}, {"repair", "true"}, {0}};
 
 static const quant_target targets[] = {
     {"cpu", cpu_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS, "(u8, " LOW_FLOOR ")",

@@ -159,12 +159,13 @@ static void show_to_custom(tensor_stats *s, fxq_context *ctx, const float *x, in
     }
 }
 
-void stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *values, int axis) {
+value_range stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *values,
+                          int axis) {
     int64_t count = tensor_count(values);
     int64_t channels = s->wishes.axis < 0 ? 0 : values->shape[axis];
     if (count == 0 || !stats_reserve(s, scratch->arena, channels) ||
         !reserve_scratch(scratch, channels))
-        return;
+        return EMPTY_RANGE;
     value_range range = EMPTY_RANGE;
     int64_t skipped = channels ? 0 : range_include(&range, values->data, count);
     if (channels) {
@@ -192,6 +193,7 @@ void stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *va
     s->calls++;
     s->count += count;
     s->skipped += skipped;
+    return range;
 }
 
 void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool shards) {
@@ -220,6 +222,8 @@ void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool sh
         memcpy(into->state, from->state, def->state_bytes);
     else if (def && def->merge)
         def->merge(def->user, into->state, from->state);
+    if (shards)
+        loudness_merge(&into->loudness, &from->loudness);
     into->calls += from->calls;
     into->parts += from->parts;
     into->count += from->count;

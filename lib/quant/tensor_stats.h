@@ -5,6 +5,7 @@
 
 #include "ops/quantize.h"
 #include "quant/histogram.h"
+#include "quant/loudness.h"
 #include "quant/steady_sum.h"
 
 #include <fxq/quantize.h>
@@ -41,6 +42,7 @@ typedef struct tensor_stats {
     histogram *histogram;
     value_range *averages; /* of the whole tensor, then of each channel */
     void *state;
+    loudness loudness; /* empty in statistics of format 1 */
     /* Set by the passes that rescale channels. Such a tensor has only extremes and moments. */
     const float *factors;
     bool unholdable; /* one scale cannot hold it */
@@ -64,8 +66,10 @@ static inline tensor_stats stats_empty(stats_wishes wishes) {
 
 /* Makes the arrays, if there are none yet. */
 bool stats_reserve(tensor_stats *s, arena *a, int64_t channels);
-/* `axis` is where the channels are in `values`, whose layout may be a backend's. */
-void stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *values, int axis);
+/* `axis` is where the channels are in `values`, whose layout may be a backend's. Gives the range of
+ * these values. */
+value_range stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *values,
+                          int axis);
 
 /* Keeps what `into` wishes for, which `from` must have. With `shards` they are of the same tensor,
  * and moving averages are averaged; otherwise those are united. */

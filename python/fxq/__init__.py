@@ -15,6 +15,7 @@ from ._node import Node, TensorType
 from ._program import Program
 from ._quantize import calibrate, quantize
 from ._statistics import Statistics
+from ._verdict import OutputVerdict, Verdict
 
 __version__ = _text(_lib.fxq_version())
 
@@ -30,10 +31,12 @@ __all__ = [
     "Model",
     "ModelWarning",
     "Node",
+    "OutputVerdict",
     "Program",
     "Statistics",
     "TensorType",
     "UnsupportedError",
+    "Verdict",
     "calibrate",
     "compare",
     "from_torch",

@@ -6,6 +6,7 @@ from pathlib import Path
 from ._data import Data, Source, as_data, open_samples
 from ._model import Model
 from ._native import Context, FilePath, Memory, Progress, c_string, lib, text
+from ._verdict import Verdict, read_verdict
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Comparison:
 
     samples: int
     outputs: dict[str, float]
+    """Labels are left out, since they have no decibels; `verdict` has their agreement."""
     layers: list[Layer]
+    verdict: Verdict
 
 
 def compare(
@@ -55,6 +58,11 @@ def compare(
     with context:
         before, after = exact._copy_into(context), quantized._copy_into(context)
         samples = open_samples(context, before, as_data(data))
+        judging = memory.options("fxq_judge_options", isa=isa, threads=threads)
+        judged = context.own(
+            lib.fxq_judge(before.pointer, after.pointer, samples.pointer, judging),
+            lib.fxq_verdict_free,
+        )
         measured = lib.fxq_measure_harm(before.pointer, after.pointer, samples.pointer, options)
         owner = context.own(measured, lib.fxq_harm_free)
         harm = owner.pointer
@@ -62,13 +70,16 @@ def compare(
             drawing = memory.options("fxq_drawing_options", compact=True, harm=harm)
             title = c_string(Path(report).stem)
             lib.fxq_save_report(after.pointer, c_string(report), title, drawing)
-    outputs = (harm.outputs[i] for i in range(harm.output_count))
+    verdict = read_verdict(judged.pointer)
+    outputs = ((name, output.expected_db) for name, output in verdict.outputs.items())
+    figures = [(name, db) for name, db in outputs if db is not None]
     layers = (harm.layers[i] for i in range(harm.layer_count))
     return Comparison(
         harm.samples,
-        {text(output.name): output.sqnr_db for output in outputs},
+        dict(sorted(figures, key=lambda figure: figure[1])),
         [
             Layer(text(x.name), text(x.op), x.sqnr_db, x.share, x.macs, bool(x.is_estimate))
             for x in layers
         ],
+        verdict,
     )

@@ -26,6 +26,7 @@ from ._native import (
 )
 from ._node import Node
 from ._program import Program
+from ._verdict import Verdict
 
 if TYPE_CHECKING:
     import torch
@@ -40,6 +41,9 @@ WRITERS: dict[str, Callable[[Pointer, bytes], object]] = {
 
 class Model:
     """A graph with its weights. It never changes, so threads may share it. It can be pickled."""
+
+    verdict: Verdict | None = None
+    """How good it is, and what was repaired, if quantize() made it."""
 
     def __init__(self, context: Context, graph: Pointer) -> None:
         self._context = context

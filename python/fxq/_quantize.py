@@ -1,15 +1,17 @@
 """Quantizing and calibrating."""
 
+import warnings
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from ._cluster import calibrate_on
 from ._data import Data, Source, as_data, open_samples
-from ._errors import InvalidError
+from ._errors import InvalidError, ModelWarning
 from ._job import Job, Setting
 from ._model import Model
 from ._native import Progress, ffi, lib
 from ._statistics import Statistics
+from ._verdict import read_verdict
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,9 +30,11 @@ def quantize(
     """An int8 copy of the model, calibrated on `data` or by `stats`; `dynamic=True` needs neither.
 
     `settings` are those of docs/quantization.md, with underscores for dashes. `progress` is called
-    with the stage, the steps done and their total; an exception from it ends the job.
+    with the stage, the steps done and their total; an exception from it ends the job. The result's
+    `verdict` says how good it is.
     """
     job = Job(settings, threads, isa, progress)
+    job.options.verdict = slot = ffi.new("fxq_verdict **")
     with job.context:
         graph = model._copy_into(job.context)
         samples = None if data is None else open_samples(job.context, graph, as_data(data))
@@ -38,7 +42,14 @@ def quantize(
             job.options.stats = stats._stats.pointer if stats else ffi.NULL
             given = samples.pointer if samples else ffi.NULL
             quantized = Model(job.context, lib.fxq_quantize(graph.pointer, given, job.options))
+            owner = job.context.own(slot[0], lib.fxq_verdict_free)
     job.context.end_job()
+    quantized.verdict = verdict = read_verdict(owner.pointer)
+    failing = [name for name, output in verdict.outputs.items() if output.grade == verdict.grade]
+    if verdict.grade not in (None, "good"):
+        summary = verdict.outputs[failing[0]].summary
+        message = f"output '{failing[0]}' is far from the float model's: {summary}"
+        warnings.warn(message, ModelWarning, stacklevel=2)
     return quantized
 
 

@@ -4,7 +4,7 @@
 START_TEST(quantize_run_info_and_bench_work_together) {
     succeed("$FXQ quantize model.onnx --calib calib.npz -o q.fxq");
     assert_contains(out, "100.0% of them in int8");
-    assert_contains(out, "dB against float, on 32 samples");
+    assert_contains(out, "good, on 11 samples that set no range");
     succeed("$FXQ quantize model.onnx --calib=calib.npz -o again.fxq --threads 1 --json && cmp "
             "q.fxq again.fxq");
     ck_assert_double_gt(reported("outputs", "sqnr_db"), 30);

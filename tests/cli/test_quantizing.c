@@ -62,7 +62,8 @@ START_TEST(excluding_the_worst_layer_leaves_the_others_harm) {
     succeed("$FXQ quantize model.onnx --calib calib.npz --exclude-node Conv_0 -o r.fxq >log && "
             "$FXQ compare model.onnx r.fxq --input calib.npz --json");
     ck_assert(!strstr(out, "Conv_0") && reported("outputs", "sqnr_db") > before_db + 3);
-    ck_assert_double_eq_tol(reported("layers", "sqnr_db"), reported("outputs", "sqnr_db"), 0.1);
+    ck_assert_double_eq_tol(reported("layers", "sqnr_db"), reported("outputs", "pooled_sqnr_db"),
+                            0.1);
 }
 END_TEST
 

@@ -287,7 +287,7 @@ START_TEST(each_layer_keeps_its_origin) {
         "%x = placeholder : f32[n, 2, 8]\n%u = get_attr : f32[8, 8] = range(-1, 1)\n"
         "%v = get_attr : f32[8, 8] = range(-1, 1)\n%a = linear(%x, %u) from \"linear\"\n"
         "%b = linear(%a, %v) from \"linear_1\"\n%y = neg(%b) from \"linear_2\"\noutput(%y)");
-    fxq_samples samples = random_samples(g, 2);
+    fxq_samples samples = random_samples(g, 8);
     const fxq_node *y = fxq_graph_output(round_trip(keep(fxq_quantize(g, &samples, NULL))), 0);
     ck_assert_str_eq(y->origin, "linear_2");
     ck_assert_str_eq(arg(y, 0)->origin, "linear_1");

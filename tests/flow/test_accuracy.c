@@ -111,8 +111,8 @@ START_TEST(defaults_survive_each_kind_of_trap) {
     fxq_graph *g = with_random_weights(traps[_i / 2].graph);
     fxq_samples samples = random_samples(g, 32);
     fxq_samples others = random_samples(g, 8);
-    fxq_graph *q =
-        keep(fxq_quantize(g, &samples, OPTIONS({"target", _i % 2 ? "onnxruntime" : "cpu"})));
+    fxq_graph *q = keep(fxq_quantize(
+        g, &samples, OPTIONS({"target", _i % 2 ? "onnxruntime" : "cpu"}, {"search", "false"})));
     double db = agreement_db(g, q, &others);
     ck_assert_msg(db > 31, "%s: %.1f dB", traps[_i / 2].kind, db);
     assert_weights_are_int8(q);
@@ -188,10 +188,14 @@ START_TEST(rescaling_keeps_the_float_result_and_helps) {
     fxq_run_passes(keep(fxq_graph_clone(alone)), "prepare, convert(stats=all.stats)", NULL);
     assert_error("a pass has rescaled it since");
 
-    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"smooth", "false"})), 15);
-    ck_assert_double_gt(score_with(alone, &samples, OPTIONS({"smooth", "false"})), 35);
+    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"smooth", "false"}, {"repair", "false"})),
+                        15);
     ck_assert_double_gt(
-        score_with(g, &samples, OPTIONS({"smooth", "false"}, {passes[_i][0], "true"})), 35);
+        score_with(alone, &samples, OPTIONS({"smooth", "false"}, {"repair", "false"})), 35);
+    ck_assert_double_gt(
+        score_with(g, &samples,
+                   OPTIONS({"smooth", "false"}, {"repair", "false"}, {passes[_i][0], "true"})),
+        35);
 }
 END_TEST
 
@@ -242,7 +246,8 @@ START_TEST(a_floor_moves_only_the_guilty_layer) {
     fxq_samples samples = random_samples(g, 8);
     const char *target = _i ? "xnnpack" : "cpu";
     const char *to = _i ? "float" : "dynamic";
-    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"target", target})), 15);
+    ck_assert_double_lt(score_with(g, &samples, OPTIONS({"target", target}, {"repair", "false"})),
+                        15);
     fxq_quantize_options *options = OPTIONS({"target", target}, {"min-sqnr", "30"});
     moves = (text){.ctx = ctx};
     options->moved = log_move;

@@ -47,10 +47,11 @@ END_TEST
 START_TEST(the_three_stages_make_what_the_one_call_makes) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 4);
-    const fxq_setting plain[] = {{"smooth", "false"}, {"correct-bias", "false"}};
+    const fxq_setting plain[] = {
+        {"smooth", "false"}, {"correct-bias", "false"}, {"repair", "false"}};
     const char *whole =
         text_of(keep(fxq_quantize(g, &samples,
-                                  &(fxq_quantize_options){sizeof(fxq_quantize_options), plain, 2})),
+                                  &(fxq_quantize_options){sizeof(fxq_quantize_options), plain, 3})),
                 FXQ_DUMP_WEIGHTS);
     fxq_run_passes(g, "simplify", NULL);
     fxq_prepare(g, NULL);

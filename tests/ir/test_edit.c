@@ -171,7 +171,7 @@ END_TEST
 
 START_TEST(a_quantized_value_gives_its_parameters) {
     fxq_graph *g = small_cnn();
-    fxq_samples samples = random_samples(g, 1);
+    fxq_samples samples = random_samples(g, 8);
     g = keep(fxq_quantize(g, &samples, NULL));
     for (int lowered = 0; lowered <= 1; lowered++) {
         int found = 0;

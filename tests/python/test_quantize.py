@@ -133,8 +133,15 @@ def test_compare_agrees_with_numpy_and_the_command(model, images):
     fxq.quantize(model, images).save("int8.fxq")
     int8 = fxq.load("int8.fxq")
     found = fxq.compare(model, int8, iter(np.split(images, 2)), report="report.html")
-    (db,) = found.outputs.values()
-    assert db == pytest.approx(sqnr_db(model.run(images)[0], int8.run(images)[0]), abs=0.01)
+    (db,), (output,) = found.outputs.values(), found.verdict.outputs.values()
+    exact, actual = model.run(images)[0], int8.run(images)[0]
+    assert output.pooled_db == pytest.approx(sqnr_db(exact, actual), abs=0.01)
+    centred = [y - y.mean(1, keepdims=True) for y in (exact, actual)]
+    by_sample = sorted(map(sqnr_db, *centred))
+    assert output.read_as == "scores" and output.agreement == 1
+    assert output.typical_db == pytest.approx(by_sample[11], abs=0.01)
+    assert output.worst_db == pytest.approx(by_sample[0], abs=0.01)
+    assert output.worst_db < db == output.expected_db <= output.typical_db
     assert found.samples == 24 and sum(x.share for x in found.layers) == pytest.approx(1)
     np.save("images.npy", images)
     theirs = command("compare", MODEL, "int8.fxq", "--input", "images.npy")["layers"]
@@ -142,3 +149,17 @@ def test_compare_agrees_with_numpy_and_the_command(model, images):
     assert "<svg" in Path("report.html").read_text()
     better = fxq.quantize(model, images, exclude_node=found.layers[0].name)
     assert found.layers[0].name not in [x.name for x in fxq.compare(model, better, images).layers]
+
+
+def test_quantize_gives_its_verdict_and_its_repairs(model, images):
+    verdict = fxq.quantize(model, images).verdict
+    assert (verdict.grade, verdict.samples, verdict.no_basis) == ("good", 8, None)
+    assert not verdict.repairs
+    assert fxq.quantize(model, dynamic=True).verdict.grade is None
+    spoiled = images.copy()
+    spoiled[5] *= 1000
+    verdict = fxq.quantize(model, spoiled).verdict
+    assert verdict.grade == "good" and "sample 5 is" in verdict.repairs[0]
+    spoiled[6] = spoiled[5]
+    with pytest.warns(fxq.ModelWarning, match="far from the float model's"):
+        assert fxq.quantize(model, spoiled, repair=False).verdict.grade == "useless"

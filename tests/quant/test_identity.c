@@ -39,8 +39,8 @@ static fxq_stats *taken(const fxq_graph *g, bool simplifies, format f) {
     fxq_samples samples = samples_for(g);
     quant_policy policy;
     policy_init(&policy, ctx, NULL);
-    fxq_stats *stats =
-        simplifies ? fxq_calibrate(g, &samples, NULL) : calibrate(g, &policy, &samples, WATCH_ALL);
+    fxq_stats *stats = simplifies ? fxq_calibrate(g, &samples, NULL)
+                                  : calibrate(g, &policy, &samples, WATCH_ALL, NULL);
     policy_free(&policy);
     assert_ok();
     if (!simplifies)

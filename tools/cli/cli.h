@@ -183,6 +183,12 @@ void guard_file(void *user, const char *path, bool is_output);
 /* Removes a folder that was made for outputs, if it has got none. */
 void remove_unused_folder(void);
 
+/* verdict.c */
+
+/* Prints the worst outputs, and reports them all. `is_forecast` says that the figures are meant for
+ * new data, and warns of poor ones. */
+void report_verdict(job *j, const fxq_verdict *verdict, bool is_forecast);
+
 /* save.c */
 
 /* -o and --weights, --implicit, and the drawing options. */

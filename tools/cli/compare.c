@@ -34,20 +34,6 @@ static const char *decibels(job *j, double db) {
                         : "not finite";
 }
 
-static void report_outputs(job *j, const fxq_harm *harm) {
-    json_t *outputs = json_array();
-    for (int i = 0; i < harm->output_count; i++) {
-        const fxq_output_harm *o = harm->outputs[i];
-        say(j, "%-15s%s  %s against float, on %lld sample%s\n", "output", o->name,
-            decibels(j, o->sqnr_db), (long long)harm->samples, harm->samples == 1 ? "" : "s");
-        json_array_append_new(outputs, json_pack("{so so}", "name", json_name(o->name), "sqnr_db",
-                                                 json_decibels(o->sqnr_db)));
-    }
-    json_object_update_new(j->report, json_pack("{so sI sI}", "outputs", outputs, "samples",
-                                                (json_int_t)harm->samples, "ranked_samples",
-                                                (json_int_t)harm->ranked_samples));
-}
-
 static void report_layers(job *j, const fxq_harm *harm) {
     json_t *layers = json_array();
     for (int i = 0; i < harm->layer_count; i++) {
@@ -97,10 +83,14 @@ static void run(job *j) {
     open_data(j, given(j, "input"), FXQ_DATA_SAMPLES);
     fxq_harm_options wishes = {sizeof wishes, number_option(j, "rank-samples"), given(j, "html"),
                                number_option(j, "threads"), given(j, "isa")};
+    fxq_verdict *verdict =
+        fxq_judge(j->model, quantized, j->data,
+                  &(fxq_judge_options){sizeof(fxq_judge_options), 0, wishes.threads, wishes.isa});
     fxq_harm *harm = fxq_measure_harm(j->model, quantized, j->data, &wishes);
     if (harm) {
         save_views(j, quantized, harm);
-        report_outputs(j, harm);
+        report_verdict(j, verdict, false);
+        json_object_set_new(j->report, "ranked_samples", json_integer(harm->ranked_samples));
         report_layers(j, harm);
         if (harm->layer_count)
             print_layers(j, harm);
@@ -108,6 +98,7 @@ static void run(job *j) {
             note(j, LOG_WARNING, "%s: no quantized layer could be ranked", j->second_path);
     }
     fxq_harm_free(harm);
+    fxq_verdict_free(verdict);
     fxq_graph_free(quantized);
 }
 

@@ -41,7 +41,8 @@ static void report_metadata(job *j) {
 static void run(job *j) {
     const fxq_tensor *inputs = load_model(j) ? inputs_to_count(j, given(j, "input")) : NULL;
     fxq_cost cost = {sizeof cost};
-    if (fxq_graph_cost(j->model, inputs, &cost) != FXQ_OK)
+    if ((j->data ? fxq_graph_cost_on(j->model, j->data, &cost)
+                 : fxq_graph_cost(j->model, inputs, &cost)) != FXQ_OK)
         return;
     report_nodes(j);
     bool has_free_sizes = false;

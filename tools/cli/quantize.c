@@ -3,8 +3,9 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#define MOST_MACS_SCORED 4e10
-enum { LEAST_SAMPLES_SCORED = 8, MOST_SAMPLES_SCORED = 32, POOR_SQNR_DB = 15 };
+/* For checking a file that is not the graph itself. */
+#define MOST_MACS_CHECKED 1e10
+enum { LEAST_SAMPLES_CHECKED = 4, MOST_SAMPLES_CHECKED = 128 };
 
 static const option own_options[] = {
     {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them",
@@ -15,7 +16,7 @@ static const option own_options[] = {
     {"io-type", SCALAR, "TYPE",
      "the type of the inputs; uint8 takes raw pixels, and applies --mean and --std", NULL,
      "float32, float16, uint8"},
-    {"save-config", SCALAR, "FILE", "write the settings, with what --min-sqnr moved, as YAML",
+    {"save-config", SCALAR, "FILE", "write the settings, with what a search moved, as YAML",
      .writes = plain_file},
     {0},
 };
@@ -64,22 +65,33 @@ static const char *string_at(const json_t *object, const char *key) {
 
 static void report_moves(job *j) {
     const json_t *moves = json_object_get(j->report, "moved");
-    for (size_t i = 0; i < json_array_size(moves); i++) {
+    for (size_t i = 0; i < json_array_size(moves) && given(j, "min-sqnr"); i++) {
         const json_t *move = json_array_get(moves, i);
         say(j, "%-15s%s  to %s, %s\n", "moved", string_at(move, "name"), string_at(move, "to"),
             scaled(j, json_integer_value(json_object_get(move, "macs")), "MAC"));
     }
 }
 
-/* The moves take the place of the floor, and of any rule for the same node. */
-static void save_config(job *j, const fxq_quantize_options *options) {
+static void report_repairs(job *j, const fxq_verdict *verdict) {
+    json_t *repairs = json_array();
+    for (int64_t i = 0; i < verdict->repair_count; i++) {
+        say(j, "%-15s%s\n", "repaired", verdict->repairs[i]);
+        json_array_append_new(repairs, json_name(verdict->repairs[i]));
+    }
+    json_object_set_new(j->report, "repairs", repairs);
+}
+
+/* The moves take the place of the floor and the search, and of any rule for the same node. */
+static void save_config(job *j, const fxq_quantize_options *options, const char *ranges) {
     const json_t *moves = json_object_get(j->report, "moved");
     fxq_setting *all =
-        allocate(j, json_array_size(moves) + (size_t)options->setting_count + 1, sizeof *all);
+        allocate(j, json_array_size(moves) + (size_t)options->setting_count + 2, sizeof *all);
     int count = 0;
     for (int i = 0; all && i < options->setting_count; i++) {
         const fxq_setting *s = &options->settings[i];
-        bool replaced = strcmp(s->name, "min-sqnr") == 0;
+        bool replaced = strcmp(s->name, "min-sqnr") == 0 ||
+                        (given(j, "min-sqnr") && strcmp(s->name, "search") == 0) ||
+                        strcmp(s->name, "ranges") == 0;
         for (size_t m = 0; m < json_array_size(moves) && strcmp(s->name, "qconfig-name") == 0; m++)
             replaced = replaced || strcmp(s->key, string_at(json_array_get(moves, m), "name")) == 0;
         if (!replaced)
@@ -88,51 +100,11 @@ static void save_config(job *j, const fxq_quantize_options *options) {
     for (size_t m = 0; all && m < json_array_size(moves); m++)
         all[count++] = (fxq_setting){"qconfig-name", string_at(json_array_get(moves, m), "to"),
                                      string_at(json_array_get(moves, m), "name")};
+    if (all && strcmp(ranges, "seen") != 0)
+        all[count++] = (fxq_setting){"ranges", ranges};
+    if (all && given(j, "min-sqnr"))
+        all[count++] = (fxq_setting){"search", "false"};
     fxq_config_save(j->ctx, given(j, "save-config"), all, count);
-}
-
-static double *score(job *j, const fxq_graph *quantized, fxq_samples samples) {
-    double *sqnr_db = allocate(j, (size_t)fxq_graph_output_count(quantized), sizeof *sqnr_db);
-    fxq_program *programs[] = {compile(j, j->model), compile(j, quantized)};
-    fxq_session *sessions[] = {new_session(j, programs[0]), new_session(j, programs[1])};
-    fxq_compare_outputs(sessions[0], sessions[1], &samples, sqnr_db);
-    for (int i = 0; i < 2; i++) {
-        fxq_session_free(sessions[i]);
-        fxq_program_free(programs[i]);
-    }
-    return sqnr_db;
-}
-
-/* This also rounds the samples to the quantized model's types of input. */
-static double *score_retyped(job *j, const fxq_graph *quantized, fxq_samples samples) {
-    double *sqnr_db = allocate(j, (size_t)fxq_graph_output_count(quantized), sizeof *sqnr_db);
-    fxq_harm_options options = {sizeof options, FXQ_HARM_OUTPUTS_ONLY,
-                                .threads = number_option(j, "threads"), .isa = given(j, "isa")};
-    fxq_harm *harm = fxq_measure_harm(j->model, quantized, &samples, &options);
-    for (int i = 0; harm && i < harm->output_count; i++)
-        for (int k = 0; k < harm->output_count; k++)
-            if (strcmp(harm->outputs[k]->name, fxq_graph_output_name(j->model, i)) == 0)
-                sqnr_db[i] = harm->outputs[k]->sqnr_db;
-    fxq_harm_free(harm);
-    return sqnr_db;
-}
-
-static void report_error(job *j, const double *sqnr_db, int64_t samples) {
-    json_t *outputs = json_array();
-    for (int i = 0; i < fxq_graph_output_count(j->model); i++) {
-        const char *name = fxq_graph_output_name(j->model, i);
-        say(j, "%-15s%s  %.1f dB against float, on %lld sample%s\n", "output", name, sqnr_db[i],
-            (long long)samples, samples == 1 ? "" : "s");
-        json_array_append_new(outputs, json_pack("{so so}", "name", json_name(name), "sqnr_db",
-                                                 json_decibels(sqnr_db[i])));
-        if (sqnr_db[i] >= POOR_SQNR_DB)
-            continue;
-        note(j, LOG_WARNING,
-             "output '%.200s' is far from the float model's (%.1f dB); check the samples, try "
-             "--min-sqnr 20, or find the layers at fault with `fxq compare`",
-             name, sqnr_db[i]);
-    }
-    json_object_set_new(j->report, "outputs", outputs);
 }
 
 static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, bool counted) {
@@ -147,13 +119,6 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
     report_cost(j, after, counted);
 }
 
-/* Measuring should not take longer than the job itself. */
-static int64_t samples_to_score(int64_t count, int64_t macs) {
-    int64_t most = (int64_t)fmin(fmax(MOST_MACS_SCORED / ((double)macs + 1), LEAST_SAMPLES_SCORED),
-                                 MOST_SAMPLES_SCORED);
-    return count < most ? count : most;
-}
-
 static void set_input_type(job *j, fxq_graph *quantized) {
     const char *name = given(j, "io-type");
     fxq_data_options pixels = data_options_of(j);
@@ -164,31 +129,70 @@ static void set_input_type(job *j, fxq_graph *quantized) {
                        j->data, &pixels);
 }
 
-static void finish(job *j, fxq_graph *quantized) {
-    const fxq_tensor *first = j->data ? j->data->read(j->data->user, 0) : inputs_to_count(j, NULL);
+/* As its users will run it: an export in a default ONNX Runtime session on a CPU without VNNI. */
+static fxq_graph *read_back(job *j) {
+    fxq_graph *written = ok(j) ? fxq_import(j->ctx, given(j, "output"), NULL) : NULL;
+    if (written)
+        fxq_run_passes(written, "saturate-pairs", NULL);
+    return written;
+}
+
+static fxq_verdict *judge_written(job *j, const fxq_graph *written, int64_t macs) {
+    double affordable = fmax(MOST_MACS_CHECKED / ((double)macs + 1), LEAST_SAMPLES_CHECKED);
+    fxq_judge_options options = {sizeof options, (int64_t)fmin(affordable, MOST_SAMPLES_CHECKED),
+                                 number_option(j, "threads"), given(j, "isa")};
+    return fxq_judge(j->model, written, j->data, &options);
+}
+
+/* The file is scored on samples that set its ranges, which can only flatter it. So its figure
+ * counts where it is clearly the worse. */
+static fxq_verdict worse_of(job *j, const fxq_verdict *predicted, const fxq_verdict *of_file) {
+    enum { CLEARLY_DB = 3 };
+    fxq_verdict merged = *predicted;
+    const fxq_output_verdict **outputs =
+        allocate(j, (size_t)merged.output_count + 1, sizeof(const fxq_output_verdict *));
+    for (int i = 0; outputs && of_file && i < merged.output_count; i++) {
+        const fxq_output_verdict *own = predicted->outputs[i];
+        const fxq_output_verdict *other = of_file->outputs[i];
+        outputs[i] =
+            other->typical_db < own->typical_db - CLEARLY_DB ||
+                    (other->grade > own->grade && other->changed_decisions > own->changed_decisions)
+                ? other
+                : own;
+        merged.samples = outputs[i] == other ? of_file->samples : merged.samples;
+        merged.outputs = outputs;
+    }
+    return merged;
+}
+
+static void finish(job *j, fxq_graph *quantized, const fxq_verdict *verdict) {
+    const fxq_tensor *small = j->data ? NULL : inputs_to_count(j, NULL);
     fxq_cost before = {sizeof before};
     fxq_cost after = {sizeof after};
     fxq_graph_cost(j->model, NULL, &before);
-    fxq_graph_cost(quantized, first, &after);
-    fxq_samples scored = j->data ? *j->data : (fxq_samples){0};
-    if (!given(j, "min-sqnr"))
-        scored.count = samples_to_score(scored.count, after.macs);
+    if (j->data)
+        fxq_graph_cost_on(quantized, j->data, &after);
+    else
+        fxq_graph_cost(quantized, small, &after);
     if (given(j, "io-type"))
         set_input_type(j, quantized);
-    const double *sqnr_db = !scored.count         ? NULL
-                            : given(j, "io-type") ? score_retyped(j, quantized, scored)
-                                                  : score(j, quantized, scored);
     save_graph(j, quantized, given(j, "output"), true);
     if (given(j, "implicit"))
         fxq_export_implicit(quantized, given(j, "implicit"));
-    if (!ok(j))
-        return;
-    report_moves(j);
-    report_sizes(j, &before, &after, first != NULL);
-    if (sqnr_db)
-        report_error(j, sqnr_db, scored.count);
-    else
-        say(j, "%-15snot measured; give samples with --calib to measure it\n", "error");
+    /* The other formats hold the graph exactly. */
+    fxq_graph *exported = j->data && ends_with(given(j, "output"), ".onnx") ? read_back(j) : NULL;
+    fxq_verdict *of_file = exported || (j->data && given(j, "io-type"))
+                               ? judge_written(j, exported ? exported : quantized, after.macs)
+                               : NULL;
+    fxq_verdict merged = worse_of(j, verdict, of_file);
+    if (ok(j)) {
+        report_repairs(j, verdict);
+        report_moves(j);
+        report_sizes(j, &before, &after, j->data || small);
+        report_verdict(j, &merged, true);
+    }
+    fxq_verdict_free(of_file);
+    fxq_graph_free(exported);
 }
 
 static void run(job *j) {
@@ -196,10 +200,11 @@ static void run(job *j) {
     if (ok(j) && load_model(j) && given(j, "calib"))
         open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES);
     fxq_stats *stats = merged_stats(j);
+    fxq_verdict *verdict = NULL;
     options.stats = stats;
     options.moved = note_move;
-    if (given(j, "min-sqnr"))
-        json_object_set_new(j->report, "moved", json_array());
+    options.verdict = &verdict;
+    json_object_set_new(j->report, "moved", json_array());
     fxq_graph *quantized = NULL;
     if (ok(j)) {
         quantized = fxq_quantize(j->model, j->data, &options);
@@ -207,9 +212,10 @@ static void run(job *j) {
     }
     fxq_stats_free(stats);
     if (quantized)
-        finish(j, quantized);
-    if (ok(j) && given(j, "save-config"))
-        save_config(j, &options);
+        finish(j, quantized, verdict);
+    if (quantized && ok(j) && given(j, "save-config"))
+        save_config(j, &options, verdict->ranges);
+    fxq_verdict_free(verdict);
     fxq_graph_free(quantized);
 }
 

@@ -23,6 +23,14 @@ const option quantizer_options[] = {
      "cancel the shift that rounding weights causes (default but for fbgemm)"},
     {"min-sqnr", SCALAR, "DB", "move layers out of int8 until every output is this close to float",
      REAL(-100, 200)},
+    {"repair", SWITCH, NULL,
+     "avoid known hazards, and mend a model that scores poorly (default unless you choose a "
+     "method, "
+     "an observer or fbgemm)"},
+    {"search", SWITCH, NULL,
+     "let --repair try moves on the samples; without it, it only avoids hazards", "true"},
+    {"ranges", SCALAR, "NAME", "scale the ranges that were seen, as a repair may", "seen",
+     "seen, narrower, wider"},
     {"ops", LIST, "OP,...", "quantize only these ops, as in conv,linear"},
     {"exclude", LIST, "RULE,...", "keep these in float",
      .choices = "layernorm, gelu, residual, gather, softmax"},

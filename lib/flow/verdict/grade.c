@@ -1,0 +1,123 @@
+/* Whether a tally is good enough, and saying so. */
+#include "flow/verdict/tally.h"
+
+#include <math.h>
+
+const standard usable_standard = {10, 3, 0};
+const standard good_standard = {25, 8, 1};
+const standard repaired_standard = {28, 14, 3};
+
+/* How far a fifth of the samples may lie below the typical one. */
+#define TAIL_DB 10.0
+/* The share of clear decisions that a usable model may change. */
+#define MOST_CHANGED 0.3
+/* The strain at which decisions begin to fail. */
+#define BEARABLE_STRAIN 0.15
+
+enum { LEAST_DECISIONS = 8 };
+
+static double decibels(double ratio) {
+    return -10 * log10(ratio);
+}
+
+static double ratio_at(double db) {
+    return pow(10, -db / 10);
+}
+
+static const noise_figures *shown_figures(const tally *t) {
+    bool are_logits = t->reading.kind == FXQ_READ_AS_SCORES && !t->reading.is_probability;
+    return are_logits ? &t->evidence : &t->own;
+}
+
+static bool is_read_by_class(const tally *t) {
+    return t->reading.kind != FXQ_READ_AS_NUMBERS && t->reading.decides;
+}
+
+static const noise_figures *judged_figures(const tally *t, const standard *s) {
+    bool by_evidence = t->reading.kind == FXQ_READ_AS_LABELS || t->reading.is_selected ||
+                       (is_read_by_class(t) && !s->is_floor);
+    return by_evidence ? &t->evidence : shown_figures(t);
+}
+
+static double least_db(const tally *t, const standard *s) {
+    return is_read_by_class(t) && !s->is_floor ? s->scores_db : s->numbers_db;
+}
+
+bool tally_meets(const tally *t, const standard *s) {
+    const noise_figures *f = judged_figures(t, s);
+    double most = ratio_at(least_db(t, s));
+    if (t->reading.is_selected && !t->has_evidence)
+        return true;
+    if (s->is_floor)
+        return f->typical <= most && f->pooled <= most &&
+               (f != shown_figures(t) || t->own.pooled <= most);
+    /* A few bad samples make numbers poor, but only a bad typical one makes them useless. */
+    double noise = s->error_scale > 0 && !is_read_by_class(t) ? f->expected : f->typical;
+    if (!(noise <= most) || (s->error_scale > 0 && !(f->poor <= most / ratio_at(TAIL_DB))))
+        return false;
+    if (s->error_scale > 0)
+        return decisions_hold(&t->decisions, s->error_scale);
+    return !is_read_by_class(t) || t->decided.clear < LEAST_DECISIONS ||
+           (double)t->decided.changed <= MOST_CHANGED * (double)t->decided.clear;
+}
+
+double tally_loss(const tally *t, const standard *s) {
+    double loss = judged_figures(t, s)->mean / ratio_at(least_db(t, s));
+    return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
+}
+
+static void add_decibels(text *t, double db, const char *after) {
+    if (isfinite(db))
+        text_format(t, "%.1f dB%s", db, after);
+    else
+        text_format(t, "%s%s", db > 0 ? "exact" : "all noise", after);
+}
+
+static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_decisions) {
+    text t = {.ctx = a->ctx};
+    if (v->reading != FXQ_READ_AS_LABELS) {
+        add_decibels(&t, v->typical_db, v->worst_db < v->typical_db ? " typical, " : "");
+        if (v->expected_db < v->typical_db - 1)
+            add_decibels(&t, v->expected_db, " expected, ");
+        if (v->worst_db < v->typical_db) {
+            add_decibels(&t, v->worst_db, "");
+            text_format(&t, " at worst (sample %lld)", (long long)v->worst_sample);
+        }
+    }
+    if (!isnan(v->agreement))
+        text_format(&t, "%s%.1f%% of %s agree", t.length ? "; " : "", 100 * v->agreement,
+                    v->reading == FXQ_READ_AS_LABELS ? "labels" : "top classes");
+    if (shows_decisions && v->clear_decisions)
+        text_format(&t, ", and %lld of %lld clear decisions changed",
+                    (long long)v->changed_decisions, (long long)v->clear_decisions);
+    const char *summary = arena_string(a, t.length ? text_string(&t) : "empty");
+    text_free(&t);
+    return summary;
+}
+
+fxq_output_verdict tally_verdict(arena *a, const tally *t, const char *name, const standard *good) {
+    bool is_labels = t->reading.kind == FXQ_READ_AS_LABELS;
+    const noise_figures *f = shown_figures(t);
+    /* Numbers that might be scores show their decisions only if those are what fails. */
+    bool shows_decisions = is_read_by_class(t) || !decisions_hold(&t->decisions, 1);
+    double agreement = is_labels && t->labels ? (double)t->equal_labels / (double)t->labels
+                       : shows_decisions && t->decisions.count
+                           ? (double)t->decided.equal / (double)t->decisions.count
+                           : NAN;
+    fxq_output_verdict v = {sizeof v,
+                            arena_string(a, name),
+                            t->reading.kind,
+                            tally_meets(t, good)               ? FXQ_GRADE_GOOD
+                            : tally_meets(t, &usable_standard) ? FXQ_GRADE_POOR
+                                                               : FXQ_GRADE_USELESS,
+                            is_labels ? NAN : decibels(f->expected),
+                            is_labels ? NAN : decibels(f->typical),
+                            is_labels ? NAN : decibels(fmax(f->worst, f->expected)),
+                            is_labels ? NAN : decibels(t->own.pooled),
+                            f->worst_call,
+                            agreement,
+                            shows_decisions ? t->decided.clear : 0,
+                            shows_decisions ? t->decided.changed : 0};
+    v.summary = summary_of(a, &v, shows_decisions);
+    return v;
+}

@@ -1,0 +1,148 @@
+/* Names and types do not tell a mask from other flags, nor which of its two values hides. So this
+ * tries it: positions are padding if changing the other inputs there changes no result elsewhere.
+ */
+#include "flow/verdict/padding.h"
+
+#include "base/arith.h"
+#include "flow/harm_run.h"
+#include "ops/ops.h"
+
+#include <math.h>
+
+position_view positions_in(const padding *p, const fxq_node *declared, const fxq_tensor *t) {
+    for (int axis = p->rows > 1; p->hidden.count && tensor_count(t) && axis < t->rank; axis++) {
+        /* A last axis of fixed size holds features, even if they are as many as the positions. */
+        bool may_be_positions = axis < t->rank - 1 || !dtypes[t->dtype].is_float ||
+                                !dim_is_constant(declared->results->shape[axis]);
+        if (t->shape[axis] == p->length && may_be_positions &&
+            (p->rows == 1 || t->shape[0] == p->rows))
+            return (position_view){p->hidden.at, tensor_count(t) / p->rows,
+                                   shape_product(t, axis + 1, t->rank), p->length};
+    }
+    return (position_view){0};
+}
+
+/* False unless there are both padded positions and others. */
+static bool mark_positions(padding *p, const fxq_tensor *t) {
+    int64_t count = tensor_count(t);
+    int64_t hidden = 0;
+    p->length = 1;
+    for (int axis = 0; axis < t->rank; axis++)
+        p->length = t->shape[axis] > 1 ? t->shape[axis] : p->length;
+    p->rows = count / p->length;
+    p->hidden.count = 0;
+    if (!vec_reserve(p->arena, &p->hidden.at, &p->hidden.capacity, (size_t)count + 1, sizeof(bool)))
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        hidden += p->hidden.at[i] = (element_real(t, i) == p->mark) != p->marks_the_rest;
+    p->hidden.count = hidden && hidden < count ? (size_t)count : 0;
+    return p->hidden.count > 0;
+}
+
+static bool is_zero_and_one_other(const fxq_tensor *t) {
+    double other = 0;
+    bool has_zero = false;
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++) {
+        double value = element_real(t, i);
+        if (value != 0 && other != 0 && value != other)
+            return false;
+        has_zero = has_zero || value == 0;
+        other = value != 0 ? value : other;
+    }
+    return has_zero && other != 0;
+}
+
+/* Gives each padded position the values of one that is not. False if that changes nothing. */
+static bool disturb(const padding *p, const fxq_node *input, const fxq_tensor *t) {
+    position_view v = positions_in(p, input, t);
+    size_t size = dtypes[t->dtype].size;
+    int64_t count = v.hidden ? tensor_count(t) : 0;
+    int64_t shown = 0;
+    bool changed = false;
+    while (shown < count && is_hidden(&v, shown))
+        shown++;
+    for (int64_t i = 0; shown < count && i < count; i++) {
+        const char *other = element_address(t, shown + i % v.stride);
+        if (is_hidden(&v, i) && memcmp(element_address(t, i), other, size) != 0) {
+            memcpy(element_address(t, i), other, size);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+static bool differ_where_shown(const position_view *v, const fxq_tensor *a, const fxq_tensor *b) {
+    energy e = {0};
+    for (int64_t i = 0, count = same_shape(a, b) ? tensor_count(a) : 0; i < count; i++) {
+        double value = element_real(a, i);
+        if (!is_hidden(v, i) && isfinite(value))
+            e = (energy){e.signal + value * value, e.noise + pow(element_real(b, i) - value, 2)};
+    }
+    return !same_shape(a, b) || !(e.noise <= 1e-8 * e.signal);
+}
+
+static bool has_positions(const padding *p, const fxq_tensor *outputs) {
+    for (int i = 0; i < p->graph->output->arg_count; i++)
+        if (positions_in(p, arg(p->graph->output, i), &outputs[i]).hidden)
+            return true;
+    return false;
+}
+
+static bool hides_positions(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
+                            float_run *run, void *user) {
+    const fxq_graph *g = p->graph;
+    if (!mark_positions(p, &inputs[p->input]) || !has_positions(p, expected))
+        return false;
+    arena scratch = {.ctx = g->ctx};
+    fxq_tensor *disturbed = copy_tensors(&scratch, inputs, (int)g->inputs.count);
+    bool changed = false;
+    for (size_t i = 0; disturbed && i < g->inputs.count; i++)
+        changed = (i != p->input && disturb(p, g->inputs.at[i], &disturbed[i])) || changed;
+    const fxq_tensor *actual = changed ? run(user, disturbed) : NULL;
+    if (changed && !actual && !must_stop(g->ctx)) /* the model refused the made-up sample */
+        fxq_error_clear(g->ctx);
+    bool hides = actual != NULL;
+    for (int i = 0; hides && i < g->output->arg_count; i++) {
+        position_view v = positions_in(p, arg(g->output, i), &expected[i]);
+        hides = !v.hidden || !differ_where_shown(&v, &expected[i], &actual[i]);
+    }
+    arena_free(&scratch);
+    return hides;
+}
+
+/* A model with attention may make its own mask, by comparing the tokens with the one that pads. */
+static bool compares_with_padding(padding *p, const fxq_tensor *tokens) {
+    if (dtypes[tokens->dtype].is_float || !tensor_count(tokens) ||
+        !(graph_may_call(p->graph, &op_attention) || graph_may_call(p->graph, &op_softmax)))
+        return false;
+    EACH_USE(u, p->graph->inputs.at[p->input]) {
+        const fxq_tensor *token =
+            is_call(u->user, &op_equal) ? constant_of(arg(u->user, u == u->user->args)) : NULL;
+        p->mark = token && is_scalar(token) ? element_real(token, 0) : NAN;
+        p->marks_the_rest = false;
+        if (element_real(tokens, tensor_count(tokens) - 1) == p->mark && tokens->rank > 0 &&
+            last_dim(tokens) > 2 && element_real(tokens, tensor_count(tokens) - 2) == p->mark)
+            return true;
+    }
+    return false;
+}
+
+void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
+                    float_run *run, void *user) {
+    size_t count = p->graph->inputs.count;
+    p->was_tried = p->was_tried ? p->was_tried : ARENA_NEW(p->arena, bool, count + 1);
+    for (size_t i = 0; !p->is_known && i < count && !failed(p->arena->ctx); i++) {
+        p->input = i;
+        bool is_flag = is_zero_and_one_other(&inputs[i]);
+        p->is_known = !is_flag && count == 1 && compares_with_padding(p, &inputs[i]);
+        for (int side = 0; is_flag && !p->was_tried[i] && !p->is_known && side < 2; side++) {
+            p->mark = 0;
+            p->marks_the_rest = side;
+            p->is_known = hides_positions(p, inputs, expected, run, user);
+        }
+        p->was_tried[i] = p->was_tried[i] || is_flag;
+    }
+    p->hidden.count = 0;
+    if (p->is_known)
+        mark_positions(p, &inputs[p->input]);
+}

@@ -1,0 +1,42 @@
+/* Padded positions of a sequence, whose results nobody reads. */
+#ifndef FXQ_FLOW_VERDICT_PADDING_H
+#define FXQ_FLOW_VERDICT_PADDING_H
+
+#include "ir/graph.h"
+
+/* Start one as `padding p = {arena, graph}`. */
+typedef struct padding {
+    arena *arena;
+    const fxq_graph *graph;
+    bool *was_tried; /* by input */
+    bool is_known;
+    size_t input;        /* the one that marks the padding, */
+    double mark;         /* by this value, */
+    bool marks_the_rest; /* or by any other */
+    /* Of the latest call, as [rows, length]. It is empty if nothing is padded. */
+    VEC(bool) hidden;
+    int64_t rows, length;
+} padding;
+
+/* Runs the float model, and gives its outputs until the next run. */
+typedef const fxq_tensor *float_run(void *user, const fxq_tensor *inputs);
+
+/* Finds the padded positions of a call. Until it knows which input is the mask, it may run the
+ * model, so `expected` must not be borrowed from that. */
+void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
+                    float_run *run, void *user);
+
+/* Where a tensor has the positions. */
+typedef struct position_view {
+    const bool *hidden; /* NULL if it has none */
+    int64_t row_stride, stride, length;
+} position_view;
+
+position_view positions_in(const padding *p, const fxq_node *declared, const fxq_tensor *t);
+
+static inline bool is_hidden(const position_view *v, int64_t element) {
+    return v->hidden &&
+           v->hidden[element / v->row_stride * v->length + element / v->stride % v->length];
+}
+
+#endif

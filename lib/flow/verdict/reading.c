@@ -1,0 +1,189 @@
+#include "flow/verdict/reading.h"
+
+#include "ops/quantize.h"
+#include "ops/runtime/runtime.h"
+
+static bool is_float(const fxq_node *n) {
+    return n && !is_tuple(n) && dtypes[n->results->dtype].is_float;
+}
+
+static bool is_item(const fxq_node *n, const fxq_op *op, int64_t index) {
+    return is_call(n, &op_getitem) && is_call(arg(n, 0), op) &&
+           ((const getitem_attrs *)n->attrs)->index == index;
+}
+
+static bool is_rounding(const fxq_node *n) {
+    return n->op == &op_quantize || n->op == &op_dequantize || n->op == &op_cast ||
+           is_call(n, &op_quantize_native) || is_item(n, &op_quantize_native, 0);
+}
+
+/* Goes back through what only rearranges or renames values. */
+static fxq_node *source_of(fxq_node *n) {
+    for (;;) {
+        bool maps_labels = n->op == &op_gather && constant_of(arg(n, 0)) && !is_float(n);
+        if (!maps_labels && !is_rounding(n) && !has_trait(n, OP_VIEW) && n->op != &op_transpose &&
+            n->op != &op_slice && n->op != &op_not &&
+            (n->op != &op_gather || !constant_of(arg(n, 1))))
+            return n;
+        n = arg(n, maps_labels);
+    }
+}
+
+/* Softmax keeps the order of the classes, but not the distances between them. */
+static fxq_node *logits_of(fxq_node *scores, int64_t axis) {
+    fxq_node *n = scores;
+    while (is_rounding(n))
+        n = arg(n, 0);
+    return n->op == &op_softmax && ((const axis_attrs *)n->attrs)->axis == axis ? arg(n, 0)
+                                                                                : scores;
+}
+
+/* As the importers spell it: x - max(x) - log(...). Gives the class axis, or -1. */
+static int log_softmax_axis(const fxq_node *n) {
+    const fxq_node *shifted = n->op == &op_sub && is_call(arg(n, 1), &op_log) ? arg(n, 0) : NULL;
+    const fxq_node *top = is_call(shifted, &op_sub) ? arg(shifted, 1) : NULL;
+    const int_list *axes =
+        is_call(top, &op_amax) ? &((const reduce_attrs *)top->attrs)->axes : NULL;
+    return axes && axes->count == 1 ? (int)axes->at[0] : -1;
+}
+
+/* Each of these gives the evidence, or NULL if it is the output itself. */
+
+static fxq_node *read_labels(reading *r, fxq_node *n) {
+    fxq_node *order = is_item(n, &op_topk, 1) ? arg(n, 0) : n;
+    if ((order != n || n->op == &op_argmax || n->op == &op_argmin) && is_float(arg(order, 0))) {
+        const order_attrs *a = order->attrs;
+        bool smallest = order == n ? n->op == &op_argmin : a->smallest;
+        r->decides = smallest ? DECIDES_BY_SMALLEST : DECIDES_BY_LARGEST;
+        r->class_axis = (int)a->axis;
+        return logits_of(arg(order, 0), a->axis);
+    }
+    if ((n->op == &op_less || n->op == &op_less_equal) && is_float(arg(n, 0))) {
+        r->decides = DECIDES_BY_SIGN;
+        return CALL(n->graph, &op_sub, NULL, arg(n, 1), arg(n, 0));
+    }
+    /* Integers that are rounded numbers, such as pixels. */
+    while (n->op == &op_round || n->op == &op_floor || n->op == &op_ceil)
+        n = arg(n, 0);
+    return is_float(n) ? n : NULL;
+}
+
+static bool is_product(const fxq_node *n) {
+    while ((n->op == &op_add || n->op == &op_mul || n->op == &op_div) && constant_of(arg(n, 1)))
+        n = source_of(arg(n, 0));
+    return n->op == &op_mean || n->op == &op_avg_pool ||
+           (n->op && n->op->macs_per_element && n->op != &op_attention);
+}
+
+/* Many scores from pooled features, in a number that no designer of an embedding would choose. */
+static bool is_classifier_head(fxq_node *n, fxq_dim width) {
+    enum { MANY_CLASSES = 100, ROUND_WIDTH = 16, DEEPEST_HEAD = 8 };
+    for (int i = 0; i < DEEPEST_HEAD && n->arg_count && n->op != &op_mean && n->op != &op_avg_pool;
+         i++)
+        n = source_of(arg(n, 0));
+    return (n->op == &op_mean || n->op == &op_avg_pool) && n->results->rank == 4 &&
+           width >= MANY_CLASSES && width % ROUND_WIDTH != 0;
+}
+
+/* The axis of a row of scores, as in [batch, classes, 1, 1] or [batch, tokens, classes], or -1. */
+static int row_axis(const fxq_node *output, const fxq_node *source) {
+    const fxq_tensor *t = output->results;
+    int axis = t->rank - 1;
+    while (axis > 1 && t->shape[axis] == 1)
+        axis--;
+    bool ends_a_row = axis <= 1 || (!has_trait(source, OP_WINDOWED) && source->results->rank &&
+                                    t->shape[axis] == last_dim(source->results));
+    return axis >= 0 && ends_a_row && dim_is_constant(t->shape[axis]) ? axis : -1;
+}
+
+static fxq_node *read_floats(reading *r, fxq_node *output, fxq_node *n) {
+    r->is_probability = n->op == &op_softmax || n->op == &op_sigmoid;
+    if (n->op == &op_sigmoid) {
+        /* A larger one is an image or a mask, whose values matter too. */
+        r->kind = output->results->rank <= 2 ? FXQ_READ_AS_SCORES : FXQ_READ_AS_NUMBERS;
+        r->decides = DECIDES_BY_SIGN;
+        return arg(n, 0);
+    }
+    if (n->op == &op_softmax || log_softmax_axis(n) >= 0) {
+        r->kind = FXQ_READ_AS_SCORES;
+        r->decides = DECIDES_BY_LARGEST;
+        r->class_axis =
+            n->op == &op_softmax ? (int)((const axis_attrs *)n->attrs)->axis : log_softmax_axis(n);
+        return n->op == &op_softmax ? arg(n, 0) : n;
+    }
+    r->class_axis = row_axis(output, n);
+    bool is_single = output->results->rank <= 1 ||
+                     (r->class_axis >= 0 && output->results->shape[r->class_axis] == 1);
+    r->may_be_scores = is_product(n) && (is_single || r->class_axis >= 0);
+    r->is_classifier = r->may_be_scores && !is_single &&
+                       is_classifier_head(n, output->results->shape[r->class_axis]);
+    r->decides = !r->may_be_scores ? DECIDES_NOTHING
+                 : is_single       ? DECIDES_BY_SIGN
+                                   : DECIDES_BY_LARGEST;
+    return NULL;
+}
+
+static bool selects(const fxq_node *n) {
+    return n->op == &op_nms || n->op == &op_nonzero || n->op == &op_unique ||
+           is_item(n, &op_topk, 1);
+}
+
+/* By node id, for each value that is picked by data, with no layer since: what it is picked from.
+ */
+static fxq_node **find_selections(arena *a, const fxq_graph *g) {
+    fxq_node **picked_from = ARENA_NEW(a, fxq_node *, g->id_count);
+    for (fxq_node *n = g->first; picked_from && n != g->output; n = n->next) {
+        fxq_node **own = &picked_from[n->id];
+        for (int i = 0; i < n->arg_count && !n->op->macs_per_element; i++) {
+            fxq_node *earlier = arg(n, i) ? picked_from[arg(n, i)->id] : NULL;
+            bool picks = earlier && i > 0 && has_trait(n, OP_MOVES_DATA) &&
+                         !op_arg_is_data(n->op, i) && is_float(arg(n, 0)) &&
+                         !constant_of(arg(n, 0)) && !picked_from[arg(n, 0)->id];
+            *own = picks ? arg(n, 0) : *own ? *own : earlier;
+        }
+        if (!*own && selects(n))
+            *own = n->op == &op_nms       ? arg(n, 1)
+                   : n->op == &op_getitem ? arg(arg(n, 0), 0)
+                                          : arg(n, 0);
+    }
+    return picked_from;
+}
+
+/* Logits that another output is decided from, or that are named so. */
+static void recognise_scores(const fxq_graph *g, reading *all, int count) {
+    for (reading *r = all; r < all + count; r++) {
+        bool is_known = r->may_be_scores && r->decides == DECIDES_BY_LARGEST &&
+                        strstr(g->output_names.at[r - all], "logit");
+        for (const reading *other = all; other < all + count && r->may_be_scores; other++)
+            is_known = is_known || (other != r && other->decides == r->decides &&
+                                    arg(g->output, other->evidence) == arg(g->output, r->evidence));
+        r->kind = is_known ? FXQ_READ_AS_SCORES : r->kind;
+        r->may_be_scores = r->may_be_scores && !is_known;
+    }
+}
+
+reading *expose_evidence(arena *a, fxq_graph *g) {
+    int count = g->output->arg_count;
+    reading *all = ARENA_NEW(a, reading, count + 1);
+    fxq_node **picked_from = find_selections(a, g);
+    graph_insert_before(g, NULL);
+    for (int i = 0; i < count && !failed(a->ctx); i++) {
+        fxq_node *output = arg(g->output, i);
+        fxq_node *source = source_of(output);
+        reading *r = &all[i];
+        *r = (reading){is_float(output) ? FXQ_READ_AS_NUMBERS : FXQ_READ_AS_LABELS, .evidence = i};
+        fxq_node *evidence = picked_from[output->id];
+        r->is_selected =
+            evidence && !(is_item(source, &op_topk, 1) && !picked_from[arg(source, 0)->id]);
+        if (!r->is_selected)
+            evidence = is_float(output) ? read_floats(r, output, source) : read_labels(r, source);
+        const char *name = arena_format(a, "<evidence %d>", i);
+        if (is_float(evidence) && evidence != output && g->output->arg_count < MOST_GRAPH_ENDS &&
+            fxq_add_output(g, name, evidence) == FXQ_OK)
+            r->evidence = g->output->arg_count - 1;
+    }
+    if (failed(a->ctx))
+        return NULL;
+    recognise_scores(g, all, count);
+    return all;
+}

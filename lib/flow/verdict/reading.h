@@ -1,0 +1,33 @@
+/* How users read each output, as far as the graph shows it. */
+#ifndef FXQ_FLOW_VERDICT_READING_H
+#define FXQ_FLOW_VERDICT_READING_H
+
+#include "ir/graph.h"
+
+#include <fxq/verdict.h>
+
+typedef enum decision_kind {
+    DECIDES_NOTHING,
+    DECIDES_BY_LARGEST, /* along the class axis */
+    DECIDES_BY_SMALLEST,
+    DECIDES_BY_SIGN, /* of each element */
+} decision_kind;
+
+/* An output's *evidence* is the float value from which it was decided: the logits behind labels or
+ * probabilities, or the scores before a selection. Only that tells a near tie from a clear case. */
+typedef struct reading {
+    fxq_reading kind;
+    decision_kind decides;
+    int class_axis; /* of the evidence */
+    int evidence;   /* its index among the outputs; the output's own if it has no other */
+    bool is_probability;
+    bool may_be_scores; /* a layer gives it, and only its values can tell what it is */
+    bool is_classifier; /* it has the shape of an image classifier's head */
+    bool is_selected;   /* its elements may change places, as boxes do after suppression */
+} reading;
+
+/* For a simplified graph. Adds the evidence to its outputs, and gives a reading for each of the
+ * outputs that it had. */
+reading *expose_evidence(arena *a, fxq_graph *g);
+
+#endif

@@ -1,0 +1,141 @@
+/* What the statistics tell of the samples themselves. */
+#include "quant/hazards.h"
+#include "quant/layers.h"
+
+/* A sample is an outlier at this many times the ordinary peak, which costs the others 16 dB. */
+#define OUTLIER_RATIO 6.0F
+/* Samples whose peaks stay this close, deep in the model, are all but the same. */
+#define ALIKE_RATIO 1.02F
+/* Variance against squared mean, below which a layer reads little but the biases before it. */
+#define DULL_VARIANCE 0.1
+
+enum { MOST_SUSPECTS = 4 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
+
+typedef struct suspect {
+    sample_id sample;
+    int64_t loud_values;
+    bool loud_input;
+    float ratio;
+} suspect;
+
+typedef struct suspects {
+    suspect at[MOST_SUSPECTS];
+    int count;
+} suspects;
+
+/* Calibration may skip a layer's result before a relu, and that must not change the survey. */
+static const tensor_stats *reached(const stats_view *seen, const fxq_node *n) {
+    bool is_always_recorded =
+        is_activation_value(n) && !(is_layer(n) && is_call(only_user(n), &op_relu));
+    const tensor_stats *s = is_always_recorded ? stats_of(seen, n) : NULL;
+    return s && s->range.min <= s->range.max ? s : NULL;
+}
+
+static void accuse(suspects *all, const fxq_node *n, const loudness *l) {
+    float ordinary = ordinary_peak(l);
+    for (int rank = 0; ordinary > 0 && l->peaks[rank] > OUTLIER_RATIO * ordinary; rank++) {
+        suspect *s = all->at;
+        while (s < all->at + all->count && !same_sample(s->sample, l->first_with[rank]))
+            s++;
+        if (s == all->at + MOST_SUSPECTS)
+            return;
+        if (s == all->at + all->count)
+            all->at[all->count++] = (suspect){l->first_with[rank]};
+        s->loud_values++;
+        s->loud_input = s->loud_input || !n->op;
+        s->ratio = fmaxf(s->ratio, l->peaks[rank] / ordinary);
+    }
+}
+
+/* A sample that is loud in only a few values may be the rare event that those exist to detect. */
+static void find_outliers(sample_survey *found, const fxq_graph *g, const stats_view *seen) {
+    suspects all = {0};
+    int64_t values = 0;
+    EACH_NODE(n, g) {
+        const tensor_stats *s = reached(seen, n);
+        values += s != NULL;
+        if (s && s->loudness.count >= ENOUGH_SAMPLES / 2)
+            accuse(&all, n, &s->loudness);
+    }
+    for (const suspect *s = all.at; s < all.at + all.count; s++) {
+        if (found->outlier_count == LOUDEST_KEPT || !(s->loud_input || 2 * s->loud_values > values))
+            continue;
+        found->outliers[found->outlier_count++] = s->sample;
+        found->outlier_ratio = fmaxf(found->outlier_ratio, s->ratio);
+    }
+}
+
+static int64_t count_different(const fxq_graph *g, const stats_view *seen) {
+    int64_t values = 0;
+    int64_t last_varying = 0;
+    int64_t different = 0;
+    int64_t recorded = 0;
+    EACH_NODE(n, g) {
+        const loudness *l = reached(seen, n) ? &reached(seen, n)->loudness : NULL;
+        if (!l || !l->samples)
+            continue;
+        values++;
+        recorded = max64(recorded, l->samples);
+        different = max64(different, l->count < LOUDEST_KEPT ? l->count : l->samples);
+        last_varying = l->peaks[0] > ALIKE_RATIO * l->quietest ? values : last_varying;
+    }
+    /* Statistics of format 1 have no peaks. */
+    return recorded < seen->samples ? seen->samples : 2 * last_varying > values ? different : 1;
+}
+
+static bool hardly_varies(const tensor_stats *s) {
+    double squares = 0;
+    double squared_means = 0;
+    for (int64_t c = 0; c < s->channels; c++) {
+        squares += channel_mean_square(s, c);
+        squared_means += channel_mean(s, c) * channel_mean(s, c);
+    }
+    return squares - squared_means <= DULL_VARIANCE * squared_means;
+}
+
+static bool leaves_layers_still(const fxq_graph *g, const stats_view *seen) {
+    int64_t still = 0;
+    int64_t moving = 0;
+    EACH_NODE(n, g) {
+        const tensor_stats *s = is_layer(n) && arg(n, 0)->op ? reached(seen, arg(n, 0)) : NULL;
+        if (s && s->moments && s->count >= LEAST_VALUES_PER_CHANNEL * s->channels)
+            *(hardly_varies(s) ? &still : &moving) += 1;
+    }
+    return still > 0 && still >= moving;
+}
+
+sample_survey survey_samples(const fxq_graph *g, const stats_view *seen) {
+    sample_survey found = {count_different(g, seen)};
+    find_outliers(&found, g, seen);
+    found.is_constant = g->inputs.count > 0;
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const tensor_stats *s = reached(seen, g->inputs.at[i]);
+        found.is_constant = found.is_constant && s && s->range.min == s->range.max;
+    }
+    found.different = found.is_constant ? 1 : found.different;
+    found.is_dull =
+        found.is_constant || (found.different < ENOUGH_SAMPLES && leaves_layers_still(g, seen));
+    return found;
+}
+
+bool is_outlier_call(const sample_survey *s, int64_t call) {
+    for (int i = 0; i < s->outlier_count; i++)
+        if (s->outliers[i].call == call)
+            return true;
+    return false;
+}
+
+static bool is_outlier(const sample_survey *s, sample_id sample) {
+    for (int i = 0; i < s->outlier_count; i++)
+        if (same_sample(s->outliers[i], sample))
+            return true;
+    return false;
+}
+
+float peak_without_outliers(const sample_survey *s, const tensor_stats *seen) {
+    const loudness *l = seen ? &seen->loudness : &(loudness){0};
+    int rank = 0;
+    while (rank < l->count && is_outlier(s, l->first_with[rank]))
+        rank++;
+    return rank < l->count && l->peaks[0] > 2 * l->peaks[rank] ? l->peaks[rank] : 0;
+}
