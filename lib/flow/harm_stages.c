@@ -58,8 +58,8 @@ static void plan_cuts(staging *s, arena *a, bool may_cut) {
     cut live = {0};
     cut next = copy_cut(a, g, &live, g->first->order);
     (void)VEC_PUSH(a, &cuts, next);
-    /* A branch ties the whole graph together, and a size that comes from data all that follows. */
-    const fxq_node *n = may_cut && last_read && !(g->traits & OP_CHOOSES) ? g->first : NULL;
+    /* A size or a choice of branch that comes from data ties together all that follows it. */
+    const fxq_node *n = may_cut && last_read ? g->first : NULL;
     for (int passed = 0; n && !has_trait(n, OP_DEFINES_SIZES); n = n->next) {
         if (multiplies(n) && passed++ >= LAYERS_A_STAGE && narrow_cut(&live, n->order, last_read)) {
             next = copy_cut(a, g, &live, n->order);
