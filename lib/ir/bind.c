@@ -204,7 +204,8 @@ bool binding_check_nan(const binding *b) {
     return input ? FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
                         "NaN cannot be quantized, and input '%s' holds one", input)
                  : FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
-                        "NaN cannot be quantized, and the model computed one from these inputs");
+                        "it met a value that cannot be quantized: NaN, or an infinity in a dynamic "
+                        "range");
 }
 
 bool check_inputs(fxq_context *ctx, const fxq_graph *g, const fxq_tensor *inputs, int count) {

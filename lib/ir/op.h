@@ -59,7 +59,8 @@ typedef struct op_call {
     atomic_bool *lost_nan; /* set by report_lost_nan(); NULL if nobody asks */
 } op_call;
 
-/* For an op or a kernel, on any thread, that had to give NaN an ordinary code. */
+/* For an op or a kernel, on any thread, that had to give NaN an ordinary code, or to leave a value
+ * out of a dynamic range. */
 static inline void report_lost_nan(const op_call *c) {
     if (c->lost_nan)
         atomic_store_explicit(c->lost_nan, true, memory_order_relaxed);

@@ -312,6 +312,9 @@ static void eval_cast(const op_call *c) {
         int64_t integers[RUN_LENGTH];
         if (real) {
             load_reals(x, i, 1, count, reals);
+            /* As on x86, so that a NaN does not pass for the index or the count 0. */
+            for (int k = 0; T_INDEX & 1U << c->out->dtype && k < count; k++)
+                reals[k] = isnan(reals[k]) ? -INFINITY : reals[k];
             store_reals(c->out, i, count, reals);
         } else {
             load_integers(x, i, 1, count, integers);

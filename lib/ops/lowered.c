@@ -116,7 +116,8 @@ void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, i
         return;
     }
     /* Not `scaled`, in which extreme scales can make NaN of a true zero. */
-    if (isnan(layer_unit(c, row, channel)) || isnan(layer_bias(c, channel)))
+    if (isnan(layer_unit(c, row, channel)) || isnan(layer_bias(c, channel)) ||
+        isnan(result_qparams(c, channel).scale))
         report_lost_nan(c);
     requantizer r = requantizer_of(c, channel);
     qparams y = layer_qparams(c, Q_Y_SCALE, 0);
@@ -303,6 +304,8 @@ static void eval_qavg_pool(const op_call *c) {
     int64_t x_zero = qparams_at(c->in + QPOOL_X_SCALE, 0).zero_point;
     qparams y = qparams_at(c->in + QPOOL_Y_SCALE, 0);
     code_range codes = output_codes(c->attrs, y);
+    if (isnan(average_multiplier(c, 1)))
+        report_lost_nan(c);
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
         int64_t sum = 0;

@@ -252,11 +252,12 @@ static void eval_choice(const op_call *c) {
     const quantize_attrs *a = c->attrs;
     const fxq_tensor *scale = c->out + c->op->tuple_size - 2;
     int64_t length = shape_product(c->in[0], (int)a->axis, c->in[0]->rank);
-    report_any_nan(c, c->in[0]);
     for (int64_t run = 0, runs = tensor_count(scale); run < runs; run++) {
         const float *x = (const float *)c->in[0]->data + run * length;
         value_range range = EMPTY_RANGE;
-        range_include(&range, x, length);
+        /* A range that held an infinity would make every value NaN. */
+        if (range_include(&range, x, length))
+            report_lost_nan(c);
         qparams p = qparams_choose((qparams_method)a->method, range, codes_of(a), a->eps);
         ((float *)scale[0].data)[run] = p.scale;
         ((int32_t *)scale[1].data)[run] = p.zero_point;

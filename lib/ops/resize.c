@@ -34,7 +34,7 @@ static const char *const pytorch_layouts[] = {"no", "channels_first", "channels_
 
 typedef struct resize_attrs {
     int_list axes, sizes;
-    int coordinates, rounding, pytorch;
+    int coordinates, rounding, pytorch, zero_taps;
     int cubic, antialias, exclude_outside;
     float cubic_a, outside;
 } resize_attrs;
@@ -217,8 +217,12 @@ static double pytorch_source(const mapping *m, double position) {
         return (float)(position * step);
     if (m->attrs->antialias)
         return (float)((position + 0.5) * step) - 0.5;
-    double source = (float)((position + 0.5) * step - 0.5);
-    return m->attrs->cubic ? source : fmax(source, 0);
+    return (float)((position + 0.5) * step - 0.5);
+}
+
+/* Whether a tap whose weight is zero is read, so that a NaN shows through it. */
+static bool weighs_by_zero(const resize_attrs *a) {
+    return a->pytorch || a->zero_taps;
 }
 
 /* A tap beyond an edge adds its weight to the edge, unless it is excluded. */
@@ -232,10 +236,11 @@ static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     double source = (a->pytorch ? pytorch_source : source_of)(m, (double)position);
     if (a->coordinates == TF_CROP_AND_RESIZE && !(source >= 0 && source <= m->in - 1))
         return (mixture){0};
+    source = a->cubic || a->antialias ? source : fmax(source, 0);
     double width = kernel_width(m);
     double low = floor(source - (1 + a->cubic) * width) + 1;
     double reach = source + (1 + a->cubic) * width;
-    double high = a->pytorch ? floor(reach) : ceil(reach) - 1;
+    double high = weighs_by_zero(a) ? floor(reach) : ceil(reach) - 1;
     mixture mix = {nearest_inside(m, low), nearest_inside(m, high) - nearest_inside(m, low) + 1};
     mix.weights = memset(room, 0, (size_t)mix.count * sizeof *room);
     double total = 0;
@@ -252,13 +257,12 @@ static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     return mix;
 }
 
-/* In PyTorch a NaN shows even through a weight of zero. */
 static void mix_block(const resize_attrs *a, const mixture *mix, const float *x, float *y,
                       int64_t inner) {
     for (int64_t i = 0; i < inner; i++)
         y[i] = mix->count ? 0 : a->outside;
     for (int64_t k = 0; k < mix->count; k++)
-        if (mix->weights[k] != 0 || a->pytorch)
+        if (mix->weights[k] != 0 || weighs_by_zero(a))
             add_scaled(y, x + (mix->first + k) * inner, mix->weights[k], inner);
 }
 
@@ -348,7 +352,8 @@ const fxq_op op_resize = {
     RESIZE_PARAMS(T_F32),
     ATTRS(resize_attrs, RESIZE_FIELDS, FLAG_FIELD(resize_attrs, cubic),
           FIELD(FLOAT, resize_attrs, cubic_a, -0.75), FLAG_FIELD(resize_attrs, antialias),
-          FLAG_FIELD(resize_attrs, exclude_outside), FIELD(FLOAT, resize_attrs, outside, 0)),
+          FLAG_FIELD(resize_attrs, exclude_outside), FLAG_FIELD(resize_attrs, zero_taps),
+          FIELD(FLOAT, resize_attrs, outside, 0)),
     .traits = OP_ANY_LAYOUT,
     .infer = infer_resize,
     .eval = eval_resize,

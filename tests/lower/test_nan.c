@@ -48,10 +48,13 @@ START_TEST(quantizing_nan_fails_the_run_and_names_the_input) {
 }
 END_TEST
 
-/* Each gives the codes %q of a NaN that it makes from the codes %c or the floats %x. */
+/* Each gives the codes %q of a NaN, or of an infinity in a dynamic range, that it makes from the
+ * codes %c or the floats %x. */
 static const char *const makers[] = {
     "%r = sqrt(%x)\n%q = quantize(%r, %s, %z)",
     "%d = dequantize(%c, %s, %z)\n%r = log(%d)\n%q = quantize(%r, %s, %z)",
+    "%one = get_attr : f32[] = [1]\n%a = add(%x, %one)\n%r = reciprocal(%a)\n"
+    "%t = quantize_dynamic(%r)" FIRST_ITEM,
     "%k = get_attr : f32[2] = [1, nan]\n%q = quantize(%k, %s, %z)",
     "%k = get_attr : f32[] = [nan]\n%q = quantize(%x, %k, %z)",
     "%w = get_attr : s8[1, 2] = [1, 2]\n%b = get_attr : f32[1] = [nan]\n"
@@ -69,10 +72,10 @@ START_TEST(a_nan_that_the_model_computes_is_reported_too) {
     place p;
     EACH_PLACE(p) {
         ck_assert(!run_on(g, inputs, p.backend, p.isa, p.threads));
-        assert_error("NaN cannot be quantized, and the model computed one");
+        assert_error("a value that cannot be quantized: NaN");
     }
     fxq_interpret(g, inputs, 2, NULL, NULL);
-    assert_error("node %q: NaN cannot be quantized");
+    assert_error("cannot be quantized");
 }
 END_TEST
 
@@ -122,6 +125,7 @@ static const struct {
     {ROWS, "%t = topk(%x, smallest=true)\n%y = getitem(%t, index=0)",
      "f32[1, 3, 1] = [1, 1, -inf]"},
     {ROWS, "%t = topk(%x)\n%y = getitem(%t, index=0)", "f32[1, 3, 1] = [nan, nan, inf]"},
+    {"f32[2] = [nan, -2.5]", "%y = cast(%x, dtype=s32)", "s32[2] = [-2147483648, -2]"},
     {"f32[3] = [nan, inf, -inf]", "%y = gelu(%x)", "f32[3] = [nan, inf, nan]"},
     {KEYS("0"), HEADS "%y = attention(%q, %x, %v, %s, %m)", BY_QUERY("3, 2, nan")},
     {KEYS("0"), HEADS "%y = attention(%q, %x, %v, %s, %m, masked_to_zero=true)",

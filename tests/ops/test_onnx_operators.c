@@ -65,7 +65,6 @@ typedef struct example {
     Onnx__Node node;
     Onnx__Graph graph;
     Onnx__Opset opset;
-    char *producer;
     const fxq_tensor *input, *expected[MOST_ITEMS];
 } example;
 
@@ -81,9 +80,7 @@ static void read_heading(example *e, char *line) {
 static void read_line(example *e, char *line) {
     const char *role = strsep(&line, " ");
     char *name = arena_format(scratch, "v%zu", e->node.n_inputs + e->node.n_outputs);
-    if (strcmp(role, "producer") == 0) {
-        e->producer = line;
-    } else if (strcmp(role, "out") == 0) {
+    if (strcmp(role, "out") == 0) {
         e->expected[e->node.n_outputs] = read_tensor(line);
         e->node.outputs[e->node.n_outputs++] = name;
         e->graph.outputs[e->graph.n_outputs++] = declared(name, NULL);
@@ -111,7 +108,6 @@ static fxq_graph *import_example(example *e, char *source) {
     graph.nodes = (Onnx__Node *[]){&e->node};
     graph.inputs = (Onnx__Value *[]){declared("v0", e->input)};
     model.graph = &graph;
-    model.producer = e->producer;
     model.opsets = (Onnx__Opset *[]){&e->opset};
     graph.n_nodes = graph.n_inputs = model.n_opsets = 1;
     uint8_t *bytes = arena_alloc(scratch, onnx__model__get_packed_size(&model), 1);

@@ -34,7 +34,6 @@ struct importer {
     const char *path;
     const input_file *file;
     uint64_t bytes_fetched; /* of the elements that were left in the file */
-    const char *producer;   /* the exporter, for what it means differently from the standard */
     int64_t opset;
     map functions;             /* by domain, name and overload */
     map constants, sizes_read; /* what has been made already for a message or a node */

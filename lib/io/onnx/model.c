@@ -98,7 +98,6 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
     frame top = {0};
     im->frame = &top;
     im->origin = im->scope = "";
-    im->producer = or_empty(model->producer);
     im->opset = standard_opset(im, model->opsets, model->n_opsets, 0);
     survey_operators(im, model);
     if (model->n_opsets == 0)

@@ -155,6 +155,7 @@ static const kernel signed_rows_step = {"dequantize-rows", run_signed_rows};
 static value_range range_of_row(const kernel_call *k, const float *x, int64_t length) {
     value_range range;
     if (!k->isa->codes->range(x, length, &range.min, &range.max)) {
+        report_lost_nan(k->op);
         range = EMPTY_RANGE;
         range_include(&range, x, length);
     }
@@ -183,11 +184,10 @@ static void dynamic_range(const void *job, int64_t first, int64_t end) {
             zero_points[row] = p.zero_point;
         }
         for (int64_t row = first; row < last; row++)
-            if (!k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
-                                         a->method == METHOD_ONNX,
-                                         limits_of((qparams){scales[row], zero_points[row]}, codes),
-                                         codes_at(c->out, row * length), length))
-                report_lost_nan(c);
+            k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
+                                    a->method == METHOD_ONNX,
+                                    limits_of((qparams){scales[row], zero_points[row]}, codes),
+                                    codes_at(c->out, row * length), length);
     }
 }
 

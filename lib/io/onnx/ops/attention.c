@@ -91,21 +91,13 @@ static fxq_node *scale_of(importer *im, const fxq_tensor *query) {
 }
 
 /* Opsets 23 and 24 were published with the mask before the cap, and were later corrected in place
- * to have it after. Their stages keep their first numbers, and a model in which the order would
- * change the result is refused. */
+ * to have it after. */
 static fxq_node *attention(importer *im) {
-    enum { FIRST_UNAMBIGUOUS_OPSET = 25, STAGES = 4 };
-    bool old = im->opset < FIRST_UNAMBIGUOUS_OPSET;
+    enum { STAGES = 4 };
     float cap = float_attribute(im, "softcap", 0);
     int64_t stage = int_attribute(im, "qk_matmul_output_mode", 0);
-    fxq_node *mask = optional_input(im, MASK);
     if (stage < 0 || stage >= STAGES)
         return INVALID(im, "expected `qk_matmul_output_mode` to be from 0 to %d", STAGES - 1);
-    if (old && cap > 0 && mask && type_at(mask)->dtype != FXQ_BOOL)
-        return UNSUPPORTED(im,
-                           "before opset %d, ONNX's releases disagree on whether `softcap` "
-                           "applies to a float mask",
-                           FIRST_UNAMBIGUOUS_OPSET);
     fxq_node *query = split_heads(im, QUERY, "q_num_heads");
     fxq_node *key = remembered(im, KEY, type_at(query)->shape[1]);
     fxq_node *value = remembered(im, VALUE, type_at(query)->shape[1]);
@@ -119,8 +111,7 @@ static fxq_node *attention(importer *im) {
     fxq_node *weights = emit(im, "softmax", ARGS(masked), WITH(int_literal("axis", 3)));
     fxq_node *peaks = COMPOSE(im, reduce, "amax", masked, 1U << 3);
     weights = COMPOSE(im, fill, COMPOSE(im, with, "equal", peaks, -INFINITY), 0, weights);
-    define_output(im, 3,
-                  (fxq_node *[STAGES]){scores, old ? masked : capped, masked, weights}[stage]);
+    define_output(im, 3, (fxq_node *[STAGES]){scores, capped, masked, weights}[stage]);
     fxq_node *y = EMIT(im, "matmul", emit_cast(im, weights, type_at(value)->dtype), value);
     return merge_heads(im, emit_cast(im, y, type_at(query)->dtype));
 }

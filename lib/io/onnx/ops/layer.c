@@ -127,6 +127,7 @@ static fxq_node *row_norm(importer *im) {
     fxq_tensor vector = {type->dtype, 1, {type->shape[axis]}};
     if (wants_output(im, 1) || wants_output(im, 2))
         define_row_statistics(im, x, ~0U << axis);
+    im->half = type_at(weight)->dtype == FXQ_F32 ? declared_dtype(im, 1) : im->half;
     if (axis == type->rank - 1 && same_type(type_at(weight), &vector) &&
         (!bias || same_type(type_at(bias), &vector)))
         return emit(im, op, ARGS(x, weight, bias), WITH(epsilon(im)));

@@ -1,6 +1,7 @@
 /* Elementwise operators. */
 #include "io/onnx/ops/tables.h"
 
+#include <float.h>
 #include <math.h>
 
 static fxq_node *unary(importer *im) {
@@ -111,13 +112,18 @@ static fxq_node *clip(importer *im) {
     fxq_node *x = input(im, 0);
     fxq_node *low_input = optional_input(im, 1);
     fxq_node *high_input = optional_input(im, 2);
-    double low = -INFINITY;
-    double high = INFINITY;
+    /* A bound that is left out is the type's finite extreme. */
+    double high = im->half == FXQ_F16 ? 65504 : FLT_MAX;
+    double low = -high;
     bool low_known = scalar_argument(im, "min", 1, &low) || !low_input;
     bool high_known = scalar_argument(im, "max", 2, &high) || !high_input;
     if (low_known && high_known && (type_at(x)->dtype == FXQ_F32 || im->node->n_attributes))
         return emit(im, "clamp", ARGS(x),
                     WITH(float_literal("min", low), float_literal("max", high)));
+    if (type_at(x)->dtype == FXQ_F32) {
+        low_input = low_input ? low_input : emit_scalar(im, FXQ_F32, low);
+        high_input = high_input ? high_input : emit_scalar(im, FXQ_F32, high);
+    }
     x = low_input ? EMIT(im, "maximum", x, low_input) : x;
     return high_input ? EMIT(im, "minimum", x, high_input) : x;
 }

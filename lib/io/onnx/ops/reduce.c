@@ -7,7 +7,9 @@ static unsigned reduced_axes(importer *im) {
     int rank = type_at(input(im, 0))->rank;
     sizes given = list_argument(im, "axes", 1);
     bool all = !int_attribute(im, "noop_with_empty_axes", 0) && given.count == 0;
-    return all ? (1U << rank) - 1 : axis_set(im, given, rank);
+    return all                                ? (1U << rank) - 1
+           : int_attribute(im, "keepdims", 1) ? axis_set(im, given, rank)
+                                              : distinct_axes(im, given, rank);
 }
 
 static fxq_node *unless_kept(importer *im, fxq_node *y, unsigned axes) {

@@ -98,6 +98,21 @@ static unsigned changed_axes(const resizing *r, const fxq_tensor *x) {
     return changed;
 }
 
+/* Whether the chosen axes keep their sizes in spite of their scales. ONNX Runtime copies such an
+ * input, and with antialiasing such an axis. From a scale of 1.5 on, only a size of 1 stays, for
+ * which that makes no difference. */
+static bool keeps_sizes(importer *im, const resizing *r, const fxq_tensor *x, unsigned chosen) {
+    fxq_dim growth = 0;
+    for (int i = 0; i < r->axes.count; i++) {
+        if (!(chosen & 1U << i))
+            continue;
+        if (!r->scales || r->roi || !(known_scale(r, i) >= 1 && known_scale(r, i) < 1.5))
+            return false;
+        growth = DIM(im, ADD, growth, DIM(im, SUB, r->to.at[i], x->shape[r->axes.at[i]]));
+    }
+    return !decide(im, DIM(im, MIN, growth, 1), 2);
+}
+
 #define RESIZE_LITERALS(r)                                \
     list_literal("axes", (r)->axes.at, (r)->axes.count),  \
         list_literal("sizes", (r)->to.at, (r)->to.count), \
@@ -137,7 +152,10 @@ static fxq_node *nearest(importer *im, fxq_node *x, const resizing *r, fxq_node 
 
 static fxq_node *interpolate(importer *im, fxq_node *x, const resizing *all, bool cubic) {
     fxq_dtype dtype = type_at(x)->dtype;
-    resizing r = some_axes(im, all, changed_axes(all, type_at(x)));
+    unsigned changed = changed_axes(all, type_at(x));
+    for (int i = 0; int_attribute(im, "antialias", 0) && i < all->axes.count; i++)
+        changed &= ~((unsigned)keeps_sizes(im, all, type_at(x), 1U << i) << i);
+    resizing r = some_axes(im, all, changed);
     if (r.axes.count == 0)
         return x;
     fxq_node *y = emit(
@@ -145,6 +163,7 @@ static fxq_node *interpolate(importer *im, fxq_node *x, const resizing *all, boo
         WITH(RESIZE_LITERALS(&r), int_literal("cubic", cubic),
              float_literal("cubic_a", cubic ? float_attribute(im, "cubic_coeff_a", -0.75F) : -0.75),
              int_literal("antialias", int_attribute(im, "antialias", 0)),
+             int_literal("zero_taps", !int_attribute(im, "antialias", 0)),
              int_literal("exclude_outside", int_attribute(im, "exclude_outside", 0)),
              float_literal("outside", float_attribute(im, "extrapolation_value", 0))));
     return emit_cast(im, dtypes[dtype].is_float ? y : EMIT(im, "round", y), dtype);
@@ -177,10 +196,12 @@ static fxq_node *resize(importer *im) {
         size_by_scales(im, &r, type_at(x), scales);
     else if (policy)
         keep_aspect_ratio(im, &r, type_at(x), choosers[policy]);
-    /* Where a scale gives a fractional size, only PyTorch is known to mean the whole one. */
-    if (strcmp(r.coordinates, "align_corners") == 0 && strcmp(im->producer, "pytorch") == 0)
+    /* Where a scale gives a fractional size, the corners are those of the whole one. */
+    if (strcmp(r.coordinates, "align_corners") == 0)
         r.scales = NULL;
     r.to.count = r.axes.count;
+    if (keeps_sizes(im, &r, type_at(x), ~0U))
+        return x;
     return mode == NEAREST ? nearest(im, x, &r, scales) : interpolate(im, x, &r, mode == CUBIC);
 }
 

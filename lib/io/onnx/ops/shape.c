@@ -104,7 +104,7 @@ static fxq_node *squeeze(importer *im) {
     fxq_node *x = input(im, 0);
     const fxq_tensor *type = type_at(x);
     sizes axes = list_argument(im, "axes", 1);
-    unsigned removed = axis_set(im, axes, type->rank);
+    unsigned removed = distinct_axes(im, axes, type->rank);
     for (int axis = 0; axes.count == 0 && axis < type->rank; axis++) {
         if (!fxq_dim_is_constant(type->shape[axis]))
             return UNSUPPORTED(

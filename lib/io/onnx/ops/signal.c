@@ -43,6 +43,7 @@ static fxq_node *stft(importer *im) {
 }
 
 static fxq_node *as_output_type(importer *im, fxq_node *x) {
+    im->half = FXQ_F32;
     return emit_cast(im, x, onnx_dtype(im, int_attribute(im, "output_datatype", 1)));
 }
 

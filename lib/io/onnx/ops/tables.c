@@ -55,6 +55,16 @@ unsigned axis_set(importer *im, sizes axes, int rank) {
     return set;
 }
 
+unsigned distinct_axes(importer *im, sizes axes, int rank) {
+    unsigned set = axis_set(im, axes, rank);
+    bool from_data = false;
+    for (int i = 0; i < axes.count; i++)
+        from_data = from_data || !fxq_dim_is_constant(axes.at[i]);
+    if (from_data && __builtin_popcount(set) != axes.count)
+        error_set(im->ctx, FXQ_ERROR_INVALID, "expected distinct axes");
+    return set;
+}
+
 sizes axes_or_all(importer *im, int rank) {
     sizes axes = list_argument(im, "axes", -1);
     bool all = axes.count == 0;

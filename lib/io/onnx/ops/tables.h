@@ -32,6 +32,9 @@ fxq_node *scalar_input(importer *im, int index);
 fxq_node *ranked_input(importer *im, int index, int rank);
 /* A bit for each axis listed. */
 unsigned axis_set(importer *im, sizes axes, int rank);
+/* The same for axes that are removed. Data must not name one twice, as that would change the rank.
+ */
+unsigned distinct_axes(importer *im, sizes axes, int rank);
 /* The `axes` attribute, made non-negative, or else every axis. */
 sizes axes_or_all(importer *im, int rank);
 

@@ -213,7 +213,7 @@ static fxq_node *resize_by_padding(importer *im, fxq_node *x, int axis, fxq_dim 
     return COMPOSE(im, pad, x, axis, before, after, "constant", 0);
 }
 
-/* The indices count through the size that the windows imply, whatever `output_shape` says. */
+/* The indices count through the result, whose size the windows imply unless it is given. */
 static fxq_node *max_unpool(importer *im) {
     fxq_node *values = input(im, 0);
     fxq_tensor full = *type_at(values);
@@ -224,13 +224,12 @@ static fxq_node *max_unpool(importer *im) {
     for (int i = 0; i < w.kernel.count; i++)
         full.shape[2 + i] = DIM(im, SUB, span_of(im, &w, i, full.shape[2 + i]),
                                 DIM(im, ADD, w.before.at[i], w.after.at[i]));
+    for (int axis = 0; axis < wanted.count; axis++)
+        full.shape[axis] = wanted.at[axis];
     fxq_node *y = zeros(im, values, LIST(product_of(im, full.shape, full.rank)));
     fxq_node *indices = COMPOSE(im, column, input(im, 1), 0);
     y = EMIT(im, "scatter_elements", y, indices, COMPOSE(im, column, values, 0));
-    y = emit_reshape(im, y, full.shape, full.rank);
-    for (int axis = 0; axis < wanted.count; axis++)
-        y = resize_by_padding(im, y, axis, 0, wanted.at[axis]);
-    return y;
+    return emit_reshape(im, y, full.shape, full.rank);
 }
 
 static fxq_dim padded_size(importer *im, const window_settings *w, int i, fxq_dim size) {

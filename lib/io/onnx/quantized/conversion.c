@@ -14,10 +14,12 @@ static fxq_node *wide_zero_point(importer *im, fxq_node *zero) {
 }
 
 static fxq_node *broadcast_to(importer *im, fxq_node *x, const fxq_tensor *type) {
-    return same_shape(type_at(x), type)
-               ? x
-               : fxq_node_fold(emit(im, "expand", ARGS(x),
-                                    WITH(list_literal("shape", type->shape, type->rank))));
+    if (same_shape(type_at(x), type))
+        return x;
+    x = fxq_node_fold(
+        emit(im, "expand", ARGS(x), WITH(list_literal("shape", type->shape, type->rank))));
+    /* A fixed size that meets a free one gives a third formula. */
+    return emit_reshape(im, x, type->shape, type->rank);
 }
 
 /* The form that the quantize and dequantize ops take for a tensor of type `x`. */
