@@ -1,0 +1,16 @@
+"""Makers of random ONNX models of one operator, or of a few. Importing them fills FAMILIES."""
+
+from . import elementwise, layers, quantized, shapes, standard, windows
+from .case import FAMILIES, Array, Case
+
+__all__ = [
+    "FAMILIES",
+    "Array",
+    "Case",
+    "elementwise",
+    "layers",
+    "quantized",
+    "shapes",
+    "standard",
+    "windows",
+]
