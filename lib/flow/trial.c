@@ -12,12 +12,13 @@
 
 /* Scoring should take less time than calibrating. */
 #define MOST_MACS_SCORED 4e10
+#define MUCH_WIDER 1.4F
 enum { LEAST_SCORED = 32, MOST_SCORED = 512 };
 /* A class is rare until this many scored samples have it. Classes share counters beyond the last.
  */
 enum { COMMON_CLASS = 16, CLASS_COUNTERS = 1024, DECISIONS_SAMPLED = 1024 };
 /* Along an axis 0 that is time, this many steps are as good as enough samples. */
-enum { LONG_SEQUENCE = 64 };
+enum { LONG_SEQUENCE = 32 };
 
 typedef struct picker {
     trial *trial;
@@ -167,6 +168,16 @@ static void count_macs(trial *t) {
     t->macs = (double)cost.macs;
 }
 
+static bool held_samples_widen_ranges(const fxq_stats *all, const fxq_stats *rest) {
+    size_t wider = 0;
+    for (size_t i = 0; i < all->entries.count; i++) {
+        value_range whole = all->entries.at[i].seen.range;
+        value_range part = rest->entries.at[i].seen.range;
+        wider += whole.max - whole.min > MUCH_WIDER * (part.max - part.min);
+    }
+    return 4 * wider > all->entries.count;
+}
+
 static void choose_samples(trial *t, const sample_survey *survey, int64_t steps) {
     bool sets_ranges = t->owned[0] && sets_static_ranges(t->policy);
     bool is_halved = sets_ranges && t->judge.samples.count == 1 && has_free_first_axis(t->graph) &&
@@ -178,6 +189,7 @@ static void choose_samples(trial *t, const sample_survey *survey, int64_t steps)
         t->held_out_stats = NULL;
     for (size_t i = 0; !t->held_out_stats && i < t->picks.count; i++)
         t->picks.at[i].call.is_new = true;
+    t->scores_both = t->held_out_stats && held_samples_widen_ranges(t->owned[0], t->held_out_stats);
     mark_outliers(t, &t->picks);
     if (!t->picks.count)
         t->picks = trial_pick_evenly(t, most_scored(t));
@@ -226,5 +238,13 @@ fxq_graph *trial_candidate(const trial *t, const fxq_stats *stats) {
 
 tally *trial_score(trial *t, arena *a, size_t most) {
     fxq_graph *candidate = trial_candidate(t, t->held_out_stats ? t->held_out_stats : t->stats);
-    return judge_score(&t->judge, a, candidate, &t->picks, most);
+    tally *tallies = judge_score(&t->judge, a, candidate, &t->picks, most);
+    const tally *others =
+        tallies && t->scores_both
+            ? judge_score(&t->judge, a, trial_candidate(t, t->stats), &t->picks, most)
+            : NULL;
+    for (int i = 0; others && i < t->judge.output_count; i++)
+        if (tally_loss(&others[i], &good_standard) > tally_loss(&tallies[i], &good_standard))
+            tallies[i] = others[i];
+    return tallies;
 }

@@ -12,6 +12,8 @@ typedef struct trial {
     /* The same without the held-out samples, for the model that is scored. NULL if that is the one
      * that is written. */
     const fxq_stats *held_out_stats;
+    /* The held-out samples widen the ranges so much that the scored model would be the finer. */
+    bool scores_both;
     fxq_stats *owned[2];
     bool has_judge;
     judge judge;

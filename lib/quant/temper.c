@@ -7,6 +7,7 @@
 /* Times the range that was seen, and times the ordinary peak. */
 #define WIDER 1.5F
 #define NARROWER 1.5F
+#define MOST_HEADROOM 0.25
 /* A round that is far quieter than the others is so for a reason, as the first often is. */
 #define MOST_POOLED_GROWTH 4.0F
 
@@ -42,19 +43,38 @@ static void scale_and_clip(tensor_stats *s, float gain, float limit) {
         bound_ends(&s->low[c], &s->high[c], gain, limit);
 }
 
+/* A new sample passes the loudest of n with a chance of 1 in n, by an amount that is taken to be
+ * exponential. In a small tensor that one clipped value outweighs the rounding of all the others.
+ * Half of the room that would balance the two keeps most of the gain, and costs the typical sample
+ * less. Large tensors and many samples get none. */
+static float headroom(const tensor_stats *s) {
+    enum { STEPS = 255, LEAST_PEAKS = 4 };
+    const loudness *l = &s->loudness;
+    int last = (int)min64(l->count - 1, l->samples / 2);
+    if (l->count < LEAST_PEAKS || l->count < min64(l->samples, LOUDEST_KEPT)) /* it has a bound */
+        return 1;
+    double tail = 0;
+    for (int i = 0; i < last; i++)
+        tail += ((double)l->peaks[i] - l->peaks[last]) / last / l->peaks[0];
+    double room = tail * log(tail * 12 * STEPS * STEPS / (double)s->count) / 2;
+    return 1 + (float)fmin(fmax(room, 0), MOST_HEADROOM);
+}
+
 static void temper_value(const quant_policy *p, stats_view *view, const fxq_node *n) {
     const tensor_stats *seen = stats_of(view, n);
     float ordinary = peak_without_outliers(&p->survey, seen);
-    tensor_stats *own =
-        seen && (ordinary > 0 || p->ranges != RANGES_SEEN) ? own_stats(view, n, seen) : NULL;
+    float gain = seen && p->repair && ordinary == 0 ? headroom(seen) : 1;
+    tensor_stats *own = seen && (ordinary > 0 || gain > 1 || p->ranges != RANGES_SEEN)
+                            ? own_stats(view, n, seen)
+                            : NULL;
     if (own && ordinary > 0) {
         scale_and_clip(own, 1, ordinary);
         /* The outliers cannot be taken out of the sums. */
         own->moments = NULL;
         own->wishes.moments = MOMENTS_NONE;
     }
-    if (own && p->ranges == RANGES_WIDER)
-        scale_and_clip(own, WIDER, FLT_MAX);
+    if (own)
+        scale_and_clip(own, p->ranges == RANGES_WIDER ? WIDER * gain : gain, FLT_MAX);
     if (own && p->ranges == RANGES_NARROWER && ordinary_peak(&own->loudness) > 0)
         scale_and_clip(own, 1, NARROWER * ordinary_peak(&own->loudness));
 }
@@ -104,9 +124,21 @@ static void pool_rounds(stats_view *view, const fxq_node *weight, int depth) {
     }
 }
 
+/* A histogram's bins follow from the range that was seen, so other methods need that as it is. */
+static bool all_use_extremes(const quant_policy *p) {
+    for (size_t i = 0; i < p->rules.count; i++) {
+        const qconfig *c = p->rules.at[i].config;
+        if (c && (c->activation.op != &op_observer || c->activation.attrs.method != RANGE_MINMAX))
+            return false;
+    }
+    return uses_extremes(p);
+}
+
 void temper_ranges(const fxq_graph *g, const quant_policy *p, stats_view *seen) {
+    if (!all_use_extremes(p))
+        return;
     seen->samples = p->repair ? min64(seen->samples, p->survey.different) : seen->samples;
-    for (const fxq_node *n = g->first; n && (p->survey.outlier_count || p->ranges); n = n->next)
+    for (const fxq_node *n = g->first; n && (p->repair || p->ranges); n = n->next)
         if (is_activation_value(n))
             temper_value(p, seen, n);
     for (const fxq_node *n = g->first; n && p->repair; n = n->next)
