@@ -3,6 +3,7 @@
 #include "base/float_mode.h"
 #include "base/progress.h"
 #include "flow/harm_twin.h"
+#include "flow/verdict/padding.h"
 #include "ir/bind.h"
 
 #include <math.h>
@@ -29,6 +30,7 @@ typedef struct measurer {
     owned_harm *result;
     arena arena;
     twin twin;
+    padding padding;
     int output_count;
     size_t largest_bytes; /* of a value that depends on the inputs */
     /* The sample on which the graphs differ most, with the float model's results. */
@@ -60,6 +62,10 @@ static int compare_outputs(const void *left, const void *right) {
     return worst_first(a->sqnr_db, a->name, b->sqnr_db, b->name);
 }
 
+static const fxq_tensor *run_again(void *exact, const fxq_tensor *inputs) {
+    return runner_run(exact, inputs);
+}
+
 static void measure_outputs(measurer *m) {
     int count = m->output_count;
     energy *totals = ARENA_NEW(&m->arena, energy, 2 * count);
@@ -69,7 +75,10 @@ static void measure_outputs(measurer *m) {
     progress_begin(m->ctx, "comparing outputs", m->all.count);
     for (int64_t i = 0; i < m->all.count && progress_announce(m->ctx, i); i++) {
         const fxq_tensor *inputs = samples_read(m->ctx, &m->all, i);
-        const fxq_tensor *expected = runner_run(&exact, inputs);
+        arena held = {.ctx = m->ctx};
+        const fxq_tensor *expected = copy_tensors(&held, runner_run(&exact, inputs), count);
+        if (expected)
+            padding_update(&m->padding, inputs, expected, run_again, &exact);
         energy *own = memset(totals + count, 0, (size_t)count * sizeof *own);
         add_energies(own, expected, runner_run(&quantized, inputs), count);
         if (inputs)
@@ -78,6 +87,7 @@ static void measure_outputs(measurer *m) {
             totals[k] = (energy){totals[k].signal + own[k].signal, totals[k].noise + own[k].noise};
         if (!failed(m->ctx))
             keep_if_worst(m, i, inputs, expected, worst_decibels(own, count));
+        arena_free(&held);
     }
     progress_end(m->ctx);
     runner_close(&exact);
@@ -213,12 +223,14 @@ static void add_tensors(measurer *m) {
 }
 
 static void measure(measurer *m) {
+    m->padding = (padding){&m->arena, m->exact};
     measure_outputs(m);
     if (failed(m->ctx) || m->options.ranked_samples == FXQ_HARM_OUTPUTS_ONLY ||
         !twin_make(&m->twin, m->exact, m->quantized))
         return;
     if (!twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db))
         return;
+    m->twin.padding = &m->padding;
     size_t count = m->twin.layers.count;
     fxq_layer_harm *layers = ARENA_NEW(&m->result->arena, fxq_layer_harm, count);
     energy *totals = ARENA_NEW(&m->arena, energy, count * (size_t)m->output_count);

@@ -9,6 +9,7 @@
 #include "base/arith.h"
 #include "base/progress.h"
 #include "flow/harm_stages.h"
+#include "flow/verdict/padding.h"
 
 #include <math.h>
 
@@ -39,6 +40,7 @@ typedef struct trial {
 typedef struct sweep {
     twin *twin;
     const fxq_quantize_options *options;
+    const fxq_tensor **samples;
     int sample_count;
     arena arena;
     staging stages;
@@ -179,15 +181,35 @@ static void pool_the_quietest(sweep *s, int stage) {
         join_best_pair(s, stage);
 }
 
+/* A label's number is no magnitude, so labels count only if the model gives nothing else. */
+static bool is_ranked_by(const fxq_node *output, int index) {
+    for (int k = 0; !dtypes[arg(output, index)->results->dtype].is_float && k < output->arg_count;
+         k++)
+        if (dtypes[arg(output, k)->results->dtype].is_float)
+            return false;
+    return true;
+}
+
+static energy output_energy(const sweep *s, int index, const cut_values *expected,
+                            const cut_values *actual) {
+    padding *p = s->twin->padding;
+    energy e = {0};
+    for (int i = 0; is_ranked_by(p->graph->output, index) && i < s->sample_count; i++) {
+        const fxq_tensor *exact = &expected->of_sample[i][index];
+        padding_mark(p, s->samples[i]);
+        position_view shown = positions_in(p, arg(p->graph->output, index), exact);
+        energy_add_shown(&e, &shown, exact, &actual->of_sample[i][index]);
+    }
+    return e;
+}
+
 /* Scores the trial and ends it, if both it and the exact values have come to the outputs. */
 static void finish_if_done(const sweep *s, trial *t, const cut_values *expected) {
     int outputs = s->twin->graph->output->arg_count;
     if (t->stage < s->stages.count || !expected)
         return;
     for (int k = 0; k < outputs && !failed(s->arena.ctx); k++) {
-        energy e = {0};
-        for (int i = 0; i < s->sample_count; i++)
-            energy_add(&e, &expected->of_sample[i][k], &t->values.of_sample[i][k]);
+        energy e = output_energy(s, k, expected, &t->values);
         for (const member *m = t->members; m; m = m->next) {
             energy *total = &s->totals[m->layer * (size_t)outputs + (size_t)k];
             *total = (energy){total->signal + e.signal,
@@ -260,7 +282,7 @@ static int sweep_stages(sweep s, bool may_cut, energy *totals, int64_t *done) {
 void measure_layers(twin *t, const fxq_quantize_options *o, const fxq_tensor **samples, int count,
                     energy *totals, int64_t *done) {
     fxq_context *ctx = t->arena.ctx;
-    sweep s = {t, o, count, {.ctx = ctx}, .exact = {{.ctx = ctx}, samples}};
+    sweep s = {t, o, samples, count, {.ctx = ctx}, .exact = {{.ctx = ctx}, samples}};
     int64_t before = *done;
     /* Not every size inside a graph can be an input's. */
     if (sweep_stages(s, true, totals, done) > 1 && failed(ctx) && !must_stop(ctx)) {

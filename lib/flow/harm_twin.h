@@ -35,6 +35,7 @@ typedef struct twin {
     toggle_list switches; /* grouped by layer; the slots hold the float values */
     toggle_list doubts;   /* each relu that a range seems to imply, which may not be there */
     size_t doubt_count;
+    struct padding *padding; /* of the float model, which the caller sets */
 } twin;
 
 static inline bool multiplies(const fxq_node *n) {

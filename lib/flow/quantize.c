@@ -154,8 +154,7 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
     /* The caller's metric is the only judge that it wants. */
     bool repairs = p->repair && p->search && !p->options.metric;
     trial t;
-    if (trial_open(&t, g, p, samples, calibrates, repairs || has_floor(p) || p->options.verdict) &&
-        has_floor(p))
+    if (trial_open(&t, g, p, samples, calibrates) && has_floor(p))
         keep_floor(&t);
     fxq_graph *final = final_graph(&t, false);
     fxq_verdict *v = verdict_on(&t, final);

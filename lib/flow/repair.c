@@ -118,11 +118,13 @@ const fxq_output_verdict *worst_output(const fxq_verdict *v) {
     return v->outputs[i];
 }
 
-/* Leaves the policy with the best choice, and gives its loss. */
-static double try_other_ranges(aim *a, double loss) {
+/* Leaves the policy with the best choice, and gives its loss. Narrower ranges clip loud inputs, so
+ * they are not tried where dynamic ones can serve both. */
+static double try_other_ranges(aim *a, const search *s, double loss) {
     quant_policy *p = a->trial->policy;
     range_choice best = RANGES_SEEN;
-    for (p->ranges = RANGES_SEEN + 1; p->ranges < RANGES_COUNT && loss > 1; p->ranges++) {
+    range_choice first = search_has_fixed_ranges(s) ? RANGES_NARROWER : RANGES_WIDER;
+    for (p->ranges = first; p->ranges < RANGES_COUNT && loss > 1; p->ranges++) {
         double tried = measure_loss(a);
         best = tried <= fmax(WORTHWHILE * loss, 1) ? p->ranges : best;
         loss = best == p->ranges ? tried : loss;
@@ -171,8 +173,8 @@ bool repair(trial *t, const fxq_verdict *failing) {
     progress_begin(scratch.ctx, "repairing", EXPECTED_TRIALS);
     double loss = s && reason ? measure_loss(&a) : 0;
     /* Only new samples can show what other ranges are worth. A floor was met with these. */
-    if (t->held_out_stats && asked == RANGES_SEEN && uses_extremes(p) && !has_floor(p))
-        loss = try_other_ranges(&a, loss);
+    if (loss > 1 && t->held_out_stats && asked == RANGES_SEEN && uses_extremes(p) && !has_floor(p))
+        loss = try_other_ranges(&a, s, loss);
     bool has_moved = loss > 1 && !failed(scratch.ctx) && move_layers(&a, s, failing->grade, loss);
     if (p->ranges != asked)
         note_repair(p, "%s ranges: %s", range_choice_names[p->ranges], reason);

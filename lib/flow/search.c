@@ -130,6 +130,14 @@ search *search_open(arena *a, trial *t, bool by_request) {
     return s->layers.count && !failed(g->ctx) ? s : NULL;
 }
 
+bool search_has_fixed_ranges(const search *s) {
+    for (const layer *l = s->layers.at; l < s->layers.at + s->layers.count; l++)
+        if (!l->has_dynamic_form && l->macs > 0 &&
+            is_static_config(l->members.at->configs[LEVEL_ASKED]))
+            return true;
+    return false;
+}
+
 static void set_overrides(const search *s) {
     for (const layer *l = s->layers.at; l < s->layers.at + s->layers.count; l++)
         for (const member *m = l->members.at; m < l->members.at + l->members.count; m++)

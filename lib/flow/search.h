@@ -19,6 +19,8 @@ typedef struct search search;
 /* `by_request` lets it move any layer; otherwise only those that no setting names. NULL if there is
  * nothing to move. It lives in the arena. */
 search *search_open(arena *a, trial *t, bool by_request);
+/* Whether some layer has static ranges and no dynamic form. */
+bool search_has_fixed_ranges(const search *s);
 /* Measures the harm of each layer. */
 void search_measure(search *s, const goal *g);
 /* Ranks the moves, and keeps the best that together put at most that share of the layers' work in

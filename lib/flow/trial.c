@@ -196,8 +196,8 @@ static void choose_samples(trial *t, const sample_survey *survey, int64_t steps)
 }
 
 bool trial_open(trial *t, const fxq_graph *g, quant_policy *p, const fxq_samples *samples,
-                bool calibrates, bool judges) {
-    *t = (trial){g, p, p->options.stats, .has_judge = judges && samples};
+                bool calibrates) {
+    *t = (trial){g, p, p->options.stats, .has_judge = samples != NULL};
     t->no_basis = "there are no samples to score";
     int64_t steps = 0;
     if (t->has_judge && judge_open(&t->judge, fxq_graph_clone(g), samples, &p->options))
@@ -244,7 +244,7 @@ tally *trial_score(trial *t, arena *a, size_t most) {
             ? judge_score(&t->judge, a, trial_candidate(t, t->stats), &t->picks, most)
             : NULL;
     for (int i = 0; others && i < t->judge.output_count; i++)
-        if (tally_loss(&others[i], &good_standard) > tally_loss(&tallies[i], &good_standard))
+        if (others[i].evidence.expected > tallies[i].evidence.expected)
             tallies[i] = others[i];
     return tallies;
 }

@@ -22,10 +22,10 @@ typedef struct trial {
     double macs;          /* of one call */
 } trial;
 
-/* Calibrates if `calibrates` and the policy has no statistics, and surveys the samples. It chooses
- * samples to score if `judges`. `t` must not move afterwards. Always follow with trial_close(). */
+/* Calibrates if `calibrates` and the policy has no statistics, avoids hazards, and chooses samples
+ * to score if there are any. `t` must not move afterwards. Always follow with trial_close(). */
 bool trial_open(trial *t, const fxq_graph *g, quant_policy *p, const fxq_samples *samples,
-                bool calibrates, bool judges);
+                bool calibrates);
 void trial_close(trial *t);
 
 /* A copy of the graph, quantized as the policy now says, with no warning. */

@@ -36,18 +36,45 @@ static bool rounds_only_weights(const qconfig *c) {
     return c && c->activation.attrs.dtype == FXQ_F32 && observer_is_integer(&c->weight.attrs);
 }
 
+/* Whether the layer before makes loud just those channels whose columns are small. Then the factors
+ * even out the input too, and so serve where that is quantized. */
+static bool evens_out_source(const rescaling *r, const float *factors) {
+    layer_view v =
+        r->source && !r->next && is_layer(r->source) ? layer_view_of(r->source) : (layer_view){0};
+    double sums[2] = {0};
+    double squares[2] = {0};
+    double count = 0;
+    for (int64_t c = 0; c < v.outputs; c++) {
+        value_range row = {0, 0};
+        range_include(&row, v.weights + c * v.inputs * v.taps, v.inputs * v.taps);
+        double peak = fmaxf(-row.min, row.max);
+        count += peak > 0;
+        for (int after = 0; after < 2 && peak > 0; after++) {
+            double size = log(after ? peak * factors[c] : peak);
+            sums[after] += size;
+            squares[after] += size * size;
+        }
+    }
+    return count > 0 &&
+           4 * (squares[1] - sums[1] * sums[1] / count) < squares[0] - sums[0] * sums[0] / count;
+}
+
 void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen) {
     arena kept = {.ctx = g->ctx};
     size_t listed = g->id_count;
     const qconfig **configs = policy_resolve(p, g, &kept);
     for (fxq_node *n = g->first; configs && n && progress_poll(g->ctx); n = node_next(n)) {
-        if (n->id >= listed || !rounds_only_weights(configs[n->id]) || !has_unlike_columns(n))
+        const qconfig *c = n->id < listed ? configs[n->id] : NULL;
+        /* With statistics, smoothing does this better. */
+        bool is_blind = c && c->activation.attrs.dynamic && !seen->samples && n->op == &op_linear &&
+                        (is_layer(arg(n, 0)) || may_pass_factors(arg(n, 0)));
+        if (!(is_blind || rounds_only_weights(c)) || !has_unlike_columns(n))
             continue;
         arena scratch = {.ctx = g->ctx};
         rescaling r;
         const float *factors =
             rescaling_find(&scratch, arg(n, 0), configs, &r) ? column_factors(&scratch, &r) : NULL;
-        if (factors)
+        if (factors && (!is_blind || evens_out_source(&r, factors)))
             rescaling_apply(&r, factors, seen);
         arena_free(&scratch);
     }

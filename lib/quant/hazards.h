@@ -31,7 +31,7 @@ fragility *find_fragile_layers(arena *a, const fxq_graph *g, const stats_view *s
 
 /* Whether some input's weights are so much smaller than another's that they would round to 0. */
 bool has_unlike_columns(const fxq_node *layer);
-/* Gives such columns like sizes, in layers whose inputs stay in float. */
+/* Gives such columns like sizes, where that costs the layer's input nothing. */
 void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen);
 
 /* hazards.c. Overrides the qconfigs of the layers at risk, and notes why in the policy. It is an

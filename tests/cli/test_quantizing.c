@@ -2,6 +2,7 @@
 #include "cli/shell.h"
 
 #include <fcntl.h>
+#include <fxq/io.h>
 #include <unistd.h>
 
 START_TEST(shards_merge_into_the_model_of_a_single_run) {
@@ -125,6 +126,63 @@ START_TEST(the_printed_configuration_gives_the_same_model) {
 }
 END_TEST
 
+START_TEST(the_verdict_stays_short_and_says_when_it_has_no_basis) {
+    const char *graph = arena_format(
+        scratch,
+        "fxir 1\n%%x = placeholder : f32[n, 2]\n%%w = get_attr : f32[2, 2] = [1, 2, -3, 1]\n"
+        "%%y0 = linear(%%x, %%w)\n%s%%l = argmax(%%y0, axis=1)\noutput(%s%%l)\n",
+        repeated("%y# = neg(%y^)\n", 60), repeated("%y#, ", 60));
+    write_file("many.fxir", graph, strlen(graph));
+    fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 2, {30, 2}});
+    fxq_save_arrays(ctx, "x.npy", (const char *[]){"x"}, &x, 1);
+    succeed("$FXQ quantize many.fxir --calib x.npy -o q.fxq | tee log | wc -l");
+    ck_assert_int_le(strtol(out, NULL, 10), 11);
+    assert_contains(read_file("log", NULL), "and 56 more that are no worse");
+    succeed("$FXQ quantize many.fxir --calib x.npy -o q.fxq --json | grep -c '\"sqnr_db\": null'");
+    ck_assert_str_eq(out, "1\n");
+    succeed("$FXQ quantize many.fxir --calib x.npy --samples 2 -o q.fxq --json | grep -c "
+            "'\"sqnr_db\": null'");
+    ck_assert_str_eq(out, "61\n");
+}
+END_TEST
+
+START_TEST(an_export_that_saturates_without_vnni_gets_that_figure) {
+    const char *command = arena_format(
+        scratch,
+        "cd '%s' && $FXQ quantize model.onnx --calib calib.npz --json --target xnnpack "
+        "--weight 'minmax(paired=false)' -o $OLDPWD/q",
+        source_path("tests/data/traps/int16_saturation"));
+    succeed(arena_format(scratch, "%s.fxq", command));
+    ck_assert_double_gt(reported("outputs", "sqnr_db"), 35);
+    ck_assert_int_eq(shell(arena_format(scratch, "%s.onnx", command)), 0);
+    ck_assert_double_lt(reported("outputs", "sqnr_db"), 20);
+    assert_contains(err, "is far from the float model's");
+}
+END_TEST
+
+START_TEST(a_repair_is_saved_and_replayed) {
+    const char *folder = source_path("tests/data/cases/verdict/label_outputs");
+    succeed(arena_format(scratch,
+                         "cp '%s/model.onnx' m.onnx && cp '%s/calib.npz' c.npz && "
+                         "$FXQ quantize m.onnx --calib c.npz --save-config c.yaml -o a.fxq",
+                         folder, folder));
+    assert_contains(out, "repaired       float for 'head_matmul7'");
+    succeed("$FXQ calibrate m.onnx --calib c.npz -o s && "
+            "$FXQ quantize m.onnx --stats s --config c.yaml -o b.fxq && cmp a.fxq b.fxq");
+}
+END_TEST
+
+START_TEST(padding_counts_against_no_layer) {
+    const char *folder = source_path("tests/data/cases/verdict/padded_text");
+    succeed(arena_format(scratch,
+                         "cp '%s/model.onnx' m.onnx && cp '%s/calib.npz' c.npz && "
+                         "$FXQ quantize m.onnx --calib c.npz -o q.fxq >log && $FXQ compare m.onnx "
+                         "q.fxq --input c.npz --json",
+                         folder, folder));
+    ck_assert(reported("outputs", "sqnr_db") > 30 && reported("layers", "sqnr_db") > 30);
+}
+END_TEST
+
 /* What the command writes to standard error when that is a terminal. */
 static const char *on_terminal(const char *command) {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
@@ -156,5 +214,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_reported_error_is_that_of_the_model_with_its_input_type);
     tcase_add_test(tests, smoothing_is_followed_through_an_onnx_file);
     tcase_add_test(tests, the_printed_configuration_gives_the_same_model);
+    tcase_add_test(tests, the_verdict_stays_short_and_says_when_it_has_no_basis);
+    tcase_add_test(tests, an_export_that_saturates_without_vnni_gets_that_figure);
+    tcase_add_test(tests, a_repair_is_saved_and_replayed);
+    tcase_add_test(tests, padding_counts_against_no_layer);
     tcase_add_test(tests, a_terminal_gets_a_progress_bar_that_is_erased);
 }

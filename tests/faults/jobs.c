@@ -15,7 +15,7 @@ typedef struct model {
     fxq_samples samples;
 } model;
 
-static model cnn, encoder, lopsided, staged, rewritten;
+static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt;
 static uint64_t digest;
 
@@ -223,6 +223,16 @@ static void compare_outputs(const void *detail) {
     }
 }
 
+static void judge(const void *detail) {
+    const model *m = detail;
+    fxq_verdict *v = fxq_judge(m->graph, m->graph, &m->samples,
+                               &(fxq_judge_options){sizeof(fxq_judge_options), .threads = 1});
+    ck_assert(!v == failed(ctx));
+    for (int i = 0; v && i < v->output_count; i++)
+        note(v->outputs[i]->summary, strlen(v->outputs[i]->summary));
+    fxq_verdict_free(v);
+}
+
 static void report_harm(const void *path) {
     fxq_harm *harm = fxq_measure_harm(
         lopsided.graph, lopsided_int8.graph, &lopsided.samples,
@@ -352,6 +362,9 @@ const job jobs[] = {
      RECIPE(lopsided, {"method", "percentile"}, {"percentile", "99.5"}), "quantizing"},
     {"keep a floor", quantize, RECIPE(lopsided, {"smooth", "false"}, {"min-sqnr", "35.5"}),
      "tuning"},
+    {"repair", quantize, RECIPE(hazardous, {0}), "repairing"},
+    {"hold out half of a sequence", quantize, RECIPE(sequence, {0}), "calibrating"},
+    {"balance columns", quantize, RECIPE(lopsided, {"weight-only", "true"}), "quantizing"},
     {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
     {"fit statistics to another graph", refit_statistics, "source", "quantizing"},
@@ -377,6 +390,7 @@ const job jobs[] = {
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},
+    {"judge", judge, &padded, "comparing outputs"},
     {"rank layers", report_harm, "out.html", "ranking layers"},
 };
 const int job_count = (int)COUNT_OF(jobs);
@@ -393,6 +407,25 @@ static model with_samples(fxq_graph *g) {
 
 static model quantized_model(const recipe *r) {
     return (model){keep(quantized(r)), r->model->samples};
+}
+
+/* An outlier sample, and a layer that only float can mend; a mask; and an axis of time. */
+static void make_models_to_judge(void) {
+    hazardous.graph = with_random_weights(
+        "%x = placeholder : f32[n, 4]\n%u = get_attr : f32[4, 4] = range(-1, 1)\n"
+        "%w = get_attr : f32[8, 4] = range(-1, 1)\n%k = get_attr : f32[1, 4] = range(300, 301)\n"
+        "%o = add(%x, %k)\n%p = linear(%o, %u)\n%c = linear(%k, %u)\n%d = sub(%p, %c)\n"
+        "%y = linear(%d, %w)\noutput(%y)");
+    hazardous.samples = random_samples(hazardous.graph, 9);
+    *(float *)first_sample(&hazardous)->data = 100;
+    padded =
+        with_samples(parse("%s", "%x = placeholder : f32[1, 8, 2]\n%m = placeholder : bool[1, 8]\n"
+                                 "%y = argmax(%x, axis=2)\noutput(%y)"));
+    sequence = (model){with_random_weights(
+        "%x = placeholder : f32[t, 4]\n%w = get_attr : f32[4, 4] = range(-1, 1)\n"
+        "%s = cumsum(%x)\n%y = linear(%s, %w)\noutput(%y)")};
+    sequence.samples = random_samples(sequence.graph, 1);
+    *(fxq_tensor *)first_sample(&sequence) = random_tensor((fxq_tensor){FXQ_F32, 2, {32, 4}});
 }
 
 static void make_models(void) {
@@ -430,6 +463,7 @@ void prepare_jobs(void) {
     static const char yaml[] = "percentile: 99.5\nsmooth: false\n";
     static const char rules[] = "invert: div(a, b) -> mul(a, pow(b, -1.0))\n";
     make_models();
+    make_models_to_judge();
     fxq_tensor pixels = random_tensor((fxq_tensor){FXQ_U8, 3, {8, 8, 3}});
     fxq_tensor batch = random_tensor((fxq_tensor){FXQ_F32, 4, {50, 3, 64, 64}});
     ck_assert(mkdir("classes", 0700) == 0 && mkdir("classes/a", 0700) == 0 &&

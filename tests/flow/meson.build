@@ -4,4 +4,7 @@ suites += {
   'quantize': files('test_quantize.c'),
   'traps': files('test_traps.c'),
   'accuracy': files('test_accuracy.c'),
+  'verdict': files('test_verdict.c'),
+  'repair': files('test_repair.c'),
+  'verdict-cases': files('../cli/shell.c', 'test_verdict_cases.c'),
 }

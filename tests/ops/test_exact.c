@@ -1,8 +1,7 @@
 /* Runs each folder of tests/data/cases/exact as its case.json says: the float model gives the
  * framework's results, or is refused for the right reason. */
 #include "lower/places.h"
-
-#include "io/data/array_file.h"
+#include "support/scored.h"
 
 #include <ctype.h>
 #include <fxq/io.h>
@@ -11,22 +10,6 @@
 #include <unistd.h>
 
 static glob_t cases;
-
-/* A file's only array needs no name. */
-static fxq_tensor read_array(const char *path, const char *name) {
-    array_file file;
-    fxq_tensor t = {0};
-    ck_assert(array_file_open(ctx, path, &file));
-    for (array *a = file.arrays; a < file.arrays + file.count; a++) {
-        if ((file.count == 1 || strcmp(a->name, name) == 0) && array_read_header(&file, a)) {
-            t = random_tensor(a->header.type);
-            array_read(&file, a, 0, tensor_count(&t), t.data);
-        }
-    }
-    array_file_close(&file);
-    ck_assert_msg(t.data, "%s has no array %s", path, name);
-    return t;
-}
 
 static bool equal_to_rounding(const fxq_tensor *want, const fxq_tensor *got) {
     if (!dtypes[want->dtype].is_float || !same_type(want, got))
@@ -63,7 +46,7 @@ static void try_case(const char *folder, const json_t *rules, place p) {
     int count = g ? fxq_graph_input_count(g) : 0;
     fxq_tensor *inputs = g ? ARENA_NEW(scratch, fxq_tensor, count) : NULL;
     for (int i = 0; i < count; i++)
-        inputs[i] = read_array("input.npz", fxq_node_target(fxq_graph_input(g, i)));
+        inputs[i] = stored_array("input.npz", fxq_node_target(fxq_graph_input(g, i)));
     const fxq_tensor *y = g ? run_on(g, inputs, p.backend, p.isa, p.threads) : NULL;
     if (!y) {
         assert_refusal_names(folder, json_object_get(rules, "may_refuse_naming"));
@@ -71,7 +54,7 @@ static void try_case(const char *folder, const json_t *rules, place p) {
     }
     ck_assert_msg(!json_is_true(json_object_get(rules, "must_refuse")), "%s ran", folder);
     for (int i = 0; i < fxq_graph_output_count(g); i++) {
-        fxq_tensor expected = read_array("expected.npz", fxq_graph_output_name(g, i));
+        fxq_tensor expected = stored_array("expected.npz", fxq_graph_output_name(g, i));
         ck_assert_msg(equal_to_rounding(&expected, &y[i]), "%s: %s differs on %s", folder,
                       fxq_graph_output_name(g, i), p.isa ? p.isa : p.backend);
     }

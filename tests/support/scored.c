@@ -19,18 +19,18 @@ fxq_graph *quantize_on(const fxq_graph *g, const char *folder, const char *file)
     return keep(fxq_import(ctx, "int8.fxq", NULL));
 }
 
-static fxq_tensor expected_output(const char *folder, const char *name) {
+fxq_tensor stored_array(const char *path, const char *name) {
     array_file file;
     fxq_tensor t = {0};
-    ck_assert(array_file_open(ctx, inside(folder, "expected.npz"), &file));
+    ck_assert(array_file_open(ctx, path, &file));
     for (array *a = file.arrays; a < file.arrays + file.count; a++) {
-        if (strcmp(a->name, name) == 0 && array_read_header(&file, a)) {
+        if ((file.count == 1 || strcmp(a->name, name) == 0) && array_read_header(&file, a)) {
             t = random_tensor(a->header.type);
             array_read(&file, a, 0, tensor_count(&t), t.data);
         }
     }
     array_file_close(&file);
-    ck_assert_msg(t.data, "%s has no output %s", folder, name);
+    ck_assert_msg(t.data, "%s has no array %s", path, name);
     return t;
 }
 
@@ -42,7 +42,8 @@ double score(const fxq_graph *g, const char *folder, const char *backend) {
     assert_ok();
     double worst = INFINITY;
     for (int i = 0; i < fxq_graph_output_count(g); i++) {
-        fxq_tensor expected = expected_output(folder, fxq_graph_output_name(g, i));
+        fxq_tensor expected =
+            stored_array(inside(folder, "expected.npz"), fxq_graph_output_name(g, i));
         fxq_tensor actual = random_tensor(expected);
         size_t share = tensor_bytes(&actual) / (size_t)data->count;
         for (int64_t call = 0; call < data->count; call++) {

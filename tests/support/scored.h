@@ -10,4 +10,7 @@ fxq_graph *quantize_on(const fxq_graph *g, const char *folder, const char *file)
 /* The SQNR of the worst output against expected.npz. */
 double score(const fxq_graph *g, const char *folder, const char *backend);
 
+/* A file's only array needs no name. */
+fxq_tensor stored_array(const char *path, const char *name);
+
 #endif

@@ -71,14 +71,16 @@ static bool disturb(const padding *p, const fxq_node *input, const fxq_tensor *t
     return changed;
 }
 
-static bool differ_where_shown(const position_view *v, const fxq_tensor *a, const fxq_tensor *b) {
-    energy e = {0};
-    for (int64_t i = 0, count = same_shape(a, b) ? tensor_count(a) : 0; i < count; i++) {
-        double value = element_real(a, i);
-        if (!is_hidden(v, i) && isfinite(value))
-            e = (energy){e.signal + value * value, e.noise + pow(element_real(b, i) - value, 2)};
+void energy_add_shown(energy *e, const position_view *v, const fxq_tensor *exact,
+                      const fxq_tensor *actual) {
+    if (!v->hidden || !same_shape(exact, actual)) {
+        energy_add(e, exact, actual);
+        return;
     }
-    return !same_shape(a, b) || !(e.noise <= 1e-8 * e.signal);
+    for (int64_t i = 0, count = tensor_count(exact); i < count; i += v->stride)
+        if (!is_hidden(v, i))
+            energy_add(e, &(fxq_tensor){exact->dtype, 1, {v->stride}, element_address(exact, i)},
+                       &(fxq_tensor){actual->dtype, 1, {v->stride}, element_address(actual, i)});
 }
 
 static bool has_positions(const padding *p, const fxq_tensor *outputs) {
@@ -104,7 +106,10 @@ static bool hides_positions(padding *p, const fxq_tensor *inputs, const fxq_tens
     bool hides = actual != NULL;
     for (int i = 0; hides && i < g->output->arg_count; i++) {
         position_view v = positions_in(p, arg(g->output, i), &expected[i]);
-        hides = !v.hidden || !differ_where_shown(&v, &expected[i], &actual[i]);
+        energy e = {0};
+        if (v.hidden)
+            energy_add_shown(&e, &v, &expected[i], &actual[i]);
+        hides = e.noise <= 1e-8 * e.signal;
     }
     arena_free(&scratch);
     return hides;
@@ -127,6 +132,12 @@ static bool compares_with_padding(padding *p, const fxq_tensor *tokens) {
     return false;
 }
 
+void padding_mark(padding *p, const fxq_tensor *inputs) {
+    p->hidden.count = 0;
+    if (p->is_known)
+        mark_positions(p, &inputs[p->input]);
+}
+
 void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
                     float_run *run, void *user) {
     size_t count = p->graph->inputs.count;
@@ -142,7 +153,5 @@ void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expe
         }
         p->was_tried[i] = p->was_tried[i] || is_flag;
     }
-    p->hidden.count = 0;
-    if (p->is_known)
-        mark_positions(p, &inputs[p->input]);
+    padding_mark(p, inputs);
 }

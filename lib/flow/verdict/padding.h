@@ -2,7 +2,7 @@
 #ifndef FXQ_FLOW_VERDICT_PADDING_H
 #define FXQ_FLOW_VERDICT_PADDING_H
 
-#include "ir/graph.h"
+#include "flow/compare.h"
 
 /* Start one as `padding p = {arena, graph}`. */
 typedef struct padding {
@@ -26,6 +26,9 @@ typedef const fxq_tensor *float_run(void *user, const fxq_tensor *inputs);
 void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
                     float_run *run, void *user);
 
+/* The same, by what is known of the mask so far. */
+void padding_mark(padding *p, const fxq_tensor *inputs);
+
 /* Where a tensor has the positions. */
 typedef struct position_view {
     const bool *hidden; /* NULL if it has none */
@@ -38,5 +41,9 @@ static inline bool is_hidden(const position_view *v, int64_t element) {
     return v->hidden &&
            v->hidden[element / v->row_stride * v->length + element / v->stride % v->length];
 }
+
+/* energy_add() for the positions that are not hidden. */
+void energy_add_shown(energy *e, const position_view *v, const fxq_tensor *exact,
+                      const fxq_tensor *actual);
 
 #endif

@@ -1,0 +1,168 @@
+/* The verdict, on pairs of graphs whose difference is known. */
+#include "support/models.h"
+
+#define ROWS "%x = placeholder : f32[n, 16]\n"
+#define SCALAR(name, value) "%" name " = get_attr : f32[] = [" value "]\n"
+#define EYE                                                                                    \
+    "%i = iota(count=16)\n%c = reshape(%i, shape=[16, 1])\n%e = equal(%i, %c)\n%w = cast(%e, " \
+    "dtype=f32)\n"
+
+static fxq_verdict *verdict;
+
+static void free_verdict(void) {
+    fxq_verdict_free(verdict);
+    verdict = NULL;
+}
+
+static float *values_of(const fxq_samples *samples, int64_t index, int input) {
+    return samples->read(samples->user, index)[input].data;
+}
+
+/* The graphs differ in the text that stands for '#'. */
+static const fxq_output_verdict *judge(const char *graph, const char *exact, const char *actual,
+                                       const fxq_samples *samples) {
+    int before = (int)strcspn(graph, "#");
+    free_verdict();
+    verdict =
+        fxq_judge(parse("%.*s%s%s", before, graph, exact, graph + before + 1),
+                  parse("%.*s%s%s", before, graph, actual, graph + before + 1), samples, NULL);
+    assert_ok();
+    return verdict->outputs[0];
+}
+
+static fxq_samples rows(int count) {
+    return random_samples(parse("%s", ROWS "output(%x)"), count);
+}
+
+START_TEST(a_loud_sample_does_not_hide_the_rest) {
+    fxq_samples samples = rows(21);
+    for (int i = 0; i < 16; i++)
+        values_of(&samples, 4, 0)[i] *= 1e4F;
+    const fxq_output_verdict *y = judge(ROWS "%y = #(%x)\noutput(%y)", "abs", "abs", &samples);
+    ck_assert(y->typical_db == INFINITY && verdict->grade == FXQ_GRADE_GOOD &&
+              verdict->samples == 21);
+    y = judge(ROWS SCALAR("k", "#") "%y = add(%x, %k)\noutput(%y)", "0.0", "0.3", &samples);
+    ck_assert_double_eq_tol(y->typical_db, 10 * log10(1.0 / 3 / 0.09), 1);
+    ck_assert(y->pooled_db > 60 && y->expected_db == y->typical_db && y->worst_db < y->typical_db);
+    ck_assert(y->grade == FXQ_GRADE_USELESS && y->worst_sample != 4 && isnan(y->agreement));
+    free_verdict();
+}
+END_TEST
+
+START_TEST(the_rows_of_one_call_are_scored_apart) {
+    fxq_tensor call = random_tensor((fxq_tensor){FXQ_F32, 2, {9, 16}});
+    ((float *)call.data)[20] = 1e5F;
+    const fxq_tensor *calls[] = {&call};
+    fxq_samples samples = rows(1);
+    samples.user = (void *)calls;
+    const fxq_output_verdict *y =
+        judge(ROWS SCALAR("k", "#") "%y = add(%x, %k)\noutput(%y)", "0.0", "0.3", &samples);
+    ck_assert(verdict->samples == 9 && y->typical_db < 8);
+    free_verdict();
+}
+END_TEST
+
+START_TEST(logits_are_judged_without_their_offset) {
+    static const char graph[] = ROWS EYE "#\n%y = linear(%a, %w)\noutput(\"logits\" = %y)";
+    fxq_samples samples = rows(64);
+    const fxq_output_verdict *y = judge(graph, SCALAR("k", "0.0") "%a = add(%x, %k)",
+                                        SCALAR("k", "5.0") "%a = add(%x, %k)", &samples);
+    ck_assert(y->reading == FXQ_READ_AS_SCORES && y->grade == FXQ_GRADE_GOOD);
+    ck_assert(y->typical_db > 90 && y->agreement == 1 && y->pooled_db < 0);
+    y = judge(graph, SCALAR("k", "900.0") "%a = add(%x, %k)",
+              SCALAR("k", "900.0") "%a = sub(%k, %x)", &samples);
+    ck_assert(y->grade == FXQ_GRADE_USELESS && y->agreement == 0 && y->pooled_db > 50);
+    ck_assert_double_eq_tol(y->typical_db, -6, 0.1);
+    free_verdict();
+}
+END_TEST
+
+/* The second class wins where x is positive, by ten times x. */
+START_TEST(near_ties_do_not_count_and_rare_classes_do) {
+    static const char *const endings[] = {"%y = argmax(%s, axis=1)", "%y = softmax(%s)",
+                                          "%y = less(%zero, %t)", "%y = sigmoid(%t)"};
+    const char *graph =
+        arena_format(scratch, "%s%s\noutput(%%y)",
+                     ROWS SCALAR("k", "10.0") SCALAR("zero", "0.0")
+                         SCALAR("d", "#") "%f = slice(%x, axis=1)\n%m = mul(%f, %k)\n%p = "
+                                          "relu(%m)\n%q = mul(%p, %d)\n%u = sub(%m, %q)\n"
+                                          "%j = get_attr : f32[] = [1e-3]\n%l = mul(%j, %d)\n%t = "
+                                          "sub(%u, %l)\n%z = mul(%f, %zero)\n"
+                                          "%s = concat(%z, %t, axis=1)\n",
+                     endings[_i]);
+    fxq_samples samples = rows(200);
+    for (int i = 0; i < 200; i++)
+        *values_of(&samples, i, 0) = i < 4 ? 1e-6F : i < 10 ? 0.5F : -0.8F;
+    const fxq_output_verdict *y = judge(graph, "0.0", "0.05", &samples);
+    ck_assert(y->grade == FXQ_GRADE_GOOD && y->agreement == 0.98);
+    ck_assert(y->clear_decisions == 196 && y->changed_decisions == 0);
+    ck_assert(y->reading == (_i % 2 ? FXQ_READ_AS_SCORES : FXQ_READ_AS_LABELS));
+    ck_assert(isnan(y->typical_db) == (y->reading == FXQ_READ_AS_LABELS));
+    y = judge(graph, "0.0", "1.1", &samples);
+    ck_assert(y->grade == FXQ_GRADE_POOR && y->changed_decisions == 6 && y->agreement == 0.95);
+    free_verdict();
+}
+END_TEST
+
+/* Only the results at flagged positions differ. The flags are a mask only if they hide the values
+ * there from the other positions. */
+START_TEST(padded_positions_do_not_count) {
+    static const struct {
+        const char *weights;
+        bool is_mask;
+    } kinds[] = {{"%keep = sub(%one, %flag)", true}, {"%keep = add(%one, %flag)", false}};
+    const char *graph = arena_format(
+        scratch, "%s%s%s%s",
+        "%x = placeholder : f32[1, 8, 4]\n%m = placeholder : s64[1, 8]\n" SCALAR("one", "1.0")
+            SCALAR("k", "#") "%r = reshape(%m, shape=[1, 8, 1])\n%given = cast(%r, dtype=f32)\n",
+        _i / 2 ? "%flag = sub(%one, %given)\n" : "%flag = abs(%given)\n", kinds[_i % 2].weights,
+        "\n%kept = mul(%x, %keep)\n%all = sum(%kept, axes=[1])\n%a = add(%x, %all)\n"
+        "%e = mul(%flag, %k)\n%y = add(%a, %e)\noutput(%y)");
+    fxq_samples samples = random_samples(
+        parse("%s", "%x = placeholder : f32[1, 8, 4]\n%m = placeholder : s64[1, 8]\noutput(%x)"),
+        9);
+    for (int i = 0; i < 9; i++)
+        for (int position = 0; position < 8; position++)
+            ((int64_t *)(void *)values_of(&samples, i, 1))[position] =
+                (position > 2 + i % 4) != _i / 2;
+    const fxq_output_verdict *y = judge(graph, "0.0", "9.0", &samples);
+    ck_assert(kinds[_i % 2].is_mask ? y->worst_db > 100 : y->typical_db < 0);
+    free_verdict();
+}
+END_TEST
+
+START_TEST(a_selection_is_judged_by_what_it_selects_from) {
+    static const char graph[] = ROWS SCALAR(
+        "k", "#") "%p = get_attr : f32[16] = [0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1]\n"
+                  "%d = mul(%p, %k)\n%a = add(%x, %d)\n%r = round(%x)\n%s = add(%r, %d)\n%t = "
+                  "topk(%s, count=8)\n"
+                  "%i = getitem(%t, index=1)\n%y = gather_elements(%a, %i, axis=1)\noutput(%y)";
+    fxq_samples samples = rows(16);
+    const fxq_output_verdict *y = judge(graph, "0.0", "1e-3", &samples);
+    ck_assert(y->typical_db < 10 && y->grade == FXQ_GRADE_GOOD);
+    ck_assert(judge(graph, "0.0", "0.5", &samples)->grade == FXQ_GRADE_USELESS);
+    free_verdict();
+}
+END_TEST
+
+START_TEST(nan_counts_only_where_float_has_none) {
+    static const char graph[] = ROWS SCALAR("k", "#") "%a = add(%x, %k)\n%y = sqrt(%a)\noutput(%y)";
+    fxq_samples samples = rows(8);
+    ck_assert(judge(graph, "0.0", "0.0", &samples)->worst_db == INFINITY);
+    ck_assert(judge(graph, "2.0", "0.0", &samples)->typical_db == -INFINITY);
+    assert_contains(verdict->outputs[0]->summary, "all noise");
+    free_verdict();
+    ck_assert_ptr_null(fxq_judge(small_cnn(), small_encoder(), &samples, NULL));
+    assert_error("the float model has 1 inputs");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_loud_sample_does_not_hide_the_rest);
+    tcase_add_test(tests, the_rows_of_one_call_are_scored_apart);
+    tcase_add_test(tests, logits_are_judged_without_their_offset);
+    tcase_add_loop_test(tests, near_ties_do_not_count_and_rare_classes_do, 0, 4);
+    tcase_add_loop_test(tests, padded_positions_do_not_count, 0, 4);
+    tcase_add_test(tests, a_selection_is_judged_by_what_it_selects_from);
+    tcase_add_test(tests, nan_counts_only_where_float_has_none);
+}
