@@ -80,7 +80,7 @@ static int64_t calibrate_in_parts(trial *t, const fxq_samples *samples, fxq_stat
     holdout parts = {p, is_held, consider};
     t->picks.count = 0;
     *all = calibrate(t->judge.graph, t->policy, samples, WATCH_FOR_POLICY, &parts);
-    t->held_out_stats = p->held ? parts.rest : NULL;
+    t->held_out_stats = *all && p->held ? parts.rest : NULL;
     return p->steps;
 }
 
