@@ -102,15 +102,18 @@ static fxq_graph *final_graph(const trial *t, bool quiet) {
     return g;
 }
 
-/* `final` is scored itself, unless its ranges come from the samples. */
-static fxq_verdict *verdict_on(trial *t, const fxq_graph *final) {
+/* If no held-out candidate stands in for it, this makes the graph that is to be written, scores
+ * that, and leaves it in `final`. */
+static fxq_verdict *verdict_on(trial *t, fxq_graph **final, bool quiet) {
     arena scratch = {.ctx = t->graph->ctx};
     standard good = standard_of(t->policy, &good_standard);
-    const tally *tallies =
-        !t->has_judge || failed(scratch.ctx) ? NULL
-        : t->held_out_stats
-            ? trial_score(t, &scratch, SIZE_MAX)
-            : judge_score(&t->judge, &scratch, fxq_graph_clone(final), &t->picks, SIZE_MAX);
+    const tally *tallies = NULL;
+    fxq_graph_free(*final);
+    *final = t->held_out_stats ? NULL : final_graph(t, quiet);
+    if (t->has_judge && !failed(scratch.ctx))
+        tallies =
+            *final ? judge_score(&t->judge, &scratch, fxq_graph_clone(*final), &t->picks, SIZE_MAX)
+                   : trial_score(t, &scratch, SIZE_MAX);
     fxq_verdict *v = verdict_new(scratch.ctx, &t->judge, tallies, &good);
     arena_free(&scratch);
     return v;
@@ -156,14 +159,13 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
     trial t;
     if (trial_open(&t, g, p, samples, calibrates) && has_floor(p))
         keep_floor(&t);
-    fxq_graph *final = final_graph(&t, false);
-    fxq_verdict *v = verdict_on(&t, final);
+    fxq_graph *final = NULL;
+    fxq_verdict *v = verdict_on(&t, &final, false);
     if (v && v->grade != FXQ_GRADE_GOOD && repairs && repair(&t, v)) {
         fxq_verdict_free(v);
-        fxq_graph_free(final);
-        final = final_graph(&t, true);
-        v = verdict_on(&t, final);
+        v = verdict_on(&t, &final, true);
     }
+    final = final ? final : final_graph(&t, false);
     if (v)
         hand_over(v, &t, repairs && !has_floor(p));
     trial_close(&t);
