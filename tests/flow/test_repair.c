@@ -252,7 +252,11 @@ START_TEST(peaks_merge_alike_in_any_order) {
     loudness_merge(&parts[2], &parts[0]);
     loudness_merge(&parts[2], &parts[1]);
     ck_assert(loudness_is_sound(&whole));
-    ck_assert_mem_eq(&whole, &parts[2], sizeof whole);
+    ck_assert(whole.samples == parts[2].samples && whole.count == parts[2].count &&
+              whole.quietest == parts[2].quietest);
+    for (int i = 0; i < whole.count; i++)
+        ck_assert(whole.peaks[i] == parts[2].peaks[i] &&
+                  same_sample(whole.first_with[i], parts[2].first_with[i]));
 }
 END_TEST
 

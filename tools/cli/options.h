@@ -18,8 +18,8 @@ typedef enum option_kind {
 } option_kind;
 
 /* A group is an array of these that ends in {0}. */
-typedef struct option {
-    const char *name; /* without the dashes */
+typedef struct option { // NOLINT(clang-analyzer-optin.performance.Padding): rows read in this order
+    const char *name;   /* without the dashes */
     option_kind kind;
     const char *placeholder, *help;
     const char *fallback; /* the default, where one value can state it */
