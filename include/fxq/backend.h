@@ -103,6 +103,10 @@ typedef struct fxq_backend_def {
     /* Follows every `begin`, even one that failed. */
     void (*release)(fxq_network *network);
     uint64_t flags;
+    /* The pipeline, as fxq_run_passes() takes it, that prepares a graph for this backend. It may
+     * name registered passes. The default is "simplify, lower, cpu", with the ops that the
+     * backend's converters end in kept whole. */
+    const char *passes;
 } fxq_backend_def;
 
 /* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of
@@ -111,11 +115,11 @@ FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def 
 FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
                                           const fxq_converter_def *def);
 
-/* What fxq_compile() would give a registered backend. */
+/* The graph that fxq_compile() would run, and what the backend takes of it. */
 typedef struct fxq_partition {
     size_t size;
     const char *backend;
-    const fxq_graph *graph; /* lowered, and in the order in which it runs */
+    const fxq_graph *graph; /* after the backend's passes, in the order in which it runs */
     int region_count;
     /* By fxq_node_id(). */
     const int *regions;         /* -1 outside them */

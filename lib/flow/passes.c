@@ -112,6 +112,7 @@ static const pass *const passes[] = {
     STAGE("convert", convert_stage,
           "replace observers by quantize and dequantize; takes stats=FILE", .before = "lower"),
     &pass_lower,
+    &pass_project_inputs,
     &pass_fuse_float,
     &pass_channels_last,
     &pass_flatten_volumes,

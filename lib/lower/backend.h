@@ -19,13 +19,14 @@ typedef struct converter {
  * supports runs on its op's eval. */
 typedef struct backend {
     const char *name;
-    const pass *prepare;            /* has steps; or NULL */
+    const char *passes;
     const converter *const *tables; /* ends with NULL */
 } backend;
 
 extern const converter reference_converters[];
-extern const pass pass_lower, pass_fuse_float, pass_channels_last, pass_flatten_volumes,
-    pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu, pass_saturate_pairs;
+extern const pass pass_lower, pass_project_inputs, pass_fuse_float, pass_channels_last,
+    pass_flatten_volumes, pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu,
+    pass_saturate_pairs;
 
 bool is_builtin_backend(const char *name);
 

@@ -8,10 +8,10 @@
 #include "lower/outside/outside.h"
 
 static const backend backends[] = {
-    {"cpu", &pass_cpu,
+    {"cpu", "simplify, lower, cpu",
      (const converter *const[]){cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
                                 cpu_recurrent, reference_converters, NULL}},
-    {"reference", NULL, (const converter *const[]){reference_converters, NULL}},
+    {"reference", "simplify, lower", (const converter *const[]){reference_converters, NULL}},
 };
 
 /* A result must not point into the caller's input, which may be gone when it is read. */
@@ -76,24 +76,25 @@ static const backend *find_backend(fxq_context *ctx, const char *name) {
     return NULL;
 }
 
-/* Whether the pass would take apart an op that a registered backend has a converter for. */
-static bool hides_from(const pass *p, const outside_backend *outside) {
-    const fxq_op *op = p == &pass_split_transposed   ? &op_conv_transpose
-                       : p == &pass_split_group_norm ? &op_group_norm
-                                                     : NULL;
-    for (size_t i = 0; op && outside && i < outside->converters.count; i++)
-        if (outside->converters.at[i]->op == op)
-            return true;
-    return false;
+/* For a backend that names no passes: cpu's, except that ops with a converter stay whole. */
+static void run_default_passes(fxq_graph *g, const outside_backend *b) {
+    text pipeline = {.ctx = g->ctx};
+    text_format(&pipeline, "simplify, lower, cpu(keep=\"");
+    for (size_t i = 0; i < b->converters.count; i++)
+        text_format(&pipeline, "%s,", b->converters.at[i]->op->name);
+    text_format(&pipeline, "\")");
+    fxq_run_passes(g, text_string(&pipeline), NULL);
+    text_free(&pipeline);
 }
 
 static void prepare_graph(fxq_graph *g, const backend *b, const fxq_compile_options *options) {
     const outside_backend *outside = outside_backend_find(g->ctx, options->backend);
-    pass_run(g, &pass_simplify);
-    pass_run(g, &pass_lower);
-    for (size_t i = 0; b->prepare && b->prepare->steps[i]; i++)
-        if (!hides_from(b->prepare->steps[i], outside))
-            pass_run(g, b->prepare->steps[i]);
+    if (outside && !outside->def.passes)
+        run_default_passes(g, outside);
+    else
+        fxq_run_passes(g, outside ? outside->def.passes : b->passes, NULL);
+    if (outside)
+        error_prefix(g->ctx, "backend '%s'", outside->def.name);
     copy_passed_inputs(g);
     schedule_graph(g, options);
 }
@@ -120,7 +121,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         parts ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
     if (p) {
         p->isa = &isa->kernels;
-        p->isa_name = b->prepare ? isa->name : fxq_isa_name(0);
+        p->isa_name = b == backends ? isa->name : fxq_isa_name(0);
     }
     for (size_t i = 0; p && i < p->steps.count && progress_reach(ctx, 1); i++)
         choose_kernel(p, b, &p->steps.at[i]);
@@ -144,17 +145,16 @@ fxq_partition *fxq_partition_new(const fxq_graph *graph, const fxq_compile_optio
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
     fxq_compile_options own;
-    if (failed(ctx) || !options_read(ctx, &own, sizeof own, options) ||
-        !find_backend(ctx, own.backend))
+    const backend *b = !failed(ctx) && options_read(ctx, &own, sizeof own, options)
+                           ? find_backend(ctx, own.backend)
+                           : NULL;
+    fxq_graph *g = b && graph_check_weights(graph) ? fxq_graph_clone(graph) : NULL;
+    if (!g)
         return NULL;
     const outside_backend *outside = outside_backend_find(ctx, own.backend);
-    if (!outside)
-        error_set(ctx, FXQ_ERROR_INVALID,
-                  "a built-in backend takes every node, and has no regions");
-    fxq_graph *g = outside && graph_check_weights(graph) ? fxq_graph_clone(graph) : NULL;
-    if (g)
-        prepare_graph(g, backends, &own);
-    partition *p = g ? partition_new(g, outside, own.min_region_size) : NULL;
+    prepare_graph(g, b, &own);
+    partition *p = partition_new(g, outside ? outside : &(outside_backend){{.name = b->name}},
+                                 own.min_region_size);
     if (p)
         return &p->shown;
     fxq_graph_free(g);

@@ -53,28 +53,11 @@ static void run_one(manager *m, const stage *s) {
     error_prefix(g->ctx, "%s %s", s->first ? "pipeline" : "pass", s->pass->name);
 }
 
-/* A step that has already found nothing to do in the graph as it stands is not run again. */
-static void run_steps(fxq_graph *g, const pass *const *steps) {
-    const pass *const *first_idle = steps;
-    for (const pass *const *step = steps; *step; step++) {
-        const pass *const *earlier = first_idle;
-        while (*earlier != *step)
-            earlier++;
-        uint64_t edits = g->edits;
-        if (earlier == step && progress_reach(g->ctx, step - steps))
-            pass_run(g, *step);
-        first_idle = g->edits == edits ? first_idle : step + 1;
-    }
-}
-
 bool pass_run(fxq_graph *g, const pass *p) {
-    int64_t total = 0;
-    while (p->steps && p->steps[total])
-        total++;
-    progress_begin(g->ctx, "running passes", total);
-    if (p->steps)
-        run_steps(g, p->steps);
-    if (p->run && !failed(g->ctx))
+    progress_begin(g->ctx, "running passes", 0);
+    if (!failed(g->ctx) && p->steps)
+        pipeline_run(g, p->name, (const pass *const[]){p, NULL}, &(fxq_pass_options){0});
+    else if (!failed(g->ctx))
         run_one(&(manager){g}, &(stage){p});
     return progress_end(g->ctx);
 }
@@ -91,16 +74,29 @@ static void run_to_fixed_point(manager *m, const stage *first) {
               m->last_to_edit ? m->last_to_edit : "hook", MOST_ROUNDS);
 }
 
+/* Whether `s` can be skipped: it is a built-in pass that has run since the graph last changed,
+ * which was before the stage `first_idle`, and no hook is waiting to hear of it. */
+static bool is_redundant(const manager *m, const stage *first_idle, const stage *s) {
+    if (!s->pass->run || m->options.before || m->options.after)
+        return false;
+    while (first_idle->pass != s->pass)
+        first_idle = first_idle->next;
+    return first_idle != s;
+}
+
 static void run_stages(manager *m, const stage *s) {
+    const stage *first_idle = s;
     int64_t total = 0;
     for (const stage *counted = s; counted; counted = counted->next)
         total++;
     progress_begin(m->graph->ctx, "running passes", total);
     for (int64_t done = 0; s && progress_reach(m->graph->ctx, done++); s = s->next) {
+        uint64_t edits = m->graph->edits;
         if (!s->pass)
             run_to_fixed_point(m, s->first);
-        else
+        else if (!is_redundant(m, first_idle, s))
             run_one(m, s);
+        first_idle = m->graph->edits == edits ? first_idle : s->next;
     }
     progress_end(m->graph->ctx);
 }

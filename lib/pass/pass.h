@@ -19,8 +19,11 @@ typedef struct pass {
         __VA_ARGS__, NULL            \
     }
 
-/* Runs a pass that has `run` or `steps`. An error names the pass. */
+/* Runs a built-in pass, without options. An error names the pass. */
 bool pass_run(fxq_graph *g, const pass *p);
+
+/* For a pass that takes ops apart: whether its option `keep`, a list of ops, has this one. */
+bool pass_keeps(const fxq_pass_args *args, const fxq_op *op);
 
 /* `builtin` ends with NULL. The context's registered passes follow it. NULL past the last. */
 const pass *pass_at(const fxq_context *ctx, const pass *const *builtin, size_t index);

@@ -157,3 +157,7 @@ const char *fxq_pass_arg(const fxq_pass_args *args, const char *option) {
         args = args->next;
     return args ? args->value : NULL;
 }
+
+bool pass_keeps(const fxq_pass_args *args, const fxq_op *op) {
+    return is_listed(fxq_pass_arg(args, "keep"), op->name);
+}

@@ -108,15 +108,27 @@ static void release(fxq_network *net) {
     free(b);
 }
 
+static const fxq_backend_def xnnpack = {
+    .size = sizeof xnnpack,
+    .name = "xnnpack",
+    .passes = "simplify, lower, cpu",
+    .flags = FXQ_BACKEND_FINITE_ONLY,
+    .min_region_size = LEAST_REGION,
+    .open_session = open_session,
+    .close_session = close_session,
+    .begin = begin,
+    .finish = finish,
+    .run = run,
+    .release = release,
+};
+
 fxq_status fxq_register_xnnpack(fxq_context *ctx) {
     static const fxq_converter_def *const tables[] = {xnnpack_layers, xnnpack_pools,
                                                       xnnpack_pointwise, NULL};
     const char *fault = fault_of(xnn_initialize(NULL));
     if (fault)
         fxq_error_set(ctx, FXQ_ERROR_UNSUPPORTED, fault);
-    fxq_register_backend(ctx, &(fxq_backend_def){sizeof(fxq_backend_def), "xnnpack", NULL,
-                                                 LEAST_REGION, open_session, close_session, begin,
-                                                 finish, run, release, FXQ_BACKEND_FINITE_ONLY});
+    fxq_register_backend(ctx, &xnnpack);
     for (const fxq_converter_def *const *table = tables; *table; table++)
         for (const fxq_converter_def *row = *table; row->pattern; row++)
             fxq_register_converter(ctx, "xnnpack", row);

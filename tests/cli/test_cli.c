@@ -43,6 +43,18 @@ START_TEST(dumps_follow_the_extension_and_models_their_content) {
 }
 END_TEST
 
+START_TEST(a_dump_for_a_backend_shows_the_graph_that_it_runs) {
+    succeed("$FXQ quantize model.onnx --calib calib.npz -o q.fxq && for b in cpu reference; do "
+            "for e in fxir xml dot svg; do $FXQ dump q.fxq --backend $b -o $b.$e && "
+            "grep -q qconv $b.$e || exit 1; done; done");
+    succeed("grep -q channels_last cpu.fxir && ! grep -q channels_last reference.fxir");
+    succeed("$FXQ dump q.fxq --backend cpu -o cpu.fxq && $FXQ dump cpu.fxq");
+    assert_contains(out, "qconv(");
+    succeed("FXQ_BACKEND=cpu $FXQ dump q.fxq");
+    assert_contains(out, " conv(");
+}
+END_TEST
+
 START_TEST(opt_shows_what_each_pass_does) {
     ck_assert_int_eq(shell("$FXQ opt model.onnx --passes 'simplify,prepare(dynamic)' --time-passes "
                            "--print-after prepare --dump-dir steps -o g.xml"),
@@ -194,6 +206,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, quantize_run_info_and_bench_work_together);
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
+    tcase_add_test(tests, a_dump_for_a_backend_shows_the_graph_that_it_runs);
     tcase_add_test(tests, opt_shows_what_each_pass_does);
     tcase_add_test(tests, check_each_names_the_pass_that_changes_the_result);
     tcase_add_test(tests, sizes_that_cannot_be_guessed_do_not_stop_a_job);

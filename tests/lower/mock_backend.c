@@ -121,8 +121,13 @@ static void release(fxq_network *net) {
     free(net->state);
 }
 
+void register_mock_with_passes(fxq_context *context, mock_log *log, int min_region_size,
+                               const char *passes) {
+    fxq_register_backend(context, &(fxq_backend_def){sizeof(fxq_backend_def), "mock", log,
+                                                     min_region_size, open_mock, close_mock, begin,
+                                                     finish, run, release, .passes = passes});
+}
+
 void register_mock(fxq_context *context, mock_log *log, int min_region_size) {
-    fxq_register_backend(context,
-                         &(fxq_backend_def){sizeof(fxq_backend_def), "mock", log, min_region_size,
-                                            open_mock, close_mock, begin, finish, run, release});
+    register_mock_with_passes(context, log, min_region_size, NULL);
 }

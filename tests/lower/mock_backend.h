@@ -13,6 +13,8 @@ typedef struct mock_log {
 
 /* Registers "mock", with no converters. */
 void register_mock(fxq_context *context, mock_log *log, int min_region_size);
+void register_mock_with_passes(fxq_context *context, mock_log *log, int min_region_size,
+                               const char *passes);
 /* Copies the layer's nodes into the network. */
 const char *mock_convert(const fxq_layer *layer);
 

@@ -77,6 +77,58 @@ START_TEST(an_op_that_cpu_takes_apart_stays_whole_for_its_converter) {
 }
 END_TEST
 
+/* Its scales are powers of two, so QDQ and int8 forms give the same bits. */
+static fxq_graph *quantized_conv(void) {
+    return parse("%s", "%x = placeholder : f32[1, 1, h, 2]\n%s = get_attr : f32[] = [0.5]\n"
+                       "%z = get_attr : s32[] = [10]\n%w = get_attr : s8[2, 1, 1, 1] = [5, -3]\n"
+                       "%ws = get_attr : f32[2] = [1, 2]\n%wz = get_attr : s32[2] = [0, 0]\n"
+                       "%ys = get_attr : f32[] = [0.25]\n"
+                       "%q = quantize(%x, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
+                       "%d = dequantize(%q, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
+                       "%f = dequantize(%w, %ws, %wz, qmin=-128, qmax=127, dtype=s8)\n"
+                       "%c = conv(%d, %f, pad_after=[h, 0])\n%r = relu(%c)\n"
+                       "%unused = neg(%c)\n%y = quantize(%r, %ys, %z)\noutput(%y)");
+}
+
+START_TEST(a_backend_gets_the_graph_that_its_passes_make) {
+    static const struct {
+        const char *passes, *layer, *codes;
+        bool channels_last;
+    } forms[] = {
+        {NULL, "qconv(", ": u8[1, h, 2, 1]", true},
+        {"simplify, lower", "qconv(", ": u8[1, 1, h, 2]"},
+        {"simplify", " conv(", ": s8[1, 1, h, 2]"},
+        {"own", "neg(", ": s8[1, 1, h, 2]"},
+    };
+    fxq_register_pass(ctx,
+                      &(fxq_pass_def){sizeof(fxq_pass_def), "own", .pipeline = "saturate-pairs"});
+    register_mock_with_passes(ctx, &calls, 0, forms[_i].passes);
+    add_converter("conv", NULL, mock_convert);
+    add_converter("qconv", NULL, mock_convert);
+    fxq_graph *g = quantized_conv();
+    fxq_compile_options options = on_mock(0);
+    fxq_partition *p = fxq_partition_new(g, &options);
+    assert_ok();
+    char *shown = fxq_graph_text(p->graph, 0);
+    assert_contains(shown, forms[_i].layer);
+    assert_contains(shown, forms[_i].codes);
+    ck_assert_int_eq(strstr(shown, "channels_last") != NULL, forms[_i].channels_last);
+    fxq_text_free(ctx, shown);
+    fxq_partition_free(p);
+    fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {1, 1, 3, 2}});
+    assert_like_reference(g, open_session(g, "mock", NULL, 1), &x);
+    ck_assert_int_eq(calls.runs, 1);
+}
+END_TEST
+
+START_TEST(a_mistake_in_the_passes_names_the_backend) {
+    register_mock_with_passes(ctx, &calls, 0, "simplify, lowr");
+    fxq_compile_options options = on_mock(0);
+    ck_assert(!fxq_compile(parse("%s", diamond), &options));
+    assert_error("backend 'mock': there is no pass 'lowr'");
+}
+END_TEST
+
 static const char *only_wide(const fxq_layer *layer) {
     return fxq_layer_arg(layer, "wide")->tensor->rank == 2 ? NULL : "too narrow";
 }
@@ -122,16 +174,7 @@ static const char *inspect_conv(const fxq_layer *layer) {
 START_TEST(converters_get_normalised_arguments_weights_and_ranges) {
     register_mock(ctx, &calls, 0);
     add_converter("qconv", inspect_conv, inspect_conv);
-    fxq_graph *g =
-        parse("%s", "%x = placeholder : f32[1, 1, h, 2]\n%s = get_attr : f32[] = [0.5]\n"
-                    "%z = get_attr : s32[] = [10]\n%w = get_attr : s8[2, 1, 1, 1] = [5, -3]\n"
-                    "%ws = get_attr : f32[2] = [1, 2]\n%wz = get_attr : s32[2] = [0, 0]\n"
-                    "%ys = get_attr : f32[] = [0.25]\n"
-                    "%q = quantize(%x, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
-                    "%d = dequantize(%q, %s, %z, qmin=-128, qmax=127, dtype=s8)\n"
-                    "%f = dequantize(%w, %ws, %wz, qmin=-128, qmax=127, dtype=s8)\n"
-                    "%c = conv(%d, %f, pad_after=[h, 0])\n%r = relu(%c)\n%y = quantize(%r, %ys, "
-                    "%z)\noutput(%y)");
+    fxq_graph *g = quantized_conv();
     fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {1, 1, 3, 2}});
     assert_like_reference(g, open_session(g, "mock", NULL, 1), &x);
     ck_assert_int_eq(calls.runs, 1);
@@ -193,8 +236,6 @@ START_TEST(bad_definitions_are_refused) {
     assert_error("no backend 'cpu' is registered");
     ck_assert(!fxq_compile(g, &(fxq_compile_options){sizeof(fxq_compile_options), "mok"}));
     assert_error("choose from cpu, reference, mock");
-    ck_assert(!fxq_partition_new(g, NULL));
-    assert_error("has no regions");
 }
 END_TEST
 
@@ -346,6 +387,8 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_path_through_cpu_splits_a_region);
     tcase_add_loop_test(tests, an_op_that_cpu_takes_apart_stays_whole_for_its_converter, 0, 2);
+    tcase_add_loop_test(tests, a_backend_gets_the_graph_that_its_passes_make, 0, 4);
+    tcase_add_test(tests, a_mistake_in_the_passes_names_the_backend);
     tcase_add_test(tests, patterns_take_their_private_nodes_in_either_order);
     tcase_add_test(tests, converters_get_normalised_arguments_weights_and_ranges);
     tcase_add_test(tests, a_value_from_outside_the_region_is_an_error);

@@ -432,7 +432,8 @@ START_TEST(the_command_runs_lists_and_draws_regions) {
     assert_contains(out, "xnnpack region 0");
     succeed("$FXQ dump m.fxq --backend xnnpack --collapse 1 -o m.dot && cat m.dot");
     assert_contains(out, "not all in one region");
-    ck_assert_int_eq(shell("$FXQ dump m.fxq --backend xnnpack"), 2);
+    succeed("$FXQ dump m.fxq --backend xnnpack");
+    assert_contains(out, "qconv(");
     succeed("$FXQ bench m.fxq --backend xnnpack --repeats 1 --profile");
     assert_contains(out, "xnnpack");
     succeed("$FXQ run model.onnx --input input.npz --backend xnnpack -o y.npz");

@@ -19,7 +19,7 @@ void register_backend(job *j) {
 }
 
 fxq_partition *partition_model(job *j) {
-    if (!ok(j) || !is_registered_backend(j))
+    if (!ok(j))
         return NULL;
     fxq_compile_options options = compile_options_of(j);
     fxq_partition *p = fxq_partition_new(j->model, &options);

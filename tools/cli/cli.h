@@ -84,7 +84,7 @@ void print_bash_completion(void);
 
 /* The one that --backend names, unless it is built in. */
 void register_backend(job *j);
-/* NULL after an error, and for a built-in backend. */
+/* The model as --backend would run it. NULL after an error. */
 fxq_partition *partition_model(job *j);
 void report_claims(job *j);
 

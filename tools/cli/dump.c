@@ -5,22 +5,27 @@ static bool draws(const job *j) {
 }
 
 static const char *check(const job *j) {
-    if (given_as_flag(j, "backend") && !draws(j))
-        return "--backend needs -o with a .dot, .svg, .png or .pdf file";
     return check_graph_output(j, false);
+}
+
+/* A backend that a configuration file or the environment sets for running applies only to
+ * drawings, so that it never changes a model that is being converted. */
+static bool shows_backend(const job *j) {
+    return draws(j) ? given(j, "backend") != NULL : given_as_flag(j, "backend");
 }
 
 static void run(job *j) {
     if (!load_model(j))
         return;
-    fxq_partition *regions = draws(j) ? partition_model(j) : NULL;
+    fxq_partition *compiled = shows_backend(j) ? partition_model(j) : NULL;
+    const fxq_graph *graph = compiled ? compiled->graph : j->model;
     fxq_drawing_options drawing = drawing_options_of(j);
-    drawing.partition = regions;
-    if (regions)
-        fxq_save_drawing(regions->graph, given(j, "output"), &drawing);
+    drawing.partition = compiled && compiled->region_count ? compiled : NULL;
+    if (drawing.partition && draws(j))
+        fxq_save_drawing(graph, given(j, "output"), &drawing);
     else if (ok(j) && (given(j, "output") || !given(j, "implicit")))
-        save_graph(j, j->model, given(j, "output"), given(j, "weights"));
-    fxq_partition_free(regions);
+        save_graph(j, graph, given(j, "output"), given(j, "weights"));
+    fxq_partition_free(compiled);
     if (given(j, "implicit"))
         fxq_export_implicit(j->model, given(j, "implicit"));
 }

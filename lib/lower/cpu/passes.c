@@ -14,7 +14,8 @@ static fxq_node *softmax_on_last_axis(fxq_graph *g, const fxq_match *m) {
     return CALL(g, &op_transpose, &swap, CALL(g, &op_softmax, NULL, moved));
 }
 
-/* With the channels first, a group is one row of a layer norm. */
+/* With the channels first, a group's elements are contiguous. So a group norm is a layer norm over
+ * the last axis of [image, group, elements], followed by each channel's weight and bias. */
 static fxq_node *groups_as_rows(fxq_graph *g, const fxq_match *m) {
     const fxq_node *n = fxq_match_root(m);
     const fxq_tensor *type = n->results;
@@ -37,29 +38,33 @@ static fxq_node *groups_as_rows(fxq_graph *g, const fxq_match *m) {
     return y;
 }
 
-static void split_group_norm(fxq_graph *g) {
+static void split_group_norm(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user;
     static const rule rules[] = {
         {"group-norm-rows", "group_norm(x, w?, b?)", .build = groups_as_rows},
         {0},
     };
-    rewrite(g, rules);
+    if (!pass_keeps(args, &op_group_norm))
+        rewrite(g, rules);
 }
 
 const pass pass_split_group_norm = {"split-group-norm",
                                     "turn a group norm into a layer norm, a multiply and an add",
-                                    split_group_norm};
+                                    .def = {.run = split_group_norm, .options = "keep"}};
 
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
     {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
-    /* The kernel reads heads in place, so the transposes around attention cancel. */
+    /* The attention kernel can read [batch, tokens, heads, width] as it lies. The transposes that
+     * this adds cancel those that the model has around attention. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
      SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
     {0},
 };
 
-/* What a recurrent layer does to its input is one matrix product for all the steps. */
+/* Moves a recurrent layer's input weight and bias into a linear layer before it, so that one matrix
+ * product serves all the time steps. */
 static void project_inputs(fxq_graph *g) {
     enum { X, WEIGHT, RECURRENCE, BIAS };
     if (!graph_may_call(g, &op_rnn) && !graph_may_call(g, &op_gru) && !graph_may_call(g, &op_lstm))
@@ -77,7 +82,7 @@ static void project_inputs(fxq_graph *g) {
     }
 }
 
-static const pass pass_project_inputs = {
+const pass pass_project_inputs = {
     "project-inputs", "multiply the input of a recurrent layer by its weight beforehand",
     project_inputs};
 

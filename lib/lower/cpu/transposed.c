@@ -164,8 +164,9 @@ static void replace_layer(fxq_graph *g, fxq_node *n, const phases *p) {
         node_replace(last, interleave(phased, p, n->results));
 }
 
-static void split_transposed(fxq_graph *g) {
-    if (!graph_may_call(g, &op_conv_transpose))
+static void split_transposed(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user;
+    if (!graph_may_call(g, &op_conv_transpose) || pass_keeps(args, &op_conv_transpose))
         return;
     EACH_NODE(n, g) {
         phases p;
@@ -178,5 +179,5 @@ static void split_transposed(fxq_graph *g) {
 const pass pass_split_transposed = {
     "split-transposed",
     "turn a transposed convolution with the channels last into a plain one and a transpose",
-    split_transposed,
+    .def = {.run = split_transposed, .options = "keep"},
 };

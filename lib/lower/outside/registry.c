@@ -28,7 +28,8 @@ fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
         !check_not_newer(ctx, b->def.flags <= FXQ_BACKEND_FINITE_ONLY))
         return status_of(ctx);
     b->def.name = arena_string(&r->arena, b->def.name ? b->def.name : "");
-    if (b->def.name && check_backend(ctx, &b->def))
+    b->def.passes = b->def.passes ? arena_string(&r->arena, b->def.passes) : NULL;
+    if (!failed(ctx) && check_backend(ctx, &b->def))
         (void)VEC_PUSH(&r->arena, &r->backends, b);
     if (b->def.name)
         error_prefix(ctx, "backend '%s'", b->def.name);
