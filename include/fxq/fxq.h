@@ -5,6 +5,7 @@
 #include <fxq/backend.h>
 #include <fxq/context.h>
 #include <fxq/edit.h>
+#include <fxq/encoding.h>
 #include <fxq/file.h>
 #include <fxq/graph.h>
 #include <fxq/harm.h>

@@ -5,6 +5,7 @@
 #include "base/tensor.h"
 #include "ir/field.h"
 
+#include <fxq/encoding.h>
 #include <stdatomic.h>
 
 enum { MAX_PARAMS = 12, MAX_RESULTS = 8 };
@@ -21,11 +22,23 @@ enum {
     T_NUMBER = T_ANY & ~T_BOOL,
 };
 
+/* ops/operand.h reads these to find a quantized operand's scale and zero point. */
+typedef enum param_kind {
+    PARAM_OPERAND,
+    PARAM_SCALE,        /* of the operand before it */
+    PARAM_RESULT_SCALE, /* of the result */
+    PARAM_ZERO_POINT,   /* follows either scale */
+} param_kind;
+
 typedef struct param {
     const char *name;
     unsigned dtypes;
     int min_rank;
     bool optional;
+    param_kind kind;
+    /* For a scale: the type and range of the codes, and the axis of a vector of scales, from the
+     * op's literals. NULL for every code of their type, and axis 0. */
+    fxq_encoding (*describe)(const void *attrs, const fxq_tensor *codes);
 } param;
 
 enum {

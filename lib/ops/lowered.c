@@ -27,182 +27,244 @@ static float reporting_nan(const op_call *c, float value) {
     return value;
 }
 
-static bool check_scalars(const op_call *c, int scale) {
-    const fxq_tensor *const *p = c->in + scale;
-    return (p[0] && p[1] && p[0]->rank == 0 && p[1]->rank == 0) ||
-           REFUSE(c, "`%s` and its zero point must be scalars", c->op->params[scale].name);
+lowered_layer lowered_layer_of(const op_call *c) {
+    return (lowered_layer){c,
+                           coded_operand(c, OPERAND_INPUT),
+                           coded_operand(c, OPERAND_WEIGHT),
+                           coded_operand(c, OPERAND_RESIDUAL),
+                           coded_operand(c, OPERAND_RESULT),
+                           coded_operand(c, OPERAND_BIAS).codes};
 }
 
-static bool infer_quantized_result(const op_call *c, int scale) {
+/* What the names of the operand's scale and zero point start with. */
+static const char *operand_name(const op_call *c, int operand) {
+    return operand == OPERAND_RESULT ? "y" : c->op->params[operand_position(c->op, operand)].name;
+}
+
+static bool check_per_tensor(const op_call *c, int operand) {
+    coded_tensor t = coded_operand(c, operand);
+    return (t.scale && t.zero_point && t.scale->rank == 0 && t.zero_point->rank == 0) ||
+           REFUSE(c, "`%s_scale` and its zero point must be scalars", operand_name(c, operand));
+}
+
+static bool check_per_channel(const op_call *c, const fxq_tensor *t, const char *name) {
+    fxq_dim channels = coded_operand(c, OPERAND_WEIGHT).codes->shape[0];
+    return (t->rank == 1 && dims_may_equal(t->shape[0], channels)) ||
+           REFUSE(c, "`%s` must be a vector with one element for each channel", name);
+}
+
+/* After a function, each channel of the result may have its own scale. They share a zero point. */
+static bool infer_quantized_result(const op_call *c) {
     const layer_attrs *a = c->attrs;
     c->out->dtype = FXQ_U8;
-    bool per_channel =
-        a->function && c->in[scale]->rank > 0 && c->in[scale + 1] && c->in[scale + 1]->rank == 0;
-    return (per_channel ? check_vector(c, scale, c->in[Q_WEIGHT]->shape[0])
-                        : check_scalars(c, scale)) &&
+    coded_tensor y = coded_operand(c, OPERAND_RESULT);
+    bool per_channel = a->function && y.scale->rank > 0 && y.zero_point && y.zero_point->rank == 0;
+    return (per_channel ? check_per_channel(c, y.scale, "y_scale")
+                        : check_per_tensor(c, OPERAND_RESULT)) &&
            ((a->qmin >= 0 && a->qmin <= a->qmax && a->qmax <= UINT8_MAX) ||
             REFUSE(c, "the code range does not fit u8"));
 }
 
-static bool check_like_result(const op_call *c, int index) {
-    const fxq_tensor *t = c->in[index];
+static bool check_residual(const op_call *c) {
+    const fxq_tensor *t = coded_operand(c, OPERAND_RESIDUAL).codes;
     bool fits = !t || (t->dtype == c->out->dtype && t->rank == c->out->rank);
     for (int axis = 0; t && fits && axis < t->rank; axis++)
         fits = dims_may_equal(t->shape[axis], c->out->shape[axis]);
-    return fits || REFUSE(c, "`%s` must have the result's type", c->op->params[index].name);
+    return fits || REFUSE(c, "`residual` must have the result's type");
 }
 
-static bool check_row_params(const op_call *c) {
-    const fxq_tensor *x = c->in[Q_X];
-    const fxq_tensor *scale = c->in[Q_X_SCALE];
-    bool fits =
-        scale->rank == x->rank && last_dim(scale) == 1 && same_shape(scale, c->in[Q_X_ZERO]);
-    for (int axis = 0; fits && axis < x->rank - 1; axis++)
-        fits = dims_may_equal(scale->shape[axis], x->shape[axis]);
+static bool check_per_row(const op_call *c, const coded_tensor *x) {
+    bool fits = x->scale->rank == x->codes->rank && last_dim(x->scale) == 1 &&
+                same_shape(x->scale, x->zero_point);
+    for (int axis = 0; fits && axis < x->codes->rank - 1; axis++)
+        fits = dims_may_equal(x->scale->shape[axis], x->codes->shape[axis]);
     return fits || REFUSE(c, "`x_scale` and its zero point must be scalars or one for each row");
 }
 
-static bool check_function(const op_call *c) {
+static bool check_weight(const op_call *c, const coded_tensor *weight) {
+    if (weight->encoding.per == FXQ_PER_TENSOR)
+        return check_per_tensor(c, OPERAND_WEIGHT);
+    return check_per_channel(c, weight->scale, "weight_scale") &&
+           check_per_channel(c, weight->zero_point, "weight_zero_point");
+}
+
+static bool check_function(const op_call *c, bool has_residual) {
     const layer_attrs *a = c->attrs;
     if (!isfinite(a->alpha) || !isfinite(a->beta))
         return REFUSE(c, "`alpha` and `beta` must be finite");
-    return !a->function || (!c->in[Q_RESIDUAL] && a->min == -INFINITY && a->max == INFINITY) ||
+    return !a->function || (!has_residual && a->min == -INFINITY && a->max == INFINITY) ||
            REFUSE(c, "`function` excludes a residual, `min` and `max`");
 }
 
 static bool infer_layer(const op_call *c) {
     bool linear = c->op == &op_qlinear;
-    if (!(linear ? infer_linear_with : infer_conv_with)(c, Q_WEIGHT, Q_BIAS))
+    if (!(linear ? infer_linear_with : infer_conv_with)(c, operand_position(c->op, OPERAND_WEIGHT),
+                                                        operand_position(c->op, OPERAND_BIAS)))
         return false;
-    fxq_dim channels = c->in[Q_WEIGHT]->shape[0];
     c->out->dtype = FXQ_F32;
-    return (linear && c->in[Q_X_SCALE]->rank ? check_row_params(c) : check_scalars(c, Q_X_SCALE)) &&
-           (c->in[Q_WEIGHT_SCALE]->rank ? check_vector(c, Q_WEIGHT_SCALE, channels) &&
-                                              check_vector(c, Q_WEIGHT_ZERO, channels)
-                                        : check_scalars(c, Q_WEIGHT_SCALE)) &&
-           (!c->in[Q_Y_SCALE] ||
-            (check_scalars(c, Q_X_SCALE) && infer_quantized_result(c, Q_Y_SCALE))) &&
-           check_like_result(c, Q_RESIDUAL) && check_function(c) &&
-           (!c->in[Q_Y_SCALE] || !c->in[Q_RESIDUAL] || check_scalars(c, Q_RESIDUAL_SCALE));
+    lowered_layer l = lowered_layer_of(c);
+    return (linear && l.x.encoding.per != FXQ_PER_TENSOR ? check_per_row(c, &l.x)
+                                                         : check_per_tensor(c, OPERAND_INPUT)) &&
+           check_weight(c, &l.weight) &&
+           (!l.y.scale || (check_per_tensor(c, OPERAND_INPUT) && infer_quantized_result(c))) &&
+           check_residual(c) && check_function(c, l.residual.codes) &&
+           (!l.y.scale || !l.residual.codes || check_per_tensor(c, OPERAND_RESIDUAL));
 }
 
 /* fbgemm rounds the bias term in one way for per-channel weights and in another for per-tensor. */
-requantizer requantizer_of(const op_call *c, int64_t channel) {
-    float unit = layer_unit(c, 0, channel);
-    float multiplier = unit / layer_qparams(c, Q_Y_SCALE, 0).scale;
-    if (!c->in[Q_BIAS])
+requantizer requantizer_at(const lowered_layer *l, int64_t channel) {
+    float unit = sum_unit(l, 0, channel);
+    float multiplier = unit / coded_qparams(&l->y, 0).scale;
+    if (!l->bias)
         return (requantizer){0, 1, multiplier};
-    return c->in[Q_WEIGHT_SCALE]->rank
-               ? (requantizer){layer_bias(c, channel) / unit, 1, multiplier}
-               : (requantizer){layer_bias(c, channel), 1 / unit, multiplier};
+    return l->weight.encoding.per == FXQ_PER_TENSOR
+               ? (requantizer){bias_at(l, channel), 1 / unit, multiplier}
+               : (requantizer){bias_at(l, channel) / unit, 1, multiplier};
+}
+
+float residual_ratio(const lowered_layer *l) {
+    return coded_qparams(&l->residual, 0).scale / coded_qparams(&l->y, 0).scale;
+}
+
+/* For a result that is floats, or that goes through a function: the sum becomes a real number. */
+static void finish_as_real(const lowered_layer *l, int64_t sum, int64_t row, int64_t channel,
+                           int64_t index) {
+    const layer_attrs *a = l->call->attrs;
+    const fxq_tensor *residual = l->residual.codes;
+    float real = fmaf((float)sum, sum_unit(l, row, channel), bias_at(l, channel));
+    real = a->function ? curve_value(layer_curve(a), real) : real;
+    if (l->y.scale)
+        ((uint8_t *)l->y.codes->data)[index] =
+            (uint8_t)quantize_value(reporting_nan(l->call, real), coded_qparams(&l->y, channel),
+                                    code_range_of(l->y.encoding));
+    else
+        ((float *)l->y.codes->data)[index] =
+            activate(a, residual ? real + ((const float *)residual->data)[index] : real);
+}
+
+void finish_sum(const lowered_layer *l, int64_t sum, int64_t row, int64_t channel, int64_t index) {
+    const layer_attrs *a = l->call->attrs;
+    if (!l->y.scale || a->function) {
+        finish_as_real(l, sum, row, channel, index);
+        return;
+    }
+    qparams y = coded_qparams(&l->y, 0);
+    /* The parameters are tested rather than `scaled`: with extreme scales, that can be NaN (zero
+     * times infinity) where the true result is zero. */
+    if (isnan(sum_unit(l, row, channel)) || isnan(bias_at(l, channel)) || isnan(y.scale))
+        report_lost_nan(l->call);
+    requantizer r = requantizer_at(l, channel);
+    float scaled = fmaf(r.bias, r.bias_factor, (float)sum) * r.multiplier;
+    if (l->residual.codes) {
+        int64_t centred =
+            element_integer(l->residual.codes, index) - coded_qparams(&l->residual, 0).zero_point;
+        scaled = fmaf((float)centred, residual_ratio(l), scaled);
+    }
+    ((uint8_t *)l->y.codes->data)[index] =
+        (uint8_t)code_of(scaled, y.zero_point, output_codes(a, y));
+}
+
+requantizer requantizer_of(const op_call *c, int64_t channel) {
+    lowered_layer l = lowered_layer_of(c);
+    return requantizer_at(&l, channel);
 }
 
 float residual_multiplier(const op_call *c) {
-    return layer_qparams(c, Q_RESIDUAL_SCALE, 0).scale / layer_qparams(c, Q_Y_SCALE, 0).scale;
+    lowered_layer l = lowered_layer_of(c);
+    return residual_ratio(&l);
 }
 
 void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, int64_t index) {
-    const fxq_tensor *residual = c->in[Q_RESIDUAL];
-    const layer_attrs *a = c->attrs;
-    if (!c->in[Q_Y_SCALE] || a->function) {
-        float real = fmaf((float)sum, layer_unit(c, row, channel), layer_bias(c, channel));
-        real = a->function ? curve_value(layer_curve(a), real) : real;
-        if (c->in[Q_Y_SCALE])
-            ((uint8_t *)c->out->data)[index] = (uint8_t)quantize_value(
-                reporting_nan(c, real), result_qparams(c, channel), (code_range){a->qmin, a->qmax});
-        else
-            ((float *)c->out->data)[index] =
-                activate(c->attrs, residual ? real + ((const float *)residual->data)[index] : real);
-        return;
-    }
-    /* Not `scaled`, in which extreme scales can make NaN of a true zero. */
-    if (isnan(layer_unit(c, row, channel)) || isnan(layer_bias(c, channel)) ||
-        isnan(result_qparams(c, channel).scale))
-        report_lost_nan(c);
-    requantizer r = requantizer_of(c, channel);
-    qparams y = layer_qparams(c, Q_Y_SCALE, 0);
-    float scaled = fmaf(r.bias, r.bias_factor, (float)sum) * r.multiplier;
-    if (residual) {
-        int64_t centred =
-            element_integer(residual, index) - layer_qparams(c, Q_RESIDUAL_SCALE, 0).zero_point;
-        scaled = fmaf((float)centred, residual_multiplier(c), scaled);
-    }
-    ((uint8_t *)c->out->data)[index] =
-        (uint8_t)code_of(scaled, y.zero_point, output_codes(c->attrs, y));
+    lowered_layer l = lowered_layer_of(c);
+    finish_sum(&l, sum, row, channel, index);
 }
 
-/* Zero points outside their types could overflow any sum. */
-static bool check_zero_points(const op_call *c) {
-    for (int codes = Q_X; codes <= Q_WEIGHT; codes += Q_WEIGHT - Q_X) {
-        const fxq_tensor *zero = c->in[codes + Q_X_ZERO];
-        const dtype_info *limits = &dtypes[c->in[codes]->dtype];
-        for (int64_t i = 0, count = tensor_count(zero); i < count; i++)
-            if (element_integer(zero, i) < limits->lowest ||
-                element_integer(zero, i) > limits->highest)
-                return REFUSE(c, "a zero point does not fit its codes' type");
-    }
+/* A zero point outside its codes' type could overflow the sums. */
+static bool check_zero_points(const op_call *c, const coded_tensor *t) {
+    const dtype_info *limits = &dtypes[t->encoding.dtype];
+    for (int64_t i = 0, count = tensor_count(t->zero_point); i < count; i++)
+        if (element_integer(t->zero_point, i) < limits->lowest ||
+            element_integer(t->zero_point, i) > limits->highest)
+            return REFUSE(c, "a zero point does not fit its codes' type");
     return true;
 }
 
 static void eval_qlinear(const op_call *c) {
+    lowered_layer l = lowered_layer_of(c);
+    if (!check_zero_points(c, &l.x) || !check_zero_points(c, &l.weight))
+        return;
     int64_t columns = last_dim(c->out);
-    int64_t depth = last_dim(c->in[Q_X]);
-    for (int64_t i = 0, count = check_zero_points(c) ? tensor_count(c->out) : 0; i < count; i++) {
+    int64_t depth = last_dim(l.x.codes);
+    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         int64_t row = i / columns;
         int64_t channel = i % columns;
-        const uint8_t *x = (const uint8_t *)c->in[Q_X]->data + row * depth;
-        const int8_t *w = (const int8_t *)c->in[Q_WEIGHT]->data + channel * depth;
-        int64_t x_zero = layer_qparams(c, Q_X_SCALE, row).zero_point;
-        int64_t w_zero = layer_qparams(c, Q_WEIGHT_SCALE, channel).zero_point;
+        const uint8_t *x = (const uint8_t *)l.x.codes->data + row * depth;
+        const int8_t *w = (const int8_t *)l.weight.codes->data + channel * depth;
+        int64_t x_zero = coded_qparams(&l.x, row).zero_point;
+        int64_t w_zero = coded_qparams(&l.weight, channel).zero_point;
         int64_t sum = 0;
         for (int64_t k = 0; k < depth; k++)
             sum += (x[k] - x_zero) * (w[k] - w_zero);
-        layer_finish(c, sum, row, channel, i);
+        finish_sum(&l, sum, row, channel, i);
     }
 }
 
 static void eval_qconv(const op_call *c) {
-    const uint8_t *x = c->in[Q_X]->data;
-    window w = window_of(c, c->in[Q_WEIGHT]);
-    int64_t inputs = c->in[Q_WEIGHT]->shape[1];
+    lowered_layer l = lowered_layer_of(c);
+    if (!check_zero_points(c, &l.x) || !check_zero_points(c, &l.weight))
+        return;
+    const uint8_t *x = l.x.codes->data;
+    window w = window_of(c, l.weight.codes);
+    int64_t inputs = l.weight.codes->shape[1];
     int64_t filters_per_group = w.out_channels / ((const layer_attrs *)c->attrs)->groups;
-    int64_t x_zero = layer_qparams(c, Q_X_SCALE, 0).zero_point;
-    w.taps = inputs ? w.taps : 0; /* as in conv */
-    for (int64_t i = 0, count = check_zero_points(c) ? tensor_count(c->out) : 0; i < count; i++) {
+    int64_t x_zero = coded_qparams(&l.x, 0).zero_point;
+    w.taps = inputs ? w.taps : 0; /* with no input channels, visiting the taps is wasted time */
+    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
         int64_t first_input = p.channel / filters_per_group * inputs;
-        const int8_t *filter = (const int8_t *)c->in[Q_WEIGHT]->data + p.channel * inputs * w.taps;
-        int64_t w_zero = layer_qparams(c, Q_WEIGHT_SCALE, p.channel).zero_point;
+        const int8_t *filter = (const int8_t *)l.weight.codes->data + p.channel * inputs * w.taps;
+        int64_t w_zero = coded_qparams(&l.weight, p.channel).zero_point;
         int64_t sum = 0;
         EACH_TAP(t, &w, p.pixel) {
             for (int64_t k = 0; t.pixel >= 0 && k < inputs; k++)
                 sum += (x[window_input(&w, p.image, first_input + k, t.pixel)] - x_zero) *
                        (filter[k * w.taps + t.index] - w_zero);
         }
-        layer_finish(c, sum, 0, p.channel, i);
+        finish_sum(&l, sum, 0, p.channel, i);
     }
 }
 
 static int64_t layer_macs(const op_call *c) {
-    return weights_per_output(c->in[c->count == Q_ARGS ? Q_WEIGHT : FUSED_WEIGHT]);
+    return weights_per_output(coded_operand(c, OPERAND_WEIGHT).codes);
 }
 
-#define QUANTIZED(name, type, rank)               \
-    {name, type, rank}, {name "_scale", T_F32}, { \
-        name "_zero_point", T_S32                 \
-    }
-#define OPTIONAL_PARAMS(name)                       \
-    {name "_scale", T_F32, .optional = true}, {     \
-        name "_zero_point", T_S32, .optional = true \
-    }
-#define LAYER_PARAMS(rank)                                           \
-    PARAMS(QUANTIZED("x", T_U8, rank), QUANTIZED("weight", T_S8, 0), \
-           {"bias", T_F32, .optional = true}, OPTIONAL_PARAMS("y"),  \
-           {"residual", T_U8 | T_F32, .optional = true}, OPTIONAL_PARAMS("residual"))
+/* For qlinear, whose channels are on the last axis, and for the ops with one scale. */
+static encoding describe_result(const void *attrs, const fxq_tensor *codes) {
+    const layer_attrs *a = attrs;
+    encoding e = encoding_of_range(FXQ_U8, (code_range){a->qmin, a->qmax});
+    e.axis = codes->rank - 1;
+    return e;
+}
+
+static encoding describe_conv_result(const void *attrs, const fxq_tensor *codes) {
+    encoding e = describe_result(attrs, codes);
+    e.axis = channel_axis(attrs, codes->rank);
+    return e;
+}
+
+#define QUANTIZED(name, type, rank) \
+    {name, type, rank}, SCALE_PARAMS(PARAM_SCALE, name "_", .optional = false)
+#define OPTIONAL_SCALE(name) SCALE_PARAMS(PARAM_SCALE, name "_", .optional = true)
+#define RESULT_SCALE SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .describe = describe_result)
+#define LAYER_PARAMS(rank, describe_y)                                                         \
+    PARAMS(QUANTIZED("x", T_U8, rank), QUANTIZED("weight", T_S8, 0),                           \
+           {"bias", T_F32, .optional = true},                                                  \
+           SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = (describe_y)), \
+           {"residual", T_U8 | T_F32, .optional = true}, OPTIONAL_SCALE("residual"))
 
 const fxq_op op_qlinear = {
     .name = "qlinear",
-    LAYER_PARAMS(1),
+    LAYER_PARAMS(1, describe_result),
     ATTRS(layer_attrs, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qlinear,
@@ -212,58 +274,61 @@ const fxq_op op_qlinear = {
 const fxq_op op_qconv = {
     .name = "qconv",
     .traits = OP_WINDOWED,
-    LAYER_PARAMS(3),
+    LAYER_PARAMS(3, describe_conv_result),
     ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qconv,
     .macs_per_element = layer_macs,
 };
 
-static bool check_operand(const op_call *c, int index) {
-    if (c->in[index]->dtype == FXQ_U8)
-        return check_scalars(c, index + 1);
-    return (!c->in[index + 1] && !c->in[index + 2]) ||
-           REFUSE(c, "`%s` is f32, so it takes no scale", c->op->params[index].name);
+static bool check_term(const op_call *c, int operand) {
+    coded_tensor t = coded_operand(c, operand);
+    if (t.encoding.dtype != FXQ_F32)
+        return check_per_tensor(c, operand);
+    return (!t.scale && !t.zero_point) ||
+           REFUSE(c, "`%s` is f32, so it takes no scale", operand_name(c, operand));
 }
 
 static bool infer_arithmetic(const op_call *c) {
-    return broadcast_shape(c, c->out, c->in[0]) && broadcast_shape(c, c->out, c->in[QADD_B]) &&
-           check_operand(c, 0) && check_operand(c, QADD_B) &&
-           infer_quantized_result(c, QADD_Y_SCALE);
+    return broadcast_shape(c, c->out, coded_operand(c, 0).codes) &&
+           broadcast_shape(c, c->out, coded_operand(c, 1).codes) && check_term(c, 0) &&
+           check_term(c, 1) && infer_quantized_result(c);
 }
 
-static float operand_at(const fxq_tensor *const *operand, int64_t index) {
-    return operand[1] ? dequantize_value(((const uint8_t *)operand[0]->data)[index],
-                                         qparams_at(operand + 1, 0))
-                      : ((const float *)operand[0]->data)[index];
+static float real_at(const coded_tensor *t, int64_t index) {
+    return t->scale
+               ? dequantize_value(((const uint8_t *)t->codes->data)[index], coded_qparams(t, 0))
+               : ((const float *)t->codes->data)[index];
 }
 
 static void eval_arithmetic(const op_call *c) {
-    qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
+    coded_tensor terms[] = {coded_operand(c, 0), coded_operand(c, 1)};
+    coded_tensor result = coded_operand(c, OPERAND_RESULT);
+    qparams y = coded_qparams(&result, 0);
     code_range codes = output_codes(c->attrs, y);
     uint8_t *to = c->out->data;
-    walk w = walk_broadcast(c->out, (const fxq_tensor *[]){c->in[0], c->in[QADD_B]}, 2);
+    walk w = walk_broadcast(c->out, (const fxq_tensor *[]){terms[0].codes, terms[1].codes}, 2);
     for (int64_t row = 0; row < w.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&w, row, at);
         for (int64_t k = 0; k < w.length; k++) {
-            float a = operand_at(c->in, at[0] + k * w.step[0]);
-            float b = operand_at(c->in + QADD_B, at[1] + k * w.step[1]);
+            float a = real_at(&terms[0], at[0] + k * w.step[0]);
+            float b = real_at(&terms[1], at[1] + k * w.step[1]);
             *to++ = (uint8_t)quantize_value(reporting_nan(c, c->op == &op_qadd ? a + b : a * b), y,
                                             codes);
         }
     }
 }
 
-#define ARITHMETIC(id)                                                             \
-    const fxq_op op_##id = {                                                       \
-        .name = #id,                                                               \
-        PARAMS({"a", T_U8 | T_F32}, OPTIONAL_PARAMS("a"), {"b", T_U8 | T_F32},     \
-               OPTIONAL_PARAMS("b"), {"y_scale", T_F32}, {"y_zero_point", T_S32}), \
-        ATTRS(layer_attrs, RESULT_FIELDS),                                         \
-        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,                                  \
-        .infer = infer_arithmetic,                                                 \
-        .eval = eval_arithmetic,                                                   \
+#define ARITHMETIC(id)                                                                             \
+    const fxq_op op_##id = {                                                                       \
+        .name = #id,                                                                               \
+        PARAMS({"a", T_U8 | T_F32}, OPTIONAL_SCALE("a"), {"b", T_U8 | T_F32}, OPTIONAL_SCALE("b"), \
+               RESULT_SCALE),                                                                      \
+        ATTRS(layer_attrs, RESULT_FIELDS),                                                         \
+        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,                                                  \
+        .infer = infer_arithmetic,                                                                 \
+        .eval = eval_arithmetic,                                                                   \
     }
 
 ARITHMETIC(qadd);
@@ -289,22 +354,22 @@ const fxq_op op_lookup = {
 };
 
 static bool infer_qavg_pool(const op_call *c) {
-    return infer_pool(c) && check_scalars(c, QPOOL_X_SCALE) &&
-           infer_quantized_result(c, QPOOL_Y_SCALE);
+    return infer_pool(c) && check_per_tensor(c, OPERAND_INPUT) && infer_quantized_result(c);
 }
 
 float average_multiplier(const op_call *c, int64_t divisor) {
-    return qparams_at(c->in + QPOOL_X_SCALE, 0).scale /
-           (qparams_at(c->in + QPOOL_Y_SCALE, 0).scale * (float)divisor);
+    return average_ratio(operand_qparams(c, OPERAND_INPUT), operand_qparams(c, OPERAND_RESULT),
+                         divisor);
 }
 
 static void eval_qavg_pool(const op_call *c) {
     const uint8_t *x = c->in[0]->data;
     window w = window_of(c, NULL);
-    int64_t x_zero = qparams_at(c->in + QPOOL_X_SCALE, 0).zero_point;
-    qparams y = qparams_at(c->in + QPOOL_Y_SCALE, 0);
+    qparams from = operand_qparams(c, OPERAND_INPUT);
+    qparams y = operand_qparams(c, OPERAND_RESULT);
+    int64_t x_zero = from.zero_point;
     code_range codes = output_codes(c->attrs, y);
-    if (isnan(average_multiplier(c, 1)))
+    if (isnan(average_ratio(from, y, 1)))
         report_lost_nan(c);
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
@@ -312,7 +377,7 @@ static void eval_qavg_pool(const op_call *c) {
         EACH_TAP(t, &w, p.pixel) {
             sum += t.pixel < 0 ? 0 : x[window_input(&w, p.image, p.channel, t.pixel)] - x_zero;
         }
-        float scaled = (float)sum * average_multiplier(c, window_divisor(&w, c->attrs, p.pixel));
+        float scaled = (float)sum * average_ratio(from, y, window_divisor(&w, c->attrs, p.pixel));
         ((uint8_t *)c->out->data)[i] = (uint8_t)code_of(scaled, y.zero_point, codes);
     }
 }
@@ -320,7 +385,7 @@ static void eval_qavg_pool(const op_call *c) {
 const fxq_op op_qavg_pool = {
     .name = "qavg_pool",
     .traits = OP_WINDOWED,
-    PARAMS(QUANTIZED("x", T_U8, 3), {"y_scale", T_F32}, {"y_zero_point", T_S32}),
+    PARAMS(QUANTIZED("x", T_U8, 3), RESULT_SCALE),
     ATTRS(layer_attrs, AVG_POOL_FIELDS, RESULT_FIELDS),
     .infer = infer_qavg_pool,
     .eval = eval_qavg_pool,
@@ -328,11 +393,11 @@ const fxq_op op_qavg_pool = {
 };
 
 static bool infer_fused(const op_call *c) {
-    return ((const fxq_op *)c->op->detail)->infer(c) && check_like_result(c, FUSED_RESIDUAL);
+    return ((const fxq_op *)c->op->detail)->infer(c) && check_residual(c);
 }
 
 static void eval_fused(const op_call *c) {
-    const fxq_tensor *residual = c->in[FUSED_RESIDUAL];
+    const fxq_tensor *residual = coded_operand(c, OPERAND_RESIDUAL).codes;
     float *y = c->out->data;
     ((const fxq_op *)c->op->detail)->eval(c);
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++)

@@ -55,6 +55,38 @@ typedef struct requantizer {
     float bias, bias_factor, multiplier;
 } requantizer;
 
+/* The operands of a call of qlinear or qconv, found once for the loops over its channels. Without a
+ * scale for `y`, the result and the residual are floats. */
+typedef struct lowered_layer {
+    const op_call *call;
+    coded_tensor x, weight, residual, y;
+    const fxq_tensor *bias; /* may be NULL */
+} lowered_layer;
+
+lowered_layer lowered_layer_of(const op_call *c);
+
+/* The real number that a sum of 1 stands for, in that row of x and that output channel. */
+static inline float sum_unit(const lowered_layer *l, int64_t row, int64_t channel) {
+    return coded_qparams(&l->x, row).scale * coded_qparams(&l->weight, channel).scale;
+}
+
+static inline float bias_at(const lowered_layer *l, int64_t channel) {
+    return l->bias ? ((const float *)l->bias->data)[channel] : 0;
+}
+
+requantizer requantizer_at(const lowered_layer *l, int64_t channel);
+/* From the residual's codes, less their zero point, to steps of the result. */
+float residual_ratio(const lowered_layer *l);
+/* Turns the exact sum of (x - x_zero) * (w - w_zero) into element `index` of the result. */
+void finish_sum(const lowered_layer *l, int64_t sum, int64_t row, int64_t channel, int64_t index);
+
+/* From a sum of qavg_pool's codes, less their zero point, to steps of the result. */
+static inline float average_ratio(qparams x, qparams y, int64_t divisor) {
+    return x.scale / (y.scale * (float)divisor);
+}
+
+/* What follows reads arguments by position, and is being replaced by lowered_layer. */
+
 requantizer requantizer_of(const op_call *c, int64_t channel);
 float residual_multiplier(const op_call *c);
 float average_multiplier(const op_call *c, int64_t divisor);

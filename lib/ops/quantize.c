@@ -2,15 +2,6 @@
 
 #include "base/arith.h"
 
-static bool check_codes(const op_call *c, int dtype, code_range codes) {
-    if (!(T_CODE & 1U << dtype))
-        return REFUSE(c, "`dtype` must be u8, s8 or s32");
-    if (codes.qmin >= codes.qmax)
-        return REFUSE(c, "the code range must hold at least two codes");
-    return (codes.qmin >= dtypes[dtype].lowest && codes.qmax <= dtypes[dtype].highest) ||
-           REFUSE(c, "the code range does not fit %s", dtype_names[dtype]);
-}
-
 static code_range full_codes(const observer_attrs *a) {
     return a->codes.count ? (code_range){a->codes.at[0], a->codes.at[1]}
                           : (code_range){dtypes[a->dtype].lowest, dtypes[a->dtype].highest};
@@ -21,6 +12,15 @@ code_range observer_codes(const observer_attrs *a) {
     if (a->reduce_range && (a->codes.count || a->dtype != FXQ_S32))
         return (code_range){floor_div(codes.qmin, 2), floor_div(codes.qmax, 2)};
     return codes;
+}
+
+encoding observer_encoding(const observer_attrs *a) {
+    encoding e = encoding_of_range(a->dtype, observer_codes(a));
+    if (a->per_channel) {
+        e.per = a->dynamic ? FXQ_PER_ROW : FXQ_PER_CHANNEL;
+        e.axis = a->dynamic ? -1 : (int)a->axis;
+    }
+    return e;
 }
 
 qparams observer_qparams(const observer_attrs *a, value_range range) {
@@ -59,7 +59,7 @@ static bool infer_observer(const op_call *c) {
         return REFUSE(c, "the code range must hold 0");
     if (a->zero_point < full_codes(a).qmin || a->zero_point > full_codes(a).qmax)
         return REFUSE(c, "`zero_point` must be one of the codes");
-    return check_codes(c, a->dtype, full_codes(a));
+    return check_encoding(c, encoding_of_range(a->dtype, full_codes(a)));
 }
 
 static const char *const range_methods[] = {
@@ -84,46 +84,57 @@ const fxq_op op_observer = {
     .eval = eval_view,
 };
 
-/* The number of leading axes that a scale of the same rank as `x` spans. */
-static int spanned_axes(const fxq_tensor *scale) {
-    int count = scale->rank;
-    while (count > 0 && scale->shape[count - 1] == 1)
-        count--;
-    return count;
+static encoding described_by_literals(const void *attrs, const fxq_tensor *codes) {
+    const quantize_attrs *a = attrs;
+    encoding e = encoding_of_range(a->dtype, (code_range){a->qmin, a->qmax});
+    e.axis = codes->rank ? (int)a->axis : 0;
+    return e;
 }
 
-int64_t run_length(const fxq_tensor *x, const fxq_tensor *scale, int64_t axis) {
-    int first = scale->rank == 0 ? 0 : scale->rank == x->rank ? spanned_axes(scale) : (int)axis + 1;
-    return shape_product(x, first, x->rank);
+/* quantize_native has no literals for a range: it uses every code of its type. */
+static encoding described_as_native(const void *attrs, const fxq_tensor *codes) {
+    const quantize_attrs *a = attrs;
+    encoding e = encoding_of_type(a->dtype);
+    e.axis = codes->rank ? (int)a->axis : 0;
+    return e;
 }
 
-static bool infer_with_params(const op_call *c, fxq_dtype result) {
-    const quantize_attrs *a = c->attrs;
-    const fxq_tensor *x = c->in[QUANTIZE_X];
-    const fxq_tensor *scale = c->in[QUANTIZE_SCALE];
-    bool fits =
-        scale->rank == 0 || scale->rank == x->rank ||
-        (scale->rank == 1 && x->rank > 1 && dims_may_equal(scale->shape[0], x->shape[a->axis]));
-    for (int axis = 0; scale->rank == x->rank && axis < spanned_axes(scale); axis++)
-        fits = fits && dims_may_equal(scale->shape[axis], x->shape[axis]);
-    if (!fits || !same_shape(scale, c->in[QUANTIZE_ZERO_POINT]))
+coded conversion_of(const fxq_node *n) {
+    return is_call(n, &op_quantize)     ? coded_arg(n, OPERAND_RESULT)
+           : is_call(n, &op_dequantize) ? coded_arg(n, OPERAND_INPUT)
+                                        : (coded){0};
+}
+
+coded_tensor conversion_tensors(const op_call *c) {
+    return coded_operand(c, c->op == &op_dequantize ? OPERAND_INPUT : OPERAND_RESULT);
+}
+
+fxq_node *dequantize_coded(fxq_graph *g, coded x) {
+    quantize_attrs a = conversion_attrs(x.encoding);
+    return call_coded(g, &op_dequantize, &a, &x, 1, NULL);
+}
+
+static bool infer_conversion(const op_call *c, fxq_dtype result) {
+    *c->out = *c->in[0];
+    c->out->dtype = result;
+    coded_tensor q = conversion_tensors(c);
+    if (!scales_fit(q.encoding, q.codes, q.scale) || !same_shape(q.scale, q.zero_point))
         return REFUSE(c, "`scale` and `zero_point` must both be scalars, vectors along `axis`, or "
                          "have the leading sizes of `x` followed by ones");
-    *c->out = *x;
-    c->out->dtype = result;
-    return check_codes(c, a->dtype, codes_of(a));
+    return check_encoding(c, q.encoding);
 }
 
 static bool infer_quantize(const op_call *c) {
-    return infer_with_params(c, (fxq_dtype)((const quantize_attrs *)c->attrs)->dtype);
+    return infer_conversion(c, (fxq_dtype)((const quantize_attrs *)c->attrs)->dtype);
 }
 
 static bool infer_dequantize(const op_call *c) {
-    return infer_with_params(c, FXQ_F32) &&
+    return infer_conversion(c, FXQ_F32) &&
            ((int)c->in[0]->dtype == ((const quantize_attrs *)c->attrs)->dtype ||
             REFUSE(c, "`dtype` must be that of `x`"));
 }
 
+/* The common case of quantizing, in a form that the compiler vectorizes. */
 static void quantize_bytes(const float *x, qparams p, code_range codes, uint8_t *y, int64_t count) {
     rounding r = rounding_of(p, codes);
     for (int64_t i = 0; i < count; i++)
@@ -139,36 +150,40 @@ static void report_any_nan(const op_call *c, const fxq_tensor *t) {
         report_lost_nan(c);
 }
 
-static void eval_with_params(const op_call *c) {
-    const quantize_attrs *a = c->attrs;
-    const fxq_tensor *x = c->in[QUANTIZE_X];
-    int64_t length = run_length(x, c->in[QUANTIZE_SCALE], a->axis);
-    int64_t scales = tensor_count(c->in[QUANTIZE_SCALE]);
-    for (int64_t run = 0, runs = tensor_count(x) / length; run < runs; run++) {
-        qparams p = qparams_at(c->in + QUANTIZE_SCALE, run % scales);
-        if (c->op == &op_quantize && !a->divide && a->dtype != FXQ_S32 && p.zero_point >= a->qmin &&
-            p.zero_point <= a->qmax) {
-            quantize_bytes((const float *)x->data + run * length, p, codes_of(a),
-                           (uint8_t *)c->out->data + run * length, length);
+static void eval_quantize(const op_call *c) {
+    bool divide = ((const quantize_attrs *)c->attrs)->divide;
+    const float *x = c->in[0]->data;
+    coded_tensor y = conversion_tensors(c);
+    code_range codes = code_range_of(y.encoding);
+    int64_t length = scale_run_length(y.encoding, y.codes);
+    int64_t scales = tensor_count(y.scale);
+    report_any_nan(c, c->in[0]);
+    report_any_nan(c, y.scale);
+    for (int64_t run = 0, runs = tensor_count(y.codes) / length; run < runs; run++) {
+        qparams p = coded_qparams(&y, run % scales);
+        if (!divide && has_byte_codes(y.encoding) && p.zero_point >= codes.qmin &&
+            p.zero_point <= codes.qmax) {
+            quantize_bytes(x + run * length, p, codes, (uint8_t *)y.codes->data + run * length,
+                           length);
             continue;
         }
-        for (int64_t i = run * length; i < (run + 1) * length; i++) {
-            if (c->op == &op_dequantize) {
-                ((float *)c->out->data)[i] = dequantize_value(element_integer(x, i), p);
-                continue;
-            }
-            float value = ((const float *)x->data)[i];
-            element_set_integer(c->out, i,
-                                a->divide ? code_of(value / p.scale, p.zero_point, codes_of(a))
-                                          : quantize_value(value, p, codes_of(a)));
-        }
+        for (int64_t i = run * length; i < (run + 1) * length; i++)
+            element_set_integer(y.codes, i,
+                                divide ? code_of(x[i] / p.scale, p.zero_point, codes)
+                                       : quantize_value(x[i], p, codes));
     }
 }
 
-static void eval_quantize(const op_call *c) {
-    report_any_nan(c, c->in[QUANTIZE_X]);
-    report_any_nan(c, c->in[QUANTIZE_SCALE]);
-    eval_with_params(c);
+static void eval_dequantize(const op_call *c) {
+    coded_tensor x = conversion_tensors(c);
+    float *y = c->out->data;
+    int64_t length = scale_run_length(x.encoding, x.codes);
+    int64_t scales = tensor_count(x.scale);
+    for (int64_t run = 0, runs = tensor_count(x.codes) / length; run < runs; run++) {
+        qparams p = coded_qparams(&x, run % scales);
+        for (int64_t i = run * length; i < (run + 1) * length; i++)
+            y[i] = dequantize_value(element_integer(x.codes, i), p);
+    }
 }
 
 #define CODE_FIELDS                                                            \
@@ -178,47 +193,46 @@ static void eval_quantize(const op_call *c) {
 
 const fxq_op op_quantize = {
     .name = "quantize",
-    PARAMS({"x", T_F32}, {"scale", T_F32}, {"zero_point", T_S32}),
+    PARAMS({"x", T_F32}, SCALE_PARAMS(PARAM_RESULT_SCALE, "", .describe = described_by_literals)),
     ATTRS(quantize_attrs, CODE_FIELDS, FLAG_FIELD(quantize_attrs, divide)),
     .infer = infer_quantize,
     .eval = eval_quantize,
 };
 
-/* Folding it would turn int8 weights back into floats. */
+/* OP_KEEP, since folding a dequantize would turn int8 weights back into floats. */
 const fxq_op op_dequantize = {
     .name = "dequantize",
-    PARAMS({"x", T_CODE}, {"scale", T_F32}, {"zero_point", T_S32}),
+    PARAMS({"x", T_CODE}, SCALE_PARAMS(PARAM_SCALE, "", .describe = described_by_literals)),
     ATTRS(quantize_attrs, CODE_FIELDS),
     .traits = OP_CHEAP | OP_KEEP,
     .infer = infer_dequantize,
-    .eval = eval_with_params,
+    .eval = eval_dequantize,
 };
 
-static quantize_attrs with_all_codes(const quantize_attrs *a) {
-    return (quantize_attrs){a->axis, dtypes[a->dtype].lowest, dtypes[a->dtype].highest, a->dtype};
+/* The ops that give a tuple end it with the scales and the zero points. */
+static fxq_tensor *scale_item(const op_call *c) {
+    return c->out + c->op->tuple_size - 2;
 }
 
 static bool infer_native(const op_call *c) {
-    quantize_attrs attrs = with_all_codes(c->attrs);
-    op_call plain = *c;
-    plain.attrs = &attrs;
-    c->out[1] = *c->in[QUANTIZE_SCALE];
-    c->out[2] = *c->in[QUANTIZE_ZERO_POINT];
-    return infer_quantize(&plain);
+    coded_tensor given = conversion_tensors(c);
+    scale_item(c)[0] = *given.scale;
+    scale_item(c)[1] = *given.zero_point;
+    return infer_quantize(c);
 }
 
 static void eval_native(const op_call *c) {
-    quantize_attrs attrs = with_all_codes(c->attrs);
-    op_eval(
-        &(op_call){&op_quantize, c->ctx, c->dims, c->count, c->in, &attrs, c->out, c->lost_nan});
-    for (int i = QUANTIZE_SCALE; i <= QUANTIZE_ZERO_POINT; i++)
-        tensor_convert(&c->out[i], c->in[i]);
+    coded_tensor y = conversion_tensors(c);
+    if (tensor_count(y.codes) > 0)
+        eval_quantize(c);
+    tensor_convert(&scale_item(c)[0], y.scale);
+    tensor_convert(&scale_item(c)[1], y.zero_point);
 }
 
 /* Like a quantized tensor in PyTorch, its result carries the parameters along with the codes. */
 const fxq_op op_quantize_native = {
     .name = "quantize_native",
-    PARAMS({"x", T_F32}, {"scale", T_F32}, {"zero_point", T_S32}),
+    PARAMS({"x", T_F32}, SCALE_PARAMS(PARAM_RESULT_SCALE, "", .describe = described_as_native)),
     ATTRS(quantize_attrs, FIELD(AXIS, quantize_attrs, axis, 0),
           WORD_FIELD(quantize_attrs, dtype, dtype_names, FXQ_U8)),
     .tuple_size = 3,
@@ -226,43 +240,70 @@ const fxq_op op_quantize_native = {
     .eval = eval_native,
 };
 
-/* The tuple ends with scales and zero points, after the codes if it has them. */
-static bool infer_choice(const op_call *c) {
-    const quantize_attrs *a = c->attrs;
-    fxq_tensor *scale = c->out + c->op->tuple_size - 2;
-    c->out[0] = *c->in[0];
-    c->out[0].dtype = (fxq_dtype)a->dtype;
-    scale[0] = (fxq_tensor){FXQ_F32, a->axis ? c->in[0]->rank : 0};
-    for (int axis = 0; axis < scale->rank; axis++)
-        scale->shape[axis] = axis < a->axis ? c->in[0]->shape[axis] : 1;
-    scale[1] = scale[0];
-    scale[1].dtype = FXQ_S32;
-    return check_codes(c, a->dtype, codes_of(a));
+static encoding chosen_encoding(const quantize_attrs *a) {
+    encoding e = encoding_of_range(a->dtype, (code_range){a->qmin, a->qmax});
+    e.per = a->axis ? FXQ_PER_ROW : FXQ_PER_TENSOR;
+    e.axis = (int)a->axis;
+    return e;
 }
 
-/* Each method has the rounding of the peer that it comes from. */
-static int64_t dynamic_code(float x, qparams p, const quantize_attrs *a) {
-    if (a->method == METHOD_ATEN && !isnan(x))
-        return code_of(fmaf(x, 1 / p.scale, (float)p.zero_point), 0, codes_of(a));
-    return a->method == METHOD_ONNX ? code_of(x / p.scale, p.zero_point, codes_of(a))
-                                    : quantize_value(x, p, codes_of(a));
+coded_tensor chosen_tensors(const op_call *c) {
+    const fxq_tensor *scale = scale_item(c);
+    return (coded_tensor){scale == c->out ? NULL : c->out, scale, scale + 1,
+                          chosen_encoding(c->attrs)};
+}
+
+coded take_items(fxq_graph *g, fxq_node *tuple) {
+    coded items = {0};
+    if (!tuple)
+        return items;
+    int scale = tuple->op->tuple_size - 2;
+    items.codes = scale ? graph_getitem(g, tuple, 0) : NULL;
+    items.scale = graph_getitem(g, tuple, scale);
+    items.zero_point = graph_getitem(g, tuple, scale + 1);
+    items.encoding = tuple->op == &op_quantize_native ? coded_arg(tuple, OPERAND_RESULT).encoding
+                                                      : chosen_encoding(tuple->attrs);
+    return items;
+}
+
+static bool infer_choice(const op_call *c) {
+    encoding e = chosen_encoding(c->attrs);
+    fxq_tensor *scale = scale_item(c);
+    c->out[0] = *c->in[0];
+    c->out[0].dtype = e.dtype;
+    scale[0] = (fxq_tensor){FXQ_F32, e.per == FXQ_PER_ROW ? c->in[0]->rank : 0};
+    for (int axis = 0; axis < scale->rank; axis++)
+        scale->shape[axis] = axis < e.axis ? c->in[0]->shape[axis] : 1;
+    scale[1] = scale[0];
+    scale[1].dtype = FXQ_S32;
+    return check_encoding(c, e);
+}
+
+/* Each method rounds as the library that it comes from does: PyTorch's dynamic linear adds the zero
+ * point before rounding, and ONNX divides by the scale. */
+static int64_t dynamic_code(float x, qparams p, code_range codes, int method) {
+    if (method == METHOD_ATEN && !isnan(x))
+        return code_of(fmaf(x, 1 / p.scale, (float)p.zero_point), 0, codes);
+    return method == METHOD_ONNX ? code_of(x / p.scale, p.zero_point, codes)
+                                 : quantize_value(x, p, codes);
 }
 
 static void eval_choice(const op_call *c) {
     const quantize_attrs *a = c->attrs;
-    const fxq_tensor *scale = c->out + c->op->tuple_size - 2;
-    int64_t length = shape_product(c->in[0], (int)a->axis, c->in[0]->rank);
-    for (int64_t run = 0, runs = tensor_count(scale); run < runs; run++) {
+    coded_tensor y = chosen_tensors(c);
+    code_range codes = code_range_of(y.encoding);
+    int64_t length = scale_run_length(y.encoding, c->in[0]);
+    for (int64_t run = 0, runs = tensor_count(y.scale); run < runs; run++) {
         const float *x = (const float *)c->in[0]->data + run * length;
         value_range range = EMPTY_RANGE;
-        /* A range that held an infinity would make every value NaN. */
+        /* Values that are not finite stay out of the range, or they would make every code NaN. */
         if (range_include(&range, x, length))
             report_lost_nan(c);
-        qparams p = qparams_choose((qparams_method)a->method, range, codes_of(a), a->eps);
-        ((float *)scale[0].data)[run] = p.scale;
-        ((int32_t *)scale[1].data)[run] = p.zero_point;
-        for (int64_t i = 0; c->op == &op_quantize_dynamic && i < length; i++)
-            element_set_integer(c->out, run * length + i, dynamic_code(x[i], p, a));
+        qparams p = qparams_choose((qparams_method)a->method, range, codes, a->eps);
+        ((float *)y.scale->data)[run] = p.scale;
+        ((int32_t *)y.zero_point->data)[run] = p.zero_point;
+        for (int64_t i = 0; y.codes && i < length; i++)
+            element_set_integer(y.codes, run * length + i, dynamic_code(x[i], p, codes, a->method));
     }
 }
 

@@ -2,8 +2,8 @@
 #ifndef FXQ_OPS_QUANTIZE_H
 #define FXQ_OPS_QUANTIZE_H
 
+#include "ops/operand.h"
 #include "ops/ops.h"
-#include "ops/qparams.h"
 
 /* How a range is chosen from what was seen. */
 typedef enum range_method {
@@ -33,13 +33,13 @@ typedef struct observer_attrs {
     int paired; /* a weight's range also holds the sum of each two neighbours */
 } observer_attrs;
 
-enum { T_CODE = T_U8 | T_S8 | T_S32 };
-
 static inline bool observer_is_integer(const observer_attrs *a) {
-    return T_CODE & 1U << a->dtype;
+    return is_code_type(a->dtype);
 }
 
-/* For a checked observer of an integer type. */
+/* For a checked observer of an integer type. For a dynamic observer with a scale for each row,
+ * `axis` is -1. */
+encoding observer_encoding(const observer_attrs *a);
 code_range observer_codes(const observer_attrs *a);
 qparams observer_qparams(const observer_attrs *a, value_range range);
 
@@ -63,12 +63,27 @@ static inline qparams qparams_at(const fxq_tensor *const *scale, int64_t index) 
                      ((const int32_t *)scale[1]->data)[index]};
 }
 
-/* How many consecutive elements of `x` share a scale. Run `r` has scale `r % count`. */
-int64_t run_length(const fxq_tensor *x, const fxq_tensor *scale, int64_t axis);
-
 #define QUANTIZE_OPS(X) \
     X(observer) X(quantize) X(dequantize) X(choose_qparams) X(quantize_dynamic) X(quantize_native)
 QUANTIZE_OPS(DECLARE_OP)
+
+/* The literals of a quantize or dequantize for this encoding. */
+static inline quantize_attrs conversion_attrs(encoding e) {
+    return (quantize_attrs){e.per == FXQ_PER_CHANNEL ? e.axis : 0, e.qmin, e.qmax, (int)e.dtype};
+}
+
+/* The codes that a quantize gives or a dequantize reads, with their parameters. All zeros for any
+ * other node, or none. */
+coded conversion_of(const fxq_node *n);
+/* The same for a call of one of those two ops, or of quantize_native. */
+coded_tensor conversion_tensors(const op_call *c);
+/* What a call of choose_qparams or quantize_dynamic gives. The former has no `codes`. */
+coded_tensor chosen_tensors(const op_call *c);
+/* Adds a getitem for each tensor that one of those two ops, or quantize_native, gives. `tuple` may
+ * be NULL after an error. */
+coded take_items(fxq_graph *g, fxq_node *tuple);
+/* Adds a dequantize of the codes. */
+fxq_node *dequantize_coded(fxq_graph *g, coded x);
 
 /* An embedder's observer is a copy of the built-in op, with its definition as the detail. */
 static inline bool is_observer_op(const fxq_op *op) {

@@ -122,17 +122,17 @@ static void add_moments(tensor_stats *s, stats_scratch *scratch, channel_view v,
     }
 }
 
-static float moved_towards(float from, float to, float constant) {
-    float moved = from + constant * (to - from);
-    return isfinite(moved) ? moved : (float)(from + constant * ((double)to - from));
+static float moved_towards(float from, float to, float averaging) {
+    float moved = from + averaging * (to - from);
+    return isfinite(moved) ? moved : (float)(from + averaging * ((double)to - from));
 }
 
-static void move_average(value_range *average, value_range seen, float constant) {
+static void move_average(value_range *average, value_range seen, float averaging) {
     if (seen.min <= seen.max)
         *average = average->min > average->max
                        ? seen
-                       : (value_range){moved_towards(average->min, seen.min, constant),
-                                       moved_towards(average->max, seen.max, constant)};
+                       : (value_range){moved_towards(average->min, seen.min, averaging),
+                                       moved_towards(average->max, seen.max, averaging)};
 }
 
 static void widen(tensor_stats *s, value_range range) {

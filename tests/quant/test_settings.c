@@ -20,10 +20,10 @@ static const char *kinds_of(const fxq_graph *g) {
     EACH_NODE(n, g) {
         if (!is_call(n, &op_linear))
             continue;
-        bool coded = is_call(arg(n, 0), &op_dequantize);
+        bool reads_codes = is_call(arg(n, 0), &op_dequantize);
         kinds[strlen(kinds)] = (char)(is_call(arg(n, 1), &op_cast)          ? 'h'
                                       : !is_call(arg(n, 1), &op_dequantize) ? 'f'
-                                      : !coded                              ? 'w'
+                                      : !reads_codes                        ? 'w'
                                       : constant_of(arg(arg(n, 0), 1))      ? 's'
                                                                             : 'd');
     }
