@@ -2,14 +2,15 @@ private_include = [public_include, include_directories('.')]
 core_deps = [libm, dependency('threads')]
 part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': true}
 
-# The helpers that libfxq-io and libfxq-dump also carry, hidden. For the rest they call the public API.
+# Helpers that libfxq-io and libfxq-dump call too. libfxq holds the only copy, and exports it to them
+# under private names; see `private_names` below. Protected visibility keeps libfxq's calls direct.
 base = static_library('fxq-base', files(
-  'base/arena.c', 'base/c_locale.c', 'base/cgroup.c', 'base/checksum.c', 'base/context.c',
-  'base/cpu.c', 'base/file.c', 'base/float_mode.c', 'base/foreign.c', 'base/input.c', 'base/map.c',
-  'base/pool.c', 'base/progress.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
-), dependencies: core_deps, kwargs: part)
+  'base/arena.c', 'base/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/file.c',
+  'base/float_mode.c', 'base/foreign.c', 'base/input.c', 'base/map.c', 'base/progress.c',
+  'base/suggest.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
+), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
-core_sources = files('base/api.c', 'kernels/select.c')
+core_sources = files('base/api.c', 'base/cgroup.c', 'base/cpu.c', 'base/pool.c', 'kernels/select.c')
 foreach folder : ['ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow']
   subdir(folder)
 endforeach
@@ -54,7 +55,8 @@ core_parts = [
   base,
   static_library(
     'fxq-core', core_sources,
-    c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), kwargs: part,
+    c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), dependencies: core_deps,
+    kwargs: part,
   ),
 ]
 foreach name, flags : instruction_sets + faster_products
@@ -123,38 +125,58 @@ if not get_option('core_only')
   endif
 endif
 
-# Internal names have no prefix, and visibility alone hides nothing in a static library. So a
-# library's parts are joined into one object, in which the hidden symbols are then made local.
-objcopy = find_program(
-  run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: false).stdout().strip(),
-  'objcopy', 'llvm-objcopy',
+binutils = {}
+foreach tool : ['nm', 'objcopy']
+  binutils += {tool: find_program(
+    run_command(cc.cmd_array(), '-print-prog-name=' + tool, check: false).stdout().strip(),
+    tool, 'llvm-' + tool,
+  )}
+endforeach
+
+# Lines such as "arena_alloc fxqbase_arena_alloc". The prefix keeps the helpers clear of a program's
+# own names. Their symbol version names this release, so the loader refuses to pair the libraries of
+# two releases, whose helpers may differ.
+private_names = custom_target(
+  input: base, output: 'private-names.txt', capture: true,
+  command: [find_program('private_names.sh'), binutils['nm'], '@INPUT@'],
+)
+private_map = configure_file(
+  input: 'private.map.in', output: 'private.map',
+  configuration: {'version': meson.project_version()},
 )
 version_script = cc.get_supported_link_arguments(
   '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map',
+)
+private_version_script = cc.get_supported_link_arguments(
+  '-Wl,--version-script=' + meson.current_build_dir() / 'private.map',
 )
 pkgconfig = import('pkgconfig')
 
 # For a row such as fxq-io this defines libfxq_io, fxq_io_dep, and dependency('fxq-io').
 foreach name, row : libraries
   is_core = name == 'fxq'
+  # Internal names have no prefix, and visibility alone hides nothing in a static library. So a
+  # library's parts are joined into one object, in which the hidden symbols are then made local.
   joined = custom_target(
     input: row['parts'], output: name + '-joined.o',
     command: [
       cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
-      '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive', base,
+      '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
     ],
   )
   sealed = custom_target(
-    input: joined, output: name + '.o',
-    command: [objcopy, '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+    input: [joined, private_names], output: name + '.o',
+    command: [
+      binutils['objcopy'], '--localize-hidden', '--redefine-syms', '@INPUT1@', '@INPUT0@', '@OUTPUT@',
+    ],
   )
   built = library(
     name, sealed,
     dependencies: row['deps'],
     link_with: is_core ? [] : libfxq,
     link_language: 'c',
-    link_args: version_script,
-    link_depends: 'fxq.map',
+    link_args: version_script + (is_core ? private_version_script : []),
+    link_depends: ['fxq.map', private_map],
     version: meson.project_version(),
     install: true,
     install_rpath: is_core or system_prefix ? '' : '$ORIGIN',

@@ -56,8 +56,15 @@ for description in "$descriptions"/*.pc; do
     diff <(sort <<<"$shared") <(sort <<<"$static")
     echo "$static" >>exported
 done
+# libfxq holds the only copy of lib/base, and the loader gives it to no other release's libraries.
+for name in io dump; do
+    nm -D --undefined-only "$libdir/libfxq-$name.so" | grep -F "fxqbase_error_set@FXQ_PRIVATE_$version"
+    if nm --defined-only "$libdir/libfxq-$name.a" | grep -E ' (fxqbase_)?error_set$'; then
+        fail "libfxq-$name has its own copy of lib/base"
+    fi
+done
 [ -f "$descriptions/fxq-xnnpack.pc" ] || echo fxq_register_xnnpack >>exported
-diff <(sort exported) <(grep -hoE '^FXQ_API [^(]*' "$prefix"/include/fxq/*.h | grep -oE '\w+$' | sort)
+diff <(grep -v '^fxqbase_' exported | sort) <(grep -hoE '^FXQ_API [^(]*' "$prefix"/include/fxq/*.h | grep -oE '\w+$' | sort)
 
 echo "== each header alone, as C99 and as C++11"
 strict=(-pedantic -Wall -Wextra -Werror -fsyntax-only "-I$prefix/include")

@@ -32,11 +32,14 @@ tools       nothing
 examples    nothing
 TABLE
 
+complain "only libfxq may name the members of the context" \
+    "$(grep -rnE '\bctx->' lib/io lib/dump lib/xnnpack || true)"
+
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \
         "$(readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|pthread|asan|ubsan)\.|ld-linux)' || true)"
     declared=$(grep -hoE '^FXQ_API [^(]*' include/fxq/*.h --exclude={io,config,data,dump,xnnpack}.h | grep -oE '\w+$' | sort)
-    exported=$(nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort)
+    exported=$(nm -D --defined-only "$library" | awk '$2 != "A" && $3 !~ /^fxqbase_.*@FXQ_PRIVATE_/ { sub(/@.*/, "", $3); print $3 }' | sort)
     complain "the exports are not the public headers' functions" \
         "$(printf '%s\n' "$declared" "$exported" | sort | uniq -u)"
 fi

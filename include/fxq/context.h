@@ -50,6 +50,14 @@ typedef enum fxq_status {
     FXQ_ERROR_CANCELLED,   /* a progress callback said to stop */
 } fxq_status;
 
+/* What an error is about, for a caller that acts on it. Messages are for people, and may change. */
+typedef enum fxq_cause {
+    FXQ_CAUSE_OTHER,
+    FXQ_CAUSE_SETTING,  /* one of the caller's settings is wrong, or names no node */
+    FXQ_CAUSE_SAMPLE,   /* a sample could not be read, or the model could not run on it */
+    FXQ_CAUSE_OPERATOR, /* a model has an operator that its importer does not know */
+} fxq_cause;
+
 typedef struct fxq_context fxq_context;
 
 /* One share of a parallel loop. */
@@ -98,7 +106,11 @@ FXQ_API void fxq_context_free(fxq_context *ctx);
 /* Strings are borrowed until the error is cleared, and empty when there is nothing to say. */
 FXQ_API fxq_status fxq_error_status(const fxq_context *ctx);
 FXQ_API const char *fxq_error_message(const fxq_context *ctx);
+/* The end of the message: what is wrong, without the file, pass, node or setting before it. */
+FXQ_API const char *fxq_error_reason(const fxq_context *ctx);
 FXQ_API const char *fxq_error_node(const fxq_context *ctx);
+/* Unless it is NULL, `index` gets the position of the setting or the sample, or else -1. */
+FXQ_API fxq_cause fxq_error_cause(const fxq_context *ctx, int64_t *index);
 FXQ_API void fxq_error_clear(fxq_context *ctx);
 
 /* Lets a callback report its own failure. An earlier error is kept. */

@@ -1,4 +1,4 @@
-/* The public face of this folder. The rest is also linked, hidden, into libfxq-io and -dump. */
+/* The public functions of this folder: the context, errors, tensors' sizes and saving a file. */
 #include "base/file.h"
 #include "base/registry.h"
 #include "base/tensor.h"
@@ -37,6 +37,17 @@ const char *fxq_error_message(const fxq_context *ctx) {
     return ctx ? ctx->message : "the context could not be created";
 }
 
+const char *fxq_error_reason(const fxq_context *ctx) {
+    return fxq_error_message(ctx) + (ctx ? ctx->reason_at : 0);
+}
+
+fxq_cause fxq_error_cause(const fxq_context *ctx, int64_t *index) {
+    fxq_cause cause = ctx ? ctx->cause : FXQ_CAUSE_OTHER;
+    if (index)
+        *index = cause == FXQ_CAUSE_OTHER ? -1 : ctx->cause_index;
+    return cause;
+}
+
 const char *fxq_error_node(const fxq_context *ctx) {
     return ctx ? ctx->node : "";
 }
@@ -45,6 +56,8 @@ void fxq_error_clear(fxq_context *ctx) {
     if (!ctx)
         return;
     ctx->status = FXQ_OK;
+    ctx->cause = FXQ_CAUSE_OTHER;
+    ctx->reason_at = 0;
     ctx->message[0] = ctx->node[0] = '\0';
 }
 

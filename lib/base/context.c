@@ -30,6 +30,20 @@ void error_prefix(fxq_context *ctx, const char *format, ...) {
     size_t length = strlen(joined);
     snprintf(joined + length, sizeof joined - length, ": %s", ctx->message);
     memcpy(ctx->message, joined, sizeof ctx->message - 1);
+    ctx->reason_at =
+        (size_t)min64((int64_t)(ctx->reason_at + length + strlen(": ")), ERROR_MESSAGE_BYTES - 1);
+}
+
+void error_set_cause(fxq_context *ctx, fxq_cause cause, int64_t index) {
+    if (ctx->status == FXQ_OK || ctx->cause != FXQ_CAUSE_OTHER)
+        return;
+    ctx->cause = cause;
+    ctx->cause_index = index;
+}
+
+void error_set_node(fxq_context *ctx, const char *name) {
+    if (ctx->status != FXQ_OK && !ctx->node[0])
+        snprintf(ctx->node, sizeof ctx->node, "%s", name);
 }
 
 void warn(fxq_context *ctx, const char *format, ...) {

@@ -1,4 +1,5 @@
-/* Memory and errors, as the library uses them. */
+/* Memory and errors, as the libraries use them. Only libfxq may name the members of the context;
+ * libfxq-io and libfxq-dump call these functions or the public ones. */
 #ifndef FXQ_BASE_CONTEXT_H
 #define FXQ_BASE_CONTEXT_H
 
@@ -36,6 +37,9 @@ struct fxq_context {
     fxq_status status;
     char message[ERROR_MESSAGE_BYTES];
     char node[ERROR_NODE_BYTES];
+    size_t reason_at; /* where the message goes on after the prefixes */
+    fxq_cause cause;
+    int64_t cause_index; /* meaningless under FXQ_CAUSE_OTHER */
 };
 
 static inline bool failed(const fxq_context *ctx) {
@@ -54,6 +58,10 @@ static inline bool must_stop(const fxq_context *ctx) {
 PRINTF_LIKE(3) void error_set(fxq_context *ctx, fxq_status status, const char *format, ...);
 /* Puts "text: " before the message, if there is an error. */
 PRINTF_LIKE(2) void error_prefix(fxq_context *ctx, const char *format, ...);
+/* For fxq_error_cause() and fxq_error_node(). Both do nothing unless there is an error, and keep
+ * what a deeper call has recorded. */
+void error_set_cause(fxq_context *ctx, fxq_cause cause, int64_t index);
+void error_set_node(fxq_context *ctx, const char *name);
 PRINTF_LIKE(2) void warn(fxq_context *ctx, const char *format, ...);
 
 static inline bool always_false(void) {
@@ -72,13 +80,13 @@ static inline bool check_given(fxq_context *ctx, const void *pointer, const char
 void *mem_alloc(fxq_context *ctx, size_t count, size_t size);
 void *mem_zeroed(fxq_context *ctx, size_t count, size_t size);
 void mem_free(fxq_context *ctx, void *memory);
-/* The contents are lost if it grows. */
+/* Makes room for `count` items. Growing the buffer discards its contents. */
 bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t size);
-/* For an op while it runs. The context keeps it for the next, so that steady runs do not allocate.
- */
+/* Scratch memory for the op that is running, valid until the next call. The context keeps the
+ * buffer, so that repeated runs do not allocate. */
 void *work_memory(fxq_context *ctx, size_t count, size_t size);
 
-/* For a caller's flag or choice, which a later version may have added. */
+/* Refuses a caller's flag or enum value that only a later version of fxq knows. */
 bool check_not_newer(fxq_context *ctx, bool is_known);
 /* Copies a caller's options, which may be NULL, older or newer, over a zeroed struct of ours. */
 bool options_read(fxq_context *ctx, void *ours, size_t our_size, const void *theirs);

@@ -2,11 +2,7 @@
 #ifndef FXQ_BASE_SUGGEST_H
 #define FXQ_BASE_SUGGEST_H
 
-#include "base/arith.h"
-
-#include <string.h>
-
-enum { MOST_COMPARED = 128 };
+#include <stdint.h>
 
 /* Start one as `suggestion s = {typed}`, and offer it every valid name. */
 typedef struct suggestion {
@@ -15,27 +11,7 @@ typedef struct suggestion {
     int64_t distance;
 } suggestion;
 
-/* Insertions, deletions and replacements, within the first MOST_COMPARED bytes. */
-static inline int64_t edit_distance(const char *a, const char *b) {
-    int64_t row[MOST_COMPARED + 1];
-    int64_t length = (int64_t)strnlen(b, MOST_COMPARED);
-    for (int64_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (int64_t i = 0; i < MOST_COMPARED && a[i]; i++) {
-        int64_t diagonal = row[0]++;
-        for (int64_t j = 1; j <= length; j++) {
-            int64_t best = min64(diagonal + (a[i] != b[j - 1]), min64(row[j], row[j - 1]) + 1);
-            diagonal = row[j];
-            row[j] = best;
-        }
-    }
-    return row[length];
-}
-
-static inline void suggest(suggestion *s, const char *valid) {
-    int64_t distance = edit_distance(s->typed, valid);
-    if (*valid && (!s->nearest || distance < s->distance))
-        *s = (suggestion){s->typed, valid, distance};
-}
+/* Makes `valid` the nearest name if it is fewer edits from the typed one than any before it. */
+void suggest(suggestion *s, const char *valid);
 
 #endif

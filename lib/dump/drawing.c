@@ -217,5 +217,5 @@ fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
         text_free(&bytes);
     }
     arena_free(&d.view.arena);
-    return ctx->status;
+    return status_of(ctx);
 }

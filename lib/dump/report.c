@@ -222,5 +222,5 @@ fxq_status fxq_save_report(const fxq_graph *graph, const char *path, const char 
     text_free(&page);
     text_free(&svg);
     mem_free(ctx, boxes);
-    return ctx->status;
+    return status_of(ctx);
 }

@@ -159,5 +159,5 @@ fxq_status fxq_save_xml(const fxq_graph *graph, const char *path, unsigned flags
     }
     output_close(&file);
     error_prefix(d.ctx, "%s", path);
-    return d.ctx->status;
+    return status_of(d.ctx);
 }

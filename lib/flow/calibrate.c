@@ -226,7 +226,7 @@ static void run_batch(calibration *c, const fxq_tensor *inputs) {
         c->rows_of_sample = rows > 1 && has_rows_apart(c) ? rows : 1;
         const fxq_tensor *outputs = fxq_run(c->session, inputs, c->input_count);
         if (!outputs && !must_stop(c->ctx))
-            error_prefix(c->ctx, "sample %lld", (long long)c->batch.first);
+            blame_sample(c->ctx, c->batch.first);
         if (outputs && c->parts)
             show_samples(c, inputs, outputs);
     }

@@ -82,7 +82,7 @@ static void measure_outputs(measurer *m) {
         energy *own = memset(totals + count, 0, (size_t)count * sizeof *own);
         add_energies(own, expected, runner_run(&quantized, inputs), count);
         if (inputs)
-            error_prefix(m->ctx, "sample %lld", (long long)i);
+            blame_sample(m->ctx, i);
         for (int k = 0; k < count; k++)
             totals[k] = (energy){totals[k].signal + own[k].signal, totals[k].noise + own[k].noise};
         if (!failed(m->ctx))

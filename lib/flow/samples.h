@@ -14,9 +14,17 @@ bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_sa
 static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples *s,
                                              int64_t index) {
     const fxq_tensor *inputs = s->read(s->user, index);
-    if (!inputs)
+    if (!inputs && !failed(ctx)) {
         error_set(ctx, FXQ_ERROR_IO, "sample %lld could not be read", (long long)index);
+        error_set_cause(ctx, FXQ_CAUSE_SAMPLE, index);
+    }
     return inputs;
+}
+
+/* Records that the error, if there is one, arose while the model ran on that sample. */
+static inline void blame_sample(fxq_context *ctx, int64_t index) {
+    error_prefix(ctx, "sample %lld", (long long)index);
+    error_set_cause(ctx, FXQ_CAUSE_SAMPLE, index);
 }
 
 #endif

@@ -164,7 +164,7 @@ static void count_macs(trial *t) {
     for (int i = 0; types && i < count; i++)
         types[i] = type_of(&first[i]); /* so that a branching graph is not run */
     if (types && fxq_graph_cost(t->graph, types, &cost) != FXQ_OK && !must_stop(t->graph->ctx))
-        error_prefix(t->graph->ctx, "sample 0");
+        blame_sample(t->graph->ctx, 0);
     t->macs = (double)cost.macs;
 }
 

@@ -124,7 +124,7 @@ static void score_call(scoring *s, pick *p) {
     if (actual)
         score_outputs(s, p->call, rows_of_call(j, inputs), expected, actual);
     else if (inputs && !must_stop(ctx))
-        error_prefix(ctx, "sample %lld", (long long)p->call.index);
+        blame_sample(ctx, p->call.index);
     arena_free(&scratch);
 }
 

@@ -135,5 +135,5 @@ fxq_status fxq_save_arrays(fxq_context *ctx, const char *path, const char *const
     else if (arrays && names && !failed(ctx))
         write_npz(ctx, path, names, arrays, count);
     error_prefix(ctx, "%s", path);
-    return ctx->status;
+    return status_of(ctx);
 }

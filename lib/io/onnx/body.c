@@ -137,7 +137,7 @@ static void apply_row(importer *im) {
     if (!failed(im->ctx))
         define_output(im, 0, im->row->import(im));
     /* Layers take only f32, and their results then meet the f64 weights of later operators. */
-    if (may_narrow && im->ctx->status == FXQ_ERROR_INVALID) {
+    if (may_narrow && status_of(im->ctx) == FXQ_ERROR_INVALID) {
         fxq_error_clear(im->ctx);
         im->narrows_f64 = true;
         define_output(im, 0, im->row->import(im));
@@ -165,9 +165,9 @@ static void enter_node(importer *im, const Onnx__Node *node) {
 
 /* The core names the node in its own errors. */
 static void blame_node(importer *im, const Onnx__Node *node) {
-    if (failed(im->ctx) && !im->ctx->node[0]) {
+    if (failed(im->ctx) && !*fxq_error_node(im->ctx)) {
         error_prefix(im->ctx, "node \"%s\" (%s)", im->origin, or_empty(node->op));
-        snprintf(im->ctx->node, sizeof im->ctx->node, "%s", im->origin);
+        error_set_node(im->ctx, im->origin);
     }
 }
 

@@ -145,13 +145,16 @@ static value_list join(importer *im, const choice *made, const value_list *resul
 static value_list attempt(importer *im, cases *c) {
     c->reached = 0;
     value_list results = c->function(im, c->work);
-    if (c->count == 0 || im->ctx->status != FXQ_ERROR_INVALID)
+    if (c->count == 0 || status_of(im->ctx) != FXQ_ERROR_INVALID)
         return results;
-    fxq_context error = *im->ctx;
+    char message[ERROR_MESSAGE_BYTES];
+    char node[ERROR_NODE_BYTES];
+    snprintf(message, sizeof message, "%s", fxq_error_message(im->ctx));
+    snprintf(node, sizeof node, "%s", fxq_error_node(im->ctx));
     fxq_error_clear(im->ctx);
     if (!c->first_error) {
-        c->first_error = arena_string(&im->arena, error.message);
-        c->first_culprit = arena_string(&im->arena, error.node);
+        c->first_error = arena_string(&im->arena, message);
+        c->first_culprit = arena_string(&im->arena, node);
     }
     return NULL;
 }
@@ -184,7 +187,7 @@ value_list import_cases(importer *im, case_function *function, const void *work,
     im->cases = c.outer;
     if (!results && !c.types_differ && !failed(im->ctx)) {
         error_set(im->ctx, FXQ_ERROR_INVALID, "%s", c.first_error);
-        snprintf(im->ctx->node, sizeof im->ctx->node, "%s", c.first_culprit);
+        error_set_node(im->ctx, c.first_culprit);
     }
     return failed(im->ctx) || c.types_differ ? NULL : results;
 }

@@ -119,6 +119,8 @@ static void refuse_missing(const survey *s) {
     error_set(list.ctx, FXQ_ERROR_UNSUPPORTED,
               "unsupported operator%s: %s; docs/onnx-operators.md lists the supported ones",
               s->missing.count > 1 ? "s" : "", text_string(&list));
+    if (status_of(list.ctx) == FXQ_ERROR_UNSUPPORTED) /* and not a lack of memory for the list */
+        error_set_cause(list.ctx, FXQ_CAUSE_OPERATOR, -1);
     text_free(&list);
 }
 

@@ -235,11 +235,13 @@ void check_operators(reader *r, const json_t *graph) {
     text missing = {.ctx = r->ctx};
     map seen = {0};
     list_unsupported(r, graph, &seen, &missing);
-    if (seen.count)
+    if (seen.count && !failed(r->ctx)) {
         error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
                   "unsupported operator%s: %s; docs/pt2.md lists the supported ones, and "
                   "run_decompositions() turns many others into them",
                   seen.count > 1 ? "s" : "", text_string(&missing));
+        error_set_cause(r->ctx, FXQ_CAUSE_OPERATOR, -1);
+    }
     text_free(&missing);
 }
 
@@ -295,9 +297,9 @@ void import_nodes(reader *r, frame *f) {
         fxq_graph_set_origin(r->graph, r->origin, r->scope);
         import_node(r, f, node);
         /* The core names the node in its own errors. */
-        if (failed(r->ctx) && !r->ctx->node[0]) {
+        if (failed(r->ctx) && !*fxq_error_node(r->ctx)) {
             error_prefix(r->ctx, "node \"%s\" (%s)", r->origin, target_of(node));
-            snprintf(r->ctx->node, sizeof r->ctx->node, "%s", r->origin);
+            error_set_node(r->ctx, r->origin);
         }
     }
     progress_end(r->ctx);

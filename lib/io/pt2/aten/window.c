@@ -1,6 +1,8 @@
 /* Convolutions, pools and resampling. A row's detail starts with the number of spatial axes. */
 #include "io/pt2/aten/ops.h"
 
+#include "base/text.h"
+
 static int spatial_count(const aten *a) {
     return *a->frame->row->detail - '0';
 }
@@ -123,9 +125,8 @@ static fxq_node *pool_unevenly(aten *a, fxq_node *x, int axis, fxq_dim out, bool
     return emit_squeeze(a, EMIT(a, "div", COMPOSE(a, reduce, "sum", windows, taps), counts), taps);
 }
 
-static fxq_node *adaptive_pool(aten *a) {
+static fxq_node *adaptive_pool(aten *a, bool averages) {
     int spatial = spatial_count(a);
-    bool averages = strstr(a->frame->row->detail, "avg") != NULL;
     fxq_node *x = batched(a, spatial);
     sizes kernel = {spatial};
     sizes stride = {spatial};
@@ -143,6 +144,14 @@ static fxq_node *adaptive_pool(aten *a) {
         x = emit(a, averages ? "avg_pool" : "max_pool", ARGS(x),
                  WITH(list_literal("kernel", kernel.at, spatial), setting("stride", stride, 1)));
     return unbatched(a, x);
+}
+
+static fxq_node *adaptive_avg_pool(aten *a) {
+    return adaptive_pool(a, true);
+}
+
+static fxq_node *adaptive_max_pool(aten *a) {
+    return adaptive_pool(a, false);
 }
 
 /* NULL unless the call has factors, which then take the place of the ratios of the sizes. With
@@ -174,12 +183,31 @@ static bool has_channels_last(const aten_tensor *x) {
            layout->strides[1] == 1;
 }
 
+typedef struct resampling {
+    const char *name;
+    const char *nearest_coordinates; /* NULL unless it takes the nearest pixel */
+    bool is_cubic, antialias;
+} resampling;
+
+static const resampling resamplings[] = {
+    {"nearest", "asymmetric"},
+    {"nearest-exact", "tf_half_pixel_for_nn"},
+    {"linear"},
+    {"cubic", .is_cubic = true},
+    {"linear-antialias", .antialias = true},
+    {"cubic-antialias", .is_cubic = true, .antialias = true},
+};
+
+/* The row's detail is the number of spatial axes, a space, and the name of a resampling. */
 static fxq_node *upsample(aten *a) {
-    const char *kind = a->frame->row->detail;
+    const resampling *kind =
+        FIND_NAMED(a->ctx, "resampling", a->frame->row->detail + strlen("2 "), resamplings);
+    if (!kind)
+        return NULL;
     int spatial = spatial_count(a);
     bool aligned = int_argument(a, "align_corners", false);
-    bool antialias = strstr(kind, "antialias") != NULL;
-    bool copies = antialias || !(strstr(kind, "nearest") || strstr(kind, "cubic"));
+    bool antialias = kind->antialias;
+    bool copies = antialias || !(kind->nearest_coordinates || kind->is_cubic);
     fxq_node *scales = scale_factors(a, spatial, copies);
     fxq_literal pytorch =
         word_literal("pytorch", has_channels_last(positional(a, 0)->tensor) ? "channels_last"
@@ -187,8 +215,8 @@ static fxq_node *upsample(aten *a) {
     fxq_dim axes[] = {2, 3, 4};
     fxq_literal where = list_literal("axes", axes, spatial);
     fxq_literal extents = list_literal("sizes", result_type(a)->shape + 2, spatial);
-    if (strstr(kind, "nearest")) {
-        const char *mode = strstr(kind, "exact") ? "tf_half_pixel_for_nn" : "asymmetric";
+    if (kind->nearest_coordinates) {
+        const char *mode = kind->nearest_coordinates;
         return emit(a, "resize_nearest", ARGS(operand(a, 0), scales),
                     WITH(where, extents, pytorch, word_literal("coordinates", mode),
                          word_literal("rounding", "floor")));
@@ -198,7 +226,7 @@ static fxq_node *upsample(aten *a) {
     return emit(a, "resize", ARGS(single_at(a, 0), aligned ? NULL : scales),
                 WITH(where, extents, pytorch,
                      word_literal("coordinates", aligned ? "align_corners" : "half_pixel"),
-                     int_literal("cubic", strstr(kind, "cubic") != NULL),
+                     int_literal("cubic", kind->is_cubic),
                      float_literal("cubic_a", antialias ? -0.5 : -0.75),
                      int_literal("antialias", antialias),
                      int_literal("exclude_outside", antialias)));
@@ -281,24 +309,24 @@ const aten_op aten_window_ops[] = {
     {"avg_pool1d", avg_pool, "1"},
     {"avg_pool2d", avg_pool, "2"},
     {"avg_pool3d", avg_pool, "3"},
-    SIZED("adaptive_avg_pool1d", adaptive_pool, "1 avg"),
-    SIZED("adaptive_avg_pool2d _adaptive_avg_pool2d", adaptive_pool, "2 avg"),
-    SIZED("adaptive_avg_pool3d _adaptive_avg_pool3d", adaptive_pool, "3 avg"),
-    SIZED("adaptive_max_pool1d", adaptive_pool, "1 max"),
-    SIZED("adaptive_max_pool2d", adaptive_pool, "2 max"),
-    SIZED("adaptive_max_pool3d", adaptive_pool, "3 max"),
+    SIZED("adaptive_avg_pool1d", adaptive_avg_pool, "1"),
+    SIZED("adaptive_avg_pool2d _adaptive_avg_pool2d", adaptive_avg_pool, "2"),
+    SIZED("adaptive_avg_pool3d _adaptive_avg_pool3d", adaptive_avg_pool, "3"),
+    SIZED("adaptive_max_pool1d", adaptive_max_pool, "1"),
+    SIZED("adaptive_max_pool2d", adaptive_max_pool, "2"),
+    SIZED("adaptive_max_pool3d", adaptive_max_pool, "3"),
     SIZED("upsample_nearest1d", upsample, "1 nearest"),
     SIZED("upsample_nearest2d", upsample, "2 nearest"),
     SIZED("upsample_nearest3d", upsample, "3 nearest"),
-    SIZED("_upsample_nearest_exact1d", upsample, "1 nearest exact"),
-    SIZED("_upsample_nearest_exact2d", upsample, "2 nearest exact"),
-    SIZED("_upsample_nearest_exact3d", upsample, "3 nearest exact"),
-    SIZED("upsample_linear1d", upsample, "1"),
-    SIZED("upsample_bilinear2d", upsample, "2"),
-    SIZED("upsample_trilinear3d", upsample, "3"),
+    SIZED("_upsample_nearest_exact1d", upsample, "1 nearest-exact"),
+    SIZED("_upsample_nearest_exact2d", upsample, "2 nearest-exact"),
+    SIZED("_upsample_nearest_exact3d", upsample, "3 nearest-exact"),
+    SIZED("upsample_linear1d", upsample, "1 linear"),
+    SIZED("upsample_bilinear2d", upsample, "2 linear"),
+    SIZED("upsample_trilinear3d", upsample, "3 linear"),
     SIZED("upsample_bicubic2d", upsample, "2 cubic"),
-    SIZED("_upsample_bilinear2d_aa", upsample, "2 antialias"),
-    SIZED("_upsample_bicubic2d_aa", upsample, "2 cubic antialias"),
+    SIZED("_upsample_bilinear2d_aa", upsample, "2 linear-antialias"),
+    SIZED("_upsample_bicubic2d_aa", upsample, "2 cubic-antialias"),
     {"grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample},
     {"im2col", im2col},
     SIZED("col2im", col2im, NULL),
