@@ -35,6 +35,13 @@ TABLE
 complain "only libfxq may name the members of the context" \
     "$(grep -rnE '\bctx->' lib/io lib/dump lib/xnnpack || true)"
 
+# Passes ask an op's layer descriptor. Only the targets' tables and the names that users type list ops.
+complain "a pass names a layer op" \
+    "$(grep -rnE 'op_(fused_|q)?(conv|linear)|[^a-z_](fused_|q)?(conv|linear)\w*\(|"(fused_|q)?(conv|linear)\w*"' \
+        lib/quant lib/flow --exclude=targets.c | grep -vE 'convert|rules\.c:[0-9]+: +\{"|: +/?\* |:/\* ' || true)"
+complain "an op or a constant is told by its spelling" \
+    "$(grep -rnE 'str(r?chr|str|ncmp)\([^,]*(op->name|operand->target)' lib/quant lib/flow | grep -v harm_inputs || true)"
+
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \
         "$(readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|pthread|asan|ubsan)\.|ld-linux)' || true)"

@@ -26,6 +26,19 @@ typedef struct fxq_op_call {
 /* Arithmetic on sizes for `infer`, which may be given symbols. */
 FXQ_API fxq_dim fxq_op_call_dim(const fxq_op_call *call, fxq_dim_op op, fxq_dim a, fxq_dim b);
 
+/* Declares that an op is a layer: each channel of its result is a sum of input values times
+ * weights, plus a bias, and nothing more. The quantizer then treats it as it does a convolution.
+ * Its input, weight, bias and result are f32, and the input has the result's rank. */
+typedef struct fxq_layer_def {
+    size_t size;
+    const char *input, *weight, *bias; /* names of arguments; `bias` is NULL if there is none */
+    const char *groups; /* the integer literal that counts groups of channels; NULL for one group */
+    int channel_axis;   /* in the input and in the result: 1, or -1 for the last */
+    /* 0 for a weight of [outputs, inputs / groups, ...], and 1 for [inputs, outputs / groups, ...]
+     */
+    int weight_output_axis;
+} fxq_layer_def;
+
 /* An op is a pure function. Both callbacks return NULL, or else what is wrong, which is copied at
  * once. Sessions call them from their own threads, at the same time. */
 typedef struct fxq_op_def {
@@ -44,6 +57,7 @@ typedef struct fxq_op_def {
     const char *(*infer)(const fxq_op_call *call);
     /* Fills in the results' elements. */
     const char *(*eval)(const fxq_op_call *call);
+    const fxq_layer_def *layer; /* NULL unless the op is a layer */
 } fxq_op_def;
 
 /* Copies the definition. The context's graphs, rules and files can then use the op by name. */

@@ -9,7 +9,6 @@
 
 #include "base/float_mode.h"
 #include "ir/bind.h"
-#include "ops/lowered.h"
 #include "ops/quantize.h"
 #include "ops/runtime/runtime.h"
 
@@ -136,9 +135,6 @@ static const struct {
     {&op_dft, unless_named},
     {&op_matmul, matrix_axis},
     {&op_attention, attention_axis},
-    {&op_linear, before_last},
-    {&op_fused_linear, before_last},
-    {&op_qlinear, before_last},
     {&op_layer_norm, before_last},
     {&op_rms_norm, before_last},
     {&op_group_norm, first_axis},
@@ -153,10 +149,12 @@ static axis_rule *rule_of(const fxq_op *op) {
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (rules[i].op == op)
             return rules[i].rule;
-    return op->traits & OP_ELEMENTWISE  ? broadcast_axis
-           : op->traits & OP_WINDOWED   ? first_axis
-           : op->traits & OP_ANY_LAYOUT ? unless_named
-                                        : NULL;
+    /* A custom layer does not say which positions it mixes. */
+    return op->traits & OP_ELEMENTWISE              ? broadcast_axis
+           : op->traits & OP_WINDOWED               ? first_axis
+           : op->layer && !(op->traits & OP_CUSTOM) ? before_last
+           : op->traits & OP_ANY_LAYOUT             ? unless_named
+                                                    : NULL;
 }
 
 static int64_t stride_of(const fxq_tensor *t, int axis) {

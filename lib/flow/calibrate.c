@@ -7,6 +7,7 @@
 #include "flow/batch_axis.h"
 #include "flow/samples.h"
 #include "lower/backend.h"
+#include "ops/layer.h"
 #include "quant/identity.h"
 
 enum { MOST_WARNINGS = 3 };
@@ -54,7 +55,9 @@ static const char *samples_label(calibration *c) {
 static bool should_be_finite(const watch *w) {
     EACH_USE(u, w->value) {
         if (is_observer_op(u->user->op) ||
-            (u == u->user->args && u->user->op && u->user->op->macs_per_element))
+            (calls_layer(u->user)
+                 ? is_layer_input(u)
+                 : u == u->user->args && u->user->op && u->user->op->macs_per_element))
             return true;
     }
     return !w->value->op;

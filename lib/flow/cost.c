@@ -5,6 +5,7 @@
 #include "ir/bind.h"
 #include "lower/backend.h"
 #include "lower/qdq.h"
+#include "ops/layer.h"
 
 #include <fxq/measure.h>
 
@@ -22,18 +23,20 @@ static bool is_stored(const fxq_node *n) {
     return n->kind == FXQ_GET_ATTR;
 }
 
-/* Static scales for each channel of an input cannot be taken out of the sum. */
-static bool has_int8_kernel(const fxq_node *n) {
-    const fxq_node *x = arg(n, 0);
-    return (n->op == &op_conv || n->op == &op_linear || n->op == &op_matmul) &&
-           is_stored(arg(n, 1)) &&
+/* Whether an int8 kernel can multiply these operands. Static scales for each channel of the input
+ * rule that out, since they cannot be taken out of the sum. */
+static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
+    return is_8_bit(x) && is_8_bit(weight) && is_stored(weight) &&
            (!is_call(x, &op_dequantize) || is_per_tensor(x) ||
             !constant_of(arg(x, QUANTIZE_SCALE)));
 }
 
 static bool multiplies_codes(const fxq_node *n) {
-    return n->op == &op_qlinear || n->op == &op_qconv ||
-           (is_8_bit(arg(n, 0)) && is_8_bit(arg(n, 1)) && has_int8_kernel(n));
+    const layer_def *layer = n->op->layer;
+    if (!layer)
+        return n->op == &op_matmul && suit_int8_kernel(arg(n, 0), arg(n, 1));
+    return layer->is_lowered ? is_8_bit(weight_of(n))
+                             : layer->int8 && suit_int8_kernel(input_of(n), weight_of(n));
 }
 
 static void add_to(int64_t *total, int64_t amount) {

@@ -42,8 +42,7 @@ static int64_t channels_of(const layer_weights *w) {
 }
 
 static bool has_rows_and_columns(const layer_weights *w) {
-    return (is_call(w->layer, &op_conv) || is_call(w->layer, &op_linear)) &&
-           w->slots[0] == &w->layer->args[1];
+    return is_layer_weight(w->slots[0]);
 }
 
 static const fxq_node *source_of_channels(const fxq_node *n) {
@@ -64,7 +63,8 @@ typedef struct row_sums {
 
 static row_sums sum_row(const matrix *m, const double *inputs, int64_t row) {
     row_sums s = {0};
-    for (int64_t c = 0, i = row * m->stored.inputs * m->stored.taps; c < m->stored.inputs; c++) {
+    for (int64_t c = 0; c < m->stored.inputs; c++) {
+        int64_t i = row_start(&m->stored, row) + c * m->stored.column_step;
         double reciprocal = 1 / input_factor(m, inputs, row, c);
         for (int64_t t = 0; t < m->stored.taps; t++, i++) {
             double original = m->original[i] * reciprocal;
@@ -103,7 +103,8 @@ static void propose(const follower *f, const fxq_node *n, const double *factors,
 /* The float model's node may lack the constant, or be missing altogether. */
 static void follow_constant(const follower *f, const fxq_node *n) {
     const fxq_node *original = f->reader[n->id]->original;
-    const fxq_node *other = source_of_channels(arg(original, 0));
+    const fxq_node *other =
+        source_of_channels(calls_layer(original) ? input_of(original) : arg(original, 0));
     const fxq_tensor *ours = constant_of(arg(n, 1));
     const fxq_tensor *theirs = other->op == n->op ? constant_of(arg(other, 1)) : NULL;
     int64_t count = ours ? tensor_count(ours) : 0;
@@ -179,14 +180,16 @@ static void follow_rows(const follower *f, const layer_weights *w, const double 
 
 static void rescale(layer_weights *w, const double *inputs, const double *rows) {
     matrix m = matrix_of(w);
-    matrix shapes[] = {m, {{NULL, m.stored.outputs, 1, 1, 1}, floats_of(w->exact[1])}};
+    matrix shapes[] = {
+        m, {{NULL, m.stored.outputs, 1, 1, 1, .column_step = 1}, floats_of(w->exact[1])}};
     for (int part = 0; part < 2 && w->exact[part]; part++) {
         const matrix *s = &shapes[part];
         constant *rescaled = constant_new(w->layer->graph->ctx, &w->exact[part]->tensor);
-        for (int64_t row = 0, i = 0; rescaled && row < s->stored.outputs; row++)
+        for (int64_t row = 0; rescaled && row < s->stored.outputs; row++)
             for (int64_t c = 0; c < s->stored.inputs; c++) {
                 double factor =
                     (rows ? rows[row] : 1) / input_factor(s, part ? NULL : inputs, row, c);
+                int64_t i = row_start(&s->stored, row) + c * s->stored.column_step;
                 for (int64_t t = 0; t < s->stored.taps; t++, i++)
                     ((float *)rescaled->tensor.data)[i] = (float)(s->original[i] * factor);
             }
@@ -196,7 +199,7 @@ static void rescale(layer_weights *w, const double *inputs, const double *rows) 
 }
 
 static void follow_layer(const follower *f, layer_weights *w) {
-    const fxq_node *source = source_of_channels(arg(w->layer, 0));
+    const fxq_node *source = source_of_channels(input_of(w->layer));
     bool has_constant =
         source->op == &op_mul || source->op == &op_layer_norm || source->op == &op_rms_norm;
     if (has_constant && f->reader[source->id] == w)
@@ -215,7 +218,7 @@ void follow_rescaling(arena *a, layer_weights *layers, size_t count) {
     follower f = {a, ARENA_NEW(a, const layer_weights *, ids), ARENA_NEW(a, const double *, ids)};
     for (size_t i = count; i-- > 0 && !failed(a->ctx);)
         if (has_rows_and_columns(&layers[i]))
-            f.reader[source_of_channels(arg(layers[i].layer, 0))->id] = &layers[i];
+            f.reader[source_of_channels(input_of(layers[i].layer))->id] = &layers[i];
     for (size_t i = 0; i < count && !failed(a->ctx); i++)
         if (has_rows_and_columns(&layers[i]))
             follow_layer(&f, &layers[i]);

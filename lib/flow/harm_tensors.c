@@ -92,7 +92,7 @@ static void add_tallies(survey *s, const twin *t, const int *ranks) {
     for (size_t i = 0; i < t->switches.count && !failed(s->arena->ctx); i++) {
         const toggle *w = &t->switches.at[i];
         bool is_bias = twin_is_fixed(t, w->other) && multiplies(w->slot->user) &&
-                       w->slot - w->slot->user->args == op_param_index(w->slot->user->op, "bias");
+                       w->slot - w->slot->user->args == bias_position(w->slot->user);
         if (ranks[w->group] < 0 || w->other->kind == FXQ_GET_ATTR || is_bias)
             continue;
         size_t *number = &numbers[w->other->id];

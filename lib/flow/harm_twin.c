@@ -41,7 +41,7 @@ static bool is_cast(const fxq_node *n, fxq_dtype from, fxq_dtype to) {
 }
 
 static bool makes_codes(const fxq_node *n) {
-    return n->op && strncmp(n->op->name, "quantize", strlen("quantize")) == 0;
+    return n->op == &op_quantize || n->op == &op_quantize_dynamic || n->op == &op_quantize_native;
 }
 
 static bool is_conversion(const fxq_node *n) {
@@ -161,7 +161,7 @@ static fxq_node *added_bias(const twin *t, const fxq_node *layer) {
     fxq_node *bias = is_call(sum, &op_add) ? arg(sum, arg(sum, 0) == layer) : NULL;
     if (!bias || !twin_is_fixed(t, bias) || !same_type(sum->results, layer->results))
         return NULL;
-    int axes_after = is_call(layer, &op_conv) ? layer->results->rank - 2 : 0;
+    int axes_after = calls_layer(layer) ? layer->results->rank - 1 - layer_channel_axis(layer) : 0;
     const fxq_tensor *type = bias->results;
     fxq_dim channels = layer->results->shape[layer->results->rank - 1 - axes_after];
     return type->rank > axes_after && type->shape[type->rank - 1 - axes_after] == channels &&
@@ -174,21 +174,18 @@ static fxq_node *added_bias(const twin *t, const fxq_node *layer) {
 static void join_layer(const twin *t, fxq_node *n) {
     fxq_graph *g = t->graph;
     bool is_product = is_call(n, &op_matmul) && arg(n, 1)->results->rank == 2;
-    bool lacks_bias = (is_call(n, &op_conv) || is_call(n, &op_linear)) && !arg(n, 2);
-    if (!(is_product || lacks_bias) || !twin_is_fixed(t, arg(n, 1)) || twin_is_fixed(t, n))
+    bool lacks_bias = calls_layer(n) && n->op->layer->bias != NO_BIAS && !bias_of(n);
+    if (!(is_product || lacks_bias) || !twin_is_fixed(t, is_product ? arg(n, 1) : weight_of(n)) ||
+        twin_is_fixed(t, n))
         return;
     fxq_node *bias = added_bias(t, n);
     fxq_node *last = bias ? only_user(n) : n;
     graph_insert_before(g, last);
     graph_inherit_origin(g, n);
-    fxq_node *weights = is_product
-                            ? CALL(g, &op_transpose, (&(transpose_attrs){{2, {1, 0}}}), arg(n, 1))
-                            : arg(n, 1);
     if (bias)
         bias = CALL(g, &op_reshape, (&(shape_attrs){{1, {tensor_count(bias->results)}}}), bias);
     if (bias || is_product)
-        node_replace(last, CALL(g, is_product ? &op_linear : n->op, is_product ? NULL : n->attrs,
-                                arg(n, 0), weights, bias));
+        node_replace(last, as_layer_with_bias(n, bias));
 }
 
 bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {

@@ -7,6 +7,7 @@
 #define FXQ_FLOW_HARM_TWIN_H
 
 #include "flow/harm_run.h"
+#include "ops/layer.h"
 #include "quant/stats.h"
 
 /* An argument with two possible values, of which it holds one. */
@@ -40,6 +41,12 @@ typedef struct twin {
 
 static inline bool multiplies(const fxq_node *n) {
     return n->op && n->op->macs_per_element;
+}
+
+/* The position of the node's bias, or NO_BIAS. Norms and recurrent ops have one without being
+ * layers, and declare it among their parameters. */
+static inline int bias_position(const fxq_node *n) {
+    return n->op->layer ? n->op->layer->bias : op_param_index(n->op, "bias");
 }
 
 static inline bool twin_is_fixed(const twin *t, const fxq_node *n) {

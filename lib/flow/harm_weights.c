@@ -5,7 +5,7 @@
 
 #include <fxq/edit.h>
 
-enum { MOST_COMPARED = 512, WEIGHTS = 1, BIAS = 2 };
+enum { MOST_COMPARED = 512 };
 
 /* The cosines at which a constant is taken for the original, though the names differ. */
 #define LIKE_WEIGHTS 0.8
@@ -151,18 +151,20 @@ static fxq_node *add_constant(const use *slot, const char *path, constant *value
 static void find_biases(const restorer *r, layer_weights *w) {
     const twin *t = r->twin;
     const fxq_node *original_layer = w->original;
-    bool takes_bias = w->slots[0] == &w->layer->args[WEIGHTS] && w->layer->arg_count > BIAS &&
-                      op_param_index(w->layer->op, "bias") == BIAS &&
-                      original_layer->op == w->layer->op;
-    fxq_node *ours = takes_bias ? arg(w->layer, BIAS) : NULL;
+    int bias = bias_position(w->layer);
+    int weight = w->layer->op->layer ? w->layer->op->layer->weight : 1;
+    /* Of the ops that are no layers, only norms have the bias straight after the one weight. */
+    bool takes_bias = bias != NO_BIAS && (w->layer->op->layer || bias == weight + 1) &&
+                      w->slots[0] == &w->layer->args[weight] && original_layer->op == w->layer->op;
+    fxq_node *ours = takes_bias ? arg(w->layer, bias) : NULL;
     if (!is_float_array(ours) || !twin_is_fixed(t, ours))
         return;
-    const fxq_node *theirs = original_layer->arg_count > BIAS ? arg(original_layer, BIAS) : NULL;
+    const fxq_node *theirs = arg(original_layer, bias);
     /* Before simplifying, the float model may have its bias in a node of its own. */
     if (theirs ? !constant_of(theirs) || !same_type(theirs->results, ours->results)
                : original_layer->graph != r->simplified)
         return;
-    w->slots[1] = &w->layer->args[BIAS];
+    w->slots[1] = &w->layer->args[bias];
     w->stored[1] = evaluate(ours);
     /* Bias correction gives a bias to a layer that had none. */
     w->exact[1] =
@@ -236,7 +238,7 @@ static bool wants_restoring(const twin *t, const fxq_node *n, int index) {
     const fxq_node *value = arg(n, index);
     if (!is_float_array(value) || value->id >= t->first_new_id || !twin_is_fixed(t, value))
         return false;
-    if (multiplies(n) && index != op_param_index(n->op, "bias"))
+    if (multiplies(n) && index != bias_position(n))
         return true;
     while (has_trait(value, OP_VIEW | OP_MOVES_DATA) && value->arg_count)
         value = arg(value, 0);

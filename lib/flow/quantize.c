@@ -56,20 +56,20 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
 }
 
 static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
-    bool has_conv = false;
-    bool has_linear = false;
-    bool has_transposed = false;
+    bool has_layer = false;
+    bool has_static = false;
+    bool has_dynamic = false;
     EACH_NODE(n, g) {
-        has_transposed = has_transposed || n->op == &op_conv_transpose;
-        has_conv = has_conv || (is_layer(n) && n->op == &op_conv);
-        has_linear = has_linear || (is_layer(n) && n->op == &op_linear);
+        const target_op *row = is_layer(n) ? target_row(p->target, n) : NULL;
+        has_layer = has_layer || row;
+        has_static = has_static || (row && !(row->roles & ROLE_WEIGHT_ONLY));
+        has_dynamic = has_dynamic || (row && row->roles & ROLE_DYNAMIC);
     }
     error_set(g->ctx, FXQ_ERROR_UNSUPPORTED, "nothing to quantize: %s",
-              !has_conv && !has_linear && !has_transposed
-                  ? "the model has no f32 convolution or linear layer"
-              : !has_conv && !has_linear ? "the only layers are transposed convolutions, and these "
-                                           "settings keep them in float; try weight-only"
-              : !has_linear && p->mode == MODE_DYNAMIC
+              !has_layer ? "the model has no f32 convolution or linear layer"
+              : !has_static && p->mode != MODE_WEIGHT_ONLY
+                  ? "the target has no int8 form of the model's layers; try weight-only"
+              : !has_dynamic && p->mode == MODE_DYNAMIC
                   ? "the model has no f32 linear layer; convolutions need static quantization"
                   : "every layer is kept in float");
 }

@@ -64,7 +64,8 @@ struct search {
 /* Where data decides the sizes or the branch, the statistics tell how much the layer read. */
 static int64_t macs_of(const binding *b, const stats_view *seen, const fxq_node *n) {
     int64_t macs = b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0;
-    const tensor_stats *input = b->readers.count && is_layer(n) ? stats_of(seen, arg(n, 0)) : NULL;
+    const tensor_stats *input =
+        b->readers.count && is_layer(n) ? stats_of(seen, input_of(n)) : NULL;
     if (!input || !seen->samples)
         return macs;
     layer_view v = layer_view_of(n);
@@ -83,7 +84,7 @@ static bool bind_first_sample(search *s, binding *b) {
 /* `sharers` is by node id, and holds each weight's place among the layers, from 1. */
 static void add_member(search *s, size_t *sharers, member m, const target_op *row) {
     const fxq_node *owner =
-        row->class != FXQ_CLASS_WEIGHTED ? m.node : arg(m.node, !(row->roles & ROLE_TABLE));
+        row->class != FXQ_CLASS_WEIGHTED ? m.node : arg(m.node, weight_position(m.node, row));
     bool joins = sharers[owner->id] && is_shared_weight(owner);
     if (!joins && VEC_PUSH(s->arena, &s->layers, (layer){0}))
         sharers[owner->id] = s->layers.count;
@@ -121,10 +122,10 @@ search *search_open(arena *a, trial *t, bool by_request) {
         int64_t macs = plan->config || was_moved ? macs_of(&b, &seen, n) : 0;
         s->all_macs += (double)macs;
         s->lost_macs += plan->config ? 0 : (double)macs;
-        bool has_dynamic_form = dynamic && plan_is_static(plan) && plan->row->roles & ROLE_DYNAMIC;
+        bool may_be_dynamic = dynamic && plan_is_static(plan) && plan->row->roles & ROLE_DYNAMIC;
         if (is_movable)
             add_member(s, sharers,
-                       (member){n, {plan->config, has_dynamic_form ? dynamic : plan->config}, macs},
+                       (member){n, {plan->config, may_be_dynamic ? dynamic : plan->config}, macs},
                        plan->row);
     }
     return s->layers.count && !failed(g->ctx) ? s : NULL;

@@ -16,9 +16,9 @@ static bool is_image(const fxq_node *n, const bool *images) {
 static void wish_for_channels(stats_wishes *w, const fxq_node *n, bool image) {
     w->axis = image ? 1 : n->results->rank - 1;
     EACH_USE(u, n) {
-        if (is_layer(u->user) && u == u->user->args && w->moments != MOMENTS_BY_IMAGE) {
-            w->axis = layer_view_of(u->user).axis;
-            w->moments = u->user->op == &op_conv ? MOMENTS_BY_IMAGE : MOMENTS_BY_ROW;
+        if (is_layer(u->user) && is_layer_input(u) && w->moments != MOMENTS_BY_IMAGE) {
+            w->axis = layer_channel_axis(u->user);
+            w->moments = reads_windows(u->user) ? MOMENTS_BY_IMAGE : MOMENTS_BY_ROW;
         }
     }
     if (w->axis >= 0 && !dim_is_constant(n->results->shape[w->axis]))
@@ -39,10 +39,12 @@ static void wish_for_policy(stats_wishes *w, const fxq_node *n, const quant_poli
     wish_for_config(w, n, p->global);
 }
 
-/* No observer comes between a layer and its relu, and computing them as one changes no bit. */
+/* Whether the node is a layer that forms a unit with the relu after it. No observer will watch its
+ * result, so calibration may fuse the two, which changes no bit. */
 static bool is_inside_unit(const fxq_node *n, const quant_policy *p) {
-    const fxq_node *user = only_user(n);
-    return !p->rules.count && !has_floor(p) && is_layer(n) && is_call(user, &op_relu);
+    const target_op *row = is_layer(n) ? target_row(p->target, n) : NULL;
+    return !p->rules.count && !has_floor(p) && row && row->roles & ROLE_LEADS_UNIT &&
+           is_call(only_user(n), &op_relu);
 }
 
 static void watch_observed(arena *a, const fxq_graph *g, stats_wishes **wishes) {

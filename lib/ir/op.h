@@ -51,6 +51,7 @@ enum {
     OP_CHEAP = 1 << 6,       /* a rule may match it even when it has other users */
     OP_KEEP = 1 << 7,        /* never folded, even on constants */
     OP_WINDOWED = 1 << 8,    /* has layer_attrs, and spatial axes */
+    OP_CUSTOM = 1 << 9,      /* comes from fxq_register_op() */
     /* Gives symbols their values as it runs, and has read_attrs. Those who use the symbols have no
      * edge to it, so nothing may be moved across it. */
     OP_DEFINES_SIZES = 1 << 14,
@@ -79,6 +80,28 @@ static inline void report_lost_nan(const op_call *c) {
         atomic_store_explicit(c->lost_nan, true, memory_order_relaxed);
 }
 
+typedef struct layer_axes {
+    int channels; /* the axis, in the input and in the result */
+    int64_t groups;
+} layer_axes;
+
+enum { NO_BIAS = -1 };
+
+/* Describes a *layer*: an op whose every output channel is a sum of input values times weights,
+ * plus a bias. Passes read it through ops/layer.h, and name no layer op. */
+typedef struct layer_def {
+    int input, weight, bias; /* argument positions; the last may be NO_BIAS */
+    /* 0 for a weight of [outputs, inputs / groups, taps...], and 1 for [inputs, outputs / groups,
+     * taps...]. */
+    int output_axis;
+    layer_axes (*axes)(const fxq_op *op, const void *attrs, int rank);
+    /* The share of the result's pixels to which that tap adds an input pixel, rather than padding
+     * or nothing. `pixels` is the mean number in an input image, for free sizes. NULL means 1. */
+    double (*tap_share)(const op_call *c, double pixels, int64_t tap);
+    const fxq_op *int8; /* the op that lowering turns it into; NULL if it computes in float */
+    bool is_lowered;    /* an int8 or fused form, which may also add a residual and an activation */
+} layer_def;
+
 struct fxq_op {
     const char *name;
     const param *params; /* ends with a NULL name, as do the fields */
@@ -94,7 +117,8 @@ struct fxq_op {
     int64_t (*macs_per_element)(const op_call *c);
     /* The same for an op whose work is not multiply-adds, and can far exceed its tensors' sizes. */
     int64_t (*steps_per_element)(const op_call *c);
-    const void *detail; /* for families that share the functions above */
+    const void *detail;     /* for families that share the functions above */
+    const layer_def *layer; /* NULL unless the op is a layer */
 };
 
 #define PARAMS(...)             \
@@ -138,6 +162,8 @@ extern const fxq_op *const all_ops[];
 
 /* Among the built-in ops and those of the context. */
 const fxq_op *op_find(const fxq_context *ctx, const char *name);
+/* Whether a caller may give it to an op or an observer: it is like "namespace.name". */
+bool is_custom_name(arena *a, const char *name);
 /* -1 if there is none of that name. */
 int op_param_index(const fxq_op *op, const char *name);
 int op_param_count(const fxq_op *op);

@@ -1,5 +1,5 @@
 /* Convolution and pooling. */
-#include "ops/window.h"
+#include "ops/lowered.h"
 
 #include "base/arith.h"
 #include "ops/floats.h"
@@ -58,6 +58,54 @@ static int64_t conv_macs(const op_call *c) {
     return weights_per_output(c->in[1]);
 }
 
+layer_axes window_layer_axes(const fxq_op *op, const void *attrs, int rank) {
+    (void)op;
+    return (layer_axes){channel_axis(attrs, rank), ((const layer_attrs *)attrs)->groups};
+}
+
+/* One spatial axis of a convolution, with guesses in place of free sizes. */
+typedef struct guessed_axis {
+    int64_t size, kernel, stride, dilation, before, after;
+} guessed_axis;
+
+/* Free spatial sizes are taken to be equal and to multiply to `pixels`, and free padding to be half
+ * a window. */
+static guessed_axis guess_axis(const op_call *c, int axis, double pixels) {
+    const layer_attrs *a = c->attrs;
+    const fxq_tensor *x = c->in[0];
+    guessed_axis g = {x->shape[axis + (a->channels_last ? 1 : 2)],
+                      c->in[1]->shape[2 + axis],
+                      a->stride.count ? a->stride.at[axis] : 1,
+                      a->dilation.count ? a->dilation.at[axis] : 1,
+                      a->pad_before.count ? a->pad_before.at[axis] : 0,
+                      a->pad_after.count ? a->pad_after.at[axis] : 0};
+    if (!dim_is_constant(g.size))
+        g.size = llround(fmin(pow(pixels, 1.0 / (x->rank - 2)), 1e9));
+    g.before = dim_is_constant(g.before) ? g.before : (g.kernel - 1) * g.dilation / 2;
+    g.after = dim_is_constant(g.after) ? g.after : (g.kernel - 1) * g.dilation / 2;
+    return g;
+}
+
+/* How many of the first `windows` windows have tap `index` within `size` pixels. */
+static int64_t windows_inside(guessed_axis g, int64_t index, int64_t windows, int64_t size) {
+    int64_t offset = index * g.dilation - g.before;
+    int64_t first = ceil_div(max64(-offset, 0), g.stride);
+    int64_t last = min64(floor_div(size - 1 - offset, g.stride), windows - 1);
+    return max64(last - first + 1, 0);
+}
+
+static double conv_tap_share(const op_call *c, double pixels, int64_t index) {
+    double share = 1;
+    for (int axis = c->out->rank - 3; axis >= 0; axis--) {
+        guessed_axis g = guess_axis(c, axis, pixels);
+        int64_t room = g.size + g.before + g.after - (g.kernel - 1) * g.dilation - 1;
+        int64_t windows = max64(floor_div(room, g.stride), 0) + 1;
+        share *= (double)windows_inside(g, index % g.kernel, windows, g.size) / (double)windows;
+        index /= g.kernel;
+    }
+    return share;
+}
+
 const fxq_op op_conv = {
     .name = "conv",
     .traits = OP_WINDOWED,
@@ -66,6 +114,8 @@ const fxq_op op_conv = {
     .infer = infer_conv,
     .eval = eval_conv,
     .macs_per_element = conv_macs,
+    .layer = &(const layer_def){0, 1, 2, .axes = window_layer_axes, .tap_share = conv_tap_share,
+                                .int8 = &op_qconv},
 };
 
 static bool infer_conv_transpose(const op_call *c) {
@@ -130,6 +180,19 @@ static int64_t conv_transpose_macs(const op_call *c) {
     return (int64_t)fmin(round(each_input * (double)w.in_pixels / (double)w.out_pixels), MAX_BYTES);
 }
 
+/* Each input pixel has a window in the result. */
+static double transposed_tap_share(const op_call *c, double pixels, int64_t index) {
+    double share = 1;
+    for (int axis = c->out->rank - 3; axis >= 0; axis--) {
+        guessed_axis g = guess_axis(c, axis, pixels);
+        int64_t uncut = (g.size - 1) * g.stride + (g.kernel - 1) * g.dilation + 1;
+        int64_t results = max64(uncut - g.before - g.after, 1);
+        share *= (double)windows_inside(g, index % g.kernel, g.size, results) / (double)results;
+        index /= g.kernel;
+    }
+    return share;
+}
+
 const fxq_op op_conv_transpose = {
     .name = "conv_transpose",
     .traits = OP_WINDOWED,
@@ -138,6 +201,8 @@ const fxq_op op_conv_transpose = {
     .infer = infer_conv_transpose,
     .eval = eval_conv_transpose,
     .macs_per_element = conv_transpose_macs,
+    .layer = &(const layer_def){0, 1, 2, .output_axis = 1, .axes = window_layer_axes,
+                                .tap_share = transposed_tap_share},
 };
 
 bool infer_pool(const op_call *c) {

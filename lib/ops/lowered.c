@@ -262,12 +262,16 @@ static encoding describe_conv_result(const void *attrs, const fxq_tensor *codes)
            SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = (describe_y)), \
            {"residual", T_U8 | T_F32, .optional = true}, OPTIONAL_SCALE("residual"))
 
+#define INT8_LAYER(own_axes) \
+    (&(const layer_def){Q_X, Q_WEIGHT, Q_BIAS, .axes = (own_axes), .is_lowered = true})
+
 const fxq_op op_qlinear = {
     .name = "qlinear",
     LAYER_PARAMS(1, describe_result),
     ATTRS(layer_attrs, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qlinear,
+    .layer = INT8_LAYER(row_layer_axes),
     .macs_per_element = layer_macs,
 };
 
@@ -278,6 +282,7 @@ const fxq_op op_qconv = {
     ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
     .eval = eval_qconv,
+    .layer = INT8_LAYER(window_layer_axes),
     .macs_per_element = layer_macs,
 };
 
@@ -404,7 +409,7 @@ static void eval_fused(const op_call *c) {
         y[i] = activate(c->attrs, residual ? y[i] + ((const float *)residual->data)[i] : y[i]);
 }
 
-#define FUSED(base, rank, own_traits, ...)                                                 \
+#define FUSED(base, rank, own_traits, own_axes, ...)                                       \
     const fxq_op op_fused_##base = {                                                       \
         .name = "fused_" #base,                                                            \
         PARAMS({"x", T_F32, (rank)}, {"weight", T_F32}, {"bias", T_F32, .optional = true}, \
@@ -414,8 +419,10 @@ static void eval_fused(const op_call *c) {
         .infer = infer_fused,                                                              \
         .eval = eval_fused,                                                                \
         .macs_per_element = layer_macs,                                                    \
+        .layer = &(const layer_def){FUSED_X, FUSED_WEIGHT, FUSED_BIAS, .axes = (own_axes), \
+                                    .is_lowered = true},                                   \
         .detail = &op_##base,                                                              \
     }
 
-FUSED(linear, 1, 0, ACTIVATION_FIELDS);
-FUSED(conv, 3, OP_WINDOWED, CONV_FIELDS, ACTIVATION_FIELDS);
+FUSED(linear, 1, 0, row_layer_axes, ACTIVATION_FIELDS);
+FUSED(conv, 3, OP_WINDOWED, window_layer_axes, CONV_FIELDS, ACTIVATION_FIELDS);

@@ -88,11 +88,20 @@ static void eval_linear(const op_call *c) {
     }
 }
 
+layer_axes row_layer_axes(const fxq_op *op, const void *attrs, int rank) {
+    (void)op;
+    (void)attrs;
+    return (layer_axes){rank - 1, 1};
+}
+
+DECLARE_OP(qlinear)
+
 const fxq_op op_linear = {
     .name = "linear",
     PARAMS({"x", T_F32, 1}, {"weight", T_F32}, {"bias", T_F32, .optional = true}),
     .infer = infer_linear,
     .eval = eval_linear,
+    .layer = &(const layer_def){0, 1, 2, .axes = row_layer_axes, .int8 = &op_qlinear},
     .macs_per_element = macs_of_row,
 };
 

@@ -6,6 +6,7 @@ core_sources += files(
   'fourier.c',
   'index.c',
   'infer.c',
+  'layer.c',
   'lowered.c',
   'lowered_curve.c',
   'matmul.c',

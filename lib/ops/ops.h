@@ -217,6 +217,9 @@ bool check_vector(const op_call *c, int index, fxq_dim length);
 /* The result types of linear and conv, with the arguments at the given places. */
 bool infer_linear_with(const op_call *c, int weight, int bias);
 bool infer_conv_with(const op_call *c, int weight, int bias);
+/* The `axes` of layers that have their channels last, and of those that have layer_attrs. */
+layer_axes row_layer_axes(const fxq_op *op, const void *attrs, int rank);
+layer_axes window_layer_axes(const fxq_op *op, const void *attrs, int rank);
 int64_t weights_per_output(const fxq_tensor *weight);
 int64_t macs_of_row(const op_call *c);
 

@@ -7,6 +7,8 @@
 #include "quant/layers.h"
 #include "quant/ranges.h"
 
+#include <assert.h>
+
 static double mean_shift(const float *row, const float *means, int64_t length, qparams p,
                          code_range codes) {
     float sums[SUM_LANES] = {0};
@@ -25,77 +27,65 @@ static double certain_mean(const tensor_stats *s, int64_t channel) {
     return mean * mean > fmax(doubt, 0) ? mean - doubt / mean : 0;
 }
 
-/* The share of a convolution's windows in which that tap reads a pixel rather than padding. Free
- * sizes are taken to be equal, and to give the average number of pixels that was seen. */
-static double share_inside(const fxq_node *conv, const tensor_stats *input, int64_t tap) {
-    const layer_attrs *a = conv->attrs;
-    const fxq_tensor *x = arg(conv, 0)->results;
+/* The mean of the input that each element of a row multiplies, for one row of each group. */
+static float *means_by_element(arena *a, const fxq_node *layer, const tensor_stats *input) {
+    layer_view v = layer_view_of(layer);
+    assert(input->channels == v.inputs * v.groups);
+    float *means = ARENA_NEW(a, float, input->channels *v.taps);
+    const fxq_tensor *in[MAX_PARAMS];
+    op_call call = node_call(layer, in, layer->results);
     double pixels = (double)input->count / (double)input->channels / (double)max64(input->parts, 1);
-    double share = 1;
-    for (int axis = x->rank - 3; axis >= 0; axis--) {
-        int64_t kernel = arg(conv, 1)->results->shape[2 + axis];
-        fxq_dim size = x->shape[axis + (a->channels_last ? 1 : 2)];
-        size = dim_is_constant(size) ? size : llround(fmin(pow(pixels, 1.0 / (x->rank - 2)), 1e9));
-        int64_t stride = a->stride.count ? a->stride.at[axis] : 1;
-        int64_t step = a->dilation.count ? a->dilation.at[axis] : 1;
-        fxq_dim before = a->pad_before.count ? a->pad_before.at[axis] : 0;
-        fxq_dim after = a->pad_after.count ? a->pad_after.at[axis] : 0;
-        before = dim_is_constant(before) ? before : (kernel - 1) * step / 2;
-        after = dim_is_constant(after) ? after : (kernel - 1) * step / 2;
-        int64_t windows =
-            max64(floor_div(size + before + after - (kernel - 1) * step - 1, stride), 0) + 1;
-        int64_t offset = tap % kernel * step - before;
-        int64_t first = max64(ceil_div(max64(-offset, 0), stride), 0);
-        int64_t last = min64(floor_div(size - 1 - offset, stride), windows - 1);
-        share *= (double)max64(last - first + 1, 0) / (double)windows;
-        tap /= kernel;
+    for (int64_t tap = 0; means && tap < v.taps; tap++) {
+        const layer_def *def = layer->op->layer;
+        double share = def->tap_share ? def->tap_share(&call, pixels, tap) : 1;
+        for (int64_t c = 0; c < input->channels; c++)
+            means[c * v.taps + tap] = (float)(certain_mean(input, c) * share);
     }
-    return share;
+    return means;
 }
 
 static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     layer_view v = layer_view_of(layer);
-    const observer_attrs *attrs = arg(layer, 1)->attrs;
-    int64_t length = v.inputs * v.taps;
-    chosen_ranges ranges = ranges_of_constant(a, arg(layer, 1), input);
-    float *means = ARENA_NEW(a, float, length *v.groups);
+    const observer_attrs *attrs = weight_of(layer)->attrs;
+    chosen_ranges ranges = ranges_of_constant(a, weight_of(layer), input);
+    const float *means = means_by_element(a, layer, input);
+    float *room = ARENA_NEW(a, float, row_length(&v));
     if (failed(a->ctx) || ranges.skipped)
         return;
-    for (int64_t tap = 0; tap < v.taps; tap++) {
-        double share = layer->op == &op_conv ? share_inside(layer, input, tap) : 1;
-        for (int64_t c = 0; c < input->channels; c++)
-            means[c * v.taps + tap] = (float)(certain_mean(input, c) * share);
-    }
-    const float *old = arg(layer, 2)->results->data;
+    const float *old = bias_of(layer)->results->data;
     constant *bias = constant_new(a->ctx, &(fxq_tensor){FXQ_F32, 1, {v.outputs}});
     for (int64_t o = 0; bias && o < v.outputs; o++) {
+        value_range range = ranges.at[scale_of_row(&v, o, attrs->axis, ranges.count)];
         double shift =
-            mean_shift(v.weights + o * length, means + first_input_of(&v, o) * v.taps, length,
-                       observer_qparams(attrs, ranges.at[o % ranges.count]), observer_codes(attrs));
+            mean_shift(layer_row(&v, o, room), means + first_input_of(&v, o) * v.taps,
+                       row_length(&v), observer_qparams(attrs, range), observer_codes(attrs));
         ((float *)bias->tensor.data)[o] =
             old[o] != 0 && isfinite(shift) ? (float)(old[o] - shift) : old[o];
     }
-    replace_constant(layer, 2, NULL, bias);
+    replace_constant(layer, layer->op->layer->bias, NULL, bias);
 }
 
-static bool rounds_rows_to_bytes(const fxq_node *weight) {
-    const observer_attrs *a = weight->attrs;
-    return is_observer_op(weight->op) && (a->dtype == FXQ_S8 || a->dtype == FXQ_U8) &&
-           !a->dynamic && !a->group && (!a->per_channel || a->axis == 0);
+/* Whether the weight's observer gives 8-bit codes, with scales that are known now. */
+static bool rounds_rows_to_bytes(const fxq_node *layer) {
+    const observer_attrs *a = weight_of(layer)->attrs;
+    layer_view v = layer_view_of(layer);
+    return is_observer_op(weight_of(layer)->op) && (a->dtype == FXQ_S8 || a->dtype == FXQ_U8) &&
+           !a->dynamic && !a->group && (!a->per_channel || has_one_scale_per_row(&v, a->axis));
 }
 
-/* Without one scale for them all, a linear layer's rows may differ so much in size that their mean
- * is like none of them. */
-static bool has_like_rows(const fxq_node *layer) {
-    return layer->op == &op_conv || (is_observer_op(arg(layer, 0)->op) &&
-                                     !((const observer_attrs *)arg(layer, 0)->attrs)->dynamic);
+/* Whether the input's mean is typical of it. Rows of tokens or features that need not fit one
+ * static scale may differ so much in size that their mean is like none of them. */
+static bool has_typical_mean(const fxq_node *layer) {
+    const fxq_node *x = input_of(layer);
+    return reads_windows(layer) ||
+           (is_observer_op(x->op) && !((const observer_attrs *)x->attrs)->dynamic);
 }
 
 void correct_biases(fxq_graph *g, const stats_view *seen) {
     for (fxq_node *n = g->first; n && progress_poll(g->ctx); n = node_next(n)) {
         const tensor_stats *input =
-            is_layer(n) && arg(n, 2) && has_like_rows(n) && rounds_rows_to_bytes(arg(n, 1))
-                ? stats_of(seen, arg(n, 0))
+            is_layer(n) && bias_of(n) && has_typical_mean(n) && rounds_rows_to_bytes(n)
+                ? stats_of(seen, input_of(n))
                 : NULL;
         layer_view v = input ? layer_view_of(n) : (layer_view){0};
         arena scratch = {.ctx = g->ctx};

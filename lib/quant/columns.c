@@ -8,7 +8,7 @@
 #define MOST_COLUMN_SPREAD 16.0F
 #define LEAST_FACTOR 0x1p-40F
 
-/* Each column's peak against the largest, or NULL if they are alike. */
+/* Each column's peak divided by the largest peak, or NULL if the peaks are alike. */
 static float *column_factors(arena *a, const rescaling *r) {
     float *factors = column_peaks(a, r);
     float largest = 0;
@@ -45,9 +45,7 @@ static bool evens_out_source(const rescaling *r, const float *factors) {
     double squares[2] = {0};
     double count = 0;
     for (int64_t c = 0; c < v.outputs; c++) {
-        value_range row = {0, 0};
-        range_include(&row, v.weights + c * v.inputs * v.taps, v.inputs * v.taps);
-        double peak = fmaxf(-row.min, row.max);
+        double peak = row_peak(&v, c);
         count += peak > 0;
         for (int after = 0; after < 2 && peak > 0; after++) {
             double size = log(after ? peak * factors[c] : peak);
@@ -66,14 +64,16 @@ void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen) {
     for (fxq_node *n = g->first; configs && n && progress_poll(g->ctx); n = node_next(n)) {
         const qconfig *c = n->id < listed ? configs[n->id] : NULL;
         /* With statistics, smoothing does this better. */
-        bool is_blind = c && c->activation.attrs.dynamic && !seen->samples && n->op == &op_linear &&
-                        (is_layer(arg(n, 0)) || may_pass_factors(arg(n, 0)));
+        bool is_blind = c && c->activation.attrs.dynamic && !seen->samples && is_layer(n) &&
+                        has_dynamic_form(p->target, n) &&
+                        (is_layer(input_of(n)) || may_pass_factors(input_of(n)));
         if (!(is_blind || rounds_only_weights(c)) || !has_unlike_columns(n))
             continue;
         arena scratch = {.ctx = g->ctx};
         rescaling r;
-        const float *factors =
-            rescaling_find(&scratch, arg(n, 0), configs, &r) ? column_factors(&scratch, &r) : NULL;
+        const float *factors = rescaling_find(&scratch, input_of(n), configs, &r)
+                                   ? column_factors(&scratch, &r)
+                                   : NULL;
         if (factors && (!is_blind || evens_out_source(&r, factors)))
             rescaling_apply(&r, factors, seen);
         arena_free(&scratch);

@@ -1,6 +1,7 @@
 /* Replacing each observer by a quantize and dequantize pair. */
 #include "base/float_mode.h"
 #include "base/progress.h"
+#include "ops/layer.h"
 #include "quant/policy.h"
 #include "quant/ranges.h"
 
@@ -65,10 +66,12 @@ static group *group_of(converter *c, map *numbered, const fxq_node *o) {
 
 static void choose_for_constant(converter *c, group *g) {
     const fxq_node *layer = only_user(g->first);
-    bool is_weight = layer && layer->op && layer->op->macs_per_element && layer->arg_count > 1 &&
-                     arg(layer, 1) == g->first;
-    g->ranges = ranges_of_constant(&c->arena, g->first,
-                                   is_weight ? stats_of(c->seen, arg(layer, 0)) : NULL);
+    int weight = calls_layer(layer) ? layer->op->layer->weight : 1;
+    bool is_weight = layer && layer->op && layer->op->macs_per_element &&
+                     weight < layer->arg_count && arg(layer, weight) == g->first;
+    const tensor_stats *input =
+        is_weight ? stats_of(c->seen, calls_layer(layer) ? input_of(layer) : arg(layer, 0)) : NULL;
+    g->ranges = ranges_of_constant(&c->arena, g->first, input);
     if (g->ranges.skipped && (is_weight || ((const observer_attrs *)g->first->attrs)->per_channel))
         error_set(c->graph->ctx, FXQ_ERROR_INVALID, "weight '%s' holds NaN or infinity",
                   through_observers(g->first)->target);
@@ -107,10 +110,16 @@ static void gather_stats(converter *c) {
     }
 }
 
+static bool is_row_layer(const fxq_node *n) {
+    return calls_layer(n) && !reads_windows(n);
+}
+
+/* The user whose scope names an input observer's parameters: as in PyTorch, the first fully
+ * connected layer, or else the first user. */
 static const fxq_node *naming_user(const fxq_node *o) {
     const fxq_node *best = NULL;
     EACH_USE(u, o) {
-        int preference = best ? is_call(u->user, &op_linear) - is_call(best, &op_linear) : 1;
+        int preference = best ? is_row_layer(u->user) - is_row_layer(best) : 1;
         if (preference > 0 || (preference == 0 && u->user->order < best->order))
             best = u->user;
     }

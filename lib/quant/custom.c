@@ -1,16 +1,13 @@
 /* An embedder's observers, and the quantized forms of its ops. */
 #include "base/float_mode.h"
 #include "base/registry.h"
-#include "ir/lexer.h"
 #include "quant/target.h"
 
 #include <fxq/op.h>
 
 static bool check_observer(registry *r, const fxq_observer_def *def) {
     fxq_context *ctx = r->arena.ctx;
-    lexer l = {&r->arena, def->name, def->name};
-    if (!def->name || !strchr(def->name, '.') || is_digit(*def->name) ||
-        strcmp(lex_dotted(&l), def->name) != 0)
+    if (!is_custom_name(&r->arena, def->name))
         return FAIL(ctx, FXQ_ERROR_INVALID, "an observer's name must be like \"namespace.name\"");
     if (op_find(ctx, def->name))
         return FAIL(ctx, FXQ_ERROR_INVALID, "'%s' is already registered", def->name);

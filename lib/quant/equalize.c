@@ -6,13 +6,11 @@
 static void equalize_pair(arena *a, const rescaling *r, stats_view *seen) {
     layer_view first = layer_view_of(r->source);
     float *factors = column_peaks(a, r);
-    int64_t length = first.inputs * first.taps;
-    const float *bias = arg(r->source, 2) ? arg(r->source, 2)->results->data : NULL;
+    int64_t length = row_length(&first);
+    const float *bias = bias_of(r->source) ? bias_of(r->source)->results->data : NULL;
     for (int64_t c = 0; factors && c < r->channels; c++) {
-        value_range row = {0, 0};
-        range_include(&row, first.weights + c * length, length);
         /* Counting the bias keeps a channel that is nearly all bias from being blown up. */
-        float peak = fmaxf(fmaxf(-row.min, row.max), bias ? fabsf(bias[c]) / (float)length : 0);
+        float peak = fmaxf(row_peak(&first, c), bias ? fabsf(bias[c]) / (float)length : 0);
         float factor = sqrtf(factors[c] / peak);
         factors[c] = factor > 0 && isfinite(factor) ? fminf(fmaxf(factor, 0x1p-12F), 0x1p12F) : 1;
     }

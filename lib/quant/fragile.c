@@ -3,6 +3,7 @@
  * A signal front end (a Fourier transform, mel filters, a filter bank) is followed by a logarithm,
  * which gives the quiet bands as much weight as the loud ones. A phase is followed by a sine, to
  * which an error is large or small against one turn, and not against the phase. */
+#include "ops/layer.h"
 #include "quant/hazards.h"
 
 /* The span, in radians, at which 8 bits leave a sine about 30 dB. */
@@ -12,10 +13,6 @@ static bool is_any_of(const fxq_node *n, const fxq_op *const *ops) {
     while (*ops && *ops != n->op)
         ops++;
     return *ops != NULL;
-}
-
-static bool has_weights(const fxq_node *n) {
-    return n->op == &op_conv || n->op == &op_linear || n->op == &op_conv_transpose;
 }
 
 static bool is_affine(const fxq_node *n) {
@@ -47,9 +44,9 @@ static bool compresses(const fxq_node *n) {
 static bool *find_raw_signals(arena *a, const fxq_graph *g) {
     bool *is_raw = ARENA_NEW(a, bool, g->id_count);
     for (const fxq_node *n = g->first; is_raw && n; n = n->next) {
-        bool bounds = is_lower_bound(n) && (!has_weights(arg(n, 0)) && n->op != &op_relu);
+        bool bounds = is_lower_bound(n) && (!calls_layer(arg(n, 0)) && n->op != &op_relu);
         bool is_float = n->op && !is_tuple(n) && dtypes[n->results->dtype].is_float;
-        is_raw[n->id] = !is_float || has_weights(n) || is_signal_processing(n) || bounds;
+        is_raw[n->id] = !is_float || calls_layer(n) || is_signal_processing(n) || bounds;
         for (int i = 0; is_float && i < n->arg_count; i++)
             is_raw[n->id] = is_raw[n->id] && (!arg(n, i) || is_raw[arg(n, i)->id]);
     }
@@ -71,8 +68,8 @@ static fragility need_of(const use *u, const fragility *found, const stats_view 
     if (user->op == &op_sin || user->op == &op_cos)
         return is_wide_phase(u->value, seen, is_raw) ? BEFORE_SINE : STURDY;
     if (found[user->id] == BEFORE_SINE)
-        return is_affine(user) || (has_weights(user) && is_raw[user->id]) ? BEFORE_SINE : STURDY;
-    return has_weights(user) || is_signal_processing(user) || is_lower_bound(user) ? found[user->id]
+        return is_affine(user) || (calls_layer(user) && is_raw[user->id]) ? BEFORE_SINE : STURDY;
+    return calls_layer(user) || is_signal_processing(user) || is_lower_bound(user) ? found[user->id]
                                                                                    : STURDY;
 }
 
@@ -85,7 +82,7 @@ fragility *find_fragile_layers(arena *a, const fxq_graph *g, const stats_view *s
         for (const use *u = n->uses; u && !found[n->id]; u = u->next)
             found[n->id] = need_of(u, found, seen, is_raw);
         /* A network's own scores may end in a logarithm too, and are no spectrum. */
-        if (has_weights(n) && found[n->id] == BEFORE_LOGARITHM && !is_raw[n->id])
+        if (calls_layer(n) && found[n->id] == BEFORE_LOGARITHM && !is_raw[n->id])
             found[n->id] = STURDY;
     }
     return found;

@@ -51,15 +51,15 @@ static bool *find_never_varied(arena *a, const fxq_graph *g, const stats_view *s
 }
 
 static bool reads_model_input(const fxq_node *layer) {
-    const fxq_node *n = arg(layer, 0);
+    const fxq_node *n = input_of(layer);
     while (has_trait(n, OP_MOVES_DATA | OP_VIEW) && n->op != &op_gather && arg(n, 0))
         n = arg(n, 0);
     return n->kind == FXQ_PLACEHOLDER;
 }
 
 static bool is_sparse_round(const fxq_node *layer, const stats_view *seen) {
-    const tensor_stats *input = stats_of(seen, arg(layer, 0));
-    return serves_rounds(arg(layer, 1)) && input && input->count < PLENTY_OF_VALUES;
+    const tensor_stats *input = stats_of(seen, input_of(layer));
+    return serves_rounds(weight_of(layer)) && input && input->count < PLENTY_OF_VALUES;
 }
 
 /* Leaves the safer qconfig in `to`, which starts as the one that was asked for. */
@@ -82,7 +82,7 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
     if (p->mode != MODE_STATIC || !s->seen->samples)
         return NO_HAZARD;
     s->has_blind_range = s->has_blind_range || (p->survey.is_dull && !dynamic);
-    if (!p->survey.is_dull && s->never_varied[arg(n, 0)->id]) {
+    if (!p->survey.is_dull && s->never_varied[(calls_layer(n) ? input_of(n) : arg(n, 0))->id]) {
         *to = dynamic;
         return UNSEEN_INPUT;
     }
@@ -92,7 +92,7 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
     }
     /* A scale for each row serves the outlier as well as the rest. */
     if (dynamic && p->by_row &&
-        peak_without_outliers(&p->survey, stats_of(s->seen, arg(n, 0))) > 0) {
+        peak_without_outliers(&p->survey, stats_of(s->seen, input_of(n))) > 0) {
         *to = p->by_row;
         return OUTLIERS;
     }

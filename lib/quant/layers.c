@@ -1,30 +1,23 @@
 #include "quant/layers.h"
 
-#include "ops/window.h"
-
 bool is_layer(const fxq_node *n) {
-    const fxq_tensor *weight =
-        n->op == &op_conv || n->op == &op_linear ? constant_of(through_observers(arg(n, 1))) : NULL;
+    const fxq_tensor *weight = calls_layer(n) ? constant_of(through_observers(weight_of(n))) : NULL;
     return weight && weight->dtype == FXQ_F32 && tensor_count(weight) > 0 &&
-           is_absent_or_constant(arg(n, 2));
+           is_absent_or_constant(bias_of(n));
 }
 
-layer_view layer_view_of(const fxq_node *layer) {
-    const fxq_tensor *w = through_observers(arg(layer, 1))->results;
-    const layer_attrs *conv = layer->op == &op_conv ? layer->attrs : NULL;
-    int rank = layer->results->rank;
-    return (layer_view){w->data,
-                        w->shape[0],
-                        w->shape[1],
-                        shape_product(w, 2, w->rank),
-                        conv ? conv->groups : 1,
-                        conv ? channel_axis(conv, rank) : rank - 1};
+float row_peak(const layer_view *v, int64_t output) {
+    const float *row = v->weights + row_start(v, output);
+    int64_t runs = v->column_step == v->taps ? 1 : v->inputs;
+    value_range range = {0, 0};
+    for (int64_t i = 0; i < runs; i++)
+        range_include(&range, row + i * v->column_step, row_length(v) / runs);
+    return fmaxf(-range.min, range.max);
 }
 
 bool is_shared_weight(const fxq_node *weight) {
-    enum {
-        MOST_COPIED = 1024
-    }; /* elements in all; as codes they take less room than a few nodes */
+    /* In all the copies together. As codes, so many take less room than a few nodes. */
+    enum { MOST_COPIED = 1024 };
     int64_t elements = 0;
     for (const use *u = weight->uses; u && elements <= MOST_COPIED; u = u->next)
         elements += max64(tensor_count(weight->results), 1);

@@ -55,7 +55,7 @@ double clipping_noise(const noise_model *s, const float *factors) {
            (s->seen->wishes.moments == MOMENTS_BY_IMAGE ? CLIPPING_IN_IMAGES : CLIPPING_IN_ROWS);
 }
 
-static float row_peak(const float *row, const float *reciprocals, int64_t length, float *room) {
+static float divided_peak(const float *row, const float *reciprocals, int64_t length, float *room) {
     for (int64_t i = 0; i < length; i++)
         room[i] = row[i] * reciprocals[i];
     value_range range = {0, 0};
@@ -65,8 +65,9 @@ static float row_peak(const float *row, const float *reciprocals, int64_t length
 
 static double weight_noise(noise_model *s, size_t layer, const float *factors) {
     layer_view v = layer_view_of(s->r.layers.at[layer]);
-    int64_t length = v.inputs * v.taps;
+    int64_t length = row_length(&v);
     float *reciprocals = ARENA_NEW(&s->arena, float, 2 * length);
+    float *room = reciprocals ? reciprocals + length : NULL;
     double noise = 0;
     double all_power = 0;
     double power = 0;
@@ -81,7 +82,7 @@ static double weight_noise(noise_model *s, size_t layer, const float *factors) {
                 power += s->power[first + i / v.taps] * factor * factor;
             }
         }
-        double peak = row_peak(v.weights + o * length, reciprocals, length, reciprocals + length);
+        double peak = divided_peak(layer_row(&v, o, room), reciprocals, length, room);
         noise += peak * peak * power * s->importance[layer][o];
         all_power += power * s->importance[layer][o];
         largest = fmax(largest, peak);
@@ -98,8 +99,8 @@ double rounding_noise(noise_model *s, const float *factors) {
     return noise;
 }
 
-/* Adds each row's squares, times its importance, to the columns. `peaks` may be NULL, as may
- * `importance` for all ones. */
+/* Adds each squared weight, times its row's importance, to its column's `energy`, and keeps the
+ * largest in `peaks`. `peaks` may be NULL, and a NULL `importance` means ones. */
 static void add_columns(const fxq_node *layer, const double *importance, double *energy,
                         double *peaks) {
     layer_view v = layer_view_of(layer);
@@ -107,9 +108,9 @@ static void add_columns(const fxq_node *layer, const double *importance, double 
         int64_t first = first_input_of(&v, o);
         double weight = importance ? importance[o] : 1;
         for (int64_t t = 0; t < v.taps; t++) {
-            const float *w = v.weights + o * v.inputs * v.taps + t;
+            const float *w = v.weights + row_start(&v, o) + t;
             for (int64_t i = 0; i < v.inputs; i++) {
-                double square = weight * w[i * v.taps] * w[i * v.taps];
+                double square = weight * w[i * v.column_step] * w[i * v.column_step];
                 energy[first + i] += square;
                 if (peaks)
                     peaks[first + i] = square > peaks[first + i] ? square : peaks[first + i];
@@ -119,18 +120,19 @@ static void add_columns(const fxq_node *layer, const double *importance, double 
 }
 
 static double row_signal(const layer_view *v, int64_t output, const double *variance) {
-    const float *w = v->weights + output * v->inputs * v->taps;
+    const float *w = v->weights + row_start(v, output);
     double sums[4] = {0};
     variance += first_input_of(v, output);
-    for (int64_t i = 0; i < v->inputs; i++)
-        for (int64_t t = 0; t < v->taps; t++, w++)
-            sums[i & 3] += (double)*w * *w * variance[i];
+    for (int64_t i = 0; i < v->inputs; i++, w += v->column_step)
+        for (int64_t t = 0; t < v->taps; t++)
+            sums[i & 3] += (double)w[t] * w[t] * variance[i];
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
-/* Output channels count alike, with two exceptions. Those that are cut apart each count by their
- * own signal. Those of a grouped convolution, which mixes few inputs into each, count by the next
- * layer's weights. */
+/* How much noise in each output channel matters, scaled so that the layer's weighted signal is 1.
+ * Channels matter equally, with two exceptions. If a slice reads the result, each channel's noise
+ * is measured against its own signal. A grouped layer mixes few inputs into each output, so its
+ * channels are weighted by the next layer's columns. */
 static double *importance_of(noise_model *s, const fxq_node *layer, const double *variance) {
     layer_view v = layer_view_of(layer);
     double *importance = ARENA_NEW(&s->arena, double, v.outputs);

@@ -1,5 +1,6 @@
 /* Placing observers on the inputs and outputs of units, and tying together those that share. */
 #include "base/float_mode.h"
+#include "ops/layer.h"
 #include "quant/units.h"
 
 #include <stdio.h>
@@ -63,12 +64,23 @@ static void observe_argument(preparer *p, use *slot, const observer *o) {
     use_set(slot, n);
 }
 
-/* Whether the argument's output observer will not do as the node's input. */
+/* Whether `n` needs an input observer of its own, although its argument is the observer `output`.
+ */
 static bool needs_another(const fxq_node *n, const fxq_node *output, const observer_attrs *wanted) {
     const observer_attrs *has = output->attrs;
     /* Set parameters must not be forced on the other inputs of a concat. */
     return wanted->dynamic || has->dtype != wanted->dtype ||
            (n->op == &op_concat && has->scale != 0);
+}
+
+static observer weight_observer(const fxq_node *n, const node_plan *plan) {
+    observer weight = plan->config->weight;
+    if (calls_layer(n) && n->op->layer->output_axis && weight.attrs.per_channel) {
+        layer_view v = layer_view_of(n);
+        bool by_group = plan->row->roles & ROLE_DEPTHWISE_SCALES && is_depthwise(&v);
+        weight.attrs.axis = by_group ? 0 : v.output_axis;
+    }
+    return weight;
 }
 
 static void observe_inputs(preparer *p, fxq_node *n) {
@@ -80,10 +92,8 @@ static void observe_inputs(preparer *p, fxq_node *n) {
             observe_argument(p, &n->args[i], activation);
     if (plan->row->class != FXQ_CLASS_WEIGHTED)
         return;
-    observer weight = plan->config->weight;
-    if (plan->row->roles & ROLE_FILTERS_SECOND && weight.attrs.per_channel)
-        weight.attrs.axis = 1;
-    observe_argument(p, &n->args[plan->row->roles & ROLE_TABLE ? 0 : 1], &weight);
+    observer weight = weight_observer(n, plan);
+    observe_argument(p, &n->args[weight_position(n, plan->row)], &weight);
 }
 
 static fxq_node *representative(const preparer *p, fxq_node *n) {

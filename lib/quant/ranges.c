@@ -1,6 +1,7 @@
 #include "quant/ranges.h"
 
 #include "base/progress.h"
+#include "ops/layer.h"
 #include "quant/search.h"
 
 enum { ENTROPY_LEVELS = 128, CLIP_STEPS = 16 };
@@ -171,33 +172,40 @@ static value_range range_of_values(const fxq_node *observer, const float *x, int
 
 /* Without VNNI, fast kernels add the products of two neighbouring weights in 16 bits, which hold
  * them only if the two codes add up to at most 128. A filter goes by tap, and then by input. */
-static void include_pair_sums(value_range *range, const fxq_tensor *t, int64_t filter,
+static void include_pair_sums(value_range *range, const layer_view *v, int64_t filter,
                               float *room) {
-    int64_t inputs = t->shape[1];
-    int64_t taps = shape_product(t, 2, t->rank);
-    const float *w = (const float *)t->data + filter * inputs * taps;
-    for (int64_t tap = 0; tap < taps && taps > 1; tap++)
-        for (int64_t i = 0; i < inputs; i++)
-            room[tap * inputs + i] = w[i * taps + tap];
-    const float *ordered = taps > 1 ? room : w;
-    float *sums = room + inputs * taps;
-    for (int64_t pair = 0; pair < inputs * taps / 2; pair++)
+    const float *w = v->weights + row_start(v, filter);
+    bool is_ordered = v->column_step == 1;
+    for (int64_t tap = 0; tap < v->taps && !is_ordered; tap++)
+        for (int64_t i = 0; i < v->inputs; i++)
+            room[tap * v->inputs + i] = w[i * v->column_step + tap];
+    const float *ordered = is_ordered ? w : room;
+    float *sums = room + row_length(v);
+    for (int64_t pair = 0; pair < row_length(v) / 2; pair++)
         sums[pair] = ordered[2 * pair] + ordered[2 * pair + 1];
-    range_include(range, sums, inputs * taps / 2);
+    range_include(range, sums, row_length(v) / 2);
 }
 
-/* Depthwise kernels and layers that compute in float add no pairs. */
-static bool is_added_in_pairs(const fxq_node *observer) {
-    const fxq_tensor *t = observer->results;
+/* The weight as a layer sees it that adds its products in pairs, or zeros if there is none.
+ * Depthwise kernels and layers that compute in float add no pairs. */
+static layer_view view_for_pairs(const fxq_node *observer) {
+    const observer_attrs *a = observer->attrs;
     EACH_USE(u, observer) {
-        const fxq_node *layer = u->user;
-        if ((layer->op == &op_conv || layer->op == &op_linear) && u == &layer->args[1] &&
-            is_observer_op(arg(layer, 0)->op) &&
-            (layer->op == &op_linear || t->shape[1] != 1 ||
-             t->shape[0] != ((const layer_attrs *)layer->attrs)->groups))
-            return true;
+        if (!is_layer_weight(u) || !u->user->op->layer->int8 ||
+            !is_observer_op(input_of(u->user)->op))
+            continue;
+        layer_view v = layer_view_of(u->user);
+        if ((!reads_windows(u->user) || !is_depthwise(&v)) &&
+            (!a->per_channel || has_one_scale_per_row(&v, a->axis)))
+            return v;
     }
-    return false;
+    return (layer_view){0};
+}
+
+/* Whether a layer reads the observed weight with its input channels on axis 0. */
+static bool has_inputs_first(const fxq_node *observer) {
+    return observer->uses && is_layer_weight(observer->uses) &&
+           observer->uses->user->op->layer->output_axis;
 }
 
 chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tensor_stats *input) {
@@ -210,9 +218,11 @@ chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tenso
     int64_t count = tensor_count(t) / chosen.count;
     int64_t inner = shape_product(t, axis + 1, t->rank);
     float *gathered = axis > 0 ? ARENA_NEW(&scratch, float, count) : NULL;
-    const float *importance = attrs->method == RANGE_MSE && !observer->op->detail
-                                  ? importance_of(&scratch, t, count, axis > 0 ? NULL : input)
-                                  : NULL;
+    const float *importance =
+        attrs->method == RANGE_MSE && !observer->op->detail
+            ? importance_of(&scratch, t, count,
+                            axis > 0 || has_inputs_first(observer) ? NULL : input)
+            : NULL;
     for (int64_t c = 0; c < chosen.count && progress_poll(a->ctx); c++) {
         const float *first = (const float *)t->data + c * inner;
         for (int64_t i = 0; gathered && i < count; i++)
@@ -220,11 +230,10 @@ chosen_ranges ranges_of_constant(arena *a, const fxq_node *observer, const tenso
         chosen.at[c] = range_of_values(observer, gathered ? gathered : first, count, importance,
                                        &chosen.skipped);
     }
-    float *room = attrs->paired && axis <= 0 && is_added_in_pairs(observer)
-                      ? ARENA_NEW(&scratch, float, 2 * shape_product(t, 1, t->rank))
-                      : NULL;
-    for (int64_t row = 0; room && row < t->shape[0] && !failed(a->ctx); row++)
-        include_pair_sums(&chosen.at[axis < 0 ? 0 : row], t, row, room);
+    layer_view v = attrs->paired ? view_for_pairs(observer) : (layer_view){0};
+    float *room = v.weights ? ARENA_NEW(&scratch, float, 2 * row_length(&v)) : NULL;
+    for (int64_t row = 0; room && row < v.outputs && !failed(a->ctx); row++)
+        include_pair_sums(&chosen.at[scale_of_row(&v, row, axis, chosen.count)], &v, row, room);
     arena_free(&scratch);
     return chosen;
 }

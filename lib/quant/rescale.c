@@ -1,6 +1,8 @@
 /* Moving a factor for each channel from a layer's weights back into the value that it reads. */
 #include "quant/layers.h"
 
+#include <assert.h>
+
 static bool spares_axis(const fxq_node *reduction, int axis) {
     const int_list *axes = &((const reduce_attrs *)reduction->attrs)->axes;
     for (int i = 0; i < axes->count; i++)
@@ -29,7 +31,7 @@ static bool passes_factors(const fxq_node *n, int axis) {
 
 static bool absorbs_factors(const fxq_node *n, int axis) {
     if (is_layer(n))
-        return layer_view_of(n).axis == axis && !is_shared_weight(arg(n, 1));
+        return layer_view_of(n).axis == axis && !is_shared_weight(weight_of(n));
     return (n->op == &op_layer_norm || n->op == &op_rms_norm) && axis == n->results->rank - 1 &&
            is_absent_or_constant(arg(n, 1)) &&
            (n->arg_count < 3 || is_absent_or_constant(arg(n, 2)));
@@ -42,7 +44,7 @@ static fxq_node *find_source(fxq_node *n, int axis) {
 }
 
 static bool reads_by_channel(const use *u) {
-    return is_layer(u->user) && u == u->user->args;
+    return is_layer(u->user) && is_layer_input(u);
 }
 
 static bool find_readers(arena *a, fxq_node *value, rescaling *r) {
@@ -67,18 +69,19 @@ static bool is_new(arena *a, map *met, const fxq_node *n) {
     return entry && !entry->number++;
 }
 
-/* Links the inputs of the weight's other layers in after `r`. */
+/* Adds to the list after `r` the inputs of the other layers that use this layer's weight. False if
+ * some user of the weight cannot take the same factors. */
 static bool add_sharers(arena *a, map *met, rescaling *r, const fxq_node *layer) {
     layer_view own = layer_view_of(layer);
-    EACH_USE(u, arg(layer, 1)) {
-        if (!is_layer(u->user) || u != &u->user->args[1] || u->user->op != layer->op ||
+    EACH_USE(u, weight_of(layer)) {
+        if (!is_layer(u->user) || !is_layer_weight(u) || u->user->op != layer->op ||
             layer_view_of(u->user).groups != own.groups)
             return false;
-        if (!is_new(a, met, arg(u->user, 0)))
+        if (!is_new(a, met, input_of(u->user)))
             continue;
         rescaling *other = ARENA_NEW(a, rescaling, 1);
-        if (!other || !find_readers(a, arg(u->user, 0), other) || other->channels != r->channels ||
-            other->axis != layer_view_of(u->user).axis)
+        if (!other || !find_readers(a, input_of(u->user), other) ||
+            other->channels != r->channels || other->axis != layer_view_of(u->user).axis)
             return false;
         other->next = r->next;
         r->next = other;
@@ -93,7 +96,7 @@ bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, re
         for (size_t l = 0; l < part->layers.count; l++) {
             const fxq_node *layer = part->layers.at[l];
             wanted = wanted || configs[layer->id];
-            if (!is_shared_weight(arg(layer, 1)) || !is_new(a, &met, arg(layer, 1)))
+            if (!is_shared_weight(weight_of(layer)) || !is_new(a, &met, weight_of(layer)))
                 continue;
             is_new(a, &met, value);
             if (!add_sharers(a, &met, part, layer))
@@ -106,9 +109,9 @@ bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, re
 bool leads_rescaling(const fxq_node *value) {
     bool shares = false;
     EACH_USE(u, value) {
-        if (!reads_by_channel(u) || !is_shared_weight(arg(u->user, 1)))
+        if (!reads_by_channel(u) || !is_shared_weight(weight_of(u->user)))
             continue;
-        if (arg(u->user, 1)->uses->user == u->user)
+        if (weight_of(u->user)->uses->user == u->user)
             return true;
         shares = true;
     }
@@ -122,9 +125,10 @@ float *column_peaks(arena *a, const rescaling *r) {
         for (int64_t o = 0; o < v.outputs; o++) {
             float *peak = peaks + first_input_of(&v, o);
             for (int64_t t = 0; t < v.taps; t++) {
-                const float *w = v.weights + o * v.inputs * v.taps + t;
+                const float *w = v.weights + row_start(&v, o) + t;
                 for (int64_t i = 0; i < v.inputs; i++)
-                    peak[i] = fabsf(w[i * v.taps]) > peak[i] ? fabsf(w[i * v.taps]) : peak[i];
+                    peak[i] = fabsf(w[i * v.column_step]) > peak[i] ? fabsf(w[i * v.column_step])
+                                                                    : peak[i];
             }
         }
     }
@@ -133,17 +137,17 @@ float *column_peaks(arena *a, const rescaling *r) {
 
 static void divide_columns(fxq_node *layer, const float *factors) {
     layer_view v = layer_view_of(layer);
-    constant *divided = constant_new(layer->graph->ctx, arg(layer, 1)->results);
+    constant *divided = constant_new(layer->graph->ctx, weight_of(layer)->results);
     for (int64_t o = 0; divided && o < v.outputs; o++) {
         const float *factor = factors + first_input_of(&v, o);
         float *to = divided->tensor.data;
         for (int64_t t = 0; t < v.taps; t++)
-            for (int64_t i = 0, at = o * v.inputs * v.taps + t; i < v.inputs; i++, at += v.taps)
+            for (int64_t i = 0, at = row_start(&v, o) + t; i < v.inputs; i++, at += v.column_step)
                 to[at] = v.weights[at] / factor[i];
     }
-    fxq_node *old = arg(layer, 1);
+    fxq_node *old = weight_of(layer);
     if (!is_shared_weight(old)) {
-        replace_constant(layer, 1, NULL, divided);
+        replace_constant(layer, layer->op->layer->weight, NULL, divided);
         return;
     }
     graph_insert_before(layer->graph, old);
@@ -153,17 +157,39 @@ static void divide_columns(fxq_node *layer, const float *factors) {
         node_inherit_path(fresh, old);
 }
 
-/* An absent argument counts as ones. */
-static void multiply_rows(fxq_node *n, int index, const float *factors, int64_t rows) {
+static void multiply_rows(fxq_node *layer, const float *factors) {
+    layer_view v = layer_view_of(layer);
+    constant *product = constant_new(layer->graph->ctx, weight_of(layer)->results);
+    for (int64_t o = 0; product && o < v.outputs; o++) {
+        float *to = product->tensor.data;
+        for (int64_t t = 0; t < v.taps; t++)
+            for (int64_t i = 0, at = row_start(&v, o) + t; i < v.inputs; i++, at += v.column_step)
+                to[at] = v.weights[at] * factors[o];
+    }
+    replace_constant(layer, layer->op->layer->weight, NULL, product);
+}
+
+/* For a bias, or a norm's weight. An absent argument counts as ones. */
+static void multiply_vector(fxq_node *n, int index, const float *factors, int64_t channels) {
     const fxq_tensor *old =
-        arg(n, index) ? arg(n, index)->results : &(fxq_tensor){FXQ_F32, 1, {rows}};
+        arg(n, index) ? arg(n, index)->results : &(fxq_tensor){FXQ_F32, 1, {channels}};
+    assert(tensor_count(old) == channels);
     constant *product = constant_new(n->graph->ctx, old);
-    int64_t length = tensor_count(old) / rows;
-    for (int64_t row = 0; product && row < rows; row++)
-        for (int64_t i = row * length; i < (row + 1) * length; i++)
-            ((float *)product->tensor.data)[i] =
-                (old->data ? ((const float *)old->data)[i] : 1) * factors[row];
+    for (int64_t c = 0; product && c < channels; c++)
+        ((float *)product->tensor.data)[c] =
+            (old->data ? ((const float *)old->data)[c] : 1) * factors[c];
     replace_constant(n, index, "smoothing", product);
+}
+
+/* The source is a layer, or a norm with the arguments (x, weight?, bias?). */
+static void multiply_source(fxq_node *source, const float *factors, int64_t channels) {
+    int bias = calls_layer(source) ? source->op->layer->bias : 2;
+    if (calls_layer(source))
+        multiply_rows(source, factors);
+    else
+        multiply_vector(source, 1, factors, channels);
+    if (bias != NO_BIAS && bias < source->arg_count && arg(source, bias))
+        multiply_vector(source, bias, factors, channels);
 }
 
 static void rescale_stats(stats_view *seen, const fxq_node *from, const fxq_node *to,
@@ -189,7 +215,7 @@ static void insert_product(const rescaling *r, const float *factors, stats_view 
     if (product)
         rescale_stats(seen, r->value, product, r, factors);
     for (size_t l = 0; product && l < r->layers.count; l++)
-        use_set(&r->layers.at[l]->args[0], product);
+        use_set(&r->layers.at[l]->args[r->layers.at[l]->op->layer->input], product);
 }
 
 static void multiply_value(const rescaling *r, const float *factors, stats_view *seen) {
@@ -197,19 +223,17 @@ static void multiply_value(const rescaling *r, const float *factors, stats_view 
         insert_product(r, factors, seen);
         return;
     }
-    multiply_rows(r->source, 1, factors, r->channels);
-    if (r->source->arg_count > 2 && arg(r->source, 2))
-        multiply_rows(r->source, 2, factors, r->channels);
+    multiply_source(r->source, factors, r->channels);
     for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
         rescale_stats(seen, n, n, r, factors);
 }
 
 void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen) {
     fxq_graph *g = r->value->graph;
-    size_t first_divided = g->id_count; /* a weight that is newer has had its turn */
+    size_t first_divided = g->id_count; /* weights from this id on are divided already */
     for (const rescaling *part = r; part; part = part->next)
         for (size_t l = 0; l < part->layers.count; l++)
-            if (arg(part->layers.at[l], 1)->id < first_divided)
+            if (weight_of(part->layers.at[l])->id < first_divided)
                 divide_columns(part->layers.at[l], factors);
     for (const rescaling *part = r; part; part = part->next)
         multiply_value(part, factors, seen);

@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/float_mode.h"
+#include "ops/layer.h"
 #include "quant/identity.h"
 
 #include <stdlib.h>
@@ -52,8 +53,9 @@ uint64_t structure_digest(const fxq_graph *g) {
             fxq_literal value = field_get(f, n->attrs);
             sum = field_is_default(f, n->attrs) ? sum : add_literal(sum, &value);
         }
-        for (int i = 0; i < (n->op == &op_conv || n->op == &op_linear ? 2 : n->arg_count); i++) {
-            const fxq_node *value = through_observers(arg(n, i));
+        for (int i = 0; i < n->arg_count; i++) {
+            bool is_bias = calls_layer(n) && i == n->op->layer->bias;
+            const fxq_node *value = is_bias ? NULL : through_observers(arg(n, i));
             if (value && value->kind != FXQ_GET_ATTR)
                 sum = checksum(value->target, strlen(value->target), sum);
             else if (constant_of(value))

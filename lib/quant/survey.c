@@ -97,7 +97,7 @@ static bool leaves_layers_still(const fxq_graph *g, const stats_view *seen) {
     int64_t still = 0;
     int64_t moving = 0;
     EACH_NODE(n, g) {
-        const tensor_stats *s = is_layer(n) && arg(n, 0)->op ? reached(seen, arg(n, 0)) : NULL;
+        const tensor_stats *s = is_layer(n) && input_of(n)->op ? reached(seen, input_of(n)) : NULL;
         if (s && s->moments && s->count >= LEAST_VALUES_PER_CHANNEL * s->channels)
             *(hardly_varies(s) ? &still : &moving) += 1;
     }

@@ -7,14 +7,18 @@
 
 #include <fxq/quantize.h>
 
+/* A *unit* is a run of ops with no observer between them, which a runtime fuses into one kernel. */
 enum {
-    ROLE_LEADS_UNIT = 1,      /* an activation after it needs no observer in between */
-    ROLE_ENDS_UNIT = 2,       /* such an activation */
-    ROLE_TAKES_RESIDUAL = 4,  /* nor does an add between the two */
-    ROLE_DYNAMIC = 8,         /* it has a dynamic form */
-    ROLE_TABLE = 16,          /* argument 0 is its weight, and it has no float input */
-    ROLE_WEIGHT_ONLY = 32,    /* it is quantized only when activations are not */
-    ROLE_FILTERS_SECOND = 64, /* its weight has the output channels on axis 1 */
+    ROLE_LEADS_UNIT = 1,     /* an activation function after the op joins its unit */
+    ROLE_ENDS_UNIT = 2,      /* an activation function that may join the unit before it */
+    ROLE_TAKES_RESIDUAL = 4, /* an add after the op joins its unit */
+    ROLE_DYNAMIC = 8,        /* the op has a dynamically quantized form */
+    ROLE_TABLE = 16,         /* argument 0 is the weight, and there is no float input */
+    ROLE_WEIGHT_ONLY = 32,   /* the op is quantized only when activations are not */
+    ROLE_GIVES_CODES = 64,   /* the runtime's int8 kernel cannot output floats */
+    /* A depthwise weight has its scales along axis 0, where its channels are, although the op's
+     * outputs are otherwise on axis 1. Other runtimes take scales only along that axis. */
+    ROLE_DEPTHWISE_SCALES = 128,
 };
 
 typedef struct target_op {
@@ -30,29 +34,33 @@ enum {
     /* Quantize an op without weights only on a path from one weighted op to another, and only if
      * the statistics show that one scale holds its values. Elsewhere it gains no speed. */
     TARGET_SPARING = 1,
-    /* A layer can give floats, so its result is quantized only if a quantized op reads it. */
-    TARGET_FLOAT_RESULTS = 2,
-    /* Without that flag a convolution cannot. With this one, nor can a linear layer. */
-    TARGET_LINEAR_CODES = 4,
 };
 
 typedef struct quant_target {
     const char *name;
-    const target_op *ops; /* ends with a NULL op */
+    const target_op *ops;   /* ends with a NULL op */
+    target_op other_layers; /* the row of any layer op that `ops` does not list */
     unsigned flags;
     /* Observers, as a setting would give them. A NULL one is not offered. */
     const char *activation, *dynamic_activation, *weight;
     const fxq_setting *defaults; /* ends with a NULL name */
 } quant_target;
 
-/* Even by a sparing target. Whoever gave a custom op a class wants it quantized. */
+/* True for ops that are quantized even under TARGET_SPARING: those with weights, and custom ops. */
 static inline bool is_wanted_anywhere(const target_op *row) {
-    return row->class == FXQ_CLASS_WEIGHTED || strchr(row->op->name, '.');
+    return row->class == FXQ_CLASS_WEIGHTED || row->op->traits & OP_CUSTOM;
+}
+
+/* The position of the weight among the arguments of a node of FXQ_CLASS_WEIGHTED. */
+static inline int weight_position(const fxq_node *n, const target_op *row) {
+    return n->op->layer ? n->op->layer->weight : row->roles & ROLE_TABLE ? 0 : 1;
 }
 
 const quant_target *target_find(fxq_context *ctx, const char *name);
-/* NULL if neither the target nor the context's custom ops have a row for the node. */
+/* How the target quantizes the node: by a row of its own, by the one that was registered for a
+ * custom op, or as any other layer. NULL if it does not. */
 const target_op *target_row(const quant_target *target, const fxq_node *n);
+bool has_dynamic_form(const quant_target *target, const fxq_node *n);
 
 /* Puts each custom op's replacement in its place, wherever its values are quantized. */
 void replace_custom_ops(fxq_graph *g);

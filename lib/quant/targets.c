@@ -1,12 +1,13 @@
 #include "base/registry.h"
+#include "ops/layer.h"
 #include "quant/target.h"
 
 /* Shorter rows are coordinates or the like, and smaller tables are not worth any error. */
 enum { LEAST_EMBEDDING_SIZE = 8, LARGE_TABLE = 1 << 16, ROWS_SAMPLED = 256 };
 
 static bool has_constant_weights(const fxq_node *n) {
-    return constant_of(arg(n, 1)) && tensor_count(arg(n, 1)->results) > 0 &&
-           is_absent_or_constant(arg(n, 2));
+    return constant_of(weight_of(n)) && tensor_count(weight_of(n)->results) > 0 &&
+           is_absent_or_constant(bias_of(n));
 }
 
 static bool has_scalar_operand(const fxq_node *n) {
@@ -29,7 +30,8 @@ static bool is_embedding(const fxq_node *n) {
            !range_include(&range, table->data, tensor_count(table)) && range.max - range.min < 1e4F;
 }
 
-/* In some of the rows, whether a few large values would round many of the others to zero. */
+/* Whether a row's scale, set by a few large values, would round many of its other values to zero.
+ * Only a sample of the rows is read. */
 static bool has_outliers(const fxq_tensor *table) {
     int64_t length = table->shape[1];
     int64_t values = 0;
@@ -53,8 +55,8 @@ static bool is_large_embedding(const fxq_node *n) {
 
 #define LAYER(op, roles) \
     { &op_##op, FXQ_CLASS_WEIGHTED, (roles), has_constant_weights }
-#define TRANSPOSED(roles) \
-    { &op_conv_transpose, FXQ_CLASS_WEIGHTED, ROLE_FILTERS_SECOND | (roles), has_constant_weights }
+#define OTHER_LAYERS(roles) \
+    { NULL, FXQ_CLASS_WEIGHTED, (roles) }
 #define OWN(op) \
     { &op_##op, FXQ_CLASS_OWN }
 #define SHARING(op) \
@@ -69,7 +71,6 @@ static bool is_large_embedding(const fxq_node *n) {
 static const target_op cpu_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
     LAYER(linear, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL | ROLE_DYNAMIC),
-    TRANSPOSED(ROLE_WEIGHT_ONLY),
     LARGE_EMBEDDING,
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
@@ -89,7 +90,6 @@ static const target_op cpu_ops[] = {
 static const target_op fbgemm_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT),
     LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC),
-    TRANSPOSED(0),
     EMBEDDING,
     {&op_add, FXQ_CLASS_SHARING, ROLE_LEADS_UNIT, has_scalar_operand},
     {&op_mul, FXQ_CLASS_SHARING, ROLE_LEADS_UNIT, has_scalar_operand},
@@ -122,9 +122,8 @@ static const target_op fbgemm_ops[] = {
 };
 
 static const target_op onnxruntime_ops[] = {
-    LAYER(conv, ROLE_LEADS_UNIT),
+    LAYER(conv, ROLE_LEADS_UNIT | ROLE_GIVES_CODES),
     LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC),
-    TRANSPOSED(ROLE_WEIGHT_ONLY),
     LARGE_EMBEDDING,
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
@@ -149,7 +148,6 @@ static const target_op onnxruntime_ops[] = {
 static const target_op tensorrt_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
     LAYER(linear, ROLE_LEADS_UNIT),
-    TRANSPOSED(0),
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
     OWN(avg_pool),
@@ -161,9 +159,8 @@ static const target_op tensorrt_ops[] = {
 };
 
 static const target_op xnnpack_ops[] = {
-    LAYER(conv, ROLE_LEADS_UNIT),
-    LAYER(linear, ROLE_LEADS_UNIT),
-    TRANSPOSED(0),
+    LAYER(conv, ROLE_LEADS_UNIT | ROLE_GIVES_CODES),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_GIVES_CODES),
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
     OWN(avg_pool),
@@ -184,15 +181,15 @@ static const fxq_setting careful[] = {
     {"smooth", "true"}, {"correct-bias", "true"}, {"repair", "true"}, {0}};
 
 static const quant_target targets[] = {
-    {"cpu", cpu_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS, "(u8, " LOW_FLOOR ")",
+    {"cpu", cpu_ops, OTHER_LAYERS(ROLE_WEIGHT_ONLY), TARGET_SPARING, "(u8, " LOW_FLOOR ")",
      "(u8, dynamic, per_channel, " LOW_FLOOR ")", PAIRED_WEIGHTS, careful},
-    {"fbgemm", fbgemm_ops, 0, "(u8, reduce_range)", "(u8, dynamic)", "(s8, symmetric, per_channel)",
-     (const fxq_setting[]){{"method", "mse"}, {0}}},
-    {"onnxruntime", onnxruntime_ops, TARGET_SPARING, "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)",
-     PAIRED_WEIGHTS, careful},
-    {"tensorrt", tensorrt_ops, TARGET_SPARING | TARGET_FLOAT_RESULTS,
-     "(s8, symmetric, " LOW_FLOOR ")", NULL, PAIRED_WEIGHTS, careful},
-    {"xnnpack", xnnpack_ops, TARGET_SPARING | TARGET_LINEAR_CODES, "(s8, " LOW_FLOOR ")", NULL,
+    {"fbgemm", fbgemm_ops, OTHER_LAYERS(0), 0, "(u8, reduce_range)", "(u8, dynamic)",
+     "(s8, symmetric, per_channel)", (const fxq_setting[]){{"method", "mse"}, {0}}},
+    {"onnxruntime", onnxruntime_ops, OTHER_LAYERS(ROLE_WEIGHT_ONLY), TARGET_SPARING,
+     "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)", PAIRED_WEIGHTS, careful},
+    {"tensorrt", tensorrt_ops, OTHER_LAYERS(0), TARGET_SPARING, "(s8, symmetric, " LOW_FLOOR ")",
+     NULL, PAIRED_WEIGHTS, careful},
+    {"xnnpack", xnnpack_ops, OTHER_LAYERS(0), TARGET_SPARING, "(s8, " LOW_FLOOR ")", NULL,
      PAIRED_WEIGHTS, careful},
 };
 
@@ -209,9 +206,17 @@ const target_op *target_row(const quant_target *target, const fxq_node *n) {
     const registry *r = n->graph->ctx->registry;
     for (size_t i = 0; r && i < r->quantized_ops.count; i++) {
         const target_op *row = r->quantized_ops.at[i];
-        if (row->op == n->op && (row->class != FXQ_CLASS_WEIGHTED ||
-                                 (constant_of(arg(n, 1)) && arg(n, 1)->results->dtype == FXQ_F32)))
-            return row;
+        if (row->op != n->op)
+            continue;
+        const fxq_tensor *weight =
+            row->class == FXQ_CLASS_WEIGHTED ? constant_of(arg(n, weight_position(n, row))) : NULL;
+        return row->class != FXQ_CLASS_WEIGHTED || (weight && weight->dtype == FXQ_F32) ? row
+                                                                                        : NULL;
     }
-    return NULL;
+    return calls_layer(n) && has_constant_weights(n) ? &target->other_layers : NULL;
+}
+
+bool has_dynamic_form(const quant_target *target, const fxq_node *n) {
+    const target_op *row = target_row(target, n);
+    return row && row->roles & ROLE_DYNAMIC;
 }

@@ -88,10 +88,9 @@ bool serves_rounds(const fxq_node *weight) {
 
 /* The layer's input at depth -1, its result at 0, and then the ops that alone read that. */
 static const fxq_node *value_at(const use *weight, int depth) {
-    const fxq_node *n =
-        is_layer(weight->user) && weight == &weight->user->args[1] ? weight->user : NULL;
+    const fxq_node *n = is_layer(weight->user) && is_layer_weight(weight) ? weight->user : NULL;
     if (n && depth < 0)
-        return arg(n, 0);
+        return input_of(n);
     for (; n && depth > 0; depth--)
         n = only_user(n) && has_trait(only_user(n), OP_ELEMENTWISE) ? only_user(n) : NULL;
     return n;

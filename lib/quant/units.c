@@ -1,9 +1,10 @@
 #include "quant/units.h"
 
-#include <fxq/op.h>
+#include "ops/layer.h"
 
-/* How much narrower than the widest of an op's values another may be. They lose a bit for each
- * doubling. A pool averages noise away, and the odd narrow channel seldom matters. */
+/* The largest ratios between ranges that may share a scale; the narrower loses a bit for each
+ * doubling. MOST_SPREAD is between an op's inputs and result. A pool is allowed more as it averages
+ * noise away, and so is one channel against its tensor, as the odd narrow one seldom matters. */
 enum { MOST_SPREAD = 8, MOST_POOL_SPREAD = 32, MOST_CHANNEL_SPREAD = 32 };
 
 typedef struct planner {
@@ -36,8 +37,10 @@ bool is_activation(const fxq_node *n, const target_op *row, int index) {
     const fxq_node *value = arg(n, index);
     if (!value || value->results->dtype != FXQ_F32 || row->roles & ROLE_TABLE)
         return false;
+    if (calls_layer(n) && row->class == FXQ_CLASS_WEIGHTED)
+        return index == n->op->layer->input;
     if (index > 0 && !has_trait(n, OP_ELEMENTWISE | OP_VARIADIC) && n->op != &op_matmul)
-        return row->class != FXQ_CLASS_WEIGHTED && strchr(n->op->name, '.') && !constant_of(value);
+        return row->class != FXQ_CLASS_WEIGHTED && has_trait(n, OP_CUSTOM) && !constant_of(value);
     return !(constant_of(value) && value->results->rank == 0);
 }
 
@@ -54,7 +57,7 @@ static bool reads_only_quantized(const planner *p, const fxq_node *n) {
     return true;
 }
 
-/* 0 if it is not known. */
+/* The width of the value's range, widened to hold zero; 0 without statistics. */
 static float extent(const planner *p, const fxq_node *n) {
     const tensor_stats *seen = stats_of(p->seen, n);
     return seen ? fmaxf(seen->range.max, 0) - fminf(seen->range.min, 0) : 0;
@@ -147,7 +150,8 @@ static bool needs_floats(const planner *p, const fxq_node *n, const fxq_node *us
     return narrow_channels(p, seen, n) > (singles_out ? 0 : seen->channels / 8);
 }
 
-/* A layer's result may stay in float, and then so may the ops that led only to it. */
+/* Under TARGET_SPARING, leaves the node's result in float unless a quantized op reads it. An op
+ * without weights then stays in float altogether. The node's users must have been visited. */
 static void spare_result(const planner *p, const fxq_node *n) {
     node_plan *own = plan(p, n);
     bool read_as_codes = false;
@@ -163,10 +167,7 @@ static void spare_result(const planner *p, const fxq_node *n) {
     }
     if (!own->config || plan(p, own->leader)->row->replacement)
         return;
-    bool may_give_floats =
-        own->leader->op == &op_conv
-            ? p->target->flags & TARGET_FLOAT_RESULTS
-            : own->leader->op != &op_linear || !(p->target->flags & TARGET_LINEAR_CODES);
+    bool may_give_floats = !(plan(p, own->leader)->row->roles & ROLE_GIVES_CODES);
     own->float_output =
         is_unholdable(p, n) || harmed || (may_give_floats && (leaves_graph || !read_as_codes));
     bool stays_in_unit = own->fused && (read_as_codes || !may_give_floats);
@@ -190,7 +191,8 @@ node_plan *plan_units(arena *a, const fxq_graph *g, const quant_target *target,
     return p.plans;
 }
 
-/* Whether the rows come from a concat of unlike ranges. Smoothing serves only for channels. */
+/* Whether the value's rows come from a concat of tensors with very different ranges. Smoothing
+ * cannot even those out, since it scales channels. */
 static bool has_unlike_rows(const planner *p, const fxq_node *n) {
     bool moved = false;
     for (; n->op && n->op != &op_concat && n->arg_count == 1; n = arg(n, 0)) {
@@ -214,7 +216,7 @@ void scale_unlike_rows_apart(const fxq_graph *g, const quant_policy *policy,
     planner p = {policy->target, seen};
     for (const fxq_node *n = g->first; n && policy->by_row && graph_may_call(g, &op_concat);
          n = n->next)
-        if (n->op == &op_linear && configs[n->id] == policy->global &&
-            has_unlike_rows(&p, arg(n, 0)))
+        if (configs[n->id] == policy->global && has_dynamic_form(policy->target, n) &&
+            has_unlike_rows(&p, input_of(n)))
             configs[n->id] = policy->by_row;
 }

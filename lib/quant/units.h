@@ -25,7 +25,8 @@ static inline bool plan_is_static(const node_plan *plan) {
     return is_static_config(plan->config) && !(plan->row->roles & ROLE_TABLE);
 }
 
-/* Makes a linear layer dynamic if its rows are known to differ widely, and no rule names it. */
+/* Gives a layer a dynamic scale for each row of its input, if the rows are known to differ widely
+ * and no rule names the layer. */
 void scale_unlike_rows_apart(const fxq_graph *g, const quant_policy *policy,
                              const qconfig **configs, const stats_view *seen);
 

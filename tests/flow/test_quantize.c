@@ -106,7 +106,7 @@ START_TEST(what_cannot_be_quantized_is_refused) {
                     "%y = conv_transpose(%x, %w)\noutput(%y)");
     fxq_samples lines = random_samples(spread, 1);
     fxq_quantize(spread, &lines, NULL);
-    assert_error("the only layers are transposed convolutions");
+    assert_error("the target has no int8 form of the model's layers");
     *(float *)node_named(g, "w3")->results->data = NAN;
     fxq_quantize(g, &samples, NULL);
     assert_error("weight 'w3' holds NaN or infinity");
