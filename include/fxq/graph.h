@@ -44,9 +44,11 @@ FXQ_API fxq_context *fxq_graph_context(const fxq_graph *graph);
 /* Checks order, use lists and types. */
 FXQ_API fxq_status fxq_graph_verify(const fxq_graph *graph);
 
-/* Dimensions. Equal expressions of one graph, or of a graph and its clones, are equal numbers. They
- * mean nothing in another graph: use fxq_dim_symbol() there. A free size that no input gives a
- * value is an error when the graph runs. */
+/* Dimensions. A size that is not constant is a handle of an expression over free dimensions, such
+ * as `tokens + 1`. Compute with fxq_dim_apply(), never with C's operators: a handle that they have
+ * changed is refused. Only == and != work, since equal expressions of one graph, or of a graph and
+ * its clones, have equal handles. Another graph needs handles of its own, from fxq_dim_symbol(). A
+ * free size that no input gives a value is an error when the graph runs. */
 
 typedef enum fxq_dim_op {
     FXQ_DIM_ADD,

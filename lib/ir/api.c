@@ -70,10 +70,16 @@ fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args, 
         return NULL;
     const fxq_op *found = op_find(graph->ctx, op);
     attrs_buffer attrs = {{0}};
-    if (!found)
+    if (!found) {
         error_set(graph->ctx, FXQ_ERROR_UNSUPPORTED, "there is no such op");
-    else if (read_literals(graph, found, literals, literal_count, &attrs))
-        return graph_call(graph, found, &attrs, args, arg_count);
+    } else if (read_literals(graph, found, literals, literal_count, &attrs)) {
+        fxq_node *n = graph_call(graph, found, &attrs, args, arg_count);
+        EACH_FIELD(f, n ? NULL : found->fields) {
+            fxq_literal given = field_get(f, &attrs);
+            dim_explain_huge(graph->ctx, given.ints, given.count);
+        }
+        return n;
+    }
     error_prefix(graph->ctx, "%s", op);
     blame(graph->ctx, &(fxq_node){.origin = graph->insert.origin});
     return NULL;

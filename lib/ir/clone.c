@@ -59,14 +59,14 @@ static bool pin_sizes(copier *c) {
         if (check_given(ctx, c->pins[i].name, "an input's name"))
             pin_input(c, &c->pins[i]);
     for (size_t i = 0; i < count && !failed(ctx); i++) {
-        fxq_dim own = DIM_FIRST_EXPRESSION + (int64_t)i;
+        fxq_dim own = dim_at(&c->from->dims, i);
         fxq_dim value = dim_substitute(&c->to->dims, own, c->pinned);
         /* One that divides by zero is left to the node that uses it, if any does. */
         if (ctx->status == FXQ_ERROR_INVALID) {
             fxq_error_clear(ctx);
             value = own;
         }
-        if (c->pinned[i] != DIM_UNSET && !dims_may_equal(c->pinned[i], value))
+        if (c->pinned[i] != DIM_UNSET && !dims_may_equal(&c->to->dims, c->pinned[i], value))
             return FAIL(ctx, FXQ_ERROR_INVALID,
                         "the pinned sizes do not have the relation that their types declare");
         c->pinned[i] = c->pinned[i] == DIM_UNSET ? value : c->pinned[i];

@@ -57,10 +57,10 @@ static bool check_layer_call(const op_call *c) {
         return REFUSE(c, "the number of groups must divide the weight's first size");
     fxq_dim channels[] = {w->shape[0], dim_mul(c->dims, w->shape[1], axes.groups)};
     fxq_dim outputs = channels[layer->output_axis];
-    if (!dims_may_equal(x->shape[axes.channels], channels[!layer->output_axis]) ||
-        !dims_may_equal(c->out->shape[axes.channels], outputs))
+    if (!dims_may_equal(c->dims, x->shape[axes.channels], channels[!layer->output_axis]) ||
+        !dims_may_equal(c->dims, c->out->shape[axes.channels], outputs))
         return REFUSE(c, "the weight does not have the channels of the input and the result");
-    return !bias || (bias->rank == 1 && dims_may_equal(bias->shape[0], outputs)) ||
+    return !bias || (bias->rank == 1 && dims_may_equal(c->dims, bias->shape[0], outputs)) ||
            REFUSE(c, "the bias must have one value for each channel of the result");
 }
 

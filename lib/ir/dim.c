@@ -1,28 +1,20 @@
-#include "ir/dim.h"
+/* Building, simplifying and evaluating size formulas. dim.h describes their form. */
+#include "ir/polynomial.h"
 
 #include "base/arith.h"
+#include "base/checksum.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TERMS = 12, MAX_FACTORS = 6, MAX_TEXT = 1 << 15, MAX_TABLE_BYTES = 1 << 27 };
-
-typedef struct term {
-    int64_t coefficient;
-    int degree;
-    fxq_dim atoms[MAX_FACTORS]; /* ordered by text */
-} term;
-
-typedef struct polynomial {
-    int count;
-    term terms[MAX_TERMS]; /* in term_order(), none with a zero coefficient */
-    bool overflowed;       /* it lacked room, so it means nothing */
-} polynomial;
+enum { MAX_TEXT = 1 << 15, MAX_TABLE_BYTES = 1 << 27 };
 
 typedef enum { SYMBOL, FUNCTION, POLYNOMIAL } expression_kind;
 
 /* The text is canonical, so it is both the key and the sort order. Operands always have lower
- * numbers than their expression. */
+ * indices than their expression. */
 struct dim_expression {
     expression_kind kind;
     const char *text;
@@ -32,14 +24,26 @@ struct dim_expression {
     polynomial *sum;
     bool is_extent;
     int nesting;
+    fxq_dim handle;
 };
+
+_Static_assert(MAX_TABLE_BYTES / sizeof(dim_expression) < 1 << DIM_INDEX_BITS, "indices must fit");
 
 const char *const dim_function_names[FXQ_DIM_BROADCAST + 1] = {
     [FXQ_DIM_ADD] = "sum", [FXQ_DIM_MUL] = "product", [FXQ_DIM_FLOOR_DIV] = "floordiv",
     [FXQ_DIM_MIN] = "min", [FXQ_DIM_MAX] = "max",     [FXQ_DIM_BROADCAST] = "broadcast",
 };
 
+fxq_dim dim_at(const dim_table *t, size_t index) {
+    return t->expressions.at[index]->handle;
+}
+
+static bool is_handle(const dim_table *t, fxq_dim d) {
+    return dim_index(d) < t->expressions.count && dim_at(t, dim_index(d)) == d;
+}
+
 static const dim_expression *expression(const dim_table *t, fxq_dim d) {
+    assert(is_handle(t, d));
     return t->expressions.at[dim_index(d)];
 }
 
@@ -52,10 +56,32 @@ static const dim_expression *as_function(const dim_table *t, fxq_dim d, fxq_dim_
     return e && e->kind == FUNCTION && e->op == op ? e : NULL;
 }
 
+#define USE_DIM_APPLY "a symbolic size is a handle, not a number, so compute with fxq_dim_apply()"
+
 bool dim_check(const dim_table *t, fxq_dim d) {
-    return dim_is_constant(d) || dim_index(d) < t->expressions.count ||
-           FAIL(t->arena->ctx, FXQ_ERROR_INVALID, "%" PRId64 " is not a dimension of this graph",
-                d);
+    if (dim_is_constant(d) || is_handle(t, d))
+        return true;
+    const dim_expression *nearest = NULL;
+    for (size_t i = 0; i < t->expressions.count; i++)
+        if (!nearest || llabs(d - dim_at(t, i)) < llabs(d - nearest->handle))
+            nearest = t->expressions.at[i];
+    if (nearest && llabs(d - nearest->handle) < 1 << DIM_INDEX_BITS)
+        return FAIL(t->arena->ctx, FXQ_ERROR_INVALID,
+                    "the size %s was changed by %+" PRId64
+                    " in C, or is from another graph; " USE_DIM_APPLY,
+                    nearest->text, d - nearest->handle);
+    return FAIL(t->arena->ctx, FXQ_ERROR_INVALID,
+                "%" PRId64 " is a size of another graph, or was changed in C; " USE_DIM_APPLY, d);
+}
+
+void dim_explain_huge(fxq_context *ctx, const fxq_dim *sizes, int count) {
+    for (int i = 0; i < count && !must_stop(ctx); i++) {
+        if (dim_is_constant(sizes[i]) && (sizes[i] > MAX_BYTES || sizes[i] < -MAX_BYTES)) {
+            error_prefix(ctx, "%" PRId64 " may come from arithmetic in C (" USE_DIM_APPLY ")",
+                         sizes[i]);
+            return;
+        }
+    }
 }
 
 bool dim_is_nonnegative(const dim_table *t, fxq_dim d) {
@@ -75,7 +101,7 @@ void dim_print(text *out, const dim_table *t, fxq_dim d) {
     if (dim_is_constant(d))
         text_add_integer(out, d);
     else
-        text_add(out, dim_index(d) < t->expressions.count ? expression(t, d)->text : "?");
+        text_add(out, is_handle(t, d) ? expression(t, d)->text : "?");
 }
 
 static fxq_dim too_complex(const dim_table *t) {
@@ -99,16 +125,18 @@ static fxq_dim add_expression(dim_table *t, const char *key, dim_expression e) {
         return entry ? entry->number : 0;
     t->bytes += strlen(key) + sizeof e + (e.kind == POLYNOMIAL ? sizeof *e.sum : 0);
     e.text = entry->key;
+    uint64_t hash = checksum(key, strlen(key), 0) >> (64 - DIM_HASH_BITS) | 1;
+    e.handle = DIM_FIRST_HANDLE + (int64_t)(hash << DIM_INDEX_BITS | t->expressions.count);
     if (e.kind == POLYNOMIAL)
         e.sum = arena_copy(t->arena, e.sum, sizeof *e.sum);
     dim_expression *copy = arena_copy(t->arena, &e, sizeof e);
     if (!copy || (e.kind == POLYNOMIAL && !e.sum) || !VEC_PUSH(t->arena, &t->expressions, copy))
         return 0;
-    entry->number = DIM_FIRST_EXPRESSION + (int64_t)t->expressions.count - 1;
+    entry->number = e.handle;
     return entry->number;
 }
 
-/* Frees the key. */
+/* Gives the handle of the expression whose text is `key`, adding it if it is new. Frees the key. */
 static fxq_dim intern(dim_table *t, text *key, dim_expression e) {
     fxq_dim d = failed(key->ctx) ? 0
                 : key->length > MAX_TEXT || e.nesting > DIM_MOST_NESTING
@@ -180,7 +208,7 @@ static int term_order(const dim_table *t, const term *a, const term *b) {
     return 0;
 }
 
-static void add_term(const dim_table *t, polynomial *p, term added) {
+void polynomial_add(const dim_table *t, polynomial *p, term added) {
     int at = 0;
     while (at < p->count && term_order(t, &p->terms[at], &added) < 0)
         at++;
@@ -214,7 +242,7 @@ static term multiply_terms(const dim_table *t, const term *a, const term *b) {
     return product;
 }
 
-static polynomial to_polynomial(const dim_table *t, fxq_dim d) {
+polynomial polynomial_of(const dim_table *t, fxq_dim d) {
     if (dim_is_constant(d))
         return (polynomial){d != 0, {{.coefficient = d}}};
     const dim_expression *e = expression(t, d);
@@ -266,14 +294,14 @@ static fxq_dim function(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
                   (dim_expression){FUNCTION, NULL, nonnegative, op, a, b, .nesting = nesting});
 }
 
-/* a + b * c. What is too long to multiply out becomes an atom. */
+/* a + b * c. A sum or product with too many terms to multiply out becomes an atom. */
 static fxq_dim multiply_add(dim_table *t, fxq_dim a, fxq_dim b, fxq_dim c) {
-    polynomial sum = to_polynomial(t, a);
-    polynomial left = to_polynomial(t, b);
-    polynomial right = to_polynomial(t, c);
+    polynomial sum = polynomial_of(t, a);
+    polynomial left = polynomial_of(t, b);
+    polynomial right = polynomial_of(t, c);
     for (int i = 0; i < left.count; i++)
         for (int j = 0; j < right.count; j++)
-            add_term(t, &sum, multiply_terms(t, &left.terms[i], &right.terms[j]));
+            polynomial_add(t, &sum, multiply_terms(t, &left.terms[i], &right.terms[j]));
     if (!sum.overflowed)
         return from_polynomial(t, &sum);
     if (c == 1)
@@ -300,7 +328,7 @@ static bool divide_term(const term *x, const term *divisor, term *quotient) {
 static fxq_dim divide_remainder(dim_table *t, fxq_dim a, fxq_dim b) {
     if (dim_is_constant(a) && dim_is_constant(b))
         return floor_div(a, b);
-    polynomial p = to_polynomial(t, a);
+    polynomial p = polynomial_of(t, a);
     bool atom_plus_constant = p.count && p.terms[0].degree == 1 && p.terms[0].coefficient == 1 &&
                               (p.count == 1 || p.terms[1].degree == 0);
     const dim_expression *inner =
@@ -317,13 +345,13 @@ static fxq_dim divide_remainder(dim_table *t, fxq_dim a, fxq_dim b) {
 static fxq_dim divide(dim_table *t, fxq_dim a, fxq_dim b) {
     if (b == 0)
         return out_of_range(t);
-    polynomial dividend = to_polynomial(t, a);
-    polynomial divisor = to_polynomial(t, b);
+    polynomial dividend = polynomial_of(t, a);
+    polynomial divisor = polynomial_of(t, b);
     polynomial whole = {0};
     for (int i = 0; i < dividend.count; i++) {
         term quotient;
         if (divide_term(&dividend.terms[i], &divisor.terms[0], &quotient))
-            add_term(t, &whole, quotient);
+            polynomial_add(t, &whole, quotient);
     }
     fxq_dim quotient = from_polynomial(t, &whole);
     fxq_dim remainder = multiply_add(t, a, multiply_add(t, 0, quotient, -1), b);
@@ -393,13 +421,15 @@ fxq_dim dim_apply_checked(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b) {
 }
 
 bool dim_table_copy(dim_table *to, const dim_table *from) {
+    assert(to->expressions.count == 0);
+    to->skips_proofs = from->skips_proofs;
     for (size_t i = 0; i < from->expressions.count; i++)
         if (!add_expression(to, from->expressions.at[i]->text, *from->expressions.at[i]))
             return false;
     return true;
 }
 
-/* Its depth is bounded, since an expression's text holds its operands'. */
+/* The recursion is no deeper than DIM_MOST_NESTING allows. */
 void dim_mark(const dim_table *t, fxq_dim d, bool *marks) {
     if (dim_is_constant(d) || marks[dim_index(d)])
         return;

@@ -1,6 +1,6 @@
 /* The public edits: the graph's own, behind checks. */
 #include "base/float_mode.h"
-#include "ir/graph.h"
+#include "ir/print.h"
 
 #include <fxq/edit.h>
 
@@ -78,8 +78,16 @@ static bool check_same_type(const fxq_node *a, const fxq_node *b) {
                 node_result_count(a) == node_result_count(b);
     for (int i = 0; same && i < node_result_count(a); i++)
         same = same_type(&a->results[i], &b->results[i]);
-    return same || FAIL(a->graph->ctx, FXQ_ERROR_INVALID,
-                        "%%%s cannot stand for %%%s: their types differ", b->name, a->name);
+    if (same)
+        return true;
+    text types = {.ctx = a->graph->ctx};
+    node_print_type(&types, b);
+    text_add(&types, " and ");
+    node_print_type(&types, a);
+    error_set(types.ctx, FXQ_ERROR_INVALID, "%%%s cannot stand for %%%s: their types differ: %s",
+              b->name, a->name, text_string(&types));
+    text_free(&types);
+    return false;
 }
 
 fxq_status fxq_node_replace_uses(fxq_node *node, fxq_node *value,

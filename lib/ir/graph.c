@@ -163,6 +163,7 @@ fxq_node *fxq_add_input(fxq_graph *graph, const char *name, const fxq_tensor *ty
         !check_given(graph->ctx, type, "an input's type"))
         return NULL;
     if (!check_input(graph, name, type)) {
+        dim_explain_huge(graph->ctx, type->shape, type->rank <= FXQ_MAX_RANK ? type->rank : 0);
         error_prefix(graph->ctx, "input '%s'", name);
         return NULL;
     }

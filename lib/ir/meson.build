@@ -5,6 +5,7 @@ core_sources += files(
   'constant.c',
   'custom_op.c',
   'dim.c',
+  'dim_compare.c',
   'edit.c',
   'field.c',
   'graph.c',

@@ -90,9 +90,15 @@ void type_print(text *out, const dim_table *dims, const fxq_tensor *type) {
 bool type_check(const dim_table *dims, const fxq_tensor *type) {
     fxq_tensor known = *type;
     for (int axis = 0; axis < type->rank && axis < FXQ_MAX_RANK; axis++) {
-        if (!dim_check(dims, type->shape[axis]))
+        fxq_dim size = type->shape[axis];
+        if (dim_is_constant(size))
+            continue;
+        if (!dim_check(dims, size))
             return false;
-        known.shape[axis] = dim_is_constant(type->shape[axis]) ? type->shape[axis] : 1;
+        if (!dim_is_nonnegative(dims, size) && dim_is_less(dims, size, 0))
+            return FAIL(dims->arena->ctx, FXQ_ERROR_INVALID, "axis %d always has a negative size",
+                        axis);
+        known.shape[axis] = 1;
     }
     return tensor_check(dims->arena->ctx, &known);
 }

@@ -1,3 +1,4 @@
+/* Reading the text form, which docs/formats.md describes. */
 #include "ir/parse.h"
 
 #include "base/float_mode.h"
@@ -7,6 +8,7 @@
 
 #include <fxq/file.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct parser {
@@ -202,6 +204,30 @@ static void check_declared_types(parser *p, const statement *s, const fxq_node *
     }
 }
 
+static fxq_node *make_call(parser *p, const statement *s) {
+    p->graph->next_name = s->name;
+    return graph_call(p->graph, s->op, &s->attrs, p->args.at, (int)p->args.count);
+}
+
+/* Release 0.1 saved calls whose free sizes can never agree, and its files must still open. A saved
+ * statement always declares its type, so one that does gets a second try, without the proofs. */
+static fxq_node *make_stored_call(parser *p, const statement *s) {
+    fxq_graph *g = p->graph;
+    g->ill_typed = false;
+    fxq_node *n = make_call(p, s);
+    if (n || !s->type_count || !g->ill_typed || g->dims.skips_proofs)
+        return n;
+    char fault[ERROR_MESSAGE_BYTES];
+    snprintf(fault, sizeof fault, "%s", fxq_error_message(p->ctx));
+    fxq_error_clear(p->ctx);
+    g->dims.skips_proofs = true;
+    n = make_call(p, s);
+    g->dims.skips_proofs = n != NULL;
+    if (n)
+        warn(p->ctx, "this node cannot run: %s", fault);
+    return n;
+}
+
 static fxq_node *make_node(parser *p, const statement *s) {
     fxq_graph *g = p->graph;
     if (map_pointer(&g->names.used, s->name))
@@ -212,7 +238,7 @@ static fxq_node *make_node(parser *p, const statement *s) {
     if (s->value && map_pointer(&g->paths.used, s->target))
         REJECT(p, "there is already a constant '%s'", s->target);
     g->next_name = s->name;
-    fxq_node *n = s->op      ? graph_call(g, s->op, &s->attrs, p->args.at, (int)p->args.count)
+    fxq_node *n = s->op      ? make_stored_call(p, s)
                   : s->value ? graph_constant(g, s->target, s->value)
                              : fxq_add_input(g, s->target, s->types);
     g->next_name = NULL;

@@ -87,9 +87,9 @@ static void print_call(text *out, const fxq_node *n) {
     text_add(out, ")");
 }
 
-static void print_results(text *out, const fxq_node *n) {
-    text_add(out, is_tuple(n) ? " : (" : " : ");
-    for (int i = 0; i < node_result_count(n); i++) {
+void node_print_type(text *out, const fxq_node *n) {
+    text_add(out, is_tuple(n) ? "(" : n->results ? "" : "none");
+    for (int i = 0; n->results && i < node_result_count(n); i++) {
         text_add(out, i ? ", " : "");
         type_print(out, &n->graph->dims, &n->results[i]);
     }
@@ -110,7 +110,8 @@ static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *off
         text_add(out, fxq_node_kind_name(n->kind));
         print_label(out, " ", n->target);
     }
-    print_results(out, n);
+    text_add(out, " : ");
+    node_print_type(out, n);
     if (n->kind == FXQ_GET_ATTR && flags & PRINT_OFFSETS) {
         text_add(out, " = @");
         text_add_integer(out, (int64_t)*offset);

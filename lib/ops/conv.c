@@ -19,7 +19,7 @@ bool infer_conv_with(const op_call *c, int weight, int bias) {
         return REFUSE(c, "`weight` must have as many axes as `x`");
     if (a->groups < 1 || (dim_is_constant(w->shape[0]) && w->shape[0] % a->groups))
         return REFUSE(c, "`groups` must divide the number of filters");
-    if (!dims_may_equal(c->in[0]->shape[axis], dim_mul(c->dims, w->shape[1], a->groups)))
+    if (!dims_may_equal(c->dims, c->in[0]->shape[axis], dim_mul(c->dims, w->shape[1], a->groups)))
         return REFUSE(c, "`x` does not have the channels that `weight` and `groups` call for");
     if (!infer_window(c, w->shape + 2, w->rank - 2))
         return false;
@@ -122,7 +122,7 @@ static bool infer_conv_transpose(const op_call *c) {
     const layer_attrs *a = c->attrs;
     const fxq_tensor *w = c->in[1];
     int axis = channel_axis(a, c->in[0]->rank);
-    if (w->rank != c->in[0]->rank || !dims_may_equal(c->in[0]->shape[axis], w->shape[0]))
+    if (w->rank != c->in[0]->rank || !dims_may_equal(c->dims, c->in[0]->shape[axis], w->shape[0]))
         return REFUSE(
             c, "`weight` must be [inputs, filters, ...], with the channels of `x` as inputs");
     if (a->groups < 1 || (dim_is_constant(w->shape[0]) && w->shape[0] % a->groups))

@@ -51,12 +51,13 @@ bool check_encoding(const op_call *c, encoding e) {
            REFUSE(c, "the code range does not fit %s", dtype_names[e.dtype]);
 }
 
-bool scales_fit(encoding e, const fxq_tensor *codes, const fxq_tensor *scale) {
+bool scales_fit(const op_call *c, encoding e, const fxq_tensor *codes, const fxq_tensor *scale) {
     if (e.per == FXQ_PER_CHANNEL)
-        return e.axis < codes->rank && dims_may_equal(scale->shape[0], codes->shape[e.axis]);
+        return e.axis < codes->rank &&
+               dims_may_equal(c->dims, scale->shape[0], codes->shape[e.axis]);
     bool fits = e.per == FXQ_PER_TENSOR || scale->rank == codes->rank;
     for (int axis = 0; fits && axis < e.axis; axis++)
-        fits = dims_may_equal(scale->shape[axis], codes->shape[axis]);
+        fits = dims_may_equal(c->dims, scale->shape[axis], codes->shape[axis]);
     return fits;
 }
 

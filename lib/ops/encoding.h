@@ -41,7 +41,7 @@ static inline bool same_codes(encoding a, encoding b) {
 /* Refuses the call unless the type can hold codes, and the range has at least two and fits it. */
 bool check_encoding(const op_call *c, encoding e);
 /* Whether `scale` has a shape that the granularity allows for `codes`. Sizes may be symbolic. */
-bool scales_fit(encoding e, const fxq_tensor *codes, const fxq_tensor *scale);
+bool scales_fit(const op_call *c, encoding e, const fxq_tensor *codes, const fxq_tensor *scale);
 /* How many consecutive elements of `codes` share a scale. Run `r` has scale `r % scale count`. */
 int64_t scale_run_length(encoding e, const fxq_tensor *codes);
 

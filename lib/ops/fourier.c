@@ -22,7 +22,8 @@ static bool gives_reals(const dft_attrs *a) {
 static bool infer_dft(const op_call *c) {
     const dft_attrs *a = c->attrs;
     const fxq_tensor *x = c->in[0];
-    if (a->axis == x->rank - 1 || !(dims_may_equal(last_dim(x), 1) || last_dim(x) == 2))
+    if (a->axis == x->rank - 1 ||
+        !(dims_may_equal(c->dims, last_dim(x), 1) || dims_may_equal(c->dims, last_dim(x), 2)))
         return REFUSE(c, "the last axis must hold 1 or 2 parts of a number, and is not `axis`");
     if (dim_is_constant(a->length) && (a->length < 1 || a->length > INT32_MAX))
         return REFUSE(c, "`length` must be from 1 to %d", INT32_MAX);

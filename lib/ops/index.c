@@ -117,8 +117,7 @@ static bool check_element_indices(const op_call *c) {
     if (c->in[1]->rank != x->rank)
         return REFUSE(c, "the ranks differ");
     for (int axis = 0; axis < x->rank; axis++)
-        if (axis != gather_axis(c) && dim_is_constant(x->shape[axis]) &&
-            c->in[1]->shape[axis] > x->shape[axis])
+        if (axis != gather_axis(c) && dim_is_less(c->dims, x->shape[axis], c->in[1]->shape[axis]))
             return REFUSE(c, "`indices` is longer than `x` on axis %d", axis);
     return true;
 }
@@ -174,7 +173,7 @@ static bool infer_blocks(const op_call *c, int64_t batch_axes) {
     if (depth < 1 || depth > x->rank - batch_axes)
         return REFUSE(c, "the last size of `indices` must be from 1 to the rank of `x`");
     for (int axis = 0; axis < batch_axes; axis++)
-        if (!dims_may_equal(x->shape[axis], c->in[1]->shape[axis]))
+        if (!dims_may_equal(c->dims, x->shape[axis], c->in[1]->shape[axis]))
             return REFUSE(c, "the sizes on axis %d differ", axis);
     return append_axes(c, c->in[1], 0, c->in[1]->rank - 1) &&
            append_axes(c, x, (int)(batch_axes + depth), x->rank);
@@ -237,7 +236,8 @@ static void update_block(const op_call *c, int64_t listed, int64_t named, int64_
 
 /* The result holds, on entry, the type that `updates` must have. */
 static bool check_updates(const op_call *c) {
-    return (c->in[2]->dtype == c->out->dtype && has_sizes(c->in[2], c->out->shape, c->out->rank)) ||
+    return (c->in[2]->dtype == c->out->dtype &&
+            has_sizes(c, c->in[2], c->out->shape, c->out->rank)) ||
            REFUSE(c, "`updates` must have the dtype of `x`, and a value for each place indexed");
 }
 

@@ -1,6 +1,7 @@
 /* Type inference that several families share. */
 #include "ops/ops.h"
 
+#include <stdio.h>
 #include <string.h>
 
 bool broadcast_shape(const op_call *c, fxq_tensor *shape, const fxq_tensor *other) {
@@ -11,7 +12,8 @@ bool broadcast_shape(const op_call *c, fxq_tensor *shape, const fxq_tensor *othe
     for (int axis = 0; axis < other->rank; axis++) {
         fxq_dim *size = &shape->shape[axis + shape->rank - other->rank];
         fxq_dim theirs = other->shape[axis];
-        if (*size != 1 && theirs != 1 && !dims_may_equal(*size, theirs))
+        if (!dims_may_equal(c->dims, *size, theirs) && !dims_may_equal(c->dims, *size, 1) &&
+            !dims_may_equal(c->dims, theirs, 1))
             return REFUSE(c, "the shapes do not broadcast");
         *size = dim_apply(c->dims, FXQ_DIM_BROADCAST, *size, theirs);
     }
@@ -23,16 +25,25 @@ bool infer_like_input(const op_call *c) {
     return true;
 }
 
-bool has_sizes(const fxq_tensor *t, const fxq_dim *sizes, int rank) {
+size_text size_as_text(const op_call *c, fxq_dim size) {
+    text formula = {.ctx = c->ctx};
+    dim_print(&formula, c->dims, size);
+    size_text result;
+    snprintf(result.chars, sizeof result.chars, "%s", text_string(&formula));
+    text_free(&formula);
+    return result;
+}
+
+bool has_sizes(const op_call *c, const fxq_tensor *t, const fxq_dim *sizes, int rank) {
     for (int axis = 0; axis < rank && t->rank == rank; axis++)
-        if (!dims_may_equal(t->shape[axis], sizes[axis]))
+        if (!dims_may_equal(c->dims, t->shape[axis], sizes[axis]))
             return false;
     return t->rank == rank;
 }
 
 bool check_vector(const op_call *c, int index, fxq_dim length) {
     const fxq_tensor *v = c->in[index];
-    return !v || has_sizes(v, &length, 1) ||
+    return !v || has_sizes(c, v, &length, 1) ||
            REFUSE(c, "`%s` must be a vector with one element for each channel",
                   c->op->params[index].name);
 }

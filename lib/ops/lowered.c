@@ -49,7 +49,7 @@ static bool check_per_tensor(const op_call *c, int operand) {
 
 static bool check_per_channel(const op_call *c, const fxq_tensor *t, const char *name) {
     fxq_dim channels = coded_operand(c, OPERAND_WEIGHT).codes->shape[0];
-    return (t->rank == 1 && dims_may_equal(t->shape[0], channels)) ||
+    return (t->rank == 1 && dims_may_equal(c->dims, t->shape[0], channels)) ||
            REFUSE(c, "`%s` must be a vector with one element for each channel", name);
 }
 
@@ -69,7 +69,7 @@ static bool check_residual(const op_call *c) {
     const fxq_tensor *t = coded_operand(c, OPERAND_RESIDUAL).codes;
     bool fits = !t || (t->dtype == c->out->dtype && t->rank == c->out->rank);
     for (int axis = 0; t && fits && axis < t->rank; axis++)
-        fits = dims_may_equal(t->shape[axis], c->out->shape[axis]);
+        fits = dims_may_equal(c->dims, t->shape[axis], c->out->shape[axis]);
     return fits || REFUSE(c, "`residual` must have the result's type");
 }
 
@@ -77,7 +77,7 @@ static bool check_per_row(const op_call *c, const coded_tensor *x) {
     bool fits = x->scale->rank == x->codes->rank && last_dim(x->scale) == 1 &&
                 same_shape(x->scale, x->zero_point);
     for (int axis = 0; fits && axis < x->codes->rank - 1; axis++)
-        fits = dims_may_equal(x->scale->shape[axis], x->codes->shape[axis]);
+        fits = dims_may_equal(c->dims, x->scale->shape[axis], x->codes->shape[axis]);
     return fits || REFUSE(c, "`x_scale` and its zero point must be scalars or one for each row");
 }
 

@@ -17,7 +17,7 @@ static bool infer_matmul(const op_call *c) {
     const fxq_tensor *b = c->in[1];
     fxq_tensor b_batch = batch_axes(b);
     *c->out = batch_axes(a);
-    if (!dims_may_equal(last_dim(a), b->shape[b->rank - 2]))
+    if (!dims_may_equal(c->dims, last_dim(a), b->shape[b->rank - 2]))
         return REFUSE(c, "the inner sizes differ");
     if (!broadcast_shape(c, c->out, &b_batch))
         return false;
@@ -65,7 +65,7 @@ const fxq_op op_matmul = {
 
 bool infer_linear_with(const op_call *c, int weight, int bias) {
     const fxq_tensor *w = c->in[weight];
-    if (w->rank != 2 || !dims_may_equal(w->shape[1], last_dim(c->in[0])))
+    if (w->rank != 2 || !dims_may_equal(c->dims, w->shape[1], last_dim(c->in[0])))
         return REFUSE(c, "`weight` must be [outputs, inputs], with the last size of `x` as inputs");
     *c->out = *c->in[0];
     c->out->shape[c->out->rank - 1] = w->shape[0];
@@ -114,11 +114,11 @@ static bool infer_attention(const op_call *c) {
     const fxq_tensor *k = c->in[ATTENTION_KEY];
     const fxq_tensor *v = c->in[ATTENTION_VALUE];
     int tokens = token_axis(c);
-    bool fit =
-        q->rank == 4 && k->rank == 4 && v->rank == 4 && dims_may_equal(q->shape[3], k->shape[3]);
+    bool fit = q->rank == 4 && k->rank == 4 && v->rank == 4 &&
+               dims_may_equal(c->dims, q->shape[3], k->shape[3]);
     for (int axis = 0; fit && axis < 3; axis++)
-        fit = dims_may_equal(k->shape[axis], v->shape[axis]) &&
-              (axis == tokens || dims_may_equal(q->shape[axis], k->shape[axis]));
+        fit = dims_may_equal(c->dims, k->shape[axis], v->shape[axis]) &&
+              (axis == tokens || dims_may_equal(c->dims, q->shape[axis], k->shape[axis]));
     if (!fit)
         return REFUSE(c, "`query`, `key` and `value` must have 4 axes with matching sizes");
     for (int axis = 0; axis < c->in[ATTENTION_SCALE]->rank; axis++)
@@ -128,8 +128,9 @@ static bool infer_attention(const op_call *c) {
     const fxq_tensor *mask = c->in[ATTENTION_MASK];
     fxq_dim scores[] = {q->shape[0], q->shape[3 - tokens], q->shape[tokens], k->shape[tokens]};
     for (int axis = 0; mask && axis < mask->rank; axis++)
-        if (mask->rank > 4 || (mask->shape[axis] != 1 &&
-                               !dims_may_equal(mask->shape[axis], scores[axis + 4 - mask->rank])))
+        if (mask->rank > 4 ||
+            (!dims_may_equal(c->dims, mask->shape[axis], 1) &&
+             !dims_may_equal(c->dims, mask->shape[axis], scores[axis + 4 - mask->rank])))
             return REFUSE(c, "`mask` must broadcast to [batch, heads, queries, keys]");
     *c->out = *q;
     c->out->shape[3] = v->shape[3];
@@ -230,7 +231,7 @@ const fxq_op op_attention = {
 
 static bool infer_det(const op_call *c) {
     *c->out = batch_axes(c->in[0]);
-    return dims_may_equal(last_dim(c->in[0]), c->in[0]->shape[c->out->rank]) ||
+    return dims_may_equal(c->dims, last_dim(c->in[0]), c->in[0]->shape[c->out->rank]) ||
            REFUSE(c, "the matrices must be square");
 }
 

@@ -37,8 +37,10 @@ static fxq_dim symbolic_count(dim_table *dims, const fxq_tensor *t) {
 static bool infer_reshape(const op_call *c) {
     *c->out = with_shape(c->in[0], &((const shape_attrs *)c->attrs)->shape);
     fxq_dim count = symbolic_count(c->dims, c->out);
-    return dims_may_equal(symbolic_count(c->dims, c->in[0]), count) ||
-           REFUSE(c, "the new shape has %lld elements", (long long)count);
+    fxq_dim given = symbolic_count(c->dims, c->in[0]);
+    return dims_may_equal(c->dims, given, count) ||
+           REFUSE(c, "the new shape has %s elements, but `x` has %s", size_as_text(c, count).chars,
+                  size_as_text(c, given).chars);
 }
 
 void eval_view(const op_call *c) {
@@ -106,6 +108,21 @@ const fxq_op op_expand = {
     .eval = eval_expand,
 };
 
+/* For a slice with symbols among its sizes: whether it is certain to read outside the axis. */
+static bool surely_reaches_outside(const dim_table *t, const slice_attrs *a, fxq_dim size) {
+    bool starts_outside = dim_is_less(t, a->start, 0) || dim_is_less(t, size, a->start) ||
+                          (dim_is_constant(a->start) && a->start > MAX_BYTES);
+    /* Such a start is legal where the count turns out to be 0. */
+    if (starts_outside || a->start == size)
+        return dim_is_less(t, 0, a->count);
+    /* The last place is start + (count - 1) * step. */
+    const dim_multiple last[] = {{a->start, 1}, {a->count, a->step}, {a->step, -1}};
+    const dim_multiple room_after_last[] = {
+        {size, 1}, {a->start, -1}, {a->count, -a->step}, {a->step - 1, 1}};
+    return a->step > 0 ? dim_sum_is_negative(t, room_after_last, COUNT_OF(room_after_last))
+                       : dim_sum_is_negative(t, last, COUNT_OF(last));
+}
+
 static bool infer_slice(const op_call *c) {
     const slice_attrs *a = c->attrs;
     fxq_dim size = c->in[0]->shape[a->axis];
@@ -115,8 +132,11 @@ static bool infer_slice(const op_call *c) {
         return true;
     if (a->step == 0 || a->step > INT32_MAX || a->step < -INT32_MAX)
         return REFUSE(c, "`step` must be a 32-bit integer other than 0");
-    if (!dim_is_constant(size) || !dim_is_constant(a->start) || a->count <= 0)
+    if (dim_is_constant(a->count) && a->count <= 0)
         return true;
+    if (!dim_is_constant(size) || !dim_is_constant(a->start) || !dim_is_constant(a->count))
+        return !surely_reaches_outside(c->dims, a, size) ||
+               REFUSE(c, "the slice reaches outside axis %d", (int)a->axis);
     fxq_dim last = dim_add(c->dims, a->start, dim_mul(c->dims, a->count - 1, a->step));
     return (min64(a->start, last) >= 0 && max64(a->start, last) < size) ||
            REFUSE(c, "the slice reaches outside axis %d", (int)a->axis);
@@ -157,7 +177,7 @@ static bool infer_concat(const op_call *c) {
             fxq_dim size = c->in[i]->shape[axis];
             if (axis == joined)
                 out->shape[axis] = dim_add(c->dims, out->shape[axis], size);
-            else if (!dims_may_equal(out->shape[axis], size))
+            else if (!dims_may_equal(c->dims, out->shape[axis], size))
                 return REFUSE(c, "the sizes on axis %d differ", axis);
             else if (dim_is_constant(size))
                 out->shape[axis] = size;

@@ -209,8 +209,13 @@ bool infer_like_input(const op_call *c);
 double formula_real(const fxq_op *op, double x, double y, const activation_attrs *attrs);
 int64_t formula_integer(const fxq_op *op, fxq_dtype dtype, int64_t x, int64_t y);
 void eval_view(const op_call *c);
-/* False only when the shape is known to be another. */
-bool has_sizes(const fxq_tensor *t, const fxq_dim *sizes, int rank);
+/* A size for a message, as in "12" or "4*tokens". A long formula is cut short. */
+typedef struct size_text {
+    char chars[96];
+} size_text;
+size_text size_as_text(const op_call *c, fxq_dim size);
+/* False only when the tensor is known to have another shape. */
+bool has_sizes(const op_call *c, const fxq_tensor *t, const fxq_dim *sizes, int rank);
 /* Checks that an optional argument is a vector of that length. */
 bool check_vector(const op_call *c, int index, fxq_dim length);
 

@@ -61,9 +61,9 @@ static bool infer_topk(const op_call *c) {
     c->out[0].shape[a->axis] = a->count;
     c->out[1] = c->out[0];
     c->out[1].dtype = FXQ_S64;
-    return !dim_is_constant(length) || a->count <= length ||
-           REFUSE(c, "`count` is %lld, which is more than axis %d holds", (long long)a->count,
-                  (int)a->axis);
+    return !dim_is_less(c->dims, length, a->count) ||
+           REFUSE(c, "`count` is %s, which is more than axis %d holds",
+                  size_as_text(c, a->count).chars, (int)a->axis);
 }
 
 /* The best positions so far along one line, with the worst at the root. It lives in that line of

@@ -118,7 +118,7 @@ static bool infer_conversion(const op_call *c, fxq_dtype result) {
     *c->out = *c->in[0];
     c->out->dtype = result;
     coded_tensor q = conversion_tensors(c);
-    if (!scales_fit(q.encoding, q.codes, q.scale) || !same_shape(q.scale, q.zero_point))
+    if (!scales_fit(c, q.encoding, q.codes, q.scale) || !same_shape(q.scale, q.zero_point))
         return REFUSE(c, "`scale` and `zero_point` must both be scalars, vectors along `axis`, or "
                          "have the leading sizes of `x` followed by ones");
     return check_encoding(c, q.encoding);

@@ -202,7 +202,7 @@ static bool infer_recurrent(const op_call *c) {
         [PEEPHOLES] = {"3 * size", 1, {dim_mul(c->dims, size, 3)}},
     };
     for (int i = 0; i < c->count; i++)
-        if (c->in[i] && !has_sizes(c->in[i], wanted[i].sizes, wanted[i].rank))
+        if (c->in[i] && !has_sizes(c, c->in[i], wanted[i].sizes, wanted[i].rank))
             return REFUSE(c, "`%s` must be [%s]", c->op->params[i].name, wanted[i].text);
     c->out[0] = (fxq_tensor){FXQ_F32, 3, {x->shape[0], x->shape[1], size}};
     for (int i = 1; i < c->op->tuple_size; i++)

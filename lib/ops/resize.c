@@ -52,11 +52,11 @@ static bool infer_resize(const op_call *c) {
     }
     if (a->sizes.count != count || __builtin_popcount(seen) != count)
         return REFUSE(c, "`axes` must be distinct, with one of `sizes` for each");
-    if (c->in[SCALES] && !has_sizes(c->in[SCALES], &count, 1))
+    if (c->in[SCALES] && !has_sizes(c, c->in[SCALES], &count, 1))
         return REFUSE(c, "`scales` must have a value for each of `axes`");
     if (a->pytorch && a->coordinates == TF_CROP_AND_RESIZE)
         return REFUSE(c, "`pytorch` cannot crop");
-    return (c->in[ROI] ? has_sizes(c->in[ROI], (fxq_dim[]){2 * count}, 1)
+    return (c->in[ROI] ? has_sizes(c, c->in[ROI], (fxq_dim[]){2 * count}, 1)
                        : a->coordinates != TF_CROP_AND_RESIZE) ||
            REFUSE(c, "`roi` must have a start for each of `axes`, and then an end for each");
 }

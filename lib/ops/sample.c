@@ -31,8 +31,8 @@ static bool infer_grid_sample(const op_call *c) {
     const fxq_tensor *x = c->in[0];
     const fxq_tensor *grid = c->in[1];
     if (x->rank > 2 + SPATIAL_AXES || grid->rank != x->rank ||
-        !dims_may_equal(last_dim(grid), x->rank - 2) ||
-        !dims_may_equal(grid->shape[0], x->shape[0]))
+        !dims_may_equal(c->dims, last_dim(grid), x->rank - 2) ||
+        !dims_may_equal(c->dims, grid->shape[0], x->shape[0]))
         return REFUSE(c, "`grid` must be [batch, ..., coordinates], for 1 to %d spatial axes",
                       SPATIAL_AXES);
     *c->out = *x;
@@ -132,8 +132,8 @@ static bool infer_roi_align(const op_call *c) {
     const roi_attrs *a = c->attrs;
     const fxq_tensor *x = c->in[0];
     fxq_dim count = c->in[1]->shape[0];
-    if (x->rank != 4 || !has_sizes(c->in[1], (fxq_dim[]){count, 4}, 2) ||
-        !has_sizes(c->in[2], &count, 1))
+    if (x->rank != 4 || !has_sizes(c, c->in[1], (fxq_dim[]){count, 4}, 2) ||
+        !has_sizes(c, c->in[2], &count, 1))
         return REFUSE(c, "`x` must have 4 axes, `boxes` be [count, 4], and `images` [count]");
     *c->out = (fxq_tensor){FXQ_F32, 4, {count, x->shape[1], a->height, a->width}};
     return (a->samples >= 0 && a->samples <= MOST_SAMPLES) ||

@@ -18,8 +18,9 @@ static bool check_settings(const op_call *c, const char *name, const fxq_dim *va
         return REFUSE(c, "`%s` must have %d values", name, spatial);
     for (int i = 0; i < count; i++)
         if (dim_is_constant(values[i]) &&
-            (values[i] < lowest || (values[i] > LARGEST_SETTING &&
-                                    !dims_may_equal(values[i], c->in[0]->shape[first + i]))))
+            (values[i] < lowest ||
+             (values[i] > LARGEST_SETTING &&
+              !dims_may_equal(c->dims, values[i], c->in[0]->shape[first + i]))))
             return REFUSE(c, "`%s` must be from %d to %d", name, (int)lowest, LARGEST_SETTING);
     return true;
 }
@@ -41,8 +42,7 @@ static bool infer_extent(const op_call *c, int index, fxq_dim kernel, fxq_dim *s
     if (a->ceil_mode)
         steps = dim_apply(d, FXQ_DIM_MIN, steps, dim_div(d, dim_sub(d, led, 1), stride));
     *size = dim_add(d, steps, 1);
-    return !dim_is_constant(*size) || *size > 0 ||
-           REFUSE(c, "the window is larger than the padded input");
+    return !dim_is_less(d, *size, 1) || REFUSE(c, "the window is larger than the padded input");
 }
 
 /* The padding of a transposed convolution is taken off its result. */
@@ -53,7 +53,7 @@ static bool infer_spread(const op_call *c, int index, fxq_dim kernel, fxq_dim *s
     fxq_dim reach = dim_mul(d, dim_sub(d, kernel, 1), item_or(&a->dilation, index, 1));
     fxq_dim cut = dim_add(d, item_or(&a->pad_before, index, 0), item_or(&a->pad_after, index, 0));
     *size = dim_sub(d, dim_add(d, dim_add(d, last, reach), 1), cut);
-    return !dim_is_constant(*size) || *size > 0 || REFUSE(c, "the padding leaves no result");
+    return !dim_is_less(d, *size, 1) || REFUSE(c, "the padding leaves no result");
 }
 
 bool infer_window(const op_call *c, const fxq_dim *kernel, int kernel_rank) {

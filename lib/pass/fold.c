@@ -139,7 +139,7 @@ static bool combine_sizes(const fxq_node *n, fxq_dim a, fxq_dim b, fxq_dim *resu
     }
     if (n->op == &op_equal) {
         *result = a == b;
-        return a == b || !dims_may_equal(a, b) ||
+        return a == b || (dim_is_constant(a) && dim_is_constant(b)) ||
                (dim_is_constant(b) && b < 0 && dim_is_size(dims, a));
     }
     *result = n->op == &op_neg ? dim_sub(dims, 0, a) : a;

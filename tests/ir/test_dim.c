@@ -118,7 +118,122 @@ START_TEST(overflow_is_an_error) {
 }
 END_TEST
 
+static void add_vector(fxq_graph *g, fxq_dim size) {
+    fxq_add_input(g, "x", &(fxq_tensor){FXQ_F32, 1, {size}});
+}
+
+START_TEST(arithmetic_in_c_on_a_symbolic_size_is_refused) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_dim n = fxq_dim_symbol(g, "n");
+    fxq_dim m = fxq_dim_symbol(g, "m");
+    fxq_node *x = fxq_add_input(g, "given", &(fxq_tensor){FXQ_F32, 1, {n}});
+    add_vector(g, n + 1);
+    assert_error("the size n was changed by +1 in C");
+    fxq_dim_apply(g, FXQ_DIM_MUL, m - 1, 2);
+    assert_error("the size m was changed by -1 in C");
+    uint64_t bits = (uint64_t)n;
+    const uint64_t slips[] = {bits - 1,  bits + (1U << 22),  bits * 2,           bits * 3,
+                              bits * 64, bits + (uint64_t)m, bits * (uint64_t)m, (uint64_t)(n / 2),
+                              -bits,     (uint64_t)(n - m)};
+    for (size_t i = 0; i < COUNT_OF(slips); i++) {
+        add_vector(g, (fxq_dim)slips[i]);
+        assert_error("compute with fxq_dim_apply()");
+        fxq_add_call(g, "reshape", &x, 1,
+                     &(fxq_literal){"shape", FXQ_LITERAL_INTS, 1, {(fxq_dim)slips[i]}}, 1);
+        assert_error("compute with fxq_dim_apply()");
+        fxq_add_call(g, "slice", &x, 1,
+                     &(fxq_literal){"start", FXQ_LITERAL_INT, 1, {(fxq_dim)slips[i]}}, 1);
+        assert_error("compute with fxq_dim_apply()");
+    }
+}
+END_TEST
+
+START_TEST(a_size_serves_a_clone_but_no_other_graph) {
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    fxq_graph *other = keep(fxq_graph_new(ctx));
+    fxq_dim n = fxq_dim_symbol(g, "n");
+    fxq_dim_symbol(other, "m");
+    add_vector(keep(fxq_graph_clone(g)), n);
+    assert_ok();
+    add_vector(other, n);
+    assert_error("is a size of another graph");
+}
+END_TEST
+
+#define SIZED_INPUTS                                                                    \
+    "fxir 1\n%x = placeholder : f32[t, 3]\n%longer = placeholder : f32[t + 2, 3]\n"     \
+    "%longest = placeholder : f32[t + 3, 3]\n%cache = placeholder : f32[t + past, 3]\n" \
+    "%wide = placeholder : f32[3, t + 1]\n%places = placeholder : s64[t + 1, 3]\n%y = "
+
+START_TEST(sizes_that_can_never_agree_are_refused_when_the_node_is_made) {
+    /* A call that is refused, the cause, and a near miss that some sizes make legal. */
+    static const char *const cases[][3] = {
+        {"reshape(%x, shape=[t, 4])", "has 4*t elements", "reshape(%x, shape=[t, t])"},
+        {"reshape(%x, shape=[7])", "has 7 elements", "reshape(%x, shape=[6])"},
+        {"reshape(%longer, shape=[0])", "has 0 elements", "reshape(%x, shape=[0])"},
+        {"add(%longer, %longest)", "do not broadcast", "add(%x, %longer)"},
+        {"expand(%longer, shape=[2*t + 5, 3])", "do not broadcast", "expand(%x, shape=[2*t, 3])"},
+        {"concat(%x, %longer, axis=1)", "axis 0 differ", "concat(%x, %cache, axis=1)"},
+        {"matmul(%wide, %x)", "inner sizes differ", "matmul(%x, %wide)"},
+        {"slice(%x, start=1, count=t)", "reaches outside", "slice(%x, start=1, count=t - 1)"},
+        {"slice(%x, start=t)", "reaches outside", "slice(%x, start=t, count=past)"},
+        {"slice(%x, start=t - 1, count=t + 1, step=-1)", "reaches outside",
+         "slice(%x, start=t - 1, count=t, step=-1)"},
+        {"pad(%x, after=-2*t - 1)", "negative size", "pad(%x, after=-1)"},
+        {"topk(%x, axis=0, count=t + 1)", "`count` is t + 1", "topk(%x, axis=0, count=5)"},
+        {"gather_elements(%x, %places, axis=1)", "longer than", "gather_elements(%x, %places)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        keep(fxq_parse(ctx, arena_format(scratch, "%s%s\noutput()", SIZED_INPUTS, cases[i][2])));
+        assert_ok();
+        keep(fxq_parse(ctx, arena_format(scratch, "%s%s\noutput()", SIZED_INPUTS, cases[i][0])));
+        ck_assert_msg(fxq_error_status(ctx) == FXQ_ERROR_INVALID, "%s", cases[i][0]);
+        assert_error(cases[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(a_saved_graph_with_such_a_node_still_opens) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[t, 3]\n"
+                               "%y = reshape(%x, shape=[t, 4]) : f32[t, 4]\noutput(%y)");
+    assert_contains(text_string(&warnings), "cannot run: node %y: reshape(f32[t, 3])");
+    ck_assert_int_eq(fxq_graph_verify(keep(fxq_graph_clone(g))), FXQ_OK);
+    ck_assert_int_eq(interpret(g, &(fxq_tensor){FXQ_F32, 2, {0, 3}})->shape[1], 4);
+    fxq_interpret(g, &(fxq_tensor){FXQ_F32, 2, {1, 3}, (float[3]){0}}, 1, NULL, NULL);
+    assert_error("the new shape has 4 elements");
+}
+END_TEST
+
+START_TEST(no_proof_contradicts_the_numbers) {
+    arena a = {.ctx = ctx};
+    int conflicts = 0;
+    int orders = 0;
+    for (int round = 0; round < 8000; round++) {
+        dim_table t = {&a};
+        valued symbols[2];
+        for (int i = 0; i < 2; i++)
+            symbols[i] = (valued){dim_symbol(&t, i ? "m" : "n"), random_int(0, 3)};
+        valued x = random_expression(&t, symbols, (int)random_int(0, 2));
+        valued y = random_expression(&t, symbols, (int)random_int(0, 2));
+        bool symbolic = !dim_is_constant(x.dim);
+        bool conflict = !dims_may_equal(&t, x.dim, y.dim);
+        bool less = dim_is_less(&t, x.dim, y.dim);
+        ck_assert(!conflict || x.value != y.value || (x.value == 0 && x.dim && y.dim));
+        ck_assert(!less || x.value < y.value);
+        conflicts += conflict && symbolic;
+        orders += less && symbolic;
+        arena_free(&a);
+    }
+    ck_assert(conflicts > 200 && orders > 50);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, arithmetic_in_c_on_a_symbolic_size_is_refused);
+    tcase_add_test(tests, a_size_serves_a_clone_but_no_other_graph);
+    tcase_add_test(tests, sizes_that_can_never_agree_are_refused_when_the_node_is_made);
+    tcase_add_test(tests, a_saved_graph_with_such_a_node_still_opens);
+    tcase_add_test(tests, no_proof_contradicts_the_numbers);
     tcase_add_test(tests, expressions_have_one_form);
     tcase_add_test(tests, simplifying_keeps_the_value_and_the_text_reads_back);
     tcase_add_test(tests, long_sums_and_products_keep_their_value_and_read_back);

@@ -39,7 +39,7 @@ static bool infer_choose(const op_call *c) {
     *c->out = (fxq_tensor){first->dtype, first->rank};
     for (int axis = 0; axis < first->rank; axis++) {
         c->out->shape[axis] = a->shape.at[axis];
-        if (is_known && !dims_may_equal(c->in[a->index]->shape[axis], a->shape.at[axis]))
+        if (is_known && !dims_may_equal(c->dims, c->in[a->index]->shape[axis], a->shape.at[axis]))
             return REFUSE(c, "the chosen argument must have the shape given");
     }
     return true;

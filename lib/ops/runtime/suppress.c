@@ -20,9 +20,9 @@ typedef struct candidate {
 static bool infer_nms(const op_call *c) {
     const fxq_tensor *boxes = c->in[BOXES];
     const fxq_tensor *scores = c->in[SCORES];
-    if (boxes->rank != 3 || scores->rank != 3 || !dims_may_equal(boxes->shape[2], 4) ||
-        !dims_may_equal(boxes->shape[0], scores->shape[0]) ||
-        !dims_may_equal(boxes->shape[1], scores->shape[2]))
+    if (boxes->rank != 3 || scores->rank != 3 || !dims_may_equal(c->dims, boxes->shape[2], 4) ||
+        !dims_may_equal(c->dims, boxes->shape[0], scores->shape[0]) ||
+        !dims_may_equal(c->dims, boxes->shape[1], scores->shape[2]))
         return REFUSE(c,
                       "expected boxes of [batch, count, 4] and scores of [batch, classes, count]");
     for (int i = MOST_OVERLAP; i <= LEAST_SCORE; i++)
