@@ -241,6 +241,12 @@ static mixture mixture_at(const mapping *m, int64_t position, float *room) {
     double low = floor(source - (1 + a->cubic) * width) + 1;
     double reach = source + (1 + a->cubic) * width;
     double high = weighs_by_zero(a) ? floor(reach) : ceil(reach) - 1;
+    if (a->pytorch && a->antialias) {
+        float support = (float)((1 + a->cubic) * width);
+        low = floor((double)((float)(source + 0.5) - support) + 0.5);
+        high = floor((double)((float)(source + 0.5) + support) + 0.5) - 1;
+        high = fmin(high, low + floor(2 * (double)support) + 1); /* far out, floats are coarse */
+    }
     mixture mix = {nearest_inside(m, low), nearest_inside(m, high) - nearest_inside(m, low) + 1};
     mix.weights = memset(room, 0, (size_t)mix.count * sizeof *room);
     double total = 0;

@@ -100,9 +100,13 @@ static void eval_grid_sample(const op_call *c) {
     for (int64_t i = 0; i < x->shape[0] * points; i++) {
         int64_t at[MOST_TAPS * MOST_TAPS * MOST_TAPS];
         double weight[COUNT_OF(at)];
-        int count = point_taps(c, (const float *)c->in[1]->data + i * (x->rank - 2), at, weight);
+        const float *point = (const float *)c->in[1]->data + i * (x->rank - 2);
+        int count = point_taps(c, point, at, weight);
+        bool is_nowhere = false;
+        for (int axis = 0; axis < x->rank - 2; axis++)
+            is_nowhere = is_nowhere || isnan(point[axis]);
         for (int64_t plane = i / points * channels, end = plane + channels; plane < end; plane++) {
-            double sum = 0;
+            double sum = is_nowhere ? NAN : 0;
             for (int k = 0; k < count; k++)
                 sum += weight[k] * ((const float *)x->data)[plane * pixels + at[k]];
             ((float *)c->out->data)[plane * points + i % points] = (float)sum;

@@ -46,7 +46,7 @@ static const example results[] = {
      "u8[2] = [0, 3]", "u8[6] = [0, 1, 2, 3, 4, 5]", "f32[1] = [0.33333334]"},
     {"resize(%a, axes=[0], sizes=[5], coordinates=align_corners)", "f32[5] = [0, 1, 2, inf, inf]",
      "f32[3] = [0, 2, inf]"},
-    {"grid_sample(%a, %b)", "f32[1, 1, 3] = [0, 0, 0]", "f32[1, 1, 2] = [1, 2]",
+    {"grid_sample(%a, %b)", "f32[1, 1, 3] = [nan, 0, 0]", "f32[1, 1, 2] = [1, 2]",
      "f32[1, 3, 1] = [nan, inf, -1e30]"},
     {"grid_sample(%a, %b, padding=border)", "f32[1, 1, 2] = [2, 1]", "f32[1, 1, 2] = [1, 2]",
      "f32[1, 2, 1] = [inf, -inf]"},

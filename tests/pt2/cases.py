@@ -573,6 +573,30 @@ def pixels() -> Case:
     return Case(Program(run), calls, decomposes=False)
 
 
+def corners() -> Case:
+    """What tools/check/aten_random.py has found. x and y hold each pair of some odd values."""
+
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        scalar, whole = x[50], x.nan_to_num().clamp(-9, 9).long()
+        image = torch.where(torch.eye(8) > 0, x[0], 1)[None, None]
+        grid = torch.stack([y[:9].clamp(-1, 1), y[40:49].clamp(-1, 1)], -1)[None, None]
+        steps = [torch.linspace(*ends, dtype=torch.int64) for ends in ((0, 1, 50), (9.7, -3.2, 8))]
+        return (
+            (x.sign(), x.hypot(y), x // y, x**0.5, x**-0.5, x.lerp(y, 0.5), x.lerp(y, 2)),
+            (x.clamp(min=math.nan), F.relu6(whole), F.prelu(x[None], y), x.erfc().log(), steps),
+            (scalar.argmax(0), scalar.min(0), scalar.cumsum(0), scalar.softmax(0), scalar.sort()),
+            (F.cosine_similarity(scalar, y[50], 0), (x > 0).argsort(stable=True)),
+            F.max_pool1d(x[:, None], 2, padding=1, dilation=2),
+            F.interpolate(image, None, (1, 0.6), "bilinear", antialias=True),
+            F.grid_sample(torch.ones(1, 1, 3, 3), grid, align_corners=True),
+        )
+
+    odd = torch.tensor([math.nan, math.inf, -math.inf, 0, 1e30, -2.5, 7, 0.5, -1])
+    return Case(
+        Program(run), [tuple(torch.cartesian_prod(odd, odd).T.contiguous())], decomposes=False
+    )
+
+
 def unsupported() -> Case:
     program = Program(lambda _, x, y: (x.lgamma(), x.digamma().lgamma(), y.view(torch.int32)))
     return Case(program, pairs((2,)), decomposes=False)
@@ -603,5 +627,7 @@ def by_name(*cases: Callable[[], Case]) -> dict[str, Callable[[], Case]]:
 
 CASES = by_name(elementwise, reductions, shapes, indexing, writes, windows, free_image, encoder)
 CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraphs, quantized)
-CASES |= by_name(data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels)
+CASES |= by_name(
+    data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels, corners
+)
 REFUSED = by_name(unsupported, stateful, diagonal_write, training)

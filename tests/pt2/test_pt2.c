@@ -86,6 +86,10 @@ START_TEST(interpolation_picks_pytorchs_pixels) {
     assert_runs_like_pytorch(import_case("pixels", ".pt2"), "pixels");
 }
 
+START_TEST(odd_values_and_scalars_match_pytorch) {
+    assert_runs_like_pytorch(import_case("corners", ".pt2"), "corners");
+}
+
 START_TEST(keeps_names_and_module_paths) {
     fxq_graph *g = import_case("weights", ".pt2");
     ck_assert_str_eq(fxq_node_target(fxq_graph_input(g, 1)), "y");
@@ -347,6 +351,7 @@ static fxq_graph *with_guard(const char *code) {
 START_TEST(guards_mean_what_they_do_in_python) {
 #define ROWS "L['x'].size()[0]"
 #define LENGTH "L['flat_args'][1].size()[0]"
+    // NOLINTBEGIN(bugprone-suspicious-missing-comma)
     static const char *const truths[] = {
         "2 + 3*" ROWS " - 1 - 1 == 18",
         "(-1) + " LENGTH " // 10 == 9 and -" LENGTH " % 10 == 7",
@@ -360,6 +365,7 @@ START_TEST(guards_mean_what_they_do_in_python) {
         "cast_symbool_to_symint_guardless(" ROWS " == 6) == 1 and True",
         "L['kwargs']['y'].size()[0] == 103",
     };
+    // NOLINTEND(bugprone-suspicious-missing-comma)
     fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 2, {6, 12}}),
                            random_tensor((fxq_tensor){FXQ_F32, 1, {103}})};
     for (size_t i = 0; i < COUNT_OF(truths); i++) {
@@ -368,6 +374,8 @@ START_TEST(guards_mean_what_they_do_in_python) {
         assert_stops(with_guard(arena_format(scratch, "not (%s)", truths[i])), inputs,
                      "the model was exported for not (");
     }
+    const char *doubling = arena_format(scratch, LENGTH "%s == 103", repeated(" % (1000 - #)", 20));
+    ck_assert_int_eq(fxq_interpret(with_guard(doubling), inputs, 2, NULL, NULL), FXQ_OK);
     const char *unknown[] = {"L['z'].size()[0] > 1", "L['x'].size()[2] > 1", "1 >", "f(1)", "L['x",
                              repeated("(", 500)};
     for (size_t i = 0; i < COUNT_OF(unknown); i++) {
@@ -438,6 +446,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, matches_pytorch, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, matches_pytorch_after_decomposition, 0, COUNT_OF(cases));
     tcase_add_test(tests, interpolation_picks_pytorchs_pixels);
+    tcase_add_test(tests, odd_values_and_scalars_match_pytorch);
     tcase_add_test(tests, keeps_names_and_module_paths);
     tcase_add_loop_test(tests, quantized_layers_reach_the_int8_kernels, 0, 2);
     tcase_add_test(tests, finds_whole_ops_after_decomposition);

@@ -164,12 +164,13 @@ void note_margin(reader *r, const char *target, aten_value arguments, aten_value
     while (op->symbol && strcmp(or_empty(op->name), name) != 0)
         op++;
     if (arguments.count == 1 && strcmp(name, "sym_not") == 0)
-        result->margin = negated(r, terms[0]).size;
+        terms[0] = negated(r, terms[0]);
     else if (arguments.count == 2 && op->name)
-        result->margin = combined(r, op, terms[0], terms[1]).size;
+        terms[0] = combined(r, op, terms[0], terms[1]);
     else
         return;
-    result->has_margin = true;
+    result->margin = terms[0].size;
+    result->has_margin = !terms[0].node;
     result->integer = arguments.items[0].integer;
 }
 

@@ -102,14 +102,24 @@ fxq_node *node_of_term(reader *r, term t, fxq_dtype dtype) {
     return t.node ? emit_cast(r, t.node, dtype) : COMPOSE(r, size, number_of(r, t).size, dtype);
 }
 
+/* False if the result needs a node, as one does whose formula grows too long. */
+static bool combine_sizes(reader *r, const term_operator *op, term a, term b, fxq_dim *result) {
+    if (!op->on_sizes || a.node || b.node || failed(r->ctx))
+        return false;
+    *result = op->on_sizes(r, a.size, b.size);
+    if (fxq_error_status(r->ctx) != FXQ_ERROR_UNSUPPORTED)
+        return true;
+    fxq_error_clear(r->ctx);
+    *result = 0;
+    return false;
+}
+
 term combined(reader *r, const term_operator *op, term left, term right) {
     term (*as_operand)(reader *, term) = op->flags & TAKES_TRUTHS ? truth_of : number_of;
     term a = as_operand(r, op->flags & SWAPS ? right : left);
     term b = as_operand(r, op->flags & SWAPS ? left : right);
     term result = {.is_truth = op->flags & GIVES_TRUTH};
-    if (op->on_sizes && !a.node && !b.node) {
-        result.size = op->on_sizes(r, a.size, b.size);
-    } else {
+    if (!combine_sizes(r, op, a, b, &result.size)) {
         fxq_dtype dtype = op->flags & TAKES_TRUTHS ? FXQ_BOOL
                           : op->flags & TAKES_BITS ? FXQ_S64
                                                    : FXQ_F64;

@@ -16,6 +16,31 @@ static fxq_node *unary(aten *a) {
     return EMIT(a, a->frame->row->names, promoted(a, 0));
 }
 
+/* In PyTorch, NaN has the sign 0. */
+static fxq_node *sign(aten *a) {
+    bool is_float = dtypes[result_dtype(a)].is_float;
+    return evaluate_formula(a, is_float ? "where(isnan(x), 0, sign(x))" : "sign(x)",
+                            working_dtype(a));
+}
+
+/* The squares of floats cannot overflow as doubles. An infinite side outweighs a NaN. */
+static fxq_node *hypotenuse(aten *a) {
+    return evaluate_formula(a,
+                            "where(or(equal(abs(x), 1e999), equal(abs(y), 1e999)), 1e999, "
+                            "sqrt(add(mul(x, x), mul(y, y))))",
+                            FXQ_F64);
+}
+
+/* PyTorch takes a root for these exponents, so -inf gives NaN. */
+static fxq_node *power(aten *a) {
+    double exponent = positional(a, 1)->real;
+    return evaluate_formula(a,
+                            exponent == 0.5    ? "sqrt(x)"
+                            : exponent == -0.5 ? "reciprocal(sqrt(x))"
+                                               : "pow(x, y)",
+                            working_dtype(a));
+}
+
 /* An integer is whole already. */
 static fxq_node *rounding(aten *a) {
     fxq_node *x = operand(a, 0);
@@ -99,7 +124,7 @@ static fxq_node *masked_fill(aten *a) {
 }
 
 static bool is_fixed(const aten_value *value) {
-    return value->kind != ATEN_TENSOR && fxq_dim_is_constant(value->integer);
+    return value->kind != ATEN_TENSOR && fxq_dim_is_constant(value->integer) && !isnan(value->real);
 }
 
 static fxq_node *clamp_between(aten *a, const char *low, const char *high, double widest) {
@@ -127,6 +152,8 @@ static fxq_node *hardtanh(aten *a) {
 }
 
 static fxq_node *relu6(aten *a) {
+    if (!dtypes[result_dtype(a)].is_float)
+        return evaluate_formula(a, "minimum(relu(x), 6)", working_dtype(a));
     return emit(a, "clamp", ARGS(promoted(a, 0)),
                 WITH(float_literal("min", 0), float_literal("max", 6)));
 }
@@ -178,9 +205,20 @@ static fxq_node *glu(aten *a) {
     return EMIT(a, "mul", part_of(a, x, axis, 0, half, 1), gate);
 }
 
+static bool is_finite_constant(const fxq_tensor *t) {
+    for (int64_t i = 0; t->data && i < tensor_count(t); i++)
+        if (!isfinite(element_real(t, i)))
+            return false;
+    return t->data != NULL;
+}
+
+/* The sum runs faster, but would spread a slope that is not finite to the positive elements. */
 static fxq_node *prelu(aten *a) {
     fxq_node *x = operand(a, 0);
     fxq_node *slopes = along_axis(a, promoted(a, 1), 1, type_at(x)->rank);
+    if (!is_finite_constant(type_at(operand(a, 1))))
+        return EMIT(a, "where", evaluate_formula(a, "less(0, x)", result_dtype(a)), x,
+                    EMIT(a, "mul", x, slopes));
     fxq_node *negative = emit(a, "clamp", ARGS(x), WITH(float_literal("max", 0)));
     return EMIT(a, "add", EMIT(a, "relu", x), EMIT(a, "mul", negative, slopes));
 }
@@ -211,7 +249,7 @@ const aten_op aten_math_ops[] = {
     SAME("log1p"), SAME("sqrt"), SAME("reciprocal"), SAME("sin"), SAME("cos"), SAME("tan"),
     SAME("asin"), SAME("acos"), SAME("atan"), SAME("sinh"), SAME("cosh"), SAME("asinh"),
     SAME("acosh"), SAME("atanh"),
-    {"sign sgn", formula, "sign(x)"},
+    {"sign sgn", sign},
     {"pos", formula, "x"},
     {"rsqrt", formula, "reciprocal(sqrt(x))"},
     {"sym_sqrt _sym_sqrt", formula, "sqrt(x)"},
@@ -240,16 +278,17 @@ const aten_op aten_math_ops[] = {
     {"floor_divide floordiv", divide, "floor"},
     {"remainder mod", formula, "mod(x, y)"},
     {"fmod", formula, "fmod(x, y)"},
-    {"pow float_power", formula, "pow(x, y)"},
+    {"pow float_power", power},
     {"atan2", formula, "atan2(x, y)"},
-    {"hypot", formula, "sqrt(add(mul(x, x), mul(y, y)))"},
+    {"hypot", hypotenuse},
     {"logaddexp", formula,
      "add(maximum(x, y), log1p(exp(neg(abs(where(equal(x, y), 0, sub(x, y)))))))"},
     {"minimum min.other sym_min", formula, "minimum(x, y)"},
     {"maximum max.other sym_max", formula, "maximum(x, y)"},
     {"addcmul", formula, "add(x, mul(mul(y, value=1), z))"},
     {"addcdiv", formula, "add(x, div(mul(y, value=1), z))"},
-    {"lerp", formula, "add(x, mul(z, sub(y, x)))"},
+    {"lerp", formula, /* from the nearer end */
+     "where(less(abs(z), 0.5), add(x, mul(z, sub(y, x))), sub(y, mul(sub(1, z), sub(y, x))))"},
 
     {"eq", compare, "equal(x, y)"},
     {"ne not_equal", compare, "not(equal(x, y))"},

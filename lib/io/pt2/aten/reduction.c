@@ -32,15 +32,15 @@ static fxq_node *position_of(aten *a, const char *op) {
     x = type_at(x)->dtype == FXQ_BOOL ? emit_cast(a, x, FXQ_U8) : x;
     if (!is_given(named(a, "dim")) || type_at(x)->rank == 0) {
         named(a, "keepdim");
-        return emit(a, op, ARGS(emit_merge_from(a, x, 0)), WITH(int_literal("axis", 0)));
+        return as_result(a,
+                         emit(a, op, ARGS(emit_merge_from(a, x, 0)), WITH(int_literal("axis", 0))));
     }
     int axis = axis_argument(a, "dim", 0, x);
     return unless_kept(a, emit(a, op, ARGS(x), WITH(int_literal("axis", axis))), 1U << axis);
 }
 
 static fxq_node *arg_extreme(aten *a) {
-    fxq_node *position = position_of(a, a->frame->row->names);
-    return is_given(named(a, "dim")) ? position : as_result(a, position);
+    return position_of(a, a->frame->row->names);
 }
 
 static fxq_node *extreme_and_position(aten *a) {
@@ -168,7 +168,7 @@ static fxq_node *cosine_similarity(aten *a) {
     fxq_node *x = promoted(a, 0);
     fxq_node *y = promoted(a, 1);
     const fxq_tensor *both = type_at(EMIT(a, "add", x, y));
-    unsigned axes = 1U << axis_of(a, int_argument(a, "dim", 1), both->rank);
+    unsigned axes = 1U << axis_of(a, int_argument(a, "dim", 1), (int)max64(both->rank, 1));
     fxq_node *units[] = {expanded_like(a, x, both), expanded_like(a, y, both)};
     for (int i = 0; i < 2; i++) {
         fxq_node *least = evaluate_formula(a, "eps=1e-8", both->dtype);
@@ -205,8 +205,15 @@ static fxq_node *log_softmax(aten *a) {
     return EMIT(a, "sub", shifted, log_of_sum(a, shifted, axes));
 }
 
+/* To PyTorch a scalar is also a line of one element. */
+static fxq_node *as_lines(aten *a, fxq_node *x) {
+    return type_at(x)->rank ? x : COMPOSE(a, unsqueeze, x, 0);
+}
+
 static fxq_node *along_dim(aten *a, const char *op, fxq_node *x) {
-    return emit(a, op, ARGS(x), WITH(int_literal("axis", axis_argument(a, "dim", 0, x))));
+    fxq_node *y =
+        emit(a, op, ARGS(as_lines(a, x)), WITH(int_literal("axis", axis_argument(a, "dim", 0, x))));
+    return shaped_like(a, y, type_at(x));
 }
 
 static fxq_node *softmax(aten *a) {
@@ -228,14 +235,16 @@ static fxq_node *running(aten *a) {
 static fxq_node *ordered(aten *a, int item) {
     fxq_node *x = operand(a, 0);
     int axis = axis_argument(a, "dim", -1, x);
+    bool is_scalar = type_at(x)->rank == 0;
+    x = as_lines(a, type_at(x)->dtype == FXQ_BOOL ? emit_cast(a, x, FXQ_U8) : x);
     bool is_topk = strcmp(a->frame->row->names, "topk") == 0;
     bool largest = int_argument(a, is_topk ? "largest" : "descending", is_topk);
-    fxq_node *pair =
-        emit(a, "topk", ARGS(x),
-             WITH(int_literal("axis", axis), int_literal("count", result_size(a, axis)),
-                  int_literal("smallest", !largest)));
-    give(a, 1, COMPOSE(a, item, pair, 1));
-    return COMPOSE(a, item, pair, item);
+    fxq_node *pair = emit(a, "topk", ARGS(x),
+                          WITH(int_literal("axis", axis),
+                               int_literal("count", is_scalar ? 1 : result_size(a, axis)),
+                               int_literal("smallest", !largest)));
+    give(a, 1, emit_squeeze(a, COMPOSE(a, item, pair, 1), is_scalar));
+    return emit_squeeze(a, COMPOSE(a, item, pair, item), is_scalar);
 }
 
 static fxq_node *sort(aten *a) {

@@ -1,6 +1,8 @@
 /* Convolutions, pools and resampling. A row's detail starts with the number of spatial axes. */
 #include "io/pt2/aten/ops.h"
 
+#include <float.h>
+
 static int spatial_count(const aten *a) {
     return *a->frame->row->detail - '0';
 }
@@ -79,10 +81,26 @@ static fxq_node *pool(aten *a, const char *op, bool counts_padding) {
                              (int)COUNT_OF(literals) - !(counts_padding && is_padded)));
 }
 
+/* Whether a dilated window may step from the padding on one side to that on the other. */
+static bool may_miss_input(aten *a) {
+    int spatial = spatial_count(a);
+    const fxq_tensor *x = type_at(batched(a, spatial));
+    sizes dilation = per_axis(a, "dilation", spatial, 1);
+    for (int i = 0; i < spatial; i++)
+        if (dilation.at[i] > 1 &&
+            (!fxq_dim_is_constant(x->shape[2 + i]) || x->shape[2 + i] < dilation.at[i]))
+            return true;
+    return false;
+}
+
 static fxq_node *max_pool(aten *a) {
     if (a->frame->call->result_count > 1)
         give(a, 1, pool(a, "argmax_pool", false));
-    return pool(a, "max_pool", false);
+    fxq_node *y = pool(a, "max_pool", false);
+    if (!may_miss_input(a))
+        return y;
+    /* There the op gives the lowest float, and PyTorch -inf. */
+    return COMPOSE(a, fill, COMPOSE(a, with, "equal", y, -FLT_MAX), -INFINITY, y);
 }
 
 static fxq_node *avg_pool(aten *a) {

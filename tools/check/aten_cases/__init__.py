@@ -1,0 +1,6 @@
+"""Random calls of ATen operators, by name. Each module adds a family to CASES."""
+
+from . import elementwise, layers, shapes
+from .draw import CASES, Call, spoiled
+
+__all__ = ["CASES", "Call", "elementwise", "layers", "shapes", "spoiled"]
