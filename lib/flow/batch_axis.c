@@ -335,7 +335,7 @@ static row_place place_of_call(prover *p, const fxq_node *n) {
 
 static bool bind_rows(prover *p, binding *b, const fxq_graph *g, fxq_tensor *inputs, int64_t rows) {
     for (size_t i = 0; i < g->inputs.count; i++)
-        inputs[i].shape[0] = rows;
+        inputs[i].shape[0] = inputs[i].rank ? rows : 0;
     if (!binding_init(b, &p->arena, g))
         return false;
     b->ignores_checks = true; /* a limit on the number of rows ties none to another */
@@ -345,10 +345,8 @@ static bool bind_rows(prover *p, binding *b, const fxq_graph *g, fxq_tensor *inp
 /* A fixed batch is bound as it is. */
 static bool bind_batches(prover *p, const fxq_graph *g) {
     fxq_tensor *inputs = ARENA_NEW(&p->arena, fxq_tensor, g->inputs.count + 1);
-    for (size_t i = 0; i < g->inputs.count; i++)
-        if (g->inputs.at[i]->results->rank == 0)
-            return false;
-    if (!inputs || !g->inputs.count || fxq_graph_small_inputs(g, inputs) != FXQ_OK)
+    if (!inputs || !g->inputs.count || !g->inputs.at[0]->results->rank ||
+        fxq_graph_small_inputs(g, inputs) != FXQ_OK)
         return false;
     fxq_dim declared = g->inputs.at[0]->results->shape[0];
     p->rows = dim_is_constant(declared) ? declared : ROWS;
@@ -363,12 +361,28 @@ static bool leads_with_rows(const prover *p, const fxq_node *n) {
            p->places[n->id].stride * p->rows == tensor_count(t);
 }
 
+/* Data decides the sizes from `reader` on, so nothing can be proved there. That does no harm if the
+ * sizes are a detector's, which selects each image's boxes, or if no layer follows and no row has
+ * met another. */
+static bool may_end_apart(const prover *p, const fxq_node *reader) {
+    for (const fxq_node *n = reader; n; n = n->previous)
+        if (n->op == &op_nms)
+            return true;
+    for (const fxq_node *n = reader->previous; n; n = n->previous)
+        if (p->places[n->id].depends == ON_MANY_ROWS && dtypes[n->results->dtype].is_float)
+            return false;
+    for (const fxq_node *n = reader; n; n = n->next)
+        if (n->op && n->op->macs_per_element)
+            return false;
+    return true;
+}
+
 static batch_axis follow_rows(prover *p, const fxq_graph *g) {
     batch_axis found = {true, true, true};
     const fxq_node *n = g->first;
     for (; n != g->output && !has_trait(n, OP_DEFINES_SIZES) && !failed(g->ctx); n = n->next) {
         row_place *own = &p->places[n->id];
-        if (n->kind == FXQ_PLACEHOLDER)
+        if (n->kind == FXQ_PLACEHOLDER && n->results->rank)
             *own = (row_place){ON_OWN_ROW, stride_of(bound(&p->sizes, n), 0)};
         else if (n->op && !p->sizes.skipped[n->id])
             *own = n->op == &op_getitem ? place_of_item(p, n) : place_of_call(p, n);
@@ -378,21 +392,24 @@ static batch_axis follow_rows(prover *p, const fxq_graph *g) {
         if (own->depends != ON_NO_ROW && !is_tuple(n) && n->results->dtype == FXQ_F32)
             found.leads_values = found.leads_values && leads_with_rows(p, n);
     }
-    /* Data decides the sizes from here on. A detector ends so, when it selects each image's boxes.
-     */
-    for (const fxq_node *later = n; later != g->output; later = later->next)
-        found = (batch_axis){found.is_batch && !(later->op && later->op->macs_per_element)};
-    for (int i = 0; n == g->output && i < n->arg_count; i++) {
-        found.is_batch = found.is_batch && p->places[arg(n, i)->id].depends <= ON_OWN_ROW;
+    if (n != g->output)
+        return (batch_axis){may_end_apart(p, n)};
+    /* An output that sums up the whole batch does not stop the others from being each row's. */
+    bool has_rows = false;
+    for (int i = 0; i < n->arg_count; i++) {
+        has_rows = has_rows || p->places[arg(n, i)->id].depends == ON_OWN_ROW;
         found.leads_outputs = found.leads_outputs && leads_with_rows(p, arg(n, i));
     }
+    found.is_batch = has_rows;
     return found.is_batch ? found : (batch_axis){0};
 }
 
 bool has_free_first_axis(const fxq_graph *g) {
-    for (size_t i = 0; i < g->inputs.count; i++)
-        if (!g->inputs.at[i]->results->rank || dim_is_constant(g->inputs.at[i]->results->shape[0]))
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const fxq_tensor *t = g->inputs.at[i]->results;
+        if (t->rank ? dim_is_constant(t->shape[0]) : i == 0)
             return false;
+    }
     return g->inputs.count > 0;
 }
 

@@ -13,7 +13,7 @@ typedef struct batch_axis {
 
 batch_axis find_batch_axis(const fxq_graph *g);
 
-/* In every input, whatever that axis means. */
+/* In every input, whatever that axis means. Scalars after the first input serve all rows. */
 bool has_free_first_axis(const fxq_graph *g);
 
 #endif

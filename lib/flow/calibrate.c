@@ -63,7 +63,7 @@ static bool should_be_finite(const watch *w) {
 /* One of equal parts along axis 0. */
 static fxq_tensor part_of(const fxq_tensor *whole, int64_t index, int64_t count) {
     fxq_tensor part = *whole;
-    if (count > 1) {
+    if (count > 1 && part.rank) {
         part.shape[0] /= count;
         part.data = element_address(whole, index * tensor_count(&part));
     }
@@ -81,8 +81,7 @@ static void note_peaks(const calibration *c, loudness *l, const fxq_tensor *valu
         if (!known || rows > 1)
             range_include(&range, own.data, tensor_count(&own));
         if (range.min <= range.max)
-            loudness_add(l, fmaxf(fabsf(range.min), fabsf(range.max)),
-                         (sample_id){(int32_t)call, (int32_t)row});
+            loudness_add(l, range.min, range.max, (sample_id){(int32_t)call, (int32_t)row});
     }
 }
 
@@ -100,6 +99,8 @@ static void observe_call(calibration *c, size_t entry, const fxq_tensor *values,
         range = stats_observe(all, &c->scratch, values, axis);
     for (int64_t i = 0; i < c->batch.count && !failed(c->ctx); i++) {
         int64_t call = c->batch.first + i;
+        if (c->parts && c->parts->is_left_out(c->parts->user, call))
+            continue;
         fxq_tensor own = is_shared ? *values : part_of(values, i, c->batch.count);
         bool is_of_rest = c->parts && !c->parts->is_held(c->parts->user, call);
         tensor_stats *part = is_of_rest         ? &c->rest->entries.at[entry].seen
@@ -275,6 +276,13 @@ static void add_to_batch(calibration *c, const fxq_tensor *sample) {
     b->count++;
 }
 
+static bool takes_batches(calibration *c) {
+    for (int i = 0; i < c->input_count; i++)
+        if (!c->graph->inputs.at[i]->results->rank)
+            return false;
+    return has_free_first_axis(c->graph) && has_rows_apart(c);
+}
+
 static void run_samples(calibration *c, const fxq_samples *samples, shard *part, int64_t most) {
     batch *b = &c->batch;
     *b = (batch){part->first, 0, ARENA_NEW(&c->arena, fxq_tensor, c->input_count + 1),
@@ -360,8 +368,7 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
         c.scratch.threads = c.session ? c.session->pool : NULL;
         if (parts)
             start_rest(&c, part);
-        bool joins =
-            p->batch > 1 && source.stackable && has_free_first_axis(g) && has_rows_apart(&c);
+        bool joins = p->batch > 1 && source.stackable && takes_batches(&c);
         run_samples(&c, &source, &part, joins ? p->batch : 1);
         if (parts)
             merge_rest(&c);

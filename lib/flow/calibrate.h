@@ -17,6 +17,7 @@ stats_wishes **plan_watches(arena *a, const fxq_graph *g, const quant_policy *p,
 typedef struct holdout {
     void *user;
     bool (*is_held)(void *user, int64_t index);
+    bool (*is_left_out)(void *user, int64_t index); /* of both parts; it is still run */
     void (*saw)(void *user, int64_t index, const fxq_tensor *inputs, const fxq_tensor *outputs);
     const fxq_stats *rest; /* set to the statistics of the others, which the result owns */
 } holdout;

@@ -60,6 +60,29 @@ void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximat
     }
 }
 
+energy float_energy(const float *exact, const float *actual, int64_t count) {
+    enum { LANES = 16, BLOCK = 64 * LANES };
+    energy e = {0};
+    int64_t at = 0;
+    for (; at + BLOCK <= count; at += BLOCK) {
+        float signals[LANES] = {0};
+        float noises[LANES] = {0};
+        for (int64_t i = at; i < at + BLOCK; i += LANES) {
+            for (int k = 0; k < LANES; k++) {
+                signals[k] += exact[i + k] * exact[i + k];
+                noises[k] += (actual[i + k] - exact[i + k]) * (actual[i + k] - exact[i + k]);
+            }
+        }
+        for (int k = 0; k < LANES; k++)
+            e = (energy){e.signal + signals[k], e.noise + noises[k]};
+    }
+    for (; at < count; at++) {
+        double error = (double)actual[at] - exact[at];
+        e = (energy){e.signal + (double)exact[at] * exact[at], e.noise + error * error};
+    }
+    return e;
+}
+
 static double decibels(energy e) {
     return e.noise == 0 ? INFINITY : 10 * log10(e.signal / e.noise);
 }

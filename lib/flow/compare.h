@@ -16,4 +16,7 @@ typedef struct energy {
  * non-maximum suppression, the shorter is taken to end in zeros. */
 void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate);
 
+/* Quick, but not finite if an element is not, and zero for tiny ones. */
+energy float_energy(const float *exact, const float *actual, int64_t count);
+
 #endif

@@ -63,26 +63,6 @@ static void replace_values(cut_values *old, cut_values with) {
     *old = with;
 }
 
-static energy compare_floats(const fxq_tensor *exact, const fxq_tensor *actual) {
-    enum { LANES = 16 };
-    const float *a = exact->data;
-    const float *b = actual->data;
-    float signals[LANES] = {0};
-    float noises[LANES] = {0};
-    int64_t count = tensor_count(exact);
-    energy e = {0};
-    for (int64_t i = 0; i + LANES <= count; i += LANES)
-        for (int k = 0; k < LANES; k++) {
-            signals[k] += a[i + k] * a[i + k];
-            noises[k] += (b[i + k] - a[i + k]) * (b[i + k] - a[i + k]);
-        }
-    for (int k = 0; k < LANES; k++)
-        e = (energy){e.signal + signals[k], e.noise + noises[k]};
-    for (int64_t i = count / LANES * LANES; i < count; i++)
-        e = (energy){e.signal + a[i] * a[i], e.noise + (b[i] - a[i]) * (b[i] - a[i])};
-    return e;
-}
-
 /* Its noise is the sum over the cut's tensors of noise over signal, or infinite if that is NaN. */
 static void measure_trial(const sweep *s, trial *t) {
     double sum = 0;
@@ -92,7 +72,9 @@ static void measure_trial(const sweep *s, trial *t) {
         for (int i = 0; i < s->sample_count; i++) {
             const fxq_tensor *exact = &s->exact.of_sample[i][k];
             const fxq_tensor *actual = &t->values.of_sample[i][k];
-            energy e = exact->dtype == FXQ_F32 ? compare_floats(exact, actual) : (energy){NAN};
+            energy e = exact->dtype == FXQ_F32
+                           ? float_energy(exact->data, actual->data, tensor_count(exact))
+                           : (energy){NAN};
             /* The slow way leaves out what is masked with infinities. */
             if (isfinite(e.signal + e.noise))
                 all = (energy){all.signal + e.signal, all.noise + e.noise};

@@ -119,6 +119,13 @@ static fxq_verdict *verdict_on(trial *t, fxq_graph **final, bool quiet) {
     return v;
 }
 
+static bool has_room_to_gain(const fxq_verdict *v) {
+    for (int i = 0; i < v->output_count; i++)
+        if (!(v->outputs[i]->expected_db >= repaired_standard.numbers_db))
+            return true;
+    return false;
+}
+
 static void add_repairs(fxq_verdict *v, const trial *t) {
     const quant_policy *p = t->policy;
     const char **repairs = ARENA_NEW(verdict_arena(v), const char *, p->repairs.count + 1);
@@ -137,8 +144,9 @@ static void hand_over(fxq_verdict *v, const trial *t, bool may_refuse) {
     const fxq_output_verdict *worst = v->grade != FXQ_GRADE_GOOD ? worst_output(v) : NULL;
     if (worst && worst->grade == FXQ_GRADE_USELESS && may_refuse)
         error_set(ctx, FXQ_ERROR_UNSUPPORTED,
-                  "the int8 model would be useless: output '%.200s' has %s. Its layers are too "
-                  "sensitive to rounding for any repair that keeps half of their work in int8; set "
+                  "the int8 model would be useless: output '%.200s' has %s, and no repair that "
+                  "keeps half of the work in int8 mends that. Either a few values in the samples "
+                  "are far louder than the rest, or the layers are too sensitive to rounding; set "
                   "min-sqnr to give up more, or turn repair off to have it as it is",
                   worst->name, worst->summary);
     else if (worst && !p->options.verdict)
@@ -161,6 +169,10 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
         keep_floor(&t);
     fxq_graph *final = NULL;
     fxq_verdict *v = verdict_on(&t, &final, false);
+    if (v && p->search && has_room_to_gain(v) && !has_floor(p) && trial_leave_out_outliers(&t)) {
+        fxq_verdict_free(v);
+        v = verdict_on(&t, &final, false);
+    }
     if (v && v->grade != FXQ_GRADE_GOOD && repairs && repair(&t, v)) {
         fxq_verdict_free(v);
         v = verdict_on(&t, &final, true);

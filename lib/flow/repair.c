@@ -176,6 +176,9 @@ bool repair(trial *t, const fxq_verdict *failing) {
     if (loss > 1 && t->held_out_stats && asked == RANGES_SEEN && uses_extremes(p) && !has_floor(p))
         loss = try_other_ranges(&a, s, loss);
     bool has_moved = loss > 1 && !failed(scratch.ctx) && move_layers(&a, s, failing->grade, loss);
+    /* Clipping the loud samples is no gain for a usable model that stays poor. */
+    if (loss > 1 && !has_moved && failing->grade == FXQ_GRADE_POOR)
+        p->ranges = asked;
     if (p->ranges != asked)
         note_repair(p, "%s ranges: %s", range_choice_names[p->ranges], reason);
     if (has_moved && !failed(scratch.ctx))

@@ -33,6 +33,11 @@ static bool is_held(void *user, int64_t index) {
     return (index + 1) * p->held / p->total > index * p->held / p->total;
 }
 
+static bool is_left_out(void *user, int64_t index) {
+    const trial *t = ((const picker *)user)->trial;
+    return t->leaves_out_outliers && is_outlier_call(&t->policy->survey, index);
+}
+
 static bool shows_rare_class(picker *p, int64_t index, const fxq_tensor *outputs) {
     const judge *j = &p->trial->judge;
     arena scratch = {.ctx = j->arena.ctx};
@@ -77,7 +82,7 @@ static int64_t calibrate_in_parts(trial *t, const fxq_samples *samples, fxq_stat
         return 0;
     *p = (picker){t, samples->count, .most_scored = most_scored(t)};
     p->held = min64((p->total + 1) / 3, p->most_scored / 2);
-    holdout parts = {p, is_held, consider};
+    holdout parts = {p, is_held, is_left_out, consider};
     t->picks.count = 0;
     *all = calibrate(t->judge.graph, t->policy, samples, WATCH_FOR_POLICY, &parts);
     t->held_out_stats = *all && p->held ? parts.rest : NULL;
@@ -95,6 +100,8 @@ static const fxq_tensor *read_half(void *user, int64_t index) {
     const halves *h = user;
     for (int i = 0; i < h->count; i++) {
         h->half[i] = h->whole[i];
+        if (!h->half[i].rank)
+            continue;
         h->half[i].shape[0] /= 2;
         h->half[i].data = element_address(&h->whole[i], index * tensor_count(&h->half[i]));
     }
@@ -137,8 +144,8 @@ static const char *lack_of_basis(const trial *t, const sample_survey *survey, in
         steps >= LONG_SEQUENCE && steps > t->judge.samples.count && has_free_first_axis(t->graph);
     if (survey->is_dull)
         return "the samples are constant, or few and too quiet to move the model's layers";
-    if (survey->different < ENOUGH_SAMPLES && !is_long)
-        return survey->different < t->judge.samples.count ? "the samples are all alike"
+    if (survey->are_few && !is_long)
+        return survey->different < t->judge.samples.count ? "too many of the samples are alike"
                                                           : "there are fewer than 8 samples";
     return sets_ranges && !t->held_out_stats ? "the one call that there is also set the ranges"
                                              : NULL;
@@ -214,12 +221,30 @@ bool trial_open(trial *t, const fxq_graph *g, quant_policy *p, const fxq_samples
         t->stats && !failed(g->ctx) ? survey_samples(g, &seen) : (sample_survey){0};
     if (p->repair && !failed(g->ctx)) {
         p->survey = survey;
-        avoid_hazards(g, p, &seen);
+        avoid_hazards(g, p, &seen, t->has_judge);
     }
     arena_free(&a);
     if (t->has_judge && !failed(g->ctx))
-        choose_samples(t, t->owned[0] ? &survey : &(sample_survey){t->judge.samples.count}, steps);
+        choose_samples(t,
+                       t->owned[0] ? &survey
+                                   : &(sample_survey){t->judge.samples.count,
+                                                      t->judge.samples.count < ENOUGH_SAMPLES},
+                       steps);
     return !failed(g->ctx);
+}
+
+bool trial_leave_out_outliers(trial *t) {
+    quant_policy *p = t->policy;
+    if (!p->survey.outlier_count || t->stats != t->owned[0] || !t->held_out_stats || t->owned[1] ||
+        (int64_t)4 * p->survey.outlier_count > t->judge.samples.count)
+        return false;
+    fxq_stats_free(t->owned[0]);
+    t->leaves_out_outliers = true;
+    calibrate_in_parts(t, &t->judge.samples, &t->owned[0]);
+    t->stats = t->owned[0];
+    t->scores_both = t->held_out_stats && held_samples_widen_ranges(t->stats, t->held_out_stats);
+    mark_outliers(t, &t->picks);
+    return true;
 }
 
 void trial_close(trial *t) {

@@ -14,6 +14,7 @@ typedef struct trial {
     const fxq_stats *held_out_stats;
     /* The held-out samples widen the ranges so much that the scored model would be the finer. */
     bool scores_both;
+    bool leaves_out_outliers;
     fxq_stats *owned[2];
     bool has_judge;
     judge judge;
@@ -27,6 +28,10 @@ typedef struct trial {
 bool trial_open(trial *t, const fxq_graph *g, quant_policy *p, const fxq_samples *samples,
                 bool calibrates);
 void trial_close(trial *t);
+
+/* Outliers cannot be taken out of the sums that smoothing and bias correction need. This calibrates
+ * again without them, if there are any and the statistics are the trial's own. */
+bool trial_leave_out_outliers(trial *t);
 
 /* A copy of the graph, quantized as the policy now says, with no warning. */
 fxq_graph *trial_candidate(const trial *t, const fxq_stats *stats);

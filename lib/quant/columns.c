@@ -26,8 +26,8 @@ static float *column_factors(arena *a, const rescaling *r) {
 bool has_unlike_columns(const fxq_node *layer) {
     layer_view v = is_layer(layer) ? layer_view_of(layer) : (layer_view){0};
     arena scratch = {.ctx = layer->graph->ctx};
-    rescaling alone = {.channels = v.inputs, .layers = {(fxq_node **)&layer, 1}};
-    bool unlike = v.groups == 1 && column_factors(&scratch, &alone);
+    rescaling alone = {.channels = v.inputs * v.groups, .layers = {(fxq_node **)&layer, 1}};
+    bool unlike = v.inputs > 1 && column_factors(&scratch, &alone);
     arena_free(&scratch);
     return unlike;
 }

@@ -7,6 +7,8 @@
 
 /* The span, in radians, at which 8 bits leave a sine about 30 dB. */
 #define WIDE_PHASE 24.0F
+/* The ratio of the largest value to the least at which they leave a logarithm as little. */
+#define WIDE_LEVELS 30.0F
 
 static bool is_any_of(const fxq_node *n, const fxq_op *const *ops) {
     while (*ops && *ops != n->op)
@@ -26,8 +28,10 @@ static bool is_affine(const fxq_node *n) {
 
 /* The steps from a waveform to the power or magnitude of its bands. */
 static bool is_signal_processing(const fxq_node *n) {
-    static const fxq_op *const ops[] = {&op_pow,  &op_sqrt, &op_abs,      &op_dft,    &op_sum,
-                                        &op_mean, &op_amax, &op_avg_pool, &op_matmul, NULL};
+    static const fxq_op *const ops[] = {
+        &op_pow,      &op_sqrt,       &op_abs,        &op_dft,    &op_sum,
+        &op_mean,     &op_amax,       &op_avg_pool,   &op_matmul, &op_layer_norm,
+        &op_rms_norm, &op_group_norm, &op_batch_norm, NULL};
     return is_affine(n) || is_any_of(n, ops);
 }
 
@@ -62,12 +66,19 @@ static bool is_wide_phase(const fxq_node *n, const stats_view *seen, const bool 
     return s ? s->range.max - s->range.min > WIDE_PHASE : is_raw[n->id];
 }
 
+/* Whether the statistics show that the argument has no quiet values to lose. */
+static bool stays_near_one_size(const fxq_node *compressor, const stats_view *seen) {
+    const tensor_stats *s = stats_of(seen, arg(compressor, 0));
+    float offset = compressor->op == &op_log1p ? 1 : 0;
+    return s && s->range.max + offset < WIDE_LEVELS * (s->range.min + offset);
+}
+
 /* What the user needs of the value that it reads. */
 static fragility need_of(const use *u, const fragility *found, const stats_view *seen,
                          const bool *is_raw) {
     const fxq_node *user = u->user;
     if (compresses(user))
-        return BEFORE_LOGARITHM;
+        return stays_near_one_size(user, seen) ? STURDY : BEFORE_LOGARITHM;
     if (user->op == &op_sin || user->op == &op_cos)
         return is_wide_phase(u->value, seen, is_raw) ? BEFORE_SINE : STURDY;
     if (found[user->id] == BEFORE_SINE)

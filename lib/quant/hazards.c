@@ -10,6 +10,7 @@ typedef enum hazard {
     UNSEEN_INPUT,
     FEW_SAMPLES,
     OUTLIERS,
+    UNEVEN_SAMPLES,
     LOOP_ROUNDS,
     UNLIKE_COLUMNS,
     HAZARD_COUNT,
@@ -50,9 +51,12 @@ static bool *find_never_varied(arena *a, const fxq_graph *g, const stats_view *s
     return still;
 }
 
+/* With nothing in between that would bring features of unlike units to one size. */
 static bool reads_model_input(const fxq_node *layer) {
     const fxq_node *n = arg(layer, 0);
-    while (has_trait(n, OP_MOVES_DATA | OP_VIEW) && n->op != &op_gather && arg(n, 0))
+    while ((has_trait(n, OP_MOVES_DATA | OP_VIEW) || n->op == &op_add || n->op == &op_sub ||
+            n->op == &op_cast) &&
+           arg(n, 0))
         n = arg(n, 0);
     return n->kind == FXQ_PLACEHOLDER;
 }
@@ -60,6 +64,11 @@ static bool reads_model_input(const fxq_node *layer) {
 static bool is_sparse_round(const fxq_node *layer, const stats_view *seen) {
     const tensor_stats *input = stats_of(seen, arg(layer, 0));
     return serves_rounds(arg(layer, 1)) && input && input->count < PLENTY_OF_VALUES;
+}
+
+/* The ordinary samples would lose 16 dB to the loud ones. */
+static bool has_uneven_peaks(const tensor_stats *s) {
+    return s && s->loudness.count && s->loudness.peaks[0] > 6 * ordinary_peak(&s->loudness);
 }
 
 /* Leaves the safer qconfig in `to`, which starts as the one that was asked for. */
@@ -86,7 +95,7 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
         *to = dynamic;
         return UNSEEN_INPUT;
     }
-    if (dynamic && p->survey.different < ENOUGH_SAMPLES) {
+    if (dynamic && p->survey.are_few) {
         *to = dynamic;
         return FEW_SAMPLES;
     }
@@ -95,6 +104,10 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
         peak_without_outliers(&p->survey, stats_of(s->seen, arg(n, 0))) > 0) {
         *to = p->by_row;
         return OUTLIERS;
+    }
+    if (dynamic && p->by_row && has_uneven_peaks(stats_of(s->seen, arg(n, 0)))) {
+        *to = p->by_row;
+        return UNEVEN_SAMPLES;
     }
     if (dynamic && is_sparse_round(n, s->seen)) {
         *to = dynamic;
@@ -119,7 +132,7 @@ static const char *about_few_samples(quant_policy *p, int64_t samples) {
     const sample_survey *survey = &p->survey;
     const char *why = survey->is_constant ? "every sample is constant, such as all zeros"
                       : samples > 1 && survey->different == 1
-                          ? "the samples are all nearly the same"
+                          ? "the samples are all nearly the same, or the largest input is constant"
                           : arena_format(&p->arena, "%lld %ssample%s too few to set ranges",
                                          (long long)survey->different,
                                          survey->different < samples ? "different " : "",
@@ -147,6 +160,7 @@ static void explain(inspection *s) {
         [UNSEEN_INPUT] = "the input was the same number in every sample",
         [FEW_SAMPLES] = about_few_samples(p, s->seen->samples),
         [OUTLIERS] = about_outliers(p),
+        [UNEVEN_SAMPLES] = "some samples are far louder there than most",
         [LOOP_ROUNDS] = "they are rounds of a loop, and each saw too few values to set a range",
         [UNLIKE_COLUMNS] = "the weights of some inputs are too small for the scale of the others",
     };
@@ -162,7 +176,8 @@ static void explain(inspection *s) {
                         reasons[kind / 2]);
         if (moved->count && kind % 2 && !s->left_in_int8)
             error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED,
-                      "nothing can be quantized safely: after '%s' %s; turn `repair` off to "
+                      "nothing can be quantized safely: after '%s' %s; give samples to measure it, "
+                      "or turn `repair` off to "
                       "quantize it all the same",
                       node_label(moved->first), reasons[kind / 2]);
     }
@@ -174,7 +189,15 @@ static bool is_quantized_as_asked(const quant_policy *p, const target_op *row) {
            (p->mode != MODE_DYNAMIC || row->roles & ROLE_DYNAMIC);
 }
 
-void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen) {
+static bool is_all_fragile(const fxq_graph *g, const quant_policy *p, const fragility *fragile) {
+    EACH_NODE(n, g) {
+        if (is_quantized_as_asked(p, target_row(p->target, n)) && !fragile[n->id])
+            return false;
+    }
+    return true;
+}
+
+void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, bool is_judged) {
     arena a = {.ctx = g->ctx};
     const qconfig **configs = policy_resolve(p, g, &a);
     inspection s = {p,
@@ -183,6 +206,9 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen) 
                     find_never_varied(&a, g, seen),
                     p->target->dynamic_activation ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL,
                     qconfig_of_mode(p, MODE_WEIGHT_ONLY)};
+    /* Rather than refuse on suspicion, let the verdict decide. */
+    if (is_judged && s.fragile && is_all_fragile(g, p, s.fragile))
+        s.fragile = ARENA_NEW(&a, fragility, g->id_count);
     for (const fxq_node *n = g->first; n && p->mode != MODE_FLOAT16 && !failed(g->ctx);
          n = n->next) {
         const target_op *row = configs[n->id] == p->global ? target_row(p->target, n) : NULL;

@@ -36,6 +36,6 @@ void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen);
 
 /* hazards.c. Overrides the qconfigs of the layers at risk, and notes why in the policy. It is an
  * error if the samples can set no range and no dynamic form can stand in. */
-void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen);
+void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, bool is_judged);
 
 #endif

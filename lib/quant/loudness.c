@@ -28,7 +28,9 @@ static void insert_peak(loudness *l, float peak, sample_id sample) {
     l->first_with[rank] = sample;
 }
 
-void loudness_add(loudness *l, float peak, sample_id sample) {
+void loudness_add(loudness *l, float min, float max, sample_id sample) {
+    float peak = fmaxf(fabsf(min), fabsf(max));
+    l->flat += min == max;
     l->quietest = l->samples++ ? fminf(l->quietest, peak) : peak;
     insert_peak(l, peak, sample);
 }
@@ -38,6 +40,7 @@ void loudness_merge(loudness *into, const loudness *from) {
         return;
     into->quietest = into->samples ? fminf(into->quietest, from->quietest) : from->quietest;
     into->samples += from->samples;
+    into->flat += from->flat;
     for (int i = 0; i < from->count; i++)
         insert_peak(into, from->peaks[i], from->first_with[i]);
 }
@@ -48,7 +51,8 @@ float ordinary_peak(const loudness *l) {
 
 bool loudness_is_sound(const loudness *l) {
     bool sound = l->count >= 0 && l->count <= LOUDEST_KEPT && l->count <= l->samples &&
-                 (l->count > 0) == (l->samples > 0) && l->quietest >= 0;
+                 (l->count > 0) == (l->samples > 0) && l->quietest >= 0 && l->flat >= 0 &&
+                 l->flat <= l->samples;
     for (int i = 0; sound && i < l->count; i++)
         sound = l->peaks[i] >= l->quietest && l->peaks[i] < (i ? l->peaks[i - 1] : INFINITY);
     return sound;

@@ -65,6 +65,7 @@ typedef struct node_rule {
 /* What the statistics tell of the samples. */
 typedef struct sample_survey {
     int64_t different; /* how many of them differ from each other */
+    bool are_few;      /* too few differ to set ranges, or to hold some out */
     bool is_constant;  /* each input held one number throughout */
     bool is_dull;      /* they are that, or so few and quiet that their ranges mean nothing */
     int outlier_count;

@@ -2,14 +2,18 @@
 #include "quant/hazards.h"
 #include "quant/layers.h"
 
-/* A sample is an outlier at this many times the ordinary peak, which costs the others 16 dB. */
-#define OUTLIER_RATIO 6.0F
+/* How many times louder than the next sample the outliers are. Several that are only somewhat
+ * louder are part of the data, and new data will have such samples too. */
+#define GAP_TO_ONE 5.0F
+#define GAP_TO_SEVERAL 16.0F
 /* Samples whose peaks stay this close, deep in the model, are all but the same. */
-#define ALIKE_RATIO 1.02F
+#define ALIKE_RATIO 1.1F
 /* Variance against squared mean, below which a layer reads little but the biases before it. */
 #define DULL_VARIANCE 0.1
+/* The same, for any number of samples to count as one. */
+#define ALIKE_VARIANCE 0.01
 
-enum { MOST_SUSPECTS = 4 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
+enum { MOST_SUSPECTS = 2 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
 
 typedef struct suspect {
     sample_id sample;
@@ -31,9 +35,19 @@ static const tensor_stats *reached(const stats_view *seen, const fxq_node *n) {
     return s && s->range.min <= s->range.max ? s : NULL;
 }
 
+static int count_outliers(const loudness *l) {
+    int count = l->count > 2 ? (int)min64(l->count - 1, (l->samples + 7) / 8) : 0;
+    for (; count > 0; count--) {
+        float gap = count == 1 && l->count >= ENOUGH_SAMPLES / 2 ? GAP_TO_ONE : GAP_TO_SEVERAL;
+        if (l->peaks[count] > 0 && l->peaks[count - 1] > gap * l->peaks[count])
+            break;
+    }
+    return count;
+}
+
 static void accuse(suspects *all, const fxq_node *n, const loudness *l) {
-    float ordinary = ordinary_peak(l);
-    for (int rank = 0; ordinary > 0 && l->peaks[rank] > OUTLIER_RATIO * ordinary; rank++) {
+    int count = count_outliers(l);
+    for (int rank = 0; rank < count; rank++) {
         suspect *s = all->at;
         while (s < all->at + all->count && !same_sample(s->sample, l->first_with[rank]))
             s++;
@@ -43,7 +57,7 @@ static void accuse(suspects *all, const fxq_node *n, const loudness *l) {
             all->at[all->count++] = (suspect){l->first_with[rank]};
         s->loud_values++;
         s->loud_input = s->loud_input || !n->op;
-        s->ratio = fmaxf(s->ratio, l->peaks[rank] / ordinary);
+        s->ratio = fmaxf(s->ratio, l->peaks[rank] / l->peaks[count]);
     }
 }
 
@@ -54,7 +68,7 @@ static void find_outliers(sample_survey *found, const fxq_graph *g, const stats_
     EACH_NODE(n, g) {
         const tensor_stats *s = reached(seen, n);
         values += s != NULL;
-        if (s && s->loudness.count >= ENOUGH_SAMPLES / 2)
+        if (s)
             accuse(&all, n, &s->loudness);
     }
     for (const suspect *s = all.at; s < all.at + all.count; s++) {
@@ -83,38 +97,74 @@ static int64_t count_different(const fxq_graph *g, const stats_view *seen) {
     return recorded < seen->samples ? seen->samples : 2 * last_varying > values ? different : 1;
 }
 
-static bool hardly_varies(const tensor_stats *s) {
+static bool hardly_varies(const tensor_stats *s, double variance) {
     double squares = 0;
     double squared_means = 0;
     for (int64_t c = 0; c < s->channels; c++) {
         squares += channel_mean_square(s, c);
         squared_means += channel_mean(s, c) * channel_mean(s, c);
     }
-    return squares - squared_means <= DULL_VARIANCE * squared_means;
+    return squares - squared_means <= variance * squared_means;
 }
 
-static bool leaves_layers_still(const fxq_graph *g, const stats_view *seen) {
+static bool leaves_layers_still(const fxq_graph *g, const stats_view *seen, double variance) {
     int64_t still = 0;
     int64_t moving = 0;
     EACH_NODE(n, g) {
         const tensor_stats *s = is_layer(n) && arg(n, 0)->op ? reached(seen, arg(n, 0)) : NULL;
         if (s && s->moments && s->count >= LEAST_VALUES_PER_CHANNEL * s->channels)
-            *(hardly_varies(s) ? &still : &moving) += 1;
+            *(hardly_varies(s, variance) ? &still : &moving) += 1;
     }
-    return still > 0 && still >= moving;
+    return still > 0 && (variance < DULL_VARIANCE ? !moving : still >= moving);
+}
+
+/* Whether each sample was one number throughout, as a placeholder is. */
+static bool is_flat(const tensor_stats *s) {
+    const loudness *l = s ? &s->loudness : NULL;
+    return s && (s->range.min == s->range.max ||
+                 (l->samples && l->flat == l->samples && s->count > l->samples));
+}
+
+/* Only a small input, such as a mask or a setting, may be the same throughout. */
+static bool largest_input_is_flat(const fxq_graph *g, const stats_view *seen) {
+    const tensor_stats *largest = NULL;
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const tensor_stats *s = reached(seen, g->inputs.at[i]);
+        if (!s)
+            return false;
+        largest = !largest || s->count > largest->count ||
+                          (s->count == largest->count && s->range.min == 0 && s->range.max == 0)
+                      ? s
+                      : largest;
+    }
+    return is_flat(largest);
+}
+
+/* An offset can keep layers still too, but then the results move. */
+static bool leaves_results_still(const fxq_graph *g, const stats_view *seen) {
+    const tensor_stats *last = NULL;
+    for (const fxq_node *n = g->output; n && !last; n = n->previous)
+        last = n->op && reached(seen, n) && reached(seen, n)->channels ? reached(seen, n) : NULL;
+    double spans = 0;
+    for (int64_t c = 0; last && c < last->channels; c++)
+        spans += fmax((double)last->high[c] - last->low[c], 0);
+    return last && 3 * spans < (double)last->channels * (last->range.max - last->range.min);
 }
 
 sample_survey survey_samples(const fxq_graph *g, const stats_view *seen) {
     sample_survey found = {count_different(g, seen)};
     find_outliers(&found, g, seen);
     found.is_constant = g->inputs.count > 0;
-    for (size_t i = 0; i < g->inputs.count; i++) {
-        const tensor_stats *s = reached(seen, g->inputs.at[i]);
-        found.is_constant = found.is_constant && s && s->range.min == s->range.max;
-    }
-    found.different = found.is_constant ? 1 : found.different;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        found.is_constant = found.is_constant && is_flat(reached(seen, g->inputs.at[i]));
+    if (largest_input_is_flat(g, seen) ||
+        (leaves_layers_still(g, seen, ALIKE_VARIANCE) && leaves_results_still(g, seen)))
+        found.different = 1;
+    /* Copies of a held-out sample would be among the rest. */
+    found.are_few = found.different < ENOUGH_SAMPLES ||
+                    2 * found.different <= min64(seen->samples, 2 * LOUDEST_KEPT - 1);
     found.is_dull =
-        found.is_constant || (found.different < ENOUGH_SAMPLES && leaves_layers_still(g, seen));
+        found.is_constant || (found.are_few && leaves_layers_still(g, seen, DULL_VARIANCE));
     return found;
 }
 

@@ -48,10 +48,10 @@ static void scale_and_clip(tensor_stats *s, float gain, float limit) {
  * Half of the room that would balance the two keeps most of the gain, and costs the typical sample
  * less. Large tensors and many samples get none. */
 static float headroom(const tensor_stats *s) {
-    enum { STEPS = 255, LEAST_PEAKS = 4 };
+    enum { STEPS = 255, LEAST_PEAKS = 4, TAIL_PEAKS = 15 };
     const loudness *l = &s->loudness;
-    int last = (int)min64(l->count - 1, l->samples / 2);
-    if (l->count < LEAST_PEAKS || l->count < min64(l->samples, LOUDEST_KEPT)) /* it has a bound */
+    int last = (int)min64(min64(l->count - 1, l->samples / 2), TAIL_PEAKS);
+    if (l->count < LEAST_PEAKS || l->count < min64(l->samples, TAIL_PEAKS + 1)) /* it has a bound */
         return 1;
     double tail = 0;
     for (int i = 0; i < last; i++)

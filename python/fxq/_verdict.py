@@ -29,7 +29,7 @@ class OutputVerdict:
 @dataclass(frozen=True)
 class Verdict:
     grade: str | None
-    """Of the worst output: "good", "poor" or "useless". None without samples."""
+    """Of the worst output: "good", "poor" or "useless". None for "good" with no basis."""
     samples: int
     outputs: dict[str, OutputVerdict]
     no_basis: str | None
@@ -61,7 +61,7 @@ def _read_output(output: Pointer) -> OutputVerdict:
 def read_verdict(verdict: Pointer) -> Verdict:
     outputs = [verdict.outputs[i] for i in range(verdict.output_count)]
     return Verdict(
-        GRADES[verdict.grade] if outputs else None,
+        GRADES[verdict.grade] if verdict.grade or not verdict.no_basis else None,
         verdict.samples,
         {text(output.name): _read_output(output) for output in outputs},
         text(verdict.no_basis) if verdict.no_basis else None,

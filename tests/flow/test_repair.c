@@ -75,13 +75,47 @@ START_TEST(outliers_set_no_range_unless_the_user_chose_the_method) {
 }
 END_TEST
 
+START_TEST(loud_samples_that_recur_are_not_clipped) {
+    fxq_graph *g = with_random_weights(CONVS);
+    fxq_samples samples = random_samples(g, 40);
+    fxq_samples loud = random_samples(g, 2);
+    for (int64_t i = 0; i < 4; i++) {
+        scale_sample(&samples, 9 * i, 0, 7);
+        scale_sample(&loud, i / 2, 0, 2.5F);
+    }
+    ck_assert_double_gt(agreement_db(g, quantize(g, &samples, OPTIONS({"search", "false"})), &loud),
+                        30);
+    free_verdict();
+}
+END_TEST
+
+/* Only smoothing can serve the quiet channels, and the outlier spoils the sums that it needs. */
+START_TEST(a_model_is_calibrated_again_without_its_outliers) {
+    fxq_graph *g = with_random_weights("%x = placeholder : f32[1, 4, 10, 10]\n" WEIGHT(
+        "u", "4, 4, 3, 3") WEIGHT("v", "4, 4, 3, 3") "%k = get_attr : f32[4, 1, 1] = [1.0, 200.0, "
+                                                     "1.0, 1.0]\n%quiet = div(%v, %k)\n"
+                                                     "%a = conv(%x, %u)\n%b = mul(%a, %k)\n%r = "
+                                                     "relu(%b)\n%y = conv(%r, %quiet)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 30);
+    scale_sample(&samples, 7, 0, 255);
+    ck_assert_double_lt(real_db(g, quantize(g, &samples, OPTIONS({"search", "false"}))), 15);
+    fxq_graph *q = quantize(g, &samples, NULL);
+    ck_assert(real_db(g, q) > 30 && int8_share(q, &samples) == 1);
+    free_verdict();
+}
+END_TEST
+
 START_TEST(samples_that_can_set_no_range_are_refused) {
     fxq_graph *g = with_random_weights(CONVS);
     fxq_samples samples = random_samples(g, _i == 1 ? 1 : 16);
     for (int64_t i = 0; i < samples.count; i++)
         scale_sample(&samples, i, 0, _i ? 1e-3F : 0);
+    for (int64_t i = 0; _i == 3 && i < samples.count * 400; i++) { /* each is one level of grey */
+        int64_t sample = i / 400;
+        ((float *)samples.read(samples.user, sample)->data)[i % 400] = (float)sample;
+    }
     ck_assert(!quantize(g, &samples, NULL) && !verdict);
-    assert_error(_i ? "too quiet" : "every sample is constant");
+    assert_error(_i % 3 ? "too quiet" : "every sample is constant");
 }
 END_TEST
 
@@ -91,7 +125,7 @@ START_TEST(few_or_repeated_samples_give_no_basis) {
     for (int64_t i = 2; _i && i < samples.count; i++)
         ((const fxq_tensor **)samples.user)[i] = samples.read(samples.user, i % 2);
     ck_assert(int8_share(quantize(g, &samples, NULL), &samples) == 1);
-    assert_contains(verdict->no_basis, _i ? "all alike" : "fewer than 8");
+    assert_contains(verdict->no_basis, _i ? "are alike" : "fewer than 8");
     free_verdict();
 }
 END_TEST
@@ -245,9 +279,9 @@ START_TEST(peaks_merge_alike_in_any_order) {
     loudness whole = {0};
     loudness parts[3] = {{0}};
     for (int32_t i = 0, count = (int32_t)random_int(1, 90); i < count; i++) {
-        float peak = (float)random_int(0, 40);
-        loudness_add(&whole, peak, (sample_id){i});
-        loudness_add(&parts[random_int(0, 2)], peak, (sample_id){i});
+        float peak = (float)random_int(0, 99);
+        loudness_add(&whole, 0, peak, (sample_id){i});
+        loudness_add(&parts[random_int(0, 2)], 0, peak, (sample_id){i});
     }
     loudness_merge(&parts[2], &parts[0]);
     loudness_merge(&parts[2], &parts[1]);
@@ -263,7 +297,9 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_healthy_model_is_left_alone);
     tcase_add_loop_test(tests, outliers_set_no_range_unless_the_user_chose_the_method, 0, 6);
-    tcase_add_loop_test(tests, samples_that_can_set_no_range_are_refused, 0, 3);
+    tcase_add_test(tests, loud_samples_that_recur_are_not_clipped);
+    tcase_add_test(tests, a_model_is_calibrated_again_without_its_outliers);
+    tcase_add_loop_test(tests, samples_that_can_set_no_range_are_refused, 0, 4);
     tcase_add_loop_test(tests, few_or_repeated_samples_give_no_basis, 0, 2);
     tcase_add_test(tests, a_state_that_was_always_zero_gets_dynamic_ranges);
     tcase_add_loop_test(tests, the_search_finds_one_bad_layer_in_a_bounded_number_of_trials, 0, 2);

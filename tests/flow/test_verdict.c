@@ -104,6 +104,46 @@ START_TEST(near_ties_do_not_count_and_rare_classes_do) {
 }
 END_TEST
 
+/* The scores differ by their sign, under an offset that hides it from the plain ratio. */
+START_TEST(changed_classes_fail_in_every_form) {
+    static const char *const endings[] = {
+        "%l = argmax(%s, axis=1)\n%one = get_attr : s64[] = [1]\n%y = add(%l, %one)",
+        "%l = argmax(%s, axis=1)\n%y = cast(%l, dtype=f32)",
+        "%l = argmax(%x, axis=1)\n%m = argmax(%s, axis=1)\n%y = concat(%l, %m, axis=1)",
+        "%t = linear(%k, %w)\n%y = add(%s, %t)",
+        "%p = softmax(%s)\n" SCALAR("cent", "100.0") "%y = mul(%p, %cent)",
+        "%r = reshape(%a, shape=[n, 4, 2, 2])\n%f = slice(%w, count=4)\n%g = slice(%f, axis=1, "
+        "count=4)\n"
+        "%h = reshape(%g, shape=[4, 4, 1, 1])\n%y = conv(%r, %h)",
+    };
+    const char *graph = arena_format(
+        scratch, "%s%s\noutput(%%y)",
+        ROWS EYE SCALAR(
+            "o", "900.0") "%k = expand(%o, shape=[1, 16])\n%a = #(%k, %x)\n%s = linear(%a, %w)\n",
+        endings[_i]);
+    fxq_samples samples = rows(32);
+    ck_assert(judge(graph, "add", "add", &samples)->grade == FXQ_GRADE_GOOD);
+    const fxq_output_verdict *y = judge(graph, "add", "sub", &samples);
+    ck_assert(y->grade != FXQ_GRADE_GOOD && y->agreement < 0.6);
+    free_verdict();
+}
+END_TEST
+
+START_TEST(padding_may_be_given_as_lengths) {
+    static const char graph[] =
+        "%x = placeholder : f32[1, 8, 4]\n%n = placeholder : s64[1]\n" SCALAR(
+            "k", "#") "%i = iota(count=8)\n%c = less_equal(%n, %i)\n%f = cast(%c, dtype=f32)\n"
+                      "%r = reshape(%f, shape=[1, 8, 1])\n%e = mul(%r, %k)\n%y = add(%x, "
+                      "%e)\noutput(%y)";
+    fxq_samples samples = random_samples(
+        parse("%s", "%x = placeholder : f32[1, 8, 4]\n%n = placeholder : s64[1]\noutput(%x)"), 9);
+    for (int i = 0; i < 9; i++)
+        *(int64_t *)(void *)values_of(&samples, i, 1) = 2 + i % 5;
+    ck_assert(judge(graph, "0.0", "9.0", &samples)->worst_db == INFINITY);
+    free_verdict();
+}
+END_TEST
+
 /* Only the results at flagged positions differ. The flags are a mask only if they hide the values
  * there from the other positions. */
 START_TEST(padded_positions_do_not_count) {
@@ -145,6 +185,20 @@ START_TEST(a_selection_is_judged_by_what_it_selects_from) {
 }
 END_TEST
 
+START_TEST(a_wide_embedding_may_have_more_noise) {
+    const char *graph =
+        arena_format(scratch, "%%x = placeholder : f32[2, %d]\n%s", _i ? 256 : 64,
+                     SCALAR("k", "#") "%n = layer_norm(%x)\n%y = add(%n, %k)\noutput(%y)");
+    fxq_samples samples =
+        random_samples(parse("%%x = placeholder : f32[2, %d]\noutput(%%x)", _i ? 256 : 64), 8);
+    const fxq_output_verdict *y = judge(graph, "0.0", "0.08", &samples);
+    ck_assert_double_eq_tol(y->expected_db, 22, 0.2);
+    ck_assert(y->grade == (_i ? FXQ_GRADE_GOOD : FXQ_GRADE_POOR));
+    ck_assert(judge(graph, "0.0", "0.12", &samples)->grade == FXQ_GRADE_POOR);
+    free_verdict();
+}
+END_TEST
+
 START_TEST(nan_counts_only_where_float_has_none) {
     static const char graph[] = ROWS SCALAR("k", "#") "%a = add(%x, %k)\n%y = sqrt(%a)\noutput(%y)";
     fxq_samples samples = rows(8);
@@ -163,6 +217,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, logits_are_judged_without_their_offset);
     tcase_add_loop_test(tests, near_ties_do_not_count_and_rare_classes_do, 0, 4);
     tcase_add_loop_test(tests, padded_positions_do_not_count, 0, 4);
+    tcase_add_loop_test(tests, changed_classes_fail_in_every_form, 0, 6);
+    tcase_add_test(tests, padding_may_be_given_as_lengths);
     tcase_add_test(tests, a_selection_is_judged_by_what_it_selects_from);
+    tcase_add_loop_test(tests, a_wide_embedding_may_have_more_noise, 0, 2);
     tcase_add_test(tests, nan_counts_only_where_float_has_none);
 }

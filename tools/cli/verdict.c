@@ -21,13 +21,18 @@ static int worst_first(const void *left, const void *right) {
                                       : strcmp(a->name, b->name);
 }
 
+/* Without a basis a model can be seen to fail, but not to be good. */
+static const char *grade_name(fxq_grade grade, bool has_basis) {
+    return has_basis || grade != FXQ_GRADE_GOOD ? grades[grade] : NULL;
+}
+
 static json_t *json_of(const fxq_output_verdict *o, bool has_basis) {
     return json_pack(
-        "{so so so so so sI ss ss so sI sI}", "name", json_name(o->name), "sqnr_db",
+        "{so so so so so sI ss ss? so sI sI}", "name", json_name(o->name), "sqnr_db",
         json_decibels(has_basis ? o->expected_db : NAN), "typical_sqnr_db",
         json_decibels(o->typical_db), "worst_sqnr_db", json_decibels(o->worst_db), "pooled_sqnr_db",
         json_decibels(o->pooled_db), "worst_sample", (json_int_t)o->worst_sample, "read_as",
-        readings[o->reading], "grade", grades[o->grade], "agreement",
+        readings[o->reading], "grade", grade_name(o->grade, has_basis), "agreement",
         isnan(o->agreement) ? json_null() : json_real(o->agreement), "clear_decisions",
         (json_int_t)o->clear_decisions, "changed_decisions", (json_int_t)o->changed_decisions);
 }
@@ -67,9 +72,9 @@ void report_verdict(job *j, const fxq_verdict *v, bool is_forecast) {
     if (count > MOST_OUTPUTS_SHOWN)
         say(j, "%-15sand %zu more that are no worse, which --json lists\n", "",
             count - MOST_OUTPUTS_SHOWN);
-    json_object_update_new(j->report,
-                           json_pack("{so ss sI}", "outputs", outputs, "grade",
-                                     grades[sorted[0]->grade], "samples", (json_int_t)v->samples));
+    json_object_update_new(j->report, json_pack("{so ss? sI}", "outputs", outputs, "grade",
+                                                grade_name(sorted[0]->grade, !v->no_basis),
+                                                "samples", (json_int_t)v->samples));
     print_conclusion(j, v, sorted[0]->grade, is_forecast);
     if (failing && is_forecast)
         note(j, LOG_WARNING,

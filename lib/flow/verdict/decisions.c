@@ -32,29 +32,36 @@ static decision decide_in_line(const fxq_tensor *exact, const fxq_tensor *actual
     int64_t count = 0;
     int64_t winner = 0;
     for (int64_t i = 0; i < lines.length; i++) {
-        double score = side * element_real(exact, start + i * lines.stride);
+        double score = side * real_at(exact, start + i * lines.stride);
         if (!isfinite(score))
             continue;
         winner = score > best[0] ? i : winner;
-        best[1] = fmax(best[1], fmin(best[0], score));
-        best[0] = fmax(best[0], score);
-        lowest = fmin(lowest, score);
+        best[1] = score > best[0] ? best[0] : score > best[1] ? score : best[1];
+        best[0] = score > best[0] ? score : best[0];
+        lowest = score < lowest ? score : lowest;
         sum += score;
         count++;
     }
     double rival = -INFINITY;
-    for (int64_t i = 0; i < lines.length; i++)
-        rival = i == winner ? rival
-                            : fmax(rival, side * element_real(actual, start + i * lines.stride));
+    for (int64_t i = 0; i < lines.length; i++) {
+        double score = side * real_at(actual, start + i * lines.stride);
+        rival = i != winner && score > rival ? score : rival;
+    }
     double margin = count > 1 ? best[0] - best[1] : NAN;
     double mean = sum / (double)max64(count, 1);
     return (decision){
         (int32_t)winner,
         false,
         (float)margin,
-        (float)(side * element_real(actual, start + winner * lines.stride) - rival - margin),
+        (float)(side * real_at(actual, start + winner * lines.stride) - rival - margin),
         (float)(best[0] - mean),
         (float)(mean - lowest)};
+}
+
+int64_t line_step(int64_t count, int64_t length, int64_t most) {
+    enum { MOST_SCORES = 1 << 15, LEAST_LINES = 2 };
+    /* An odd step does not keep to one column of an image. */
+    return count / min64(most, max64(MOST_SCORES / length, LEAST_LINES)) | 1;
 }
 
 void add_decisions(arena *a, decision_list *list, const reading *r, const position_view *positions,
@@ -63,13 +70,13 @@ void add_decisions(arena *a, decision_list *list, const reading *r, const positi
         return;
     axis_lines lines = r->decides == DECIDES_BY_SIGN ? (axis_lines){tensor_count(exact), 1, 1}
                                                      : lines_along(exact, r->class_axis);
-    /* An odd step does not keep to one column of an image. */
-    for (int64_t line = 0; line < lines.count; line += lines.count / most | 1) {
+    for (int64_t line = 0, step = line_step(lines.count, lines.length, most); line < lines.count;
+         line += step) {
         int64_t start = line_start(lines, line);
         if (is_hidden(positions, start))
             continue;
         decision d = r->decides == DECIDES_BY_SIGN
-                         ? decide_by_sign(element_real(exact, start), element_real(actual, start))
+                         ? decide_by_sign(real_at(exact, start), real_at(actual, start))
                          : decide_in_line(exact, actual, start, lines,
                                           r->decides == DECIDES_BY_SMALLEST ? -1 : 1);
         d.shift = isnan(d.shift) ? -INFINITY : d.shift;

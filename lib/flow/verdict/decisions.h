@@ -15,6 +15,9 @@ typedef struct decision {
 
 typedef VEC(decision) decision_list;
 
+/* From one line of scores to the next that is read, so that a large output costs little time. */
+int64_t line_step(int64_t count, int64_t length, int64_t most);
+
 /* Adds at most about `most`, spread evenly. */
 void add_decisions(arena *a, decision_list *list, const reading *r, const position_view *positions,
                    const fxq_tensor *exact, const fxq_tensor *actual, int64_t most);

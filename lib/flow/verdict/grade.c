@@ -3,14 +3,15 @@
 
 #include <math.h>
 
-const standard usable_standard = {10, 3, 0};
-const standard good_standard = {25, 8, 1};
-const standard repaired_standard = {28, 14, 3};
+const standard usable_standard = {10, 3, 10, 0};
+const standard good_standard = {25, 8, 20, 1};
+const standard repaired_standard = {28, 14, 25, 3};
 
 /* How far a fifth of the samples may lie below the typical one. */
 #define TAIL_DB 10.0
 /* The share of clear decisions that a usable model may change. */
 #define MOST_CHANGED 0.3
+#define MOST_UNEXPLAINED 0.1
 /* The strain at which decisions begin to fail. */
 #define BEARABLE_STRAIN 0.15
 
@@ -40,7 +41,20 @@ static const noise_figures *judged_figures(const tally *t, const standard *s) {
 }
 
 static double least_db(const tally *t, const standard *s) {
-    return is_read_by_class(t) && !s->is_floor ? s->scores_db : s->numbers_db;
+    return s->is_floor               ? s->numbers_db
+           : is_read_by_class(t)     ? s->scores_db
+           : t->reading.is_embedding ? fmin(s->embedding_db, s->numbers_db)
+                                     : s->numbers_db;
+}
+
+/* The share of labels that differ, beyond what near ties among their scores explain. */
+static double unexplained_labels(const tally *t) {
+    bool are_rounded_numbers = t->has_evidence && !t->reading.decides;
+    if (!t->labels || t->reading.is_selected || are_rounded_numbers)
+        return 0;
+    double explained =
+        t->decisions.count ? (double)t->decided.equal / (double)t->decisions.count : 1;
+    return explained - (double)t->equal_labels / (double)t->labels;
 }
 
 bool tally_meets(const tally *t, const standard *s) {
@@ -48,6 +62,8 @@ bool tally_meets(const tally *t, const standard *s) {
     double most = ratio_at(least_db(t, s));
     if (t->reading.is_selected && !t->has_evidence)
         return true;
+    if (unexplained_labels(t) * s->error_scale > MOST_UNEXPLAINED)
+        return false;
     if (s->is_floor)
         return f->typical <= most && f->pooled <= most &&
                (f != shown_figures(t) || t->own.pooled <= most);
@@ -63,6 +79,7 @@ bool tally_meets(const tally *t, const standard *s) {
 
 double tally_loss(const tally *t, const standard *s) {
     double loss = judged_figures(t, s)->mean / ratio_at(least_db(t, s));
+    loss = fmax(loss, pow(fmax(unexplained_labels(t), 0) * s->error_scale / MOST_UNEXPLAINED, 2));
     return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
 }
 

@@ -23,18 +23,23 @@ position_view positions_in(const padding *p, const fxq_node *declared, const fxq
 }
 
 /* False unless there are both padded positions and others. */
-static bool mark_positions(padding *p, const fxq_tensor *t) {
+static bool mark_positions(padding *p, const fxq_tensor *inputs) {
+    const fxq_tensor *t = &inputs[p->input];
     int64_t count = tensor_count(t);
     int64_t hidden = 0;
     p->length = 1;
     for (int axis = 0; axis < t->rank; axis++)
         p->length = t->shape[axis] > 1 ? t->shape[axis] : p->length;
+    p->length = p->holds_lengths ? max64(inputs[p->sequence].shape[p->axis], 1) : p->length;
+    count *= p->holds_lengths ? p->length : 1;
     p->rows = count / p->length;
     p->hidden.count = 0;
     if (!vec_reserve(p->arena, &p->hidden.at, &p->hidden.capacity, (size_t)count + 1, sizeof(bool)))
         return false;
     for (int64_t i = 0; i < count; i++)
-        hidden += p->hidden.at[i] = (element_real(t, i) == p->mark) != p->marks_the_rest;
+        hidden += p->hidden.at[i] = p->holds_lengths
+                                        ? i % p->length >= element_integer(t, i / p->length)
+                                        : (element_real(t, i) == p->mark) != p->marks_the_rest;
     p->hidden.count = hidden && hidden < count ? (size_t)count : 0;
     return p->hidden.count > 0;
 }
@@ -93,7 +98,7 @@ static bool has_positions(const padding *p, const fxq_tensor *outputs) {
 static bool hides_positions(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
                             float_run *run, void *user) {
     const fxq_graph *g = p->graph;
-    if (!mark_positions(p, &inputs[p->input]) || !has_positions(p, expected))
+    if (!mark_positions(p, inputs) || !has_positions(p, expected))
         return false;
     arena scratch = {.ctx = g->ctx};
     fxq_tensor *disturbed = copy_tensors(&scratch, inputs, (int)g->inputs.count);
@@ -132,10 +137,30 @@ static bool compares_with_padding(padding *p, const fxq_tensor *tokens) {
     return false;
 }
 
+/* An integer for each row may be its length along a free axis of another input, or along axis 1. */
+static bool gives_lengths(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
+                          float_run *run, void *user) {
+    const fxq_tensor *t = &inputs[p->input];
+    p->sequence = p->input == 0;
+    if (dtypes[t->dtype].is_float || t->rank != 1 || p->graph->inputs.count < 2 ||
+        p->was_tried[p->input])
+        return false;
+    const fxq_tensor *declared = p->graph->inputs.at[p->sequence]->results;
+    if (declared->rank < 2 || inputs[p->sequence].shape[0] != t->shape[0])
+        return false;
+    p->axis = dim_is_constant(declared->shape[1]) && !dim_is_constant(last_dim(declared))
+                  ? declared->rank - 1
+                  : 1;
+    p->holds_lengths = true;
+    p->was_tried[p->input] = mark_positions(p, inputs);
+    p->holds_lengths = hides_positions(p, inputs, expected, run, user);
+    return p->holds_lengths;
+}
+
 void padding_mark(padding *p, const fxq_tensor *inputs) {
     p->hidden.count = 0;
     if (p->is_known)
-        mark_positions(p, &inputs[p->input]);
+        mark_positions(p, inputs);
 }
 
 void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expected,
@@ -145,7 +170,8 @@ void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expe
     for (size_t i = 0; !p->is_known && i < count && !failed(p->arena->ctx); i++) {
         p->input = i;
         bool is_flag = is_zero_and_one_other(&inputs[i]);
-        p->is_known = !is_flag && count == 1 && compares_with_padding(p, &inputs[i]);
+        p->is_known = !is_flag && (count == 1 ? compares_with_padding(p, &inputs[i])
+                                              : gives_lengths(p, inputs, expected, run, user));
         for (int side = 0; is_flag && !p->was_tried[i] && !p->is_known && side < 2; side++) {
             p->mark = 0;
             p->marks_the_rest = side;

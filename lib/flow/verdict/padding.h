@@ -13,6 +13,9 @@ typedef struct padding {
     size_t input;        /* the one that marks the padding, */
     double mark;         /* by this value, */
     bool marks_the_rest; /* or by any other */
+    bool holds_lengths;  /* or else by each row's length, */
+    size_t sequence;     /* along an axis of this input */
+    int axis;
     /* Of the latest call, as [rows, length]. It is empty if nothing is padded. */
     VEC(bool) hidden;
     int64_t rows, length;
@@ -28,6 +31,11 @@ void padding_update(padding *p, const fxq_tensor *inputs, const fxq_tensor *expe
 
 /* The same, by what is known of the mask so far. */
 void padding_mark(padding *p, const fxq_tensor *inputs);
+
+/* element_real(), inline for the usual type. */
+static inline double real_at(const fxq_tensor *t, int64_t index) {
+    return t->dtype == FXQ_F32 ? ((const float *)t->data)[index] : element_real(t, index);
+}
 
 /* Where a tensor has the positions. */
 typedef struct position_view {

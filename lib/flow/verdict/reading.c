@@ -49,7 +49,46 @@ static int log_softmax_axis(const fxq_node *n) {
 
 /* Each of these gives the evidence, or NULL if it is the output itself. */
 
+/* The probabilities behind a value that only rearranges them, or scales them as to percent. */
+static fxq_node *unscaled(fxq_node *n) {
+    bool scales = (n->op == &op_mul || n->op == &op_div) && constant_of(arg(n, 1)) &&
+                  is_scalar(arg(n, 1)->results);
+    fxq_node *source = scales ? source_of(arg(n, 0)) : n;
+    return source->op == &op_softmax || source->op == &op_sigmoid ? source : n;
+}
+
+/* NULL unless `n` is a softmax, also when spelled out, or a sigmoid. */
+static fxq_node *read_probabilities(reading *r, const fxq_node *n) {
+    const fxq_node *total = n->op == &op_div && is_call(arg(n, 0), &op_exp) ? arg(n, 1) : NULL;
+    const int_list *axes =
+        is_call(total, &op_sum) ? &((const reduce_attrs *)total->attrs)->axes : NULL;
+    bool is_spelled_out = axes && axes->count == 1 && arg(total, 0) == arg(n, 0);
+    if (!is_spelled_out && n->op != &op_softmax && n->op != &op_sigmoid)
+        return NULL;
+    r->decides = n->op == &op_sigmoid ? DECIDES_BY_SIGN : DECIDES_BY_LARGEST;
+    r->class_axis = (int)(is_spelled_out         ? axes->at[0]
+                          : n->op == &op_softmax ? ((const axis_attrs *)n->attrs)->axis
+                                                 : 0);
+    return is_spelled_out ? arg(arg(n, 0), 0) : arg(n, 0);
+}
+
+/* The labels that integer arithmetic works on, as when it adds 1, joins them or rejects some. */
+static fxq_node *first_labels(fxq_node *n) {
+    while (!is_float(n) && (has_trait(n, OP_ELEMENTWISE) || n->op == &op_concat)) {
+        fxq_node *next = NULL;
+        for (int i = n->arg_count - 1; i >= 0; i--)
+            if (!constant_of(arg(n, i)) && !is_float(arg(n, i)) &&
+                !(next && n->op == &op_where && i == 0))
+                next = arg(n, i);
+        if (!next)
+            break;
+        n = source_of(next);
+    }
+    return n;
+}
+
 static fxq_node *read_labels(reading *r, fxq_node *n) {
+    n = first_labels(n);
     fxq_node *order = is_item(n, &op_topk, 1) ? arg(n, 0) : n;
     if ((order != n || n->op == &op_argmax || n->op == &op_argmin) && is_float(arg(order, 0))) {
         const order_attrs *a = order->attrs;
@@ -59,8 +98,10 @@ static fxq_node *read_labels(reading *r, fxq_node *n) {
         return logits_of(arg(order, 0), a->axis);
     }
     if ((n->op == &op_less || n->op == &op_less_equal) && is_float(arg(n, 0))) {
-        r->decides = DECIDES_BY_SIGN;
-        return CALL(n->graph, &op_sub, NULL, arg(n, 1), arg(n, 0));
+        /* Probabilities saturate, and then hide how near a decision came to changing. */
+        fxq_node *logits = read_probabilities(r, source_of(arg(n, constant_of(arg(n, 0)) != NULL)));
+        r->decides = logits ? r->decides : DECIDES_BY_SIGN;
+        return logits ? logits : CALL(n->graph, &op_sub, NULL, arg(n, 1), arg(n, 0));
     }
     /* Integers that are rounded numbers, such as pixels. */
     while (n->op == &op_round || n->op == &op_floor || n->op == &op_ceil)
@@ -68,11 +109,17 @@ static fxq_node *read_labels(reading *r, fxq_node *n) {
     return is_float(n) ? n : NULL;
 }
 
-static bool is_product(const fxq_node *n) {
-    while ((n->op == &op_add || n->op == &op_mul || n->op == &op_div) && constant_of(arg(n, 1)))
-        n = source_of(arg(n, 0));
-    return n->op == &op_mean || n->op == &op_avg_pool ||
-           (n->op && n->op->macs_per_element && n->op != &op_attention);
+/* The layer or pool whose result this is, but for sums, scales and upsampling; or NULL. */
+static const fxq_node *product_behind(fxq_node *n) {
+    enum { MOST_STEPS = 8 };
+    for (int i = 0;
+         i < MOST_STEPS && (n->op == &op_add || n->op == &op_sub || n->op == &op_mul ||
+                            n->op == &op_div || n->op == &op_resize || n->op == &op_resize_nearest);
+         i++)
+        n = source_of(arg(n, constant_of(arg(n, 0)) && arg(n, 1)));
+    bool is_product = n->op == &op_mean || n->op == &op_avg_pool ||
+                      (n->op && n->op->macs_per_element && n->op != &op_attention);
+    return is_product ? n : NULL;
 }
 
 /* Many scores from pooled features, in a number that no designer of an embedding would choose. */
@@ -85,38 +132,63 @@ static bool is_classifier_head(fxq_node *n, fxq_dim width) {
            width >= MANY_CLASSES && width % ROUND_WIDTH != 0;
 }
 
-/* The axis of a row of scores, as in [batch, classes, 1, 1] or [batch, tokens, classes], or -1. */
-static int row_axis(const fxq_node *output, const fxq_node *source) {
+/* The axis of a row of scores, as in [batch, classes, 1, 1], [batch, tokens, classes] or a map of
+ * classes; or -1. Three channels are colours, whose order means nothing. */
+static int row_axis(const fxq_node *output, const fxq_node *product) {
     const fxq_tensor *t = output->results;
     int axis = t->rank - 1;
     while (axis > 1 && t->shape[axis] == 1)
         axis--;
-    bool ends_a_row = axis <= 1 || (!has_trait(source, OP_WINDOWED) && source->results->rank &&
-                                    t->shape[axis] == last_dim(source->results));
-    return axis >= 0 && ends_a_row && dim_is_constant(t->shape[axis]) ? axis : -1;
+    if (axis > 1 && has_trait(product, OP_WINDOWED)) {
+        fxq_dim classes = product->results->shape[1];
+        axis = classes == 1 || classes == 3 ? -1
+               : t->shape[1] == classes     ? 1
+               : t->shape[axis] == classes  ? axis
+                                            : -1;
+    } else if (axis > 1 &&
+               (!product->results->rank || t->shape[axis] != last_dim(product->results))) {
+        axis = -1;
+    }
+    return axis >= 0 && dim_is_constant(t->shape[axis]) ? axis : -1;
+}
+
+static bool is_embedding(const fxq_node *output) {
+    enum { LEAST_WIDTH = 256, MOST_STEPS = 16 };
+    const fxq_node *n = output;
+    for (int i = 0; i < MOST_STEPS && n->arg_count && arg(n, 0) && !n->op->macs_per_element; i++) {
+        if (n->op == &op_layer_norm || n->op == &op_rms_norm)
+            return output->results->rank && last_dim(output->results) == last_dim(n->results) &&
+                   last_dim(n->results) >= LEAST_WIDTH;
+        n = arg(n, 0);
+    }
+    return false;
 }
 
 static fxq_node *read_floats(reading *r, fxq_node *output, fxq_node *n) {
-    r->is_probability = n->op == &op_softmax || n->op == &op_sigmoid;
-    if (n->op == &op_sigmoid) {
-        /* A larger one is an image or a mask, whose values matter too. */
-        r->kind = output->results->rank <= 2 ? FXQ_READ_AS_SCORES : FXQ_READ_AS_NUMBERS;
-        r->decides = DECIDES_BY_SIGN;
-        return arg(n, 0);
+    fxq_node *logits = read_probabilities(r, unscaled(n));
+    r->is_probability = logits != NULL;
+    if (logits) {
+        /* Many sigmoids are an image or a mask, whose values matter too. */
+        bool is_map = r->decides == DECIDES_BY_SIGN && output->results->rank > 2;
+        r->kind = is_map ? FXQ_READ_AS_NUMBERS : FXQ_READ_AS_SCORES;
+        return logits;
     }
-    if (n->op == &op_softmax || log_softmax_axis(n) >= 0) {
+    if (log_softmax_axis(n) >= 0) {
         r->kind = FXQ_READ_AS_SCORES;
         r->decides = DECIDES_BY_LARGEST;
-        r->class_axis =
-            n->op == &op_softmax ? (int)((const axis_attrs *)n->attrs)->axis : log_softmax_axis(n);
-        return n->op == &op_softmax ? arg(n, 0) : n;
+        r->class_axis = log_softmax_axis(n);
+        return n;
     }
-    r->class_axis = row_axis(output, n);
+    r->is_embedding = is_embedding(output);
+    const fxq_node *product = r->is_embedding ? NULL : product_behind(n);
+    r->class_axis = product ? row_axis(output, product) : -1;
     bool is_single = output->results->rank <= 1 ||
                      (r->class_axis >= 0 && output->results->shape[r->class_axis] == 1);
-    r->may_be_scores = is_product(n) && (is_single || r->class_axis >= 0);
+    r->may_be_scores = product && (is_single || r->class_axis >= 0);
     r->is_classifier = r->may_be_scores && !is_single &&
                        is_classifier_head(n, output->results->shape[r->class_axis]);
+    r->is_map = r->may_be_scores && !is_single && output->results->rank > 2 &&
+                has_trait(product, OP_WINDOWED);
     r->decides = !r->may_be_scores ? DECIDES_NOTHING
                  : is_single       ? DECIDES_BY_SIGN
                                    : DECIDES_BY_LARGEST;
@@ -171,12 +243,14 @@ reading *expose_evidence(arena *a, fxq_graph *g) {
         fxq_node *output = arg(g->output, i);
         fxq_node *source = source_of(output);
         reading *r = &all[i];
-        *r = (reading){is_float(output) ? FXQ_READ_AS_NUMBERS : FXQ_READ_AS_LABELS, .evidence = i};
+        bool is_numeric =
+            is_float(output) && !is_call(source, &op_argmax) && !is_call(source, &op_argmin);
+        *r = (reading){is_numeric ? FXQ_READ_AS_NUMBERS : FXQ_READ_AS_LABELS, .evidence = i};
         fxq_node *evidence = picked_from[output->id];
         r->is_selected =
             evidence && !(is_item(source, &op_topk, 1) && !picked_from[arg(source, 0)->id]);
         if (!r->is_selected)
-            evidence = is_float(output) ? read_floats(r, output, source) : read_labels(r, source);
+            evidence = is_numeric ? read_floats(r, output, source) : read_labels(r, source);
         const char *name = arena_format(a, "<evidence %d>", i);
         if (is_float(evidence) && evidence != output && g->output->arg_count < MOST_GRAPH_ENDS &&
             fxq_add_output(g, name, evidence) == FXQ_OK)

@@ -23,6 +23,8 @@ typedef struct reading {
     bool is_probability;
     bool may_be_scores; /* a layer gives it, and only its values can tell what it is */
     bool is_classifier; /* it has the shape of an image classifier's head */
+    bool is_map;        /* it comes from a convolution, whose features are peaked like logits */
+    bool is_embedding;  /* a transformer's wide, normalized features, perhaps pooled */
     bool is_selected;   /* its elements may change places, as boxes do after suppression */
 } reading;
 

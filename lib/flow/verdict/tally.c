@@ -26,11 +26,20 @@ static energy plain_energy(const compared *c, int64_t row, int64_t rows, int64_t
     int64_t counts[] = {tensor_count(c->exact), tensor_count(c->actual)};
     int64_t length = max64(counts[0], counts[1]) / rows;
     energy e = {0};
+    if (!c->positions.hidden && same_type(c->exact, c->actual) && c->exact->dtype == FXQ_F32) {
+        e = float_energy((const float *)c->exact->data + row * length,
+                         (const float *)c->actual->data + row * length, length);
+        *values = length;
+        if (isfinite(e.signal + e.noise) && e.signal > 1e-20)
+            return e;
+        e = (energy){0};
+        *values = 0;
+    }
     for (int64_t i = row * length; i < (row + 1) * length; i++) {
-        double value = i < counts[0] ? element_real(c->exact, i) : 0;
+        double value = i < counts[0] ? real_at(c->exact, i) : 0;
         if (!isfinite(value) || (i < counts[0] && is_hidden(&c->positions, i)))
             continue;
-        add_error(&e, value, (i < counts[1] ? element_real(c->actual, i) : 0) - value);
+        add_error(&e, value, (i < counts[1] ? real_at(c->actual, i) : 0) - value);
         ++*values;
     }
     return e;
@@ -41,8 +50,8 @@ static void add_centred_line(energy *e, const compared *c, int64_t start, axis_l
     double count = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t i = start; i < start + lines.length * lines.stride; i += lines.stride) {
-            double value = element_real(c->exact, i);
-            double error = element_real(c->actual, i) - value;
+            double value = real_at(c->exact, i);
+            double error = real_at(c->actual, i) - value;
             if (isfinite(value) && pass) {
                 add_error(e, value - means[0] / count, error - means[1] / count);
             } else if (isfinite(value)) {
@@ -63,7 +72,9 @@ static energy evidence_energy(const tally *t, const compared *c, int64_t row, in
         return plain_energy(c, row, rows, &(int64_t){0});
     axis_lines lines = lines_along(c->exact, t->reading.class_axis);
     energy e = {0};
-    for (int64_t line = lines.count / rows * row; line < lines.count / rows * (row + 1); line++)
+    int64_t count = lines.count / rows;
+    for (int64_t line = count * row, step = line_step(count, lines.length, count);
+         line < count * (row + 1); line += step)
         if (!is_hidden(&c->positions, line_start(lines, line)))
             add_centred_line(&e, c, line_start(lines, line), lines);
     return e;
@@ -91,7 +102,7 @@ void tally_add(arena *a, tally *t, scored_call call, int64_t rows, compared own,
         if (has_evidence && (evidence.exact != own.exact || has_classes(&t->reading)))
             score.evidence = evidence_energy(t, &evidence, row, rows);
         else
-            score.evidence = dtypes[own.exact->dtype].is_float ? score.own : (energy){0};
+            score.evidence = t->reading.kind != FXQ_READ_AS_LABELS ? score.own : (energy){0};
         if (score.values)
             (void)VEC_PUSH(a, &t->samples, score);
     }
@@ -176,7 +187,8 @@ void tally_close(arena *a, tally *t) {
     /* Probabilities are bounded, so no sample can drown the rest; but most may be all but zero. */
     if (r->is_probability)
         t->own.expected = t->own.typical = t->own.poor = t->own.mean = t->own.pooled;
-    if (r->may_be_scores && (r->is_classifier || look_like_logits(&t->decisions, t->classes)))
+    if (r->may_be_scores &&
+        (r->is_classifier || (!r->is_map && look_like_logits(&t->decisions, t->classes))))
         r->kind = FXQ_READ_AS_SCORES;
     mark_clear_decisions(&t->decisions, r->kind != FXQ_READ_AS_NUMBERS || r->is_probability);
     t->decided = count_decisions(&t->decisions);

@@ -52,8 +52,9 @@ void tally_close(arena *a, tally *t);
 
 /* What an output must reach. */
 typedef struct standard {
-    double numbers_db;  /* on a typical sample */
-    double scores_db;   /* below which class scores fail, whatever they decide */
+    double numbers_db;   /* on a typical sample */
+    double scores_db;    /* below which class scores fail, whatever they decide */
+    double embedding_db; /* noise over hundreds of features cancels in their cosines */
     double error_scale; /* decisions must hold with errors this many times as large; 0 not at all */
     bool is_floor;      /* `numbers_db` also holds for scores, and for the samples together */
 } standard;
