@@ -31,7 +31,7 @@ fxq_command = executable(
     'cli/options.c',
     'cli/outputs.c',
     'cli/quantize.c',
-    'cli/quantizer_options.c',
+    'cli/quantizer.c',
     'cli/run.c',
     'cli/save.c',
     'cli/sources.c',

@@ -15,6 +15,7 @@
 #include <fxq/quantize.h>
 #include <fxq/rewrite.h>
 #include <fxq/run.h>
+#include <fxq/settings.h>
 #include <fxq/tensor.h>
 #include <fxq/verdict.h>
 

@@ -1,9 +1,11 @@
 /* The public functions of this folder: the context, errors, tensors' sizes and saving a file. */
 #include "base/file.h"
 #include "base/registry.h"
+#include "base/suggest.h"
 #include "base/tensor.h"
 
 #include <fxq/file.h>
+#include <fxq/settings.h>
 #include <string.h>
 
 const char *fxq_version(void) {
@@ -63,6 +65,13 @@ void fxq_error_clear(fxq_context *ctx) {
 
 void fxq_error_set(fxq_context *ctx, fxq_status status, const char *message) {
     error_set(ctx, status == FXQ_OK ? FXQ_ERROR_INVALID : status, "%s", message ? message : "");
+}
+
+const char *fxq_nearest_name(const char *typed, const char *const *names) {
+    suggestion hint = {typed};
+    for (; typed && names && *names; names++)
+        suggest(&hint, *names);
+    return hint.nearest;
 }
 
 const char *fxq_dtype_name(fxq_dtype dtype) {

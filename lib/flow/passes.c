@@ -5,22 +5,36 @@
 #include "pass/pipeline.h"
 #include "quant/layers.h"
 
-#define SETTINGS                                                                            \
-    "target, method, percentile, averaging-constant, dynamic, weight-only, float16, form, " \
-    "reduce-range, per-channel, weight, activation, exclude, exclude-node, ops"
+#include <fxq/settings.h>
 
 typedef void quantizer_stage(fxq_graph *g, const quant_policy *p, stats_view *seen);
 
-/* The pass's options are settings, and `stats` names a statistics file. */
+/* The options of the quantizer's passes: "stats", and then the settings that apply to passes. */
+static void list_stage_options(text *names) {
+    text_add_item(names, "stats");
+    const fxq_setting_def *def = NULL;
+    for (int i = 0; (def = fxq_quantize_setting(i)); i++)
+        if (def->flags & FXQ_SETTING_FOR_PASSES)
+            text_add_item(names, def->name);
+}
+
+/* A keyed setting is written as one string, as in qconfig-op="linear=dynamic". */
+static fxq_setting setting_of(arena *a, const fxq_setting_def *def, const char *value) {
+    const char *equals = def->kind == FXQ_SETTING_KEYED ? strchr(value, '=') : NULL;
+    if (!equals)
+        return (fxq_setting){def->name, value};
+    return (fxq_setting){def->name, equals + 1,
+                         arena_substring(a, value, (size_t)(equals - value))};
+}
+
+/* Runs the quantizer_stage that `user` points to, under the policy that the pass's options give. */
 static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
     arena a = {.ctx = g->ctx};
     VEC(fxq_setting) settings = {0};
-    for (const char *at = SETTINGS; *at; at += strspn(at, ", ")) {
-        const char *name = arena_substring(&a, at, strcspn(at, ","));
-        if (name && fxq_pass_arg(args, name))
-            (void)VEC_PUSH(&a, &settings, ((fxq_setting){name, fxq_pass_arg(args, name)}));
-        at += strcspn(at, ",");
-    }
+    const fxq_setting_def *def = NULL;
+    for (int i = 0; (def = fxq_quantize_setting(i)); i++)
+        if (def->flags & FXQ_SETTING_FOR_PASSES && fxq_pass_arg(args, def->name))
+            (void)VEC_PUSH(&a, &settings, setting_of(&a, def, fxq_pass_arg(args, def->name)));
     const char *path = fxq_pass_arg(args, "stats");
     fxq_stats *stats = path ? fxq_stats_load(g->ctx, path) : NULL;
     fxq_quantize_options options = {sizeof options, settings.at, (int)settings.count,
@@ -30,6 +44,8 @@ static void run_stage(void *user, fxq_graph *g, const fxq_pass_args *args) {
         stats_view seen = stats_view_of(&a, stats, g);
         (*(quantizer_stage *const *)user)(g, &p, &seen);
     }
+    if (g->ctx->cause == FXQ_CAUSE_SETTING)
+        g->ctx->cause_index = -1; /* the caller has no array of settings that it could index */
     policy_free(&p);
     fxq_stats_free(stats);
     arena_free(&a);
@@ -77,14 +93,13 @@ static void convert_stage(fxq_graph *g, const quant_policy *p, stats_view *seen)
     fxq_convert(g, p->options.stats, &p->options);
 }
 
-#define STAGE(name, function, summary, ...)                        \
-    &(const pass) {                                                \
-        (name), (summary), .def = {                                \
-            .run = run_stage,                                      \
-            .user = (void *)&(quantizer_stage *const){(function)}, \
-            .options = "stats, " SETTINGS,                         \
-            __VA_ARGS__                                            \
-        }                                                          \
+#define STAGE(name, function, summary, ...)                             \
+    &(const pass) {                                                     \
+        (name), (summary), .list_options = list_stage_options, .def = { \
+            .run = run_stage,                                           \
+            .user = (void *)&(quantizer_stage *const){(function)},      \
+            __VA_ARGS__                                                 \
+        }                                                               \
     }
 
 static const pass *const passes[] = {

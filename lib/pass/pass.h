@@ -2,6 +2,7 @@
 #ifndef FXQ_PASS_PASS_H
 #define FXQ_PASS_PASS_H
 
+#include "base/text.h"
 #include "ir/graph.h"
 
 #include <fxq/pass.h>
@@ -12,6 +13,8 @@ typedef struct pass {
     void (*run)(fxq_graph *g);
     const struct pass *const *steps; /* ends with NULL */
     fxq_pass_def def; /* options and constraints; its own name and summary are unused */
+    /* In place of def.options, for options that come from a table: adds each to the list. */
+    void (*list_options)(struct text *names);
 } pass;
 
 #define STEPS(...)                   \

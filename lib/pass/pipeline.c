@@ -82,19 +82,29 @@ static stage *expand(reader *r, const pass *p, const fxq_pass_args *args) {
     return s;
 }
 
-/* Each option must mean something to the pass, or to one of those from `first` on that it expands
- * to. */
+static void add_options(text *names, const pass *p) {
+    if (p->def.options)
+        text_add_item(names, p->def.options);
+    if (p->list_options)
+        p->list_options(names);
+}
+
+/* Each option must mean something to the pass at `first` in the order, or to one of the passes
+ * after it, which are those that it expands to. */
 static void check_options(reader *r, size_t first, const fxq_pass_args *args,
                           const fxq_pass_args *outer) {
-    for (; args != outer && !failed(r->arena->ctx); args = args->next) {
-        bool taken = false;
-        for (size_t i = first; i < r->order.count; i++)
-            taken = taken || is_listed(r->order.at[i]->def.options, args->option);
-        const pass *p = r->order.at[first];
-        if (!taken)
-            REJECT(r, "%s has no option '%s'%s%s", p->name, args->option,
-                   p->def.options ? "; it has " : "", p->def.options ? p->def.options : "");
+    text names = {.ctx = r->arena->ctx};
+    for (size_t i = first; args != outer && i < r->order.count; i++)
+        add_options(&names, r->order.at[i]);
+    while (args != outer && is_listed(text_string(&names), args->option))
+        args = args->next;
+    if (args != outer) {
+        text_clear(&names);
+        add_options(&names, r->order.at[first]);
+        REJECT(r, "%s has no option '%s'%s%s", r->order.at[first]->name, args->option,
+               names.length ? "; it has " : "", text_string(&names));
     }
+    text_free(&names);
 }
 
 static stage *read_stage(reader *r, lexer *l, const fxq_pass_args *outer) {

@@ -36,6 +36,10 @@ static const exclusion_group groups[] = {
     {"softmax", .pair = {RULE_EXCLUDE_FOLLOWED_BY, .ops = {{&op_add}}, {{&op_softmax}}}},
 };
 
+const char *exclusion_group_name(int index) {
+    return (size_t)index < COUNT_OF(groups) ? groups[index].name : NULL;
+}
+
 bool check_exclusion_group(fxq_context *ctx, const char *name) {
     return FIND_NAMED(ctx, "exclusion rule", name, groups) != NULL;
 }

@@ -13,6 +13,7 @@ core_sources += files(
   'loudness.c',
   'migrate.c',
   'noise.c',
+  'policy.c',
   'prepare.c',
   'qconfig.c',
   'ranges.c',

@@ -107,10 +107,12 @@ static inline bool has_floor(const quant_policy *p) {
 
 /* settings.c. Always follow with policy_free(). */
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options);
-void policy_free(quant_policy *p);
-/* Puts the setting's source and name before the error, if there is one. */
-void blame_setting(fxq_context *ctx, const fxq_setting *setting);
+/* If there is an error, puts the setting's source and name before it, and makes that its cause. */
+void blame_setting(const quant_policy *p, const fxq_setting *setting);
 
+/* policy.c */
+
+void policy_free(quant_policy *p);
 /* Gives the node this qconfig, whatever the rules say. */
 void policy_override(quant_policy *p, const fxq_node *n, const qconfig *config);
 PRINTF_LIKE(2) void note_repair(quant_policy *p, const char *format, ...);
@@ -142,6 +144,8 @@ const qconfig **policy_resolve(const quant_policy *p, const fxq_graph *g, arena 
 
 /* exclude.c */
 
+/* NULL past the last. */
+const char *exclusion_group_name(int index);
 /* Sets an error unless there is such a group. */
 bool check_exclusion_group(fxq_context *ctx, const char *name);
 /* For the first three kinds of rule. `marks` is by node id. */

@@ -179,7 +179,7 @@ static bool matches_any(const node_rule *rule, const fxq_graph *g) {
     return false;
 }
 
-static void report_miss(const node_rule *rule, const fxq_graph *g) {
+static void report_miss(const quant_policy *p, const node_rule *rule, const fxq_graph *g) {
     suggestion hint = {rule->name};
     EACH_NODE(n, g) {
         if (n->op) {
@@ -190,7 +190,7 @@ static void report_miss(const node_rule *rule, const fxq_graph *g) {
     error_set(g->ctx, FXQ_ERROR_INVALID, "'%s' matches no node; the nearest name is '%s'",
               rule->setting->key ? rule->setting->key : rule->name,
               hint.nearest ? hint.nearest : "");
-    blame_setting(g->ctx, rule->setting);
+    blame_setting(p, rule->setting);
 }
 
 bool policy_check_names(const quant_policy *p, const fxq_graph *source,
@@ -206,7 +206,7 @@ bool policy_check_names(const quant_policy *p, const fxq_graph *source,
                  "%s: '%s' has no effect, since simplifying merged that node into another",
                  rule->setting->name, rule->name);
         else
-            report_miss(rule, source);
+            report_miss(p, rule, source);
     }
     return !failed(source->ctx);
 }

@@ -56,6 +56,8 @@ static inline int weight_position(const fxq_node *n, const target_op *row) {
     return n->op->layer ? n->op->layer->weight : row->roles & ROLE_TABLE ? 0 : 1;
 }
 
+/* NULL past the last. */
+const char *target_name(int index);
 const quant_target *target_find(fxq_context *ctx, const char *name);
 /* How the target quantizes the node: by a row of its own, by the one that was registered for a
  * custom op, or as any other layer. NULL if it does not. */

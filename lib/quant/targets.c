@@ -193,6 +193,10 @@ static const quant_target targets[] = {
      PAIRED_WEIGHTS, careful},
 };
 
+const char *target_name(int index) {
+    return (size_t)index < COUNT_OF(targets) ? targets[index].name : NULL;
+}
+
 const quant_target *target_find(fxq_context *ctx, const char *name) {
     return FIND_NAMED(ctx, "target", name, targets);
 }

@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 from ._arrays import Array, view_of
 from ._data import Data
 from ._errors import InvalidError, ModelWarning
-from ._job import Job, Setting
+from ._job import Job
 from ._model import Model
 from ._native import Handle, Memory, Progress, lib
+from ._settings import Setting
 from ._statistics import Statistics
 
 if TYPE_CHECKING:

@@ -7,6 +7,12 @@ class Error(Exception):
     node = ""
     """The node at fault, where there is one."""
 
+    reason = ""
+    """What is wrong, without the file, pass, node or setting that the message starts with."""
+
+    _cause = 0  # an fxq_cause
+    _index = -1  # of the setting or the sample that is the cause
+
 
 class FileError(Error, OSError):
     """A file could not be read or written."""

@@ -1,29 +1,12 @@
 """What quantizing and calibrating share: a graph of their own, and fxq_quantize_options."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 
 from ._data import Data, open_samples
 from ._model import Model
 from ._native import Context, Handle, Memory, Pointer, Progress, lib
+from ._settings import Setting, rows_of
 from ._statistics import Statistics
-
-Scalar = str | bool | int | float
-Setting = Scalar | Iterable[Scalar] | Mapping[str, Scalar] | None
-
-
-def _spelled(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _rows(settings: Mapping[str, Setting]) -> Iterator[dict[str, str]]:
-    for keyword, value in settings.items():
-        name = keyword.replace("_", "-")
-        if isinstance(value, Mapping):
-            yield from ({"name": name, "key": k, "value": _spelled(v)} for k, v in value.items())
-        elif isinstance(value, Iterable) and not isinstance(value, str):
-            yield from ({"name": name, "value": _spelled(item)} for item in value)
-        elif value is not None:
-            yield {"name": name, "value": _spelled(value)}
 
 
 class Job:
@@ -38,7 +21,7 @@ class Job:
     ) -> None:
         self.context = Context(progress)
         self._memory = Memory()
-        rows = self._memory.new("fxq_setting[]", list(_rows(settings)))
+        rows = self._memory.new("fxq_setting[]", rows_of(settings))
         self.options = self._memory.options(
             "fxq_quantize_options",
             settings=rows,

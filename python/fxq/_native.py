@@ -175,6 +175,10 @@ class Context:
             raise MemoryError(message)
         error = EXCEPTIONS.get(status, _errors.Error)(message)
         error.node = text(lib.fxq_error_node(self.pointer))
+        error.reason = text(lib.fxq_error_reason(self.pointer))
+        index = ffi.new("int64_t *")
+        error._cause = lib.fxq_error_cause(self.pointer, index)
+        error._index = index[0]
         raise error
 
     def own(self, pointer: Pointer, free: Callable[[Pointer], None], *needs: object) -> Handle:

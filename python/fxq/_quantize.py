@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from ._cluster import calibrate_on
 from ._data import Data, Source, as_data, open_samples
 from ._errors import InvalidError, ModelWarning
-from ._job import Job, Setting
+from ._job import Job
 from ._model import Model
 from ._native import Progress, ffi, lib
+from ._settings import Setting, described
 from ._statistics import Statistics
 from ._verdict import read_verdict
 
@@ -77,3 +78,7 @@ def calibrate(
     with job.context:
         graph, samples = job.open(model, as_data(data))
         return job.calibrate(graph, samples.pointer)
+
+
+quantize.__doc__ = (quantize.__doc__ or "") + described(lib.FXQ_SETTING_FOR_QUANTIZE)
+calibrate.__doc__ = (calibrate.__doc__ or "") + described(lib.FXQ_SETTING_FOR_CALIBRATE)

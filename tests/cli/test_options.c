@@ -1,6 +1,8 @@
 /* Flags, the environment and the configuration file together. */
 #include "cli/shell.h"
 
+#include <fxq/settings.h>
+
 static void write_config(const char *yaml) {
     write_file("c.yaml", yaml, strlen(yaml));
 }
@@ -98,6 +100,11 @@ START_TEST(a_wrong_value_is_reported_with_its_source) {
         {"shape: x", "", "c.yaml:1: shape must be INPUT=SIZES, not 'x'"},
         {"", "--shape x=1xx2", "--shape: a shape must be"},
         {"", "--repeat 3", "the nearest is --repeats"},
+        {"", "--repeat", "has no option '--repeat'"},
+        {"", "--repeats", "--repeats needs a value"},
+        {"", "--hel", "has no option '--hel'"},
+        {"", "-threads 2", "has no option '-threads'; the nearest is --threads"},
+        {"", "-o x", "has no option '-o'"},
         {"", "--no-profile=1", "--no-profile takes no value"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -110,6 +117,48 @@ START_TEST(a_wrong_value_is_reported_with_its_source) {
     ck_assert_int_eq(shell("FXQ_ISA=mmx $FXQ bench model.onnx"), 2);
     assert_contains(err, "FXQ_ISA cannot be 'mmx'");
     ck_assert_int_eq(shell("$FXQ bench model.onnx --config absent.yaml"), 1);
+}
+END_TEST
+
+START_TEST(flags_and_paths_may_be_written_in_any_order) {
+    static const char *const lines[] = {
+        "$FXQ dump -o=a=b.fxir model.onnx",
+        "POSIXLY_CORRECT=1 $FXQ dump model.onnx -o a=b.fxir",
+        "cp model.onnx ./--help && $FXQ dump --output a=b.fxir -- --help",
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        succeed(arena_format(scratch, "%s && rm a=b.fxir", lines[i]));
+    ck_assert_int_eq(shell("$FXQ dump model.onnx -output"), 2);
+    assert_contains(err, "has no option '-output'; the nearest is --output");
+}
+END_TEST
+
+START_TEST(each_setting_of_the_library_is_a_flag) {
+    succeed("$FXQ quantize --help && $FXQ calibrate --help");
+    const fxq_setting_def *def = NULL;
+    for (int i = 0; (def = fxq_quantize_setting(i)); i++) {
+        assert_contains(out, arena_format(scratch, "  --%s ", def->name));
+        const char *help = def->help;
+        for (int k = 0; def->choice && def->choice(k); k++)
+            help = arena_format(scratch, "%s%s %s", help, k ? "," : ":", def->choice(k));
+        assert_contains(out, help);
+    }
+}
+END_TEST
+
+START_TEST(the_librarys_error_names_a_setting_as_it_was_given) {
+    static const char *const cases[][2] = {
+        {"$FXQ quantize --exclude-node haed", "fxq: error: --exclude-node: 'haed' matches no node"},
+        {"FXQ_OPS=conv,linaer $FXQ quantize", "fxq: error: FXQ_OPS: there is no op 'linaer'"},
+        {"$FXQ quantize --config c.yaml", "fxq: error: c.yaml:2: exclude-node: 'haed' matches no"},
+        {"$FXQ quantize --ops relu", "fxq: error: model.onnx: "},
+    };
+    write_config("threads: 1\nexclude-node: haed");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ck_assert_int_ne(
+            shell(arena_format(scratch, "%s model.onnx --dynamic -o q.fxq", cases[i][0])), 0);
+        assert_contains(err, cases[i][1]);
+    }
 }
 END_TEST
 
@@ -147,5 +196,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_mapping_is_overridden_key_by_key);
     tcase_add_test(tests, options_for_one_use_do_not_trouble_another);
     tcase_add_test(tests, a_wrong_value_is_reported_with_its_source);
+    tcase_add_test(tests, flags_and_paths_may_be_written_in_any_order);
+    tcase_add_test(tests, each_setting_of_the_library_is_a_flag);
+    tcase_add_test(tests, the_librarys_error_names_a_setting_as_it_was_given);
     tcase_add_test(tests, the_log_level_decides_what_is_said);
 }

@@ -4,6 +4,8 @@
 #include "exec/session.h"
 #include "quant/policy.h"
 
+#include <fxq/settings.h>
+
 static fxq_graph *three_layers(void) {
     return with_random_weights("%x = placeholder : f32[n, 8]\n"
                                "%w = get_attr : f32[8, 8] = range(-1, 1)\n"
@@ -100,6 +102,8 @@ static const struct {
     {{{"dynamic", "true"}, {"float16", "true"}}, "choose only one"},
     {{{"dynamic", "true"}, {"target", "tensorrt"}}, "has no dynamic quantization"},
     {{{"shard", "3/3"}}, "expected I/N"},
+    {{{"calib-batch", "1.5"}}, "expected a whole number from 1 to"},
+    {{{"min-sqnr", "nan"}}, "expected a number from -1000 to 1000, not 'nan'"},
 };
 
 START_TEST(a_wrong_setting_is_named) {
@@ -108,6 +112,71 @@ START_TEST(a_wrong_setting_is_named) {
     fxq_quantize_options options = options_of(faults[_i].settings);
     ck_assert_ptr_null(fxq_quantize(g, &samples, &options));
     assert_error(faults[_i].message);
+}
+END_TEST
+
+START_TEST(an_error_has_its_setting_as_the_cause) {
+    static const char *const reasons[] = {
+        "'haed' matches no node; the nearest name is 'head'",
+        "there is no such setting; the nearest is 'exclude-node'"};
+    fxq_setting wrong = {_i ? "exclude-nod" : "exclude-node", "haed", NULL, "a.yaml:4"};
+    fxq_quantize(three_layers(), NULL,
+                 OPTIONS({"exclude-node", "enc"}, wrong, {"dynamic", "true"}));
+    int64_t index = 0;
+    ck_assert_int_eq(fxq_error_cause(ctx, &index), FXQ_CAUSE_SETTING);
+    ck_assert_int_eq(index, 1);
+    ck_assert_str_eq(fxq_error_reason(ctx), reasons[_i]);
+    fxq_error_clear(ctx);
+    ck_assert_int_eq(fxq_error_cause(ctx, &index), FXQ_CAUSE_OTHER);
+    ck_assert_int_eq(index, -1);
+    ck_assert_str_eq(fxq_error_reason(ctx), "");
+}
+END_TEST
+
+static const fxq_tensor *read_nothing(void *user, int64_t index) {
+    (void)user, (void)index;
+    return NULL;
+}
+
+START_TEST(an_error_has_its_sample_as_the_cause) {
+    fxq_samples samples = {sizeof samples, false, 4, NULL, read_nothing};
+    ck_assert_ptr_null(fxq_calibrate(three_layers(), &samples, OPTIONS({"shard", "1/4"})));
+    int64_t index = 0;
+    ck_assert_int_eq(fxq_error_cause(ctx, &index), FXQ_CAUSE_SAMPLE);
+    ck_assert_int_eq(index, 1);
+    fxq_error_clear(ctx);
+}
+END_TEST
+
+START_TEST(the_table_tells_the_truth_about_choices_and_defaults) {
+    fxq_graph *g = three_layers();
+    fxq_samples samples = random_samples(g, 8);
+    const char *plain = text_of(keep(fxq_quantize(g, &samples, NULL)), FXQ_DUMP_WEIGHTS);
+    const fxq_setting_def *def = NULL;
+    int choices_tried = 0;
+    for (int i = 0; (def = fxq_quantize_setting(i)); i++) {
+        for (int k = 0; def->choice && def->choice(k); k++, choices_tried++)
+            fxq_quantize_check(ctx, OPTIONS({def->name, def->choice(k)}));
+        assert_ok();
+        if (!def->fallback)
+            continue;
+        fxq_graph *q = keep(fxq_quantize(g, &samples, OPTIONS({def->name, def->fallback})));
+        ck_assert_msg(strcmp(text_of(q, FXQ_DUMP_WEIGHTS), plain) == 0, "%s", def->name);
+    }
+    ck_assert_int_ge(choices_tried, 20);
+    ck_assert_ptr_null(fxq_quantize_setting(-1));
+}
+END_TEST
+
+START_TEST(a_pass_takes_the_settings_that_apply_to_it) {
+    fxq_graph *g = three_layers();
+    fxq_run_passes(
+        g, "prepare(dynamic, exclude-pattern=Gemm_1, qconfig-name=\"head=float16\"), convert",
+        NULL);
+    assert_ok();
+    ck_assert_str_eq(kinds_of(g), "dfh");
+    fxq_run_passes(three_layers(), "prepare(min-sqnr=30)", NULL);
+    assert_error("prepare has no option 'min-sqnr'; it has stats, target, dynamic");
 }
 END_TEST
 
@@ -248,6 +317,10 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, settings_choose_each_layers_kind, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, a_wrong_setting_is_named, 0, COUNT_OF(faults));
+    tcase_add_loop_test(tests, an_error_has_its_setting_as_the_cause, 0, 2);
+    tcase_add_test(tests, an_error_has_its_sample_as_the_cause);
+    tcase_add_test(tests, the_table_tells_the_truth_about_choices_and_defaults);
+    tcase_add_test(tests, a_pass_takes_the_settings_that_apply_to_it);
     tcase_add_test(tests, a_name_that_simplifying_removed_gets_a_warning);
     tcase_add_loop_test(tests, every_observer_gives_a_model_that_runs_in_int8, 0,
                         COUNT_OF(observers));

@@ -49,7 +49,7 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
     for (const fxq_node *n = fxq_graph_first(model); n; n = fxq_node_next(n)) {
         quantized = quantized || fxq_node_is_call(n, "dequantize");
         if (!fxq_node_is_call(n, "conv") && !fxq_node_is_call(n, "linear") &&
-            !fxq_node_is_call(n, "matmul"))
+            !fxq_node_is_call(n, "conv_transpose") && !fxq_node_is_call(n, "matmul"))
             continue;
         const char *reason = !is_dequantized(fxq_node_arg(n, 1))   ? "its weight is not quantized"
                              : !is_dequantized(fxq_node_arg(n, 0)) ? "only its weight is quantized"
@@ -65,17 +65,15 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
 /* NULL for a step on codes, for one that converts, and for a view, which computes nothing. */
 static const char *why_float(const profile_row *row, const json_t *reasons) {
     const fxq_node *n = row->step.node;
-    const char *op = fxq_node_target(n);
     if (!reasons || row->result.dtype != FXQ_F32 || fxq_node_is_call(n, "qconv") ||
         fxq_node_is_call(n, "qlinear") || fxq_node_is_call(n, "dequantize") ||
         strcmp(row->step.kernel, "view") == 0)
         return NULL;
     if (fxq_node_is_call(n, "matmul") || fxq_node_is_call(n, "attention"))
         return "multiplies two activations";
-    if (strstr(op, "conv") || strstr(op, "linear")) {
-        const char *known = json_string_value(json_object_get(reasons, label_of(n)));
-        return known ? known : "is not quantized";
-    }
+    const char *known = json_string_value(json_object_get(reasons, label_of(n)));
+    if (row->step.macs && known)
+        return known;
     return row->step.macs ? "has no int8 form"
            : is_dequantized(fxq_node_arg(n, 0))
                ? "its result is not quantized, or it has no int8 form"

@@ -7,11 +7,6 @@ static const option own_options[] = {
     {0},
 };
 
-static const option shard_options[] = {
-    {"shard", SCALAR, "I/N", "take part I of N of the samples, counting from 0"},
-    {0},
-};
-
 static const char *check(const job *j) {
     return !given(j, "calib")    ? "expected --calib with sample data"
            : !given(j, "output") ? "expected -o with the file to write"
@@ -19,11 +14,11 @@ static const char *check(const job *j) {
 }
 
 static void run(job *j) {
-    fxq_quantize_options options = quantize_options(j, shard_options);
+    fxq_quantize_options options = quantize_options(j, calibrate_settings);
     if (!ok(j) || !load_model(j) || !open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES))
         return;
     fxq_stats *stats = fxq_calibrate(j->model, j->data, &options);
-    blame_quantizing(j);
+    blame_quantizing(j, &options);
     if (fxq_stats_save(stats, given(j, "output")) == FXQ_OK) {
         long long count = fxq_stats_sample_count(stats);
         say(j, "%-15s%s  %lld of %lld samples\n", "wrote", given(j, "output"), count,
@@ -37,7 +32,7 @@ const command calibrate_command = {
     "calibrate",
     "MODEL --calib DATA [--shard I/N] -o STATS",
     "Record a float model's statistics, for `fxq quantize --stats`",
-    {own_options, shard_options, calibration_options, data_options, machine_options, json_options},
+    {own_options, calibrate_settings, data_options, machine_options, json_options},
     check,
     run,
 };

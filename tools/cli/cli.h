@@ -132,8 +132,6 @@ json_t *json_name(const char *name);
 json_t *json_decibels(double db);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *path, const char *extension);
-/* Of `names`, which ends in NULL, the one that is fewest edits away. */
-const char *nearest_name(const char *typed, const char *const *names);
 
 double now_ms(void);
 

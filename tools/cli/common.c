@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdarg.h>
 #include <strings.h>
-#include <sys/param.h>
 #include <time.h>
 
 __attribute__((format(printf, 2, 0))) static void set_error(job *j, const char *format,
@@ -121,31 +120,6 @@ bool starts_with(const char *string, const char *prefix) {
 bool ends_with(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
     return dot && strcasecmp(dot, extension) == 0;
-}
-
-/* The library's own measure, in base/suggest.h, is not public. */
-static size_t edits_between(const char *typed, const char *name) {
-    enum { LONGEST = 128 };
-    size_t length = strnlen(name, LONGEST);
-    size_t rows[2][LONGEST + 1];
-    size_t count = strlen(typed);
-    for (size_t i = 0; i <= count; i++) {
-        size_t *row = rows[i % 2];
-        const size_t *above = rows[1 - i % 2];
-        for (size_t k = 0; k <= length; k++)
-            row[k] = i && k ? MIN(above[k - 1] + (typed[i - 1] != name[k - 1]),
-                                  MIN(above[k], row[k - 1]) + 1)
-                            : i + k;
-    }
-    return rows[count % 2][length];
-}
-
-const char *nearest_name(const char *typed, const char *const *names) {
-    const char *nearest = *names;
-    for (; *names; names++)
-        if (edits_between(typed, *names) < edits_between(typed, nearest))
-            nearest = *names;
-    return nearest;
 }
 
 double now_ms(void) {

@@ -63,9 +63,10 @@ static const char *choose_section(job *j) {
     const char **names = wanted && !best ? allocate(j, (size_t)count + 1, sizeof *names) : NULL;
     for (int i = 0; names && i < count; i++)
         names[i] = fxq_config_section(j->config, i);
+    const char *nearest = fxq_nearest_name(wanted, names);
     if (names)
         misuse(j, "%s has no section '%s' under 'models'%s", given(j, "config"), wanted,
-               count ? formatted(j, "; the nearest is '%s'", nearest_name(wanted, names)) : "");
+               nearest ? formatted(j, "; the nearest is '%s'", nearest) : "");
     return best;
 }
 
@@ -93,7 +94,7 @@ void read_config(job *j) {
     apply(j, NULL);
 }
 
-/* Gives the number written. */
+/* Copies the row's values into `to`, or its default if it has none. Returns how many. */
 static int settings_of(const job *j, const option *row, fxq_setting *to) {
     fxq_setting unset = {row->name, row->fallback, NULL, "default"};
     int count = 0;

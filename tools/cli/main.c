@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "quantizer.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -20,7 +20,7 @@ static void release(job *j) {
     free(j->blocks);
 }
 
-static int run_job(const command *c, char **arguments) {
+static int run_job(const command *c, int argc, char **argv) {
     job j = {.command = c,
              .options.places = json_object(),
              .log.level = LOG_WARNING,
@@ -28,7 +28,7 @@ static int run_job(const command *c, char **arguments) {
     j.ctx = fxq_context_new(&(fxq_context_options){sizeof(fxq_context_options), &j,
                                                    .warn = print_warning, .progress = show_progress,
                                                    .use_file = guard_file});
-    if (ok(&j) && gather_options(&j, arguments)) {
+    if (ok(&j) && gather_options(&j, argc, argv)) {
         plan_outputs(&j);
         register_backend(&j);
         if (ok(&j))
@@ -66,9 +66,10 @@ static int print_document(void (*print)(void)) {
 }
 
 int main(int argc, char **argv) {
-    /* The write then fails, and says why. */
+    /* With these ignored, a write past a size limit or to a closed pipe fails with an error. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    adopt_settings();
     const char *word = argc > 1 ? argv[1] : "";
     if (strcmp(word, "--version") == 0)
         return print_document(print_version);
@@ -80,7 +81,7 @@ int main(int argc, char **argv) {
         return print_document(print_bash_completion);
     for (const command *const *c = commands; *c; c++)
         if (strcmp(word, (*c)->name) == 0)
-            return run_job(*c, argv + 2);
+            return run_job(*c, argc - 1, argv + 1);
     if (argc > 1)
         fprintf(stderr, "fxq: error: there is no command '%s'\n", word);
     print_usage(stderr);

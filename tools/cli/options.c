@@ -13,7 +13,7 @@ static char folded(char c) {
     return (char)(c == '_' ? '-' : tolower((unsigned char)c));
 }
 
-/* The choice's own spelling, or NULL. */
+/* The choice that `value` names, ignoring case and taking '_' for '-'. NULL if there is none. */
 static const char *find_choice(job *j, const char *choices, const char *value) {
     for (const char *at = choices; *at; at += strspn(at, ", ")) {
         size_t length = strcspn(at, ",");
@@ -53,7 +53,7 @@ static const char *checked_number(job *j, const option_value *v) {
     return formatted(j, "%.15g", number);
 }
 
-/* Gives the value in its one spelling. */
+/* Checks the value, and gives its canonical spelling, such as "true" for "Yes". */
 static const char *checked(job *j, const option_value *v) {
     const char *value = v->setting.value;
     if (v->row->kind == SWITCH)
@@ -90,6 +90,7 @@ static void append(job *j, const option_value *v, const char *place) {
     grown[values->count++] = *v;
 }
 
+/* Records one item, unless a stronger source has set the option or, in a mapping, this key. */
 static void keep(job *j, option_value v) {
     const option *row = v.row;
     v.setting.value = v.setting.value ? checked(j, &v) : NULL;
@@ -114,6 +115,7 @@ static const char *trimmed(job *j, const char *start, size_t length) {
     return formatted(j, "%.*s", (int)length, start);
 }
 
+/* As keep(), after splitting the KEY=VALUE of a mapping. */
 static void keep_item(job *j, option_value v) {
     fxq_setting *s = &v.setting;
     if (v.row->kind == KEYED && !s->key && s->value) {
@@ -191,6 +193,19 @@ const fxq_setting *group_settings(job *j, const option *group, int *count) {
                 settings[(*count)++] = *s;
     }
     return settings;
+}
+
+void blame_option(job *j, const fxq_setting *setting) {
+    const option_value *v = j->options.at;
+    /* The setting is a copy, which shares its strings with the value that it came from. */
+    while (v->setting.source != setting->source || v->setting.name != setting->name) {
+        v++;
+        assert(v < j->options.at + j->options.count);
+    }
+    char reason[MESSAGE_BYTES];
+    snprintf(reason, sizeof reason, "%s", fxq_error_reason(j->ctx));
+    fxq_error_clear(j->ctx);
+    fail(j, "%s: %s", subject(j, v), reason);
 }
 
 const fxq_setting *option_settings(job *j, const char *name, int *count) {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
-/* For checking a file that is not the graph itself. */
+/* Limits on scoring the written file, when that differs from the graph that was judged. */
 #define MOST_MACS_CHECKED 1e10
 enum { LEAST_SAMPLES_CHECKED = 4, MOST_SAMPLES_CHECKED = 128 };
 
@@ -22,13 +22,9 @@ static const option own_options[] = {
 };
 
 static const char *check(const job *j) {
-    static const char *const ways[] = {"calib", "stats", "dynamic", "weight-only", "float16"};
-    bool has_way = false;
-    for (size_t i = 0; i < COUNT_OF(ways); i++)
-        has_way = has_way || given(j, ways[i]);
-    if (!has_way)
-        return "expected --calib with sample data, or --stats, --dynamic, --weight-only or "
-               "--float16";
+    if (!given(j, "calib") && !given(j, "stats") && !needs_no_samples(j))
+        return "expected --calib with sample data, or --stats, or a mode that needs no samples, "
+               "such as --dynamic or --weight-only";
     if (given(j, "implicit") &&
         (!given(j, "target") || strcmp(given(j, "target"), "tensorrt") != 0))
         return "--implicit needs --target tensorrt";
@@ -81,7 +77,8 @@ static void report_repairs(job *j, const fxq_verdict *verdict) {
     json_object_set_new(j->report, "repairs", repairs);
 }
 
-/* The moves take the place of the floor and the search, and of any rule for the same node. */
+/* Writes settings that give this model again without a search. Each layer that a search moved gets
+ * a qconfig-name, which replaces min-sqnr and any qconfig-name given for that layer. */
 static void save_config(job *j, const fxq_quantize_options *options, const char *ranges) {
     const json_t *moves = json_object_get(j->report, "moved");
     fxq_setting *all =
@@ -196,7 +193,7 @@ static void finish(job *j, fxq_graph *quantized, const fxq_verdict *verdict) {
 }
 
 static void run(job *j) {
-    fxq_quantize_options options = quantize_options(j, quantizer_options);
+    fxq_quantize_options options = quantize_options(j, quantize_settings);
     if (ok(j) && load_model(j) && given(j, "calib"))
         open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES);
     fxq_stats *stats = merged_stats(j);
@@ -208,7 +205,7 @@ static void run(job *j) {
     fxq_graph *quantized = NULL;
     if (ok(j)) {
         quantized = fxq_quantize(j->model, j->data, &options);
-        blame_quantizing(j);
+        blame_quantizing(j, &options);
     }
     fxq_stats_free(stats);
     if (quantized)
@@ -223,8 +220,7 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
     "Turn a float model into an int8 model",
-    {own_options, implicit_options, quantizer_options, calibration_options, data_options,
-     machine_options, json_options},
+    {own_options, implicit_options, quantize_settings, data_options, machine_options, json_options},
     check,
     run,
 };

@@ -1,7 +1,6 @@
 """Which nodes fxq takes. The importer decides: there is no list of its operators here."""
 
 import operator
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
@@ -10,6 +9,8 @@ import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
+from .._errors import Error
+from .._native import lib
 from .part import Part, unfit_value, value_of
 
 Call = list[Node]  # a node, and the getitem nodes that take its results apart
@@ -104,10 +105,11 @@ def _refusals(calls: Sequence[Call]) -> Iterator[tuple[Node, str]]:
 
 
 def _reason(error: Exception) -> str:
-    message = str(error).strip().partition("\n")[0]
-    if message.startswith("unsupported operator"):
+    if not isinstance(error, Error) or not error.reason:
+        return str(error).strip().partition("\n")[0]
+    if error._cause == lib.FXQ_CAUSE_OPERATOR:
         return "there is no such operator in fxq"
-    return re.sub(r'^node "[^"]*" \([^)]*\): ', "", message)
+    return error.reason
 
 
 def _runs(calls: Sequence[Call], refused: dict[Node, str]) -> list[list[Call]]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import weakref
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,16 +12,16 @@ from torch.fx import Node
 
 from .._arrays import Array
 from .._errors import InvalidError, UnsupportedError
-from .._job import Job, Setting
+from .._job import Job
 from .._model import Model
 from .._program import Program
 from .._quantize import quantize
+from .._settings import SAMPLELESS_MODES, Setting, without_cause
 from .part import Part, value_of
 from .weights import content_state, counted_state
 
 log = logging.getLogger("fxq")
 
-MODES = ("dynamic", "weight_only", "float16")
 MOST_WASTED_BUILDS = 2
 
 
@@ -40,29 +40,15 @@ class Options:
         if not isinstance(frozen, bool):
             raise InvalidError(f"frozen: expected True or False, not {frozen!r}")
         Job(settings)
-        if any(settings.get(mode) for mode in MODES):
+        if any(settings.get(mode) for mode in SAMPLELESS_MODES):
             return Options(threads, isa, frozen, settings)
-        if settings.keys() - MODES:
-            raise InvalidError(f"torch.compile has no samples, so give one of {', '.join(MODES)}")
+        if settings.keys() - SAMPLELESS_MODES:
+            modes = ", ".join(SAMPLELESS_MODES)
+            raise InvalidError(f"torch.compile has no samples, so give one of {modes}")
         return Options(threads, isa, frozen, {})
 
     def thread_count(self) -> int:
         return self.threads or int(torch.get_num_threads())
-
-
-def _without_unmatched(settings: Mapping[str, Setting], message: str) -> dict[str, Setting]:
-    def stays(name: str, item: object) -> bool:
-        return not message.startswith(f"{name.replace('_', '-')}: '{item}' matches no node")
-
-    rest = dict(settings)
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            rest[name] = {key: item for key, item in value.items() if stays(name, key)}
-        elif isinstance(value, str):
-            rest[name] = value if stays(name, value) else None
-        elif isinstance(value, Iterable) and not all(stays(name, item) for item in value):
-            rest[name] = [item for item in value if stays(name, item)]
-    return rest
 
 
 class Build:
@@ -171,8 +157,9 @@ class Region(torch.nn.Module):
             try:
                 return quantize(model, **settings)  # type: ignore[arg-type]
             except InvalidError as error:
-                rest = _without_unmatched(settings, str(error))
-                if rest == settings:
+                # Options.of() checked the settings, so one can now be wrong only in its names.
+                rest = without_cause(settings, error)
+                if rest is None:
                     raise
                 log.warning("in the region that gives %s, %s", self._name(), error)
                 settings = rest
