@@ -9,6 +9,8 @@
 #include "base/map.h"
 #include "io/onnx/quantized/quantized.h"
 
+#include <fxq/encoding.h>
+
 typedef struct exporter exporter;
 typedef const char *value;
 
@@ -155,10 +157,14 @@ void avoid_saturation(exporter *ex);
 
 /* quantized.c */
 
-/* The arguments of a quantize or dequantize. */
-enum { CODES, SCALE, ZERO_POINT };
+/* The codes that a quantize or quantize_native gives or that a dequantize reads, with their
+ * parameters. All zeros for any other node, or none. */
+fxq_operand converted_codes(const fxq_node *n);
 
-fxq_dtype code_type(const fxq_node *n);
+static inline bool has_8_bit_type(fxq_operand q) {
+    return q.encoding.dtype == FXQ_U8 || q.encoding.dtype == FXQ_S8;
+}
+
 /* The node, if it dequantizes 8-bit constants as DequantizeLinear can; otherwise NULL. */
 const fxq_node *stored_codes(const fxq_node *d);
 /* A conv's input with zeros around it, by ONNX's `pads` for the given axes. */

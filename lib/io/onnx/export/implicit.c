@@ -32,42 +32,44 @@ static void refuse_node(exporter *ex, const fxq_node *n) {
               *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n), fxq_node_target(n));
 }
 
-static bool has_constant_params(const fxq_node *n) {
-    return type_at(arg_of(n, SCALE))->data && type_at(arg_of(n, ZERO_POINT))->data;
+static bool has_constant_params(fxq_operand q) {
+    return type_at(q.scale)->data && type_at(q.zero_point)->data;
 }
 
-static fxq_node *dequantized_weight(exporter *ex, const fxq_node *d) {
-    const fxq_tensor *codes = type_at(arg_of(d, CODES));
-    const fxq_tensor *scale = type_at(arg_of(d, SCALE));
-    const fxq_tensor *zero = type_at(arg_of(d, ZERO_POINT));
-    fxq_tensor reals = *type_at(d);
-    int64_t inner = shape_product(codes, (int)integer_of(d, "axis") + 1, codes->rank);
+static fxq_node *dequantized_weight(exporter *ex, fxq_operand w) {
+    const fxq_tensor *codes = type_at(w.codes);
+    const fxq_tensor *scale = type_at(w.scale);
+    const fxq_tensor *zero = type_at(w.zero_point);
+    fxq_tensor reals = *codes;
+    reals.dtype = FXQ_F32;
+    int64_t inner = shape_product(codes, w.encoding.axis + 1, codes->rank);
     reals.data = mem_alloc(ex->ctx, 1, tensor_bytes(&reals));
     for (int64_t i = 0, count = reals.data ? tensor_count(codes) : 0; i < count; i++) {
         int64_t c = scale->rank ? i / inner % scale->shape[0] : 0;
         ((float *)reals.data)[i] = (float)(element_integer(codes, i) - element_integer(zero, c)) *
                                    ((const float *)scale->data)[c];
     }
-    fxq_node *weight = fxq_add_constant(ex->graph, fxq_node_target(arg_of(d, CODES)), &reals);
+    fxq_node *weight = fxq_add_constant(ex->graph, fxq_node_target(w.codes), &reals);
     mem_free(ex->ctx, reals.data);
     return weight;
 }
 
-static bool is_symmetric(const fxq_node *n) {
-    return has_constant_params(n) && code_type(n) == FXQ_S8 &&
-           type_at(arg_of(n, SCALE))->rank == 0 &&
-           element_integer(type_at(arg_of(n, ZERO_POINT)), 0) == 0;
+static bool is_symmetric(fxq_operand q) {
+    return has_constant_params(q) && q.encoding.dtype == FXQ_S8 &&
+           q.encoding.per == FXQ_PER_TENSOR && element_integer(type_at(q.zero_point), 0) == 0;
 }
 
 /* Other tools leave out a relu that unsigned codes imply, so only symmetric pairs can be dropped.
  */
 static fxq_node *unquantized(exporter *ex, const fxq_node *d) {
-    const fxq_node *q = arg_of(d, CODES);
+    fxq_operand read = converted_codes(d);
+    const fxq_node *q = read.codes;
+    fxq_operand written = converted_codes(q);
     ranged_value found = {arg_of(q, 0)};
-    if (stored_codes(d) && has_constant_params(d))
-        return dequantized_weight(ex, d);
-    if (!fxq_node_is_call(q, "quantize") || !is_symmetric(q) || !is_symmetric(d) ||
-        element_real(type_at(arg_of(q, SCALE)), 0) != element_real(type_at(arg_of(d, SCALE)), 0))
+    if (stored_codes(d) && has_constant_params(read))
+        return dequantized_weight(ex, read);
+    if (!fxq_node_is_call(q, "quantize") || !is_symmetric(written) || !is_symmetric(read) ||
+        element_real(type_at(written.scale), 0) != element_real(type_at(read.scale), 0))
         refuse_node(ex, d);
     else if (fxq_node_dynamic_range(d, &found.range) == FXQ_OK)
         (void)VEC_PUSH(&ex->arena, &ex->implicit->values, found);

@@ -8,15 +8,14 @@
 /* The rest of an s32 is left for the sum that the bias is added to. */
 #define MOST_BIAS_CODE 0x1p30F
 
+/* Item `index` of a quantize_native's tuple, without the tuple. */
 static fxq_node *native_item(exporter *ex, const fxq_node *native, int index) {
-    const dtype_info *codes = &dtypes[code_type(native)];
-    return index != CODES
-               ? arg_of(native, index)
-               : emit(ex, "quantize",
-                      ARGS(arg_of(native, 0), arg_of(native, SCALE), arg_of(native, ZERO_POINT)),
-                      WITH(literal_of(native, "axis"), literal_of(native, "dtype"),
-                           int_literal("qmin", codes->lowest),
-                           int_literal("qmax", codes->highest)));
+    fxq_operand q = converted_codes(native);
+    if (index > 0)
+        return index == 1 ? q.scale : q.zero_point;
+    return emit(ex, "quantize", ARGS(arg_of(native, 0), q.scale, q.zero_point),
+                WITH(literal_of(native, "axis"), literal_of(native, "dtype"),
+                     int_literal("qmin", q.encoding.qmin), int_literal("qmax", q.encoding.qmax)));
 }
 
 /* Takes the native form apart, and rounds the weights that fxq_convert() left in float. */
@@ -42,7 +41,7 @@ static void simplify_conversions(exporter *ex) {
 /* A layer with stored codes for weights, a fixed scale for its input and a float bias. */
 typedef struct biased_layer {
     fxq_node *node;
-    const fxq_node *weight;
+    fxq_operand weight;
     const fxq_tensor *bias;
     float x_scale;
     int axis;          /* of the weight's output channels */
@@ -58,18 +57,19 @@ static bool read_layer(exporter *ex, fxq_node *n, biased_layer *l) {
     if (!(transposed || fxq_node_is_call(n, "conv") || fxq_node_is_call(n, "linear")) ||
         !fxq_node_is_call(arg_of(n, 0), "dequantize"))
         return false;
-    const fxq_tensor *x_scale = type_at(arg_of(arg_of(n, 0), SCALE));
-    *l = (biased_layer){n, stored_codes(arg_of(n, 1)), type_at(arg_of(n, 2)), .axis = transposed};
-    const fxq_node *scales = arg_of(l->weight, SCALE);
-    if (!l->bias->data || !x_scale->data || x_scale->rank || !type_at(scales)->data ||
-        !type_at(arg_of(l->weight, ZERO_POINT))->data || tensor_count(type_at(l->weight)) == 0 ||
-        (type_at(scales)->rank && integer_of(l->weight, "axis") != l->axis))
+    fxq_operand x = converted_codes(arg_of(n, 0));
+    fxq_operand w = converted_codes(stored_codes(arg_of(n, 1)));
+    *l = (biased_layer){n, w, type_at(arg_of(n, 2)), .axis = transposed};
+    if (!l->bias->data || !type_at(x.scale)->data || x.encoding.per != FXQ_PER_TENSOR ||
+        !type_at(w.scale)->data || !type_at(w.zero_point)->data ||
+        tensor_count(type_at(w.codes)) == 0 ||
+        (w.encoding.per != FXQ_PER_TENSOR && w.encoding.axis != l->axis))
         return false;
-    l->x_scale = (float)element_real(x_scale, 0);
-    int64_t channels = type_at(l->weight)->shape[l->axis];
+    l->x_scale = (float)element_real(type_at(x.scale), 0);
+    int64_t channels = type_at(w.codes)->shape[l->axis];
     l->scales = (fxq_tensor){FXQ_F32, 1, {channels}, ARENA_NEW(&ex->arena, float, channels)};
     for (int64_t c = 0; l->scales.data && c < channels; c++)
-        element_set_real(&l->scales, c, channel_value(scales, c));
+        element_set_real(&l->scales, c, channel_value(w.scale, c));
     return l->scales.data;
 }
 
@@ -103,16 +103,17 @@ static fxq_tensor with_new_data(exporter *ex, const fxq_tensor *like, fxq_dtype 
     return t;
 }
 
-/* What this rounds away is a tiny part of the bias that called for it. */
+/* The weight, requantized to the scales that widen_scales() raised. The error that this adds is
+ * tiny beside the large bias that made it necessary. */
 static fxq_node *coarser_weight(exporter *ex, const biased_layer *l) {
-    const fxq_node *old = arg_of(l->weight, CODES);
+    const fxq_node *old = l->weight.codes;
     fxq_tensor codes = with_new_data(ex, type_at(old), type_at(old)->dtype);
     fxq_tensor zeros = with_new_data(ex, &l->scales, FXQ_S32);
     int64_t inner = shape_product(&codes, l->axis + 1, codes.rank);
     for (int64_t i = 0, count = tensor_count(&codes); !failed(ex->ctx) && i < count; i++) {
         int64_t c = i / inner % zeros.shape[0];
-        double zero = channel_value(arg_of(l->weight, ZERO_POINT), c);
-        double ratio = channel_value(arg_of(l->weight, SCALE), c) / element_real(&l->scales, c);
+        double zero = channel_value(l->weight.zero_point, c);
+        double ratio = channel_value(l->weight.scale, c) / element_real(&l->scales, c);
         element_set_real(&zeros, c, zero);
         element_set_real(&codes, i,
                          zero + nearbyint((element_real(type_at(old), i) - zero) * ratio));
@@ -131,15 +132,16 @@ static fxq_node *integer_bias(exporter *ex, const biased_layer *l) {
         element_set_real(&units, i, l->x_scale * (float)element_real(&l->scales, i));
         element_set_real(&codes, i, nearbyint(element_real(l->bias, i) / element_real(&units, i)));
     }
-    units.rank = zeros.rank = type_at(arg_of(arg_of(l->node, 1), SCALE))->rank;
+    units.rank = zeros.rank = converted_codes(arg_of(l->node, 1)).encoding.per != FXQ_PER_TENSOR;
     return dequantize_of(ex, fxq_node_target(arg_of(l->node, 2)), &codes,
                          (coding){fxq_add_constant(ex->graph, "bias_scale", &units),
                                   fxq_add_constant(ex->graph, "bias_zero_point", &zeros)});
 }
 
 /* Runtimes add the bias as an s32 in units of the two scales, and round a float one themselves
- * without checking that it fits. Those that want s8 activations, as TensorRT does, want it in
- * float. So does the Add after a MatMul. */
+ * without checking that it fits. So the weight's scales are widened until it does, and the bias is
+ * stored as s32. It stays float for s8 activations, as TensorRT wants, and for the Add after a
+ * MatMul. */
 static void fit_bias(exporter *ex, fxq_node *n) {
     biased_layer l;
     int64_t changed = read_layer(ex, n, &l) ? widen_scales(&l) : -1;
@@ -148,7 +150,7 @@ static void fit_bias(exporter *ex, fxq_node *n) {
     fxq_graph_insert_before(ex->graph, n);
     if (changed)
         fxq_node_set_arg(n, 1, coarser_weight(ex, &l));
-    if (!failed(ex->ctx) && code_type(arg_of(n, 0)) == FXQ_U8 &&
+    if (!failed(ex->ctx) && converted_codes(arg_of(n, 0)).encoding.dtype == FXQ_U8 &&
         (fxq_node_is_call(n, "conv") || type_at(n)->rank == 2))
         fxq_node_set_arg(n, 2, integer_bias(ex, &l));
 }

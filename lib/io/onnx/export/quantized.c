@@ -1,21 +1,40 @@
-/* Quantizes, dequantizes, and the layers between them. */
+/* Writing quantizes, dequantizes, and the layers between them.
+ *
+ * A conversion becomes QuantizeLinear or DequantizeLinear where those can take its parameters, and
+ * plain arithmetic otherwise. Runtimes find int8 layers by matching patterns around those two
+ * operators, so much of this file chooses a spelling that they will match, or that they will not.
+ */
 #include "io/onnx/export/exporter.h"
 
 enum {
-    /* Runtimes sum in s32. */
+    /* The longest dot product that cannot overflow the s32 in which runtimes sum. */
     MOST_SUMMED = INT32_MAX / (UINT8_MAX * (1 - INT8_MIN)),
-    /* The places, among a choice's values, of the two that DynamicQuantizeLinear adds. */
+    /* Spare slots of `node_values`, in which a choose_qparams or quantize_dynamic that became a
+     * DynamicQuantizeLinear keeps that operator's codes and u8 zero point. */
     CHOSEN_CODES = MOST_ITEMS - 2,
     CHOSEN_ZERO_POINT,
 };
 
-fxq_dtype code_type(const fxq_node *n) {
-    return word_is(n, "dtype", "u8") ? FXQ_U8 : word_is(n, "dtype", "s8") ? FXQ_S8 : FXQ_S32;
+fxq_operand converted_codes(const fxq_node *n) {
+    fxq_operand q = {sizeof q};
+    if (fxq_node_is_call(n, "dequantize"))
+        fxq_node_operand(n, "x", &q);
+    else if (fxq_node_is_call(n, "quantize") || fxq_node_is_call(n, "quantize_native"))
+        fxq_node_operand(n, NULL, &q);
+    return q;
+}
+
+/* The type of the codes of a conversion, or of an op that chooses parameters. */
+static fxq_dtype code_type(const fxq_node *n) {
+    int dtype = 0;
+    while (dtype + 1 < DTYPE_COUNT && !word_is(n, "dtype", dtype_names[dtype]))
+        dtype++;
+    return (fxq_dtype)dtype;
 }
 
 static bool has_all_codes(const fxq_node *n) {
-    return integer_of(n, "qmin") == dtypes[code_type(n)].lowest &&
-           integer_of(n, "qmax") == dtypes[code_type(n)].highest;
+    const dtype_info *type = &dtypes[code_type(n)];
+    return integer_of(n, "qmin") == type->lowest && integer_of(n, "qmax") == type->highest;
 }
 
 /* The values of the tuple that `n` is an item of. */
@@ -24,6 +43,7 @@ static const value *siblings(const exporter *ex, const fxq_node *n) {
     return (fxq_node_is_call(n, "getitem") ? &ex->values[fxq_node_id(arg_of(n, 0))] : &none)->items;
 }
 
+/* Whether the tensor is a constant with every element in that range. */
 static bool is_all(const fxq_tensor *t, double low, double high) {
     for (int64_t i = 0; t->data && i < tensor_count(t); i++)
         if (!(element_real(t, i) >= low && element_real(t, i) <= high))
@@ -31,66 +51,72 @@ static bool is_all(const fxq_tensor *t, double low, double high) {
     return t->data;
 }
 
-/* ONNX gives a zero point the type of its codes. */
-static value zero_point_of(exporter *ex, const fxq_node *conversion) {
-    fxq_node *zero = arg_of(conversion, ZERO_POINT);
-    fxq_dtype dtype = code_type(conversion);
+/* ONNX gives a zero point the type of its codes. The u8 and s8 forms are each made once, and kept
+ * in spare slots of the zero point's values. */
+static value zero_point_of(exporter *ex, fxq_operand q) {
+    fxq_node *zero = q.zero_point;
+    fxq_dtype dtype = q.encoding.dtype;
+    if (!has_8_bit_type(q))
+        return value_of(ex, zero);
     if (dtype == FXQ_U8 && siblings(ex, zero)[CHOSEN_ZERO_POINT])
         return siblings(ex, zero)[CHOSEN_ZERO_POINT];
     value *narrow = &ex->values[fxq_node_id(zero)].items[dtype == FXQ_U8 ? 1 : 2];
-    if (dtype == FXQ_S32 || *narrow)
-        return dtype == FXQ_S32 ? value_of(ex, zero) : *narrow;
+    if (*narrow)
+        return *narrow;
     const fxq_node *stored = fxq_node_fold(emit_cast(ex, zero, dtype));
     return *narrow = type_at(stored)->data
                          ? add_initializer(ex, fxq_node_target(zero), type_at(stored))
                          : cast_value(ex, value_of(ex, zero), dtype);
 }
 
-/* Whether QuantizeLinear and DequantizeLinear can take these parameters. */
+/* Whether QuantizeLinear or DequantizeLinear can take the conversion's parameters. */
 static bool has_linear_form(const fxq_node *n) {
-    const fxq_tensor *scale = type_at(arg_of(n, SCALE));
-    const fxq_tensor *zero = type_at(arg_of(n, ZERO_POINT));
-    const dtype_info *codes = &dtypes[code_type(n)];
-    bool along_axis =
-        scale->rank == 1 && scale->shape[0] == type_at(n)->shape[integer_of(n, "axis")];
-    if (scale->rank != 0 && !along_axis)
+    fxq_operand q = converted_codes(n);
+    const fxq_tensor *zero = type_at(q.zero_point);
+    const dtype_info *codes = &dtypes[q.encoding.dtype];
+    bool along_axis = q.encoding.per == FXQ_PER_CHANNEL &&
+                      type_at(q.scale)->shape[0] == type_at(n)->shape[q.encoding.axis];
+    if (q.encoding.per != FXQ_PER_TENSOR && !along_axis)
         return false;
-    if (code_type(n) == FXQ_S32)
-        return fxq_node_is_call(n, "dequantize") && is_all(zero, 0, 0);
+    if (!has_8_bit_type(q))
+        return q.encoding.dtype == FXQ_S32 && fxq_node_is_call(n, "dequantize") &&
+               is_all(zero, 0, 0);
     return !zero->data || is_all(zero, (double)codes->lowest, (double)codes->highest);
 }
 
+/* The conversion `n` as ONNX's operator, but on the value `x`, with its channels along `axis`. */
 static value linear_form(exporter *ex, const fxq_node *n, value x, int64_t axis) {
+    fxq_operand q = converted_codes(n);
     value y = add_node(ex, fxq_node_is_call(n, "quantize") ? "QuantizeLinear" : "DequantizeLinear",
-                       VALUES(x, value_of(ex, arg_of(n, SCALE)), zero_point_of(ex, n)));
-    if (type_at(arg_of(n, SCALE))->rank)
+                       VALUES(x, value_of(ex, q.scale), zero_point_of(ex, q)));
+    if (q.encoding.per != FXQ_PER_TENSOR)
         add_attribute(ex, int_literal("axis", axis));
     return y;
 }
 
-/* A scale or a zero point in a form that broadcasts. */
-static value spread(exporter *ex, const fxq_node *n, int index) {
+/* The operand's scale or zero point, shaped to broadcast against its codes. */
+static value spread(exporter *ex, fxq_operand q, const fxq_node *parameter) {
     static const int64_t column[] = {-1, 1, 1, 1, 1, 1, 1, 1};
-    value x = value_of(ex, arg_of(n, index));
-    int axes =
-        type_at(arg_of(n, index))->rank == 1 ? type_at(n)->rank - (int)integer_of(n, "axis") : 0;
+    value x = value_of(ex, parameter);
+    int axes = q.encoding.per == FXQ_PER_CHANNEL ? type_at(q.codes)->rank - q.encoding.axis : 0;
     return axes > 1 ? add_node(ex, "Reshape", VALUES(x, integers_value(ex, column, axes))) : x;
 }
 
-static value dequantize_by_arithmetic(exporter *ex, const fxq_node *n) {
-    fxq_dtype wide = code_type(n) == FXQ_S32 ? FXQ_S64 : FXQ_F32;
+static value dequantize_by_arithmetic(exporter *ex, fxq_operand q) {
+    fxq_dtype wide = has_8_bit_type(q) ? FXQ_F32 : FXQ_S64;
     value centred = add_node(ex, "Sub",
-                             VALUES(cast_value(ex, value_of(ex, arg_of(n, CODES)), wide),
-                                    cast_value(ex, spread(ex, n, ZERO_POINT), wide)));
-    return add_node(
-        ex, "Mul",
-        VALUES(wide == FXQ_F32 ? centred : cast_value(ex, centred, FXQ_F32), spread(ex, n, SCALE)));
+                             VALUES(cast_value(ex, value_of(ex, q.codes), wide),
+                                    cast_value(ex, spread(ex, q, q.zero_point), wide)));
+    return add_node(ex, "Mul",
+                    VALUES(wide == FXQ_F32 ? centred : cast_value(ex, centred, FXQ_F32),
+                           spread(ex, q, q.scale)));
 }
 
 static value dequantize(exporter *ex) {
-    const fxq_node *n = ex->node;
-    return has_linear_form(n) ? linear_form(ex, n, arg_value(ex, CODES), integer_of(n, "axis"))
-                              : dequantize_by_arithmetic(ex, n);
+    fxq_operand q = converted_codes(ex->node);
+    return has_linear_form(ex->node)
+               ? linear_form(ex, ex->node, value_of(ex, q.codes), q.encoding.axis)
+               : dequantize_by_arithmetic(ex, q);
 }
 
 static value within_codes(exporter *ex, value x, fxq_dtype dtype) {
@@ -100,7 +126,7 @@ static value within_codes(exporter *ex, value x, fxq_dtype dtype) {
 }
 
 static value quantize_by_arithmetic(exporter *ex, value scale, value zero_point) {
-    fxq_dtype wide = code_type(ex->node) == FXQ_S32 ? FXQ_F64 : FXQ_F32;
+    fxq_dtype wide = dtypes[code_type(ex->node)].size > 1 ? FXQ_F64 : FXQ_F32;
     value steps = spell(ex, VALUES(arg_value(ex, 0), scale), "Round(Div(a, b))");
     value code = add_node(ex, "Add",
                           VALUES(wide == FXQ_F32 ? steps : cast_value(ex, steps, wide),
@@ -108,18 +134,20 @@ static value quantize_by_arithmetic(exporter *ex, value scale, value zero_point)
     return cast_value(ex, within_codes(ex, code, wide), code_type(ex->node));
 }
 
-/* A narrow range is clipped after the quantize, so that the layer before can still fuse with it. */
+/* A narrow range is clipped after QuantizeLinear, so that a runtime can still fuse that operator
+ * into the layer before it. */
 static value quantize(exporter *ex) {
     const fxq_node *n = ex->node;
-    const fxq_node *scale = arg_of(n, SCALE);
-    const value *chosen = siblings(ex, scale);
-    if (chosen[CHOSEN_CODES] && chosen == siblings(ex, arg_of(n, ZERO_POINT)) &&
-        arg_of(arg_of(scale, 0), 0) == arg_of(n, 0) && code_type(n) == FXQ_U8 && has_all_codes(n))
+    fxq_operand q = converted_codes(n);
+    const value *chosen = siblings(ex, q.scale);
+    if (chosen[CHOSEN_CODES] && chosen == siblings(ex, q.zero_point) &&
+        arg_of(arg_of(q.scale, 0), 0) == arg_of(n, 0) && q.encoding.dtype == FXQ_U8 &&
+        has_all_codes(n))
         return chosen[CHOSEN_CODES];
     if (!has_linear_form(n))
-        return quantize_by_arithmetic(ex, spread(ex, n, SCALE), spread(ex, n, ZERO_POINT));
-    value codes = linear_form(ex, n, arg_value(ex, 0), integer_of(n, "axis"));
-    return has_all_codes(n) ? codes : within_codes(ex, codes, code_type(n));
+        return quantize_by_arithmetic(ex, spread(ex, q, q.scale), spread(ex, q, q.zero_point));
+    value codes = linear_form(ex, n, arg_value(ex, 0), q.encoding.axis);
+    return has_all_codes(n) ? codes : within_codes(ex, codes, q.encoding.dtype);
 }
 
 /* Sets a scale and an s32 zero point, by the formulas of docs/quantization.md. */
@@ -158,7 +186,7 @@ static void choose_by_reductions(exporter *ex, value *params) {
 static value choose(exporter *ex) {
     const fxq_node *n = ex->node;
     value *items = ex->values[fxq_node_id(n)].items;
-    bool gives_codes = fxq_node_item(n, ZERO_POINT) != NULL;
+    bool gives_codes = fxq_node_is_call(n, "quantize_dynamic");
     value *params = items + gives_codes;
     if (integer_of(n, "axis") == 0 && code_type(n) == FXQ_U8 && has_all_codes(n) &&
         (word_is(n, "method", "onnx") || word_is(n, "method", "affine"))) {
@@ -173,8 +201,9 @@ static value choose(exporter *ex) {
 }
 
 const fxq_node *stored_codes(const fxq_node *d) {
-    return fxq_node_is_call(d, "dequantize") && type_at(arg_of(d, CODES))->data &&
-                   code_type(d) != FXQ_S32 && has_linear_form(d)
+    fxq_operand q = converted_codes(d);
+    return fxq_node_is_call(d, "dequantize") && type_at(q.codes)->data && has_8_bit_type(q) &&
+                   has_linear_form(d)
                ? d
                : NULL;
 }
@@ -183,7 +212,7 @@ static bool sums_fit(const fxq_node *weight) {
     return shape_product(type_at(weight), 1, type_at(weight)->rank) <= MOST_SUMMED;
 }
 
-/* Of a matrix. Each constant is stored transposed at most once. */
+/* The transpose of a matrix. Each constant is stored transposed at most once. */
 static value transposed(exporter *ex, fxq_node *n) {
     value *flipped = &ex->values[fxq_node_id(n)].items[MOST_ITEMS - 1];
     if (*flipped || !type_at(n)->data)
@@ -201,14 +230,15 @@ static bool would_round_input(const fxq_node *n) {
     return d && type_at(d)->rank == 2 && !fxq_node_is_call(arg_of(n, 0), "dequantize");
 }
 
+/* A dequantized weight matrix, spelled so that no runtime takes it for int8. */
 static value float_matrix(exporter *ex, const fxq_node *d, bool transpose) {
-    bool by_column = !type_at(arg_of(d, SCALE))->rank || integer_of(d, "axis") != transpose;
-    if (!by_column || !is_all(type_at(arg_of(d, ZERO_POINT)), 0, 0))
-        return spell(ex, VALUES(dequantize_by_arithmetic(ex, d)),
+    fxq_operand w = converted_codes(d);
+    bool by_column = w.encoding.per == FXQ_PER_TENSOR || w.encoding.axis != transpose;
+    if (!by_column || !is_all(type_at(w.zero_point), 0, 0))
+        return spell(ex, VALUES(dequantize_by_arithmetic(ex, w)),
                      transpose ? "Transpose(a, perm=[1, 0])" : "a");
-    value codes = transpose ? transposed(ex, arg_of(d, CODES)) : value_of(ex, arg_of(d, CODES));
-    return add_node(ex, "Mul",
-                    VALUES(cast_value(ex, codes, FXQ_F32), value_of(ex, arg_of(d, SCALE))));
+    value codes = transpose ? transposed(ex, w.codes) : value_of(ex, w.codes);
+    return add_node(ex, "Mul", VALUES(cast_value(ex, codes, FXQ_F32), value_of(ex, w.scale)));
 }
 
 static value float_matmul(exporter *ex) {
@@ -224,13 +254,14 @@ value layer_weight(exporter *ex, bool transpose) {
         return transpose ? transposed(ex, arg_of(ex->node, 1)) : arg_value(ex, 1);
     if (transpose && (!sums_fit(d) || would_round_input(ex->node)))
         return float_matrix(ex, d, true);
+    fxq_operand w = converted_codes(d);
     if (!sums_fit(d))
-        return dequantize_by_arithmetic(ex, d);
-    return transpose
-               ? linear_form(ex, d, transposed(ex, arg_of(d, CODES)), 1 - integer_of(d, "axis"))
-               : value_of(ex, d);
+        return dequantize_by_arithmetic(ex, w);
+    return transpose ? linear_form(ex, d, transposed(ex, w.codes), 1 - w.encoding.axis)
+                     : value_of(ex, d);
 }
 
+/* Whether ONNX Runtime moves a quantize or a dequantize across the op. */
 static bool carries_codes(const fxq_node *n) {
     return fxq_node_is_call(n, "reshape") || fxq_node_is_call(n, "transpose") ||
            fxq_node_is_call(n, "slice") || fxq_node_is_call(n, "max_pool");
@@ -248,7 +279,8 @@ static bool leads_to_quantize(const fxq_node *layer) {
 }
 
 /* ONNX Runtime quantizes any layer that it finds between a dequantize and a quantize, with one
- * scale and weights that saturate. A Max of one argument hides the dequantize, for a copy. */
+ * scale and weights that saturate. A Max of one argument hides the dequantize from it, at the cost
+ * of a copy. */
 value layer_input(exporter *ex, value x) {
     const fxq_node *source = arg_of(ex->node, 0);
     const fxq_node *weight = stored_codes(arg_of(ex->node, 1));
@@ -263,28 +295,34 @@ value layer_input(exporter *ex, value x) {
 
 /* Padding the codes keeps the dequantize next to its layer. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes) {
+    fxq_operand q = converted_codes(x);
     if (!fxq_node_is_call(x, "dequantize") || !has_linear_form(x) ||
-        type_at(arg_of(x, SCALE))->rank)
+        q.encoding.per != FXQ_PER_TENSOR)
         return add_node(ex, "Pad", VALUES(value_of(ex, x), pads, "", axes));
-    value codes = value_of(ex, arg_of(x, CODES));
-    return linear_form(ex, x, add_node(ex, "Pad", VALUES(codes, pads, zero_point_of(ex, x), axes)),
+    value codes = value_of(ex, q.codes);
+    return linear_form(ex, x, add_node(ex, "Pad", VALUES(codes, pads, zero_point_of(ex, q), axes)),
                        0);
 }
 
+/* Whether it is a linear layer with stored codes, whose input's scale is chosen at run time for the
+ * whole tensor or for each row. */
 static bool is_dynamic_linear(const fxq_node *n) {
-    const fxq_node *x = arg_of(n, 0);
-    const fxq_node *w = stored_codes(arg_of(n, 1));
-    const fxq_tensor *scale = type_at(fxq_node_is_call(x, "dequantize") ? arg_of(x, SCALE) : NULL);
-    return w && fxq_node_is_call(x, "dequantize") && code_type(x) != FXQ_S32 && !scale->data &&
-           type_at(x)->rank > 1 && sums_fit(w) && type_at(arg_of(w, ZERO_POINT))->data &&
-           (scale->rank == 0 || (scale->rank == type_at(x)->rank && last_dim(scale) == 1)) &&
-           (type_at(arg_of(w, SCALE))->rank == 0 || integer_of(w, "axis") == 0);
+    const fxq_node *weight = stored_codes(arg_of(n, 1));
+    if (!weight || !fxq_node_is_call(arg_of(n, 0), "dequantize"))
+        return false;
+    fxq_operand x = converted_codes(arg_of(n, 0));
+    fxq_operand w = converted_codes(weight);
+    int rank = type_at(x.codes)->rank;
+    bool by_rows = x.encoding.per == FXQ_PER_ROW && x.encoding.axis < rank;
+    return has_8_bit_type(x) && !type_at(x.scale)->data && rank > 1 && sums_fit(weight) &&
+           type_at(w.zero_point)->data && (x.encoding.per == FXQ_PER_TENSOR || by_rows) &&
+           w.encoding.axis == 0;
 }
 
 /* The sum of (code - zero point) over each row of the weight. */
-static value weight_sums(exporter *ex, const fxq_node *weight) {
-    const fxq_tensor *codes = type_at(arg_of(weight, CODES));
-    const fxq_tensor *zero = type_at(arg_of(weight, ZERO_POINT));
+static value weight_sums(exporter *ex, fxq_operand weight) {
+    const fxq_tensor *codes = type_at(weight.codes);
+    const fxq_tensor *zero = type_at(weight.zero_point);
     float *sums = ARENA_NEW(&ex->arena, float, codes->shape[0] + 1);
     for (int64_t row = 0; sums && row < codes->shape[0]; row++) {
         int64_t sum = -codes->shape[1] * element_integer(zero, zero->rank ? row : 0);
@@ -295,54 +333,56 @@ static value weight_sums(exporter *ex, const fxq_node *weight) {
     return add_initializer(ex, "weight_sums", &(fxq_tensor){FXQ_F32, 1, {codes->shape[0]}, sums});
 }
 
-/* Runtimes take one zero point for MatMulInteger's rows, so several are taken off afterwards. */
+/* Runtimes take only one zero point for MatMulInteger's input. With one for each row, the product
+ * runs without any, and zero point times weight_sums() is subtracted afterwards. */
 static value dynamic_linear(exporter *ex) {
-    const fxq_node *x = arg_of(ex->node, 0);
-    const fxq_node *w = stored_codes(arg_of(ex->node, 1));
-    bool per_row = type_at(arg_of(x, SCALE))->rank != 0;
+    fxq_operand x = converted_codes(arg_of(ex->node, 0));
+    fxq_operand w = converted_codes(arg_of(ex->node, 1));
+    bool per_row = x.encoding.per == FXQ_PER_ROW;
     value sums = add_node(ex, "MatMulInteger",
-                          VALUES(value_of(ex, arg_of(x, CODES)), transposed(ex, arg_of(w, CODES)),
+                          VALUES(value_of(ex, x.codes), transposed(ex, w.codes),
                                  per_row ? "" : zero_point_of(ex, x), zero_point_of(ex, w)));
-    value y = spell(ex,
-                    VALUES(cast_value(ex, sums, FXQ_F32), value_of(ex, arg_of(x, SCALE)),
-                           value_of(ex, arg_of(w, SCALE)),
-                           cast_value(ex, value_of(ex, arg_of(x, ZERO_POINT)), FXQ_F32),
-                           per_row ? weight_sums(ex, w) : ""),
-                    per_row ? "Mul(Mul(Sub(a, Mul(d, e)), c), b)" : "Mul(a, Mul(b, c))");
+    value y =
+        spell(ex,
+              VALUES(cast_value(ex, sums, FXQ_F32), value_of(ex, x.scale), value_of(ex, w.scale),
+                     cast_value(ex, value_of(ex, x.zero_point), FXQ_F32),
+                     per_row ? weight_sums(ex, w) : ""),
+              per_row ? "Mul(Mul(Sub(a, Mul(d, e)), c), b)" : "Mul(a, Mul(b, c))");
     return arg_of(ex->node, 2) ? add_node(ex, "Add", VALUES(y, arg_value(ex, 2))) : y;
 }
 
+/* Whether the gather picks from stored codes whose parameters can be picked along with them. */
 static bool reads_table(const fxq_node *n) {
-    const fxq_node *table = stored_codes(arg_of(n, 0));
-    return table && (type_at(arg_of(table, SCALE))->rank == 0 ||
-                     (integer_of(table, "axis") == 0 && integer_of(n, "axis") == 0));
+    fxq_encoding table = converted_codes(arg_of(n, 0)).encoding;
+    return stored_codes(arg_of(n, 0)) &&
+           (table.per == FXQ_PER_TENSOR || (table.axis == 0 && integer_of(n, "axis") == 0));
 }
 
-/* A runtime would dequantize the whole table for each call. */
+/* Gathers the codes first, since a runtime would dequantize the whole table for each call. */
 static value table_rows(exporter *ex) {
-    const fxq_node *table = arg_of(ex->node, 0);
+    fxq_operand table = converted_codes(arg_of(ex->node, 0));
     value indices = arg_value(ex, 1);
-    value codes =
-        spell(ex, VALUES(value_of(ex, arg_of(table, CODES)), indices), "Gather(a, b, axis=$axis)");
-    if (type_at(arg_of(table, SCALE))->rank == 0)
-        return linear_form(ex, table, codes, 0);
+    value codes = spell(ex, VALUES(value_of(ex, table.codes), indices), "Gather(a, b, axis=$axis)");
+    if (table.encoding.per == FXQ_PER_TENSOR)
+        return linear_form(ex, arg_of(ex->node, 0), codes, 0);
     value rows = cast_value(ex, codes, FXQ_F32);
-    if (!is_all(type_at(arg_of(table, ZERO_POINT)), 0, 0))
-        rows =
-            spell(ex, VALUES(rows, cast_value(ex, spread(ex, table, ZERO_POINT), FXQ_F32), indices),
-                  "Sub(a, Gather(b, c))");
-    return spell(ex, VALUES(rows, spread(ex, table, SCALE), indices), "Mul(a, Gather(b, c))");
+    if (!is_all(type_at(table.zero_point), 0, 0))
+        rows = spell(
+            ex, VALUES(rows, cast_value(ex, spread(ex, table, table.zero_point), FXQ_F32), indices),
+            "Sub(a, Gather(b, c))");
+    return spell(ex, VALUES(rows, spread(ex, table, table.scale), indices), "Mul(a, Gather(b, c))");
 }
 
+/* Whether the op reads u8 codes with a constant scale, and only a quantize to u8 reads it. */
 static bool is_between_codes(const fxq_node *n) {
-    const fxq_node *x = arg_of(n, 0);
+    fxq_operand x = converted_codes(arg_of(n, 0));
     fxq_node *user = NULL;
-    return fxq_node_is_call(x, "dequantize") && code_type(x) == FXQ_U8 &&
-           type_at(arg_of(x, SCALE))->data && fxq_node_users(n, &user, 1) == 1 &&
-           fxq_node_is_call(user, "quantize") && code_type(user) == FXQ_U8;
+    return fxq_node_is_call(arg_of(n, 0), "dequantize") && x.encoding.dtype == FXQ_U8 &&
+           type_at(x.scale)->data && fxq_node_users(n, &user, 1) == 1 &&
+           fxq_node_is_call(user, "quantize") && converted_codes(user).encoding.dtype == FXQ_U8;
 }
 
-/* With its gate in codes too, it becomes a table and an int8 product. */
+/* With the sigmoid quantized too, a runtime runs a silu as a lookup table and an int8 product. */
 static value silu_of_codes(exporter *ex) {
     return spell(ex,
                  VALUES(arg_value(ex, 0), scalar_value(ex, FXQ_F32, 1.0 / UINT8_MAX),

@@ -6,11 +6,10 @@
 
 enum { SIGN_BIT = 128 };
 
-/* Such runtimes move s8 activations up by 128. */
-static int64_t highest_activation(const fxq_node *x) {
-    const fxq_node *source = arg_of(x, CODES);
-    return code_type(x) == FXQ_U8 && fxq_node_is_call(source, "quantize")
-               ? integer_of(source, "qmax")
+/* The largest code that such a kernel can see. It moves s8 activations up by 128. */
+static int64_t highest_activation(fxq_operand x) {
+    return x.encoding.dtype == FXQ_U8 && fxq_node_is_call(x.codes, "quantize")
+               ? converted_codes(x.codes).encoding.qmax
                : UINT8_MAX;
 }
 
@@ -18,14 +17,15 @@ static bool may_saturate(const fxq_node *n) {
     bool is_conv = fxq_node_is_call(n, "conv");
     bool by_column = fxq_node_is_call(n, "matmul");
     if (!(is_conv || by_column || fxq_node_is_call(n, "linear")) ||
-        !fxq_node_is_call(arg_of(n, 0), "dequantize") || code_type(arg_of(n, 0)) == FXQ_S32 ||
-        !stored_codes(arg_of(n, 1)))
+        !fxq_node_is_call(arg_of(n, 0), "dequantize") ||
+        !has_8_bit_type(converted_codes(arg_of(n, 0))) || !stored_codes(arg_of(n, 1)))
         return false;
-    const fxq_tensor *codes = type_at(arg_of(arg_of(n, 1), CODES));
+    const fxq_tensor *codes = type_at(converted_codes(arg_of(n, 1)).codes);
     if (codes->dtype != FXQ_S8 || (is_conv && is_depthwise_weight(codes, integer_of(n, "groups"))))
         return false;
     return (by_column && codes->rank > 2) ||
-           any_pair_may_saturate(codes, by_column, highest_activation(arg_of(n, 0)));
+           any_pair_may_saturate(codes, by_column,
+                                 highest_activation(converted_codes(arg_of(n, 0))));
 }
 
 static fxq_node *unsigned_codes(exporter *ex, const fxq_node *old) {
@@ -40,12 +40,13 @@ static fxq_node *unsigned_codes(exporter *ex, const fxq_node *old) {
 }
 
 static void dequantize_instead(exporter *ex, fxq_node *d, fxq_node *codes) {
+    fxq_operand old = converted_codes(d);
     int32_t shift = SIGN_BIT;
     fxq_node *zero = fxq_node_fold(EMIT(
-        ex, "add", arg_of(d, ZERO_POINT),
+        ex, "add", old.zero_point,
         fxq_add_constant(ex->graph, "shift", &(fxq_tensor){.dtype = FXQ_S32, .data = &shift})));
     fxq_node *same =
-        emit(ex, "dequantize", ARGS(codes, arg_of(d, SCALE), zero), WITH(literal_of(d, "axis")));
+        emit(ex, "dequantize", ARGS(codes, old.scale, zero), WITH(literal_of(d, "axis")));
     if (same)
         fxq_node_replace_uses(d, same, NULL, NULL);
 }
@@ -63,17 +64,18 @@ void avoid_saturation(exporter *ex) {
     for (fxq_node *n = fxq_graph_first(ex->graph); n && weights; n = fxq_node_next(n)) {
         if (!may_saturate(n))
             continue;
-        if (code_type(arg_of(n, 0)) == FXQ_U8)
-            weights[fxq_node_id(arg_of(arg_of(n, 1), CODES))].saturates = true;
+        if (converted_codes(arg_of(n, 0)).encoding.dtype == FXQ_U8)
+            weights[fxq_node_id(converted_codes(arg_of(n, 1)).codes)].saturates = true;
         else if (!exposed)
             exposed = n;
     }
     for (fxq_node *n = fxq_graph_first(ex->graph); n && !failed(ex->ctx); n = fxq_node_next(n)) {
-        weight *w = stored_codes(n) ? &weights[fxq_node_id(arg_of(n, CODES))] : NULL;
+        const fxq_node *codes = converted_codes(n).codes;
+        weight *w = stored_codes(n) ? &weights[fxq_node_id(codes)] : NULL;
         if (!w || !w->saturates)
             continue;
         fxq_graph_insert_before(ex->graph, n);
-        w->as_unsigned = w->as_unsigned ? w->as_unsigned : unsigned_codes(ex, arg_of(n, CODES));
+        w->as_unsigned = w->as_unsigned ? w->as_unsigned : unsigned_codes(ex, codes);
         dequantize_instead(ex, n, w->as_unsigned);
     }
     if (exposed && !failed(ex->ctx))
