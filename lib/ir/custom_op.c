@@ -77,6 +77,22 @@ fxq_dim fxq_op_call_dim(const fxq_op_call *call, fxq_dim_op op, fxq_dim a, fxq_d
     return dim_apply_checked(((const op_call *)call->internal)->dims, op, a, b);
 }
 
+/* In a custom op's arguments, "x, x_scale, x_zero_point" declares a quantized operand, and
+ * "y_scale, y_zero_point" a quantized result. The zero point may have any name. */
+static void mark_scales(param *params) {
+    for (param *p = params; p->name && p[1].name; p++) {
+        const char *owner = p > params && p[-1].kind == PARAM_OPERAND ? p[-1].name : NULL;
+        if (owner && strncmp(p->name, owner, strlen(owner)) == 0 &&
+            strcmp(p->name + strlen(owner), "_scale") == 0)
+            p->kind = PARAM_SCALE;
+        else if (strcmp(p->name, "y_scale") == 0)
+            p->kind = PARAM_RESULT_SCALE;
+        else
+            continue;
+        (++p)->kind = PARAM_ZERO_POINT;
+    }
+}
+
 static void read_params(arena *a, const char *list, param *params) {
     lexer l = {a, list, list};
     for (int i = 0; lex_peek(&l) && (i == 0 || lex_expect(&l, ",")); i++) {
@@ -87,6 +103,7 @@ static void read_params(arena *a, const char *list, param *params) {
         params[i] = (param){lex_word(&l), T_ANY};
         params[i].optional = lex_accept(&l, "?");
     }
+    mark_scales(params);
 }
 
 static const char *const *read_choices(arena *a, const char *list) {

@@ -3,6 +3,8 @@
 #include "lower/backend.h"
 #include "lower/qdq.h"
 
+#include <assert.h>
+
 typedef struct epilogue {
     fxq_node *last; /* the node that the fused op replaces */
     fxq_node *residual;
@@ -19,6 +21,7 @@ bool absorb_bounds(layer_attrs *attrs, const fxq_node *n) {
     return true;
 }
 
+/* If `n` is one of function_names, makes it the function that the layer ends with. */
 static bool absorb_function(layer_attrs *attrs, const fxq_node *n) {
     for (int i = 1; n->op && function_names[i]; i++) {
         if (strcmp(function_names[i], n->op->name) != 0)
@@ -40,6 +43,7 @@ bool is_layer_activation(const fxq_node *n) {
     return absorb_bounds(&unused, n) || absorb_function(&unused, n);
 }
 
+/* Whether `n` concatenates layers that nothing else reads, and has a single reader itself. */
 static bool joins_layers(const fxq_node *n) {
     bool all = is_call(n, &op_concat) && only_user(n);
     for (int i = 0; all && i < n->arg_count; i++)
@@ -63,6 +67,7 @@ void activate_before_joins(fxq_graph *g) {
     }
 }
 
+/* Follows the add and the activation that may come after the layer. */
 static epilogue find_epilogue(fxq_node *layer, bool quantized) {
     epilogue e = {.last = layer};
     memcpy(&e.attrs, layer->attrs, layer->op->attrs_size);
@@ -81,12 +86,12 @@ static epilogue find_epilogue(fxq_node *layer, bool quantized) {
 }
 
 bool is_plain_conversion(const fxq_node *n, const fxq_op *op) {
-    return is_call(n, op) && ((const quantize_attrs *)n->attrs)->dtype == FXQ_U8 &&
-           constant_of(arg(n, QUANTIZE_SCALE)) && arg(n, QUANTIZE_SCALE)->results->rank == 0;
+    coded q = is_call(n, op) ? conversion_of(n) : (coded){0};
+    return q.encoding.dtype == FXQ_U8 && q.encoding.per == FXQ_PER_TENSOR && constant_of(q.scale);
 }
 
-/* The constant, if the node multiplies a layer's result by one ordinary, positive number for each
- * channel, as smoothing does. */
+/* If `n` multiplies the layer's result by a positive constant for each channel, as smoothing does,
+ * gives those constants. Extreme ones are refused, since a scale will be divided by them. */
 static const fxq_tensor *channel_factors(const fxq_node *n, const fxq_node *layer) {
     const fxq_tensor *k = is_call(n, &op_mul) ? constant_of(arg(n, 1)) : NULL;
     const fxq_tensor *y = layer->results;
@@ -101,8 +106,9 @@ static const fxq_tensor *channel_factors(const fxq_node *n, const fxq_node *laye
     return k;
 }
 
+/* quantize(x * factors, scale) is quantize(x, scale / factors), so the product need not be run. */
 static fxq_node *divided_scale(const fxq_node *q, const fxq_tensor *factors) {
-    const fxq_node *scale = arg(q, QUANTIZE_SCALE);
+    const fxq_node *scale = conversion_of(q).scale;
     constant *c = constant_new(q->graph->ctx, &(fxq_tensor){FXQ_F32, 1, {tensor_count(factors)}});
     for (int64_t i = 0; c && i < tensor_count(factors); i++)
         element_set_real(&c->tensor, i, element_real(scale->results, 0) / element_real(factors, i));
@@ -110,49 +116,52 @@ static fxq_node *divided_scale(const fxq_node *q, const fxq_tensor *factors) {
     return graph_constant(q->graph, scale->target, c);
 }
 
-static void absorb_quantize(epilogue *e, const fxq_node *layer, fxq_node **args) {
+/* If a quantize follows the epilogue and the int8 layer can give its codes, extends the epilogue to
+ * it and gives the result's parameters; otherwise all zeros. The requantization needs one constant
+ * scale for the input, and a residual that is codes too. */
+static coded absorb_quantize(epilogue *e, const fxq_node *layer) {
     fxq_node *q = only_user(e->last);
     const fxq_tensor *factors = q && e->attrs.function ? channel_factors(q, layer) : NULL;
     q = factors ? only_user(q) : q;
-    if (!is_plain_conversion(q, &op_quantize) || !constant_of(args[Q_X_SCALE]) ||
-        args[Q_X_SCALE]->results->rank ||
+    coded x = coded_arg(layer, OPERAND_INPUT);
+    if (!is_plain_conversion(q, &op_quantize) || !constant_of(x.scale) ||
+        x.encoding.per != FXQ_PER_TENSOR ||
         (e->residual && !is_plain_conversion(e->residual, &op_dequantize)))
-        return;
-    args[Q_Y_SCALE] = factors ? divided_scale(q, factors) : arg(q, QUANTIZE_SCALE);
-    args[Q_Y_ZERO] = arg(q, QUANTIZE_ZERO_POINT);
-    for (int i = 0; e->residual && i < e->residual->arg_count; i++)
-        args[Q_RESIDUAL + i] = arg(e->residual, i);
-    e->attrs.qmin = ((const quantize_attrs *)q->attrs)->qmin;
-    e->attrs.qmax = ((const quantize_attrs *)q->attrs)->qmax;
+        return (coded){0};
+    coded y = conversion_of(q);
+    if (factors)
+        y.scale = divided_scale(q, factors);
+    e->attrs.qmin = y.encoding.qmin;
+    e->attrs.qmax = y.encoding.qmax;
     e->last = q;
+    return y;
 }
 
 static bool has_epilogue(const fxq_node *layer) {
     const layer_attrs *a = layer->attrs;
-    return arg(layer, Q_Y_SCALE) || arg(layer, Q_RESIDUAL) || a->min != -INFINITY ||
-           a->max != INFINITY || a->function;
+    return coded_arg(layer, OPERAND_RESULT).scale || coded_arg(layer, OPERAND_RESIDUAL).codes ||
+           a->min != -INFINITY || a->max != INFINITY || a->function;
 }
 
 void absorb_epilogue(fxq_node *layer) {
     fxq_graph *g = layer->graph;
-    bool quantized = layer->arg_count == Q_ARGS;
+    bool quantized = coded_arg(layer, OPERAND_WEIGHT).scale;
+    assert(quantized || layer->op == &op_conv || layer->op == &op_linear);
     if (quantized && has_epilogue(layer))
         return;
     epilogue e = find_epilogue(layer, quantized);
-    fxq_node *args[Q_ARGS] = {0};
-    for (int i = 0; i < layer->arg_count; i++)
-        args[i] = arg(layer, i);
-    args[quantized ? Q_RESIDUAL : FUSED_RESIDUAL] = e.residual;
-    if (quantized)
-        absorb_quantize(&e, layer, args);
+    coded y = quantized ? absorb_quantize(&e, layer) : (coded){0};
     if (quantized && e.last == layer)
         return;
+    coded operands[] = {coded_arg(layer, OPERAND_INPUT), coded_arg(layer, OPERAND_WEIGHT),
+                        coded_arg(layer, OPERAND_BIAS),
+                        y.codes ? conversion_of(e.residual) : (coded){e.residual}};
     const fxq_op *op = quantized               ? layer->op
                        : layer->op == &op_conv ? &op_fused_conv
                                                : &op_fused_linear;
     graph_insert_before(g, e.last);
     graph_inherit_origin(g, layer);
-    node_replace(e.last, graph_call(g, op, &e.attrs, args, op_param_count(op)));
+    node_replace(e.last, call_coded(g, op, &e.attrs, operands, (int)COUNT_OF(operands), &y));
 }
 
 static void fuse_float(fxq_graph *g) {

@@ -1,35 +1,50 @@
-/* Lowering: a dequantize, a float op and a quantize become one int8 op. What does not fit stays as
- * it is, and runs in float. */
+/* Lowering: from a QDQ graph to int8 ops.
+ *
+ * A quantized graph is stored in QDQ form: float ops, with a quantize and a dequantize (Q and DQ)
+ * wherever a value is rounded to codes. Lowering finds each DQ -> op -> Q and makes it one op that
+ * computes on the codes:
+ *
+ *     quantize(relu(linear(dequantize(x), dequantize(w), b)))   becomes   qlinear(x, w, b, min=0)
+ *
+ * Other tools spell the same thing in many ways, so lower() first brings the graph into one form:
+ *
+ *   1. A scale that is chosen at run time is fused with the quantize that uses it (this file).
+ *   2. Weights become s8 codes with a scale for each output channel or one in all (qdq_weights.c).
+ *   3. Activations become u8 codes (qdq_signs.c).
+ *   4. Conversions move across reshapes, concats and the like, to the ops that can absorb them
+ *      (qdq_moves.c).
+ *
+ * Then it makes the int8 ops:
+ *
+ *   5. A layer between dequantizes becomes a qlinear or qconv that gives floats, and an average pool
+ *      becomes a qavg_pool (the rules in this file).
+ *   6. Stored codes that no int8 op took become float constants (qdq_weights.c).
+ *   7. Each int8 layer absorbs the add, the activation and the quantize after it (epilogue.c).
+ *   8. Elementwise ops before a quantize become a lookup table, a qadd or a qmul (pointwise.c).
+ *
+ * What fits no step stays as it is, and runs in float with the same meaning. */
 #include "lower/backend.h"
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
 bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes) {
-    if (!scale[0]->data || !scale[1]->data)
-        return false;
-    for (int64_t i = 0, count = tensor_count(scale[0]); i < count; i++) {
-        qparams p = {((const float *)scale[0]->data)[i],
-                     ((const int32_t *)scale[1]->data)[scale[1]->rank ? i : 0]};
-        if (!(p.scale > 0 && isfinite(p.scale)) || p.zero_point < dtypes[codes].lowest ||
-            p.zero_point > dtypes[codes].highest)
-            return false;
-    }
-    return true;
+    return has_sound_qparams((coded_tensor){NULL, scale[0], scale[1], encoding_of_type(codes)});
 }
 
-static bool is_chosen_with(const fxq_node *zero_point, const fxq_node *codes) {
-    return is_call(zero_point, &op_getitem) && is_call(codes, &op_getitem) &&
-           arg(zero_point, 0) == arg(codes, 0);
+/* Whether one quantize_dynamic gives both the codes and the zero point, which is then in range. */
+static bool is_chosen_with_codes(coded x) {
+    return is_call(x.zero_point, &op_getitem) && is_call(x.codes, &op_getitem) &&
+           arg(x.zero_point, 0) == arg(x.codes, 0);
 }
 
 bool is_sound_layer(const fxq_node *n, const op_call *c) {
-    const fxq_tensor *const *in = c->in;
-    bool dynamic = !in[Q_Y_SCALE] && is_chosen_with(arg(n, Q_X_ZERO), arg(n, Q_X));
-    return in[Q_WEIGHT]->data && tensor_count(in[Q_WEIGHT]) > 0 &&
-           is_absent_or_constant(arg(n, Q_BIAS)) && has_sound_params(in + Q_WEIGHT_SCALE, FXQ_S8) &&
-           (dynamic || has_sound_params(in + Q_X_SCALE, FXQ_U8)) &&
-           (!in[Q_Y_SCALE] || has_sound_params(in + Q_Y_SCALE, FXQ_U8)) &&
-           (!in[Q_Y_SCALE] || !in[Q_RESIDUAL] || has_sound_params(in + Q_RESIDUAL_SCALE, FXQ_U8));
+    lowered_layer l = lowered_layer_of(c);
+    bool dynamic = !l.y.scale && is_chosen_with_codes(coded_arg(n, OPERAND_INPUT));
+    return l.weight.codes->data && tensor_count(l.weight.codes) > 0 &&
+           is_absent_or_constant(coded_arg(n, OPERAND_BIAS).codes) && has_sound_qparams(l.weight) &&
+           (dynamic || has_sound_qparams(l.x)) &&
+           (!l.y.scale ||
+            (has_sound_qparams(l.y) && (!l.residual.codes || has_sound_qparams(l.residual))));
 }
 
 static bool is_item(const fxq_node *n, const fxq_node *tuple, int index) {
@@ -37,34 +52,39 @@ static bool is_item(const fxq_node *n, const fxq_node *tuple, int index) {
            ((const getitem_attrs *)n->attrs)->index == index;
 }
 
-static bool quantizes_with_own_choice(const fxq_node *n) {
-    const fxq_node *scale = is_call(n, &op_quantize) ? arg(n, QUANTIZE_SCALE) : NULL;
-    const fxq_node *choice = is_call(scale, &op_getitem) ? arg(scale, 0) : NULL;
+/* The choose_qparams that gives the quantize `n` its parameters, if it looks at the same value and
+ * agrees on the codes and the rounding. Otherwise NULL. */
+static fxq_node *own_choice(const fxq_node *n) {
+    coded y = is_call(n, &op_quantize) ? conversion_of(n) : (coded){0};
+    fxq_node *choice = is_call(y.scale, &op_getitem) ? arg(y.scale, 0) : NULL;
     if (!is_call(choice, &op_choose_qparams))
-        return false;
-    const quantize_attrs *ours = n->attrs;
-    const quantize_attrs *theirs = choice->attrs;
-    return arg(choice, 0) == arg(n, 0) && is_item(arg(n, QUANTIZE_ZERO_POINT), choice, 1) &&
-           ours->qmin == theirs->qmin && ours->qmax == theirs->qmax &&
-           ours->dtype == theirs->dtype && theirs->method != METHOD_ATEN &&
-           ours->divide == (theirs->method == METHOD_ONNX);
+        return NULL;
+    const quantize_attrs *chosen = choice->attrs;
+    bool divides = ((const quantize_attrs *)n->attrs)->divide;
+    return arg(choice, 0) == arg(n, 0) && is_item(y.zero_point, choice, 1) &&
+                   same_codes(y.encoding, chosen_encoding(chosen)) &&
+                   chosen->method != METHOD_ATEN && divides == (chosen->method == METHOD_ONNX)
+               ? choice
+               : NULL;
 }
 
-/* One op finds the range and quantizes while a row is still in the cache. */
+/* Makes one quantize_dynamic of a choose_qparams and its quantize. That op finds a row's range and
+ * quantizes the row while it is still in the cache. */
 static void fuse_dynamic(fxq_graph *g) {
     if (!graph_may_call(g, &op_choose_qparams))
         return;
     EACH_NODE(n, g) {
-        if (!quantizes_with_own_choice(n))
+        fxq_node *choice = own_choice(n);
+        if (!choice)
             continue;
-        fxq_node *old[] = {n, arg(n, QUANTIZE_SCALE), arg(n, QUANTIZE_ZERO_POINT)};
-        fxq_node *choice = arg(old[1], 0);
+        coded old = conversion_of(n);
         graph_insert_before(g, choice);
-        fxq_node *fused = CALL(g, &op_quantize_dynamic, choice->attrs, arg(n, 0));
-        fxq_node *items[] = {graph_getitem(g, fused, 0), graph_getitem(g, fused, 1),
-                             graph_getitem(g, fused, 2)};
-        for (size_t i = 0; i < COUNT_OF(items) && !failed(g->ctx); i++)
-            node_replace(old[i], items[i]);
+        coded fused = take_items(g, CALL(g, &op_quantize_dynamic, choice->attrs, arg(n, 0)));
+        if (failed(g->ctx))
+            return;
+        node_replace(old.codes, fused.codes);
+        node_replace(old.scale, fused.scale);
+        node_replace(old.zero_point, fused.zero_point);
     }
 }
 

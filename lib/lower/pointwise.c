@@ -1,17 +1,22 @@
-/* Elementwise ops that end in a quantize become one op on codes. */
+/* Lowering the elementwise ops before a quantize.
+ *
+ * A *formula* is a tree of elementwise ops whose leaves are scalar constants and one tensor of u8
+ * codes. It has only 256 possible results, so it becomes a `lookup` in a table, which is filled by
+ * running the ops' own evals on every code. An add or a mul of two tensors becomes a qadd or qmul. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
 enum { CODE_COUNT = 256, MOST_NODES = 64, MOST_OPERANDS = 3 };
 
-/* Evaluates a formula in one tensor of codes, for every code. */
+/* The state of evaluating a formula for every code. */
 typedef struct tabulator {
     arena arena;
-    fxq_node *codes;
-    int budget;           /* of nodes, since a formula may use a value many times */
-    atomic_bool lost_nan; /* a table would hide that from the run */
+    fxq_node *codes; /* the formula's one tensor, once it has been reached */
+    int budget; /* visits left: a value that is used twice is evaluated twice */
+    atomic_bool lost_nan; /* some code gives NaN, which a table could not report at run time */
 } tabulator;
 
+/* Whether the node can be an inner node of a formula. */
 static bool is_formula(const fxq_node *n) {
     fxq_dtype dtype = n->results->dtype;
     if (has_trait(n, OP_ELEMENTWISE))
@@ -19,6 +24,8 @@ static bool is_formula(const fxq_node *n) {
     return is_call(n, &op_lookup) || is_plain_conversion(n, &op_dequantize);
 }
 
+/* The value of `n` for each of the 256 codes, or a scalar if it is a constant. NULL if `n` is not a
+ * formula in `t->codes`. */
 static const fxq_tensor *tabulate(tabulator *t, fxq_node *n, bool is_root) {
     const fxq_tensor *value = constant_of(n);
     fxq_tensor *out = --t->budget < 0 ? NULL : arena_copy(&t->arena, n->results, sizeof *out);
@@ -54,7 +61,7 @@ static const fxq_tensor *tabulate(tabulator *t, fxq_node *n, bool is_root) {
 
 static fxq_node *as_table(fxq_graph *g, const fxq_match *m) {
     fxq_node *q = fxq_match_root(m);
-    if (!is_plain_conversion(q, &op_quantize) || !is_formula(arg(q, QUANTIZE_X)))
+    if (!is_plain_conversion(q, &op_quantize) || !is_formula(arg(q, 0)))
         return NULL;
     tabulator t = {{.ctx = g->ctx}, .budget = MOST_NODES};
     const fxq_tensor *table = tabulate(&t, q, true);
@@ -65,43 +72,44 @@ static fxq_node *as_table(fxq_graph *g, const fxq_match *m) {
     return stored ? CALL(g, &op_lookup, NULL, t.codes, stored) : NULL;
 }
 
+/* quantize(add(a, b)) becomes a qadd, and likewise a qmul. A relu or a clamp may lie between. */
 static fxq_node *as_arithmetic(fxq_graph *g, const fxq_match *m) {
     const fxq_node *q = fxq_match_root(m);
-    const fxq_node *op = arg(q, QUANTIZE_X);
+    const fxq_node *op = arg(q, 0);
     layer_attrs attrs = {.min = -INFINITY, .max = INFINITY};
     if (only_user(op) && absorb_bounds(&attrs, op))
         op = arg(op, 0);
     if (!is_plain_conversion(q, &op_quantize) || !only_user(op) ||
         (op->op != &op_add && op->op != &op_mul))
         return NULL;
-    fxq_node *args[QADD_ARGS] = {[QADD_Y_SCALE] = arg(q, QUANTIZE_SCALE),
-                                 arg(q, QUANTIZE_ZERO_POINT)};
-    for (int i = 0; i < 2; i++) {
-        fxq_node **operand = i ? args + QADD_B : args;
-        *operand = arg(op, i);
-        for (int k = 0; k < QADD_B && is_plain_conversion(arg(op, i), &op_dequantize); k++)
-            operand[k] = arg(arg(op, i), k);
-    }
-    const quantize_attrs *codes = q->attrs;
-    if (codes->divide && !args[QADD_A_SCALE] && !args[QADD_B_SCALE])
+    coded terms[2];
+    for (int i = 0; i < 2; i++)
+        terms[i] = is_plain_conversion(arg(op, i), &op_dequantize) ? conversion_of(arg(op, i))
+                                                                   : (coded){arg(op, i)};
+    /* These ops multiply by the scale's reciprocal. With no codes to read, there is too little to
+     * gain for that change of rounding. */
+    if (((const quantize_attrs *)q->attrs)->divide && !terms[0].scale && !terms[1].scale)
         return NULL;
-    attrs.qmin = codes->qmin;
-    attrs.qmax = codes->qmax;
+    coded y = conversion_of(q);
+    attrs.qmin = y.encoding.qmin;
+    attrs.qmax = y.encoding.qmax;
     graph_inherit_origin(g, op);
-    return graph_call(g, op->op == &op_add ? &op_qadd : &op_qmul, &attrs, args, QADD_ARGS);
+    return call_coded(g, op->op == &op_add ? &op_qadd : &op_qmul, &attrs, terms, 2, &y);
 }
 
-/* Codes are a quarter of the bytes to copy, and a part that was codes never becomes floats. */
+/* Quantizes the parts of a concat rather than its result. Codes are a quarter of the bytes to copy,
+ * and a part that was dequantized need never become floats. */
 static fxq_node *join_codes(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
-    const fxq_node *join = arg(q, QUANTIZE_X);
+    const fxq_node *join = arg(q, 0);
     return is_plain_conversion(q, &op_quantize) && is_call(join, &op_concat) && only_user(join)
                ? select_from(join, convert_like, q)
                : NULL;
 }
 
-/* Whether the gate, times the constant, is one value for many of `x`. */
+/* For (x * gate) * k, as after a squeeze-and-excite block: whether the gate is broadcast over `x`,
+ * and gate * k is no larger than the gate. Multiplying those two first then saves a pass over `x`. */
 static bool gate_is_small(const fxq_match *m) {
     const fxq_tensor *x = fxq_match_value(m, "x")->results;
     const fxq_tensor *gate = fxq_match_value(m, "gate")->results;

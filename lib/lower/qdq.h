@@ -1,5 +1,5 @@
-/* Quantized graphs come from many tools, in many spellings. These steps give them the one that the
- * int8 rules and kernels know. */
+/* The steps of lowering that bring a QDQ graph into the one form that the int8 rules match. int8.c
+ * has the overview. A *conversion* is a quantize or a dequantize. */
 #ifndef FXQ_LOWER_QDQ_H
 #define FXQ_LOWER_QDQ_H
 
@@ -7,43 +7,46 @@
 #include "pass/rewrite.h"
 
 static inline bool is_per_tensor(const fxq_node *conversion) {
-    return arg(conversion, QUANTIZE_SCALE)->results->rank == 0;
+    return conversion_of(conversion).encoding.per == FXQ_PER_TENSOR;
 }
 
+/* Whether the node dequantizes constant codes: a quantized weight, bias or table. */
 static inline bool is_stored_codes(const fxq_node *n) {
-    return is_call(n, &op_dequantize) && constant_of(arg(n, QUANTIZE_X));
+    return is_call(n, &op_dequantize) && constant_of(conversion_of(n).codes);
 }
 
-/* A quantize or dequantize like `model`, of another value. */
+/* Adds a conversion of `x` with the op, the literals and the parameters of `model`. */
 static inline fxq_node *convert_like(const fxq_node *model, fxq_node *x) {
-    return CALL(model->graph, model->op, model->attrs, x, arg(model, QUANTIZE_SCALE),
-                arg(model, QUANTIZE_ZERO_POINT));
+    coded q = conversion_of(model);
+    return CALL(model->graph, model->op, model->attrs, x, q.scale, q.zero_point);
 }
 
 /* qdq_signs.c */
 
 /* Makes s8 activations u8, by adding 128 to the codes and the zero point. */
 void unsign_activations(fxq_graph *g);
-/* The same values as a dequantize of stored u8 or s8 codes gives, from codes of the other type. */
+/* Given a dequantize of stored u8 codes, adds one of s8 codes with the same result, or the reverse. */
 fxq_node *with_other_sign(const fxq_node *dequantize);
 
 /* qdq_weights.c */
 
-/* Gives each quantized layer s8 weights with scales along axis 0, and its bias. */
+/* Gives each quantized layer s8 weights with scales along axis 0 and a float bias, and folds into
+ * those the constant shifts and factors that follow the layer. */
 void normalize_weights(fxq_graph *g);
 /* Turns the stored codes that no int8 op took into floats. */
 void expand_stored_codes(fxq_graph *g);
 
 /* qdq_moves.c */
 
-/* Whether each element of the result is one of a data argument's, chosen in a way that quantizing
- * does not change. */
+/* Whether the op only copies elements of its data arguments, and would pick the same ones from their
+ * codes as from their values. Reshape, concat and max_pool are such ops. */
 bool only_selects(const fxq_node *n);
+/* For such an op: whether the argument holds data, as opposed to indices or a condition. */
 bool is_data_arg(const fxq_node *n, int index);
-/* The call `n`, on what `change` makes of each data argument. */
+/* Adds a copy of the call `n` in which each data argument x is `change(model, x)`. */
 fxq_node *select_from(const fxq_node *n, fxq_node *(*change)(const fxq_node *, fxq_node *),
                       const fxq_node *model);
-/* Moves quantizes and dequantizes next to the ops that can absorb them, and drops the idle ones. */
+/* Moves conversions next to the ops that can absorb them, and drops those that change no code. */
 void move_conversions(fxq_graph *g);
 
 #endif

@@ -1,4 +1,8 @@
-/* Where activations are quantized and dequantized. None of these rewrites changes a code. */
+/* Moving and removing the conversions of activations.
+ *
+ * An int8 op can absorb only a dequantize right before it and a quantize right after it. So a
+ * quantize moves up, and a dequantize down, across the ops that only select elements, and pairs that
+ * round a value again in the same way are dropped. None of these rewrites changes a code. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
@@ -28,59 +32,69 @@ static bool same_values(const fxq_node *a, const fxq_node *b) {
            element_real(a->results, 0) == element_real(b->results, 0);
 }
 
-static bool same_params(const fxq_node *a, const fxq_node *b) {
-    return same_values(arg(a, QUANTIZE_SCALE), arg(b, QUANTIZE_SCALE)) &&
-           same_values(arg(a, QUANTIZE_ZERO_POINT), arg(b, QUANTIZE_ZERO_POINT)) &&
-           ((const quantize_attrs *)a->attrs)->dtype == ((const quantize_attrs *)b->attrs)->dtype;
+/* Whether both have the same type of codes, and the same constant scale and zero point. */
+static bool same_params(coded a, coded b) {
+    return same_values(a.scale, b.scale) && same_values(a.zero_point, b.zero_point) &&
+           a.encoding.dtype == b.encoding.dtype;
 }
 
-static bool has_ordinary_scale(const fxq_node *q) {
-    const fxq_tensor *scale = constant_of(arg(q, QUANTIZE_SCALE));
-    return scale && scale->rank == 0 && element_real(scale, 0) > 1e-35 &&
-           element_real(scale, 0) < 1e35 && ((const quantize_attrs *)q->attrs)->dtype != FXQ_S32;
+/* Whether dequantizing and quantizing again is sure to give back each code. That takes codes that a
+ * float holds exactly, and one constant scale that is far from overflow and underflow. */
+static bool survives_round_trip(coded q) {
+    const fxq_tensor *scale = constant_of(q.scale);
+    return scale && q.encoding.per == FXQ_PER_TENSOR && element_real(scale, 0) > 1e-35 &&
+           element_real(scale, 0) < 1e35 && has_byte_codes(q.encoding);
 }
 
-/* Whether quantizing what `d` dequantizes gives back the same codes. */
+/* Whether `d` is a dequantize whose codes the quantize `q` would give back unchanged. */
 static bool undoes(const fxq_node *q, const fxq_node *d) {
-    if (!is_call(d, &op_dequantize) || !same_params(q, d))
+    if (!is_call(d, &op_dequantize))
         return false;
-    const quantize_attrs *to = q->attrs;
-    const quantize_attrs *from = d->attrs;
-    return to->qmin <= from->qmin && to->qmax >= from->qmax && has_ordinary_scale(q);
+    coded to = conversion_of(q);
+    coded from = conversion_of(d);
+    return same_params(to, from) && to.encoding.qmin <= from.encoding.qmin &&
+           to.encoding.qmax >= from.encoding.qmax && survives_round_trip(to);
 }
 
 static bool is_round_trip(const fxq_match *m) {
     return undoes(fxq_match_root(m), fxq_match_value(m, "d"));
 }
 
+/* Whether `a` is a quantize that gives the same codes as the quantize `b` does of the same value. */
 static bool same_quantize(const fxq_node *a, const fxq_node *b) {
-    const quantize_attrs *first = a->attrs;
-    const quantize_attrs *second = b->attrs;
-    return is_call(a, &op_quantize) && same_params(a, b) && first->qmin == second->qmin &&
-           first->qmax == second->qmax && first->divide == second->divide;
+    if (!is_call(a, &op_quantize))
+        return false;
+    coded first = conversion_of(a);
+    coded second = conversion_of(b);
+    return same_params(first, second) && same_codes(first.encoding, second.encoding) &&
+           ((const quantize_attrs *)a->attrs)->divide == ((const quantize_attrs *)b->attrs)->divide;
 }
 
-/* Some tools give each reader a pair of its own. */
+/* An earlier, equal quantize of the same value. Some tools give each reader a Q/DQ pair of its own. */
 static fxq_node *earlier_twin(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
-    EACH_USE(u, arg(q, QUANTIZE_X)) {
+    EACH_USE(u, arg(q, 0)) {
         if (u->user->order < q->order && u == u->user->args && same_quantize(u->user, q))
             return u->user;
     }
     return NULL;
 }
 
+/* Whether the Q/DQ pair before an activation rounds exactly as the quantize after it does. */
 static bool rounds_twice(const fxq_match *m) {
     return same_quantize(fxq_match_value(m, "first"), fxq_match_root(m)) && is_round_trip(m);
 }
 
-static bool never_copies(const fxq_node *n) {
+/* The selecting ops that a conversion may cross. Ops such as expand and gather, which repeat elements
+ * freely, are left out. */
+static bool can_be_crossed(const fxq_node *n) {
     return n->op == &op_reshape || n->op == &op_transpose || n->op == &op_slice ||
            n->op == &op_concat || n->op == &op_max_pool;
 }
 
-/* Whether an int8 op that gives `n`, or a part of it, could give the codes of `q` instead. */
+/* Whether moving the quantize `q` up to `n` would bring it to a dequantize that it cancels, or to an
+ * op that will be int8 and can absorb it. `distance` counts the ops crossed so far. */
 static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     if (undoes(q, n))
         return true;
@@ -89,7 +103,7 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     if (is_layer_activation(n) && (is_call(arg(n, 0), &op_conv) || is_call(arg(n, 0), &op_linear)))
         return could_absorb(q, arg(n, 0), distance + 1);
     bool computes = n->op == &op_conv || n->op == &op_linear || n->op == &op_avg_pool;
-    bool passes = n->op == &op_relu || n->op == &op_clamp || n->op == &op_add || never_copies(n);
+    bool passes = n->op == &op_relu || n->op == &op_clamp || n->op == &op_add || can_be_crossed(n);
     for (int i = 0; i < (passes ? n->arg_count : computes); i++)
         if (((computes || n->op == &op_add) && is_call(arg(n, i), &op_dequantize)) ||
             (passes && could_absorb(q, arg(n, i), distance + 1)))
@@ -97,32 +111,34 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     return false;
 }
 
-/* An op that only selects among its inputs can select among their codes. */
+/* quantize(select(x)) becomes select(quantize(x)), where the quantize then cancels or is absorbed. */
 static fxq_node *quantize_earlier(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
-    const fxq_node *op = arg(q, QUANTIZE_X);
-    if (!only_user(op) || !only_selects(op) || !has_ordinary_scale(q))
+    const fxq_node *op = arg(q, 0);
+    if (!only_user(op) || !only_selects(op) || !survives_round_trip(conversion_of(q)))
         return NULL;
     bool all_undone = true;
     for (int i = 0; i < op->arg_count; i++)
         all_undone = all_undone && (!is_data_arg(op, i) || undoes(q, arg(op, i)));
-    return all_undone || (never_copies(op) && could_absorb(q, op, 0))
+    return all_undone || (can_be_crossed(op) && could_absorb(q, op, 0))
                ? select_from(op, convert_like, q)
                : NULL;
 }
 
-/* The dequantize that `n` selects from, if there is one. */
+/* The dequantize that `n` comes from through a short chain of selecting ops, or NULL. */
 static const fxq_node *source_of(const fxq_node *n) {
-    for (int distance = 0; distance < FARTHEST && never_copies(n) && n->arg_count == 1; distance++)
+    for (int distance = 0; distance < FARTHEST && can_be_crossed(n) && n->arg_count == 1; distance++)
         n = arg(n, 0);
-    return is_call(n, &op_dequantize) && has_ordinary_scale(n) ? n : NULL;
+    return is_call(n, &op_dequantize) && survives_round_trip(conversion_of(n)) ? n : NULL;
 }
 
+/* Repeats the chain from the dequantize `source` to `x` on the codes. */
 static fxq_node *codes_of_value(const fxq_node *source, fxq_node *x) {
-    return x == source ? arg(x, QUANTIZE_X) : select_from(x, codes_of_value, source);
+    return x == source ? conversion_of(x).codes : select_from(x, codes_of_value, source);
 }
 
+/* layer(select(dequantize(x))) becomes layer(dequantize(select(x))), which can be int8. */
 static fxq_node *dequantize_later(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_root(m);
     const fxq_node *source = source_of(arg(layer, 0));

@@ -1,11 +1,20 @@
-/* The kernels multiply u8 activations by s8 weights. Codes of the other type are 128 away. */
+/* Changing codes between u8 and s8, since the kernels multiply u8 activations by s8 weights.
+ *
+ * Adding 128 to s8 codes and to their zero point gives u8 codes for the same values. For activations
+ * this is done in one sweep. Each op that made s8 codes now makes u8 ones, followed by a conversion
+ * back to s8. Each op that reads such a conversion reads the u8 codes behind it instead. The
+ * conversions then die, except where a graph output or integer arithmetic needs the s8 codes. */
 #include "lower/qdq.h"
 #include "pass/pass.h"
 
+#include <assert.h>
+
 enum { SIGN_BIT = 128 };
 
+/* The node's literals, for codes of the other signedness. */
 static quantize_attrs other_sign(const fxq_node *n) {
     quantize_attrs a = *(const quantize_attrs *)n->attrs;
+    assert(a.dtype == FXQ_S8 || a.dtype == FXQ_U8);
     int64_t shift = a.dtype == FXQ_S8 ? SIGN_BIT : -SIGN_BIT;
     a.qmin += shift;
     a.qmax += shift;
@@ -18,6 +27,7 @@ static bool adds(const fxq_node *n, int64_t amount) {
     return term && term->rank == 0 && element_integer(term, 0) == amount;
 }
 
+/* x + amount, folded if `x` is a constant, and cancelled if `x` has just subtracted that amount. */
 static fxq_node *plus(fxq_graph *g, fxq_node *x, int64_t amount) {
     if (!x || adds(x, -amount))
         return x ? arg(x, 0) : NULL;
@@ -26,11 +36,12 @@ static fxq_node *plus(fxq_graph *g, fxq_node *x, int64_t amount) {
     return fxq_node_fold(sum);
 }
 
-/* Both directions wrap around. */
+/* From u8 codes to s8. The addition wraps around, so adding 128 also subtracts it. */
 static fxq_node *as_signed(fxq_graph *g, fxq_node *codes) {
     return CALL(g, &op_cast, &(cast_attrs){FXQ_S8}, plus(g, codes, SIGN_BIT));
 }
 
+/* Whether as_signed() made these codes. */
 static bool was_unsigned(const fxq_node *codes) {
     return is_call(codes, &op_cast) && arg(codes, 0)->results->dtype == FXQ_U8 &&
            adds(arg(codes, 0), SIGN_BIT);
@@ -45,7 +56,8 @@ static fxq_node *as_unsigned(const fxq_node *reader, fxq_node *codes) {
 fxq_node *with_other_sign(const fxq_node *dequantize) {
     fxq_graph *g = dequantize->graph;
     quantize_attrs a = other_sign(dequantize);
-    const fxq_node *old = arg(dequantize, QUANTIZE_X);
+    coded q = conversion_of(dequantize);
+    const fxq_node *old = q.codes;
     fxq_tensor type = type_of(old->results);
     type.dtype = (fxq_dtype)a.dtype;
     constant *codes = constant_new(g->ctx, &type);
@@ -53,8 +65,8 @@ fxq_node *with_other_sign(const fxq_node *dequantize) {
         ((uint8_t *)codes->tensor.data)[i] = ((const uint8_t *)old->results->data)[i] ^ SIGN_BIT;
     fxq_node *stored = graph_constant(g, old->target, codes);
     fxq_node *zero =
-        plus(g, arg(dequantize, QUANTIZE_ZERO_POINT), a.dtype == FXQ_U8 ? SIGN_BIT : -SIGN_BIT);
-    return CALL(g, &op_dequantize, &a, stored, arg(dequantize, QUANTIZE_SCALE), zero);
+        plus(g, q.zero_point, a.dtype == FXQ_U8 ? SIGN_BIT : -SIGN_BIT);
+    return CALL(g, &op_dequantize, &a, stored, q.scale, zero);
 }
 
 static bool has_signed_codes(const fxq_node *n, const fxq_op *op) {
@@ -68,35 +80,36 @@ static bool selects_former_unsigned(const fxq_node *n) {
     return false;
 }
 
-/* Whether the zero point that is chosen moves with the code range. */
+/* Whether choosing parameters for the codes 128 higher gives a zero point exactly 128 higher. */
 static bool chooses_alike_unsigned(const quantize_attrs *a) {
     return a->qmin < 0 && a->qmax >= 0 && a->method != METHOD_ATEN;
 }
 
+/* An item of an s8 quantize_dynamic's tuple (codes, scale, zero point), from a u8 one. */
 static fxq_node *unsigned_item(fxq_graph *g, const fxq_node *item) {
     const fxq_node *choice = arg(item, 0);
     quantize_attrs a = other_sign(choice);
     int index = (int)((const getitem_attrs *)item->attrs)->index;
     fxq_node *value = graph_getitem(g, CALL(g, choice->op, &a, arg(choice, 0)), index);
-    return index == QUANTIZE_X            ? as_signed(g, value)
-           : index == QUANTIZE_ZERO_POINT ? plus(g, value, -SIGN_BIT)
-                                          : value;
+    fxq_dtype dtype = item->results->dtype;
+    return dtype == FXQ_S8 ? as_signed(g, value) : dtype == FXQ_S32 ? plus(g, value, -SIGN_BIT) : value;
 }
 
-/* What makes s8 codes makes u8 ones and converts them, and what reads them skips that conversion.
- * So it remains only where the graph's inputs and outputs, or integer arithmetic, need it. */
+/* A replacement for `n` that computes on u8 codes, or NULL to leave it. */
 static fxq_node *unsigned_form(fxq_graph *g, const fxq_node *n) {
     if (has_signed_codes(n, &op_quantize)) {
         quantize_attrs a = other_sign(n);
-        fxq_node *zero = plus(g, arg(n, QUANTIZE_ZERO_POINT), SIGN_BIT);
-        return as_signed(g, CALL(g, n->op, &a, arg(n, QUANTIZE_X), arg(n, QUANTIZE_SCALE), zero));
+        coded y = conversion_of(n);
+        fxq_node *zero = plus(g, y.zero_point, SIGN_BIT);
+        return as_signed(g, CALL(g, n->op, &a, arg(n, 0), y.scale, zero));
     }
-    if (has_signed_codes(n, &op_dequantize) && !is_stored_codes(n) &&
-        (is_per_tensor(n) || was_unsigned(arg(n, QUANTIZE_X)))) {
+    coded x = has_signed_codes(n, &op_dequantize) ? conversion_of(n) : (coded){0};
+    if (x.codes && !constant_of(x.codes) &&
+        (x.encoding.per == FXQ_PER_TENSOR || was_unsigned(x.codes))) {
         quantize_attrs a = other_sign(n);
-        fxq_node *codes = as_unsigned(n, arg(n, QUANTIZE_X));
-        fxq_node *zero = plus(g, arg(n, QUANTIZE_ZERO_POINT), SIGN_BIT);
-        return CALL(g, n->op, &a, codes, arg(n, QUANTIZE_SCALE), zero);
+        fxq_node *codes = as_unsigned(n, x.codes);
+        fxq_node *zero = plus(g, x.zero_point, SIGN_BIT);
+        return CALL(g, n->op, &a, codes, x.scale, zero);
     }
     if (is_call(n, &op_getitem) && has_signed_codes(arg(n, 0), &op_quantize_dynamic) &&
         chooses_alike_unsigned(arg(n, 0)->attrs))

@@ -1,21 +1,29 @@
-/* Stored codes: weights, biases and tables. */
+/* Lowering stored codes: the dequantized constants that are weights, biases and embedding tables.
+ *
+ * An int8 layer needs its weight to be a dequantize of constant s8 codes, with the output channels on
+ * axis 0, and its bias to be floats. The rules here get there from other spellings. They apply a
+ * transpose, reshape, slice or gather to the codes rather than to the floats, turn a matmul into a
+ * linear layer, and fold a following add or mul by constants, such as a batch norm, into the bias and
+ * the scales. Throughout, `d` is the dequantize. */
 #include "lower/qdq.h"
 #include "pass/pass.h"
 
-static bool has_constant_params(const fxq_node *d) {
-    return constant_of(arg(d, QUANTIZE_SCALE)) && constant_of(arg(d, QUANTIZE_ZERO_POINT));
+static bool is_constant_throughout(const fxq_node *d) {
+    return is_stored_codes(d) && has_constant_qparams(tensors_of(conversion_of(d)));
 }
 
 static bool is_stored(const fxq_match *m) {
-    const fxq_node *d = fxq_match_value(m, "d");
-    return is_stored_codes(d) && has_constant_params(d);
+    return is_constant_throughout(fxq_match_value(m, "d"));
 }
 
-/* The one axis along which the parameters vary: -1 for none, and the rank for several. */
-static int varying_axis(const fxq_node *d) {
-    const fxq_tensor *scale = arg(d, QUANTIZE_SCALE)->results;
-    if (scale->rank < d->results->rank || scale->rank == 0)
-        return scale->rank ? (int)((const quantize_attrs *)d->attrs)->axis : -1;
+/* The one axis along which the scales vary: -1 if there is one scale, and the rank of the codes if
+ * they vary along several. */
+static int varying_axis(coded w) {
+    const fxq_tensor *scale = w.scale->results;
+    if (w.encoding.per == FXQ_PER_TENSOR)
+        return -1;
+    if (scale->rank < w.codes->results->rank)
+        return w.encoding.axis;
     return tensor_count(scale) == 1 ? -1 : tensor_count(scale) == scale->shape[0] ? 0 : scale->rank;
 }
 
@@ -25,19 +33,24 @@ static fxq_node *reshaped(fxq_node *x, int rank, const fxq_dim *shape) {
     return x ? fxq_node_fold(CALL(x->graph, &op_reshape, &to, x)) : NULL;
 }
 
-/* The parameters of `d` on other codes, as scalars if `axis` is -1 and otherwise as vectors. */
-static fxq_node *dequantize_along(const fxq_node *d, fxq_node *codes, int axis) {
-    quantize_attrs a = *(const quantize_attrs *)d->attrs;
-    a.axis = axis < 0 ? 0 : axis;
-    fxq_node *params[] = {arg(d, QUANTIZE_SCALE), arg(d, QUANTIZE_ZERO_POINT)};
-    for (size_t i = 0; i < COUNT_OF(params); i++)
-        if (params[i]->results->rank != (axis >= 0))
-            params[i] =
-                reshaped(params[i], axis >= 0, &(fxq_dim){tensor_count(params[i]->results)});
-    return CALL(d->graph, &op_dequantize, &a, codes, params[0], params[1]);
+/* Adds a dequantize of `codes` with the parameters of `w`, reshaped to scalars if `axis` is -1 and
+ * otherwise to vectors along that axis. */
+static fxq_node *dequantize_along(coded w, fxq_node *codes, int axis) {
+    fxq_graph *g = w.scale->graph;
+    int rank = axis >= 0;
+    fxq_dim count = tensor_count(w.scale->results);
+    if (w.scale->results->rank != rank) {
+        w.scale = reshaped(w.scale, rank, &count);
+        w.zero_point = reshaped(w.zero_point, rank, &count);
+    }
+    w.codes = codes;
+    w.encoding.per = axis < 0 ? FXQ_PER_TENSOR : FXQ_PER_CHANNEL;
+    w.encoding.axis = axis < 0 ? 0 : axis;
+    return dequantize_coded(g, w);
 }
 
-/* Where a move takes an axis, or the result's rank if it does not keep it whole. */
+/* Where that axis of its argument is in the result of a transpose, reshape or slice. Gives the
+ * result's rank if the axis is merged, split or cut. */
 static int axis_after(const fxq_node *move, int axis) {
     const fxq_tensor *from = arg(move, 0)->results;
     const fxq_tensor *to = move->results;
@@ -51,34 +64,35 @@ static int axis_after(const fxq_node *move, int axis) {
     return to->rank;
 }
 
+/* move(dequantize(codes)) becomes dequantize(move(codes)), with the move done now. */
 static fxq_node *move_stored_codes(fxq_graph *g, const fxq_match *m) {
     const fxq_node *move = fxq_match_root(m);
-    const fxq_node *d = arg(move, 0);
-    int axis = varying_axis(d);
+    coded w = conversion_of(arg(move, 0));
+    int axis = varying_axis(w);
     if (!is_concrete(move->results) ||
         (axis >= 0 && (axis = axis_after(move, axis)) == move->results->rank))
         return NULL;
-    fxq_node *codes = fxq_node_fold(CALL(g, move->op, move->attrs, arg(d, QUANTIZE_X)));
-    return dequantize_along(d, codes, axis);
+    fxq_node *codes = fxq_node_fold(CALL(g, move->op, move->attrs, w.codes));
+    return dequantize_along(w, codes, axis);
 }
 
-/* Only the rows that are read become floats. */
+/* Gathers rows of codes, and their parameters, so that only the rows that are read become floats. */
 static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
     const fxq_node *gather = fxq_match_root(m);
     const fxq_node *d = arg(gather, 0);
-    int axis = varying_axis(d);
-    fxq_node *codes = CALL(g, gather->op, gather->attrs, arg(d, QUANTIZE_X), arg(gather, 1));
+    fxq_node *indices = arg(gather, 1);
+    coded table = conversion_of(d);
+    int axis = varying_axis(table);
+    fxq_node *codes = CALL(g, gather->op, gather->attrs, table.codes, indices);
     if (axis < 0)
-        return dequantize_along(d, codes, -1);
+        return dequantize_along(table, codes, -1);
     if (axis != 0 || ((const gather_attrs *)gather->attrs)->axis != 0)
         return NULL;
     fxq_dim column[] = {d->results->shape[0], 1, 1, 1, 1, 1, 1, 1};
-    fxq_node *params[2];
-    for (int i = 0; i < 2; i++)
-        params[i] =
-            CALL(g, gather->op, gather->attrs,
-                 reshaped(arg(d, QUANTIZE_SCALE + i), d->results->rank, column), arg(gather, 1));
-    return CALL(g, &op_dequantize, d->attrs, codes, params[0], params[1]);
+    int rank = d->results->rank;
+    fxq_node *scale = CALL(g, gather->op, gather->attrs, reshaped(table.scale, rank, column), indices);
+    fxq_node *zero = CALL(g, gather->op, gather->attrs, reshaped(table.zero_point, rank, column), indices);
+    return CALL(g, &op_dequantize, d->attrs, codes, scale, zero);
 }
 
 static fxq_node *with_weight(const fxq_node *layer, fxq_node *weight, fxq_node *bias) {
@@ -86,22 +100,25 @@ static fxq_node *with_weight(const fxq_node *layer, fxq_node *weight, fxq_node *
     return CALL(layer->graph, layer->op, layer->attrs, arg(layer, 0), weight, bias);
 }
 
+/* One step toward the weight that the int8 rules match: first scalar or vector scales with the
+ * literal axis=0, and then s8 codes. */
 static fxq_node *usual_weight(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *layer = fxq_match_root(m);
     const fxq_node *d = arg(layer, 1);
-    const quantize_attrs *a = d->attrs;
-    int axis = varying_axis(d);
+    coded w = conversion_of(d);
+    int axis = varying_axis(w);
     fxq_node *weight = NULL;
-    if (axis <= 0 && (a->axis != 0 || arg(d, QUANTIZE_SCALE)->results->rank > 1))
-        weight = dequantize_along(d, arg(d, QUANTIZE_X), axis);
-    else if (axis <= 0 && a->dtype == FXQ_U8)
+    if (axis <= 0 && (((const quantize_attrs *)d->attrs)->axis != 0 || w.encoding.per == FXQ_PER_ROW))
+        weight = dequantize_along(w, w.codes, axis);
+    else if (axis <= 0 && w.encoding.dtype == FXQ_U8)
         weight = with_other_sign(d);
     return weight ? with_weight(layer, weight, arg(layer, 2)) : NULL;
 }
 
+/* The float constant that a dequantize of constants gives. Any other node is given back. */
 static fxq_node *as_floats(fxq_node *n) {
-    if (!is_stored_codes(n) || !has_constant_params(n))
+    if (!is_constant_throughout(n))
         return n;
     const fxq_tensor *in[MAX_PARAMS];
     constant *floats = constant_new(n->graph->ctx, n->results);
@@ -109,10 +126,11 @@ static fxq_node *as_floats(fxq_node *n) {
         op_call call = node_call(n, in, &floats->tensor);
         op_eval(&call);
     }
-    return graph_constant(n->graph, arg(n, QUANTIZE_X)->target, floats);
+    return graph_constant(n->graph, conversion_of(n).codes->target, floats);
 }
 
-/* The operand `c` as a finite value for each output channel of the layer, or NULL. */
+/* For a match of `layer + c` or `layer * c`: the constant `c` as a vector with an element for each
+ * output channel. NULL if it varies along another axis, or has a huge element. */
 static fxq_node *channel_values(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
     if (!same_type(layer->results, fxq_match_root(m)->results))
@@ -135,6 +153,7 @@ static fxq_node *channel_values(fxq_graph *g, const fxq_match *m) {
         CALL(g, &op_expand, &all, reshaped(c, 1, &(fxq_dim){tensor_count(values)})));
 }
 
+/* layer + c: adds `c` to the bias. */
 static fxq_node *fold_shift(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
     fxq_node *bias = channel_values(g, m);
@@ -143,7 +162,8 @@ static fxq_node *fold_shift(fxq_graph *g, const fxq_match *m) {
     return bias ? with_weight(layer, arg(layer, 1), bias) : NULL;
 }
 
-/* Scales must stay positive, so a negative factor negates its row of codes and its zero point. */
+/* A copy of the constant in which each row whose factor is negative is negated. NULL if such a row
+ * holds `lowest`, whose negation does not fit. */
 static fxq_node *negate_rows(fxq_node *x, const fxq_tensor *factors, int64_t lowest) {
     constant *c = constant_of(x) ? constant_copy(x->graph->ctx, x->results) : NULL;
     int64_t length = c ? weights_per_output(x->results) : 0;
@@ -160,25 +180,27 @@ static fxq_node *negate_rows(fxq_node *x, const fxq_tensor *factors, int64_t low
     return c ? graph_constant(x->graph, x->target, c) : NULL;
 }
 
+/* layer * c: multiplies the weight's scales and the bias by `c`. Scales must stay positive, so a
+ * negative factor negates its channel's codes and zero point instead. */
 static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
     const fxq_node *d = arg(layer, 1);
     const quantize_attrs *a = d->attrs;
+    coded w = conversion_of(d);
     fxq_node *factor = channel_values(g, m);
-    if (!constant_of(factor) || a->dtype != FXQ_S8 || a->axis != 0 ||
-        arg(d, QUANTIZE_SCALE)->results->rank > 1)
+    if (!constant_of(factor) || w.encoding.dtype != FXQ_S8 || a->axis != 0 || w.encoding.per == FXQ_PER_ROW)
         return NULL;
     for (int64_t i = 0; i < tensor_count(factor->results); i++)
         if (fabs(element_real(factor->results, i)) < 1e-12)
             return NULL;
     shape_attrs all = {{1, {factor->results->shape[0]}}};
-    fxq_node *zeros = fxq_node_fold(CALL(g, &op_expand, &all, arg(d, QUANTIZE_ZERO_POINT)));
+    fxq_node *zeros = fxq_node_fold(CALL(g, &op_expand, &all, w.zero_point));
     fxq_node *zero = negate_rows(zeros, factor->results, INT8_MIN);
-    fxq_node *codes = negate_rows(arg(d, QUANTIZE_X), factor->results, INT8_MIN);
+    fxq_node *codes = negate_rows(w.codes, factor->results, INT8_MIN);
     if (!zero || !codes)
         return NULL;
     fxq_node *size = fxq_node_fold(CALL(g, &op_abs, NULL, factor));
-    fxq_node *scale = fxq_node_fold(CALL(g, &op_mul, NULL, arg(d, QUANTIZE_SCALE), size));
+    fxq_node *scale = fxq_node_fold(CALL(g, &op_mul, NULL, w.scale, size));
     fxq_node *bias =
         arg(layer, 2) ? fxq_node_fold(CALL(g, &op_mul, NULL, arg(layer, 2), factor)) : NULL;
     return with_weight(layer, CALL(g, &op_dequantize, a, codes, scale, zero), bias);

@@ -1,56 +1,47 @@
 /* Quantization is not part of a type, so a value's parameters are read from the ops around it. */
-#include "ir/graph.h"
-#include "ops/lowered.h"
+#include "ops/quantize.h"
 
 #include <fxq/quantize.h>
 
-/* The scale is that argument, and the zero point the next. */
-static bool read_at(const fxq_node *op, int scale, fxq_qparams *found) {
-    if (scale < 0 || scale + 1 >= op->arg_count || !arg(op, scale))
-        return false;
-    bool has_axis = op->op == &op_quantize || op->op == &op_dequantize;
-    found->scale = arg(op, scale);
-    found->zero_point = arg(op, scale + 1);
-    found->axis = has_axis ? (int)((const quantize_attrs *)op->attrs)->axis : 0;
-    return true;
+static coded from_maker(const fxq_node *n) {
+    return n->op == &op_dequantize ? conversion_of(n)
+           : n->op                 ? coded_arg(n, OPERAND_RESULT)
+                                   : (coded){0};
 }
 
-static bool from_maker(const fxq_node *n, fxq_qparams *found) {
-    bool converts = n->op == &op_quantize || n->op == &op_dequantize;
-    return n->op && read_at(n, converts ? QUANTIZE_SCALE : op_param_index(n->op, "y_scale"), found);
-}
-
-/* A lowered op's "a" is followed by "a_scale". */
-static bool has_own_scale(const fxq_op *op, int index) {
-    if (!op || index + 1 >= op_param_count(op))
-        return false;
-    const char *name = op->params[index].name;
-    const char *next = op->params[index + 1].name;
-    return strncmp(next, name, strlen(name)) == 0 && strcmp(next + strlen(name), "_scale") == 0;
-}
-
-static bool from_reader(const fxq_node *n, fxq_qparams *found) {
+static coded from_reader(const fxq_node *n) {
     EACH_USE(u, n) {
-        int index = (int)(u - u->user->args);
-        bool read_as_codes =
-            u->user->op == &op_dequantize ? index == QUANTIZE_X : has_own_scale(u->user->op, index);
-        if (read_as_codes && T_CODE & 1U << n->results->dtype && read_at(u->user, index + 1, found))
-            return true;
+        const fxq_op *op = u->user->op;
+        int operand = op ? operand_at_position(op, (int)(u - u->user->args)) : -1;
+        coded read = operand < 0 ? (coded){0} : coded_arg(u->user, operand);
+        if (read.scale)
+            return read;
     }
-    return false;
+    return (coded){0};
+}
+
+coded coded_value(const fxq_node *value) {
+    for (const fxq_node *n = fxq_node_tensor(value) ? value : NULL; n; n = arg(n, 0)) {
+        bool holds_codes = is_code_type(n->results->dtype);
+        coded found = from_maker(n);
+        if (!found.scale && holds_codes)
+            found = from_reader(n);
+        /* A move may have changed the axis along which several scales lie. */
+        if (found.scale)
+            return n == value || found.encoding.per == FXQ_PER_TENSOR ? found : (coded){0};
+        bool selects =
+            n->op == &op_max_pool || (has_trait(n, OP_MOVES_DATA) && op_arg_is_data(n->op, 0));
+        if (!selects || !holds_codes)
+            break;
+    }
+    return (coded){0};
 }
 
 bool fxq_node_qparams(const fxq_node *node, fxq_qparams *params) {
-    fxq_qparams found = {params->size};
-    const fxq_node *n = fxq_node_tensor(node) ? node : NULL;
-    while (n && !from_maker(n, &found) && !from_reader(n, &found)) {
-        bool selects =
-            n->op == &op_max_pool || (has_trait(n, OP_MOVES_DATA) && op_arg_is_data(n->op, 0));
-        n = selects && T_CODE & 1U << n->results->dtype ? arg(n, 0) : NULL;
-    }
-    /* After a move, an axis may no longer be the same one. */
-    if (!n || (n != node && found.scale->results->rank > 0))
-        return false;
-    memcpy(params, &found, params->size < sizeof found ? params->size : sizeof found);
-    return true;
+    coded q = coded_value(node);
+    fxq_qparams found = {params->size, q.encoding.per == FXQ_PER_CHANNEL ? q.encoding.axis : 0,
+                         q.scale, q.zero_point};
+    if (q.scale)
+        memcpy(params, &found, params->size < sizeof found ? params->size : sizeof found);
+    return q.scale;
 }

@@ -240,7 +240,7 @@ const fxq_op op_quantize_native = {
     .eval = eval_native,
 };
 
-static encoding chosen_encoding(const quantize_attrs *a) {
+encoding chosen_encoding(const quantize_attrs *a) {
     encoding e = encoding_of_range(a->dtype, (code_range){a->qmin, a->qmax});
     e.per = a->axis ? FXQ_PER_ROW : FXQ_PER_TENSOR;
     e.axis = (int)a->axis;

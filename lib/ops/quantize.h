@@ -77,11 +77,16 @@ static inline quantize_attrs conversion_attrs(encoding e) {
 coded conversion_of(const fxq_node *n);
 /* The same for a call of one of those two ops, or of quantize_native. */
 coded_tensor conversion_tensors(const op_call *c);
+/* From the literals of choose_qparams or quantize_dynamic. */
+encoding chosen_encoding(const quantize_attrs *a);
 /* What a call of choose_qparams or quantize_dynamic gives. The former has no `codes`. */
 coded_tensor chosen_tensors(const op_call *c);
 /* Adds a getitem for each tensor that one of those two ops, or quantize_native, gives. `tuple` may
  * be NULL after an error. */
 coded take_items(fxq_graph *g, fxq_node *tuple);
+/* The parameters of a value that holds codes or dequantized codes, from the op that makes it, an op
+ * that reads it, or the same of the value that it selects from. All zeros if there are none. */
+coded coded_value(const fxq_node *value);
 /* Adds a dequantize of the codes. */
 fxq_node *dequantize_coded(fxq_graph *g, coded x);
 

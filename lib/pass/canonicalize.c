@@ -185,13 +185,12 @@ static void decompose_native(fxq_graph *g) {
         const fxq_node *q = is_call(n, &op_getitem) ? arg(n, 0) : NULL;
         if (!is_call(q, &op_quantize_native))
             continue;
-        const quantize_attrs *a = q->attrs;
-        quantize_attrs plain = {a->axis, dtypes[a->dtype].lowest, dtypes[a->dtype].highest,
-                                a->dtype};
-        int item = (int)((const getitem_attrs *)n->attrs)->index;
+        coded given = coded_arg(q, OPERAND_RESULT);
+        quantize_attrs plain = conversion_attrs(given.encoding);
+        int64_t item = ((const getitem_attrs *)n->attrs)->index;
         graph_insert_before(g, n);
-        node_replace(n, item ? arg(q, item)
-                             : CALL(g, &op_quantize, &plain, arg(q, 0), arg(q, 1), arg(q, 2)));
+        node_replace(n, item == 0 ? CALL(g, &op_quantize, &plain, arg(q, 0), given.scale, given.zero_point)
+                        : item == 1 ? given.scale : given.zero_point);
     }
 }
 

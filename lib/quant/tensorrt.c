@@ -1,6 +1,6 @@
 /* What TensorRT's implicit quantization takes: a range for each tensor, or a table of them. */
 #include "base/float_mode.h"
-#include "ir/graph.h"
+#include "ops/quantize.h"
 
 #include <fxq/quantize.h>
 #include <math.h>
@@ -9,24 +9,19 @@
 fxq_status fxq_node_dynamic_range(const fxq_node *node, fxq_range *range) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = node ? node->graph->ctx : NULL;
-    fxq_qparams p = {sizeof p};
     if (!node || failed(ctx) || !check_given(ctx, range, "a range"))
         return status_of(ctx);
-    bool fixed = fxq_node_qparams(node, &p) && constant_of(p.scale) && constant_of(p.zero_point) &&
-                 is_scalar(p.scale->results);
-    fxq_dtype codes = !fixed                            ? FXQ_F32
-                      : node->results->dtype == FXQ_F32 ? arg(node, 0)->results->dtype
-                                                        : node->results->dtype;
-    if (codes != FXQ_U8 && codes != FXQ_S8) {
+    coded_tensor q = tensors_of(coded_value(node));
+    if (!has_constant_qparams(q) || !is_scalar(q.scale) || !has_byte_codes(q.encoding)) {
         error_set(ctx, FXQ_ERROR_INVALID,
                   "a dynamic range needs u8 or s8 codes with one set scale");
         blame(ctx, node);
         return ctx->status;
     }
-    double scale = element_real(p.scale->results, 0);
-    int64_t zero_point = element_integer(p.zero_point->results, 0);
-    *range = (fxq_range){node->name, (double)(dtypes[codes].lowest - zero_point) * scale,
-                         (double)(dtypes[codes].highest - zero_point) * scale};
+    double scale = element_real(q.scale, 0);
+    int64_t zero_point = element_integer(q.zero_point, 0);
+    *range = (fxq_range){node->name, (double)(dtypes[q.encoding.dtype].lowest - zero_point) * scale,
+                         (double)(dtypes[q.encoding.dtype].highest - zero_point) * scale};
     return FXQ_OK;
 }
 
