@@ -12,9 +12,8 @@
 enum { MOST_SAMPLES_RUN = 32 };
 
 static bool is_8_bit(const fxq_node *n) {
-    if (is_call(n, &op_dequantize))
-        n = arg(n, 0);
-    return n->results->dtype == FXQ_U8 || n->results->dtype == FXQ_S8;
+    return has_byte_codes(is_call(n, &op_dequantize) ? conversion_of(n).encoding
+                                                     : encoding_of_type(n->results->dtype));
 }
 
 static bool is_stored(const fxq_node *n) {
@@ -28,7 +27,7 @@ static bool is_stored(const fxq_node *n) {
 static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
     return is_8_bit(x) && is_8_bit(weight) && is_stored(weight) &&
            (!is_call(x, &op_dequantize) || is_per_tensor(x) ||
-            !constant_of(arg(x, QUANTIZE_SCALE)));
+            !constant_of(conversion_of(x).scale));
 }
 
 static bool multiplies_codes(const fxq_node *n) {

@@ -29,7 +29,7 @@ static fxq_node *take_step(decoder *d, const fxq_op *op, const char *path) {
 static bool find_decoder(const fxq_node *input, decoder *d) {
     fxq_node *first = only_user(input);
     if (!is_call(first, &op_dequantize) || !is_per_tensor(first) ||
-        !constant_of(arg(first, QUANTIZE_SCALE)) || !constant_of(arg(first, QUANTIZE_ZERO_POINT)))
+        !has_constant_qparams(tensors_of(conversion_of(first))))
         return false;
     *d = (decoder){first, .result = first};
     d->gain = take_step(d, &op_mul, "input_gain");
@@ -37,9 +37,8 @@ static bool find_decoder(const fxq_node *input, decoder *d) {
     return true;
 }
 
-/* One for each element of the gain, and multiplied by it if it is a scale. */
-static fxq_node *parameters(const decoder *d, int index) {
-    fxq_node *own = arg(d->dequantize, index);
+/* The scalar `own`, repeated for each element of the gain. A scale is also multiplied by it. */
+static fxq_node *parameters(const decoder *d, fxq_node *own, bool is_scale) {
     if (!d->gain)
         return own;
     const fxq_tensor *gain = d->gain->results;
@@ -47,8 +46,7 @@ static fxq_node *parameters(const decoder *d, int index) {
         own->graph->ctx, &(fxq_tensor){own->results->dtype, gain->rank > 0, {tensor_count(gain)}});
     for (int64_t i = 0; c && i < tensor_count(gain); i++)
         element_set_real(&c->tensor, i,
-                         element_real(own->results, 0) *
-                             (index == QUANTIZE_SCALE ? element_real(gain, i) : 1));
+                         element_real(own->results, 0) * (is_scale ? element_real(gain, i) : 1));
     return graph_constant(own->graph, "levels", c);
 }
 
@@ -62,8 +60,9 @@ static fxq_node *through_levels(const decoder *d, fxq_node *x) {
     quantize_attrs attrs = *(const quantize_attrs *)d->dequantize->attrs;
     int gain_rank = d->gain ? d->gain->results->rank : 0;
     attrs.axis = gain_rank ? d->result->results->rank - gain_rank : 0;
-    fxq_node *scale = parameters(d, QUANTIZE_SCALE);
-    fxq_node *zero = parameters(d, QUANTIZE_ZERO_POINT);
+    coded levels = conversion_of(d->dequantize);
+    fxq_node *scale = parameters(d, levels.scale, true);
+    fxq_node *zero = parameters(d, levels.zero_point, false);
     x = cast_to(x, FXQ_F32);
     x = d->offset ? CALL(g, &op_sub, NULL, x, d->offset) : x;
     x = CALL(g, &op_quantize, &attrs, x, scale, zero);

@@ -15,10 +15,6 @@ static bool is_filled_with(const fxq_node *n, double value) {
     return t;
 }
 
-static quantize_attrs whole_range_of(fxq_dtype dtype) {
-    return (quantize_attrs){0, dtypes[dtype].lowest, (int64_t)dtypes[dtype].highest, dtype};
-}
-
 static fxq_node *narrow_quantize(fxq_graph *g, const fxq_match *m) {
     quantize_attrs a = *(const quantize_attrs *)VALUE("q")->attrs;
     if (!is_scalar(VALUE("low")->results) || !is_scalar(VALUE("high")->results))
@@ -30,15 +26,13 @@ static fxq_node *narrow_quantize(fxq_graph *g, const fxq_match *m) {
 
 static fxq_node *quantize_rows(fxq_graph *g, const fxq_match *m) {
     const activation_attrs *bounds = VALUE("bounded")->attrs;
-    fxq_dtype dtype = fxq_match_root(m)->results->dtype;
-    if (dtype != FXQ_U8 && dtype != FXQ_S8)
-        return NULL;
-    quantize_attrs a = whole_range_of(dtype);
-    if (!(bounds->min >= (float)a.qmin && bounds->min < bounds->max &&
-          bounds->max <= (float)a.qmax) ||
+    encoding all = encoding_of_type(fxq_match_root(m)->results->dtype);
+    if (!has_byte_codes(all) ||
+        !(bounds->min >= (float)all.qmin && bounds->min < bounds->max &&
+          bounds->max <= (float)all.qmax) ||
         VALUE("s")->results->rank != VALUE("x")->results->rank)
         return NULL;
-    a = (quantize_attrs){0, (int64_t)bounds->min, (int64_t)bounds->max, dtype, .divide = true};
+    quantize_attrs a = {0, (int64_t)bounds->min, (int64_t)bounds->max, all.dtype, .divide = true};
     return CALL(g, &op_quantize, &a, VALUE("x"), VALUE("s"), VALUE("z"));
 }
 
@@ -61,8 +55,8 @@ static fxq_node *product_of_rows(fxq_graph *g, const fxq_match *m) {
     const quantize_attrs *weight_attrs = VALUE("b")->attrs;
     fxq_tensor scales = *VALUE("ws")->results;
     const fxq_tensor *zeros = VALUE("wz")->results;
-    if (!is_call(q, &op_quantize) || arg(q, QUANTIZE_SCALE) != VALUE("s") ||
-        arg(q, QUANTIZE_ZERO_POINT) != VALUE("z") || !is_filled_with(VALUE("unit"), 1) ||
+    if (!is_call(q, &op_quantize) || conversion_of(q).scale != VALUE("s") ||
+        conversion_of(q).zero_point != VALUE("z") || !is_filled_with(VALUE("unit"), 1) ||
         (zeros->rank && weight_attrs->axis != 1) || scales.rank > 1 ||
         tensor_count(&scales) != tensor_count(zeros) ||
         !are_column_sums(VALUE("sums")->results, VALUE("w")->results, zeros))
@@ -90,7 +84,7 @@ static fxq_node *rows_of_table(fxq_graph *g, const fxq_match *m) {
         memset(none->tensor.data, 0, tensor_bytes(&type));
     fxq_node *zeros = VALUE("zeros") ? CALL(g, &op_cast, &(cast_attrs){FXQ_S32}, VALUE("zeros"))
                                      : graph_constant(g, "zero_point", none);
-    quantize_attrs a = whole_range_of(codes->results->dtype);
+    quantize_attrs a = conversion_attrs(encoding_of_type(codes->results->dtype));
     graph_inherit_origin(g, VALUE("rows"));
     return CALL(g, &op_gather, VALUE("rows")->attrs,
                 CALL(g, &op_dequantize, &a, codes, scales, zeros), VALUE("i"));

@@ -55,13 +55,11 @@ static void read_range(tally *t, const fxq_node *pair) {
     t->shown.low = t->shown.high = NAN;
     if (!is_call(pair, &op_dequantize))
         return;
-    const fxq_tensor *params[] = {constant_of(arg(pair, QUANTIZE_SCALE)),
-                                  constant_of(arg(pair, QUANTIZE_ZERO_POINT))};
-    const quantize_attrs *a = pair->attrs;
-    for (int64_t i = 0; params[0] && params[1] && i < tensor_count(params[0]); i++) {
-        qparams p = qparams_at(params, i);
-        t->shown.low = fminf(t->shown.low, dequantize_value(a->qmin, p));
-        t->shown.high = fmaxf(t->shown.high, dequantize_value(a->qmax, p));
+    coded_tensor q = tensors_of(conversion_of(pair));
+    for (int64_t i = 0; has_constant_qparams(q) && i < tensor_count(q.scale); i++) {
+        qparams p = coded_qparams(&q, i);
+        t->shown.low = fminf(t->shown.low, dequantize_value(q.encoding.qmin, p));
+        t->shown.high = fmaxf(t->shown.high, dequantize_value(q.encoding.qmax, p));
         t->half_step = fmaxf(t->half_step, p.scale / 2);
     }
 }

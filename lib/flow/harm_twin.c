@@ -82,18 +82,14 @@ static fxq_node *replay_moves(const fxq_node *codes, fxq_node *floats) {
 
 /* Other tools drop a relu or a relu6 whose work the codes' range does. */
 static fxq_node *with_implied_limit(const fxq_node *pair, fxq_node *floats) {
-    bool is_static = is_call(pair, &op_dequantize) && constant_of(arg(pair, QUANTIZE_SCALE)) &&
-                     constant_of(arg(pair, QUANTIZE_ZERO_POINT)) &&
-                     is_scalar(arg(pair, QUANTIZE_SCALE)->results);
+    coded_tensor q = tensors_of(conversion_of(pair));
+    bool is_static = is_call(pair, &op_dequantize) && has_constant_qparams(q) && is_scalar(q.scale);
     const fxq_node *source = quantizer_input(pair);
     if (!is_static || !(multiplies(source) || is_call(source, &op_add)))
         return floats;
-    const quantize_attrs *a = pair->attrs;
-    const fxq_tensor *params[] = {arg(pair, QUANTIZE_SCALE)->results,
-                                  arg(pair, QUANTIZE_ZERO_POINT)->results};
-    qparams p = qparams_at(params, 0);
-    bool stops_at_6 = fabsf(dequantize_value(a->qmax, p) - RELU6_LIMIT) < p.scale;
-    return p.zero_point != a->qmin
+    qparams p = coded_qparams(&q, 0);
+    bool stops_at_6 = fabsf(dequantize_value(q.encoding.qmax, p) - RELU6_LIMIT) < p.scale;
+    return p.zero_point != q.encoding.qmin
                ? floats
                : CALL(pair->graph, &op_clamp,
                       (&(activation_attrs){0, stops_at_6 ? RELU6_LIMIT : INFINITY}), floats);

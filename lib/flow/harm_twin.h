@@ -46,7 +46,7 @@ static inline bool multiplies(const fxq_node *n) {
 /* The position of the node's bias, or NO_BIAS. Norms and recurrent ops have one without being
  * layers, and declare it among their parameters. */
 static inline int bias_position(const fxq_node *n) {
-    return n->op->layer ? n->op->layer->bias : op_param_index(n->op, "bias");
+    return calls_layer(n) ? n->op->layer->bias : op_param_index(n->op, "bias");
 }
 
 static inline bool twin_is_fixed(const twin *t, const fxq_node *n) {

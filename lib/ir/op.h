@@ -90,7 +90,9 @@ enum { NO_BIAS = -1 };
 /* Describes a *layer*: an op whose every output channel is a sum of input values times weights,
  * plus a bias. Passes read it through ops/layer.h, and name no layer op. */
 typedef struct layer_def {
-    int input, weight, bias; /* argument positions; the last may be NO_BIAS */
+    /* Argument positions; the last may be NO_BIAS. A lowered op does not count its scales and zero
+     * points. */
+    int input, weight, bias;
     /* 0 for a weight of [outputs, inputs / groups, taps...], and 1 for [inputs, outputs / groups,
      * taps...]. */
     int output_axis;

@@ -2,7 +2,8 @@
  *
  * A *formula* is a tree of elementwise ops whose leaves are scalar constants and one tensor of u8
  * codes. It has only 256 possible results, so it becomes a `lookup` in a table, which is filled by
- * running the ops' own evals on every code. An add or a mul of two tensors becomes a qadd or qmul. */
+ * running the ops' own evals on every code. An add or a mul of two tensors becomes a qadd or qmul.
+ */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
@@ -11,8 +12,8 @@ enum { CODE_COUNT = 256, MOST_NODES = 64, MOST_OPERANDS = 3 };
 /* The state of evaluating a formula for every code. */
 typedef struct tabulator {
     arena arena;
-    fxq_node *codes; /* the formula's one tensor, once it has been reached */
-    int budget; /* visits left: a value that is used twice is evaluated twice */
+    fxq_node *codes;      /* the formula's one tensor, once it has been reached */
+    int budget;           /* visits left: a value that is used twice is evaluated twice */
     atomic_bool lost_nan; /* some code gives NaN, which a table could not report at run time */
 } tabulator;
 
@@ -109,7 +110,8 @@ static fxq_node *join_codes(fxq_graph *g, const fxq_match *m) {
 }
 
 /* For (x * gate) * k, as after a squeeze-and-excite block: whether the gate is broadcast over `x`,
- * and gate * k is no larger than the gate. Multiplying those two first then saves a pass over `x`. */
+ * and gate * k is no larger than the gate. Multiplying those two first then saves a pass over `x`.
+ */
 static bool gate_is_small(const fxq_match *m) {
     const fxq_tensor *x = fxq_match_value(m, "x")->results;
     const fxq_tensor *gate = fxq_match_value(m, "gate")->results;

@@ -25,7 +25,8 @@ static inline fxq_node *convert_like(const fxq_node *model, fxq_node *x) {
 
 /* Makes s8 activations u8, by adding 128 to the codes and the zero point. */
 void unsign_activations(fxq_graph *g);
-/* Given a dequantize of stored u8 codes, adds one of s8 codes with the same result, or the reverse. */
+/* Given a dequantize of stored u8 codes, adds one of s8 codes with the same result, or the reverse.
+ */
 fxq_node *with_other_sign(const fxq_node *dequantize);
 
 /* qdq_weights.c */
@@ -38,8 +39,8 @@ void expand_stored_codes(fxq_graph *g);
 
 /* qdq_moves.c */
 
-/* Whether the op only copies elements of its data arguments, and would pick the same ones from their
- * codes as from their values. Reshape, concat and max_pool are such ops. */
+/* Whether the op only copies elements of its data arguments, and would pick the same ones from
+ * their codes as from their values. Reshape, concat and max_pool are such ops. */
 bool only_selects(const fxq_node *n);
 /* For such an op: whether the argument holds data, as opposed to indices or a condition. */
 bool is_data_arg(const fxq_node *n, int index);

@@ -1,8 +1,8 @@
 /* Moving and removing the conversions of activations.
  *
  * An int8 op can absorb only a dequantize right before it and a quantize right after it. So a
- * quantize moves up, and a dequantize down, across the ops that only select elements, and pairs that
- * round a value again in the same way are dropped. None of these rewrites changes a code. */
+ * quantize moves up, and a dequantize down, across the ops that only select elements, and pairs
+ * that round a value again in the same way are dropped. None of these rewrites changes a code. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
@@ -60,7 +60,8 @@ static bool is_round_trip(const fxq_match *m) {
     return undoes(fxq_match_root(m), fxq_match_value(m, "d"));
 }
 
-/* Whether `a` is a quantize that gives the same codes as the quantize `b` does of the same value. */
+/* Whether `a` is a quantize that gives the same codes as the quantize `b` does of the same value.
+ */
 static bool same_quantize(const fxq_node *a, const fxq_node *b) {
     if (!is_call(a, &op_quantize))
         return false;
@@ -70,7 +71,8 @@ static bool same_quantize(const fxq_node *a, const fxq_node *b) {
            ((const quantize_attrs *)a->attrs)->divide == ((const quantize_attrs *)b->attrs)->divide;
 }
 
-/* An earlier, equal quantize of the same value. Some tools give each reader a Q/DQ pair of its own. */
+/* An earlier, equal quantize of the same value. Some tools give each reader a Q/DQ pair of its own.
+ */
 static fxq_node *earlier_twin(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
@@ -86,15 +88,15 @@ static bool rounds_twice(const fxq_match *m) {
     return same_quantize(fxq_match_value(m, "first"), fxq_match_root(m)) && is_round_trip(m);
 }
 
-/* The selecting ops that a conversion may cross. Ops such as expand and gather, which repeat elements
- * freely, are left out. */
+/* The selecting ops that a conversion may cross. Ops such as expand and gather, which repeat
+ * elements freely, are left out. */
 static bool can_be_crossed(const fxq_node *n) {
     return n->op == &op_reshape || n->op == &op_transpose || n->op == &op_slice ||
            n->op == &op_concat || n->op == &op_max_pool;
 }
 
-/* Whether moving the quantize `q` up to `n` would bring it to a dequantize that it cancels, or to an
- * op that will be int8 and can absorb it. `distance` counts the ops crossed so far. */
+/* Whether moving the quantize `q` up to `n` would bring it to a dequantize that it cancels, or to
+ * an op that will be int8 and can absorb it. `distance` counts the ops crossed so far. */
 static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     if (undoes(q, n))
         return true;
@@ -111,7 +113,8 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     return false;
 }
 
-/* quantize(select(x)) becomes select(quantize(x)), where the quantize then cancels or is absorbed. */
+/* quantize(select(x)) becomes select(quantize(x)), where the quantize then cancels or is absorbed.
+ */
 static fxq_node *quantize_earlier(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
@@ -128,7 +131,8 @@ static fxq_node *quantize_earlier(fxq_graph *g, const fxq_match *m) {
 
 /* The dequantize that `n` comes from through a short chain of selecting ops, or NULL. */
 static const fxq_node *source_of(const fxq_node *n) {
-    for (int distance = 0; distance < FARTHEST && can_be_crossed(n) && n->arg_count == 1; distance++)
+    for (int distance = 0; distance < FARTHEST && can_be_crossed(n) && n->arg_count == 1;
+         distance++)
         n = arg(n, 0);
     return is_call(n, &op_dequantize) && survives_round_trip(conversion_of(n)) ? n : NULL;
 }

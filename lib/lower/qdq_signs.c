@@ -1,9 +1,10 @@
 /* Changing codes between u8 and s8, since the kernels multiply u8 activations by s8 weights.
  *
- * Adding 128 to s8 codes and to their zero point gives u8 codes for the same values. For activations
- * this is done in one sweep. Each op that made s8 codes now makes u8 ones, followed by a conversion
- * back to s8. Each op that reads such a conversion reads the u8 codes behind it instead. The
- * conversions then die, except where a graph output or integer arithmetic needs the s8 codes. */
+ * Adding 128 to s8 codes and to their zero point gives u8 codes for the same values. For
+ * activations this is done in one sweep. Each op that made s8 codes now makes u8 ones, followed by
+ * a conversion back to s8. Each op that reads such a conversion reads the u8 codes behind it
+ * instead. The conversions then die, except where a graph output or integer arithmetic needs the s8
+ * codes. */
 #include "lower/qdq.h"
 #include "pass/pass.h"
 
@@ -64,8 +65,7 @@ fxq_node *with_other_sign(const fxq_node *dequantize) {
     for (int64_t i = 0, count = codes ? tensor_count(&type) : 0; i < count; i++)
         ((uint8_t *)codes->tensor.data)[i] = ((const uint8_t *)old->results->data)[i] ^ SIGN_BIT;
     fxq_node *stored = graph_constant(g, old->target, codes);
-    fxq_node *zero =
-        plus(g, q.zero_point, a.dtype == FXQ_U8 ? SIGN_BIT : -SIGN_BIT);
+    fxq_node *zero = plus(g, q.zero_point, a.dtype == FXQ_U8 ? SIGN_BIT : -SIGN_BIT);
     return CALL(g, &op_dequantize, &a, stored, q.scale, zero);
 }
 
@@ -92,7 +92,9 @@ static fxq_node *unsigned_item(fxq_graph *g, const fxq_node *item) {
     int index = (int)((const getitem_attrs *)item->attrs)->index;
     fxq_node *value = graph_getitem(g, CALL(g, choice->op, &a, arg(choice, 0)), index);
     fxq_dtype dtype = item->results->dtype;
-    return dtype == FXQ_S8 ? as_signed(g, value) : dtype == FXQ_S32 ? plus(g, value, -SIGN_BIT) : value;
+    return dtype == FXQ_S8    ? as_signed(g, value)
+           : dtype == FXQ_S32 ? plus(g, value, -SIGN_BIT)
+                              : value;
 }
 
 /* A replacement for `n` that computes on u8 codes, or NULL to leave it. */

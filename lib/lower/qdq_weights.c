@@ -1,10 +1,10 @@
 /* Lowering stored codes: the dequantized constants that are weights, biases and embedding tables.
  *
- * An int8 layer needs its weight to be a dequantize of constant s8 codes, with the output channels on
- * axis 0, and its bias to be floats. The rules here get there from other spellings. They apply a
+ * An int8 layer needs its weight to be a dequantize of constant s8 codes, with the output channels
+ * on axis 0, and its bias to be floats. The rules here get there from other spellings. They apply a
  * transpose, reshape, slice or gather to the codes rather than to the floats, turn a matmul into a
- * linear layer, and fold a following add or mul by constants, such as a batch norm, into the bias and
- * the scales. Throughout, `d` is the dequantize. */
+ * linear layer, and fold a following add or mul by constants, such as a batch norm, into the bias
+ * and the scales. Throughout, `d` is the dequantize. */
 #include "lower/qdq.h"
 #include "pass/pass.h"
 
@@ -76,7 +76,8 @@ static fxq_node *move_stored_codes(fxq_graph *g, const fxq_match *m) {
     return dequantize_along(w, codes, axis);
 }
 
-/* Gathers rows of codes, and their parameters, so that only the rows that are read become floats. */
+/* Gathers rows of codes, and their parameters, so that only the rows that are read become floats.
+ */
 static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
     const fxq_node *gather = fxq_match_root(m);
     const fxq_node *d = arg(gather, 0);
@@ -90,8 +91,10 @@ static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
         return NULL;
     fxq_dim column[] = {d->results->shape[0], 1, 1, 1, 1, 1, 1, 1};
     int rank = d->results->rank;
-    fxq_node *scale = CALL(g, gather->op, gather->attrs, reshaped(table.scale, rank, column), indices);
-    fxq_node *zero = CALL(g, gather->op, gather->attrs, reshaped(table.zero_point, rank, column), indices);
+    fxq_node *scale =
+        CALL(g, gather->op, gather->attrs, reshaped(table.scale, rank, column), indices);
+    fxq_node *zero =
+        CALL(g, gather->op, gather->attrs, reshaped(table.zero_point, rank, column), indices);
     return CALL(g, &op_dequantize, d->attrs, codes, scale, zero);
 }
 
@@ -109,7 +112,8 @@ static fxq_node *usual_weight(fxq_graph *g, const fxq_match *m) {
     coded w = conversion_of(d);
     int axis = varying_axis(w);
     fxq_node *weight = NULL;
-    if (axis <= 0 && (((const quantize_attrs *)d->attrs)->axis != 0 || w.encoding.per == FXQ_PER_ROW))
+    if (axis <= 0 &&
+        (((const quantize_attrs *)d->attrs)->axis != 0 || w.encoding.per == FXQ_PER_ROW))
         weight = dequantize_along(w, w.codes, axis);
     else if (axis <= 0 && w.encoding.dtype == FXQ_U8)
         weight = with_other_sign(d);
@@ -188,7 +192,8 @@ static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     const quantize_attrs *a = d->attrs;
     coded w = conversion_of(d);
     fxq_node *factor = channel_values(g, m);
-    if (!constant_of(factor) || w.encoding.dtype != FXQ_S8 || a->axis != 0 || w.encoding.per == FXQ_PER_ROW)
+    if (!constant_of(factor) || w.encoding.dtype != FXQ_S8 || a->axis != 0 ||
+        w.encoding.per == FXQ_PER_ROW)
         return NULL;
     for (int64_t i = 0; i < tensor_count(factor->results); i++)
         if (fabs(element_real(factor->results, i)) < 1e-12)

@@ -101,10 +101,8 @@ static void add_overflow(fxq_graph *g, fxq_node *layer) {
     if (layer->op == &op_matmul)
         codes = CALL(g, &op_transpose, (&(transpose_attrs){{2, {1, 0}}}), codes);
     column.shape.at[0] = tensor_count(w.scale->results);
-    fxq_node *unit =
-        CALL(g, &op_mul, NULL, x.scale, CALL(g, &op_reshape, &column, w.scale));
-    fxq_node *lost =
-        CALL(g, &op_pair_overflow, conv, x.codes, codes, x.zero_point);
+    fxq_node *unit = CALL(g, &op_mul, NULL, x.scale, CALL(g, &op_reshape, &column, w.scale));
+    fxq_node *lost = CALL(g, &op_pair_overflow, conv, x.codes, codes, x.zero_point);
     fxq_node *sum = CALL(g, &op_add, NULL, layer, CALL(g, &op_mul, NULL, lost, unit));
     if (sum)
         node_replace_uses(layer, sum);

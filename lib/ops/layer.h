@@ -3,7 +3,7 @@
 #ifndef FXQ_OPS_LAYER_H
 #define FXQ_OPS_LAYER_H
 
-#include "ir/graph.h"
+#include "ops/operand.h"
 
 /* Whether the node calls a layer op that passes may still change: one that is not lowered. Its
  * weight and bias need not be constants. */
@@ -11,17 +11,22 @@ static inline bool calls_layer(const fxq_node *n) {
     return n && n->op && n->op->layer && !n->op->layer->is_lowered;
 }
 
+/* The argument at a position from the op's descriptor. */
+static inline fxq_node *layer_arg(const fxq_node *layer, int position) {
+    return layer->op->layer->is_lowered ? coded_arg(layer, position).codes : arg(layer, position);
+}
+
 static inline fxq_node *input_of(const fxq_node *layer) {
-    return arg(layer, layer->op->layer->input);
+    return layer_arg(layer, layer->op->layer->input);
 }
 
 static inline fxq_node *weight_of(const fxq_node *layer) {
-    return arg(layer, layer->op->layer->weight);
+    return layer_arg(layer, layer->op->layer->weight);
 }
 
 /* NULL if the op or this call has no bias. */
 static inline fxq_node *bias_of(const fxq_node *layer) {
-    return layer->op->layer->bias == NO_BIAS ? NULL : arg(layer, layer->op->layer->bias);
+    return layer->op->layer->bias == NO_BIAS ? NULL : layer_arg(layer, layer->op->layer->bias);
 }
 
 static inline bool is_layer_input(const use *u) {

@@ -262,8 +262,9 @@ static encoding describe_conv_result(const void *attrs, const fxq_tensor *codes)
            SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = (describe_y)), \
            {"residual", T_U8 | T_F32, .optional = true}, OPTIONAL_SCALE("residual"))
 
-#define INT8_LAYER(own_axes) \
-    (&(const layer_def){Q_X, Q_WEIGHT, Q_BIAS, .axes = (own_axes), .is_lowered = true})
+#define INT8_LAYER(own_axes)                                                             \
+    (&(const layer_def){OPERAND_INPUT, OPERAND_WEIGHT, OPERAND_BIAS, .axes = (own_axes), \
+                        .is_lowered = true})
 
 const fxq_op op_qlinear = {
     .name = "qlinear",
@@ -419,8 +420,8 @@ static void eval_fused(const op_call *c) {
         .infer = infer_fused,                                                              \
         .eval = eval_fused,                                                                \
         .macs_per_element = layer_macs,                                                    \
-        .layer = &(const layer_def){FUSED_X, FUSED_WEIGHT, FUSED_BIAS, .axes = (own_axes), \
-                                    .is_lowered = true},                                   \
+        .layer = &(const layer_def){OPERAND_INPUT, OPERAND_WEIGHT, OPERAND_BIAS,           \
+                                    .axes = (own_axes), .is_lowered = true},               \
         .detail = &op_##base,                                                              \
     }
 

@@ -2,12 +2,13 @@
 
 #include "base/arith.h"
 
+/* Before `reduce_range` halves them. */
 static code_range full_codes(const observer_attrs *a) {
     return a->codes.count ? (code_range){a->codes.at[0], a->codes.at[1]}
                           : (code_range){dtypes[a->dtype].lowest, dtypes[a->dtype].highest};
 }
 
-code_range observer_codes(const observer_attrs *a) {
+static code_range observer_codes(const observer_attrs *a) {
     code_range codes = full_codes(a);
     if (a->reduce_range && (a->codes.count || a->dtype != FXQ_S32))
         return (code_range){floor_div(codes.qmin, 2), floor_div(codes.qmax, 2)};

@@ -40,7 +40,6 @@ static inline bool observer_is_integer(const observer_attrs *a) {
 /* For a checked observer of an integer type. For a dynamic observer with a scale for each row,
  * `axis` is -1. */
 encoding observer_encoding(const observer_attrs *a);
-code_range observer_codes(const observer_attrs *a);
 qparams observer_qparams(const observer_attrs *a, value_range range);
 
 typedef struct quantize_attrs {

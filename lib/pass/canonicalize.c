@@ -189,8 +189,10 @@ static void decompose_native(fxq_graph *g) {
         quantize_attrs plain = conversion_attrs(given.encoding);
         int64_t item = ((const getitem_attrs *)n->attrs)->index;
         graph_insert_before(g, n);
-        node_replace(n, item == 0 ? CALL(g, &op_quantize, &plain, arg(q, 0), given.scale, given.zero_point)
-                        : item == 1 ? given.scale : given.zero_point);
+        node_replace(
+            n, item == 0   ? CALL(g, &op_quantize, &plain, arg(q, 0), given.scale, given.zero_point)
+               : item == 1 ? given.scale
+                           : given.zero_point);
     }
 }
 

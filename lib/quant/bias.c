@@ -56,9 +56,9 @@ static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
     constant *bias = constant_new(a->ctx, &(fxq_tensor){FXQ_F32, 1, {v.outputs}});
     for (int64_t o = 0; bias && o < v.outputs; o++) {
         value_range range = ranges.at[scale_of_row(&v, o, attrs->axis, ranges.count)];
-        double shift =
-            mean_shift(layer_row(&v, o, room), means + first_input_of(&v, o) * v.taps,
-                       row_length(&v), observer_qparams(attrs, range), observer_codes(attrs));
+        double shift = mean_shift(layer_row(&v, o, room), means + first_input_of(&v, o) * v.taps,
+                                  row_length(&v), observer_qparams(attrs, range),
+                                  code_range_of(observer_encoding(attrs)));
         ((float *)bias->tensor.data)[o] =
             old[o] != 0 && isfinite(shift) ? (float)(old[o] - shift) : old[o];
     }
@@ -69,7 +69,7 @@ static void correct(fxq_node *layer, const tensor_stats *input, arena *a) {
 static bool rounds_rows_to_bytes(const fxq_node *layer) {
     const observer_attrs *a = weight_of(layer)->attrs;
     layer_view v = layer_view_of(layer);
-    return is_observer_op(weight_of(layer)->op) && (a->dtype == FXQ_S8 || a->dtype == FXQ_U8) &&
+    return is_observer_op(weight_of(layer)->op) && has_byte_codes(encoding_of_type(a->dtype)) &&
            !a->dynamic && !a->group && (!a->per_channel || has_one_scale_per_row(&v, a->axis));
 }
 

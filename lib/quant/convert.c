@@ -1,4 +1,8 @@
-/* Replacing each observer by a quantize and dequantize pair. */
+/* Replacing each observer by a quantize and dequantize pair.
+ *
+ * A first sweep gathers what each static observer saw, and pools that within groups, before any
+ * edit can hide which value an observer watches. A second chooses the scales and zero points and
+ * makes the pairs. A dynamic observer becomes ops that choose them at run time. */
 #include "base/float_mode.h"
 #include "base/progress.h"
 #include "ops/layer.h"
@@ -20,15 +24,17 @@ typedef struct converter {
     const stats_view *seen;
     bool native;
     arena arena;
-    size_t listed;
+    size_t listed;            /* the number of entries in `configs` */
     group **groups;           /* by observer id */
     const fxq_node **sources; /* by observer id: the value, as it was before any replacing */
 } converter;
 
+/* Whether the settings keep the node in float. */
 static bool is_off(const converter *c, const fxq_node *n) {
     return n->id < c->listed && !is_observer_op(n->op) && !c->configs[n->id];
 }
 
+/* Whether the observer's source and all its readers stay in float, so that it can be dropped. */
 static bool nobody_asked_for(const converter *c, const fxq_node *o) {
     EACH_USE(u, o) {
         if (!is_off(c, u->user))
@@ -46,6 +52,7 @@ bool needs_samples(const fxq_node *n) {
     return has_static_range(n) && !constant_of(through_observers(n));
 }
 
+/* The group of the observer's number, or a new one if it has no number. */
 static group *group_of(converter *c, map *numbered, const fxq_node *o) {
     char key[32];
     int64_t number = ((const observer_attrs *)o->attrs)->group;
@@ -90,7 +97,7 @@ static void add_to_group(converter *c, group *g, const fxq_node *o) {
     } else if (alone) {
         g->ranges = ranges_from_stats(&c->arena, o, seen);
     } else {
-        if (seen->factors) /* a rescaled member has only its extremes, so that is all they use */
+        if (seen->factors) /* rescaling keeps only the extremes, so the group must too */
             stats_keep_extremes(&g->pooled, seen->factors);
         stats_merge(&g->pooled, &c->arena, seen, false);
     }
@@ -126,6 +133,7 @@ static const fxq_node *naming_user(const fxq_node *o) {
     return best;
 }
 
+/* Adds a scale or a zero point, under the path that PyTorch's convert_fx would give it. */
 static fxq_node *add_parameter(converter *c, const fxq_node *o, const char *what, constant *value) {
     bool input = is_off(c, arg(o, 0));
     const fxq_node *owner = input ? naming_user(o) : arg(o, 0);
@@ -136,13 +144,14 @@ static fxq_node *add_parameter(converter *c, const fxq_node *o, const char *what
     return graph_constant(c->graph, path, value);
 }
 
-static bool static_parameters(converter *c, const fxq_node *o, fxq_node **params) {
+/* Adds the constants that a static or fixed observer chooses, as the parameters of `q`. */
+static bool choose_static(converter *c, const fxq_node *o, coded *q) {
     fxq_context *ctx = c->graph->ctx;
     const observer_attrs *a = o->attrs;
     group *g = c->groups[o->id];
     if (g && !g->ranges.at)
         g->ranges = ranges_from_stats(&c->arena, g->first, &g->pooled);
-    fxq_tensor type = {FXQ_F32, g && a->per_channel, {g ? g->ranges.count : 1}};
+    fxq_tensor type = {FXQ_F32, g && q->encoding.per == FXQ_PER_CHANNEL, {g ? g->ranges.count : 1}};
     constant *scales = failed(ctx) ? NULL : constant_new(ctx, &type);
     type.dtype = FXQ_S32;
     constant *zeros = scales ? constant_new(ctx, &type) : NULL;
@@ -157,55 +166,48 @@ static bool static_parameters(converter *c, const fxq_node *o, fxq_node **params
         ((float *)scales->tensor.data)[i] = p.scale;
         ((int32_t *)zeros->tensor.data)[i] = p.zero_point;
     }
-    params[0] = add_parameter(c, o, "scale", scales);
-    params[1] = add_parameter(c, o, "zero_point", zeros);
+    q->scale = add_parameter(c, o, "scale", scales);
+    q->zero_point = add_parameter(c, o, "zero_point", zeros);
     return !failed(ctx);
 }
 
-static quantize_attrs pair_attrs(const observer_attrs *a, code_range codes) {
-    return (quantize_attrs){a->per_channel && !a->dynamic ? a->axis : 0, codes.qmin, codes.qmax,
-                            a->dtype};
-}
-
+/* quantize and dequantize, after a choose_qparams if the observer is dynamic. */
 static fxq_node *decomposed_pair(converter *c, const fxq_node *o) {
     fxq_graph *g = c->graph;
     const observer_attrs *a = o->attrs;
-    quantize_attrs pair = pair_attrs(a, observer_codes(a));
-    fxq_node *params[2];
+    coded q = {.encoding = observer_encoding(a)};
+    quantize_attrs attrs = conversion_attrs(q.encoding);
     if (a->dynamic) {
-        quantize_attrs choice = pair;
-        pair.divide = a->onnx;
-        choice.axis = a->per_channel ? -1 : 0;
+        quantize_attrs choice = attrs;
+        choice.axis = q.encoding.axis;
         choice.method = a->symmetric ? METHOD_SYMMETRIC : a->onnx ? METHOD_ONNX : METHOD_AFFINE;
         choice.eps = a->eps;
-        fxq_node *chosen = CALL(g, &op_choose_qparams, &choice, arg(o, 0));
-        for (int i = 0; i < 2; i++)
-            params[i] = graph_getitem(g, chosen, i);
-    } else if (!static_parameters(c, o, params)) {
+        q = take_items(g, CALL(g, &op_choose_qparams, &choice, arg(o, 0)));
+        attrs.divide = a->onnx;
+    } else if (!choose_static(c, o, &q)) {
         return NULL;
     }
-    fxq_node *quantized = CALL(g, &op_quantize, &pair, arg(o, 0), params[0], params[1]);
-    pair.divide = false;
-    return CALL(g, &op_dequantize, &pair, quantized, params[0], params[1]);
+    q.codes = call_coded(g, &op_quantize, &attrs, &(coded){arg(o, 0)}, 1, &q);
+    return dequantize_coded(g, q);
 }
 
-/* The code range is the type's, whatever the observer had, and half of that when dynamic. */
+/* The form of PyTorch's quantized tensors, in which one op gives the codes and their parameters. It
+ * uses every code of the type whatever the observer's range, or half of them if it is dynamic. */
 static fxq_node *native_pair(converter *c, const fxq_node *o) {
     fxq_graph *g = c->graph;
     const observer_attrs *a = o->attrs;
-    observer_attrs whole_type = {a->dtype, .reduce_range = a->dynamic};
-    quantize_attrs pair = pair_attrs(a, observer_codes(&whole_type));
+    observer_attrs whole_type = {a->dtype, .reduce_range = a->dynamic,
+                                 .per_channel = a->per_channel && !a->dynamic, .axis = a->axis};
+    coded q = {.encoding = observer_encoding(&whole_type)};
+    quantize_attrs pair = conversion_attrs(q.encoding);
     pair.method = METHOD_ATEN;
     pair.eps = DEFAULT_EPS;
-    fxq_node *params[2];
     fxq_node *tuple = a->dynamic ? CALL(g, &op_quantize_dynamic, &pair, arg(o, 0))
-                      : static_parameters(c, o, params)
-                          ? CALL(g, &op_quantize_native, &pair, arg(o, 0), params[0], params[1])
+                      : choose_static(c, o, &q)
+                          ? call_coded(g, &op_quantize_native, &pair, &(coded){arg(o, 0)}, 1, &q)
                           : NULL;
-    fxq_node *items[3];
-    for (int i = 0; i < 3; i++)
-        items[i] = graph_getitem(g, tuple, i);
-    return graph_call(g, &op_dequantize, &pair, items, 3);
+    coded items = take_items(g, tuple);
+    return call_coded(g, &op_dequantize, &pair, &items, 1, NULL);
 }
 
 static fxq_node *replacement(converter *c, fxq_node *o) {

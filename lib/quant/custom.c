@@ -81,15 +81,19 @@ static void replace(fxq_node *n, const fxq_op *replacement) {
     fxq_node *result = only_user(n);
     fxq_node *args[3 * MAX_PARAMS + 2];
     int count = 0;
-    if (!is_call(result, &op_quantize) || arg(result, QUANTIZE_X) != n)
+    if (!is_call(result, &op_quantize) || arg(result, 0) != n)
         return;
     for (int i = 0; i < n->arg_count; i++) {
-        bool quantized = is_call(arg(n, i), &op_dequantize);
-        for (int part = 0; part < (quantized ? 3 : 1); part++)
-            args[count++] = quantized ? arg(arg(n, i), part) : arg(n, i);
+        coded x =
+            is_call(arg(n, i), &op_dequantize) ? conversion_of(arg(n, i)) : (coded){arg(n, i)};
+        args[count++] = x.codes;
+        if (x.scale) {
+            args[count++] = x.scale;
+            args[count++] = x.zero_point;
+        }
     }
-    args[count++] = arg(result, QUANTIZE_SCALE);
-    args[count++] = arg(result, QUANTIZE_ZERO_POINT);
+    args[count++] = conversion_of(result).scale;
+    args[count++] = conversion_of(result).zero_point;
     graph_insert_before(n->graph, result);
     fxq_node *call = graph_call(n->graph, replacement, n->attrs, args, count);
     if (call && !same_type(call->results, result->results))

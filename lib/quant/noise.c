@@ -6,8 +6,8 @@
 #define CLIPPING_IN_IMAGES 3.0
 
 static double steps_of(const observer *o) {
-    code_range codes = observer_codes(&o->attrs);
-    return (double)(codes.qmax - codes.qmin);
+    encoding e = observer_encoding(&o->attrs);
+    return (double)(e.qmax - e.qmin);
 }
 
 /* The mean square of what new data will lose past one end of the range, which lies `margin` beyond

@@ -1,3 +1,6 @@
+/* An activation's range comes from its statistics: its extremes, a moving average, or a search of
+ * its histogram. A constant's comes from its values, which can also be tried at each candidate
+ * range. */
 #include "quant/ranges.h"
 
 #include "base/progress.h"
@@ -10,7 +13,9 @@ static value_range scaled(value_range r, int exponent) {
     return (value_range){ldexpf(r.min, exponent), ldexpf(r.max, exponent)};
 }
 
-/* The searches work in units of one bin, where nothing overflows. */
+/* Runs the observer's search on the histogram. The searches work in units of one bin, where nothing
+ * overflows. Entropy needs bins that lie evenly about zero, merged in twos if there are too many,
+ * and a symmetric percentile needs bins of magnitudes. */
 static value_range search(const observer_attrs *a, const tensor_stats *s) {
     bin_layout bins = bins_for(s->range);
     int end = bins.first + bins.count;
@@ -37,6 +42,7 @@ static value_range search(const observer_attrs *a, const tensor_stats *s) {
     return found.min < found.max ? found : s->range;
 }
 
+/* The one range that the observer chooses for a whole tensor. */
 static value_range whole_range(const fxq_node *observer, const tensor_stats *s) {
     const observer_attrs *a = observer->attrs;
     const fxq_observer_def *custom = observer->op->detail;
@@ -101,11 +107,11 @@ chosen_ranges ranges_from_stats(arena *a, const fxq_node *observer, const tensor
     return chosen;
 }
 
-/* The squared error, with each value weighed by its importance. */
+/* The squared error of quantizing `x` to that range, with each value weighed by its importance. */
 static double rounding_error(const observer_attrs *a, value_range range, const float *x,
                              int64_t count, const float *importance) {
     qparams p = observer_qparams(a, range);
-    rounding r = rounding_of(p, observer_codes(a));
+    rounding r = rounding_of(p, code_range_of(observer_encoding(a)));
     float sums[SUM_LANES] = {0};
     for (int64_t at = 0; at < count; at += SUM_LANES) {
         for (int64_t i = 0, lanes = min64(SUM_LANES, count - at); i < lanes; i++) {
@@ -121,7 +127,9 @@ static value_range least_error_range(const observer_attrs *a, value_range full, 
                                      int64_t count, const float *importance) {
     value_range best = full;
     double least = INFINITY;
-    for (int step = 0; step < CLIP_STEPS && a->dtype != FXQ_S32; step++) {
+    if (!has_byte_codes(observer_encoding(a)))
+        return full; /* wider codes gain nothing from clipping */
+    for (int step = 0; step < CLIP_STEPS; step++) {
         float share = 1 - (float)(step * step) / (4 * CLIP_STEPS * CLIP_STEPS);
         value_range range = {full.min * share, full.max * share};
         double error = rounding_error(a, range, x, count, importance);
@@ -133,7 +141,8 @@ static value_range least_error_range(const observer_attrs *a, value_range full, 
     return best;
 }
 
-/* The mean square of the input that each element of a row is multiplied by, against the largest. */
+/* For each element of a row of the weight: the mean square of the input that it multiplies, as a
+ * share of the largest. All ones if the statistics do not tell. */
 static float *importance_of(arena *a, const fxq_tensor *weight, int64_t count,
                             const tensor_stats *input) {
     float *importance = ARENA_NEW(a, float, count);
@@ -150,6 +159,7 @@ static float *importance_of(arena *a, const fxq_tensor *weight, int64_t count,
     return importance;
 }
 
+/* The range for one channel of a constant. With `importance`, it is the one of least error. */
 static value_range range_of_values(const fxq_node *observer, const float *x, int64_t count,
                                    const float *importance, int64_t *skipped) {
     const observer_attrs *a = observer->attrs;
@@ -171,7 +181,8 @@ static value_range range_of_values(const fxq_node *observer, const float *x, int
 }
 
 /* Without VNNI, fast kernels add the products of two neighbouring weights in 16 bits, which hold
- * them only if the two codes add up to at most 128. A filter goes by tap, and then by input. */
+ * them only if the two codes add up to at most 128. So the range is widened to hold each such sum.
+ * Neighbours are in the kernels' order: by tap, and then by input channel. */
 static void include_pair_sums(value_range *range, const layer_view *v, int64_t filter,
                               float *room) {
     const float *w = v->weights + row_start(v, filter);

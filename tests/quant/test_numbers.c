@@ -17,8 +17,8 @@ static bool check_qparams(json_t *c) {
         assert_error("observer");
         return true;
     }
-    ck_assert(observer_codes(&a).qmin == int_at(c, "qmin") &&
-              observer_codes(&a).qmax == int_at(c, "qmax"));
+    ck_assert(observer_encoding(&a).qmin == int_at(c, "qmin") &&
+              observer_encoding(&a).qmax == int_at(c, "qmax"));
     EACH_ITEM(row, GET(c, "rows")) {
         value_range range = {(float)real_of(GET(row, "min")), (float)real_of(GET(row, "max"))};
         if (!GET(row, "defect"))
