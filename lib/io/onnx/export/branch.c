@@ -61,7 +61,7 @@ static const char *end_of_name(const layout *l, const char *at) {
 }
 
 static void require_symbols(const layout *l, fxq_dim size, region *reader, size_t place) {
-    for (const char *at = fxq_dim_is_constant(size) ? "" : size_text(l->ex, size); *at;) {
+    for (const char *at = fxq_dim_is_constant(size) ? "" : size_formula(l->ex, size); *at;) {
         const char *end = end_of_name(l, at);
         const char *name = or_empty(arena_substring(&l->ex->arena, at, (size_t)(end - at)));
         const fxq_node *source = map_pointer(&l->carriers, name);
@@ -79,7 +79,7 @@ static void note_symbols(layout *l, fxq_node *n) {
                               ? literal_of(n, chooses ? "shape" : "sizes")
                               : (fxq_literal){0};
     for (int i = 0; i < symbols.count; i++) {
-        const char *name = size_text(l->ex, symbols.ints[i]);
+        const char *name = size_formula(l->ex, symbols.ints[i]);
         const fxq_node *definer = map_pointer(&l->definers, name);
         map_entry *entry =
             !chooses || (definer && fxq_node_is_call(arg_of(definer, 0), "choose"))

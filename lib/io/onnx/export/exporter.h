@@ -128,7 +128,7 @@ PRINTF_LIKE(4) value spell(exporter *ex, const value *values, int count, const c
 
 /* sizes.c */
 
-char *size_text(exporter *ex, fxq_dim size);
+char *size_formula(exporter *ex, fxq_dim size);
 /* A free dimension's name, or else the size's text. */
 char *size_name(exporter *ex, fxq_dim size);
 /* Lets later sizes be read from the node's shape. */

@@ -10,7 +10,7 @@ typedef struct extent {
     int axis;
 } extent;
 
-char *size_text(exporter *ex, fxq_dim size) {
+char *size_formula(exporter *ex, fxq_dim size) {
     fxq_literal literal = int_literal(NULL, size);
     char *printed = fxq_literal_text(ex->graph, &literal);
     char *copy = arena_string(&ex->arena, or_empty(printed));
@@ -19,7 +19,7 @@ char *size_text(exporter *ex, fxq_dim size) {
 }
 
 char *size_name(exporter *ex, fxq_dim size) {
-    char *name = size_text(ex, size);
+    char *name = size_formula(ex, size);
     text plain = {.ctx = ex->ctx};
     if (*name == '"' && strcmp(text_add_unescaped(&plain, name + 1, '"'), "\"") == 0)
         name = arena_string(&ex->arena, text_string(&plain));
@@ -39,7 +39,7 @@ void note_extents(exporter *ex, const fxq_node *n) {
         map_entry *entry =
             fxq_dim_is_constant(type->shape[axis])
                 ? NULL
-                : map_insert(&ex->extents, &ex->arena, size_text(ex, type->shape[axis]));
+                : map_insert(&ex->extents, &ex->arena, size_formula(ex, type->shape[axis]));
         const extent *old = entry ? entry->pointer : NULL;
         if (entry && (!old || (!is_input(old->node) && type_at(old->node)->dtype == FXQ_F32 &&
                                fxq_node_is_call(n, "quantize"))))
@@ -48,7 +48,7 @@ void note_extents(exporter *ex, const fxq_node *n) {
 }
 
 bool is_input_extent(exporter *ex, fxq_dim size) {
-    const extent *e = map_pointer(&ex->extents, size_text(ex, size));
+    const extent *e = map_pointer(&ex->extents, size_formula(ex, size));
     return e && is_input(e->node);
 }
 
@@ -76,7 +76,7 @@ static value remember(exporter *ex, const char *key, value size) {
 }
 
 void remember_size(exporter *ex, fxq_dim size, value known) {
-    remember(ex, size_text(ex, size), known);
+    remember(ex, size_formula(ex, size), known);
 }
 
 static value read_sum(exporter *ex, const char **at);
@@ -144,7 +144,7 @@ static value read_sum(exporter *ex, const char **at) {
 }
 
 static value size_value(exporter *ex, fxq_dim size) {
-    const char *key = size_text(ex, size);
+    const char *key = size_formula(ex, size);
     const char *at = key;
     value known = known_size(ex, key);
     return remember(ex, key, known ? known : read_sum(ex, &at));
