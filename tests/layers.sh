@@ -38,7 +38,7 @@ complain "only libfxq may name the members of the context" \
 # Passes ask an op's layer descriptor. Only the targets' tables and the names that users type list ops.
 complain "a pass names a layer op" \
     "$(grep -rnE 'op_(fused_|q)?(conv|linear)|[^a-z_](fused_|q)?(conv|linear)\w*\(|"(fused_|q)?(conv|linear)\w*"' \
-        lib/quant lib/flow --exclude=targets.c | grep -vE 'convert|rules\.c:[0-9]+: +\{"|: +/?\* |:/\* ' || true)"
+        lib/quant lib/flow --exclude=targets.c | grep -vE 'conver[st]|rules\.c:[0-9]+: +\{"|: +/?\* |:/\* ' || true)"
 complain "an op or a constant is told by its spelling" \
     "$(grep -rnE 'str(r?chr|str|ncmp)\([^,]*(op->name|operand->target)' lib/quant lib/flow | grep -v harm_inputs || true)"
 
