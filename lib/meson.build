@@ -10,8 +10,8 @@ base = static_library('fxq-base', files(
   'base/suggest.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
-core_sources = files('base/api.c', 'base/cgroup.c', 'base/cpu.c', 'base/pool.c', 'kernels/select.c')
-foreach folder : ['ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow']
+core_sources = files('base/api.c', 'base/cgroup.c', 'base/cpu.c', 'base/pool.c')
+foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
   subdir(folder)
 endforeach
 
@@ -44,12 +44,6 @@ kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
 # Unrolled and instrumented, the kernels take minutes to compile.
 kernel_args += is_fuzzing ? ['-O0'] : []
-product_sources = files(
-  'kernels/depthwise.c', 'kernels/gemm.c', 'kernels/tiles.c', 'kernels/winograd.c',
-)
-other_sources = files(
-  'kernels/codes.c', 'kernels/finish.c', 'kernels/floats.c', 'kernels/windows.c',
-)
 
 core_parts = [
   base,

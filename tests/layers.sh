@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks that includes point one way, and what libfxq needs and exports.
+# Checks that includes point one way, that packed layouts stay private, and what libfxq needs and exports.
 # usage: layers.sh SOURCE_ROOT LIBFXQ
 set -euo pipefail
 library=$(realpath "$2")
@@ -21,7 +21,7 @@ lib/ops     base ir ops
 lib/pass    base ir ops pass
 lib/quant   base ir ops pass quant
 lib/kernels base kernels
-lib/exec    base ir exec
+lib/exec    base ir ops exec
 lib/lower   base ir ops pass kernels exec lower
 lib/flow    base ir ops pass quant exec lower flow
 lib/io      base io
@@ -41,6 +41,15 @@ complain "a pass names a layer op" \
         lib/quant lib/flow --exclude=targets.c | grep -vE 'conver[st]|rules\.c:[0-9]+: +\{"|: +/?\* |:/\* ' || true)"
 complain "an op or a constant is told by its spelling" \
     "$(grep -rnE 'str(r?chr|str|ncmp)\([^,]*(op->name|operand->target)' lib/quant lib/flow | grep -v harm_inputs || true)"
+
+# Only lib/kernels knows tile shapes and packed layouts. The rest use its top-level headers, which
+# must not pass those on.
+outside=$(find lib tools python examples include -name '*.[ch]' -not -path 'lib/kernels/*')
+complain "only lib/kernels may include the headers in its folders" \
+    "$(xargs grep -nE '^#include "kernels/[^"]*/' lib/kernels/*.h <<<"$outside" || true)"
+layouts='\b(GEMM|WINOGRAD|DEPTHWISE|TILE)_[A-Z_]+\b|\b(CODES_PER_WORD|pack_floats)\b|[.>]opaque\b'
+complain "only lib/kernels may know a packed layout" \
+    "$(xargs grep -nE "$layouts" <<<"$outside" || true)"
 
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \

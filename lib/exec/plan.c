@@ -1,3 +1,7 @@
+/* Each buffer and each scratch space is a block, which lives from one step to another. The most
+ * bytes that are live at once are a lower bound on the memory. A sweep over the steps puts each
+ * block in a gap among the live ones, beside the neighbour that dies closest to it, so that gaps
+ * merge as they open. The sweep is repeated with a little more room until the blocks fit. */
 #include "exec/plan.h"
 
 #include "base/arith.h"
@@ -18,7 +22,7 @@ static int64_t add_block(memory_plan *plan, int64_t bytes, size_t first_step, si
     return (int64_t)plan->block_count++;
 }
 
-/* Returns the bytes that stay live. */
+/* Drops the blocks that are dead at that step from the live ones, and returns the rest's bytes. */
 static int64_t release_blocks(memory_plan *plan, size_t step_index) {
     size_t kept = 0;
     int64_t bytes = 0;
@@ -108,11 +112,12 @@ static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
 
 /* A buffer that dies in this step and that the result may be written over. */
 static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, size_t index,
-                               const op_call *c) {
+                               const bound_step *k) {
+    const op_call *c = k->op;
     const step *s = &p->steps.at[index];
     unsigned allowed = s->region != NO_REGION               ? 0
                        : has_trait(s->node, OP_ELEMENTWISE) ? ~0U
-                       : s->kernel                          ? s->kernel->overwrites
+                       : k->kernel                          ? s->overwrites
                                                             : 0;
     for (int i = 0; allowed && i < c->count; i++) {
         int64_t buffer = argument_buffer(p, s, i);
@@ -127,10 +132,12 @@ static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, si
     return NO_BUFFER;
 }
 
-static void add_results(memory_plan *plan, const fxq_program *p, size_t index, const op_call *c) {
+static void add_results(memory_plan *plan, const fxq_program *p, size_t index,
+                        const bound_step *k) {
+    const op_call *c = k->op;
     int64_t own = p->buffer_of[p->steps.at[index].node->id];
     plan->first_buffer = min64(plan->first_buffer, own);
-    int64_t reused = reusable_buffer(plan, p, index, c);
+    int64_t reused = reusable_buffer(plan, p, index, k);
     if (reused != NO_BUFFER) {
         plan->buffer_offsets[own] = plan->buffer_offsets[reused];
         plan->blocks[plan->buffer_offsets[own]].last_step = p->last_step.at[own];
@@ -141,21 +148,19 @@ static void add_results(memory_plan *plan, const fxq_program *p, size_t index, c
             add_block(plan, (int64_t)tensor_bytes(&c->out[i]), index, p->last_step.at[own + i]);
 }
 
-static bool has_results(const step *s, const kernel_call *k) {
+static bool has_results(const step *s, const bound_step *k) {
     return k->op && !step_is_view(s);
 }
 
-void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
+void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *calls, size_t first,
                  size_t end) {
     plan->block_count = 0;
     plan->first_buffer = INT64_MAX;
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         if (has_results(s, &calls[i]))
-            add_results(plan, p, i, calls[i].op);
-        bool scratches = calls[i].op && s->kernel && s->kernel->scratch_bytes &&
-                         tensor_count(calls[i].op->out) > 0;
-        int64_t scratch = scratches ? s->kernel->scratch_bytes(&calls[i]) : 0;
+            add_results(plan, p, i, &calls[i]);
+        int64_t scratch = calls[i].scratch_bytes;
         plan->scratch_offsets[i] = scratch ? add_block(plan, scratch, i, i) : NO_BUFFER;
     }
     place_tightly(plan);

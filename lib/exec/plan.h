@@ -5,6 +5,15 @@
 #include "exec/program.h"
 #include "ir/bind.h"
 
+/* A step of a session, at the present sizes. */
+typedef struct bound_step {
+    const op_call *op;    /* NULL if the step is skipped */
+    const kernel *kernel; /* NULL for the op's own eval, or for a view */
+    void *bound;          /* what the kernel's bind wrote */
+    int64_t scratch_bytes;
+    void *scratch;
+} bound_step;
+
 /* Memory for one scratch space, or for buffers that take each other's place. */
 typedef struct block {
     int64_t offset, bytes;
@@ -24,8 +33,8 @@ typedef struct memory_plan {
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p);
 /* A few sweeps over a stage's steps, which allocate nothing. Each stage has a block of its own.
- * `calls` has one entry for each step of the program, with no `op` if the step is skipped. */
-void plan_update(memory_plan *plan, const fxq_program *p, const kernel_call *calls, size_t first,
+ * `calls` has one entry for each step of the program. */
+void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *calls, size_t first,
                  size_t end);
 
 #endif

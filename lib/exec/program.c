@@ -1,5 +1,9 @@
 #include "exec/program.h"
 
+#include "ops/operand.h"
+
+#include <assert.h>
+
 bool leaves_region(const int *regions, const fxq_node *n) {
     EACH_USE(u, n) {
         if (u->user->op == &op_getitem ? leaves_region(regions, u->user)
@@ -96,10 +100,25 @@ fxq_program *program_with_regions(fxq_graph *g, delegate d) {
     return NULL;
 }
 
-void program_drop_packed(fxq_program *p, const step *s) {
-    for (int i = 0; s->kernel->packs >> i; i++) {
+static unsigned arguments_of(const fxq_op *op, unsigned operands) {
+    unsigned arguments = 0;
+    for (int i = 0; operands >> i; i++) {
+        int position = operands & 1U << i ? operand_position(op, i) : -1;
+        arguments |= position < 0 ? 0 : 1U << position;
+    }
+    return arguments;
+}
+
+void program_set_kernel(fxq_program *p, step *s, const kernel *k, const op_call *c) {
+    assert(s->region == NO_REGION && (k->pack || !k->packs));
+    s->kernel = k;
+    s->overwrites = arguments_of(c->op, k->overwrites);
+    if (k->pack)
+        s->packed = k->pack(&p->arena, p->isa, c);
+    unsigned packed = failed(c->ctx) ? 0 : arguments_of(c->op, k->packs);
+    for (int i = 0; packed >> i; i++) {
         fxq_node *value = arg(s->node, i);
-        if (value && s->kernel->packs & 1U << i && --p->readers[value->id] == 0)
+        if (value && packed & 1U << i && --p->readers[value->id] == 0)
             node_drop_data(value);
     }
 }

@@ -3,29 +3,10 @@
 #ifndef FXQ_EXEC_PROGRAM_H
 #define FXQ_EXEC_PROGRAM_H
 
-#include "base/pool.h"
+#include "exec/kernel.h"
 #include "ir/bind.h"
 
 #include <fxq/run.h>
-
-struct kernel_set;
-
-typedef struct kernel_call {
-    const op_call *op;
-    const struct kernel_set *isa;
-    const void *packed; /* made at compile time */
-    void *scratch;
-    pool *pool;
-} kernel_call;
-
-typedef struct kernel {
-    const char *name;
-    void (*run)(const kernel_call *k); /* never called for an empty result */
-    int64_t (*scratch_bytes)(const kernel_call *k);
-    /* Bit masks of arguments. */
-    unsigned packs;      /* not read at run time, since `packed` has them */
-    unsigned overwrites; /* the result may take their memory, when it is the same size */
-} kernel;
 
 enum { NO_REGION = -1 };
 
@@ -48,12 +29,13 @@ bool leaves_region(const int *regions, const fxq_node *n);
 typedef struct step {
     const fxq_node *node;
     const kernel *kernel; /* NULL for the op's own eval, or for a view */
-    const void *packed;
+    packed_weights packed;
+    unsigned overwrites; /* the kernel's, as a bit mask of arguments */
     int region;
     bool ends_region;
 } step;
 
-/* Otherwise its results have memory of their own. */
+/* A view shares its argument's memory. The results of any other step have their own. */
 static inline bool step_is_view(const step *s) {
     return s->region == NO_REGION && has_trait(s->node, OP_VIEW);
 }
@@ -77,7 +59,8 @@ struct fxq_program {
 fxq_program *program_new(fxq_graph *g);
 /* The same with regions, which it takes over too. */
 fxq_program *program_with_regions(fxq_graph *g, delegate d);
-/* Lets go of the constants that the step has packed, unless something else still reads them. */
-void program_drop_packed(fxq_program *p, const step *s);
+/* Gives the step its kernel, and packs its weights. The constants that were packed are let go,
+ * unless something else still reads them. Of `c`, only literals and constants have values. */
+void program_set_kernel(fxq_program *p, step *s, const kernel *k, const op_call *c);
 
 #endif

@@ -6,6 +6,24 @@
 #include "base/float_mode.h"
 #include "base/progress.h"
 
+#include <assert.h>
+
+/* Makes room for what the kernels bind, so that binding allocates nothing. */
+static void init_steps(fxq_session *s) {
+    const fxq_program *p = s->program;
+    int64_t most_arguments = 0;
+    s->calls = ARENA_NEW(&s->arena, bound_step, p->steps.count);
+    for (size_t i = 0; s->calls && i < p->steps.count; i++) {
+        const kernel *k = p->steps.at[i].kernel;
+        if (!k)
+            continue;
+        int count = p->steps.at[i].node->arg_count;
+        s->calls[i].bound = arena_alloc(&s->arena, 1, kernel_bound_bytes(k, count));
+        most_arguments = max64(most_arguments, count);
+    }
+    s->arguments = ARENA_NEW(&s->arena, const void *, most_arguments);
+}
+
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
     const fxq_program *p = s->program;
     if (!options_read(s->ctx, &s->options, sizeof s->options, options) ||
@@ -16,7 +34,7 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
     if (threads < 1 || threads > POOL_MAX_THREADS)
         return FAIL(s->ctx, FXQ_ERROR_INVALID, "`threads` must be from 1 to %d", POOL_MAX_THREADS);
     s->pool = pool_new(s->ctx, threads);
-    s->calls = ARENA_NEW(&s->arena, kernel_call, p->steps.count);
+    init_steps(s);
     s->inputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->inputs.count);
     s->outputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->output->arg_count);
     if (failed(s->ctx) || !binding_init(&s->binding, &s->arena, p->graph) ||
@@ -28,7 +46,6 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
         return false;
     s->stage_count = 1;
     for (size_t i = 0; i < p->steps.count; i++) {
-        s->calls[i] = (kernel_call){NULL, p->isa, p->steps.at[i].packed, NULL, s->pool};
         s->stages[s->stage_count - 1].end = i + 1;
         if (has_trait(p->steps.at[i].node, OP_DEFINES_SIZES))
             s->stages[s->stage_count++] = (run_stage){i + 1, i + 1};
@@ -108,16 +125,28 @@ static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
     return carry_results(s, (size_t)count);
 }
 
+static void bind_step(const fxq_session *s, const step *compiled, bound_step *b) {
+    size_t id = compiled->node->id;
+    *b = (bound_step){s->binding.skipped[id] ? NULL : &s->binding.calls[id], .bound = b->bound};
+    if (!b->op || !compiled->kernel || tensor_count(b->op->out) == 0)
+        return;
+    kernel_setup setup = {b->op, s->program->isa, compiled->packed.data, pool_threads(s->pool)};
+    int64_t scratch_bytes = compiled->kernel->bind(&setup, b->bound);
+    assert(scratch_bytes >= 0 || (scratch_bytes == KERNEL_DECLINES && !compiled->kernel->packs));
+    if (scratch_bytes != KERNEL_DECLINES) {
+        b->kernel = compiled->kernel;
+        b->scratch_bytes = scratch_bytes;
+    }
+}
+
 static bool bind_next_stage(fxq_session *s) {
     const fxq_program *p = s->program;
     run_stage *stage = &s->stages[s->bound_stages];
     if (s->bound_stages ? !binding_advance(&s->binding, p->steps.at[stage->first - 1].node)
                         : !binding_update(&s->binding, s->inputs))
         return false;
-    for (size_t i = stage->first; i < stage->end; i++) {
-        size_t id = p->steps.at[i].node->id;
-        s->calls[i].op = s->binding.skipped[id] ? NULL : &s->binding.calls[id];
-    }
+    for (size_t i = stage->first; i < stage->end; i++)
+        bind_step(s, &p->steps.at[i], &s->calls[i]);
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
     stage->bytes = (size_t)s->plan.bytes;
     if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
@@ -136,18 +165,31 @@ static bool bind_next_stage(fxq_session *s) {
     return true;
 }
 
-static const char *run_step(const step *compiled, const kernel_call *k) {
-    const op_call *c = k->op;
+/* Inputs and views get their memory anew in each run, so the operands are looked up here. */
+static bool run_kernel(const fxq_session *s, const step *compiled, const bound_step *b) {
+    const op_call *c = b->op;
+    void *results[MAX_RESULTS];
+    for (int i = 0; i < c->count; i++)
+        s->arguments[i] = c->in[i] ? c->in[i]->data : NULL;
+    for (int i = 0, count = op_result_count(c->op); i < count; i++)
+        results[i] = c->out[i].data;
+    return b->kernel->run(&(kernel_call){b->bound, s->arguments, results, b->scratch,
+                                         compiled->packed.data, s->program->isa, s->pool,
+                                         c->lost_nan});
+}
+
+/* Returns the name of what ran. */
+static const char *run_step(const fxq_session *s, const step *compiled, const bound_step *b) {
+    const op_call *c = b->op;
     if (c->op->traits & OP_VIEW) {
         c->out->data = c->in[0]->data;
         return "view";
     }
-    if (!compiled->kernel || tensor_count(c->out) == 0) {
-        op_eval(c);
-        return "eval";
-    }
-    compiled->kernel->run(k);
-    return compiled->kernel->name;
+    if (b->kernel && run_kernel(s, compiled, b))
+        return b->kernel->name;
+    assert(!b->kernel || (!b->kernel->packs && !b->kernel->overwrites));
+    op_eval(c);
+    return "eval";
 }
 
 static bool run_region(fxq_session *s, size_t index) {
@@ -169,7 +211,7 @@ static bool run_steps(fxq_session *s, size_t stage) {
             return false;
         if (!c || p->steps.at[i].region != NO_REGION)
             continue;
-        const char *kernel_name = run_step(&p->steps.at[i], &s->calls[i]);
+        const char *kernel_name = run_step(s, &p->steps.at[i], &s->calls[i]);
         binding_check_nan(&s->binding);
         if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
             s->bound_stages = stage + 1;

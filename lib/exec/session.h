@@ -22,7 +22,8 @@ struct fxq_session {
     run_stage *stages;
     size_t stage_count, bound_stages;
     memory_plan plan;
-    kernel_call *calls;     /* by step */
+    bound_step *calls;      /* by step */
+    const void **arguments; /* the memory of the running kernel's */
     growing_buffer carried; /* inputs that were results of the last run */
     fxq_tensor *inputs, *outputs;
 };

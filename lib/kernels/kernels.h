@@ -4,7 +4,25 @@
 #ifndef FXQ_KERNELS_KERNELS_H
 #define FXQ_KERNELS_KERNELS_H
 
-#include "kernels/winograd.h"
+#include "base/arith.h"
+#include "base/context.h"
+
+/* Codes are clamp(rne(scaled) + zero_point, low, high); NaN gives the zero point. */
+typedef struct code_limits {
+    int32_t zero_point, low, high;
+} code_limits;
+
+/* One spatial axis of a convolution, in pixels. `before` and `after` are its padding. */
+typedef struct window_axis {
+    int64_t in, out, taps, stride, dilation, before, after;
+} window_axis;
+
+/* The types of a matrix product's input and result. Codes are u8, and their weights s8. */
+typedef enum product_kind {
+    PRODUCT_FLOAT,
+    PRODUCT_CODES_TO_FLOAT,
+    PRODUCT_CODES_TO_CODES,
+} product_kind;
 
 /* A rectangle of pixels with contiguous channels. Steps are in elements. */
 typedef struct pool_window {
@@ -54,17 +72,8 @@ typedef struct softmax_rows {
 /* A float sum of many like terms drifts, so longer ones are formed in pieces of this length. */
 enum { LONGEST_FLOAT_SUM = 1024 };
 
-/* A row's sum or maximum takes long to arrive, so kernels find those of this many rows first. */
+/* A row's sum or maximum has a long latency, so kernels reduce this many rows before using any. */
 enum { ROWS_AT_ONCE = 8 };
-
-typedef struct gemm_kernels {
-    gemm_shape shape;
-    /* Computes rows `first` to `end - 1` of one panel. */
-    void (*run)(const gemm *g, const gemm_source *left, int64_t first, int64_t end);
-    void (*run_depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
-    /* Gives codes the width that run() reads. Without `from`, it repeats the padding. */
-    void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
-} gemm_kernels;
 
 typedef struct float_kernels {
     unary_kernel *unary[UNARY_COUNT];
@@ -80,14 +89,15 @@ typedef struct float_kernels {
 } float_kernels;
 
 typedef struct code_kernels {
-    /* False if a value is not finite, and then the range is of no use. It always holds 0. */
+    /* The range, widened to hold 0. Returns false, and no useful range, if a value is not finite.
+     */
     bool (*range)(const float *x, int64_t count, float *min, float *max);
     /* Multiplies by the scale's reciprocal, unless it is to `divide` by the scale. False if a value
      * is NaN. */
     bool (*quantize)(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count);
     void (*dequantize)(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count);
-    /* The codes of the sum, or of the product. False if one of those is NaN. */
+    /* Quantizes the operands' sum, or their product. False if a result is NaN. */
     bool (*combine)(const row_operand x[2], bool multiply, float scale, code_limits limits,
                     uint8_t *y, int64_t rows, int64_t length);
     void (*look_up)(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count);
@@ -107,27 +117,22 @@ typedef struct window_kernels {
                           code_limits limits, uint8_t *y);
     void (*average_floats)(const pool_window *w, float multiplier, float *y);
     void (*transpose)(const transposition *t);
-    /* In bytes. */
+    /* The steps and the length are in bytes. */
     void (*copy_rows)(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
                       int64_t length);
-    /* Packs up to a panel's columns of floats for a product. Element (k, j) is at k * depth_step +
-     * j * column_step, and one of those steps is 1. */
+    /* For the packers in products/: makes one panel of floats. Element (k, j) of `from` is at
+     * k * depth_step + j * column_step, and one of those steps is 1. */
     void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
                         int64_t columns, int64_t column_step);
 } window_kernels;
 
 typedef struct kernel_set {
-    const gemm_kernels *gemm;
+    const struct product_list *products;  /* for layers; use them through product.h */
+    const struct product *matrix_product; /* for two activations; use it through matrices.h */
     const float_kernels *floats;
     const code_kernels *codes;
     const window_kernels *windows;
-    const winograd_kernels *winograd;
-    /* Faster products of codes, or NULL. Paired ones are exact only for panels that pairs_fit(). */
-    const struct kernel_set *dots, *paired;
 } kernel_set;
-
-/* Whether each two neighbouring weights times any two codes add up within 16 bits. */
-bool pairs_fit(const int8_t *weights, int64_t count);
 
 typedef struct instruction_set {
     const char *name;

@@ -1,58 +1,44 @@
 /* Choosing an instruction set at run time. */
 #include "base/cpu.h"
 #include "base/text.h"
-#include "kernels/kernels.h"
+#include "kernels/products/products.h"
 
 #include <fxq/run.h>
 #include <string.h>
 
-#define PRODUCTS(isa)                     \
-    extern const gemm_kernels gemm_##isa; \
-    extern const winograd_kernels winograd_##isa
-#define BASE_SET(isa)                        \
-    PRODUCTS(isa);                           \
-    extern const float_kernels floats_##isa; \
-    extern const code_kernels codes_##isa;   \
+#define PRODUCTS(build) extern const product_list products_##build
+#define BASE_SET(isa)                          \
+    PRODUCTS(isa);                             \
+    extern const product matrix_product_##isa; \
+    extern const float_kernels floats_##isa;   \
+    extern const code_kernels codes_##isa;     \
     extern const window_kernels windows_##isa
-#define FASTER_PRODUCTS(isa) \
-    PRODUCTS(isa);           \
-    static const kernel_set isa = {&gemm_##isa, .winograd = &winograd_##isa}
-#define TABLES(isa) &gemm_##isa, &floats_##isa, &codes_##isa, &windows_##isa, &winograd_##isa
+#define TABLES(isa) &matrix_product_##isa, &floats_##isa, &codes_##isa, &windows_##isa
 
 BASE_SET(scalar);
 #if defined(__x86_64__)
 BASE_SET(avx2);
 BASE_SET(avx512);
-FASTER_PRODUCTS(avx2_paired);
-FASTER_PRODUCTS(avx512_paired);
-FASTER_PRODUCTS(avxvnni);
-FASTER_PRODUCTS(avx512vnni);
+PRODUCTS(avx2_paired);
+PRODUCTS(avx512_paired);
+PRODUCTS(avxvnni);
+PRODUCTS(avx512vnni);
 #elif defined(__aarch64__)
 BASE_SET(neon);
 #endif
 
 /* From the slowest to the fastest. */
 static const instruction_set sets[] = {
-    {"scalar", 0, {TABLES(scalar)}},
+    {"scalar", 0, {&products_scalar, TABLES(scalar)}},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, {TABLES(avx2), .paired = &avx2_paired}},
-    {"avx512", CPU_AVX2 | CPU_AVX512, {TABLES(avx512), .paired = &avx512_paired}},
-    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, {TABLES(avx2), .dots = &avxvnni}},
-    {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, {TABLES(avx512), .dots = &avx512vnni}},
+    {"avx2", CPU_AVX2, {&products_avx2_paired, TABLES(avx2)}},
+    {"avx512", CPU_AVX2 | CPU_AVX512, {&products_avx512_paired, TABLES(avx512)}},
+    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, {&products_avxvnni, TABLES(avx2)}},
+    {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, {&products_avx512vnni, TABLES(avx512)}},
 #elif defined(__aarch64__)
-    {"neon", CPU_NEON_DOT, {TABLES(neon)}},
+    {"neon", CPU_NEON_DOT, {&products_neon, TABLES(neon)}},
 #endif
 };
-
-bool pairs_fit(const int8_t *weights, int64_t count) {
-    enum { LIMIT = INT16_MAX / UINT8_MAX };
-    uint16_t largest = 0;
-    for (int64_t i = 0; i < count; i += 2) {
-        uint16_t shifted = (uint16_t)(weights[i] + weights[i + 1] + LIMIT);
-        largest = shifted > largest ? shifted : largest;
-    }
-    return largest <= 2 * LIMIT;
-}
 
 static bool is_available(const instruction_set *set, unsigned features) {
     return (set->features & features) == set->features;

@@ -12,7 +12,6 @@ typedef struct converter {
     const fxq_op *op;
     const kernel *kernel;
     bool (*supports)(const fxq_node *n, const op_call *c); /* NULL for every node of the op */
-    const void *(*pack)(arena *a, const kernel_set *isa, const op_call *c);
 } converter;
 
 /* Tables end with a NULL op. The first converter that supports a node gets it, and a node that none

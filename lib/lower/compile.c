@@ -44,12 +44,8 @@ static void choose_kernel(fxq_program *p, const backend *b, step *s) {
         return;
     op_call call = node_call(s->node, in, s->node->results);
     const converter *chosen = find_converter(b, s->node, &call);
-    if (!chosen)
-        return;
-    s->kernel = chosen->kernel;
-    s->packed = chosen->pack ? chosen->pack(&p->arena, p->isa, &call) : NULL;
-    if (!failed(call.ctx))
-        program_drop_packed(p, s);
+    if (chosen)
+        program_set_kernel(p, s, chosen->kernel, &call);
 }
 
 bool is_builtin_backend(const char *name) {

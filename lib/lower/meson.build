@@ -2,6 +2,7 @@ core_sources += files(
   'compile.c',
   'epilogue.c',
   'int8.c',
+  'layer_numbers.c',
   'pointwise.c',
   'qdq_moves.c',
   'qdq_signs.c',

@@ -3,109 +3,188 @@
  *
  *     sum (x - xz)(w - wz)  =  sum x w  -  xz * column_offset  -  wz * row_offset
  *
- * where row_offset = sum x, and column_offset = sum (w - wz) is computed when the weights are
- * packed. */
+ * where row_offset = sum x, and column_offset = sum (w - wz) is computed at compile time. The
+ * weights are read as they are stored. */
 #include "lower/backend.h"
+#include "lower/layer_numbers.h"
 
-typedef struct packed_weights {
+typedef struct reference_channel {
+    product_channel numbers;
+    int64_t column_offset;
+} reference_channel;
+
+typedef struct reference_layer {
+    product_epilogue epilogue;
+    layer_places places;
     int64_t depth;
-    int8_t *codes; /* [channel][tap][input] */
-    int64_t *column_offsets;
-} packed_weights;
+    bool has_nan_bias;
+    reference_channel channels[];
+} reference_layer;
 
-static const void *pack(arena *a, const kernel_set *isa, const op_call *c) {
+static packed_weights pack_channels(arena *a, const kernel_set *isa, const op_call *c) {
     (void)isa;
-    const fxq_tensor *weight = c->in[Q_WEIGHT];
-    int64_t inputs = weight->shape[1];
-    int64_t taps = shape_product(weight, 2, weight->rank);
-    packed_weights p = {inputs * taps, ARENA_NEW(a, int8_t, tensor_count(weight)),
-                        ARENA_NEW(a, int64_t, weight->shape[0])};
-    for (int64_t channel = 0; p.codes && p.column_offsets && channel < weight->shape[0];
-         channel++) {
-        const int8_t *from = (const int8_t *)weight->data + channel * p.depth;
-        p.column_offsets[channel] = -p.depth * layer_qparams(c, Q_WEIGHT_SCALE, channel).zero_point;
-        for (int64_t k = 0; k < p.depth; k++) {
-            p.codes[channel * p.depth + k % taps * inputs + k / taps] = from[k];
-            p.column_offsets[channel] += from[k];
-        }
+    const lowered_layer layer = lowered_layer_of(c);
+    const fxq_tensor *weight = layer.weight.codes;
+    size_t bytes = sizeof(reference_layer) + (size_t)weight->shape[0] * sizeof(reference_channel);
+    reference_layer *l = arena_alloc(a, 1, bytes);
+    if (!l)
+        return (packed_weights){0};
+    l->epilogue = epilogue_numbers(&layer);
+    l->places = layer_places_of(c);
+    l->depth = weights_per_output(weight);
+    for (int64_t channel = 0; channel < weight->shape[0]; channel++) {
+        const int8_t *filter = (const int8_t *)weight->data + channel * l->depth;
+        product_channel numbers = channel_numbers(&layer, &l->epilogue, channel);
+        int64_t offset = -l->depth * numbers.zero_point;
+        for (int64_t k = 0; k < l->depth; k++)
+            offset += filter[k];
+        l->channels[channel] = (reference_channel){numbers, offset};
+        l->has_nan_bias = l->has_nan_bias || isnan(bias_at(&layer, channel));
     }
-    return arena_copy(a, &p, sizeof p);
+    return (packed_weights){l, bytes};
 }
 
 /* In int32, over stretches too short to overflow it. */
 static int64_t dot(const uint8_t *x, const int8_t *w, int64_t depth) {
     int64_t total = 0;
-    for (int64_t start = 0; start < depth; start += GEMM_MOST_DEPTH) {
+    for (int64_t start = 0; start < depth; start += PRODUCT_MOST_DEPTH) {
         int32_t sum = 0;
-        for (int64_t k = start, end = min64(depth, start + GEMM_MOST_DEPTH); k < end; k++)
+        for (int64_t k = start, end = min64(depth, start + PRODUCT_MOST_DEPTH); k < end; k++)
             sum += x[k] * w[k];
         total += sum;
     }
     return total;
 }
 
+/* The input's parameters as the epilogue takes them. A constant scale is in the channels' scales.
+ */
+static qparams input_params(const kernel_call *k, int64_t row) {
+    const reference_layer *l = k->packed;
+    if (!l->epilogue.per_row)
+        return (qparams){1, l->epilogue.input_zero};
+    const float *scales = k->in[l->places.input_scale];
+    const int32_t *zero_points = k->in[l->places.input_zero];
+    return (qparams){scales[row * l->places.row_step], zero_points[row * l->places.row_step]};
+}
+
+/* Turns a sum into element `index` of the result, by the formulas of product_epilogue. */
+static void finish(const kernel_call *k, const product_channel *c, float row_scale, float sum,
+                   int64_t index) {
+    const reference_layer *l = k->packed;
+    const product_epilogue *e = &l->epilogue;
+    const void *residual = k->in[l->places.residual];
+    float y = 0;
+    bool loses_nan = l->has_nan_bias;
+    if (e->curve.kind != CURVE_NONE) {
+        y = curve_value(e->curve, fmaf(sum, row_scale * c->scale, c->shift));
+        loses_nan = isnan(y);
+        y = e->kind == PRODUCT_CODES_TO_CODES ? y * c->reciprocal : y;
+    } else if (e->kind == PRODUCT_CODES_TO_FLOAT) {
+        y = fmaf(sum, row_scale * c->scale, c->shift);
+        y = residual ? y + ((const float *)residual)[index] : y;
+    } else {
+        y = fmaf(c->shift, e->shift_factor, sum) * c->scale;
+        if (residual)
+            y = fmaf((float)(((const uint8_t *)residual)[index] - e->residual_zero),
+                     e->residual_scale, y);
+    }
+    if (e->kind == PRODUCT_CODES_TO_FLOAT) {
+        ((float *)k->out[0])[index] = clamp_float(y, e->min, e->max);
+        return;
+    }
+    if (loses_nan)
+        kernel_lost_nan(k);
+    ((uint8_t *)k->out[0])[index] =
+        (uint8_t)code_of(y, e->limits.zero_point, (code_range){e->limits.low, e->limits.high});
+}
+
 /* Multiplies one row by `count` channels from `first`. Their results start at `index`, `stride`
  * apart. */
-static void multiply_row(const kernel_call *k, const uint8_t *x, int64_t row, int64_t first,
+static void multiply_row(const kernel_call *k, const uint8_t *x, qparams input, int64_t first,
                          int64_t count, int64_t index, int64_t stride) {
-    const packed_weights *p = k->packed;
-    int64_t x_zero = layer_qparams(k->op, Q_X_SCALE, row).zero_point;
+    const reference_layer *l = k->packed;
+    const int8_t *weights = k->in[l->places.weight];
     int64_t row_offset = 0;
-    for (int64_t i = 0; i < p->depth; i++)
+    for (int64_t i = 0; i < l->depth; i++)
         row_offset += x[i];
     for (int64_t channel = first; channel < first + count; channel++, index += stride) {
-        int64_t w_zero = layer_qparams(k->op, Q_WEIGHT_SCALE, channel).zero_point;
-        int64_t sum = dot(x, p->codes + channel * p->depth, p->depth) -
-                      x_zero * p->column_offsets[channel] - w_zero * row_offset;
-        layer_finish(k->op, sum, row, channel, index);
+        const reference_channel *c = &l->channels[channel];
+        int64_t sum = dot(x, weights + channel * l->depth, l->depth) -
+                      input.zero_point * c->column_offset - c->numbers.zero_point * row_offset;
+        finish(k, &c->numbers, input.scale, (float)sum, index);
     }
 }
 
-static void run_linear(const kernel_call *k) {
-    const fxq_tensor *x = k->op->in[Q_X];
-    int64_t channels = last_dim(k->op->out);
-    for (int64_t row = 0, rows = tensor_count(k->op->out) / channels; row < rows; row++)
-        multiply_row(k, (const uint8_t *)x->data + row * last_dim(x), row, 0, channels,
-                     row * channels, 1);
+typedef struct bound_linear {
+    int64_t rows, channels;
+} bound_linear;
+
+static int64_t bind_linear(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    *(bound_linear *)bound =
+        (bound_linear){shape_product(c->out, 0, c->out->rank - 1), last_dim(c->out)};
+    return 0;
 }
 
-/* Padding holds the zero point, so it adds nothing. */
+static bool run_linear(const kernel_call *k) {
+    const bound_linear *b = k->bound;
+    int64_t depth = ((const reference_layer *)k->packed)->depth;
+    for (int64_t row = 0; row < b->rows; row++)
+        multiply_row(k, (const uint8_t *)k->in[0] + row * depth, input_params(k, row), 0,
+                     b->channels, row * b->channels, 1);
+    return true;
+}
+
+typedef struct bound_conv {
+    window w;
+    int64_t groups;
+} bound_conv;
+
+/* The scratch space holds one window. */
+static int64_t bind_conv(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    const fxq_tensor *weight = coded_operand(c, OPERAND_WEIGHT).codes;
+    *(bound_conv *)bound =
+        (bound_conv){window_of(c, weight), ((const layer_attrs *)c->attrs)->groups};
+    return weights_per_output(weight);
+}
+
+/* In a filter's order, [input][tap]. Padding holds the zero point, so it adds nothing. */
 static void gather_window(const kernel_call *k, const window *w, place corner, int64_t inputs) {
-    const uint8_t *x = k->op->in[Q_X]->data;
+    const uint8_t *x = k->in[0];
     uint8_t *row = k->scratch;
-    uint8_t zero = (uint8_t)layer_qparams(k->op, Q_X_SCALE, 0).zero_point;
+    uint8_t zero = (uint8_t)input_params(k, 0).zero_point;
     EACH_TAP(t, w, corner.pixel) {
         for (int64_t i = 0; i < inputs; i++)
-            *row++ =
+            row[i * w->taps + t.index] =
                 t.pixel < 0 ? zero : x[window_input(w, corner.image, corner.channel + i, t.pixel)];
     }
 }
 
-static void run_conv(const kernel_call *k) {
-    window w = window_of(k->op, k->op->in[Q_WEIGHT]);
-    int64_t groups = ((const layer_attrs *)k->op->attrs)->groups;
-    int64_t inputs = w.in_channels / groups;
-    int64_t filters = w.out_channels / groups;
-    for (int64_t row = 0; row < w.images * w.out_pixels; row++) {
-        for (int64_t group = 0; group < groups; group++) {
-            place p = {row / w.out_pixels, group * filters, row % w.out_pixels};
-            gather_window(k, &w, (place){p.image, group * inputs, p.pixel}, inputs);
-            multiply_row(k, k->scratch, 0, p.channel, filters, window_output(&w, p),
-                         w.channels_last ? 1 : w.out_pixels);
+static bool run_conv(const kernel_call *k) {
+    const bound_conv b = *(const bound_conv *)k->bound;
+    const window *w = &b.w;
+    int64_t inputs = w->in_channels / b.groups;
+    int64_t filters = w->out_channels / b.groups;
+    for (int64_t row = 0; row < w->images * w->out_pixels; row++) {
+        for (int64_t group = 0; group < b.groups; group++) {
+            place p = {row / w->out_pixels, group * filters, row % w->out_pixels};
+            gather_window(k, w, (place){p.image, group * inputs, p.pixel}, inputs);
+            multiply_row(k, k->scratch, input_params(k, 0), p.channel, filters, window_output(w, p),
+                         w->channels_last ? 1 : w->out_pixels);
         }
     }
+    return true;
 }
 
-static int64_t one_row(const kernel_call *k) {
-    return ((const packed_weights *)k->packed)->depth;
-}
+static const kernel linear = {"reference-linear", sizeof(bound_linear), bind_linear, run_linear,
+                              pack_channels};
+static const kernel conv = {"reference-conv", sizeof(bound_conv), bind_conv, run_conv,
+                            pack_channels};
 
-static const kernel linear = {"reference-linear", run_linear, .packs = 1U << Q_WEIGHT};
-static const kernel conv = {"reference-conv", run_conv, one_row, .packs = 1U << Q_WEIGHT};
-
-/* The other int8 ops have nothing to pack, and their eval is the reference. */
+/* For the other int8 ops, their eval is the reference. */
 const converter reference_converters[] = {
-    {&op_qlinear, &linear, is_sound_layer, pack},
-    {&op_qconv, &conv, is_sound_layer, pack},
+    {&op_qlinear, &linear, is_sound_layer},
+    {&op_qconv, &conv, is_sound_layer},
     {0},
 };

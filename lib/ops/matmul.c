@@ -26,13 +26,16 @@ static bool infer_matmul(const op_call *c) {
     return true;
 }
 
-void matmul_operands(const op_call *c, int64_t index, int64_t matrices[2]) {
+walk matmul_batches(const op_call *c) {
     fxq_tensor batches[] = {batch_axes(c->in[0]), batch_axes(c->in[1]), batch_axes(c->out)};
-    walk w = walk_broadcast(&batches[2], (const fxq_tensor *[]){&batches[0], &batches[1]}, 2);
+    return walk_broadcast(&batches[2], (const fxq_tensor *[]){&batches[0], &batches[1]}, 2);
+}
+
+void matmul_operands(const walk *batches, int64_t index, int64_t matrices[2]) {
     int64_t at[WALK_OPERANDS];
-    walk_row(&w, index / w.length, at);
+    walk_row(batches, index / batches->length, at);
     for (int i = 0; i < 2; i++)
-        matrices[i] = at[i] + index % w.length * w.step[i];
+        matrices[i] = at[i] + index % batches->length * batches->step[i];
 }
 
 static void eval_matmul(const op_call *c) {
@@ -40,9 +43,10 @@ static void eval_matmul(const op_call *c) {
     int64_t columns = last_dim(c->out);
     int64_t depth = last_dim(c->in[0]);
     float *y = c->out->data;
+    walk batches = matmul_batches(c);
     for (int64_t m = 0, count = shape_product(c->out, 0, c->out->rank - 2); m < count; m++) {
         int64_t matrices[2];
-        matmul_operands(c, m, matrices);
+        matmul_operands(&batches, m, matrices);
         const float *a = (const float *)c->in[0]->data + matrices[0] * rows * depth;
         const float *b = (const float *)c->in[1]->data + matrices[1] * depth * columns;
         for (int64_t i = 0; i < rows; i++)

@@ -170,8 +170,10 @@ static inline fxq_tensor batch_axes(const fxq_tensor *t) {
     return batch;
 }
 
+/* A walk over the result's matrices, which follows those of the two arguments. */
+walk matmul_batches(const op_call *c);
 /* Which matrix of each argument the result's matrix `index` is the product of. */
-void matmul_operands(const op_call *c, int64_t index, int64_t matrices[2]);
+void matmul_operands(const walk *batches, int64_t index, int64_t matrices[2]);
 
 /* Convolutions, pools and their fused and int8 forms each list the members that they use. */
 typedef struct layer_attrs {

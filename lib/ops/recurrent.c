@@ -26,14 +26,6 @@ static const char *const gate_functions[] = {
     "scaled_tanh", "hardsigmoid", "elu",  "softsign", "softplus",   NULL,
 };
 
-/* The gates use f, the candidate state g, and an LSTM's output h. */
-typedef struct recurrent_attrs {
-    int reverse, input_forget, linear_before_reset;
-    float clip;
-    int f, g, h;
-    float f_alpha, f_beta, g_alpha, g_beta, h_alpha, h_beta;
-} recurrent_attrs;
-
 static float apply(int function, float alpha, float beta, float x) {
     static const fxq_op *const ops[] = {[RELU] = &op_relu,
                                         [LEAKY_RELU] = &op_leaky_relu,
@@ -71,18 +63,14 @@ static void plain_squash(const void *detail, const fxq_op *op, float *x, int64_t
 
 /* One sequence of the batch. */
 typedef struct sequence {
-    const op_call *call;
+    const recurrent_layer *layer;
+    const void *const *in;
     const recurrent_math *math;
     int64_t size;
     float *hidden, *cell;
     float *sums;  /* a row for each gate: on entry to a step, what the input and its bias give */
     float *spare; /* one row */
 } sequence;
-
-typedef struct cell_kind {
-    int gates;
-    void (*step)(const sequence *s);
-} cell_kind;
 
 static void apply_to_row(const sequence *s, int function, float alpha, float beta, float *x) {
     if (function == SIGMOID || function == TANH)
@@ -93,22 +81,22 @@ static void apply_to_row(const sequence *s, int function, float alpha, float bet
 }
 
 static float *clipped_sums(const sequence *s, int index) {
-    float clip = ((const recurrent_attrs *)s->call->attrs)->clip;
+    float clip = s->layer->attrs.clip;
     float *x = s->sums + index * s->size;
     for (int64_t i = 0; clip < INFINITY && i < s->size; i++)
         x[i] = x[i] > clip ? clip : x[i] < -clip ? -clip : x[i];
     return x;
 }
 
-/* Both turn a row of the sums into values where it lies. */
+/* gate() and candidate() apply their function to one row of the sums, in place. */
 static const float *gate(const sequence *s, int index) {
-    const recurrent_attrs *a = s->call->attrs;
+    const recurrent_attrs *a = &s->layer->attrs;
     apply_to_row(s, a->f, a->f_alpha, a->f_beta, clipped_sums(s, index));
     return s->sums + index * s->size;
 }
 
 static const float *candidate(const sequence *s, int index) {
-    const recurrent_attrs *a = s->call->attrs;
+    const recurrent_attrs *a = &s->layer->attrs;
     apply_to_row(s, a->g, a->g_alpha, a->g_beta, clipped_sums(s, index));
     return s->sums + index * s->size;
 }
@@ -117,14 +105,14 @@ static const float *candidate(const sequence *s, int index) {
  * weight. Either may be absent. */
 static void project(const sequence *s, int index, int first_gate, int gates, const float *x,
                     float *y) {
-    const fxq_tensor *weight = s->call->in[index];
-    const fxq_tensor *bias = s->call->in[index + BIAS - WEIGHT];
+    const float *weight = s->in[index];
+    const float *bias = s->in[index + BIAS - WEIGHT];
     int64_t first = first_gate * s->size;
+    int64_t length = index == WEIGHT ? s->layer->inputs : s->size;
     if (weight)
-        s->math->multiply((const float *)weight->data + first * weight->shape[1], x, y,
-                          gates * s->size, weight->shape[1]);
+        s->math->multiply(weight + first * length, x, y, gates * s->size, length);
     if (bias)
-        add_scaled(y, (const float *)bias->data + first, 1, gates * s->size);
+        add_scaled(y, bias + first, 1, gates * s->size);
 }
 
 static void step_rnn(const sequence *s) {
@@ -138,7 +126,7 @@ static void step_gru(const sequence *s) {
     float *sums = s->sums + FRESH * n;
     project(s, RECURRENCE, 0, FRESH, s->hidden, s->sums);
     const float *reset = gate(s, RESET);
-    if (((const recurrent_attrs *)s->call->attrs)->linear_before_reset) {
+    if (s->layer->attrs.linear_before_reset) {
         project(s, RECURRENCE, FRESH, 1, s->hidden, memset(s->spare, 0, (size_t)n * sizeof(float)));
         for (int64_t i = 0; i < n; i++)
             sums[i] += reset[i] * s->spare[i];
@@ -154,15 +142,15 @@ static void step_gru(const sequence *s) {
 }
 
 static const float *peeking_gate(const sequence *s, int index) {
-    const fxq_tensor *peepholes = s->call->in[PEEPHOLES];
+    const float *peepholes = s->in[PEEPHOLES];
     for (int64_t i = 0, row = index * s->size; peepholes && i < s->size; i++, row++)
-        s->sums[row] += ((const float *)peepholes->data)[row] * s->cell[i];
+        s->sums[row] += peepholes[row] * s->cell[i];
     return gate(s, index);
 }
 
 static void step_lstm(const sequence *s) {
     enum { INPUT, OUTPUT, FORGET, FRESH, GATES };
-    const recurrent_attrs a = *(const recurrent_attrs *)s->call->attrs;
+    const recurrent_attrs a = s->layer->attrs;
     project(s, RECURRENCE, 0, GATES, s->hidden, s->sums);
     const float *taken = peeking_gate(s, INPUT);
     const float *kept = peeking_gate(s, FORGET);
@@ -177,7 +165,7 @@ static void step_lstm(const sequence *s) {
 }
 
 static int gate_count(const op_call *c) {
-    return ((const cell_kind *)c->op->detail)->gates;
+    return *(const int *)c->op->detail;
 }
 
 static bool infer_recurrent(const op_call *c) {
@@ -210,46 +198,82 @@ static bool infer_recurrent(const op_call *c) {
     return ((const recurrent_attrs *)c->attrs)->clip > 0 || REFUSE(c, "`clip` must be above 0");
 }
 
-static void run_sequence(const sequence *s, int64_t member) {
-    const op_call *c = s->call;
+recurrent_layer recurrent_layer_of(const op_call *c) {
     const fxq_tensor *x = c->in[X];
-    int64_t length = c->in[LENGTHS] ? element_integer(c->in[LENGTHS], member) : x->shape[0];
-    if (length < 0 || length > x->shape[0])
-        error_set(c->ctx, FXQ_ERROR_INVALID, "the length %lld is outside 0 to %lld",
-                  (long long)length, (long long)x->shape[0]);
-    for (int64_t k = 0; k < length && !failed(c->ctx); k++) {
-        int64_t step = ((const recurrent_attrs *)c->attrs)->reverse ? length - 1 - k : k;
-        int64_t at = step * x->shape[1] + member;
-        const float *input = (const float *)x->data + at * x->shape[2];
-        size_t bytes = (size_t)(gate_count(c) * s->size) * sizeof(float);
-        project(s, WEIGHT, 0, gate_count(c), input,
-                c->in[WEIGHT] ? memset(s->sums, 0, bytes) : memcpy(s->sums, input, bytes));
-        ((const cell_kind *)c->op->detail)->step(s);
-        memcpy(element_address(c->out, at * s->size), s->hidden, (size_t)s->size * sizeof(float));
+    return (recurrent_layer){
+        .attrs = *(const recurrent_attrs *)c->attrs,
+        .gates = gate_count(c),
+        .states = c->op->tuple_size - 1,
+        .steps = x->shape[0],
+        .batch = x->shape[1],
+        .inputs = x->shape[2],
+        .size = last_dim(c->out),
+        .length_type = c->in[LENGTHS] ? c->in[LENGTHS]->dtype : FXQ_S64,
+    };
+}
+
+static int64_t length_of(const recurrent_layer *l, const void *lengths, int64_t member) {
+    if (!lengths)
+        return l->steps;
+    return element_integer(&(fxq_tensor){l->length_type, .data = (void *)lengths}, member);
+}
+
+/* The first sequence whose length is out of bounds, or -1. */
+static int64_t find_bad_length(const recurrent_layer *l, const void *lengths) {
+    for (int64_t member = 0; lengths && member < l->batch; member++)
+        if (length_of(l, lengths, member) < 0 || length_of(l, lengths, member) > l->steps)
+            return member;
+    return -1;
+}
+
+static void run_sequence(const sequence *s, int64_t member, float *y) {
+    static void (*const steps_by_gates[])(const sequence *) = {
+        [1] = step_rnn, [3] = step_gru, [4] = step_lstm};
+    const recurrent_layer *l = s->layer;
+    int64_t length = length_of(l, s->in[LENGTHS], member);
+    for (int64_t k = 0; k < length; k++) {
+        int64_t at = (l->attrs.reverse ? length - 1 - k : k) * l->batch + member;
+        const float *input = (const float *)s->in[X] + at * l->inputs;
+        size_t bytes = (size_t)(l->gates * s->size) * sizeof(float);
+        project(s, WEIGHT, 0, l->gates, input,
+                s->in[WEIGHT] ? memset(s->sums, 0, bytes) : memcpy(s->sums, input, bytes));
+        steps_by_gates[l->gates](s);
+        memcpy(y + at * s->size, s->hidden, (size_t)s->size * sizeof(float));
     }
 }
 
 /* The states are worked on in the results. */
-void recurrent_run(const op_call *c, const recurrent_math *math) {
-    int64_t size = last_dim(c->out);
-    int last = c->op->tuple_size - 1;
-    for (int i = 0; i <= last; i++) {
-        const fxq_tensor *initial = i ? c->in[HIDDEN + i - 1] : NULL;
-        if (initial)
-            memcpy(c->out[i].data, initial->data, tensor_bytes(initial));
+bool recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
+                   void *const *out, float *work) {
+    if (find_bad_length(l, in[LENGTHS]) >= 0)
+        return false;
+    size_t state_bytes = (size_t)(l->batch * l->size) * sizeof(float);
+    memset(out[0], 0, (size_t)l->steps * state_bytes);
+    for (int i = 0; i < l->states; i++) {
+        if (in[HIDDEN + i])
+            memcpy(out[1 + i], in[HIDDEN + i], state_bytes);
         else
-            memset(c->out[i].data, 0, tensor_bytes(&c->out[i]));
+            memset(out[1 + i], 0, state_bytes);
     }
-    float *sums = work_memory(c->ctx, (size_t)((gate_count(c) + 1) * size), sizeof *sums);
-    for (int64_t member = 0; sums && member < c->out->shape[1]; member++)
-        run_sequence(&(sequence){c, math, size, (float *)c->out[1].data + member * size,
-                                 (float *)c->out[last].data + member * size, sums,
-                                 sums + gate_count(c) * size},
-                     member);
+    for (int64_t member = 0; member < l->batch; member++)
+        run_sequence(&(sequence){l, in, math, l->size, (float *)out[1] + member * l->size,
+                                 (float *)out[l->states] + member * l->size, work,
+                                 work + l->gates * l->size},
+                     member, out[0]);
+    return true;
 }
 
 static void eval_recurrent(const op_call *c) {
-    recurrent_run(c, &(recurrent_math){plain_multiply, plain_squash});
+    const recurrent_layer l = recurrent_layer_of(c);
+    const void *in[MAX_PARAMS] = {0};
+    for (int i = 0; i < c->count; i++)
+        in[i] = c->in[i] ? c->in[i]->data : NULL;
+    void *out[] = {c->out[0].data, c->out[1].data, c->out[l.states].data};
+    float *work = work_memory(c->ctx, 1, (size_t)recurrent_work_bytes(&l));
+    if (work && !recurrent_run(&l, &(recurrent_math){plain_multiply, plain_squash}, in, out, work))
+        error_set(c->ctx, FXQ_ERROR_INVALID, "the length %lld is outside 0 to %lld",
+                  (long long)length_of(&l, in[LENGTHS], find_bad_length(&l, in[LENGTHS])),
+                  (long long)l.steps);
 }
 
 static int64_t recurrent_macs(const op_call *c) {
@@ -268,7 +292,7 @@ static int64_t recurrent_macs(const op_call *c) {
         FIELD(FLOAT, recurrent_attrs, name##_beta, 0)
 #define RECURRENT(id, gates, states, ...)                                                      \
     .name = #id, .tuple_size = 1 + (states), .infer = infer_recurrent, .eval = eval_recurrent, \
-    .macs_per_element = recurrent_macs, .detail = &(const cell_kind){(gates), step_##id},      \
+    .macs_per_element = recurrent_macs, .detail = &(const int){(gates)},                       \
     ATTRS(recurrent_attrs, FLAG_FIELD(recurrent_attrs, reverse),                               \
           FIELD(FLOAT, recurrent_attrs, clip, INFINITY), __VA_ARGS__)
 

@@ -17,11 +17,13 @@
  *   vi_dot_pairs      the same for two 16-bit products, modulo 2^32
  *   widen_codes       2 * LANES codes as 16 bits
  *   widen_weights     one pair from each word of a vector of a panel, as 16 bits
- *   WINOGRAD_CODE_PATCHES   see winograd.h; if it is not defined, nor are the three above
+ *   WINOGRAD_CODE_PATCHES   the patches from which Winograd's method pays in int8; a set that
+ *                     leaves it undefined needs none of the three above
  *   vb_look_up        replaces each byte by that entry of a table of 256 */
 #ifndef FXQ_KERNELS_SIMD_SIMD_H
 #define FXQ_KERNELS_SIMD_SIMD_H
 
+#include "base/curve.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

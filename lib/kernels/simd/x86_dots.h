@@ -53,9 +53,9 @@ DOT vi vi_dot_pairs(vi sum, vi x, vi w) {
 #if defined(FXQ_SIMD_EMULATED)
     return (vi)INTRINSIC(add_epi32)((vb)sum, INTRINSIC(madd_epi16)((vb)x, (vb)w));
 #else
-    vi product;
+    vi partial;
     __asm__("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
-            : "+" VECTOR(sum), "=" VECTOR(product)
+            : "+" VECTOR(sum), "=" VECTOR(partial)
             : VECTOR "m"(x), VECTOR(w));
     return sum;
 #endif
@@ -63,12 +63,13 @@ DOT vi vi_dot_pairs(vi sum, vi x, vi w) {
 
 #if defined(FXQ_SIMD_PAIRED)
 
-/* Exact only for weights that pairs_fit(). AVX2 has no register left for the ones. */
+/* vpmaddubsw saturates, so the packer takes only weights for which it cannot. AVX2 has no register
+ * left for the ones, and reads them from memory. */
 DOT vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    vi product;
+    vi partial;
 #if defined(FXQ_SIMD_EMULATED)
-    product = (vi)INTRINSIC(maddubs_epi16)((vb)x, (vb)w);
-    return vi_dot_pairs(sum, product, (vi){0} + 0x10001);
+    partial = (vi)INTRINSIC(maddubs_epi16)((vb)x, (vb)w);
+    return vi_dot_pairs(sum, partial, (vi){0} + 0x10001);
 #else
 #if defined(FXQ_SIMD_AVX512)
 #define ONES "v"((vi){0} + 0x10001)
@@ -77,7 +78,7 @@ DOT vi vi_dot(vi sum, dot_operand x, dot_operand w) {
 #define ONES "m"(ones)
 #endif
     __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-            : "+" VECTOR(sum), "=&" VECTOR(product)
+            : "+" VECTOR(sum), "=&" VECTOR(partial)
             : VECTOR(x), VECTOR(w), ONES);
     return sum;
 #endif

@@ -3,26 +3,33 @@
 #ifndef FXQ_LOWER_CPU_CPU_H
 #define FXQ_LOWER_CPU_CPU_H
 
+#include "kernels/ranges.h"
 #include "lower/backend.h"
+#include "lower/layer_numbers.h"
 
 extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[], cpu_moves[],
     cpu_recurrent[];
 
-/* Handles items `first` to `end - 1`. */
-typedef void range_task(const void *job, int64_t first, int64_t end);
+/* The arguments of run_ranges(). */
+typedef struct work_split {
+    int64_t items, cost;
+} work_split;
 
-/* Splits the items among the threads, unless they are too little work. `cost` is roughly the
- * elements that one item touches. */
-void run_ranges(const kernel_call *k, int64_t count, int64_t cost, range_task *task,
-                const void *job);
+/* Defines the kernel `id_step` from `binder` and the range_task id_range(), whose job is the
+ * kernel_call. The bound `type` has a work_split named `work`. The rest initializes more of the
+ * kernel. */
+#define RANGE_KERNEL(id, type, binder, ...)                          \
+    static bool run_##id(const kernel_call *k) {                     \
+        const work_split *work = &((const type *)k->bound)->work;    \
+        run_ranges(k->pool, work->items, work->cost, id##_range, k); \
+        return true;                                                 \
+    }                                                                \
+    static const kernel id##_step = {                                \
+        .bound_bytes = sizeof(type), .bind = (binder), .run = run_##id, __VA_ARGS__}
 
-static inline code_limits limits_of(qparams p, code_range codes) {
-    return (code_limits){p.zero_point, (int32_t)codes.qmin, (int32_t)codes.qmax};
-}
-
-/* A scale argument and its zero point that are sound scalars for u8. */
-static inline bool has_plain_params(const op_call *c, int scale) {
-    return c->in[scale]->rank == 0 && has_sound_params(c->in + scale, FXQ_U8);
+/* Whether the operand is u8 codes with one constant, usable scale and zero point. */
+static inline bool has_plain_params(coded_tensor t) {
+    return t.encoding.dtype == FXQ_U8 && t.scale->rank == 0 && has_sound_qparams(t);
 }
 
 /* Channels last, with one or two spatial axes. */

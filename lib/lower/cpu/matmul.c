@@ -1,51 +1,9 @@
 /* Products of two activations, whose right side is packed as they run. */
+#include "kernels/matrices.h"
 #include "lower/cpu/cpu.h"
 
 /* The scores of this many queries stay in the first-level cache at usual lengths. */
 enum { QUERY_BLOCK = 24 };
-
-typedef struct matrix {
-    float *data;
-    int64_t rows, columns, row_step, column_step;
-} matrix;
-
-static int64_t packed_floats(const kernel_set *isa, int64_t rows, int64_t columns) {
-    int64_t count = size_mul(rows, round_up(columns, isa->gemm->shape.lanes));
-    return round_up(count, MEMORY_ALIGNMENT / sizeof(float));
-}
-
-static void pack(const kernel_set *isa, float *panels, matrix m) {
-    for (int64_t j = 0, width = isa->gemm->shape.columns; j < m.columns; j += width)
-        isa->windows->pack_floats(panels + j * m.rows, m.data + j * m.column_step, m.rows,
-                                  m.row_step, min64(width, m.columns - j), m.column_step);
-}
-
-/* Both `left` and `out` have contiguous rows. */
-static void multiply(const kernel_set *isa, matrix left, const float *panels, matrix out) {
-    static const float no_bias[GEMM_MOST_COLUMNS];
-    gemm_source source = {(const uint8_t *)left.data, left.rows,   1,
-                          left.row_step * GEMM_WORD,  .runs_x = 1, .runs_y = 1,
-                          .run_words = left.columns};
-    gemm g = {
-        .kind = GEMM_FLOAT,
-        .columns = {no_bias},
-        .out_step = out.row_step,
-        .min = -INFINITY,
-        .max = INFINITY,
-    };
-    for (int64_t j = 0, width = isa->gemm->shape.columns; j < out.columns; j += width) {
-        g.panel = panels + j * left.columns;
-        g.column_count = (int)min64(width, out.columns - j);
-        g.out = out.data + j;
-        isa->gemm->run(&g, &source, 0, left.rows);
-    }
-}
-
-static matrix matrix_at(const fxq_tensor *t, int64_t index) {
-    int64_t rows = t->shape[t->rank - 2];
-    return (matrix){(float *)t->data + index * rows * last_dim(t), rows, last_dim(t), last_dim(t),
-                    1};
-}
 
 static matrix some_rows(matrix m, int64_t first, int64_t most) {
     m.data += first * m.row_step;
@@ -54,131 +12,143 @@ static matrix some_rows(matrix m, int64_t first, int64_t most) {
 }
 
 /* With fewer matrices than threads, each is cut into parts, which pack the right side again. */
-static int64_t parts_per_matrix(const kernel_call *k, int64_t matrices, int64_t rows) {
-    return min64(ceil_div(pool_threads(k->pool), matrices), ceil_div(rows, QUERY_BLOCK));
+static int64_t parts_per_matrix(const kernel_setup *setup, int64_t matrices, int64_t rows) {
+    return min64(ceil_div(setup->threads, matrices), ceil_div(rows, QUERY_BLOCK));
 }
 
-static int64_t matmul_parts(const kernel_call *k) {
-    const fxq_tensor *out = k->op->out;
-    return parts_per_matrix(k, shape_product(out, 0, out->rank - 2), out->shape[out->rank - 2]);
+static int64_t bytes_for_all_threads(const kernel_setup *setup, int64_t floats) {
+    return size_mul(floats, setup->threads * (int64_t)sizeof(float));
 }
 
-static int64_t matmul_floats(const kernel_call *k) {
-    return packed_floats(k->isa, last_dim(k->op->in[0]), last_dim(k->op->out));
+typedef struct bound_matmul {
+    walk batches;
+    int64_t matrices, parts;
+    int64_t rows, depth, columns;
+    int64_t room; /* the floats of each thread's scratch space */
+} bound_matmul;
+
+static int64_t bind_matmul(const kernel_setup *setup, void *bound) {
+    const fxq_tensor *out = setup->op->out;
+    bound_matmul *b = bound;
+    *b = (bound_matmul){
+        .batches = matmul_batches(setup->op),
+        .matrices = shape_product(out, 0, out->rank - 2),
+        .rows = out->shape[out->rank - 2],
+        .depth = last_dim(setup->op->in[0]),
+        .columns = last_dim(out),
+    };
+    b->parts = parts_per_matrix(setup, b->matrices, b->rows);
+    b->room = matrix_room(setup->isa, b->depth, b->columns);
+    return b->depth ? bytes_for_all_threads(setup, b->room) : KERNEL_DECLINES;
 }
 
-static int64_t for_each_thread(const kernel_call *k, int64_t floats) {
-    return size_mul(floats, pool_threads(k->pool) * (int64_t)sizeof(float));
-}
-
-static int64_t matmul_scratch(const kernel_call *k) {
-    return for_each_thread(k, matmul_floats(k));
+static matrix matrix_at(const void *batch, int64_t index, int64_t rows, int64_t columns) {
+    return (matrix){(float *)batch + index * rows * columns, rows, columns, columns, 1};
 }
 
 static void matmul_task(const void *job, int64_t task, int thread) {
     const kernel_call *k = job;
-    int64_t parts = matmul_parts(k);
+    const bound_matmul *b = k->bound;
     int64_t operands[2];
-    matmul_operands(k->op, task / parts, operands);
-    matrix out = matrix_at(k->op->out, task / parts);
-    int64_t first = out.rows * (task % parts) / parts;
-    int64_t count = out.rows * (task % parts + 1) / parts - first;
-    float *panels = (float *)k->scratch + thread * matmul_floats(k);
-    pack(k->isa, panels, matrix_at(k->op->in[1], operands[1]));
-    multiply(k->isa, some_rows(matrix_at(k->op->in[0], operands[0]), first, count), panels,
-             some_rows(out, first, count));
+    matmul_operands(&b->batches, task / b->parts, operands);
+    matrix left = matrix_at(k->in[0], operands[0], b->rows, b->depth);
+    matrix out = matrix_at(k->out[0], task / b->parts, b->rows, b->columns);
+    int64_t first = b->rows * (task % b->parts) / b->parts;
+    int64_t count = b->rows * (task % b->parts + 1) / b->parts - first;
+    float *right = (float *)k->scratch + thread * b->room;
+    matrix_pack(k->isa, right, matrix_at(k->in[1], operands[1], b->depth, b->columns));
+    matrix_multiply(k->isa, some_rows(left, first, count), right, some_rows(out, first, count));
 }
 
-static void run_matmul(const kernel_call *k) {
-    const fxq_tensor *out = k->op->out;
-    if (last_dim(k->op->in[0]) == 0)
-        op_eval(k->op);
-    else
-        pool_run(k->pool, shape_product(out, 0, out->rank - 2) * matmul_parts(k), matmul_task, k);
+static bool run_matmul(const kernel_call *k) {
+    const bound_matmul *b = k->bound;
+    pool_run(k->pool, b->matrices * b->parts, matmul_task, k);
+    return true;
 }
 
-typedef struct attention_room {
-    int64_t keys, values, scores; /* in floats */
-} attention_room;
+typedef struct bound_attention {
+    attention_attrs attrs;
+    head_layout query, key, value, out;
+    strides mask;         /* along the batch, the heads and the queries */
+    int64_t heads, parts; /* the heads are those of the whole batch */
+    /* A thread's scratch space has its packed keys, its packed values and a block of scores. All
+     * of this is in floats. */
+    int64_t values_offset, scores_offset, room, score_step;
+} bound_attention;
 
-static attention_room room_for(const kernel_call *k) {
-    head_layout keys = head_layout_of(k->op, k->op->in[ATTENTION_KEY]);
-    return (attention_room){packed_floats(k->isa, keys.size, keys.tokens),
-                            packed_floats(k->isa, keys.tokens, last_dim(k->op->out)),
-                            packed_floats(k->isa, QUERY_BLOCK, keys.tokens)};
+static int64_t bind_attention(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    if (tensor_count(c->in[ATTENTION_KEY]) == 0)
+        return KERNEL_DECLINES;
+    bound_attention *b = bound;
+    *b = (bound_attention){
+        .attrs = *(const attention_attrs *)c->attrs,
+        .query = head_layout_of(c, c->in[ATTENTION_QUERY]),
+        .key = head_layout_of(c, c->in[ATTENTION_KEY]),
+        .value = head_layout_of(c, c->in[ATTENTION_VALUE]),
+        .out = head_layout_of(c, c->out),
+    };
+    if (c->in[ATTENTION_MASK])
+        b->mask = broadcast_strides(c->in[ATTENTION_MASK], 4);
+    b->heads = c->out->shape[0] * b->out.heads;
+    b->parts = parts_per_matrix(setup, b->heads, b->out.tokens);
+    b->values_offset = matrix_room(setup->isa, b->key.size, b->key.tokens);
+    b->scores_offset = b->values_offset + matrix_room(setup->isa, b->key.tokens, b->out.size);
+    b->room = b->scores_offset + matrix_room(setup->isa, QUERY_BLOCK, b->key.tokens);
+    b->score_step = matrix_padded_row(setup->isa, b->key.tokens);
+    return bytes_for_all_threads(setup, b->room);
 }
 
-static int64_t attention_scratch(const kernel_call *k) {
-    attention_room room = room_for(k);
-    return for_each_thread(k, room.keys + room.values + room.scores);
+static matrix head_at(const head_layout *l, const void *data, int64_t index) {
+    int64_t offset = index / l->heads * l->batch_stride + index % l->heads * l->head_stride;
+    return (matrix){(float *)data + offset, l->tokens, l->size, l->token_stride, 1};
 }
 
-static matrix head_at(const op_call *c, const fxq_tensor *t, int64_t index) {
-    head_layout l = head_layout_of(c, t);
-    float *first =
-        (float *)t->data + index / l.heads * l.batch_stride + index % l.heads * l.head_stride;
-    return (matrix){first, l.tokens, l.size, l.token_stride, 1};
-}
-
-static int64_t attention_parts(const kernel_call *k) {
-    head_layout out = head_layout_of(k->op, k->op->out);
-    return parts_per_matrix(k, k->op->out->shape[0] * out.heads, out.tokens);
-}
-
-/* The mask's row for each query of a head; its data is NULL if there is no mask. */
-static matrix head_mask(const op_call *c, int64_t index) {
-    const fxq_tensor *mask = c->in[ATTENTION_MASK];
-    if (!mask)
-        return (matrix){0};
-    int64_t heads = head_layout_of(c, c->out).heads;
-    strides s = broadcast_strides(mask, 4);
-    return (matrix){(float *)mask->data + index / heads * s.at[0] + index % heads * s.at[1],
-                    .row_step = s.at[2]};
+/* Turns the scores of a head's queries from `first` on into their weights, in place. */
+static void weigh_scores(const kernel_call *k, matrix scores, int64_t head, int64_t first) {
+    const bound_attention *b = k->bound;
+    const float *mask = k->in[ATTENTION_MASK];
+    if (mask)
+        mask += head / b->out.heads * b->mask.at[0] + head % b->out.heads * b->mask.at[1] +
+                first * b->mask.at[2];
+    k->isa->floats->softmax(
+        &(softmax_rows){scores.data, mask, scores.data, scores.rows, scores.columns,
+                        scores.row_step, b->mask.at[2], *(const float *)k->in[ATTENTION_SCALE],
+                        b->attrs.mask_fills ? HIGHEST_FILL : 0, b->attrs.masked_to_zero});
+    for (int64_t r = 0; b->attrs.nan_to_zero && r < scores.rows; r++) {
+        float *row = scores.data + r * scores.row_step;
+        if (isnan(*row))
+            memset(row, 0, (size_t)scores.columns * sizeof *row);
+    }
 }
 
 static void attention_task(const void *job, int64_t task, int thread) {
     const kernel_call *k = job;
-    const op_call *c = k->op;
-    const attention_attrs *a = c->attrs;
-    int64_t parts = attention_parts(k);
-    int64_t head = task / parts;
-    attention_room room = room_for(k);
-    float *packed_keys = (float *)k->scratch + thread * (room.keys + room.values + room.scores);
-    float *packed_values = packed_keys + room.keys;
-    matrix keys = head_at(c, c->in[ATTENTION_KEY], head);
-    pack(k->isa, packed_keys, (matrix){keys.data, keys.columns, keys.rows, 1, keys.row_step});
-    pack(k->isa, packed_values, head_at(c, c->in[ATTENTION_VALUE], head));
+    const bound_attention *b = k->bound;
+    int64_t head = task / b->parts;
+    float *packed_keys = (float *)k->scratch + thread * b->room;
+    float *packed_values = packed_keys + b->values_offset;
+    matrix keys = head_at(&b->key, k->in[ATTENTION_KEY], head);
+    matrix_pack(k->isa, packed_keys,
+                (matrix){keys.data, keys.columns, keys.rows, 1, keys.row_step});
+    matrix_pack(k->isa, packed_values, head_at(&b->value, k->in[ATTENTION_VALUE], head));
 
-    float scale = *(const float *)c->in[ATTENTION_SCALE]->data;
-    matrix queries = head_at(c, c->in[ATTENTION_QUERY], head);
-    matrix out = head_at(c, c->out, head);
-    matrix mask = head_mask(c, head);
-    for (int64_t first = task % parts * QUERY_BLOCK; first < out.rows;
-         first += parts * QUERY_BLOCK) {
+    matrix queries = head_at(&b->query, k->in[ATTENTION_QUERY], head);
+    matrix out = head_at(&b->out, k->out[0], head);
+    for (int64_t first = task % b->parts * QUERY_BLOCK; first < out.rows;
+         first += b->parts * QUERY_BLOCK) {
         matrix block = some_rows(queries, first, QUERY_BLOCK);
-        matrix scores = {packed_values + room.values, block.rows, keys.rows,
-                         round_up(keys.rows, k->isa->gemm->shape.lanes), 1};
-        multiply(k->isa, block, packed_keys, scores);
-        k->isa->floats->softmax(&(softmax_rows){
-            scores.data, mask.data ? mask.data + first * mask.row_step : NULL, scores.data,
-            scores.rows, scores.columns, scores.row_step, mask.row_step, scale,
-            a->mask_fills ? HIGHEST_FILL : 0, a->masked_to_zero});
-        for (int64_t r = 0; r < scores.rows; r++) {
-            float *row = scores.data + r * scores.row_step;
-            if (isnan(*row) && a->nan_to_zero)
-                memset(row, 0, (size_t)scores.columns * sizeof *row);
-        }
-        multiply(k->isa, scores, packed_values, some_rows(out, first, QUERY_BLOCK));
+        matrix scores = {packed_keys + b->scores_offset, block.rows, keys.rows, b->score_step, 1};
+        matrix_multiply(k->isa, block, packed_keys, scores);
+        weigh_scores(k, scores, head, first);
+        matrix_multiply(k->isa, scores, packed_values, some_rows(out, first, QUERY_BLOCK));
     }
 }
 
-static void run_attention(const kernel_call *k) {
-    const op_call *c = k->op;
-    if (tensor_count(c->in[ATTENTION_KEY]) == 0)
-        op_eval(c);
-    else
-        pool_run(k->pool, c->out->shape[0] * head_layout_of(c, c->out).heads * attention_parts(k),
-                 attention_task, k);
+static bool run_attention(const kernel_call *k) {
+    const bound_attention *b = k->bound;
+    pool_run(k->pool, b->heads * b->parts, attention_task, k);
+    return true;
 }
 
 static bool mask_has_whole_rows(const fxq_node *n, const op_call *c) {
@@ -188,8 +158,9 @@ static bool mask_has_whole_rows(const fxq_node *n, const op_call *c) {
     return !mask || (mask->rank > 0 && last_dim(mask) == c->in[ATTENTION_KEY]->shape[tokens]);
 }
 
-static const kernel matmul = {"matmul-float", run_matmul, matmul_scratch};
-static const kernel attention = {"attention-float", run_attention, attention_scratch};
+static const kernel matmul = {"matmul-float", sizeof(bound_matmul), bind_matmul, run_matmul};
+static const kernel attention = {"attention-float", sizeof(bound_attention), bind_attention,
+                                 run_attention};
 
 const converter cpu_matmuls[] = {
     {&op_matmul, &matmul},

@@ -2,26 +2,46 @@
 #include "lower/cpu/cpu.h"
 
 /* The result as a batch of matrices, each a regular part of the input from element `start` on. */
-typedef struct move_job {
-    const kernel_call *k;
+typedef struct bound_move {
+    work_split work; /* over the rows of the walk */
     walk w;
-    int64_t start;
-} move_job;
+    int64_t start, element_size;
+} bound_move;
 
-/* Moves rows from `first` on, as many as one call of a kernel can, and returns their number. A row
- * of the result is either contiguous in the input, or one of neighbouring columns. */
-static int64_t move_some(const move_job *j, int64_t first, int64_t most) {
-    enum { BLOCK = 1024 };
-    const window_kernels *kernels = j->k->isa->windows;
-    const op_call *c = j->k->op;
-    const walk *w = &j->w;
+static int64_t bind_move(const op_call *c, strides from, int64_t start, bound_move *b) {
+    const walk w = walk_strided(c->out, &from, 1);
     int64_t size = (int64_t)dtypes[c->out->dtype].size;
+    *b = (bound_move){{w.rows, w.length}, w, start, size};
+    if (w.rank < 2)
+        return KERNEL_DECLINES;
+    bool transposes = w.stride[0].at[w.rank - 2] == 1 && (size == 1 || size == sizeof(float));
+    return w.step[0] == 1 || transposes ? 0 : KERNEL_DECLINES;
+}
+
+static int64_t bind_transpose(const kernel_setup *setup, void *bound) {
+    return bind_move(setup->op, transposed_strides(setup->op), 0, bound);
+}
+
+static int64_t bind_slice(const kernel_setup *setup, void *bound) {
+    int64_t start = 0;
+    strides from = sliced_strides(setup->op, &start);
+    return bind_move(setup->op, from, start, bound);
+}
+
+/* Moves rows from `first` on, as many as one call of a microkernel can, and returns their number. A
+ * row of the result is either contiguous in the input, or one of neighbouring columns. */
+static int64_t move_some(const kernel_call *k, int64_t first, int64_t most) {
+    enum { BLOCK = 1024 };
+    const window_kernels *kernels = k->isa->windows;
+    const bound_move *b = k->bound;
+    const walk *w = &b->w;
+    int64_t size = b->element_size;
     int64_t height = w->size[w->rank - 2];
     int64_t rows = min64(min64(height - first % height, most), BLOCK);
     int64_t at[WALK_OPERANDS];
     walk_row(w, first, at);
-    const void *x = element_address(c->in[0], j->start + at[0]);
-    void *y = element_address(c->out, first * w->length);
+    const void *x = (const char *)k->in[0] + (b->start + at[0]) * size;
+    void *y = (char *)k->out[0] + first * w->length * size;
     if (w->step[0] == 1) {
         kernels->copy_rows(x, w->stride[0].at[w->rank - 2] * size, y, w->length * size, rows,
                            w->length * size);
@@ -42,63 +62,59 @@ static void move_rows(const void *job, int64_t first, int64_t end) {
         first += move_some(job, first, end - first);
 }
 
-static void move(const kernel_call *k, strides from, int64_t start) {
-    move_job j = {k, walk_strided(k->op->out, &from, 1), start};
-    size_t size = dtypes[k->op->out->dtype].size;
-    if (j.w.rank >= 2 && (j.w.step[0] == 1 || (j.w.stride[0].at[j.w.rank - 2] == 1 &&
-                                               (size == 1 || size == sizeof(float)))))
-        run_ranges(k, j.w.rows, j.w.length, move_rows, &j);
-    else
-        op_eval(k->op);
+static bool run_move(const kernel_call *k) {
+    const bound_move *b = k->bound;
+    run_ranges(k->pool, b->work.items, b->work.cost, move_rows, k);
+    return true;
 }
 
-static void run_transpose(const kernel_call *k) {
-    move(k, transposed_strides(k->op), 0);
-}
+static const kernel slicing = {"slice", sizeof(bound_move), bind_slice, run_move};
+static const kernel transposing = {"transpose", sizeof(bound_move), bind_transpose, run_move};
 
-static void run_slice(const kernel_call *k) {
-    int64_t start = 0;
-    strides from = sliced_strides(k->op, &start);
-    move(k, from, start);
-}
+/* A row is all that lies at one index of the axes before the joined one. */
+typedef struct bound_concat {
+    work_split work; /* over the rows */
+    int64_t row_bytes, count;
+    int64_t part_bytes[]; /* of each argument's row */
+} bound_concat;
 
-static int64_t concat_rows(const op_call *c) {
-    return shape_product(c->out, 0, (int)((const axis_attrs *)c->attrs)->axis);
-}
-
-/* A few rows at a time, so that the result's stay in the cache from one part to the next. */
-static void concat_range(const void *job, int64_t first, int64_t end) {
-    enum { CACHED_BYTES = 8 << 10, LEAST_ROWS = 8 };
-    const kernel_call *k = job;
-    const op_call *c = k->op;
+static int64_t bind_concat(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
     const int axis = (int)((const axis_attrs *)c->attrs)->axis;
     const int64_t unit =
         shape_product(c->out, axis + 1, c->out->rank) * (int64_t)dtypes[c->out->dtype].size;
-    const int64_t row_bytes = c->out->shape[axis] * unit;
+    bound_concat *b = bound;
+    b->row_bytes = c->out->shape[axis] * unit;
+    b->work = (work_split){shape_product(c->out, 0, axis), b->row_bytes / (int64_t)sizeof(float)};
+    b->count = c->count;
+    for (int i = 0; i < c->count; i++)
+        b->part_bytes[i] = c->in[i]->shape[axis] * unit;
+    return 0;
+}
+
+/* A few rows at a time, so that the result's rows stay in the cache from one part to the next. */
+static void concat_range(const void *job, int64_t first, int64_t end) {
+    enum { CACHED_BYTES = 8 << 10, LEAST_ROWS = 8 };
+    const kernel_call *k = job;
+    const bound_concat *b = k->bound;
+    const int64_t row_bytes = b->row_bytes;
     for (int64_t most = max64(CACHED_BYTES / row_bytes, LEAST_ROWS); first < end; first += most) {
-        uint8_t *to = (uint8_t *)c->out->data + first * row_bytes;
-        for (int i = 0; i < c->count; i++) {
-            int64_t length = c->in[i]->shape[axis] * unit;
+        uint8_t *to = (uint8_t *)k->out[0] + first * row_bytes;
+        for (int64_t i = 0; i < b->count; i++) {
+            int64_t length = b->part_bytes[i];
             if (length)
-                k->isa->windows->copy_rows((const uint8_t *)c->in[i]->data + first * length, length,
-                                           to, row_bytes, min64(most, end - first), length);
+                k->isa->windows->copy_rows((const uint8_t *)k->in[i] + first * length, length, to,
+                                           row_bytes, min64(most, end - first), length);
             to += length;
         }
     }
 }
-
-static void run_concat(const kernel_call *k) {
-    int64_t rows = concat_rows(k->op);
-    run_ranges(k, rows, (int64_t)tensor_bytes(k->op->out) / rows / GEMM_WORD, concat_range, k);
-}
-
-static const kernel joining = {"concat", run_concat};
-static const kernel slicing = {"slice", run_slice};
-static const kernel transposing = {"transpose", run_transpose};
+RANGE_KERNEL(concat, bound_concat, bind_concat, .name = "concat",
+             .bound_bytes_per_argument = sizeof(int64_t));
 
 const converter cpu_moves[] = {
     {&op_transpose, &transposing},
     {&op_slice, &slicing},
-    {&op_concat, &joining},
+    {&op_concat, &concat_step},
     {0},
 };

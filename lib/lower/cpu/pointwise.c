@@ -1,27 +1,21 @@
 /* Ops that work element by element, or along rows. */
 #include "lower/cpu/cpu.h"
 
-static float *floats_at(const fxq_tensor *t, int64_t index) {
-    return t ? (float *)t->data + index : NULL;
+static float *floats_at(const void *data, int64_t index) {
+    return (float *)data + index;
 }
 
-static uint8_t *codes_at(const fxq_tensor *t, int64_t index) {
-    return (uint8_t *)t->data + index;
+static uint8_t *codes_at(const void *data, int64_t index) {
+    return (uint8_t *)data + index;
 }
 
-/* Each of these kernels is a range_task over the elements or the rows of the result. */
-#define OVER_ELEMENTS(name)                                          \
-    static void run_##name(const kernel_call *k) {                   \
-        run_ranges(k, tensor_count(k->op->out), 1, name##_range, k); \
-    }                                                                \
-    static const kernel name##_step = {#name, run_##name, .overwrites = 1}
+static work_split over_elements(const op_call *c) {
+    return (work_split){tensor_count(c->out), 1};
+}
 
-#define OVER_ROWS(name)                                                                \
-    static void run_##name(const kernel_call *k) {                                     \
-        int64_t length = last_dim(k->op->out);                                         \
-        run_ranges(k, tensor_count(k->op->out) / length, 2 * length, name##_range, k); \
-    }                                                                                  \
-    static const kernel name##_step = {#name, run_##name, .overwrites = 1}
+static work_split over_rows(const op_call *c, int64_t length) {
+    return (work_split){tensor_count(c->out) / length, 2 * length};
+}
 
 #define OP_ADDRESS(name) &op_##name,
 
@@ -32,171 +26,282 @@ static int index_of(const fxq_op *op, const fxq_op *const *ops) {
     return index;
 }
 
-static void unary_range(const void *job, int64_t first, int64_t end) {
+typedef struct bound_unary {
+    work_split work;
+    int function; /* a UNARY_ index */
+    unary_params params;
+} bound_unary;
+
+static int64_t bind_unary(const kernel_setup *setup, void *bound) {
     static const fxq_op *const ops[] = {UNARY_KERNELS(OP_ADDRESS)};
-    const kernel_call *k = job;
-    const op_call *c = k->op;
+    const op_call *c = setup->op;
     activation_attrs a =
         c->op->attrs_size ? *(const activation_attrs *)c->attrs : (activation_attrs){0};
-    k->isa->floats->unary[index_of(c->op, ops)](floats_at(c->in[0], first),
-                                                floats_at(c->out, first), end - first,
-                                                &(unary_params){a.min, a.max, a.alpha, a.beta});
+    *(bound_unary *)bound =
+        (bound_unary){over_elements(c), index_of(c->op, ops), {a.min, a.max, a.alpha, a.beta}};
+    return 0;
 }
-OVER_ELEMENTS(unary);
 
-/* The part of an operand from element `at` on. Its scale follows it, if it has one. */
-static row_operand operand_of(const fxq_tensor *const *operand, const walk *w, int side,
-                              int64_t at) {
-    qparams p = operand[0]->dtype == FXQ_U8 ? qparams_at(operand + 1, 0) : (qparams){0};
-    return (row_operand){element_address(operand[0], at), w->step[side],
-                         w->rank > 1 ? w->stride[side].at[w->rank - 2] : 0, p.scale, p.zero_point};
+static void unary_range(const void *job, int64_t first, int64_t end) {
+    const kernel_call *k = job;
+    const bound_unary *b = k->bound;
+    k->isa->floats->unary[b->function](floats_at(k->in[0], first), floats_at(k->out[0], first),
+                                       end - first, &b->params);
+}
+RANGE_KERNEL(unary, bound_unary, bind_unary, .name = "unary", .overwrites = 1U << OPERAND_INPUT);
+
+typedef struct bound_binary {
+    work_split work;
+    walk w;
+    int arguments[2];  /* where the two operands are among the call's */
+    qparams params[2]; /* a scale of 0 marks floats */
+    int function;      /* a BINARY_ index */
+    float y_scale;     /* 0 for a float result */
+    code_limits limits;
+} bound_binary;
+
+static int64_t bind_binary(const kernel_setup *setup, void *bound) {
+    static const fxq_op *const ops[] = {BINARY_KERNELS(OP_ADDRESS)};
+    const op_call *c = setup->op;
+    const bool has_codes = c->out->dtype == FXQ_U8;
+    const int second = operand_position(c->op, 1);
+    bound_binary *b = bound;
+    *b = (bound_binary){over_elements(c),
+                        walk_broadcast(c->out, (const fxq_tensor *[]){c->in[0], c->in[second]}, 2),
+                        {0, second}};
+    if (!has_codes) {
+        b->function = index_of(c->op, ops);
+        return 0;
+    }
+    for (int side = 0; side < 2; side++)
+        if (c->in[b->arguments[side]]->dtype == FXQ_U8)
+            b->params[side] = operand_qparams(c, side);
+    qparams y = operand_qparams(c, OPERAND_RESULT);
+    b->function = c->op == &op_qmul ? BINARY_mul : BINARY_add;
+    b->y_scale = y.scale;
+    b->limits = limits_of(y, output_codes(c->attrs, y));
+    return 0;
+}
+
+/* The part of an operand from element `at` on. */
+static row_operand operand_of(const kernel_call *k, int side, int64_t at) {
+    const bound_binary *b = k->bound;
+    const walk *w = &b->w;
+    const void *data = k->in[b->arguments[side]];
+    qparams p = b->params[side];
+    return (row_operand){p.scale != 0 ? (void *)codes_at(data, at) : floats_at(data, at),
+                         w->step[side], w->rank > 1 ? w->stride[side].at[w->rank - 2] : 0, p.scale,
+                         p.zero_point};
 }
 
 static void combine_rows(const kernel_call *k, const row_operand *x, int64_t first, int64_t rows,
                          int64_t length) {
-    static const fxq_op *const ops[] = {BINARY_KERNELS(OP_ADDRESS)};
-    const op_call *c = k->op;
-    if (c->out->dtype == FXQ_F32) {
-        k->isa->floats->binary[index_of(c->op, ops)](x, floats_at(c->out, first), rows, length);
-        return;
-    }
-    qparams y = qparams_at(c->in + QADD_Y_SCALE, 0);
-    if (!k->isa->codes->combine(x, c->op == &op_qmul, y.scale,
-                                limits_of(y, output_codes(c->attrs, y)), codes_at(c->out, first),
-                                rows, length))
-        report_lost_nan(c);
+    const bound_binary *b = k->bound;
+    if (b->y_scale == 0)
+        k->isa->floats->binary[b->function](x, floats_at(k->out[0], first), rows, length);
+    else if (!k->isa->codes->combine(x, b->function == BINARY_mul, b->y_scale, b->limits,
+                                     codes_at(k->out[0], first), rows, length))
+        kernel_lost_nan(k);
 }
 
-/* Rows may be as short as a pixel, so a kernel gets as many at once as lie evenly apart. */
+/* Rows may be as short as a pixel, so a microkernel gets as many at once as lie evenly apart. */
 static void binary_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    const op_call *c = k->op;
-    const fxq_tensor *const *second = c->in + (c->count == QADD_ARGS ? QADD_B : 1);
-    walk w = walk_broadcast(c->out, (const fxq_tensor *[]){c->in[0], *second}, 2);
-    int64_t height = w.rank > 1 ? w.size[w.rank - 2] : 1;
+    const walk *w = &((const bound_binary *)k->bound)->w;
+    int64_t height = w->rank > 1 ? w->size[w->rank - 2] : 1;
     while (first < end) {
-        int64_t row = first / w.length;
-        int64_t skip = first % w.length;
-        int64_t length = min64(w.length - skip, end - first);
-        int64_t rows = length < w.length ? 1 : min64((end - first) / length, height - row % height);
+        int64_t row = first / w->length;
+        int64_t skip = first % w->length;
+        int64_t length = min64(w->length - skip, end - first);
+        int64_t rows =
+            length < w->length ? 1 : min64((end - first) / length, height - row % height);
         int64_t at[WALK_OPERANDS];
-        walk_row(&w, row, at);
-        row_operand x[] = {operand_of(c->in, &w, 0, at[0] + skip * w.step[0]),
-                           operand_of(second, &w, 1, at[1] + skip * w.step[1])};
+        walk_row(w, row, at);
+        row_operand x[] = {operand_of(k, 0, at[0] + skip * w->step[0]),
+                           operand_of(k, 1, at[1] + skip * w->step[1])};
         combine_rows(k, x, first, rows, length);
         first += rows * length;
     }
 }
-OVER_ELEMENTS(binary);
+RANGE_KERNEL(binary, bound_binary, bind_binary, .name = "binary",
+             .overwrites = 1U << OPERAND_INPUT);
+
+typedef struct bound_lookup {
+    work_split work;
+} bound_lookup;
+
+static int64_t bind_lookup(const kernel_setup *setup, void *bound) {
+    *(bound_lookup *)bound = (bound_lookup){over_elements(setup->op)};
+    return 0;
+}
 
 static void lookup_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    k->isa->codes->look_up(codes_at(k->op->in[0], first), k->op->in[1]->data,
-                           codes_at(k->op->out, first), end - first);
+    k->isa->codes->look_up(codes_at(k->in[0], first), k->in[1], codes_at(k->out[0], first),
+                           end - first);
 }
-OVER_ELEMENTS(lookup);
+RANGE_KERNEL(lookup, bound_lookup, bind_lookup, .name = "lookup",
+             .overwrites = 1U << OPERAND_INPUT);
+
+/* For an op along the last axis. */
+typedef struct bound_rows {
+    work_split work;
+    int64_t length;
+    /* Of a norm. */
+    float eps;
+    bool centres;
+} bound_rows;
+
+static int64_t bind_rows(const kernel_setup *setup, void *bound) {
+    int64_t length = last_dim(setup->op->out);
+    *(bound_rows *)bound = (bound_rows){over_rows(setup->op, length), length};
+    return 0;
+}
 
 static void softmax_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    int64_t length = last_dim(k->op->out);
-    k->isa->floats->softmax(&(softmax_rows){floats_at(k->op->in[0], first * length), NULL,
-                                            floats_at(k->op->out, first * length), end - first,
+    int64_t length = ((const bound_rows *)k->bound)->length;
+    k->isa->floats->softmax(&(softmax_rows){floats_at(k->in[0], first * length), NULL,
+                                            floats_at(k->out[0], first * length), end - first,
                                             length, length, .scale = 1});
 }
-OVER_ROWS(softmax);
+RANGE_KERNEL(softmax, bound_rows, bind_rows, .name = "softmax", .overwrites = 1U << OPERAND_INPUT);
+
+static int64_t bind_layer_norm(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    *(bound_rows *)bound =
+        (bound_rows){over_rows(c, last_dim(c->out)), last_dim(c->out),
+                     ((const norm_attrs *)c->attrs)->eps, c->op == &op_layer_norm};
+    return 0;
+}
 
 static void layer_norm_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    const op_call *c = k->op;
-    int64_t length = last_dim(c->out);
-    k->isa->floats->layer_norm(floats_at(c->in[0], first * length), floats_at(c->in[1], 0),
-                               floats_at(c->in[2], 0), ((const norm_attrs *)c->attrs)->eps,
-                               c->op == &op_layer_norm, floats_at(c->out, first * length),
-                               end - first, length);
+    const bound_rows *b = k->bound;
+    k->isa->floats->layer_norm(floats_at(k->in[0], first * b->length), k->in[1], k->in[2], b->eps,
+                               b->centres, floats_at(k->out[0], first * b->length), end - first,
+                               b->length);
 }
-OVER_ROWS(layer_norm);
+RANGE_KERNEL(layer_norm, bound_rows, bind_layer_norm, .name = "layer_norm",
+             .overwrites = 1U << OPERAND_INPUT);
+
+/* For quantize and dequantize with one constant scale. */
+typedef struct bound_conversion {
+    work_split work;
+    float scale;
+    code_limits limits;
+    bool divides;
+} bound_conversion;
+
+static int64_t bind_quantize(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    const quantize_attrs *a = c->attrs;
+    qparams p = operand_qparams(c, OPERAND_RESULT);
+    *(bound_conversion *)bound =
+        (bound_conversion){over_elements(c), p.scale, limits_of(p, codes_of(a)), a->divide};
+    return 0;
+}
 
 static void quantize_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    const op_call *c = k->op;
-    qparams p = qparams_at(c->in + QUANTIZE_SCALE, 0);
-    if (!k->isa->codes->quantize(
-            floats_at(c->in[0], first), p.scale, ((const quantize_attrs *)c->attrs)->divide,
-            limits_of(p, codes_of(c->attrs)), codes_at(c->out, first), end - first))
-        report_lost_nan(c);
+    const bound_conversion *b = k->bound;
+    if (!k->isa->codes->quantize(floats_at(k->in[0], first), b->scale, b->divides, b->limits,
+                                 codes_at(k->out[0], first), end - first))
+        kernel_lost_nan(k);
 }
-OVER_ELEMENTS(quantize);
+RANGE_KERNEL(quantize, bound_conversion, bind_quantize, .name = "quantize",
+             .overwrites = 1U << OPERAND_INPUT);
+
+static int64_t bind_dequantize(const kernel_setup *setup, void *bound) {
+    qparams p = operand_qparams(setup->op, OPERAND_INPUT);
+    *(bound_conversion *)bound =
+        (bound_conversion){over_elements(setup->op), p.scale, {p.zero_point}};
+    return 0;
+}
 
 static void dequantize_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    qparams p = qparams_at(k->op->in + QUANTIZE_SCALE, 0);
-    k->isa->codes->dequantize(codes_at(k->op->in[0], first), p.scale, p.zero_point,
-                              floats_at(k->op->out, first), end - first);
+    const bound_conversion *b = k->bound;
+    k->isa->codes->dequantize(codes_at(k->in[0], first), b->scale, b->limits.zero_point,
+                              floats_at(k->out[0], first), end - first);
 }
-OVER_ELEMENTS(dequantize);
+RANGE_KERNEL(dequantize, bound_conversion, bind_dequantize, .name = "dequantize",
+             .overwrites = 1U << OPERAND_INPUT);
 
-/* For the rows of an embedding, whose parameters are gathered with them. */
-static void run_signed_rows(const kernel_call *k) {
-    const op_call *c = k->op;
-    int64_t length = last_dim(c->out);
-    for (int64_t row = 0, rows = tensor_count(c->in[QUANTIZE_SCALE]); row < rows; row++) {
-        qparams p = qparams_at(c->in + QUANTIZE_SCALE, row);
-        const int8_t *x = (const int8_t *)c->in[0]->data + row * length;
-        float *y = floats_at(c->out, row * length);
+/* Dequantizes the s8 rows of an embedding, whose scales and zero points are gathered with them. */
+static bool run_signed_rows(const kernel_call *k) {
+    const bound_rows *b = k->bound;
+    const int64_t length = b->length;
+    const float *scales = k->in[QUANTIZE_SCALE];
+    const int32_t *zero_points = k->in[QUANTIZE_ZERO_POINT];
+    for (int64_t row = 0; row < b->work.items; row++) {
+        qparams p = {scales[row], zero_points[row]};
+        const int8_t *x = (const int8_t *)k->in[0] + row * length;
+        float *y = floats_at(k->out[0], row * length);
         for (int64_t i = 0; p.zero_point == 0 && i < length; i++)
             y[i] = (float)x[i] * p.scale;
         for (int64_t i = 0; p.zero_point != 0 && i < length; i++)
             y[i] = dequantize_value(x[i], p);
     }
+    return true;
 }
 
-static const kernel signed_rows_step = {"dequantize-rows", run_signed_rows};
+static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_rows), bind_rows,
+                                        run_signed_rows};
+
+typedef struct bound_dynamic {
+    work_split work;
+    int64_t length; /* of a row, which gets a scale of its own */
+    qparams_method method;
+    code_range codes;
+    float eps;
+} bound_dynamic;
+
+static int64_t bind_dynamic(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    const quantize_attrs *a = c->attrs;
+    int64_t length = shape_product(c->out, (int)a->axis, c->out->rank);
+    *(bound_dynamic *)bound = (bound_dynamic){over_rows(c, length), length,
+                                              (qparams_method)a->method, codes_of(a), a->eps};
+    return 0;
+}
 
 static value_range range_of_row(const kernel_call *k, const float *x, int64_t length) {
     value_range range;
     if (!k->isa->codes->range(x, length, &range.min, &range.max)) {
-        report_lost_nan(k->op);
+        kernel_lost_nan(k);
         range = EMPTY_RANGE;
         range_include(&range, x, length);
     }
     return range;
 }
 
+/* Takes as many rows at a time as stay in the cache between their two readings. */
 static void dynamic_range(const void *job, int64_t first, int64_t end) {
     enum { CACHED_FLOATS = 6 << 10 };
     const kernel_call *k = job;
-    const op_call *c = k->op;
-    const quantize_attrs *a = c->attrs;
-    const code_range codes = codes_of(a);
-    int64_t length = shape_product(c->out, (int)a->axis, c->out->rank);
-    int64_t most = min64(max64(CACHED_FLOATS / length, 1), ROWS_AT_ONCE);
-    float *scales = c->out[1].data;
-    int32_t *zero_points = c->out[2].data;
+    const bound_dynamic b = *(const bound_dynamic *)k->bound;
+    int64_t most = min64(max64(CACHED_FLOATS / b.length, 1), ROWS_AT_ONCE);
+    float *scales = k->out[1];
+    int32_t *zero_points = k->out[2];
     for (; first < end; first += most) {
         int64_t last = min64(first + most, end);
         value_range ranges[ROWS_AT_ONCE];
         for (int64_t row = first; row < last; row++)
-            ranges[row - first] = range_of_row(k, floats_at(c->in[0], row * length), length);
+            ranges[row - first] = range_of_row(k, floats_at(k->in[0], row * b.length), b.length);
         for (int64_t row = first; row < last; row++) {
-            qparams p =
-                qparams_choose((qparams_method)a->method, ranges[row - first], codes, a->eps);
+            qparams p = qparams_choose(b.method, ranges[row - first], b.codes, b.eps);
             scales[row] = p.scale;
             zero_points[row] = p.zero_point;
         }
         for (int64_t row = first; row < last; row++)
-            k->isa->codes->quantize(floats_at(c->in[0], row * length), scales[row],
-                                    a->method == METHOD_ONNX,
-                                    limits_of((qparams){scales[row], zero_points[row]}, codes),
-                                    codes_at(c->out, row * length), length);
+            k->isa->codes->quantize(floats_at(k->in[0], row * b.length), scales[row],
+                                    b.method == METHOD_ONNX,
+                                    limits_of((qparams){scales[row], zero_points[row]}, b.codes),
+                                    codes_at(k->out[0], row * b.length), b.length);
     }
 }
-
-static void run_dynamic(const kernel_call *k) {
-    int64_t rows = tensor_count(&k->op->out[1]);
-    run_ranges(k, rows, 2 * tensor_count(k->op->out) / rows, dynamic_range, k);
-}
-
-static const kernel dynamic_step = {"quantize-dynamic", run_dynamic};
+RANGE_KERNEL(dynamic, bound_dynamic, bind_dynamic, .name = "quantize-dynamic");
 
 static bool is_f32(const fxq_node *n, const op_call *c) {
     (void)n;
@@ -212,21 +317,23 @@ static bool converts_plainly(const fxq_node *n, const op_call *c) {
     const quantize_attrs *a = c->attrs;
     return a->dtype == FXQ_U8 &&
            (n->op == &op_quantize_dynamic ? a->method != METHOD_ATEN
-                                          : has_plain_params(c, QUANTIZE_SCALE));
+                                          : has_plain_params(conversion_tensors(c)));
 }
 
 static bool has_signed_rows(const fxq_node *n, const op_call *c) {
     (void)n;
     fxq_tensor rows = *c->out;
     rows.shape[max64(rows.rank - 1, 0)] = 1;
-    return c->in[0]->dtype == FXQ_S8 && rows.rank > 1 && same_shape(&rows, c->in[QUANTIZE_SCALE]);
+    return c->in[0]->dtype == FXQ_S8 && rows.rank > 1 &&
+           same_shape(&rows, conversion_tensors(c).scale);
 }
 
 static bool is_plain_arithmetic(const fxq_node *n, const op_call *c) {
     (void)n;
-    return (!c->in[QADD_A_SCALE] || has_plain_params(c, QADD_A_SCALE)) &&
-           (!c->in[QADD_B_SCALE] || has_plain_params(c, QADD_B_SCALE)) &&
-           has_plain_params(c, QADD_Y_SCALE);
+    for (int operand = OPERAND_RESULT; operand <= 1; operand++)
+        if (coded_operand(c, operand).scale && !has_plain_params(coded_operand(c, operand)))
+            return false;
+    return true;
 }
 
 #define UNARY_ROW(name) {&op_##name, &unary_step, is_f32},

@@ -7,11 +7,19 @@ static void squash(const void *detail, const fxq_op *op, float *x, int64_t count
     kernels->unary[op == &op_tanh ? UNARY_tanh : UNARY_sigmoid](x, x, count, &(unary_params){0});
 }
 
-static void run(const kernel_call *k) {
-    recurrent_run(k->op, &(recurrent_math){k->isa->floats->add_product, squash, k->isa->floats});
+static int64_t bind_recurrent(const kernel_setup *setup, void *bound) {
+    recurrent_layer *layer = bound;
+    *layer = recurrent_layer_of(setup->op);
+    return recurrent_work_bytes(layer);
 }
 
-static const kernel stepping = {"recurrent", run};
+static bool run_recurrent(const kernel_call *k) {
+    const recurrent_math math = {k->isa->floats->add_product, squash, k->isa->floats};
+    return recurrent_run(k->bound, &math, k->in, k->out, k->scratch);
+}
+
+static const kernel stepping = {"recurrent", sizeof(recurrent_layer), bind_recurrent,
+                                run_recurrent};
 
 const converter cpu_recurrent[] = {
     {&op_rnn, &stepping},

@@ -1,5 +1,5 @@
 /* Convolutions and pools over three axes, as ones over two. No int8 result changes. */
-#include "lower/cpu/layer.h"
+#include "lower/cpu/cpu.h"
 
 enum { VOLUME_RANK = 5, MOST_DEPTH_TAPS = 32 };
 
@@ -73,16 +73,15 @@ static void flatten_conv(fxq_graph *g, fxq_node *n) {
     int filters = op_param_index(n->op, "weight");
     int residual = op_param_index(n->op, "residual");
     const fxq_tensor *weight = constant_of(arg(n, filters));
-    const fxq_tensor *in[MAX_PARAMS];
-    op_call call = node_call(n, in, n->results);
+    const coded_tensor x = tensors_of(coded_arg(n, OPERAND_INPUT));
     if (!weight || !tensor_count(weight) || weight->shape[2] > MOST_DEPTH_TAPS ||
-        (n->op == &op_qconv && !has_plain_params(&call, Q_X_SCALE)))
+        (x.scale && !has_plain_params(x)))
         return;
     fxq_node *args[MAX_PARAMS];
     for (int i = 0; i < n->arg_count; i++)
         args[i] = arg(n, i);
     const fxq_dim *s = weight->shape;
-    args[0] = stack_taps(g, n, weight, layer_padding(&call));
+    args[0] = stack_taps(g, n, weight, x.scale ? (uint8_t)coded_qparams(&x, 0).zero_point : 0);
     transpose_attrs depth_first = {{5, {0, 2, 1, 3, 4}}};
     args[filters] = reshaped(g, CALL(g, &op_transpose, &depth_first, args[filters]),
                              (shape_attrs){{4, {s[0], s[2] * s[1], s[3], s[4]}}});

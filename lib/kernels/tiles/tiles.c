@@ -1,5 +1,6 @@
-/* A function for each form of tile. Those that a build has no use or room for stay empty. */
-#include "kernels/sums.h"
+/* A function for each form of tile: what it multiplies, its rows and its vectors. A form that is
+ * larger than this build's tile, or that it never calls, compiles to an empty function. */
+#include "kernels/tiles/sums.h"
 
 /* clang-format off */
 #define FOR_SHAPES(X, kind)                                                                        \

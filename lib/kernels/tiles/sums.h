@@ -1,17 +1,18 @@
 /* The inner loop of a product. A tile keeps its sums in registers over the whole depth, and each
  * sum is formed in the same order whatever tile it falls in. */
-#ifndef FXQ_KERNELS_SUMS_H
-#define FXQ_KERNELS_SUMS_H
+#ifndef FXQ_KERNELS_TILES_SUMS_H
+#define FXQ_KERNELS_TILES_SUMS_H
 
-#include "kernels/tiles.h"
+#include "kernels/tiles/tiles.h"
 
-/* A form uses one of the two. Casting between them inside the loop makes GCC spill. */
+/* A tile uses either `codes` or `floats`. One array with casts in the loop makes GCC spill. */
 typedef struct sums {
     vi codes[TILE_ROWS][TILE_VECTORS];
     vf floats[TILE_ROWS][TILE_VECTORS];
 } sums;
 
-/* In a depthwise form each word of a run is a whole panel's, one for each column. */
+/* A tile's compile-time shape. In a depthwise one each column reads its own word of the input,
+ * where other tiles broadcast one word to all columns. */
 typedef struct tile_form {
     int rows, vectors;
     tile_kind kind;

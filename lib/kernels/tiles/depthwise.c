@@ -1,7 +1,7 @@
 /* Depthwise convolution, a stretch of a line at a time. The input is spread into words, whose codes
  * lie above one another in the image, so that one dot product covers several taps. */
-#include "kernels/endings.h"
-#include "kernels/sums.h"
+#include "kernels/tiles/endings.h"
+#include "kernels/tiles/sums.h"
 
 enum { PIXELS = 4 }; /* in a tile */
 enum { SLIDING_TAPS = 3, SLIDING_WORDS = (SLIDING_TAPS + CODES_PER_WORD - 1) / CODES_PER_WORD };
@@ -15,8 +15,9 @@ typedef struct stretch {
     const sum_row *padding;
 } stretch;
 
-/* The lines whose taps share a word, from their first pixel. One that lies in the padding masks off
- * the offset of its pixels. Taps beyond the window have zeros for weights. */
+/* The input lines whose taps share a word. A line in the padding points to one pixel of padding,
+ * and its mask is 0, so that every column reads that pixel. Taps beyond the window have zeros for
+ * weights. */
 typedef struct word_lines {
     const uint8_t *at[CODES_PER_WORD];
     uint64_t mask[CODES_PER_WORD];
@@ -210,7 +211,7 @@ FOR_WIDTHS(DEFINE_WAY, floats, sum_spread, FORM_FLOATS, !CODES_ONLY)
 FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, true)
 FOR_WIDTHS(DEFINE_WAY, by_two, sum_sliding, 2, true)
 
-/* The two that slide stand at their stride. */
+/* Rows 1 and 2 are the sliding windows, and are indexed by their stride. */
 enum { SPREAD_CODES, SPREAD_FLOATS = 3 };
 static stretch_function *const ways[][MOST_VECTORS] = {
     {FOR_WIDTHS(LIST_WAY, codes)},
@@ -220,6 +221,7 @@ static stretch_function *const ways[][MOST_VECTORS] = {
 };
 
 void FOR_ISA(depthwise)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end) {
+    assert(g->column_count > 0 && g->column_count <= PANEL);
     bool slides = can_slide(g, s);
     bool at_once = slides && ends_plainly(g) && ending_of(g) == CODES_ALONE;
     int64_t way = slides ? s->x.stride : is_float(g->kind) ? SPREAD_FLOATS : SPREAD_CODES;

@@ -1,5 +1,5 @@
-/* The epilogues of a product. gemm.h has their formulas. */
-#include "kernels/endings.h"
+/* Epilogues for a block of sums in memory. kernels/product.h has their formulas. */
+#include "kernels/tiles/endings.h"
 
 typedef struct block {
     sum_row *sums;
@@ -71,7 +71,7 @@ INLINE void one_plus_power(curve c, const vf *x, vf *y, int count) {
     }
 }
 
-/* Of vector `v` of `count` rows. */
+/* Applies the curve, in place, to vector `v` of `count` rows. */
 INLINE void bend_rows(curve c, sum_row *rows, int v, int count) {
     vf x[SIDE_BY_SIDE];
     vf below[SIDE_BY_SIDE];
@@ -151,5 +151,5 @@ void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows) 
         return;
     }
     apply_curve(g, sums, first_row, rows);
-    (g->kind == GEMM_CODES_TO_CODES ? quantize_floats : store_floats)(g, sums, first_row, rows);
+    (g->kind == PRODUCT_CODES_TO_CODES ? quantize_floats : store_floats)(g, sums, first_row, rows);
 }

@@ -1,6 +1,7 @@
-/* Cutting a panel's rows into tiles. */
-#include "kernels/endings.h"
-#include "kernels/sums.h"
+/* Cutting a panel's rows into tiles. gemm.h has the overview. A full tile with a common epilogue is
+ * *fused*: its sums become results in their registers. Other tiles store theirs for finish.c. */
+#include "kernels/tiles/endings.h"
+#include "kernels/tiles/sums.h"
 
 /* The rows of the left side that are still to come. */
 typedef struct feed {
@@ -80,7 +81,9 @@ INLINE void run_fused(const gemm *job, const gemm_source *source, feed *rows, en
     *rows = f;
 }
 
-/* The others take no rows. Sums that become floats are deep as a rule, and gain little. */
+/* Whether to compile a fused tile for this epilogue and width; if not, run_in_blocks() does all the
+ * rows. Int8 layers with float results get only the full width: they are usually deep, so fusing
+ * saves little. */
 INLINE bool is_worth_its_code(ending end, int vectors) {
     if (end == FLOATS_AS_THEY_ARE)
         return !CODES_ONLY && vectors <= TILE_VECTORS;
@@ -115,7 +118,7 @@ static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t,
     subtract_sums(formed, excess, rows, vectors_of(g));
 }
 
-/* Up to here, a float sum of like terms is good to about 1e-4. */
+/* Up to this depth a float sum of like terms is good to about 1e-4. Deeper ones go in pieces. */
 enum { DEEPEST_PLAIN_SUM = 8 * LONGEST_FLOAT_SUM };
 
 static bool is_deep(const gemm *g, const gemm_source *s) {
@@ -154,8 +157,9 @@ static void multiply_in_pieces(const gemm *g, tile_function *multiply, tile t, i
     }
 }
 
-/* A curve wants many rows at once. With few, the stores that miss the cache finish while the next
- * tile multiplies. */
+/* Tiles that are not fused. An activation curve is applied to a block of many rows, which hides its
+ * latency. Other epilogues follow each tile, so that stores which miss the cache overlap the next.
+ */
 static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
     tile_kind kind = is_float(g->kind) ? FORM_FLOATS : FORM_CODES;
     int vectors = vectors_of(g);
@@ -183,7 +187,8 @@ static void run_in_blocks(const gemm *g, const gemm_source *s, feed f) {
     }
 }
 
-static void run(const gemm *g, const gemm_source *s, int64_t first, int64_t end) {
+void FOR_ISA(gemm)(const gemm *g, const gemm_source *s, int64_t first, int64_t end) {
+    assert(first < end && s->run_words > 0 && g->column_count > 0 && g->column_count <= PANEL);
     feed f = {first, end, cursor_at(first, s->height, s->width)};
     f.next = row_address(s, f.place);
     f.prefetch = g->upcoming ? g->upcoming : g->panel;
@@ -196,7 +201,7 @@ static void run(const gemm *g, const gemm_source *s, int64_t first, int64_t end)
         run_in_blocks(g, s, f);
 }
 
-static void copy_codes(void *to, const uint8_t *from, uint8_t padding, int64_t count) {
+void FOR_ISA(copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count) {
     uint16_t *restrict wide = to;
     if (CODES_PER_WORD == (int)GEMM_WORD && from)
         memcpy(to, from, (size_t)count);
@@ -206,10 +211,3 @@ static void copy_codes(void *to, const uint8_t *from, uint8_t padding, int64_t c
         for (int64_t i = 0; i < count; i++)
             wide[i] = from ? from[i] : padding;
 }
-
-const gemm_kernels FOR_ISA(gemm) = {
-    {LANES, PANEL, TILE_ROWS, CODES_PER_WORD, CODE_OFFSET},
-    run,
-    FOR_ISA(depthwise),
-    copy_codes,
-};

@@ -1,9 +1,10 @@
-/* The usual epilogues, for one row of sums that may still be in registers. gemm.h has their
- * formulas. Callers pass a copy of the job, since stores could change the original. */
-#ifndef FXQ_KERNELS_ENDINGS_H
-#define FXQ_KERNELS_ENDINGS_H
+/* The usual epilogues, for one row of sums that may still be in registers. kernels/product.h
+ * has their formulas. Callers pass a local copy of the `gemm`: the compiler must assume that a
+ * store changes the original, and would load its members again. */
+#ifndef FXQ_KERNELS_TILES_ENDINGS_H
+#define FXQ_KERNELS_TILES_ENDINGS_H
 
-#include "kernels/tiles.h"
+#include "kernels/tiles/tiles.h"
 
 typedef enum ending {
     CODES_ALONE,
@@ -14,13 +15,13 @@ typedef enum ending {
     ENDING_COUNT,
 } ending;
 
-/* Of a product without a curve. */
+/* The epilogue of a product that has no activation curve. */
 INLINE ending ending_of(const gemm *g) {
-    if (g->kind == GEMM_CODES_TO_CODES)
+    if (g->kind == PRODUCT_CODES_TO_CODES)
         return g->residual ? CODES_PLUS_RESIDUAL : CODES_ALONE;
-    return g->kind == GEMM_FLOAT ? FLOATS_AS_THEY_ARE
-           : g->row_scales       ? FLOATS_BY_ROW
-                                 : FLOATS_ALIKE;
+    return g->kind == PRODUCT_FLOAT ? FLOATS_AS_THEY_ARE
+           : g->row_scales          ? FLOATS_BY_ROW
+                                    : FLOATS_ALIKE;
 }
 
 /* How much of a row is real. All vectors but the last are full. */
@@ -28,7 +29,7 @@ typedef struct row_width {
     int vectors, columns;
 } row_width;
 
-/* It tells the compiler how the two are related. */
+/* `columns` equals g->column_count, in a form that shows the compiler its bounds. */
 INLINE row_width width_of(const gemm *g, int vectors) {
     return (row_width){vectors, (vectors - 1) * LANES + ((g->column_count - 1) & (LANES - 1)) + 1};
 }
@@ -64,7 +65,7 @@ INLINE void store_codes(const gemm *g, const vi *codes, int64_t row, row_width w
     vi_store_codes((uint8_t *)g->out + row * g->out_step, whole, g->limits, w.columns);
 }
 
-/* Rows that share their parameters have the zero point in the sums' start already. */
+/* Dequantizes a sum. Without `per_row`, the input's zero point is in the sum's start already. */
 INLINE vf real_value(const gemm *g, vi sum, int64_t row, int v, bool per_row) {
     if (per_row)
         sum -=
@@ -74,7 +75,7 @@ INLINE vf real_value(const gemm *g, vi sum, int64_t row, int v, bool per_row) {
                   column_values(g->columns.shift, v));
 }
 
-/* It reads `floats` if they are to stay as they are, and otherwise `codes`. */
+/* Stores a row of float results. The sums are `floats` for FLOATS_AS_THEY_ARE, or else `codes`. */
 INLINE void end_in_floats(const gemm *g, const vi *codes, const vf *floats, int64_t row,
                           row_width w, ending end) {
     vf y[TILE_VECTORS];
@@ -100,7 +101,7 @@ INLINE const gemm *read_anew(const gemm *g) {
     return g;
 }
 
-/* Whether the ending is all that a product's sums need. */
+/* Whether the sums need only their `ending`: there is no curve, and weights have no zero points. */
 INLINE bool ends_plainly(const gemm *g) {
     return g->curve.kind == CURVE_NONE && !g->zero_panel;
 }

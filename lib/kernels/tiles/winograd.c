@@ -1,13 +1,35 @@
-/* 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3): 36 products for a patch of 16 results,
- * rather than 144. The matrices are scaled to integers, so the results come out 576 times too
- * large. Codes and weights then transform within 16 bits, and their sums are exact modulo 2^32.
+/* 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3): 36 multiplications for a patch of 16
+ * results, rather than 144.
+ *
+ * For a 6x6 patch d of one input channel and a 3x3 filter g, the results are
+ *
+ *     A' [(G g G') * (B' d B)] A         where * multiplies element by element.
+ *
+ * The sum over input channels moves inside the brackets, so each of the 36 *positions* is an
+ * ordinary GEMM of patches by filters. TRANSFORM_INPUT is B', WEIGHT_AT is G and TRANSFORM_SUMS is
+ * A'. Each is applied down the columns and then along the rows.
+ *
+ * In int8 the result is exact, although the usual G has fractions:
+ *
+ * 1. The rows of G are multiplied by 4, -6, -6, 24, 24 and 1, which makes them integers, and the
+ *    matching columns of A' by 24 over those. Two passes make each result 24 * 24 = 576 times the
+ *    true sum S.
+ * 2. The magnitudes in a row of B' add up to at most 10, and in a row of G to at most 7. So a
+ *    transformed code is within 100 * 255 and a transformed weight within 49 * 128: both fit int16.
+ * 3. Their sums may overflow int32, but only additions and multiplications follow, so 576 S is
+ *    still right modulo 2^32.
+ * 4. 576 is 9 * 64. Multiplying by the inverse of 9 modulo 2^32 leaves 64 S, and an arithmetic
+ *    shift leaves S, provided that |S| < 2^25. ../products/patches.c accepts only weights for which
+ *    no codes can break that.
  *
  * Weights are transformed from their ordinary panel at each use. That costs a few percent, and
  * spares eight times their memory and its bandwidth. */
-#include "kernels/tiles.h"
+#include "kernels/tiles/tiles.h"
 
 enum { SIDE = WINOGRAD_SIDE, OUT = WINOGRAD_OUT, TAPS = 3, POSITIONS = SIDE * SIDE };
 enum { PATCHES_PER_BLOCK = GEMM_BLOCK_ROWS / OUT };
+
+static_assert(!WINOGRAD_CODE_PATCHES || !CODE_OFFSET, "the transforms take codes as they are");
 
 typedef uint32_t wrapping __attribute__((vector_size(sizeof(vi))));
 typedef int16_t shorts __attribute__((vector_size(sizeof(vi))));
@@ -97,8 +119,9 @@ static void transform_code_patch(const uint8_t *const pixels[SIDE][SIDE], int64_
 #undef PIXEL
 }
 
-static void transform_input(const winograd_source *s, gemm_kind kind) {
-    winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, kind, s->channels, s->patches);
+void FOR_ISA(winograd_input)(const winograd_source *s, product_kind kind) {
+    assert(s->channels % (2 * (int64_t)LANES) == 0);
+    winograd_room room = winograd_room_for(PANEL, kind, s->channels, s->patches);
     int64_t pixel_bytes = s->channels * (is_float(kind) ? GEMM_WORD : 1);
     uint8_t *padding = memset(s->scratch + room.padding, s->padding, (size_t)pixel_bytes);
     for (int64_t index = 0; index < s->patches; index++) {
@@ -187,8 +210,7 @@ static void multiply_positions(const gemm *g, const winograd_source *s, const wi
     }
 }
 
-/* 576 is 9 * 2^6. Nine has an inverse modulo 2^32, and the sum is known to fit the other 26 bits.
- */
+/* Divides by 576 = 9 * 2^6, as step 4 of the overview says. The constant is 1/9 modulo 2^32. */
 INLINE vi exact_sum(wrapping scaled) {
     return (vi)(scaled * 0x38e38e39U) >> 6;
 }
@@ -208,8 +230,9 @@ static void transform_sums(const gemm *g, const char *from, int64_t step, int ve
     }
 }
 
-static void run(const gemm *g, const winograd_source *s) {
-    winograd_room room = winograd_room_for(FOR_ISA(gemm).shape, g->kind, s->channels, s->patches);
+void FOR_ISA(winograd)(const gemm *g, const winograd_source *s) {
+    assert(!g->zero_panel);
+    winograd_room room = winograd_room_for(PANEL, g->kind, s->channels, s->patches);
     int vectors = vectors_of(g);
     multiply_positions(g, s, &room, vectors);
     sum_row lines[OUT][GEMM_BLOCK_ROWS];
@@ -223,5 +246,3 @@ static void run(const gemm *g, const winograd_source *s) {
             FOR_BASE(finish)(g, lines[i], (p.image * s->y.out + p.y + i) * s->x.out + p.x, width);
     }
 }
-
-const winograd_kernels FOR_ISA(winograd) = {WINOGRAD_CODE_PATCHES, transform_input, run};

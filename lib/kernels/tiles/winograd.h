@@ -1,12 +1,12 @@
 /* A 3x3 convolution of stride 1, in patches of 4x4 results. See winograd.c. */
-#ifndef FXQ_KERNELS_WINOGRAD_H
-#define FXQ_KERNELS_WINOGRAD_H
+#ifndef FXQ_KERNELS_TILES_WINOGRAD_H
+#define FXQ_KERNELS_TILES_WINOGRAD_H
 
-#include "kernels/gemm.h"
+#include "kernels/tiles/gemm.h"
 
 enum { WINOGRAD_SIDE = 6, WINOGRAD_OUT = 4 };
 
-/* No sum of raw codes times weights may reach this, up or down. */
+/* Int8 results are exact only if every sum of raw codes times weights is below this in size. */
 enum { WINOGRAD_SUM_LIMIT = 1 << 25 };
 
 /* Some consecutive patches of an input without its padding. They are numbered by image, y and x. */
@@ -32,25 +32,17 @@ static inline int64_t staggered(int64_t bytes) {
     return (ceil_div(bytes, MEMORY_ALIGNMENT) | 1) * MEMORY_ALIGNMENT;
 }
 
-static inline winograd_room winograd_room_for(gemm_shape shape, gemm_kind kind, int64_t channels,
+static inline winograd_room winograd_room_for(int64_t columns, product_kind kind, int64_t channels,
                                               int64_t patches) {
-    winograd_room r = {kind == GEMM_FLOAT ? channels : channels / 2};
+    winograd_room r = {kind == PRODUCT_FLOAT ? channels : channels / 2};
     r.input_step = staggered(patches * r.words * GEMM_WORD);
-    r.weight_step = staggered(r.words * shape.columns * GEMM_WORD);
-    r.sum_step = staggered(patches * shape.columns * GEMM_WORD);
+    r.weight_step = staggered(r.words * columns * GEMM_WORD);
+    r.sum_step = staggered(patches * columns * GEMM_WORD);
     r.weights = r.input_step * WINOGRAD_SIDE * WINOGRAD_SIDE;
     r.sums = r.weights + r.weight_step * WINOGRAD_SIDE;
     r.padding = r.sums + r.sum_step * WINOGRAD_SIDE * WINOGRAD_SIDE;
     r.end = r.padding + round_up(channels * GEMM_WORD, MEMORY_ALIGNMENT);
     return r;
 }
-
-typedef struct winograd_kernels {
-    /* With codes, it beats the plain product from this many patches on; 0 for never. */
-    int least_code_patches;
-    void (*transform_input)(const winograd_source *s, gemm_kind kind);
-    /* After that, for each panel. The panel is the plain product's. */
-    void (*run)(const gemm *g, const winograd_source *s);
-} winograd_kernels;
 
 #endif

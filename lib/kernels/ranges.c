@@ -1,4 +1,6 @@
-#include "lower/cpu/cpu.h"
+#include "kernels/ranges.h"
+
+#include "base/arith.h"
 
 /* Handing work to another core costs about as much as touching this many elements. */
 enum { LEAST_TASK_COST = 1 << 15, TASKS_PER_THREAD = 2 };
@@ -15,11 +17,10 @@ static void run_share(const void *job, int64_t task, int thread) {
     s->task(s->job, task * s->share, min64(s->count, (task + 1) * s->share));
 }
 
-void run_ranges(const kernel_call *k, int64_t count, int64_t cost, range_task *task,
-                const void *job) {
-    int threads = pool_threads(k->pool);
+void run_ranges(pool *workers, int64_t count, int64_t cost, range_task *task, const void *job) {
+    int threads = pool_threads(workers);
     int64_t tasks = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
     split s = {task, job, count,
                max64(ceil_div(count, tasks), ceil_div(LEAST_TASK_COST, max64(cost, 1)))};
-    pool_run(k->pool, ceil_div(count, s.share), run_share, &s);
+    pool_run(workers, ceil_div(count, s.share), run_share, &s);
 }

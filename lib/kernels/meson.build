@@ -1,0 +1,26 @@
+core_sources += files(
+  'products/choose.c',
+  'products/direct.c',
+  'products/matrices.c',
+  'products/panels.c',
+  'products/patches.c',
+  'ranges.c',
+  'select.c',
+)
+
+# Compiled for each instruction set, and for each faster way to multiply codes.
+product_sources = files(
+  'products/list.c',
+  'tiles/depthwise.c',
+  'tiles/gemm.c',
+  'tiles/tiles.c',
+  'tiles/winograd.c',
+)
+
+# Compiled for each instruction set.
+other_sources = files(
+  'codes.c',
+  'floats.c',
+  'tiles/finish.c',
+  'windows.c',
+)

@@ -1,0 +1,324 @@
+/* The dense and depthwise products, which form each sum directly: pointing the microkernels at the
+ * input, and cutting the work into tasks. */
+#include "kernels/products/panels.h"
+#include "kernels/ranges.h"
+
+#include <assert.h>
+#include <string.h>
+
+static_assert(sizeof(direct_plan) <= sizeof(product_plan), "product_plan is too small");
+
+enum {
+    /* Weights up to this size stay in the second-level cache while rows stream past them. Larger
+     * ones stream instead, past as many rows as fit. */
+    CACHED_WEIGHT_BYTES = 256 << 10,
+    CACHED_INPUT_BYTES = 384 << 10,
+    STREAMED_ROWS = 2 * GEMM_BLOCK_ROWS,
+    LEAST_TASK_MACS = 1 << 19,
+    /* An epilogue takes about as long as this many multiply-adds. */
+    EPILOGUE_MACS = 32,
+    TASKS_PER_THREAD = 4,
+};
+
+/* The bytes of an element of the input as the tiles read it: codes may be widened. */
+static int64_t read_size(const product *self) {
+    return GEMM_WORD / self->tile.depth;
+}
+
+static direct_plan start_plan(const product *self, const packed_panels *l, const product_sizes *s) {
+    return (direct_plan){
+        .sizes = *s,
+        .pixel_bytes = l->channels * read_size(self),
+        .height = s->y.before + s->y.in + s->y.after,
+        .width = s->x.before + s->x.in + s->x.after,
+        .rows = s->images * s->y.out * s->x.out,
+    };
+}
+
+static input_place choose_place(const product *self, const packed_panels *l, const direct_plan *p) {
+    const product_sizes *s = &p->sizes;
+    if (p->height != s->y.in || p->width != s->x.in)
+        return COPIED_WHOLE;
+    if (!l->reads_past && read_size(self) == l->element_size)
+        return IN_PLACE;
+    bool pointwise = s->y.taps == 1 && s->x.taps == 1 && s->y.stride == 1 && s->x.stride == 1;
+    return pointwise ? COPIED_BY_TASK : COPIED_WHOLE;
+}
+
+/* A task is a chunk of rows by a chunk of panels. A chunk has a multiple of `unit` rows. */
+static void divide_work(direct_plan *p, const packed_panels *l, int64_t most_rows, int64_t unit) {
+    int64_t threads = p->sizes.threads;
+    int64_t macs = size_mul(p->rows, l->weight_bytes + EPILOGUE_MACS * l->filters);
+    int64_t wanted =
+        threads > 1 ? max64(1, min64(threads * TASKS_PER_THREAD, macs / LEAST_TASK_MACS)) : 1;
+    int64_t row_chunks = ceil_div(p->rows, most_rows);
+    p->chunk_panels = ceil_div(l->panel_count, ceil_div(wanted, row_chunks));
+    p->panel_chunks = ceil_div(l->panel_count, p->chunk_panels);
+    row_chunks = max64(row_chunks, ceil_div(wanted, p->panel_chunks));
+    p->chunk_rows = round_up(ceil_div(p->rows, row_chunks), unit);
+    p->tasks = ceil_div(p->rows, p->chunk_rows) * p->panel_chunks;
+}
+
+static int64_t most_dense_rows(const direct_plan *p, const packed_panels *l) {
+    if (l->weight_bytes <= CACHED_WEIGHT_BYTES)
+        return STREAMED_ROWS;
+    int64_t pixels = size_mul(min64(p->sizes.y.stride, l->runs_y), p->sizes.x.stride);
+    return max64(STREAMED_ROWS, CACHED_INPUT_BYTES / size_mul(pixels, p->pixel_bytes));
+}
+
+static int64_t copy_bytes(const direct_plan *p) {
+    if (p->place == COPIED_BY_TASK)
+        return size_mul(p->chunk_rows, p->pixel_bytes);
+    int64_t lines =
+        p->place == COPIED_BY_LINE ? p->sizes.y.taps : size_mul(p->sizes.images, p->height);
+    return size_mul(lines, size_mul(p->width, p->pixel_bytes));
+}
+
+int64_t dense_bind(const product *self, const packed_panels *l, const product_sizes *sizes,
+                   bool by_line, direct_plan *plan) {
+    direct_plan p = start_plan(self, l, sizes);
+    p.place = choose_place(self, l, &p);
+    if (by_line && p.place == COPIED_WHOLE) {
+        assert(sizes->y.stride == 1 && sizes->y.dilation == 1);
+        p.place = COPIED_BY_LINE;
+        p.chunk_rows = sizes->x.out;
+        p.chunk_panels = l->panel_count;
+        p.panel_chunks = 1;
+        p.tasks = sizes->images * sizes->y.out;
+    } else {
+        divide_work(&p, l, most_dense_rows(&p, l), self->tile.rows);
+    }
+    /* A copy is followed by a word of zeros, for a run that reads past its channels. */
+    if (p.place != IN_PLACE)
+        p.scratch_bytes = round_up(copy_bytes(&p) + GEMM_WORD, MEMORY_ALIGNMENT);
+    *plan = p;
+    return size_mul(p.scratch_bytes, p.place == COPIED_WHOLE ? 1 : sizes->threads);
+}
+
+static int64_t bind_dense(const product *self, const void *packed, const product_sizes *sizes,
+                          void *plan) {
+    return dense_bind(self, packed, sizes, false, plan);
+}
+
+static int64_t bind_depthwise(const product *self, const void *packed, const product_sizes *sizes,
+                              void *plan) {
+    const packed_panels *l = packed;
+    direct_plan *p = plan;
+    *p = start_plan(self, l, sizes);
+    divide_work(p, l, STREAMED_ROWS,
+                sizes->x.out >= STREAMED_ROWS ? self->tile.rows : sizes->x.out);
+    int64_t pixels = depthwise_span(&sizes->x, min64(sizes->x.out, DEPTHWISE_STRETCH));
+    p->scratch_bytes =
+        round_up(size_mul(pixels, l->run_words * self->tile.columns * GEMM_WORD), MEMORY_ALIGNMENT);
+    return size_mul(p->scratch_bytes, sizes->threads);
+}
+
+gemm gemm_of(const product_call *call) {
+    const packed_panels *l = call->packed;
+    const product_epilogue *e = &l->epilogue;
+    return (gemm){
+        .kind = e->kind,
+        .out_step = l->filters,
+        .min = e->min,
+        .max = e->max,
+        .curve = e->curve,
+        .row_step = call->row_step,
+        .shift_factor = e->shift_factor,
+        .residual_scale = e->residual_scale,
+        .residual_zero = e->residual_zero,
+        .limits = e->limits,
+    };
+}
+
+void gemm_aim(gemm *g, const product_call *call, int64_t index, int64_t origin) {
+    const packed_panels *l = call->packed;
+    const char *bytes = call->packed;
+    const packed_panel *panel = panel_at(l, index);
+    int64_t result_size = g->kind == PRODUCT_CODES_TO_CODES ? 1 : sizeof(float);
+    int64_t first = (origin * l->filters + panel->first_channel) * result_size;
+    g->panel = bytes + l->weights + panel->weights;
+    g->zero_panel = l->zero_points ? bytes + l->zero_points + panel->weights : NULL;
+    g->upcoming = index + 1 < l->panel_count ? bytes + l->weights + panel[1].weights : NULL;
+    g->columns = panel_columns(l, panel);
+    g->column_count = panel->column_count;
+    g->out = (char *)call->out + first;
+    g->residual = call->residual ? (const char *)call->residual + first : NULL;
+    if (l->epilogue.per_row) {
+        g->row_scales = call->row_scales + origin * g->row_step;
+        g->row_zeros = call->row_zeros + origin * g->row_step;
+    }
+}
+
+uint8_t padding_of(const product_call *call) {
+    const product_epilogue *e = &((const packed_panels *)call->packed)->epilogue;
+    return (uint8_t)(e->per_row ? *call->row_zeros : e->input_zero);
+}
+
+typedef struct direct_job {
+    const product_call *call;
+    const packed_panels *layer;
+    const direct_plan *plan;
+    const panel_kernels *kernels;
+    int64_t read_size;
+    uint8_t padding;
+    gemm shared;
+} direct_job;
+
+static direct_job job_of(const product *self, const product_call *call) {
+    const direct_plan *plan = (const direct_plan *)call->plan;
+    assert(plan->sizes.threads == pool_threads(call->pool));
+    return (direct_job){
+        call,         call->packed, plan, self->microkernels, read_size(self), padding_of(call),
+        gemm_of(call)};
+}
+
+typedef struct chunk {
+    int64_t first_row, end_row, first_panel, end_panel;
+} chunk;
+
+static chunk chunk_of(const direct_job *j, int64_t task) {
+    const direct_plan *p = j->plan;
+    int64_t row = task / p->panel_chunks * p->chunk_rows;
+    int64_t panel = task % p->panel_chunks * p->chunk_panels;
+    return (chunk){row, min64(p->rows, row + p->chunk_rows), panel,
+                   min64(j->layer->panel_count, panel + p->chunk_panels)};
+}
+
+/* Copies pixels of the input from number `first` on, or padding if that is negative. Returns the
+ * end of the copy. */
+static char *copy_pixels(const direct_job *j, char *to, int64_t first, int64_t count) {
+    const packed_panels *l = j->layer;
+    const uint8_t *from =
+        first < 0 ? NULL : (const uint8_t *)j->call->input + first * l->channels * l->element_size;
+    size_t bytes = (size_t)(count * j->plan->pixel_bytes);
+    if (l->epilogue.kind != PRODUCT_FLOAT)
+        j->kernels->copy_codes(to, from, j->padding, count * l->channels);
+    else if (from)
+        memcpy(to, from, bytes);
+    else
+        memset(to, 0, bytes);
+    return to + bytes;
+}
+
+/* Copies lines of the padded input, numbered through all images. Returns the end of the copy. */
+static char *copy_lines(const direct_job *j, char *to, int64_t first, int64_t end) {
+    const direct_plan *p = j->plan;
+    const product_sizes *s = &p->sizes;
+    for (int64_t line = first; line < end; line++) {
+        int64_t y = line % p->height - s->y.before;
+        if (y < 0 || y >= s->y.in) {
+            to = copy_pixels(j, to, -1, p->width);
+            continue;
+        }
+        to = copy_pixels(j, to, -1, s->x.before);
+        to = copy_pixels(j, to, (line / p->height * s->y.in + y) * s->x.in, s->x.in);
+        to = copy_pixels(j, to, -1, s->x.after);
+    }
+    return to;
+}
+
+static void copy_part_of_whole(const void *job, int64_t first, int64_t end) {
+    const direct_job *j = job;
+    char *to = (char *)j->call->scratch + first * j->plan->width * j->plan->pixel_bytes;
+    copy_lines(j, to, first, end);
+}
+
+/* Copies the input that one chunk of rows reads, and the word of zeros after it. */
+static void copy_for_chunk(const direct_job *j, char *to, chunk c) {
+    const product_sizes *s = &j->plan->sizes;
+    if (j->plan->place == COPIED_BY_TASK) {
+        to = copy_pixels(j, to, c.first_row, c.end_row - c.first_row);
+    } else {
+        int64_t result_line = c.first_row / s->x.out;
+        int64_t line = result_line / s->y.out * j->plan->height + result_line % s->y.out;
+        to = copy_lines(j, to, line, line + s->y.taps);
+    }
+    memset(to, 0, GEMM_WORD);
+}
+
+static gemm_source dense_input(const direct_job *j) {
+    const direct_plan *p = j->plan;
+    const product_sizes *s = &p->sizes;
+    int64_t line_bytes = p->width * p->pixel_bytes;
+    return (gemm_source){
+        .width = s->x.out,
+        .height = s->y.out,
+        .x_step = s->x.stride * p->pixel_bytes,
+        .y_step = size_mul(s->y.stride, line_bytes),
+        .image_step = p->height * line_bytes,
+        .runs_x = j->layer->runs_x,
+        .runs_y = j->layer->runs_y,
+        .run_x_step = s->x.dilation * p->pixel_bytes,
+        .run_y_step = size_mul(s->y.dilation, line_bytes),
+        .run_words = j->layer->run_words,
+    };
+}
+
+static void dense_task(const void *job, int64_t task, int thread) {
+    const direct_job *j = job;
+    input_place place = j->plan->place;
+    chunk c = chunk_of(j, task);
+    const uint8_t *input = place == IN_PLACE ? j->call->input : j->call->scratch;
+    int64_t origin = 0; /* the row that `input` starts with */
+    if (place == COPIED_BY_TASK || place == COPIED_BY_LINE) {
+        char *own = (char *)j->call->scratch + thread * j->plan->scratch_bytes;
+        copy_for_chunk(j, own, c);
+        input = (const uint8_t *)own;
+        origin = c.first_row;
+    }
+    gemm g = j->shared;
+    gemm_source s = dense_input(j);
+    for (int64_t i = c.first_panel; i < c.end_panel; i++) {
+        gemm_aim(&g, j->call, i, origin);
+        s.base = input + panel_at(j->layer, i)->first_input * j->read_size;
+        j->kernels->dense(&g, &s, c.first_row - origin, c.end_row - origin);
+    }
+}
+
+static void run_dense(const product *self, const product_call *call) {
+    direct_job j = job_of(self, call);
+    const direct_plan *p = j.plan;
+    if (p->place == COPIED_WHOLE) {
+        run_ranges(call->pool, p->sizes.images * p->height, p->width * p->pixel_bytes / GEMM_WORD,
+                   copy_part_of_whole, &j);
+        memset((char *)call->scratch + copy_bytes(p), 0, GEMM_WORD);
+    }
+    pool_run(call->pool, p->tasks, dense_task, &j);
+}
+
+static void depthwise_task(const void *job, int64_t task, int thread) {
+    const direct_job *j = job;
+    const packed_panels *l = j->layer;
+    chunk c = chunk_of(j, task);
+    gemm g = j->shared;
+    depthwise_source s = {
+        .pixel_bytes = l->channels * l->element_size,
+        .y = j->plan->sizes.y,
+        .x = j->plan->sizes.x,
+        .padding = j->padding,
+        .scratch = (char *)j->call->scratch + thread * j->plan->scratch_bytes,
+    };
+    for (int64_t i = c.first_panel; i < c.end_panel; i++) {
+        gemm_aim(&g, j->call, i, 0);
+        s.base = (const uint8_t *)j->call->input + panel_at(l, i)->first_input * l->element_size;
+        j->kernels->depthwise(&g, &s, c.first_row, c.end_row);
+    }
+}
+
+static void run_depthwise(const product *self, const product_call *call) {
+    direct_job j = job_of(self, call);
+    pool_run(call->pool, j.plan->tasks, depthwise_task, &j);
+}
+
+static bool accepts_dense(const product *self, const product_weights *w) {
+    (void)self;
+    return !is_depthwise(w);
+}
+
+static bool accepts_depthwise(const product *self, const product_weights *w) {
+    (void)self;
+    return is_depthwise(w);
+}
+
+const product_method dense_method = {accepts_dense, bind_dense, run_dense};
+const product_method depthwise_method = {accepts_depthwise, bind_depthwise, run_depthwise};

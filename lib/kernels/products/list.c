@@ -1,0 +1,44 @@
+/* Each instruction set's products, best first. A layer gets the first whose method accepts it and
+ * whose packer takes its weights.
+ *
+ * This file is compiled once for each set, with that set's vectors. A build that only multiplies
+ * codes faster, such as VNNI, lists its int8 products ahead of all those of its base set. */
+#include "kernels/products/panels.h"
+#include "kernels/tiles/tiles.h"
+
+#if defined(FXQ_SIMD_PAIRED)
+enum { SATURATES = true };
+#else
+enum { SATURATES = false };
+#endif
+
+/* clang-format off */
+#define CODE_TILE FXQ_S8, {TILE_ROWS, PANEL, CODES_PER_WORD, LANES, CODE_OFFSET, SATURATES}
+#define FLOAT_TILE FXQ_F32, {TILE_ROWS, PANEL, 1, LANES}
+/* clang-format on */
+
+static const panel_kernels kernels = {
+    FOR_ISA(gemm),           FOR_ISA(depthwise), FOR_ISA(copy_codes),
+    FOR_ISA(winograd_input), FOR_ISA(winograd),  WINOGRAD_CODE_PATCHES,
+};
+
+static const product rows[] = {
+    {CODE_TILE, &panel_packer, &depthwise_method, &kernels},
+#if WINOGRAD_CODE_PATCHES
+    {CODE_TILE, &panel_packer, &winograd_method, &kernels},
+#endif
+    {CODE_TILE, &panel_packer, &dense_method, &kernels},
+#if !defined(FXQ_BASE_ISA)
+    {FLOAT_TILE, &panel_packer, &depthwise_method, &kernels},
+    {FLOAT_TILE, &panel_packer, &winograd_method, &kernels},
+    {FLOAT_TILE, &panel_packer, &dense_method, &kernels},
+#endif
+};
+
+#if defined(FXQ_BASE_ISA)
+extern const product_list FOR_BASE(products);
+const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), &FOR_BASE(products)};
+#else
+const product_list FOR_ISA(products) = {rows, COUNT_OF(rows)};
+const product FOR_ISA(matrix_product) = {FLOAT_TILE, .microkernels = &kernels};
+#endif

@@ -1,0 +1,102 @@
+/* The products that read weights from the GEMM's panels: dense, depthwise and Winograd. */
+#ifndef FXQ_KERNELS_PRODUCTS_PANELS_H
+#define FXQ_KERNELS_PRODUCTS_PANELS_H
+
+#include "kernels/products/products.h"
+#include "kernels/tiles/winograd.h"
+
+extern const product_packer panel_packer;
+extern const product_method dense_method, depthwise_method, winograd_method;
+
+/* The microkernels of one build. */
+typedef struct panel_kernels {
+    /* Both compute rows `first` to `end - 1` of one panel. */
+    void (*dense)(const gemm *g, const gemm_source *left, int64_t first, int64_t end);
+    void (*depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
+    /* Gives codes the width that dense() reads. Without `from`, it repeats the padding. */
+    void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
+    /* The first transforms some patches, and the second multiplies those by one panel. */
+    void (*winograd_input)(const winograd_source *s, product_kind kind);
+    void (*winograd)(const gemm *g, const winograd_source *s);
+    int least_code_patches; /* in int8, Winograd beats the dense product from this many on */
+} panel_kernels;
+
+/* panels.c */
+
+typedef struct packed_panel {
+    int64_t weights, columns;           /* offsets into those parts of the packed_panels */
+    int64_t first_channel, first_input; /* of the result, and of the input that it reads */
+    int column_count, width;            /* without and with the padding to whole vectors */
+} packed_panel;
+
+typedef struct packed_panels {
+    packed_header header;
+    product_epilogue epilogue;
+    int64_t channels, filters;         /* of the input, and of the result */
+    int64_t element_size;              /* of the input and the weights */
+    int64_t runs_x, runs_y, run_words; /* as in gemm_source */
+    bool reads_past;                   /* a run's last word reaches beyond its channels */
+    int64_t panel_count, weight_bytes;
+    /* The parts that follow, as offsets from the start of this struct. The zero points are laid out
+     * like the weights, and their offset is 0 if there are none. */
+    int64_t panels, columns, weights, zero_points;
+} packed_panels;
+
+static inline bool is_depthwise(const product_weights *w) {
+    return w->groups > 1 && w->filters == w->groups && w->inputs == 1;
+}
+
+static inline const packed_panel *panel_at(const packed_panels *l, int64_t index) {
+    return (const packed_panel *)((const char *)l + l->panels) + index;
+}
+
+/* A float column has only its start. One of codes has a value for each member of gemm_columns. */
+static inline int64_t column_bytes(const packed_panels *l) {
+    return (l->epilogue.kind == PRODUCT_FLOAT ? 1 : 5) * (int64_t)sizeof(float);
+}
+
+static inline gemm_columns panel_columns(const packed_panels *l, const packed_panel *panel) {
+    const float *values = (const float *)((const char *)l + l->columns + panel->columns);
+    int64_t width = panel->width;
+    if (l->epilogue.kind == PRODUCT_FLOAT)
+        return (gemm_columns){values};
+    return (gemm_columns){values, (const int32_t *)values + width, values + 2 * width,
+                          values + 3 * width, values + 4 * width};
+}
+
+/* The sum of the weights, or of their magnitudes. */
+int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes);
+
+/* direct.c */
+
+/* Where the tiles read the input. A copy costs little beside the product. It spares them all
+ * borders, and gives codes the width that they need. */
+typedef enum input_place {
+    IN_PLACE,
+    COPIED_WHOLE,
+    COPIED_BY_TASK, /* of a 1x1 window: each task copies its own pixels */
+    COPIED_BY_LINE, /* a task is one line of the result, and copies the lines that it reads */
+} input_place;
+
+typedef struct direct_plan {
+    product_sizes sizes;
+    input_place place;     /* of the dense product */
+    int64_t pixel_bytes;   /* as the tiles read them */
+    int64_t height, width; /* of the input, with its padding */
+    int64_t rows, chunk_rows, chunk_panels, panel_chunks, tasks;
+    int64_t scratch_bytes; /* for each thread, unless the input is copied whole */
+} direct_plan;
+
+/* Plans the dense product, and returns its bytes of scratch space. With `by_line`, it copies the
+ * input more often but never whole; that needs a stride and dilation of 1 down the image. */
+int64_t dense_bind(const product *self, const packed_panels *l, const product_sizes *sizes,
+                   bool by_line, direct_plan *plan);
+
+/* The members of a `gemm` that all panels share. */
+gemm gemm_of(const product_call *call);
+/* Points `g` at a panel, and counts its rows from `origin`. */
+void gemm_aim(gemm *g, const product_call *call, int64_t index, int64_t origin);
+/* The code that stands for zero in the input, or 0 for floats. */
+uint8_t padding_of(const product_call *call);
+
+#endif

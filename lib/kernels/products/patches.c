@@ -1,0 +1,169 @@
+/* The Winograd product: when a convolution is done in patches, and how those are shared out.
+ * ../tiles/winograd.c has the method. It reads the dense product's panels, so it can leave an input
+ * to that product: one that is too small to gain, or floats that are not all finite. */
+#include "kernels/products/panels.h"
+#include "kernels/ranges.h"
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum {
+    /* With fewer inputs or filters than this, the transforms cost more than they save. */
+    LEAST_CHANNELS = 32,
+    LEAST_FLOAT_PATCHES = 9,
+    /* More patches at once spread the cost of transforming the weights, and fewer stay in cache. */
+    FEWEST_CHUNK_PATCHES = 24,
+    MOST_CHUNK_PATCHES = 60,
+    /* Processors with wider vectors have larger caches. */
+    CACHED_BYTES_PER_LANE = 48 << 10,
+};
+
+typedef struct winograd_plan {
+    direct_plan dense; /* first, where the dense product looks for its plan */
+    int64_t patches;   /* 0 if the dense product does all the work */
+    int64_t patch_chunks, chunk_panels, panel_chunks;
+    int64_t scratch_bytes; /* for each thread */
+} winograd_plan;
+
+static_assert(sizeof(winograd_plan) <= sizeof(product_plan), "product_plan is too small");
+
+/* Whether every sum stays below WINOGRAD_SUM_LIMIT. A filter's worst input has 255 at all its
+ * weights of one sign, and 0 at the rest. */
+static bool sums_are_small(const product_weights *w) {
+    int64_t depth = w->inputs * w->y.taps * w->x.taps;
+    if (depth * -INT8_MIN * UINT8_MAX < WINOGRAD_SUM_LIMIT)
+        return true;
+    for (int64_t channel = 0; channel < w->filters; channel++) {
+        const int8_t *filter = (const int8_t *)w->data + channel * depth;
+        int32_t sum = total_of(filter, depth, false);
+        int32_t magnitude = total_of(filter, depth, true);
+        if ((int64_t)(magnitude + abs(sum)) / 2 * UINT8_MAX >= WINOGRAD_SUM_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+static bool has_three_close_taps(const window_axis *a) {
+    return a->taps == 3 && a->stride == 1 && a->dilation == 1;
+}
+
+static bool accepts(const product *self, const product_weights *w) {
+    return has_three_close_taps(&w->y) && has_three_close_taps(&w->x) && w->groups == 1 &&
+           min64(w->filters, w->inputs) >= LEAST_CHANNELS &&
+           w->inputs % (2 * (int64_t)self->tile.lanes) == 0 &&
+           (self->weight_type == FXQ_F32 || (!w->has_zero_points && sums_are_small(w)));
+}
+
+static int64_t patches_per_image(const product_sizes *s) {
+    return ceil_div(s->y.out, WINOGRAD_OUT) * ceil_div(s->x.out, WINOGRAD_OUT);
+}
+
+/* Float patches round differently from the dense product, and a result must not depend on its
+ * batch. So for floats the choice is made for one image. */
+static bool patches_pay(const product *self, const product_sizes *s) {
+    const panel_kernels *kernels = self->microkernels;
+    int64_t patches = patches_per_image(s);
+    bool well_filled = 2 * s->y.out * s->x.out > patches * WINOGRAD_OUT * WINOGRAD_OUT;
+    if (self->weight_type == FXQ_F32)
+        return well_filled && patches >= LEAST_FLOAT_PATCHES;
+    return well_filled && s->images * patches >= kernels->least_code_patches;
+}
+
+/* A task is a chunk of patches by a chunk of panels. */
+static void divide_patches(winograd_plan *p, tile_shape tile, const packed_panels *l) {
+    product_kind kind = l->epilogue.kind;
+    int64_t threads = p->dense.sizes.threads;
+    int64_t patch_bytes =
+        winograd_room_for(tile.columns, kind, l->channels, 1).words + tile.columns;
+    patch_bytes *= (int64_t)WINOGRAD_SIDE * WINOGRAD_SIDE * GEMM_WORD;
+    int64_t cached = (int64_t)CACHED_BYTES_PER_LANE * max64(tile.lanes, 8);
+    int64_t chunk = min64(max64(cached / patch_bytes, FEWEST_CHUNK_PATCHES), MOST_CHUNK_PATCHES);
+    p->patch_chunks = max64((p->patches + chunk / 2) / chunk, 1);
+    /* Splitting the panels repeats the input's transform, and the patches that of the weights. */
+    if (p->patch_chunks >= threads || l->panel_count == 1)
+        p->patch_chunks = min64(round_up(p->patch_chunks, threads), p->patches);
+    p->chunk_panels = ceil_div(l->panel_count, ceil_div(threads, p->patch_chunks));
+    p->panel_chunks = ceil_div(l->panel_count, p->chunk_panels);
+    int64_t most_patches = ceil_div(p->patches, p->patch_chunks);
+    p->scratch_bytes = winograd_room_for(tile.columns, kind, l->channels, most_patches).end;
+}
+
+static int64_t bind_patches(const product *self, const void *packed, const product_sizes *sizes,
+                            void *plan) {
+    winograd_plan *p = plan;
+    bool pays = patches_pay(self, sizes);
+    *p = (winograd_plan){.patches = pays ? sizes->images * patches_per_image(sizes) : 0};
+    /* Kept only for a rare input, the dense product must not cost the arena a copy of it. */
+    int64_t dense_bytes = dense_bind(self, packed, sizes, pays, &p->dense);
+    if (!pays)
+        return dense_bytes;
+    divide_patches(p, self->tile, packed);
+    int64_t bytes = size_mul(p->scratch_bytes, sizes->threads);
+    return self->weight_type == FXQ_F32 ? max64(bytes, dense_bytes) : bytes;
+}
+
+typedef struct winograd_job {
+    const product_call *call;
+    const panel_kernels *kernels;
+} winograd_job;
+
+static void run_task(const void *job, int64_t task, int thread) {
+    const winograd_job *j = job;
+    const winograd_plan *p = (const winograd_plan *)j->call->plan;
+    const packed_panels *l = j->call->packed;
+    int64_t chunk = task / p->panel_chunks;
+    int64_t share = p->patches / p->patch_chunks;
+    int64_t longer = p->patches % p->patch_chunks;
+    const winograd_source s = {
+        .base = j->call->input,
+        .channels = l->channels,
+        .y = p->dense.sizes.y,
+        .x = p->dense.sizes.x,
+        .padding = padding_of(j->call),
+        .first_patch = chunk * share + min64(chunk, longer),
+        .patches = share + (chunk < longer),
+        .scratch = (char *)j->call->scratch + thread * p->scratch_bytes,
+    };
+    gemm g = gemm_of(j->call);
+    j->kernels->winograd_input(&s, g.kind);
+    int64_t first = task % p->panel_chunks * p->chunk_panels;
+    for (int64_t i = first; i < min64(l->panel_count, first + p->chunk_panels); i++) {
+        gemm_aim(&g, j->call, i, 0);
+        j->kernels->winograd(&g, &s);
+    }
+}
+
+typedef struct finite_check {
+    const product_call *call;
+    atomic_bool *fails;
+} finite_check;
+
+static void check_finite(const void *job, int64_t first, int64_t end) {
+    const finite_check *check = job;
+    const float *x = check->call->input;
+    if (!check->call->isa->floats->all_finite(x + first, end - first))
+        *check->fails = true;
+}
+
+/* The transforms would spread an infinity or NaN over its whole patch. */
+static bool has_finite_input(const product_call *call, const product_sizes *s) {
+    const packed_panels *l = call->packed;
+    atomic_bool fails = false;
+    if (l->epilogue.kind == PRODUCT_FLOAT)
+        run_ranges(call->pool, s->images * s->y.in * s->x.in * l->channels, 1, check_finite,
+                   &(finite_check){call, &fails});
+    return !fails;
+}
+
+static void run_patches(const product *self, const product_call *call) {
+    const winograd_plan *p = (const winograd_plan *)call->plan;
+    assert(p->dense.sizes.threads == pool_threads(call->pool));
+    if (p->patches && has_finite_input(call, &p->dense.sizes))
+        pool_run(call->pool, p->patch_chunks * p->panel_chunks, run_task,
+                 &(winograd_job){call, self->microkernels});
+    else
+        dense_method.run(self, call);
+}
+
+const product_method winograd_method = {accepts, bind_patches, run_patches};

@@ -1,0 +1,150 @@
+/* Conv and linear, float and int8: stating a node as the numbers that kernels/product.h takes. */
+#include "lower/cpu/cpu.h"
+
+static const fxq_tensor *weight_of(const op_call *c) {
+    return c->in[operand_position(c->op, OPERAND_WEIGHT)];
+}
+
+static bool is_conv(const op_call *c) {
+    return c->op->traits & OP_WINDOWED;
+}
+
+static bool has_zero_points(const coded_tensor *weight) {
+    for (int64_t i = 0, count = weight->scale ? tensor_count(weight->scale) : 0; i < count; i++)
+        if (coded_qparams(weight, i).zero_point != 0)
+            return true;
+    return false;
+}
+
+/* The vector epilogue has no case for NaN, so none may arise. */
+static bool requantizes_finitely(const lowered_layer *l, int64_t channel) {
+    if (((const layer_attrs *)l->call->attrs)->function)
+        return isfinite(0x1p32F * sum_unit(l, 0, channel) + 2 * bias_at(l, channel)) &&
+               isfinite(1 / coded_qparams(&l->y, channel).scale);
+    requantizer r = requantizer_at(l, channel);
+    return isfinite(r.bias * r.bias_factor) && r.multiplier > 0 && isfinite(r.multiplier) &&
+           (!l->residual.codes || isfinite(residual_ratio(l)));
+}
+
+static bool supports_codes(const fxq_node *n, const op_call *c) {
+    const lowered_layer l = lowered_layer_of(c);
+    if ((is_conv(c) && !has_plain_window(c)) || !is_sound_layer(n, c) ||
+        !product_sums_fit(weights_per_output(l.weight.codes), has_zero_points(&l.weight)))
+        return false;
+    for (int64_t channel = 0; l.y.scale && channel < l.weight.codes->shape[0]; channel++)
+        if (!requantizes_finitely(&l, channel))
+            return false;
+    return true;
+}
+
+static bool supports_floats(const fxq_node *n, const op_call *c) {
+    return (!is_conv(c) || has_plain_window(c)) && weight_of(c)->data &&
+           tensor_count(weight_of(c)) > 0 &&
+           is_absent_or_constant(coded_arg(n, OPERAND_BIAS).codes);
+}
+
+/* An axis along which each result reads its own pixel alone. */
+static window_axis pointwise_axis(int64_t pixels) {
+    return (window_axis){pixels, pixels, .taps = 1, .stride = 1, .dilation = 1};
+}
+
+/* The filters' taps, stride and dilation along the last spatial axis but `back`. */
+static window_axis filter_axis(const op_call *c, int back) {
+    const layer_attrs *a = c->attrs;
+    int i = weight_of(c)->rank - 3 - back;
+    if (i < 0)
+        return pointwise_axis(0);
+    return (window_axis){.taps = weight_of(c)->shape[2 + i],
+                         .stride = i < a->stride.count ? a->stride.at[i] : 1,
+                         .dilation = i < a->dilation.count ? a->dilation.at[i] : 1};
+}
+
+static packed_weights pack_layer(arena *a, const kernel_set *isa, const op_call *c) {
+    const lowered_layer l = lowered_layer_of(c);
+    const fxq_tensor *weight = l.weight.codes;
+    arena work = {.ctx = a->ctx};
+    product_channel *channels = ARENA_NEW(&work, product_channel, weight->shape[0]);
+    const product_weights w = {
+        .data = weight->data,
+        .filters = weight->shape[0],
+        .groups = is_conv(c) ? ((const layer_attrs *)c->attrs)->groups : 1,
+        .inputs = weight->shape[1],
+        .y = filter_axis(c, 1),
+        .x = filter_axis(c, 0),
+        .channels = channels,
+        .has_zero_points = has_zero_points(&l.weight),
+        .epilogue = epilogue_numbers(&l),
+    };
+    packed_weights packed = {0};
+    if (channels) {
+        for (int64_t i = 0; i < w.filters; i++)
+            channels[i] = channel_numbers(&l, &w.epilogue, i);
+        packed.data = product_pack(a, isa, &w, &packed.bytes);
+    }
+    arena_free(&work);
+    return packed;
+}
+
+static window_axis axis_of(const window *w, int axis) {
+    return (window_axis){w->in[axis],       w->out[axis],    w->kernel[axis], w->stride[axis],
+                         w->dilation[axis], w->before[axis], w->after[axis]};
+}
+
+/* A linear layer or a pointwise convolution becomes one long line of pixels, which tiles best. */
+static product_sizes sizes_of(const op_call *c, int threads) {
+    int64_t rows = shape_product(c->out, 0, c->out->rank - 1);
+    product_sizes line = {1, pointwise_axis(1), pointwise_axis(rows), threads};
+    if (!is_conv(c))
+        return line;
+    window w = window_of(c, weight_of(c));
+    bool pointwise = w.taps == 1;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        pointwise = pointwise && w.stride[axis] == 1 && !w.before[axis] && !w.after[axis];
+    return pointwise ? line
+                     : (product_sizes){w.images, axis_of(&w, HEIGHT), axis_of(&w, WIDTH), threads};
+}
+
+typedef struct bound_layer {
+    layer_places places;
+    product_plan plan;
+} bound_layer;
+
+static int64_t bind_layer(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    const product_sizes sizes = sizes_of(c, setup->threads);
+    bound_layer *b = bound;
+    b->places = layer_places_of(c);
+    return product_bind(setup->isa, setup->packed, &sizes, &b->plan);
+}
+
+static bool run_layer(const kernel_call *k) {
+    const bound_layer *b = k->bound;
+    product_run(&(product_call){
+        .isa = k->isa,
+        .packed = k->packed,
+        .plan = &b->plan,
+        .input = k->in[0],
+        .residual = k->in[b->places.residual],
+        .out = k->out[0],
+        .row_scales = k->in[b->places.input_scale],
+        .row_zeros = k->in[b->places.input_zero],
+        .row_step = b->places.row_step,
+        .scratch = k->scratch,
+        .pool = k->pool,
+    });
+    return true;
+}
+
+#define LAYER_KERNEL                                                                       \
+    sizeof(bound_layer), bind_layer, run_layer, pack_layer, .packs = 1U << OPERAND_WEIGHT, \
+                                                            .overwrites = 1U << OPERAND_RESIDUAL
+static const kernel codes = {"gemm-int8", LAYER_KERNEL};
+static const kernel floats = {"gemm-float", LAYER_KERNEL};
+
+const converter cpu_layers[] = {
+    {&op_qconv, &codes, supports_codes},
+    {&op_qlinear, &codes, supports_codes},
+    {&op_fused_conv, &floats, supports_floats},
+    {&op_fused_linear, &floats, supports_floats},
+    {0},
+};

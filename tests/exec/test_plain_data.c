@@ -1,0 +1,152 @@
+/* What kernels pack and bind is plain data: its bytes serve another program, at another address. */
+#include "exec/session.h"
+#include "lower/places.h"
+#include "support/models.h"
+
+#include <dlfcn.h>
+
+#define PARAMETERS                                                  \
+    "%s = get_attr : f32[] = [0.02]\n%z = get_attr : s32[] = [9]\n" \
+    "%ws = get_attr : f32[] = [0.001]\n%wz = get_attr : s32[] = [0]\n"
+#define PADDED "pad_before=[1, 1], pad_after=[1, 1]"
+
+/* Together they reach every kernel, and every product of each instruction set. */
+static const struct {
+    const char *source, *kernel;
+} examples[] = {
+    {"%x = placeholder : u8[1, 32, 26, 27]\n%w = get_attr : s8[40, 32, 3, 3] = range(-60, 60)\n"
+     "%v = get_attr : s8[40, 32, 3, 3] = range(-128, 127)\n" PARAMETERS
+     "%a = qconv(%x, %s, %z, %w, %ws, %wz, none, %s, %z, " PADDED ")\n"
+     "%b = qconv(%x, %s, %z, %v, %ws, %wz, none, %s, %z, %a, %s, %z, " PADDED ")\n"
+     "%c = qconv(%x, %s, %z, %w, %ws, %z, " PADDED ")\noutput(%b, %c)",
+     "gemm-int8"},
+    {"%x = placeholder : u8[2, 24, 9, 9]\n%w = get_attr : s8[24, 1, 3, 3] = range(-60, 60)\n"
+     "%v = get_attr : s8[24, 1, 5, 5] = range(-128, 127)\n" PARAMETERS
+     "%a = qconv(%x, %s, %z, %w, %ws, %wz, none, %s, %z, groups=24)\n"
+     "%b = qconv(%a, %s, %z, %v, %ws, %wz, none, %s, %z, groups=24)\n"
+     "%c = qadd(%b, %s, %z, %b, %s, %z, %s, %z)\n%t = get_attr : u8[256] = range(0, 255)\n"
+     "%d = lookup(%c, %t)\n%e = qavg_pool(%d, %s, %z, %s, %z, kernel=[2, 2])\n"
+     "%f = dequantize(%e, %s, %z)\noutput(%f)",
+     "pool"},
+    {"%x = placeholder : f32[5, 30]\n%w = get_attr : s8[70, 30] = range(-60, 60)\n" PARAMETERS
+     "%d = quantize_dynamic(%x, axis=1)\n%q = getitem(%d, index=0)\n%qs = getitem(%d, index=1)\n"
+     "%qz = getitem(%d, index=2)\n%y = qlinear(%q, %qs, %qz, %w, %ws, %wz)\n"
+     "%c = quantize(%y, %s, %z)\noutput(%y, %c)",
+     "quantize-dynamic"},
+    {"%x = placeholder : f32[1, 32, 14, 14]\n%w = get_attr : f32[32, 32, 3, 3] = range(-1, 1)\n"
+     "%v = get_attr : f32[32, 1, 3, 3] = range(-1, 1)\n%u = get_attr : f32[7, 32, 1, 1] = "
+     "range(-1, 1)\n%a = conv(%x, %w, " PADDED ")\n%b = conv(%a, %v, groups=32)\n"
+     "%c = conv(%b, %u)\n%d = tanh(%c)\noutput(%d)",
+     "gemm-float"},
+    {"%q = placeholder : f32[2, 3, 9, 8]\n%m = placeholder : f32[9, 9]\n"
+     "%s = get_attr : f32[] = [0.7]\n%a = attention(%q, %q, %q, %s, %m)\n%n = layer_norm(%a)\n"
+     "%p = matmul(%m, %n)\n%f = softmax(%p)\n%h = slice(%f, axis=3, start=1, count=4, step=1)\n"
+     "%j = concat(%h, %q, axis=3)\noutput(%j)",
+     "attention-float"},
+    {"%x = placeholder : f32[6, 2, 19]\n%w = get_attr : f32[20, 19] = range(-1, 1)\n"
+     "%r = get_attr : f32[20, 5] = range(-1, 1)\n%all = lstm(%x, %w, %r)\n"
+     "%y = getitem(%all, index=0)\n%t = placeholder : s8[3, 21]\n%s = placeholder : f32[3, 1]\n"
+     "%z = placeholder : s32[3, 1]\n%e = dequantize(%t, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
+     "output(%y, %e)",
+     "recurrent"},
+};
+
+/* Moving the data would not show a pointer to a function or to a static table. */
+static void assert_no_static_address(const char *data, size_t bytes, const char *kernel_name) {
+    for (size_t at = 0; at + sizeof(void *) <= bytes; at += sizeof(void *)) {
+        void *word = NULL;
+        Dl_info image;
+        memcpy((void *)&word, data + at, sizeof word);
+        if ((uintptr_t)word >> 32 && dladdr(word, &image))
+            ck_abort_msg("%s holds an address at byte %zu", kernel_name, at);
+    }
+}
+
+/* Returns a copy, and spoils the original. */
+static void *move_away(const void *data, size_t bytes, const char *kernel_name) {
+    assert_no_static_address(data, bytes, kernel_name);
+    void *copy = memcpy(arena_alloc(scratch, 1, bytes + MEMORY_ALIGNMENT), data, bytes);
+    memset((void *)data, 0xA5, bytes);
+    return copy;
+}
+
+/* Gives a bound session the packed weights and bound structs of a twin, and spoils its own. */
+static void transplant(fxq_session *to, const fxq_session *from) {
+    for (size_t i = 0; i < to->program->steps.count; i++) {
+        step *s = &to->program->steps.at[i];
+        if (!to->calls[i].kernel)
+            continue;
+        size_t bound_bytes = kernel_bound_bytes(s->kernel, s->node->arg_count);
+        move_away(to->calls[i].bound, bound_bytes, s->kernel->name);
+        to->calls[i].bound = move_away(from->calls[i].bound, bound_bytes, s->kernel->name);
+        if (!s->kernel->pack)
+            continue;
+        packed_weights twin = from->program->steps.at[i].packed;
+        ck_assert(twin.bytes > 0 && twin.bytes == s->packed.bytes);
+        move_away(s->packed.data, twin.bytes, s->kernel->name);
+        s->packed.data = move_away(twin.data, twin.bytes, s->kernel->name);
+    }
+}
+
+static bool runs_kernel(const fxq_session *s, const char *name) {
+    for (size_t i = 0; i < s->program->steps.count; i++)
+        if (s->calls[i].kernel && strcmp(s->calls[i].kernel->name, name) == 0)
+            return true;
+    return false;
+}
+
+START_TEST(packed_and_bound_data_outlive_their_program) {
+    fxq_graph *g = with_random_weights(examples[_i].source);
+    const fxq_tensor *inputs = random_inputs(g);
+    int count = fxq_graph_input_count(g);
+    place p;
+    EACH_PLACE(p) {
+        const fxq_tensor *expected = run_on(g, inputs, p.backend, p.isa, p.threads);
+        fxq_session *heir = open_session(g, p.backend, p.isa, p.threads);
+        fxq_program *program =
+            fxq_compile(g, &(fxq_compile_options){sizeof(fxq_compile_options), .backend = p.backend,
+                                                  .isa = p.isa});
+        fxq_session *twin = fxq_session_new(
+            ctx, program,
+            &(fxq_session_options){sizeof(fxq_session_options), .threads = p.threads});
+        const fxq_tensor *earlier = fxq_run(heir, inputs, count);
+        fxq_run(twin, inputs, count);
+        assert_ok();
+        ck_assert(!p.isa || runs_kernel(heir, examples[_i].kernel));
+        transplant(heir, twin);
+        fxq_session_free(twin);
+        fxq_program_free(program);
+        for (int i = 0; i < fxq_graph_output_count(g); i++)
+            memset(earlier[i].data, 0xA5, tensor_bytes(&earlier[i]));
+
+        long allocations = memory.allocations;
+        const fxq_tensor *actual = fxq_run(heir, inputs, count);
+        assert_ok();
+        ck_assert_int_eq(memory.allocations, allocations);
+        for (int i = 0; i < fxq_graph_output_count(g); i++)
+            ck_assert(same_bytes(&expected[i], &actual[i]));
+    }
+}
+END_TEST
+
+/* Winograd's method leaves such an input to the dense product, whose scratch space is planned too.
+ */
+START_TEST(an_infinity_in_a_float_convolution_allocates_nothing) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[2, 32, 14, 300]\n%w = get_attr : f32[32, 32, 3, 3] = range(-1, 1)\n"
+        "%y = conv(%x, %w, pad_before=[1, 2], pad_after=[2, 0])\noutput(%y)");
+    const fxq_tensor *x = random_inputs(g);
+    fxq_session *session = open_session(g, "cpu", NULL, 3);
+    fxq_run(session, x, 1);
+    element_set_real(x, 1000, INFINITY);
+    long allocations = memory.allocations;
+    const fxq_tensor *y = fxq_run(session, x, 1);
+    ck_assert_int_eq(memory.allocations, allocations);
+    ck_assert_double_gt(sqnr_db(interpret(g, x), y), 100);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, packed_and_bound_data_outlive_their_program, 0, COUNT_OF(examples));
+    tcase_add_test(tests, an_infinity_in_a_float_convolution_allocates_nothing);
+}
