@@ -15,8 +15,8 @@ typedef enum fxq_setting_kind {
 } fxq_setting_kind;
 
 typedef enum fxq_setting_flag {
-    FXQ_SETTING_FOR_QUANTIZE = 1,  /* it matters to fxq_quantize() */
-    FXQ_SETTING_FOR_CALIBRATE = 2, /* it matters to fxq_calibrate() on a graph without observers */
+    FXQ_SETTING_FOR_QUANTIZE = 1,  /* `fxq quantize` offers it */
+    FXQ_SETTING_FOR_CALIBRATE = 2, /* `fxq calibrate` offers it */
     FXQ_SETTING_FOR_PASSES = 4, /* it is an option of `prepare` and the quantizer's other passes */
     FXQ_SETTING_NEEDS_NO_SAMPLES = 8, /* with it, fxq_quantize() works without samples */
     FXQ_SETTING_WHOLE = 16,           /* its value is a whole number */

@@ -114,6 +114,14 @@ def test_an_exception_from_progress_ends_the_job(model, images):
     assert sorted(set(seen)) == [("calibrating", done, 24) for done in range(3)]
 
 
+def test_help_lists_the_settings_and_errors_give_their_reason(model):
+    assert "target: whose quantization rules to follow: cpu, fbgemm" in fxq.quantize.__doc__
+    assert "shard:" in fxq.calibrate.__doc__ and "shard:" not in fxq.quantize.__doc__
+    with pytest.raises(fxq.InvalidError, match=r"^ops: there is no op") as caught:
+        fxq.quantize(model, dynamic=True, ops=["linaer"])
+    assert caught.value.reason == "there is no op 'linaer'; the nearest is 'linear'"
+
+
 def test_statistics_pickle_and_merge(model, images):
     parts = [pickle.dumps(fxq.calibrate(model, part)) for part in np.split(images, [5, 6])]
     stats, *rest = map(pickle.loads, reversed(parts))

@@ -100,7 +100,18 @@ static aten_value plain_value(reader *r, const json_t *json, bool is_float) {
                         .integer = failed(r->ctx) ? 0 : json_integer_value(json)};
 }
 
-/* The tags only wrap what the JSON's own types say, but for these. jansson bounds the depth. */
+/* Under these tags a float may be written as an integer, or as a word such as "Infinity". */
+static bool holds_floats(const char *tag) {
+    static const char *const tags[] = {"as_float", "as_floats", "as_float_lists", "as_sym_float",
+                                       "as_sym_floats"};
+    for (size_t i = 0; i < COUNT_OF(tags); i++)
+        if (strcmp(tag, tags[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The value in {"TAG": json}. Most tags add nothing to the JSON's own type; the exceptions come
+ * first. jansson bounds the depth of the recursion. */
 static aten_value untagged(reader *r, frame *f, const char *tag, const json_t *json) {
     static const char *const opaque[] = {"as_scalar_type", "as_layout", "as_memory_format",
                                          "as_device",      "as_graph",  "as_custom_obj",
@@ -115,7 +126,7 @@ static aten_value untagged(reader *r, frame *f, const char *tag, const json_t *j
     if (json_is_object(json))
         return read_value(r, f, json);
     if (!json_is_array(json))
-        return plain_value(r, json, strstr(tag, "float") != NULL);
+        return plain_value(r, json, holds_floats(tag));
     aten_value *items = ARENA_NEW(r->arena, aten_value, json_array_size(json) + 1);
     aten_value list = {.kind = ATEN_LIST, .items = items};
     for (; items && (size_t)list.count < json_array_size(json); list.count++)
