@@ -2,7 +2,8 @@ project(
   'fxq', 'c',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both',
+    'b_ndebug=if-release'],
 )
 
 cc = meson.get_compiler('c')

@@ -29,7 +29,7 @@ if 'fxq-xnnpack' in libraries
   )
   test('xnnpack', program, suite: 'xnnpack', env: test_environment, depends: fxq_command, timeout: 600)
 else
-  test('xnnpack', find_program('sh'), suite: 'xnnpack', args: ['-c', 'exit 77'])
+  test('xnnpack', find_program('sh'), suite: 'xnnpack', args: ['-c', 'echo skipped: XNNPACK was not found; exit 77'])
 endif
 foreach name, sources : suites
   program = executable(

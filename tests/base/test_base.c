@@ -94,7 +94,7 @@ START_TEST(a_failed_write_leaves_the_old_file_and_no_other) {
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof large / 2, sizeof large / 2});
     file_save(ctx, "out/file", large, sizeof large);
-    assert_error("out/file: cannot write");
+    assert_refusal(FXQ_ERROR_IO, "out/file: cannot write");
     ck_assert_str_eq(read_file("out/file", NULL), "old");
     ck_assert(unlink("out/file") == 0 && rmdir("out") == 0);
 }
@@ -108,7 +108,7 @@ START_TEST(options_of_other_sizes_are_understood) {
     ck_assert(options_read(ctx, &ours, 2 * sizeof(int64_t), &theirs) && ours.known == 7);
     theirs.newer = 1;
     options_read(ctx, &ours, 2 * sizeof(int64_t), &theirs);
-    assert_error("newer version");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "newer version");
     theirs.size = 2 * sizeof(int64_t);
     ck_assert(options_read(ctx, &ours, sizeof ours, &theirs) && ours.newer == 0);
     theirs.size = 0;

@@ -163,18 +163,18 @@ START_TEST(what_a_later_version_may_ask_for_is_refused) {
     fxq_graph *g = parse("%%x = placeholder : f32[1]\n%%w = get_attr : f32[] = [1]\noutput(%%x)");
     const char *const newer = "needs a newer version of fxq";
     ck_assert_ptr_null(fxq_graph_text(g, later));
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
     ck_assert_ptr_null(fxq_node_text(node_named(g, "x"), later));
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
     ck_assert_ptr_null(fxq_elements_text(node_named(g, "w"), later));
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
     fxq_save_text(g, "g.fxir", later);
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
     fxq_save_xml(parse("output()"), "g.xml", later);
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
     fxq_data_options options = {sizeof options, FXQ_DATA_BOUNDED_CALLS + 1};
     ck_assert_ptr_null(fxq_data_from_arrays(g, random_inputs(g), 1, &options));
-    assert_error(newer);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, newer);
 }
 END_TEST
 

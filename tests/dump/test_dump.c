@@ -119,19 +119,19 @@ END_TEST
 START_TEST(xml_errors_give_the_place_and_the_cause) {
     static const char *const cases[][3] = {
         {GRAPH("<call_function name='y' target='relu'><arg node='z'/></call_function><output/>"),
-         "line 3, column 3", "%z is not defined"},
+         "line 3, column 3", "[format] %z is not defined"},
         {GRAPH("<call_function name='y z' target='relu'/><output/>"), "line 3",
-         "expected an identifier"},
-        {GRAPH("<call_function name='y'/><output/>"), "line 3", "'target' is missing"},
-        {GRAPH("<output colour='red'/>"), "line 3", "not expected"},
-        {GRAPH("<output/><output/>"), "line 3", "<output> is not expected here"},
-        {GRAPH("stray<output/>"), "line 3", "text is expected only"},
-        {GRAPH(""), "line 3", "expected <output>"},
-        {GRAPH("<output>"), "line 3", "damaged or cut off"},
-        {"<graph version='3'><output/></graph>", "line 1", "needs a newer fxq"},
-        {"<svg/>", "line 1", "expected <graph>"},
+         "[format] expected an identifier"},
+        {GRAPH("<call_function name='y'/><output/>"), "line 3", "[format] 'target' is missing"},
+        {GRAPH("<output colour='red'/>"), "line 3", "[format] not expected"},
+        {GRAPH("<output/><output/>"), "line 3", "[format] <output> is not expected here"},
+        {GRAPH("stray<output/>"), "line 3", "[format] text is expected only"},
+        {GRAPH(""), "line 3", "[format] expected <output>"},
+        {GRAPH("<output>"), "line 3", "[format] damaged or cut off"},
+        {"<graph version='3'><output/></graph>", "line 1", "[unsupported] needs a newer fxq"},
+        {"<svg/>", "line 1", "[format] expected <graph>"},
         {"<!DOCTYPE graph [<!ENTITY e SYSTEM 'other.txt'>]><graph version='1'>&e;<output/></graph>",
-         "line 1", "document type"},
+         "line 1", "[format] document type"},
     };
     write_file("other.txt", " ", 1);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -146,7 +146,7 @@ START_TEST(xml_errors_give_the_place_and_the_cause) {
     for (size_t length = 1; length < strlen(whole); length++) {
         write_file("cut.xml", whole, length);
         ck_assert_ptr_null(fxq_load_xml(ctx, "cut.xml"));
-        assert_error("cut.xml: ");
+        assert_refusal(FXQ_ERROR_FORMAT, "cut.xml: ");
     }
 }
 END_TEST
@@ -283,11 +283,11 @@ END_TEST
 
 START_TEST(bad_paths_are_errors) {
     fxq_save_drawing(awkward(), "g.bmp", NULL);
-    assert_error("g.bmp: expected a name that ends in .dot");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "g.bmp: expected a name that ends in .dot");
     fxq_save_drawing(awkward(), "absent/g.dot", NULL);
-    assert_error("absent/g.dot: cannot write");
+    assert_refusal(FXQ_ERROR_IO, "absent/g.dot: cannot write");
     fxq_save_xml(awkward(), "absent/g.xml", 0);
-    assert_error("absent/g.xml: cannot write");
+    assert_refusal(FXQ_ERROR_IO, "absent/g.xml: cannot write");
 }
 END_TEST
 

@@ -314,12 +314,13 @@ END_TEST
 START_TEST(refusals_name_the_cause_and_keep_the_old_file) {
     static const char *const cases[][2] = {
         {"%x = placeholder : f32[2, 2]\n%y = fused_linear(%x, %x) from \"fc\"\noutput(%y)",
-         "node \"fc\" (fused_linear): ONNX has no form"},
+         "[unsupported] node \"fc\" (fused_linear): ONNX has no form"},
         {"%w = get_attr : f32[50] = range(0, 1)\noutput(%w)", "has no weights"},
-        {"%x = placeholder : f32[2]\n%y = neg(%x)\noutput(\"x\" = %y)", "both named 'x'"},
-        {"%y = iota(count=n)\noutput(%y)", "no input gives the size n"},
+        {"%x = placeholder : f32[2]\n%y = neg(%x)\noutput(\"x\" = %y)",
+         "[unsupported] both named 'x'"},
+        {"%y = iota(count=n)\noutput(%y)", "[unsupported] no input gives the size n"},
         {"%x = placeholder : f32[n, 1, 9]\n%y = max_pool(%x, kernel=[n])\noutput(%y)",
-         "`kernel_shape` to be constant"},
+         "[unsupported] `kernel_shape` to be constant"},
     };
     write_file("model.onnx", "old", 3);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -328,7 +329,7 @@ START_TEST(refusals_name_the_cause_and_keep_the_old_file) {
     }
     ck_assert_str_eq(read_file("model.onnx", NULL), "old");
     fxq_export_onnx(small_cnn(), "missing/model.onnx");
-    assert_error("missing/model.onnx: cannot write");
+    assert_refusal(FXQ_ERROR_IO, "missing/model.onnx: cannot write");
 }
 END_TEST
 

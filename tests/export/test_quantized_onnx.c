@@ -112,9 +112,10 @@ END_TEST
 
 START_TEST(malformed_models_are_refused) {
     static const char *const cases[][3] = {
-        {"u8[1, n]", "t = Transpose(x) y = MatMulInteger(x, t)", "fixed length of at most"},
+        {"u8[1, n]", "t = Transpose(x) y = MatMulInteger(x, t)",
+         "[unsupported] fixed length of at most"},
         {"f32[1, 2]", "y = MatMulInteger(x, w)", "8-bit codes"},
-        {"s64[2]", "y = DequantizeLinear(x, s)", "codes of type s64"},
+        {"s64[2]", "y = DequantizeLinear(x, s)", "[unsupported] codes of type s64"},
         {"u8[2, 3]", "y = DequantizeLinear(x, ws)", "vectors along `axis`"},
         {"u8[2]", "y = DequantizeLinear<axis=3>(x, ws)", "axis 3"},
         {"u8[2, 9]", "y = DequantizeLinear<block_size=2>(x, w)", "does not suit `block_size`"},

@@ -153,14 +153,14 @@ END_TEST
 
 START_TEST(other_models_are_refused_and_nothing_is_written) {
     fxq_export_implicit(for_target(small_cnn(), "onnxruntime"), "trt");
-    assert_error("quantize for the target tensorrt");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "quantize for the target tensorrt");
     fxq_export_implicit(with_pairs("%q"), "trt");
-    assert_error("node \"q\" (quantize)");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "node \"q\" (quantize)");
     fxq_export_implicit(small_cnn(), "trt");
     assert_error("no activation is quantized");
     ck_assert(access("trt", F_OK) != 0);
     fxq_export_implicit(with_pairs("%e"), "missing/trt");
-    assert_error("missing/trt: cannot make the folder");
+    assert_refusal(FXQ_ERROR_IO, "missing/trt: cannot make the folder");
 }
 END_TEST
 

@@ -47,7 +47,7 @@ START_TEST(a_job_can_be_cancelled_at_any_report) {
         ck_assert_msg(ctx->status == FXQ_ERROR_CANCELLED && memory.live == live,
                       "%s, report %ld of %ld: %ld blocks leaked, and the error is \"%s\"", j->name,
                       n, count, memory.live - live, ctx->message);
-        assert_error("cancelled while ");
+        assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while ");
     }
     heard = (listener){0};
     ck_assert(run_job(j) == expected && heard.reports == count);
@@ -68,7 +68,7 @@ START_TEST(a_slow_run_reports_between_its_steps) {
     ctx->options.progress = listen_to;
     heard.cancel_at = 1;
     ck_assert_ptr_null(fxq_run(s, x, 1));
-    assert_error("cancelled while running");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while running");
     ck_assert_int_le(heard.done, 1);
     fxq_session_free(s);
     fxq_program_free(program);
@@ -90,10 +90,10 @@ START_TEST(one_large_constant_can_be_cancelled_as_text) {
     ctx->testing.reports_every_step = true;
     heard.cancel_at = 10;
     ck_assert_ptr_null(fxq_parse(ctx, printed));
-    assert_error("cancelled while loading");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while loading");
     heard.reports = 0;
     (_i ? fxq_save_xml : fxq_save_text)(g, "old", FXQ_DUMP_WEIGHTS);
-    assert_error("cancelled while writing");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while writing");
     ck_assert_str_eq(read_file("old", NULL), "old");
 }
 END_TEST
@@ -118,7 +118,7 @@ START_TEST(one_long_formula_can_be_cancelled) {
     ctx->testing.reports_every_step = true;
     heard.cancel_at = 10;
     parse("%%x = placeholder : f32[n%s]\noutput(%%x)", repeated(" + 0", 100));
-    assert_error("cancelled while loading");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while loading");
 }
 END_TEST
 

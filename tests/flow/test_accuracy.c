@@ -260,7 +260,7 @@ START_TEST(a_floor_moves_only_the_guilty_layer) {
         keep(fxq_quantize(g, &samples, OPTIONS({"target", target}, {"qconfig-name", to, "bad"})));
     ck_assert_str_eq(text_of(again, FXQ_DUMP_WEIGHTS), text_of(q, FXQ_DUMP_WEIGHTS));
     fxq_quantize(g, &samples, OPTIONS({"min-sqnr", "100"}));
-    assert_error("only the float model reaches the floor");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "only the float model reaches the floor");
 }
 END_TEST
 

@@ -164,7 +164,7 @@ START_TEST(pooled_trials_are_freed_when_memory_runs_out) {
     for (int round = 0; round < 40; round++) {
         memory.fail_at = memory.allocations + random_int(all / 2, all - 10);
         ck_assert_ptr_null(fxq_measure_harm(exact, q, &two, &options));
-        assert_error("out of memory");
+        assert_refusal(FXQ_ERROR_MEMORY, "out of memory");
     }
 }
 END_TEST
@@ -331,7 +331,7 @@ START_TEST(unlike_models_are_refused_and_the_job_can_be_cancelled) {
     const fxq_graph *exact = network((recipe){NONE});
     ctx->options.progress = stop_when_ranking;
     ck_assert_ptr_null(fxq_measure_harm(exact, q, samples(), NULL));
-    assert_error("cancelled while ranking layers");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while ranking layers");
 }
 END_TEST
 
@@ -345,7 +345,7 @@ START_TEST(running_out_of_memory_is_an_error_anywhere) {
         memory.fail_at = memory.allocations + allowed;
         harm = fxq_measure_harm(exact, q, data, &options);
         if (!harm)
-            assert_error("out of memory");
+            assert_refusal(FXQ_ERROR_MEMORY, "out of memory");
     }
     memory.fail_at = 0;
     ck_assert_str_eq(harm->layers[0]->name, "fc3");
@@ -372,7 +372,7 @@ START_TEST(running_out_of_memory_while_retyping_and_respelling_is_an_error) {
         harm = fxq_measure_harm(exact, q, &data,
                                 &(fxq_harm_options){sizeof(fxq_harm_options), .threads = 1});
         if (!harm)
-            assert_error("out of memory");
+            assert_refusal(FXQ_ERROR_MEMORY, "out of memory");
     }
     memory.fail_at = 0;
     ck_assert(harm->layer_count == 2 && harm->outputs[0]->sqnr_db > 35);

@@ -95,18 +95,18 @@ START_TEST(what_cannot_be_quantized_is_refused) {
     fxq_quantize(g, NULL, NULL);
     assert_error("there are no samples");
     fxq_quantize(g, &samples, OPTIONS({"target", "gpu"}));
-    assert_error("there is no target 'gpu'; choose from cpu, fbgemm");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "there is no target 'gpu'; choose from cpu, fbgemm");
     fxq_quantize(keep(fxq_quantize(g, &samples, NULL)), &samples, NULL);
     assert_error("already quantized");
     fxq_quantize(parse("%s", "%x = placeholder : f32[2]\n%y = relu(%x)\noutput(%y)"), &samples,
                  NULL);
-    assert_error("nothing to quantize");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "nothing to quantize");
     fxq_graph *spread =
         parse("%s", "%x = placeholder : f32[1, 1, 2]\n%w = get_attr : f32[1, 1, 1] = [2]\n"
                     "%y = conv_transpose(%x, %w)\noutput(%y)");
     fxq_samples lines = random_samples(spread, 1);
     fxq_quantize(spread, &lines, NULL);
-    assert_error("the target has no int8 form of the model's layers");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "the target has no int8 form of the model's layers");
     *(float *)node_named(g, "w3")->results->data = NAN;
     fxq_quantize(g, &samples, NULL);
     assert_error("weight 'w3' holds NaN or infinity");

@@ -201,7 +201,7 @@ START_TEST(a_repair_that_gives_up_most_of_the_work_is_not_made) {
     fxq_samples samples = random_samples(g, 12);
     fxq_graph *q = quantize(g, &samples, NULL);
     if (_i) {
-        assert_error("the int8 model would be useless: output");
+        assert_refusal(FXQ_ERROR_UNSUPPORTED, "the int8 model would be useless: output");
         q = quantize(g, &samples, OPTIONS({"repair", "false"}));
     }
     ck_assert(verdict->grade == (_i ? FXQ_GRADE_USELESS : FXQ_GRADE_POOR));

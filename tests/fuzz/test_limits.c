@@ -12,13 +12,14 @@ static const struct {
     int count;
     const char *tail, *error;
 } texts[] = {
-    {"%x = placeholder : f32[", "1, ", 8, "1]", "at most 8 sizes"},
-    {"%x = placeholder : f32[", "4194304, ", 3, "1]", "over 64 TiB"},
-    {"%x = placeholder : f32[", "min(a, ", 100000, "", "nested more than 256 deep"},
+    {"%x = placeholder : f32[", "1, ", 8, "1]", "[unsupported] at most 8 sizes"},
+    {"%x = placeholder : f32[", "4194304, ", 3, "1]", "[unsupported] over 64 TiB"},
+    {"%x = placeholder : f32[", "min(a, ", 100000, "", "[format] nested more than 256 deep"},
     {"%x0 = placeholder : f32[a]\n", "%y# = placeholder : f32[b#]\n%x# = add(%x^, %y#)\n", 1000, "",
-     "too complex"},
-    {"", "%x# = placeholder : f32[]\n", 20000, "", "at most 16384 inputs"},
-    {"%x = placeholder : f32[]\noutput(", "\"#\" = %x, ", 20000, "", "at most 16384 outputs"},
+     "[unsupported] too complex"},
+    {"", "%x# = placeholder : f32[]\n", 20000, "", "[unsupported] at most 16384 inputs"},
+    {"%x = placeholder : f32[]\noutput(", "\"#\" = %x, ", 20000, "",
+     "[unsupported] at most 16384 outputs"},
 };
 
 START_TEST(a_text_past_a_limit_is_refused) {
@@ -30,7 +31,7 @@ END_TEST
 
 START_TEST(formulas_of_sizes_have_bounded_memory) {
     parse("%%x = placeholder : f32[%s%s]", repeated("a", 30000), repeated(" + 1", 50000));
-    assert_error("at most 128 MiB");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "at most 128 MiB");
 }
 END_TEST
 
@@ -39,7 +40,7 @@ START_TEST(nodes_are_counted) {
     g->id_count = MOST_GRAPH_NODES - 1;
     ck_assert_ptr_nonnull(fxq_add_statement(g, "%y = neg(%x)"));
     ck_assert_ptr_null(fxq_add_statement(g, "%z = neg(%y)"));
-    assert_error("at most 16777216 nodes");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "at most 16777216 nodes");
 }
 END_TEST
 
@@ -100,7 +101,7 @@ START_TEST(a_loop_cannot_multiply_a_long_name) {
                      "(x:f32[1]) -> (y) { weight n s64[]{200000} y = Loop<body=(i c v) -> "
                      "(c v) { %s = Neg(v) }>(n _ x) }",
                      repeated("a", 50000)));
-    assert_error("too many nodes");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "too many nodes");
 }
 END_TEST
 
@@ -112,7 +113,7 @@ START_TEST(a_repeated_onnx_graph_is_not_merged) {
         memcpy(file + i * sizeof graph_of_one_node, graph_of_one_node, sizeof graph_of_one_node);
     write_file("m.onnx", file, COPIES * sizeof graph_of_one_node);
     fxq_import(ctx, "m.onnx", NULL);
-    assert_error("a Model has two of `graph`");
+    assert_refusal(FXQ_ERROR_FORMAT, "a Model has two of `graph`");
 }
 END_TEST
 
@@ -134,7 +135,7 @@ START_TEST(external_data_cannot_be_copied_without_bound) {
         save_model(model, "m.onnx");
         ck_assert(!keep(fxq_import(ctx, "m.onnx", NULL)) == (count > 16));
     }
-    assert_error("over 16 times its size");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "over 16 times its size");
 }
 END_TEST
 
@@ -198,7 +199,7 @@ START_TEST(an_archive_cannot_unpack_without_bound) {
     save_archive(archives[_i].storage_bytes, archives[_i].count, archives[_i].in_turn);
     keep(fxq_import(ctx, "m.pt2", NULL));
     if (archives[_i].error)
-        assert_error(archives[_i].error);
+        assert_refusal(FXQ_ERROR_UNSUPPORTED, archives[_i].error);
     assert_ok();
 }
 END_TEST
@@ -206,13 +207,14 @@ END_TEST
 static const struct {
     const char *head, *piece, *error;
 } documents[] = {
-    {"<graph version='1' ", "a#='' ", "at most 1024 '=' signs"},
-    {"<graph version='1'>", "<output>", "<output> is not expected here"},
-    {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "document type declaration"},
-    {"<graph version='3'>", " ", "XML version 3 needs a newer fxq"},
-    {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff", "not proper UTF-8"},
-    {"<?xml version='1.0' encoding='UTF-7'?><graph ", "a#+AD0-'' ", "the XML is damaged"},
-    {"<graph version='one'>", " ", "'one' is not a version"},
+    {"<graph version='1' ", "a#='' ", "[unsupported] at most 1024 '=' signs"},
+    {"<graph version='1'>", "<output>", "[format] <output> is not expected here"},
+    {"<!DOCTYPE graph [", "<!ENTITY a# '&a^;&a^;'>", "[format] document type declaration"},
+    {"<graph version='3'>", " ", "[unsupported] XML version 3 needs a newer fxq"},
+    {"<?xml version='1.0' encoding='EUC-JP'?><graph version='1'>", "\xff",
+     "[format] not proper UTF-8"},
+    {"<?xml version='1.0' encoding='UTF-7'?><graph ", "a#+AD0-'' ", "[format] the XML is damaged"},
+    {"<graph version='one'>", " ", "[format] 'one' is not a version"},
 };
 
 START_TEST(xml_past_a_limit_is_refused) {
@@ -313,7 +315,8 @@ START_TEST(deflated_json_cannot_hold_values_without_bound) {
     add_member(zip, "data/weights/0", noise.data, tensor_bytes(&noise));
     ck_assert_int_eq(zip_close(zip), 0);
     fxq_import(ctx, "m.pt2", NULL);
-    assert_error("models/model.json has too many values for an archive of this size");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED,
+                   "models/model.json has too many values for an archive of this size");
 }
 END_TEST
 
@@ -322,7 +325,7 @@ START_TEST(xml_in_another_encoding_is_refused) {
     static const char starts[][9] = {"\xff\xfe<\0g\0 \0", "<\0?\0x\0m\0", "\x4c\x6f\xa7\x94    "};
     write_file("m.xml", starts[_i], sizeof *starts - 1);
     fxq_load_xml(ctx, "m.xml");
-    assert_error("expected XML in UTF-8");
+    assert_refusal(FXQ_ERROR_FORMAT, "expected XML in UTF-8");
 }
 END_TEST
 

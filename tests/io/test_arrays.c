@@ -93,7 +93,7 @@ START_TEST(a_deflated_archive_is_read_and_its_checksum_checked) {
     write_file("b.npz", bytes, size);
     fxq_samples *data = fxq_data_open(taking("f32[n]"), "b.npz", &as_calls);
     ck_assert_ptr_null(data->read(data->user, 0));
-    assert_error("b.npz: input 'x': the archive is damaged");
+    assert_refusal(FXQ_ERROR_FORMAT, "b.npz: input 'x': the archive is damaged");
     fxq_data_free(data);
 }
 END_TEST
@@ -141,11 +141,11 @@ START_TEST(wrong_data_is_refused_with_what_was_expected) {
     assert_error("at least one sample");
     write_npy("a.npy", "{'descr': '|O', 'fortran_order': False, 'shape': (1,)}\n", "", 0);
     fxq_data_open(taking("f32[n]"), "a.npy", &as_calls);
-    assert_error("its element type is '|O'");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "its element type is '|O'");
     write_npy("a.npy", "{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,)}\n", "",
               0);
     fxq_data_open(taking("f32[n]"), "a.npy", &as_calls);
-    assert_error("cut off");
+    assert_refusal(FXQ_ERROR_FORMAT, "cut off");
 }
 END_TEST
 
@@ -158,7 +158,7 @@ START_TEST(every_cut_file_is_refused) {
     while (size--) {
         write_file(path, bytes, size);
         ck_assert_ptr_null(fxq_data_open(g, path, &as_calls));
-        assert_error(size < 2 ? path : "cut off");
+        assert_refusal(FXQ_ERROR_FORMAT, size < 2 ? path : "cut off");
     }
 }
 END_TEST
@@ -305,13 +305,13 @@ START_TEST(a_header_that_does_not_fit_its_array_is_refused) {
     fxq_graph *g = taking("u8[n]");
     write_npy("a.npy", "{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}\n", "abcde", 5);
     fxq_data_open(g, "a.npy", NULL);
-    assert_error("followed by 3 bytes that its shape does not account for");
+    assert_refusal(FXQ_ERROR_FORMAT, "followed by 3 bytes that its shape does not account for");
     write_npy("a.npy", "{'descr': '?u1', 'fortran_order': False, 'shape': (2,)}\n", "ab", 2);
     fxq_data_open(g, "a.npy", NULL);
-    assert_error("its element type is '?u1'");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "its element type is '?u1'");
     write_file("a.npy", "\x93NUMPY\4\0\0\0\0\0", 12);
     fxq_data_open(g, "a.npy", NULL);
-    assert_error("format version 4, which needs a newer fxq");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "format version 4, which needs a newer fxq");
 }
 END_TEST
 
@@ -330,7 +330,7 @@ START_TEST(no_changed_byte_of_an_archive_changes_its_array) {
         if (read)
             ck_assert(same_bytes(read, &t));
         else
-            assert_error("b.npz: ");
+            assert_bad_input("b.npz: ");
         fxq_data_free(data);
     }
 }
@@ -347,7 +347,7 @@ START_TEST(a_file_that_shrinks_is_noticed) {
     save("a.npy", (fxq_tensor){FXQ_F32, 2, {2, 9000}});
     fxq_samples *data = fxq_data_open(taking("f32[1, 9000]"), "a.npy", NULL);
     ck_assert(truncate("a.npy", 200) == 0 && !data->read(data->user, 1));
-    assert_error("a.npy: input 'x': the file changed while it was in use");
+    assert_refusal(FXQ_ERROR_IO, "a.npy: input 'x': the file changed while it was in use");
     fxq_data_free(data);
 }
 END_TEST

@@ -79,10 +79,10 @@ START_TEST(faults_are_reported_with_their_lines) {
         {"min-sqnr: 1\nops: a\nmin_sqnr: 2",
          "c.yaml:3: 'min-sqnr' is given twice; it is on line 1"},
         {"qconfig: {a: 1, a: 2}", "'a' is given twice"},
-        {"ops:\n\t- a", "c.yaml:2: this is not YAML"},
-        {"ops: a\nmethod: \xff", "c.yaml:2: this is not YAML"},
-        {"ops: *absent", "c.yaml:1: this is not YAML: found undefined alias"},
-        {"ops: a\n---\nops: b", "c.yaml:3: a second document"},
+        {"ops:\n\t- a", "[format] c.yaml:2: this is not YAML"},
+        {"ops: a\nmethod: \xff", "[format] c.yaml:2: this is not YAML"},
+        {"ops: *absent", "[format] c.yaml:1: this is not YAML: found undefined alias"},
+        {"ops: a\n---\nops: b", "[format] c.yaml:3: a second document"},
         {"- ops", "expected `key: value` pairs, not a list"},
         {"ops: [[a]]", "expected a single value, not a list"},
         {"ops: \"a\\0b\"", "NUL"},
@@ -94,7 +94,7 @@ START_TEST(faults_are_reported_with_their_lines) {
         assert_error(cases[i][1]);
     }
     fxq_config_load(ctx, ".", names);
-    assert_error(".: cannot read");
+    assert_refusal(FXQ_ERROR_IO, ".: cannot read");
 }
 END_TEST
 

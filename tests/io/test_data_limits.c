@@ -44,16 +44,16 @@ START_TEST(no_reader_waits_for_a_pipe_or_drains_a_device) {
     static const char *const paths[] = {"pipe", "pipe.png", "/dev/zero", "in"};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         read_first("f32[1, 3, 2, 2]", paths[i], FXQ_DATA_CALLS);
-        assert_error("expected a regular file, not a pipe or device");
+        assert_refusal(FXQ_ERROR_IO, "expected a regular file, not a pipe or device");
         fxq_stats_load(ctx, paths[i]);
-        assert_error("expected a regular file");
+        assert_refusal(FXQ_ERROR_IO, "expected a regular file");
         load_rules_and_rewrite(NULL, paths[i]);
-        assert_error("expected a regular file");
+        assert_refusal(FXQ_ERROR_IO, "expected a regular file");
     }
     fxq_config_load(ctx, "pipe", option_names);
-    assert_error("pipe: nothing is written to the pipe");
+    assert_refusal(FXQ_ERROR_IO, "pipe: nothing is written to the pipe");
     fxq_config_load(ctx, "/dev/zero", option_names);
-    assert_error("at most 4 MiB");
+    assert_refusal(FXQ_ERROR_FORMAT, "at most 4 MiB");
 }
 END_TEST
 
@@ -124,14 +124,17 @@ static const struct {
     int copies, ends;
     const char *error;
 } archives[] = {
-    {1, 1L << 36, false, ZIP_CM_STORE, 0, 1, 1, "too short for an array of 68719476864 bytes"},
-    {1, 1L << 36, false, ZIP_CM_STORE, 9, 1, 1, "too short for an array"},
-    {1, 1L << 29, false, ZIP_CM_DEFLATE, 9999, 1, 1, "too short for an array"},
-    {1, 1L << 31, false, ZIP_CM_DEFLATE, 3 << 20, 1, 1, "unpacks to over 1 GiB for one call"},
-    {1 << 20, 17 << 10, true, ZIP_CM_DEFLATE, 17 << 20, 1, 1, "over 16 GiB in Fortran order"},
-    {1, 1L << 36, false, ZIP_CM_BZIP2, 99, 1, 1, "its compression method is 12"},
-    {1, 0, false, ZIP_CM_STORE, 0, 2, 1, "two arrays of that name"},
-    {1, 0, false, ZIP_CM_STORE, 0, 30000, 2900, "it has 2900 end records"},
+    {1, 1L << 36, false, ZIP_CM_STORE, 0, 1, 1,
+     "[format] too short for an array of 68719476864 bytes"},
+    {1, 1L << 36, false, ZIP_CM_STORE, 9, 1, 1, "[format] too short for an array"},
+    {1, 1L << 29, false, ZIP_CM_DEFLATE, 9999, 1, 1, "[format] too short for an array"},
+    {1, 1L << 31, false, ZIP_CM_DEFLATE, 3 << 20, 1, 1,
+     "[unsupported] unpacks to over 1 GiB for one call"},
+    {1 << 20, 17 << 10, true, ZIP_CM_DEFLATE, 17 << 20, 1, 1,
+     "[unsupported] over 16 GiB in Fortran order"},
+    {1, 1L << 36, false, ZIP_CM_BZIP2, 99, 1, 1, "[unsupported] its compression method is 12"},
+    {1, 0, false, ZIP_CM_STORE, 0, 2, 1, "[format] two arrays of that name"},
+    {1, 0, false, ZIP_CM_STORE, 0, 30000, 2900, "[format] it has 2900 end records"},
 };
 
 START_TEST(an_archive_is_not_taken_at_its_word) {
@@ -180,7 +183,7 @@ START_TEST(a_few_bytes_cannot_claim_many_pixels) {
     memset(find_marker(bytes, size, "\xff\xc9") + 5, 0x2c, 4);
     write_file("a.jpg", bytes, size);
     read_first("f32[1, 3, h, w]", "a.jpg", FXQ_DATA_SAMPLES);
-    assert_error("bytes are too few for 11308 x 11308 pixels");
+    assert_refusal(FXQ_ERROR_FORMAT, "bytes are too few for 11308 x 11308 pixels");
 
     /* As dense as a real file gets. */
     enum { SIDE = 4096 };
@@ -191,11 +194,11 @@ START_TEST(a_few_bytes_cannot_claim_many_pixels) {
     bytes = read_file("a.png", &size);
     write_file("a.png", bytes, size / 2);
     fxq_data_open(taking("f32[1, 3, 2, 2]"), "a.png", NULL);
-    assert_error("bytes are too few for 4096 x 4096 pixels");
+    assert_refusal(FXQ_ERROR_FORMAT, "bytes are too few for 4096 x 4096 pixels");
 
     write_flat_jpeg("a.jpg", (image){2600, 1, JCS_GRAYSCALE, 1, "a"});
     read_first("f32[1, 3, 224, w]", "a.jpg", FXQ_DATA_SAMPLES);
-    assert_error("an input of 582400 x 224 pixels is too large");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "an input of 582400 x 224 pixels is too large");
 }
 END_TEST
 
@@ -210,7 +213,7 @@ START_TEST(markers_and_scans_cannot_take_long) {
     static const char scan[] = "\xff\xda\0\x08\1\1\0\0\0\0";
     insert_in_jpeg("\xff\xda", scan, sizeof scan - 1, 300);
     read_first("u8[1, 1, h, w]", "a.jpg", FXQ_DATA_SAMPLES);
-    assert_error("more than 256 scans");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "more than 256 scans");
 }
 END_TEST
 
@@ -228,7 +231,7 @@ START_TEST(exif_directories_cannot_go_round) {
     insert_in_jpeg("\xff\xe1", t.chars, t.length, 1);
     text_free(&t);
     read_first("u8[1, 1, h, w]", "a.jpg", FXQ_DATA_SAMPLES);
-    assert_error("a.jpg: the image's EXIF data has too many entries");
+    assert_refusal(FXQ_ERROR_FORMAT, "a.jpg: the image's EXIF data has too many entries");
 }
 END_TEST
 
@@ -239,15 +242,16 @@ static const struct {
     int count;
     const char *tail, *error;
 } documents[] = {
-    {"", "[", 1000000, "", "the nesting is too deep"},
-    {"", "- ", 1000000, "", "the nesting is too deep"},
-    {"ops: [", "a,", 2000000, "]", "too many values"},
-    {"ops: [", "&a# a,", 300000, "]", "too many anchors"},
-    {"", "%TAG !a#! a\n", 200000, "---\nops: a", "c.yaml:1: %TAG is not supported"},
-    {"---\n", "%TAG !a#! a\n", 200000, "---\nops: a", "c.yaml:2: %TAG is not supported"},
+    {"", "[", 1000000, "", "[format] the nesting is too deep"},
+    {"", "- ", 1000000, "", "[format] the nesting is too deep"},
+    {"ops: [", "a,", 2000000, "]", "[format] too many values"},
+    {"ops: [", "&a# a,", 300000, "]", "[format] too many anchors"},
+    {"", "%TAG !a#! a\n", 200000, "---\nops: a", "[unsupported] c.yaml:1: %TAG is not supported"},
+    {"---\n", "%TAG !a#! a\n", 200000, "---\nops: a",
+     "[unsupported] c.yaml:2: %TAG is not supported"},
     {"x-0: &a0 {ops: a}\n", "x-#: &a# {<<: [*a^, *a^, *a^]}\n", 30, "<<: *a30",
      "expands to too many values"},
-    {"", " ", 5000000, "", "at most 4 MiB"},
+    {"", " ", 5000000, "", "[format] at most 4 MiB"},
 };
 
 START_TEST(yaml_past_a_limit_is_refused) {
@@ -274,14 +278,15 @@ static const char *sums(int depth, const char *last) {
 START_TEST(rules_cannot_work_without_end) {
     const char *tall = nested("abs(", 40, "x");
     const char *const cases[][2] = {
-        {repeated("r: abs(x) -> x\n", 100000), "at most 1 MiB of rules"},
-        {arena_format(scratch, "r: %s -> x", nested("abs(", 100000, "x")), "at most 48 terms"},
+        {repeated("r: abs(x) -> x\n", 100000), "[unsupported] at most 1 MiB of rules"},
+        {arena_format(scratch, "r: %s -> x", nested("abs(", 100000, "x")),
+         "[format] at most 48 terms"},
         {"a: add(x, y) -> sub(x, y)\nb: sub(x, y) -> add(x, y)", "keeps firing"},
         {arena_format(scratch, "r: add(x, y) -> add(%s, y)", tall), "rule 'r' keeps firing"},
         {repeated(arena_format(scratch, "r#: add(x, y) -> cast(%s, dtype=s8)\n", tall), 3000),
-         "too many replacements were built and dropped"},
+         "[unsupported] too many replacements were built and dropped"},
         {arena_format(scratch, "r: add(%s, %s) -> x", sums(3, "x"), sums(4, "7")),
-         "matching takes too many steps"},
+         "[unsupported] matching takes too many steps"},
     };
     fxq_graph *g = parse("%%x0 = placeholder : f32[2]\n%soutput(%%x200)",
                          repeated("%x# = add(%x^, %x^)\n", 200));
@@ -320,7 +325,7 @@ START_TEST(statistics_cannot_multiply_their_histograms) {
     write_file("a.stats", t.chars, t.length);
     text_free(&t);
     ck_assert_ptr_null(fxq_stats_load(ctx, "a.stats"));
-    assert_error("over 8192 tensors of nothing but zeros");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "over 8192 tensors of nothing but zeros");
 }
 END_TEST
 
@@ -329,11 +334,11 @@ START_TEST(merging_has_limits_on_shards_and_counts) {
     fxq_stats *from = stats_of_one_value(2);
     into->entries.at[0].seen.count = MOST_COUNT;
     fxq_stats_merge(into, from);
-    assert_error("over 2^56 values");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "over 2^56 values");
     while (into->shards.count < MOST_SHARDS)
         ck_assert(VEC_PUSH(&into->arena, &into->shards, ((shard){0, 1, 2})));
     fxq_stats_merge(into, from);
-    assert_error("at most 16384 shards");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "at most 16384 shards");
     fxq_stats_free(into);
     fxq_stats_free(from);
 }

@@ -156,17 +156,17 @@ START_TEST(what_cannot_be_read_or_fitted_is_refused) {
     first("f32[1, 3, 8, 8]", "a.jpg", OPTIONS(.width = 9, .height = 8));
     assert_error("does not fit");
     first(ANY_SIZE, "a.jpg", OPTIONS(.width = 60000, .height = 60000));
-    assert_error("an input of 60000 x 60000 pixels is too large");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "an input of 60000 x 60000 pixels is too large");
     size_t size = 0;
     char *bytes = read_file("a.jpg", &size);
     char *frame = memmem(bytes, size, "\xff\xc0", 2);
     memset(frame + 5, 0xee, 4);
     write_file("a.jpg", bytes, size);
     first(ANY_SIZE, "a.jpg", OPTIONS(0));
-    assert_error("a.jpg: the image is too large: 61166 x 61166");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "a.jpg: the image is too large: 61166 x 61166");
     write_file("a.jpg", "<html>", 6);
     first(ANY_SIZE, "a.jpg", OPTIONS(0));
-    assert_error("a.jpg: expected a JPEG or PNG image");
+    assert_refusal(FXQ_ERROR_FORMAT, "a.jpg: expected a JPEG or PNG image");
 }
 END_TEST
 
@@ -182,12 +182,12 @@ START_TEST(a_cut_or_damaged_file_is_refused_or_read_safely) {
     for (size_t cut = 0; cut < size - (_i ? 12 : 0); cut++) {
         write_file(path, bytes, cut);
         ck_assert_ptr_null(first("u8[1, 4, 4, 3]", path, OPTIONS(0)).data);
-        assert_error(path);
+        assert_refusal(FXQ_ERROR_FORMAT, path);
         bytes[cut] ^= 4;
         write_file(path, bytes, size);
         bytes[cut] ^= 4;
         if (!first("u8[1, 4, 4, 3]", path, OPTIONS(0)).data)
-            assert_error(path);
+            assert_refusal(FXQ_ERROR_FORMAT, path);
     }
 }
 END_TEST
@@ -205,7 +205,7 @@ START_TEST(no_changed_byte_of_a_png_file_changes_its_pixels) {
         if (t.data)
             ck_assert(same_bytes(&t, &good));
         else
-            assert_error("a.png: ");
+            assert_refusal(FXQ_ERROR_FORMAT, "a.png: ");
     }
 }
 END_TEST

@@ -33,7 +33,7 @@ START_TEST(samples_that_change_under_a_job_are_an_error) {
     const char *bytes = read_file(path, &size);
     write_file(path, bytes, _i / 2 ? size : 10);
     ck_assert(!data->read(data->user, 1));
-    assert_error("the file changed while it was in use");
+    assert_refusal(FXQ_ERROR_IO, "the file changed while it was in use");
     fxq_data_free(data);
 }
 END_TEST
@@ -65,14 +65,14 @@ START_TEST(a_file_of_another_kind_is_called_what_it_is) {
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         write_file(paths[i], strangers[_i].bytes, strangers[_i].size);
         fxq_data_open(g, paths[i], NULL);
-        assert_error(strangers[_i].name);
+        assert_refusal(FXQ_ERROR_FORMAT, strangers[_i].name);
     }
     fxq_import(ctx, "file", NULL);
-    assert_error(strangers[_i].name);
+    assert_refusal(FXQ_ERROR_FORMAT, strangers[_i].name);
     fxq_load(ctx, "file");
-    assert_error(strangers[_i].name);
+    assert_refusal(FXQ_ERROR_FORMAT, strangers[_i].name);
     fxq_load_xml(ctx, "file");
-    assert_error(strangers[_i].name);
+    assert_refusal(FXQ_ERROR_FORMAT, strangers[_i].name);
 }
 END_TEST
 
@@ -86,9 +86,9 @@ START_TEST(a_pointer_in_place_of_weights_or_statistics_is_named) {
     onnx_export(one_weight(random_tensor((fxq_tensor){FXQ_F32, 1, {300}})), "m.onnx", 1);
     write_file("m.onnx.data", strangers->bytes, strangers->size);
     fxq_import(ctx, "m.onnx", NULL);
-    assert_error("external data 'm.onnx.data': the file is a Git LFS pointer");
+    assert_refusal(FXQ_ERROR_FORMAT, "external data 'm.onnx.data': the file is a Git LFS pointer");
     fxq_stats_load(ctx, "m.onnx.data");
-    assert_error("Git LFS pointer");
+    assert_refusal(FXQ_ERROR_FORMAT, "Git LFS pointer");
 }
 END_TEST
 
@@ -113,7 +113,7 @@ START_TEST(a_comment_ends_at_any_line_ending) {
     fxq_rules_load(rules, "rules");
     ck_assert(fxq_rewrite(g, rules) == 1 && count_ops(g, "relu") == 1);
     fxq_rules_load(rules, "wrong");
-    assert_error("line 3, column 9");
+    assert_refusal(FXQ_ERROR_FORMAT, "line 3, column 9");
     fxq_rules_free(rules);
 }
 END_TEST
@@ -197,7 +197,7 @@ START_TEST(elements_that_are_not_all_in_the_file_are_refused) {
         t->dims[0] = claims[i];
         save_model(model, "m.onnx");
         fxq_import(ctx, "m.onnx", NULL);
-        assert_error("bytes of data, found 1000");
+        assert_refusal(FXQ_ERROR_FORMAT, "bytes of data, found 1000");
     }
     t->n_int32s = 0;
     Onnx__Place forged = ONNX__PLACE__INIT;

@@ -208,7 +208,7 @@ static const writer *start(int index) {
 static void assert_nothing_changed(const char *cause) {
     ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_IO);
     assert_contains(fxq_error_message(ctx), "out");
-    assert_error(cause);
+    assert_refusal(FXQ_ERROR_IO, cause);
     ck_assert_str_eq(snapshot(), old_files);
     ck_assert_uint_eq(matching("out/.fxq*").count, 0);
 }
@@ -308,7 +308,7 @@ START_TEST(checking_an_output_leaves_no_trace) {
     fxq_check_output(ctx, "out/new");
     ck_assert_int_eq(fxq_check_output(ctx, "pipe"), FXQ_OK);
     fxq_check_output(ctx, "none/new");
-    assert_error("none/new: cannot write: No such file or directory");
+    assert_refusal(FXQ_ERROR_IO, "none/new: cannot write: No such file or directory");
     fault.needs_names = false;
     ck_assert(strcmp(snapshot(), before) == 0 && matching("out/.fxq*").count == 0);
     sigset_t blocked;
@@ -319,7 +319,7 @@ END_TEST
 START_TEST(a_failed_export_leaves_no_folder) {
     fault.countdown = 1;
     save_implicit(model(10), "new/model.onnx");
-    assert_error("new: cannot write: No space left on device");
+    assert_refusal(FXQ_ERROR_IO, "new: cannot write: No space left on device");
     ck_assert_int_ne(access("new", F_OK), 0);
 }
 END_TEST
@@ -341,7 +341,7 @@ START_TEST(a_link_to_a_file_that_is_yet_to_be_made_is_followed) {
     file_save(ctx, "out/link", "new", 3);
     ck_assert_str_eq(read_file("real", NULL), "new");
     file_save(ctx, "loop", "new", 3);
-    assert_error("loop: cannot write: Too many levels of symbolic links");
+    assert_refusal(FXQ_ERROR_IO, "loop: cannot write: Too many levels of symbolic links");
 }
 END_TEST
 

@@ -137,13 +137,13 @@ START_TEST(arithmetic_in_c_on_a_symbolic_size_is_refused) {
                               -bits,     (uint64_t)(n - m)};
     for (size_t i = 0; i < COUNT_OF(slips); i++) {
         add_vector(g, (fxq_dim)slips[i]);
-        assert_error("compute with fxq_dim_apply()");
+        assert_bad_input("compute with fxq_dim_apply()");
         fxq_add_call(g, "reshape", &x, 1,
                      &(fxq_literal){"shape", FXQ_LITERAL_INTS, 1, {(fxq_dim)slips[i]}}, 1);
-        assert_error("compute with fxq_dim_apply()");
+        assert_bad_input("compute with fxq_dim_apply()");
         fxq_add_call(g, "slice", &x, 1,
                      &(fxq_literal){"start", FXQ_LITERAL_INT, 1, {(fxq_dim)slips[i]}}, 1);
-        assert_error("compute with fxq_dim_apply()");
+        assert_bad_input("compute with fxq_dim_apply()");
     }
 }
 END_TEST

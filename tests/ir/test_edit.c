@@ -96,7 +96,7 @@ START_TEST(misuse_names_the_node_and_changes_nothing) {
     fxq_node_set_arg(fxq_graph_find(picks, "y"), 0, fxq_graph_input(picks, 0));
     assert_error("`axis` has 1, but the argument has 1 axes");
     fxq_add_statement(g, "%e = relu(%x) : f32[3]");
-    assert_error("declared with the wrong type");
+    assert_refusal(FXQ_ERROR_FORMAT, "declared with the wrong type");
     ck_assert_str_eq(text_of(g, 0), before);
     ck_assert_int_eq(fxq_graph_verify(g), FXQ_OK);
 }

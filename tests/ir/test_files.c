@@ -49,30 +49,30 @@ END_TEST
 
 START_TEST(text_errors_give_the_place_and_the_cause) {
     static const char *const cases[][2] = {
-        {"%y = relu(%z)", "line 3, column 11: %z is not defined"},
-        {"%x = relu(%x)", "line 3, column 1: %x is defined twice"},
-        {"%y = rule(%x)", "there is no op 'rule'"},
-        {"%y = relu(%x) : f32[3]", "its arguments give f32[2]"},
+        {"%y = relu(%z)", "[format] line 3, column 11: %z is not defined"},
+        {"%x = relu(%x)", "[format] line 3, column 1: %x is defined twice"},
+        {"%y = rule(%x)", "[unsupported] there is no op 'rule'"},
+        {"%y = relu(%x) : f32[3]", "[format] its arguments give f32[2]"},
         {"%y = softmax(%x, axis=2)", "`axis` has 2"},
         {"%y = pad(%x, mode=fold)", "must be one of constant, reflect, edge"},
         {"%y = relu(%x, %x)", "at most 1 arguments"},
-        {"%c = get_attr : u8[1] = [256]", "256 does not fit u8"},
-        {"%c = get_attr : f32[2] = [1]", "its list has fewer"},
-        {"%c = get_attr : f32[1] = [1, 2]", "its list has more"},
-        {"%c = get_attr : f32[99999999999] = [1]", "its list has fewer"},
-        {"%c = get_attr : f32[1] = @0", "outside the stored data"},
-        {"%c = get_attr \"open : f32[]", "no closing quote"},
+        {"%c = get_attr : u8[1] = [256]", "[format] 256 does not fit u8"},
+        {"%c = get_attr : f32[2] = [1]", "[format] its list has fewer"},
+        {"%c = get_attr : f32[1] = [1, 2]", "[format] its list has more"},
+        {"%c = get_attr : f32[99999999999] = [1]", "[format] its list has fewer"},
+        {"%c = get_attr : f32[1] = @0", "[format] outside the stored data"},
+        {"%c = get_attr \"open : f32[]", "[format] no closing quote"},
         {"%y = getitem(%x, index=0)", "%x is not a tuple"},
-        {"output(%x) more", "expected the end of the text, found 'more'"},
+        {"output(%x) more", "[format] expected the end of the text, found 'more'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ck_assert_ptr_null(parse("%%x = placeholder : f32[2]\n%s\noutput(%%x)", cases[i][0]));
         assert_error(cases[i][1]);
     }
     fxq_parse(ctx, "fxir 3");
-    assert_error("needs a newer fxq");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "needs a newer fxq");
     fxq_parse(ctx, "fxir 0");
-    assert_error("0 is not a version");
+    assert_refusal(FXQ_ERROR_FORMAT, "0 is not a version");
 }
 END_TEST
 
@@ -80,7 +80,7 @@ START_TEST(no_cut_text_is_taken_for_a_graph) {
     const char *whole = text_of(awkward(), 0);
     for (size_t length = 0; length + 1 < strlen(whole); length++) {
         ck_assert_ptr_null(fxq_parse(ctx, arena_substring(scratch, whole, length)));
-        assert_error("line ");
+        assert_bad_input("line ");
     }
 }
 END_TEST
@@ -103,15 +103,15 @@ START_TEST(any_changed_or_missing_byte_is_noticed) {
         write_file("bad.fxq", bytes, size);
         bytes[i] ^= 0x10;
         ck_assert_ptr_null(fxq_load(ctx, "bad.fxq"));
-        assert_error("bad.fxq: ");
+        assert_bad_input("bad.fxq: ");
         write_file("bad.fxq", bytes, i);
         ck_assert_ptr_null(fxq_load(ctx, "bad.fxq"));
-        assert_error(i ? "cut off" : "empty");
+        assert_refusal(FXQ_ERROR_FORMAT, i ? "cut off" : "empty");
     }
     bytes[8] = 2;
     write_file("new.fxq", bytes, size);
     fxq_load(ctx, "new.fxq");
-    assert_error("format version 2 needs a newer fxq");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "format version 2 needs a newer fxq");
 }
 END_TEST
 

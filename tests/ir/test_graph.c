@@ -57,7 +57,7 @@ START_TEST(the_first_error_sticks_and_nulls_pass_through) {
                      FXQ_ERROR_UNSUPPORTED);
     ck_assert_ptr_null(fxq_run(
         fxq_session_new(ctx, fxq_compile(fxq_quantize(g, NULL, NULL), NULL), NULL), NULL, 0));
-    assert_error("nonesuch: there is no such op");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "nonesuch: there is no such op");
 }
 END_TEST
 

@@ -120,7 +120,7 @@ START_TEST(wrong_options_are_refused) {
     fxq_graph *g = parse("%%x = placeholder : f32[1]\n%%y = relu(%%x)\noutput(%%y)");
     fxq_compile_options options = with_scheduler("quickest");
     ck_assert_ptr_null(fxq_compile(g, &options));
-    assert_error("shortest-path");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "shortest-path");
     options = (fxq_compile_options){sizeof options, .look_ahead_depth = 17};
     ck_assert_ptr_null(fxq_compile(g, &options));
     assert_error("from 1 to 16");

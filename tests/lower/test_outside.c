@@ -226,8 +226,9 @@ START_TEST(bad_definitions_are_refused) {
         fxq_register_backend(ctx, &(fxq_backend_def){sizeof(fxq_backend_def), names[i][0]});
         assert_error(names[i][1]);
     }
-    static const char *const patterns[][2] = {
-        {"nope", "no such op"}, {"relu(nope(x))", "no op 'nope'"}, {NULL, "needs `pattern`"}};
+    static const char *const patterns[][2] = {{"nope", "no such op"},
+                                              {"relu(nope(x))", "[format] no op 'nope'"},
+                                              {NULL, "needs `pattern`"}};
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         add_converter(patterns[i][0], NULL, mock_convert);
         assert_error(patterns[i][1]);
@@ -235,7 +236,7 @@ START_TEST(bad_definitions_are_refused) {
     fxq_register_converter(ctx, "cpu", &(fxq_converter_def){sizeof(fxq_converter_def), "neg"});
     assert_error("no backend 'cpu' is registered");
     ck_assert(!fxq_compile(g, &(fxq_compile_options){sizeof(fxq_compile_options), "mok"}));
-    assert_error("choose from cpu, reference, mock");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "choose from cpu, reference, mock");
 }
 END_TEST
 
@@ -246,13 +247,13 @@ START_TEST(a_failed_callback_leaves_the_session_usable_and_nothing_open) {
     fxq_program *program = fxq_compile(g, &options);
     calls.failing = "open_session";
     ck_assert(!fxq_session_new(ctx, program, NULL));
-    assert_error("backend 'mock': told to fail");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "backend 'mock': told to fail");
     for (size_t i = 0; i < COUNT_OF(callbacks); i++) {
         calls.failing = callbacks[i];
         fxq_session *s = fxq_session_new(ctx, program, NULL);
         const fxq_tensor *x = random_inputs(g);
         ck_assert(!fxq_run(s, x, 1));
-        assert_error("told to fail");
+        assert_refusal(FXQ_ERROR_UNSUPPORTED, "told to fail");
         calls.failing = NULL;
         assert_like_reference(g, s, x);
         fxq_session_free(s);

@@ -85,12 +85,15 @@ END_TEST
 START_TEST(refusals_name_the_file_the_node_and_the_cause) {
     static const char *const cases[][2] = {
         {"a = Frob(x) b = Frob(a) y = com.example.Relu(b)",
-         "m.onnx: unsupported operators: Frob (node \"/encoder/layers/layers.0/Frob\"), "
+         "[unsupported] m.onnx: unsupported operators: Frob (node "
+         "\"/encoder/layers/layers.0/Frob\"), "
          "com.example.Relu (node"},
-        {"a = A(x) b = B(x) c = C(x) d = D(x) e = E(x) f = F(x) y = G(x)", "A, B, C, D, E, F, G;"},
-        {"y = Relu<leak=1>(x)", "layers.0/Relu\" (Relu): the attribute 'leak' is not supported"},
+        {"a = A(x) b = B(x) c = C(x) d = D(x) e = E(x) f = F(x) y = G(x)",
+         "[unsupported] A, B, C, D, E, F, G;"},
+        {"y = Relu<leak=1>(x)",
+         "[unsupported] layers.0/Relu\" (Relu): the attribute 'leak' is not supported"},
         {"y = Reshape(x x)", "but 'x' gives floats"},
-        {"y = Add(x ghost)", "'ghost' is neither an input"},
+        {"y = Add(x ghost)", "[unsupported] 'ghost' is neither an input"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *source = arena_format(scratch, "(x:f32[n]) -> (y) { %s }", cases[i][0]);
@@ -98,7 +101,7 @@ START_TEST(refusals_name_the_file_the_node_and_the_cause) {
         assert_error(cases[i][1]);
     }
     fxq_import(ctx, "absent.onnx", NULL);
-    assert_error("absent.onnx: cannot open: No such file");
+    assert_refusal(FXQ_ERROR_IO, "absent.onnx: cannot open: No such file");
 }
 END_TEST
 
@@ -130,14 +133,14 @@ START_TEST(external_data_is_read_from_the_models_folder_only) {
                     "s64[1] = [42]");
     assert_contains(text_of(import(reading("./near", "8"), "alias/m.onnx"), 0), "s64[1] = [42]");
     static char *const cases[][3] = {
-        {"near", "9", "tensor 'y': external data 'near': the file is cut off"},
-        {"near", "-8", "its offset is not a whole number"},
-        {"absent", "0", "cannot open: No such file"},
-        {"inner", "0", "expected a regular file"},
-        {"../folder2/weights", "0", "inside the model's folder"},
-        {"far", "0", "inside the model's folder"},
-        {"door/weights", "0", "inside the model's folder"},
-        {"", "0", "inside the model's folder"},
+        {"near", "9", "[format] tensor 'y': external data 'near': the file is cut off"},
+        {"near", "-8", "[format] its offset is not a whole number"},
+        {"absent", "0", "[io] cannot open: No such file"},
+        {"inner", "0", "[io] expected a regular file"},
+        {"../folder2/weights", "0", "[format] inside the model's folder"},
+        {"far", "0", "[format] inside the model's folder"},
+        {"door/weights", "0", "[format] inside the model's folder"},
+        {"", "0", "[format] inside the model's folder"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         import(reading(cases[i][0], cases[i][1]), "folder/m.onnx");
@@ -178,7 +181,7 @@ START_TEST(deep_nesting_is_refused_before_it_is_parsed) {
     }
     write_file("deep.onnx", bytes, (size_t)LEVELS * HEADER);
     fxq_import(ctx, "deep.onnx", NULL);
-    assert_error("nested over 100 deep");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "nested over 100 deep");
 }
 END_TEST
 
@@ -191,7 +194,7 @@ START_TEST(functions_cannot_multiply_without_bound) {
     text_add(&source, "(x:f32[n]) -> (y) { y = my.F59(x) }");
     import_sketch(source.chars);
     text_free(&source);
-    assert_error("too many nodes");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "too many nodes");
 }
 END_TEST
 
@@ -224,7 +227,7 @@ END_TEST
 
 START_TEST(pinning_settles_what_would_be_refused) {
     import_sketch("(x:f32) -> (y) { s = SplitToSequence(x) y = SequenceLength(s) }");
-    assert_error("input 'x': its rank is not declared");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "input 'x': its rank is not declared");
     assert_contains(pinned("m.onnx", &(fxq_input_shape){"x", 2, {7, -1}}, 1), "s64[] = [7]");
 }
 END_TEST
@@ -235,7 +238,7 @@ START_TEST(a_cut_file_is_refused_and_a_damaged_one_does_no_harm) {
     for (size_t length = 1; length < size; length += length + 20 < size ? 13 : 1) {
         write_file("cut.onnx", bytes, length);
         ck_assert_ptr_null(fxq_import(ctx, "cut.onnx", NULL));
-        assert_error("cut off");
+        assert_refusal(FXQ_ERROR_FORMAT, "cut off");
     }
     for (int round = 0; round < 600; round++) {
         char *copy = arena_copy(scratch, bytes, size);
@@ -245,7 +248,7 @@ START_TEST(a_cut_file_is_refused_and_a_damaged_one_does_no_harm) {
         if (g)
             ck_assert_int_eq(fxq_graph_verify(g), FXQ_OK);
         else
-            assert_error("damaged.onnx: ");
+            assert_bad_input("damaged.onnx: ");
         fxq_graph_free(g);
     }
 }
@@ -278,7 +281,7 @@ START_TEST(an_opset_outside_the_known_ones_is_refused_before_its_operators) {
     second.version = opsets[_i].version;
     model->opsets[model->n_opsets++] = &second;
     import(model, "m.onnx");
-    assert_error(opsets[_i].message);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, opsets[_i].message);
 }
 END_TEST
 

@@ -39,7 +39,7 @@ END_TEST
 
 START_TEST(a_model_that_is_no_network_is_refused) {
     import_from(arena_format(scratch, "%s/cuisine-svc", root()));
-    assert_error("unsupported operator: ai.onnx.ml.SVMClassifier");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "unsupported operator: ai.onnx.ml.SVMClassifier");
 }
 END_TEST
 

@@ -144,7 +144,7 @@ START_TEST(a_damaged_model_is_refused_or_sound) {
         if (g)
             ck_assert_msg(fxq_graph_verify(g) == FXQ_OK, "%s", fxq_error_message(ctx));
         else
-            assert_error("damaged.onnx: ");
+            assert_bad_input("damaged.onnx: ");
         fxq_graph_free(g);
     }
 }

@@ -30,7 +30,7 @@ static bool equal_to_rounding(const fxq_tensor *want, const fxq_tensor *got) {
 
 static void assert_refusal_names(const char *folder, const json_t *words) {
     char *message = arena_string(scratch, fxq_error_message(ctx));
-    fxq_error_clear(ctx);
+    assert_bad_input("");
     for (char *c = message; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     bool named = false;

@@ -82,33 +82,44 @@ static bool is_close(const fxq_tensor *expected, const fxq_tensor *actual) {
     return true;
 }
 
+/* "refused" as unsupported, or "fails" with any other error. */
+static const char *refusal(void) {
+    return fxq_error_status(ctx) == FXQ_ERROR_UNSUPPORTED ? "refused" : "fails";
+}
+
 static const char *verdict(const char *folder, const Onnx__Model *model, size_t kept) {
     fxq_graph *g = import_with_constants(folder, *model, kept);
     if (!g)
-        return "refused";
+        return refusal();
     fxq_tensor *inputs = ARENA_NEW(scratch, fxq_tensor, fxq_graph_input_count(g));
     for (size_t i = 0; i < (size_t)fxq_graph_input_count(g); i++)
         inputs[i] = decoded(stored(folder, "input", i));
     const fxq_tensor *results[] = {interpret(g, inputs), NULL};
     if (!results[0])
-        return "refused";
+        return refusal();
     results[1] = run_on(g, inputs, "cpu", NULL, 1);
     for (size_t i = 0; !failed(ctx) && i < model->graph->n_outputs; i++) {
         fxq_tensor expected = decoded(stored(folder, "output", i));
         if (!is_close(&expected, &results[0][i]) || !is_close(&expected, &results[1][i]))
             return "differs";
     }
-    return failed(ctx) ? "refused" : "passes";
+    return failed(ctx) ? refusal() : "passes";
 }
 
-/* Each line of the list is a verdict and a pattern for names. The first that matches counts. */
-static const char *expected_verdict(const char *list, const char *name) {
+/* Each line of the list is a verdict, a pattern for names, and for a refusal a part of its message.
+ * The first that matches counts. */
+static const char *expected_verdict(const char *list, const char *name, const char **cause) {
     for (const char *line = list; *line; line += strcspn(line, "\n") + 1) {
         char word[16];
         char pattern[128];
-        if (*line != '#' && *line != '\n' && sscanf(line, "%15s %127s", word, pattern) == 2 &&
-            fnmatch(pattern, name, 0) == 0)
-            return arena_string(scratch, word);
+        int length = 0;
+        if (*line == '#' || *line == '\n' ||
+            sscanf(line, "%15s %127s%n", word, pattern, &length) != 2 ||
+            fnmatch(pattern, name, 0) != 0)
+            continue;
+        const char *rest = line + length + strspn(line + length, " ");
+        *cause = arena_substring(scratch, rest, strcspn(rest, "\n"));
+        return arena_string(scratch, word);
     }
     return "passes";
 }
@@ -140,11 +151,12 @@ START_TEST(cases_pass_or_are_listed) {
             continue;
         /* A case names the opset in which its operator last changed. */
         model->opsets[0]->version = max64(model->opsets[0]->version, 7);
-        const char *wanted = expected_verdict(list, name);
+        const char *cause = "";
+        const char *wanted = expected_verdict(list, name, &cause);
         bool should_pass = strcmp(wanted, "passes") == 0;
         for (int round = 0; round < 1 + should_pass; round++) {
             const char *found = verdict(folder, model, round ? 1 : graph->n_inputs);
-            if (strcmp(found, wanted) != 0) {
+            if (strcmp(found, wanted) != 0 || !strstr(fxq_error_message(ctx), cause)) {
                 printf("%s %s%s: %s\n", found, name, round ? ", with constants" : "",
                        fxq_error_message(ctx));
                 surprises++;

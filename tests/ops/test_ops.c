@@ -76,8 +76,8 @@ static const example errors[] = {
     {"resize(%a, %b, axes=[0], sizes=[4], antialias=true)", "does not take a size of 2 to 4", PAIR,
      "f32[1] = [1e-30]"},
     {"resize(%a, axes=[0], sizes=[4], coordinates=tf_crop_and_resize)", "`roi` must have", PAIR},
-    {"resize(%a, %b, axes=[0], sizes=[3], coordinates=align_corners)", "is ambiguous", PAIR,
-     "f32[1] = [1.75]"},
+    {"resize(%a, %b, axes=[0], sizes=[3], coordinates=align_corners)", "[unsupported] is ambiguous",
+     PAIR, "f32[1] = [1.75]"},
     {"resize_nearest(%a, axes=[0], sizes=[4])", "an empty axis", "f32[0] = []"},
     {"resize_nearest(%a, axes=[0, 0], sizes=[4, 4])", "must be distinct", PAIR},
     {"roi_align(%a, %b, %c)", "image 1 is outside", IMAGE, "f32[1, 4] = [0, 0, 1, 1]",
@@ -289,15 +289,22 @@ START_TEST(einsum_is_the_sum_over_all_indices) {
 END_TEST
 
 START_TEST(a_malformed_equation_is_refused) {
-    static const char *const equations[] = {"ij",        "ij,jk,kl", "ij,j",     "ij,jk->il",
-                                            "ij,jk->ii", "i.j,jk",   "ij,jk-ik", "......,jk",
-                                            "ij,ik->",   "ii,jk",    "ijk...,jk"};
+    static const char *const equations[][2] = {{"ij", "a term for each operand"},
+                                               {"ij,jk,kl", "a term for each operand"},
+                                               {"ij,j", "a letter for each axis"},
+                                               {"ij,jk->il", "distinct labels of theirs"},
+                                               {"ij,jk->ii", "distinct labels of theirs"},
+                                               {"i.j,jk", "a letter for each axis"},
+                                               {"ij,jk-ik", "a term for each operand"},
+                                               {"......,jk", "a letter for each axis"},
+                                               {"ij,ik->", "do not broadcast"},
+                                               {"ii,jk", "9 elements"},
+                                               {"ijk...,jk", "a letter for each axis"}};
     fxq_graph *g =
         parse("%%a = placeholder : f32[2, 3]\n%%b = placeholder : f32[3, 4]\noutput(%%a)");
     ck_assert_ptr_null(
-        compose_einsum(g, equations[_i], ARGS(node_named(g, "a"), node_named(g, "b"))));
-    ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_INVALID);
-    fxq_error_clear(ctx);
+        compose_einsum(g, equations[_i][0], ARGS(node_named(g, "a"), node_named(g, "b"))));
+    assert_error(equations[_i][1]);
 }
 END_TEST
 

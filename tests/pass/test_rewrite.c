@@ -42,7 +42,7 @@ START_TEST(a_malformed_rule_is_an_error) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         rewritten(cases[i][0], cases[i][1]);
-        assert_error(cases[i][2]);
+        assert_refusal(FXQ_ERROR_FORMAT, cases[i][2]);
     }
 }
 END_TEST
@@ -84,7 +84,7 @@ START_TEST(rules_come_from_callers_and_from_files) {
         "%x = placeholder : s64[2]\n%a = add(%x, %x)\n%b = relu(%a)\n%c = neg(%b)\noutput(%c)");
     fxq_rules *rules = fxq_rules_new(ctx);
     fxq_rules_load(rules, "rules");
-    assert_error("rules: line 2, column 42: there is no guard 'rank1'");
+    assert_refusal(FXQ_ERROR_FORMAT, "rules: line 2, column 42: there is no guard 'rank1'");
     fxq_rules_add_guard(rules, "rank1", has_rank, &(int){1});
     fxq_rules_add_guard(rules, "rank2", has_rank, &(int){2});
     fxq_rules_load(rules, "rules");
@@ -163,8 +163,8 @@ START_TEST(a_wrong_pipeline_is_refused_before_it_runs) {
         {"strip, simplify", "cse must run before peel"},
         {"peel, lower, convert", "convert must run before lower"},
         {"peel(ops=neg)", "peel has no option 'ops'; it has op"},
-        {"peel, repeat(dce", "expected ')'"},
-        {"peel dce", "expected ','"},
+        {"peel, repeat(dce", "[format] expected ')'"},
+        {"peel dce", "[format] expected ','"},
         {"peel, loop", "contains itself"},
     };
     int runs = 0;

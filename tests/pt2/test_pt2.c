@@ -241,7 +241,7 @@ static const char *const refusals[][2] = {
 START_TEST(refuses_what_it_cannot_do) {
     ck_assert_ptr_null(fxq_import(ctx, data_path(refusals[_i][0], ".pt2"), NULL));
     ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_UNSUPPORTED);
-    assert_error(refusals[_i][1]);
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, refusals[_i][1]);
 }
 
 /* Copies an archive to "changed.pt2", and opens the copy. */
@@ -284,37 +284,41 @@ static void replace_and_close(zip_t *zip, const char *member, const char *conten
 static const struct {
     const char *member, *from, *to, *error;
 } damages[] = {
-    {"archive_format", "pt2", "pt3", "expected archive_format to be 'pt2'"},
-    {"archive_version", "0", "1", "expected archive_version to be '0'"},
-    {"byteorder", "little", "big", "expected byteorder to be 'little'"},
-    {"archive_format", NULL, "other", "no torch.export archive"},
-    {"archive_format", NULL, "model/data.pkl", "torch.save() checkpoint"},
-    {"archive_format", NULL, "model/constants.pkl", "TorchScript"},
-    {"archive_format", NULL, "serialized_exported_program.json", "PyTorch 2.7 or earlier"},
-    {TABLE, NULL, "archive/data/weights/model.pt", "pickles its weights"},
-    {TABLE, NULL, "other", "lacks data/weights/model_weights_config.json"},
-    {PROGRAM, NULL, "other", "one exported program, not 0"},
-    {"weight_0", NULL, "other", "lacks data/weights/weight_0"},
-    {PROGRAM, "{", "[", "is not JSON"},
-    {PROGRAM, "\"major\": 8", "\"major\": 9", "expected schema version 8.x, not 9."},
-    {PROGRAM, "schema_version", "other", "names no schema version"},
-    {PROGRAM, "\"output_specs", "\"other", "no outputs"},
-    {PROGRAM, "\"user_input\"", "\"token\"", "an input of the kind 'token'"},
-    {PROGRAM, "\"parameter_name\": \"turned", "\"parameter_name\": \"other", "does not list it"},
-    {PROGRAM, "\"name\": \"bias\"", "\"name\": \"gain\"", "the argument `gain` is not supported"},
+    {"archive_format", "pt2", "pt3", "[unsupported] expected archive_format to be 'pt2'"},
+    {"archive_version", "0", "1", "[unsupported] expected archive_version to be '0'"},
+    {"byteorder", "little", "big", "[unsupported] expected byteorder to be 'little'"},
+    {"archive_format", NULL, "other", "[format] no torch.export archive"},
+    {"archive_format", NULL, "model/data.pkl", "[unsupported] torch.save() checkpoint"},
+    {"archive_format", NULL, "model/constants.pkl", "[unsupported] TorchScript"},
+    {"archive_format", NULL, "serialized_exported_program.json",
+     "[unsupported] PyTorch 2.7 or earlier"},
+    {TABLE, NULL, "archive/data/weights/model.pt", "[unsupported] pickles its weights"},
+    {TABLE, NULL, "other", "[format] lacks data/weights/model_weights_config.json"},
+    {PROGRAM, NULL, "other", "[unsupported] one exported program, not 0"},
+    {"weight_0", NULL, "other", "[format] lacks data/weights/weight_0"},
+    {PROGRAM, "{", "[", "[format] is not JSON"},
+    {PROGRAM, "\"major\": 8", "\"major\": 9", "[unsupported] expected schema version 8.x, not 9."},
+    {PROGRAM, "schema_version", "other", "[format] names no schema version"},
+    {PROGRAM, "\"output_specs", "\"other", "[format] no outputs"},
+    {PROGRAM, "\"user_input\"", "\"token\"", "[unsupported] an input of the kind 'token'"},
+    {PROGRAM, "\"parameter_name\": \"turned", "\"parameter_name\": \"other",
+     "[format] does not list it"},
+    {PROGRAM, "\"name\": \"bias\"", "\"name\": \"gain\"",
+     "[unsupported] the argument `gain` is not supported"},
     {PROGRAM, "aten.relu.", "aten.sum.", "do not give the shape that PyTorch recorded"},
-    {PROGRAM, "\"tensor_values", "\"other", "the type of 'x' is missing"},
-    {TABLE, "\"use_pickle\": false", "\"use_pickle\": true", "tensor subclass"},
-    {TABLE, "\"dtype\": 7", "\"dtype\": 10", "complex64 tensors are not supported"},
-    {TABLE, "\"dtype\": 7", "\"dtype\": 4", "the type that the graph expects"},
-    {TABLE, "\"layout\": 7", "\"layout\": 1", "sparse tensors"},
+    {PROGRAM, "\"tensor_values", "\"other", "[format] the type of 'x' is missing"},
+    {TABLE, "\"use_pickle\": false", "\"use_pickle\": true", "[unsupported] tensor subclass"},
+    {TABLE, "\"dtype\": 7", "\"dtype\": 10", "[unsupported] complex64 tensors are not supported"},
+    {TABLE, "\"dtype\": 7", "\"dtype\": 4", "[format] the type that the graph expects"},
+    {TABLE, "\"layout\": 7", "\"layout\": 1", "[unsupported] sparse tensors"},
     {TABLE, "\"storage_offset\": {\"as_int\": 0", "\"storage_offset\": {\"as_int\": 40",
-     "needs more than"},
+     "[format] needs more than"},
     {TABLE, "\"strides\": [{\"as_int\": ", "\"strides\": [{\"as_int\": 900000000000000000",
-     "needs more than"},
+     "[format] needs more than"},
     {TABLE, "\"strides\": [{\"as_int\": ", "\"strides\": [{\"as_int\": -",
-     "plain sizes and strides"},
-    {TABLE, "\"sizes\": [{\"as_int\": ", "\"sizes\": [{\"as_int\": 9000000000", "needs more than"},
+     "[format] plain sizes and strides"},
+    {TABLE, "\"sizes\": [{\"as_int\": ", "\"sizes\": [{\"as_int\": 9000000000",
+     "[format] needs more than"},
 };
 
 START_TEST(names_the_damage) {
@@ -380,7 +384,7 @@ START_TEST(guards_mean_what_they_do_in_python) {
                              repeated("(", 500)};
     for (size_t i = 0; i < COUNT_OF(unknown); i++) {
         ck_assert_ptr_null(with_guard(unknown[i]));
-        assert_error("`: it is not understood");
+        assert_refusal(FXQ_ERROR_UNSUPPORTED, "`: it is not understood");
     }
 }
 
@@ -390,7 +394,7 @@ START_TEST(a_cut_or_flipped_archive_is_refused_or_unchanged) {
     const char *whole = text_of(import_case("weights", ".pt2"), FXQ_DUMP_WEIGHTS);
     write_file("changed.pt2", bytes, size - 30);
     ck_assert_ptr_null(fxq_import(ctx, "changed.pt2", NULL));
-    assert_error("cut off");
+    assert_refusal(FXQ_ERROR_FORMAT, "cut off");
     for (size_t at = 0; at < size; at += 29) {
         bytes[at] ^= 0x10;
         write_file("changed.pt2", bytes, size);
@@ -398,7 +402,8 @@ START_TEST(a_cut_or_flipped_archive_is_refused_or_unchanged) {
         fxq_graph *g = fxq_import(ctx, "changed.pt2", NULL);
         if (g)
             ck_assert_str_eq(text_of(keep(g), FXQ_DUMP_WEIGHTS), whole);
-        fxq_error_clear(ctx);
+        else
+            assert_bad_input("changed.pt2: ");
     }
 }
 
@@ -422,9 +427,11 @@ START_TEST(wrong_numbers_give_an_error_or_a_valid_graph) {
         change_a_number(content);
         replace_and_close(zip, PROGRAM, content);
         fxq_graph *g = fxq_import(ctx, "changed.pt2", NULL);
-        ck_assert(g ? fxq_graph_verify(g) == FXQ_OK : failed(ctx));
+        if (g)
+            ck_assert_int_eq(fxq_graph_verify(g), FXQ_OK);
+        else
+            assert_bad_input("changed.pt2: ");
         fxq_graph_free(g);
-        fxq_error_clear(ctx);
     }
 }
 

@@ -219,7 +219,7 @@ START_TEST(a_damaged_file_is_noticed) {
         changed[at] = (char)(changed[at] ^ 1 << random_int(0, 7));
         write_file("bad.stats", changed, i % 5 ? size : at);
         ck_assert_ptr_null(fxq_stats_load(ctx, "bad.stats"));
-        assert_error("bad.stats: ");
+        assert_refusal(FXQ_ERROR_FORMAT, "bad.stats: ");
 
         uint64_t sum = checksum(changed, size - sizeof sum, 0);
         memcpy(changed + size - sizeof sum, &sum, sizeof sum);
@@ -233,7 +233,7 @@ START_TEST(a_damaged_file_is_noticed) {
     bytes[8] = 3;
     write_file("bad.stats", bytes, size);
     fxq_stats_load(ctx, "bad.stats");
-    assert_error("format version 3, which needs a newer fxq");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "format version 3, which needs a newer fxq");
 }
 END_TEST
 
@@ -253,7 +253,7 @@ START_TEST(progress_is_reported_and_can_cancel) {
     ctx->options.progress = stop_at_three;
     fxq_quantize(g, &samples, NULL);
     ck_assert(fxq_error_status(ctx) == FXQ_ERROR_CANCELLED && done == 3);
-    assert_error("cancelled while calibrating");
+    assert_refusal(FXQ_ERROR_CANCELLED, "cancelled while calibrating");
 }
 END_TEST
 
@@ -282,10 +282,12 @@ START_TEST(every_changed_or_missing_byte_is_noticed) {
         write_file("bad.stats", bytes, size);
         bytes[i] ^= 0x10;
         ck_assert_ptr_null(fxq_stats_load(ctx, "bad.stats"));
-        assert_error(i < 8 ? "not a statistics file" : i < 16 ? "needs a newer fxq" : "checksum");
+        assert_error(i < 8    ? "[format] not a statistics file"
+                     : i < 16 ? "[unsupported] needs a newer fxq"
+                              : "[format] checksum");
         write_file("bad.stats", bytes, i);
         ck_assert_ptr_null(fxq_stats_load(ctx, "bad.stats"));
-        assert_error(i ? "cut off" : "empty");
+        assert_refusal(FXQ_ERROR_FORMAT, i ? "cut off" : "empty");
     }
 }
 END_TEST

@@ -75,8 +75,28 @@ void assert_contains(const char *whole, const char *part) {
     ck_assert_msg(strstr(whole, part), "expected \"%s\" in: %.1500s", part, whole);
 }
 
+void assert_bad_input(const char *part) {
+    fxq_status code = fxq_error_status(ctx);
+    assert_refusal(
+        code == FXQ_ERROR_INVALID || code == FXQ_ERROR_UNSUPPORTED ? code : FXQ_ERROR_FORMAT, part);
+}
+
 void assert_error(const char *part) {
-    ck_assert_msg(failed(ctx), "expected an error with \"%s\"", part);
+    static const char *const tags[] = {[FXQ_ERROR_IO] = "[io] ",
+                                       [FXQ_ERROR_FORMAT] = "[format] ",
+                                       [FXQ_ERROR_UNSUPPORTED] = "[unsupported] "};
+    for (size_t code = 0; code < COUNT_OF(tags); code++) {
+        if (tags[code] && strncmp(part, tags[code], strlen(tags[code])) == 0) {
+            assert_refusal((fxq_status)code, part + strlen(tags[code]));
+            return;
+        }
+    }
+    assert_refusal(FXQ_ERROR_INVALID, part);
+}
+
+void assert_refusal(fxq_status code, const char *part) {
+    ck_assert_msg(fxq_error_status(ctx) == code, "expected error %d with \"%s\", not %d: %.900s",
+                  code, part, fxq_error_status(ctx), fxq_error_message(ctx));
     assert_contains(fxq_error_message(ctx), part);
     fxq_error_clear(ctx);
 }
@@ -162,5 +182,8 @@ int main(int argc, char **argv) {
                  : srunner_ntests_run(runner)  ? EXIT_SUCCESS
                                                : EXIT_SKIPPED;
     srunner_free(runner);
+    if (status == EXIT_SKIPPED)
+        printf(
+            "skipped: this suite's data is missing; docs/testing.md says where it is looked for\n");
     return status;
 }

@@ -26,8 +26,13 @@ typedef struct memory_log {
 extern memory_log memory;
 
 #define assert_ok() ck_assert_msg(!failed(ctx), "%s", fxq_error_message(ctx))
-/* Checks that the message has that text in it, and clears the error. */
+/* Each checks the error's code and that its message has that text in it, and clears the error. */
+void assert_refusal(fxq_status code, const char *part);
+/* The code is FXQ_ERROR_INVALID. A table of cases can give another in front of the text, as in
+ * "[format] cut off"; the others are [io] and [unsupported]. */
 void assert_error(const char *part);
+/* For random damage, which may make a file malformed, wrong or unsupported. */
+void assert_bad_input(const char *part);
 void assert_contains(const char *whole, const char *part);
 
 fxq_graph *keep(fxq_graph *g);
