@@ -239,6 +239,7 @@ bool trial_leave_out_outliers(trial *t) {
         (int64_t)4 * p->survey.outlier_count > t->judge.samples.count)
         return false;
     fxq_stats_free(t->owned[0]);
+    t->held_out_stats = t->owned[0] = NULL;
     t->leaves_out_outliers = true;
     calibrate_in_parts(t, &t->judge.samples, &t->owned[0]);
     t->stats = t->owned[0];
