@@ -6,6 +6,7 @@
 #define FXQ_XNNPACK_BUILDER_H
 
 #include <fxq/backend.h>
+#include <fxq/encoding.h>
 #include <math.h>
 #include <string.h>
 #include <xnnpack.h>
@@ -80,6 +81,15 @@ void copy_elements(void *to, const void *from, const fxq_tensor *type);
 
 /* values.c */
 
+/* The parameters with which a layer reads one of its quantized arguments. Those that are not
+ * constant have no data. */
+typedef struct read_params {
+    const fxq_tensor *scales, *zero_points;
+    fxq_encoding encoding;
+} read_params;
+
+read_params params_of_arg(const fxq_layer *layer, const char *name);
+
 /* Axes past XNNPACK's most are joined to the first. */
 extents extents_of(const fxq_value *v);
 /* As [images, height, width, channels]. A linear layer's rows are the width. */
@@ -106,8 +116,7 @@ window read_window(const fxq_layer *layer, const fxq_dim *kernel);
 /* A value is f32, or u8 with one set scale. */
 const char *check_type(const fxq_value *v);
 /* The same for an argument, whose scale and zero point, if it has them, must be the value's own. */
-const char *check_arg(const fxq_layer *layer, const char *name, const char *scale,
-                      const char *zero_point);
+const char *check_arg(const fxq_layer *layer, const char *name);
 /* "x" and the result, for an op that keeps the codes' meaning. */
 const char *check_alike(const fxq_layer *layer);
 const char *check_bounds(interval bounds);

@@ -28,13 +28,12 @@ static int64_t depth_of(const fxq_tensor *weight) {
     return fxq_tensor_count(weight) / weight->shape[0];
 }
 
-static channel channel_at(const fxq_layer *layer, int64_t index) {
+static channel channel_at(const fxq_layer *layer, const read_params *w, int64_t index) {
     const fxq_tensor *weight = fxq_layer_arg(layer, "weight")->tensor;
-    const fxq_tensor *scales = fxq_layer_arg(layer, "weight_scale")->tensor;
     const fxq_value *biases = fxq_layer_arg(layer, "bias");
     double x_scale = fxq_layer_arg(layer, "x")->scales[0];
     double bias = biases ? ((const float *)biases->tensor->data)[index] : 0;
-    float own = ((const float *)scales->data)[scales->rank ? index : 0];
+    float own = ((const float *)w->scales->data)[w->encoding.per == FXQ_PER_TENSOR ? 0 : index];
     int64_t depth = depth_of(weight);
 
     channel c = {(const int8_t *)weight->data + index * depth};
@@ -49,13 +48,12 @@ static channel channel_at(const fxq_layer *layer, int64_t index) {
     return c;
 }
 
-static const char *check_channel(const fxq_layer *layer, int64_t index) {
-    const fxq_tensor *zero = fxq_layer_arg(layer, "weight_zero_point")->tensor;
-    channel c = channel_at(layer, index);
+static const char *check_channel(const fxq_layer *layer, const read_params *w, int64_t index) {
+    channel c = channel_at(layer, w, index);
     int64_t magnitude = 0;
     for (int64_t k = 0, depth = depth_of(fxq_layer_arg(layer, "weight")->tensor); k < depth; k++)
         magnitude += abs(c.codes[k]);
-    if (((const int32_t *)zero->data)[zero->rank ? index : 0] != 0)
+    if (((const int32_t *)w->zero_points->data)[w->encoding.per == FXQ_PER_TENSOR ? 0 : index] != 0)
         return "the weight's zero point is not 0";
     if (memchr(c.codes, SIGN_BIT, (size_t)depth_of(fxq_layer_arg(layer, "weight")->tensor)))
         return "a weight is -128";
@@ -83,14 +81,14 @@ static const char *check_int8_layer(const fxq_layer *layer) {
         return "it gives floats from codes";
     if (fxq_layer_arg(layer, "residual") || strcmp(literal(layer, "function").word, "none") != 0)
         return "a residual or a function is fused into it";
-    if (!fxq_layer_arg(layer, "weight_scale")->tensor->data ||
-        !fxq_layer_arg(layer, "weight_zero_point")->tensor->data)
+    read_params w = params_of_arg(layer, "weight");
+    if (!w.scales->data || !w.zero_points->data)
         return "its weight's parameters are not constant";
-    const char *fault = check_arg(layer, "x", "x_scale", "x_zero_point");
+    const char *fault = check_arg(layer, "x");
     fault = fault ? fault : check_type(layer->result);
     fault = fault ? fault : check_layer(layer);
     for (int64_t i = 0; !fault && i < fxq_layer_arg(layer, "weight")->tensor->shape[0]; i++)
-        fault = check_channel(layer, i);
+        fault = check_channel(layer, &w, i);
     return fault;
 }
 
@@ -152,11 +150,12 @@ static void fill_codes(const fxq_layer *layer, filter_bank *f) {
     builder *b = builder_of(layer);
     size_t count = f->shape.at[0];
     size_t depth = (size_t)depth_of(fxq_layer_arg(layer, "weight")->tensor);
+    read_params w = params_of_arg(layer, "weight");
     int8_t *weights = allocate(b, count * depth);
     int32_t *bias = allocate(b, count * sizeof *bias);
     float *scales = allocate(b, count * sizeof *scales);
     for (size_t i = 0; weights && bias && scales && i < count; i++) {
-        channel c = channel_at(layer, (int64_t)i);
+        channel c = channel_at(layer, &w, (int64_t)i);
         bias[i] = (int32_t)c.bias;
         scales[i] = c.scale;
         for (size_t k = 0; k < depth; k++)

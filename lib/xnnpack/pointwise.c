@@ -10,19 +10,17 @@ static const char *check_float_add(const fxq_layer *layer) {
     return is_quantized(layer->result) ? "it adds integers" : check_add(layer);
 }
 
-static const char *check_operand(const fxq_layer *layer, const char *name, const char *scale,
-                                 const char *zero_point) {
+static const char *check_operand(const fxq_layer *layer, const char *name) {
     const fxq_value *v = fxq_layer_arg(layer, name);
-    const char *fault =
-        is_quantized(v) ? check_arg(layer, name, scale, zero_point) : "it adds floats to codes";
+    const char *fault = is_quantized(v) ? check_arg(layer, name) : "it adds floats to codes";
     float ratio = fault ? 1 : v->scales[0] / layer->result->scales[0];
     return ratio >= 0x1p-10F && ratio < 0x1p8F ? fault : "the ratio of its scales is out of range";
 }
 
 static const char *check_int8_add(const fxq_layer *layer) {
     const char *fault = check_add(layer);
-    fault = fault ? fault : check_operand(layer, "a", "a_scale", "a_zero_point");
-    fault = fault ? fault : check_operand(layer, "b", "b_scale", "b_zero_point");
+    fault = fault ? fault : check_operand(layer, "a");
+    fault = fault ? fault : check_operand(layer, "b");
     return fault ? fault : check_bounds(bounds_of(layer));
 }
 
@@ -90,7 +88,7 @@ static const char *check_quantize(const fxq_layer *layer) {
 }
 
 static const char *check_dequantize(const fxq_layer *layer) {
-    return check_arg(layer, "x", "scale", "zero_point");
+    return check_arg(layer, "x");
 }
 
 static const char *convert_conversion(const fxq_layer *layer) {

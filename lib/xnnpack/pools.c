@@ -105,7 +105,7 @@ static bool suits_average_node(const fxq_layer *layer, const window *w) {
 
 static const char *check_average(const fxq_layer *layer) {
     const fxq_value *x = fxq_layer_arg(layer, "x");
-    const char *fault = check_arg(layer, "x", "x_scale", "x_zero_point");
+    const char *fault = check_arg(layer, "x");
     fault = fault ? fault : check_type(layer->result);
     fault = fault ? fault : check_pool(layer);
     if (fault)

@@ -1,6 +1,16 @@
 /* From fxq's values and literals to XNNPACK's. */
 #include "builder.h"
 
+#include <assert.h>
+
+read_params params_of_arg(const fxq_layer *layer, const char *name) {
+    fxq_operand operand = {sizeof operand};
+    fxq_node_operand(layer->root, name, &operand);
+    assert(operand.scale && operand.zero_point);
+    return (read_params){fxq_layer_value(layer, operand.scale)->tensor,
+                         fxq_layer_value(layer, operand.zero_point)->tensor, operand.encoding};
+}
+
 extents extents_of(const fxq_value *v) {
     const fxq_tensor *t = v->tensor;
     int joined = t->rank > XNN_MAX_TENSOR_DIMS ? t->rank - XNN_MAX_TENSOR_DIMS : 0;
@@ -119,16 +129,14 @@ const char *check_type(const fxq_value *v) {
 }
 
 /* XNNPACK ties parameters to a tensor, where fxq lets each reader have its own. */
-const char *check_arg(const fxq_layer *layer, const char *name, const char *scale,
-                      const char *zero_point) {
+const char *check_arg(const fxq_layer *layer, const char *name) {
     const fxq_value *v = fxq_layer_arg(layer, name);
     if (check_type(v) || !is_quantized(v))
         return check_type(v);
-    const fxq_tensor *s = fxq_layer_arg(layer, scale)->tensor;
-    const fxq_tensor *z = fxq_layer_arg(layer, zero_point)->tensor;
-    return s->data && z->data && fxq_tensor_count(s) == 1 &&
-                   *(const float *)s->data == v->scales[0] &&
-                   *(const int32_t *)z->data == v->zero_points[0]
+    read_params p = params_of_arg(layer, name);
+    return p.scales->data && p.zero_points->data && fxq_tensor_count(p.scales) == 1 &&
+                   *(const float *)p.scales->data == v->scales[0] &&
+                   *(const int32_t *)p.zero_points->data == v->zero_points[0]
                ? NULL
                : "it reads codes with other parameters than they have";
 }
