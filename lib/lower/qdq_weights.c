@@ -193,7 +193,7 @@ static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     coded w = conversion_of(d);
     fxq_node *factor = channel_values(g, m);
     if (!constant_of(factor) || w.encoding.dtype != FXQ_S8 || a->axis != 0 ||
-        w.encoding.per == FXQ_PER_ROW)
+        w.scale->results->rank > 1)
         return NULL;
     for (int64_t i = 0; i < tensor_count(factor->results); i++)
         if (fabs(element_real(factor->results, i)) < 1e-12)

@@ -31,9 +31,9 @@ qparams observer_qparams(const observer_attrs *a, value_range range) {
     qparams p =
         qparams_choose(a->symmetric ? METHOD_SYMMETRIC : METHOD_AFFINE, range, codes, a->eps);
     if (a->symmetric)
-        p.zero_point = a->dtype != FXQ_U8 ? 0
-                       : a->codes.count   ? (int32_t)(codes.qmax / 2)
-                                          : p.zero_point;
+        p.zero_point = dtypes[a->dtype].lowest < 0 ? 0
+                       : a->codes.count            ? (int32_t)(codes.qmax / 2)
+                                                   : p.zero_point;
     return p;
 }
 

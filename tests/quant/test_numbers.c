@@ -116,30 +116,33 @@ static layer_attrs layer_attrs_of(const json_t *c) {
                          .qmax = 255};
 }
 
-static fxq_node *layer_from(const json_t *c, fxq_graph *g, fxq_node **args) {
-    for (int i = 0; i < 2; i++) {
-        const json_t *values = GET(c, i ? "w_zero_point" : "w_scale");
-        args[Q_WEIGHT_SCALE + i] =
-            constant_from(g, i ? FXQ_S32 : FXQ_F32,
-                          flag_at(c, "per_channel") ? values : json_array_get(values, 0), NULL);
-    }
-    args[Q_WEIGHT] = constant_from(g, FXQ_S8, GET(c, "w"), GET(c, "w_shape"));
-    args[Q_BIAS] = constant_from(g, FXQ_F32, GET(c, "bias"), NULL);
+/* The case's scale and zero point, which are `index` of their lists, or all of them if it is -1. */
+static coded with_params(fxq_graph *g, fxq_node *codes, const json_t *scales, const json_t *zeros,
+                         int index) {
+    return (coded){
+        codes,
+        constant_from(g, FXQ_F32, index < 0 ? scales : json_array_get(scales, (size_t)index), NULL),
+        constant_from(g, FXQ_S32, index < 0 ? zeros : json_array_get(zeros, (size_t)index), NULL)};
+}
+
+static fxq_node *layer_from(const json_t *c, fxq_graph *g, coded x, const coded *y) {
+    coded operands[] = {
+        x,
+        with_params(g, constant_from(g, FXQ_S8, GET(c, "w"), GET(c, "w_shape")), GET(c, "w_scale"),
+                    GET(c, "w_zero_point"), flag_at(c, "per_channel") ? -1 : 0),
+        {constant_from(g, FXQ_F32, GET(c, "bias"), NULL)},
+    };
     layer_attrs a = layer_attrs_of(c);
-    return graph_call(g, GET(c, "stride") ? &op_qconv : &op_qlinear, &a, args, Q_ARGS);
+    return call_coded(g, GET(c, "stride") ? &op_qconv : &op_qlinear, &a, operands, 3, y);
 }
 
 static bool check_layer(json_t *c) {
     fxq_graph *g = keep(fxq_graph_new(ctx));
     fxq_tensor x = tensor_of(FXQ_U8, GET(c, "x"), GET(c, "x_shape"));
-    fxq_node *args[Q_ARGS] = {
-        fxq_add_input(g, "x", &x),
-        constant_from(g, FXQ_F32, GET(c, "x_scale"), NULL),
-        constant_from(g, FXQ_S32, GET(c, "x_zero_point"), NULL),
-        [Q_Y_SCALE] = constant_from(g, FXQ_F32, GET(c, "y_scale"), NULL),
-        constant_from(g, FXQ_S32, GET(c, "y_zero_point"), NULL),
-    };
-    assert_everywhere(layer_from(c, g, args), &x, GET(c, "y"));
+    coded input =
+        with_params(g, fxq_add_input(g, "x", &x), GET(c, "x_scale"), GET(c, "x_zero_point"), -1);
+    coded y = with_params(g, NULL, GET(c, "y_scale"), GET(c, "y_zero_point"), -1);
+    assert_everywhere(layer_from(c, g, input, &y), &x, GET(c, "y"));
     return true;
 }
 
@@ -175,9 +178,7 @@ static bool check_dynamic_linear(json_t *c) {
     quantize_attrs a = {
         .qmax = flag_at(c, "reduce_range") ? 127 : 255, .dtype = FXQ_U8, .method = METHOD_ATEN};
     fxq_node *chosen = CALL(g, &op_quantize_dynamic, &a, fxq_add_input(g, "x", &x));
-    fxq_node *args[Q_ARGS] = {graph_getitem(g, chosen, 0), graph_getitem(g, chosen, 1),
-                              graph_getitem(g, chosen, 2)};
-    assert_everywhere(layer_from(c, g, args), &x, GET(c, "y"));
+    assert_everywhere(layer_from(c, g, take_items(g, chosen), NULL), &x, GET(c, "y"));
     return true;
 }
 
@@ -187,16 +188,12 @@ static bool check_add(json_t *c) {
     fxq_graph *g = keep(fxq_graph_new(ctx));
     fxq_tensor inputs[] = {tensor_of(FXQ_U8, GET(c, "a"), NULL),
                            tensor_of(FXQ_U8, GET(c, "b"), NULL)};
-    fxq_node *args[8] = {fxq_add_input(g, "a", &inputs[0]), [QADD_B] =
-                                                                fxq_add_input(g, "b", &inputs[1])};
-    const int places[] = {QADD_A_SCALE, QADD_B_SCALE, QADD_Y_SCALE};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        args[places[i]] = constant_from(g, FXQ_F32, json_array_get(GET(c, "scales"), i), NULL);
-        args[places[i] + 1] =
-            constant_from(g, FXQ_S32, json_array_get(GET(c, "zero_points"), i), NULL);
-    }
+    coded terms[3]; /* the last is the result */
+    for (int i = 0; i < 3; i++)
+        terms[i] = with_params(g, i < 2 ? fxq_add_input(g, i ? "b" : "a", &inputs[i]) : NULL,
+                               GET(c, "scales"), GET(c, "zero_points"), i);
     layer_attrs a = layer_attrs_of(c);
-    assert_everywhere(graph_call(g, &op_qadd, &a, args, 8), inputs, GET(c, "y"));
+    assert_everywhere(call_coded(g, &op_qadd, &a, terms, 2, &terms[2]), inputs, GET(c, "y"));
     return true;
 }
 
