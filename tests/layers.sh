@@ -51,6 +51,14 @@ layouts='\b(GEMM|WINOGRAD|DEPTHWISE|TILE)_[A-Z_]+\b|\b(CODES_PER_WORD|pack_float
 complain "only lib/kernels may know a packed layout" \
     "$(xargs grep -nE "$layouts" <<<"$outside" || true)"
 
+# Only lib/ops/operand.c knows where an operand's scale and zero point lie among a call's arguments.
+complain "an enum or a macro gives the position of a scale or a zero point" \
+    "$(grep -rnE '(^ +|[{,] )([A-Z]+_)*(SCALE|ZERO_POINT|[XYAB]_ZERO)( = [^,]+)?(,| \})|(\[|, |\+ )([A-Z]+_)*(SCALE|ZERO_POINT)(\]|\))' \
+        lib include tools --include='*.[ch]' | grep -vE 'PARAM_|RESULT_SCALE|CHOSEN_ZERO_POINT|ATTENTION_SCALE' || true)"
+complain "a scale or a zero point is found without the accessor" \
+    "$(grep -rnE '_(arg|index)\([^()]*"(\w+_)?(scale|zero_point)"|PARAM_((RESULT_)?SCALE|ZERO_POINT)' lib |
+        grep -vE '^lib/(ops/operand|ir/(op\.h|custom_op\.c))|SCALE_PARAMS\(' || true)"
+
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \
         "$(readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|pthread|asan|ubsan)\.|ld-linux)' || true)"

@@ -33,11 +33,8 @@ bool is_builtin_backend(const char *name);
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);
 
-/* Whether a scale argument and its zero point are constant, the scales positive and finite, and the
- * zero points within the type. */
-bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes);
-/* The same for all of a qlinear's or qconv's parameters, whose weights must be constant too. Those
- * of its input may instead come from quantize_dynamic. */
+/* Whether an int8 layer has constant weights and bias, and sound parameters throughout (see
+ * has_sound_qparams()). Those of its input may instead come from quantize_dynamic. */
 bool is_sound_layer(const fxq_node *n, const op_call *c);
 
 #endif

@@ -27,10 +27,6 @@
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
-bool has_sound_params(const fxq_tensor *const *scale, fxq_dtype codes) {
-    return has_sound_qparams((coded_tensor){NULL, scale[0], scale[1], encoding_of_type(codes)});
-}
-
 /* Whether one quantize_dynamic gives both the codes and the zero point, which is then in range. */
 static bool is_chosen_with_codes(coded x) {
     return is_call(x.zero_point, &op_getitem) && is_call(x.codes, &op_getitem) &&

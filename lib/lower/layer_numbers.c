@@ -40,10 +40,10 @@ product_channel channel_numbers(const lowered_layer *l, const product_epilogue *
 
 layer_places layer_places_of(const op_call *c) {
     const fxq_tensor *scale = coded_operand(c, OPERAND_INPUT).scale;
-    int input = operand_position(c->op, OPERAND_INPUT);
+    operand_positions input = positions_of(c->op, OPERAND_INPUT);
     return (layer_places){
-        .input_scale = input + 1,
-        .input_zero = input + 2,
+        .input_scale = input.scale,
+        .input_zero = input.zero_point,
         .weight = operand_position(c->op, OPERAND_WEIGHT),
         .residual = operand_position(c->op, OPERAND_RESIDUAL),
         .row_step = scale && scale->rank > 0,

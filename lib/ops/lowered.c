@@ -20,7 +20,7 @@ static float activate(const layer_attrs *a, float y) {
     return clamp_float(y, a->min, a->max);
 }
 
-/* For a value on its way to a code. */
+/* Gives back a value that is about to be quantized, and reports it if it is NaN, which no code is. */
 static float reporting_nan(const op_call *c, float value) {
     if (isnan(value))
         report_lost_nan(c);
@@ -162,21 +162,6 @@ void finish_sum(const lowered_layer *l, int64_t sum, int64_t row, int64_t channe
     }
     ((uint8_t *)l->y.codes->data)[index] =
         (uint8_t)code_of(scaled, y.zero_point, output_codes(a, y));
-}
-
-requantizer requantizer_of(const op_call *c, int64_t channel) {
-    lowered_layer l = lowered_layer_of(c);
-    return requantizer_at(&l, channel);
-}
-
-float residual_multiplier(const op_call *c) {
-    lowered_layer l = lowered_layer_of(c);
-    return residual_ratio(&l);
-}
-
-void layer_finish(const op_call *c, int64_t sum, int64_t row, int64_t channel, int64_t index) {
-    lowered_layer l = lowered_layer_of(c);
-    finish_sum(&l, sum, row, channel, index);
 }
 
 /* A zero point outside its codes' type could overflow the sums. */
@@ -361,11 +346,6 @@ const fxq_op op_lookup = {
 
 static bool infer_qavg_pool(const op_call *c) {
     return infer_pool(c) && check_per_tensor(c, OPERAND_INPUT) && infer_quantized_result(c);
-}
-
-float average_multiplier(const op_call *c, int64_t divisor) {
-    return average_ratio(operand_qparams(c, OPERAND_INPUT), operand_qparams(c, OPERAND_RESULT),
-                         divisor);
 }
 
 static void eval_qavg_pool(const op_call *c) {

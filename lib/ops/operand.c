@@ -25,13 +25,9 @@ int operand_at_position(const fxq_op *op, int position) {
     return param_for(op, position)->kind == PARAM_OPERAND ? operand : NOWHERE;
 }
 
-/* Indices of arguments, or NOWHERE. The zero point follows the scale. */
-typedef struct positions {
-    int codes, scale;
-} positions;
-
-static positions locate(const fxq_op *op, int count, int operand) {
-    positions at = {operand_position(op, operand), NOWHERE};
+/* For a call with `count` arguments, which only a variadic op leaves open. */
+static operand_positions locate(const fxq_op *op, int count, int operand) {
+    operand_positions at = {operand_position(op, operand), NOWHERE, NOWHERE};
     if (at.codes >= count)
         at.codes = NOWHERE;
     else if (at.codes != NOWHERE && param_for(op, at.codes + 1)->kind == PARAM_SCALE)
@@ -39,12 +35,18 @@ static positions locate(const fxq_op *op, int count, int operand) {
     for (int i = 0; operand == OPERAND_RESULT && i < count; i++)
         if (param_for(op, i)->kind == PARAM_RESULT_SCALE)
             at.scale = i;
-    assert(at.scale == NOWHERE ||
-           (at.scale + 1 < count && op->params[at.scale + 1].kind == PARAM_ZERO_POINT));
+    if (at.scale != NOWHERE) {
+        at.zero_point = at.scale + 1;
+        assert(at.zero_point < count && op->params[at.zero_point].kind == PARAM_ZERO_POINT);
+    }
     return at;
 }
 
-static encoding encoding_in(const fxq_op *op, const void *attrs, positions at,
+operand_positions positions_of(const fxq_op *op, int operand) {
+    return locate(op, op_param_count(op), operand);
+}
+
+static encoding encoding_in(const fxq_op *op, const void *attrs, operand_positions at,
                             const fxq_tensor *codes, const fxq_tensor *scale) {
     if (!codes)
         return (encoding){0};
@@ -60,13 +62,13 @@ static const fxq_tensor *tensor_or_null(const fxq_node *n) {
 
 coded coded_arg(const fxq_node *n, int operand) {
     assert(n->op);
-    positions at = locate(n->op, n->arg_count, operand);
+    operand_positions at = locate(n->op, n->arg_count, operand);
     coded found = {operand == OPERAND_RESULT ? (fxq_node *)n
                    : at.codes == NOWHERE     ? NULL
                                              : arg(n, at.codes)};
     if (found.codes && at.scale != NOWHERE && arg(n, at.scale)) {
         found.scale = arg(n, at.scale);
-        found.zero_point = arg(n, at.scale + 1);
+        found.zero_point = arg(n, at.zero_point);
     }
     found.encoding =
         encoding_in(n->op, n->attrs, at, tensor_or_null(found.codes), tensor_or_null(found.scale));
@@ -74,13 +76,13 @@ coded coded_arg(const fxq_node *n, int operand) {
 }
 
 coded_tensor coded_operand(const op_call *c, int operand) {
-    positions at = locate(c->op, c->count, operand);
+    operand_positions at = locate(c->op, c->count, operand);
     coded_tensor found = {operand == OPERAND_RESULT ? c->out
                           : at.codes == NOWHERE     ? NULL
                                                     : c->in[at.codes]};
     if (at.scale != NOWHERE) {
         found.scale = c->in[at.scale];
-        found.zero_point = c->in[at.scale + 1];
+        found.zero_point = c->in[at.zero_point];
     }
     found.encoding = encoding_in(c->op, c->attrs, at, found.codes, found.scale);
     return found;
@@ -97,13 +99,13 @@ fxq_node *call_coded(fxq_graph *g, const fxq_op *op, const void *attrs, const co
     int arg_count = op_param_count(op);
     for (int operand = result ? OPERAND_RESULT : 0; operand < count; operand++) {
         const coded *given = operand == OPERAND_RESULT ? result : &operands[operand];
-        positions at = locate(op, arg_count, operand);
+        operand_positions at = locate(op, arg_count, operand);
         assert(at.scale != NOWHERE || !given->scale);
         if (at.codes != NOWHERE)
             args[at.codes] = given->codes;
         if (at.scale != NOWHERE) {
             args[at.scale] = given->scale;
-            args[at.scale + 1] = given->zero_point;
+            args[at.zero_point] = given->zero_point;
         }
     }
     return graph_call(g, op, attrs, args, arg_count);

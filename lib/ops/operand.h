@@ -40,7 +40,14 @@ coded_tensor coded_operand(const op_call *c, int operand);
 /* The types of the operand's nodes, with the data of those that are constants. */
 coded_tensor tensors_of(coded operand);
 
-/* The index of the operand's codes among the op's arguments, or -1. For masks of arguments. */
+/* Where an operand lies among the op's arguments; -1 for a part that the op lacks. A kernel binds
+ * these, since its `run` sees only an array of pointers. */
+typedef struct operand_positions {
+    int codes, scale, zero_point;
+} operand_positions;
+
+operand_positions positions_of(const fxq_op *op, int operand);
+/* The position of the codes alone. */
 int operand_position(const fxq_op *op, int operand);
 /* The operand whose codes are that argument, or -1 if it is a scale or a zero point. */
 int operand_at_position(const fxq_op *op, int position);

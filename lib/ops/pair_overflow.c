@@ -2,12 +2,13 @@
 #include "base/weight_pairs.h"
 #include "ops/lowered.h"
 
-enum { X, WEIGHT, ZERO_POINT };
+/* The third argument is the code that pads `x`: its zero point, without a scale. */
+enum { X, WEIGHT, PADDING };
 
 static bool infer_overflow(const op_call *c) {
     op_call layer = *c;
     layer.in = (const fxq_tensor *[]){c->in[X], c->in[WEIGHT], NULL};
-    if (c->in[ZERO_POINT]->rank)
+    if (c->in[PADDING]->rank)
         return REFUSE(c, "`zero_point` must be a scalar");
     if (!(c->in[WEIGHT]->rank == 2 ? infer_linear_with : infer_conv_with)(&layer, WEIGHT, 2))
         return false;
@@ -47,7 +48,7 @@ static void gather_patch(const op_call *c, const window *w, place at, uint8_t *p
     const uint8_t *x = c->in[X]->data;
     int64_t inputs = c->in[WEIGHT]->shape[1];
     int sign_bit = c->in[X]->dtype == FXQ_S8 ? 128 : 0;
-    uint8_t zero = (uint8_t)element_integer(c->in[ZERO_POINT], 0);
+    uint8_t zero = (uint8_t)element_integer(c->in[PADDING], 0);
     EACH_TAP(t, w, at.pixel) {
         for (int64_t first = 0; first < w->in_channels; first += inputs)
             for (int64_t i = 0; i < inputs; i++)

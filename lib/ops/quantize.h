@@ -42,6 +42,8 @@ static inline bool observer_is_integer(const observer_attrs *a) {
 encoding observer_encoding(const observer_attrs *a);
 qparams observer_qparams(const observer_attrs *a, value_range range);
 
+/* The literals of the ops below, but for the observer. Read the encoding with the functions after
+ * them. */
 typedef struct quantize_attrs {
     int64_t axis, qmin, qmax;
     int dtype;
@@ -49,18 +51,6 @@ typedef struct quantize_attrs {
     int method; /* this and eps are for the ops that choose parameters */
     float eps;
 } quantize_attrs;
-
-static inline code_range codes_of(const quantize_attrs *a) {
-    return (code_range){a->qmin, a->qmax};
-}
-
-enum { QUANTIZE_X, QUANTIZE_SCALE, QUANTIZE_ZERO_POINT };
-
-/* Reads a scale argument and the zero point after it. */
-static inline qparams qparams_at(const fxq_tensor *const *scale, int64_t index) {
-    return (qparams){((const float *)scale[0]->data)[index],
-                     ((const int32_t *)scale[1]->data)[index]};
-}
 
 #define QUANTIZE_OPS(X) \
     X(observer) X(quantize) X(dequantize) X(choose_qparams) X(quantize_dynamic) X(quantize_native)

@@ -16,9 +16,8 @@ static const char *const graph_text =
     "%t = quantize_dynamic(%x, axis=2)\n%tq = getitem(%t, index=0)\n"
     "%ts = getitem(%t, index=1)\n%tz = getitem(%t, index=2)\n"
     "%rows = qlinear(%tq, %ts, %tz, %w, %s3, %z3, %s3)\n"
-    "%conv = qconv(%q, %s, %z, %k, %s, %z, y_scale=%s3, y_zero_point=%yz, function=silu, "
-    "qmax=127)\n"
-    "%sum = qadd(%x, b=%q, b_scale=%s, b_zero_point=%z, y_scale=%ys, y_zero_point=%yz)\n"
+    "%conv = qconv(%q, %s, %z, %k, %s, %z, none, %s3, %yz, function=silu, qmax=127)\n"
+    "%sum = qadd(%x, none, none, %q, %s, %z, %ys, %yz)\n"
     "%plain = add(%x, %back)\n"
     "output(%rows, %conv, %sum, %plain)";
 

@@ -196,9 +196,9 @@ typedef struct bound_conversion {
 static int64_t bind_quantize(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
     const quantize_attrs *a = c->attrs;
-    qparams p = operand_qparams(c, OPERAND_RESULT);
-    *(bound_conversion *)bound =
-        (bound_conversion){over_elements(c), p.scale, limits_of(p, codes_of(a)), a->divide};
+    coded_tensor y = conversion_tensors(c);
+    qparams p = coded_qparams(&y, 0);
+    *(bound_conversion *)bound = (bound_conversion){over_elements(c), p.scale, limits_of(p, code_range_of(y.encoding)), a->divide};
     return 0;
 }
 
@@ -228,13 +228,25 @@ static void dequantize_range(const void *job, int64_t first, int64_t end) {
 RANGE_KERNEL(dequantize, bound_conversion, bind_dequantize, .name = "dequantize",
              .overwrites = 1U << OPERAND_INPUT);
 
+typedef struct bound_signed_rows {
+    int64_t rows, length;
+    operand_positions at;
+} bound_signed_rows;
+
+static int64_t bind_signed_rows(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    *(bound_signed_rows *)bound = (bound_signed_rows){
+        tensor_count(conversion_tensors(c).scale), last_dim(c->out), positions_of(c->op, OPERAND_INPUT)};
+    return 0;
+}
+
 /* Dequantizes the s8 rows of an embedding, whose scales and zero points are gathered with them. */
 static bool run_signed_rows(const kernel_call *k) {
-    const bound_rows *b = k->bound;
+    const bound_signed_rows *b = k->bound;
     const int64_t length = b->length;
-    const float *scales = k->in[QUANTIZE_SCALE];
-    const int32_t *zero_points = k->in[QUANTIZE_ZERO_POINT];
-    for (int64_t row = 0; row < b->work.items; row++) {
+    const float *scales = k->in[b->at.scale];
+    const int32_t *zero_points = k->in[b->at.zero_point];
+    for (int64_t row = 0; row < b->rows; row++) {
         qparams p = {scales[row], zero_points[row]};
         const int8_t *x = (const int8_t *)k->in[0] + row * length;
         float *y = floats_at(k->out[0], row * length);
@@ -246,7 +258,7 @@ static bool run_signed_rows(const kernel_call *k) {
     return true;
 }
 
-static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_rows), bind_rows,
+static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_signed_rows), bind_signed_rows,
                                         run_signed_rows};
 
 typedef struct bound_dynamic {
@@ -260,9 +272,10 @@ typedef struct bound_dynamic {
 static int64_t bind_dynamic(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
     const quantize_attrs *a = c->attrs;
-    int64_t length = shape_product(c->out, (int)a->axis, c->out->rank);
+    encoding e = chosen_encoding(a);
+    int64_t length = scale_run_length(e, c->out);
     *(bound_dynamic *)bound = (bound_dynamic){over_rows(c, length), length,
-                                              (qparams_method)a->method, codes_of(a), a->eps};
+                                              (qparams_method)a->method, code_range_of(e), a->eps};
     return 0;
 }
 
