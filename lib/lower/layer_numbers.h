@@ -16,7 +16,7 @@ product_channel channel_numbers(const lowered_layer *l, const product_epilogue *
 
 /* Where a kernel finds a layer's operands in its `in`. */
 typedef struct layer_places {
-    int input_scale, input_zero; /* meaningless for a float layer */
+    int input_scale, input_zero; /* -1 for a float layer */
     int weight, residual;
     int row_step; /* 1, or 0 if all rows of the input share one scale and zero point */
 } layer_places;

@@ -3,6 +3,7 @@
 #ifndef FXQ_LOWER_QDQ_H
 #define FXQ_LOWER_QDQ_H
 
+#include "ops/layer.h"
 #include "ops/lowered.h"
 #include "pass/rewrite.h"
 

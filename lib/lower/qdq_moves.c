@@ -145,12 +145,12 @@ static fxq_node *codes_of_value(const fxq_node *source, fxq_node *x) {
 /* layer(select(dequantize(x))) becomes layer(dequantize(select(x))), which can be int8. */
 static fxq_node *dequantize_later(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_root(m);
-    const fxq_node *source = source_of(arg(layer, 0));
-    if (!source || source == arg(layer, 0))
+    const fxq_node *source = source_of(input_of(layer));
+    if (!source || source == input_of(layer))
         return NULL;
-    fxq_node *x = convert_like(source, codes_of_value(source, arg(layer, 0)));
+    fxq_node *x = convert_like(source, codes_of_value(source, input_of(layer)));
     graph_inherit_origin(g, layer);
-    return CALL(g, layer->op, layer->attrs, x, arg(layer, 1), arg(layer, 2));
+    return CALL(g, layer->op, layer->attrs, x, weight_of(layer), bias_of(layer));
 }
 
 #define PAIR "d@dequantize(first@quantize(x, fs, fz), ds, dz)"

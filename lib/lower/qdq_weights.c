@@ -100,7 +100,7 @@ static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
 
 static fxq_node *with_weight(const fxq_node *layer, fxq_node *weight, fxq_node *bias) {
     graph_inherit_origin(layer->graph, layer);
-    return CALL(layer->graph, layer->op, layer->attrs, arg(layer, 0), weight, bias);
+    return CALL(layer->graph, layer->op, layer->attrs, input_of(layer), weight, bias);
 }
 
 /* One step toward the weight that the int8 rules match: first scalar or vector scales with the
@@ -108,7 +108,7 @@ static fxq_node *with_weight(const fxq_node *layer, fxq_node *weight, fxq_node *
 static fxq_node *usual_weight(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *layer = fxq_match_root(m);
-    const fxq_node *d = arg(layer, 1);
+    const fxq_node *d = weight_of(layer);
     coded w = conversion_of(d);
     int axis = varying_axis(w);
     fxq_node *weight = NULL;
@@ -117,7 +117,7 @@ static fxq_node *usual_weight(fxq_graph *g, const fxq_match *m) {
         weight = dequantize_along(w, w.codes, axis);
     else if (axis <= 0 && w.encoding.dtype == FXQ_U8)
         weight = with_other_sign(d);
-    return weight ? with_weight(layer, weight, arg(layer, 2)) : NULL;
+    return weight ? with_weight(layer, weight, bias_of(layer)) : NULL;
 }
 
 /* The float constant that a dequantize of constants gives. Any other node is given back. */
@@ -141,13 +141,13 @@ static fxq_node *channel_values(fxq_graph *g, const fxq_match *m) {
         return NULL;
     const fxq_tensor *type = fxq_match_value(m, "c")->results;
     int rank = layer->results->rank;
-    int channels = layer->op == &op_conv ? channel_axis(layer->attrs, rank) : rank - 1;
+    int channels = layer_channel_axis(layer);
     for (int i = 0; i < type->rank; i++)
         if (type->shape[i] != 1 && i + rank - type->rank != channels)
             return NULL;
     fxq_node *c = as_floats(fxq_match_value(m, "c"));
     const fxq_tensor *values = constant_of(c);
-    if (!values || !is_absent_or_constant(arg(layer, 2)))
+    if (!values || !is_absent_or_constant(bias_of(layer)))
         return NULL;
     for (int64_t i = 0; i < tensor_count(values); i++)
         if (!(fabs(element_real(values, i)) < 1e30))
@@ -161,9 +161,9 @@ static fxq_node *channel_values(fxq_graph *g, const fxq_match *m) {
 static fxq_node *fold_shift(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
     fxq_node *bias = channel_values(g, m);
-    if (bias && arg(layer, 2))
-        bias = fxq_node_fold(CALL(g, &op_add, NULL, arg(layer, 2), bias));
-    return bias ? with_weight(layer, arg(layer, 1), bias) : NULL;
+    if (bias && bias_of(layer))
+        bias = fxq_node_fold(CALL(g, &op_add, NULL, bias_of(layer), bias));
+    return bias ? with_weight(layer, weight_of(layer), bias) : NULL;
 }
 
 /* A copy of the constant in which each row whose factor is negative is negated. NULL if such a row
@@ -188,7 +188,7 @@ static fxq_node *negate_rows(fxq_node *x, const fxq_tensor *factors, int64_t low
  * negative factor negates its channel's codes and zero point instead. */
 static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     const fxq_node *layer = fxq_match_value(m, "layer");
-    const fxq_node *d = arg(layer, 1);
+    const fxq_node *d = weight_of(layer);
     const quantize_attrs *a = d->attrs;
     coded w = conversion_of(d);
     fxq_node *factor = channel_values(g, m);
@@ -207,14 +207,14 @@ static fxq_node *fold_factor(fxq_graph *g, const fxq_match *m) {
     fxq_node *size = fxq_node_fold(CALL(g, &op_abs, NULL, factor));
     fxq_node *scale = fxq_node_fold(CALL(g, &op_mul, NULL, w.scale, size));
     fxq_node *bias =
-        arg(layer, 2) ? fxq_node_fold(CALL(g, &op_mul, NULL, arg(layer, 2), factor)) : NULL;
+        bias_of(layer) ? fxq_node_fold(CALL(g, &op_mul, NULL, bias_of(layer), factor)) : NULL;
     return with_weight(layer, CALL(g, &op_dequantize, a, codes, scale, zero), bias);
 }
 
 static fxq_node *float_bias(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *layer = fxq_match_root(m);
-    return with_weight(layer, arg(layer, 1), as_floats(arg(layer, 2)));
+    return with_weight(layer, weight_of(layer), as_floats(bias_of(layer)));
 }
 
 #define STORED "d@dequantize(codes, s, z)"

@@ -68,7 +68,7 @@ static bool runs_in_int8(const fxq_node *layer) {
     if (!reads_unsigned(layer) || form == GIVES_S8)
         return false;
     if (is_gemm)
-        return form == GIVES_U8 || !arg(layer, 2) || is_stored_codes(arg(layer, 2));
+        return form == GIVES_U8 || !bias_of(layer) || is_stored_codes(bias_of(layer));
     return form == GIVES_U8 || layer->op != &op_conv;
 }
 

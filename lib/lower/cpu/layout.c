@@ -45,7 +45,8 @@ static bool needs_channels_last(const fxq_node *n) {
 }
 
 static bool lets_transpose_sink(const fxq_node *n) {
-    bool per_tensor = (n->op == &op_quantize || n->op == &op_dequantize) && conversion_of(n).encoding.per == FXQ_PER_TENSOR;
+    bool per_tensor = (n->op == &op_quantize || n->op == &op_dequantize) &&
+                      conversion_of(n).encoding.per == FXQ_PER_TENSOR;
     for (int i = 0; i < n->arg_count && (per_tensor || has_trait(n, OP_ANY_LAYOUT)); i++)
         if (was_channels_last(arg(n, i), n->results->rank))
             return true;

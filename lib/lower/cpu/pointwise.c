@@ -198,7 +198,8 @@ static int64_t bind_quantize(const kernel_setup *setup, void *bound) {
     const quantize_attrs *a = c->attrs;
     coded_tensor y = conversion_tensors(c);
     qparams p = coded_qparams(&y, 0);
-    *(bound_conversion *)bound = (bound_conversion){over_elements(c), p.scale, limits_of(p, code_range_of(y.encoding)), a->divide};
+    *(bound_conversion *)bound = (bound_conversion){
+        over_elements(c), p.scale, limits_of(p, code_range_of(y.encoding)), a->divide};
     return 0;
 }
 
@@ -235,8 +236,9 @@ typedef struct bound_signed_rows {
 
 static int64_t bind_signed_rows(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
-    *(bound_signed_rows *)bound = (bound_signed_rows){
-        tensor_count(conversion_tensors(c).scale), last_dim(c->out), positions_of(c->op, OPERAND_INPUT)};
+    *(bound_signed_rows *)bound =
+        (bound_signed_rows){tensor_count(conversion_tensors(c).scale), last_dim(c->out),
+                            positions_of(c->op, OPERAND_INPUT)};
     return 0;
 }
 
@@ -258,8 +260,8 @@ static bool run_signed_rows(const kernel_call *k) {
     return true;
 }
 
-static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_signed_rows), bind_signed_rows,
-                                        run_signed_rows};
+static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_signed_rows),
+                                        bind_signed_rows, run_signed_rows};
 
 typedef struct bound_dynamic {
     work_split work;
