@@ -31,11 +31,9 @@ static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
 }
 
 static bool multiplies_codes(const fxq_node *n) {
-    const layer_def *layer = n->op->layer;
-    if (!layer)
-        return n->op == &op_matmul && suit_int8_kernel(arg(n, 0), arg(n, 1));
-    return layer->is_lowered ? is_8_bit(weight_of(n))
-                             : layer->int8 && suit_int8_kernel(input_of(n), weight_of(n));
+    if (n->op == &op_matmul)
+        return suit_int8_kernel(arg(n, 0), arg(n, 1));
+    return is_int8_layer(n) || (has_int8_form(n) && suit_int8_kernel(input_of(n), weight_of(n)));
 }
 
 static void add_to(int64_t *total, int64_t amount) {

@@ -10,6 +10,7 @@ core_sources += files(
   'harm_run.c',
   'harm_settle.c',
   'harm_stages.c',
+  'harm_switches.c',
   'harm_tensors.c',
   'harm_trials.c',
   'harm_twin.c',

@@ -1,7 +1,6 @@
 #include "flow/repair.h"
 
 #include "base/progress.h"
-#include "flow/quantize.h"
 #include "flow/search.h"
 
 #include <math.h>

@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "flow/batch_axis.h"
 #include "flow/calibrate.h"
-#include "flow/quantize.h"
+#include "quant/apply.h"
 #include "quant/hazards.h"
 
 #include <fxq/measure.h>

@@ -2,6 +2,7 @@
 
 #include "lower/backend.h"
 #include "lower/qdq.h"
+#include "ops/layer.h"
 
 #include <assert.h>
 
@@ -47,8 +48,7 @@ bool is_layer_activation(const fxq_node *n) {
 static bool joins_layers(const fxq_node *n) {
     bool all = is_call(n, &op_concat) && only_user(n);
     for (int i = 0; all && i < n->arg_count; i++)
-        all = (is_call(arg(n, i), &op_conv) || is_call(arg(n, i), &op_linear)) &&
-              only_user(arg(n, i));
+        all = has_int8_form(arg(n, i)) && only_user(arg(n, i));
     return all;
 }
 
@@ -74,7 +74,9 @@ static epilogue find_epilogue(fxq_node *layer, bool quantized) {
     e.attrs.min = -INFINITY;
     e.attrs.max = INFINITY;
     fxq_node *user = only_user(layer);
-    if (user && user->op == &op_add && same_type(arg(user, 0)->results, arg(user, 1)->results)) {
+    bool takes_residual = !quantized || operand_position(layer->op, OPERAND_RESIDUAL) >= 0;
+    if (takes_residual && user && user->op == &op_add &&
+        same_type(arg(user, 0)->results, arg(user, 1)->results)) {
         e.residual = arg(user, arg(user, 0) == layer);
         e.last = user;
         user = only_user(user);
@@ -95,7 +97,7 @@ bool is_plain_conversion(const fxq_node *n, const fxq_op *op) {
 static const fxq_tensor *channel_factors(const fxq_node *n, const fxq_node *layer) {
     const fxq_tensor *k = is_call(n, &op_mul) ? constant_of(arg(n, 1)) : NULL;
     const fxq_tensor *y = layer->results;
-    int from_end = layer->op == &op_qconv ? y->rank - channel_axis(layer->attrs, y->rank) : 1;
+    int from_end = y->rank - layer_channel_axis(layer);
     if (!k || !same_type(n->results, y) || k->rank < from_end ||
         k->shape[k->rank - from_end] != y->shape[y->rank - from_end] ||
         tensor_count(k) != y->shape[y->rank - from_end])
@@ -145,7 +147,7 @@ static bool has_epilogue(const fxq_node *layer) {
 
 void absorb_epilogue(fxq_node *layer) {
     fxq_graph *g = layer->graph;
-    bool quantized = coded_arg(layer, OPERAND_WEIGHT).scale;
+    bool quantized = is_int8_layer(layer);
     assert(quantized || layer->op == &op_conv || layer->op == &op_linear);
     if (quantized && has_epilogue(layer))
         return;

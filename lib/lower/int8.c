@@ -26,6 +26,7 @@
 #include "lower/backend.h"
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
+#include "ops/layer.h"
 
 /* Whether one quantize_dynamic gives both the codes and the zero point, which is then in range. */
 static bool is_chosen_with_codes(coded x) {
@@ -84,15 +85,7 @@ static void fuse_dynamic(fxq_graph *g) {
     }
 }
 
-#define LAYER(op)                                                                               \
-    {                                                                                           \
-        "q" op, "layer@" op "(dequantize(x, xs, xz), dequantize(w:const, ws, wz, axis=0), b?)", \
-            "q" op "(x, xs, xz, w, ws, wz, b, ..layer)"                                         \
-    }
-
 static const rule rules[] = {
-    LAYER("linear"),
-    LAYER("conv"),
     {"qavg-pool", "q@quantize(pool@avg_pool(dequantize(x, xs, xz)), ys, yz)",
      "qavg_pool(x, xs, xz, ys, yz, ..q, ..pool)"},
     {0},
@@ -104,10 +97,11 @@ static void lower(fxq_graph *g) {
     unsign_activations(g);
     activate_before_joins(g);
     move_conversions(g);
+    lower_layers(g);
     rewrite(g, rules);
     expand_stored_codes(g);
     EACH_NODE(n, g) {
-        if (is_call(n, &op_qlinear) || is_call(n, &op_qconv))
+        if (is_int8_layer(n))
             absorb_epilogue(n);
     }
     lower_pointwise(g);

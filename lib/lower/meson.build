@@ -3,6 +3,7 @@ core_sources += files(
   'epilogue.c',
   'int8.c',
   'layer_numbers.c',
+  'layers.c',
   'pointwise.c',
   'qdq_moves.c',
   'qdq_signs.c',

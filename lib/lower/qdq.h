@@ -22,6 +22,11 @@ static inline fxq_node *convert_like(const fxq_node *model, fxq_node *x) {
     return CALL(model->graph, model->op, model->attrs, x, q.scale, q.zero_point);
 }
 
+/* layers.c */
+
+/* Replaces each layer of dequantized codes by its int8 op, if it has one and the codes suit it. */
+void lower_layers(fxq_graph *g);
+
 /* qdq_signs.c */
 
 /* Makes s8 activations u8, by adding 128 to the codes and the zero point. */

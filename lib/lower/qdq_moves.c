@@ -5,6 +5,7 @@
  * that round a value again in the same way are dropped. None of these rewrites changes a code. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
+#include "ops/layer.h"
 
 /* How many ops may lie between a conversion and the op that absorbs it. */
 enum { FARTHEST = 6 };
@@ -102,9 +103,9 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
         return true;
     if (!only_user(n) || distance == FARTHEST)
         return false;
-    if (is_layer_activation(n) && (is_call(arg(n, 0), &op_conv) || is_call(arg(n, 0), &op_linear)))
+    if (is_layer_activation(n) && has_int8_form(arg(n, 0)))
         return could_absorb(q, arg(n, 0), distance + 1);
-    bool computes = n->op == &op_conv || n->op == &op_linear || n->op == &op_avg_pool;
+    bool computes = has_int8_form(n) || n->op == &op_avg_pool;
     bool passes = n->op == &op_relu || n->op == &op_clamp || n->op == &op_add || can_be_crossed(n);
     for (int i = 0; i < (passes ? n->arg_count : computes); i++)
         if (((computes || n->op == &op_add) && is_call(arg(n, i), &op_dequantize)) ||

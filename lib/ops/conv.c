@@ -133,14 +133,6 @@ static bool infer_conv_transpose(const op_call *c) {
     return check_vector(c, 2, c->out->shape[axis]);
 }
 
-/* The window of the convolution that this one is the transpose of. */
-static window mirrored(window w) {
-    window back = w;
-    memcpy(back.in, w.out, sizeof w.out);
-    memcpy(back.out, w.in, sizeof w.in);
-    return back;
-}
-
 /* What one input pixel adds to each filter at each tap. */
 static void spread_pixel(const op_call *c, const window *w, place p, float *patch) {
     int64_t per_group = w->in_channels / ((const layer_attrs *)c->attrs)->groups;
@@ -154,7 +146,7 @@ static void spread_pixel(const op_call *c, const window *w, place p, float *patc
 
 static void eval_conv_transpose(const op_call *c) {
     window w = window_of(c, c->in[1]);
-    window back = mirrored(w);
+    window back = window_mirrored(w);
     float *y = c->out->data;
     int64_t channel_step = w.channels_last ? 1 : w.out_pixels;
     for (int64_t i = 0; i < w.images * w.out_pixels; i++) {
@@ -173,10 +165,10 @@ static void eval_conv_transpose(const op_call *c) {
     }
 }
 
-/* An average: a stride leaves each pixel of the result with only some of the taps. */
-static int64_t conv_transpose_macs(const op_call *c) {
-    window w = window_of(c, c->in[1]);
-    double each_input = (double)tensor_count(c->in[1]) / (double)max64(w.out_channels, 1);
+int64_t conv_transpose_macs(const op_call *c) {
+    const fxq_tensor *weight = c->in[c->op->layer->weight];
+    window w = window_of(c, weight);
+    double each_input = (double)tensor_count(weight) / (double)max64(w.out_channels, 1);
     return (int64_t)fmin(round(each_input * (double)w.in_pixels / (double)w.out_pixels), MAX_BYTES);
 }
 
@@ -202,7 +194,7 @@ const fxq_op op_conv_transpose = {
     .eval = eval_conv_transpose,
     .macs_per_element = conv_transpose_macs,
     .layer = &(const layer_def){0, 1, 2, .output_axis = 1, .axes = window_layer_axes,
-                                .tap_share = transposed_tap_share},
+                                .tap_share = transposed_tap_share, .int8 = &op_qconv_transpose},
 };
 
 bool infer_pool(const op_call *c) {

@@ -29,6 +29,15 @@ static inline fxq_node *bias_of(const fxq_node *layer) {
     return layer->op->layer->bias == NO_BIAS ? NULL : layer_arg(layer, layer->op->layer->bias);
 }
 
+/* Whether lowering can turn the node into an int8 layer, given codes. */
+static inline bool has_int8_form(const fxq_node *n) {
+    return calls_layer(n) && n->op->layer->int8;
+}
+
+static inline bool is_int8_layer(const fxq_node *n) {
+    return n->op && n->op->layer && weight_of(n)->results->dtype != FXQ_F32;
+}
+
 static inline bool is_layer_input(const use *u) {
     return calls_layer(u->user) && u == &u->user->args[u->user->op->layer->input];
 }

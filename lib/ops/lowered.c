@@ -220,6 +220,40 @@ static void eval_qconv(const op_call *c) {
     }
 }
 
+/* Adds what each input pixel gives to the sums of one output channel in one image. */
+static void spread_codes(const lowered_layer *l, const window *w, place p, int64_t *sums) {
+    window back = window_mirrored(*w);
+    const uint8_t *x = l->x.codes->data;
+    int64_t inputs = l->weight.codes->shape[1];
+    int64_t filters_per_group = w->out_channels / ((const layer_attrs *)l->call->attrs)->groups;
+    int64_t first_input = p.channel / filters_per_group * inputs;
+    int64_t x_zero = coded_qparams(&l->x, 0).zero_point;
+    int64_t w_zero = coded_qparams(&l->weight, p.channel).zero_point;
+    for (int64_t pixel = 0; inputs && pixel < w->in_pixels; pixel++) {
+        const int8_t *filter = (const int8_t *)l->weight.codes->data + p.channel * inputs * w->taps;
+        EACH_TAP(t, &back, pixel) {
+            for (int64_t k = 0; t.pixel >= 0 && k < inputs; k++)
+                sums[t.pixel] += (x[window_input(w, p.image, first_input + k, pixel)] - x_zero) *
+                                 (filter[k * w->taps + t.index] - w_zero);
+        }
+    }
+}
+
+static void eval_qconv_transpose(const op_call *c) {
+    lowered_layer l = lowered_layer_of(c);
+    if (!check_zero_points(c, &l.x) || !check_zero_points(c, &l.weight))
+        return;
+    window w = window_of(c, l.weight.codes);
+    int64_t *sums = work_memory(c->ctx, (size_t)w.out_pixels, sizeof *sums);
+    for (int64_t plane = 0; sums && plane < w.images * w.out_channels; plane++) {
+        place p = {plane / w.out_channels, plane % w.out_channels};
+        memset(sums, 0, (size_t)w.out_pixels * sizeof *sums);
+        spread_codes(&l, &w, p, sums);
+        for (p.pixel = 0; p.pixel < w.out_pixels; p.pixel++)
+            finish_sum(&l, sums[p.pixel], 0, p.channel, window_output(&w, p));
+    }
+}
+
 static int64_t layer_macs(const op_call *c) {
     return weights_per_output(coded_operand(c, OPERAND_WEIGHT).codes);
 }
@@ -271,6 +305,22 @@ const fxq_op op_qconv = {
     .eval = eval_qconv,
     .layer = INT8_LAYER(window_layer_axes),
     .macs_per_element = layer_macs,
+};
+
+/* Unlike conv_transpose, it has the filters first in its weight, as qconv has. It takes no
+ * residual.
+ */
+const fxq_op op_qconv_transpose = {
+    .name = "qconv_transpose",
+    .traits = OP_WINDOWED,
+    PARAMS(
+        QUANTIZED("x", T_U8, 3), QUANTIZED("weight", T_S8, 0), {"bias", T_F32, .optional = true},
+        SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = describe_conv_result)),
+    ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS, FUNCTION_FIELDS),
+    .infer = infer_layer,
+    .eval = eval_qconv_transpose,
+    .layer = INT8_LAYER(window_layer_axes),
+    .macs_per_element = conv_transpose_macs,
 };
 
 static bool check_term(const op_call *c, int operand) {

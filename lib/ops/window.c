@@ -1,6 +1,7 @@
 #include "ops/window.h"
 
 #include "base/arith.h"
+#include "ops/lowered.h"
 
 /* Keeps a product of three of them, and every position, inside 64 bits. A global pool's kernel may
  * be larger. */
@@ -58,7 +59,7 @@ static bool infer_spread(const op_call *c, int index, fxq_dim kernel, fxq_dim *s
 
 bool infer_window(const op_call *c, const fxq_dim *kernel, int kernel_rank) {
     const layer_attrs *a = c->attrs;
-    bool transposed = c->op == &op_conv_transpose;
+    bool transposed = c->op == &op_conv_transpose || c->op == &op_qconv_transpose;
     int least_padding = transposed ? -LARGEST_SETTING : 0;
     *c->out = *c->in[0];
     if (c->out->rank > 2 + SPATIAL_AXES)
@@ -101,6 +102,13 @@ window window_of(const op_call *c, const fxq_tensor *weight) {
         w.taps = size_mul(w.taps, w.kernel[axis]);
     }
     return w;
+}
+
+window window_mirrored(window w) {
+    window back = w;
+    memcpy(back.in, w.out, sizeof w.out);
+    memcpy(back.out, w.in, sizeof w.in);
+    return back;
 }
 
 place window_place(const window *w, int64_t index) {

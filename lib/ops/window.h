@@ -36,6 +36,12 @@ typedef struct window {
 /* `weight` is NULL for a pool. */
 window window_of(const op_call *c, const fxq_tensor *weight);
 
+/* For a transposed convolution: the window of the plain one that it is the transpose of. Its taps
+ * lead from a pixel of the input to those of the result. */
+window window_mirrored(window w);
+/* A mean, since a stride leaves each pixel of the result with only some of the taps. */
+int64_t conv_transpose_macs(const op_call *c);
+
 static inline int64_t window_input(const window *w, int64_t image, int64_t channel, int64_t pixel) {
     return w->channels_last ? (image * w->in_pixels + pixel) * w->in_channels + channel
                             : (image * w->in_channels + channel) * w->in_pixels + pixel;

@@ -119,23 +119,6 @@ static identities identities_of(arena *a, const traced_graph *t) {
     return ids;
 }
 
-stats_entry **entries_by_key(arena *a, const fxq_stats *stats, const fxq_graph *g) {
-    stats_entry **found = ARENA_NEW(a, stats_entry *, g->id_count);
-    key_maker keys = {a};
-    map by_key = {0};
-    map_reserve(&by_key, a, stats->entries.count);
-    for (size_t i = 0; i < stats->entries.count && !failed(a->ctx); i++) {
-        map_entry *entry = map_insert(&by_key, a, stats->entries.at[i].key);
-        if (entry)
-            entry->pointer = &stats->entries.at[i];
-    }
-    for (const fxq_node *n = g->first; n && !failed(a->ctx); n = n->next) {
-        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
-        found[n->id] = key ? map_pointer(&by_key, key) : NULL;
-    }
-    return failed(a->ctx) ? NULL : found;
-}
-
 void stats_identify(fxq_stats *stats, const traced_graph *t) {
     arena a = {.ctx = stats->arena.ctx};
     identities ids = identities_of(&a, t);
@@ -231,7 +214,7 @@ const fxq_stats *stats_fitted(arena *a, const fxq_stats *stats, const traced_gra
         if (!found && same_weights && stats->structure == structure_digest(t->given))
             found = entries_of_given(&scratch, stats, t);
         if (!found && same_weights && !stats->source)
-            found = entries_by_origin(&scratch, stats, t);
+            found = entries_by_origin(&scratch, stats, t, results_of_origins(&scratch, t->given));
         if (!found)
             error_set(a->ctx, FXQ_ERROR_INVALID, "the statistics are of another model");
         stats = found && !failed(a->ctx) ? rekeyed(a, stats, t->simplified, found) : NULL;

@@ -24,16 +24,14 @@ void stats_identify(fxq_stats *stats, const traced_graph *t);
  * in the arena, and borrows from `stats`. NULL for NULL. */
 const fxq_stats *stats_fitted(arena *a, const fxq_stats *stats, const traced_graph *t);
 
-/* By node id: the entry with each node's key. */
-stats_entry **entries_by_key(arena *a, const fxq_stats *stats, const fxq_graph *g);
-
 /* By node id: whether the node is what its origin gives, rather than a step on the way to that.
  * SOLE_RESULT if that origin gives nothing else of the same element type and rank. */
 typedef enum result_kind { NO_RESULT, ONE_OF_SEVERAL, SOLE_RESULT } result_kind;
 result_kind *results_of_origins(arena *a, const fxq_graph *g);
 
 /* migrate.c. By id in `t->simplified`: the entries of statistics of format 1, which have no
- * identities. NULL if they are of another model. */
-stats_entry **entries_by_origin(arena *a, const fxq_stats *stats, const traced_graph *t);
+ * identities. NULL if they are of another model. `kinds` is results_of_origins() of `t->given`. */
+stats_entry **entries_by_origin(arena *a, const fxq_stats *stats, const traced_graph *t,
+                                const result_kind *kinds);
 
 #endif

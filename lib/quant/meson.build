@@ -1,4 +1,5 @@
 core_sources += files(
+  'apply.c',
   'bias.c',
   'columns.c',
   'convert.c',

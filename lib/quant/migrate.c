@@ -162,9 +162,9 @@ static bool contradicts_its_entry(const migration *m, const fxq_node *n) {
                                 fabs((double)fmaxf(y[0], y[PROBES - 1]) - out->range.max) > slack);
 }
 
-stats_entry **entries_by_origin(arena *a, const fxq_stats *stats, const traced_graph *t) {
+stats_entry **entries_by_origin(arena *a, const fxq_stats *stats, const traced_graph *t,
+                                const result_kind *kinds) {
     migration m = {a, t, .found = entries_by_key(a, stats, t->simplified)};
-    const result_kind *kinds = results_of_origins(a, t->given);
     if (!stats->weights || !m.found || !kinds || !survey(&m, stats, kinds))
         return NULL;
     match(&m, kinds);

@@ -202,7 +202,7 @@ static void include_pair_sums(value_range *range, const layer_view *v, int64_t f
 static layer_view view_for_pairs(const fxq_node *observer) {
     const observer_attrs *a = observer->attrs;
     EACH_USE(u, observer) {
-        if (!is_layer_weight(u) || !u->user->op->layer->int8 ||
+        if (!is_layer_weight(u) || !has_int8_form(u->user) ||
             !is_observer_op(input_of(u->user)->op))
             continue;
         layer_view v = layer_view_of(u->user);

@@ -3,7 +3,6 @@
 #include "base/checksum.h"
 #include "base/float_mode.h"
 #include "ops/layer.h"
-#include "quant/identity.h"
 
 #include <stdlib.h>
 
@@ -78,6 +77,23 @@ const char *value_key(key_maker *k, const fxq_node *n) {
         return NULL;
     int64_t earlier = repeats->number++;
     return earlier ? arena_format(k->arena, "%lld %s", (long long)earlier, stem) : stem;
+}
+
+stats_entry **entries_by_key(arena *a, const fxq_stats *stats, const fxq_graph *g) {
+    stats_entry **found = ARENA_NEW(a, stats_entry *, g->id_count);
+    key_maker keys = {a};
+    map by_key = {0};
+    map_reserve(&by_key, a, stats->entries.count);
+    for (size_t i = 0; i < stats->entries.count && !failed(a->ctx); i++) {
+        map_entry *entry = map_insert(&by_key, a, stats->entries.at[i].key);
+        if (entry)
+            entry->pointer = &stats->entries.at[i];
+    }
+    for (const fxq_node *n = g->first; n && !failed(a->ctx); n = n->next) {
+        const char *key = is_activation_value(n) ? value_key(&keys, n) : NULL;
+        found[n->id] = key ? map_pointer(&by_key, key) : NULL;
+    }
+    return failed(a->ctx) ? NULL : found;
 }
 
 stats_view stats_view_of(arena *a, const fxq_stats *stats, const fxq_graph *g) {

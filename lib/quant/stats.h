@@ -51,6 +51,9 @@ typedef struct key_maker {
 
 const char *value_key(key_maker *k, const fxq_node *n);
 
+/* By node id: the entry with each node's key. */
+stats_entry **entries_by_key(arena *a, const fxq_stats *stats, const fxq_graph *g);
+
 /* Statistics by node name, so that it also serves copies of the graph. */
 typedef struct stats_view {
     arena *arena;

@@ -105,7 +105,7 @@ START_TEST(what_cannot_be_quantized_is_refused) {
         parse("%s", "%x = placeholder : f32[1, 1, 2]\n%w = get_attr : f32[1, 1, 1] = [2]\n"
                     "%y = conv_transpose(%x, %w)\noutput(%y)");
     fxq_samples lines = random_samples(spread, 1);
-    fxq_quantize(spread, &lines, NULL);
+    fxq_quantize(spread, &lines, OPTIONS({"target", "onnxruntime"}));
     assert_refusal(FXQ_ERROR_UNSUPPORTED, "the target has no int8 form of the model's layers");
     *(float *)node_named(g, "w3")->results->data = NAN;
     fxq_quantize(g, &samples, NULL);

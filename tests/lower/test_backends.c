@@ -242,6 +242,55 @@ START_TEST(transposed_convolutions_agree) {
 }
 END_TEST
 
+static const char *coded_transposed_layer(int round) {
+    int groups = PICK(1, 1, 2, 5);
+    int inputs = groups * PICK(1, 3, 20);
+    int filters = PICK(1, 3, 20);
+    int spatial = PICK(1, 2, 2, 3);
+    const char *lists[6] = {"", "", "", "", "", ""};
+    for (int axis = 0; axis < spatial; axis++) {
+        int values[] = {spatial < 3 ? PICK(6, 7, 10) : 6,
+                        PICK(1, 2, 3, 4),
+                        PICK(1, 2, 2, 3),
+                        PICK(1, 1, 1, 2),
+                        PICK(0, 0, 1, 2, -2),
+                        PICK(0, 0, 1, 2, -1)};
+        for (int i = 0; i < 6; i++)
+            lists[i] = TEXT("%s%s%d", lists[i], axis ? ", " : "", values[i]);
+    }
+    bool by_group = inputs == groups && round % 2;
+    const char *scales = round % 3 ? TEXT("%d", by_group ? inputs : filters) : "";
+    const char *ending = (const char *[]){"expand", "relu", "silu"}[round / 3 % 3];
+    return TEXT("%%x = placeholder : u8[2, %d, %s]\n%%xs = get_attr : f32[] = [0.01]\n"
+                "%%xz = get_attr : s32[] = [120]\n"
+                "%%w = get_attr : s8[%d, %d, %s] = range(-127, 127)\n"
+                "%%ws = get_attr : f32[%s] = range(0.001, 0.002)\n"
+                "%%wz = get_attr : s32[%s] = range(%s)\n%%b = get_attr : f32[%d] = range(-1, 1)\n"
+                "%%dx = dequantize(%%x, %%xs, %%xz)\n"
+                "%%dw = dequantize(%%w, %%ws, %%wz, axis=%d, dtype=s8, qmin=-128, qmax=127)\n"
+                "%%y = conv_transpose(%%dx, %%dw%s, stride=[%s], dilation=[%s], pad_before=[%s], "
+                "pad_after=[%s], groups=%d)\n%%r = %s(%%y)\n%s",
+                inputs, lists[0], inputs, filters, lists[1], scales, scales,
+                round % 5 ? "0, 0" : "-5, 5", groups * filters, !by_group, round % 4 ? ", %b" : "",
+                lists[2], lists[3], lists[4], lists[5], groups, ending,
+                round % 7 ? "%q = quantize(%r, %xs, %xz)\noutput(%q)" : "output(%y)");
+}
+
+START_TEST(int8_transposed_convolutions_agree_to_the_bit) {
+    seed((uint64_t)_i);
+    fxq_graph *g = with_random_weights(coded_transposed_layer(_i));
+    const fxq_tensor *x = random_inputs(g);
+    const fxq_tensor *in_float = interpret(g, x);
+    fxq_run_passes(g, "simplify, lower", NULL);
+    assert_ok();
+    ck_assert(count_ops(g, "qconv_transpose") == 1 && count_ops(g, "quantize") == 0);
+    ck_assert_double_gt(sqnr_db(in_float, interpret(g, x)), _i % 7 ? 55 : 100);
+    compare_at(g, x, EXACT);
+    fxq_run_passes(g, "cpu", NULL);
+    ck_assert(count_ops(g, "qconv_transpose") == 0 && count_ops(g, "qconv") == 1);
+}
+END_TEST
+
 /* 255 * -128 in every product: pairs overflow int16, and 70,000 of them overflow int32. */
 START_TEST(full_scale_sums_are_exact) {
     int depth = (const int[]){2, 64, 65536, 70000}[_i];
@@ -604,6 +653,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, joins_and_gates_give_the_same_bits, 0, 20);
     tcase_add_loop_test(tests, slices_and_long_joins_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, transposed_convolutions_agree, 0, 40);
+    tcase_add_loop_test(tests, int8_transposed_convolutions_agree_to_the_bit, 0, 63);
     tcase_add_loop_test(tests, pools_agree, 0, 30);
     tcase_add_loop_test(tests, pools_of_volumes_agree, 0, 24);
     tcase_add_loop_test(tests, row_ops_products_and_transposes_agree, 0, 20);

@@ -97,7 +97,7 @@ const pass pass_cpu_forms = {
 const pass pass_cpu = {
     "cpu",
     "all that the cpu backend does to a lowered graph",
-    STEPS(&pass_project_inputs, &pass_fuse_float, &pass_channels_last, &pass_flatten_volumes,
-          &pass_split_transposed, &pass_split_group_norm, &pass_cpu_forms, &pass_canonicalize,
+    STEPS(&pass_project_inputs, &pass_fuse_float, &pass_channels_last, &pass_split_transposed,
+          &pass_flatten_volumes, &pass_split_group_norm, &pass_cpu_forms, &pass_canonicalize,
           &pass_cse, &pass_fold, &pass_dce),
 };

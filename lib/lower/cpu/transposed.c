@@ -1,142 +1,186 @@
-/* Transposed convolutions as plain ones.
+/* Transposed convolutions as plain ones, in float or in int8.
  *
  * Along an axis of stride s, result q * s + phase is a convolution of the input, at q, with taps
  * phase, phase + s and so on. So one convolution with a set of filters for each phase makes every
- * result, and a transpose interleaves them. */
+ * result, and a transpose interleaves them. Where a phase has fewer taps than the others, or
+ * dilation leaves gaps, its filter holds zeros. Integer sums are exact, so no int8 result changes.
+ */
 #include "lower/cpu/cpu.h"
 #include "lower/epilogue.h"
+#include "ops/layer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-/* With more excess work than this, the op's eval is as fast. */
-enum { MOST_EXCESS = 12, MOST_AXES = 2, ASSUMED_SIZE = 32 };
+/* How many times the needed work the convolution may do before the op's eval is as fast. The int8
+ * eval is plain, and the int8 kernels are the faster, so those may do more. */
+enum { MOST_FLOAT_EXCESS = 12, MOST_INT8_EXCESS = 128 };
+/* Stands in for a free spatial size. */
+enum { ASSUMED_SIZE = 32 };
 
 typedef struct phased_axis {
-    int64_t old_taps, stride, taps;
+    int64_t old_taps, dilation, stride;
+    int64_t taps;          /* of each phase's filter */
     int64_t before, after; /* the convolution's padding */
     int64_t skipped;       /* results that come before the first one wanted */
 } phased_axis;
 
 typedef struct phases {
-    phased_axis axes[MOST_AXES]; /* one that the op lacks comes first, with one tap and phase */
+    phased_axis axes[SPATIAL_AXES]; /* those that the op lacks come first, with one tap and phase */
     int spatial;
-    int64_t count, groups, inputs, filters; /* the last two are those of one group */
+    int64_t count; /* of phases, over all the axes */
+    layer_view old;
 } phases;
 
-/* False if more than half of the new taps would be zeros. */
+static bool is_int8(const fxq_node *n) {
+    return n->op == &op_qconv_transpose;
+}
+
+/* False if the padding is free or far wider than the window. In float it is also false if most of
+ * the new taps would be zeros. */
 static bool split_axis(const fxq_node *n, int index, phased_axis *axis) {
     const layer_attrs *a = n->attrs;
-    int64_t old_taps = arg(n, 1)->results->shape[2 + index];
+    int64_t old_taps = weight_of(n)->results->shape[2 + index];
     int64_t stride = a->stride.count ? a->stride.at[index] : 1;
+    int64_t dilation = a->dilation.count ? a->dilation.at[index] : 1;
+    int64_t reach = (old_taps - 1) * dilation + 1;
     fxq_dim before = a->pad_before.count ? a->pad_before.at[index] : 0;
     fxq_dim after = a->pad_after.count ? a->pad_after.at[index] : 0;
-    if (!dim_is_constant(before) || !dim_is_constant(after) || stride > 2 * old_taps ||
-        max64(llabs(before), llabs(after)) > old_taps + stride ||
-        (a->dilation.count && a->dilation.at[index] != 1))
+    if (!dim_is_constant(before) || !dim_is_constant(after) ||
+        max64(llabs(before), llabs(after)) > reach + stride ||
+        (!is_int8(n) && (stride > 2 * old_taps || dilation != 1)))
         return false;
-    int64_t taps = ceil_div(old_taps, stride);
+    int64_t taps = ceil_div(reach, stride);
     int64_t first = min64(floor_div(before, stride), taps - 1);
-    *axis = (phased_axis){old_taps,
-                          stride,
-                          taps,
-                          taps - 1 - first,
-                          max64(floor_div(old_taps - after - 1, stride), 0),
-                          before - first * stride};
+    *axis = (phased_axis){.old_taps = old_taps,
+                          .dilation = dilation,
+                          .stride = stride,
+                          .taps = taps,
+                          .before = taps - 1 - first,
+                          .after = max64(floor_div(reach - after - 1, stride), 0),
+                          .skipped = before - first * stride};
     return true;
 }
 
-/* How many times the needed work the convolution does, as it also multiplies its padding. */
-static double excess_work(const phased_axis *axis, fxq_dim size) {
+/* How many more windows the convolution has than the input has pixels, as a ratio. */
+static double excess_windows(const phased_axis *axis, fxq_dim size) {
     int64_t pixels = dim_is_constant(size) ? max64(size, 1) : ASSUMED_SIZE;
     return (double)(pixels + axis->before + axis->after - axis->taps + 1) / (double)pixels;
 }
 
+static bool has_constant_operands(const fxq_node *n) {
+    coded weight = coded_arg(n, OPERAND_WEIGHT);
+    coded y = coded_arg(n, OPERAND_RESULT);
+    return constant_of(weight.codes) && tensor_count(weight.codes->results) &&
+           is_absent_or_constant(weight.scale) && is_absent_or_constant(weight.zero_point) &&
+           is_absent_or_constant(bias_of(n)) && is_absent_or_constant(y.scale);
+}
+
 static bool split_into_phases(const fxq_node *n, phases *p) {
-    const fxq_tensor *weight = constant_of(arg(n, 1));
     int spatial = n->results->rank - 2;
-    if (!weight || !tensor_count(weight) || !is_absent_or_constant(arg(n, 2)) ||
-        spatial > MOST_AXES || !((const layer_attrs *)n->attrs)->channels_last)
+    if (!has_constant_operands(n) || (spatial == SPATIAL_AXES && !is_int8(n)) ||
+        !((const layer_attrs *)n->attrs)->channels_last)
         return false;
-    int64_t groups = ((const layer_attrs *)n->attrs)->groups;
-    const phased_axis none = {1, 1, 1};
-    *p = (phases){{none, none}, spatial, 1, groups, weight->shape[0] / groups, weight->shape[1]};
+    const phased_axis none = {1, 1, 1, 1};
+    *p = (phases){{none, none, none}, spatial, 1, layer_view_of(n)};
     double excess = 1;
+    double growth = 1; /* of the weight, by the zeros that it gains */
     for (int i = 0; i < spatial; i++) {
-        phased_axis *axis = &p->axes[MOST_AXES - spatial + i];
+        phased_axis *axis = &p->axes[SPATIAL_AXES - spatial + i];
         if (!split_axis(n, i, axis))
             return false;
         p->count *= axis->stride;
-        excess *= excess_work(axis, arg(n, 0)->results->shape[1 + i]);
+        excess *= excess_windows(axis, input_of(n)->results->shape[1 + i]);
+        growth *= (double)(axis->taps * axis->stride) / (double)axis->old_taps;
     }
-    return excess <= MOST_EXCESS;
+    int64_t elements = tensor_count(weight_of(n)->results);
+    return is_int8(n) ? fmax(excess, 1) * growth <= MOST_INT8_EXCESS &&
+                            spend_on_folding(n->graph, size_mul(elements, (int64_t)growth) / 4)
+                      : excess <= MOST_FLOAT_EXCESS && spend_on_folding(n->graph, elements);
 }
 
-/* The old tap behind a new one, or -1. */
-static int64_t old_tap(const phased_axis *axis, int64_t phase, int64_t index) {
-    int64_t old = (axis->taps - 1 - index) * axis->stride + phase;
-    return old < axis->old_taps ? old : -1;
+/* The old tap behind tap `index` of that phase's filter, or -1 if there is none. Each number runs
+ * over all the axes. */
+static int64_t old_tap(const phases *p, int64_t phase, int64_t index) {
+    int64_t old = 0;
+    int64_t inner = 1;
+    for (int i = SPATIAL_AXES - 1; i >= 0; i--) {
+        const phased_axis *a = &p->axes[i];
+        int64_t offset = (a->taps - 1 - index % a->taps) * a->stride + phase % a->stride;
+        if (offset % a->dilation || offset / a->dilation >= a->old_taps)
+            return -1;
+        old += offset / a->dilation * inner;
+        inner *= a->old_taps;
+        index /= a->taps;
+        phase /= a->stride;
+    }
+    return old;
 }
 
-static float *fill_filter(const phases *p, int64_t phase, const float *first_input, float *to) {
-    const phased_axis *y = &p->axes[0];
-    const phased_axis *x = &p->axes[1];
-    for (int64_t input = 0; input < p->inputs; input++) {
-        const float *from = first_input + input * p->filters * y->old_taps * x->old_taps;
-        for (int64_t i = 0; i < y->taps; i++) {
-            int64_t row = old_tap(y, phase / x->stride, i);
-            for (int64_t j = 0; j < x->taps; j++) {
-                int64_t column = old_tap(x, phase % x->stride, j);
-                *to++ = row < 0 || column < 0 ? 0 : from[row * x->old_taps + column];
-            }
+/* The new filters are ordered by group, phase and old filter. This gives the old output channel. */
+static int64_t old_filter(const phases *p, int64_t filter) {
+    int64_t per_group = p->old.outputs / p->old.groups;
+    return filter / (p->count * per_group) * per_group + filter % per_group;
+}
+
+static fxq_node *phased_weight(const coded *weight, const phases *p) {
+    const layer_view *v = &p->old;
+    coded_tensor old = tensors_of(*weight);
+    fxq_tensor type = {old.codes->dtype, 2, {p->count * v->outputs, v->inputs}};
+    assert(type.dtype == FXQ_F32 || type.dtype == FXQ_S8);
+    for (int i = SPATIAL_AXES - p->spatial; i < SPATIAL_AXES; i++)
+        type.shape[type.rank++] = p->axes[i].taps;
+    int64_t taps = shape_product(&type, 2, type.rank);
+    constant *c = constant_new(weight->codes->graph->ctx, &type);
+    for (int64_t line = 0; c && line < type.shape[0] * taps; line++) {
+        int64_t filter = line / taps;
+        int64_t output = old_filter(p, filter);
+        int64_t source = old_tap(p, filter / (v->outputs / v->groups) % p->count, line % taps);
+        int8_t zero = old.zero_point ? (int8_t)coded_qparams(&old, output).zero_point : (int8_t)0;
+        int64_t from = row_start(v, output) + source;
+        int64_t to = filter * v->inputs * taps + line % taps;
+        for (int64_t i = 0; i < v->inputs; i++, from += v->column_step, to += taps) {
+            if (type.dtype == FXQ_F32)
+                ((float *)c->tensor.data)[to] = source < 0 ? 0 : v->weights[from];
+            else
+                ((int8_t *)c->tensor.data)[to] =
+                    (int8_t)(source < 0 ? zero : ((const int8_t *)old.codes->data)[from]);
         }
     }
-    return to;
+    return graph_constant(weight->codes->graph, weight->codes->target, c);
 }
 
-/* The new filters are ordered by group, phase and old filter. */
-static fxq_node *phased_weight(const fxq_node *old, const phases *p) {
-    fxq_tensor type = {FXQ_F32, 2, {p->groups * p->count * p->filters, p->inputs}};
-    for (int i = MOST_AXES - p->spatial; i < MOST_AXES; i++)
-        type.shape[type.rank++] = p->axes[i].taps;
+/* Repeats a value for each output channel over the phases. A scalar or NULL stays as it is. */
+static fxq_node *phased_vector(fxq_node *old, const phases *p) {
+    if (!old || !old->results->rank)
+        return old;
+    fxq_tensor type = {old->results->dtype, 1, {p->count * p->old.outputs}};
     constant *c = constant_new(old->graph->ctx, &type);
-    float *to = c ? c->tensor.data : NULL;
-    for (int64_t i = 0; to && i < type.shape[0]; i++) {
-        int64_t filter = i / (p->count * p->filters) * p->inputs * p->filters + i % p->filters;
-        to = fill_filter(p, i / p->filters % p->count,
-                         (const float *)old->results->data +
-                             filter * p->axes[0].old_taps * p->axes[1].old_taps,
-                         to);
-    }
+    for (int64_t i = 0; c && i < type.shape[0]; i++)
+        memcpy(element_address(&c->tensor, i), element_address(old->results, old_filter(p, i)),
+               dtypes[type.dtype].size);
     return graph_constant(old->graph, old->target, c);
 }
 
-static fxq_node *phased_bias(fxq_node *old, const phases *p) {
-    if (!old)
-        return NULL;
-    shape_attrs apart = {{3, {p->groups, 1, p->filters}}};
-    shape_attrs repeated = {{3, {p->groups, p->count, p->filters}}};
-    shape_attrs flat = {{1, {p->groups * p->count * p->filters}}};
-    fxq_node *bias = fxq_node_fold(CALL(old->graph, &op_reshape, &apart, old));
-    bias = fxq_node_fold(CALL(old->graph, &op_expand, &repeated, bias));
-    return fxq_node_fold(CALL(old->graph, &op_reshape, &flat, bias));
-}
-
-/* From [image, y, x, group, y phase, x phase, filter] to the wanted pixels. */
+/* From [image and z, y, x, group, z phase, y phase, x phase, filter] to the wanted pixels. */
 static fxq_node *interleave(fxq_node *phased, const phases *p, const fxq_tensor *wanted) {
     fxq_graph *g = phased->graph;
     const fxq_dim *size = phased->results->shape;
-    shape_attrs apart = {{7,
-                          {size[0], p->spatial > 1 ? size[1] : 1, size[p->spatial], p->groups,
-                           p->axes[0].stride, p->axes[1].stride, p->filters}}};
-    transpose_attrs order = {{7, {0, 1, 4, 2, 5, 3, 6}}};
+    int spatial = p->spatial;
+    shape_attrs apart = {
+        {8,
+         {spatial > 2 ? dim_mul(&g->dims, size[0], size[1]) : size[0],
+          spatial > 1 ? size[spatial - 1] : 1, size[spatial], p->old.groups, p->axes[DEPTH].stride,
+          p->axes[HEIGHT].stride, p->axes[WIDTH].stride, p->old.outputs / p->old.groups}}};
+    transpose_attrs order = {{8, {0, 4, 1, 5, 2, 6, 3, 7}}};
     shape_attrs joined = {{wanted->rank, {size[0]}}};
-    const phased_axis *axes = p->axes + MOST_AXES - p->spatial;
-    for (int i = 0; i < p->spatial; i++)
+    const phased_axis *axes = p->axes + SPATIAL_AXES - spatial;
+    for (int i = 0; i < spatial; i++)
         joined.shape.at[1 + i] = dim_mul(&g->dims, size[1 + i], axes[i].stride);
-    joined.shape.at[1 + p->spatial] = p->groups * p->filters;
+    joined.shape.at[1 + spatial] = p->old.outputs;
     fxq_node *y = CALL(g, &op_transpose, &order, CALL(g, &op_reshape, &apart, phased));
     y = CALL(g, &op_reshape, &joined, y);
-    for (int i = 0; i < p->spatial; i++) {
+    for (int i = 0; i < spatial; i++) {
         slice_attrs part = {1 + i, axes[i].skipped, wanted->shape[1 + i], 1};
         if (part.count != joined.shape.at[1 + i])
             y = CALL(g, &op_slice, &part, y);
@@ -145,33 +189,43 @@ static fxq_node *interleave(fxq_node *phased, const phases *p, const fxq_tensor 
 }
 
 static void replace_layer(fxq_graph *g, fxq_node *n, const phases *p) {
-    layer_attrs a = {.pad_before = {p->spatial},
-                     .pad_after = {p->spatial},
-                     .groups = p->groups,
-                     .channels_last = true,
-                     .min = -INFINITY,
-                     .max = INFINITY};
+    layer_attrs a = *(const layer_attrs *)n->attrs;
+    a.stride = a.dilation = (int_list){0};
+    a.pad_before = a.pad_after = (int_list){p->spatial};
     for (int i = 0; i < p->spatial; i++) {
-        a.pad_before.at[i] = p->axes[MOST_AXES - p->spatial + i].before;
-        a.pad_after.at[i] = p->axes[MOST_AXES - p->spatial + i].after;
+        a.pad_before.at[i] = p->axes[SPATIAL_AXES - p->spatial + i].before;
+        a.pad_after.at[i] = p->axes[SPATIAL_AXES - p->spatial + i].after;
     }
-    fxq_node *last = only_user(n) && absorb_bounds(&a, only_user(n)) ? only_user(n) : n;
+    /* Lowering has given the int8 op its activation already. */
+    fxq_node *last = n;
+    if (!is_int8(n)) {
+        a.min = -INFINITY;
+        a.max = INFINITY;
+        last = only_user(n) && absorb_bounds(&a, only_user(n)) ? only_user(n) : n;
+    }
     graph_insert_before(g, n);
-    fxq_node *weight = phased_weight(arg(n, 1), p);
-    fxq_node *bias = phased_bias(arg(n, 2), p);
-    fxq_node *phased = CALL(g, &op_fused_conv, &a, arg(n, 0), weight, bias);
+    coded operands[] = {coded_arg(n, OPERAND_INPUT), coded_arg(n, OPERAND_WEIGHT), {bias_of(n)}};
+    coded *weight = &operands[OPERAND_WEIGHT];
+    coded y = coded_arg(n, OPERAND_RESULT);
+    weight->codes = phased_weight(weight, p);
+    fxq_node **vectors[] = {&weight->scale, &weight->zero_point, &operands[OPERAND_BIAS].codes,
+                            &y.scale};
+    for (size_t i = 0; i < COUNT_OF(vectors); i++)
+        *vectors[i] = phased_vector(*vectors[i], p);
+    fxq_node *phased = call_coded(g, is_int8(n) ? &op_qconv : &op_fused_conv, &a, operands, 3,
+                                  y.scale ? &y : NULL);
     if (phased)
         node_replace(last, interleave(phased, p, n->results));
 }
 
 static void split_transposed(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
-    if (!graph_may_call(g, &op_conv_transpose) || pass_keeps(args, &op_conv_transpose))
+    if (!graph_may_call(g, &op_conv_transpose) && !graph_may_call(g, &op_qconv_transpose))
         return;
     EACH_NODE(n, g) {
         phases p;
-        if (is_call(n, &op_conv_transpose) && split_into_phases(n, &p) &&
-            spend_on_folding(g, tensor_count(arg(n, 1)->results)))
+        if ((is_call(n, &op_conv_transpose) || is_int8(n)) && !pass_keeps(args, n->op) &&
+            split_into_phases(n, &p))
             replace_layer(g, n, &p);
     }
 }

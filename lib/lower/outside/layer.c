@@ -1,4 +1,5 @@
 /* What support tests and converters are told of a node. */
+#include "ops/layer.h"
 #include "lower/outside/outside.h"
 #include "ops/lowered.h"
 
@@ -19,9 +20,7 @@ static void describe_codes(arena *a, fxq_value *v) {
     v->scales = scale->data;
     v->zero_points = zero_points;
     /* A layer's result has a scale for each channel, wherever its layout puts those. */
-    v->axis = n->op == &op_qconv     ? channel_axis(n->attrs, n->results->rank)
-              : n->op == &op_qlinear ? n->results->rank - 1
-                                     : q.axis;
+    v->axis = is_int8_layer(n) ? layer_channel_axis(n) : q.axis;
     for (int64_t i = 0; i < v->scale_count; i++) {
         zero_points[i] = (int32_t)element_integer(zero, zero->rank ? i : 0);
         v->min = fmin(v->min, (double)(dtypes[codes].lowest - zero_points[i]) * v->scales[i]);

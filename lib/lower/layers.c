@@ -1,0 +1,92 @@
+/* Turning each layer that reads dequantized codes into the int8 op that its descriptor names. */
+#include "lower/qdq.h"
+#include "ops/layer.h"
+
+#include <assert.h>
+
+/* One scale can be taken out of a layer's sums. So can one for each row, if rows are not mixed. */
+static bool suits_as_input(const fxq_node *layer, const coded *x) {
+    const fxq_tensor *scale = x->scale->results;
+    const fxq_tensor *codes = x->codes->results;
+    bool by_row = !reads_windows(layer) && scale->rank == codes->rank && last_dim(scale) == 1;
+    for (int axis = 0; by_row && axis < codes->rank - 1; axis++)
+        by_row = dims_may_equal(&layer->graph->dims, scale->shape[axis], codes->shape[axis]);
+    return x->encoding.dtype == FXQ_U8 && (scale->rank == 0 || by_row);
+}
+
+static bool suits_as_weight(const fxq_node *layer, const coded *w) {
+    if (!constant_of(w->codes) || !has_byte_codes(w->encoding) || w->scale->results->rank > 1)
+        return false;
+    layer_view v = layer_view_of(layer);
+    if (v.output_axis && !(tensor_count(w->codes->results) && has_constant_qparams(tensors_of(*w))))
+        return false;
+    return w->scale->results->rank == 0 || has_one_scale_per_row(&v, w->encoding.axis);
+}
+
+static fxq_node *codes_by_row(const layer_view *v, const fxq_node *codes) {
+    fxq_tensor type = type_of(codes->results);
+    assert(dtypes[type.dtype].size == 1);
+    type.shape[0] = v->outputs;
+    type.shape[1] = v->inputs;
+    constant *rows = constant_new(codes->graph->ctx, &type);
+    for (int64_t o = 0; rows && o < v->outputs; o++)
+        for (int64_t i = 0; i < v->inputs; i++)
+            memcpy(element_address(&rows->tensor, (o * v->inputs + i) * v->taps),
+                   element_address(codes->results, row_start(v, o) + i * v->column_step),
+                   (size_t)v->taps);
+    return graph_constant(codes->graph, codes->target, rows);
+}
+
+/* For scales or zero points along `axis`. A scalar stays one, since its bias rounds differently. */
+static fxq_node *params_by_row(const layer_view *v, fxq_node *params, int axis) {
+    const fxq_tensor *old = params->results;
+    if (!old->rank)
+        return params;
+    constant *c = constant_new(params->graph->ctx, &(fxq_tensor){old->dtype, 1, {v->outputs}});
+    for (int64_t o = 0; c && o < v->outputs; o++)
+        element_set_real(&c->tensor, o, element_real(old, scale_of_row(v, o, axis, old->shape[0])));
+    return graph_constant(params->graph, params->target, c);
+}
+
+/* Every int8 layer takes s8 codes with the outputs on axis 0. All zeros after an error. */
+static coded int8_weight(const fxq_node *layer) {
+    const fxq_node *d = weight_of(layer);
+    d = coded_arg(d, OPERAND_INPUT).encoding.dtype == FXQ_U8 ? with_other_sign(d) : d;
+    coded w = d ? coded_arg(d, OPERAND_INPUT) : (coded){0};
+    layer_view v = layer_view_of(layer);
+    if (!d || !v.output_axis)
+        return w;
+    int axis = w.encoding.axis;
+    return (coded){codes_by_row(&v, w.codes), params_by_row(&v, w.scale, axis),
+                   params_by_row(&v, w.zero_point, axis)};
+}
+
+static void lower_layer(fxq_node *n) {
+    if (!is_call(input_of(n), &op_dequantize) || !is_call(weight_of(n), &op_dequantize))
+        return;
+    coded x = coded_arg(input_of(n), OPERAND_INPUT);
+    coded w = coded_arg(weight_of(n), OPERAND_INPUT);
+    if (!suits_as_input(n, &x) || !suits_as_weight(n, &w))
+        return;
+    /* The int8 op's own literals start as an epilogue that changes nothing. */
+    layer_attrs a = {0};
+    assert(n->op->attrs_size == 0 || n->op->attrs_size == sizeof a);
+    if (n->op->attrs_size)
+        a = *(const layer_attrs *)n->attrs;
+    a.min = -INFINITY;
+    a.max = INFINITY;
+    a.qmax = UINT8_MAX;
+    graph_insert_before(n->graph, n);
+    coded operands[] = {x, int8_weight(n), {bias_of(n)}};
+    if (!failed(n->graph->ctx))
+        node_replace(n, call_coded(n->graph, n->op->layer->int8, &a, operands, 3, NULL));
+}
+
+void lower_layers(fxq_graph *g) {
+    if (!graph_may_call(g, &op_dequantize))
+        return;
+    EACH_NODE(n, g) {
+        if (has_int8_form(n) && !failed(g->ctx))
+            lower_layer(n);
+    }
+}
