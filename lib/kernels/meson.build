@@ -4,6 +4,7 @@ core_sources += files(
   'products/matrices.c',
   'products/panels.c',
   'products/patches.c',
+  'products/scans.c',
   'ranges.c',
   'select.c',
 )

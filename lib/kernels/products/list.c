@@ -1,5 +1,5 @@
 /* Each instruction set's products, best first. A layer gets the first whose method accepts it and
- * whose packer takes its weights.
+ * whose packer takes its weights. To add one, include its header here and give it a row.
  *
  * This file is compiled once for each set, with that set's vectors. A build that only multiplies
  * codes faster, such as VNNI, lists its int8 products ahead of all those of its base set. */

@@ -4,7 +4,6 @@
 #include "kernels/products/panels.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct packer {
@@ -24,26 +23,6 @@ typedef struct packer {
     char *lines;       /* one for each column of a panel */
     char *zero_points; /* a filter's worth of them; NULL if all are 0 */
 } packer;
-
-/* Both forms are written as distances between bytes, for which processors have one instruction. */
-int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes) {
-    const uint8_t origin = magnitudes ? 128 : 0;
-    int32_t total = 0;
-    for (int64_t k = 0; k < count; k++)
-        total += abs((uint8_t)(weights[k] + 128) - origin);
-    return total - (128 - origin) * (int32_t)count;
-}
-
-/* Whether each two neighbouring weights times any two codes add up within 16 bits. */
-static bool pairs_fit(const int8_t *weights, int64_t count) {
-    enum { LIMIT = INT16_MAX / UINT8_MAX };
-    uint16_t largest = 0;
-    for (int64_t i = 0; i < count; i += 2) {
-        uint16_t shifted = (uint16_t)(weights[i] + weights[i + 1] + LIMIT);
-        largest = shifted > largest ? shifted : largest;
-    }
-    return largest <= 2 * LIMIT;
-}
 
 static bool has_codes(const packer *p) {
     return p->layout.epilogue.kind != PRODUCT_FLOAT;

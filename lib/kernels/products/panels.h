@@ -64,8 +64,12 @@ static inline gemm_columns panel_columns(const packed_panels *l, const packed_pa
                           values + 3 * width, values + 4 * width};
 }
 
+/* scans.c */
+
 /* The sum of the weights, or of their magnitudes. */
 int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes);
+/* Whether each two neighbouring weights times any two codes add up within 16 bits. */
+bool pairs_fit(const int8_t *weights, int64_t count);
 
 /* direct.c */
 
