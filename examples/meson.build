@@ -6,7 +6,7 @@ fashion_demo = executable(
 fashion_model = files('fashion/model.onnx')
 
 # tests/installed.sh builds these again, against the installed library.
-foreach name : ['build_graph', 'custom_backend', 'custom_op', 'custom_pass']
+foreach name : ['build_graph', 'custom_backend', 'custom_kernel', 'custom_op', 'custom_pass']
   executable(name, name + '.c', dependencies: fxq_dep, kwargs: in_build)
 endforeach
 server = executable(

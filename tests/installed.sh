@@ -79,6 +79,7 @@ while read -r name expected; do
 done <<'TABLE'
 build_graph y = 0 12
 custom_backend acme gave 0 18
+custom_kernel acme-neg gave 2 -3
 custom_op y = -0.5 4
 custom_pass = relu(%x)
 TABLE

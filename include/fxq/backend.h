@@ -1,8 +1,14 @@
 /* Adding a backend. docs/backends.md is the guide.
  *
- * Compiling asks a backend which nodes it supports, and groups those into regions. The rest run on
- * "cpu". Each session then has each region converted into a network of its own, and again when the
- * sizes change. Sessions call back from their own threads, at the same time, and share only `user`.
+ * A backend names the passes that prepare a graph for it, and has converters, which take the nodes
+ * that they support in one of two ways:
+ *
+ * - With a `kernel`, a converter computes one node, in fxq's memory and on its threads.
+ * - With `convert`, it adds nodes to a network of the backend's own. Such nodes are grouped into
+ *   regions. Each session has a network built for each region, and again when the sizes change.
+ *
+ * The other nodes run on the kernels of "cpu". Sessions call back from their own threads, at the
+ * same time, and share only `user`, `detail` and packed weights.
  *
  * Callbacks that return text give NULL, or else what is wrong. The text is copied at once. */
 #ifndef FXQ_BACKEND_H
@@ -71,6 +77,71 @@ FXQ_API fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node)
 FXQ_API fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node,
                                       const char *name);
 
+/* What a kernel's `pack` and `bind` see. Borrowed for the length of the callback. */
+typedef struct fxq_kernel_setup {
+    size_t size;
+    const void *detail; /* the converter's */
+    int arg_count;
+    int threads; /* the session's; 0 in `pack` */
+    /* An absent argument is NULL. Only constants have data, and sizes may be free in `pack`. */
+    const fxq_tensor *const *args;
+    const fxq_tensor *results;
+    const void *packed; /* what `pack` wrote */
+    /* The library's own. */
+    const void *op;
+    const struct fxq_kernel_set *isa;
+    void *packing;
+} fxq_kernel_setup;
+
+/* All that a kernel's `run` sees. */
+typedef struct fxq_kernel_call {
+    size_t size;
+    const void *bound;     /* what `bind` wrote */
+    const void *const *in; /* the elements of each argument; NULL for an absent one */
+    void *const *out;      /* and of each result */
+    void *scratch;         /* aligned to 64 bytes */
+    const void *packed;
+    /* The library's own. */
+    const struct fxq_kernel_set *isa;
+    void *pool, *lost_nan;
+} fxq_kernel_call;
+
+enum { FXQ_KERNEL_DECLINES = -1 };
+
+/* Computes one node in place of its op's own, slow definition. It is not bound or run for an empty
+ * result. An elementwise op's result may always lie where an argument of its size does. */
+typedef struct fxq_kernel {
+    size_t size;
+    const char *name; /* for fxq_step and profiles */
+    size_t bound_bytes;
+    /* When sizes change: fills in `bound`, and returns the bytes of scratch space that `run` needs.
+     * FXQ_KERNEL_DECLINES leaves these sizes to the op's definition. */
+    int64_t (*bind)(const fxq_kernel_setup *setup, void *bound);
+    /* False, before anything is written, leaves this run to the op's definition, which names the
+     * error in bad data. */
+    bool (*run)(const fxq_kernel_call *call);
+    /* Once, when compiling: lays out constants in fxq_kernel_packed_memory(). May be NULL. */
+    void (*pack)(const fxq_kernel_setup *setup);
+    /* Bit masks of the op's arguments, numbered without its scales and zero points: bit 1 is the
+     * weight of both conv and qconv. The run fails if a kernel with `packs` declines, or if one
+     * with either returns false. */
+    unsigned packs;      /* constants that only `pack` reads, so that the program may free them */
+    unsigned overwrites; /* the result may take their memory, when it is the same size */
+    size_t bound_bytes_per_argument; /* for a bound struct that ends with an array */
+} fxq_kernel;
+
+/* The node's literal, filled in as by fxq_layer_literal(). An unknown name is an error. */
+FXQ_API fxq_literal fxq_kernel_literal(const fxq_kernel_setup *setup, const char *name);
+/* For `pack`: the zeroed block that becomes `packed`, and lasts as long as the program. NULL fails
+ * the compile. */
+FXQ_API void *fxq_kernel_packed_memory(const fxq_kernel_setup *setup, size_t bytes);
+/* For `run`: calls the task for each index below `count`, on the session's threads, and waits.
+ * `thread` is below the setup's `threads`, and no two running tasks have the same. */
+typedef void fxq_kernel_task(const void *job, int64_t index, int thread);
+FXQ_API void fxq_kernel_parallel(const fxq_kernel_call *call, int64_t count, fxq_kernel_task *task,
+                                 const void *job);
+
+/* It has either `convert` or `kernel`. */
 typedef struct fxq_converter_def {
     size_t size;
     const char *pattern; /* an op's name, or a pattern as in docs/rewriting.md */
@@ -79,14 +150,15 @@ typedef struct fxq_converter_def {
     /* Adds to the network. Layers come in an order in which they can run. One with an empty result
      * is left out, as is one that only a branch that is not taken needs. */
     const char *(*convert)(const fxq_layer *layer);
-    const void *detail; /* kept as it is, for the callbacks */
+    const void *detail;       /* kept as it is, for the callbacks */
+    const fxq_kernel *kernel; /* for one op, not a pattern */
 } fxq_converter_def;
 
 /* For a backend that may turn NaN into a number, as quantizing and many clamps do. A run in which a
  * region's f32 inputs are not all finite computes that region without the backend, slowly. */
 enum { FXQ_BACKEND_FINITE_ONLY = 1 << 0 };
 
-/* Only `name` and `run` are required. */
+/* `name` is required, and so is `run` if a converter has `convert`. */
 typedef struct fxq_backend_def {
     size_t size;
     const char *name;
@@ -110,7 +182,8 @@ typedef struct fxq_backend_def {
 } fxq_backend_def;
 
 /* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of
- * the converters that support a node, the one added first gets it. */
+ * the converters that support a node, the one added first gets it, but a region comes before a
+ * kernel. Converters may be added to "cpu" and "reference" too. */
 FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def);
 FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
                                           const fxq_converter_def *def);
@@ -123,7 +196,7 @@ typedef struct fxq_partition {
     int region_count;
     /* By fxq_node_id(). */
     const int *regions;         /* -1 outside them */
-    const char *const *reasons; /* why a call was left to "cpu"; otherwise NULL */
+    const char *const *reasons; /* why the backend does not take a call; otherwise NULL */
 } fxq_partition;
 
 /* For fxq_partition_free(). It borrows nothing from the graph. */

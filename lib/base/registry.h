@@ -9,7 +9,8 @@ typedef struct registry {
     map ops;
     VEC(const struct pass *) passes;
     VEC(const struct target_op *) quantized_ops;
-    VEC(const struct outside_backend *) backends;
+    VEC(struct registered_backend *) backends;
+    bool has_builtin_backends;
 } registry;
 
 /* Made on first use. NULL if the context has an error. */

@@ -109,16 +109,28 @@ static unsigned arguments_of(const fxq_op *op, unsigned operands) {
     return arguments;
 }
 
-void program_set_kernel(fxq_program *p, step *s, const kernel *k, const op_call *c) {
+kernel_setup program_kernel_setup(const fxq_program *p, const step *s, const op_call *c) {
+    return (kernel_setup){
+        sizeof(kernel_setup),     s->detail, c->count,     .args = c->in, .results = c->out,
+        .packed = s->packed.data, .op = c,   .isa = p->isa};
+}
+
+void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *detail,
+                        const op_call *c) {
     assert(s->region == NO_REGION && (k->pack || !k->packs));
     s->kernel = k;
     s->overwrites = arguments_of(c->op, k->overwrites);
-    if (k->pack)
-        s->packed = k->pack(&p->arena, p->isa, c);
+    s->detail = detail;
+    if (k->pack) {
+        kernel_packing packing = {&p->arena, &s->packed};
+        kernel_setup setup = program_kernel_setup(p, s, c);
+        setup.packing = &packing;
+        k->pack(&setup);
+    }
     unsigned packed = failed(c->ctx) ? 0 : arguments_of(c->op, k->packs);
     for (int i = 0; packed >> i; i++) {
         fxq_node *value = arg(s->node, i);
-        if (value && packed & 1U << i && --p->readers[value->id] == 0)
+        if (constant_of(value) && packed & 1U << i && --p->readers[value->id] == 0)
             node_drop_data(value);
     }
 }

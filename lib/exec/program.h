@@ -29,6 +29,7 @@ bool leaves_region(const int *regions, const fxq_node *n);
 typedef struct step {
     const fxq_node *node;
     const kernel *kernel; /* NULL for the op's own eval, or for a view */
+    const void *detail;   /* for the kernel's setup */
     packed_weights packed;
     unsigned overwrites; /* the kernel's, as a bit mask of arguments */
     int region;
@@ -45,7 +46,7 @@ enum { NO_BUFFER = -1 };
 struct fxq_program {
     fxq_graph *graph;
     arena arena;
-    const struct kernel_set *isa;
+    const struct fxq_kernel_set *isa;
     const char *isa_name;
     delegate delegate;
     VEC(step) steps;
@@ -61,6 +62,9 @@ fxq_program *program_new(fxq_graph *g);
 fxq_program *program_with_regions(fxq_graph *g, delegate d);
 /* Gives the step its kernel, and packs its weights. The constants that were packed are let go,
  * unless something else still reads them. Of `c`, only literals and constants have values. */
-void program_set_kernel(fxq_program *p, step *s, const kernel *k, const op_call *c);
+void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *detail,
+                        const op_call *c);
+/* What the step's `pack` and `bind` have in common. */
+kernel_setup program_kernel_setup(const fxq_program *p, const step *s, const op_call *c);
 
 #endif

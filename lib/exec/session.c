@@ -6,8 +6,6 @@
 #include "base/float_mode.h"
 #include "base/progress.h"
 
-#include <assert.h>
-
 /* Makes room for what the kernels bind, so that binding allocates nothing. */
 static void init_steps(fxq_session *s) {
     const fxq_program *p = s->program;
@@ -130,13 +128,18 @@ static void bind_step(const fxq_session *s, const step *compiled, bound_step *b)
     *b = (bound_step){s->binding.skipped[id] ? NULL : &s->binding.calls[id], .bound = b->bound};
     if (!b->op || !compiled->kernel || tensor_count(b->op->out) == 0)
         return;
-    kernel_setup setup = {b->op, s->program->isa, compiled->packed.data, pool_threads(s->pool)};
+    kernel_setup setup = program_kernel_setup(s->program, compiled, b->op);
+    setup.threads = pool_threads(s->pool);
     int64_t scratch_bytes = compiled->kernel->bind(&setup, b->bound);
-    assert(scratch_bytes >= 0 || (scratch_bytes == KERNEL_DECLINES && !compiled->kernel->packs));
-    if (scratch_bytes != KERNEL_DECLINES) {
+    if (scratch_bytes >= 0) {
         b->kernel = compiled->kernel;
         b->scratch_bytes = scratch_bytes;
+    } else if (compiled->kernel->packs) {
+        error_set(s->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "kernel '%s' declined sizes after it packed weights", compiled->kernel->name);
     }
+    if (failed(s->ctx))
+        blame(s->ctx, compiled->node);
 }
 
 static bool bind_next_stage(fxq_session *s) {
@@ -145,8 +148,10 @@ static bool bind_next_stage(fxq_session *s) {
     if (s->bound_stages ? !binding_advance(&s->binding, p->steps.at[stage->first - 1].node)
                         : !binding_update(&s->binding, s->inputs))
         return false;
-    for (size_t i = stage->first; i < stage->end; i++)
+    for (size_t i = stage->first; i < stage->end && !failed(s->ctx); i++)
         bind_step(s, &p->steps.at[i], &s->calls[i]);
+    if (failed(s->ctx))
+        return false;
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
     stage->bytes = (size_t)s->plan.bytes;
     if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
@@ -173,9 +178,9 @@ static bool run_kernel(const fxq_session *s, const step *compiled, const bound_s
         s->arguments[i] = c->in[i] ? c->in[i]->data : NULL;
     for (int i = 0, count = op_result_count(c->op); i < count; i++)
         results[i] = c->out[i].data;
-    return b->kernel->run(&(kernel_call){b->bound, s->arguments, results, b->scratch,
-                                         compiled->packed.data, s->program->isa, s->pool,
-                                         c->lost_nan});
+    return b->kernel->run(&(kernel_call){sizeof(kernel_call), b->bound, s->arguments, results,
+                                         b->scratch, compiled->packed.data, s->program->isa,
+                                         s->pool, c->lost_nan});
 }
 
 /* Returns the name of what ran. */
@@ -187,8 +192,10 @@ static const char *run_step(const fxq_session *s, const step *compiled, const bo
     }
     if (b->kernel && run_kernel(s, compiled, b))
         return b->kernel->name;
-    assert(!b->kernel || (!b->kernel->packs && !b->kernel->overwrites));
-    op_eval(c);
+    if (b->kernel && (b->kernel->packs || b->kernel->overwrites))
+        error_set(s->ctx, FXQ_ERROR_UNSUPPORTED, "kernel '%s' failed", b->kernel->name);
+    else
+        op_eval(c);
     return "eval";
 }
 

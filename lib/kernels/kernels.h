@@ -126,7 +126,7 @@ typedef struct window_kernels {
                         int64_t columns, int64_t column_step);
 } window_kernels;
 
-typedef struct kernel_set {
+typedef struct fxq_kernel_set {
     const struct product_list *products;  /* for layers; use them through product.h */
     const struct product *matrix_product; /* for two activations; use it through matrices.h */
     const float_kernels *floats;

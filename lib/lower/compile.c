@@ -1,18 +1,10 @@
-/* From a graph to a program. */
+/* From a graph to a program: the backend's passes, the order of the steps, regions, and kernels. */
 #include "base/float_mode.h"
 #include "base/progress.h"
-#include "base/registry.h"
 #include "exec/schedule.h"
 #include "ir/print.h"
-#include "lower/cpu/cpu.h"
-#include "lower/outside/outside.h"
-
-static const backend backends[] = {
-    {"cpu", "simplify, lower, cpu",
-     (const converter *const[]){cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
-                                cpu_recurrent, reference_converters, NULL}},
-    {"reference", "simplify, lower", (const converter *const[]){reference_converters, NULL}},
-};
+#include "lower/backend.h"
+#include "lower/backends/backends.h"
 
 /* A result must not point into the caller's input, which may be gone when it is read. */
 static void copy_passed_inputs(fxq_graph *g) {
@@ -27,53 +19,8 @@ static void copy_passed_inputs(fxq_graph *g) {
     }
 }
 
-static const converter *find_converter(const backend *b, const fxq_node *n, const op_call *c) {
-    for (const converter *const *table = b->tables; *table; table++)
-        for (const converter *row = *table; row->op; row++)
-            if (row->op == n->op && (!row->supports || row->supports(n, c)))
-                return row;
-    return NULL;
-}
-
-static void choose_kernel(fxq_program *p, const backend *b, step *s) {
-    const fxq_tensor *few[MAX_PARAMS];
-    const fxq_tensor **in = s->node->arg_count <= MAX_PARAMS
-                                ? few
-                                : ARENA_NEW(&p->arena, const fxq_tensor *, s->node->arg_count);
-    if (!in || s->region != NO_REGION)
-        return;
-    op_call call = node_call(s->node, in, s->node->results);
-    const converter *chosen = find_converter(b, s->node, &call);
-    if (chosen)
-        program_set_kernel(p, s, chosen->kernel, &call);
-}
-
-bool is_builtin_backend(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(backends); i++)
-        if (strcmp(backends[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-/* What a registered backend leaves runs on the first. */
-static const backend *find_backend(fxq_context *ctx, const char *name) {
-    if (outside_backend_find(ctx, name))
-        return backends;
-    if (!name || is_builtin_backend(name))
-        return FIND_NAMED(ctx, "backend", name, backends);
-    text names = {.ctx = ctx};
-    for (size_t i = 0; i < COUNT_OF(backends); i++)
-        text_add_item(&names, backends[i].name);
-    for (size_t i = 0; ctx->registry && i < ctx->registry->backends.count; i++)
-        text_add_item(&names, ctx->registry->backends.at[i]->def.name);
-    error_set(ctx, FXQ_ERROR_UNSUPPORTED, "there is no backend '%s'; choose from %s", name,
-              text_string(&names));
-    text_free(&names);
-    return NULL;
-}
-
 /* For a backend that names no passes: cpu's, except that ops with a converter stay whole. */
-static void run_default_passes(fxq_graph *g, const outside_backend *b) {
+static void run_default_passes(fxq_graph *g, const registered_backend *b) {
     text pipeline = {.ctx = g->ctx};
     text_format(&pipeline, "simplify, lower, cpu(keep=\"");
     for (size_t i = 0; i < b->converters.count; i++)
@@ -83,76 +30,82 @@ static void run_default_passes(fxq_graph *g, const outside_backend *b) {
     text_free(&pipeline);
 }
 
-static void prepare_graph(fxq_graph *g, const backend *b, const fxq_compile_options *options) {
-    const outside_backend *outside = outside_backend_find(g->ctx, options->backend);
-    if (outside && !outside->def.passes)
-        run_default_passes(g, outside);
+/* Rewrites the graph for the backend, and finds its regions. The result borrows the graph. */
+static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
+                                const fxq_compile_options *options) {
+    if (b->def.passes)
+        fxq_run_passes(g, b->def.passes, NULL);
     else
-        fxq_run_passes(g, outside ? outside->def.passes : b->passes, NULL);
-    if (outside)
-        error_prefix(g->ctx, "backend '%s'", outside->def.name);
+        run_default_passes(g, b);
+    if (b->has_callers_code)
+        error_prefix(g->ctx, "backend '%s'", b->def.name);
     copy_passed_inputs(g);
     schedule_graph(g, options);
+    return partition_new(g, b, options->min_region_size);
+}
+
+/* Reads the options into `own`. NULL after an error. */
+static const registered_backend *chosen_backend(const fxq_graph *g, fxq_compile_options *own,
+                                                const fxq_compile_options *options) {
+    if (!g || !options_read(g->ctx, own, sizeof *own, options))
+        return NULL;
+    return backend_find(g->ctx, own->backend);
 }
 
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
-    if (!g)
-        return NULL;
-    fxq_context *ctx = g->ctx;
     fxq_compile_options own;
-    options_read(ctx, &own, sizeof own, options);
-    const backend *b = find_backend(ctx, own.backend);
-    const outside_backend *outside = outside_backend_find(ctx, own.backend);
-    const instruction_set *isa = instruction_set_find(ctx, own.isa);
-    if (!b || !isa || !graph_check_weights(g)) {
+    const registered_backend *b = chosen_backend(g, &own, options);
+    const instruction_set *isa = b ? instruction_set_find(g->ctx, own.isa) : NULL;
+    if (!isa || !graph_check_weights(g)) {
         fxq_graph_free(g);
         return NULL;
     }
-    g->unindexed = g->unindexed || !outside;
+    fxq_context *ctx = g->ctx;
+    g->unindexed = g->unindexed || !b->has_callers_code;
     progress_begin(ctx, "compiling", 2);
-    prepare_graph(g, b, &own);
-    partition *parts = outside ? partition_new(g, outside, own.min_region_size) : NULL;
-
+    partition *parts = prepare_graph(g, b, &own);
+    bool runs_regions = parts && b->def.run;
     fxq_program *p =
-        parts ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
+        runs_regions ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
     if (p) {
         p->isa = &isa->kernels;
-        p->isa_name = b == backends ? isa->name : fxq_isa_name(0);
+        /* Only `reference` has no fallback, and it is plain C on any processor. */
+        p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
     }
-    for (size_t i = 0; p && i < p->steps.count && progress_reach(ctx, 1); i++)
-        choose_kernel(p, b, &p->steps.at[i]);
+    for (size_t i = 0; p && parts && i < p->steps.count && progress_reach(ctx, 1); i++)
+        if (p->steps.at[i].region == NO_REGION)
+            choose_kernel(parts, p, &p->steps.at[i]);
+    if (!runs_regions)
+        partition_free(parts);
     if (progress_end(ctx))
         return p;
     fxq_program_free(p);
     return NULL;
 }
 
-/* A registered backend may look nodes up, and they have the names that fxq_partition_new() shows.
- */
+/* A caller's code may look nodes up, under the names that fxq_partition_new() shows. The built-in
+ * backends do not, so they get the cheaper copy, which has no index of names. */
 fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_options *options) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_compile_options own;
-    bool indexed = graph && options_read(graph->ctx, &own, sizeof own, options) &&
-                   outside_backend_find(graph->ctx, own.backend);
-    return compile_owned(indexed ? fxq_graph_clone(graph) : graph_clone_unindexed(graph), options);
+    const registered_backend *b = chosen_backend(graph, &own, options);
+    if (!b)
+        return NULL;
+    return compile_owned(
+        b->has_callers_code ? fxq_graph_clone(graph) : graph_clone_unindexed(graph), options);
 }
 
 fxq_partition *fxq_partition_new(const fxq_graph *graph, const fxq_compile_options *options) {
     IN_DEFAULT_FLOAT_MODE;
-    fxq_context *ctx = fxq_graph_context(graph);
     fxq_compile_options own;
-    const backend *b = !failed(ctx) && options_read(ctx, &own, sizeof own, options)
-                           ? find_backend(ctx, own.backend)
-                           : NULL;
+    const registered_backend *b = chosen_backend(graph, &own, options);
     fxq_graph *g = b && graph_check_weights(graph) ? fxq_graph_clone(graph) : NULL;
-    if (!g)
-        return NULL;
-    const outside_backend *outside = outside_backend_find(ctx, own.backend);
-    prepare_graph(g, b, &own);
-    partition *p = partition_new(g, outside ? outside : &(outside_backend){{.name = b->name}},
-                                 own.min_region_size);
+    partition *p = g ? prepare_graph(g, b, &own) : NULL;
     if (p)
+        note_own_kernels(p);
+    if (p && !failed(g->ctx))
         return &p->shown;
+    partition_free(p);
     fxq_graph_free(g);
     return NULL;
 }

@@ -12,4 +12,4 @@ core_sources += files(
   'saturate.c',
 )
 subdir('cpu')
-subdir('outside')
+subdir('backends')

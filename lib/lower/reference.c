@@ -21,14 +21,14 @@ typedef struct reference_layer {
     reference_channel channels[];
 } reference_layer;
 
-static packed_weights pack_channels(arena *a, const kernel_set *isa, const op_call *c) {
-    (void)isa;
+static void pack_channels(const kernel_setup *setup) {
+    const op_call *c = setup->op;
     const lowered_layer layer = lowered_layer_of(c);
     const fxq_tensor *weight = layer.weight.codes;
     size_t bytes = sizeof(reference_layer) + (size_t)weight->shape[0] * sizeof(reference_channel);
-    reference_layer *l = arena_alloc(a, 1, bytes);
+    reference_layer *l = fxq_kernel_packed_memory(setup, bytes);
     if (!l)
-        return (packed_weights){0};
+        return;
     l->epilogue = epilogue_numbers(&layer);
     l->places = layer_places_of(c);
     l->depth = weights_per_output(weight);
@@ -41,7 +41,6 @@ static packed_weights pack_channels(arena *a, const kernel_set *isa, const op_ca
         l->channels[channel] = (reference_channel){numbers, offset};
         l->has_nan_bias = l->has_nan_bias || isnan(bias_at(&layer, channel));
     }
-    return (packed_weights){l, bytes};
 }
 
 /* In int32, over stretches too short to overflow it. */
@@ -177,14 +176,18 @@ static bool run_conv(const kernel_call *k) {
     return true;
 }
 
-static const kernel linear = {"reference-linear", sizeof(bound_linear), bind_linear, run_linear,
-                              pack_channels};
-static const kernel conv = {"reference-conv", sizeof(bound_conv), bind_conv, run_conv,
-                            pack_channels};
+static const kernel linear = {sizeof(kernel), "reference-linear", sizeof(bound_linear),
+                              bind_linear,    run_linear,         pack_channels};
+static const kernel conv = {sizeof(kernel), "reference-conv", sizeof(bound_conv),
+                            bind_conv,      run_conv,         pack_channels};
+
+static const char *check_layer(const fxq_layer *layer) {
+    return is_sound_layer(layer->root, offered_call(layer)) ? NULL : NOT_SOUND_LAYER;
+}
 
 /* For the other int8 ops, their eval is the reference. */
-const converter reference_converters[] = {
-    {&op_qlinear, &linear, is_sound_layer},
-    {&op_qconv, &conv, is_sound_layer},
+const fxq_converter_def reference_converters[] = {
+    KERNEL_ROW("qlinear", &linear, check_layer),
+    KERNEL_ROW("qconv", &conv, check_layer),
     {0},
 };

@@ -5,5 +5,6 @@ suites += {
   'memory': files('test_memory.c'),
   'nan': files('test_nan.c'),
   'outside': files('mock_backend.c', 'test_outside.c'),
+  'own-kernels': files('test_own_kernels.c'),
   'regions': files('mock_backend.c', 'test_regions.c'),
 }

@@ -221,7 +221,7 @@ START_TEST(bad_definitions_are_refused) {
     register_mock(ctx, &calls, 0);
     assert_error("backend 'mock': there is already a backend");
     static const char *const names[][2] = {
-        {"cpu", "already"}, {"a b", "identifier"}, {NULL, "identifier"}, {"idle", "needs `run`"}};
+        {"cpu", "already"}, {"a b", "identifier"}, {NULL, "identifier"}};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         fxq_register_backend(ctx, &(fxq_backend_def){sizeof(fxq_backend_def), names[i][0]});
         assert_error(names[i][1]);
@@ -233,10 +233,13 @@ START_TEST(bad_definitions_are_refused) {
         add_converter(patterns[i][0], NULL, mock_convert);
         assert_error(patterns[i][1]);
     }
-    fxq_register_converter(ctx, "cpu", &(fxq_converter_def){sizeof(fxq_converter_def), "neg"});
-    assert_error("no backend 'cpu' is registered");
+    const fxq_converter_def negates = {sizeof negates, "neg", .convert = mock_convert};
+    fxq_register_converter(ctx, "mok", &negates);
+    assert_error("no backend 'mok' is registered");
+    fxq_register_converter(ctx, "cpu", &negates);
+    assert_error("its backend needs `run`");
     ck_assert(!fxq_compile(g, &(fxq_compile_options){sizeof(fxq_compile_options), "mok"}));
-    assert_refusal(FXQ_ERROR_UNSUPPORTED, "choose from cpu, reference, mock");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "choose from reference, cpu, mock");
 }
 END_TEST
 

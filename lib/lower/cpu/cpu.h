@@ -7,8 +7,8 @@
 #include "lower/backend.h"
 #include "lower/layer_numbers.h"
 
-extern const converter cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[], cpu_moves[],
-    cpu_recurrent[];
+extern const fxq_converter_def cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[],
+    cpu_moves[], cpu_recurrent[];
 
 /* The arguments of run_ranges(). */
 typedef struct work_split {
@@ -24,8 +24,11 @@ typedef struct work_split {
         run_ranges(k->pool, work->items, work->cost, id##_range, k); \
         return true;                                                 \
     }                                                                \
-    static const kernel id##_step = {                                \
-        .bound_bytes = sizeof(type), .bind = (binder), .run = run_##id, __VA_ARGS__}
+    static const kernel id##_step = {.size = sizeof(kernel),         \
+                                     .bound_bytes = sizeof(type),    \
+                                     .bind = (binder),               \
+                                     .run = run_##id,                \
+                                     __VA_ARGS__}
 
 /* Whether the operand is u8 codes with one constant, usable scale and zero point. */
 static inline bool has_plain_params(coded_tensor t) {
@@ -36,5 +39,9 @@ static inline bool has_plain_params(coded_tensor t) {
 static inline bool has_plain_window(const op_call *c) {
     return ((const layer_attrs *)c->attrs)->channels_last && c->out->rank <= 4;
 }
+
+/* What a support test says when one of those two is false. */
+#define NOT_PLAIN_PARAMS "its scales and zero points are not constant scalars that suit u8"
+#define NOT_PLAIN_WINDOW "its channels are not last, or it has over two spatial axes"
 
 #endif

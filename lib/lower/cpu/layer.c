@@ -26,21 +26,28 @@ static bool requantizes_finitely(const lowered_layer *l, int64_t channel) {
            (!l->residual.codes || isfinite(residual_ratio(l)));
 }
 
-static bool supports_codes(const fxq_node *n, const op_call *c) {
+static const char *check_codes(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
     const lowered_layer l = lowered_layer_of(c);
-    if ((is_conv(c) && !has_plain_window(c)) || !is_sound_layer(n, c) ||
-        !product_sums_fit(weights_per_output(l.weight.codes), has_zero_points(&l.weight)))
-        return false;
+    if (is_conv(c) && !has_plain_window(c))
+        return NOT_PLAIN_WINDOW;
+    if (!is_sound_layer(layer->root, c))
+        return NOT_SOUND_LAYER;
+    if (!product_sums_fit(weights_per_output(l.weight.codes), has_zero_points(&l.weight)))
+        return "its sums could overflow int32";
     for (int64_t channel = 0; l.y.scale && channel < l.weight.codes->shape[0]; channel++)
         if (!requantizes_finitely(&l, channel))
-            return false;
-    return true;
+            return "its requantization could overflow";
+    return NULL;
 }
 
-static bool supports_floats(const fxq_node *n, const op_call *c) {
-    return (!is_conv(c) || has_plain_window(c)) && weight_of(c)->data &&
-           tensor_count(weight_of(c)) > 0 &&
-           is_absent_or_constant(coded_arg(n, OPERAND_BIAS).codes);
+static const char *check_floats(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
+    if (is_conv(c) && !has_plain_window(c))
+        return NOT_PLAIN_WINDOW;
+    bool is_constant = weight_of(c)->data && tensor_count(weight_of(c)) > 0 &&
+                       is_absent_or_constant(coded_arg(layer->root, OPERAND_BIAS).codes);
+    return is_constant ? NULL : "its weight is empty, or its weight or bias is not constant";
 }
 
 /* An axis along which each result reads its own pixel alone. */
@@ -59,10 +66,12 @@ static window_axis filter_axis(const op_call *c, int back) {
                          .dilation = i < a->dilation.count ? a->dilation.at[i] : 1};
 }
 
-static packed_weights pack_layer(arena *a, const kernel_set *isa, const op_call *c) {
+static void pack_layer(const kernel_setup *setup) {
+    const op_call *c = setup->op;
+    const kernel_packing *into = setup->packing;
     const lowered_layer l = lowered_layer_of(c);
     const fxq_tensor *weight = l.weight.codes;
-    arena work = {.ctx = a->ctx};
+    arena work = {.ctx = c->ctx};
     product_channel *channels = ARENA_NEW(&work, product_channel, weight->shape[0]);
     const product_weights w = {
         .data = weight->data,
@@ -75,14 +84,12 @@ static packed_weights pack_layer(arena *a, const kernel_set *isa, const op_call 
         .has_zero_points = has_zero_points(&l.weight),
         .epilogue = epilogue_numbers(&l),
     };
-    packed_weights packed = {0};
     if (channels) {
         for (int64_t i = 0; i < w.filters; i++)
             channels[i] = channel_numbers(&l, &w.epilogue, i);
-        packed.data = product_pack(a, isa, &w, &packed.bytes);
+        into->result->data = product_pack(into->arena, setup->isa, &w, &into->result->bytes);
     }
     arena_free(&work);
-    return packed;
 }
 
 static window_axis axis_of(const window *w, int axis) {
@@ -138,13 +145,13 @@ static bool run_layer(const kernel_call *k) {
 #define LAYER_KERNEL                                                                       \
     sizeof(bound_layer), bind_layer, run_layer, pack_layer, .packs = 1U << OPERAND_WEIGHT, \
                                                             .overwrites = 1U << OPERAND_RESIDUAL
-static const kernel codes = {"gemm-int8", LAYER_KERNEL};
-static const kernel floats = {"gemm-float", LAYER_KERNEL};
+static const kernel codes = {sizeof(kernel), "gemm-int8", LAYER_KERNEL};
+static const kernel floats = {sizeof(kernel), "gemm-float", LAYER_KERNEL};
 
-const converter cpu_layers[] = {
-    {&op_qconv, &codes, supports_codes},
-    {&op_qlinear, &codes, supports_codes},
-    {&op_fused_conv, &floats, supports_floats},
-    {&op_fused_linear, &floats, supports_floats},
+const fxq_converter_def cpu_layers[] = {
+    KERNEL_ROW("qconv", &codes, check_codes),
+    KERNEL_ROW("qlinear", &codes, check_codes),
+    KERNEL_ROW("fused_conv", &floats, check_floats),
+    KERNEL_ROW("fused_linear", &floats, check_floats),
     {0},
 };

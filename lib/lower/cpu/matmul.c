@@ -28,18 +28,18 @@ typedef struct bound_matmul {
 } bound_matmul;
 
 static int64_t bind_matmul(const kernel_setup *setup, void *bound) {
-    const fxq_tensor *out = setup->op->out;
+    const fxq_tensor *out = setup->results;
     bound_matmul *b = bound;
     *b = (bound_matmul){
         .batches = matmul_batches(setup->op),
         .matrices = shape_product(out, 0, out->rank - 2),
         .rows = out->shape[out->rank - 2],
-        .depth = last_dim(setup->op->in[0]),
+        .depth = last_dim(setup->args[0]),
         .columns = last_dim(out),
     };
     b->parts = parts_per_matrix(setup, b->matrices, b->rows);
     b->room = matrix_room(setup->isa, b->depth, b->columns);
-    return b->depth ? bytes_for_all_threads(setup, b->room) : KERNEL_DECLINES;
+    return b->depth ? bytes_for_all_threads(setup, b->room) : FXQ_KERNEL_DECLINES;
 }
 
 static matrix matrix_at(const void *batch, int64_t index, int64_t rows, int64_t columns) {
@@ -79,7 +79,7 @@ typedef struct bound_attention {
 static int64_t bind_attention(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
     if (tensor_count(c->in[ATTENTION_KEY]) == 0)
-        return KERNEL_DECLINES;
+        return FXQ_KERNEL_DECLINES;
     bound_attention *b = bound;
     *b = (bound_attention){
         .attrs = *(const attention_attrs *)c->attrs,
@@ -151,19 +151,22 @@ static bool run_attention(const kernel_call *k) {
     return true;
 }
 
-static bool mask_has_whole_rows(const fxq_node *n, const op_call *c) {
-    (void)n;
+static const char *check_mask(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
     const fxq_tensor *mask = c->in[ATTENTION_MASK];
     int tokens = ((const attention_attrs *)c->attrs)->tokens_first ? 1 : 2;
-    return !mask || (mask->rank > 0 && last_dim(mask) == c->in[ATTENTION_KEY]->shape[tokens]);
+    bool has_whole_rows =
+        !mask || (mask->rank > 0 && last_dim(mask) == c->in[ATTENTION_KEY]->shape[tokens]);
+    return has_whole_rows ? NULL : "its mask may not have an element for each key";
 }
 
-static const kernel matmul = {"matmul-float", sizeof(bound_matmul), bind_matmul, run_matmul};
-static const kernel attention = {"attention-float", sizeof(bound_attention), bind_attention,
-                                 run_attention};
+static const kernel matmul = {sizeof(kernel), "matmul-float", sizeof(bound_matmul), bind_matmul,
+                              run_matmul};
+static const kernel attention = {sizeof(kernel), "attention-float", sizeof(bound_attention),
+                                 bind_attention, run_attention};
 
-const converter cpu_matmuls[] = {
-    {&op_matmul, &matmul},
-    {&op_attention, &attention, mask_has_whole_rows},
+const fxq_converter_def cpu_matmuls[] = {
+    KERNEL_ROW("matmul", &matmul, NULL),
+    KERNEL_ROW("attention", &attention, check_mask),
     {0},
 };

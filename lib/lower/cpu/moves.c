@@ -13,9 +13,9 @@ static int64_t bind_move(const op_call *c, strides from, int64_t start, bound_mo
     int64_t size = (int64_t)dtypes[c->out->dtype].size;
     *b = (bound_move){{w.rows, w.length}, w, start, size};
     if (w.rank < 2)
-        return KERNEL_DECLINES;
+        return FXQ_KERNEL_DECLINES;
     bool transposes = w.stride[0].at[w.rank - 2] == 1 && (size == 1 || size == sizeof(float));
-    return w.step[0] == 1 || transposes ? 0 : KERNEL_DECLINES;
+    return w.step[0] == 1 || transposes ? 0 : FXQ_KERNEL_DECLINES;
 }
 
 static int64_t bind_transpose(const kernel_setup *setup, void *bound) {
@@ -68,8 +68,9 @@ static bool run_move(const kernel_call *k) {
     return true;
 }
 
-static const kernel slicing = {"slice", sizeof(bound_move), bind_slice, run_move};
-static const kernel transposing = {"transpose", sizeof(bound_move), bind_transpose, run_move};
+static const kernel slicing = {sizeof(kernel), "slice", sizeof(bound_move), bind_slice, run_move};
+static const kernel transposing = {sizeof(kernel), "transpose", sizeof(bound_move), bind_transpose,
+                                   run_move};
 
 /* A row is all that lies at one index of the axes before the joined one. */
 typedef struct bound_concat {
@@ -112,9 +113,9 @@ static void concat_range(const void *job, int64_t first, int64_t end) {
 RANGE_KERNEL(concat, bound_concat, bind_concat, .name = "concat",
              .bound_bytes_per_argument = sizeof(int64_t));
 
-const converter cpu_moves[] = {
-    {&op_transpose, &transposing},
-    {&op_slice, &slicing},
-    {&op_concat, &concat_step},
+const fxq_converter_def cpu_moves[] = {
+    KERNEL_ROW("transpose", &transposing, NULL),
+    KERNEL_ROW("slice", &slicing, NULL),
+    KERNEL_ROW("concat", &concat_step, NULL),
     {0},
 };

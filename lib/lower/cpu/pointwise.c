@@ -153,7 +153,7 @@ typedef struct bound_rows {
 } bound_rows;
 
 static int64_t bind_rows(const kernel_setup *setup, void *bound) {
-    int64_t length = last_dim(setup->op->out);
+    int64_t length = last_dim(setup->results);
     *(bound_rows *)bound = (bound_rows){over_rows(setup->op, length), length};
     return 0;
 }
@@ -260,8 +260,9 @@ static bool run_signed_rows(const kernel_call *k) {
     return true;
 }
 
-static const kernel signed_rows_step = {"dequantize-rows", sizeof(bound_signed_rows),
-                                        bind_signed_rows, run_signed_rows};
+static const kernel signed_rows_step = {sizeof(kernel), "dequantize-rows",
+                                        sizeof(bound_signed_rows), bind_signed_rows,
+                                        run_signed_rows};
 
 typedef struct bound_dynamic {
     work_split work;
@@ -318,56 +319,60 @@ static void dynamic_range(const void *job, int64_t first, int64_t end) {
 }
 RANGE_KERNEL(dynamic, bound_dynamic, bind_dynamic, .name = "quantize-dynamic");
 
-static bool is_f32(const fxq_node *n, const op_call *c) {
-    (void)n;
-    return c->out->dtype == FXQ_F32;
+static const char *check_f32(const fxq_layer *layer) {
+    return layer->result->tensor->dtype == FXQ_F32 ? NULL : "it is not f32";
 }
 
-static bool is_on_last_axis(const fxq_node *n, const op_call *c) {
-    (void)n;
-    return ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
+static const char *check_last_axis(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
+    bool is_last = ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
+    return is_last ? NULL : "it is not on the last axis";
 }
 
-static bool converts_plainly(const fxq_node *n, const op_call *c) {
+static const char *check_conversion(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
     const quantize_attrs *a = c->attrs;
-    return a->dtype == FXQ_U8 &&
-           (n->op == &op_quantize_dynamic ? a->method != METHOD_ATEN
-                                          : has_plain_params(conversion_tensors(c)));
+    if (a->dtype != FXQ_U8)
+        return "its codes are not u8";
+    if (c->op == &op_quantize_dynamic)
+        return a->method == METHOD_ATEN ? "it chooses parameters by ATen's method" : NULL;
+    return has_plain_params(conversion_tensors(c)) ? NULL : NOT_PLAIN_PARAMS;
 }
 
-static bool has_signed_rows(const fxq_node *n, const op_call *c) {
-    (void)n;
+static const char *check_signed_rows(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
     fxq_tensor rows = *c->out;
     rows.shape[max64(rows.rank - 1, 0)] = 1;
-    return c->in[0]->dtype == FXQ_S8 && rows.rank > 1 &&
-           same_shape(&rows, conversion_tensors(c).scale);
+    bool fits = c->in[0]->dtype == FXQ_S8 && rows.rank > 1 &&
+                same_shape(&rows, conversion_tensors(c).scale);
+    return fits ? NULL : "its codes are neither u8 with one scale, nor s8 with one for each row";
 }
 
-static bool is_plain_arithmetic(const fxq_node *n, const op_call *c) {
-    (void)n;
+static const char *check_arithmetic(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
     for (int operand = OPERAND_RESULT; operand <= 1; operand++)
         if (coded_operand(c, operand).scale && !has_plain_params(coded_operand(c, operand)))
-            return false;
-    return true;
+            return NOT_PLAIN_PARAMS;
+    return NULL;
 }
 
-#define UNARY_ROW(name) {&op_##name, &unary_step, is_f32},
-#define BINARY_ROW(name) {&op_##name, &binary_step, is_f32},
+#define UNARY_ROW(name) KERNEL_ROW(#name, &unary_step, check_f32),
+#define BINARY_ROW(name) KERNEL_ROW(#name, &binary_step, check_f32),
 
 /* clang-format off */
-const converter cpu_pointwise[] = {
+const fxq_converter_def cpu_pointwise[] = {
     UNARY_KERNELS(UNARY_ROW)
     BINARY_KERNELS(BINARY_ROW)
-    {&op_softmax, &softmax_step, is_on_last_axis},
-    {&op_layer_norm, &layer_norm_step},
-    {&op_rms_norm, &layer_norm_step},
-    {&op_quantize, &quantize_step, converts_plainly},
-    {&op_dequantize, &dequantize_step, converts_plainly},
-    {&op_dequantize, &signed_rows_step, has_signed_rows},
-    {&op_quantize_dynamic, &dynamic_step, converts_plainly},
-    {&op_qadd, &binary_step, is_plain_arithmetic},
-    {&op_qmul, &binary_step, is_plain_arithmetic},
-    {&op_lookup, &lookup_step},
+    KERNEL_ROW("softmax", &softmax_step, check_last_axis),
+    KERNEL_ROW("layer_norm", &layer_norm_step, NULL),
+    KERNEL_ROW("rms_norm", &layer_norm_step, NULL),
+    KERNEL_ROW("quantize", &quantize_step, check_conversion),
+    KERNEL_ROW("dequantize", &dequantize_step, check_conversion),
+    KERNEL_ROW("dequantize", &signed_rows_step, check_signed_rows),
+    KERNEL_ROW("quantize_dynamic", &dynamic_step, check_conversion),
+    KERNEL_ROW("qadd", &binary_step, check_arithmetic),
+    KERNEL_ROW("qmul", &binary_step, check_arithmetic),
+    KERNEL_ROW("lookup", &lookup_step, NULL),
     {0},
 };
 /* clang-format on */

@@ -29,7 +29,7 @@ static int64_t bind_pool(const kernel_setup *setup, void *bound) {
     b->x = operand_qparams(c, OPERAND_INPUT);
     b->y = operand_qparams(c, OPERAND_RESULT);
     b->limits = limits_of(b->y, output_codes(c->attrs, b->y));
-    return w.taps > MOST_POOLED ? KERNEL_DECLINES : 0;
+    return w.taps > MOST_POOLED ? FXQ_KERNEL_DECLINES : 0;
 }
 
 /* The taps along one axis that fall inside the input, and how many an average divides by. */
@@ -88,15 +88,19 @@ static void pool_range(const void *job, int64_t first, int64_t end) {
 }
 RANGE_KERNEL(pool, bound_pool, bind_pool, .name = "pool");
 
-static bool is_plain_pool(const fxq_node *n, const op_call *c) {
-    return has_plain_window(c) && c->out->dtype != FXQ_S8 &&
-           (n->op != &op_qavg_pool || (has_plain_params(coded_operand(c, OPERAND_INPUT)) &&
-                                       has_plain_params(coded_operand(c, OPERAND_RESULT))));
+static const char *check_pool(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
+    if (!has_plain_window(c))
+        return NOT_PLAIN_WINDOW;
+    if (c->op == &op_qavg_pool && !(has_plain_params(coded_operand(c, OPERAND_INPUT)) &&
+                                    has_plain_params(coded_operand(c, OPERAND_RESULT))))
+        return NOT_PLAIN_PARAMS;
+    return c->out->dtype == FXQ_S8 ? "its codes are not u8" : NULL;
 }
 
-const converter cpu_pools[] = {
-    {&op_max_pool, &pool_step, is_plain_pool},
-    {&op_avg_pool, &pool_step, is_plain_pool},
-    {&op_qavg_pool, &pool_step, is_plain_pool},
+const fxq_converter_def cpu_pools[] = {
+    KERNEL_ROW("max_pool", &pool_step, check_pool),
+    KERNEL_ROW("avg_pool", &pool_step, check_pool),
+    KERNEL_ROW("qavg_pool", &pool_step, check_pool),
     {0},
 };

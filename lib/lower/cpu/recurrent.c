@@ -18,12 +18,12 @@ static bool run_recurrent(const kernel_call *k) {
     return recurrent_run(k->bound, &math, k->in, k->out, k->scratch);
 }
 
-static const kernel stepping = {"recurrent", sizeof(recurrent_layer), bind_recurrent,
-                                run_recurrent};
+static const kernel stepping = {sizeof(kernel), "recurrent", sizeof(recurrent_layer),
+                                bind_recurrent, run_recurrent};
 
-const converter cpu_recurrent[] = {
-    {&op_rnn, &stepping},
-    {&op_gru, &stepping},
-    {&op_lstm, &stepping},
+const fxq_converter_def cpu_recurrent[] = {
+    KERNEL_ROW("rnn", &stepping, NULL),
+    KERNEL_ROW("gru", &stepping, NULL),
+    KERNEL_ROW("lstm", &stepping, NULL),
     {0},
 };

@@ -1,7 +1,7 @@
 /* A session's networks: building them at its sizes, and running them. */
 #include "base/arith.h"
 #include "kernels/kernels.h"
-#include "lower/outside/outside.h"
+#include "lower/backends/backends.h"
 
 typedef VEC(fxq_value *) value_list;
 
@@ -35,7 +35,8 @@ static bool blame_region(const networks *s, int index) {
     return !failed(s->ctx);
 }
 
-/* The region's later layers have been asked already. */
+/* Whether, at these sizes, the node's value is read outside its region or by a layer that has work.
+ * `has_work` must be set already for the region's later layers. */
 static bool is_wanted(const networks *s, const fxq_node *n) {
     const partition *p = s->partition;
     if (s->binding->skipped[n->id] || (!is_tuple(n) && tensor_count(bound(s->binding, n)) == 0))
@@ -52,7 +53,7 @@ static bool is_wanted(const networks *s, const fxq_node *n) {
 static void add_value(networks *s, network *net, const fxq_node *n, fxq_value_role role) {
     if (is_tuple(n) || s->made[n->id])
         return;
-    fxq_value *v = arena_copy(&net->arena, &s->partition->values[n->id], sizeof *v);
+    fxq_value *v = arena_copy(&net->arena, s->partition->values[n->id], sizeof *v);
     if (!v || !VEC_PUSH(&net->arena, &net->values, v))
         return;
     s->made[n->id] = v;
@@ -64,7 +65,8 @@ static void add_value(networks *s, network *net, const fxq_node *n, fxq_value_ro
         (void)VEC_PUSH(&net->arena, role == FXQ_VALUE_INPUT ? &net->inputs : &net->outputs, v);
 }
 
-/* An argument that no layer has made is an input. That holds for an empty inner value too. */
+/* Adds a layer's results and arguments to the network. An argument that no earlier layer has made
+ * becomes an input, even the empty result of a layer that was left out. */
 static void add_values(networks *s, network *net, const claim *c) {
     for (const fxq_node **n = c->nodes.at; n < c->nodes.at + c->nodes.count; n++)
         add_value(s, net, *n,
@@ -82,7 +84,8 @@ static void add_values(networks *s, network *net, const claim *c) {
 static void convert(networks *s, network *net, const claim *c) {
     for (const fxq_node **n = c->nodes.at; n < c->nodes.at + c->nodes.count; n++)
         s->visible[(*n)->id] = s->made[(*n)->id];
-    layer_scope scope = {s->ctx, s->partition, c, s->binding, s->visible};
+    layer_scope scope = {s->ctx, (partition *)s->partition, c, .binding = s->binding,
+                         .visible = s->visible};
     fxq_layer layer = layer_of(&scope, &net->shown);
     if (!check(s, c->converter->def.convert(&layer)))
         blame(s->ctx, c->root);
@@ -139,7 +142,8 @@ static bool has_finite_inputs(const networks *s, const network *net) {
     return true;
 }
 
-/* The memory plan has room only for the results that leave a region. */
+/* Runs the op's eval. Values that stay inside the region have no place in the memory plan, so they
+ * are allocated from `inner`. */
 static void evaluate_node(const networks *s, arena *inner, const fxq_node *n) {
     const op_call *c = &s->binding->calls[n->id];
     if (!c->op)

@@ -1,11 +1,14 @@
 /* What support tests and converters are told of a node. */
 #include "ops/layer.h"
-#include "lower/outside/outside.h"
+#include "lower/backends/backends.h"
 #include "ops/lowered.h"
 
+#include <assert.h>
 #include <fxq/quantize.h>
 #include <math.h>
 
+/* Fills in the scales, zero points and dynamic range of 8-bit codes, or of floats dequantized from
+ * them, if those parameters are constant. */
 static void describe_codes(arena *a, fxq_value *v) {
     const fxq_node *n = v->node;
     fxq_dtype codes = (is_call(n, &op_dequantize) ? arg(n, 0) : n)->results->dtype;
@@ -28,15 +31,16 @@ static void describe_codes(arena *a, fxq_value *v) {
     }
 }
 
-void describe_values(partition *p) {
-    EACH_NODE(n, p->graph) {
-        if (!fxq_node_tensor(n))
-            continue;
-        fxq_value *v = &p->values[n->id];
-        *v = (fxq_value){sizeof *v, n, constant_of(n) ? FXQ_VALUE_CONSTANT : FXQ_VALUE_INNER,
-                         n->results};
+fxq_value *described_value(partition *p, const fxq_node *n) {
+    assert(fxq_node_tensor(n));
+    fxq_value *v = p->values[n->id];
+    if (v)
+        return v;
+    fxq_value_role role = constant_of(n) ? FXQ_VALUE_CONSTANT : FXQ_VALUE_INNER;
+    v = arena_copy(&p->arena, &(fxq_value){sizeof *v, n, role, n->results}, sizeof *v);
+    if (v)
         describe_codes(&p->arena, v);
-    }
+    return p->values[n->id] = v;
 }
 
 fxq_layer layer_of(const layer_scope *scope, fxq_network *network) {
@@ -44,6 +48,14 @@ fxq_layer layer_of(const layer_scope *scope, fxq_network *network) {
     fxq_layer layer = {sizeof layer, c->converter->def.detail, network, c->root, NULL, scope};
     layer.result = is_tuple(c->root) ? NULL : fxq_layer_value(&layer, c->root);
     return layer;
+}
+
+const char *ask_converter(const layer_scope *scope) {
+    const fxq_converter_def *def = &scope->claim->converter->def;
+    if (!def->supports)
+        return NULL;
+    fxq_layer layer = layer_of(scope, NULL);
+    return failed(scope->ctx) ? "there was an error" : def->supports(&layer);
 }
 
 static bool check_node(const layer_scope *s, const fxq_node *n) {
@@ -54,14 +66,15 @@ static bool check_node(const layer_scope *s, const fxq_node *n) {
 
 fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node) {
     const layer_scope *s = layer->internal;
-    const partition *p = s->partition;
+    partition *p = s->partition;
     if (!check_node(s, node))
         return NULL;
-    fxq_value *v = s->visible ? s->visible[node->id] : &p->values[node->id];
     if (!fxq_node_tensor(node))
         error_set(s->ctx, FXQ_ERROR_INVALID, "%%%s is not a tensor", node->name);
-    else if (v)
-        return v;
+    else if (!s->visible)
+        return described_value(p, node);
+    else if (s->visible[node->id])
+        return s->visible[node->id];
     else if (p->region_of[node->id] != layer->network->region)
         error_set(s->ctx, FXQ_ERROR_INVALID,
                   "%%%s is outside the region, and is none of its inputs or constants", node->name);
@@ -73,7 +86,7 @@ fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node) {
 
 fxq_value *fxq_layer_arg(const fxq_layer *layer, const char *name) {
     const layer_scope *s = layer->internal;
-    const outside_converter *c = s->claim->converter;
+    const registered_converter *c = s->claim->converter;
     if (!check_given(s->ctx, name, "an argument's name"))
         return NULL;
     int variable = c->pattern ? pattern_variable(c->pattern, name) : NO_VARIABLE;
@@ -87,10 +100,15 @@ fxq_value *fxq_layer_arg(const fxq_layer *layer, const char *name) {
     return n ? fxq_layer_value(layer, n) : NULL;
 }
 
-static void fill_window_list(const fxq_node *n, fxq_literal *list) {
-    fxq_dim fallback = strcmp(list->name, "stride") == 0 || strcmp(list->name, "dilation") == 0;
-    for (; list->count < n->results->rank - 2; list->count++)
-        list->ints[list->count] = fallback;
+fxq_literal filled_literal(const fxq_op *op, const field *f, const void *attrs, int rank) {
+    fxq_literal literal = field_get(f, attrs);
+    if (!(op->traits & OP_WINDOWED) || literal.kind != FXQ_LITERAL_INTS)
+        return literal;
+    bool is_step =
+        f->offset == offsetof(layer_attrs, stride) || f->offset == offsetof(layer_attrs, dilation);
+    for (; literal.count < rank - 2; literal.count++)
+        literal.ints[literal.count] = is_step ? 1 : 0;
+    return literal;
 }
 
 fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node, const char *name) {
@@ -105,8 +123,6 @@ fxq_literal fxq_layer_literal(const fxq_layer *layer, const fxq_node *node, cons
         return none;
     }
     bool is_bound = s->binding && s->binding->calls[node->id].op;
-    fxq_literal literal = field_get(f, is_bound ? s->binding->calls[node->id].attrs : node->attrs);
-    if (has_trait(node, OP_WINDOWED) && literal.kind == FXQ_LITERAL_INTS)
-        fill_window_list(node, &literal);
-    return literal;
+    const void *attrs = is_bound ? s->binding->calls[node->id].attrs : node->attrs;
+    return filled_literal(node->op, f, attrs, node->results->rank);
 }

@@ -5,7 +5,7 @@
  * a lower level, so there is no cycle. A path through cpu leads from each region to the next, so no
  * two can be joined. */
 #include "base/arith.h"
-#include "lower/outside/outside.h"
+#include "lower/backends/backends.h"
 
 typedef struct level {
     int64_t size; /* the claimed nodes that it had at first */
@@ -22,11 +22,13 @@ typedef struct grouping {
     int64_t top; /* even */
 } grouping;
 
+/* The lowest level from `at` up that is odd for a claimed node, or even for another. */
 static int64_t raised(int64_t at, bool claimed) {
     return at + (at % 2 != claimed);
 }
 
-/* Nothing may move across a call that defines sizes. */
+/* The first sweep gives each node its lowest level. A call that defines sizes goes above all the
+ * nodes before it, and no later node goes below it. */
 static void place_early(grouping *s) {
     int64_t lowest = 0;
     EACH_NODE(n, s->partition->graph) {
@@ -79,7 +81,8 @@ static void place_claim(grouping *s, const claim *c, int64_t latest) {
     }
 }
 
-/* What is in no region goes as late as it can, which leaves the most room to its arguments. */
+/* The second sweep goes backwards. It moves each node that is in no region as late as its users
+ * allow, so that layers of a region that is too small have more later regions to join. */
 static void place_late(grouping *s) {
     int64_t highest = s->top;
     EACH_NODE_REVERSED(n, s->partition->graph) {
@@ -143,7 +146,7 @@ static void group(partition *p, int64_t least_size) {
     arena_free(&scratch);
 }
 
-partition *partition_new(fxq_graph *g, const outside_backend *b, int min_region_size) {
+partition *partition_new(fxq_graph *g, const registered_backend *b, int min_region_size) {
     if (min_region_size < 0)
         error_set(g->ctx, FXQ_ERROR_INVALID, "`min_region_size` is negative");
     partition *p = failed(g->ctx) ? NULL : mem_zeroed(g->ctx, 1, sizeof *p);
@@ -153,14 +156,16 @@ partition *partition_new(fxq_graph *g, const outside_backend *b, int min_region_
     p->claims = ARENA_NEW(&p->arena, const claim *, g->id_count);
     p->region_of = ARENA_NEW(&p->arena, int, g->id_count);
     p->reasons = ARENA_NEW(&p->arena, const char *, g->id_count);
-    p->values = ARENA_NEW(&p->arena, fxq_value, g->id_count);
+    p->values = ARENA_NEW(&p->arena, fxq_value *, g->id_count);
     p->shown = (fxq_partition){sizeof p->shown, b->def.name, g, 0, p->region_of, p->reasons};
     for (size_t id = 0; p->region_of && id < g->id_count; id++)
         p->region_of[id] = NO_REGION;
-    if (!failed(g->ctx))
-        describe_values(p);
+    /* Networks are built on the sessions' threads, which must find every value described. */
+    for (const fxq_node *n = g->first; n && b->def.run && !failed(g->ctx); n = n->next)
+        if (fxq_node_tensor(n))
+            described_value(p, n);
     find_claims(p);
-    if (!failed(g->ctx))
+    if (b->def.run && !failed(g->ctx))
         group(p, max64(min_region_size ? min_region_size : b->def.min_region_size, 1));
     error_prefix(g->ctx, "backend '%s'", b->def.name);
     if (!failed(g->ctx))

@@ -1,9 +1,9 @@
-/* Asking a backend's converters which nodes they support. */
-#include "lower/outside/outside.h"
+/* Asking a backend's converters which nodes they would take into regions. */
+#include "lower/backends/backends.h"
 
 typedef struct trial {
     partition *partition;
-    const outside_converter *converter;
+    const registered_converter *converter;
     const char *refusal; /* the last that a support test gave for this node */
 } trial;
 
@@ -42,16 +42,15 @@ static bool try_claim(trial *t, const claim *c) {
     const char *refusal = NULL;
     for (size_t i = 0; i < c->nodes.count && !refusal; i++)
         refusal = why_not_offered(p, c, c->nodes.at[i]);
-    layer_scope scope = {p->arena.ctx, p, c};
-    fxq_layer layer = layer_of(&scope, NULL);
-    if (!refusal && c->converter->def.supports)
-        refusal = c->converter->def.supports(&layer);
+    if (!refusal)
+        refusal = ask_converter(&(layer_scope){p->arena.ctx, p, c});
     if (refusal)
         t->refusal = arena_string(&p->arena, refusal);
     return !refusal && keep_claim(p, c);
 }
 
-/* As a rule's guard, so that a refusal goes on to the other order of a commutative op. */
+/* The matcher calls this as a rule's guard. So after a refusal it goes on to try a commutative op's
+ * arguments in the other order. */
 static bool try_match(const fxq_match *m) {
     trial *t = fxq_match_user(m);
     const pattern *shape = t->converter->pattern;
@@ -67,8 +66,8 @@ static void offer(partition *p, fxq_node *n) {
     trial t = {p};
     const char *reason = "no converter takes this op";
     for (size_t i = 0; i < p->backend->converters.count && !failed(p->arena.ctx); i++) {
-        const outside_converter *c = t.converter = p->backend->converters.at[i];
-        if (c->op != n->op)
+        const registered_converter *c = t.converter = p->backend->converters.at[i];
+        if (c->op != n->op || !c->def.convert)
             continue;
         reason = "no converter's pattern matches";
         if (c->pattern ? match_at(c->pattern, &(rule){.when = try_match, .user = &t}, n)

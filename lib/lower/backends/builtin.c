@@ -1,0 +1,27 @@
+/* The backends that every context has. They are registered as a caller's are. */
+#include "lower/backends/backends.h"
+#include "lower/cpu/cpu.h"
+
+typedef struct builtin {
+    const char *name, *passes;
+    const fxq_converter_def *const *tables; /* ends with NULL */
+} builtin;
+
+#define TABLES(...) ((const fxq_converter_def *const[]){__VA_ARGS__, NULL})
+
+static const builtin builtins[] = {
+    [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
+    [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
+                     TABLES(cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
+                            cpu_recurrent)},
+};
+
+void register_builtin_backends(fxq_context *ctx) {
+    for (const builtin *b = builtins; b < builtins + COUNT_OF(builtins); b++) {
+        fxq_register_backend(
+            ctx, &(fxq_backend_def){sizeof(fxq_backend_def), b->name, .passes = b->passes});
+        for (const fxq_converter_def *const *table = b->tables; *table; table++)
+            for (const fxq_converter_def *row = *table; row->pattern; row++)
+                fxq_register_converter(ctx, b->name, row);
+    }
+}
