@@ -3,19 +3,41 @@
 
 #include <fxq/xnnpack.h>
 
-static bool is_registered_backend(const job *j) {
-    return given(j, "backend") && strcmp(given(j, "backend"), "xnnpack") == 0;
+const option backend_options[] = {
+    {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference, xnnpack"},
+    {"min-region", SCALAR, "N", "the fewest nodes that xnnpack takes as a region (default 2)",
+     WHOLE(1, 1000000)},
+    {0},
+};
+
+/* A backend that a context has only once it is registered. */
+typedef struct added_backend {
+    const char *name, *library;
+    fxq_status (*add)(fxq_context *ctx); /* NULL if this build lacks the library */
+} added_backend;
+
+static const added_backend added_backends[] = {
+#ifdef FXQ_HAS_XNNPACK
+    {"xnnpack", "XNNPACK", fxq_register_xnnpack},
+#else
+    {"xnnpack", "XNNPACK"},
+#endif
+};
+
+static const added_backend *added_backend_of(const job *j) {
+    for (size_t i = 0; given(j, "backend") && i < COUNT_OF(added_backends); i++)
+        if (strcmp(given(j, "backend"), added_backends[i].name) == 0)
+            return &added_backends[i];
+    return NULL;
 }
 
-/* XNNPACK probes the processor as it starts, which other jobs need not wait for. */
+/* Only the chosen one is registered, since a library may probe the processor as it starts. */
 void register_backend(job *j) {
-    if (!is_registered_backend(j))
-        return;
-#ifdef FXQ_HAS_XNNPACK
-    fxq_register_xnnpack(j->ctx);
-#else
-    fail(j, "this fxq was built without XNNPACK");
-#endif
+    const added_backend *b = added_backend_of(j);
+    if (b && b->add)
+        b->add(j->ctx);
+    else if (b)
+        fail(j, "this fxq was built without %s", b->library);
 }
 
 fxq_partition *partition_model(job *j) {
@@ -30,7 +52,8 @@ fxq_partition *partition_model(job *j) {
 static void report_node(job *j, const fxq_partition *p, const fxq_node *n, json_t *list) {
     int region = p->regions[fxq_node_id(n)];
     const char *reason = p->reasons[fxq_node_id(n)];
-    char place[32] = "cpu";
+    char place[32];
+    snprintf(place, sizeof place, "%s", reason ? "cpu" : "kernel");
     if (region >= 0)
         snprintf(place, sizeof place, "region %d", region);
     say(j, "%-15s%-13s %s%s%s\n", place, fxq_node_target(n),
@@ -38,12 +61,12 @@ static void report_node(job *j, const fxq_partition *p, const fxq_node *n, json_
         reason ? reason : "");
     json_array_append_new(list, json_pack("{ss so ss so so}", "name", fxq_node_name(n), "origin",
                                           json_name(fxq_node_origin(n)), "op", fxq_node_target(n),
-                                          "region", reason ? json_null() : json_integer(region),
+                                          "region", region < 0 ? json_null() : json_integer(region),
                                           "reason", reason ? json_name(reason) : json_null()));
 }
 
 void report_claims(job *j) {
-    if (!is_registered_backend(j)) {
+    if (!added_backend_of(j)) {
         if (given(j, "backend"))
             say(j, "%-15s%s runs every node\n", "backend", given(j, "backend"));
         return;
@@ -55,9 +78,10 @@ void report_claims(job *j) {
     size_t claimed = 0;
     say(j, "\n");
     for (const fxq_node *n = fxq_graph_first(p->graph); n; n = fxq_node_next(n)) {
-        if (fxq_node_get_kind(n) == FXQ_CALL_FUNCTION)
-            report_node(j, p, n, list);
-        claimed += p->regions[fxq_node_id(n)] >= 0;
+        if (fxq_node_get_kind(n) != FXQ_CALL_FUNCTION)
+            continue;
+        report_node(j, p, n, list);
+        claimed += !p->reasons[fxq_node_id(n)];
     }
     say(j, "%-15s%s claims %zu of %zu nodes, in %d region%s\n", "backend", p->backend, claimed,
         json_array_size(list), p->region_count, p->region_count == 1 ? "" : "s");

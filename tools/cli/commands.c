@@ -6,13 +6,6 @@ const command *const commands[] = {
     &info_command,     &dump_command,      &opt_command,     &diff_command, NULL,
 };
 
-const option backend_options[] = {
-    {"backend", SCALAR, "NAME", "what runs the model", "cpu", "cpu, reference, xnnpack"},
-    {"min-region", SCALAR, "N", "the fewest nodes that xnnpack takes as a region (default 2)",
-     WHOLE(1, 1000000)},
-    {0},
-};
-
 const option scheduler_options[] = {
     {"scheduler", SCALAR, "NAME", "what orders the steps to save memory", "best",
      "best, post-order, clustering, look-ahead, shortest-path"},
