@@ -586,6 +586,7 @@ def corners() -> Case:
             (x.clamp(min=math.nan), F.relu6(whole), F.prelu(x[None], y), x.erfc().log(), steps),
             (scalar.argmax(0), scalar.min(0), scalar.cumsum(0), scalar.softmax(0), scalar.sort()),
             (F.cosine_similarity(scalar, y[50], 0), (x > 0).argsort(stable=True)),
+            (scalar.nonzero(), (x > 0).index_put((y > 0,), scalar < 0, accumulate=True)),
             F.max_pool1d(x[:, None], 2, padding=1, dilation=2),
             F.interpolate(image, None, (1, 0.6), "bilinear", antialias=True),
             F.grid_sample(torch.ones(1, 1, 3, 3), grid, align_corners=True),

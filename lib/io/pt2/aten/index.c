@@ -51,8 +51,9 @@ static fxq_node *one_hot(aten *a) {
 
 static fxq_node *nonzero(aten *a) {
     fxq_node *positions = COMPOSE(a, nonzero, operand(a, 0));
+    /* A scalar's position has no coordinates. */
     if (!a->frame->row->detail)
-        return COMPOSE(a, swap, positions, 0, 1);
+        return COMPOSE(a, swap, part_of(a, positions, 0, 0, type_at(operand(a, 0))->rank, 1), 0, 1);
     for (int axis = 1; axis < a->frame->call->result_count; axis++)
         give(a, axis, COMPOSE(a, select, positions, 0, axis));
     return COMPOSE(a, select, positions, 0, 0);
@@ -158,7 +159,8 @@ static fxq_node *fill_masked(aten *a, fxq_node *x, fxq_node *values) {
     while (axis + type_at(mask)->rank < type_at(x)->rank && !failed(a->ctx))
         mask = COMPOSE(a, unsqueeze, mask, type_at(mask)->rank);
     values = emit_squeeze(a, values, ~0U);
-    values = int_argument(a, "accumulate", false) ? EMIT(a, "add", x, values) : values;
+    if (int_argument(a, "accumulate", false))
+        values = EMIT(a, type_at(x)->dtype == FXQ_BOOL ? "or" : "add", x, values);
     return EMIT(a, "where", emit_cast(a, mask, FXQ_BOOL), values, x);
 }
 
