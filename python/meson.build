@@ -34,6 +34,7 @@ python.install_sources(
   'fxq/_program.py',
   'fxq/_quantize.py',
   'fxq/_statistics.py',
+  'fxq/_verdict.py',
   'fxq/py.typed',
   subdir: 'fxq', pure: true,
 )
