@@ -35,6 +35,7 @@ python.install_sources(
   'fxq/_quantize.py',
   'fxq/_settings.py',
   'fxq/_statistics.py',
+  'fxq/_verdict.py',
   'fxq/py.typed',
   subdir: 'fxq', pure: true,
 )
