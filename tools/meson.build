@@ -15,6 +15,7 @@ fxq_command = executable(
     'cli/bench.c',
     'cli/bench_steps.c',
     'cli/calibrate.c',
+    'cli/check_each.c',
     'cli/commands.c',
     'cli/common.c',
     'cli/compare.c',

@@ -17,7 +17,9 @@ typedef enum fxq_dump_flag {
 /* Whether the first bytes of a file are those of a .fxq file or a text graph. */
 FXQ_API bool fxq_is_native(const void *bytes, size_t count);
 
-/* Both give a graph for fxq_graph_free(). The first reads a .fxq file or a text graph. */
+/* Both give a graph for fxq_graph_free(). The first reads a .fxq file or a text graph. A
+ * custom op that is not registered yet keeps the types that the file declares: the graph can be
+ * read and saved, but running it is an error. */
 FXQ_API fxq_graph *fxq_load(fxq_context *ctx, const char *path);
 FXQ_API fxq_graph *fxq_parse(fxq_context *ctx, const char *source);
 

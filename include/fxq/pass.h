@@ -16,6 +16,15 @@ typedef struct fxq_pass_event {
     fxq_graph *graph;
 } fxq_pass_event;
 
+/* A rule's match, borrowed for the length of a hook, which may read the graph but not change it. */
+typedef struct fxq_rule_event {
+    size_t size;
+    const char *name;
+    const fxq_graph *graph;
+    const fxq_node *root;  /* the node that the pattern's outermost call matched */
+    const fxq_node *value; /* what has replaced the root; NULL before the rewrite */
+} fxq_rule_event;
+
 typedef struct fxq_pass_options {
     size_t size;
     bool verify_each; /* run the verifier after every pass */
@@ -23,6 +32,9 @@ typedef struct fxq_pass_options {
     /* A hook stops the run by setting the context's error. */
     void (*before)(void *user, const fxq_pass_event *event);
     void (*after)(void *user, const fxq_pass_event *event);
+    /* For each rule that a pass applies: when it has matched, and then unless it declines. */
+    void (*before_rule)(void *user, const fxq_rule_event *event);
+    void (*after_rule)(void *user, const fxq_rule_event *event);
 } fxq_pass_options;
 
 /* Runs a pipeline, such as "simplify, prepare(target=fbgemm), repeat(cse, acme-fuse)". `repeat`

@@ -16,6 +16,10 @@ FXQ_API fxq_node *fxq_match_value(const fxq_match *m, const char *variable);
 /* The `user` of the rule, or of its guard. */
 FXQ_API void *fxq_match_user(const fxq_match *m);
 
+/* A replacement that is ill-typed, or whose type is not the root's, is an error. With this flag the
+ * rule just does not fire there, as one such as "reshape(x)" to "x" needs. A file writes "->?". */
+enum { FXQ_RULE_IF_TYPES_FIT = 1 << 0 };
+
 typedef struct fxq_rule_def {
     size_t size;
     const char *name, *pattern, *replacement;
@@ -23,6 +27,7 @@ typedef struct fxq_rule_def {
     /* Instead of a replacement: adds nodes and returns the root's new value, or NULL to decline. */
     fxq_node *(*build)(fxq_graph *graph, const fxq_match *m);
     void *user;
+    uint64_t flags;
 } fxq_rule_def;
 
 /* For fxq_rules_free(). */

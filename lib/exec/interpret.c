@@ -73,7 +73,7 @@ fxq_status fxq_interpret(const fxq_graph *graph, const fxq_tensor *inputs, int i
                          fxq_node_hook *hook, void *user) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(graph);
-    if (failed(ctx) || !graph_check_weights(graph) ||
+    if (failed(ctx) || !graph_check_runnable(graph) ||
         !check_inputs(ctx, graph, inputs, input_count))
         return status_of(ctx);
     interpreter it = {graph, {.ctx = ctx}};

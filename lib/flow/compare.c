@@ -45,7 +45,7 @@ bool check_comparable(const fxq_graph *a, const fxq_graph *b) {
             error_set(ctx, FXQ_ERROR_INVALID, "the shapes of output '%s' differ",
                       a->output_names.at[i]);
     }
-    return !failed(ctx) && graph_check_weights(a) && graph_check_weights(b);
+    return !failed(ctx) && graph_check_runnable(a) && graph_check_runnable(b);
 }
 
 void energy_add(energy *e, const fxq_tensor *exact, const fxq_tensor *approximate) {

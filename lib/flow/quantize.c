@@ -139,7 +139,7 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
         *p.options.verdict = NULL;
     if (is_ready && !samples && !isnan(p.min_sqnr_db))
         error_set(ctx, FXQ_ERROR_INVALID, "min-sqnr: there are no samples");
-    if (!failed(ctx) && graph_check_weights(graph) && check_unprepared(graph)) {
+    if (!failed(ctx) && graph_check_runnable(graph) && check_unprepared(graph)) {
         simplified = fxq_graph_clone(graph);
         traced_graph traced = simplify_traced(&p.arena, graph, simplified);
         p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);

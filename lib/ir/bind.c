@@ -1,6 +1,7 @@
 #include "ir/bind.h"
 
 #include "base/arith.h"
+#include "ir/unregistered.h"
 
 #include <math.h>
 #include <string.h>
@@ -91,8 +92,25 @@ static bool bind_input(binding *b, const fxq_node *n, const fxq_tensor *given) {
     return true;
 }
 
+/* An unregistered op cannot run, but binding also serves to count the work of the other nodes. */
+static bool bind_declared_types(const binding *b, const fxq_node *n) {
+    fxq_tensor *out = bound(b, n);
+    for (int i = 0; i < node_result_count(n); i++) {
+        for (int axis = 0; axis < out[i].rank; axis++) {
+            out[i].shape[axis] = dim_value(n->results[i].shape[axis], b->dim_values);
+            if (out[i].shape[axis] == DIM_UNSET)
+                return refuse_unregistered(b->arena->ctx, n->op->name);
+        }
+        if (!tensor_check(b->arena->ctx, &out[i]))
+            return false;
+    }
+    return true;
+}
+
 static bool bind_call(const binding *b, const fxq_node *n) {
     const op_call *c = &b->calls[n->id];
+    if (has_trait(n, OP_UNREGISTERED))
+        return bind_declared_types(b, n);
     if (c->attrs == n->attrs)
         return op_infer(c);
     void *attrs = memcpy((void *)c->attrs, n->attrs, n->op->attrs_size);

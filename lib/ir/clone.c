@@ -93,7 +93,12 @@ static fxq_node *copy_pinned_call(const copier *c, const fxq_node *n) {
         fxq_dim *sizes = field_ints(f, &attrs, &count);
         replace_sizes(c, sizes, count);
     }
-    return graph_call(c->to, n->op, &attrs, c->args.at, n->arg_count);
+    fxq_tensor types[MAX_RESULTS];
+    for (int i = 0; i < node_result_count(n); i++) {
+        types[i] = n->results[i];
+        replace_sizes(c, types[i].shape, types[i].rank);
+    }
+    return graph_call_declared(c->to, n->op, &attrs, c->args.at, n->arg_count, types);
 }
 
 static fxq_node *copy_node(copier *c, const fxq_node *n, fate f) {

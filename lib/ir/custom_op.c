@@ -6,16 +6,15 @@
 
 #include <fxq/op.h>
 
-enum { MOST_LITERALS = 6 };
-
-_Static_assert(MOST_LITERALS * sizeof(int_list) <= sizeof(attrs_buffer), "a slot for each literal");
+_Static_assert(MOST_CUSTOM_LITERALS * sizeof(int_list) <= sizeof(attrs_buffer),
+               "a slot for each literal");
 
 typedef struct custom_op {
     fxq_op op;
     fxq_op_def def;
     const char *namespace;
     param params[MAX_PARAMS + 1];
-    field fields[MOST_LITERALS + 1];
+    field fields[MOST_CUSTOM_LITERALS + 1];
     layer_def layer;
     const field *groups; /* of a layer; NULL for one group */
     bool channels_last;
@@ -23,7 +22,7 @@ typedef struct custom_op {
 
 static bool call_back(const op_call *c, const char *(*callback)(const fxq_op_call *)) {
     const custom_op *custom = c->op->detail;
-    fxq_literal literals[MOST_LITERALS];
+    fxq_literal literals[MOST_CUSTOM_LITERALS];
     for (int i = 0; i < custom->def.literal_count; i++)
         literals[i] = field_get(&custom->fields[i], c->attrs);
     const char *fault = callback(&(fxq_op_call){sizeof(fxq_op_call), custom->def.user, c->count,
@@ -188,10 +187,10 @@ static bool check_definition(fxq_context *ctx, const fxq_op_def *def) {
         return FAIL(ctx, FXQ_ERROR_INVALID, "it is already registered");
     if (!def->infer || !def->eval)
         return FAIL(ctx, FXQ_ERROR_INVALID, "it needs `infer` and `eval`");
-    return ((unsigned)def->literal_count <= MOST_LITERALS &&
+    return ((unsigned)def->literal_count <= MOST_CUSTOM_LITERALS &&
             (unsigned)def->tuple_size <= MAX_RESULTS && def->tuple_size != 1) ||
            FAIL(ctx, FXQ_ERROR_UNSUPPORTED,
-                "an op has at most %d literals, and a tuple 2 to %d items", MOST_LITERALS,
+                "an op has at most %d literals, and a tuple 2 to %d items", MOST_CUSTOM_LITERALS,
                 MAX_RESULTS);
 }
 

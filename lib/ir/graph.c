@@ -1,6 +1,7 @@
 /* Making and editing nodes. */
 #include "ir/graph.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -91,7 +92,7 @@ static void release_path(fxq_graph *g, const char *path) {
         path_give_up(&g->paths, path);
 }
 
-/* The last step of making a node: until now the graph does not know of it. */
+/* Names a finished node, and puts it at the insertion point and on its arguments' use lists. */
 static fxq_node *node_link(fxq_node *n, const char *candidate) {
     fxq_graph *g = n->graph;
     n->name = choose_name(n, g->suggested_name ? g->suggested_name : candidate);
@@ -228,7 +229,7 @@ bool check_value(const fxq_graph *g, const fxq_node *value, const fxq_node *plac
            (!fault || FAIL(g->ctx, FXQ_ERROR_INVALID, "%%%s %s", value->name, fault));
 }
 
-/* Only a node that is still being made has negative axes to rewrite. */
+/* Checks the axis literals, and rewrites negative ones, which only a new node can have. */
 static bool normalise_axes(const fxq_node *n) {
     /* A scalar accepts axis 0, so that the default needs no exception. */
     int rank = n->arg_count && arg(n, 0) && arg(n, 0)->results->rank ? arg(n, 0)->results->rank : 1;
@@ -279,7 +280,14 @@ bool node_infer(const fxq_node *n, fxq_tensor *out) {
     return ok;
 }
 
-static bool fill_call(fxq_node *n, const void *attrs, fxq_node *const *args, int count) {
+static bool take_declared_types(fxq_node *n, const fxq_tensor *declared) {
+    for (int i = 0; i < op_result_count(n->op) && type_check(&n->graph->dims, &declared[i]); i++)
+        n->results[i] = type_of(&declared[i]);
+    return !failed(n->graph->ctx);
+}
+
+static bool fill_call(fxq_node *n, const void *attrs, fxq_node *const *args, int count,
+                      const fxq_tensor *declared) {
     fxq_graph *g = n->graph;
     const fxq_op *op = n->op;
     if (count < 0 || count > n->arg_count)
@@ -298,12 +306,26 @@ static bool fill_call(fxq_node *n, const void *attrs, fxq_node *const *args, int
     else
         fields_set_defaults(op->fields, own);
     n->attrs = own;
+    if (declared && has_trait(n, OP_UNREGISTERED))
+        return take_declared_types(n, declared);
     g->ill_typed = !node_infer(n, n->results) && g->ctx->status == FXQ_ERROR_INVALID;
     return !failed(g->ctx);
 }
 
 fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
                      int count) {
+    return graph_call_declared(g, op, attrs, args, count, NULL);
+}
+
+/* What a call's name is made from: its op's name, without a custom op's namespace. */
+static const char *name_stem(fxq_graph *g, const fxq_op *op) {
+    return op->traits & (OP_CUSTOM | OP_UNREGISTERED)
+               ? name_from_target(&g->arena, strrchr(op->name, '.') + 1)
+               : op->name;
+}
+
+fxq_node *graph_call_declared(fxq_graph *g, const fxq_op *op, const void *attrs,
+                              fxq_node *const *args, int count, const fxq_tensor *declared) {
     if (failed(g->ctx))
         return NULL;
     int slots = op->traits & OP_VARIADIC && count > 0 ? count : op_param_count(op);
@@ -312,10 +334,8 @@ fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node
         return NULL;
     n->op = op;
     n->target = op->name;
-    if (fill_call(n, attrs, args, count))
-        return node_link(n, strchr(op->name, '.')
-                                ? name_from_target(&g->arena, strrchr(op->name, '.') + 1)
-                                : op->name);
+    if (fill_call(n, attrs, args, count, declared))
+        return node_link(n, name_stem(g, op));
     n->name = g->next_name;
     g->next_name = NULL;
     blame(g->ctx, n);
@@ -437,6 +457,7 @@ static void node_unlink(fxq_node *n) {
 }
 
 void node_erase(fxq_node *n) {
+    assert(!n->uses && !n->erased && n != n->graph->output);
     fxq_graph *g = n->graph;
     node_unlink(n);
     for (use *u = n->args; u < n->args + n->arg_count; u++)

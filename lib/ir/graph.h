@@ -73,7 +73,8 @@ struct fxq_graph {
     unsigned traits;  /* of those calls */
     /* The elements of the constants that came from outside, which bound the work of folding. */
     int64_t given_elements, folding_work;
-    uint64_t source, edits_at_source; /* see fxq_graph_add_source() */
+    const struct fxq_pass_options *rule_hooks; /* of the pipeline that is running; may be NULL */
+    uint64_t source, edits_at_source;          /* see fxq_graph_add_source() */
 };
 
 /* A digest of what the graph was imported from. 0 if it was not, or has been edited since. */
@@ -152,7 +153,11 @@ void graph_inherit_origin(fxq_graph *g, const fxq_node *n);
 /* These give NULL if the context has an error, so a series needs one check. */
 fxq_node *graph_call(fxq_graph *g, const fxq_op *op, const void *attrs, fxq_node *const *args,
                      int count);
-/* The same call, on arguments of the same types, so there is nothing to check or infer. */
+/* For a call that is read or copied. An OP_UNREGISTERED one, whose types cannot be inferred, takes
+ * the `declared` ones. */
+fxq_node *graph_call_declared(fxq_graph *g, const fxq_op *op, const void *attrs,
+                              fxq_node *const *args, int count, const fxq_tensor *declared);
+/* A copy of `model`, on arguments of the same types, so there is nothing to check or infer. */
 fxq_node *graph_copy_call(fxq_graph *g, const fxq_node *model, fxq_node *const *args);
 /* Takes over the reference, even when it fails. */
 fxq_node *graph_constant(fxq_graph *g, const char *path, constant *value);

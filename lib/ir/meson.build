@@ -18,5 +18,6 @@ core_sources += files(
   'op.c',
   'parse.c',
   'print.c',
+  'unregistered.c',
   'verify.c',
 )

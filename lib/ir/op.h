@@ -8,7 +8,7 @@
 #include <fxq/encoding.h>
 #include <stdatomic.h>
 
-enum { MAX_PARAMS = 12, MAX_RESULTS = 8 };
+enum { MAX_PARAMS = 12, MAX_RESULTS = 8, MOST_CUSTOM_LITERALS = 6 };
 
 enum {
     T_F32 = 1 << FXQ_F32,
@@ -55,8 +55,9 @@ enum {
     /* Gives symbols their values as it runs, and has read_attrs. Those who use the symbols have no
      * edge to it, so nothing may be moved across it. */
     OP_DEFINES_SIZES = 1 << 14,
-    OP_CHOOSES = 1 << 15, /* has choose_attrs, and needs only the argument at their index */
-    OP_CHECKS = 1 << 16,  /* has check_attrs, and runs although nothing reads it */
+    OP_CHOOSES = 1 << 15,      /* has choose_attrs, and needs only the argument at their index */
+    OP_CHECKS = 1 << 16,       /* has check_attrs, and runs although nothing reads it */
+    OP_UNREGISTERED = 1 << 17, /* stands in for a custom op: see unregistered.h */
 };
 
 typedef struct fxq_op fxq_op;

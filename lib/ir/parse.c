@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "ir/lexer.h"
 #include "ir/print.h"
+#include "ir/unregistered.h"
 
 #include <fxq/file.h>
 #include <inttypes.h>
@@ -60,12 +61,16 @@ static fxq_tensor parse_type(parser *p) {
     return type;
 }
 
-static void parse_types(parser *p, statement *s) {
-    if (!s->op || !s->op->tuple_size) {
+/* For a call, the op says how many types to expect, unless it is not registered. */
+static void parse_types(parser *p, statement *s, bool of_call) {
+    bool is_open = of_call && !s->op;
+    int most = is_open ? MAX_RESULTS : s->op ? s->op->tuple_size : 0;
+    if (!most || (is_open && lex_peek(&p->lex) != '(')) {
         s->types[s->type_count++] = parse_type(p);
         return;
     }
-    for (; s->type_count < s->op->tuple_size; s->type_count++) {
+    for (; s->type_count < most && !(is_open && s->type_count > 1 && lex_peek(&p->lex) == ')');
+         s->type_count++) {
         lex_expect(&p->lex, s->type_count ? "," : "(");
         s->types[s->type_count] = parse_type(p);
     }
@@ -143,8 +148,13 @@ static constant *parse_value(parser *p, const fxq_tensor *type) {
                                           : parse_elements(p, type);
 }
 
-static void parse_literal(parser *p, statement *s) {
+static void parse_literal(parser *p, statement *s, call_outline *outline) {
     const char *name = lex_word(&p->lex);
+    if (!s->op) {
+        lex_expect(&p->lex, "=");
+        outline_read_literal(outline, name, &p->lex, &p->graph->dims);
+        return;
+    }
     const field *f = field_find(s->op->fields, name);
     if (!f) {
         REJECT(p, "%s has no literal `%s`", s->op->name, name);
@@ -158,11 +168,12 @@ static void parse_literal(parser *p, statement *s) {
 static void parse_call(parser *p, statement *s) {
     const char *name = lex_dotted(&p->lex);
     s->op = op_find(p->ctx, name);
-    if (!s->op) {
+    if (!s->op && !is_custom_name(p->lex.arena, name)) {
         error_set(p->ctx, FXQ_ERROR_UNSUPPORTED, "there is no op '%s'", name);
         return;
     }
-    fields_set_defaults(s->op->fields, &s->attrs);
+    call_outline outline = {name};
+    fields_set_defaults(s->op ? s->op->fields : NULL, &s->attrs);
     p->args.count = 0;
     lex_expect(&p->lex, "(");
     for (int i = 0; lex_more(&p->lex, i, ")"); i++) {
@@ -170,10 +181,14 @@ static void parse_call(parser *p, statement *s) {
         if (absent || lex_peek(&p->lex) == '%')
             (void)VEC_PUSH(p->lex.arena, &p->args, absent ? NULL : parse_reference(p));
         else
-            parse_literal(p, s);
+            parse_literal(p, s, &outline);
     }
     if (lex_accept(&p->lex, ":"))
-        parse_types(p, s);
+        parse_types(p, s, true);
+    outline.arg_count = (int)p->args.count;
+    outline.result_count = s->type_count;
+    if (!s->op)
+        s->op = unregistered_op(&outline, &p->graph->dims, &s->attrs);
 }
 
 static void read_statement(parser *p, statement *s) {
@@ -183,7 +198,7 @@ static void read_statement(parser *p, statement *s) {
     if (is_constant || lex_accept(&p->lex, "placeholder")) {
         s->target = lex_peek(&p->lex) == '"' ? lex_string(&p->lex) : s->name;
         lex_expect(&p->lex, ":");
-        parse_types(p, s);
+        parse_types(p, s, false);
         s->value = is_constant ? parse_value(p, s->types) : NULL;
     } else {
         parse_call(p, s);
@@ -206,7 +221,8 @@ static void check_declared_types(parser *p, const statement *s, const fxq_node *
 
 static fxq_node *make_call(parser *p, const statement *s) {
     p->graph->next_name = s->name;
-    return graph_call(p->graph, s->op, &s->attrs, p->args.at, (int)p->args.count);
+    return graph_call_declared(p->graph, s->op, &s->attrs, p->args.at, (int)p->args.count,
+                               s->types);
 }
 
 /* Release 0.1 saved calls whose free sizes can never agree, and its files must still open. A saved

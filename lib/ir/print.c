@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/float_mode.h"
 #include "base/progress.h"
+#include "ir/unregistered.h"
 
 #include <fxq/file.h>
 
@@ -22,6 +23,17 @@ bool graph_check_weights(const fxq_graph *g) {
                         n->target);
     }
     return true;
+}
+
+bool graph_check_runnable(const fxq_graph *g) {
+    for (const fxq_node *n = g->traits & OP_UNREGISTERED ? g->first : NULL; n; n = n->next) {
+        if (has_trait(n, OP_UNREGISTERED)) {
+            refuse_unregistered(g->ctx, n->op->name);
+            blame(g->ctx, n);
+            return false;
+        }
+    }
+    return graph_check_weights(g);
 }
 
 static void print_summary(text *out, const constant *c) {

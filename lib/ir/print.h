@@ -17,6 +17,8 @@ size_t stored_bytes(const fxq_tensor *t);
 
 /* Sets an error if any constant was read from a summary. */
 bool graph_check_weights(const fxq_graph *g);
+/* The same, and also if the graph calls a custom op that is not registered. */
+bool graph_check_runnable(const fxq_graph *g);
 
 /* As in "f32[n, 3]", or for a tuple "(f32[n], s64[n])". */
 void node_print_type(text *out, const fxq_node *n);

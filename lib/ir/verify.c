@@ -1,3 +1,4 @@
+/* Checking a graph's links, order and types. */
 #include "base/float_mode.h"
 #include "ir/graph.h"
 
@@ -33,7 +34,7 @@ static const char *argument_fault(const fxq_node *n) {
 
 static const char *type_fault(const fxq_node *n) {
     fxq_tensor inferred[MAX_RESULTS];
-    if (!n->op || !node_infer(n, inferred))
+    if (!n->op || has_trait(n, OP_UNREGISTERED) || !node_infer(n, inferred))
         return NULL;
     for (int i = 0; i < op_result_count(n->op); i++)
         if (!same_type(&inferred[i], &n->results[i]))

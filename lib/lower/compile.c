@@ -56,7 +56,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(g, &own, options);
     const instruction_set *isa = b ? instruction_set_find(g->ctx, own.isa) : NULL;
-    if (!isa || !graph_check_weights(g)) {
+    if (!isa || !graph_check_runnable(g)) {
         fxq_graph_free(g);
         return NULL;
     }
@@ -99,7 +99,7 @@ fxq_partition *fxq_partition_new(const fxq_graph *graph, const fxq_compile_optio
     IN_DEFAULT_FLOAT_MODE;
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(graph, &own, options);
-    fxq_graph *g = b && graph_check_weights(graph) ? fxq_graph_clone(graph) : NULL;
+    fxq_graph *g = b && graph_check_runnable(graph) ? fxq_graph_clone(graph) : NULL;
     partition *p = g ? prepare_graph(g, b, &own) : NULL;
     if (p)
         note_own_kernels(p);

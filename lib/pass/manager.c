@@ -104,7 +104,10 @@ static void run_stages(manager *m, const stage *s) {
 void pipeline_run(fxq_graph *g, const char *pipeline, const pass *const *builtin,
                   const fxq_pass_options *options) {
     arena scratch = {.ctx = g->ctx};
+    const fxq_pass_options *outer = g->rule_hooks;
+    g->rule_hooks = options->before_rule || options->after_rule ? options : outer;
     run_stages(&(manager){g, *options}, pipeline_parse(&scratch, pipeline, builtin));
+    g->rule_hooks = outer;
     arena_free(&scratch);
 }
 

@@ -1,15 +1,23 @@
-/* The engine: matching, replacing, and sweeping the graph. */
+/* The rule engine.
+ *
+ * A *sweep* visits the nodes in order, and tries each rule with the node as the *root*, the call
+ * that the pattern's outermost term stands for. Matching backtracks over the two orders of each
+ * commutative call. The replacement is built before the root, and only when its type has been
+ * checked does it take over the root's uses, so a rule that fails leaves the graph as it was. */
 #include "base/float_mode.h"
 #include "base/progress.h"
+#include "ir/print.h"
 #include "pass/rules.h"
 
+#include <assert.h>
+#include <fxq/pass.h>
 #include <math.h>
 
 /* Exporters print the same constant with different last digits. */
 #define NUMBER_TOLERANCE 2e-6
 
-/* What one call may spend. Each commutative call in a pattern can double the steps of matching,
- * and the nodes of a replacement keep their memory even if it is dropped. */
+/* What one call of fxq_rewrite() may spend. Each commutative call in a pattern can double the steps
+ * of matching, and the nodes of a replacement keep their memory even if it is dropped. */
 enum {
     REWRITES_PER_NODE = 32,
     NEW_NODES_PER_NODE = 64,
@@ -123,6 +131,7 @@ static bool solve(fxq_match *m, int done, int count, unsigned bound) {
         bound |= 1U << t->variable;
     }
     int orders = t->kind == TERM_CALL && t->op->traits & OP_COMMUTATIVE ? 2 : 1;
+    assert(count + t->arg_count <= MAX_TERMS);
     for (int swapped = 0; swapped < orders; swapped++) {
         for (int i = 0; i < t->arg_count; i++)
             m->goals[count + i] = (goal){t->args[i], arg(n, i ^ swapped)};
@@ -153,9 +162,10 @@ static void copy_literals(const fxq_node *from, const fxq_op *op, void *attrs) {
     }
 }
 
-static fxq_node *decline(fxq_graph *g) {
+/* Fails as a call with the wrong types does. */
+static fxq_node *misfit(fxq_graph *g, const char *fault, const char *name) {
     g->ill_typed = g->ill_typed || !failed(g->ctx);
-    error_set(g->ctx, FXQ_ERROR_INVALID, "the replacement does not suit this match");
+    error_set(g->ctx, FXQ_ERROR_INVALID, "%s %s", fault, name);
     return NULL;
 }
 
@@ -172,7 +182,7 @@ static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l,
         if (scalar && is_scalar(scalar))
             value = (fxq_literal){.kind = FXQ_LITERAL_FLOAT, .real = element_real(scalar, 0)};
         else
-            decline(g);
+            misfit(g, "a scalar constant is needed for the literal", l->field->name);
     }
     field_set(&g->dims, l->field, attrs, &value);
 }
@@ -180,7 +190,9 @@ static void set_literal(fxq_graph *g, const fxq_match *m, const term_literal *l,
 /* A number has the dtype of the last value beside it, or else the root's. */
 static fxq_node *instantiate(fxq_graph *g, const fxq_match *m, const term *t, fxq_dtype dtype) {
     if (t->kind == TERM_NUMBER)
-        return holds(dtype, t->number) ? graph_scalar(g, "number", dtype, t->number) : decline(g);
+        return holds(dtype, t->number)
+                   ? graph_scalar(g, "number", dtype, t->number)
+                   : misfit(g, "a number in the replacement does not fit", dtype_names[dtype]);
     if (t->kind != TERM_CALL)
         return t->kind == TERM_VARIABLE ? m->values[t->variable] : NULL;
     fxq_node *args[MAX_PARAMS];
@@ -203,7 +215,39 @@ static fxq_node *instantiate(fxq_graph *g, const fxq_match *m, const term *t, fx
     return graph_call(g, t->op, &attrs, args, t->arg_count);
 }
 
-static bool apply(fxq_graph *g, const fxq_match *m) {
+static bool has_type_of_root(const compiled_rule *r, const fxq_node *result, const fxq_node *root) {
+    if (same_type(result->results, root->results))
+        return true;
+    if (r->if_types_fit)
+        return false;
+    text types = {.ctx = root->graph->ctx};
+    node_print_type(&types, root);
+    text_add(&types, ", but the replacement has ");
+    node_print_type(&types, result);
+    error_set(types.ctx, FXQ_ERROR_INVALID,
+              "the node has the type %s; to skip such matches, write '->?' or set "
+              "FXQ_RULE_IF_TYPES_FIT",
+              text_string(&types));
+    text_free(&types);
+    return false;
+}
+
+/* Calls the pipeline's hook for before a rewrite or, given its `value`, the one for after it. */
+static bool announce(fxq_graph *g, const fxq_match *m, const fxq_node *value) {
+    const fxq_pass_options *hooks = g->rule_hooks;
+    void (*hook)(void *, const fxq_rule_event *) = !hooks  ? NULL
+                                                   : value ? hooks->after_rule
+                                                           : hooks->before_rule;
+    uint64_t edits = g->edits;
+    if (hook && !failed(g->ctx))
+        hook(hooks->user,
+             &(fxq_rule_event){sizeof(fxq_rule_event), m->rule->name, g, fxq_match_root(m), value});
+    if (edits != g->edits)
+        error_set(g->ctx, FXQ_ERROR_INVALID, "the hook changed the graph");
+    return !failed(g->ctx);
+}
+
+static bool apply(fxq_graph *g, const compiled_rule *r, const fxq_match *m) {
     fxq_node *root = fxq_match_root(m);
     size_t first_new = g->id_count;
     uint64_t edits = g->edits;
@@ -211,16 +255,21 @@ static bool apply(fxq_graph *g, const fxq_match *m) {
     g->ill_typed = false;
     fxq_node *result = m->rule->build ? m->rule->build(g, m)
                                       : instantiate(g, m, m->pattern->after, root->results->dtype);
-    if (g->ill_typed && g->ctx->status == FXQ_ERROR_INVALID)
-        fxq_error_clear(g->ctx);
+    if (g->ill_typed && g->ctx->status == FXQ_ERROR_INVALID) {
+        if (r->if_types_fit)
+            fxq_error_clear(g->ctx);
+        error_prefix(g->ctx, "the replacement is ill-typed");
+    }
     bool fits = result && result != root && !failed(g->ctx) && check_member(g, root) &&
-                check_value(g, result, root, false) && same_type(result->results, root->results);
+                check_value(g, result, root, false) && has_type_of_root(r, result, root);
     if (fits)
         node_replace_uses(root, result);
     for (fxq_node *n = node_previous(root); n && n->id >= first_new; n = node_previous(n))
         node_erase_dead(n);
     node_erase_dead(root);
     g->edits = fits ? g->edits : edits;
+    if (fits)
+        announce(g, m, result);
     return fits;
 }
 
@@ -243,15 +292,16 @@ static const rule *try_rules(fxq_node *n, const fxq_rules *rules, allowance *lef
             continue;
         fxq_match m = {&r->rule, &r->pattern, {{r->pattern.before, n}}, .steps_left = left->steps};
         fxq_context *ctx = n->graph->ctx;
-        bool fired = solve(&m, 0, 1, 0) && !failed(ctx) && apply(n->graph, &m);
+        bool fired = solve(&m, 0, 1, 0) && announce(n->graph, &m, NULL) && apply(n->graph, r, &m);
         left->steps = m.steps_left;
-        if (fired)
+        if (fired && !failed(ctx))
             return &r->rule;
         if (n->graph->id_count > left->id_limit)
             error_set(ctx, FXQ_ERROR_UNSUPPORTED, "too many replacements were built and dropped");
         if (failed(ctx)) {
             blame(ctx, n);
             error_prefix(ctx, "rule '%s'", r->rule.name);
+            return fired ? &r->rule : NULL;
         }
     }
     return NULL;

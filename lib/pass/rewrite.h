@@ -1,7 +1,7 @@
 /* Applying rules to a graph until none fires.
  *
- * The engine tries both orders of commutative arguments, leaves alone a match whose inner nodes
- * have other users, and drops a replacement that is ill-typed or whose type is not the root's. */
+ * The engine tries both orders of commutative arguments, and leaves alone a match whose inner nodes
+ * have other users. */
 #ifndef FXQ_PASS_REWRITE_H
 #define FXQ_PASS_REWRITE_H
 
@@ -19,7 +19,8 @@ typedef struct rule {
     void *user;
 } rule;
 
-/* `table` ends with a NULL name. Earlier rules win. */
+/* `table` ends with a NULL name. Earlier rules win. They meet any model, so each has
+ * FXQ_RULE_IF_TYPES_FIT: it does not fire where its replacement would have the wrong type. */
 void rewrite(fxq_graph *g, const rule *table);
 
 #endif

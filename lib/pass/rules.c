@@ -42,9 +42,9 @@ static void keep(fxq_rules *rules, compiled_rule compiled) {
         rules->root_bits |= op_bit(compiled.pattern.before->op);
 }
 
-static void add(fxq_rules *rules, rule r) {
+static void add(fxq_rules *rules, rule r, bool if_types_fit) {
     arena *a = &rules->arena;
-    compiled_rule compiled = {r};
+    compiled_rule compiled = {r, .if_types_fit = if_types_fit};
     compiled.rule.name = arena_string(a, r.name);
     if (!r.pattern || !r.replacement == !r.build)
         error_set(a->ctx, FXQ_ERROR_INVALID,
@@ -60,9 +60,12 @@ static void add(fxq_rules *rules, rule r) {
 fxq_status fxq_rules_add(fxq_rules *rules, const fxq_rule_def *def) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_rule_def own;
-    if (!failed(context_of(rules)) && options_read(rules->arena.ctx, &own, sizeof own, def))
-        add(rules, (rule){own.name ? own.name : "", own.pattern, own.replacement, own.when,
-                          own.build, own.user});
+    if (!failed(context_of(rules)) && options_read(rules->arena.ctx, &own, sizeof own, def) &&
+        check_not_newer(rules->arena.ctx, !(own.flags & ~(uint64_t)FXQ_RULE_IF_TYPES_FIT)))
+        add(rules,
+            (rule){own.name ? own.name : "", own.pattern, own.replacement, own.when, own.build,
+                   own.user},
+            own.flags & FXQ_RULE_IF_TYPES_FIT);
     return status_of(context_of(rules));
 }
 
@@ -92,6 +95,7 @@ static void read_rule(fxq_rules *rules, lexer *l) {
     lex_expect(l, ":");
     pattern_read(&compiled.pattern, l, false);
     lex_expect(l, "->");
+    compiled.if_types_fit = lex_accept(l, "?");
     pattern_read(&compiled.pattern, l, true);
     if (lex_peek(l) && pass_word_length(l->at) == strlen("when") && lex_accept(l, "when"))
         read_guard(rules, l, &compiled.rule);
@@ -130,7 +134,7 @@ fxq_status fxq_rules_load(fxq_rules *rules, const char *path) {
 void rewrite(fxq_graph *g, const rule *table) {
     fxq_rules rules = {{.ctx = g->ctx}};
     for (; table->name && !failed(g->ctx); table++)
-        add(&rules, *table);
+        add(&rules, *table, true);
     fxq_rewrite(g, &rules);
     arena_free(&rules.arena);
 }

@@ -1,3 +1,4 @@
+/* Rules whose texts have been parsed, ready for matching. */
 #ifndef FXQ_PASS_RULES_H
 #define FXQ_PASS_RULES_H
 
@@ -7,7 +8,8 @@
 typedef struct compiled_rule {
     rule rule; /* its texts are not kept */
     pattern pattern;
-    uint64_t op_bits; /* op_bit() of every call that a match needs */
+    uint64_t op_bits;  /* op_bit() of every call that a match needs */
+    bool if_types_fit; /* see FXQ_RULE_IF_TYPES_FIT */
 } compiled_rule;
 
 struct fxq_rules {

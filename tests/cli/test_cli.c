@@ -1,6 +1,8 @@
 /* The fxq command and the README's program, run as a user would. */
 #include "cli/shell.h"
 
+#include <fxq/data.h>
+
 START_TEST(quantize_run_info_and_bench_work_together) {
     succeed("$FXQ quantize model.onnx --calib calib.npz -o q.fxq");
     assert_contains(out, "100.0% of them in int8");
@@ -69,6 +71,81 @@ START_TEST(opt_shows_what_each_pass_does) {
 }
 END_TEST
 
+static void write_text(const char *path, const char *string) {
+    write_file(path, string, strlen(string));
+}
+
+START_TEST(check_each_finds_one_bad_rewrite_among_many) {
+    enum { LENGTH = 9 };
+    write_text("my.rules", "right: abs(x) -> maximum(x, neg(x))\nwrong: cos(x) -> sin(x)\n");
+    fxq_tensor x = {FXQ_F32, 1, {3}, (float[]){0.5F, -1, 2}};
+    fxq_save_arrays(ctx, "x.npz", (const char *[]){"v0"}, &x, 1);
+    for (int bad = 1; bad <= LENGTH; bad += 4) {
+        const char *source = "fxir 1\n%v0 = placeholder : f32[3]\n";
+        for (int i = 1; i <= LENGTH; i++)
+            source = arena_format(scratch, "%s%%v%d = %s(%%v%d) from \"op%d\"\n", source, i,
+                                  i == bad ? "cos" : "abs", i - 1, i);
+        write_text("chain.fxir", arena_format(scratch, "%soutput(%%v%d)", source, LENGTH));
+        ck_assert_int_eq(shell("$FXQ opt chain.fxir --rules my.rules --passes dce,rules "
+                               "--check-each --input x.npz"),
+                         1);
+        assert_contains(
+            err,
+            arena_format(scratch, "pass rules: rule 'wrong': node %%v%d from \"op%d\": it changes",
+                         bad, bad));
+    }
+}
+END_TEST
+
+START_TEST(check_each_names_a_node_in_a_pass_without_rules) {
+    ck_assert_int_eq(shell("$FXQ opt model.onnx --passes 'simplify,prepare(weight-only),convert' "
+                           "--check-each --input input.npz"),
+                     1);
+    assert_contains(err, "pass convert: it changes the result");
+    assert_contains(err, "the change first shows at node %conv");
+}
+END_TEST
+
+START_TEST(an_option_that_is_spelt_like_the_rules_pass_does_not_place_it) {
+    write_text("my.rules", "as-clamp: relu(x) -> clamp(x, min=0)");
+    shell("$FXQ opt model.onnx --rules my.rules --passes 'equalize(stats=rules)' --time-passes");
+    assert_contains(err, " ms  rules\n");
+}
+END_TEST
+
+START_TEST(a_graph_with_a_custom_op_can_be_looked_at_but_not_run) {
+    const char *source = "fxir 1\n%x = placeholder \"x\" : f32[n, 4]\n"
+                         "%t = acme.split(%x, none, %x, mode=floor, rows=n, more=2*n + 1, by=-2, "
+                         "eps=1e-05, at=[n, 0]) : "
+                         "(f32[2*n, 4], s64[])\n%a = getitem(%t, index=0) : f32[2*n, 4]\n"
+                         "%b = acme.scale(%a, by=0.0) : f32[2*n, 4]\n%w = get_attr \"w\" : f32[1, "
+                         "4] = [1.0, 2.0, 3.0, 4.0]\n"
+                         "%y = linear(%b, %w) : f32[2*n, 1]\noutput(\"y\" = %y)\n";
+    write_text("custom.fxir", source);
+    succeed("$FXQ dump custom.fxir -o a.fxq && $FXQ dump a.fxq -o b.xml && $FXQ dump b.xml");
+    ck_assert_str_eq(out, source);
+    succeed("$FXQ opt a.fxq --passes simplify --verify-each");
+    ck_assert_str_eq(out, source);
+    succeed("sed s/floor/ceil/ custom.fxir >other.fxir && $FXQ diff a.fxq other.fxir");
+    assert_contains(out, "+ %t = acme.split(%x, none, %x, mode=ceil");
+    succeed("$FXQ info a.fxq");
+    assert_contains(out, "> acme.scale: 1");
+    succeed("$FXQ info a.fxq --shape x=5x4 --json");
+    ck_assert_int_eq((int)reported("macs", NULL), 40);
+    succeed("$FXQ dump a.fxq -o a.dot && cat a.dot");
+    assert_contains(out, "mode = floor");
+    fxq_save_arrays(ctx, "x.npz", (const char *[]){"x"},
+                    &(fxq_tensor){FXQ_F32, 2, {1, 4}, (float[4]){0}}, 1);
+    static const char *const runs[] = {
+        "run a.fxq --input x.npz -o y.npz", "bench a.fxq", "quantize a.fxq --dynamic -o q.fxq",
+        "calibrate a.fxq --calib x.npz -o s", "opt a.fxq --passes dce --check-each --input x.npz"};
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        ck_assert_int_eq(shell(arena_format(scratch, "$FXQ %s", runs[i])), 1);
+        assert_contains(err, "the custom op 'acme.split' is not registered");
+    }
+}
+END_TEST
+
 START_TEST(check_each_names_the_pass_that_changes_the_result) {
     const char right[] = "# the same function\nas-clamp: relu(x) -> clamp(x, min=0)\n";
     const char wrong[] = "leaky: relu(x)\n    -> leaky_relu(x)\n";
@@ -79,7 +156,8 @@ START_TEST(check_each_names_the_pass_that_changes_the_result) {
     ck_assert_int_eq(shell("$FXQ opt model.onnx --rules wrong --passes simplify,rules,cpu "
                            "--check-each --input input.npz"),
                      1);
-    assert_contains(err, "pass rules: it changes the result: output 'gemm3' agrees only to");
+    assert_contains(err, "pass rules: rule 'leaky': node %relu");
+    assert_contains(err, "it changes the result: output 'gemm3' agrees only to");
     ck_assert_int_eq(shell("echo 'a: relu(x) => x' >broken; $FXQ opt model.onnx --rules broken"),
                      1);
     assert_contains(err, "broken: line 1, column 12: expected '->'");
@@ -208,6 +286,10 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
     tcase_add_test(tests, a_dump_for_a_backend_shows_the_graph_that_it_runs);
     tcase_add_test(tests, opt_shows_what_each_pass_does);
+    tcase_add_test(tests, check_each_finds_one_bad_rewrite_among_many);
+    tcase_add_test(tests, check_each_names_a_node_in_a_pass_without_rules);
+    tcase_add_test(tests, an_option_that_is_spelt_like_the_rules_pass_does_not_place_it);
+    tcase_add_test(tests, a_graph_with_a_custom_op_can_be_looked_at_but_not_run);
     tcase_add_test(tests, check_each_names_the_pass_that_changes_the_result);
     tcase_add_test(tests, sizes_that_cannot_be_guessed_do_not_stop_a_job);
     tcase_add_test(tests, a_failed_job_says_why_and_spares_the_output);

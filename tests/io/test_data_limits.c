@@ -283,7 +283,7 @@ START_TEST(rules_cannot_work_without_end) {
          "[format] at most 48 terms"},
         {"a: add(x, y) -> sub(x, y)\nb: sub(x, y) -> add(x, y)", "keeps firing"},
         {arena_format(scratch, "r: add(x, y) -> add(%s, y)", tall), "rule 'r' keeps firing"},
-        {repeated(arena_format(scratch, "r#: add(x, y) -> cast(%s, dtype=s8)\n", tall), 3000),
+        {repeated(arena_format(scratch, "r#: add(x, y) ->? cast(%s, dtype=s8)\n", tall), 3000),
          "[unsupported] too many replacements were built and dropped"},
         {arena_format(scratch, "r: add(%s, %s) -> x", sums(3, "x"), sums(4, "7")),
          "[unsupported] matching takes too many steps"},

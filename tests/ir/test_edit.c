@@ -251,6 +251,40 @@ START_TEST(a_custom_op_works_wherever_a_built_in_one_does) {
 }
 END_TEST
 
+START_TEST(a_custom_op_survives_a_context_that_lacks_it) {
+    fxq_op_def def = halves();
+    fxq_register_op(ctx, &def);
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[n]\n%t = acme.ops.TwoHalves(%x, parts=4, "
+                               "order=swapped)\n%y = getitem(%t, index=0)\noutput(%y)");
+    fxq_save(g, "first.fxq");
+    fxq_context *plain = fxq_context_new(NULL);
+    fxq_graph *opened = fxq_load(plain, "first.fxq");
+    fxq_graph *pinned = fxq_graph_clone_pinned(opened, &(fxq_input_shape){"x", 1, {8}}, 1);
+    ck_assert_int_eq(fxq_node_tensor(fxq_graph_output(pinned, 0))->shape[0], 2);
+    ck_assert_int_eq(fxq_save(opened, "second.fxq"), FXQ_OK);
+    ck_assert_str_eq(text_of(keep(fxq_load(ctx, "second.fxq")), 0), text_of(g, 0));
+    ck_assert_ptr_null(fxq_compile(opened, NULL));
+    ck_assert_int_eq(fxq_error_status(plain), FXQ_ERROR_UNSUPPORTED);
+    assert_contains(fxq_error_message(plain), "node %t: the custom op 'acme.ops.TwoHalves' is not");
+    fxq_graph_free(pinned);
+    fxq_graph_free(opened);
+    fxq_context_free(plain);
+
+    static const char *const faults[][2] = {
+        {"%z = acme.other(%x)", "register it, or declare the type"},
+        {"%z = other(%x) : f32[n]", "there is no op 'other'"},
+        {"%z = acme.other(%x) : f32[-1]", "negative size"},
+        {"%z = acme.other(%x) : (f32[n])", "expected ','"},
+        {"%z = acme.other(%t) : f32[n]", "is a tuple"},
+        {"%z = acme.other(a=1, b=1, c=1, d=1, e=1, f=1, g=1) : f32[]", "at most 6 literals"},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        ck_assert_ptr_null(fxq_add_statement(g, faults[i][0]));
+        assert_error(faults[i][1]);
+    }
+}
+END_TEST
+
 START_TEST(a_literal_is_found_even_at_its_default) {
     fxq_graph *g = parse("%s", "%x = placeholder : f32[2, 3]\n%a = softmax(%x)\n"
                                "%b = leaky_relu(%a, alpha=0.25)\noutput(%b)");
@@ -286,6 +320,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, an_erased_input_frees_its_name);
+    tcase_add_test(tests, a_custom_op_survives_a_context_that_lacks_it);
     tcase_add_test(tests, a_literal_is_found_even_at_its_default);
     tcase_add_test(tests, every_dtype_has_its_name_and_size);
     tcase_add_test(tests, nodes_are_inserted_rewired_and_erased);

@@ -25,6 +25,76 @@ START_TEST(a_replacement_of_another_type_leaves_no_trace) {
 }
 END_TEST
 
+static int64_t apply_file(fxq_graph *g, const char *source) {
+    write_file("rules", source, strlen(source));
+    fxq_rules *rules = fxq_rules_new(ctx);
+    fxq_rules_load(rules, "rules");
+    int64_t count = fxq_rewrite(g, rules);
+    fxq_rules_free(rules);
+    return count;
+}
+
+START_TEST(a_callers_rule_with_the_wrong_type_is_an_error_unless_it_asks_to_skip) {
+    static const char *const cases[][2] = {
+        {"sum(neg(v), axes=[0])",
+         "the node has the type s32[2, 3], but the replacement has s32[1, 3]"},
+        {"cast(v, dtype=f32)",
+         "the node has the type s32[2, 3], but the replacement has f32[2, 3]"},
+        {"add(v, transpose(v, perm=[1, 0]))",
+         "the replacement is ill-typed: add(s32[2, 3], s32[3, 2])"},
+        {"mul(v, 0.5)",
+         "the replacement is ill-typed: a number in the replacement does not fit s32"},
+    };
+    fxq_graph *g = parse("%s", "%x = placeholder : s32[2, 3]\n%y = abs(%x)\noutput(%y)");
+    const char *before = text_of(g, 0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        apply_file(g, arena_format(scratch, "slip: abs(v) -> %s", cases[i][0]));
+        ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_INVALID);
+        assert_error(arena_format(scratch, "rule 'slip': node %%y: %s", cases[i][1]));
+        ck_assert_int_eq(apply_file(g, arena_format(scratch, "a: abs(v) ->? %s", cases[i][0])), 0);
+        assert_ok();
+        ck_assert_str_eq(text_of(g, 0), before);
+    }
+    ck_assert_int_eq(apply_file(g, "fits: abs(v) ->? neg(v)"), 1);
+    for (uint64_t flags = 0; flags < 3; flags++) {
+        fxq_rules *rules = fxq_rules_new(ctx);
+        fxq_rules_add(rules, &(fxq_rule_def){sizeof(fxq_rule_def), "c", "neg(v)",
+                                             "cast(v, dtype=u8)", .flags = flags});
+        fxq_rewrite(g, rules);
+        fxq_rules_free(rules);
+        if (flags == FXQ_RULE_IF_TYPES_FIT)
+            assert_ok();
+        else
+            assert_error(flags ? "newer" : "but the replacement has u8[2, 3]");
+    }
+}
+END_TEST
+
+static void log_rule(void *log, const fxq_rule_event *event) {
+    ck_assert_int_eq(fxq_graph_verify(event->graph), FXQ_OK);
+    text_format(log, "%s:%s>%s ", event->name, fxq_node_name(event->root),
+                event->value ? fxq_node_name(event->value) : "");
+}
+
+static void refuse_rule(void *user, const fxq_rule_event *event) {
+    (void)user, (void)event;
+    fxq_error_set(ctx, FXQ_ERROR_INVALID, "not this one");
+}
+
+START_TEST(hooks_hear_of_each_rule_and_can_stop_the_run) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[2]\n%a = neg(%x)\n%b = neg(%a)\noutput(%b)");
+    fxq_run_passes(keep(fxq_graph_clone(g)), "canonicalize",
+                   &(fxq_pass_options){sizeof(fxq_pass_options), .after_rule = refuse_rule});
+    assert_error("pass canonicalize: rule 'two-negs': node %b: not this one");
+    text log = {.ctx = ctx};
+    fxq_run_passes(g, "simplify",
+                   &(fxq_pass_options){sizeof(fxq_pass_options), .user = &log,
+                                       .before_rule = log_rule, .after_rule = log_rule});
+    ck_assert_str_eq(text_string(&log), "two-negs:b> two-negs:b>x ");
+    text_free(&log);
+}
+END_TEST
+
 START_TEST(a_rule_that_loops_is_named) {
     rewritten("add(p, q)", "add(q, p)");
     assert_error("rule 'test' keeps firing");
@@ -66,7 +136,7 @@ static fxq_node *build_misspelt(fxq_graph *g, const fxq_match *m) {
                         &(fxq_literal){"mni"}, 1);
 }
 
-START_TEST(only_an_ill_typed_replacement_is_dropped_in_silence) {
+START_TEST(a_built_in_rule_skips_a_wrong_type_but_not_a_misuse) {
     fxq_graph *g = parse("%s", "%x = placeholder : s32[2]\n%y = neg(%x)\noutput(%y)");
     rewrite(g, (const rule[]){{"half", "neg(v)", "mul(v, 0.5)"}, {0}});
     ck_assert_int_eq(count_ops(g, "neg"), 1);
@@ -200,8 +270,10 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, commutative_arguments_match_in_either_order);
     tcase_add_test(tests, a_replacement_of_another_type_leaves_no_trace);
+    tcase_add_test(tests, a_callers_rule_with_the_wrong_type_is_an_error_unless_it_asks_to_skip);
+    tcase_add_test(tests, hooks_hear_of_each_rule_and_can_stop_the_run);
     tcase_add_test(tests, a_rule_that_loops_is_named);
-    tcase_add_test(tests, only_an_ill_typed_replacement_is_dropped_in_silence);
+    tcase_add_test(tests, a_built_in_rule_skips_a_wrong_type_but_not_a_misuse);
     tcase_add_test(tests, a_malformed_rule_is_an_error);
     tcase_add_test(tests, rules_come_from_callers_and_from_files);
     tcase_add_test(tests, a_pipeline_repeats_hands_on_options_and_calls_hooks);

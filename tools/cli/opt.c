@@ -1,7 +1,7 @@
-/* Every debugging option here is a hook of the public pass manager. */
-#include "cli.h"
+/* `fxq opt`. Its debugging options are hooks of the public pass manager. */
+#include "check_each.h"
 
-#include <math.h>
+#include <ctype.h>
 
 enum { PATH_BYTES = 4096 };
 
@@ -19,7 +19,8 @@ static const option options[] = {
      "print the graph to standard error after that pass, or after `all`"},
     {"dump-dir", SCALAR, "DIR", "write a numbered text dump there after each pass",
      .writes = dump_folder},
-    {"check-each", SWITCH, NULL, "stop at the first pass that changes the result on --input"},
+    {"check-each", SWITCH, NULL,
+     "name the first pass, rule and node that change the result on --input"},
     {"tolerance", SCALAR, "DB", "the agreement that --check-each asks of floats", "90",
      REAL(0, 999)},
     {0},
@@ -30,9 +31,7 @@ typedef struct watcher {
     fxq_rules *rules;
     double started_ms, total_ms;
     bool printed, ran_rules;
-    const fxq_tensor *inputs;
-    fxq_tensor *results; /* of the graph before the current pass */
-    int result_count;
+    result_check check;
 } watcher;
 
 static const char *check(const job *j) {
@@ -53,46 +52,10 @@ static void run_rules(void *user, fxq_graph *graph, const fxq_pass_args *args) {
     w->ran_rules = true;
 }
 
-static void compare_result(const watcher *w, const fxq_tensor *old, const fxq_tensor *now,
-                           const char *name) {
-    bool exact = !strchr(fxq_dtype_name(old->dtype), 'f');
-    double agreement = old->dtype == now->dtype ? fxq_sqnr_db(old, now) : NAN;
-    if (isnan(agreement))
-        fail(w->j,
-             "it changes the result: output '%s' has another type, or other infinities or NaNs",
-             name);
-    else if (agreement < (exact ? INFINITY : real_option(w->j, "tolerance")))
-        fail(w->j, "it changes the result: output '%s' agrees only to %.1f dB with what it was",
-             name, agreement);
-}
-
-static void take_results(void *user, const fxq_node *node, const fxq_tensor *values, int count) {
-    watcher *w = user;
-    if (fxq_node_get_kind(node) != FXQ_OUTPUT)
-        return;
-    fxq_tensor *copies = allocate(w->j, (size_t)count, sizeof *copies);
-    for (int i = 0; copies && i < count; i++) {
-        copies[i] = values[i];
-        copies[i].data = allocate(w->j, fxq_tensor_bytes(&values[i]), 1);
-        if (copies[i].data)
-            memcpy(copies[i].data, values[i].data, fxq_tensor_bytes(&values[i]));
-    }
-    w->results = copies;
-    w->result_count = count;
-}
-
-static void check_results(watcher *w) {
-    const fxq_graph *g = w->j->model;
-    const fxq_tensor *old = w->results;
-    fxq_interpret(g, w->inputs, fxq_graph_input_count(g), take_results, w);
-    for (int i = 0; old && ok(w->j) && i < w->result_count; i++)
-        compare_result(w, &old[i], &w->results[i], fxq_graph_output_name(g, i));
-}
-
-static void dump_numbered(job *j, int number, const char *name) {
+static void dump_numbered(job *j, const fxq_graph *graph, int number, const char *name) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "%s/%03d-%s.fxir", given(j, "dump-dir"), number, name);
-    save_graph(j, j->model, path, given(j, "weights"));
+    save_graph(j, graph, path, given(j, "weights"));
 }
 
 static void before_pass(void *user, const fxq_pass_event *event) {
@@ -100,10 +63,10 @@ static void before_pass(void *user, const fxq_pass_event *event) {
     ((watcher *)user)->started_ms = now_ms();
 }
 
-static void print_graph(watcher *w, const char *after) {
-    char *text = fxq_graph_text(w->j->model, given(w->j, "weights") ? FXQ_DUMP_WEIGHTS : 0);
+static void print_graph(watcher *w, const fxq_pass_event *event) {
+    char *text = fxq_graph_text(event->graph, given(w->j, "weights") ? FXQ_DUMP_WEIGHTS : 0);
     if (text)
-        fprintf(stderr, "# after %s\n%s", after, text);
+        fprintf(stderr, "# after %s\n%s", event->name, text);
     fxq_text_free(w->j->ctx, text);
     w->printed = true;
 }
@@ -116,15 +79,30 @@ static void after_pass(void *user, const fxq_pass_event *event) {
     w->total_ms += event->is_pipeline ? 0 : ms;
     if (wanted &&
         (strcmp(wanted, event->name) == 0 || (strcmp(wanted, "all") == 0 && !event->is_pipeline)))
-        print_graph(w, event->name);
+        print_graph(w, event);
     if (event->is_pipeline)
         return;
     if (given(j, "time-passes"))
         fprintf(stderr, "%10.3f ms  %s%s\n", ms, event->name, event->changed ? "" : " (no change)");
     if (given(j, "dump-dir"))
-        dump_numbered(j, event->index + 1, event->name);
-    if (given(j, "check-each") && event->changed)
-        check_results(w);
+        dump_numbered(j, event->graph, event->index + 1, event->name);
+    if (given(j, "check-each"))
+        check_each_pass(&w->check, event);
+}
+
+/* Whether the name is a whole item of the pipeline, and not in an option's value. */
+static bool lists_pass(const char *pipeline, const char *name) {
+    bool is_quoted = false;
+    char before = ',';
+    for (const char *at = pipeline; *at; at++) {
+        if (!is_quoted && (before == ',' || before == '(') && starts_with(at, name) &&
+            strchr(",() \t\n", at[strlen(name)]))
+            return true;
+        is_quoted ^= *at == '"' && before != '\\';
+        if (!isspace((unsigned char)*at))
+            before = *at;
+    }
+    return false;
 }
 
 static const char *pipeline_of(job *j) {
@@ -139,28 +117,34 @@ static const char *pipeline_of(job *j) {
     char *end = passes;
     for (int i = 0; i < count; i++)
         end = stpcpy(stpcpy(end, i ? "," : ""), parts[i].value);
-    return given(j, "rules") && !strstr(passes, RULES_PASS) ? formatted(j, RULES_PASS ",%s", passes)
-                                                            : passes;
+    return given(j, "rules") && !lists_pass(passes, RULES_PASS)
+               ? formatted(j, RULES_PASS ",%s", passes)
+               : passes;
 }
 
 static void run_pipeline(watcher *w) {
     job *j = w->j;
+    const char *pipeline = pipeline_of(j);
+    fxq_graph *copy = NULL;
     if (given(j, "check-each")) {
-        w->inputs = first_inputs(j, given(j, "input"), FXQ_DATA_CALLS);
-        check_results(w);
+        w->check = check_each_start(j);
+        copy = fxq_graph_clone(j->model);
     }
+    fxq_graph *graph = copy ? copy : j->model;
     if (given(j, "dump-dir") && ok(j))
-        dump_numbered(j, 0, "input");
+        dump_numbered(j, graph, 0, "input");
     bool was_ok = ok(j);
-    fxq_run_passes(j->model, pipeline_of(j),
+    fxq_run_passes(graph, pipeline,
                    &(fxq_pass_options){sizeof(fxq_pass_options), given(j, "verify-each"), w,
                                        before_pass, after_pass});
+    check_each_explain(&w->check, pipeline);
     blame_file(j, was_ok, j->model_path);
     if (ok(j) && given(j, "time-passes"))
         fprintf(stderr, "%10.3f ms  in all\n", w->total_ms);
     if (ok(j) && given(j, "print-after") && !w->printed)
         note(j, LOG_WARNING, "the pass that --print-after names did not run");
-    save_graph(j, j->model, given(j, "output"), given(j, "weights"));
+    save_graph(j, graph, given(j, "output"), given(j, "weights"));
+    fxq_graph_free(copy);
 }
 
 static void run(job *j) {

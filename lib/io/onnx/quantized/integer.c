@@ -204,6 +204,7 @@ static void apply(importer *im, const fxq_rule_def *table, size_t count) {
         one.name = "integer-product";
         one.when = one.when ? one.when : multiplies_codes;
         one.user = im;
+        one.flags = FXQ_RULE_IF_TYPES_FIT;
         fxq_rules_add(rules, &one);
     }
     fxq_rewrite(im->graph, rules);
