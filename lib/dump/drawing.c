@@ -50,18 +50,34 @@ static void show_harm(drawing *d, size_t index, Agnode_t *shape) {
     }
 }
 
-/* Graphviz frames a subgraph whose name starts with "cluster". */
-static void frame_region(drawing *d, int region, Agnode_t *shape) {
+/* Puts the shape in the frame with that key, whose title is d->label. Graphviz frames a subgraph
+ * whose name starts with "cluster". */
+static void add_to_frame(drawing *d, size_t key, Agnode_t *shape, const char *colour) {
     char name[32];
-    snprintf(name, sizeof name, "cluster_%d", region);
+    snprintf(name, sizeof name, "cluster_%zu", key);
     Agraph_t *frame = agsubg(d->graph, name, 1);
     agsubnode(frame, shape, 1);
     set(frame, "style", "rounded");
-    set(frame, "bgcolor", "#fffde7");
+    set(frame, "bgcolor", colour);
+    set(frame, "pencolor", "#90a4ae");
     set(frame, "labeljust", "l");
     set(frame, "fontname", "Helvetica");
-    text_format(&d->label, "%s region %d", d->view.options.partition->backend, region);
+    set(frame, "fontsize", "11");
     set_label(d, frame);
+}
+
+static void frame_box(drawing *d, size_t index, Agnode_t *shape) {
+    const view_box *b = &d->view.boxes.at[index];
+    if (b->region >= 0) {
+        text_format(&d->label, "%s region %d", d->view.options.partition->backend, b->region);
+        add_to_frame(d, (size_t)b->region, shape, "#fffde7");
+    } else if (b->block) {
+        size_t first = 0;
+        while (d->view.boxes.at[first].block != b->block)
+            first++;
+        label_path(&d->label, b->block);
+        add_to_frame(d, first, shape, "#f5f7f8");
+    }
 }
 
 static void draw_box(drawing *d, size_t index) {
@@ -75,25 +91,47 @@ static void draw_box(drawing *d, size_t index) {
     else
         set(shape, "fillcolor", box_colour(&d->view, b));
     set_label(d, shape);
-    if (b->region >= 0)
-        frame_region(d, b->region, shape);
-    if (b->node_count > 1)
+    frame_box(d, index, shape);
+    if (b->node_count > 1 && !d->view.places)
         set(shape, "peripheries", "2");
     if (b->first == d->view.centre)
         set(shape, "penwidth", "3");
 }
 
+/* A value that every block reads is labelled once, and its arrows keep out of the main path's way.
+ */
+static void draw_arrow(drawing *d, const arrow *a) {
+    const view *v = &d->view;
+    Agedge_t *edge = agedge(d->graph, shape_of(d, a->from), shape_of(d, a->to), NULL, 1);
+    bool is_aside = is_side_input(v, a);
+    bool is_repeat = false;
+    for (const arrow *earlier = v->arrows.at; is_aside && earlier < a; earlier++)
+        is_repeat = is_repeat || (earlier->from == a->from && is_side_input(v, earlier));
+    if (!is_repeat)
+        label_arrow(&d->label, v, a);
+    set_label(d, edge);
+    if (is_aside) {
+        set(edge, "style", "dashed");
+        set(edge, "color", "#b0bec5");
+        set(edge, "weight", "0");
+    }
+}
+
 static void add_note(drawing *d) {
     const view *v = &d->view;
-    text_add(&d->label, "The graph is large, so ");
+    text_add(&d->label, v->reduced ? "The graph is large, so " : "In this overview, ");
     if (v->run_size)
         text_format(&d->label, "up to %lld nodes share a box", (long long)v->run_size);
     else if (v->options.collapse)
         text_format(&d->label, "modules are collapsed at level %d", v->options.collapse);
+    else if (v->places)
+        text_add(&d->label, "modules are boxes and shape arithmetic is left out");
     else
-        text_add(&d->label, "constants and quantize pairs are folded in");
-    text_add(&d->label, ". To see more, use --around NODE or --unlimited.");
-    warn(d->ctx, "%s", text_string(&d->label));
+        text_add(&d->label, "constants, quantize pairs and shape arithmetic are folded in");
+    text_format(&d->label, ".%sTo see more, use %s--around NODE or --unlimited.",
+                v->reduced ? " " : "\\n", v->places ? "--compact, " : "");
+    if (v->reduced)
+        warn(d->ctx, "%s", text_string(&d->label));
     set(d->graph, "labelloc", "t");
     set(d->graph, "fontname", "Helvetica");
     set(d->graph, "fontsize", "11");
@@ -116,16 +154,14 @@ static void draw_graph(drawing *d) {
     set_default(d, AGRAPH, "nslimit", "4");
     set_default(d, AGRAPH, "mclimit", "0.5");
     /* The older ranking can fail on frames. */
-    if (d->view.options.partition)
+    if (d->view.options.partition || d->view.places)
         set_default(d, AGRAPH, "newrank", "true");
-    if (d->view.reduced)
+    if (d->view.reduced || d->view.is_overview)
         add_note(d);
     for (size_t i = 0; i < d->view.boxes.count; i++)
         draw_box(d, i);
-    for (const arrow *a = d->view.arrows.at; a < d->view.arrows.at + d->view.arrows.count; a++) {
-        label_arrow(&d->label, &d->view, a);
-        set_label(d, agedge(d->graph, shape_of(d, a->from), shape_of(d, a->to), NULL, 1));
-    }
+    for (size_t i = 0; i < d->view.arrows.count; i++)
+        draw_arrow(d, &d->view.arrows.at[i]);
 }
 
 /* Compressing a bitmap takes time by the pixel, and cairo draws none past 32,767 on a side. */

@@ -1,9 +1,10 @@
 #include "dump/label.h"
 
 #include <fxq/quantize.h>
+#include <stdio.h>
 #include <string.h>
 
-enum { LONGEST_LINE = 64, MOST_LISTED = 8, MOST_COUNTED = 10000 };
+enum { LONGEST_LINE = 64, LONGEST_LIST_LINE = 44, MOST_LISTED = 16, MOST_COUNTED = 10000 };
 
 /* Graphviz reads backslash escapes and entities even in a plain label. Empties `line`, which must
  * be printable. */
@@ -44,7 +45,8 @@ static bool is_8_bit(const fxq_node *n) {
     return type && (type->dtype == FXQ_U8 || type->dtype == FXQ_S8);
 }
 
-/* An op between a dequantize and the rest is one that lowering can take to int8. */
+/* True for a call on 8-bit codes, and for one that reads a dequantize of them, since lowering can
+ * take that to int8. */
 static bool works_on_codes(const fxq_node *n) {
     const fxq_node *x = fxq_node_arg(n, 0);
     return fxq_node_get_kind(n) == FXQ_CALL_FUNCTION &&
@@ -77,29 +79,97 @@ const char *box_colour(const view *v, const view_box *b) {
     return by_kind[fxq_node_get_kind(b->last)];
 }
 
+/* Strings in the order in which they first came, each with a count. Any past the last are lost. */
+typedef struct tally {
+    int count;
+    bool overflowed;
+    struct {
+        char name[LONGEST_LINE];
+        int times;
+    } at[MOST_LISTED];
+} tally;
+
+static void tally_add(tally *t, const char *name) {
+    int same = 0;
+    while (same < t->count && strncmp(t->at[same].name, name, LONGEST_LINE - 1) != 0)
+        same++;
+    if (same == MOST_LISTED) {
+        t->overflowed = true;
+        return;
+    }
+    if (same == t->count)
+        snprintf(t->at[t->count++].name, LONGEST_LINE, "%s", name);
+    t->at[same].times++;
+}
+
+/* Goes on from the start of `line`, as in "2 matmul, softmax", over as many lines as it takes. */
+static void add_tally(text *label, text *line, const tally *t, bool with_counts) {
+    for (int i = 0; i < t->count; i++) {
+        text_add(line, i ? "," : "");
+        if (i && line->length + strlen(t->at[i].name) > LONGEST_LIST_LINE)
+            add_line(label, line);
+        text_add(line, line->length ? " " : "");
+        if (with_counts && t->at[i].times > 1)
+            text_format(line, "%d ", t->at[i].times);
+        text_add(line, t->at[i].name);
+    }
+    text_add(line, t->overflowed ? ", ..." : "");
+    add_line(label, line);
+}
+
+/* The types of the matrices and filters that the node reads. Biases and scales would be clutter. */
+static void tally_weights(tally *weights, const view *v, const fxq_node *n) {
+    for (int i = 0; i < fxq_node_arg_count(n); i++) {
+        const fxq_node *value = fxq_node_arg(n, i);
+        const fxq_node *source = value ? v->fixed_source[fxq_node_id(value)] : NULL;
+        const fxq_tensor *type = source ? fxq_node_tensor(source) : NULL;
+        if (!type || fxq_node_get_kind(source) != FXQ_GET_ATTR || type->rank < 2)
+            continue;
+        char *name = fxq_type_text(v->graph, type);
+        tally_add(weights, name ? name : "");
+        fxq_text_free(v->arena.ctx, name);
+    }
+}
+
+/* Within a block's frame, the rest of the path is enough, unless it is a bare index. */
+static const char *module_title(const view_box *b) {
+    const char *rest = b->block ? b->module + strlen(b->block) + 1 : b->module;
+    return is_digit(*rest) ? b->module : rest;
+}
+
 static void label_group(text *label, const view *v, const view_box *b) {
     text line = {.ctx = label->ctx};
     if (b->module)
-        text_add_escaped(&line, b->module);
-    else
+        text_add_escaped(&line, module_title(b));
+    else if (!v->places)
         text_format(&line, "%%%s to %%%s", fxq_node_name(b->first), fxq_node_name(b->last));
     add_line(label, &line);
-    const char *ops[MOST_LISTED];
-    int count = 0;
+    tally ops = {0};
+    tally weights = {0};
     int budget = MOST_COUNTED;
-    text_format(&line, "%lld nodes:", (long long)b->node_count);
-    for (const fxq_node *n = b->first; n && count < MOST_LISTED;
-         n = next_member(v, b, n, &budget)) {
-        ops[count] = fxq_node_get_kind(n) == FXQ_CALL_FUNCTION
-                         ? fxq_node_target(n)
-                         : fxq_node_kind_name(fxq_node_get_kind(n));
-        int same = 0;
-        while (strcmp(ops[same], ops[count]) != 0)
-            same++;
-        if (same == count)
-            text_format(&line, "%s %s", count++ ? "," : "", ops[same]);
+    for (const fxq_node *n = b->first; n; n = next_member(v, b, n, &budget)) {
+        tally_add(&ops, fxq_node_get_kind(n) == FXQ_CALL_FUNCTION
+                            ? fxq_node_target(n)
+                            : fxq_node_kind_name(fxq_node_get_kind(n)));
+        tally_weights(&weights, v, n);
     }
-    add_line(label, &line);
+    bool is_all_counted = budget > 0;
+    if (!v->places)
+        text_format(&line, "%lld nodes:", (long long)b->node_count);
+    add_tally(label, &line, &ops, is_all_counted && (v->places || ops.count > 1));
+    text_add(&line, weights.count ? "weights:" : "");
+    add_tally(label, &line, &weights, is_all_counted);
+}
+
+/* A folded call, by its op and what it starts from: "gather of positions.weight = f32[n, 384]". */
+static void add_folded_call(text *label, const view *v, const fxq_node *n) {
+    const fxq_node *source = v->fixed_source[fxq_node_id(n)];
+    text name = {.ctx = label->ctx};
+    text_format(&name, "%s of %s", fxq_node_target(n),
+                fxq_node_get_kind(source) == FXQ_GET_ATTR ? fxq_node_target(source) : "sizes");
+    add_pair(label, text_string(&name),
+             fxq_node_tensor(n) ? fxq_type_text(v->graph, fxq_node_tensor(n)) : NULL);
+    text_free(&name);
 }
 
 static void label_node(text *label, const view *v, const fxq_node *n) {
@@ -109,23 +179,28 @@ static void label_node(text *label, const view *v, const fxq_node *n) {
     fxq_literal literal;
     for (int i = 0; fxq_node_literal(n, i, &literal); i++)
         add_pair(label, literal.name, fxq_literal_text(v->graph, &literal));
-    for (int i = 0, lines = 0; i < fxq_node_arg_count(n) && lines < 2 * MOST_LISTED; i++) {
+    for (int i = 0, lines = 0; i < fxq_node_arg_count(n) && lines < MOST_LISTED; i++) {
         const fxq_node *source = fxq_node_arg(n, i) ? view_source(v, fxq_node_arg(n, i)) : n;
         if (fxq_node_get_kind(n) == FXQ_OUTPUT && ++lines)
             add_pair(label, fxq_graph_output_name(v->graph, i), NULL);
-        if (v->options.compact && fxq_node_get_kind(source) == FXQ_GET_ATTR &&
-            source != v->centre && ++lines)
-            add_constant(label, v, source);
+        if (v->options.compact && v->fixed_source[fxq_node_id(source)] && source != v->centre &&
+            source != n && ++lines)
+            (fxq_node_get_kind(source) == FXQ_GET_ATTR ? add_constant : add_folded_call)(label, v,
+                                                                                         source);
     }
 }
 
 void label_box(text *label, const view *v, const view_box *b) {
-    if (b->node_count > 1)
+    if (b->node_count > 1 || (v->places && fxq_node_get_kind(b->first) == FXQ_CALL_FUNCTION))
         label_group(label, v, b);
     else if (fxq_node_get_kind(b->first) == FXQ_GET_ATTR)
         add_constant(label, v, b->first);
     else
         label_node(label, v, b->first);
+}
+
+void label_path(text *label, const char *path) {
+    add_pair(label, path, NULL);
 }
 
 static void add_qparams(text *label, const fxq_qparams *p) {

@@ -1,4 +1,5 @@
 dump_sources += files(
+  'blocks.c',
   'diff.c',
   'drawing.c',
   'label.c',

@@ -24,36 +24,44 @@ void add_decibels(text *t, double db) {
         text_add(t, db > 0 ? "exact" : db < 0 ? "all noise" : "not finite");
 }
 
-/* A quantize has the origin of whatever it was put beside, so the op must match too. */
-static bool computes(const fxq_node *n, const fxq_layer_harm *layer) {
-    const char *op = fxq_node_target(n);
-    return strcmp(op, layer->op) == 0 ||
-           (strcmp(op, "matmul") == 0 && strcmp(layer->op, "linear") == 0);
-}
-
-const int *layers_of_boxes(view *v, size_t *boxes) {
-    const fxq_harm *harm = v->options.harm;
-    int *layers = harm ? ARENA_NEW(&v->arena, int, v->boxes.count) : NULL;
-    if (!layers)
-        return NULL;
-    memset(layers, -1, v->boxes.count * sizeof *layers);
+/* By layer: the call that computes it. Several nodes may have a layer's origin, and the drawn graph
+ * may spell its op in another way, as a matmul for a linear. So the call of the layer's own op is
+ * taken, or failing that the first that takes an operand besides its input. */
+static const fxq_node **find_layers(view *v, const fxq_harm *harm) {
+    const fxq_node **calls = ARENA_NEW(&v->arena, const fxq_node *, harm->layer_count);
     map ranks = {0};
     for (int i = 0; i < harm->layer_count; i++) {
         map_entry *entry = map_insert(&ranks, &v->arena, harm->layers[i]->origin);
         if (entry)
             entry->number = i;
     }
-    for (const fxq_node *n = fxq_graph_first(v->graph); n; n = fxq_node_next(n)) {
-        size_t box = v->box_of[fxq_node_id(n)];
+    for (const fxq_node *n = calls ? fxq_graph_first(v->graph) : NULL; n; n = fxq_node_next(n)) {
         const map_entry *rank =
-            box ? map_find(&ranks, *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n))
-                : NULL;
-        if (!rank || !computes(n, harm->layers[rank->number]))
+            map_find(&ranks, *fxq_node_origin(n) ? fxq_node_origin(n) : fxq_node_name(n));
+        if (!rank)
             continue;
-        if (layers[box - 1] < 0 || rank->number < layers[box - 1])
-            layers[box - 1] = (int)rank->number;
+        const char *op = harm->layers[rank->number]->op;
+        const fxq_node **found = &calls[rank->number];
+        if (fxq_node_is_call(n, op) ? !fxq_node_is_call(*found, op)
+                                    : !*found && fxq_node_arg(n, 1) && !is_part_of_pair(n))
+            *found = n;
+    }
+    return calls;
+}
+
+const int *layers_of_boxes(view *v, size_t *boxes) {
+    const fxq_harm *harm = v->options.harm;
+    int *layers = harm ? ARENA_NEW(&v->arena, int, v->boxes.count) : NULL;
+    const fxq_node **calls = layers ? find_layers(v, harm) : NULL;
+    if (!calls)
+        return NULL;
+    memset(layers, -1, v->boxes.count * sizeof *layers);
+    for (int layer = harm->layer_count; layer-- > 0;) {
+        size_t box = calls[layer] ? v->box_of[fxq_node_id(calls[layer])] : 0;
+        if (box)
+            layers[box - 1] = layer;
         if (boxes)
-            boxes[rank->number] = box;
+            boxes[layer] = box;
     }
     return layers;
 }

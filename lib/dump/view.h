@@ -6,30 +6,47 @@
 
 #include <fxq/dump.h>
 
+/* Deeper parts of a module's path are not told apart. */
+enum { MOST_LEVELS = 16 };
+
+/* Where a node goes in a drawing of blocks. Equal paths are equal pointers. */
+typedef struct block_place {
+    const char *block;  /* the path of the block that frames it; NULL outside any */
+    const char *module; /* the path of its box; NULL if it lies directly in an open module */
+} block_place;
+
 typedef struct view_box {
     const fxq_node *first, *last;
-    const char *module; /* if it stands for one */
+    const char *module; /* the path of the module that it stands for, or NULL */
+    const char *block;  /* the path of the block that frames it, or NULL */
     int64_t node_count;
     int64_t rank; /* an estimate of its row */
     bool follows_input;
-    int region;               /* of its calls; -1 for none */
-    bool has_calls, is_mixed; /* they are not all in the same region, or all outside */
+    int region; /* of its calls; -1 for none */
+    bool has_calls;
+    bool is_mixed;      /* its calls are not all in one region, nor all outside any */
+    int reading_blocks; /* how many arrows lead from it into other blocks */
 } view_box;
 
 typedef struct arrow {
-    size_t from, to;
-    const fxq_node *value; /* as its reader sees it */
+    size_t from, to;       /* indices of boxes */
+    const fxq_node *value; /* the reader's own argument, which may be a dequantize of the source */
 } arrow;
 
 typedef struct view {
     const fxq_graph *graph;
     fxq_drawing_options options; /* with `compact` and `collapse` as they turned out */
     arena arena;
-    const fxq_node *centre;
-    bool *in_reach;   /* by node id */
-    size_t *box_of;   /* by node id: 1 + the box's index, or 0 */
+    const fxq_node *centre; /* the node that `around` names */
+    bool *in_reach;         /* by node id: whether it is near enough to the centre */
+    /* By node id, for a value that depends on no input's elements, but only on constants and sizes:
+     * the constant or the call without arguments that its first arguments lead back to. */
+    const fxq_node **fixed_source;
+    const block_place *places; /* by node id; NULL unless blocks are drawn */
+    size_t *box_of;            /* by node id: 1 + the box's index, or 0 */
     int64_t run_size; /* if modules do not make few enough boxes, this many nodes share each */
-    bool reduced;     /* further than was asked */
+    bool is_overview; /* no option chose the detail, and the graph is too long to read in full */
+    bool reduced;     /* it was too large to lay out as asked */
     VEC(view_box) boxes;
     VEC(arrow) arrows;
 } view;
@@ -37,8 +54,18 @@ typedef struct view {
 /* Always follow with arena_free(&v->arena). */
 bool view_make(view *v, const fxq_graph *graph, const fxq_drawing_options *options);
 
+/* Whether the node is in a box. A compact view folds constants, quantize pairs and shape arithmetic
+ * into the boxes and arrows of their readers. */
+bool view_shows(const view *v, const fxq_node *n);
+
 /* The node that an argument is drawn as coming from: in a compact view, the one before any quantize
  * and dequantize. */
 const fxq_node *view_source(const view *v, const fxq_node *value);
+
+/* Whether it is a quantize, a dequantize, or computes a dynamic scale for them. */
+bool is_part_of_pair(const fxq_node *n);
+
+/* Whether the arrow carries a value that every block reads, as an attention mask is. */
+bool is_side_input(const view *v, const arrow *a);
 
 #endif

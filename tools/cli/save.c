@@ -14,12 +14,12 @@ const option implicit_options[] = {
 };
 
 const option drawing_options[] = {
-    {"compact", SWITCH, NULL, "draw constants inside their users, and quantize pairs as edges"},
+    {"compact", SWITCH, NULL, "draw each call, with constants and shape arithmetic inside it"},
     {"around", SCALAR, "NODE", "draw only the neighbours of the node with that name or origin"},
     {"depth", SCALAR, "N", "how many edges --around reaches", "3", WHOLE(1, 1000)},
     {"collapse", SCALAR, "LEVEL", "draw each module at that depth of the path as one box",
      WHOLE(1, 100)},
-    {"unlimited", SWITCH, NULL, "never collapse a large drawing, however slow it is"},
+    {"unlimited", SWITCH, NULL, "draw no overview and collapse nothing, however slow it is"},
     {0},
 };
 
