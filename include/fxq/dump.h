@@ -16,8 +16,8 @@ FXQ_API bool fxq_is_xml(const void *bytes, size_t count);
  * The graph is for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path);
 
-/* Without any of the first five, a graph of over 50 calls is drawn as an overview: compact, with a
- * frame for each repeated block and a box for each module in it. */
+/* Without `compact`, `around`, `collapse` or `unlimited`, a graph of over 50 calls is drawn as an
+ * overview: compact, with a frame for each repeated block and a box for each module in it. */
 typedef struct fxq_drawing_options {
     size_t size;
     /* Draw constants and shape arithmetic inside the nodes that read them, and quantize and

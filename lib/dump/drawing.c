@@ -98,23 +98,16 @@ static void draw_box(drawing *d, size_t index) {
         set(shape, "penwidth", "3");
 }
 
-/* A value that every block reads is labelled once, and its arrows keep out of the main path's way.
- */
 static void draw_arrow(drawing *d, const arrow *a) {
     const view *v = &d->view;
     Agedge_t *edge = agedge(d->graph, shape_of(d, a->from), shape_of(d, a->to), NULL, 1);
-    bool is_aside = is_side_input(v, a);
-    bool is_repeat = false;
-    for (const arrow *earlier = v->arrows.at; is_aside && earlier < a; earlier++)
-        is_repeat = is_repeat || (earlier->from == a->from && is_side_input(v, earlier));
-    if (!is_repeat)
-        label_arrow(&d->label, v, a);
+    label_arrow(&d->label, v, a);
     set_label(d, edge);
-    if (is_aside) {
+    if (a->is_aside)
         set(edge, "style", "dashed");
-        set(edge, "color", "#b0bec5");
-        set(edge, "weight", "0");
-    }
+    /* Graphviz keeps heavy edges straight, so the blocks line up and the residuals bend. */
+    else if (v->places && v->boxes.at[a->to].rank == v->boxes.at[a->from].rank + 1)
+        set(edge, "weight", "20");
 }
 
 static void add_note(drawing *d) {
@@ -161,7 +154,8 @@ static void draw_graph(drawing *d) {
     for (size_t i = 0; i < d->view.boxes.count; i++)
         draw_box(d, i);
     for (size_t i = 0; i < d->view.arrows.count; i++)
-        draw_arrow(d, &d->view.arrows.at[i]);
+        if (!d->view.arrows.at[i].is_hidden)
+            draw_arrow(d, &d->view.arrows.at[i]);
 }
 
 /* Compressing a bitmap takes time by the pixel, and cairo draws none past 32,767 on a side. */

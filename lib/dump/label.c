@@ -159,14 +159,22 @@ static void label_group(text *label, const view *v, const view_box *b) {
     add_tally(label, &line, &ops, is_all_counted && (v->places || ops.count > 1));
     text_add(&line, weights.count ? "weights:" : "");
     add_tally(label, &line, &weights, is_all_counted);
+    for (size_t i = 0; v->places && i < v->arrows.count; i++) {
+        const arrow *a = &v->arrows.at[i];
+        if (a->is_hidden && &v->boxes.at[a->to] == b)
+            text_format(&line, "also reads %%%s", fxq_node_name(view_source(v, a->value)));
+        add_line(label, &line);
+    }
 }
 
-/* A folded call, by its op and what it starts from: "gather of positions.weight = f32[n, 384]". */
+/* As in "gather of positions.weight = f32[n, 384]", or without a weight "%iota = s64[n]". */
 static void add_folded_call(text *label, const view *v, const fxq_node *n) {
     const fxq_node *source = v->fixed_source[fxq_node_id(n)];
     text name = {.ctx = label->ctx};
-    text_format(&name, "%s of %s", fxq_node_target(n),
-                fxq_node_get_kind(source) == FXQ_GET_ATTR ? fxq_node_target(source) : "sizes");
+    if (fxq_node_get_kind(source) == FXQ_GET_ATTR && fxq_node_tensor(source)->rank > 0)
+        text_format(&name, "%s of %s", fxq_node_target(n), fxq_node_target(source));
+    else
+        text_format(&name, "%%%s", fxq_node_name(n));
     add_pair(label, text_string(&name),
              fxq_node_tensor(n) ? fxq_type_text(v->graph, fxq_node_tensor(n)) : NULL);
     text_free(&name);
@@ -228,6 +236,8 @@ void label_arrow(text *label, const view *v, const arrow *a) {
     /* An arrow that stands for a pair carries the pair's codes. */
     if (source != value && !is_8_bit(value) && fxq_node_tensor(fxq_node_arg(value, 0)))
         value = fxq_node_arg(value, 0);
+    if (a->is_aside)
+        text_format(label, " %%%s\\n", fxq_node_name(source));
     text_add(label, " ");
     add_pair(label, "", fxq_type_text(v->graph, fxq_node_tensor(value)));
     fxq_qparams p = {sizeof p};

@@ -180,8 +180,6 @@ static int64_t add_arrows(view *v, const fxq_node *n, map *seen) {
             continue;
         added += map_insert(seen, &v->arena, key) &&
                  VEC_PUSH(&v->arena, &v->arrows, ((arrow){from, to, value}));
-        v->boxes.at[from].reading_blocks +=
-            v->boxes.at[to].block && v->boxes.at[to].block != v->boxes.at[from].block;
         v->boxes.at[to].follows_input |= v->boxes.at[from].follows_input;
         if (from < to)
             v->boxes.at[to].rank = max64(v->boxes.at[to].rank, v->boxes.at[from].rank + 1);
@@ -189,10 +187,28 @@ static int64_t add_arrows(view *v, const fxq_node *n, map *seen) {
     return added;
 }
 
-bool is_side_input(const view *v, const arrow *a) {
-    const view_box *from = &v->boxes.at[a->from];
-    return from->reading_blocks >= FEWEST_SIDE_READERS && v->boxes.at[a->to].block &&
-           from->block != v->boxes.at[a->to].block;
+static void mark_side_arrows(view *v) {
+    arrow *end = v->arrows.at + v->arrows.count;
+    for (const arrow *a = v->arrows.at; a < end; a++) {
+        view_box *from = &v->boxes.at[a->from];
+        const char *block = v->boxes.at[a->to].block;
+        if (block && block != from->block && block != from->last_reading_block) {
+            from->reading_blocks++;
+            from->last_reading_block = block;
+        }
+    }
+    for (const arrow *a = v->arrows.at; a < end; a++)
+        v->boxes.at[a->to].has_main_input |=
+            v->boxes.at[a->from].reading_blocks < FEWEST_SIDE_READERS;
+    for (arrow *a = v->arrows.at; a < end; a++) {
+        const view_box *to = &v->boxes.at[a->to];
+        a->is_aside = v->boxes.at[a->from].reading_blocks >= FEWEST_SIDE_READERS && to->block &&
+                      to->has_main_input;
+        for (const arrow *earlier = v->arrows.at; a->is_aside && !a->is_hidden && earlier < a;
+             earlier++)
+            a->is_hidden = earlier->is_aside && earlier->from == a->from &&
+                           view_source(v, earlier->value) == view_source(v, a->value);
+    }
 }
 
 static void note_region(const view *v, view_box *b, const fxq_node *n) {
@@ -236,14 +252,15 @@ static bool group(view *v) {
         if (!v->options.unlimited && (cost > MOST_COST || v->boxes.count > MOST_BOXES_READABLE))
             return false;
     }
+    if (v->places && v->arrows.count)
+        mark_side_arrows(v);
     /* What depends on no input is placed just above its first reader, not at the top. */
     for (size_t i = v->arrows.count; i-- > 0;) {
         view_box *from = &v->boxes.at[v->arrows.at[i].from];
         from->rank = from->follows_input ? from->rank : v->boxes.at[v->arrows.at[i].to].rank - 1;
     }
     for (const arrow *a = v->arrows.at; a < v->arrows.at + v->arrows.count; a++)
-        cost +=
-            is_side_input(v, a) ? 0 : llabs(v->boxes.at[a->to].rank - v->boxes.at[a->from].rank);
+        cost += a->is_hidden ? 0 : llabs(v->boxes.at[a->to].rank - v->boxes.at[a->from].rank);
     return v->options.unlimited || cost <= MOST_COST;
 }
 

@@ -25,12 +25,17 @@ typedef struct view_box {
     int region; /* of its calls; -1 for none */
     bool has_calls;
     bool is_mixed;      /* its calls are not all in one region, nor all outside any */
-    int reading_blocks; /* how many arrows lead from it into other blocks */
+    int reading_blocks; /* how many other blocks read it */
+    const char *last_reading_block;
+    bool has_main_input; /* it reads a box that few blocks read */
 } view_box;
 
 typedef struct arrow {
     size_t from, to;       /* indices of boxes */
     const fxq_node *value; /* the reader's own argument, which may be a dequantize of the source */
+    /* It carries what many blocks read besides their main input, as an attention mask is. Only the
+     * first such arrow from a box is drawn; the later readers name the value in their labels. */
+    bool is_aside, is_hidden;
 } arrow;
 
 typedef struct view {
@@ -64,8 +69,5 @@ const fxq_node *view_source(const view *v, const fxq_node *value);
 
 /* Whether it is a quantize, a dequantize, or computes a dynamic scale for them. */
 bool is_part_of_pair(const fxq_node *n);
-
-/* Whether the arrow carries a value that every block reads, as an attention mask is. */
-bool is_side_input(const view *v, const arrow *a);
 
 #endif

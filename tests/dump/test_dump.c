@@ -207,6 +207,58 @@ START_TEST(a_drawing_can_be_narrowed_or_collapsed) {
 }
 END_TEST
 
+enum { LAYERS = 8 };
+
+/* A transformer in outline, as an exporter writes one: with positions and a mask made from sizes,
+ * inside a numbered wrapper, and with one activation module that each layer calls twice. */
+static fxq_graph *stack_of_layers(void) {
+    const char *layers = repeated("%q# = linear(%y^, %w) in \"0.layer.#.attention.query\"\n"
+                                  "%m# = mul(%q#, %mask) in \"0.layer.#.attention\"\n"
+                                  "%s# = softmax(%m#) in \"0.layer.#.attention\"\n"
+                                  "%r# = add(%s#, %y^) in \"0.layer.#\"\n"
+                                  "%a# = relu(%r#) in \"0.layer.#.act\"\n"
+                                  "%f# = linear(%a#, %w) in \"0.layer.#.<mlp>\"\n"
+                                  "%y# = relu(%f#) in \"0.layer.#.act\"\n",
+                                  LAYERS);
+    return parse("%%x = placeholder : f32[n, 4]\n%%keep = placeholder : bool[n]\n"
+                 "%%w = get_attr : f32[4, 4] = range(0, 1)\n"
+                 "%%table = get_attr : f32[9, 4] = range(0, 1)\n"
+                 "%%places = iota(count=n) in \"0\"\n"
+                 "%%at = gather(%%table, %%places) in \"0.embeddings.positions\"\n"
+                 "%%y0 = add(%%x, %%at) in \"0.embeddings\"\n"
+                 "%%column = reshape(%%keep, shape=[n, 1]) in \"0\"\n"
+                 "%%mask = cast(%%column, dtype=f32) in \"0\"\n%soutput(%%y%d)",
+                 layers, LAYERS);
+}
+
+START_TEST(a_long_model_is_drawn_as_its_blocks) {
+    const char *dot = drawn(stack_of_layers(), (fxq_drawing_options){0});
+    ck_assert_int_eq(count_in(dot, "subgraph cluster"), LAYERS);
+    assert_contains(dot, "label=\"0.layer.8\\n\"");
+    ck_assert_int_eq(count_in(dot, "attention\\nlinear, mul, softmax\\nweights: f32[4, 4]"),
+                     LAYERS);
+    ck_assert_int_eq(count_in(dot, "act\\nrelu"), 2 * LAYERS);
+    assert_contains(dot, "0.embeddings\\nadd\\nweights: f32[9, 4]");
+    assert_contains(dot, "reshape, cast");
+    ck_assert_int_eq(count_in(dot, "style=dashed"), 1);
+    ck_assert_int_eq(count_in(dot, "also reads %mask"), LAYERS - 1);
+    ck_assert_int_eq(count_in(dot, "fillcolor=\"#"), 5 + 5 * LAYERS);
+    ck_assert(!strstr(dot, "iota") && !strstr(dot, "gather") && warnings.length == 0);
+}
+END_TEST
+
+START_TEST(options_open_the_blocks_and_then_the_shape_arithmetic) {
+    const char *dot = drawn(stack_of_layers(), (fxq_drawing_options){.compact = true});
+    ck_assert_int_eq(count_in(dot, "fillcolor=\"#"), 6 + 7 * LAYERS);
+    assert_contains(dot, "gather of table = f32[n, 4]");
+    ck_assert(!strstr(dot, "iota") && !strstr(dot, "subgraph"));
+    dot = drawn(stack_of_layers(), (fxq_drawing_options){.unlimited = true});
+    ck_assert_int_eq(count_in(dot, "fillcolor=\"#"), 10 + 7 * LAYERS);
+    assert_contains(
+        drawn(stack_of_layers(), (fxq_drawing_options){.compact = true, .around = "y0"}), "iota");
+}
+END_TEST
+
 START_TEST(a_large_graph_is_collapsed_with_a_note) {
     assert_contains(drawn(blocks(30, true), (fxq_drawing_options){0}),
                     "collapsed at level 1. To see more");
@@ -327,6 +379,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, xml_errors_give_the_place_and_the_cause);
     tcase_add_test(tests, a_compact_drawing_puts_quantization_on_the_edges);
     tcase_add_test(tests, a_drawing_can_be_narrowed_or_collapsed);
+    tcase_add_test(tests, a_long_model_is_drawn_as_its_blocks);
+    tcase_add_test(tests, options_open_the_blocks_and_then_the_shape_arithmetic);
     tcase_add_test(tests, a_large_graph_is_collapsed_with_a_note);
     tcase_add_test(tests, each_format_is_what_its_name_says);
     tcase_add_test(tests, a_diff_lists_only_what_changed);
