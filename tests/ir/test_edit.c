@@ -271,12 +271,13 @@ START_TEST(a_custom_op_survives_a_context_that_lacks_it) {
     fxq_context_free(plain);
 
     static const char *const faults[][2] = {
-        {"%z = acme.other(%x)", "register it, or declare the type"},
-        {"%z = other(%x) : f32[n]", "there is no op 'other'"},
+        {"%z = acme.other(%x)", "[unsupported] register it, or declare the type"},
+        {"%z = other(%x) : f32[n]", "[unsupported] there is no op 'other'"},
         {"%z = acme.other(%x) : f32[-1]", "negative size"},
-        {"%z = acme.other(%x) : (f32[n])", "expected ','"},
+        {"%z = acme.other(%x) : (f32[n])", "[format] expected ','"},
         {"%z = acme.other(%t) : f32[n]", "is a tuple"},
-        {"%z = acme.other(a=1, b=1, c=1, d=1, e=1, f=1, g=1) : f32[]", "at most 6 literals"},
+        {"%z = acme.other(a=1, b=1, c=1, d=1, e=1, f=1, g=1) : f32[]",
+         "[unsupported] at most 6 literals"},
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         ck_assert_ptr_null(fxq_add_statement(g, faults[i][0]));

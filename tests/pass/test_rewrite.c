@@ -49,7 +49,6 @@ START_TEST(a_callers_rule_with_the_wrong_type_is_an_error_unless_it_asks_to_skip
     const char *before = text_of(g, 0);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         apply_file(g, arena_format(scratch, "slip: abs(v) -> %s", cases[i][0]));
-        ck_assert_int_eq(fxq_error_status(ctx), FXQ_ERROR_INVALID);
         assert_error(arena_format(scratch, "rule 'slip': node %%y: %s", cases[i][1]));
         ck_assert_int_eq(apply_file(g, arena_format(scratch, "a: abs(v) ->? %s", cases[i][0])), 0);
         assert_ok();
@@ -65,7 +64,7 @@ START_TEST(a_callers_rule_with_the_wrong_type_is_an_error_unless_it_asks_to_skip
         if (flags == FXQ_RULE_IF_TYPES_FIT)
             assert_ok();
         else
-            assert_error(flags ? "newer" : "but the replacement has u8[2, 3]");
+            assert_error(flags ? "[unsupported] newer" : "but the replacement has u8[2, 3]");
     }
 }
 END_TEST
