@@ -45,8 +45,7 @@ typedef struct fxq_op_def {
     size_t size;
     const char *name; /* with a namespace, as in "acme.swish" */
     /* As in "x, weight, bias?": up to 12, of any type; "?" marks an optional one. In "x, x_scale,
-     * x_zero_point, y_scale, y_zero_point", the names make `x` and the result quantized operands.
-     */
+     * x_zero_point, y_scale, y_zero_point", the names say that `x` and the result are codes. */
     const char *args;
     /* Up to 6, with their defaults. A list's default is empty. A word's `word` lists the choices,
      * as in "floor, nearest", and the first is the default. */

@@ -10,8 +10,7 @@
  * then a relu or clamp, each if there is one. A qconv or qlinear may take another activation in
  * place of both, and then also a quantize. */
 void absorb_epilogue(fxq_node *layer);
-/* If `n` is a relu or a clamp, copies its bounds into `attrs`. False for any other node, or NULL.
- */
+/* If `n` is a relu or a clamp, copies its bounds into `attrs`. False for anything else. */
 bool absorb_bounds(layer_attrs *attrs, const fxq_node *n);
 /* Whether the node is an activation that an int8 layer's epilogue can apply. */
 bool is_layer_activation(const fxq_node *n);

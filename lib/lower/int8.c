@@ -16,8 +16,8 @@
  *
  * Then it makes the int8 ops:
  *
- *   5. A layer between dequantizes becomes a qlinear or qconv that gives floats, and an average
- * pool becomes a qavg_pool (the rules in this file).
+ *   5. A layer that reads dequantizes becomes its int8 op, which still gives floats (layers.c).
+ *      An average pool between conversions becomes a qavg_pool (this file).
  *   6. Stored codes that no int8 op took become float constants (qdq_weights.c).
  *   7. Each int8 layer absorbs the add, the activation and the quantize after it (epilogue.c).
  *   8. Elementwise ops before a quantize become a lookup table, a qadd or a qmul (pointwise.c).

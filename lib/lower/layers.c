@@ -11,16 +11,18 @@ static bool suits_as_input(const fxq_node *layer, const coded *x) {
     bool by_row = !reads_windows(layer) && scale->rank == codes->rank && last_dim(scale) == 1;
     for (int axis = 0; by_row && axis < codes->rank - 1; axis++)
         by_row = dims_may_equal(&layer->graph->dims, scale->shape[axis], codes->shape[axis]);
-    return x->encoding.dtype == FXQ_U8 && (scale->rank == 0 || by_row);
+    return x->encoding.dtype == FXQ_U8 && (x->encoding.per == FXQ_PER_TENSOR || by_row);
 }
 
 static bool suits_as_weight(const fxq_node *layer, const coded *w) {
-    if (!constant_of(w->codes) || !has_byte_codes(w->encoding) || w->scale->results->rank > 1)
+    bool per_tensor = w->encoding.per == FXQ_PER_TENSOR;
+    if (!constant_of(w->codes) || !has_byte_codes(w->encoding) ||
+        !(per_tensor || w->encoding.per == FXQ_PER_CHANNEL))
         return false;
     layer_view v = layer_view_of(layer);
     if (v.output_axis && !(tensor_count(w->codes->results) && has_constant_qparams(tensors_of(*w))))
         return false;
-    return w->scale->results->rank == 0 || has_one_scale_per_row(&v, w->encoding.axis);
+    return per_tensor || has_one_scale_per_row(&v, w->encoding.axis);
 }
 
 static fxq_node *codes_by_row(const layer_view *v, const fxq_node *codes) {

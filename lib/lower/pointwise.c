@@ -2,8 +2,8 @@
  *
  * A *formula* is a tree of elementwise ops whose leaves are scalar constants and one tensor of u8
  * codes. It has only 256 possible results, so it becomes a `lookup` in a table, which is filled by
- * running the ops' own evals on every code. An add or a mul of two tensors becomes a qadd or qmul.
- */
+ * running the ops' own evals on every code. An add or a mul of two tensors of codes becomes a
+ * qadd or a qmul. */
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 
@@ -110,8 +110,7 @@ static fxq_node *join_codes(fxq_graph *g, const fxq_match *m) {
 }
 
 /* For (x * gate) * k, as after a squeeze-and-excite block: whether the gate is broadcast over `x`,
- * and gate * k is no larger than the gate. Multiplying those two first then saves a pass over `x`.
- */
+ * and gate * k is no larger than the gate. Doing that product first saves a pass over `x`. */
 static bool gate_is_small(const fxq_match *m) {
     const fxq_tensor *x = fxq_match_value(m, "x")->results;
     const fxq_tensor *gate = fxq_match_value(m, "gate")->results;

@@ -31,8 +31,7 @@ void lower_layers(fxq_graph *g);
 
 /* Makes s8 activations u8, by adding 128 to the codes and the zero point. */
 void unsign_activations(fxq_graph *g);
-/* Given a dequantize of stored u8 codes, adds one of s8 codes with the same result, or the reverse.
- */
+/* For a dequantize of stored u8 codes, adds an equal one of s8 codes, or the reverse. */
 fxq_node *with_other_sign(const fxq_node *dequantize);
 
 /* qdq_weights.c */

@@ -61,8 +61,7 @@ static bool is_round_trip(const fxq_match *m) {
     return undoes(fxq_match_root(m), fxq_match_value(m, "d"));
 }
 
-/* Whether `a` is a quantize that gives the same codes as the quantize `b` does of the same value.
- */
+/* Whether `a` is a quantize that would give any value the same codes as the quantize `b`. */
 static bool same_quantize(const fxq_node *a, const fxq_node *b) {
     if (!is_call(a, &op_quantize))
         return false;
@@ -72,8 +71,7 @@ static bool same_quantize(const fxq_node *a, const fxq_node *b) {
            ((const quantize_attrs *)a->attrs)->divide == ((const quantize_attrs *)b->attrs)->divide;
 }
 
-/* An earlier, equal quantize of the same value. Some tools give each reader a Q/DQ pair of its own.
- */
+/* An earlier, equal quantize of the same value. Some tools give each reader its own Q/DQ pair. */
 static fxq_node *earlier_twin(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);
@@ -114,8 +112,7 @@ static bool could_absorb(const fxq_node *q, const fxq_node *n, int distance) {
     return false;
 }
 
-/* quantize(select(x)) becomes select(quantize(x)), where the quantize then cancels or is absorbed.
- */
+/* quantize(select(x)) becomes select(quantize(x)), if the quantize then cancels or fuses. */
 static fxq_node *quantize_earlier(fxq_graph *g, const fxq_match *m) {
     (void)g;
     const fxq_node *q = fxq_match_root(m);

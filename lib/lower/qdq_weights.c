@@ -76,8 +76,7 @@ static fxq_node *move_stored_codes(fxq_graph *g, const fxq_match *m) {
     return dequantize_along(w, codes, axis);
 }
 
-/* Gathers rows of codes, and their parameters, so that only the rows that are read become floats.
- */
+/* Gathers rows of codes, and their parameters, so that only those rows become floats. */
 static fxq_node *gather_stored_codes(fxq_graph *g, const fxq_match *m) {
     const fxq_node *gather = fxq_match_root(m);
     const fxq_node *d = arg(gather, 0);

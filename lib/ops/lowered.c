@@ -20,8 +20,7 @@ static float activate(const layer_attrs *a, float y) {
     return clamp_float(y, a->min, a->max);
 }
 
-/* Gives back a value that is about to be quantized, and reports it if it is NaN, which no code is.
- */
+/* Gives back a value that is about to be quantized, and reports NaN, which has no code. */
 static float reporting_nan(const op_call *c, float value) {
     if (isnan(value))
         report_lost_nan(c);

@@ -2,8 +2,7 @@
  *
  * A conversion becomes QuantizeLinear or DequantizeLinear where those can take its parameters, and
  * plain arithmetic otherwise. Runtimes find int8 layers by matching patterns around those two
- * operators, so much of this file chooses a spelling that they will match, or that they will not.
- */
+ * operators, so much of this file chooses a spelling to be matched, or not to be. */
 #include "io/onnx/export/exporter.h"
 
 enum {
