@@ -215,7 +215,27 @@ START_TEST(backends_agree_on_networks_in_float_and_int8) {
 }
 END_TEST
 
+/* A backend without converters leaves every node to cpu, in whatever form its passes give. */
+START_TEST(cpu_runs_what_any_backends_passes_leave) {
+    static const char *const pipelines[] = {"cse", "simplify", "simplify, channels-last",
+                                            "simplify, fuse-float", "simplify, lower"};
+    seed((uint64_t)_i);
+    const char *passes = pipelines[(size_t)_i % COUNT_OF(pipelines)];
+    fxq_register_backend(ctx,
+                         &(fxq_backend_def){sizeof(fxq_backend_def), "bare", .passes = passes});
+    fxq_graph *g = _i % 2 ? random_network() : random_graph();
+    fxq_samples samples = random_samples(g, 1);
+    const fxq_tensor *x = samples.read(samples.user, 0);
+    ck_assert_double_gt(sqnr_db(interpret(g, x), run_on(g, x, "bare", NULL, 2)), 90);
+    if (_i % 2) {
+        fxq_graph *q = keep(fxq_quantize(g, &samples, OPTIONS({"method", "minmax"})));
+        ck_assert_double_gt(sqnr_db(interpret(q, x), run_on(q, x, "bare", NULL, 2)), 30);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, cpu_runs_what_any_backends_passes_leave, 0, 60);
     tcase_add_loop_test(tests, passes_in_any_order_keep_the_result, 0, 150);
     tcase_add_loop_test(tests, backends_agree_on_networks_in_float_and_int8, 0, 100);
 }
