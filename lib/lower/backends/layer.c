@@ -67,6 +67,7 @@ static bool check_node(const layer_scope *s, const fxq_node *n) {
 fxq_value *fxq_layer_value(const fxq_layer *layer, const fxq_node *node) {
     const layer_scope *s = layer->internal;
     partition *p = s->partition;
+    assert(!s->visible || layer->network);
     if (!check_node(s, node))
         return NULL;
     if (!fxq_node_tensor(node))

@@ -3,6 +3,8 @@
 #include "kernels/kernels.h"
 #include "lower/backends/backends.h"
 
+#include <assert.h>
+
 typedef VEC(fxq_value *) value_list;
 
 typedef struct network {
@@ -53,6 +55,7 @@ static bool is_wanted(const networks *s, const fxq_node *n) {
 static void add_value(networks *s, network *net, const fxq_node *n, fxq_value_role role) {
     if (is_tuple(n) || s->made[n->id])
         return;
+    assert(s->partition->values[n->id]);
     fxq_value *v = arena_copy(&net->arena, s->partition->values[n->id], sizeof *v);
     if (!v || !VEC_PUSH(&net->arena, &net->values, v))
         return;

@@ -7,6 +7,8 @@
 #include "base/arith.h"
 #include "lower/backends/backends.h"
 
+#include <assert.h>
+
 typedef struct level {
     int64_t size; /* the claimed nodes that it had at first */
     int64_t kept; /* the highest level up to this one that is large enough; 0 for none */
@@ -99,6 +101,7 @@ static void place_late(grouping *s) {
 static void join_region(grouping *s, const fxq_node *n, int index) {
     partition *p = s->partition;
     const claim *c = p->claims[n->id];
+    assert(c || index == NO_REGION);
     p->region_of[n->id] = index;
     if (c && c->root == n && index != NO_REGION)
         (void)VEC_PUSH(&p->arena, &p->regions[index].claims, c);

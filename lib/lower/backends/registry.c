@@ -4,6 +4,8 @@
 #include "lower/backends/backends.h"
 #include "pass/pipeline.h"
 
+#include <assert.h>
+
 static registered_backend *backend_named(const registry *r, const char *name) {
     for (size_t i = 0; name && i < r->backends.count; i++)
         if (strcmp(r->backends.at[i]->def.name, name) == 0)
@@ -32,7 +34,8 @@ const registered_backend *backend_find(fxq_context *ctx, const char *name) {
     const registry *r = registry_with_builtins(ctx);
     if (!r)
         return NULL;
-    const registered_backend *b = name ? backend_named(r, name) : r->backends.at[CPU_BACKEND];
+    name = name ? name : "cpu";
+    const registered_backend *b = backend_named(r, name);
     if (b)
         return b;
     text names = {.ctx = ctx};
@@ -91,6 +94,7 @@ static void read_pattern(arena *a, registered_converter *c) {
 
 static const char *fault_in_kernel(const registered_converter *c) {
     const fxq_kernel *k = c->def.kernel;
+    assert(c->op);
     if (!k->name || !k->bind || !k->run)
         return "its kernel needs `name`, `bind` and `run`";
     if (k->packs && !k->pack)
