@@ -45,14 +45,12 @@ is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
 # Unrolled and instrumented, the kernels take minutes to compile.
 kernel_args += is_fuzzing ? ['-O0'] : []
 
-core_parts = [
-  base,
-  static_library(
-    'fxq-core', core_sources,
-    c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), dependencies: core_deps,
-    kwargs: part,
-  ),
-]
+core_archive = static_library(
+  'fxq-core', core_sources,
+  c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), dependencies: core_deps,
+  kwargs: part,
+)
+core_parts = [base, core_archive]
 foreach name, flags : instruction_sets + faster_products
   core_parts += static_library(
     'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Checks that includes point one way, that packed layouts stay private, and what libfxq needs and exports.
-# usage: layers.sh SOURCE_ROOT LIBFXQ
+# usage: layers.sh SOURCE_ROOT LIBFXQ CORE_ARCHIVE
 set -euo pipefail
 library=$(realpath "$2")
+archive=$(realpath "$3")
 cd "$1"
 status=0
 
@@ -39,8 +40,9 @@ complain "only libfxq may name the members of the context" \
 complain "a pass names a layer op" \
     "$(grep -rnE 'op_(fused_|q)?(conv|linear)|[^a-z_](fused_|q)?(conv|linear)\w*\(|"(fused_|q)?(conv|linear)\w*"' \
         lib/quant lib/flow --exclude=targets.c | grep -vE 'conver[st]|rules\.c:[0-9]+: +\{"|: +/?\* |:/\* ' || true)"
+# rules.c matches the names that users type against nodes' paths.
 complain "an op or a constant is told by its spelling" \
-    "$(grep -rnE 'str(r?chr|str|ncmp)\([^,]*(op->name|operand->target)' lib/quant lib/flow | grep -v harm_inputs || true)"
+    "$(grep -rnE 'str(r?chr|str|ncmp)\([^,]*(op->name|->target|->scope)' lib/quant lib/flow --exclude=rules.c || true)"
 
 # Only lib/kernels knows tile shapes and packed layouts. The rest use its top-level headers, which
 # must not pass those on.
@@ -58,6 +60,19 @@ complain "an enum or a macro gives the position of a scale or a zero point" \
 complain "a scale or a zero point is found without the accessor" \
     "$(grep -rnE '_(arg|index)\([^()]*"(\w+_)?(scale|zero_point)"|PARAM_((RESULT_)?SCALE|ZERO_POINT)' lib |
         grep -vE '^lib/(ops/operand|ir/(op\.h|custom_op\.c))|SCALE_PARAMS\(' || true)"
+
+# Prints "USER DEFINER" for each symbol that one object file of quant/ or flow/ takes from another.
+uses() {
+    nm -A "$archive" | awk '
+        { file = $1; sub(/:[0-9a-f]*$/, "", file); sub(/.*[:\/]/, "", file) }
+        file !~ /^(quant|flow)_/ { next }
+        $2 == "U" { wanted[file " " $3] }
+        $2 ~ /^[TRD]$/ { home[$3] = file }
+        END { for (key in wanted) { split(key, part, " "); if (part[2] in home) print part[1], home[part[2]] } }'
+}
+pairs=$(uses)
+[ -n "$pairs" ] || complain "no objects of quant/ or flow/" "$archive"
+complain "files of quant/ and flow/ call each other in a circle" "$(tsort <<<"$pairs" 2>&1 >/dev/null || true)"
 
 if [[ $library == *.so* ]]; then
     complain "libfxq needs more than libc, libm and pthreads" \

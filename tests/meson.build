@@ -42,7 +42,10 @@ foreach name, sources : suites
   )
 endforeach
 
-test('layers', find_program('layers.sh'), suite: 'layers', args: [meson.project_source_root(), libfxq])
+test(
+  'layers', find_program('layers.sh'), suite: 'layers',
+  args: [meson.project_source_root(), libfxq, core_archive],
+)
 test(
   'demo', find_program('demo.sh'), suite: 'demo', args: [fashion_demo, fashion_model], timeout: 600,
   env: test_environment, depends: fxq_command,

@@ -13,7 +13,7 @@ enum { LEAST_RANKED = 2, MOST_RANKED = 32, HARMLESS_DB = 80 };
 
 /* The multiply-adds that ranking may take by default, counting a whole run for each trial. */
 #define RANKING_BUDGET 1.5e12
-/* The trials' values that are held at once, unless one sample needs more. */
+/* A limit on the memory that the trials' tensors take at once, unless one sample needs more. */
 #define MOST_HELD_BYTES (256 << 20)
 
 typedef struct owned_harm {
@@ -23,7 +23,8 @@ typedef struct owned_harm {
 
 typedef struct measurer {
     fxq_context *ctx;
-    const fxq_graph *exact, *quantized;
+    const fxq_graph *exact, *given;
+    const fxq_graph *quantized; /* `given`, taking the float model's types of input */
     fxq_harm_options options;
     fxq_quantize_options running;
     fxq_samples all, ranked;
@@ -104,7 +105,8 @@ static void measure_outputs(measurer *m) {
         (fxq_harm){sizeof(fxq_harm), m->all.count, .output_count = count, .outputs = outputs};
 }
 
-/* One sample from each of equal ranges: its first, or the worst of all if that is in it. */
+/* The samples are divided into equal runs, one for each ranked sample. A run gives its first
+ * sample, or the worst sample of all if it holds that. */
 static const fxq_tensor *read_ranked(void *user, int64_t index) {
     const measurer *m = user;
     int64_t length = m->all.count / m->ranked.count;
@@ -172,7 +174,8 @@ static int compare_layers(const void *left, const void *right) {
     return worst_first(a->sqnr_db, a->name, b->sqnr_db, b->name);
 }
 
-/* Relative to the worst layer's, which may be infinite. */
+/* A layer's noise power as a multiple of the worst layer's. If that is infinite or NaN, each such
+ * layer counts as 1 and every other as 0. */
 static double noise_of(double db, double worst_db) {
     return db == INFINITY       ? 0
            : !isfinite(db)      ? 1
@@ -226,7 +229,7 @@ static void measure(measurer *m) {
     m->padding = (padding){&m->arena, m->exact};
     measure_outputs(m);
     if (failed(m->ctx) || m->options.ranked_samples == FXQ_HARM_OUTPUTS_ONLY ||
-        !twin_make(&m->twin, m->exact, m->quantized))
+        !twin_make(&m->twin, m->exact, m->given))
         return;
     if (!twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db))
         return;

@@ -1,6 +1,10 @@
-/* Recovering how a quantizer rescaled the channels between layers. A factor starts at a norm's
- * weights, at a `mul` or at a layer's rows, and the next layer's columns divide it out. One that
- * they do not divide out is no rescaling but a fault, and is left to show as harm. */
+/* Recovering how a quantizer rescaled the channels between layers.
+ *
+ * Smoothing and equalization multiply each channel by a factor, in a norm's weights, in a `mul` or
+ * in a layer's rows, and divide the next layer's columns by it. The factors are not stored, so they
+ * are fitted from the stored and the original weights, layer by layer in graph order. Factors that
+ * the next layer does not divide out are a fault and not a rescaling, and are left to show as harm.
+ */
 #include "flow/harm_weights.h"
 
 #include "base/sort.h"
@@ -9,8 +13,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Shares by which factors may differ and still count as equal: as the weights show them, and as the
- * biases do, which bias correction has moved. */
+/* Relative differences within which two factors count as equal. Factors read from biases get more
+ * room than those fitted to weights, because bias correction moves biases. */
 #define WEIGHT_SLACK 0.02
 #define BIAS_SLACK 0.1
 /* A fit that leaves up to this many times the least error is as good. */
@@ -80,7 +84,8 @@ static double error_with(row_sums s, double factor) {
     return s.stored - 2 * factor * s.product + factor * factor * s.original;
 }
 
-/* With the best factor for each row. */
+/* The relative squared error left between the stored rows and the original ones, when the columns
+ * are divided by `inputs` and each row gets its best factor. */
 static double misfit(const matrix *m, const double *inputs) {
     double total = 0;
     for (int64_t row = 0; row < m->stored.outputs; row++) {
@@ -100,7 +105,8 @@ static void propose(const follower *f, const fxq_node *n, const double *factors,
         f->factors[n->id] = factors;
 }
 
-/* The float model's node may lack the constant, or be missing altogether. */
+/* Reads factors from the constant of a `mul` or a norm: as its ratio to the float model's constant,
+ * or as it stands if the float model has no such node or constant. */
 static void follow_constant(const follower *f, const fxq_node *n) {
     const fxq_node *original = f->reader[n->id]->original;
     const fxq_node *other =
@@ -124,7 +130,7 @@ static bool is_near(double value, double wanted, double share) {
     return fabs(value - wanted) <= share * fabs(wanted);
 }
 
-/* NaN if the bias does not tell. */
+/* The stored bias over the original one; NaN if there is no bias or the ratio is not positive. */
 static double bias_factor(const layer_weights *w, int64_t row) {
     double ratio =
         w->stored[1] ? (double)floats_of(w->stored[1])[row] / floats_of(w->exact[1])[row] : 0;
@@ -144,7 +150,8 @@ static double row_factor(const layer_weights *w, row_sums s, int64_t row) {
                : fitted;
 }
 
-/* A factor that all the weights have and the biases lack is a wrong scale. */
+/* The factor that nearly all rows have and their biases lack, or 1. Rescaling changes both alike,
+ * so such a factor means that the weights' scale is wrong. */
 static double excess_of_weights(const follower *f, const layer_weights *w, const double *rows,
                                 int64_t count) {
     double *ratios = ARENA_NEW(f->arena, double, count);

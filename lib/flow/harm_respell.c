@@ -36,7 +36,7 @@ static fxq_node *quantize_rows(fxq_graph *g, const fxq_match *m) {
     return CALL(g, &op_quantize, &a, VALUE("x"), VALUE("s"), VALUE("z"));
 }
 
-/* Whether each is the sum of (code - zero point) down its column. */
+/* Whether each element of `sums` is the sum of (code - zero point) down its column. */
 static bool are_column_sums(const fxq_tensor *sums, const fxq_tensor *codes,
                             const fxq_tensor *zeros) {
     bool agree = codes->rank == 2 && sums->rank == 1 && sums->shape[0] == codes->shape[1];
@@ -49,7 +49,9 @@ static bool are_column_sums(const fxq_tensor *sums, const fxq_tensor *codes,
     return agree;
 }
 
-/* The product is of bare codes. Each row's zero point and both scales are applied after it. */
+/* For a dynamic layer with a scale for each row, the exporter multiplies the bare codes, and
+ * applies the row's zero point and both scales afterwards. This makes it a product of two
+ * dequantizes. */
 static fxq_node *product_of_rows(fxq_graph *g, const fxq_match *m) {
     const fxq_node *q = VALUE("q");
     const quantize_attrs *weight_attrs = VALUE("b")->attrs;
@@ -69,7 +71,8 @@ static fxq_node *product_of_rows(fxq_graph *g, const fxq_match *m) {
                 CALL(g, &op_dequantize, weight_attrs, VALUE("w"), ws, VALUE("wz")));
 }
 
-/* An embedding's codes and parameters are each looked up. */
+/* The exporter gathers an embedding's codes, scales and zero points separately. This makes that one
+ * gather from a dequantized table. */
 static fxq_node *rows_of_table(fxq_graph *g, const fxq_match *m) {
     fxq_node *codes = VALUE("codes");
     fxq_node *scales = VALUE("scales");

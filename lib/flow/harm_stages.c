@@ -40,7 +40,7 @@ static bool narrow_cut(cut *live, uint64_t order, const uint64_t *last_read) {
     return !has_tuple;
 }
 
-/* The inputs that come later in the graph follow the values that are live. */
+/* The cut at `order`: the live values, and then the inputs that the graph declares further on. */
 static cut copy_cut(arena *a, const fxq_graph *g, const cut *live, uint64_t order) {
     cut c = {order};
     for (size_t i = 0; i < live->values.count; i++)

@@ -5,7 +5,7 @@
 #include "flow/harm_twin.h"
 
 /* The values that a stage starts from, in graph order. The graph's inputs are always among them, so
- * extracting can compute afresh anything that is not. */
+ * a stage can recompute any earlier value that the cut lacks. */
 typedef struct cut {
     uint64_t order;
     VEC(fxq_node *) values;

@@ -48,7 +48,7 @@ static void after_step(void *user, const fxq_step *done) {
         observe(&s->tallies.at[number - 1], done->result, s->binning);
 }
 
-/* With a scale for each channel, the widest. */
+/* Finds the real range that the pair's codes cover: with a scale for each channel, the widest. */
 static void read_range(tally *t, const fxq_node *pair) {
     while (has_trait(pair, OP_VIEW | OP_MOVES_DATA) && pair->arg_count)
         pair = arg(pair, 0);

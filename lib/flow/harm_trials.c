@@ -13,7 +13,8 @@
 
 #include <math.h>
 
-/* The trials that enter a stage, besides those that have only just started. */
+/* The most trials that are run through a stage, not counting those that the stage before started.
+ */
 enum { MOST_CARRIED = 16 };
 
 typedef struct member {
@@ -34,7 +35,7 @@ typedef struct trial {
     bool is_new;
     cut_values values;
     double noise;     /* as measure_trial() finds it */
-    uint64_t reached; /* a bit for each tensor of the cut that has any of it */
+    uint64_t reached; /* a bit for each tensor of the cut that differs from float */
 } trial;
 
 typedef struct sweep {
@@ -63,7 +64,8 @@ static void replace_values(cut_values *old, cut_values with) {
     *old = with;
 }
 
-/* Its noise is the sum over the cut's tensors of noise over signal, or infinite if that is NaN. */
+/* Sets the trial's `noise` to the sum of noise / signal over the cut's tensors; infinite for NaN.
+ */
 static void measure_trial(const sweep *s, trial *t) {
     double sum = 0;
     t->reached = 0;
@@ -75,7 +77,7 @@ static void measure_trial(const sweep *s, trial *t) {
             energy e = exact->dtype == FXQ_F32
                            ? float_energy(exact->data, actual->data, tensor_count(exact))
                            : (energy){NAN};
-            /* The slow way leaves out what is masked with infinities. */
+            /* energy_add() is slower, but skips the infinities of a mask. */
             if (isfinite(e.signal + e.noise))
                 all = (energy){all.signal + e.signal, all.noise + e.noise};
             else
@@ -87,7 +89,8 @@ static void measure_trial(const sweep *s, trial *t) {
     t->noise = isnan(sum) ? INFINITY : sum;
 }
 
-/* Integers do not add up, so one that either trial changed stays changed. */
+/* Adds `from - exact` to `to`. Integers are indices or labels, whose errors cannot be summed, so
+ * one that either trial changed keeps a changed value. */
 static void add_deviation(const fxq_tensor *to, const fxq_tensor *from, const fxq_tensor *exact) {
     int64_t count = tensor_count(to);
     float *sums = to->data;

@@ -7,8 +7,10 @@ enum { MOST_MOVES = 16, RELU6_LIMIT = 6 };
 
 typedef struct builder {
     twin *twin;
-    const fxq_node **reader; /* by id: the layer that the value goes to, unchanged */
-    const fxq_node **writer; /* by id: the layer that made it */
+    const fxq_graph *given; /* the quantized graph, with its own types of input */
+    const fxq_node *
+        *reader; /* by id: the layer that reads the value, moves and conversions aside */
+    const fxq_node **writer; /* by id: the layer whose unit computes the value */
 } builder;
 
 static bool is_cast(const fxq_node *n, fxq_dtype from, fxq_dtype to) {
@@ -28,7 +30,8 @@ static bool is_limit(const fxq_node *n) {
     return is_call(n, &op_relu) || is_call(n, &op_clamp);
 }
 
-/* A pad's value would be a code. */
+/* Whether the op only rearranges codes, so that it can be repeated on their floats. A pad cannot:
+ * its fill value is a code. */
 static bool moves_codes(const fxq_node *n) {
     return only_selects(n) && !has_trait(n, OP_VARIADIC) && n->op != &op_pad &&
            (n->arg_count == 1 || n->op == &op_gather);
@@ -55,7 +58,8 @@ static fxq_node *replay_moves(const fxq_node *codes, fxq_node *floats) {
     return graph_call(codes->graph, codes->op, codes->attrs, args, codes->arg_count);
 }
 
-/* Other tools drop a relu or a relu6 whose work the codes' range does. */
+/* Other tools delete a relu or relu6 after a layer when the codes' range clamps the same way.
+ * Bypassing the pair would lose that clamp, so this puts back the one that the range suggests. */
 static fxq_node *with_implied_limit(const fxq_node *pair, fxq_node *floats) {
     coded_tensor q = tensors_of(conversion_of(pair));
     bool is_static = is_call(pair, &op_dequantize) && has_constant_qparams(q) && is_scalar(q.scale);
@@ -93,6 +97,18 @@ static void find_writers(const builder *b) {
     }
 }
 
+/* The input, if the pair is one that with_inputs_like() made for it: the first on an input whose
+ * type that function changed. */
+static const fxq_node *rounded_input(const builder *b, const fxq_node *pair) {
+    const fxq_node *n = arg(pair, 0);
+    while ((n->op == &op_quantize || n->op == &op_sub || n->op == &op_cast) && !quantizer_input(n))
+        n = arg(n, 0);
+    for (size_t i = 0; n->kind == FXQ_PLACEHOLDER && i < b->given->inputs.count; i++)
+        if (n == b->twin->graph->inputs.at[i])
+            return n->results->dtype != b->given->inputs.at[i]->results->dtype ? n : NULL;
+    return NULL;
+}
+
 /* Rounding counts against the layer that reads the codes, since leaving that layer in float is what
  * removes it. Where none does, it counts against the one that writes them. */
 static void bypass(const builder *b, fxq_node *pair) {
@@ -100,7 +116,7 @@ static void bypass(const builder *b, fxq_node *pair) {
     graph_insert_before(t->graph, pair);
     fxq_node *floats = replay_moves(arg(pair, 0), quantizer_input(pair));
     fxq_node *exact = floats ? with_implied_limit(pair, floats) : NULL;
-    const fxq_node *input = rounded_input(pair);
+    const fxq_node *input = rounded_input(b, pair);
     while (exact && pair->uses && !failed(t->arena.ctx)) {
         use *slot = pair->uses;
         const fxq_node *layer = slot->user->id < t->first_new_id ? b->reader[slot->user->id] : NULL;
@@ -126,7 +142,7 @@ static bool find_fixed(twin *t) {
     return !failed(t->arena.ctx);
 }
 
-/* The fixed value that is added to each channel of the layer's result, if that is all its use. */
+/* If the layer's only user adds a fixed value to each channel, that value. */
 static fxq_node *added_bias(const twin *t, const fxq_node *layer) {
     const fxq_node *sum = only_user(layer);
     fxq_node *bias = is_call(sum, &op_add) ? arg(sum, arg(sum, 0) == layer) : NULL;
@@ -141,7 +157,9 @@ static fxq_node *added_bias(const twin *t, const fxq_node *layer) {
                : NULL;
 }
 
-/* In ONNX a layer may be a product and a sum. Simplifying joins them only if they are in float. */
+/* An ONNX file may spell a layer as a product followed by an add. Simplifying joins the two only
+ * when their constants are floats, so quantized ones are joined here, to match the float model's
+ * layers. */
 static void join_layer(const twin *t, fxq_node *n) {
     fxq_graph *g = t->graph;
     bool is_product = is_call(n, &op_matmul) && arg(n, 1)->results->rank == 2;
@@ -160,17 +178,17 @@ static void join_layer(const twin *t, fxq_node *n) {
 }
 
 bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
-    *t = (twin){{.ctx = quantized->ctx}, fxq_graph_clone(quantized)};
-    if (t->graph)
+    *t = (twin){{.ctx = quantized->ctx}, with_inputs_like(quantized, exact)};
+    if (!failed(t->arena.ctx))
         respell_conversions(t->graph);
-    if (!t->graph || !find_fixed(t))
+    if (failed(t->arena.ctx) || !find_fixed(t))
         return false;
     EACH_NODE(n, t->graph) {
         if (n->id < t->first_new_id && !failed(t->arena.ctx))
             join_layer(t, n);
     }
     find_fixed(t);
-    builder b = {t, ARENA_NEW(&t->arena, const fxq_node *, t->first_new_id),
+    builder b = {t, quantized, ARENA_NEW(&t->arena, const fxq_node *, t->first_new_id),
                  ARENA_NEW(&t->arena, const fxq_node *, t->first_new_id)};
     if (failed(t->arena.ctx))
         return false;
@@ -180,7 +198,7 @@ bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
     for (int of_inputs = 0; of_inputs < 2; of_inputs++)
         for (fxq_node *n = t->graph->first; n && !failed(t->arena.ctx); n = n->next)
             if (n->op && n->arg_count && n->uses && !twin_is_fixed(t, n) && quantizer_input(n) &&
-                (rounded_input(n) != NULL) == of_inputs)
+                (rounded_input(&b, n) != NULL) == of_inputs)
                 bypass(&b, n);
     restore_weights(t, exact);
     graph_insert_before(t->graph, NULL);

@@ -1,8 +1,18 @@
-/* The twin of a quantized graph: the same graph computing in float, in which any layer can be
- * switched back to its quantized form.
+/* The *twin* of a quantized graph is the same graph computing in float, in which any one layer can
+ * be switched back to its quantized form. The error at the outputs is then that layer's *harm*.
  *
- * The float model cannot serve as that, since smoothing and equalization rescale the tensors
- * inside, and another tool may have laid the graph out differently. It lends only its weights. */
+ * The float model itself cannot serve: smoothing and equalization rescale the tensors inside, and
+ * another tool may have laid the graph out differently. So the twin starts as a copy of the
+ * quantized graph, and takes only its weights from the float model.
+ *
+ *  1. harm_inputs.c gives it the float model's types of input, and harm_respell.c turns arithmetic
+ *     that an exporter wrote for conversions back into quantize and dequantize nodes.
+ *  2. harm_twin.c bypasses each *pair*, a quantize and its dequantize. Every argument that read the
+ *     pair becomes a *switch*, which holds either the floats or the pair, and belongs to one layer.
+ *  3. harm_weights.c finds each stored weight's original, and makes a switch between the two.
+ *     harm_rescale.c first gives the original the factors that smoothing put on the stored one.
+ *  4. harm_settle.c checks that with every switch off, the twin agrees with the float model.
+ *  5. harm_trials.c turns on one layer's switches at a time, over the stages of harm_stages.c. */
 #ifndef FXQ_FLOW_HARM_TWIN_H
 #define FXQ_FLOW_HARM_TWIN_H
 
@@ -10,7 +20,7 @@
 #include "ops/layer.h"
 #include "quant/stats.h"
 
-/* An argument with two possible values, of which it holds one. */
+/* An argument that holds one of two values. flip() exchanges the one in the slot with `other`. */
 typedef struct toggle {
     use *slot;
     fxq_node *other;
@@ -23,22 +33,23 @@ typedef struct twin_layer {
     const fxq_node *node;
     const char *name;  /* in the float model */
     bool is_quantized; /* or else only its float weights differ from the float model's */
-    bool was_pooled;   /* so its harm is an estimate: see harm_trials.c */
+    bool was_pooled;   /* its trial was merged with others, so its harm is an estimate */
 } twin_layer;
 
 typedef struct twin {
     arena arena;
     fxq_graph *graph;
-    bool *is_fixed; /* by the id of a node of the quantized graph: it depends on no input */
-    size_t first_new_id;
-    map layer_numbers;
+    bool *is_fixed;      /* by the id of a node of the quantized graph: it depends on no input */
+    size_t first_new_id; /* nodes from this id on were added for switches */
+    map layer_numbers;   /* from a node's label to its place in `layers`, from 1 */
     VEC(twin_layer) layers;
     toggle_list switches; /* grouped by layer; the slots hold the float values */
-    toggle_list doubts;   /* each relu that a range seems to imply, which may not be there */
+    toggle_list doubts;   /* remove a relu that was guessed from a range; grouped by pair */
     size_t doubt_count;
     struct padding *padding; /* of the float model, which the caller sets */
 } twin;
 
+/* Whether the op does multiply-adds. Each such node is ranked as a layer, descriptor or not. */
 static inline bool multiplies(const fxq_node *n) {
     return n->op && n->op->macs_per_element;
 }
@@ -58,18 +69,19 @@ static inline bool twin_is_fixed(const twin *t, const fxq_node *n) {
 /* Always follow with twin_free(). */
 bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized);
 void twin_free(twin *t);
-void flip(const toggle_list *list, size_t group);
-/* Puts `exact` in the slot, and counts what was there against the layer. */
-void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer, bool is_quantized);
 /* What a dequantize's codes were made from; NULL if they are not a quantize's. */
 fxq_node *quantizer_input(const fxq_node *dequantized);
+
+/* harm_switches.c */
+
+void flip(const toggle_list *list, size_t group);
+/* Puts `exact` in the slot. What the slot held comes back when the layer's switches are flipped. */
+void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer, bool is_quantized);
 
 /* harm_inputs.c */
 
 /* A copy, for fxq_graph_free() even after an error, whose inputs have the float model's types. */
 fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact);
-/* The input, if the pair is one that with_inputs_like() made for it. */
-const fxq_node *rounded_input(const fxq_node *pair);
 
 /* harm_respell.c */
 
@@ -81,15 +93,16 @@ void restore_weights(twin *t, const fxq_graph *exact);
 
 /* harm_settle.c */
 
-/* Settles doubts until the twin's results on these inputs are much closer to `expected` than
- * the quantized graph's, which are `quantized_db` away. Warns if they stay far, and is false if
- * they are further. */
+/* Removes guessed relus, where that helps, until the twin's results on these inputs are much closer
+ * to `expected` than the quantized graph's, whose SQNR is `quantized_db`. Warns if they never are.
+ * False if the twin is clearly worse than the quantized graph, and so can rank nothing. */
 bool twin_settle(twin *t, const fxq_quantize_options *o, const fxq_tensor *inputs,
                  const fxq_tensor *expected, double quantized_db);
 
 /* harm_trials.c */
 
-/* About how many copies of the values at a cut it holds for each sample. */
+/* About how many copies of the tensors between two stages measure_layers() holds for each sample.
+ */
 enum { TRIALS_AT_ONCE = 28 };
 
 /* Adds to `totals`, which has an entry for each output of each layer. `done` counts layers. */

@@ -7,13 +7,14 @@
 
 enum { MOST_COMPARED = 512 };
 
-/* The cosines at which a constant is taken for the original, though the names differ. */
+/* With no name to go by, the least cosine between a stored constant and its original: for a layer's
+ * weights, which smoothing may have rescaled, and for other constants. */
 #define LIKE_WEIGHTS 0.8
 #define LIKE_OTHERS 0.99
-/* Below this a name may be another layer's, as when a suffix turns "linear" into "linear_1". */
+/* Below this cosine a matching name is doubted. With a suffix, "linear" also matches "linear_1". */
 #define UNRELATED 0.25
 
-/* About 33 dB. */
+/* The most relative squared error that rounding alone explains: about 33 dB. */
 #define ROUNDING_DISTANCE 0.0005
 
 typedef struct original {
@@ -70,7 +71,7 @@ typedef struct likeness {
     double cosine, distance; /* the second is squared, and relative to what is stored */
 } likeness;
 
-/* Over some of the elements. */
+/* Compares about MOST_COMPARED elements, spread over the tensor. */
 static likeness likeness_of(const original *o, const fxq_tensor *stored) {
     double sums[3] = {0};
     int64_t count = tensor_count(stored);
@@ -94,7 +95,8 @@ static bool has_shape(const original *o, const fxq_node *n, const fxq_tensor *st
                                 stored);
 }
 
-/* In order of trust. Exporters add a suffix, as in "Conv_quant". */
+/* Ways to match a node to the float model's, the most trusted first. Other quantizers add a suffix
+ * to a name, as in "Conv_quant". */
 typedef enum clue { SAME_NAME, NAME_WITH_SUFFIX, CONTENT } clue;
 
 static bool is_named_after(const fxq_node *n, const fxq_node *theirs, clue by) {
@@ -104,8 +106,9 @@ static bool is_named_after(const fxq_node *n, const fxq_node *theirs, clue by) {
            node_label(n)[length] == (by == SAME_NAME ? '\0' : '_');
 }
 
-/* By origin, and failing that by content. One that is only a rounding away is best. After that
- * comes the simplified model's, which is what was rescaled if anything was. */
+/* Finds the float model's constant that `stored` came from, by its user's name or else by content.
+ * Among candidates, one that differs only by rounding is best. Next is one from the simplified
+ * float model, since smoothing starts from those. */
 static const original *find_original(const restorer *r, const use *slot, const fxq_tensor *stored) {
     const fxq_node *n = slot->user;
     const original *best = NULL;
@@ -141,7 +144,8 @@ static constant *original_values(const original *o, const fxq_tensor *type) {
     return values;
 }
 
-/* Takes over the reference. The path may be taken, so the origin keeps it as it was. */
+/* Takes over the reference to `value`. A path that is in use gets a suffix, so the node's origin
+ * records the path as it was given. */
 static fxq_node *add_constant(const use *slot, const char *path, constant *value) {
     graph_insert_before(slot->user->graph, slot->user);
     fxq_graph_set_origin(slot->user->graph, path, NULL);
@@ -195,7 +199,8 @@ static bool is_near(const layer_weights *w) {
     return true;
 }
 
-/* Adds the switches, and lets go of the constants. A switch brings back the codes themselves. */
+/* Makes the layer's weight and bias switches between the exact constants and what the graph had,
+ * and releases the constants in `w`. */
 static void finish(twin *t, layer_weights *w) {
     bool changed = differs(w->stored[0], w->exact[0]) || differs(w->stored[1], w->exact[1]);
     bool rounded = w->slots[0]->value->kind != FXQ_GET_ATTR;
@@ -232,7 +237,8 @@ static void restore(restorer *r, use *slot) {
         finish(t, &w);
 }
 
-/* A float constant matters only as a layer's weights. Those of a norm may hold smoothing factors.
+/* True for a layer's weights, and for other ops' constants that are stored as codes or f16. A
+ * norm's float weights are left alone, since they may hold smoothing factors that the twin needs.
  */
 static bool wants_restoring(const twin *t, const fxq_node *n, int index) {
     const fxq_node *value = arg(n, index);

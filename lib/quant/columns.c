@@ -36,8 +36,8 @@ static bool rounds_only_weights(const qconfig *c) {
     return c && c->activation.attrs.dtype == FXQ_F32 && observer_is_integer(&c->weight.attrs);
 }
 
-/* Whether the layer before makes loud just those channels whose columns are small. Then the factors
- * even out the input too, and so serve where that is quantized. */
+/* Whether the factors also make the rows of the layer before much more alike in size. If so, the
+ * small columns belong to loud channels, and the factors help a quantized input as well. */
 static bool evens_out_source(const rescaling *r, const float *factors) {
     layer_view v =
         r->source && !r->next && is_layer(r->source) ? layer_view_of(r->source) : (layer_view){0};
@@ -63,7 +63,7 @@ void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen) {
     const qconfig **configs = policy_resolve(p, g, &kept);
     for (fxq_node *n = g->first; configs && n && progress_poll(g->ctx); n = node_next(n)) {
         const qconfig *c = n->id < listed ? configs[n->id] : NULL;
-        /* With statistics, smoothing does this better. */
+        /* A dynamic layer without statistics. With them, smoothing does this job better. */
         bool is_blind = c && c->activation.attrs.dynamic && !seen->samples && is_layer(n) &&
                         has_dynamic_form(p->target, n) &&
                         (is_layer(input_of(n)) || may_pass_factors(input_of(n)));

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 
+#include <assert.h>
 #include <float.h>
 #include <string.h>
 
@@ -30,6 +31,7 @@ void histogram_merge(histogram *into, bin_layout into_bins, const histogram *fro
     if (into == from && into_bins.exponent == from_bins.exponent &&
         into_bins.first == from_bins.first)
         return;
+    assert(into_bins.count <= HISTOGRAM_BINS && into_bins.exponent >= from_bins.exponent);
     histogram old = *from;
     if (into == from)
         memset(into, 0, sizeof *into);
@@ -40,8 +42,10 @@ void histogram_merge(histogram *into, bin_layout into_bins, const histogram *fro
     into->zeros += old.zeros;
 }
 
-/* Finding the slots is kept apart from counting so that it vectorizes. Zeros, which are half of
- * what a ReLU gives, take turns in several slots past the bins, or each would wait for the last. */
+/* Gives each value the index of its counter, without branches so that the loop vectorizes. Zeros
+ * are half of what a ReLU gives, and increments of one counter would wait for each other, so zeros
+ * rotate over SPREAD counters past the bins. Values that are not finite get the SPREAD after those.
+ */
 static void find_slots(const float *x, int count, bin_layout bins, int32_t *slots) {
     float per_width = ldexpf(1, -bins.exponent);
     for (int i = 0; i < count; i++) {

@@ -1,6 +1,6 @@
 #include "quant/noise.h"
 
-/* What to multiply tail_energy() by, from cross-validation within calibration sets. The pixels of
+/* Empirical multipliers for tail_energy(), from cross-validation on calibration sets. The pixels of
  * an image are far from independent, and some channels answer only to a few images. */
 #define CLIPPING_IN_ROWS 0.15
 #define CLIPPING_IN_IMAGES 3.0
@@ -10,9 +10,10 @@ static double steps_of(const observer *o) {
     return (double)(e.qmax - e.qmin);
 }
 
-/* The mean square of what new data will lose past one end of the range, which lies `margin` beyond
- * the channel's extreme. One value in n passes the extreme of n, by an amount taken as exponential,
- * and as the larger the fewer values came near it. */
+/* The expected squared clipping error of a new value of channel `c`, at one end of a range that
+ * lies `margin` beyond the channel's observed extreme. A new value passes the extreme of n values
+ * with a chance of 1 in n. The excess is modelled as exponential, with a longer tail if few values
+ * came near the extreme. */
 static double tail_energy(const noise_model *s, int64_t c, double extreme, double margin) {
     double mean = channel_mean(s->seen, c);
     double reach = fabs(extreme - mean);

@@ -12,7 +12,7 @@ typedef struct observer {
     observer_attrs attrs;
 } observer;
 
-/* An f32 observer stands for none. */
+/* How one node is quantized. An observer of type f32 leaves its values in float. */
 typedef struct qconfig {
     observer activation, weight;
 } qconfig;
@@ -57,7 +57,7 @@ typedef struct node_rule {
     const fxq_setting *setting;
     const char *name; /* of a node, a scope or an exclusion group, or a pattern's text */
     regex_t *pattern;
-    op_set ops, later_ops; /* the second is for the rules about two nodes */
+    op_set ops, later_ops; /* `later_ops` is for rules about a node and its user */
     int64_t call;
     const qconfig *config; /* NULL for float */
 } node_rule;
@@ -107,8 +107,6 @@ static inline bool has_floor(const quant_policy *p) {
 
 /* settings.c. Always follow with policy_free(). */
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options);
-/* If there is an error, puts the setting's source and name before it, and makes that its cause. */
-void blame_setting(const quant_policy *p, const fxq_setting *setting);
 
 /* policy.c */
 
@@ -130,6 +128,8 @@ qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode);
 
 /* rules.c */
 
+/* If there is an error, puts the setting's source and name before it, and makes that its cause. */
+void blame_setting(const quant_policy *p, const fxq_setting *setting);
 /* Reads a setting about some nodes. */
 void rule_add(quant_policy *p, rule_kind kind, const fxq_setting *setting);
 /* A name or pattern that matches no node of `source` is an error, and one that matches only there,

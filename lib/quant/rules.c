@@ -179,6 +179,15 @@ static bool matches_any(const node_rule *rule, const fxq_graph *g) {
     return false;
 }
 
+void blame_setting(const quant_policy *p, const fxq_setting *s) {
+    fxq_context *ctx = p->arena.ctx;
+    error_prefix(ctx, "%s%s%s", s->source ? s->source : "", s->source ? ": " : "", s->name);
+    for (int i = 0; status_of(ctx) != FXQ_OK && !must_stop(ctx) && i < p->options.setting_count;
+         i++)
+        if (s == &p->options.settings[i])
+            error_set_cause(ctx, FXQ_CAUSE_SETTING, i);
+}
+
 static void report_miss(const quant_policy *p, const node_rule *rule, const fxq_graph *g) {
     suggestion hint = {rule->name};
     EACH_NODE(n, g) {

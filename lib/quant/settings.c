@@ -282,15 +282,6 @@ static bool may_repair(const quant_policy *p) {
            p->weight.attrs.per_channel;
 }
 
-void blame_setting(const quant_policy *p, const fxq_setting *s) {
-    fxq_context *ctx = p->arena.ctx;
-    error_prefix(ctx, "%s%s%s", s->source ? s->source : "", s->source ? ": " : "", s->name);
-    for (int i = 0; status_of(ctx) != FXQ_OK && !must_stop(ctx) && i < p->options.setting_count;
-         i++)
-        if (s == &p->options.settings[i])
-            error_set_cause(ctx, FXQ_CAUSE_SETTING, i);
-}
-
 static bool check_known(const quant_policy *p, const fxq_setting *s) {
     fxq_context *ctx = p->arena.ctx;
     if (!check_given(ctx, s->name, "a setting's name") ||

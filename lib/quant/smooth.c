@@ -8,22 +8,23 @@
 
 #include <stdlib.h>
 
-/* What smoothing must divide the noise by. Factors that fold into constants cost no time, and a
- * `mul` on floats little. One that takes a value out of int8 is for a layer that would be ruined.
- */
+/* The factors by which smoothing must cut the noise to be done. Usually it is cheap: its factors
+ * fold into constants, or become a `mul` on floats. Where the `mul` would take a value out of int8,
+ * it needs the larger gain, and a noise above RUINOUS_NOISE. */
 #define GAIN_TO_SMOOTH 1.4
 #define GAIN_TO_LEAVE_INT8 8.0
 #define RUINOUS_NOISE 2e-3
 #define FEW_SAMPLES 10.0
 #define MOST_FACTOR 0x1p30
 
-/* Of each channel; fewer say nothing of its size. */
+/* The fewest values that each channel must have seen for its size to mean anything. */
 enum { LEAST_VALUES = 4 };
 
 /* The share of a channel's size that moves into the weights. */
 static const double strengths[] = {0.25, 0.5, 0.75};
 
-/* Of the channels' peaks times their weights' peaks, which no rescaling changes. */
+/* The median over channels of the input's peak times its column's peak. Rescaling changes no such
+ * product. */
 static double median_contribution(noise_model *s) {
     double *sorted = ARENA_NEW(&s->arena, double, s->r.channels);
     size_t count = 0;
@@ -37,7 +38,7 @@ static double median_contribution(noise_model *s) {
 }
 
 /* A channel that was quiet on the samples may not stay so, and is taken to be as loud as the
- * median. The largest peak stays where it was. */
+ * median. The factors are normalized so that the value's largest peak is unchanged. */
 static float *factors_for(noise_model *s, double strength, double median) {
     double *raw = ARENA_NEW(&s->arena, double, s->r.channels);
     float *factors = ARENA_NEW(&s->arena, float, s->r.channels);
@@ -114,7 +115,8 @@ static void smooth_value(noise_model *s, stats_view *view, const node_plan *plan
         rescaling_apply(&s->r, best, view);
 }
 
-/* Of all the values that share the factors. NULL if one lacks its channels' moments. */
+/* The merged statistics of the values that must share factors. NULL if one lacks channel moments.
+ */
 static const tensor_stats *pooled_stats(noise_model *s, const stats_view *view, size_t planned) {
     tensor_stats *pooled = NULL;
     for (const rescaling *part = &s->r; part; part = part->next) {

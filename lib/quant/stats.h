@@ -17,12 +17,12 @@ typedef struct shard {
     uint64_t digest; /* of their bytes */
 } shard;
 
-/* Merging compares each with all the others. */
+/* Merging compares every pair of shards, so their number is limited. */
 enum { MOST_SHARDS = 1 << 14 };
 
 struct fxq_stats {
     arena arena;
-    uint64_t weights, structure; /* if both digests are a graph's, the keys fit it as they are */
+    uint64_t weights, structure; /* digests; a graph that matches both can use the keys unchanged */
     uint64_t source;             /* the model's identity; 0 if they come from a file of format 1 */
     VEC(shard) shards;           /* sorted */
     VEC(stats_entry) entries;    /* in the graph's order */
@@ -30,10 +30,11 @@ struct fxq_stats {
 
 fxq_stats *stats_new(fxq_context *ctx);
 
-/* Of the float constants of the model as it was given, whatever their names, order and layout. */
+/* A digest of the float constants of the model as it was given, whatever their names, order and
+ * layout. */
 uint64_t weights_digest(const fxq_graph *g);
-/* Of the ops, literals and constants of the graph that was run. Observers and layers' biases, which
- * change after calibration, do not count. */
+/* A digest of the ops, literals and constants of the graph that was run. Observers and layers'
+ * biases, which change after calibration, do not count. */
 uint64_t structure_digest(const fxq_graph *g);
 /* Refuses statistics that were taken on any other graph, and warns of missing shards. */
 bool stats_check_for(const fxq_stats *stats, const fxq_graph *simplified);

@@ -27,7 +27,8 @@ typedef struct moments {
     steady_sum sum, squares;
 } moments;
 
-/* Of the values of one tensor. Its other counts are no larger, so no sum of two overflows. */
+/* The limit on `count`. A tensor's other counts are no larger, so no sum of two of them overflows.
+ */
 #define MOST_COUNT ((int64_t)1 << 56)
 
 /* Each array is NULL unless it was wished for. */
@@ -71,11 +72,12 @@ bool stats_reserve(tensor_stats *s, arena *a, int64_t channels);
 value_range stats_observe(tensor_stats *s, stats_scratch *scratch, const fxq_tensor *values,
                           int axis);
 
-/* Keeps what `into` wishes for, which `from` must have. With `shards` they are of the same tensor,
- * and moving averages are averaged; otherwise those are united. */
+/* `from` must have all that `into` wishes for. With `shards`, the two describe one tensor on
+ * different samples, and moving averages are averaged. Otherwise they describe tensors that will
+ * share a scale, and the averaged ranges are united. */
 void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool shards);
 
-/* Of the tensor with each channel multiplied by its factor, which is positive. */
+/* The statistics of the tensor with each channel multiplied by its factor, which is positive. */
 tensor_stats *stats_rescaled(arena *a, const tensor_stats *s, const float *factors);
 
 static inline void stats_keep_extremes(tensor_stats *s, const float *factors) {

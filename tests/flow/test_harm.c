@@ -380,6 +380,38 @@ START_TEST(running_out_of_memory_while_retyping_and_respelling_is_an_error) {
 }
 END_TEST
 
+/* Its pixels run from 0 to 255, so the codes have a scale of 1, and the model's own `mul` and `add`
+ * lie where a gain and an offset would. */
+START_TEST(a_models_own_normalization_is_not_taken_for_its_input_type) {
+    const fxq_graph *exact = with_random_weights(arena_format(
+        scratch,
+        "%%x = placeholder : f32[1, 3, 4, 4]\n%%k = get_attr : f32[3, 1, 1] = range(0.01, 0.02)\n"
+        "%%own = %s(%%x, %%k)\n%%w = get_attr : f32[4, 3, 3, 3] = range(-1, 1)\n"
+        "%%y = conv(%%own, %%w, pad_before=[1, 1])\noutput(%%y)",
+        _i % 2 ? "add" : "mul"));
+    fxq_samples data = random_samples(exact, 8);
+    for (int64_t i = 0; i < data.count; i++)
+        for (int k = 0; k < 3 * 4 * 4; k++)
+            ((float *)data.read(data.user, i)->data)[k] = (float)random_int(0, 255);
+    fxq_graph *q = keep(fxq_graph_clone(exact));
+    fxq_set_input_type(q, FXQ_U8, NULL,
+                       &(fxq_data_options){sizeof(fxq_data_options), .pixel_max = 255});
+    if (_i == 4) { /* now only `q` has a `mul` on its input, as after smoothing */
+        fxq_node *own = node_named(exact, "own");
+        graph_insert_before(own->graph, own);
+        fxq_node_set_arg(own, 0,
+                         fxq_add_call(own->graph, "abs", &(fxq_node *){arg(own, 0)}, 1, NULL, 0));
+    }
+    if (_i / 2 == 1) /* which drops a gain of 1, as files of version 0.1 lack it */
+        fxq_run_passes(q, "simplify", NULL);
+    fxq_harm *harm = fxq_measure_harm(exact, q, &data,
+                                      &(fxq_harm_options){sizeof(fxq_harm_options), .threads = 1});
+    assert_ok();
+    ck_assert_double_gt(harm->outputs[0]->sqnr_db, 120);
+    fxq_harm_free(harm);
+}
+END_TEST
+
 START_TEST(the_page_and_the_drawing_keep_names_as_text) {
     const char *prefix = "</svg><script>\"&lt;\\n\1";
     const fxq_graph *q = quantized((recipe){6, NOISY_WEIGHTS, .prefix = prefix}, false);
@@ -410,6 +442,7 @@ START_TEST(the_page_and_the_drawing_keep_names_as_text) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_models_own_normalization_is_not_taken_for_its_input_type, 0, 5);
     tcase_add_loop_test(tests, the_faulty_layer_of_a_deep_network_gets_its_exact_figure, 0, 4);
     tcase_add_test(tests, pooled_trials_are_freed_when_memory_runs_out);
     tcase_add_test(tests, ranking_takes_work_in_proportion_to_the_layers);

@@ -66,8 +66,8 @@ static json_t *reasons_by_layer(const fxq_graph *model) {
 static const char *why_float(const profile_row *row, const json_t *reasons) {
     const fxq_node *n = row->step.node;
     if (!reasons || row->result.dtype != FXQ_F32 || fxq_node_is_call(n, "qconv") ||
-        fxq_node_is_call(n, "qlinear") || fxq_node_is_call(n, "dequantize") ||
-        strcmp(row->step.kernel, "view") == 0)
+        fxq_node_is_call(n, "qconv_transpose") || fxq_node_is_call(n, "qlinear") ||
+        fxq_node_is_call(n, "dequantize") || strcmp(row->step.kernel, "view") == 0)
         return NULL;
     if (fxq_node_is_call(n, "matmul") || fxq_node_is_call(n, "attention"))
         return "multiplies two activations";

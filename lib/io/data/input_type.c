@@ -100,11 +100,18 @@ static fxq_node *for_each_channel(const retyper *r, const fxq_node *x, const cha
     return failed(r->ctx) ? NULL : fxq_add_constant(r->graph, path, &t);
 }
 
-static fxq_node *from_levels(const retyper *r, fxq_node *x, levels l) {
+static bool is_multiplied(const fxq_node *x) {
+    fxq_node *user = NULL;
+    return x && fxq_node_users(x, &user, 1) == 1 && fxq_node_is_call(user, "mul");
+}
+
+/* fxq_measure_harm() reads a `mul` after a scale of 1 as the gain. So if the model starts with a
+ * `mul` of its own, even a gain of 1 is written out. */
+static fxq_node *from_levels(const retyper *r, fxq_node *x, levels l, bool starts_with_mul) {
     bool uniform = is_uniform(l.gain);
     fxq_node *scale = emit_scalar(r, FXQ_F32, uniform ? l.gain[0] : 1);
     x = EMIT(r, "dequantize", x, scale, emit_scalar(r, FXQ_S32, 0));
-    if (!uniform)
+    if (!uniform || (l.gain[0] == 1 && starts_with_mul))
         x = EMIT(r, "mul", x, for_each_channel(r, x, "input_gain", l.gain));
     if (l.offset[0] != 0 || !is_uniform(l.offset))
         x = EMIT(r, "add", x, for_each_channel(r, x, "input_offset", l.offset));
@@ -130,7 +137,8 @@ static void retype(const retyper *r, int index, fxq_dtype dtype) {
     fxq_graph_insert_before(g, stand_in);
     type.dtype = dtype;
     fxq_node *x = fxq_add_input(g, name, &type);
-    x = emit_cast(r, dtype == FXQ_U8 ? from_levels(r, x, l) : x, type_at(old)->dtype);
+    x = emit_cast(r, dtype == FXQ_U8 ? from_levels(r, x, l, is_multiplied(stand_in)) : x,
+                  type_at(old)->dtype);
     fxq_node_replace_uses(stand_in, x, NULL, NULL);
     fxq_node_erase(stand_in);
     fxq_graph_insert_before(g, NULL);
