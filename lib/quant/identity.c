@@ -208,10 +208,10 @@ const fxq_stats *stats_fitted(arena *a, const fxq_stats *stats, const traced_gra
     if (!stats || failed(a->ctx))
         return NULL;
     bool same_weights = stats->weights == weights_digest(t->given);
-    if (!same_weights || stats->structure != structure_digest(t->simplified)) {
+    if (!same_weights || !has_structure_of(stats, t->simplified)) {
         arena scratch = {.ctx = a->ctx};
         stats_entry **found = stats->source ? entries_by_identity(&scratch, stats, t) : NULL;
-        if (!found && same_weights && stats->structure == structure_digest(t->given))
+        if (!found && same_weights && has_structure_of(stats, t->given))
             found = entries_of_given(&scratch, stats, t);
         if (!found && same_weights && !stats->source)
             found = entries_by_origin(&scratch, stats, t, results_of_origins(&scratch, t->given));

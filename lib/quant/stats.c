@@ -42,7 +42,8 @@ static uint64_t add_literal(uint64_t sum, const fxq_literal *value) {
                                            : checksum(&value->real, sizeof value->real, sum);
 }
 
-uint64_t structure_digest(const fxq_graph *g) {
+/* Statistics of format 1 count the bias of a layer whose weight has its outputs on axis 1. */
+static uint64_t digest_of(const fxq_graph *g, bool is_format_1) {
     uint64_t sum = 0;
     EACH_NODE(n, g) {
         if (!n->op || is_observer_op(n->op))
@@ -53,7 +54,8 @@ uint64_t structure_digest(const fxq_graph *g) {
             sum = field_is_default(f, n->attrs) ? sum : add_literal(sum, &value);
         }
         for (int i = 0; i < n->arg_count; i++) {
-            bool is_bias = calls_layer(n) && i == n->op->layer->bias;
+            bool is_bias = calls_layer(n) && i == n->op->layer->bias &&
+                           !(is_format_1 && n->op->layer->output_axis);
             const fxq_node *value = is_bias ? NULL : through_observers(arg(n, i));
             if (value && value->kind != FXQ_GET_ATTR)
                 sum = checksum(value->target, strlen(value->target), sum);
@@ -62,6 +64,14 @@ uint64_t structure_digest(const fxq_graph *g) {
         }
     }
     return sum;
+}
+
+uint64_t structure_digest(const fxq_graph *g) {
+    return digest_of(g, false);
+}
+
+bool has_structure_of(const fxq_stats *stats, const fxq_graph *g) {
+    return stats->structure == digest_of(g, !stats->source);
 }
 
 bool is_activation_value(const fxq_node *n) {
@@ -143,7 +153,7 @@ void stats_warn_of_gaps(fxq_context *ctx, const fxq_stats *stats) {
 }
 
 bool stats_check_for(const fxq_stats *stats, const fxq_graph *simplified) {
-    if (stats->structure != structure_digest(simplified))
+    if (!has_structure_of(stats, simplified))
         return FAIL(simplified->ctx, FXQ_ERROR_INVALID,
                     "the statistics are of another model, or the graph is not simplified, or a "
                     "pass has rescaled it since; save it and calibrate again");

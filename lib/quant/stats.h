@@ -36,6 +36,8 @@ uint64_t weights_digest(const fxq_graph *g);
 /* A digest of the ops, literals and constants of the graph that was run. Observers and layers'
  * biases, which change after calibration, do not count. */
 uint64_t structure_digest(const fxq_graph *g);
+/* Whether the statistics hold that graph's digest. */
+bool has_structure_of(const fxq_stats *stats, const fxq_graph *g);
 /* Refuses statistics that were taken on any other graph, and warns of missing shards. */
 bool stats_check_for(const fxq_stats *stats, const fxq_graph *simplified);
 void stats_warn_of_gaps(fxq_context *ctx, const fxq_stats *stats);

@@ -63,6 +63,20 @@ START_TEST(statistics_give_the_stored_results) {
 }
 END_TEST
 
+/* Their digest of the graph counts the bias of a transposed convolution. */
+START_TEST(stored_statistics_of_a_transposed_convolution_still_fit) {
+    fxq_graph *g = keep(fxq_parse(ctx, read_file(stored("0.1/transposed.fxir"), NULL)));
+    fxq_stats *stats = fxq_stats_load(ctx, stored("0.1/transposed.stats"));
+    ck_assert(stats_check_for(stats, g));
+    const fxq_graph *q = keep(fxq_quantize(
+        g, NULL, &(fxq_quantize_options){sizeof(fxq_quantize_options), .stats = stats}));
+    assert_ok();
+    ck_assert_str_eq(text_string(&warnings), "");
+    ck_assert_int_eq(count_ops(q, "quantize"), 1);
+    fxq_stats_free(stats);
+}
+END_TEST
+
 /* Those of the model's input, which are the same on every processor. */
 START_TEST(each_part_of_the_statistics_keeps_its_meaning) {
     const fxq_graph *g = keep(fxq_load(ctx, stored("0.1/float.fxq")));
@@ -182,6 +196,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
     tcase_add_test(tests, each_form_keeps_its_metadata);
     tcase_add_test(tests, statistics_give_the_stored_results);
+    tcase_add_test(tests, stored_statistics_of_a_transposed_convolution_still_fit);
     tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
     tcase_add_test(tests, stored_statistics_serve_a_graph_that_is_spelled_otherwise);
     tcase_add_test(tests, ops_keep_their_arguments_and_defaults);

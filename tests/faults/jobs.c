@@ -16,7 +16,7 @@ typedef struct model {
 } model;
 
 static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence;
-static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt;
+static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt, rewritten_int8;
 static uint64_t digest;
 
 static void note(const void *bytes, size_t count) {
@@ -388,6 +388,7 @@ const job jobs[] = {
     {"run an encoder", compile_and_run, &encoder_int8, "running"},
     {"run in stages", compile_and_run, &staged, "running"},
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
+    {"run them in int8", compile_and_run, &rewritten_int8, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},
     {"judge", judge, &padded, "comparing outputs"},
@@ -455,6 +456,7 @@ static void make_models(void) {
         "%y = group_norm(%t, %v, %v, groups=2)\noutput(%y)"));
     cnn_int8 = quantized_model(RECIPE(cnn, {0}));
     encoder_int8 = quantized_model(RECIPE(encoder, {"dynamic", "true"}));
+    rewritten_int8 = quantized_model(RECIPE(rewritten, {"repair", "false"}));
     lopsided_int8 = quantized_model(RECIPE(lopsided, {0}));
     lopsided_for_tensorrt = quantized_model(RECIPE(lopsided, {"target", "tensorrt"}));
 }
