@@ -203,7 +203,7 @@ recurrent_layer recurrent_layer_of(const op_call *c) {
     return (recurrent_layer){
         .attrs = *(const recurrent_attrs *)c->attrs,
         .gates = gate_count(c),
-        .states = c->op->tuple_size - 1,
+        .has_cell = c->op == &op_lstm,
         .steps = x->shape[0],
         .batch = x->shape[1],
         .inputs = x->shape[2],
@@ -242,6 +242,10 @@ static void run_sequence(const sequence *s, int64_t member, float *y) {
     }
 }
 
+static float *start_state(void *state, const void *initial, size_t bytes) {
+    return initial ? memcpy(state, initial, bytes) : memset(state, 0, bytes);
+}
+
 /* The states are worked on in the results. */
 bool recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
                    void *const *out, float *work) {
@@ -249,26 +253,21 @@ bool recurrent_run(const recurrent_layer *l, const recurrent_math *math, const v
         return false;
     size_t state_bytes = (size_t)(l->batch * l->size) * sizeof(float);
     memset(out[0], 0, (size_t)l->steps * state_bytes);
-    for (int i = 0; i < l->states; i++) {
-        if (in[HIDDEN + i])
-            memcpy(out[1 + i], in[HIDDEN + i], state_bytes);
-        else
-            memset(out[1 + i], 0, state_bytes);
-    }
+    float *hidden = start_state(out[1], in[HIDDEN], state_bytes);
+    float *cell = l->has_cell ? start_state(out[2], in[CELL], state_bytes) : hidden;
     for (int64_t member = 0; member < l->batch; member++)
-        run_sequence(&(sequence){l, in, math, l->size, (float *)out[1] + member * l->size,
-                                 (float *)out[l->states] + member * l->size, work,
-                                 work + l->gates * l->size},
+        run_sequence(&(sequence){l, in, math, l->size, hidden + member * l->size,
+                                 cell + member * l->size, work, work + l->gates * l->size},
                      member, out[0]);
     return true;
 }
 
 static void eval_recurrent(const op_call *c) {
     const recurrent_layer l = recurrent_layer_of(c);
-    const void *in[MAX_PARAMS] = {0};
-    for (int i = 0; i < c->count; i++)
+    const void *in[MAX_PARAMS] = {c->in[X]->data};
+    for (int i = X + 1; i < c->count; i++)
         in[i] = c->in[i] ? c->in[i]->data : NULL;
-    void *out[] = {c->out[0].data, c->out[1].data, c->out[l.states].data};
+    void *out[] = {c->out[0].data, c->out[1].data, c->out[c->op->tuple_size - 1].data};
     float *work = work_memory(c->ctx, 1, (size_t)recurrent_work_bytes(&l));
     if (work && !recurrent_run(&l, &(recurrent_math){plain_multiply, plain_squash}, in, out, work))
         error_set(c->ctx, FXQ_ERROR_INVALID, "the length %lld is outside 0 to %lld",

@@ -15,8 +15,8 @@ typedef struct recurrent_attrs {
 /* A call's literals and sizes, as plain data. */
 typedef struct recurrent_layer {
     recurrent_attrs attrs;
-    int gates;  /* 1 for rnn, 3 for gru and 4 for lstm */
-    int states; /* the results after the first */
+    int gates;     /* 1 for rnn, 3 for gru and 4 for lstm */
+    bool has_cell; /* a second state, beside the hidden one */
     int64_t steps, batch, inputs, size;
     fxq_dtype length_type;
 } recurrent_layer;

@@ -101,7 +101,7 @@ static packer lay_out(const product *self, const product_weights *w) {
 
 static void fill_column(const packer *p, const gemm_columns *to, int j, int64_t channel) {
     const product_channel *c = &p->weights->channels[channel];
-    if (!has_codes(p)) {
+    if (!to->weight_sum) { /* floats */
         ((float *)to->start)[j] = c->shift;
         return;
     }

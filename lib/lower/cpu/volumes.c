@@ -81,7 +81,7 @@ static void flatten_conv(fxq_graph *g, fxq_node *n) {
     for (int i = 0; i < n->arg_count; i++)
         args[i] = arg(n, i);
     const fxq_dim *s = weight->shape;
-    args[0] = stack_taps(g, n, weight, x.scale ? (uint8_t)coded_qparams(&x, 0).zero_point : 0);
+    args[0] = stack_taps(g, n, weight, x.scale ? (float)coded_qparams(&x, 0).zero_point : 0);
     transpose_attrs depth_first = {{5, {0, 2, 1, 3, 4}}};
     args[filters] = reshaped(g, CALL(g, &op_transpose, &depth_first, args[filters]),
                              (shape_attrs){{4, {s[0], s[2] * s[1], s[3], s[4]}}});
