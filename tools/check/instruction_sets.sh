@@ -65,14 +65,14 @@ compile_natively() {
     local part
     parts=()
     for part in $(ninja -C "$work/build" -t targets all | grep -oE '^lib/libfxq-\w+\.a:' | tr -d :); do
-        if [[ $architecture = x86_64 && $part =~ base|avx512|vnni ]]; then
+        if [[ $architecture = x86_64 && $part =~ avx512|vnni ]]; then
             parts+=("$work/build/$part") && echo "$part"
         else
             parts+=("$native/$part")
         fi
     done >"$work/targets"
     xargs -r ninja -C "$work/build" --quiet <"$work/targets"
-    compiler=(cc)
+    compiler=(cc -DFXQ_EMULATE_SIMD "$(find lib/base -name cpu.c)")
     read -ra check < <(pkg-config --cflags --libs check)
     runner=()
 }
