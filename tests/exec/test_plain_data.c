@@ -51,22 +51,31 @@ static const struct {
      "recurrent"},
 };
 
-/* Moving the data would not show a pointer to a function or to a static table. */
-static void assert_no_static_address(const char *data, size_t bytes, const char *kernel_name) {
-    for (size_t at = 0; at + sizeof(void *) <= bytes; at += sizeof(void *)) {
-        void *word = NULL;
+/* A pointer to a function or to a static table would survive a move, so this breaks it. It is not
+ * simply refused, because a struct's padding may hold the top of an address left on the stack. */
+static void break_static_addresses(char *data, size_t bytes) {
+    for (size_t at = 0; at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
+        union {
+            uint64_t bits;
+            void *address;
+        } word;
         Dl_info image;
-        memcpy((void *)&word, data + at, sizeof word);
-        if ((uintptr_t)word >> 32 && dladdr(word, &image))
-            ck_abort_msg("%s holds an address at byte %zu", kernel_name, at);
+        memcpy(&word, data + at, sizeof word);
+        if (word.bits >> 40 && dladdr(word.address, &image))
+            word.bits &= (1ULL << 40) - 1;
+        memcpy(data + at, &word, sizeof word);
     }
 }
 
-/* Returns a copy, and spoils the original. */
-static void *move_away(const void *data, size_t bytes, const char *kernel_name) {
-    assert_no_static_address(data, bytes, kernel_name);
-    void *copy = memcpy(arena_alloc(scratch, 1, bytes + MEMORY_ALIGNMENT), data, bytes);
+static void spoil(const void *data, size_t bytes) {
     memset((void *)data, 0xA5, bytes);
+}
+
+/* Returns an aligned copy, and spoils the original. */
+static void *move_away(const void *data, size_t bytes) {
+    void *copy = memcpy(arena_alloc(scratch, 1, bytes + MEMORY_ALIGNMENT), data, bytes);
+    break_static_addresses(copy, bytes);
+    spoil(data, bytes);
     return copy;
 }
 
@@ -77,14 +86,14 @@ static void transplant(fxq_session *to, const fxq_session *from) {
         if (!to->calls[i].kernel)
             continue;
         size_t bound_bytes = kernel_bound_bytes(s->kernel, s->node->arg_count);
-        move_away(to->calls[i].bound, bound_bytes, s->kernel->name);
-        to->calls[i].bound = move_away(from->calls[i].bound, bound_bytes, s->kernel->name);
+        spoil(to->calls[i].bound, bound_bytes);
+        to->calls[i].bound = move_away(from->calls[i].bound, bound_bytes);
         if (!s->kernel->pack)
             continue;
         packed_weights twin = from->program->steps.at[i].packed;
         ck_assert(twin.bytes > 0 && twin.bytes == s->packed.bytes);
-        move_away(s->packed.data, twin.bytes, s->kernel->name);
-        s->packed.data = move_away(twin.data, twin.bytes, s->kernel->name);
+        spoil(s->packed.data, twin.bytes);
+        s->packed.data = move_away(twin.data, twin.bytes);
     }
 }
 
@@ -117,7 +126,7 @@ START_TEST(packed_and_bound_data_outlive_their_program) {
         fxq_session_free(twin);
         fxq_program_free(program);
         for (int i = 0; i < fxq_graph_output_count(g); i++)
-            memset(earlier[i].data, 0xA5, tensor_bytes(&earlier[i]));
+            spoil(earlier[i].data, tensor_bytes(&earlier[i]));
 
         long allocations = memory.allocations;
         const fxq_tensor *actual = fxq_run(heir, inputs, count);
