@@ -50,14 +50,18 @@ static void print_layers(job *j, const fxq_harm *harm) {
     int top = number_option(j, "top");
     say(j, "\nThe worst output with one layer alone quantized, on %lld sample%s:\n",
         (long long)harm->ranked_samples, harm->ranked_samples == 1 ? "" : "s");
-    say(j, "%4s %10s %7s %9s  %-14s %s\n", "", "SQNR", "noise", "MACs", "op", "layer");
+    int op_width = 10;
+    for (int i = 0; i < harm->layer_count && i < top; i++)
+        if ((int)strlen(harm->layers[i]->op) > op_width)
+            op_width = (int)strlen(harm->layers[i]->op);
+    say(j, "%4s %10s %7s %9s  %-*s %s\n", "", "SQNR", "noise", "MACs", op_width, "op", "layer");
     double rest = 0;
     for (int i = 0; i < harm->layer_count; i++) {
         const fxq_layer_harm *l = harm->layers[i];
         if (i < top)
-            say(j, "%4d %10s %6.1f%% %9s  %-14s %s\n", i + 1,
+            say(j, "%4d %10s %6.1f%% %9s  %-*s %s\n", i + 1,
                 formatted(j, "%s%s", l->is_estimate ? "~" : "", decibels(j, l->sqnr_db)),
-                100 * l->share, scaled(j, l->macs, ""), l->op, l->name);
+                100 * l->share, scaled(j, l->macs, ""), op_width, l->op, l->name);
         else
             rest += l->share;
     }
