@@ -209,7 +209,8 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, 
     /* Rather than refuse on suspicion, let the verdict decide. */
     if (is_judged && s.fragile && is_all_fragile(g, p, s.fragile))
         s.fragile = ARENA_NEW(&a, fragility, g->id_count);
-    for (const fxq_node *n = g->first; n && p->mode != MODE_FLOAT16 && !failed(g->ctx);
+    for (const fxq_node *n = g->first;
+         n && s.fragile && s.never_varied && p->mode != MODE_FLOAT16 && !failed(g->ctx);
          n = n->next) {
         const target_op *row = configs[n->id] == p->global ? target_row(p->target, n) : NULL;
         if (is_quantized_as_asked(p, row))

@@ -261,6 +261,8 @@ START_TEST(memory_does_not_grow_with_the_samples) {
     fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, 64);
     long allocations[2];
+    /* A context's first compilation also registers the built-in backends. */
+    fxq_program_free(fxq_compile(g, NULL));
     for (int i = 0; i < 2; i++) {
         samples.count = i ? 64 : 2;
         memory.allocations = 0;

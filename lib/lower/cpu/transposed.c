@@ -136,7 +136,7 @@ static fxq_node *phased_weight(const coded *weight, const phases *p) {
         int64_t filter = line / taps;
         int64_t output = old_filter(p, filter);
         int64_t source = old_tap(p, filter / (v->outputs / v->groups) % p->count, line % taps);
-        int8_t zero = old.zero_point ? (int8_t)coded_qparams(&old, output).zero_point : (int8_t)0;
+        int32_t zero = old.zero_point ? coded_qparams(&old, output).zero_point : 0;
         int64_t from = row_start(v, output) + source;
         int64_t to = filter * v->inputs * taps + line % taps;
         for (int64_t i = 0; i < v->inputs; i++, from += v->column_step, to += taps) {
