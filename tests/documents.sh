@@ -47,6 +47,11 @@ for command in $commands; do
     same "the man page of $command" "$flags" "$(printf '%s\n' "$own" "$common" | flags_at 7)"
 done
 
+for pass in $("$fxq" opt --list | awk '{ print $1 }'); do
+    same "the rows for $pass in docs/rewriting.md" 1 \
+        "$(grep -cE "^\| [^|]*\`$pass\`" "$(dirname "$0")/../docs/rewriting.md" || true)"
+done
+
 while read -r command words; do
     if [ "$command" = passes ]; then
         now=$("$fxq" opt --list | awk '{ print $1 }')

@@ -25,7 +25,8 @@ static bool ends_value(lexer l, const char *at) {
     return lex_peek(&l) == ',' || lex_peek(&l) == ')';
 }
 
-/* A name is a size if the graph has such a symbol, and otherwise one of the op's choices. */
+/* A name is a size if the graph has such a symbol, and otherwise a word. So is `inf`, which prints
+ * the same either way. */
 static fxq_literal_kind kind_at(lexer l, const dim_table *dims) {
     char first = lex_peek(&l);
     if (first == '[')
@@ -33,7 +34,7 @@ static fxq_literal_kind kind_at(lexer l, const dim_table *dims) {
     const char *digits = l.at + (first == '-');
     const char *end = l.at;
     parse_real(l.at, &end, true);
-    if (end && end != l.at && ends_value(l, end))
+    if ((is_digit(first) || first == '-') && end != l.at && ends_value(l, end))
         return end == digits + strspn(digits, "0123456789") ? FXQ_LITERAL_INT : FXQ_LITERAL_FLOAT;
     if (!is_word_char(first) || !ends_value(l, l.at + word_length(l.at)))
         return FXQ_LITERAL_INT;

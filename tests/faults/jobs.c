@@ -315,6 +315,28 @@ static void apply_rules(const void *path) {
     fxq_graph_free(g);
 }
 
+static void draw_blocks_of_a_custom_op(const void *path) {
+    text source = {.ctx = ctx};
+    text_add(&source, "fxir 1\n%v0 = placeholder : f32[n]\n");
+    for (int i = 1; i <= 52; i++)
+        text_format(&source,
+                    "%%v%d = acme.step(%%v%d, %%v0, mode=up) : f32[n] in \"layer.%d.mlp\"\n", i,
+                    i - 1, i / 13);
+    text_add(&source, "output(%v52)");
+    /* The stand-in for the op lasts as long as its context, so this job has one of its own. */
+    fxq_context *own = failed(ctx) ? NULL : fxq_context_new(&ctx->options);
+    if (own)
+        own->testing = ctx->testing;
+    fxq_graph *g = own ? fxq_parse(own, text_string(&source)) : NULL;
+    if (fxq_save_drawing(g, path, NULL) != FXQ_OK)
+        fxq_error_set(ctx, own ? own->status : FXQ_ERROR_MEMORY,
+                      own ? own->message : "out of memory");
+    note_file(path);
+    fxq_graph_free(g);
+    fxq_context_free(own);
+    text_free(&source);
+}
+
 static void pin_and_edit(const void *detail) {
     (void)detail;
     fxq_graph *g = fxq_graph_clone_pinned(staged.graph, &(fxq_input_shape){"x", 1, {3}}, 1);
@@ -373,6 +395,7 @@ const job jobs[] = {
     {"save text", save, "out.fxir", "writing"},
     {"save XML", save, "out.xml", "writing"},
     {"save DOT", save, "out.dot"},
+    {"draw blocks of a custom op", draw_blocks_of_a_custom_op, "out.dot"},
     {"save arrays", save_samples, "out.npz"},
     {"save settings", save_settings, "out.yaml"},
     {"apply rules", apply_rules, "a.rules", "rewriting"},
