@@ -11,12 +11,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Graphviz frames a subgraph whose name starts with "cluster". */
+#define FRAME_PREFIX "cluster_"
+
+typedef struct frame_name {
+    char chars[32];
+} frame_name;
+
 typedef struct drawing {
     fxq_context *ctx;
     view view;
     Agraph_t *graph;
     text label;
-    const int *layers; /* by box, if there is a ranking */
+    const int *layers;       /* by box, if there is a ranking */
+    frame_name *frame_names; /* by the first box in the frame */
 } drawing;
 
 static void set(void *object, const char *name, const char *value) {
@@ -50,11 +58,11 @@ static void show_harm(drawing *d, size_t index, Agnode_t *shape) {
     }
 }
 
-/* Puts the shape in the frame with that key, whose title is d->label. Graphviz frames a subgraph
- * whose name starts with "cluster". */
-static void add_to_frame(drawing *d, size_t key, Agnode_t *shape, const char *colour) {
-    char name[32];
-    snprintf(name, sizeof name, "cluster_%zu", key);
+/* Puts the shape in the frame of the box `first`, whose title is d->label. */
+static void add_to_frame(drawing *d, size_t first, size_t number, Agnode_t *shape,
+                         const char *colour) {
+    char *name = d->frame_names[first].chars;
+    snprintf(name, sizeof(frame_name), FRAME_PREFIX "%zu", number);
     Agraph_t *frame = agsubg(d->graph, name, 1);
     agsubnode(frame, shape, 1);
     set(frame, "style", "rounded");
@@ -67,16 +75,19 @@ static void add_to_frame(drawing *d, size_t key, Agnode_t *shape, const char *co
 }
 
 static void frame_box(drawing *d, size_t index, Agnode_t *shape) {
-    const view_box *b = &d->view.boxes.at[index];
-    if (b->region >= 0) {
-        text_format(&d->label, "%s region %d", d->view.options.partition->backend, b->region);
-        add_to_frame(d, (size_t)b->region, shape, "#fffde7");
-    } else if (b->block) {
-        size_t first = 0;
-        while (d->view.boxes.at[first].block != b->block)
-            first++;
+    const view_box *boxes = d->view.boxes.at;
+    const view_box *b = &boxes[index];
+    if (b->region < 0 && !b->block)
+        return;
+    size_t first = 0;
+    while (boxes[first].region != b->region || boxes[first].block != b->block)
+        first++;
+    if (b->block) {
         label_path(&d->label, b->block);
-        add_to_frame(d, first, shape, "#f5f7f8");
+        add_to_frame(d, first, first, shape, "#f5f7f8");
+    } else {
+        text_format(&d->label, "%s region %d", d->view.options.partition->backend, b->region);
+        add_to_frame(d, first, (size_t)b->region, shape, "#fffde7");
     }
 }
 
@@ -184,13 +195,40 @@ static bool render(const drawing *d, const char *format, FILE *stream) {
     return rendered;
 }
 
+/* Graphviz 2.43 orders subgraphs by id, which is the address of its own copy of the name, so frames
+ * would come out in another order each time. The hooks below make a frame's id the address of our
+ * copy, in `frame_names`, where the order is fixed. */
+static bool is_frame_name(int kind, const char *name) {
+    return kind == AGRAPH && name && strncmp(name, FRAME_PREFIX, strlen(FRAME_PREFIX)) == 0;
+}
+
+static long map_name(void *state, int kind, char *name, IDTYPE *id, int creates) {
+    if (!is_frame_name(kind, name))
+        return AgIdDisc.map(state, kind, name, id, creates);
+    *id = (IDTYPE)(uintptr_t)name;
+    return true;
+}
+
+static void free_id(void *state, int kind, IDTYPE id) {
+    if (!is_frame_name(kind, AgIdDisc.print(state, kind, id)))
+        AgIdDisc.free(state, kind, id);
+}
+
 /* Rendered to memory, since Graphviz exits if a write fails. */
 static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes) {
     /* All of Graphviz keeps global state. */
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     d->layers = layers_of_boxes(&d->view, boxes);
+    d->frame_names = ARENA_NEW(&d->view.arena, frame_name, d->view.boxes.count);
+    if (failed(d->ctx))
+        return;
     pthread_mutex_lock(&turn);
-    d->graph = agopen("fxq", Agdirected, NULL);
+    Agiddisc_t ids = AgIdDisc;
+    ids.map = map_name;
+    ids.free = free_id;
+    Agdisc_t discipline = AgDefaultDisc;
+    discipline.id = &ids;
+    d->graph = agopen("fxq", Agdirected, &discipline);
     draw_graph(d);
     char *bytes = NULL;
     size_t count = 0;
