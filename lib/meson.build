@@ -5,12 +5,12 @@ part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden
 # Helpers that libfxq-io and libfxq-dump call too. libfxq holds the only copy, and exports it to them
 # under private names; see `private_names` below. Protected visibility keeps libfxq's calls direct.
 base = static_library('fxq-base', files(
-  'base/arena.c', 'base/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/file.c',
-  'base/float_mode.c', 'base/foreign.c', 'base/input.c', 'base/map.c', 'base/progress.c',
-  'base/suggest.c', 'base/tensor.c', 'base/text.c', 'base/walk.c',
+  'base/arena.c', 'base/os/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/os/file.c',
+  'base/os/float_mode.c', 'base/os/foreign.c', 'base/os/input.c', 'base/map.c', 'base/progress.c',
+  'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
-core_sources = files('base/api.c', 'base/cgroup.c', 'base/cpu.c', 'base/pool.c')
+core_sources = files('base/api.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c')
 foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
   subdir(folder)
 endforeach

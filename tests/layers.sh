@@ -61,6 +61,9 @@ complain "a scale or a zero point is found without the accessor" \
     "$(grep -rnE '_(arg|index)\([^()]*"(\w+_)?(scale|zero_point)"|PARAM_((RESULT_)?SCALE|ZERO_POINT)' lib |
         grep -vE '^lib/(ops/operand|ir/(op\.h|custom_op\.c))|SCALE_PARAMS\(' || true)"
 
+complain "a folder has over 12 C files" \
+    "$(find lib/{base,ir,quant,flow} -name '*.c' -printf '%h\n' | sort | uniq -c | awk '$1 > 12')"
+
 # Prints "USER DEFINER" for each symbol that one object file of quant/ or flow/ takes from another.
 uses() {
     nm -A "$archive" | awk '

@@ -1,8 +1,8 @@
 /* The public functions of this folder: the context, errors, tensors' sizes and saving a file. */
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/registry.h"
-#include "base/suggest.h"
 #include "base/tensor.h"
+#include "base/text/suggest.h"
 
 #include <fxq/file.h>
 #include <fxq/settings.h>

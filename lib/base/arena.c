@@ -1,7 +1,7 @@
 #include "base/arena.h"
 
 #include "base/arith.h"
-#include "base/c_locale.h"
+#include "base/os/c_locale.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "base/map.h"
 
 #include "base/checksum.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <string.h>
 #include <time.h>

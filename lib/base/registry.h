@@ -7,7 +7,7 @@
 typedef struct registry {
     arena arena;
     map ops;
-    map stand_ins; /* for custom ops that are not registered: see ir/unregistered.h */
+    map stand_ins; /* for custom ops that are not registered: see ir/op/unregistered.h */
     VEC(const struct pass *) passes;
     VEC(const struct target_op *) quantized_ops;
     VEC(struct registered_backend *) backends;

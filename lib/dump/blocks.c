@@ -8,7 +8,7 @@
  */
 #include "dump/blocks.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <string.h>
 

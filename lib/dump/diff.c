@@ -4,9 +4,9 @@
  * arguments correspond. Failing that it corresponds to the node that it took the place of, so that
  * one change does not make everything after it look new. */
 #include "base/checksum.h"
-#include "base/float_mode.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "base/os/float_mode.h"
+#include "base/text/text.h"
 
 #include <fxq/dump.h>
 #include <string.h>

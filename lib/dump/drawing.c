@@ -1,7 +1,7 @@
 /* Drawings through Graphviz. */
-#include "base/c_locale.h"
-#include "base/file.h"
-#include "base/float_mode.h"
+#include "base/os/c_locale.h"
+#include "base/os/file.h"
+#include "base/os/float_mode.h"
 #include "dump/label.h"
 #include "dump/report.h"
 

@@ -2,7 +2,7 @@
 #ifndef FXQ_DUMP_LABEL_H
 #define FXQ_DUMP_LABEL_H
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "dump/view.h"
 
 void label_box(text *label, const view *v, const view_box *b);

@@ -2,8 +2,8 @@
 #include "dump/report.h"
 
 #include "base/arith.h"
-#include "base/file.h"
-#include "base/float_mode.h"
+#include "base/os/file.h"
+#include "base/os/float_mode.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef FXQ_DUMP_REPORT_H
 #define FXQ_DUMP_REPORT_H
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "dump/view.h"
 
 /* The palest colour is for layers that are this much better than the worst. */

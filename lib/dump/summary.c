@@ -1,6 +1,6 @@
 /* The model summary, in Torch-TensorRT's form. */
 #include "base/map.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <fxq/dump.h>
 #include <stdlib.h>

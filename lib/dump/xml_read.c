@@ -1,10 +1,10 @@
 /* Reading the XML dump. Each node's element is turned into its statement in the text form, so both
  * formats have one meaning. The document is streamed, and never held as a tree. */
 #include "base/arith.h"
-#include "base/float_mode.h"
-#include "base/foreign.h"
+#include "base/os/float_mode.h"
+#include "base/os/foreign.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <fxq/dump.h>
 #include <libxml/SAX2.h>

@@ -1,8 +1,8 @@
 /* Writing the XML dump. docs/formats.md describes it. */
-#include "base/file.h"
-#include "base/float_mode.h"
+#include "base/os/file.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <fxq/dump.h>
 #include <libxml/parser.h>

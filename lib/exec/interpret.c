@@ -1,8 +1,8 @@
 /* Running a graph as it is, node by node on each op's eval. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
-#include "ir/bind.h"
-#include "ir/print.h"
+#include "ir/formats/print.h"
+#include "ir/sizes/bind.h"
 
 #include <fxq/run.h>
 

@@ -10,8 +10,8 @@
 #define FXQ_EXEC_KERNEL_H
 
 #include "base/arena.h"
-#include "base/pool.h"
-#include "ir/op.h"
+#include "base/os/pool.h"
+#include "ir/op/op.h"
 
 #include <fxq/backend.h>
 

@@ -3,7 +3,7 @@
 #define FXQ_EXEC_PLAN_H
 
 #include "exec/program.h"
-#include "ir/bind.h"
+#include "ir/sizes/bind.h"
 
 /* A step of a session, at the present sizes. */
 typedef struct bound_step {

@@ -4,7 +4,7 @@
 #define FXQ_EXEC_PROGRAM_H
 
 #include "exec/kernel.h"
-#include "ir/bind.h"
+#include "ir/sizes/bind.h"
 
 #include <fxq/run.h>
 

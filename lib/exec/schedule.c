@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 enum {
     NOMINAL_SIZE = 32,

@@ -2,8 +2,8 @@
 #include "exec/session.h"
 
 #include "base/arith.h"
-#include "base/cpu.h"
-#include "base/float_mode.h"
+#include "base/os/cpu.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
 
 /* Makes room for what the kernels bind, so that binding allocates nothing. */

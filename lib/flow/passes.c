@@ -1,9 +1,9 @@
 /* Every pass that can be run by name. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/registry.h"
 #include "lower/backend.h"
 #include "pass/pipeline.h"
-#include "quant/layers.h"
+#include "quant/improve/layers.h"
 
 #include <fxq/settings.h>
 

@@ -1,12 +1,12 @@
 /* The main job: simplify, calibrate, quantize, judge the result, and repair a poor one. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
-#include "flow/repair.h"
-#include "ir/print.h"
+#include "flow/repair/repair.h"
+#include "ir/formats/print.h"
 #include "pass/pass.h"
 #include "quant/apply.h"
-#include "quant/identity.h"
-#include "quant/layers.h"
+#include "quant/improve/layers.h"
+#include "quant/stats/identity.h"
 
 static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
     bool has_layer = false;

@@ -1,6 +1,6 @@
 /* Recognising a model file by its content. */
 #include "base/checksum.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "io/onnx/importer.h"
 #include "io/pt2/pt2.h"

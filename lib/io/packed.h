@@ -2,7 +2,7 @@
 #ifndef FXQ_IO_PACKED_H
 #define FXQ_IO_PACKED_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 
 #include <zip.h>
 

@@ -1,6 +1,6 @@
 /* The public functions that wrap the graph's internals. */
 #include "base/checksum.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "ir/graph.h"
 
 #include <string.h>

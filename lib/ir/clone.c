@@ -1,6 +1,6 @@
 /* Copying a graph, or a part of it. */
-#include "base/float_mode.h"
-#include "ir/needs.h"
+#include "base/os/float_mode.h"
+#include "ir/sizes/needs.h"
 
 #include <fxq/edit.h>
 

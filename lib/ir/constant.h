@@ -2,7 +2,7 @@
 #ifndef FXQ_IR_CONSTANT_H
 #define FXQ_IR_CONSTANT_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 #include "base/tensor.h"
 
 #include <stdatomic.h>

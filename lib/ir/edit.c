@@ -1,6 +1,6 @@
 /* The public edits: the graph's own, behind checks. */
-#include "base/float_mode.h"
-#include "ir/print.h"
+#include "base/os/float_mode.h"
+#include "ir/formats/print.h"
 
 #include <fxq/edit.h>
 

@@ -4,7 +4,7 @@
 
 #include "ir/constant.h"
 #include "ir/names.h"
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 /* Erased nodes count too. Callers may compare the names of inputs and outputs one by one. */
 enum { MOST_GRAPH_NODES = 1 << 24, MOST_GRAPH_ENDS = 1 << 14 };

@@ -1,5 +1,5 @@
 /* Checking a graph's links, order and types. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "ir/graph.h"
 
 static const char *link_fault(const fxq_node *n) {

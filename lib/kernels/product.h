@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "base/curve.h"
-#include "base/pool.h"
+#include "base/os/pool.h"
 #include "kernels/kernels.h"
 
 /* Any sum of this many u8 by s8 products fits int32. */

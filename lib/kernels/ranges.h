@@ -2,7 +2,7 @@
 #ifndef FXQ_KERNELS_RANGES_H
 #define FXQ_KERNELS_RANGES_H
 
-#include "base/pool.h"
+#include "base/os/pool.h"
 
 /* Handles items `first` to `end - 1`. */
 typedef void range_task(const void *job, int64_t first, int64_t end);

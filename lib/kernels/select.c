@@ -1,6 +1,6 @@
 /* Choosing an instruction set at run time. */
-#include "base/cpu.h"
-#include "base/text.h"
+#include "base/os/cpu.h"
+#include "base/text/text.h"
 #include "kernels/products/products.h"
 
 #include <fxq/run.h>

@@ -1,8 +1,8 @@
 /* From a graph to a program: the backend's passes, the order of the steps, regions, and kernels. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "exec/schedule.h"
-#include "ir/print.h"
+#include "ir/formats/print.h"
 #include "lower/backend.h"
 #include "lower/backends/backends.h"
 

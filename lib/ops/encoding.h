@@ -3,7 +3,7 @@
 #ifndef FXQ_OPS_ENCODING_H
 #define FXQ_OPS_ENCODING_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 #include "ops/qparams.h"
 
 #include <fxq/encoding.h>

@@ -1,5 +1,5 @@
-/* Reading a call of any layer op through its descriptor (`layer_def`, in ir/op.h), so that a pass
- * need not know which op it has. */
+/* Reading a call of any layer op through its descriptor (`layer_def`, in ir/op/op.h), so that a
+ * pass need not know which op it has. */
 #ifndef FXQ_OPS_LAYER_H
 #define FXQ_OPS_LAYER_H
 

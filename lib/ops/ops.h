@@ -3,7 +3,7 @@
 #define FXQ_OPS_OPS_H
 
 #include "base/walk.h"
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 /* elementwise.c */
 

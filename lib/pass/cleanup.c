@@ -1,5 +1,5 @@
 /* Removing nodes that are unused or computed twice. */
-#include "ir/needs.h"
+#include "ir/sizes/needs.h"
 #include "pass/pass.h"
 
 static void remove_dead(fxq_graph *g) {

@@ -1,6 +1,6 @@
 /* Constant folding, of values and of expressions over sizes. */
 #include "base/arith.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "ops/ops.h"
 #include "pass/pass.h"

@@ -2,7 +2,7 @@
 #ifndef FXQ_PASS_PASS_H
 #define FXQ_PASS_PASS_H
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "ir/graph.h"
 
 #include <fxq/pass.h>

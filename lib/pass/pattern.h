@@ -5,8 +5,8 @@
 #ifndef FXQ_PASS_PATTERN_H
 #define FXQ_PASS_PATTERN_H
 
-#include "ir/lexer.h"
-#include "ir/op.h"
+#include "ir/formats/lexer.h"
+#include "ir/op/op.h"
 
 enum { MAX_VARIABLES = 24, MAX_TERMS = 48, NO_VARIABLE = -1 };
 

@@ -2,7 +2,7 @@
 #ifndef FXQ_PASS_PIPELINE_H
 #define FXQ_PASS_PIPELINE_H
 
-#include "ir/lexer.h"
+#include "ir/formats/lexer.h"
 #include "pass/pass.h"
 
 /* Innermost first: a pass's own options, then those of the pipelines around it. */

@@ -4,9 +4,9 @@
  * that the pattern's outermost term stands for. Matching backtracks over the two orders of each
  * commutative call. The replacement is built before the root, and only when its type has been
  * checked does it take over the root's uses, so a rule that fails leaves the graph as it was. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
-#include "ir/print.h"
+#include "ir/formats/print.h"
 #include "pass/rules.h"
 
 #include <assert.h>

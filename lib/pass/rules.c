@@ -2,7 +2,7 @@
 #include "pass/rules.h"
 
 #include "base/arith.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "pass/pipeline.h"
 
 enum { MOST_FILE_BYTES = 1 << 20 };

@@ -1,9 +1,9 @@
 #include "quant/apply.h"
 
 #include "base/progress.h"
-#include "quant/hazards.h"
-#include "quant/layers.h"
-#include "quant/units.h"
+#include "quant/hazards/hazards.h"
+#include "quant/improve/layers.h"
+#include "quant/place/units.h"
 
 #include <fxq/edit.h>
 

@@ -3,7 +3,7 @@
 #ifndef FXQ_QUANT_APPLY_H
 #define FXQ_QUANT_APPLY_H
 
-#include "quant/policy.h"
+#include "quant/policy/policy.h"
 
 /* Quantizes the graph in place. `stats` may be NULL. False if nothing was quantized. */
 bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *stats, bool quiet);

@@ -1,7 +1,7 @@
 #include "support/support.h"
 
 #include "base/checksum.h"
-#include "base/pool.h"
+#include "base/os/pool.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -3,7 +3,7 @@
 #include "support/scored.h"
 
 #include "ops/ops.h"
-#include "quant/stats.h"
+#include "quant/stats/stats.h"
 
 #include <fxq/dump.h>
 #include <fxq/io.h>

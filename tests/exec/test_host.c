@@ -1,7 +1,7 @@
 /* The host's own thread pool and allocator. */
 #include "support/models.h"
 
-#include "base/pool.h"
+#include "base/os/pool.h"
 
 #include <dirent.h>
 #include <fenv.h>

@@ -2,7 +2,7 @@
 
 #include "base/checksum.h"
 #include "io/image_files.h"
-#include "quant/stats.h"
+#include "quant/stats/stats.h"
 
 #include <fxq/config.h>
 #include <fxq/data.h>

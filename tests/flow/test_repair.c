@@ -1,7 +1,7 @@
 /* What quantizing changes unasked, and what it leaves alone. */
 #include "support/models.h"
 
-#include "quant/loudness.h"
+#include "quant/stats/loudness.h"
 
 #define CONVS                                                                                    \
     "%x = placeholder : f32[n, 4, 10, 10]\n%u = get_attr : f32[8, 4, 3, 3] = range(-0.4, 0.4)\n" \

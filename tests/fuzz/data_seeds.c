@@ -2,7 +2,7 @@
 #include "fuzz/data.h"
 #include "fuzz/seeds.h"
 #include "io/image_files.h"
-#include "quant/stats.h"
+#include "quant/stats/stats.h"
 #include "support/models.h"
 
 #include <fxq/config.h>

@@ -2,7 +2,7 @@
 #include "fuzz/fuzz.h"
 
 #include "io/onnx/message.h"
-#include "ir/op.h"
+#include "ir/op/op.h"
 #include "onnx.pb-c.h"
 
 static void print_random_value(text *out, const field *f) {

@@ -1,7 +1,7 @@
 /* Changes that keep a file's syntax, so that they reach what lies behind its parser. */
 #include "fuzz/fuzz.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "fuzz/data.h"
 
 #include "base/checksum.h"
-#include "quant/stats.h"
+#include "quant/stats/stats.h"
 
 #include <float.h>
 

@@ -2,7 +2,7 @@
  * and processor time. docs/limits.md has the limits. */
 #include "io/data/npy.h"
 #include "io/image_files.h"
-#include "quant/stats.h"
+#include "quant/stats/stats.h"
 #include "support/models.h"
 
 #include "base/checksum.h"

@@ -1,6 +1,6 @@
 #include "support/support.h"
 
-#include "ir/lexer.h"
+#include "ir/formats/lexer.h"
 
 static const char *simplified(dim_table *t, const char *source) {
     lexer l = {scratch, source, source};

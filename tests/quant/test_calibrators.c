@@ -1,8 +1,8 @@
 /* Observers and the three searches against the vectors. The searches get the peer's histogram. */
 #include "quant/vectors.h"
 
-#include "quant/ranges.h"
-#include "quant/search.h"
+#include "quant/place/ranges.h"
+#include "quant/place/search.h"
 
 enum { BATCHES = 4 };
 

@@ -2,7 +2,7 @@
 #include "quant/vectors.h"
 #include "support/models.h"
 
-#include "quant/policy.h"
+#include "quant/policy/policy.h"
 
 #include <fxq/dump.h>
 

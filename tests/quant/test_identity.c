@@ -1,9 +1,9 @@
 /* Statistics follow their tensors from one form of a model to another, and no further. */
 #include "support/models.h"
 
-#include "flow/calibrate.h"
+#include "flow/calibrate/calibrate.h"
 #include "io/onnx/export/exporter.h"
-#include "quant/identity.h"
+#include "quant/stats/identity.h"
 
 #include <fxq/io.h>
 

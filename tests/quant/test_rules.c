@@ -1,7 +1,7 @@
 /* Which qconfig a node gets, and which nodes are excluded, against the vectors. */
 #include "quant/vectors.h"
 
-#include "quant/policy.h"
+#include "quant/policy/policy.h"
 
 #include <ctype.h>
 

@@ -2,7 +2,7 @@
 #include "support/models.h"
 
 #include "exec/session.h"
-#include "quant/policy.h"
+#include "quant/policy/policy.h"
 
 #include <fxq/settings.h>
 

@@ -2,7 +2,7 @@
 #include "support/models.h"
 
 #include "base/checksum.h"
-#include "quant/ranges.h"
+#include "quant/place/ranges.h"
 
 static float *wild_values(int count) {
     float *values = ARENA_NEW(scratch, float, count);

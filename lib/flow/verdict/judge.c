@@ -1,9 +1,9 @@
 #include "flow/verdict/judge.h"
 
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/progress.h"
-#include "flow/batch_axis.h"
-#include "flow/harm_twin.h"
+#include "flow/harm/twin.h"
+#include "flow/measure/batch_axis.h"
 #include "pass/pass.h"
 
 enum { MOST_KEPT_BYTES = 32 << 20, MOST_DECISIONS = 1 << 19, LEAST_DECISIONS_OF_A_CALL = 256 };

@@ -2,7 +2,7 @@
 #ifndef FXQ_FLOW_VERDICT_JUDGE_H
 #define FXQ_FLOW_VERDICT_JUDGE_H
 
-#include "flow/harm_run.h"
+#include "flow/runner.h"
 #include "flow/verdict/tally.h"
 
 /* The tensors are kept while they fit in memory, and are otherwise read and computed again. */

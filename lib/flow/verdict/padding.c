@@ -4,7 +4,7 @@
 #include "flow/verdict/padding.h"
 
 #include "base/arith.h"
-#include "flow/harm_run.h"
+#include "flow/runner.h"
 #include "ops/ops.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef FXQ_FLOW_VERDICT_PADDING_H
 #define FXQ_FLOW_VERDICT_PADDING_H
 
-#include "flow/compare.h"
+#include "flow/measure/compare.h"
 
 /* Start one as `padding p = {arena, graph}`. */
 typedef struct padding {

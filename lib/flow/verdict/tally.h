@@ -2,7 +2,7 @@
 #ifndef FXQ_FLOW_VERDICT_TALLY_H
 #define FXQ_FLOW_VERDICT_TALLY_H
 
-#include "flow/compare.h"
+#include "flow/measure/compare.h"
 #include "flow/verdict/decisions.h"
 
 typedef struct scored_call {

@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/packed.h"
 
 #include <unistd.h>

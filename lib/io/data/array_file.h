@@ -3,7 +3,7 @@
 #ifndef FXQ_IO_DATA_ARRAY_FILE_H
 #define FXQ_IO_DATA_ARRAY_FILE_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 #include "io/data/npy.h"
 
 #include <zip.h>

@@ -3,8 +3,8 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
-#include "base/float_mode.h"
-#include "base/text.h"
+#include "base/os/float_mode.h"
+#include "base/text/text.h"
 #include "io/data/array_file.h"
 #include "io/data/array_fit.h"
 

@@ -1,6 +1,6 @@
 /* Writing .npy and .npz files. The same arrays always give the same bytes. */
-#include "base/file.h"
-#include "base/text.h"
+#include "base/os/file.h"
+#include "base/text/text.h"
 #include "io/data/npy.h"
 
 #include <fxq/io.h>

@@ -1,6 +1,6 @@
 /* A YAML tree as lists of settings. What the values mean is the caller's business. */
-#include "base/suggest.h"
-#include "base/text.h"
+#include "base/text/suggest.h"
+#include "base/text/text.h"
 #include "io/data/yaml_file.h"
 
 #include <fxq/config.h>

@@ -1,7 +1,7 @@
 /* Settings as YAML. libyaml's emitter cannot write comments, which carry the sources. */
-#include "base/file.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "base/os/file.h"
+#include "base/text/text.h"
 
 #include <fxq/config.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/sort.h"
 #include "base/tensor.h"
 

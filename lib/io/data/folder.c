@@ -1,9 +1,9 @@
 /* Finding the files of samples in a folder and its sub-folders. */
 #include "io/data/data.h"
 
-#include "base/foreign.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "base/os/foreign.h"
+#include "base/text/text.h"
 #include "io/data/picture.h"
 
 #include <dirent.h>

@@ -2,9 +2,9 @@
 #include "io/data/data.h"
 
 #include "base/arith.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "base/tensor.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/data/resample.h"
 
 #include <fxq/file.h>

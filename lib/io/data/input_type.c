@@ -1,6 +1,6 @@
 /* Moving the conversion of a model's inputs into the model. */
 #include "base/arith.h"
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "io/build.h"
 
 #include <fxq/data.h>

@@ -2,7 +2,7 @@
 #ifndef FXQ_IO_DATA_PICTURE_H
 #define FXQ_IO_DATA_PICTURE_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 
 enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 27, NO_BACKGROUND = -1 };
 

@@ -1,7 +1,7 @@
 #include "io/data/resample.h"
 
 #include "base/arith.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 #include "io/data/yaml_file.h"
 
-#include "base/c_locale.h"
-#include "base/file.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "base/os/c_locale.h"
+#include "base/os/file.h"
+#include "base/text/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

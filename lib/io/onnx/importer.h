@@ -5,8 +5,8 @@
 #define FXQ_IO_ONNX_IMPORTER_H
 
 #include "base/arith.h"
-#include "base/input.h"
 #include "base/map.h"
+#include "base/os/input.h"
 #include "io/build.h"
 #include "onnx.pb-c.h"
 

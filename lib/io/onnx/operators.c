@@ -2,7 +2,7 @@
 #include "io/onnx/ops/tables.h"
 #include "io/onnx/structure.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 enum { MOST_NAMED_NODES = 6, BASE_WORK = 1 << 19, WORK_PER_NODE = 32 };
 

@@ -5,7 +5,7 @@
 
 #include "base/arith.h"
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/onnx/message.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef FXQ_IO_ONNX_OUTLINE_H
 #define FXQ_IO_ONNX_OUTLINE_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 #include "base/tensor.h"
 #include "onnx.pb-c.h"
 

@@ -1,8 +1,8 @@
 /* The zip file: what kind it is, its versions, and its members. */
 #include "io/pt2/reader.h"
 
-#include "base/c_locale.h"
-#include "base/text.h"
+#include "base/os/c_locale.h"
+#include "base/text/text.h"
 #include "io/packed.h"
 
 enum { SCHEMA_MAJOR = 8 };

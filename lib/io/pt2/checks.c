@@ -1,7 +1,7 @@
 /* What export assumed and what the model asserts, as `check` nodes. */
 #include "io/pt2/reader.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <fxq/file.h>
 

@@ -1,7 +1,7 @@
 /* Conditions that the archive holds as Python, such as "(L['x'].size()[1] % 2) == 0". */
 #include "io/pt2/reader.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <math.h>
 

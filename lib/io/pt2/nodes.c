@@ -2,7 +2,7 @@
 #include "io/pt2/reader.h"
 
 #include "base/progress.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 typedef VEC(const char *) name_list;
 

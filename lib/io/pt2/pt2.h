@@ -2,7 +2,7 @@
 #ifndef FXQ_IO_PT2_H
 #define FXQ_IO_PT2_H
 
-#include "base/input.h"
+#include "base/os/input.h"
 
 #include <fxq/graph.h>
 

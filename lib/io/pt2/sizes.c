@@ -2,7 +2,7 @@
  * "FloorDiv(Add(Symbol('s0', positive=True, integer=True), Integer(-1)), Integer(2))". */
 #include "io/pt2/reader.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Turning `choose` back into If. Each node goes into the innermost branch that holds all its
  * readers, so that it runs no more often than it does here. */
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/onnx/export/exporter.h"
 
 enum { DEEPEST_BRANCH = 100 };

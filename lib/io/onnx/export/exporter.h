@@ -5,8 +5,8 @@
 #define FXQ_IO_ONNX_EXPORTER_H
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/map.h"
+#include "base/os/file.h"
 #include "io/onnx/quantized/quantized.h"
 
 #include <fxq/encoding.h>

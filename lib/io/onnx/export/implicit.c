@@ -1,7 +1,7 @@
 /* For TensorRT's implicit quantization: a float model, and ranges by the names of its tensors. */
-#include "base/c_locale.h"
-#include "base/float_mode.h"
-#include "base/text.h"
+#include "base/os/c_locale.h"
+#include "base/os/float_mode.h"
+#include "base/text/text.h"
 #include "io/onnx/export/exporter.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* From a graph to an ONNX model. */
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 #include "io/onnx/export/exporter.h"
 #include "io/onnx/metadata.h"
 

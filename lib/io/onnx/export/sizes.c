@@ -1,5 +1,5 @@
 /* Sizes that depend on free dimensions, as ONNX nodes that compute them. */
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/onnx/export/exporter.h"
 
 #include <fxq/file.h>

@@ -1,6 +1,6 @@
 /* The notation in which ops are spelled as ONNX nodes. Its texts are ours, so it checks little. */
-#include "base/c_locale.h"
-#include "base/text.h"
+#include "base/os/c_locale.h"
+#include "base/text/text.h"
 #include "io/onnx/export/exporter.h"
 
 #include <stdarg.h>

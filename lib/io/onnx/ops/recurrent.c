@@ -1,5 +1,5 @@
 /* RNN, GRU and LSTM, as one op for each direction. */
-#include "base/text.h"
+#include "base/text/text.h"
 #include "io/onnx/ops/tables.h"
 
 #include <math.h>

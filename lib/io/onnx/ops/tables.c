@@ -1,6 +1,6 @@
 #include "io/onnx/ops/tables.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 const onnx_op *const onnx_float_tables[] = {
     onnx_math_ops,   onnx_reduce_ops, onnx_shape_ops,     onnx_index_ops,

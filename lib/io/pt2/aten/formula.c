@@ -1,7 +1,7 @@
 /* Operators that the tables spell as formulas. The text is ours, so it is not checked. */
 #include "io/pt2/aten/ops.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 enum { MOST_OPERANDS = 3, WORD_BYTES = 32 };
 

@@ -1,7 +1,7 @@
 /* Convolutions, pools and resampling. A row's detail starts with the number of spatial axes. */
 #include "io/pt2/aten/ops.h"
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <float.h>
 

@@ -1,0 +1,180 @@
+#include "base/os/pool.h"
+
+#include "base/arith.h"
+#include "base/os/cpu.h"
+#include "base/os/float_mode.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Long enough to bridge the serial steps of a run: some hundreds of microseconds. */
+enum { SPINS_BEFORE_SLEEP = 20000, SPINS_BEFORE_YIELD = 1000 };
+
+typedef struct worker {
+    pool *pool;
+    pthread_t thread;
+    int index;
+} worker;
+
+/* A thread claims a task by lowering `unclaimed`, and only then reads the loop's description, which
+ * cannot change until that task is finished. So a loop never waits for a thread that has no task.
+ */
+struct pool {
+    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unclaimed;
+    pool_task *task;
+    const void *job;
+    int64_t count;
+    atomic_int sleepers;
+    atomic_bool stopping;
+    int threads, started; /* both count the caller's */
+    pid_t process;
+    fxq_context *ctx;
+    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    worker workers[];
+};
+
+static bool run_one_task(pool *p, int thread) {
+    int64_t left = atomic_load(&p->unclaimed);
+    while (left > 0 && !atomic_compare_exchange_weak(&p->unclaimed, &left, left - 1))
+        continue;
+    if (left <= 0)
+        return false;
+    p->task(p->job, p->count - left, thread);
+    atomic_fetch_sub(&p->unfinished, 1);
+    return true;
+}
+
+static void run_tasks(void *argument, int thread) {
+    IN_DEFAULT_FLOAT_MODE;
+    while (run_one_task(argument, thread))
+        continue;
+}
+
+/* Yields now and then, in case there are more threads than cores. */
+static void spin(unsigned spins) {
+    if (spins % SPINS_BEFORE_YIELD == 0)
+        sched_yield();
+    else
+        cpu_relax();
+}
+
+static void sleep_until_needed(pool *p) {
+    pthread_mutex_lock(&p->lock);
+    atomic_fetch_add(&p->sleepers, 1);
+    if (atomic_load(&p->unclaimed) <= 0 && !atomic_load(&p->stopping))
+        pthread_cond_wait(&p->wake, &p->lock);
+    atomic_fetch_sub(&p->sleepers, 1);
+    pthread_mutex_unlock(&p->lock);
+}
+
+static void *work(void *argument) {
+    IN_DEFAULT_FLOAT_MODE;
+    const worker *self = argument;
+    for (unsigned spins = 0; !atomic_load(&self->pool->stopping);) {
+        if (run_one_task(self->pool, self->index)) {
+            spins = 0;
+        } else if (++spins < SPINS_BEFORE_SLEEP) {
+            spin(spins);
+        } else {
+            sleep_until_needed(self->pool);
+            spins = 0;
+        }
+    }
+    return NULL;
+}
+
+/* A forked child has none, but its copy of the lock and the condition would still wait for them. */
+static bool has_its_workers(const pool *p) {
+    return p->process == getpid();
+}
+
+static void wake_all(pool *p) {
+    pthread_mutex_lock(&p->lock);
+    pthread_cond_broadcast(&p->wake);
+    pthread_mutex_unlock(&p->lock);
+}
+
+pool *pool_new(fxq_context *ctx, int threads) {
+    pool *p = mem_zeroed(ctx, 1, sizeof *p + (size_t)threads * sizeof(worker));
+    if (!p)
+        return NULL;
+    p->ctx = ctx;
+    p->process = getpid();
+    p->threads = threads;
+    pthread_mutex_init(&p->lock, NULL);
+    pthread_cond_init(&p->wake, NULL);
+    if (ctx->options.parallel_for)
+        return p;
+
+    /* Workers inherit a full mask, so the host's signals go to the host's threads. */
+    sigset_t all;
+    sigset_t host;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &host);
+    int error = 0;
+    for (p->started = 1; p->started < threads; p->started++) {
+        worker *w = &p->workers[p->started];
+        *w = (worker){.pool = p, .index = p->started};
+        error = pthread_create(&w->thread, NULL, work, w);
+        if (error)
+            break;
+    }
+    pthread_sigmask(SIG_SETMASK, &host, NULL);
+    if (!error)
+        return p;
+    error_set(ctx, FXQ_ERROR_MEMORY, "cannot start %d threads: %s", threads, strerror(error));
+    pool_free(p);
+    return NULL;
+}
+
+static void stop_workers(pool *p) {
+    atomic_store(&p->stopping, true);
+    wake_all(p);
+    for (int i = 1; i < p->started; i++)
+        pthread_join(p->workers[i].thread, NULL);
+    pthread_cond_destroy(&p->wake);
+    pthread_mutex_destroy(&p->lock);
+}
+
+void pool_free(pool *p) {
+    if (!p)
+        return;
+    if (has_its_workers(p))
+        stop_workers(p);
+    mem_free(p->ctx, p);
+}
+
+int pool_threads(const pool *p) {
+    return p->threads;
+}
+
+void pool_run(pool *p, int64_t count, pool_task *task, const void *job) {
+    if (p->threads == 1 || count <= 1) {
+        for (int64_t i = 0; i < count; i++)
+            task(job, i, 0);
+        return;
+    }
+    p->task = task;
+    p->job = job;
+    p->count = count;
+    atomic_store(&p->unfinished, count);
+    atomic_store(&p->unclaimed, count);
+    const fxq_context_options *host = &p->ctx->options;
+    if (host->parallel_for) {
+        /* Each call stands for a thread, so the host need not number its own. */
+        host->parallel_for(host->user, (int)min64(count, p->threads), run_tasks, p);
+        return;
+    }
+    if (atomic_load(&p->sleepers) > 0 && has_its_workers(p))
+        wake_all(p);
+    run_tasks(p, 0);
+    for (unsigned spins = 1; atomic_load(&p->unfinished) > 0; spins++)
+        spin(spins);
+}

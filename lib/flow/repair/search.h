@@ -1,0 +1,37 @@
+/* Moving as few multiply-adds as possible out of static int8, until a goal is met. */
+#ifndef FXQ_FLOW_REPAIR_SEARCH_H
+#define FXQ_FLOW_REPAIR_SEARCH_H
+
+#include "flow/repair/trial.h"
+
+/* The share of the layers' work that may be in float unasked, with what hazards put there. */
+#define MOST_IN_FLOAT 0.5
+
+/* Both functions judge the policy as it stands, and give at most 1 if it meets the goal. */
+typedef struct goal {
+    void *user;
+    double (*estimate)(void *user); /* quick, and roughly the sum of the layers' parts */
+    double (*measure)(void *user);
+} goal;
+
+typedef struct search search;
+
+/* `by_request` lets it move any layer; otherwise only those that no setting names. NULL if there is
+ * nothing to move. It lives in the arena. */
+search *search_open(arena *a, trial *t, bool by_request);
+/* Whether some layer has static ranges and no dynamic form. */
+bool search_has_fixed_ranges(const search *s);
+/* Measures the harm of each layer. */
+void search_measure(search *s, const goal *g);
+/* Ranks the moves, and keeps the best that together put at most that share of the layers' work in
+ * float. A share of 1 sets no limit. */
+void search_rank(search *s, double most_in_float);
+/* Makes every move, or none. */
+void search_make_all(search *s, bool all);
+/* Leaves the policy with the cheapest moves that it finds to meet the goal, which all of them
+ * together must do. `before` is the measure without any. */
+void search_least(search *s, const goal *g, double before);
+/* Tells the caller's callback and the policy's notes of the moves. False if no layer is left. */
+bool search_report(search *s, const char *reason);
+
+#endif

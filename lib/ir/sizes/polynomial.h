@@ -1,0 +1,25 @@
+/* The canonical form of a size formula: a sum of terms, each a coefficient times some atoms. */
+#ifndef FXQ_IR_SIZES_POLYNOMIAL_H
+#define FXQ_IR_SIZES_POLYNOMIAL_H
+
+#include "ir/sizes/dim.h"
+
+enum { MAX_TERMS = 12, MAX_FACTORS = 6 };
+
+typedef struct term {
+    int64_t coefficient;
+    int degree;
+    fxq_dim atoms[MAX_FACTORS]; /* ordered by text */
+} term;
+
+typedef struct polynomial {
+    int count;
+    term terms[MAX_TERMS]; /* highest degree first, and none with a zero coefficient */
+    bool overflowed;       /* a term did not fit, so the polynomial means nothing */
+} polynomial;
+
+polynomial polynomial_of(const dim_table *t, fxq_dim d);
+/* Merges the term with a like one, if there is any. */
+void polynomial_add(const dim_table *t, polynomial *p, term added);
+
+#endif

@@ -1,0 +1,203 @@
+/* Placing observers on the inputs and outputs of units, and tying together those that share. */
+#include "base/os/float_mode.h"
+#include "ops/layer.h"
+#include "quant/place/units.h"
+
+#include <stdio.h>
+
+/* By node id, for values and for observers. */
+typedef struct placement {
+    fxq_node *input_observers; /* of a value */
+    fxq_node *sibling;         /* the next input observer of the same value */
+    fxq_node *shares_with;     /* a step towards the representative of its group */
+    bool is_output, is_shared;
+} placement;
+
+typedef struct preparer {
+    fxq_graph *graph;
+    arena arena;
+    const node_plan *plans;
+    size_t planned; /* the observers have the ids from here on */
+    VEC(placement) places;
+} preparer;
+
+static placement *place(const preparer *p, const fxq_node *n) {
+    return &p->places.at[n->id];
+}
+
+static observer observer_of(const fxq_node *n) {
+    return (observer){n->op, *(const observer_attrs *)n->attrs};
+}
+
+static fxq_node *add_observer(preparer *p, fxq_node *value, const observer *o) {
+    fxq_graph *g = p->graph;
+    char name[64];
+    snprintf(name, sizeof name, "activation_post_process_%zu", p->places.count - p->planned);
+    if (!VEC_PUSH(&p->arena, &p->places, (placement){0}))
+        return NULL;
+    graph_insert_after(g, value);
+    g->next_name = name;
+    fxq_node *added = CALL(g, o->op, &o->attrs, value);
+    g->next_name = NULL;
+    return added;
+}
+
+static bool is_like(const fxq_node *n, const observer *o) {
+    observer existing = observer_of(n);
+    return same_observer(&existing, o);
+}
+
+static void observe_argument(preparer *p, use *slot, const observer *o) {
+    fxq_node *value = slot->value;
+    fxq_node *n = place(p, value)->input_observers;
+    if (o->attrs.dtype == FXQ_F32)
+        return;
+    while (n && !is_like(n, o))
+        n = place(p, n)->sibling;
+    if (!n) {
+        n = add_observer(p, value, o);
+        if (!n)
+            return;
+        place(p, n)->sibling = place(p, value)->input_observers;
+        place(p, value)->input_observers = n;
+    }
+    use_set(slot, n);
+}
+
+/* Whether `n` needs an input observer of its own, although its argument is the observer `output`.
+ */
+static bool needs_another(const fxq_node *n, const fxq_node *output, const observer_attrs *wanted) {
+    const observer_attrs *has = output->attrs;
+    /* Set parameters must not be forced on the other inputs of a concat. */
+    return wanted->dynamic || has->dtype != wanted->dtype ||
+           (n->op == &op_concat && has->scale != 0);
+}
+
+static observer weight_observer(const fxq_node *n, const node_plan *plan) {
+    observer weight = plan->config->weight;
+    if (calls_layer(n) && n->op->layer->output_axis && weight.attrs.per_channel) {
+        layer_view v = layer_view_of(n);
+        bool by_group = plan->row->roles & ROLE_DEPTHWISE_SCALES && is_depthwise(&v);
+        weight.attrs.axis = by_group ? 0 : v.output_axis;
+    }
+    return weight;
+}
+
+static void observe_inputs(preparer *p, fxq_node *n) {
+    const node_plan *plan = &p->plans[n->id];
+    const observer *activation = &plan->config->activation;
+    for (int i = 0; i < n->arg_count; i++)
+        if (is_activation(n, plan->row, i) && arg(n, i) != plan->fused &&
+            (!place(p, arg(n, i))->is_output || needs_another(n, arg(n, i), &activation->attrs)))
+            observe_argument(p, &n->args[i], activation);
+    if (plan->row->class != FXQ_CLASS_WEIGHTED)
+        return;
+    observer weight = weight_observer(n, plan);
+    observe_argument(p, &n->args[weight_position(n, plan->row)], &weight);
+}
+
+static fxq_node *representative(const preparer *p, fxq_node *n) {
+    fxq_node *root = n;
+    while (place(p, root)->shares_with)
+        root = place(p, root)->shares_with;
+    while (n != root) {
+        fxq_node *next = place(p, n)->shares_with;
+        place(p, n)->shares_with = root;
+        n = next;
+    }
+    return root;
+}
+
+static void share(const preparer *p, fxq_node *a, fxq_node *b) {
+    place(p, a)->is_shared = place(p, b)->is_shared = true;
+    if (representative(p, a) != representative(p, b))
+        place(p, representative(p, b))->shares_with = representative(p, a);
+}
+
+static void observe_output(preparer *p, fxq_node *n) {
+    const fxq_node *leader = p->plans[n->id].leader;
+    const target_op *row = p->plans[leader->id].row;
+    observer o = p->plans[n->id].config->activation;
+    /* An op may move the axis of a per-channel observer. */
+    bool sharing = row->class == FXQ_CLASS_SHARING && !o.attrs.per_channel;
+    if (row->class == FXQ_CLASS_FIXED && observer_is_integer(&o.attrs)) {
+        o = default_observer();
+        o.attrs.scale = row->fixed.scale;
+        o.attrs.zero_point = row->fixed.zero_point;
+    }
+    for (int i = leader->arg_count - 1; sharing && i >= 0; i--)
+        if (arg(leader, i) && is_observer_op(arg(leader, i)->op))
+            o = observer_of(arg(leader, i));
+    fxq_node *added = add_observer(p, n, &o);
+    if (!added)
+        return;
+    node_replace_uses(n, added);
+    place(p, added)->is_output = true;
+    for (int i = 0; sharing && i < leader->arg_count; i++)
+        if (arg(leader, i) && is_observer_op(arg(leader, i)->op))
+            share(p, arg(leader, i), added);
+}
+
+static bool ends_unit(const preparer *p, const fxq_node *n) {
+    const fxq_node *user = only_user(n);
+    return !user || user->id >= p->planned || !p->plans[user->id].config ||
+           p->plans[user->id].fused != n;
+}
+
+static void number_groups(const preparer *p) {
+    int64_t groups = 0;
+    EACH_NODE(n, p->graph) {
+        if (!place(p, n)->is_shared)
+            continue;
+        observer_attrs *root = (observer_attrs *)representative(p, n)->attrs;
+        root->group = root->group ? root->group : ++groups;
+        ((observer_attrs *)n->attrs)->group = root->group;
+    }
+}
+
+bool check_unprepared(const fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_observer_op(n->op) || is_call(n, &op_dequantize))
+            return FAIL(g->ctx, FXQ_ERROR_INVALID,
+                        "the graph is already %s; start from the float model",
+                        n->op == &op_dequantize ? "quantized" : "prepared");
+    }
+    return true;
+}
+
+void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *configs,
+             const stats_view *seen, bool quiet) {
+    const fxq_node *unreached = NULL;
+    preparer p = {g, {.ctx = g->ctx}, .planned = g->id_count};
+    p.plans = configs ? plan_units(&p.arena, g, target, configs, seen, &unreached) : NULL;
+    if (unreached && !quiet)
+        warn(g->ctx, "no sample reached '%s'; it stays in float, as do any others like it",
+             node_label(unreached));
+    p.places.at = p.plans ? ARENA_NEW(&p.arena, placement, g->id_count) : NULL;
+    p.places.count = p.places.capacity = g->id_count;
+    for (fxq_node *n = g->first; p.places.at && n && !failed(g->ctx); n = n->next) {
+        const node_plan *plan = n->id < p.planned ? &p.plans[n->id] : NULL;
+        if (!plan || !plan->config)
+            continue;
+        observe_inputs(&p, n);
+        if (plan_is_static(plan) && !plan->float_output && ends_unit(&p, n))
+            observe_output(&p, n);
+    }
+    if (p.places.at && !failed(g->ctx))
+        number_groups(&p);
+    graph_insert_before(g, NULL);
+    arena_free(&p.arena);
+}
+
+fxq_status fxq_prepare(fxq_graph *graph, const fxq_quantize_options *options) {
+    IN_DEFAULT_FLOAT_MODE;
+    fxq_context *ctx = fxq_graph_context(graph);
+    quant_policy p;
+    if (policy_init(&p, ctx, options) && check_unprepared(graph) &&
+        policy_check_names(&p, graph, graph)) {
+        stats_view seen = stats_view_of(&p.arena, p.options.stats, graph);
+        prepare(graph, p.target, policy_resolve(&p, graph, &p.arena), &seen, false);
+    }
+    policy_free(&p);
+    return status_of(ctx);
+}
