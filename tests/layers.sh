@@ -59,7 +59,7 @@ complain "an enum or a macro gives the position of a scale or a zero point" \
         lib include tools --include='*.[ch]' | grep -vE 'PARAM_|RESULT_SCALE|CHOSEN_ZERO_POINT|ATTENTION_SCALE' || true)"
 complain "a scale or a zero point is found without the accessor" \
     "$(grep -rnE '_(arg|index)\([^()]*"(\w+_)?(scale|zero_point)"|PARAM_((RESULT_)?SCALE|ZERO_POINT)' lib |
-        grep -vE '^lib/(ops/operand|ir/(op\.h|custom_op\.c))|SCALE_PARAMS\(' || true)"
+        grep -vE '^lib/(ops/operand|ir/op/(op\.h|custom_op\.c))|SCALE_PARAMS\(' || true)"
 
 complain "a folder has over 12 C files" \
     "$(find lib/{base,ir,quant,flow} -name '*.c' -printf '%h\n' | sort | uniq -c | awk '$1 > 12')"

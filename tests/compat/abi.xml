@@ -1,5 +1,6 @@
 <abi-corpus version="2.1">
 <elf-function-symbols>
+<elf-symbol name="fxq_add_blank_constant" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_add_call" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_add_constant" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_add_input" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -7,6 +8,7 @@
 <elf-symbol name="fxq_add_statement" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_calibrate" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_calibration_table_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_check_output" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_compare_outputs" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_compile" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_config_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -28,34 +30,42 @@
 <elf-symbol name="fxq_dtype_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_dtype_size" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_elements_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_error_cause" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_clear" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_message" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_node" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_error_reason" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_set" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_status" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_export_implicit" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_export_onnx" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_add_source" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_attr" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_clone" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_clone_into" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_clone_pinned" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_context" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_cost" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_cost_on" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_extract" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_find" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_first" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_fresh_attr_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_has_batch_axis" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_id_limit" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_input" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_input_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_insert_after" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_insert_before" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_last" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_metadata_key" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_metadata_value" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_new" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_output" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_output_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_output_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_set_metadata" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_set_origin" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_small_inputs" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_suggest_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -68,6 +78,10 @@
 <elf-symbol name="fxq_is_xml" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_isa_available" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_isa_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_judge" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_kernel_literal" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_kernel_packed_memory" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_kernel_parallel" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_layer_arg" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_layer_literal" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_layer_value" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -78,6 +92,7 @@
 <elf-symbol name="fxq_match_user" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_match_value" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_measure_harm" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_nearest_name" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_arg" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_arg_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_data" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -93,6 +108,7 @@
 <elf-symbol name="fxq_node_literal" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_next" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_node_operand" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_origin" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_previous" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_node_qparams" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -118,6 +134,7 @@
 <elf-symbol name="fxq_program_isa" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_quantize" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_quantize_check" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_quantize_setting" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_backend" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_converter" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_observer" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -135,6 +152,7 @@
 <elf-symbol name="fxq_run_passes" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_arrays" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_save_bytes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_drawing" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_report" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -155,19 +173,29 @@
 <elf-symbol name="fxq_tensor_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_text_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_type_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_verdict_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_version" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 </elf-function-symbols>
 <elf-variable-symbols>
 <elf-symbol name="fxq_dump_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_setting_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 </elf-variable-symbols>
 <abi-instr address-size="64" path="abi.c" language="LANG_C11">
 <type-decl name="bool" size-in-bits="8" id="c894953d" />
 <type-decl name="char" size-in-bits="8" id="a84c031d" />
 <type-decl name="double" size-in-bits="64" id="a0eb0f08" />
+<enum-decl name="fxq_cause" id="9a96133d">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_CAUSE_OTHER" value="0" />
+<enumerator name="FXQ_CAUSE_SETTING" value="1" />
+<enumerator name="FXQ_CAUSE_SAMPLE" value="2" />
+<enumerator name="FXQ_CAUSE_OPERATOR" value="3" />
+</enum-decl>
 <enum-decl name="fxq_data_use" id="bf5115ba">
 <underlying-type type-id="9cac1fee" />
 <enumerator name="FXQ_DATA_SAMPLES" value="0" />
 <enumerator name="FXQ_DATA_CALLS" value="1" />
+<enumerator name="FXQ_DATA_BOUNDED_CALLS" value="2" />
 </enum-decl>
 <enum-decl name="fxq_dim_op" id="5a644772">
 <underlying-type type-id="9cac1fee" />
@@ -199,6 +227,18 @@
 <underlying-type type-id="9cac1fee" />
 <enumerator name="FXQ_DUMP_WEIGHTS" value="1" />
 </enum-decl>
+<enum-decl name="fxq_grade" id="acf8d529">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_GRADE_GOOD" value="0" />
+<enumerator name="FXQ_GRADE_POOR" value="1" />
+<enumerator name="FXQ_GRADE_USELESS" value="2" />
+</enum-decl>
+<enum-decl name="fxq_granularity" id="b9755616">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_PER_TENSOR" value="0" />
+<enumerator name="FXQ_PER_CHANNEL" value="1" />
+<enumerator name="FXQ_PER_ROW" value="2" />
+</enum-decl>
 <enum-decl name="fxq_literal_kind" id="20f687c8">
 <underlying-type type-id="9cac1fee" />
 <enumerator name="FXQ_LITERAL_INT" value="0" />
@@ -220,6 +260,28 @@
 <enumerator name="FXQ_CLASS_OWN" value="2" />
 <enumerator name="FXQ_CLASS_FIXED" value="3" />
 <enumerator name="FXQ_CLASS_SHARING" value="4" />
+</enum-decl>
+<enum-decl name="fxq_reading" id="b11f1f32">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_READ_AS_NUMBERS" value="0" />
+<enumerator name="FXQ_READ_AS_SCORES" value="1" />
+<enumerator name="FXQ_READ_AS_LABELS" value="2" />
+</enum-decl>
+<enum-decl name="fxq_setting_flag" id="9299e969">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_SETTING_FOR_QUANTIZE" value="1" />
+<enumerator name="FXQ_SETTING_FOR_CALIBRATE" value="2" />
+<enumerator name="FXQ_SETTING_FOR_PASSES" value="4" />
+<enumerator name="FXQ_SETTING_NEEDS_NO_SAMPLES" value="8" />
+<enumerator name="FXQ_SETTING_WHOLE" value="16" />
+</enum-decl>
+<enum-decl name="fxq_setting_kind" id="cc18f11d">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_SETTING_SWITCH" value="0" />
+<enumerator name="FXQ_SETTING_SCALAR" value="1" />
+<enumerator name="FXQ_SETTING_LIST" value="2" />
+<enumerator name="FXQ_SETTING_REPEATED" value="3" />
+<enumerator name="FXQ_SETTING_KEYED" value="4" />
 </enum-decl>
 <enum-decl name="fxq_status" id="d97aa228">
 <underlying-type type-id="9cac1fee" />
@@ -250,7 +312,7 @@
 <subrange length="96" type-id="f0981eeb" id="1df62250" />
 </array-type-def>
 <type-decl name="long int" size-in-bits="64" id="95e97e5f" />
-<class-decl name="fxq_backend_def" size-in-bits="640" is-struct="yes" visibility="default" id="6d792ad1">
+<class-decl name="fxq_backend_def" size-in-bits="768" is-struct="yes" visibility="default" id="6d792ad1">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -281,6 +343,12 @@
 <data-member access="public" layout-offset-in-bits="576">
 <var-decl name="release" type-id="948119a2" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="640">
+<var-decl name="flags" type-id="9c313c2d" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="704">
+<var-decl name="passes" type-id="80f4b756" visibility="default" />
+</data-member>
 </class-decl>
 <class-decl name="fxq_compile_options" size-in-bits="384" is-struct="yes" visibility="default" id="c338b69d">
 <data-member access="public" layout-offset-in-bits="0">
@@ -305,7 +373,7 @@
 <var-decl name="scheduler" type-id="80f4b756" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_context_options" size-in-bits="448" is-struct="yes" visibility="default" id="0c33f52b">
+<class-decl name="fxq_context_options" size-in-bits="512" is-struct="yes" visibility="default" id="0c33f52b">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -327,8 +395,11 @@
 <data-member access="public" layout-offset-in-bits="384">
 <var-decl name="progress" type-id="5a35fb4d" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="use_file" type-id="b2ff8355" visibility="default" />
+</data-member>
 </class-decl>
-<class-decl name="fxq_converter_def" size-in-bits="320" is-struct="yes" visibility="default" id="0056ef69">
+<class-decl name="fxq_converter_def" size-in-bits="384" is-struct="yes" visibility="default" id="0056ef69">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -343,6 +414,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="256">
 <var-decl name="detail" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="kernel" type-id="98153623" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_cost" size-in-bits="256" is-struct="yes" visibility="default" id="c23d639a">
@@ -429,6 +503,26 @@
 <var-decl name="partition" type-id="2c2f473e" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_encoding" size-in-bits="256" is-struct="yes" visibility="default" id="3b1ce2f2">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="dtype" type-id="ed3c35f2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="32">
+<var-decl name="bits" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="qmin" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="qmax" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="per" type-id="05af62f2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="224">
+<var-decl name="axis" type-id="95e97e5e" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_harm" size-in-bits="512" is-struct="yes" visibility="default" id="6a003c31">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
@@ -497,6 +591,110 @@
 <var-decl name="shape" type-id="afb73fc7" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_judge_options" size-in-bits="256" is-struct="yes" visibility="default" id="35d17d5f">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="most_samples" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="threads" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="isa" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_kernel" size-in-bits="512" is-struct="yes" visibility="default" id="4498256a">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="bound_bytes" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="bind" type-id="ebdef633" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="run" type-id="f368be59" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="pack" type-id="7fdf83a8" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="packs" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="416">
+<var-decl name="overwrites" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="bound_bytes_per_argument" type-id="b59d7dce" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_kernel_call" size-in-bits="576" is-struct="yes" visibility="default" id="30a2db3f">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="bound" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="in" type-id="7acd98a2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="out" type-id="7acd98a2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="scratch" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="packed" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="isa" type-id="a3d58d6a" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="pool" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="lost_nan" type-id="eaa32e2f" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_kernel_setup" size-in-bits="576" is-struct="yes" visibility="default" id="27efe790">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="detail" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="arg_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="160">
+<var-decl name="threads" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="args" type-id="8ab13c96" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="results" type-id="62053f63" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="packed" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="op" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="isa" type-id="a3d58d6a" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="packing" type-id="eaa32e2f" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_layer" size-in-bits="384" is-struct="yes" visibility="default" id="9143c9ec">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
@@ -517,7 +715,30 @@
 <var-decl name="internal" type-id="eaa32e2f" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_layer_harm" size-in-bits="448" is-struct="yes" visibility="default" id="4588b6d3">
+<class-decl name="fxq_layer_def" size-in-bits="384" is-struct="yes" visibility="default" id="a9504d70">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="input" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="weight" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="bias" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="groups" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="channel_axis" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="352">
+<var-decl name="weight_output_axis" type-id="95e97e5e" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_layer_harm" size-in-bits="512" is-struct="yes" visibility="default" id="4588b6d3">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -538,6 +759,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="384">
 <var-decl name="macs" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="is_estimate" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_literal" size-in-bits="768" is-struct="yes" visibility="default" id="b7f9d6b2">
@@ -635,7 +859,7 @@
 <var-decl name="internal" type-id="eaa32e2f" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_op_def" size-in-bits="512" is-struct="yes" visibility="default" id="db5383a0">
+<class-decl name="fxq_op_def" size-in-bits="576" is-struct="yes" visibility="default" id="db5383a0">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -663,6 +887,26 @@
 <data-member access="public" layout-offset-in-bits="448">
 <var-decl name="eval" type-id="4fcc5e18" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="layer" type-id="e2f65637" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_operand" size-in-bits="512" is-struct="yes" visibility="default" id="c9a67b9c">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="codes" type-id="14212bf3" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="scale" type-id="14212bf3" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="zero_point" type-id="14212bf3" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="encoding" type-id="b203f723" visibility="default" />
+</data-member>
 </class-decl>
 <class-decl name="fxq_output_harm" size-in-bits="192" is-struct="yes" visibility="default" id="376db621">
 <data-member access="public" layout-offset-in-bits="0">
@@ -673,6 +917,47 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="128">
 <var-decl name="sqnr_db" type-id="a0eb0f08" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_output_verdict" size-in-bits="768" is-struct="yes" visibility="default" id="d625b814">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="reading" type-id="85549fc6" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="160">
+<var-decl name="grade" type-id="1f801525" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="expected_db" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="typical_db" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="worst_db" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="pooled_db" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="worst_sample" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="agreement" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="576">
+<var-decl name="clear_decisions" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="640">
+<var-decl name="changed_decisions" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="704">
+<var-decl name="summary" type-id="80f4b756" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_partition" size-in-bits="384" is-struct="yes" visibility="default" id="2a48cec7">
@@ -744,7 +1029,7 @@
 <var-decl name="graph" type-id="bbe84db9" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_pass_options" size-in-bits="320" is-struct="yes" visibility="default" id="6596b8df">
+<class-decl name="fxq_pass_options" size-in-bits="448" is-struct="yes" visibility="default" id="6596b8df">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -759,6 +1044,12 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="256">
 <var-decl name="after" type-id="783524c1" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="before_rule" type-id="7940705c" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="after_rule" type-id="7940705c" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_qparams" size-in-bits="256" is-struct="yes" visibility="default" id="588717ec">
@@ -775,7 +1066,7 @@
 <var-decl name="zero_point" type-id="14212bf3" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_quantize_options" size-in-bits="576" is-struct="yes" visibility="default" id="963a90f1">
+<class-decl name="fxq_quantize_options" size-in-bits="640" is-struct="yes" visibility="default" id="963a90f1">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -805,6 +1096,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="512">
 <var-decl name="moved" type-id="d765f366" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="576">
+<var-decl name="verdict" type-id="9ff94578" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_quantized_op_def" size-in-bits="320" is-struct="yes" visibility="default" id="87cafaae">
@@ -838,7 +1132,7 @@
 <var-decl name="max" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_rule_def" size-in-bits="448" is-struct="yes" visibility="default" id="274cc30d">
+<class-decl name="fxq_rule_def" size-in-bits="512" is-struct="yes" visibility="default" id="274cc30d">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -860,6 +1154,26 @@
 <data-member access="public" layout-offset-in-bits="384">
 <var-decl name="user" type-id="eaa32e2f" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="flags" type-id="9c313c2d" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_rule_event" size-in-bits="320" is-struct="yes" visibility="default" id="49cb58f2">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="graph" type-id="cc840770" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="root" type-id="a0eb2abc" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="value" type-id="a0eb2abc" visibility="default" />
+</data-member>
 </class-decl>
 <class-decl name="fxq_samples" size-in-bits="320" is-struct="yes" visibility="default" id="e95fe67e">
 <data-member access="public" layout-offset-in-bits="0">
@@ -878,7 +1192,7 @@
 <var-decl name="read" type-id="fda07641" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_session_options" size-in-bits="256" is-struct="yes" visibility="default" id="a0987138">
+<class-decl name="fxq_session_options" size-in-bits="320" is-struct="yes" visibility="default" id="a0987138">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -890,6 +1204,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="192">
 <var-decl name="after_step" type-id="533a25ed" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="flags" type-id="9c313c2d" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_setting" size-in-bits="256" is-struct="yes" visibility="default" id="eca9a929">
@@ -904,6 +1221,38 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="192">
 <var-decl name="source" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_setting_def" size-in-bits="576" is-struct="yes" visibility="default" id="f2c25989">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="kind" type-id="173ee519" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="160">
+<var-decl name="flags" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="placeholder" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="help" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="fallback" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="choice" type-id="36b5e028" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="least" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="most" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_step" size-in-bits="384" is-struct="yes" visibility="default" id="adbbe9e1">
@@ -1007,9 +1356,40 @@
 <var-decl name="handle" type-id="33dbba72" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_verdict" size-in-bits="512" is-struct="yes" visibility="default" id="f13915c4">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="samples" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="no_basis" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="grade" type-id="1f801525" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="224">
+<var-decl name="output_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="outputs" type-id="7bc32c18" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="repairs" type-id="13956559" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="repair_count" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="ranges" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
 <typedef-decl name="__int32_t" type-id="95e97e5e" id="33f57a65" />
 <typedef-decl name="__int64_t" type-id="95e97e5f" id="0c9942d2" />
+<typedef-decl name="__uint64_t" type-id="f0981eeb" id="8910171f" />
 <typedef-decl name="fxq_backend_def" type-id="6d792ad1" id="f470eaca" />
+<typedef-decl name="fxq_cause" type-id="9a96133d" id="07808e71" />
 <typedef-decl name="fxq_compile_options" type-id="c338b69d" id="b4bd3fb2" />
 <typedef-decl name="fxq_config" type-id="325faf61" id="5bf48c1c" />
 <typedef-decl name="fxq_context" type-id="1cd6678a" id="ed31a87d" />
@@ -1023,12 +1403,21 @@
 <typedef-decl name="fxq_drawing_options" type-id="2e49a22e" id="db0bcc41" />
 <typedef-decl name="fxq_dtype" type-id="c34737d6" id="ed3c35f2" />
 <typedef-decl name="fxq_dump_flag" type-id="42d4fc0b" id="624c68a7" />
+<typedef-decl name="fxq_encoding" type-id="3b1ce2f2" id="b203f723" />
+<typedef-decl name="fxq_grade" type-id="acf8d529" id="1f801525" />
+<typedef-decl name="fxq_granularity" type-id="b9755616" id="05af62f2" />
 <typedef-decl name="fxq_graph" type-id="4e537af1" id="2a4e89aa" />
 <typedef-decl name="fxq_harm" type-id="6a003c31" id="17f39070" />
 <typedef-decl name="fxq_harm_options" type-id="ab3fd4c4" id="504219cd" />
 <typedef-decl name="fxq_import_options" type-id="f65f87db" id="ca03b08e" />
 <typedef-decl name="fxq_input_shape" type-id="f2e24c77" id="4b84a334" />
+<typedef-decl name="fxq_judge_options" type-id="35d17d5f" id="ebfa0318" />
+<typedef-decl name="fxq_kernel" type-id="4498256a" id="35bdf84b" />
+<typedef-decl name="fxq_kernel_call" type-id="30a2db3f" id="24777c7c" />
+<typedef-decl name="fxq_kernel_setup" type-id="27efe790" id="db8824f9" />
+<typedef-decl name="fxq_kernel_task" type-id="8570a21a" id="b5ce7109" />
 <typedef-decl name="fxq_layer" type-id="9143c9ec" id="b353fd9f" />
+<typedef-decl name="fxq_layer_def" type-id="a9504d70" id="4011c777" />
 <typedef-decl name="fxq_layer_harm" type-id="4588b6d3" id="ff5cbd92" />
 <typedef-decl name="fxq_literal" type-id="b7f9d6b2" id="4c08c6d1" />
 <typedef-decl name="fxq_literal_kind" type-id="20f687c8" id="18bdceac" />
@@ -1041,7 +1430,9 @@
 <typedef-decl name="fxq_op_call" type-id="e808823d" id="889cd642" />
 <typedef-decl name="fxq_op_class" type-id="b5f2734a" id="a2c63b7e" />
 <typedef-decl name="fxq_op_def" type-id="db5383a0" id="4c9af935" />
+<typedef-decl name="fxq_operand" type-id="c9a67b9c" id="679e5c8f" />
 <typedef-decl name="fxq_output_harm" type-id="376db621" id="c05763ae" />
+<typedef-decl name="fxq_output_verdict" type-id="d625b814" id="4d33faa5" />
 <typedef-decl name="fxq_partition" type-id="2a48cec7" id="c500c750" />
 <typedef-decl name="fxq_pass_args" type-id="8063be8e" id="7ce90669" />
 <typedef-decl name="fxq_pass_def" type-id="ef79f93a" id="1b905f0b" />
@@ -1052,12 +1443,17 @@
 <typedef-decl name="fxq_quantize_options" type-id="963a90f1" id="3ef98c48" />
 <typedef-decl name="fxq_quantized_op_def" type-id="87cafaae" id="e537d843" />
 <typedef-decl name="fxq_range" type-id="cd59c2b8" id="8c64a87f" />
+<typedef-decl name="fxq_reading" type-id="b11f1f32" id="85549fc6" />
 <typedef-decl name="fxq_rule_def" type-id="274cc30d" id="97a5e8c8" />
+<typedef-decl name="fxq_rule_event" type-id="49cb58f2" id="0d4b414b" />
 <typedef-decl name="fxq_rules" type-id="afcbe2ea" id="d21ed925" />
 <typedef-decl name="fxq_samples" type-id="e95fe67e" id="55a73701" />
 <typedef-decl name="fxq_session" type-id="e8ffe34d" id="d0cf47b6" />
 <typedef-decl name="fxq_session_options" type-id="a0987138" id="512694ef" />
 <typedef-decl name="fxq_setting" type-id="eca9a929" id="4dd9785e" />
+<typedef-decl name="fxq_setting_def" type-id="f2c25989" id="19e82fc2" />
+<typedef-decl name="fxq_setting_flag" type-id="9299e969" id="469b4cfd" />
+<typedef-decl name="fxq_setting_kind" type-id="cc18f11d" id="173ee519" />
 <typedef-decl name="fxq_stats" type-id="d54fae1e" id="aeecd481" />
 <typedef-decl name="fxq_status" type-id="d97aa228" id="58d7c2bc" />
 <typedef-decl name="fxq_step" type-id="adbbe9e1" id="f1684190" />
@@ -1066,13 +1462,16 @@
 <typedef-decl name="fxq_tensor_harm" type-id="c2aea785" id="8f8b9406" />
 <typedef-decl name="fxq_value" type-id="9ed3fee0" id="720c6c5b" />
 <typedef-decl name="fxq_value_role" type-id="d6876378" id="74cea994" />
+<typedef-decl name="fxq_verdict" type-id="f13915c4" id="be49f60b" />
 <typedef-decl name="int32_t" type-id="33f57a65" id="3ff5601b" />
 <typedef-decl name="int64_t" type-id="0c9942d2" id="9da381c4" />
 <typedef-decl name="intptr_t" type-id="95e97e5f" id="33dbba72" />
 <typedef-decl name="size_t" type-id="f0981eeb" id="b59d7dce" />
+<typedef-decl name="uint64_t" type-id="8910171f" id="9c313c2d" />
 <type-decl name="unnamed-enum-underlying-type-32" is-anonymous="yes" size-in-bits="32" alignment-in-bits="32" id="9cac1fee" />
 <type-decl name="unsigned int" size-in-bits="32" id="f0981eec" />
 <type-decl name="unsigned long int" size-in-bits="64" id="f0981eeb" />
+<pointer-type-def type-id="8198392d" size-in-bits="64" id="f368be59" />
 <pointer-type-def type-id="5d23932a" size-in-bits="64" id="592b524c" />
 <pointer-type-def type-id="6995b841" size-in-bits="64" id="5a35fb4d" />
 <pointer-type-def type-id="7d3f658d" size-in-bits="64" id="05d63a91" />
@@ -1082,6 +1481,7 @@
 <pointer-type-def type-id="9898e71b" size-in-bits="64" id="c2b89f87" />
 <pointer-type-def type-id="2df49196" size-in-bits="64" id="4fcc5e18" />
 <pointer-type-def type-id="362808ef" size-in-bits="64" id="5aab73e3" />
+<pointer-type-def type-id="cacf0f16" size-in-bits="64" id="36b5e028" />
 <pointer-type-def type-id="6b3daf14" size-in-bits="64" id="6570fbb6" />
 <qualified-type-def type-id="80f4b756" const="yes" id="b99c00c9" />
 <pointer-type-def type-id="b99c00c9" size-in-bits="64" id="13956559" />
@@ -1113,8 +1513,20 @@
 <pointer-type-def type-id="902d4bde" size-in-bits="64" id="eb4e911c" />
 <qualified-type-def type-id="4b84a334" const="yes" id="0009c304" />
 <pointer-type-def type-id="0009c304" size-in-bits="64" id="3d5e416a" />
+<qualified-type-def type-id="ebfa0318" const="yes" id="b875d348" />
+<pointer-type-def type-id="b875d348" size-in-bits="64" id="c37bc346" />
+<qualified-type-def type-id="35bdf84b" const="yes" id="f38d131b" />
+<pointer-type-def type-id="f38d131b" size-in-bits="64" id="98153623" />
+<qualified-type-def type-id="24777c7c" const="yes" id="60f06b0c" />
+<pointer-type-def type-id="60f06b0c" size-in-bits="64" id="c078acd2" />
+<qualified-type-def type-id="127862b5" const="yes" id="0a74c704" />
+<pointer-type-def type-id="0a74c704" size-in-bits="64" id="a3d58d6a" />
+<qualified-type-def type-id="db8824f9" const="yes" id="f5d32969" />
+<pointer-type-def type-id="f5d32969" size-in-bits="64" id="3e69f479" />
 <qualified-type-def type-id="b353fd9f" const="yes" id="ea37ab2f" />
 <pointer-type-def type-id="ea37ab2f" size-in-bits="64" id="baa238df" />
+<qualified-type-def type-id="4011c777" const="yes" id="c690cf67" />
+<pointer-type-def type-id="c690cf67" size-in-bits="64" id="e2f65637" />
 <qualified-type-def type-id="ff5cbd92" const="yes" id="94cf6982" />
 <pointer-type-def type-id="94cf6982" size-in-bits="64" id="ea835378" />
 <qualified-type-def type-id="ea835378" const="yes" id="7153400b" />
@@ -1135,6 +1547,10 @@
 <pointer-type-def type-id="3bee94de" size-in-bits="64" id="4c947c1c" />
 <qualified-type-def type-id="4c947c1c" const="yes" id="6def1707" />
 <pointer-type-def type-id="6def1707" size-in-bits="64" id="3c617bd7" />
+<qualified-type-def type-id="4d33faa5" const="yes" id="849665b5" />
+<pointer-type-def type-id="849665b5" size-in-bits="64" id="57c1f94d" />
+<qualified-type-def type-id="57c1f94d" const="yes" id="9d8212a2" />
+<pointer-type-def type-id="9d8212a2" size-in-bits="64" id="7bc32c18" />
 <qualified-type-def type-id="c500c750" const="yes" id="8f549aa0" />
 <pointer-type-def type-id="8f549aa0" size-in-bits="64" id="2c2f473e" />
 <qualified-type-def type-id="7ce90669" const="yes" id="a4387e39" />
@@ -1155,6 +1571,8 @@
 <pointer-type-def type-id="8ccb272f" size-in-bits="64" id="a8ce6cdf" />
 <qualified-type-def type-id="97a5e8c8" const="yes" id="35e19c18" />
 <pointer-type-def type-id="35e19c18" size-in-bits="64" id="0428e2b6" />
+<qualified-type-def type-id="0d4b414b" const="yes" id="4f45a01b" />
+<pointer-type-def type-id="4f45a01b" size-in-bits="64" id="fb9b2d23" />
 <qualified-type-def type-id="d21ed925" const="yes" id="6cfcde95" />
 <pointer-type-def type-id="6cfcde95" size-in-bits="64" id="5112a6ad" />
 <qualified-type-def type-id="55a73701" const="yes" id="46f5e9b1" />
@@ -1165,6 +1583,8 @@
 <pointer-type-def type-id="717d9f5f" size-in-bits="64" id="1dc2052f" />
 <qualified-type-def type-id="4dd9785e" const="yes" id="b96b58ce" />
 <pointer-type-def type-id="b96b58ce" size-in-bits="64" id="c7fceeec" />
+<qualified-type-def type-id="19e82fc2" const="yes" id="c9a34992" />
+<pointer-type-def type-id="c9a34992" size-in-bits="64" id="240d0ca8" />
 <qualified-type-def type-id="aeecd481" const="yes" id="73df33d1" />
 <pointer-type-def type-id="73df33d1" size-in-bits="64" id="635ed421" />
 <qualified-type-def type-id="f1684190" const="yes" id="363aca20" />
@@ -1190,6 +1610,7 @@
 <pointer-type-def type-id="155cb2b3" size-in-bits="64" id="bf4cd898" />
 <pointer-type-def type-id="2a4e89aa" size-in-bits="64" id="bbe84db9" />
 <pointer-type-def type-id="17f39070" size-in-bits="64" id="16eb7299" />
+<pointer-type-def type-id="b5ce7109" size-in-bits="64" id="2482c45c" />
 <pointer-type-def type-id="4c08c6d1" size-in-bits="64" id="c915b2c0" />
 <pointer-type-def type-id="c2221350" size-in-bits="64" id="7b45368b" />
 <pointer-type-def type-id="d2492d0e" size-in-bits="64" id="14212bf3" />
@@ -1198,6 +1619,7 @@
 <pointer-type-def type-id="01031508" size-in-bits="64" id="b9da4486" />
 <pointer-type-def type-id="14212bf3" size-in-bits="64" id="8938069b" />
 <pointer-type-def type-id="33961eac" size-in-bits="64" id="bf45c2a3" />
+<pointer-type-def type-id="679e5c8f" size-in-bits="64" id="b0f90c8a" />
 <pointer-type-def type-id="c500c750" size-in-bits="64" id="2cbda9bf" />
 <pointer-type-def type-id="b9f9eff2" size-in-bits="64" id="ad32efd5" />
 <pointer-type-def type-id="f24a7d5f" size-in-bits="64" id="3b9f5dca" />
@@ -1211,10 +1633,17 @@
 <pointer-type-def type-id="720c6c5b" size-in-bits="64" id="f8ac12b6" />
 <qualified-type-def type-id="f8ac12b6" const="yes" id="1b7f55a9" />
 <pointer-type-def type-id="1b7f55a9" size-in-bits="64" id="cc739d39" />
+<pointer-type-def type-id="be49f60b" size-in-bits="64" id="3f80ef82" />
+<pointer-type-def type-id="3f80ef82" size-in-bits="64" id="9ff94578" />
 <pointer-type-def type-id="95e97e5e" size-in-bits="64" id="7292109c" />
+<pointer-type-def type-id="9da381c4" size-in-bits="64" id="cb785ebf" />
+<pointer-type-def type-id="d610be17" size-in-bits="64" id="ebdef633" />
+<pointer-type-def type-id="fa487556" size-in-bits="64" id="7fdf83a8" />
 <pointer-type-def type-id="d3268a68" size-in-bits="64" id="948119a2" />
 <pointer-type-def type-id="fda39aa9" size-in-bits="64" id="8102f025" />
+<pointer-type-def type-id="2e365779" size-in-bits="64" id="b2ff8355" />
 <pointer-type-def type-id="7bc2e11d" size-in-bits="64" id="783524c1" />
+<pointer-type-def type-id="7fe96f72" size-in-bits="64" id="7940705c" />
 <pointer-type-def type-id="1e9a8694" size-in-bits="64" id="d765f366" />
 <pointer-type-def type-id="2a8bd471" size-in-bits="64" id="533a25ed" />
 <pointer-type-def type-id="8773a9ec" size-in-bits="64" id="1dc37416" />
@@ -1225,10 +1654,13 @@
 <pointer-type-def type-id="d3554da0" size-in-bits="64" id="58c2ecf2" />
 <pointer-type-def type-id="48b5725f" size-in-bits="64" id="eaa32e2f" />
 <pointer-type-def type-id="372c10fc" size-in-bits="64" id="71b26e6e" />
+<qualified-type-def type-id="eaa32e2f" const="yes" id="83be723c" />
+<pointer-type-def type-id="83be723c" size-in-bits="64" id="7acd98a2" />
 <pointer-type-def type-id="eaa32e2f" size-in-bits="64" id="63e171df" />
 <class-decl name="fxq_config" is-struct="yes" visibility="default" is-declaration-only="yes" id="325faf61" />
 <class-decl name="fxq_context" is-struct="yes" visibility="default" is-declaration-only="yes" id="1cd6678a" />
 <class-decl name="fxq_graph" is-struct="yes" visibility="default" is-declaration-only="yes" id="4e537af1" />
+<class-decl name="fxq_kernel_set" is-struct="yes" visibility="default" is-declaration-only="yes" id="127862b5" />
 <class-decl name="fxq_match" is-struct="yes" visibility="default" is-declaration-only="yes" id="627f2f94" />
 <class-decl name="fxq_node" is-struct="yes" visibility="default" is-declaration-only="yes" id="7168a873" />
 <class-decl name="fxq_pass_args" is-struct="yes" visibility="default" is-declaration-only="yes" id="8063be8e" />
@@ -1252,6 +1684,23 @@
 <parameter type-id="a0eb2abc" />
 <parameter type-id="80f4b756" />
 <return type-id="4c08c6d1" />
+</function-decl>
+<function-decl name="fxq_kernel_literal" mangled-name="fxq_kernel_literal" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_kernel_literal@@FXQ_0.2">
+<parameter type-id="3e69f479" />
+<parameter type-id="80f4b756" />
+<return type-id="4c08c6d1" />
+</function-decl>
+<function-decl name="fxq_kernel_packed_memory" mangled-name="fxq_kernel_packed_memory" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_kernel_packed_memory@@FXQ_0.2">
+<parameter type-id="3e69f479" />
+<parameter type-id="b59d7dce" />
+<return type-id="eaa32e2f" />
+</function-decl>
+<function-decl name="fxq_kernel_parallel" mangled-name="fxq_kernel_parallel" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_kernel_parallel@@FXQ_0.2">
+<parameter type-id="c078acd2" />
+<parameter type-id="9da381c4" />
+<parameter type-id="2482c45c" />
+<parameter type-id="eaa32e2f" />
+<return type-id="48b5725f" />
 </function-decl>
 <function-decl name="fxq_register_backend" mangled-name="fxq_register_backend" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_register_backend@@FXQ_0.1">
 <parameter type-id="029d8758" />
@@ -1326,9 +1775,18 @@
 <parameter type-id="4bb662c5" />
 <return type-id="80f4b756" />
 </function-decl>
+<function-decl name="fxq_error_reason" mangled-name="fxq_error_reason" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_error_reason@@FXQ_0.2">
+<parameter type-id="4bb662c5" />
+<return type-id="80f4b756" />
+</function-decl>
 <function-decl name="fxq_error_node" mangled-name="fxq_error_node" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_error_node@@FXQ_0.1">
 <parameter type-id="4bb662c5" />
 <return type-id="80f4b756" />
+</function-decl>
+<function-decl name="fxq_error_cause" mangled-name="fxq_error_cause" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_error_cause@@FXQ_0.2">
+<parameter type-id="4bb662c5" />
+<parameter type-id="cb785ebf" />
+<return type-id="07808e71" />
 </function-decl>
 <function-decl name="fxq_error_clear" mangled-name="fxq_error_clear" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_error_clear@@FXQ_0.1">
 <parameter type-id="029d8758" />
@@ -1460,6 +1918,12 @@
 <parameter type-id="a0eb2abc" />
 <return type-id="eaa32e2f" />
 </function-decl>
+<function-decl name="fxq_node_operand" mangled-name="fxq_node_operand" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_node_operand@@FXQ_0.2">
+<parameter type-id="a0eb2abc" />
+<parameter type-id="80f4b756" />
+<parameter type-id="b0f90c8a" />
+<return type-id="c894953d" />
+</function-decl>
 <function-decl name="fxq_is_native" mangled-name="fxq_is_native" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_is_native@@FXQ_0.1">
 <parameter type-id="eaa32e2f" />
 <parameter type-id="b59d7dce" />
@@ -1521,6 +1985,18 @@
 <parameter type-id="26a90f95" />
 <return type-id="48b5725f" />
 </function-decl>
+<function-decl name="fxq_check_output" mangled-name="fxq_check_output" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_check_output@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_save_bytes" mangled-name="fxq_save_bytes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_save_bytes@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<parameter type-id="eaa32e2f" />
+<parameter type-id="b59d7dce" />
+<return type-id="58d7c2bc" />
+</function-decl>
 <function-decl name="fxq_graph_new" mangled-name="fxq_graph_new" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_new@@FXQ_0.1">
 <parameter type-id="029d8758" />
 <return type-id="bbe84db9" />
@@ -1580,6 +2056,13 @@
 <parameter type-id="62053f63" />
 <return type-id="14212bf3" />
 </function-decl>
+<function-decl name="fxq_add_blank_constant" mangled-name="fxq_add_blank_constant" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_add_blank_constant@@FXQ_0.2">
+<parameter type-id="bbe84db9" />
+<parameter type-id="80f4b756" />
+<parameter type-id="62053f63" />
+<parameter type-id="63e171df" />
+<return type-id="14212bf3" />
+</function-decl>
 <function-decl name="fxq_add_call" mangled-name="fxq_add_call" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_add_call@@FXQ_0.1">
 <parameter type-id="bbe84db9" />
 <parameter type-id="80f4b756" />
@@ -1601,9 +2084,31 @@
 <parameter type-id="80f4b756" />
 <return type-id="48b5725f" />
 </function-decl>
+<function-decl name="fxq_graph_add_source" mangled-name="fxq_graph_add_source" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_add_source@@FXQ_0.2">
+<parameter type-id="bbe84db9" />
+<parameter type-id="eaa32e2f" />
+<parameter type-id="b59d7dce" />
+<return type-id="48b5725f" />
+</function-decl>
 <function-decl name="fxq_node_fold" mangled-name="fxq_node_fold" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_node_fold@@FXQ_0.1">
 <parameter type-id="14212bf3" />
 <return type-id="14212bf3" />
+</function-decl>
+<function-decl name="fxq_graph_set_metadata" mangled-name="fxq_graph_set_metadata" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_set_metadata@@FXQ_0.2">
+<parameter type-id="bbe84db9" />
+<parameter type-id="80f4b756" />
+<parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_graph_metadata_key" mangled-name="fxq_graph_metadata_key" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_metadata_key@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="95e97e5e" />
+<return type-id="80f4b756" />
+</function-decl>
+<function-decl name="fxq_graph_metadata_value" mangled-name="fxq_graph_metadata_value" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_metadata_value@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="95e97e5e" />
+<return type-id="80f4b756" />
 </function-decl>
 <function-decl name="fxq_graph_input_count" mangled-name="fxq_graph_input_count" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_input_count@@FXQ_0.1">
 <parameter type-id="cc840770" />
@@ -1765,10 +2270,21 @@
 <parameter type-id="bf4cd898" />
 <return type-id="58d7c2bc" />
 </function-decl>
+<function-decl name="fxq_graph_cost_on" mangled-name="fxq_graph_cost_on" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_cost_on@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="501ebf01" />
+<parameter type-id="bf4cd898" />
+<return type-id="58d7c2bc" />
+</function-decl>
 <function-decl name="fxq_graph_small_inputs" mangled-name="fxq_graph_small_inputs" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_small_inputs@@FXQ_0.1">
 <parameter type-id="cc840770" />
 <parameter type-id="f28c9488" />
 <return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_graph_has_batch_axis" mangled-name="fxq_graph_has_batch_axis" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_has_batch_axis@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="c894953d" />
+<return type-id="c894953d" />
 </function-decl>
 <function-decl name="fxq_sqnr_db" mangled-name="fxq_sqnr_db" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_sqnr_db@@FXQ_0.1">
 <parameter type-id="62053f63" />
@@ -2004,6 +2520,15 @@
 <parameter type-id="eaa32e2f" />
 <return type-id="58d7c2bc" />
 </function-decl>
+<function-decl name="fxq_quantize_setting" mangled-name="fxq_quantize_setting" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_quantize_setting@@FXQ_0.2">
+<parameter type-id="95e97e5e" />
+<return type-id="240d0ca8" />
+</function-decl>
+<function-decl name="fxq_nearest_name" mangled-name="fxq_nearest_name" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_nearest_name@@FXQ_0.2">
+<parameter type-id="80f4b756" />
+<parameter type-id="13956559" />
+<return type-id="80f4b756" />
+</function-decl>
 <function-decl name="fxq_dtype_name" mangled-name="fxq_dtype_name" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_dtype_name@@FXQ_0.1">
 <parameter type-id="ed3c35f2" />
 <return type-id="80f4b756" />
@@ -2020,11 +2545,27 @@
 <parameter type-id="62053f63" />
 <return type-id="b59d7dce" />
 </function-decl>
+<function-decl name="fxq_judge" mangled-name="fxq_judge" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_judge@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="cc840770" />
+<parameter type-id="501ebf01" />
+<parameter type-id="c37bc346" />
+<return type-id="3f80ef82" />
+</function-decl>
+<function-decl name="fxq_verdict_free" mangled-name="fxq_verdict_free" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_verdict_free@@FXQ_0.2">
+<parameter type-id="3f80ef82" />
+<return type-id="48b5725f" />
+</function-decl>
 <function-decl name="fxq_register_xnnpack" mangled-name="fxq_register_xnnpack" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_register_xnnpack@@FXQ_0.1">
 <parameter type-id="029d8758" />
 <return type-id="58d7c2bc" />
 </function-decl>
 <var-decl name="fxq_dump_flag_values" type-id="624c68a7" mangled-name="fxq_dump_flag_values" visibility="default" elf-symbol-id="fxq_dump_flag_values@@FXQ_0.1" />
+<var-decl name="fxq_setting_flag_values" type-id="469b4cfd" mangled-name="fxq_setting_flag_values" visibility="default" elf-symbol-id="fxq_setting_flag_values@@FXQ_0.1" />
+<function-type size-in-bits="64" id="8198392d">
+<parameter type-id="c078acd2" />
+<return type-id="c894953d" />
+</function-type>
 <function-type size-in-bits="64" id="5d23932a">
 <parameter type-id="61bc01ab" />
 <return type-id="c894953d" />
@@ -2053,6 +2594,10 @@
 <parameter type-id="7b45368b" />
 <return type-id="80f4b756" />
 </function-type>
+<function-type size-in-bits="64" id="cacf0f16">
+<parameter type-id="95e97e5e" />
+<return type-id="80f4b756" />
+</function-type>
 <function-type size-in-bits="64" id="6b3daf14">
 <parameter type-id="eaa32e2f" />
 <parameter type-id="95e97e5e" />
@@ -2074,6 +2619,15 @@
 <parameter type-id="61bc01ab" />
 <return type-id="14212bf3" />
 </function-type>
+<function-type size-in-bits="64" id="d610be17">
+<parameter type-id="3e69f479" />
+<parameter type-id="eaa32e2f" />
+<return type-id="9da381c4" />
+</function-type>
+<function-type size-in-bits="64" id="fa487556">
+<parameter type-id="3e69f479" />
+<return type-id="48b5725f" />
+</function-type>
 <function-type size-in-bits="64" id="d3268a68">
 <parameter type-id="7b45368b" />
 <return type-id="48b5725f" />
@@ -2081,6 +2635,12 @@
 <function-type size-in-bits="64" id="fda39aa9">
 <parameter type-id="eaa32e2f" />
 <parameter type-id="80f4b756" />
+<return type-id="48b5725f" />
+</function-type>
+<function-type size-in-bits="64" id="2e365779">
+<parameter type-id="eaa32e2f" />
+<parameter type-id="80f4b756" />
+<parameter type-id="c894953d" />
 <return type-id="48b5725f" />
 </function-type>
 <function-type size-in-bits="64" id="33cb0424">
@@ -2093,6 +2653,11 @@
 <function-type size-in-bits="64" id="7bc2e11d">
 <parameter type-id="eaa32e2f" />
 <parameter type-id="30b89362" />
+<return type-id="48b5725f" />
+</function-type>
+<function-type size-in-bits="64" id="7fe96f72">
+<parameter type-id="eaa32e2f" />
+<parameter type-id="fb9b2d23" />
 <return type-id="48b5725f" />
 </function-type>
 <function-type size-in-bits="64" id="1e9a8694">
@@ -2122,6 +2687,12 @@
 <parameter type-id="95e97e5e" />
 <parameter type-id="2aa99500" />
 <parameter type-id="eaa32e2f" />
+<return type-id="48b5725f" />
+</function-type>
+<function-type size-in-bits="64" id="8570a21a">
+<parameter type-id="eaa32e2f" />
+<parameter type-id="9da381c4" />
+<parameter type-id="95e97e5e" />
 <return type-id="48b5725f" />
 </function-type>
 <function-type size-in-bits="64" id="c039af2e">
