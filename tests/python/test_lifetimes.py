@@ -113,7 +113,7 @@ def test_other_threads_run_during_a_call(model, images):
 PRELUDE = f"""
 import os, signal, sys, threading, numpy as np, fxq
 model = fxq.load({str(MODEL)!r})
-x = np.ones((200, 1, 28, 28), np.float32)
+x = np.random.default_rng(0).random((200, 1, 28, 28), np.float32)
 """
 
 
