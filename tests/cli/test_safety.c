@@ -11,7 +11,8 @@
 static void make_files(void) {
     succeed("cp model.onnx m.onnx && cp calib.npz x.npz && mkdir calls trt steps && "
             "cp input.npz calls/0.npz && cp input.npz calls/1.npz && ln m.onnx hard.onnx && "
-            "ln -s m.onnx soft.onnx && cp m.onnx trt/model.onnx && echo 'threads: 1' >c.yaml && "
+            "ln -s m.onnx soft.onnx && ln -s m.onnx picture.svg && "
+            "cp m.onnx trt/model.onnx && echo 'threads: 1' >c.yaml && "
             "echo 'twice: relu(relu(x)) -> relu(x)' >rules.fxir && "
             "$FXQ calibrate m.onnx --calib x.npz -o s.fxq && " QUANTIZE "-o q.fxq && "
             "$FXQ dump q.fxq --weights -o steps/001-dce.fxir");
@@ -34,6 +35,8 @@ static const struct {
     {"q.fxq", "$FXQ compare m.onnx q.fxq --input x.npz --html q.fxq"},
     {"m.onnx", "$FXQ bench m.onnx --repeats 1 --trace m.onnx"},
     {"m.onnx", "$FXQ dump soft.onnx -o m.onnx"},
+    {"picture.svg", "$FXQ dump m.onnx -o picture"},
+    {"picture.svg", "$FXQ compare m.onnx q.fxq --input x.npz -o picture"},
     {"rules.fxir", "$FXQ opt m.onnx --rules rules.fxir -o rules.fxir"},
     {"steps/001-dce.fxir", "$FXQ opt steps/001-dce.fxir --passes dce --dump-dir steps"},
 };

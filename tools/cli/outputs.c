@@ -87,16 +87,18 @@ void plain_file(job *j, const char *path) {
 
 /* Only weights of 2 GB or more go into a file of their own, so a smaller one is seldom at risk. */
 void model_files(job *j, const char *path) {
-    plan(j, path, true);
+    (is_drawing(path) ? drawing_file : plain_file)(j, path);
     const char *weights = formatted(j, "%s.data", path);
     struct stat old;
     if (ends_with(path, ".onnx") && stat(weights, &old) == 0)
         plan(j, weights, old.st_size >= INT32_MAX);
 }
 
+/* fxq_save_drawing() adds .svg to a name that has no extension. */
 void drawing_file(job *j, const char *path) {
     if (is_drawing(path))
-        plan(j, path, true);
+        plan(j, strchr(path + folder_length(path), '.') ? path : formatted(j, "%s.svg", path),
+             true);
 }
 
 void implicit_folder(job *j, const char *path) {
