@@ -204,6 +204,13 @@ START_TEST(a_saved_graph_with_such_a_node_still_opens) {
 }
 END_TEST
 
+START_TEST(a_declared_type_does_not_excuse_a_statement_that_is_added) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[t, 3]\noutput(%x)");
+    ck_assert_ptr_null(fxq_add_statement(g, "%y = reshape(%x, shape=[t, 4]) : f32[t, 4]"));
+    assert_error("the new shape has");
+}
+END_TEST
+
 START_TEST(no_proof_contradicts_the_numbers) {
     arena a = {.ctx = ctx};
     int conflicts = 0;
@@ -233,6 +240,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_size_serves_a_clone_but_no_other_graph);
     tcase_add_test(tests, sizes_that_can_never_agree_are_refused_when_the_node_is_made);
     tcase_add_test(tests, a_saved_graph_with_such_a_node_still_opens);
+    tcase_add_test(tests, a_declared_type_does_not_excuse_a_statement_that_is_added);
     tcase_add_test(tests, no_proof_contradicts_the_numbers);
     tcase_add_test(tests, expressions_have_one_form);
     tcase_add_test(tests, simplifying_keeps_the_value_and_the_text_reads_back);

@@ -19,6 +19,7 @@ typedef struct parser {
     constant *stored;
     const char *end;
     insertion_point defaults; /* for a statement that gives no origin or scope */
+    bool is_whole_graph;      /* and so perhaps a saved one, unlike a statement that is added */
     const char *fault_at;     /* where the error is, if not at the lexer's place */
 
     VEC(fxq_node *) args;
@@ -231,7 +232,7 @@ static fxq_node *make_stored_call(parser *p, const statement *s) {
     fxq_graph *g = p->graph;
     g->ill_typed = false;
     fxq_node *n = make_call(p, s);
-    if (n || !s->type_count || !g->ill_typed || g->dims.skips_proofs)
+    if (n || !p->is_whole_graph || !s->type_count || !g->ill_typed || g->dims.skips_proofs)
         return n;
     char fault[ERROR_MESSAGE_BYTES];
     snprintf(fault, sizeof fault, "%s", fxq_error_message(p->ctx));
@@ -338,7 +339,7 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
     arena scratch = {.ctx = ctx};
     const char *end = source + strlen(source);
     source += lex_mark_length(source, (size_t)(end - source));
-    parser p = {{&scratch, source, source, 0}, g, ctx, stored, end, g->insert};
+    parser p = {{&scratch, source, source, 0}, g, ctx, stored, end, g->insert, true};
     parse_graph(&p);
     graph_insert_before(g, NULL);
     if (failed(ctx)) {
