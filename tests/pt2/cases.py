@@ -508,6 +508,18 @@ def guarded() -> Case:
     return Case(Program(run, head=nn.Linear(2, 3)), calls, shapes=shapes)
 
 
+def squeezed() -> Case:
+    """With one row, PyTorch's softmax is over the columns of y, while x keeps its values."""
+
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        features = x.squeeze().relu()
+        gated = features.view(x.shape[0], 4).softmax(0)
+        return m.head(features).softmax(-1), gated, (y.squeeze(0) * 2).softmax(0)
+
+    calls = [(randn(3, 4, 1, 1), randn(5, 4)), (randn(2, 4, 1, 1), randn(2, 4))]
+    return Case(Program(run, head=nn.Linear(4, 3)), calls, [[0], [0]])
+
+
 def asserted() -> Case:
     def checked_root(x: Tensor) -> Tensor:
         torch._assert_async(x[1] != 7, "seven has no root here")
@@ -631,4 +643,5 @@ CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraph
 CASES |= by_name(
     data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels, corners
 )
+CASES |= by_name(squeezed)
 REFUSED = by_name(unsupported, stateful, diagonal_write, training)

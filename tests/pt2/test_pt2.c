@@ -71,7 +71,7 @@ static const char *const cases[] = {
     "elementwise", "reductions", "shapes",        "indexing",       "writes",    "free_writes",
     "windows",     "free_image", "derived_sizes", "layers",         "encoder",   "recurrent",
     "weights",     "precisions", "subgraphs",     "data_dependent", "quantized", "weights-2.9",
-    "compounds",   "guarded",    "asserted",      "lookups",
+    "compounds",   "guarded",    "asserted",      "lookups",        "squeezed",
 };
 
 START_TEST(matches_pytorch) {
@@ -207,6 +207,16 @@ START_TEST(an_export_gives_the_same_results) {
     static const char *const names[] = {"guarded", "asserted", "lookups"};
     fxq_export_onnx(import_case(names[_i], ".pt2"), "model.onnx");
     assert_runs_like_pytorch(keep(fxq_import(ctx, "model.onnx", NULL)), names[_i]);
+}
+
+START_TEST(a_squeezed_size_of_one_is_refused_only_where_it_changes_values) {
+    const fxq_graph *g = import_case("squeezed", ".pt2");
+    fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 4, {1, 4, 1, 1}}),
+                           random_tensor((fxq_tensor){FXQ_F32, 2, {2, 4}})};
+    ck_assert_int_eq(fxq_interpret(g, inputs, 2, NULL, NULL), FXQ_OK);
+    inputs[1].shape[0] = 1;
+    assert_stops(g, inputs,
+                 "input 'y': the model was exported for a size that `squeeze` may drop != 1");
 }
 
 START_TEST(a_negative_index_is_refused_where_pytorch_refuses_it) {
@@ -460,6 +470,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, sizes_outside_ranges_and_guards_are_refused, 0, 2 * STEPS);
     tcase_add_loop_test(tests, values_that_break_an_assertion_are_refused, 0, 2 * STEPS);
     tcase_add_loop_test(tests, an_export_gives_the_same_results, 0, 3);
+    tcase_add_test(tests, a_squeezed_size_of_one_is_refused_only_where_it_changes_values);
     tcase_add_loop_test(tests, a_negative_index_is_refused_where_pytorch_refuses_it, 0, 7);
     tcase_add_test(tests, guards_mean_what_they_do_in_python);
     tcase_add_test(tests, the_manual_lists_every_operator);

@@ -40,8 +40,7 @@ static void add_check(reader *r, const char *lead, const guard *g) {
     text_free(&message);
 }
 
-static void check_size(reader *r, const char *what, fxq_dim size, const char *relation,
-                       fxq_dim bound) {
+void check_size(reader *r, const char *what, fxq_dim size, const char *relation, fxq_dim bound) {
     char *bound_text = fxq_literal_text(r->graph, (fxq_literal[]){int_literal(NULL, bound)});
     add_check(
         r, "the model was exported for ",

@@ -5,6 +5,7 @@ io_sources += files(
   'nodes.c',
   'program.c',
   'sizes.c',
+  'squeezed.c',
   'terms.c',
   'values.c',
   'weights.c',

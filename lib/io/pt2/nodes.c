@@ -157,6 +157,8 @@ static aten_value *apply_operator(reader *r, frame *f, const json_t *node) {
     aten_tensor **tensors = failed(r->ctx) ? NULL : aten_apply(&r->aten, kept);
     for (size_t i = 0; tensors && i < names.count; i++)
         results[i] = (aten_value){.kind = ATEN_TENSOR, .tensor = tensors[i]};
+    if (tensors)
+        follow_squeezed_axes(r, call.target, arguments, results);
     if (tensors && names.count == 1 &&
         member(member(f->graph, "sym_bool_values"), or_empty(names.at[0])))
         note_margin(r, call.target, arguments, results);

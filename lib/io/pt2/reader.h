@@ -141,6 +141,8 @@ bool read_guard(reader *r, const frame *f, const char *code, guard *g);
 
 /* checks.c */
 
+/* That `size`, which the message calls `what`, has this relation to `bound`. */
+void check_size(reader *r, const char *what, fxq_dim size, const char *relation, fxq_dim bound);
 /* The ranges of their sizes, and the guards. */
 void check_user_inputs(reader *r, const frame *f);
 /* Where a model asserts that a size from data equals another, PyTorch records that other in its
@@ -152,6 +154,12 @@ void note_margin(reader *r, const char *target, aten_value arguments, aten_value
 void add_assertion(reader *r, aten_value arguments);
 void constrain_number(reader *r, aten_value arguments);
 void constrain_size(reader *r, aten_value arguments);
+
+/* squeezed.c */
+
+/* Gives a call's first result its `squeezed_axes`, and checks those that change the call's meaning.
+ */
+void follow_squeezed_axes(reader *r, const char *target, aten_value arguments, aten_value *result);
 
 /* nodes.c */
 

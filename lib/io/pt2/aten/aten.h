@@ -45,9 +45,10 @@ typedef struct aten_value {
     const struct aten_value *items;
     int count;
     /* These are the front end's own. */
-    uint64_t inputs; /* a bit for each of the first inputs that it depends on */
-    bool has_margin; /* it compares sizes, of which `integer` is the first... */
-    fxq_dim margin;  /* ...and is true unless this is negative */
+    uint64_t inputs;        /* a bit for each of the first inputs that it depends on */
+    unsigned squeezed_axes; /* a bit for each that PyTorch has dropped if its size is 1 */
+    bool has_margin;        /* it compares sizes, of which `integer` is the first... */
+    fxq_dim margin;         /* ...and is true unless this is negative */
 } aten_value;
 
 /* Arguments are in the schema's order, and those with defaults may be absent. A call must live as
