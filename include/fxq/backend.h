@@ -176,14 +176,14 @@ typedef struct fxq_backend_def {
     void (*release)(fxq_network *network);
     uint64_t flags;
     /* The pipeline, as fxq_run_passes() takes it, that prepares a graph for this backend. It may
-     * name registered passes. The default is "simplify, lower, cpu", with the ops that the
-     * backend's converters end in kept whole. */
+     * name registered passes. The default is "simplify, lower, cpu", except that conv_transpose,
+     * qconv_transpose and group_norm stay whole if the backend has a converter for them. */
     const char *passes;
 } fxq_backend_def;
 
 /* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of
  * the converters that support a node, the one added first gets it, but a region comes before a
- * kernel. Converters may be added to "cpu" and "reference" too. */
+ * kernel. Converters may be added to "cpu" and "reference" too, and come before their own. */
 FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def);
 FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
                                           const fxq_converter_def *def);

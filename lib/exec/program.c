@@ -100,7 +100,7 @@ fxq_program *program_with_regions(fxq_graph *g, delegate d) {
     return NULL;
 }
 
-static unsigned arguments_of(const fxq_op *op, unsigned operands) {
+unsigned operand_arguments(const fxq_op *op, unsigned operands) {
     unsigned arguments = 0;
     for (int i = 0; operands >> i; i++) {
         int position = operands & 1U << i ? operand_position(op, i) : -1;
@@ -119,7 +119,7 @@ void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *de
                         const op_call *c) {
     assert(s->region == NO_REGION && (k->pack || !k->packs));
     s->kernel = k;
-    s->overwrites = arguments_of(c->op, k->overwrites);
+    s->overwrites = operand_arguments(c->op, k->overwrites);
     s->detail = detail;
     if (k->pack) {
         kernel_packing packing = {&p->arena, &s->packed};
@@ -127,7 +127,7 @@ void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *de
         setup.packing = &packing;
         k->pack(&setup);
     }
-    unsigned packed = failed(c->ctx) ? 0 : arguments_of(c->op, k->packs);
+    unsigned packed = failed(c->ctx) ? 0 : operand_arguments(c->op, k->packs);
     for (int i = 0; packed >> i; i++) {
         fxq_node *value = arg(s->node, i);
         if (constant_of(value) && packed & 1U << i && --p->readers[value->id] == 0)

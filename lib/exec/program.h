@@ -60,6 +60,8 @@ struct fxq_program {
 fxq_program *program_new(fxq_graph *g);
 /* The same with regions, which it takes over too. */
 fxq_program *program_with_regions(fxq_graph *g, delegate d);
+/* From a bit for each of a kernel's operands to a bit for each of the op's arguments. */
+unsigned operand_arguments(const fxq_op *op, unsigned operands);
 /* Gives the step its kernel, and packs its weights. The constants that were packed are let go,
  * unless something else still reads them. Of `c`, only literals and constants have values. */
 void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *detail,

@@ -19,7 +19,7 @@ static void copy_passed_inputs(fxq_graph *g) {
     }
 }
 
-/* For a backend that names no passes: cpu's, except that ops with a converter stay whole. */
+/* For a backend that names no passes: cpu's, except that they split no op that has a converter. */
 static void run_default_passes(fxq_graph *g, const registered_backend *b) {
     text pipeline = {.ctx = g->ctx};
     text_format(&pipeline, "simplify, lower, cpu(keep=\"");

@@ -175,6 +175,31 @@ START_TEST(a_kernel_added_to_a_built_in_backend_gets_literals_as_numbers) {
 }
 END_TEST
 
+static int64_t count_and_decline(const fxq_kernel_setup *setup, void *bound) {
+    (void)setup;
+    (void)bound;
+    script.binds++;
+    return FXQ_KERNEL_DECLINES;
+}
+
+START_TEST(a_kernel_added_to_cpu_comes_before_the_built_in_one) {
+    memset(&script, 0, sizeof script);
+    const fxq_kernel k = {sizeof k, "own", 0, count_and_decline, run_linear};
+    fxq_register_converter(ctx, "cpu",
+                           &(fxq_converter_def){sizeof(fxq_converter_def), "relu", .kernel = &k});
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[n, 2]\n%y = relu(%x)\noutput(%y)");
+    ck_assert(run_on(g, &two_rows, "cpu", NULL, 1) && script.binds == 1);
+}
+END_TEST
+
+START_TEST(a_kernel_gets_no_node_where_it_would_pack_what_varies) {
+    fxq_partition *p = fxq_partition_new(model_on_acme(1U << 0 | 1U << 1), &on_acme);
+    assert_ok();
+    ck_assert_str_eq(reason_for(p, "h"), "an argument that the kernel packs is not constant");
+    fxq_partition_free(p);
+}
+END_TEST
+
 START_TEST(misuse_is_an_error) {
     fxq_session *s = open_session(model_on_acme(0), "acme", NULL, 1);
     script.literal = "axis";
@@ -226,6 +251,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_partition_says_why_a_node_gets_no_kernel);
     tcase_add_loop_test(tests, what_a_kernel_declines_runs_on_the_definition_unless_it_packed, 0,
                         4);
+    tcase_add_test(tests, a_kernel_added_to_cpu_comes_before_the_built_in_one);
+    tcase_add_test(tests, a_kernel_gets_no_node_where_it_would_pack_what_varies);
     tcase_add_test(tests, a_kernel_added_to_a_built_in_backend_gets_literals_as_numbers);
     tcase_add_test(tests, misuse_is_an_error);
     tcase_add_test(tests, running_out_of_memory_never_leaves_cpu_without_some_kernels);

@@ -19,6 +19,7 @@ typedef struct registered_converter {
 typedef struct registered_backend {
     fxq_backend_def def;
     VEC(const registered_converter *) converters;
+    size_t builtin_count;                      /* of the converters, which start with these */
     const struct registered_backend *fallback; /* whose kernels get the nodes that it leaves */
     bool has_callers_code;                     /* which may look up nodes and constants by name */
 } registered_backend;

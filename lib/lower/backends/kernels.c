@@ -4,17 +4,29 @@
 
 #include <assert.h>
 
-/* The first of the backend's converters whose kernel supports the node. If there is none, `refusal`
- * is the last reason that one gave, and is otherwise left as it was. */
+static bool packs_only_constants(const kernel *k, const fxq_node *n) {
+    unsigned packed = operand_arguments(n->op, k->packs);
+    for (int i = 0; i < n->arg_count && packed >> i; i++)
+        if (packed >> i & 1 && arg(n, i) && !constant_of(arg(n, i)))
+            return false;
+    return true;
+}
+
+/* The first of the backend's converters whose kernel supports the node, with the caller's before
+ * the built-in ones. If there is none, `refusal` is the last reason that one gave, and is otherwise
+ * left as it was. */
 static const fxq_converter_def *find_kernel(partition *p, const registered_backend *b,
                                             const fxq_node *n, const op_call *call,
                                             const char **refusal) {
     for (size_t i = 0; i < b->converters.count; i++) {
-        const registered_converter *c = b->converters.at[i];
+        const registered_converter *c =
+            b->converters.at[(b->builtin_count + i) % b->converters.count];
         if (c->op != n->op || !c->def.kernel)
             continue;
         claim alone = {c, n, NULL, {&n, 1}};
         *refusal = ask_converter(&(layer_scope){p->arena.ctx, p, &alone, call});
+        if (!*refusal && !packs_only_constants(c->def.kernel, n))
+            *refusal = "an argument that the kernel packs is not constant";
         if (!*refusal)
             return failed(p->arena.ctx) ? NULL : &c->def;
     }

@@ -21,8 +21,10 @@ static registry *registry_with_builtins(fxq_context *ctx) {
         return r;
     r->has_builtin_backends = true; /* they call fxq_register_backend(), which comes back here */
     register_builtin_backends(ctx);
-    for (size_t i = 0; i < r->backends.count; i++)
+    for (size_t i = 0; i < r->backends.count; i++) {
         r->backends.at[i]->has_callers_code = false;
+        r->backends.at[i]->builtin_count = r->backends.at[i]->converters.count;
+    }
     if (!failed(ctx))
         return r;
     r->has_builtin_backends = false;
