@@ -23,7 +23,8 @@ static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
               : !has_static && p->mode != MODE_WEIGHT_ONLY
                   ? "the target has no int8 form of the model's layers; try weight-only"
               : !has_dynamic && p->mode == MODE_DYNAMIC
-                  ? "the model has no f32 linear layer; convolutions need static quantization"
+                  ? "the model has no f32 linear layer; convolutions and custom layers need static "
+                    "quantization"
                   : "every layer is kept in float");
 }
 

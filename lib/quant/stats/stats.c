@@ -192,7 +192,8 @@ static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_s
     }
     if (!same_model)
         return FAIL(ctx, FXQ_ERROR_INVALID, "the statistics are of another %s",
-                    into->source && into->source == from->source
+                    (into->source && from->source ? into->source == from->source
+                                                  : into->weights == from->weights)
                         ? "form of the model; take all shards with one version of fxq and the "
                           "same input shapes"
                         : "model");
