@@ -12,6 +12,12 @@
 #define DULL_VARIANCE 0.1
 /* The same, for any number of samples to count as one. */
 #define ALIKE_VARIANCE 0.01
+/* The same, for the first hidden layer alone. In pretrained CNNs a photo of low contrast gives it
+ * 0.016 or more, and photos at a twentieth of their level give about 0.001. */
+#define DROWNED_VARIANCE 0.005
+/* The same, for the liveliest layer. A relu of a centred signal has 2.1, and every public model
+ * that was tried has a layer above 0.7. */
+#define FAINT_VARIANCE 0.35
 
 enum { MOST_SUSPECTS = 2 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
 
@@ -107,15 +113,48 @@ static bool hardly_varies(const tensor_stats *s, double variance) {
     return squares - squared_means <= variance * squared_means;
 }
 
-static bool leaves_layers_still(const fxq_graph *g, const stats_view *seen, double variance) {
-    int64_t still = 0;
-    int64_t moving = 0;
+/* What a layer reads, unless that is a model input or there are too few values to tell. */
+static const tensor_stats *hidden_input(const stats_view *seen, const fxq_node *n) {
+    const tensor_stats *s = is_layer(n) && input_of(n)->op ? reached(seen, input_of(n)) : NULL;
+    return s && s->moments && s->count >= LEAST_VALUES_PER_CHANNEL * s->channels ? s : NULL;
+}
+
+typedef struct stillness {
+    int64_t still, moving; /* counts of hidden layers */
+    bool first_is_still;
+} stillness;
+
+static stillness stillness_of(const fxq_graph *g, const stats_view *seen, double variance) {
+    stillness found = {0};
     EACH_NODE(n, g) {
-        const tensor_stats *s = is_layer(n) && input_of(n)->op ? reached(seen, input_of(n)) : NULL;
-        if (s && s->moments && s->count >= LEAST_VALUES_PER_CHANNEL * s->channels)
-            *(hardly_varies(s, variance) ? &still : &moving) += 1;
+        const tensor_stats *s = hidden_input(seen, n);
+        if (!s)
+            continue;
+        *(hardly_varies(s, variance) ? &found.still : &found.moving) += 1;
+        found.first_is_still = found.first_is_still || (found.still && !found.moving);
     }
-    return still > 0 && (variance < DULL_VARIANCE ? !moving : still >= moving);
+    return found;
+}
+
+static bool leaves_all_layers_still(const fxq_graph *g, const stats_view *seen, double variance) {
+    stillness layers = stillness_of(g, seen, variance);
+    return layers.still && !layers.moving;
+}
+
+/* Whether the biases, rather than the samples, set the ranges. An offset in the input stills the
+ * layers too, and with several inputs the first layer may read a constant setting. So the finer
+ * tests are for a single input that comes near zero, or that is centred on it. */
+static bool is_too_quiet(const fxq_graph *g, const stats_view *seen) {
+    stillness layers = stillness_of(g, seen, DULL_VARIANCE);
+    if (layers.still && layers.still >= layers.moving)
+        return true;
+    const tensor_stats *input = g->inputs.count == 1 ? reached(seen, g->inputs.at[0]) : NULL;
+    if (!input)
+        return false;
+    float span = input->range.max - input->range.min;
+    float peak = fmaxf(input->range.max, -input->range.min);
+    return (span > 0.5F * peak && stillness_of(g, seen, DROWNED_VARIANCE).first_is_still) ||
+           (span > 1.5F * peak && leaves_all_layers_still(g, seen, FAINT_VARIANCE));
 }
 
 /* Whether each sample was one number throughout, as a placeholder is. */
@@ -158,13 +197,12 @@ sample_survey survey_samples(const fxq_graph *g, const stats_view *seen) {
     for (size_t i = 0; i < g->inputs.count; i++)
         found.is_constant = found.is_constant && is_flat(reached(seen, g->inputs.at[i]));
     if (largest_input_is_flat(g, seen) ||
-        (leaves_layers_still(g, seen, ALIKE_VARIANCE) && leaves_results_still(g, seen)))
+        (leaves_all_layers_still(g, seen, ALIKE_VARIANCE) && leaves_results_still(g, seen)))
         found.different = 1;
     /* Copies of a held-out sample would be among the rest. */
     found.are_few = found.different < ENOUGH_SAMPLES ||
                     2 * found.different <= min64(seen->samples, 2 * LOUDEST_KEPT - 1);
-    found.is_dull =
-        found.is_constant || (found.are_few && leaves_layers_still(g, seen, DULL_VARIANCE));
+    found.is_dull = found.is_constant || (found.are_few && is_too_quiet(g, seen));
     return found;
 }
 
