@@ -15,8 +15,23 @@ static aten_value as_list(const aten_value *value) {
     return value->kind == ATEN_LIST ? *value : (aten_value){.items = value, .count = 1};
 }
 
-static bool names_axes(const aten_value *argument) {
-    return strncmp(argument->name, "dim", 3) == 0 || strstr(argument->name, "_dim");
+static const char *const squeezes[] = {"aten.squeeze.default",
+                                       "aten.squeeze.dim",
+                                       "aten.squeeze.dims",
+                                       "aten.squeeze_copy.default",
+                                       "aten.squeeze_copy.dim",
+                                       "aten.squeeze_copy.dims",
+                                       NULL};
+/* Arguments, by their names in ATen's schemas. */
+static const char *const axis_arguments[] = {
+    "dim",     "dims",  "dim0",  "dim1",   "dim2",        "dimension", "start_dim",
+    "end_dim", "axis0", "axis1", "source", "destination", NULL};
+static const char *const shape_arguments[] = {"size", "shape", NULL};
+
+static bool is_among(const char *const *names, const char *name) {
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
 }
 
 /* The result's axes that a squeeze was asked to drop, but whose sizes are free. */
@@ -44,7 +59,7 @@ static bool moves(int64_t named, int dropped, int rank) {
 static bool names_a_moved_axis(aten_value arguments, int dropped, int rank) {
     for (int i = 0; i < arguments.count; i++) {
         aten_value axes = as_list(&arguments.items[i]);
-        for (int k = 0; names_axes(&arguments.items[i]) && k < axes.count; k++)
+        for (int k = 0; is_among(axis_arguments, arguments.items[i].name) && k < axes.count; k++)
             if (axes.items[k].kind == ATEN_INT && moves(axes.items[k].integer, dropped, rank))
                 return true;
     }
@@ -59,7 +74,7 @@ static bool has_axis(const fxq_tensor *type, const fxq_tensor *like, int axis) {
 static bool restores_axis(reader *r, aten_value arguments, const fxq_tensor *x, int axis) {
     for (int i = 0; i < arguments.count; i++) {
         const aten_value *other = &arguments.items[i];
-        if (strcmp(other->name, "size") == 0 || strcmp(other->name, "shape") == 0 ||
+        if (is_among(shape_arguments, other->name) ||
             (other->tensor && !(other->squeezed_axes >> axis & 1) &&
              has_axis(type_of_value(r, other), x, axis)))
             return true;
@@ -84,8 +99,7 @@ static void follow_operand(reader *r, const aten_value *operand, aten_value argu
 void follow_squeezed_axes(reader *r, const char *target, aten_value arguments, aten_value *result) {
     if (!result->tensor || !arguments.count)
         return;
-    bool squeezes = strstr(target, ".squeeze.") || strstr(target, ".squeeze_copy.");
-    if (squeezes && arguments.items[0].tensor) {
+    if (is_among(squeezes, target) && arguments.items[0].tensor) {
         result->squeezed_axes = left_by_squeeze(type_of_value(r, arguments.items), arguments);
         return;
     }
