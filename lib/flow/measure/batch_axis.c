@@ -292,8 +292,8 @@ static row_place place_by_sizes(const prover *p, const fxq_node *n) {
     return (row_place){ON_POSITIONS};
 }
 
-/* A tuple's place is that of its first tensor. The others have the rows first, or lie as it does.
- */
+/* Where the rows are in one of a call's several results. Only the first result's place is recorded.
+ * Another of the same rank has its rows on the same axis, and the rest have them on axis 0. */
 static row_place place_of_item(const prover *p, const fxq_node *n) {
     row_place own = p->places[arg(n, 0)->id];
     const fxq_tensor *first = bound(&p->sizes, arg(n, 0));

@@ -20,7 +20,8 @@ enum { MOST_RUNS = 28, FIRST_RUNS = 7, MOST_SWAPS = 4, MOST_RETURNS = 12 };
 #define DYNAMIC_COST 0.1
 /* An embedding in float costs no time, but each element makes the model larger. */
 #define TABLE_COST 16.0
-/* A run's harm less its first half's is the second's only if that is not lost in the difference. */
+/* When a run of layers is halved, the second half's harm is taken as the whole's minus the first
+ * half's. Below this share of the whole that is mostly noise, so it is measured instead. */
 #define LEAST_REMAINDER 0.2
 
 typedef enum level { LEVEL_ASKED, LEVEL_DYNAMIC, LEVEL_FLOAT, LEVEL_COUNT } level;
