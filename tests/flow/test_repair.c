@@ -119,22 +119,19 @@ START_TEST(samples_that_can_set_no_range_are_refused) {
 }
 END_TEST
 
-/* At the first level every layer moves a little. At the second the first layer is still, but a norm
- * brings those after it to life. */
+/* The first layer is still, but norms bring those after it to life. */
 START_TEST(a_few_samples_below_the_biases_are_refused) {
     fxq_graph *g = with_random_weights(
-        _i == 0 ? CONVS
-                : "%x = placeholder : f32[n, 4, 10, 10]\n" WEIGHT("u", "4, 4, 3, 3")
-                      WEIGHT("v", "4, 4, 1, 1") "%b = get_attr : f32[4] = range(0.1, 0.3)\n"
-                                                "%a = conv(%x, %u, %b)\n%r = relu(%a)\n%c = "
-                                                "conv(%r, %v)\n%d = layer_norm(%c)\n"
-                                                "%e = conv(%d, %v)\n%f = layer_norm(%e)\n%y = "
-                                                "conv(%f, %v)\noutput(%y)");
+        "%x = placeholder : f32[n, 4, 10, 10]\n%u = get_attr : f32[4, 4, 3, 3] = range(-0.4, 0.4)\n"
+        "%v = get_attr : f32[4, 4, 1, 1] = range(-0.4, 0.4)\n"
+        "%b = get_attr : f32[4] = range(0.1, 0.3)\n"
+        "%a = conv(%x, %u, %b)\n%r = relu(%a)\n%c = conv(%r, %v)\n%d = layer_norm(%c)\n"
+        "%e = conv(%d, %v)\n%f = layer_norm(%e)\n%y = conv(%f, %v)\noutput(%y)");
     fxq_samples samples = random_samples(g, 3);
     ck_assert(quantize(g, &samples, NULL));
     free_verdict();
     for (int64_t i = 0; i < samples.count; i++)
-        scale_sample(&samples, i, 0, _i == 0 ? 0.1F : 0.005F);
+        scale_sample(&samples, i, 0, 0.005F);
     ck_assert_ptr_null(quantize(g, &samples, NULL));
     assert_error("too quiet");
 }
@@ -321,7 +318,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, loud_samples_that_recur_are_not_clipped);
     tcase_add_test(tests, a_model_is_calibrated_again_without_its_outliers);
     tcase_add_loop_test(tests, samples_that_can_set_no_range_are_refused, 0, 4);
-    tcase_add_loop_test(tests, a_few_samples_below_the_biases_are_refused, 0, 2);
+    tcase_add_test(tests, a_few_samples_below_the_biases_are_refused);
     tcase_add_loop_test(tests, few_or_repeated_samples_give_no_basis, 0, 2);
     tcase_add_test(tests, a_state_that_was_always_zero_gets_dynamic_ranges);
     tcase_add_loop_test(tests, the_search_finds_one_bad_layer_in_a_bounded_number_of_trials, 0, 2);

@@ -293,7 +293,7 @@ static row_place place_by_sizes(const prover *p, const fxq_node *n) {
 }
 
 /* Where the rows are in one of a call's several results. Only the first result's place is recorded.
- * Another of the same rank has its rows on the same axis, and the rest have them on axis 0. */
+ * Another of the same rank has its rows on the same axis, and the rest keep its stride. */
 static row_place place_of_item(const prover *p, const fxq_node *n) {
     row_place own = p->places[arg(n, 0)->id];
     const fxq_tensor *first = bound(&p->sizes, arg(n, 0));

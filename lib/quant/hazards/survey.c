@@ -15,9 +15,6 @@
 /* The same, for the first hidden layer alone. In pretrained CNNs a photo of low contrast gives it
  * 0.016 or more, and photos at a twentieth of their level give about 0.001. */
 #define DROWNED_VARIANCE 0.005
-/* The same, for the liveliest layer. A relu of a centred signal has 2.1, and every public model
- * that was tried has a layer above 0.7. */
-#define FAINT_VARIANCE 0.35
 
 enum { MOST_SUSPECTS = 2 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
 
@@ -142,8 +139,8 @@ static bool leaves_all_layers_still(const fxq_graph *g, const stats_view *seen, 
 }
 
 /* Whether the biases, rather than the samples, set the ranges. An offset in the input stills the
- * layers too, and with several inputs the first layer may read a constant setting. So the finer
- * tests are for a single input that comes near zero, or that is centred on it. */
+ * layers too, and with several inputs the first layer may read a constant setting. So that layer
+ * counts alone only for a single input that comes near zero. */
 static bool is_too_quiet(const fxq_graph *g, const stats_view *seen) {
     stillness layers = stillness_of(g, seen, DULL_VARIANCE);
     if (layers.still && layers.still >= layers.moving)
@@ -153,8 +150,7 @@ static bool is_too_quiet(const fxq_graph *g, const stats_view *seen) {
         return false;
     float span = input->range.max - input->range.min;
     float peak = fmaxf(input->range.max, -input->range.min);
-    return (span > 0.5F * peak && stillness_of(g, seen, DROWNED_VARIANCE).first_is_still) ||
-           (span > 1.5F * peak && leaves_all_layers_still(g, seen, FAINT_VARIANCE));
+    return 2 * span > peak && stillness_of(g, seen, DROWNED_VARIANCE).first_is_still;
 }
 
 /* Whether each sample was one number throughout, as a placeholder is. */
