@@ -1,5 +1,6 @@
 core_sources += files(
   'all.c',
+  'attention.c',
   'conv.c',
   'elementwise.c',
   'encoding.c',

@@ -13,7 +13,7 @@ static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
                      TABLES(cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_moves,
-                            cpu_recurrent)},
+                            cpu_recurrent, cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

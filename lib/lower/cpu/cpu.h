@@ -9,6 +9,7 @@
 
 extern const fxq_converter_def cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[],
     cpu_moves[], cpu_recurrent[];
+extern const fxq_converter_def cpu_attention[];
 
 /* The arguments of run_ranges(). */
 typedef struct work_split {

@@ -1,4 +1,5 @@
 core_sources += files(
+  'attention.c',
   'layer.c',
   'layout.c',
   'matmul.c',
