@@ -24,12 +24,6 @@ typedef enum product_kind {
     PRODUCT_CODES_TO_CODES,
 } product_kind;
 
-/* A rectangle of pixels with contiguous channels. Steps are in elements. */
-typedef struct pool_window {
-    const void *first;
-    int64_t rows, columns, row_step, column_step, channels;
-} pool_window;
-
 /* clang-format off */
 #define UNARY_KERNELS(X)                                                                           \
     X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf)   \
@@ -59,16 +53,6 @@ typedef struct row_operand {
 
 typedef void binary_kernel(const row_operand x[2], float *y, int64_t rows, int64_t length);
 
-/* The softmax of each row of x * scale + mask. */
-typedef struct softmax_rows {
-    const float *x, *mask; /* the mask may be NULL */
-    float *y;
-    int64_t rows, length, step, mask_step;
-    float scale;
-    float highest_fill;  /* if it is below 0, mask values up to it replace their scores */
-    bool masked_to_zero; /* a row that is all minus infinity gives zeros, and not NaN */
-} softmax_rows;
-
 /* A float sum of many like terms drifts, so longer ones are formed in pieces of this length. */
 enum { LONGEST_FLOAT_SUM = 1024 };
 
@@ -78,10 +62,6 @@ enum { ROWS_AT_ONCE = 8 };
 typedef struct float_kernels {
     unary_kernel *unary[UNARY_COUNT];
     binary_kernel *binary[BINARY_COUNT];
-    void (*softmax)(const softmax_rows *job);
-    /* Of contiguous rows. The weight and the bias may be NULL. Without `centre` it is RMS norm. */
-    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps,
-                       bool centre, float *y, int64_t rows, int64_t length);
     /* y += matrix * x, for a matrix that is not packed. */
     void (*add_product)(const float *matrix, const float *x, float *y, int64_t rows,
                         int64_t length);
@@ -111,11 +91,6 @@ typedef struct transposition {
 } transposition;
 
 typedef struct window_kernels {
-    void (*max_codes)(const pool_window *w, uint8_t *y);
-    void (*max_floats)(const pool_window *w, float *y);
-    void (*average_codes)(const pool_window *w, int32_t zero_point, float multiplier,
-                          code_limits limits, uint8_t *y);
-    void (*average_floats)(const pool_window *w, float multiplier, float *y);
     void (*transpose)(const transposition *t);
     /* The steps and the length are in bytes. */
     void (*copy_rows)(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
@@ -132,6 +107,9 @@ typedef struct fxq_kernel_set {
     const float_kernels *floats;
     const code_kernels *codes;
     const window_kernels *windows;
+    const struct reduce_kernels *reductions; /* see reduce.h */
+    const struct norm_kernels *norms;        /* see norms.h */
+    const struct pool_kernels *pools;        /* see pools.h */
 } kernel_set;
 
 typedef struct instruction_set {

@@ -22,6 +22,8 @@ product_sources = files(
 other_sources = files(
   'codes.c',
   'floats.c',
+  'norms.c',
+  'pools.c',
   'tiles/finish.c',
   'windows.c',
 )

@@ -16,6 +16,7 @@ core_sources += files(
   'operand.c',
   'order.c',
   'pair_overflow.c',
+  'pool.c',
   'qparams.c',
   'qparams_of.c',
   'quantize.c',

@@ -1,5 +1,6 @@
 /* Attention, a block of queries at a time. */
 #include "kernels/matrices.h"
+#include "kernels/norms.h"
 #include "lower/cpu/cpu.h"
 
 /* The scores of this many queries stay in the first-level cache at usual lengths. */
@@ -65,7 +66,7 @@ static void weigh_scores(const kernel_call *k, matrix scores, int64_t head, int6
     if (mask)
         mask += head / b->out.heads * b->mask.at[0] + head % b->out.heads * b->mask.at[1] +
                 first * b->mask.at[2];
-    k->isa->floats->softmax(
+    k->isa->norms->softmax(
         &(softmax_rows){scores.data, mask, scores.data, scores.rows, scores.columns,
                         scores.row_step, b->mask.at[2], *(const float *)k->in[ATTENTION_SCALE],
                         b->attrs.mask_fills ? HIGHEST_FILL : 0, b->attrs.masked_to_zero});

@@ -4,6 +4,7 @@ core_sources += files(
   'layout.c',
   'matmul.c',
   'moves.c',
+  'norms.c',
   'passes.c',
   'pointwise.c',
   'pools.c',

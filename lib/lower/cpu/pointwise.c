@@ -1,4 +1,4 @@
-/* Ops that work element by element, or along rows. */
+/* Ops that work element by element. */
 #include "lower/cpu/cpu.h"
 
 static float *floats_at(const void *data, int64_t index) {
@@ -143,48 +143,6 @@ static void lookup_range(const void *job, int64_t first, int64_t end) {
 RANGE_KERNEL(lookup, bound_lookup, bind_lookup, .name = "lookup",
              .overwrites = 1U << OPERAND_INPUT);
 
-/* For an op along the last axis. */
-typedef struct bound_rows {
-    work_split work;
-    int64_t length;
-    /* Of a norm. */
-    float eps;
-    bool centres;
-} bound_rows;
-
-static int64_t bind_rows(const kernel_setup *setup, void *bound) {
-    int64_t length = last_dim(setup->results);
-    *(bound_rows *)bound = (bound_rows){over_rows(setup->op, length), length};
-    return 0;
-}
-
-static void softmax_range(const void *job, int64_t first, int64_t end) {
-    const kernel_call *k = job;
-    int64_t length = ((const bound_rows *)k->bound)->length;
-    k->isa->floats->softmax(&(softmax_rows){floats_at(k->in[0], first * length), NULL,
-                                            floats_at(k->out[0], first * length), end - first,
-                                            length, length, .scale = 1});
-}
-RANGE_KERNEL(softmax, bound_rows, bind_rows, .name = "softmax", .overwrites = 1U << OPERAND_INPUT);
-
-static int64_t bind_layer_norm(const kernel_setup *setup, void *bound) {
-    const op_call *c = setup->op;
-    *(bound_rows *)bound =
-        (bound_rows){over_rows(c, last_dim(c->out)), last_dim(c->out),
-                     ((const norm_attrs *)c->attrs)->eps, c->op == &op_layer_norm};
-    return 0;
-}
-
-static void layer_norm_range(const void *job, int64_t first, int64_t end) {
-    const kernel_call *k = job;
-    const bound_rows *b = k->bound;
-    k->isa->floats->layer_norm(floats_at(k->in[0], first * b->length), k->in[1], k->in[2], b->eps,
-                               b->centres, floats_at(k->out[0], first * b->length), end - first,
-                               b->length);
-}
-RANGE_KERNEL(layer_norm, bound_rows, bind_layer_norm, .name = "layer_norm",
-             .overwrites = 1U << OPERAND_INPUT);
-
 /* For quantize and dequantize with one constant scale. */
 typedef struct bound_conversion {
     work_split work;
@@ -323,12 +281,6 @@ static const char *check_f32(const fxq_layer *layer) {
     return layer->result->tensor->dtype == FXQ_F32 ? NULL : "it is not f32";
 }
 
-static const char *check_last_axis(const fxq_layer *layer) {
-    const op_call *c = offered_call(layer);
-    bool is_last = ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
-    return is_last ? NULL : "it is not on the last axis";
-}
-
 static const char *check_conversion(const fxq_layer *layer) {
     const op_call *c = offered_call(layer);
     const quantize_attrs *a = c->attrs;
@@ -363,9 +315,6 @@ static const char *check_arithmetic(const fxq_layer *layer) {
 const fxq_converter_def cpu_pointwise[] = {
     UNARY_KERNELS(UNARY_ROW)
     BINARY_KERNELS(BINARY_ROW)
-    KERNEL_ROW("softmax", &softmax_step, check_last_axis),
-    KERNEL_ROW("layer_norm", &layer_norm_step, NULL),
-    KERNEL_ROW("rms_norm", &layer_norm_step, NULL),
     KERNEL_ROW("quantize", &quantize_step, check_conversion),
     KERNEL_ROW("dequantize", &dequantize_step, check_conversion),
     KERNEL_ROW("dequantize", &signed_rows_step, check_signed_rows),

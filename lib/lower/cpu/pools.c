@@ -1,4 +1,5 @@
 /* Max and average pools. */
+#include "kernels/pools.h"
 #include "lower/cpu/cpu.h"
 
 /* A sum of this many codes fits int32. */
@@ -52,7 +53,7 @@ static span span_at(const bound_pool *b, int axis, int64_t index) {
 
 static void pool_pixel(const kernel_call *k, const pool_window *area, int64_t divisor, void *y) {
     const bound_pool *b = k->bound;
-    const window_kernels *kernels = k->isa->windows;
+    const pool_kernels *kernels = k->isa->pools;
     if (b->averages && b->has_codes)
         kernels->average_codes(area, b->x.zero_point, average_ratio(b->x, b->y, divisor), b->limits,
                                y);
