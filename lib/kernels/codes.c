@@ -37,7 +37,7 @@ INLINE nan_watch watch_begin(void) {
 /* Gives back `x`, the vector at that offset of a panel. */
 INLINE vf watched(nan_watch *w, int at, int lanes, vf x) {
     vf real = vf_first(x, lanes, 0);
-    w->squares[at / LANES] = vf_madd(real, real, w->squares[at / LANES]);
+    w->squares[at / LANES] = vf_fma(real, real, w->squares[at / LANES]);
     return x;
 }
 

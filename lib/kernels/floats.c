@@ -4,7 +4,7 @@
 
 #define LOG2_E 1.44269504F
 
-#define POLYNOMIAL(...) POLYNOMIAL_WITH(vf_madd, __VA_ARGS__)
+#define POLYNOMIAL(...) POLYNOMIAL_WITH(vf_fma, __VA_ARGS__)
 #define ROUNDER EXPONENT_ROUNDER
 
 /* 2^(n + fraction), where `shifted` is n + ROUNDER. It is 0 at n = -127. The polynomial is a
@@ -18,10 +18,10 @@ INLINE vf power_of_two(vf shifted, vf fraction) {
 /* For x up to 88. Results that would be subnormal are 0. */
 INLINE vf bounded_exp(vf x) {
     x = vf_max(vf_set(-88), x);
-    vf shifted = vf_madd(x, vf_set(LOG2_E), vf_set(ROUNDER));
+    vf shifted = vf_fma(x, vf_set(LOG2_E), vf_set(ROUNDER));
     vf n = shifted - ROUNDER;
     /* ln 2 in two parts, the first short enough that n times it is exact. */
-    vf rest = vf_madd(n, vf_set(2.12194440e-4F), vf_madd(n, vf_set(-0.693359375F), x));
+    vf rest = vf_fma(n, vf_set(2.12194440e-4F), vf_fma(n, vf_set(-0.693359375F), x));
     return power_of_two(shifted, rest * LOG2_E);
 }
 
@@ -58,8 +58,8 @@ INLINE vf normal_tail(vf t) {
 INLINE vf gelu(vf x) {
     vf t = vf_min(vf_set(TAIL_LIMIT), vf_abs(x));
     /* max(x, 0), but NaN at minus infinity, as in the frameworks' formula. */
-    vf ramp = vf_madd(vf_abs(x), vf_set(0.5F), x * 0.5F);
-    return vf_madd(-t, normal_tail(t), ramp);
+    vf ramp = vf_fma(vf_abs(x), vf_set(0.5F), x * 0.5F);
+    return vf_fma(-t, normal_tail(t), ramp);
 }
 
 INLINE vf error_function(vf x) {
@@ -83,8 +83,8 @@ UNARY(relu, vf_max(vf_set(0), x))
 UNARY(clamp, vf_clamp(x, p.min, p.max))
 UNARY(leaky_relu, vf_if_less(x, vf_set(0), (x * p.alpha), x))
 UNARY(sigmoid, logistic(x))
-UNARY(hardsigmoid, vf_clamp(vf_madd(x, vf_set(p.alpha), vf_set(p.beta)), 0, 1))
-UNARY(hardswish, (x * vf_clamp(vf_madd(x, vf_set(1.0F / 6), vf_set(0.5F)), 0, 1)))
+UNARY(hardsigmoid, vf_clamp(vf_fma(x, vf_set(p.alpha), vf_set(p.beta)), 0, 1))
+UNARY(hardswish, (x * vf_clamp(vf_fma(x, vf_set(1.0F / 6), vf_set(0.5F)), 0, 1)))
 UNARY(silu, (x * logistic(x)))
 UNARY(tanh, hyperbolic_tangent(x))
 UNARY(erf, error_function(x))
@@ -124,7 +124,7 @@ INLINE void add_dots(const float *matrix, const float *x, float *y, int rows, in
         vf right = vf_load(x + i, n);
         UNROLLED
         for (int r = 0; r < rows; r++)
-            sums[r] = vf_madd(vf_load(matrix + r * length + i, n), right, sums[r]);
+            sums[r] = vf_fma(vf_load(matrix + r * length + i, n), right, sums[r]);
     });
     EACH_OF(r, rows) {
         y[r] += vf_total(sums[r]);
@@ -147,7 +147,7 @@ INLINE void add_zeros(vf *sums, const float *x, int count) {
     EACH_OF(v, SUMS) {
         if (lanes_in(count, v))
             sums[v] =
-                vf_madd(vf_load(x + (ptrdiff_t)v * LANES, lanes_in(count, v)), vf_set(0), sums[v]);
+                vf_fma(vf_load(x + (ptrdiff_t)v * LANES, lanes_in(count, v)), vf_set(0), sums[v]);
     }
 }
 

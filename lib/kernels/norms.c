@@ -5,7 +5,7 @@
 
 #define LOG2_E 1.44269504F
 
-#define POLYNOMIAL(...) POLYNOMIAL_WITH(vf_madd, __VA_ARGS__)
+#define POLYNOMIAL(...) POLYNOMIAL_WITH(vf_fma, __VA_ARGS__)
 #define ROUNDER EXPONENT_ROUNDER
 
 /* 2^(n + fraction), where `shifted` is n + ROUNDER. It is 0 at n = -127. The polynomial is a
@@ -86,7 +86,7 @@ INLINE void add_terms(vf *sums, const float *x, int count, float centre, bool sq
         if (!lanes)
             continue;
         vf term = vf_first(vf_load(x + (ptrdiff_t)v * LANES, lanes) - centre, lanes, 0);
-        sums[v] = squared ? vf_madd(term, term, sums[v]) : sums[v] + term;
+        sums[v] = squared ? vf_fma(term, term, sums[v]) : sums[v] + term;
     }
 }
 

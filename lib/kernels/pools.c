@@ -29,7 +29,7 @@ static void max_floats(const pool_window *w, float *y) {
         EACH_PIXEL(float, x, w, {
             vf value = vf_load(x + i, n);
             highest = vf_max(value, highest);
-            squares = vf_madd(value, value, squares);
+            squares = vf_fma(value, value, squares);
         })
         vf_store(y + i, vf_if_less(vf_set(0), squares, highest, squares), n);
     });

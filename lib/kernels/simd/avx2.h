@@ -100,8 +100,6 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
-#define vf_madd vf_fma
-
 INLINE vf vf_sqrt(vf x) {
     return _mm256_sqrt_ps(x);
 }

@@ -87,8 +87,6 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return vfmaq_f32(c, a, b);
 }
 
-#define vf_madd vf_fma
-
 INLINE vf vf_sqrt(vf x) {
     return vsqrtq_f32(x);
 }

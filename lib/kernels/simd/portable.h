@@ -61,15 +61,41 @@ INLINE vf vf_max(vf a, vf b) {
     return vf_if_less(b, a, a, b);
 }
 
+#if defined(FP_FAST_FMAF) || __FLT_EVAL_METHOD__ != 0
 INLINE vf vf_fma(vf a, vf b, vf c) {
     for (int i = 0; i < LANES; i++)
         c[i] = fmaf(a[i], b[i], c[i]);
     return c;
 }
+#else
+typedef double two_doubles __attribute__((vector_size(16)));
+typedef double four_doubles __attribute__((vector_size(32)));
+typedef uint64_t two_words __attribute__((vector_size(16)));
 
-INLINE vf vf_madd(vf a, vf b, vf c) {
-    return a * b + c;
+/* a + b, rounded to odd: if it is inexact, the neighbour whose last bit is set. Rounding that to a
+ * float gives what rounding the exact sum would. */
+INLINE two_doubles odd_sum(two_doubles a, two_doubles b) {
+    two_doubles sum = a + b;
+    two_doubles part = sum - a;
+    two_doubles error = (a - (sum - part)) + (b - part);
+    /* An infinite sum has a NaN error, and counts as exact. */
+    two_words inexact = (two_words)(error * error > 0) >> 63;
+    two_words too_large = (((two_words)sum ^ (two_words)error) >> 63) & inexact;
+    return (two_doubles)(((two_words)sum - too_large) | inexact);
 }
+
+/* The product of two floats is exact in a double. Inlined, this would double the kernels' size. */
+static __attribute__((noinline, const, unused)) vf vf_fma(vf a, vf b, vf c) {
+    four_doubles product =
+        __builtin_convertvector(a, four_doubles) * __builtin_convertvector(b, four_doubles);
+    four_doubles addend = __builtin_convertvector(c, four_doubles);
+    two_doubles low =
+        odd_sum((two_doubles){product[0], product[1]}, (two_doubles){addend[0], addend[1]});
+    two_doubles high =
+        odd_sum((two_doubles){product[2], product[3]}, (two_doubles){addend[2], addend[3]});
+    return __builtin_convertvector((four_doubles){low[0], low[1], high[0], high[1]}, vf);
+}
+#endif
 
 INLINE vf vf_sqrt(vf x) {
     for (int i = 0; i < LANES; i++)

@@ -6,7 +6,7 @@
  *   vf_load, vf_store, vb_load, vb_store, vi_load_codes     of the first `n` elements
  *   vi_store_codes    adds a zero point to TILE_VECTORS vectors, clamps them, and stores `n` bytes
  *   vf_min, vf_max    give their second operand if either is NaN
- *   vf_fma            rounds once; vf_madd may round twice
+ *   vf_fma            rounds once, even where the processor has no such instruction
  *   vi_round          to even, for x < 2^21
  *   vf_zip            interleaves the first halves of two vectors, and their second halves
  *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max

@@ -27,7 +27,7 @@ INLINE void add_floats(sums *s, const uint8_t *const *rows, int64_t offset, cons
         UNROLLED
         for (int v = 0; v < f.vectors; v++) {
             vf left = f.depthwise ? vf_load(x + (ptrdiff_t)v * LANES, LANES) : vf_set(*x);
-            s->floats[r][v] = vf_madd(left, ((const vf *)weights)[v], s->floats[r][v]);
+            s->floats[r][v] = vf_fma(left, ((const vf *)weights)[v], s->floats[r][v]);
         }
     }
 }
