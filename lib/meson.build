@@ -10,7 +10,9 @@ base = static_library('fxq-base', files(
   'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
-core_sources = files('base/api.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c')
+core_sources = files(
+  'base/api.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
+)
 foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
   subdir(folder)
 endforeach

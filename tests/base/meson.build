@@ -1,4 +1,5 @@
 suites += {
   'base': files('test_base.c'),
   'cgroup': files('test_cgroup.c'),
+  'maths': files('test_maths.c'),
 }
