@@ -86,13 +86,13 @@ INLINE two_doubles odd_sum(two_doubles a, two_doubles b) {
 
 /* The product of two floats is exact in a double. Inlined, this would double the kernels' size. */
 static __attribute__((noinline, const, unused)) vf vf_fma(vf a, vf b, vf c) {
-    four_doubles product =
+    four_doubles exact =
         __builtin_convertvector(a, four_doubles) * __builtin_convertvector(b, four_doubles);
     four_doubles addend = __builtin_convertvector(c, four_doubles);
     two_doubles low =
-        odd_sum((two_doubles){product[0], product[1]}, (two_doubles){addend[0], addend[1]});
+        odd_sum((two_doubles){exact[0], exact[1]}, (two_doubles){addend[0], addend[1]});
     two_doubles high =
-        odd_sum((two_doubles){product[2], product[3]}, (two_doubles){addend[2], addend[3]});
+        odd_sum((two_doubles){exact[2], exact[3]}, (two_doubles){addend[2], addend[3]});
     return __builtin_convertvector((four_doubles){low[0], low[1], high[0], high[1]}, vf);
 }
 #endif
