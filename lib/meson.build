@@ -11,7 +11,7 @@ base = static_library('fxq-base', files(
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
 core_sources = files(
-  'base/api.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
+  'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
 )
 foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
   subdir(folder)

@@ -1,5 +1,6 @@
 #include "flow/runner.h"
 
+#include "base/maths/doubles.h"
 #include "lower/backend.h"
 
 #include <math.h>
@@ -43,7 +44,7 @@ void add_energies(energy *totals, const fxq_tensor *exact, const fxq_tensor *act
 double worst_decibels(const energy *totals, int count) {
     double worst = INFINITY;
     for (const energy *e = totals; totals && e < totals + count; e++) {
-        double db = e->noise == 0 ? INFINITY : 10 * log10(e->signal / e->noise);
+        double db = e->noise == 0 ? INFINITY : decibels_of(e->signal / e->noise);
         worst = is_worse(db, worst) ? db : worst;
     }
     return worst;

@@ -1,5 +1,6 @@
 /* Ranking a quantized graph's layers by what each alone does to the outputs. */
 #include "base/arith.h"
+#include "base/maths/doubles.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "flow/harm/twin.h"
@@ -179,7 +180,7 @@ static int compare_layers(const void *left, const void *right) {
 static double noise_of(double db, double worst_db) {
     return db == INFINITY       ? 0
            : !isfinite(db)      ? 1
-           : isfinite(worst_db) ? pow(10, (worst_db - db) / 10)
+           : isfinite(worst_db) ? ratio_of_decibels(worst_db - db)
                                 : 0;
 }
 

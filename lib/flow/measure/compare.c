@@ -1,6 +1,7 @@
 /* The signal-to-noise ratio between two sessions' outputs. */
 #include "flow/measure/compare.h"
 
+#include "base/maths/doubles.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "exec/session.h"
@@ -84,7 +85,7 @@ energy float_energy(const float *exact, const float *actual, int64_t count) {
 }
 
 static double decibels(energy e) {
-    return e.noise == 0 ? INFINITY : 10 * log10(e.signal / e.noise);
+    return e.noise == 0 ? INFINITY : decibels_of(e.signal / e.noise);
 }
 
 double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {

@@ -1,6 +1,7 @@
 #include "flow/verdict/decisions.h"
 
 #include "base/arith.h"
+#include "base/maths/doubles.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -140,7 +141,7 @@ decision_count count_decisions(const decision_list *list) {
             total.equal += !changed;
             total.changed += changed && d->is_clear;
             clear += d->is_clear;
-            strain += d->is_clear ? fmin(pow(d->shift / d->margin, 2), 10) : 0;
+            strain += d->is_clear ? fmin(squared(d->shift / d->margin), 10) : 0;
         }
         total.clear += clear;
         total.strain += clear ? strain / (double)clear : 0;

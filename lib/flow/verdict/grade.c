@@ -1,4 +1,5 @@
 /* Whether a tally is good enough, and saying so. */
+#include "base/maths/doubles.h"
 #include "flow/verdict/tally.h"
 
 #include <math.h>
@@ -18,11 +19,11 @@ const standard repaired_standard = {28, 14, 25, 3};
 enum { LEAST_DECISIONS = 8 };
 
 static double decibels(double ratio) {
-    return -10 * log10(ratio);
+    return -decibels_of(ratio);
 }
 
 static double ratio_at(double db) {
-    return pow(10, -db / 10);
+    return ratio_of_decibels(-db);
 }
 
 static const noise_figures *shown_figures(const tally *t) {
@@ -79,7 +80,7 @@ bool tally_meets(const tally *t, const standard *s) {
 
 double tally_loss(const tally *t, const standard *s) {
     double loss = judged_figures(t, s)->mean / ratio_at(least_db(t, s));
-    loss = fmax(loss, pow(fmax(unexplained_labels(t), 0) * s->error_scale / MOST_UNEXPLAINED, 2));
+    loss = fmax(loss, squared(fmax(unexplained_labels(t), 0) * s->error_scale / MOST_UNEXPLAINED));
     return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
 }
 

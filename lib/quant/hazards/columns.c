@@ -1,6 +1,7 @@
 /* Weight columns of unlike size. A row has one scale, so its small columns round to zero, though
  * they may be small only because their inputs are large. Where the input stays in float, moving
  * each column's size into it costs no accuracy, and needs no samples. */
+#include "base/maths/doubles.h"
 #include "base/progress.h"
 #include "quant/hazards/hazards.h"
 #include "quant/improve/layers.h"
@@ -48,7 +49,7 @@ static bool evens_out_source(const rescaling *r, const float *factors) {
         double peak = row_peak(&v, c);
         count += peak > 0;
         for (int after = 0; after < 2 && peak > 0; after++) {
-            double size = log(after ? peak * factors[c] : peak);
+            double size = double_log(after ? peak * factors[c] : peak);
             sums[after] += size;
             squares[after] += size * size;
         }

@@ -1,4 +1,5 @@
 /* Changing the ranges that were seen, where they are a poor guide to new data. */
+#include "base/maths/doubles.h"
 #include "quant/hazards/hazards.h"
 #include "quant/improve/layers.h"
 
@@ -56,7 +57,7 @@ static float headroom(const tensor_stats *s) {
     double tail = 0;
     for (int i = 0; i < last; i++)
         tail += ((double)l->peaks[i] - l->peaks[last]) / last / l->peaks[0];
-    double room = tail * log(tail * 12 * STEPS * STEPS / (double)s->count) / 2;
+    double room = tail * double_log(tail * 12 * STEPS * STEPS / (double)s->count) / 2;
     return 1 + (float)fmin(fmax(room, 0), MOST_HEADROOM);
 }
 

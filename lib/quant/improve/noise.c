@@ -1,5 +1,7 @@
 #include "quant/improve/noise.h"
 
+#include "base/maths/doubles.h"
+
 /* Empirical multipliers for tail_energy(), from cross-validation on calibration sets. The pixels of
  * an image are far from independent, and some channels answer only to a few images. */
 #define CLIPPING_IN_ROWS 0.15
@@ -21,9 +23,9 @@ static double tail_energy(const noise_model *s, int64_t c, double extreme, doubl
         return 0;
     double n = (double)s->seen->count / (double)s->r.channels;
     double variance = channel_mean_square(s->seen, c) - mean * mean;
-    double tail = reach / (1 + log(fmax(n * variance / (reach * reach), 1))) +
+    double tail = reach / (1 + double_log(fmax(n * variance / (reach * reach), 1))) +
                   channel_peak(s->seen, c) / (n * n);
-    return 2 * tail * tail * exp(-margin / tail) / n;
+    return 2 * tail * tail * double_exp(-margin / tail) / n;
 }
 
 static value_range range_with(const noise_model *s, const float *factors) {
@@ -40,7 +42,7 @@ static double activation_noise(const noise_model *s, const float *factors) {
     double gain = 0;
     for (int64_t c = 0; c < s->r.channels; c++)
         gain += s->column_energy[c] / factors[c] / factors[c];
-    return gain * pow(((double)r.max - r.min) / steps_of(&s->config->activation), 2) / 12;
+    return gain * squared(((double)r.max - r.min) / steps_of(&s->config->activation)) / 12;
 }
 
 double clipping_noise(const noise_model *s, const float *factors) {
@@ -172,7 +174,7 @@ bool noise_measure(noise_model *s, bool means_are_corrected) {
     s->weight_peaks = variance + 3 * channels;
     for (int64_t c = 0; c < channels; c++) {
         double square = channel_mean_square(s->seen, c);
-        variance[c] = fmax(square - pow(channel_mean(s->seen, c), 2), 0);
+        variance[c] = fmax(square - squared(channel_mean(s->seen, c)), 0);
         s->power[c] = means_are_corrected ? variance[c] : square;
     }
     for (size_t l = 0; l < s->r.layers.count; l++) {

@@ -1,6 +1,7 @@
 /* Smoothing (after Xiao et al., 2022): channels that are far larger than the rest are scaled down,
  * and the next weights up. A model of the rounding noise at the layers' outputs chooses how far,
  * and whether it is worth doing at all. */
+#include "base/maths/doubles.h"
 #include "base/progress.h"
 #include "base/sort.h"
 #include "quant/improve/noise.h"
@@ -46,7 +47,8 @@ static float *factors_for(noise_model *s, double strength, double median) {
     double after = 0;
     for (int64_t c = 0; raw && c < s->r.channels; c++) {
         double peak = channel_peak(s->seen, c);
-        raw[c] = s->weight_peaks[c] * pow(fmax(peak * s->weight_peaks[c], median), -strength);
+        raw[c] =
+            s->weight_peaks[c] * double_pow(fmax(peak * s->weight_peaks[c], median), -strength);
         before = fmax(before, peak);
         after = fmax(after, peak * raw[c]);
     }

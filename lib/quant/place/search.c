@@ -1,6 +1,7 @@
 #include "quant/place/search.h"
 
 #include "base/arith.h"
+#include "base/maths/doubles.h"
 
 enum { L2_LEVELS = 256 };
 
@@ -138,8 +139,8 @@ static double divergence(const bin_counts *h, int first, int end, int levels) {
         return INFINITY;
     double score = 0;
     for (int i = 0; i < count; i++)
-        score += clipped[i] == coarse[i] ? 0 : clipped[i] * log(clipped[i] / coarse[i]);
-    return score / clipped_total + log(coarse_total / clipped_total);
+        score += clipped[i] == coarse[i] ? 0 : clipped[i] * double_log(clipped[i] / coarse[i]);
+    return score / clipped_total + double_log(coarse_total / clipped_total);
 }
 
 value_range search_entropy(const bin_counts *h, int levels) {
