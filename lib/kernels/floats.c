@@ -118,28 +118,6 @@ BINARY(sub, -)
 BINARY(mul, *)
 BINARY(div, /)
 
-INLINE void add_dots(const float *matrix, const float *x, float *y, int rows, int64_t length) {
-    vf sums[ROWS_AT_ONCE] = {{0}};
-    EACH_VECTOR(i, n, length, {
-        vf right = vf_load(x + i, n);
-        UNROLLED
-        for (int r = 0; r < rows; r++)
-            sums[r] = vf_fma(vf_load(matrix + r * length + i, n), right, sums[r]);
-    });
-    EACH_OF(r, rows) {
-        y[r] += vf_total(sums[r]);
-    }
-}
-
-static void add_product(const float *matrix, const float *x, float *y, int64_t rows,
-                        int64_t length) {
-    int64_t row = 0;
-    for (; row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE)
-        add_dots(matrix + row * length, x, y + row, ROWS_AT_ONCE, length);
-    for (; row < rows; row++)
-        add_dots(matrix + row * length, x, y + row, 1, length);
-}
-
 enum { SUMS = 4 };
 
 /* Only an infinity or NaN times zero is not zero. */
@@ -162,6 +140,5 @@ static bool all_finite(const float *x, int64_t count) {
 const float_kernels FOR_ISA(floats) = {
     {UNARY_KERNELS(KERNEL_OF)},
     {BINARY_KERNELS(KERNEL_OF)},
-    add_product,
     all_finite,
 };

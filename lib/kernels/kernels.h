@@ -62,9 +62,6 @@ enum { ROWS_AT_ONCE = 8 };
 typedef struct float_kernels {
     unary_kernel *unary[UNARY_COUNT];
     binary_kernel *binary[BINARY_COUNT];
-    /* y += matrix * x, for a matrix that is not packed. */
-    void (*add_product)(const float *matrix, const float *x, float *y, int64_t rows,
-                        int64_t length);
     bool (*all_finite)(const float *x, int64_t count);
 } float_kernels;
 
@@ -104,6 +101,7 @@ typedef struct window_kernels {
 typedef struct fxq_kernel_set {
     const struct product_list *products;  /* for layers; use them through product.h */
     const struct product *matrix_product; /* for two activations; use it through matrices.h */
+    const struct chain_kernels *chains;   /* for products that are not packed: chains.h */
     const float_kernels *floats;
     const code_kernels *codes;
     const window_kernels *windows;

@@ -20,6 +20,7 @@ product_sources = files(
 
 # Compiled for each instruction set.
 other_sources = files(
+  'chains.c',
   'codes.c',
   'floats.c',
   'norms.c',

@@ -2,7 +2,8 @@
 #include "ops/lowered.h"
 
 #include "base/arith.h"
-#include "ops/floats.h"
+#include "base/maths/doubles.h"
+#include "ops/chains.h"
 
 #include <math.h>
 
@@ -28,29 +29,6 @@ bool infer_conv_with(const op_call *c, int weight, int bias) {
 
 static bool infer_conv(const op_call *c) {
     return infer_conv_with(c, 1, 2);
-}
-
-static void eval_conv(const op_call *c) {
-    window w = window_of(c, c->in[1]);
-    int64_t inputs = c->in[1]->shape[1];
-    int64_t filters_per_group = w.out_channels / ((const layer_attrs *)c->attrs)->groups;
-    int64_t channel_step = w.channels_last ? 1 : w.in_pixels;
-    w.taps = inputs ? w.taps : 0; /* or it would take steps that conv_macs() does not count */
-    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
-        place p = window_place(&w, i);
-        int64_t first_input = p.channel / filters_per_group * inputs;
-        const float *filter = (const float *)c->in[1]->data + p.channel * inputs * w.taps;
-        double sum = c->in[2] ? element_real(c->in[2], p.channel) : 0;
-        EACH_TAP(t, &w, p.pixel) {
-            if (t.pixel < 0)
-                continue;
-            const float *x =
-                (const float *)c->in[0]->data + window_input(&w, p.image, first_input, t.pixel);
-            for (int64_t k = 0; k < inputs; k++)
-                sum += (double)x[k * channel_step] * filter[k * w.taps + t.index];
-        }
-        ((float *)c->out->data)[i] = (float)sum;
-    }
 }
 
 static int64_t conv_macs(const op_call *c) {
@@ -79,7 +57,7 @@ static guessed_axis guess_axis(const op_call *c, int axis, double pixels) {
                       a->pad_before.count ? a->pad_before.at[axis] : 0,
                       a->pad_after.count ? a->pad_after.at[axis] : 0};
     if (!dim_is_constant(g.size))
-        g.size = llround(fmin(pow(pixels, 1.0 / (x->rank - 2)), 1e9));
+        g.size = llround(fmin(double_pow(pixels, 1.0 / (x->rank - 2)), 1e9));
     g.before = dim_is_constant(g.before) ? g.before : (g.kernel - 1) * g.dilation / 2;
     g.after = dim_is_constant(g.after) ? g.after : (g.kernel - 1) * g.dilation / 2;
     return g;
@@ -130,38 +108,6 @@ static bool infer_conv_transpose(const op_call *c) {
         return false;
     c->out->shape[axis] = dim_mul(c->dims, w->shape[1], a->groups);
     return check_vector(c, 2, c->out->shape[axis]);
-}
-
-/* What one input pixel adds to each filter at each tap. */
-static void spread_pixel(const op_call *c, const window *w, place p, float *patch) {
-    int64_t per_group = w->in_channels / ((const layer_attrs *)c->attrs)->groups;
-    int64_t row = weights_per_output(c->in[1]);
-    const float *x = c->in[0]->data;
-    memset(patch, 0, (size_t)(w->out_channels * w->taps) * sizeof *patch);
-    for (int64_t k = 0; k < w->in_channels; k++)
-        add_scaled(patch + k / per_group * row, (const float *)c->in[1]->data + k * row,
-                   x[window_input(w, p.image, k, p.pixel)], row);
-}
-
-static void eval_conv_transpose(const op_call *c) {
-    window w = window_of(c, c->in[1]);
-    window back = window_mirrored(w);
-    float *y = c->out->data;
-    int64_t channel_step = w.channels_last ? 1 : w.out_pixels;
-    for (int64_t i = 0; i < w.images * w.out_pixels; i++) {
-        float *pixel = y + window_output(&w, (place){i / w.out_pixels, 0, i % w.out_pixels});
-        for (int64_t k = 0; k < w.out_channels; k++)
-            pixel[k * channel_step] = c->in[2] ? ((const float *)c->in[2]->data)[k] : 0;
-    }
-    float *patch = work_memory(c->ctx, (size_t)w.out_channels, (size_t)w.taps * sizeof *patch);
-    for (int64_t i = 0; patch && w.in_channels && i < w.images * w.in_pixels; i++) {
-        place p = {i / w.in_pixels, 0, i % w.in_pixels};
-        spread_pixel(c, &w, p, patch);
-        EACH_TAP(t, &back, p.pixel) {
-            for (int64_t k = 0; t.pixel >= 0 && k < w.out_channels; k++)
-                y[window_output(&w, (place){p.image, k, t.pixel})] += patch[k * w.taps + t.index];
-        }
-    }
 }
 
 int64_t conv_transpose_macs(const op_call *c) {

@@ -2,18 +2,13 @@
 #include "ops/ops.h"
 
 #include "base/arith.h"
-
-#include <math.h>
+#include "base/maths/doubles.h"
 
 typedef struct dft_attrs {
     int64_t axis;
     fxq_dim length;
     int inverse, onesided;
 } dft_attrs;
-
-typedef struct phasor {
-    double re, im;
-} phasor;
 
 static bool gives_reals(const dft_attrs *a) {
     return a->inverse && a->onesided;
@@ -121,15 +116,12 @@ static void write_line(const op_call *c, const transform *t, int64_t line) {
 static void find_roots(phasor *roots, int64_t n, bool inverse) {
     enum { FINE = 16 };
     for (int64_t k = 0; k < n; k++) {
-        double angle = (inverse ? 2 : -2) * M_PI * (double)k / (double)n;
         if (2 * k > n)
             roots[k] = (phasor){roots[n - k].re, -roots[n - k].im};
-        else if (4 * k == n || 2 * k == n)
-            roots[k] = (phasor){round(cos(angle)), round(sin(angle))};
-        else if (k > FINE && k % FINE)
+        else if (k > FINE && k % FINE && 4 * k != n && 2 * k != n)
             roots[k] = times(roots[k - k % FINE], roots[k % FINE]);
         else
-            roots[k] = (phasor){cos(angle), sin(angle)};
+            roots[k] = phasor_at(inverse || !k ? k : n - k, n);
     }
 }
 

@@ -2,15 +2,9 @@
 #include "ops/ops.h"
 
 #include "base/arith.h"
+#include "ops/chains.h"
 
 #include <math.h>
-
-static double dot(const float *a, const float *b, int64_t b_stride, int64_t length) {
-    double sum = 0;
-    for (int64_t k = 0; k < length; k++)
-        sum += (double)a[k] * b[k * b_stride];
-    return sum;
-}
 
 static bool infer_matmul(const op_call *c) {
     const fxq_tensor *a = c->in[0];
@@ -49,9 +43,13 @@ static void eval_matmul(const op_call *c) {
         matmul_operands(&batches, m, matrices);
         const float *a = (const float *)c->in[0]->data + matrices[0] * rows * depth;
         const float *b = (const float *)c->in[1]->data + matrices[1] * depth * columns;
-        for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = 0; j < columns; j++)
-                *y++ = (float)dot(a + i * depth, b + j, columns, depth);
+        for (int64_t i = 0; i < rows; i++, y += columns) {
+            if (columns == 1)
+                *y = dot_product(a + i * depth, b, depth);
+            else
+                add_products(start_chains(y, NULL, 0, columns), a + i * depth,
+                             (chain_weights){b, depth, columns, columns, 1});
+        }
     }
 }
 
@@ -81,15 +79,12 @@ static bool infer_linear(const op_call *c) {
 }
 
 static void eval_linear(const op_call *c) {
-    const float *x = c->in[0]->data;
-    const float *w = c->in[1]->data;
     int64_t columns = last_dim(c->out);
     int64_t depth = last_dim(c->in[0]);
-    for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
-        double sum = dot(x + i / columns * depth, w + i % columns * depth, 1, depth);
-        ((float *)c->out->data)[i] =
-            (float)(sum + (c->in[2] ? element_real(c->in[2], i % columns) : 0));
-    }
+    for (int64_t row = 0, rows = tensor_count(c->out) / columns; row < rows; row++)
+        add_products(start_chains((float *)c->out->data + row * columns, c->in[2], 0, columns),
+                     (const float *)c->in[0]->data + row * depth,
+                     (chain_weights){c->in[1]->data, depth, columns, 1, depth});
 }
 
 layer_axes row_layer_axes(const fxq_op *op, const void *attrs, int rank) {

@@ -1,7 +1,9 @@
 core_sources += files(
   'all.c',
   'attention.c',
+  'chains.c',
   'conv.c',
+  'conv_floats.c',
   'elementwise.c',
   'encoding.c',
   'fourier.c',

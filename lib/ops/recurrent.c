@@ -1,11 +1,15 @@
 /* Recurrent layers, in one direction. */
 #include "ops/recurrent.h"
 
-#include "ops/floats.h"
+#include "base/maths/maths.h"
+#include "ops/chains.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { X, WEIGHT, RECURRENCE, BIAS, RECURRENT_BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
+static_assert((int)RECURRENCE == RECURRENT_RECURRENCE && (int)LENGTHS == RECURRENT_LENGTHS,
+              "in step");
 
 typedef enum {
     SIGMOID,
@@ -38,7 +42,7 @@ static float apply(int function, float alpha, float beta, float x) {
     case THRESHOLDED_RELU:
         return x < alpha ? 0 : x;
     case SCALED_TANH:
-        return alpha * tanhf(beta * x);
+        return alpha * maths_tanh(beta * x);
     case SOFTSIGN:
         return x / (1 + fabsf(x));
     default:
@@ -48,33 +52,39 @@ static float apply(int function, float alpha, float beta, float x) {
     }
 }
 
-static void plain_multiply(const float *matrix, const float *x, float *y, int64_t rows,
-                           int64_t length) {
-    for (int64_t row = 0; row < rows; row++)
-        y[row] += dot_floats(matrix + row * length, x, length);
+typedef struct plain_job {
+    const recurrent_layer *layer;
+    const float *recurrence;
+} plain_job;
+
+static void plain_multiply(const void *detail, const recurrent_product *p) {
+    const plain_job *j = detail;
+    int64_t size = j->layer->size;
+    assert(p->members == 1);
+    add_products(p->sums, p->states,
+                 (chain_weights){j->recurrence + p->first_gate * size * size, size, p->gates * size,
+                                 1, size});
 }
 
-/* This form of tanh is several times as fast as tanhf(). */
-static void plain_squash(const void *detail, const fxq_op *op, float *x, int64_t count) {
-    (void)detail;
+static void plain_squash(bool is_tanh, float *x, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        x[i] = op == &op_tanh ? (float)(1 - 2 / (exp(2.0 * x[i]) + 1)) : 1 / (1 + expf(-x[i]));
+        x[i] = is_tanh ? maths_tanh(x[i]) : maths_sigmoid(x[i]);
 }
 
-/* One sequence of the batch. */
+/* One member of the batch, at one step. */
 typedef struct sequence {
     const recurrent_layer *layer;
     const void *const *in;
     const recurrent_math *math;
     int64_t size;
     float *hidden, *cell;
-    float *sums;  /* a row for each gate: on entry to a step, what the input and its bias give */
+    float *sums;  /* a row for each gate */
     float *spare; /* one row */
 } sequence;
 
 static void apply_to_row(const sequence *s, int function, float alpha, float beta, float *x) {
     if (function == SIGMOID || function == TANH)
-        s->math->squash(s->math->detail, function == TANH ? &op_tanh : &op_sigmoid, x, s->size);
+        s->math->squash(function == TANH, x, s->size);
     else
         for (int64_t i = 0; i < s->size; i++)
             x[i] = apply(function, alpha, beta, x[i]);
@@ -101,42 +111,29 @@ static const float *candidate(const sequence *s, int index) {
     return s->sums + index * s->size;
 }
 
-/* Adds to `y` some gates' rows of the weight at `index` times `x`, and the bias that goes with that
- * weight. Either may be absent. */
-static void project(const sequence *s, int index, int first_gate, int gates, const float *x,
-                    float *y) {
-    const float *weight = s->in[index];
-    const float *bias = s->in[index + BIAS - WEIGHT];
-    int64_t first = first_gate * s->size;
-    int64_t length = index == WEIGHT ? s->layer->inputs : s->size;
-    if (weight)
-        s->math->multiply(weight + first * length, x, y, gates * s->size, length);
-    if (bias)
-        add_scaled(y, bias + first, 1, gates * s->size);
-}
-
-static void step_rnn(const sequence *s) {
-    project(s, RECURRENCE, 0, 1, s->hidden, s->sums);
+static void end_rnn(const sequence *s) {
     memcpy(s->hidden, gate(s, 0), (size_t)s->size * sizeof(float));
 }
 
-static void step_gru(const sequence *s) {
-    enum { UPDATE, RESET, FRESH };
+enum { GRU_UPDATE, GRU_RESET, GRU_FRESH };
+
+/* The spare row becomes the state that the last gate multiplies. */
+static void reset_state(const sequence *s) {
+    const float *reset = gate(s, GRU_RESET);
+    for (int64_t i = 0, n = s->size; i < n; i++)
+        s->spare[i] = reset[i] * s->hidden[i];
+}
+
+/* With linear_before_reset, the spare row has the state's part of the last gate. */
+static void end_gru(const sequence *s) {
     const int64_t n = s->size;
-    float *sums = s->sums + FRESH * n;
-    project(s, RECURRENCE, 0, FRESH, s->hidden, s->sums);
-    const float *reset = gate(s, RESET);
     if (s->layer->attrs.linear_before_reset) {
-        project(s, RECURRENCE, FRESH, 1, s->hidden, memset(s->spare, 0, (size_t)n * sizeof(float)));
+        const float *reset = gate(s, GRU_RESET);
         for (int64_t i = 0; i < n; i++)
-            sums[i] += reset[i] * s->spare[i];
-    } else {
-        for (int64_t i = 0; i < n; i++)
-            s->spare[i] = reset[i] * s->hidden[i];
-        project(s, RECURRENCE, FRESH, 1, s->spare, sums);
+            s->sums[GRU_FRESH * n + i] += reset[i] * s->spare[i];
     }
-    const float *kept = gate(s, UPDATE);
-    const float *fresh = candidate(s, FRESH);
+    const float *kept = gate(s, GRU_UPDATE);
+    const float *fresh = candidate(s, GRU_FRESH);
     for (int64_t i = 0; i < n; i++)
         s->hidden[i] = (1 - kept[i]) * fresh[i] + kept[i] * s->hidden[i];
 }
@@ -148,15 +145,17 @@ static const float *peeking_gate(const sequence *s, int index) {
     return gate(s, index);
 }
 
-static void step_lstm(const sequence *s) {
-    enum { INPUT, OUTPUT, FORGET, FRESH, GATES };
+static void end_lstm(const sequence *s) {
+    enum { INPUT, OUTPUT, FORGET, FRESH };
     const recurrent_attrs a = s->layer->attrs;
-    project(s, RECURRENCE, 0, GATES, s->hidden, s->sums);
     const float *taken = peeking_gate(s, INPUT);
     const float *kept = peeking_gate(s, FORGET);
     const float *fresh = candidate(s, FRESH);
+    float *forget_row = s->sums + FORGET * s->size;
+    for (int64_t i = 0; a.input_forget && i < s->size; i++)
+        forget_row[i] = 1 - taken[i];
     for (int64_t i = 0; i < s->size; i++)
-        s->cell[i] = (a.input_forget ? 1 - taken[i] : kept[i]) * s->cell[i] + taken[i] * fresh[i];
+        s->cell[i] = kept[i] * s->cell[i] + taken[i] * fresh[i];
     const float *shown = peeking_gate(s, OUTPUT);
     memcpy(s->hidden, s->cell, (size_t)s->size * sizeof(float));
     apply_to_row(s, a.h, a.h_alpha, a.h_beta, s->hidden);
@@ -218,48 +217,130 @@ static int64_t length_of(const recurrent_layer *l, const void *lengths, int64_t 
     return element_integer(&(fxq_tensor){l->length_type, .data = (void *)lengths}, member);
 }
 
-/* The first sequence whose length is out of bounds, or -1. */
-static int64_t find_bad_length(const recurrent_layer *l, const void *lengths) {
+int64_t find_bad_length(const recurrent_layer *l, const void *lengths) {
     for (int64_t member = 0; lengths && member < l->batch; member++)
         if (length_of(l, lengths, member) < 0 || length_of(l, lengths, member) > l->steps)
             return member;
     return -1;
 }
 
-static void run_sequence(const sequence *s, int64_t member, float *y) {
-    static void (*const steps_by_gates[])(const sequence *) = {
-        [1] = step_rnn, [3] = step_gru, [4] = step_lstm};
-    const recurrent_layer *l = s->layer;
-    int64_t length = length_of(l, s->in[LENGTHS], member);
-    for (int64_t k = 0; k < length; k++) {
-        int64_t at = (l->attrs.reverse ? length - 1 - k : k) * l->batch + member;
-        const float *input = (const float *)s->in[X] + at * l->inputs;
-        size_t bytes = (size_t)(l->gates * s->size) * sizeof(float);
-        project(s, WEIGHT, 0, l->gates, input,
-                s->in[WEIGHT] ? memset(s->sums, 0, bytes) : memcpy(s->sums, input, bytes));
-        steps_by_gates[l->gates](s);
-        memcpy(y + at * s->size, s->hidden, (size_t)s->size * sizeof(float));
-    }
+/* Some members of the batch, which take each step together. `lead` is the first of them. */
+typedef struct group {
+    sequence lead;
+    int64_t first, members, step;
+} group;
+
+static int64_t work_floats(const recurrent_layer *l) {
+    return recurrent_work_bytes(l) / (int64_t)sizeof(float);
 }
 
-static float *start_state(void *state, const void *initial, size_t bytes) {
-    return initial ? memcpy(state, initial, bytes) : memset(state, 0, bytes);
+static sequence member_of(const group *g, int64_t index) {
+    sequence s = g->lead;
+    s.hidden += index * s.size;
+    s.cell += index * s.size;
+    s.sums += index * work_floats(s.layer);
+    s.spare += index * work_floats(s.layer);
+    return s;
+}
+
+/* The row of the input and of the result for that member's step, or -1 if it has ended. */
+static int64_t row_of(const group *g, int64_t index) {
+    const recurrent_layer *l = g->lead.layer;
+    int64_t length = length_of(l, g->lead.in[LENGTHS], g->first + index);
+    int64_t time = l->attrs.reverse ? length - 1 - g->step : g->step;
+    return g->step < length ? time * l->batch + g->first + index : -1;
+}
+
+/* The sums become what a linear layer gives for the input, plus the recurrent bias. The part of
+ * that bias which a reset gate multiplies goes to the spare row. */
+static void start_step(const sequence *s, int64_t row) {
+    const recurrent_layer *l = s->layer;
+    const float *x = (const float *)s->in[X] + row * l->inputs;
+    const float *bias = s->in[BIAS];
+    const float *state_bias = s->in[RECURRENT_BIAS];
+    int64_t count = l->gates * s->size;
+    if (s->in[WEIGHT]) {
+        start_chains(s->sums, bias ? &(fxq_tensor){.data = (void *)bias} : NULL, 0, count);
+        add_products(s->sums, x, (chain_weights){s->in[WEIGHT], l->inputs, count, 1, l->inputs});
+    } else {
+        memcpy(s->sums, x, (size_t)count * sizeof *x);
+        for (int64_t i = 0; bias && i < count; i++)
+            s->sums[i] += bias[i];
+    }
+    int64_t joined = l->attrs.linear_before_reset ? count - s->size : count;
+    for (int64_t i = 0; state_bias && i < joined; i++)
+        s->sums[i] += state_bias[i];
+    for (int64_t i = joined; i < count; i++)
+        s->spare[i - joined] = state_bias ? state_bias[i] : 0;
+}
+
+static void multiply_last_gru_gate(const group *g, recurrent_product p) {
+    const sequence *s = &g->lead;
+    p.first_gate = GRU_FRESH;
+    p.gates = 1;
+    p.sums = s->spare;
+    if (!s->layer->attrs.linear_before_reset) {
+        for (int64_t i = 0; i < g->members; i++) {
+            const sequence member = member_of(g, i);
+            reset_state(&member);
+        }
+        p.states = s->spare;
+        p.state_step = work_floats(s->layer);
+        p.sums = s->sums + GRU_FRESH * s->size;
+    }
+    s->math->multiply(s->math->detail, &p);
+}
+
+/* False if every member has ended. One that has ended is multiplied too, and its sums dropped. */
+static bool take_step(const group *g, float *y) {
+    static void (*const ends_by_gates[])(const sequence *) = {
+        [1] = end_rnn, [3] = end_gru, [4] = end_lstm};
+    const sequence *lead = &g->lead;
+    const recurrent_layer *l = lead->layer;
+    bool any = false;
+    for (int64_t i = 0; i < g->members; i++) {
+        const sequence s = member_of(g, i);
+        any = any || row_of(g, i) >= 0;
+        if (row_of(g, i) >= 0)
+            start_step(&s, row_of(g, i));
+        else
+            memset(s.sums, 0, (size_t)recurrent_work_bytes(l));
+    }
+    if (!any)
+        return false;
+    const recurrent_product p = {
+        0, first_product_gates(l), g->members, g->step, lead->hidden, l->size, lead->sums};
+    lead->math->multiply(lead->math->detail, &p);
+    if (p.gates < l->gates)
+        multiply_last_gru_gate(g, p);
+    for (int64_t i = 0; i < g->members; i++) {
+        const sequence s = member_of(g, i);
+        if (row_of(g, i) < 0)
+            continue;
+        ends_by_gates[l->gates](&s);
+        memcpy(y + row_of(g, i) * l->size, s.hidden, (size_t)l->size * sizeof *y);
+    }
+    return true;
+}
+
+static float *start_state(float *states, const float *initial, int64_t first, int64_t count) {
+    size_t bytes = (size_t)count * sizeof *states;
+    return initial ? memcpy(states + first, initial + first, bytes)
+                   : memset(states + first, 0, bytes);
 }
 
 /* The states are worked on in the results. */
-bool recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
-                   void *const *out, float *work) {
-    if (find_bad_length(l, in[LENGTHS]) >= 0)
-        return false;
-    size_t state_bytes = (size_t)(l->batch * l->size) * sizeof(float);
-    memset(out[0], 0, (size_t)l->steps * state_bytes);
-    float *hidden = start_state(out[1], in[HIDDEN], state_bytes);
-    float *cell = l->has_cell ? start_state(out[2], in[CELL], state_bytes) : hidden;
-    for (int64_t member = 0; member < l->batch; member++)
-        run_sequence(&(sequence){l, in, math, l->size, hidden + member * l->size,
-                                 cell + member * l->size, work, work + l->gates * l->size},
-                     member, out[0]);
-    return true;
+void recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
+                   void *const *out, int64_t first, int64_t members, float *work) {
+    int64_t size = l->size;
+    float *hidden = start_state(out[1], in[HIDDEN], first * size, members * size);
+    float *cell =
+        l->has_cell ? start_state(out[2], in[CELL], first * size, members * size) : hidden;
+    for (int64_t step = 0; in[LENGTHS] && step < l->steps; step++)
+        start_state(out[0], NULL, (step * l->batch + first) * size, members * size);
+    group g = {{l, in, math, size, hidden, cell, work, work + l->gates * size}, first, members};
+    while (take_step(&g, out[0]))
+        g.step++;
 }
 
 static void eval_recurrent(const op_call *c) {
@@ -267,12 +348,17 @@ static void eval_recurrent(const op_call *c) {
     const void *in[MAX_PARAMS] = {c->in[X]->data};
     for (int i = X + 1; i < c->count; i++)
         in[i] = c->in[i] ? c->in[i]->data : NULL;
-    void *out[] = {c->out[0].data, c->out[1].data, c->out[c->op->tuple_size - 1].data};
-    float *work = work_memory(c->ctx, 1, (size_t)recurrent_work_bytes(&l));
-    if (work && !recurrent_run(&l, &(recurrent_math){plain_multiply, plain_squash}, in, out, work))
+    int64_t bad = find_bad_length(&l, in[LENGTHS]);
+    if (bad >= 0) {
         error_set(c->ctx, FXQ_ERROR_INVALID, "the length %lld is outside 0 to %lld",
-                  (long long)length_of(&l, in[LENGTHS], find_bad_length(&l, in[LENGTHS])),
-                  (long long)l.steps);
+                  (long long)length_of(&l, in[LENGTHS], bad), (long long)l.steps);
+        return;
+    }
+    void *out[] = {c->out[0].data, c->out[1].data, c->out[c->op->tuple_size - 1].data};
+    const recurrent_math math = {plain_multiply, plain_squash, &(plain_job){&l, in[RECURRENCE]}};
+    float *work = work_memory(c->ctx, 1, (size_t)recurrent_work_bytes(&l));
+    for (int64_t member = 0; work && member < l.batch; member++)
+        recurrent_run(&l, &math, in, out, member, 1, work);
 }
 
 static int64_t recurrent_macs(const op_call *c) {

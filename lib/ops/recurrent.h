@@ -4,6 +4,9 @@
 
 #include "ops/ops.h"
 
+/* Two of the arguments. */
+enum { RECURRENT_RECURRENCE = 2, RECURRENT_LENGTHS = 5 };
+
 /* The gates use f, the candidate state g, and an LSTM's output h. */
 typedef struct recurrent_attrs {
     int reverse, input_forget, linear_before_reset;
@@ -23,21 +26,38 @@ typedef struct recurrent_layer {
 
 recurrent_layer recurrent_layer_of(const op_call *c);
 
+/* For each member of the batch that is under way. */
 static inline int64_t recurrent_work_bytes(const recurrent_layer *l) {
     return (l->gates + 1) * l->size * (int64_t)sizeof(float);
 }
 
+/* A step multiplies this many gates by the hidden state at once. A GRU's last follows apart. */
+static inline int first_product_gates(const recurrent_layer *l) {
+    return l->gates == 3 ? 2 : l->gates;
+}
+
+/* Continues some members' sums, as base/layer_order.h says, with their states times some gates'
+ * rows of the recurrence. One member's sums lie recurrent_work_bytes() before the next's. */
+typedef struct recurrent_product {
+    int first_gate, gates;
+    int64_t members, step;
+    const float *states;
+    int64_t state_step;
+    float *sums;
+} recurrent_product;
+
 typedef struct recurrent_math {
-    /* y += matrix * x */
-    void (*multiply)(const float *matrix, const float *x, float *y, int64_t rows, int64_t length);
-    /* In place. The op is sigmoid or tanh. */
-    void (*squash)(const void *detail, const fxq_op *op, float *x, int64_t count);
+    void (*multiply)(const void *detail, const recurrent_product *product);
+    void (*squash)(bool is_tanh, float *x, int64_t count); /* or else sigmoid; in place */
     const void *detail;
 } recurrent_math;
 
-/* `in` and `out` have the memory of the arguments and the results. False if a sequence's length is
- * negative or beyond the steps. */
-bool recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
-                   void *const *out, float *work);
+/* The first member whose length is negative or beyond the steps, or -1. `lengths` may be NULL. */
+int64_t find_bad_length(const recurrent_layer *l, const void *lengths);
+
+/* Runs some members of the batch, whose lengths are good. `in` and `out` have the memory of the
+ * arguments and the results. */
+void recurrent_run(const recurrent_layer *l, const recurrent_math *math, const void *const *in,
+                   void *const *out, int64_t first, int64_t members, float *work);
 
 #endif

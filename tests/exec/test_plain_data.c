@@ -38,6 +38,9 @@ static const struct {
      "range(-1, 1)\n%a = conv(%x, %w, " PADDED ")\n%b = conv(%a, %v, groups=32)\n"
      "%c = conv(%b, %u)\n%d = tanh(%c)\noutput(%d)",
      "gemm-float"},
+    {"%x = placeholder : f32[2, 6, 5, 4]\n%w = get_attr : f32[6, 70, 3, 2] = range(-1, 1)\n"
+     "%y = conv_transpose(%x, %w, stride=[2, 2])\noutput(%y)",
+     "transposed-float"},
     {"%q = placeholder : f32[2, 3, 9, 8]\n%m = placeholder : f32[9, 9]\n"
      "%s = get_attr : f32[] = [0.7]\n%a = attention(%q, %q, %q, %s, %m)\n%n = layer_norm(%a)\n"
      "%p = matmul(%m, %n)\n%f = softmax(%p)\n%h = slice(%f, axis=3, start=1, count=4, step=1)\n"

@@ -206,7 +206,7 @@ START_TEST(a_layers_function_is_close_to_its_op) {
 }
 END_TEST
 
-START_TEST(float_layers_agree) {
+START_TEST(float_layers_give_the_same_bits) {
     seed((uint64_t)_i + ROUNDS);
     layer_shape l = random_layer(_i);
     compare(
@@ -214,7 +214,7 @@ START_TEST(float_layers_agree) {
              ": f32[%d] = range(-1, 1)\n"
              "%%plain = %s(%%x, %%w%s)\n%%y = fused_%s(%%x, %%w, %%b, %%plain%s%s)\noutput(%%y)",
              l.input, l.weight, l.filters, l.op, l.literals, l.op, l.literals, random_activation()),
-        90);
+        EXACT);
 }
 END_TEST
 
@@ -238,7 +238,7 @@ START_TEST(transposed_convolutions_agree) {
                  inputs, lists[0], inputs, filters, lists[1], groups * filters,
                  _i % 4 ? ", %b" : "", lists[2], lists[3], lists[4], lists[5], groups,
                  _i % 3 ? "y" : "r"),
-            100);
+            EXACT);
 }
 END_TEST
 
@@ -572,7 +572,7 @@ START_TEST(recurrent_layers_agree) {
              size, _i / 6 % 2 ? "placeholder" : "get_attr", rows,
              _i / 6 % 2 ? "" : " = range(-1, 1)", rows, size, rows, 3 * size, kinds[kind].op,
              kinds[kind].rest),
-        105);
+        EXACT);
 }
 END_TEST
 
@@ -641,7 +641,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_layers_function_is_close_to_its_op, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, arithmetic_and_tables_give_the_same_bits, 0, 30);
     tcase_add_loop_test(tests, conv_with_chosen_parameters_gives_the_same_bits, 0, 16);
-    tcase_add_loop_test(tests, float_layers_agree, 0, ROUNDS / 2);
+    tcase_add_loop_test(tests, float_layers_give_the_same_bits, 0, ROUNDS / 2);
     tcase_add_loop_test(tests, full_scale_sums_are_exact, 0, 4);
     tcase_add_loop_test(tests, pairs_at_the_limit_of_16_bits_are_exact, 0, 5);
     tcase_add_loop_test(tests, full_scale_patches_are_exact, 0, 4);

@@ -65,12 +65,14 @@ START_TEST(a_path_through_cpu_splits_a_region) {
 END_TEST
 
 START_TEST(an_op_that_cpu_takes_apart_stays_whole_for_its_converter) {
-    static const char *const ops[] = {"conv_transpose", "group_norm"};
+    static const char *const ops[] = {"qconv_transpose", "group_norm"};
     register_mock(ctx, &calls, 0);
     add_converter(ops[_i], NULL, mock_convert);
     fxq_graph *g = with_random_weights(
-        "%x = placeholder : f32[n, 4, 5]\n%w = get_attr : f32[4, 6, 2] = range(-1, 1)\n"
-        "%t = conv_transpose(%x, %w, stride=[2])\n%y = group_norm(%t, groups=2)\noutput(%y)");
+        "%x = placeholder : u8[n, 4, 5]\n%w = get_attr : s8[6, 4, 2] = range(-99, 99)\n"
+        "%s = get_attr : f32[] = [0.01]\n%z = get_attr : s32[] = [0]\n"
+        "%t = qconv_transpose(%x, %s, %z, %w, %s, %z, stride=[2])\n"
+        "%y = group_norm(%t, groups=2)\noutput(%y)");
     assert_contains(claims_of(g, 0), arena_format(scratch, "%s 0\n", ops[_i]));
     ck_assert_ptr_null(strstr(claims_of(g, 0), ops[1 - _i]));
     assert_like_reference(g, open_session(g, "mock", NULL, 1), random_inputs(g));

@@ -43,6 +43,8 @@ typedef struct packed_panels {
 } packed_panels;
 
 static inline bool is_depthwise(const product_weights *w) {
+    if (w->epilogue.kind == PRODUCT_FLOAT)
+        return sums_by_columns(w->groups, w->filters, w->inputs, w->y.taps * w->x.taps);
     return w->groups > 1 && w->filters == w->groups && w->inputs == 1;
 }
 

@@ -9,9 +9,6 @@
 #include <stdlib.h>
 
 enum {
-    /* With fewer inputs or filters than this, the transforms cost more than they save. */
-    LEAST_CHANNELS = 32,
-    LEAST_FLOAT_PATCHES = 9,
     /* More patches at once spread the cost of transforming the weights, and fewer stay in cache. */
     FEWEST_CHUNK_PATCHES = 24,
     MOST_CHUNK_PATCHES = 60,
@@ -49,25 +46,26 @@ static bool has_three_close_taps(const window_axis *a) {
 }
 
 static bool accepts(const product *self, const product_weights *w) {
-    return has_three_close_taps(&w->y) && has_three_close_taps(&w->x) && w->groups == 1 &&
-           min64(w->filters, w->inputs) >= LEAST_CHANNELS &&
-           w->inputs % (2 * (int64_t)self->tile.lanes) == 0 &&
-           (self->weight_type == FXQ_F32 || (!w->has_zero_points && sums_are_small(w)));
+    if (!has_three_close_taps(&w->y) || !has_three_close_taps(&w->x) || w->groups != 1)
+        return false;
+    if (self->weight_type == FXQ_F32)
+        return filters_suit_float_patches(w->filters, w->inputs);
+    return min64(w->filters, w->inputs) >= LEAST_PATCH_CHANNELS &&
+           w->inputs % (2 * (int64_t)self->tile.lanes) == 0 && !w->has_zero_points &&
+           sums_are_small(w);
 }
 
 static int64_t patches_per_image(const product_sizes *s) {
-    return ceil_div(s->y.out, WINOGRAD_OUT) * ceil_div(s->x.out, WINOGRAD_OUT);
+    return patches_in(s->y.out, s->x.out);
 }
 
-/* Float patches round differently from the dense product, and a result must not depend on its
- * batch. So for floats the choice is made for one image. */
+/* Float patches round differently from the dense product, so the op's definition decides. */
 static bool patches_pay(const product *self, const product_sizes *s) {
     const panel_kernels *kernels = self->microkernels;
-    int64_t patches = patches_per_image(s);
-    bool well_filled = 2 * s->y.out * s->x.out > patches * WINOGRAD_OUT * WINOGRAD_OUT;
     if (self->weight_type == FXQ_F32)
-        return well_filled && patches >= LEAST_FLOAT_PATCHES;
-    return well_filled && s->images * patches >= kernels->least_code_patches;
+        return result_suits_float_patches(s->y.out, s->x.out);
+    return fills_its_patches(s->y.out, s->x.out) &&
+           s->images * patches_per_image(s) >= kernels->least_code_patches;
 }
 
 /* A task is a chunk of patches by a chunk of panels. */
@@ -89,6 +87,11 @@ static void divide_patches(winograd_plan *p, tile_shape tile, const packed_panel
     p->scratch_bytes = winograd_room_for(tile.columns, kind, l->channels, most_patches).end;
 }
 
+static product_sizes one_image_of(product_sizes s) {
+    s.images = 1;
+    return s;
+}
+
 static int64_t bind_patches(const product *self, const void *packed, const product_sizes *sizes,
                             void *plan) {
     winograd_plan *p = plan;
@@ -100,7 +103,13 @@ static int64_t bind_patches(const product *self, const void *packed, const produ
         return dense_bytes;
     divide_patches(p, self->tile, packed);
     int64_t bytes = size_mul(p->scratch_bytes, sizes->threads);
-    return self->weight_type == FXQ_F32 ? max64(bytes, dense_bytes) : bytes;
+    if (self->weight_type != FXQ_F32)
+        return bytes;
+    bytes = max64(bytes, dense_bytes);
+    if (sizes->images == 1)
+        return bytes;
+    const product_sizes one = one_image_of(*sizes);
+    return max64(bytes, bind_patches(self, packed, &one, &(winograd_plan){0}));
 }
 
 typedef struct winograd_job {
@@ -156,12 +165,31 @@ static bool has_finite_input(const product_call *call, const product_sizes *s) {
     return !fails;
 }
 
+/* An image that is not finite must leave the other images' results as they would be without it. */
+static void run_by_image(const product *self, const product_call *whole, const product_sizes *s) {
+    const packed_panels *l = whole->packed;
+    const product_sizes one = one_image_of(*s);
+    product_plan plan;
+    product_call call = *whole;
+    call.plan = &plan;
+    bind_patches(self, l, &one, &plan);
+    for (int64_t image = 0; image < s->images; image++) {
+        int64_t first = image * s->y.out * s->x.out * l->filters;
+        call.input = (const float *)whole->input + image * s->y.in * s->x.in * l->channels;
+        call.residual = whole->residual ? (const float *)whole->residual + first : NULL;
+        call.out = (float *)whole->out + first;
+        self->method->run(self, &call);
+    }
+}
+
 static void run_patches(const product *self, const product_call *call) {
     const winograd_plan *p = (const winograd_plan *)call->plan;
     assert(p->dense.sizes.threads == pool_threads(call->pool));
     if (p->patches && has_finite_input(call, &p->dense.sizes))
         pool_run(call->pool, p->patch_chunks * p->panel_chunks, run_task,
                  &(winograd_job){call, self->microkernels});
+    else if (p->patches && p->dense.sizes.images > 1)
+        run_by_image(self, call, &p->dense.sizes);
     else
         dense_method.run(self, call);
 }

@@ -118,11 +118,8 @@ static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t,
     subtract_sums(formed, excess, rows, vectors_of(g));
 }
 
-/* Up to this depth a float sum of like terms is good to about 1e-4. Deeper ones go in pieces. */
-enum { DEEPEST_PLAIN_SUM = 8 * LONGEST_FLOAT_SUM };
-
 static bool is_deep(const gemm *g, const gemm_source *s) {
-    return is_float(g->kind) && s->runs_x * s->runs_y * s->run_words > DEEPEST_PLAIN_SUM;
+    return is_float(g->kind) && s->runs_x * s->runs_y * s->run_words > LONGEST_CHAIN;
 }
 
 static void add_piece(const gemm *g, tile_function *multiply, tile piece, int rows) {
@@ -135,25 +132,42 @@ static void add_piece(const gemm *g, tile_function *multiply, tile piece, int ro
             totals[r].floats[v] += part[r].floats[v];
 }
 
-/* Forms the sums of each part of each run from zero, and adds those up. */
-static void multiply_in_pieces(const gemm *g, tile_function *multiply, tile t, int rows) {
+/* Gives `count` words of a row from number `first` on, as one run. If they lie in several, they are
+ * gathered in `room`. */
+static const uint8_t *piece_of(const uint8_t *row, const gemm_source *s, int64_t first,
+                               int64_t count, float *room) {
+    int64_t word = first % s->run_words;
+    for (int64_t run = first / s->run_words, done = 0; done < count; run++, word = 0) {
+        const uint8_t *from = row + run / s->runs_x * s->run_y_step +
+                              run % s->runs_x * s->run_x_step + word * GEMM_WORD;
+        int64_t words = min64(count - done, s->run_words - word);
+        if (words == count)
+            return from;
+        memcpy(room + done, from, (size_t)words * GEMM_WORD);
+        done += words;
+    }
+    return (const uint8_t *)room;
+}
+
+/* A deep sum, as base/layer_order.h defines it. */
+static __attribute__((noinline)) void multiply_in_pieces(const gemm *g, tile_function *multiply,
+                                                         tile t, int rows) {
     static const sum_row nothing;
     const gemm_source *s = t.runs;
+    float gathered[TILE_ROWS][CHAIN_PIECE];
     gemm_source one_run = {.runs_x = 1, .runs_y = 1};
     tile piece = t;
     piece.runs = &one_run;
     memset(t.sums, 0, (size_t)rows * sizeof *t.sums);
-    for (int64_t i = 0; i < s->runs_x * s->runs_y; i++) {
-        int64_t offset = i / s->runs_x * s->run_y_step + i % s->runs_x * s->run_x_step;
-        for (int64_t word = 0; word < s->run_words; word += LONGEST_FLOAT_SUM) {
-            one_run.run_words = min64(LONGEST_FLOAT_SUM, s->run_words - word);
-            for (int r = 0; r < rows; r++)
-                piece.rows[r] = t.rows[r] + offset + word * GEMM_WORD;
-            add_piece(g, multiply, piece, rows);
-            piece.start = &nothing;
-            piece.weights += one_run.run_words * vectors_of(g) * weight_bytes(FORM_FLOATS);
-            piece.prefetch += one_run.run_words * t.prefetch_step;
-        }
+    int64_t depth = s->runs_x * s->runs_y * s->run_words;
+    for (int64_t word = 0; word < depth; word += CHAIN_PIECE) {
+        one_run.run_words = min64(CHAIN_PIECE, depth - word);
+        for (int r = 0; r < rows; r++)
+            piece.rows[r] = piece_of(t.rows[r], s, word, one_run.run_words, gathered[r]);
+        add_piece(g, multiply, piece, rows);
+        piece.start = &nothing;
+        piece.weights += one_run.run_words * vectors_of(g) * weight_bytes(FORM_FLOATS);
+        piece.prefetch += one_run.run_words * t.prefetch_step;
     }
 }
 

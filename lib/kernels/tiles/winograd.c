@@ -7,7 +7,7 @@
  *
  * The sum over input channels moves inside the brackets, so each of the 36 *positions* is an
  * ordinary GEMM of patches by filters. TRANSFORM_INPUT is B', WEIGHT_AT is G and TRANSFORM_SUMS is
- * A'. Each is applied down the columns and then along the rows.
+ * A', all in base/layer_order.h. Each is applied down the columns and then along the rows.
  *
  * In int8 the result is exact, although the usual G has fractions:
  *
@@ -33,41 +33,6 @@ static_assert(!WINOGRAD_CODE_PATCHES || !CODE_OFFSET, "the transforms take codes
 
 typedef uint32_t wrapping __attribute__((vector_size(sizeof(vi))));
 typedef int16_t shorts __attribute__((vector_size(sizeof(vi))));
-
-/* One of each transform's two passes, on any kind of vector. */
-#define TRANSFORM_INPUT(type, to, d0, d1, d2, d3, d4, d5) \
-    do {                                                  \
-        type even = (d4) - (d2);                          \
-        type odd = (d3) - (d1);                           \
-        type far_even = (d4)-4 * (d2);                    \
-        type far_odd = (d3)-4 * (d1);                     \
-        (to)[0] = 4 * ((d0) - (d2)) + even;               \
-        (to)[1] = far_even + far_odd;                     \
-        (to)[2] = far_even - far_odd;                     \
-        (to)[3] = even + 2 * odd;                         \
-        (to)[4] = even - 2 * odd;                         \
-        (to)[5] = (d5) - (d3)-4 * odd;                    \
-    } while (0)
-
-#define WEIGHT_AT(i, g0, g1, g2)             \
-    ((i) == 0   ? (g0)                       \
-     : (i) == 1 ? (g0) + (g2) + (g1)         \
-     : (i) == 2 ? (g0) + (g2) - (g1)         \
-     : (i) == 3 ? (g0) + 4 * (g2) + 2 * (g1) \
-     : (i) == 4 ? (g0) + 4 * (g2)-2 * (g1)   \
-                : (g2))
-
-#define TRANSFORM_SUMS(type, to, m0, m1, m2, m3, m4, m5) \
-    do {                                                 \
-        type near_sum = 4 * ((m1) + (m2));               \
-        type near_gap = 4 * ((m1) - (m2));               \
-        type far_sum = (m3) + (m4);                      \
-        type far_gap = (m3) - (m4);                      \
-        (to)[0] = 6 * (m0) + far_sum - near_sum;         \
-        (to)[1] = 2 * far_gap - near_gap;                \
-        (to)[2] = 4 * far_sum - near_sum;                \
-        (to)[3] = 24 * (m5) + 8 * far_gap - near_gap;    \
-    } while (0)
 
 /* Applies a transform down the columns of a patch, and then along its rows. */
 #define BOTH_PASSES(transform, type, size, from, ...)                                         \
@@ -120,7 +85,7 @@ static void transform_code_patch(const uint8_t *const pixels[SIDE][SIDE], int64_
 }
 
 void FOR_ISA(winograd_input)(const winograd_source *s, product_kind kind) {
-    assert(s->channels % (2 * (int64_t)LANES) == 0);
+    assert(s->channels % (is_float(kind) ? LANES : 2 * LANES) == 0);
     winograd_room room = winograd_room_for(PANEL, kind, s->channels, s->patches);
     int64_t pixel_bytes = s->channels * (is_float(kind) ? GEMM_WORD : 1);
     uint8_t *padding = memset(s->scratch + room.padding, s->padding, (size_t)pixel_bytes);
@@ -223,7 +188,7 @@ static void transform_sums(const gemm *g, const char *from, int64_t step, int ve
 #define CODE_SUM(i, j) (*(const wrapping *)(from + ((i)*SIDE + (j)) * step))
         if (is_float(g->kind))
             BOTH_PASSES(TRANSFORM_SUMS, vf, OUT, FLOAT_SUM,
-                        lines[i][x + j].floats[v] = line[j] * (1.0F / 576) + (vf)start);
+                        lines[i][x + j].floats[v] = line[j] * PATCH_UNIT + (vf)start);
         else
             BOTH_PASSES(TRANSFORM_SUMS, wrapping, OUT, CODE_SUM,
                         lines[i][x + j].codes[v] = exact_sum(line[j]) + start);

@@ -2,9 +2,10 @@
 #ifndef FXQ_KERNELS_TILES_WINOGRAD_H
 #define FXQ_KERNELS_TILES_WINOGRAD_H
 
+#include "base/layer_order.h"
 #include "kernels/tiles/gemm.h"
 
-enum { WINOGRAD_SIDE = 6, WINOGRAD_OUT = 4 };
+enum { WINOGRAD_SIDE = PATCH_PIXELS, WINOGRAD_OUT = PATCH_RESULTS };
 
 /* Int8 results are exact only if every sum of raw codes times weights is below this in size. */
 enum { WINOGRAD_SUM_LIMIT = 1 << 25 };
@@ -12,7 +13,7 @@ enum { WINOGRAD_SUM_LIMIT = 1 << 25 };
 /* Some consecutive patches of an input without its padding. They are numbered by image, y and x. */
 typedef struct winograd_source {
     const uint8_t *base;
-    int64_t channels; /* a multiple of twice the lanes */
+    int64_t channels; /* a multiple of the lanes, and for codes of twice the lanes */
     window_axis y, x;
     uint8_t padding;
     int64_t first_patch, patches;

@@ -12,8 +12,8 @@ typedef struct builtin {
 static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
-                     TABLES(cpu_layers, cpu_matmuls, cpu_pointwise, cpu_pools, cpu_norms, cpu_moves,
-                            cpu_recurrent, cpu_attention)},
+                     TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_pools,
+                            cpu_norms, cpu_moves, cpu_recurrent, cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

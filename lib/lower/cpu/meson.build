@@ -5,6 +5,7 @@ core_sources += files(
   'matmul.c',
   'moves.c',
   'norms.c',
+  'overlap.c',
   'passes.c',
   'pointwise.c',
   'pools.c',

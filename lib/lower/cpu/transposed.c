@@ -1,20 +1,17 @@
-/* Transposed convolutions as plain ones, in float or in int8.
+/* Int8 transposed convolutions as plain ones.
  *
  * Along an axis of stride s, result q * s + phase is a convolution of the input, at q, with taps
  * phase, phase + s and so on. So one convolution with a set of filters for each phase makes every
  * result, and a transpose interleaves them. Where a phase has fewer taps than the others, or
- * dilation leaves gaps, its filter holds zeros. Integer sums are exact, so no int8 result changes.
- */
+ * dilation leaves gaps, its filter holds zeros. Integer sums are exact, so no result changes. */
 #include "lower/cpu/cpu.h"
-#include "lower/epilogue.h"
 #include "ops/layer.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-/* How many times the needed work the convolution may do before the op's eval is as fast. The int8
- * eval is plain, and the int8 kernels are the faster, so those may do more. */
-enum { MOST_FLOAT_EXCESS = 12, MOST_INT8_EXCESS = 128 };
+/* How many times the needed work the convolution may do before the op's eval is as fast. */
+enum { MOST_EXCESS = 128 };
 /* Stands in for a free spatial size. */
 enum { ASSUMED_SIZE = 32 };
 
@@ -32,12 +29,7 @@ typedef struct phases {
     layer_view old;
 } phases;
 
-static bool is_int8(const fxq_node *n) {
-    return n->op == &op_qconv_transpose;
-}
-
-/* False if the padding is free or far wider than the window. In float it is also false if most of
- * the new taps would be zeros. */
+/* False if the padding is free or far wider than the window. */
 static bool split_axis(const fxq_node *n, int index, phased_axis *axis) {
     const layer_attrs *a = n->attrs;
     int64_t old_taps = weight_of(n)->results->shape[2 + index];
@@ -47,8 +39,7 @@ static bool split_axis(const fxq_node *n, int index, phased_axis *axis) {
     fxq_dim before = a->pad_before.count ? a->pad_before.at[index] : 0;
     fxq_dim after = a->pad_after.count ? a->pad_after.at[index] : 0;
     if (!dim_is_constant(before) || !dim_is_constant(after) ||
-        max64(llabs(before), llabs(after)) > reach + stride ||
-        (!is_int8(n) && (stride > 2 * old_taps || dilation != 1)))
+        max64(llabs(before), llabs(after)) > reach + stride)
         return false;
     int64_t taps = ceil_div(reach, stride);
     int64_t first = min64(floor_div(before, stride), taps - 1);
@@ -78,8 +69,7 @@ static bool has_constant_operands(const fxq_node *n) {
 
 static bool split_into_phases(const fxq_node *n, phases *p) {
     int spatial = n->results->rank - 2;
-    if (!has_constant_operands(n) || (spatial == SPATIAL_AXES && !is_int8(n)) ||
-        !((const layer_attrs *)n->attrs)->channels_last)
+    if (!has_constant_operands(n) || !((const layer_attrs *)n->attrs)->channels_last)
         return false;
     const phased_axis none = {1, 1, 1, 1};
     *p = (phases){{none, none, none}, spatial, 1, layer_view_of(n)};
@@ -94,9 +84,8 @@ static bool split_into_phases(const fxq_node *n, phases *p) {
         growth *= (double)(axis->taps * axis->stride) / (double)axis->old_taps;
     }
     int64_t elements = tensor_count(weight_of(n)->results);
-    return is_int8(n) ? fmax(excess, 1) * growth <= MOST_INT8_EXCESS &&
-                            spend_on_folding(n->graph, size_mul(elements, (int64_t)growth) / 4)
-                      : excess <= MOST_FLOAT_EXCESS && spend_on_folding(n->graph, elements);
+    return fmax(excess, 1) * growth <= MOST_EXCESS &&
+           spend_on_folding(n->graph, size_mul(elements, (int64_t)growth) / 4);
 }
 
 /* The old tap behind tap `index` of that phase's filter, or -1 if there is none. Each number runs
@@ -127,7 +116,7 @@ static fxq_node *phased_weight(const coded *weight, const phases *p) {
     const layer_view *v = &p->old;
     coded_tensor old = tensors_of(*weight);
     fxq_tensor type = {old.codes->dtype, 2, {p->count * v->outputs, v->inputs}};
-    assert(type.dtype == FXQ_F32 || type.dtype == FXQ_S8);
+    assert(type.dtype == FXQ_S8);
     for (int i = SPATIAL_AXES - p->spatial; i < SPATIAL_AXES; i++)
         type.shape[type.rank++] = p->axes[i].taps;
     int64_t taps = shape_product(&type, 2, type.rank);
@@ -136,16 +125,12 @@ static fxq_node *phased_weight(const coded *weight, const phases *p) {
         int64_t filter = line / taps;
         int64_t output = old_filter(p, filter);
         int64_t source = old_tap(p, filter / (v->outputs / v->groups) % p->count, line % taps);
-        int32_t zero = old.zero_point ? coded_qparams(&old, output).zero_point : 0;
+        int32_t zero = coded_qparams(&old, output).zero_point;
         int64_t from = row_start(v, output) + source;
         int64_t to = filter * v->inputs * taps + line % taps;
-        for (int64_t i = 0; i < v->inputs; i++, from += v->column_step, to += taps) {
-            if (type.dtype == FXQ_F32)
-                ((float *)c->tensor.data)[to] = source < 0 ? 0 : v->weights[from];
-            else
-                ((int8_t *)c->tensor.data)[to] =
-                    (int8_t)(source < 0 ? zero : ((const int8_t *)old.codes->data)[from]);
-        }
+        for (int64_t i = 0; i < v->inputs; i++, from += v->column_step, to += taps)
+            ((int8_t *)c->tensor.data)[to] =
+                (int8_t)(source < 0 ? zero : ((const int8_t *)old.codes->data)[from]);
     }
     return graph_constant(weight->codes->graph, weight->codes->target, c);
 }
@@ -196,13 +181,6 @@ static void replace_layer(fxq_graph *g, fxq_node *n, const phases *p) {
         a.pad_before.at[i] = p->axes[SPATIAL_AXES - p->spatial + i].before;
         a.pad_after.at[i] = p->axes[SPATIAL_AXES - p->spatial + i].after;
     }
-    /* Lowering has given the int8 op its activation already. */
-    fxq_node *last = n;
-    if (!is_int8(n)) {
-        a.min = -INFINITY;
-        a.max = INFINITY;
-        last = only_user(n) && absorb_bounds(&a, only_user(n)) ? only_user(n) : n;
-    }
     graph_insert_before(g, n);
     coded operands[] = {coded_arg(n, OPERAND_INPUT), coded_arg(n, OPERAND_WEIGHT), {bias_of(n)}};
     coded *weight = &operands[OPERAND_WEIGHT];
@@ -212,26 +190,24 @@ static void replace_layer(fxq_graph *g, fxq_node *n, const phases *p) {
                             &y.scale};
     for (size_t i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = phased_vector(*vectors[i], p);
-    fxq_node *phased = call_coded(g, is_int8(n) ? &op_qconv : &op_fused_conv, &a, operands, 3,
-                                  y.scale ? &y : NULL);
+    fxq_node *phased = call_coded(g, &op_qconv, &a, operands, 3, y.scale ? &y : NULL);
     if (phased)
-        node_replace(last, interleave(phased, p, n->results));
+        node_replace(n, interleave(phased, p, n->results));
 }
 
 static void split_transposed(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
-    if (!graph_may_call(g, &op_conv_transpose) && !graph_may_call(g, &op_qconv_transpose))
+    if (!graph_may_call(g, &op_qconv_transpose))
         return;
     EACH_NODE(n, g) {
         phases p;
-        if ((is_call(n, &op_conv_transpose) || is_int8(n)) && !pass_keeps(args, n->op) &&
-            split_into_phases(n, &p))
+        if (is_call(n, &op_qconv_transpose) && !pass_keeps(args, n->op) && split_into_phases(n, &p))
             replace_layer(g, n, &p);
     }
 }
 
 const pass pass_split_transposed = {
     "split-transposed",
-    "turn a transposed convolution with the channels last into a plain one and a transpose",
+    "turn an int8 transposed convolution with the channels last into a plain one and a transpose",
     .def = {.run = split_transposed, .options = "keep"},
 };
