@@ -18,7 +18,12 @@ fxq_dim fxq_dim_symbol(fxq_graph *graph, const char *name) {
 }
 
 fxq_dim fxq_dim_apply(fxq_graph *graph, fxq_dim_op op, fxq_dim a, fxq_dim b) {
-    return graph ? dim_apply_checked(&graph->dims, op, a, b) : 0;
+    if (!graph)
+        return 0;
+    dim_table *t = &graph->dims;
+    if (op != FXQ_DIM_MIN && op != FXQ_DIM_MAX)
+        return dim_apply_checked(t, op, a, b);
+    return !failed(graph->ctx) && dim_check(t, a) && dim_check(t, b) ? dim_clamp(t, op, a, b) : 0;
 }
 
 /* With `elements` the constant is left blank, and otherwise it is a copy. */

@@ -18,6 +18,7 @@ core_sources += files(
   'op/unregistered.c',
   'sizes/bind.c',
   'sizes/dim.c',
+  'sizes/dim_clamps.c',
   'sizes/dim_compare.c',
   'sizes/needs.c',
 )

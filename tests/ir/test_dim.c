@@ -38,6 +38,8 @@ typedef struct valued {
     int64_t value;
 } valued;
 
+static bool clamps_strongly;
+
 static valued random_expression(dim_table *t, const valued *symbols, int depth) {
     if (depth == 0) {
         int64_t number = random_int(-3, 9);
@@ -51,7 +53,8 @@ static valued random_expression(dim_table *t, const valued *symbols, int depth) 
     int64_t quotient = b.value ? (int64_t)floor((double)a.value / (double)b.value) : 0;
     int64_t results[] = {a.value + b.value, a.value - b.value,       a.value * b.value,
                          quotient,          min64(a.value, b.value), max64(a.value, b.value)};
-    return (valued){dim_apply(t, op, a.dim, b.dim), results[op]};
+    bool clamps = clamps_strongly && op >= FXQ_DIM_MIN;
+    return (valued){(clamps ? dim_clamp : dim_apply)(t, op, a.dim, b.dim), results[op]};
 }
 
 static void assert_holds(const dim_table *t, const valued *symbols, size_t count, valued e) {
@@ -80,6 +83,53 @@ START_TEST(simplifying_keeps_the_value_and_the_text_reads_back) {
         assert_holds(&t, symbols, 2, e);
         arena_free(&a);
     }
+}
+END_TEST
+
+START_TEST(stronger_clamps_keep_the_value_and_the_text_reads_back) {
+    arena a = {.ctx = ctx};
+    clamps_strongly = true;
+    for (int round = 0; round < 8000; round++) {
+        dim_table t = {&a};
+        valued symbols[2];
+        for (int i = 0; i < 2; i++)
+            symbols[i] = (valued){dim_symbol(&t, i ? "m" : "n"), random_int(0, round % 9)};
+        valued x = random_expression(&t, symbols, (int)random_int(1, 3));
+        valued y = random_expression(&t, symbols, (int)random_int(0, 3));
+        valued distance = {dim_clamp(&t, FXQ_DIM_MAX, dim_sub(&t, x.dim, y.dim), 0),
+                           max64(x.value - y.value, 0)};
+        assert_ok();
+        assert_holds(&t, symbols, 2, distance);
+        arena_free(&a);
+    }
+    clamps_strongly = false;
+}
+END_TEST
+
+START_TEST(the_clamps_of_slices_are_simplified) {
+    /* What is clamped at 0, and the result. */
+    static const char *const cases[][2] = {
+        {"n - max(n - 1, 0)", "min(n, 1)"},
+        {"n*min(n, 1) - n", "0"},
+        {"h*w*min(h*w + 2*n, 1) + 2*n*min(h*w + 2*n, 1) - h*w", "2*n"},
+        {"n - floordiv(n, 2)", "-floordiv(n, 2) + n"},
+        {"floordiv(n + 3, 4)*4 - n", "4*floordiv(n + 3, 4) - n"},
+        {"floordiv(n, 4)*4 - n", "0"},
+        {"min(n, 8) - min(n, 3)", "-min(n, 3) + min(n, 8)"},
+        {"n - 1", "max(n - 1, 0)"},
+        {"m*min(n, 1) - m + 1", "max(m*min(n, 1) - m + 1, 0)"},
+    };
+    fxq_graph *g = keep(fxq_graph_new(ctx));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        lexer given = {scratch, cases[i][0], cases[i][0]};
+        lexer wanted = {scratch, cases[i][1], cases[i][1]};
+        fxq_dim clamped = fxq_dim_apply(g, FXQ_DIM_MAX, lex_dim(&given, &g->dims), 0);
+        ck_assert_msg(clamped == lex_dim(&wanted, &g->dims), "%s", cases[i][0]);
+        assert_ok();
+    }
+    /* Stored graphs declare types in the plain form. */
+    ck_assert_str_eq(simplified(&g->dims, "max(n - max(n - 1, 0), 0)"),
+                     "max(-max(n - 1, 0) + n, 0)");
 }
 END_TEST
 
@@ -244,6 +294,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, no_proof_contradicts_the_numbers);
     tcase_add_test(tests, expressions_have_one_form);
     tcase_add_test(tests, simplifying_keeps_the_value_and_the_text_reads_back);
+    tcase_add_test(tests, stronger_clamps_keep_the_value_and_the_text_reads_back);
+    tcase_add_test(tests, the_clamps_of_slices_are_simplified);
     tcase_add_test(tests, long_sums_and_products_keep_their_value_and_read_back);
     tcase_add_test(tests, overflow_is_an_error);
 }

@@ -56,6 +56,12 @@ static const dim_expression *as_function(const dim_table *t, fxq_dim d, fxq_dim_
     return e && e->kind == FUNCTION && e->op == op ? e : NULL;
 }
 
+dim_function dim_function_of(const dim_table *t, fxq_dim atom) {
+    const dim_expression *e = expression(t, atom);
+    return e->kind == FUNCTION ? (dim_function){e->op, e->a, e->b}
+                               : (dim_function){FXQ_DIM_ADD, atom, 0};
+}
+
 #define USE_DIM_APPLY "a symbolic size is a handle, not a number, so compute with fxq_dim_apply()"
 
 bool dim_check(const dim_table *t, fxq_dim d) {
@@ -228,7 +234,7 @@ void polynomial_add(const dim_table *t, polynomial *p, term added) {
     *slot = added;
 }
 
-static term multiply_terms(const dim_table *t, const term *a, const term *b) {
+term multiply_terms(const dim_table *t, const term *a, const term *b) {
     term product = {0};
     if (a->degree + b->degree > MAX_FACTORS)
         return (term){1, MAX_FACTORS + 1};
@@ -261,7 +267,7 @@ static void print_term(text *out, const dim_table *t, const term *x, bool first)
     }
 }
 
-static fxq_dim from_polynomial(dim_table *t, polynomial *p) {
+fxq_dim polynomial_dim(dim_table *t, polynomial *p) {
     const term *first = &p->terms[0];
     if (p->count == 0 || first->degree == 0)
         return p->count ? first->coefficient : 0;
@@ -303,7 +309,7 @@ static fxq_dim multiply_add(dim_table *t, fxq_dim a, fxq_dim b, fxq_dim c) {
         for (int j = 0; j < right.count; j++)
             polynomial_add(t, &sum, multiply_terms(t, &left.terms[i], &right.terms[j]));
     if (!sum.overflowed)
-        return from_polynomial(t, &sum);
+        return polynomial_dim(t, &sum);
     if (c == 1)
         return function(t, FXQ_DIM_ADD, a, b);
     return a ? multiply_add(t, a, multiply_add(t, 0, b, c), 1) : function(t, FXQ_DIM_MUL, b, c);
@@ -353,7 +359,7 @@ static fxq_dim divide(dim_table *t, fxq_dim a, fxq_dim b) {
         if (divide_term(&dividend.terms[i], &divisor.terms[0], &quotient))
             polynomial_add(t, &whole, quotient);
     }
-    fxq_dim quotient = from_polynomial(t, &whole);
+    fxq_dim quotient = polynomial_dim(t, &whole);
     fxq_dim remainder = multiply_add(t, a, multiply_add(t, 0, quotient, -1), b);
     if (divisor.count > 1 && remainder != 0)
         return function(t, FXQ_DIM_FLOOR_DIV, a, b);

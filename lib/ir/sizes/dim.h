@@ -85,6 +85,9 @@ fxq_dim dim_apply(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
 /* The same for operands that come from a caller, which are checked first. */
 fxq_dim dim_apply_checked(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
 
+/* dim_apply() for FXQ_DIM_MIN and FXQ_DIM_MAX, with stronger rules. Inference must not use it. */
+fxq_dim dim_clamp(dim_table *t, fxq_dim_op op, fxq_dim a, fxq_dim b);
+
 static inline fxq_dim dim_add(dim_table *t, fxq_dim a, fxq_dim b) {
     return dim_apply(t, FXQ_DIM_ADD, a, b);
 }

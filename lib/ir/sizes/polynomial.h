@@ -21,5 +21,16 @@ typedef struct polynomial {
 polynomial polynomial_of(const dim_table *t, fxq_dim d);
 /* Merges the term with a like one, if there is any. */
 void polynomial_add(const dim_table *t, polynomial *p, term added);
+term multiply_terms(const dim_table *t, const term *a, const term *b);
+/* The inverse of polynomial_of(). */
+fxq_dim polynomial_dim(dim_table *t, polynomial *p);
+
+typedef struct dim_function {
+    fxq_dim_op op;
+    fxq_dim a, b;
+} dim_function;
+
+/* What an atom computes. A symbol is given as its sum with 0. */
+dim_function dim_function_of(const dim_table *t, fxq_dim atom);
 
 #endif
