@@ -4,4 +4,5 @@ core_sources += files(
   'program.c',
   'schedule.c',
   'session.c',
+  'shortcuts.c',
 )

@@ -110,6 +110,13 @@ static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
     return arg(s->node, index) ? p->buffer_of[arg(s->node, index)->id] : NO_BUFFER;
 }
 
+/* The block of an argument. NULL if it has none in this stage. */
+static block *argument_block(const memory_plan *plan, const fxq_program *p, const step *s,
+                             int index) {
+    int64_t buffer = argument_buffer(p, s, index);
+    return buffer >= plan->first_buffer ? &plan->blocks[plan->buffer_offsets[buffer]] : NULL;
+}
+
 /* A buffer that dies in this step and that the result may be written over. */
 static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, size_t index,
                                const bound_step *k) {
@@ -120,14 +127,14 @@ static int64_t reusable_buffer(const memory_plan *plan, const fxq_program *p, si
                        : k->kernel                          ? s->overwrites
                                                             : 0;
     for (int i = 0; allowed && i < c->count; i++) {
-        int64_t buffer = argument_buffer(p, s, i);
-        bool safe = buffer >= plan->first_buffer && p->last_step.at[buffer] == index &&
+        const block *old = argument_block(plan, p, s, i);
+        bool safe = old && old->last_step == index &&
                     tensor_count(c->in[i]) == tensor_count(c->out) &&
                     tensor_bytes(c->in[i]) == tensor_bytes(c->out);
         for (int j = 0; safe && j < c->count; j++)
-            safe = argument_buffer(p, s, j) != buffer || allowed & 1U << j;
+            safe = argument_block(plan, p, s, j) != old || allowed & 1U << j;
         if (safe)
-            return buffer;
+            return argument_buffer(p, s, i);
     }
     return NO_BUFFER;
 }
@@ -137,15 +144,29 @@ static void add_results(memory_plan *plan, const fxq_program *p, size_t index,
     const op_call *c = k->op;
     int64_t own = p->buffer_of[p->steps.at[index].node->id];
     plan->first_buffer = min64(plan->first_buffer, own);
-    int64_t reused = reusable_buffer(plan, p, index, k);
+    if (k->is_kept)
+        return;
+    const step *s = &p->steps.at[index];
+    bool shares = k->is_idle && p->last_step.at[own] != SIZE_MAX && argument_block(plan, p, s, 0);
+    int64_t reused = shares ? argument_buffer(p, s, 0) : reusable_buffer(plan, p, index, k);
     if (reused != NO_BUFFER) {
         plan->buffer_offsets[own] = plan->buffer_offsets[reused];
-        plan->blocks[plan->buffer_offsets[own]].last_step = p->last_step.at[own];
+        block *b = &plan->blocks[plan->buffer_offsets[own]];
+        b->last_step = b->last_step > p->last_step.at[own] ? b->last_step : p->last_step.at[own];
         return;
     }
     for (int i = 0; i < op_result_count(c->op); i++)
         plan->buffer_offsets[own + i] =
             add_block(plan, (int64_t)tensor_bytes(&c->out[i]), index, p->last_step.at[own + i]);
+}
+
+/* Results that last from run to run are live at every step. */
+static void add_kept_results(memory_plan *plan, const fxq_program *p, const bound_step *calls,
+                             size_t first, size_t end) {
+    for (size_t i = first; i < end; i++)
+        for (int k = 0; calls[i].is_kept && k < op_result_count(calls[i].op->op); k++)
+            plan->buffer_offsets[p->buffer_of[p->steps.at[i].node->id] + k] =
+                add_block(plan, (int64_t)tensor_bytes(&calls[i].op->out[k]), first, SIZE_MAX);
 }
 
 static bool has_results(const step *s, const bound_step *k) {
@@ -156,6 +177,7 @@ void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *call
                  size_t end) {
     plan->block_count = 0;
     plan->first_buffer = INT64_MAX;
+    add_kept_results(plan, p, calls, first, end);
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         if (has_results(s, &calls[i]))

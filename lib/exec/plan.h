@@ -12,6 +12,9 @@ typedef struct bound_step {
     void *bound;          /* what the kernel's bind wrote */
     int64_t scratch_bytes;
     void *scratch;
+    bool runs_once; /* after each binding, since it depends on no input's values */
+    bool is_kept;   /* it runs once, and its results must last from run to run */
+    bool is_idle;   /* its result has its first argument's bytes, and may share their memory */
 } bound_step;
 
 /* Memory for one scratch space, or for buffers that take each other's place. */

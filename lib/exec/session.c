@@ -36,7 +36,7 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
     s->inputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->inputs.count);
     s->outputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->output->arg_count);
     if (failed(s->ctx) || !binding_init(&s->binding, &s->arena, p->graph) ||
-        !plan_init(&s->plan, &s->arena, p))
+        !plan_init(&s->plan, &s->arena, p) || !steady_init(&s->steady, &s->arena, p))
         return false;
     s->binding.allows_nan = s->options.flags & FXQ_RUN_ALLOW_NAN;
     s->stages = ARENA_NEW(&s->arena, run_stage, s->binding.readers.count + 1);
@@ -152,6 +152,8 @@ static bool bind_next_stage(fxq_session *s) {
         bind_step(s, &p->steps.at[i], &s->calls[i]);
     if (failed(s->ctx))
         return false;
+    stage->has_run = false;
+    find_shortcuts(&s->steady, p, s->calls, stage->first, stage->end);
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
     stage->bytes = (size_t)s->plan.bytes;
     if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
@@ -186,7 +188,7 @@ static bool run_kernel(const fxq_session *s, const step *compiled, const bound_s
 /* Returns the name of what ran. */
 static const char *run_step(const fxq_session *s, const step *compiled, const bound_step *b) {
     const op_call *c = b->op;
-    if (c->op->traits & OP_VIEW) {
+    if (c->op->traits & OP_VIEW || (b->is_idle && c->out->data == c->in[0]->data)) {
         c->out->data = c->in[0]->data;
         return "view";
     }
@@ -216,7 +218,8 @@ static bool run_steps(fxq_session *s, size_t stage) {
         if ((s->ctx->options.progress && !progress_reach(s->ctx, (int64_t)i)) ||
             (p->steps.at[i].ends_region && !run_region(s, i)))
             return false;
-        if (!c || p->steps.at[i].region != NO_REGION)
+        if (!c || p->steps.at[i].region != NO_REGION ||
+            (s->calls[i].runs_once && s->stages[stage].has_run))
             continue;
         const char *kernel_name = run_step(s, &p->steps.at[i], &s->calls[i]);
         binding_check_nan(&s->binding);
@@ -230,6 +233,7 @@ static bool run_steps(fxq_session *s, size_t stage) {
             return false;
         }
     }
+    s->stages[stage].has_run = true;
     return true;
 }
 

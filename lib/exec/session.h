@@ -1,7 +1,7 @@
 #ifndef FXQ_EXEC_SESSION_H
 #define FXQ_EXEC_SESSION_H
 
-#include "exec/plan.h"
+#include "exec/shortcuts.h"
 
 /* The steps up to one that defines sizes. They are bound when the run reaches them, and stay bound
  * while the sizes that come before them stay the same. */
@@ -9,6 +9,7 @@ typedef struct run_stage {
     size_t first, end;
     growing_buffer activations;
     size_t bytes;
+    bool has_run; /* to its end, since it was bound */
 } run_stage;
 
 struct fxq_session {
@@ -22,6 +23,7 @@ struct fxq_session {
     run_stage *stages;
     size_t stage_count, bound_stages;
     memory_plan plan;
+    steady_values steady;
     bound_step *calls;      /* by step */
     const void **arguments; /* the memory of the running kernel's */
     growing_buffer carried; /* inputs that were results of the last run */

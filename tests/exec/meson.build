@@ -2,5 +2,6 @@ suites += {
   'host': files('test_host.c'),
   'plain-data': files('test_plain_data.c'),
   'session': files('test_session.c'),
+  'shortcuts': files('test_shortcuts.c'),
   'stages': files('test_stages.c'),
 }

@@ -77,7 +77,7 @@ static bool never_negative(const dim_table *t, polynomial p, int *cases) {
         evident = evident && x->coefficient > 0 && has_nonnegative_atoms(t, x);
     for (int i = 0; !evident && i < p.count; i++) {
         polynomial rest = without_term(p, i);
-        for (int k = 0; k < p.terms[i].degree && *cases > 0; k++) {
+        for (int k = 0; k<p.terms[i].degree && * cases> 0; k++) {
             term factor = without_atom(p.terms[i], k);
             if (has_nonnegative_atoms(t, &factor) &&
                 holds_at_bounds(t, &rest, factor, p.terms[i].atoms[k], cases))
