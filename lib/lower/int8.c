@@ -28,15 +28,9 @@
 #include "lower/qdq.h"
 #include "ops/layer.h"
 
-/* Whether one quantize_dynamic gives both the codes and the zero point, which is then in range. */
-static bool is_chosen_with_codes(coded x) {
-    return is_call(x.zero_point, &op_getitem) && is_call(x.codes, &op_getitem) &&
-           arg(x.zero_point, 0) == arg(x.codes, 0);
-}
-
 bool is_sound_layer(const fxq_node *n, const op_call *c) {
     lowered_layer l = lowered_layer_of(c);
-    bool dynamic = !l.y.scale && is_chosen_with_codes(coded_arg(n, OPERAND_INPUT));
+    bool dynamic = !l.y.scale && has_chosen_zero_point(coded_arg(n, OPERAND_INPUT));
     return l.weight.codes->data && tensor_count(l.weight.codes) > 0 &&
            is_absent_or_constant(coded_arg(n, OPERAND_BIAS).codes) && has_sound_qparams(l.weight) &&
            (dynamic || has_sound_qparams(l.x)) &&
@@ -49,6 +43,15 @@ static bool is_item(const fxq_node *n, const fxq_node *tuple, int index) {
            ((const getitem_attrs *)n->attrs)->index == index;
 }
 
+/* A symmetric choice maps the largest magnitude to qmax. If qmin is its opposite, no code can fall
+ * outside, so the quantize may as well allow more, as PyTorch's does for each token. */
+static bool gives_same_codes(const quantize_attrs *chosen, encoding e) {
+    bool never_clamps = chosen->method == METHOD_SYMMETRIC && chosen->qmin == -chosen->qmax;
+    return same_codes(e, chosen_encoding(chosen)) ||
+           (never_clamps && has_byte_codes(e) && (int)e.dtype == chosen->dtype &&
+            e.qmin <= chosen->qmin && e.qmax >= chosen->qmax);
+}
+
 /* The choose_qparams that gives the quantize `n` its parameters, if it looks at the same value and
  * agrees on the codes and the rounding. Otherwise NULL. */
 static fxq_node *own_choice(const fxq_node *n) {
@@ -59,8 +62,8 @@ static fxq_node *own_choice(const fxq_node *n) {
     const quantize_attrs *chosen = choice->attrs;
     bool divides = ((const quantize_attrs *)n->attrs)->divide;
     return arg(choice, 0) == arg(n, 0) && is_item(y.zero_point, choice, 1) &&
-                   same_codes(y.encoding, chosen_encoding(chosen)) &&
-                   chosen->method != METHOD_ATEN && divides == (chosen->method == METHOD_ONNX)
+                   gives_same_codes(chosen, y.encoding) && chosen->method != METHOD_ATEN &&
+                   divides == (chosen->method == METHOD_ONNX)
                ? choice
                : NULL;
 }

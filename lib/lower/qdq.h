@@ -22,6 +22,15 @@ static inline fxq_node *convert_like(const fxq_node *model, fxq_node *x) {
     return CALL(model->graph, model->op, model->attrs, x, q.scale, q.zero_point);
 }
 
+/* Whether an op chose the zero point at run time, for codes of this type. It is then in range. */
+static inline bool has_chosen_zero_point(coded x) {
+    const fxq_node *item = is_call(x.zero_point, &op_reshape) ? arg(x.zero_point, 0) : x.zero_point;
+    const fxq_node *choice = is_call(item, &op_getitem) ? arg(item, 0) : NULL;
+    return (is_call(choice, &op_quantize_dynamic) || is_call(choice, &op_choose_qparams)) &&
+           chosen_encoding(choice->attrs).dtype == x.encoding.dtype &&
+           ((const getitem_attrs *)item->attrs)->index == choice->op->tuple_size - 1;
+}
+
 /* layers.c */
 
 /* Replaces each layer of dequantized codes by its int8 op, if it has one and the codes suit it. */

@@ -6,6 +6,7 @@
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 #include "ops/layer.h"
+#include "pass/reshape.h"
 
 /* How many ops may lie between a conversion and the op that absorbs it. */
 enum { FARTHEST = 6 };
@@ -127,12 +128,31 @@ static fxq_node *quantize_earlier(fxq_graph *g, const fxq_match *m) {
                : NULL;
 }
 
-/* The dequantize that `n` comes from through a short chain of selecting ops, or NULL. */
+static fxq_tensor one_for_each_row(const fxq_tensor *x) {
+    fxq_tensor rows = *x;
+    rows.shape[x->rank ? x->rank - 1 : 0] = 1;
+    return rows;
+}
+
+/* The dequantize that `n` comes from through a short chain of selecting ops, or NULL. With a scale
+ * for each row, they must be reshapes that keep the rows. */
 static const fxq_node *source_of(const fxq_node *n) {
+    bool keeps_rows = true;
     for (int distance = 0; distance < FARTHEST && can_be_crossed(n) && n->arg_count == 1;
-         distance++)
-        n = arg(n, 0);
-    return is_call(n, &op_dequantize) && survives_round_trip(conversion_of(n)) ? n : NULL;
+         distance++, n = arg(n, 0)) {
+        const fxq_tensor *from = arg(n, 0)->results;
+        keeps_rows = keeps_rows && n->op == &op_reshape && from->rank && n->results->rank > 1 &&
+                     last_dim(from) == last_dim(n->results);
+    }
+    if (!is_call(n, &op_dequantize))
+        return NULL;
+    coded x = conversion_of(n);
+    fxq_tensor rows = one_for_each_row(n->results);
+    bool by_row = x.encoding.per == FXQ_PER_ROW && same_shape(x.scale->results, &rows);
+    return survives_round_trip(x) || (has_chosen_zero_point(x) && is_call(x.scale, &op_getitem) &&
+                                      (x.encoding.per == FXQ_PER_TENSOR || (by_row && keeps_rows)))
+               ? n
+               : NULL;
 }
 
 /* Repeats the chain from the dequantize `source` to `x` on the codes. */
@@ -146,7 +166,14 @@ static fxq_node *dequantize_later(fxq_graph *g, const fxq_match *m) {
     const fxq_node *source = source_of(input_of(layer));
     if (!source || source == input_of(layer))
         return NULL;
-    fxq_node *x = convert_like(source, codes_of_value(source, input_of(layer)));
+    coded q = conversion_of(source);
+    if (q.encoding.per == FXQ_PER_ROW) {
+        fxq_tensor rows = one_for_each_row(input_of(layer)->results);
+        q.scale = reshape_to(g, q.scale, &rows);
+        q.zero_point = reshape_to(g, q.zero_point, &rows);
+    }
+    q.codes = codes_of_value(source, input_of(layer));
+    fxq_node *x = dequantize_coded(g, q);
     graph_inherit_origin(g, layer);
     return CALL(g, layer->op, layer->attrs, x, weight_of(layer), bias_of(layer));
 }

@@ -85,7 +85,8 @@ static bool chooses_alike_unsigned(const quantize_attrs *a) {
     return a->qmin < 0 && a->qmax >= 0 && a->method != METHOD_ATEN;
 }
 
-/* An item of an s8 quantize_dynamic's tuple (codes, scale, zero point), from a u8 one. */
+/* The codes, scale or zero point that an s8 quantize_dynamic or choose_qparams gives, from a u8
+ * one. */
 static fxq_node *unsigned_item(fxq_graph *g, const fxq_node *item) {
     const fxq_node *choice = arg(item, 0);
     quantize_attrs a = other_sign(choice);
@@ -113,7 +114,9 @@ static fxq_node *unsigned_form(fxq_graph *g, const fxq_node *n) {
         fxq_node *zero = plus(g, x.zero_point, SIGN_BIT);
         return CALL(g, n->op, &a, codes, x.scale, zero);
     }
-    if (is_call(n, &op_getitem) && has_signed_codes(arg(n, 0), &op_quantize_dynamic) &&
+    if (is_call(n, &op_getitem) &&
+        (has_signed_codes(arg(n, 0), &op_quantize_dynamic) ||
+         has_signed_codes(arg(n, 0), &op_choose_qparams)) &&
         chooses_alike_unsigned(arg(n, 0)->attrs))
         return unsigned_item(g, n);
     return selects_former_unsigned(n) ? as_signed(g, select_from(n, as_unsigned, n)) : NULL;
