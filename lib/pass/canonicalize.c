@@ -1,6 +1,7 @@
 /* One spelling for each thing, so that later passes need look for only one. */
 #include "ops/ops.h"
 #include "ops/quantize.h"
+#include "pass/moves.h"
 #include "pass/pass.h"
 #include "pass/reshape.h"
 #include "pass/rewrite.h"
@@ -51,7 +52,7 @@ static fxq_node *as_matrix(fxq_graph *g, fxq_node *weight) {
     return shape_product(type, 0, type->rank - 2) == 1 ? reshape_to(g, weight, &matrix) : NULL;
 }
 
-static fxq_node *swap_last_axes(fxq_graph *g, fxq_node *x) {
+fxq_node *swap_last_axes(fxq_graph *g, fxq_node *x) {
     transpose_attrs swap = {{x ? x->results->rank : 0}};
     for (int axis = 0, rank = swap.perm.count; axis < rank; axis++)
         swap.perm.at[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
@@ -168,9 +169,6 @@ static const rule rules[] = {
     {"hardswish", "div(mul(x, " RELU6_OF_X_PLUS_3 "), 6)", "hardswish(x)"},
     {"expanded-left", "matmul(expand(x:const), y)", "matmul(x, y)", .when = expands_only_batches},
     {"expanded-right", "matmul(x, expand(y:const))", "matmul(x, y)", .when = expands_only_batches},
-    {"expanded-term", "add(x, expand(y))", "add(x, y)"},
-    {"expanded-factor", "mul(x, expand(y))", "mul(x, y)"},
-    {"expanded-divisor", "div(x, expand(y))", "div(x, y)"},
     {"linear", "matmul(x, w:const)", .build = weight_on_the_right},
     {"linear-left", "matmul(w:const, x)", .build = weight_on_the_left},
     {"flat-linear", "reshape(linear(reshape(x), w, b?))", .build = unflatten_linear},
@@ -196,10 +194,46 @@ static void decompose_native(fxq_graph *g) {
     }
 }
 
+/* Whether the dtype holds every value of a chosen scale, or of a zero point for byte codes. */
+static bool holds_parameter(fxq_dtype dtype, const fxq_node *item) {
+    bool is_zero_point = item->results->dtype == FXQ_S32;
+    return dtype == FXQ_F64 || dtype == item->results->dtype ||
+           (is_zero_point && dtype == FXQ_S64) ||
+           (is_zero_point && dtype == FXQ_F32 &&
+            has_byte_codes(chosen_encoding(arg(item, 0)->attrs)));
+}
+
+/* The item of a choose_qparams that `n` equals, if reshapes and casts have brought it back to its
+ * type, as they do between PyTorch's operators. Otherwise NULL. */
+static fxq_node *chosen_parameter(fxq_node *n) {
+    enum { LONGEST_DETOUR = 6 };
+    fxq_node *item = n;
+    for (int i = 0; i < LONGEST_DETOUR && (item->op == &op_reshape || item->op == &op_cast); i++)
+        item = arg(item, 0);
+    if (item == n || !is_call(item, &op_getitem) || !is_call(arg(item, 0), &op_choose_qparams) ||
+        !same_type(item->results, n->results))
+        return NULL;
+    for (; n != item; n = arg(n, 0))
+        if (!holds_parameter(n->results->dtype, item))
+            return NULL;
+    return item;
+}
+
 static void canonicalize_graph(fxq_graph *g) {
     if (graph_may_call(g, &op_quantize_native))
         decompose_native(g);
+    if (graph_may_call(g, &op_choose_qparams)) {
+        EACH_NODE(n, g) {
+            node_replace(n, chosen_parameter(n));
+        }
+    }
+    delay_expands(g);
     rewrite(g, rules);
+    /* Transposes that cancel have gone first, or joining could hide that they do. */
+    uint64_t edits = g->edits;
+    join_transposes(g);
+    if (g->edits != edits)
+        rewrite(g, rules);
 }
 
 const pass pass_canonicalize = {
