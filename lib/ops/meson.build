@@ -6,6 +6,7 @@ core_sources += files(
   'conv_floats.c',
   'elementwise.c',
   'encoding.c',
+  'fft.c',
   'fourier.c',
   'index.c',
   'infer.c',

@@ -1,5 +1,6 @@
 suites += {
   'exact': files('test_exact.c'),
+  'fourier': files('test_fourier.c'),
   'onnx-nodes': files('test_onnx_nodes.c'),
   'onnx-operators': files('test_onnx_operators.c'),
   'operands': files('test_operands.c'),
