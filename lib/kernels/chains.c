@@ -33,24 +33,33 @@ INLINE void multiply_tile(const plain_product *p, int64_t row, int64_t column, i
     }
 }
 
-INLINE void multiply_rows(const plain_product *p, int64_t row, int rows) {
-    const int widest = rows == MOST_ROWS ? TILE_VECTORS : MOST_VECTORS / rows;
-    int64_t column = 0;
-    UNROLLED
-    for (int vectors = widest; vectors > 1; vectors /= 2)
-        for (; column + (int64_t)vectors * LANES <= p->columns; column += (int64_t)vectors * LANES)
-            multiply_tile(p, row, column, rows, vectors, LANES);
-    for (; column < p->columns; column += LANES)
-        multiply_tile(p, row, column, rows, 1, (int)min64(LANES, p->columns - column));
+/* Does as many whole tiles as fit from `column` on, and returns the column after them. */
+INLINE int64_t multiply_tiles(const plain_product *p, int64_t row, int64_t column, int rows,
+                              int vectors) {
+    if (vectors > (rows == MOST_ROWS ? TILE_VECTORS : MOST_VECTORS / rows))
+        return column;
+    for (; column + (int64_t)vectors * LANES <= p->columns; column += (int64_t)vectors * LANES)
+        multiply_tile(p, row, column, rows, vectors, LANES);
+    return column;
+}
+
+/* The same for bands of that many rows. */
+INLINE int64_t multiply_rows(const plain_product *p, int64_t row, int rows) {
+    for (; row + rows <= p->rows; row += rows) {
+        int64_t column = multiply_tiles(p, row, 0, rows, MOST_VECTORS);
+        column = multiply_tiles(p, row, column, rows, 4);
+        column = multiply_tiles(p, row, column, rows, 2);
+        for (; column < p->columns; column += LANES)
+            multiply_tile(p, row, column, rows, 1, (int)min64(LANES, p->columns - column));
+    }
+    return row;
 }
 
 static void multiply(const plain_product *product) {
     const plain_product p = *product; /* a copy, since vector stores could change anything */
-    int64_t row = 0;
-    UNROLLED
-    for (int rows = MOST_ROWS; rows > 0; rows /= 2)
-        for (; row + rows <= p.rows; row += rows)
-            multiply_rows(&p, row, rows);
+    int64_t row = multiply_rows(&p, 0, MOST_ROWS);
+    row = multiply_rows(&p, row, 2);
+    multiply_rows(&p, row, 1);
 }
 
 enum { DOT_VECTORS = DOT_CHAINS / LANES };

@@ -15,8 +15,8 @@ typedef struct plain_product {
     bool continues; /* the chains start from what `out` holds, and not from zero */
 } plain_product;
 
-/* The most columns that `multiply` takes in one pass down the right side. */
-enum { WIDEST_STRIP = 128 };
+/* `multiply` is fastest on a right side whose rows are this long, and follow one another. */
+enum { STRIP_COLUMNS = 64 };
 
 /* Adds the windows of some neighbouring input pixels, in turn, to one line of a transposed
  * convolution's result. */

@@ -78,7 +78,7 @@ static void multiply_packed(const kernel_set *isa, const plain_product *p, float
 }
 
 static void multiply_unpacked(const kernel_set *isa, const plain_product *p) {
-    int64_t stretch = p->right_step > WIDEST_STRIP ? STREAMED_DEPTH : p->depth;
+    int64_t stretch = p->right_step > 2 * (int64_t)STRIP_COLUMNS ? STREAMED_DEPTH : p->depth;
     plain_product some = *p;
     for (int64_t k = 0; k < p->depth; k += stretch) {
         some.left = p->left + k;

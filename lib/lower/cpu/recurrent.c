@@ -1,7 +1,7 @@
 /* Recurrent layers: the ops' own steps, with vectors for the products and the gates.
  *
- * The recurrence is transposed into *strips* of WIDEST_STRIP columns, each of which a product reads
- * from front to back. Threads share the batch, or else the strips of each step. */
+ * The recurrence is transposed into *strips* of STRIP_COLUMNS columns, each of which a product
+ * reads from front to back. Threads share the batch, or else the strips of each step. */
 #include "ops/recurrent.h"
 #include "kernels/chains.h"
 #include "lower/cpu/cpu.h"
@@ -13,14 +13,14 @@ enum {
 };
 
 static int64_t strip_floats(const recurrent_layer *l) {
-    return l->size * min64(WIDEST_STRIP, round_up(l->gates * l->size, 16));
+    return l->size * min64(STRIP_COLUMNS, round_up(l->gates * l->size, 16));
 }
 
 /* The strips of the gates before `gate`, which starts a product or is the end of them. */
 static int64_t strips_before(const recurrent_layer *l, int gate) {
     int together = (int)min64(gate, first_product_gates(l));
-    return ceil_div(together * l->size, WIDEST_STRIP) +
-           ceil_div((gate - together) * l->size, WIDEST_STRIP);
+    return ceil_div(together * l->size, STRIP_COLUMNS) +
+           ceil_div((gate - together) * l->size, STRIP_COLUMNS);
 }
 
 static int64_t all_strip_bytes(const recurrent_layer *l) {
@@ -31,8 +31,8 @@ static void make_strips(const recurrent_layer *l, const float *recurrence, float
     int64_t width = strip_floats(l) / l->size;
     int64_t apart = first_product_gates(l) * l->size;
     for (int64_t row = 0; row < l->gates * l->size; row++) {
-        int64_t column = row < apart ? row : round_up(apart, WIDEST_STRIP) + row - apart;
-        float *to = strips + column / WIDEST_STRIP * strip_floats(l) + column % WIDEST_STRIP;
+        int64_t column = row < apart ? row : round_up(apart, STRIP_COLUMNS) + row - apart;
+        float *to = strips + column / STRIP_COLUMNS * strip_floats(l) + column % STRIP_COLUMNS;
         for (int64_t k = 0; k < l->size; k++)
             to[k * width] = recurrence[row * l->size + k];
     }
@@ -91,8 +91,8 @@ static void step_task(const void *job, int64_t task, int thread) {
         int64_t strip = j->backwards ? first + end - 1 - i : i;
         plain_product p = j->whole;
         p.right += strip * p.depth * p.right_step;
-        p.out += strip * WIDEST_STRIP;
-        p.columns = min64(WIDEST_STRIP, p.columns - strip * WIDEST_STRIP);
+        p.out += strip * STRIP_COLUMNS;
+        p.columns = min64(STRIP_COLUMNS, p.columns - strip * STRIP_COLUMNS);
         j->kernels->multiply(&p);
     }
 }
@@ -108,7 +108,7 @@ static void multiply(const void *detail, const recurrent_product *r) {
         {r->states, job->strips + strips_before(l, r->first_gate) * strip_floats(l), r->sums,
          r->members, l->size, r->gates * l->size, r->state_step, strip_floats(l) / l->size,
          recurrent_work_bytes(l) / (int64_t)sizeof(float), .continues = true},
-        ceil_div(r->gates * l->size, WIDEST_STRIP),
+        ceil_div(r->gates * l->size, STRIP_COLUMNS),
         .tasks = 1,
         .backwards = r->step % 2,
     };
