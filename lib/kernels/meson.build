@@ -1,5 +1,6 @@
 core_sources += files(
   'products/choose.c',
+  'products/computed.c',
   'products/direct.c',
   'products/matrices.c',
   'products/panels.c',

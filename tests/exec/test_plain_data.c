@@ -38,6 +38,11 @@ static const struct {
      "range(-1, 1)\n%a = conv(%x, %w, " PADDED ")\n%b = conv(%a, %v, groups=32)\n"
      "%c = conv(%b, %u)\n%d = tanh(%c)\noutput(%d)",
      "gemm-float"},
+    {"%x = placeholder : f32[1, 32, 14, 14]\n%w = placeholder : f32[32, 32, 3, 3]\n"
+     "%v = placeholder : f32[32, 1, 3, 3]\n%u = placeholder : f32[70, 12]\n"
+     "%b = placeholder : f32[32]\n%a = conv(%x, %w, %b, " PADDED ")\n%r = add(%a, %x)\n"
+     "%c = conv(%r, %v, %b, groups=32)\n%y = linear(%c, %u)\noutput(%y)",
+     "gemm-computed"},
     {"%x = placeholder : f32[2, 6, 5, 4]\n%w = get_attr : f32[6, 70, 3, 2] = range(-1, 1)\n"
      "%y = conv_transpose(%x, %w, stride=[2, 2])\noutput(%y)",
      "transposed-float"},

@@ -82,6 +82,15 @@ START_TEST(convolutions_give_the_same_bits) {
 }
 END_TEST
 
+/* The weights are many enough for the threads to share their packing. */
+START_TEST(a_computed_bias_and_a_residual_give_the_same_bits) {
+    compare(TEXT("%%x = placeholder : f32[n, 200]\n%s%%b = placeholder : f32[200]\n"
+                 "%%l = linear(%%x, %%w, %%b)\n%%early = neg(%%x)\n%%sum = add(%%l, %%early)\n"
+                 "%%y = relu(%%sum)\noutput(%%y)",
+                 weight(_i, "200, 200")));
+}
+END_TEST
+
 START_TEST(an_infinity_changes_no_other_image) {
     fxq_graph *g = convolution(0, true);
     const fxq_tensor *x = random_inputs(g);
@@ -242,6 +251,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, convolutions_give_the_same_bits, 0, 2 * COUNT_OF(convolutions));
+    tcase_add_loop_test(tests, a_computed_bias_and_a_residual_give_the_same_bits, 0, 2);
     tcase_add_test(tests, an_infinity_changes_no_other_image);
     tcase_add_loop_test(tests, zeros_have_the_same_sign, 0, 3);
     tcase_add_loop_test(tests, transposed_convolutions_give_the_same_bits, 0, 60);

@@ -3,15 +3,14 @@
 
 #include <assert.h>
 
-/* NULL past the end of the list. */
-static const product *product_at(const kernel_set *isa, int64_t index) {
+const product *product_at(const kernel_set *isa, int64_t index) {
     const product_list *list = isa->products;
     for (; list && index >= list->count; list = list->rest)
         index -= list->count;
     return list ? &list->rows[index] : NULL;
 }
 
-static bool accepts(const product *p, const product_weights *w) {
+bool product_accepts(const product *p, const product_weights *w) {
     return p->weight_type == (w->epilogue.kind == PRODUCT_FLOAT ? FXQ_F32 : FXQ_S8) &&
            p->method->accepts(p, w);
 }
@@ -24,7 +23,7 @@ const void *product_pack(arena *a, const kernel_set *isa, const product_weights 
     for (int64_t i = 0; !failed(a->ctx); i++) {
         const product *p = product_at(isa, i);
         assert(p); /* each list ends with products that take any layer */
-        if (!accepts(p, w))
+        if (!product_accepts(p, w))
             continue;
         *bytes = (size_t)p->packer->bytes(p, w);
         if (*bytes > capacity) {

@@ -270,3 +270,28 @@ static int64_t packed_bytes(const product *self, const product_weights *w) {
 }
 
 const product_packer panel_packer = {packed_bytes, pack};
+
+packed_panels panels_layout(const product *self, const product_weights *w, int64_t *line_room) {
+    packer p = lay_out(self, w);
+    *line_room = round_up(min64(p.filters, p.tile.columns) * line_bytes(&p), MEMORY_ALIGNMENT);
+    return p.layout;
+}
+
+void panels_place(const product *self, const product_weights *w, packed_panels *packed) {
+    packer p = lay_out(self, w);
+    *packed = p.layout;
+    packed_panel *panels = (packed_panel *)((char *)packed + packed->panels);
+    for (int64_t i = 0, columns = 0; i < packed->panel_count; columns += panels[i++].width)
+        panels[i] = place_panel(&p, i, columns);
+}
+
+void panels_fill(const product *self, const kernel_set *isa, const product_weights *w,
+                 packed_panels *packed, int64_t first, int64_t end, void *lines) {
+    packer p = lay_out(self, w);
+    assert(!has_codes(&p));
+    p.windows = isa->windows;
+    p.memory = (char *)packed;
+    p.lines = lines;
+    for (int64_t i = first; i < end; i++)
+        pack_weights(&p, panel_at(packed, i));
+}

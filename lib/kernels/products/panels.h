@@ -66,6 +66,14 @@ static inline gemm_columns panel_columns(const packed_panels *l, const packed_pa
                           values + 3 * width, values + 4 * width};
 }
 
+/* The packer in three stages, for float weights that change from call to call. The first also gives
+ * the bytes of `lines`, which is working memory. The second writes the layout and the table of
+ * panels, and the third the weights of some panels. None writes the columns' values. */
+packed_panels panels_layout(const product *self, const product_weights *w, int64_t *line_room);
+void panels_place(const product *self, const product_weights *w, packed_panels *packed);
+void panels_fill(const product *self, const kernel_set *isa, const product_weights *w,
+                 packed_panels *packed, int64_t first, int64_t end, void *lines);
+
 /* scans.c */
 
 /* The sum of the weights, or of their magnitudes. */

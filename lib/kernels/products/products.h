@@ -53,4 +53,8 @@ typedef struct product_list {
     const struct product_list *rest; /* follows the rows; or NULL */
 } product_list;
 
+/* NULL past the end of the instruction set's list. */
+const product *product_at(const kernel_set *isa, int64_t index);
+bool product_accepts(const product *p, const product_weights *w);
+
 #endif

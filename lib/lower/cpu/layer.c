@@ -1,4 +1,5 @@
 /* Conv and linear, float and int8: stating a node as the numbers that kernels/product.h takes. */
+#include "kernels/computed.h"
 #include "lower/cpu/cpu.h"
 
 static const fxq_tensor *weight_of(const op_call *c) {
@@ -41,9 +42,14 @@ static const char *check_codes(const fxq_layer *layer) {
     return NULL;
 }
 
+static const char *check_window(const fxq_layer *layer) {
+    const op_call *c = offered_call(layer);
+    return is_conv(c) && !has_plain_window(c) ? NOT_PLAIN_WINDOW : NULL;
+}
+
 static const char *check_floats(const fxq_layer *layer) {
     const op_call *c = offered_call(layer);
-    if (is_conv(c) && !has_plain_window(c))
+    if (check_window(layer))
         return NOT_PLAIN_WINDOW;
     bool is_constant = weight_of(c)->data && tensor_count(weight_of(c)) > 0 &&
                        is_absent_or_constant(coded_arg(layer->root, OPERAND_BIAS).codes);
@@ -66,6 +72,20 @@ static window_axis filter_axis(const op_call *c, int back) {
                          .dilation = i < a->dilation.count ? a->dilation.at[i] : 1};
 }
 
+/* All but the pointers. */
+static product_weights weights_of(const lowered_layer *l) {
+    const op_call *c = l->call;
+    return (product_weights){
+        .filters = l->weight.codes->shape[0],
+        .groups = is_conv(c) ? ((const layer_attrs *)c->attrs)->groups : 1,
+        .inputs = l->weight.codes->shape[1],
+        .y = filter_axis(c, 1),
+        .x = filter_axis(c, 0),
+        .has_zero_points = has_zero_points(&l->weight),
+        .epilogue = epilogue_numbers(l),
+    };
+}
+
 static void pack_layer(const kernel_setup *setup) {
     const op_call *c = setup->op;
     const kernel_packing *into = setup->packing;
@@ -73,17 +93,9 @@ static void pack_layer(const kernel_setup *setup) {
     const fxq_tensor *weight = l.weight.codes;
     arena work = {.ctx = c->ctx};
     product_channel *channels = ARENA_NEW(&work, product_channel, weight->shape[0]);
-    const product_weights w = {
-        .data = weight->data,
-        .filters = weight->shape[0],
-        .groups = is_conv(c) ? ((const layer_attrs *)c->attrs)->groups : 1,
-        .inputs = weight->shape[1],
-        .y = filter_axis(c, 1),
-        .x = filter_axis(c, 0),
-        .channels = channels,
-        .has_zero_points = has_zero_points(&l.weight),
-        .epilogue = epilogue_numbers(&l),
-    };
+    product_weights w = weights_of(&l);
+    w.data = weight->data;
+    w.channels = channels;
     if (channels) {
         for (int64_t i = 0; i < w.filters; i++)
             channels[i] = channel_numbers(&l, &w.epilogue, i);
@@ -142,6 +154,33 @@ static bool run_layer(const kernel_call *k) {
     return true;
 }
 
+static int64_t bind_computed(const kernel_setup *setup, void *bound) {
+    const lowered_layer l = lowered_layer_of(setup->op);
+    if (tensor_count(l.weight.codes) == 0)
+        return FXQ_KERNEL_DECLINES;
+    const product_weights w = weights_of(&l);
+    const product_sizes sizes = sizes_of(setup->op, setup->threads);
+    return computed_bind(setup->isa, &w, &sizes, bound);
+}
+
+/* A float layer has one argument for each operand. */
+static bool run_computed(const kernel_call *k) {
+    const product_call call = {
+        .isa = k->isa,
+        .input = k->in[OPERAND_INPUT],
+        .residual = k->in[OPERAND_RESIDUAL],
+        .out = k->out[0],
+        .scratch = k->scratch,
+        .pool = k->pool,
+    };
+    computed_run(call, k->bound, k->in[OPERAND_WEIGHT], k->in[OPERAND_BIAS]);
+    return true;
+}
+
+static const kernel computed = {sizeof(kernel),        "gemm-computed",
+                                sizeof(computed_plan), bind_computed,
+                                run_computed,          .overwrites = 1U << OPERAND_RESIDUAL};
+
 #define LAYER_KERNEL                                                                       \
     sizeof(bound_layer), bind_layer, run_layer, pack_layer, .packs = 1U << OPERAND_WEIGHT, \
                                                             .overwrites = 1U << OPERAND_RESIDUAL
@@ -153,5 +192,7 @@ const fxq_converter_def cpu_layers[] = {
     KERNEL_ROW("qlinear", &codes, check_codes),
     KERNEL_ROW("fused_conv", &floats, check_floats),
     KERNEL_ROW("fused_linear", &floats, check_floats),
+    KERNEL_ROW("fused_conv", &computed, check_window),
+    KERNEL_ROW("fused_linear", &computed, check_window),
     {0},
 };

@@ -72,9 +72,9 @@ static fxq_node *stack_taps(fxq_graph *g, const fxq_node *n, const fxq_tensor *w
 static void flatten_conv(fxq_graph *g, fxq_node *n) {
     int filters = op_param_index(n->op, "weight");
     int residual = op_param_index(n->op, "residual");
-    const fxq_tensor *weight = constant_of(arg(n, filters));
+    const fxq_tensor *weight = arg(n, filters)->results;
     const coded_tensor x = tensors_of(coded_arg(n, OPERAND_INPUT));
-    if (!weight || !tensor_count(weight) || weight->shape[2] > MOST_DEPTH_TAPS ||
+    if (!is_concrete(weight) || !tensor_count(weight) || weight->shape[2] > MOST_DEPTH_TAPS ||
         (x.scale && !has_plain_params(x)))
         return;
     fxq_node *args[MAX_PARAMS];
