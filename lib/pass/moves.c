@@ -65,9 +65,9 @@ static fxq_dim exact_quotient(dim_table *t, fxq_dim a, fxq_dim b) {
     return dim_is_size(t, quotient) && dim_mul(t, quotient, b) == a ? quotient : 0;
 }
 
-static bool find_pieces(const fxq_node *reshape, pieces *p) {
-    dim_table *t = &reshape->graph->dims;
-    const fxq_tensor *sides[] = {arg(reshape, 0)->results, reshape->results};
+static bool find_pieces(const fxq_node *before, const fxq_node *after, pieces *p) {
+    dim_table *t = &after->graph->dims;
+    const fxq_tensor *sides[] = {before->results, after->results};
     int axis[] = {-1, -1};
     fxq_dim left[] = {1, 1}; /* of each side's present axis */
     for (p->count = 0;; p->count++) {
@@ -89,18 +89,24 @@ static const fxq_dim *perm_of(const fxq_node *n) {
     return ((const transpose_attrs *)n->attrs)->perm.at;
 }
 
-static fxq_node *joined_transpose(const fxq_node *outer, const fxq_node *inner, const pieces *p) {
-    fxq_graph *g = outer->graph;
+/* The shape of the transpose's argument, cut into the pieces. `places` gets each one's axis. */
+static fxq_tensor split_source(const fxq_node *transpose, const pieces *p, int *places) {
     fxq_tensor split = {0};
-    int places[FXQ_MAX_RANK] = {0}; /* of the pieces in `split` */
-    for (int axis = 0; axis < inner->results->rank; axis++) {
+    for (int axis = 0; axis < transpose->results->rank; axis++) {
         for (int i = 0; i < p->count; i++) {
-            if (perm_of(inner)[p->axes[0][i]] == axis) {
+            if (perm_of(transpose)[p->axes[0][i]] == axis) {
                 places[i] = split.rank;
                 split.shape[split.rank++] = p->sizes[i];
             }
         }
     }
+    return split;
+}
+
+static fxq_node *joined_transpose(const fxq_node *outer, const fxq_node *inner, const pieces *p) {
+    fxq_graph *g = outer->graph;
+    int places[FXQ_MAX_RANK] = {0};
+    fxq_tensor split = split_source(inner, p, places);
     transpose_attrs both = {{0}};
     for (int axis = 0; axis < outer->results->rank; axis++)
         for (int i = 0; i < p->count; i++)
@@ -110,17 +116,82 @@ static fxq_node *joined_transpose(const fxq_node *outer, const fxq_node *inner, 
                       outer->results);
 }
 
+static bool is_only_transposed(const fxq_node *n) {
+    EACH_USE(u, n) {
+        if (u->user->op != &op_transpose)
+            return false;
+    }
+    return true;
+}
+
+static void join_after(fxq_node *reshape) {
+    pieces p;
+    if (!is_only_transposed(reshape) || !find_pieces(arg(reshape, 0), reshape, &p))
+        return;
+    while (reshape->uses && !failed(reshape->graph->ctx)) {
+        fxq_node *outer = reshape->uses->user;
+        graph_insert_before(outer->graph, outer);
+        node_replace(outer, joined_transpose(outer, arg(reshape, 0), &p));
+    }
+}
+
+/* The place on axis 0 that a slice or a gather takes alone, or -1. */
+static int64_t selected_place(const fxq_node *n) {
+    if (is_call(n, &op_slice)) {
+        const slice_attrs *a = n->attrs;
+        return a->axis == 0 && a->count == 1 && dim_is_constant(a->start) ? a->start : -1;
+    }
+    const fxq_tensor *index = is_call(n, &op_gather) ? constant_of(arg(n, 1)) : NULL;
+    return index && is_scalar(index) && ((const gather_attrs *)n->attrs)->axis == 0
+               ? element_integer(index, 0)
+               : -1;
+}
+
+static bool is_only_unbound(const fxq_node *n) {
+    fxq_dim size = n->results->rank ? n->results->shape[0] : 0;
+    int64_t parts = 0;
+    EACH_USE(u, n) {
+        if (u != u->user->args || selected_place(u->user) < 0 || selected_place(u->user) >= size)
+            return false;
+        parts++;
+    }
+    return parts > 1 && parts <= size;
+}
+
+/* Models take the query, the key and the value out of one product by a transpose, and then a
+ * selection of each. Selecting first leaves transposes that attention can absorb. */
+static void select_before(fxq_node *transpose, fxq_node *whole) {
+    fxq_graph *g = whole->graph;
+    pieces p;
+    if (!is_only_unbound(whole) || !find_pieces(transpose, whole, &p) ||
+        p.sizes[0] != whole->results->shape[0])
+        return;
+    int places[FXQ_MAX_RANK] = {0};
+    fxq_tensor split = split_source(transpose, &p, places);
+    transpose_attrs order = {{p.count}};
+    for (int i = 0; i < p.count; i++)
+        order.perm.at[i] = places[i];
+    graph_insert_before(g, transpose);
+    fxq_node *source = reshape_to(g, arg(transpose, 0), &split);
+    while (whole->uses && !failed(g->ctx)) {
+        fxq_node *part = whole->uses->user;
+        slice_attrs one = {places[0], selected_place(part), 1, 1};
+        graph_insert_before(g, part);
+        fxq_node *y = CALL(g, &op_transpose, &order, CALL(g, &op_slice, &one, source));
+        node_replace(part, reshape_to(g, y, part->results));
+    }
+}
+
 void join_transposes(fxq_graph *g) {
     if (!graph_may_call(g, &op_transpose))
         return;
     EACH_NODE(n, g) {
-        const fxq_node *reshape = is_call(n, &op_transpose) ? arg(n, 0) : NULL;
-        const fxq_node *inner = is_call(reshape, &op_reshape) ? arg(reshape, 0) : NULL;
-        pieces p;
-        if (!is_call(inner, &op_transpose) || !only_user(inner) || !only_user(reshape) ||
-            !find_pieces(reshape, &p))
+        if (!is_call(n, &op_transpose))
             continue;
-        graph_insert_before(g, n);
-        node_replace(n, joined_transpose(n, inner, &p));
+        fxq_node *reshape = is_call(only_user(n), &op_reshape) ? only_user(n) : NULL;
+        if (reshape)
+            join_after(reshape);
+        if (!n->erased)
+            select_before(n, reshape ? reshape : n);
     }
 }

@@ -44,11 +44,28 @@ static bool needs_channels_last(const fxq_node *n) {
     return has_trait(n, OP_WINDOWED) && !((const layer_attrs *)n->attrs)->channels_last;
 }
 
-static bool lets_transpose_sink(const fxq_node *n) {
-    bool per_tensor = (n->op == &op_quantize || n->op == &op_dequantize) &&
-                      conversion_of(n).encoding.per == FXQ_PER_TENSOR;
-    for (int i = 0; i < n->arg_count && (per_tensor || has_trait(n, OP_ANY_LAYOUT)); i++)
-        if (was_channels_last(arg(n, i), n->results->rank))
+static bool takes_any_layout(const fxq_node *n) {
+    return has_trait(n, OP_ANY_LAYOUT) || ((n->op == &op_quantize || n->op == &op_dequantize) &&
+                                           conversion_of(n).encoding.per == FXQ_PER_TENSOR);
+}
+
+/* By node id: whether a transpose that sinks through the node could reach a conv or a pool. */
+static bool *find_paths_to_windows(fxq_graph *g, arena *scratch) {
+    bool *leads = ARENA_NEW(scratch, bool, g->id_count);
+    for (const fxq_node *n = g->output; leads && n; n = n->previous) {
+        leads[n->id] = needs_channels_last(n);
+        for (const use *u = takes_any_layout(n) ? n->uses : NULL; u; u = u->next)
+            leads[n->id] = leads[n->id] || leads[u->user->id];
+    }
+    return leads;
+}
+
+/* A transpose of the model's own, whose id is below `old_ids`, stays unless it could then vanish.
+ * From channels to tokens, it would otherwise drag a transformer's ops into the wrong order. */
+static bool lets_transpose_sink(const fxq_node *n, size_t old_ids, const bool *leads_to_window) {
+    for (int i = 0; i < n->arg_count && takes_any_layout(n); i++)
+        if (was_channels_last(arg(n, i), n->results->rank) &&
+            (arg(n, i)->id >= old_ids || leads_to_window[n->id]))
             return true;
     return false;
 }
@@ -117,8 +134,10 @@ static void move_shuffle(fxq_graph *g, fxq_node *n) {
 
 static void move_to_channels_last(fxq_graph *g) {
     arena scratch = {.ctx = g->ctx};
-    EACH_NODE(n, g) {
-        if (n->op && (needs_channels_last(n) || lets_transpose_sink(n)))
+    size_t old_ids = g->id_count;
+    const bool *leads_to_window = find_paths_to_windows(g, &scratch);
+    for (fxq_node *n = g->first; leads_to_window && n; n = node_next(n)) {
+        if (n->op && (needs_channels_last(n) || lets_transpose_sink(n, old_ids, leads_to_window)))
             move_node(g, n, &scratch);
         else if (shuffled_image(n))
             move_shuffle(g, n);

@@ -52,6 +52,16 @@ const pass pass_split_group_norm = {"split-group-norm",
                                     "turn a group norm into a layer norm, a multiply and an add",
                                     .def = {.run = split_group_norm, .options = "keep"}};
 
+static bool reads_transposes(const fxq_match *m) {
+    for (int i = ATTENTION_QUERY; i <= ATTENTION_VALUE; i++) {
+        const fxq_node *x = arg(fxq_match_root(m), i);
+        x = is_call(x, &op_reshape) && only_user(x) ? arg(x, 0) : x;
+        if (!is_call(x, &op_transpose) || !only_user(x))
+            return false;
+    }
+    return true;
+}
+
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
@@ -60,6 +70,12 @@ static const rule rules[] = {
      * this adds cancel those that the model has around attention. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
      SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
+    /* With the tokens before the batch, as nn.MultiheadAttention has them, the transposes join into
+     * ones that move nothing at a batch of 1. */
+    {"attention-regrouped", "a@attention(q, k, v, s, mask?, tokens_first=false)",
+     SWAP(
+         "attention(" SWAP("q") ", " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)"),
+     reads_transposes},
     {0},
 };
 
