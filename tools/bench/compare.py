@@ -70,12 +70,12 @@ def save(path: Path, arrays: Arrays) -> Path:
 
 def fxq_contestant(args: argparse.Namespace, name: str, model: Path, folder: Path) -> Contestant:
     options = ("--isa", args.isa, "--threads", args.threads)
-    fxq(args, "run", model, "--input", folder / "scored.npz", "-o", folder / "out.npy", *options)
+    fxq(args, "run", model, "--input", folder / "scored.npz", "-o", folder / "out.npz", *options)
     timing = ("--input", folder / "calls", "--warmup", WARMUP, *options)
     return Contestant(
         name,
         model,
-        np.load(folder / "out.npy"),
+        next(iter(np.load(folder / "out.npz").values())),
         lambda calls: float(fxq(args, "bench", model, *timing, "--repeats", calls)["median_ms"]),
     )
 
@@ -145,6 +145,29 @@ def compare(args: argparse.Namespace, name: str, folder: Path) -> Summary:
     return Summary(name, ours.ms, fastest.ms, openvino.ms, floats.ms, exact.ms, *starts)
 
 
+def compare_free_sizes(args: argparse.Namespace, name: str, folder: Path) -> str:
+    """A row of a table: dynamic int8 at free sizes, against the same at fixed ones and the peer."""
+    case = models.CASES[name](args.cache, args.photos, args.text)
+    save(folder / "scored.npz", case.scored)
+    (folder / "calls").mkdir()
+    save(folder / "calls" / "0.npz", case.timed[0])
+    shapes = [f"--shape={k}={'x'.join(map(str, a.shape))}" for k, a in case.timed[0].items()]
+    everyone = []
+    for label, options in {"free": [], "fixed": shapes}.items():
+        fxq(args, "quantize", case.model, "--dynamic", *options, "-o", folder / f"{label}.fxq")
+        everyone.append(fxq_contestant(args, label, folder / f"{label}.fxq", folder))
+    peer = peers.dynamic_matmuls(case.model, folder / "peer.onnx")
+    everyone.append(peer_contestant(args, "ONNX Runtime", peer, case))
+    exact = peers.onnx_runtime_runner(case.model, args.threads)(case.timed[0])
+    race(args, everyone)
+    free, fixed, theirs = everyone
+    times = (free.ms, fixed.ms, theirs.ms, theirs.ms / free.ms)
+    cells = [f"{t:.2f}" for t in times] + [
+        f"{sqnr_db(exact, c.output):.1f}" for c in (free, theirs)
+    ]
+    return f"| {name} | " + " | ".join(cells) + " |"
+
+
 def summarise(rows: list[Summary]) -> None:
     print("\n| Model | fxq int8 | ONNX Runtime | Speed-up | OpenVINO | Speed-up ", end="")
     print("| fxq float | ONNX Runtime float |\n|---|" + "---:|" * 7)
@@ -187,11 +210,18 @@ def main() -> None:
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     print(describe_machine(args))
-    rows = []
+    rows, free_rows = [], []
     for name in [name for given in args.models for name in models.GROUPS.get(given, [given])]:
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(compare(args, name, Path(folder)))
-    summarise(rows)
+            if name in models.GROUPS["free-sizes"]:
+                free_rows.append(compare_free_sizes(args, name, Path(folder)))
+            else:
+                rows.append(compare(args, name, Path(folder)))
+    if rows:
+        summarise(rows)
+    if free_rows:
+        print("\n| Model | fxq | With `--shape` | ONNX Runtime | Speed-up | fxq dB | Its dB |")
+        print("|---|" + "---:|" * 6, *free_rows, sep="\n")
 
 
 if __name__ == "__main__":

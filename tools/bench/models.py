@@ -1,6 +1,7 @@
 """Fetches the benchmark's pretrained models and builds their input data."""
 
 import json
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ IMAGE_SIZE = 224
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 TOKENS = 128
+# Optimum needs an older transformers than the other models do, so it has an environment of its own.
+OPTIMUM_PACKAGES = ("optimum-onnx[onnxruntime]", "timm")
 
 
 @dataclass(frozen=True)
@@ -102,9 +105,13 @@ def timm_model(name: str, calibration: NDArray[np.float32]) -> Any:
     return model
 
 
+def photo_files(photos: Path) -> list[Path]:
+    return sorted(p for p in photos.iterdir() if p.suffix.lower() in {".jpg", ".jpeg", ".png"})
+
+
 def timm_case(name: str, cache: Path, photos: Path, _text: Path, batch: int = 1) -> Case:
     """Calibrates on every second photo and scores the others."""
-    files = sorted(p for p in photos.iterdir() if p.suffix.lower() in {".jpg", ".jpeg", ".png"})
+    files = photo_files(photos)
     calibration, scored = {"x": crops(files[0::2], 4)}, {"x": crops(files[1::2], 4)}
     path = cache / f"{name}{'-batched' if batch > 1 else ''}.onnx"
     if not path.exists():
@@ -173,6 +180,48 @@ def encoder_case(repository: str, cache: Path, _photos: Path, text: Path) -> Cas
     return Case(path, None, scored, encoder=True)
 
 
+def optimum_export(repository: str, task: str, cache: Path) -> Path:
+    """The folder that `optimum-cli export onnx` writes, whose models have free sizes."""
+    folder = cache / f"optimum-{Path(repository).name}"
+    command = cache / "optimum" / "bin" / "optimum-cli"
+    if not folder.exists():
+        if not command.exists():
+            subprocess.run([sys.executable, "-m", "venv", cache / "optimum"], check=True)
+            subprocess.run([command.with_name("pip"), "install", *OPTIMUM_PACKAGES], check=True)
+        unfinished = folder.with_suffix(".partial")
+        options = ["--model", repository, "--task", task, str(unfinished)]
+        subprocess.run([str(command), "export", "onnx", *options], check=True, stdout=sys.stderr)
+        unfinished.rename(folder)
+    return folder
+
+
+def t5_case(cache: Path, _photos: Path, text: Path, tokens: int = 64) -> Case:
+    folder = optimum_export("google-t5/t5-small", "text2text-generation", cache)
+    pieces = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))["model"]["vocab"]
+    numbers = {piece: number for number, (piece, _score) in enumerate(pieces)}
+    words = ("\u2581" + word for word in text.read_text(encoding="utf-8").split())
+    known = [numbers[word] for word in words if word in numbers]
+    if len(known) < tokens:
+        raise SystemExit(f"{text} has fewer than {tokens} known words")
+    ids = np.array([[*known[: tokens - 1], numbers["</s>"]]], np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    return Case(folder / "encoder_model.onnx", None, inputs, encoder=True)
+
+
+def whisper_case(cache: Path, _photos: Path, _text: Path) -> Case:
+    """Its 30 seconds of features are seeded noise."""
+    folder = optimum_export("openai/whisper-tiny", "automatic-speech-recognition", cache)
+    features = np.random.default_rng(0).normal(0, 0.3, (1, 80, 3000)).astype(np.float32)
+    return Case(folder / "encoder_model.onnx", None, {"input_features": features}, encoder=True)
+
+
+def detr_case(cache: Path, photos: Path, _text: Path) -> Case:
+    folder = optimum_export("facebook/detr-resnet-50", "object-detection", cache)
+    pixels = np.asarray(read_photo(photo_files(photos)[0]).resize((640, 480)), np.float32) / 255
+    image = ((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1)
+    return Case(folder / "model.onnx", None, {"pixel_values": np.ascontiguousarray(image[None])})
+
+
 Builder = Callable[[Path, Path, Path], Case]  # of the cache, the photos and the text
 
 
@@ -223,5 +272,6 @@ GROUPS: dict[str, dict[str, Builder]] = {
         "squeezenet": partial(timm_case, "squeezenet1_1"),
         "efficientdet-d0": efficientdet_case,
     },
+    "free-sizes": {"t5-small": t5_case, "whisper-tiny": whisper_case, "detr": detr_case},
 }
 CASES = {name: build for group in GROUPS.values() for name, build in group.items()}

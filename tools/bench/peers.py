@@ -82,6 +82,15 @@ def dynamic_forms(model: Path, folder: Path) -> list[Path]:
     return list(forms.values())
 
 
+def dynamic_matmuls(model: Path, path: Path) -> Path:
+    """The form that suits any transformer: MatMul alone, per channel."""
+    logging.disable(logging.WARNING)
+    oq.quantize_dynamic(
+        model, path, op_types_to_quantize=["MatMul"], per_channel=True, weight_type=S8
+    )
+    return path
+
+
 def openvino_form(case: Case, path: Path) -> None:
     """NNCF quantizes statically, so an encoder is calibrated on the samples that are scored."""
     import nncf
