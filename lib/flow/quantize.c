@@ -2,11 +2,15 @@
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "flow/repair/repair.h"
+#include "flow/repair/search.h"
 #include "ir/formats/print.h"
 #include "pass/pass.h"
 #include "quant/apply.h"
 #include "quant/improve/layers.h"
 #include "quant/stats/identity.h"
+
+/* What int8 attention may cost any output. */
+#define MOST_ATTENTION_DB 0.5
 
 static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
     bool has_layer = false;
@@ -70,6 +74,53 @@ static bool has_room_to_gain(const fxq_verdict *v) {
     return false;
 }
 
+typedef VEC(const fxq_node *) node_list;
+
+static node_list int8_attention_of(const fxq_graph *g, quant_policy *p) {
+    node_list found = {0};
+    const qconfig **configs =
+        graph_may_call(g, &op_attention) ? policy_resolve(p, g, &p->arena) : NULL;
+    for (const fxq_node *n = g->first; configs && n; n = n->next)
+        if (gets_int8_attention(p, n, configs[n->id]))
+            (void)VEC_PUSH(&p->arena, &found, n);
+    return found;
+}
+
+/* Why the model of verdict `after` is too much worse than that of `before`; NULL if it is not. */
+static const char *harm_between(arena *a, const fxq_verdict *before, const fxq_verdict *after) {
+    for (int i = 0; i < after->output_count; i++) {
+        const fxq_output_verdict *was = before->outputs[i];
+        const fxq_output_verdict *is = after->outputs[i];
+        if (is->grade > was->grade || is->expected_db < was->expected_db - MOST_ATTENTION_DB)
+            return arena_format(a, "in int8, output '%.200s' had %s", is->name, is->summary);
+    }
+    return NULL;
+}
+
+/* Attention comes last, once the layers are settled, and gets int8 products only if they cost next
+ * to nothing. Takes over `v`, and gives the verdict on the model that is left. */
+static fxq_verdict *try_int8_attention(trial *t, node_list nodes, fxq_graph **final,
+                                       fxq_verdict *v) {
+    quant_policy *p = t->policy;
+    fxq_graph *candidate = NULL;
+    p->withholds_attention = false;
+    fxq_verdict *tried = verdict_on(t, &candidate, true);
+    const char *harm = tried ? harm_between(&p->arena, v, tried) : NULL;
+    if (!harm && !failed(p->arena.ctx) && has_floor(p) && !reaches_floor(t))
+        harm = "in int8, the floor was not reached";
+    if (!harm) {
+        fxq_graph_free(*final);
+        fxq_verdict_free(v);
+        *final = candidate;
+        return tried;
+    }
+    fxq_graph_free(candidate);
+    fxq_verdict_free(tried);
+    note_repair(p, "float for attention: %s", harm);
+    move_to_float(t, nodes.at, nodes.count);
+    return v;
+}
+
 static void add_repairs(fxq_verdict *v, const trial *t) {
     const quant_policy *p = t->policy;
     const char **repairs = ARENA_NEW(verdict_arena(v), const char *, p->repairs.count + 1);
@@ -108,6 +159,9 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
                       (samples && p->mode != MODE_FLOAT16 && (p->smooth || p->correct_bias));
     /* The caller's metric is the only judge that it wants. */
     bool repairs = p->repair && p->search && !p->options.metric;
+    node_list attention =
+        p->search && (samples || p->options.metric) ? int8_attention_of(g, p) : (node_list){0};
+    p->withholds_attention = attention.count > 0;
     trial t;
     if (trial_open(&t, g, p, samples, calibrates) && has_floor(p))
         keep_floor(&t);
@@ -121,6 +175,8 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
         fxq_verdict_free(v);
         v = verdict_on(&t, &final, true);
     }
+    if (v && attention.count)
+        v = try_int8_attention(&t, attention, &final, v);
     final = final ? final : final_graph(&t, false);
     if (v)
         hand_over(v, &t, repairs && !has_floor(p));

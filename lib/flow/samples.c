@@ -1,5 +1,6 @@
 #include "flow/samples.h"
 
+#include "ops/attention.h"
 #include "ops/ops.h"
 
 #include <float.h>

@@ -105,9 +105,10 @@ typedef struct fxq_kernel_set {
     const float_kernels *floats;
     const code_kernels *codes;
     const window_kernels *windows;
-    const struct reduce_kernels *reductions; /* see reduce.h */
-    const struct norm_kernels *norms;        /* see norms.h */
-    const struct pool_kernels *pools;        /* see pools.h */
+    const struct attention_kernels *attention; /* use it through attention.h */
+    const struct reduce_kernels *reductions;   /* see reduce.h */
+    const struct norm_kernels *norms;          /* see norms.h */
+    const struct pool_kernels *pools;          /* see pools.h */
 } kernel_set;
 
 typedef struct instruction_set {

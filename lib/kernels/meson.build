@@ -1,4 +1,5 @@
 core_sources += files(
+  'attention/share.c',
   'products/choose.c',
   'products/computed.c',
   'products/direct.c',
@@ -19,8 +20,13 @@ product_sources = files(
   'tiles/winograd.c',
 )
 
+# Compiled for each instruction set, and for VNNI.
+attention_codes = files('attention/codes.c')
+
 # Compiled for each instruction set.
 other_sources = files(
+  'attention/floats.c',
+  'attention/panel.c',
   'chains.c',
   'codes.c',
   'floats.c',

@@ -7,8 +7,10 @@
 #include <string.h>
 
 #define PRODUCTS(build) extern const product_list products_##build
+#define ATTENTION(build) extern const struct attention_kernels attention_##build
 #define BASE_SET(isa)                               \
     PRODUCTS(isa);                                  \
+    ATTENTION(isa);                                 \
     extern const product matrix_product_##isa;      \
     extern const struct chain_kernels chains_##isa; \
     extern const float_kernels floats_##isa;        \
@@ -28,20 +30,28 @@ PRODUCTS(avx2_paired);
 PRODUCTS(avx512_paired);
 PRODUCTS(avxvnni);
 PRODUCTS(avx512vnni);
+ATTENTION(avxvnni);
+ATTENTION(avx512vnni);
 #elif defined(__aarch64__)
 BASE_SET(neon);
 #endif
 
 /* From the slowest to the fastest. */
 static const instruction_set sets[] = {
-    {"scalar", 0, {&products_scalar, TABLES(scalar)}},
+    {"scalar", 0, {&products_scalar, TABLES(scalar), .attention = &attention_scalar}},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, {&products_avx2_paired, TABLES(avx2)}},
-    {"avx512", CPU_AVX2 | CPU_AVX512, {&products_avx512_paired, TABLES(avx512)}},
-    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, {&products_avxvnni, TABLES(avx2)}},
-    {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, {&products_avx512vnni, TABLES(avx512)}},
+    {"avx2", CPU_AVX2, {&products_avx2_paired, TABLES(avx2), .attention = &attention_avx2}},
+    {"avx512",
+     CPU_AVX2 | CPU_AVX512,
+     {&products_avx512_paired, TABLES(avx512), .attention = &attention_avx512}},
+    {"avxvnni",
+     CPU_AVX2 | CPU_AVX_VNNI,
+     {&products_avxvnni, TABLES(avx2), .attention = &attention_avxvnni}},
+    {"avx512vnni",
+     CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI,
+     {&products_avx512vnni, TABLES(avx512), .attention = &attention_avx512vnni}},
 #elif defined(__aarch64__)
-    {"neon", CPU_NEON_DOT, {&products_neon, TABLES(neon)}},
+    {"neon", CPU_NEON_DOT, {&products_neon, TABLES(neon), .attention = &attention_neon}},
 #endif
 };
 

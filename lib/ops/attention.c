@@ -1,24 +1,11 @@
-/* Scaled dot-product attention. */
-#include "ops/ops.h"
-
-#include <math.h>
-
-static double dot(const float *a, const float *b, int64_t b_stride, int64_t length) {
-    double sum = 0;
-    for (int64_t k = 0; k < length; k++)
-        sum += (double)a[k] * b[k * b_stride];
-    return sum;
-}
-
-static int token_axis(const op_call *c) {
-    return ((const attention_attrs *)c->attrs)->tokens_first ? 1 : 2;
-}
+/* Scaled dot-product attention: its types and sizes. */
+#include "ops/attention.h"
 
 static bool infer_attention(const op_call *c) {
     const fxq_tensor *q = c->in[ATTENTION_QUERY];
     const fxq_tensor *k = c->in[ATTENTION_KEY];
     const fxq_tensor *v = c->in[ATTENTION_VALUE];
-    int tokens = token_axis(c);
+    int tokens = attention_token_axis(c->attrs);
     bool fit = q->rank == 4 && k->rank == 4 && v->rank == 4 &&
                dims_may_equal(c->dims, q->shape[3], k->shape[3]);
     for (int axis = 0; fit && axis < 3; axis++)
@@ -42,84 +29,42 @@ static bool infer_attention(const op_call *c) {
     return true;
 }
 
-head_layout head_layout_of(const op_call *c, const fxq_tensor *t) {
-    int tokens = token_axis(c);
-    return (head_layout){
-        .heads = t->shape[3 - tokens],
-        .tokens = t->shape[tokens],
-        .size = t->shape[3],
-        .batch_stride = shape_product(t, 1, 4),
-        .head_stride = shape_product(t, 4 - tokens, 4),
-        .token_stride = shape_product(t, tokens + 1, 4),
-    };
+static head_steps steps_of(const fxq_tensor *t, int token_axis) {
+    strides s = tensor_count(t) ? broadcast_strides(t, 4) : (strides){0};
+    return (head_steps){s.at[0], s.at[3 - token_axis], s.at[token_axis]};
 }
 
-static float *token_at(const op_call *c, const fxq_tensor *t, const int64_t *place, int64_t token) {
-    head_layout l = head_layout_of(c, t);
-    return (float *)t->data + place[0] * l.batch_stride + place[1] * l.head_stride +
-           token * l.token_stride;
-}
-
-/* `place` is a batch, a head and a query. Rounds as the unfused ops would, because a huge mask
- * value must swallow the score. */
-static float score(const op_call *c, const int64_t *place, int64_t key) {
-    float product = (float)dot(token_at(c, c->in[ATTENTION_QUERY], place, place[2]),
-                               token_at(c, c->in[ATTENTION_KEY], place, key), 1,
-                               last_dim(c->in[ATTENTION_KEY]));
-    product *= *(const float *)c->in[ATTENTION_SCALE]->data;
-    if (!c->in[ATTENTION_MASK])
-        return product;
-    strides s = broadcast_strides(c->in[ATTENTION_MASK], 4);
-    int64_t at = place[0] * s.at[0] + place[1] * s.at[1] + place[2] * s.at[2] + key * s.at[3];
-    float mask = ((const float *)c->in[ATTENTION_MASK]->data)[at];
-    return ((const attention_attrs *)c->attrs)->mask_fills && mask <= HIGHEST_FILL ? mask
-                                                                                   : product + mask;
-}
-
-static void weigh_keys(const op_call *c, const int64_t *place, double *weights, int64_t keys) {
+attention_layout attention_layout_of(const op_call *c) {
     const attention_attrs *a = c->attrs;
-    double highest = -INFINITY;
-    double total = 0;
-    bool all_masked = true;
-    for (int64_t key = 0; key < keys; key++) {
-        weights[key] = score(c, place, key);
-        highest = weights[key] > highest ? weights[key] : highest;
-        all_masked = all_masked && weights[key] == -INFINITY;
-    }
-    for (int64_t key = 0; key < keys; key++)
-        total += weights[key] = exp(weights[key] - highest);
-    bool zeros = (a->nan_to_zero && isnan(total)) || (a->masked_to_zero && all_masked);
-    for (int64_t key = 0; key < keys; key++)
-        weights[key] = zeros ? 0 : weights[key] / total;
-}
-
-static void attend(const op_call *c, const int64_t *place, double *weights) {
-    head_layout values = head_layout_of(c, c->in[ATTENTION_VALUE]);
-    double *sums = memset(weights + values.tokens, 0, (size_t)values.size * sizeof *sums);
-    weigh_keys(c, place, weights, values.tokens);
-    for (int64_t key = 0; key < values.tokens; key++) {
-        const float *v = token_at(c, c->in[ATTENTION_VALUE], place, key);
-        for (int64_t i = 0; i < values.size; i++)
-            sums[i] += weights[key] * v[i];
-    }
-    float *y = token_at(c, c->out, place, place[2]);
-    for (int64_t i = 0; i < values.size; i++)
-        y[i] = (float)sums[i];
-}
-
-static void eval_attention(const op_call *c) {
-    head_layout out = head_layout_of(c, c->out);
-    int64_t keys = head_layout_of(c, c->in[ATTENTION_VALUE]).tokens;
-    double *room = work_memory(c->ctx, (size_t)(keys + out.size), sizeof *room);
-    for (int64_t i = 0, count = shape_product(c->out, 0, 3); room && i < count; i++)
-        attend(c,
-               (int64_t[]){i / out.tokens / out.heads, i / out.tokens % out.heads, i % out.tokens},
-               room);
+    const fxq_tensor *key = c->in[ATTENTION_KEY];
+    const fxq_tensor *mask = c->in[ATTENTION_MASK];
+    int tokens = attention_token_axis(a);
+    attention_layout l = {
+        .samples = c->out->shape[0],
+        .heads = c->out->shape[3 - tokens],
+        .queries = c->out->shape[tokens],
+        .keys = key->shape[tokens],
+        .size = last_dim(key),
+        .value_size = last_dim(c->out),
+        .query = steps_of(c->in[ATTENTION_QUERY], tokens),
+        .key = steps_of(key, tokens),
+        .value = steps_of(c->in[ATTENTION_VALUE], tokens),
+        .out = steps_of(c->out, tokens),
+        .mask = mask ? steps_of(mask, 2) : (head_steps){0},
+        .mask_key_step = mask && mask->rank && last_dim(mask) > 1,
+        .nan_to_zero = a->nan_to_zero,
+        .masked_to_zero = a->masked_to_zero,
+        .mask_fills = a->mask_fills,
+    };
+    l.int8 = a->int8 && l.queries >= LEAST_INT8_QUERIES && l.size <= MOST_INT8_SIZE &&
+             (!mask || l.mask_key_step);
+    return l;
 }
 
 static int64_t attention_macs(const op_call *c) {
-    head_layout keys = head_layout_of(c, c->in[ATTENTION_KEY]);
-    return last_dim(c->out) ? keys.tokens + keys.tokens * keys.size / last_dim(c->out) : 0;
+    const fxq_tensor *key = c->in[ATTENTION_KEY];
+    int64_t keys = key->shape[attention_token_axis(c->attrs)];
+    return last_dim(c->out) ? keys + keys * last_dim(key) / last_dim(c->out) : 0;
 }
 
 const fxq_op op_attention = {
@@ -128,7 +73,7 @@ const fxq_op op_attention = {
            {"mask", T_F32, .optional = true}),
     ATTRS(attention_attrs, FLAG_FIELD(attention_attrs, tokens_first),
           FLAG_FIELD(attention_attrs, nan_to_zero), FLAG_FIELD(attention_attrs, masked_to_zero),
-          FLAG_FIELD(attention_attrs, mask_fills)),
+          FLAG_FIELD(attention_attrs, mask_fills), FLAG_FIELD(attention_attrs, int8)),
     .infer = infer_attention,
     .eval = eval_attention,
     .macs_per_element = attention_macs,

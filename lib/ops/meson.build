@@ -1,6 +1,7 @@
 core_sources += files(
   'all.c',
   'attention.c',
+  'attention_eval.c',
   'chains.c',
   'conv.c',
   'conv_floats.c',

@@ -143,26 +143,6 @@ channel_affine batch_norm_affine(const fxq_tensor *const *in, const norm_attrs *
 
 /* matmul.c, conv.c and recurrent.c */
 
-enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_SCALE, ATTENTION_MASK };
-
-/* Added to any ordinary score, a value this low stays as it is. */
-#define HIGHEST_FILL (-1e30F)
-
-typedef struct attention_attrs {
-    int tokens_first;   /* [batch, tokens, heads, size] rather than [batch, heads, tokens, size] */
-    int nan_to_zero;    /* weights that are NaN, for whatever reason, become zeros */
-    int masked_to_zero; /* so do those of a query whose scores are all minus infinity */
-    int mask_fills;     /* a mask value up to HIGHEST_FILL replaces its score, even a NaN */
-} attention_attrs;
-
-/* The strides of attention's query, key, value or result, in elements. */
-typedef struct head_layout {
-    int64_t heads, tokens, size;
-    int64_t batch_stride, head_stride, token_stride;
-} head_layout;
-
-head_layout head_layout_of(const op_call *c, const fxq_tensor *t);
-
 /* The leading axes of a matmul argument or result. */
 static inline fxq_tensor batch_axes(const fxq_tensor *t) {
     fxq_tensor batch = *t;

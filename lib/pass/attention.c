@@ -3,7 +3,7 @@
  * back. */
 #include "pass/attention.h"
 
-#include "ops/ops.h"
+#include "ops/attention.h"
 #include "pass/reshape.h"
 
 #include <math.h>

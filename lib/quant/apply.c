@@ -47,6 +47,8 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
         correct_biases(g, &seen);
     if (progress_reach(g->ctx, 2))
         convert(g, configs, listed, &seen, p->native);
+    if (configs)
+        convert_attention(g, p, configs, listed);
     if (progress_reach(g->ctx, 3))
         store_weights(g);
     arena_free(&a);

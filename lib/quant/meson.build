@@ -11,6 +11,7 @@ core_sources += files(
   'improve/noise.c',
   'improve/rescale.c',
   'improve/smooth.c',
+  'place/attention.c',
   'place/convert.c',
   'place/prepare.c',
   'place/ranges.c',

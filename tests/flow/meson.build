@@ -1,6 +1,7 @@
 suites += {
   'batch-axis': files('test_batch_axis.c'),
   'harm': files('test_harm.c'),
+  'int8-attention': files('../cli/shell.c', 'test_int8_attention.c'),
   'layer-ops': files('test_layer_ops.c'),
   'quantize': files('test_quantize.c'),
   'traps': files('test_traps.c'),

@@ -1,4 +1,5 @@
 suites += {
+  'attention': files('test_attention.c'),
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'float-layers': files('test_float_layers.c'),

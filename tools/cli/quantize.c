@@ -192,6 +192,19 @@ static void finish(job *j, fxq_graph *quantized, const fxq_verdict *verdict) {
     fxq_graph_free(exported);
 }
 
+/* ONNX has no int8 attention, so the model that is judged and counted must have none either. */
+static fxq_quantize_options for_output(job *j, fxq_quantize_options options) {
+    size_t count = (size_t)options.setting_count;
+    fxq_setting *all =
+        ends_with(given(j, "output"), ".onnx") ? allocate(j, count + 1, sizeof *all) : NULL;
+    if (all) {
+        memcpy(all, options.settings, count * sizeof *all);
+        all[options.setting_count++] = (fxq_setting){"exclude", "attention"};
+        options.settings = all;
+    }
+    return options;
+}
+
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, quantize_settings);
     if (ok(j) && load_model(j) && given(j, "calib"))
@@ -204,7 +217,8 @@ static void run(job *j) {
     json_object_set_new(j->report, "moved", json_array());
     fxq_graph *quantized = NULL;
     if (ok(j)) {
-        quantized = fxq_quantize(j->model, j->data, &options);
+        fxq_quantize_options used = for_output(j, options);
+        quantized = fxq_quantize(j->model, j->data, &used);
         blame_quantizing(j, &options);
     }
     fxq_stats_free(stats);

@@ -16,7 +16,7 @@ static uint64_t *find_last_reads(arena *a, const twin *t) {
     uint64_t *last_read = ARENA_NEW(a, uint64_t, t->graph->id_count);
     for (size_t i = 0; last_read && i < t->switches.count; i++) {
         const toggle *w = &t->switches.at[i];
-        if (!twin_is_fixed(t, w->other))
+        if (w->other && !twin_is_fixed(t, w->other))
             note_read(last_read, quantizer_input(w->other), w->slot->user->order);
     }
     for (const fxq_node *n = t->graph->output; last_read && n; n = n->previous)

@@ -89,6 +89,8 @@ static void add_tallies(survey *s, const twin *t, const int *ranks) {
     size_t *numbers = ARENA_NEW(s->arena, size_t, t->graph->id_count);
     for (size_t i = 0; i < t->switches.count && !failed(s->arena->ctx); i++) {
         const toggle *w = &t->switches.at[i];
+        if (!w->other)
+            continue;
         bool is_bias = twin_is_fixed(t, w->other) && multiplies(w->slot->user) &&
                        w->slot - w->slot->user->args == bias_position(w->slot->user);
         if (ranks[w->group] < 0 || w->other->kind == FXQ_GET_ATTR || is_bias)

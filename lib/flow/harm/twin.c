@@ -2,6 +2,7 @@
 #include "flow/harm/twin.h"
 
 #include "lower/qdq.h"
+#include "ops/attention.h"
 
 enum { MOST_MOVES = 16, RELU6_LIMIT = 6 };
 
@@ -200,6 +201,10 @@ bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
             if (n->op && n->arg_count && n->uses && !twin_is_fixed(t, n) && quantizer_input(n) &&
                 (rounded_input(&b, n) != NULL) == of_inputs)
                 bypass(&b, n);
+    EACH_NODE(n, t->graph) {
+        if (is_int8_attention(n))
+            twin_add_attention_switch(t, n);
+    }
     restore_weights(t, exact);
     graph_insert_before(t->graph, NULL);
     return !failed(t->arena.ctx);

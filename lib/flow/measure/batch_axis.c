@@ -9,6 +9,7 @@
 
 #include "base/os/float_mode.h"
 #include "ir/sizes/bind.h"
+#include "ops/attention.h"
 #include "ops/quantize.h"
 #include "ops/runtime/runtime.h"
 

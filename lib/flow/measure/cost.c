@@ -5,6 +5,7 @@
 #include "ir/sizes/bind.h"
 #include "lower/backend.h"
 #include "lower/qdq.h"
+#include "ops/attention.h"
 #include "ops/layer.h"
 
 #include <fxq/measure.h>
@@ -33,7 +34,8 @@ static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
 static bool multiplies_codes(const fxq_node *n) {
     if (n->op == &op_matmul)
         return suit_int8_kernel(arg(n, 0), arg(n, 1));
-    return is_int8_layer(n) || (has_int8_form(n) && suit_int8_kernel(input_of(n), weight_of(n)));
+    return is_int8_attention(n) || is_int8_layer(n) ||
+           (has_int8_form(n) && suit_int8_kernel(input_of(n), weight_of(n)));
 }
 
 static void add_to(int64_t *total, int64_t amount) {

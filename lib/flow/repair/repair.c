@@ -80,17 +80,28 @@ static bool score_float_model(aim *a) {
                 o->floor);
 }
 
+static aim floor_aim(trial *t) {
+    aim a = {t, {t->policy->min_sqnr_db, .is_floor = true}};
+    if (!t->policy->options.metric &&
+        (t->held_out_stats || (int64_t)t->picks.count < t->judge.samples.count))
+        a.every_sample = trial_pick_evenly(t, INT64_MAX);
+    return a;
+}
+
+bool reaches_floor(trial *t) {
+    aim a = floor_aim(t);
+    return (t->policy->options.metric ? loss_by_metric(&a) : measure_loss(&a)) <= 1;
+}
+
 void keep_floor(trial *t) {
     quant_policy *p = t->policy;
     fxq_context *ctx = p->arena.ctx;
     bool by_metric = p->options.metric != NULL;
-    aim a = {t, {p->min_sqnr_db, .is_floor = true}};
+    aim a = floor_aim(t);
     goal g = {&a, by_metric ? loss_by_metric : estimate_loss,
               by_metric ? loss_by_metric : measure_loss};
     arena scratch = {.ctx = ctx};
     search *s = search_open(&scratch, t, true);
-    if (!by_metric && (t->held_out_stats || (int64_t)t->picks.count < t->judge.samples.count))
-        a.every_sample = trial_pick_evenly(t, INT64_MAX);
     progress_begin(ctx, "tuning", EXPECTED_TRIALS);
     double loss = s && (!by_metric || score_float_model(&a)) ? g.measure(&a) : 0;
     if (loss > 1 && !failed(ctx)) {

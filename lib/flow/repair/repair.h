@@ -8,6 +8,9 @@
 /* To the setting "min-sqnr", or to the caller's metric. It is an error if only float reaches it. */
 void keep_floor(trial *t);
 
+/* Whether the policy as it stands does. */
+bool reaches_floor(trial *t);
+
 /* What counts as good. A floor that the user set takes the place of the usual decibels. */
 standard standard_of(const quant_policy *p, const standard *usual);
 

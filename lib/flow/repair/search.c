@@ -381,3 +381,18 @@ bool search_report(search *s, const char *reason) {
                         100 * moved[to].macs / fmax(s->all_macs, 1), reason);
     return any_left;
 }
+
+void move_to_float(trial *t, const fxq_node *const *nodes, size_t count) {
+    arena a = {.ctx = t->graph->ctx};
+    search s = {a.ctx, &a, t};
+    for (size_t i = 0; i < count; i++)
+        policy_override(t->policy, nodes[i], NULL);
+    map names = count_names(&s);
+    binding b;
+    bool is_bound = bind_first_sample(&s, &b);
+    for (size_t i = 0; is_bound && i < count; i++)
+        tell_caller(&s, &names,
+                    &(member){nodes[i], .macs = macs_of(&b, &(stats_view){0}, nodes[i])},
+                    LEVEL_FLOAT);
+    arena_free(&a);
+}

@@ -34,4 +34,7 @@ void search_least(search *s, const goal *g, double before);
 /* Tells the caller's callback and the policy's notes of the moves. False if no layer is left. */
 bool search_report(search *s, const char *reason);
 
+/* Moves the nodes to float without a search, and tells the caller's callback. */
+void move_to_float(trial *t, const fxq_node *const *nodes, size_t count);
+
 #endif

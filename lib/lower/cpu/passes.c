@@ -1,5 +1,6 @@
 /* The graph rewriting that only the cpu backend wants. None of it changes an int8 result. */
 #include "lower/cpu/cpu.h"
+#include "ops/attention.h"
 #include "pass/rewrite.h"
 
 static fxq_node *softmax_on_last_axis(fxq_graph *g, const fxq_match *m) {

@@ -90,6 +90,7 @@ typedef struct quant_policy {
     map overrides; /* from a node's name to its qconfig, above every rule */
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
+    bool withholds_attention; /* all of it stays in float, until a trial has been made of int8 */
     range_choice ranges;
     sample_survey survey;      /* zeros unless `repair` is on */
     VEC(const char *) repairs; /* what was changed unasked, and why */
@@ -158,6 +159,14 @@ void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *con
 /* Nodes with ids from `listed` on have no entry. */
 void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
              bool native);
+
+/* attention.c */
+
+/* Whether the node is attention that gets int8 products. `config` is what the policy gives it. */
+bool gets_int8_attention(const quant_policy *p, const fxq_node *n, const qconfig *config);
+/* Nodes with ids from `listed` on have no entry. */
+void convert_attention(fxq_graph *g, const quant_policy *p, const qconfig *const *configs,
+                       size_t listed);
 
 /* Whether it is an observer whose parameters come from running the graph on samples. */
 bool needs_samples(const fxq_node *n);

@@ -34,6 +34,7 @@ enum {
     /* Quantize an op without weights only on a path from one weighted op to another, and only if
      * the statistics show that one scale holds its values. Elsewhere it gains no speed. */
     TARGET_SPARING = 1,
+    TARGET_INT8_ATTENTION = 2, /* the runtime has attention with `int8` */
 };
 
 typedef struct quant_target {

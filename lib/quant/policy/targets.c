@@ -181,8 +181,9 @@ static const fxq_setting careful[] = {
     {"smooth", "true"}, {"correct-bias", "true"}, {"repair", "true"}, {0}};
 
 static const quant_target targets[] = {
-    {"cpu", cpu_ops, OTHER_LAYERS(ROLE_LEADS_UNIT | ROLE_DEPTHWISE_SCALES), TARGET_SPARING,
-     "(u8, " LOW_FLOOR ")", "(u8, dynamic, per_channel, " LOW_FLOOR ")", PAIRED_WEIGHTS, careful},
+    {"cpu", cpu_ops, OTHER_LAYERS(ROLE_LEADS_UNIT | ROLE_DEPTHWISE_SCALES),
+     TARGET_SPARING | TARGET_INT8_ATTENTION, "(u8, " LOW_FLOOR ")",
+     "(u8, dynamic, per_channel, " LOW_FLOOR ")", PAIRED_WEIGHTS, careful},
     {"fbgemm", fbgemm_ops, OTHER_LAYERS(0), 0, "(u8, reduce_range)", "(u8, dynamic)",
      "(s8, symmetric, per_channel)", (const fxq_setting[]){{"method", "mse"}, {0}}},
     {"onnxruntime", onnxruntime_ops, OTHER_LAYERS(ROLE_WEIGHT_ONLY), TARGET_SPARING,

@@ -1,0 +1,98 @@
+/* Attention's kernels put the queries in the lanes. A *panel* is two vectors of queries, and goes
+ * through the keys a block at a time, so its scores never leave the first-level cache. Every
+ * maximum and sum runs from one vector to the next, and none across lanes, so it is cheap and its
+ * order does not depend on the vectors' width.
+ *
+ * Both products broadcast a *word* of the keys or values, which is one float or a few codes, and
+ * multiply it by a row of the panel. Keys are packed as [block][word][key], and values as
+ * [word][channel]. The queries, the results and a mask that differs by query are transposed.
+ *
+ * floats.c and codes.c each compute one block. panel.c does the rest for both. */
+#ifndef FXQ_KERNELS_ATTENTION_PANEL_H
+#define FXQ_KERNELS_ATTENTION_PANEL_H
+
+#include "kernels/attention/task.h"
+#include "kernels/simd/maths.h"
+
+/* After the instruction set's vectors, which it is written on. */
+#include "base/maths/attention.h"
+
+#include <assert.h>
+
+/* For a large function, which the compiler would otherwise copy for each caller. */
+#if defined(__clang__)
+#define ONE_COPY static __attribute__((noinline))
+#else
+#define ONE_COPY static __attribute__((noinline, noclone))
+#endif
+
+enum { PANEL_VECTORS = 2, PANEL_QUERIES = PANEL_VECTORS * LANES };
+/* The rows of a product whose sums stay in registers. */
+enum { ROWS_IN_REGISTERS = 2 * TILE_VECTORS };
+static_assert((int)LANES <= MOST_LANES, "scratch space must suit every instruction set");
+
+typedef struct panel_row {
+    vf at[PANEL_VECTORS];
+} panel_row;
+
+typedef struct panel {
+    const attention_task *task;
+    int64_t queries[PANEL_QUERIES];
+    int count, vectors;
+    int64_t sum_rows;
+    panel_row scales, starts; /* for codes: the queries' scales, and what their sums start from */
+} panel;
+
+/* As in ops/attention_eval.c. */
+typedef struct partial {
+    panel_row peak, total;
+    panel_row *sums;
+    bool is_filled;
+} partial;
+
+/* Sets `to` from `count` keys from `first` on. False if they are all hidden, and were skipped. */
+typedef bool block_sum(const panel *p, int64_t first, int count, partial *to);
+
+INLINE panel_row *panel_room(const attention_task *t, room r) {
+    return (panel_row *)t->rooms[r];
+}
+
+/* Each instruction set has its own. */
+#define transpose_tokens FOR_BASE(attention_transpose_tokens)
+#define transpose_panel FOR_BASE(attention_transpose_panel)
+#define sum_keys FOR_BASE(attention_sum_keys)
+#define write_panel FOR_BASE(attention_write_panel)
+#define write_unweighted FOR_BASE(attention_write_unweighted)
+#define attend_floats FOR_BASE(attention_attend_floats)
+
+/* to[i * to_step + lane] is channel `i` of token `first + lane`, with zeros from `length` up to a
+ * multiple of LANES. The last of all `count` tokens is repeated to fill the lanes. */
+void transpose_tokens(const float *tokens, int64_t token_step, int64_t first, int64_t count,
+                      int64_t length, float *to, int64_t to_step);
+/* The same for the rows that belong to the panel's queries. */
+void transpose_panel(const panel *p, const float *rows, int64_t row_step, int64_t length,
+                     panel_row *to);
+partial sum_keys(const panel *p, block_sum *sum_block);
+/* Writes the results of all the panel's queries. */
+void write_panel(const panel *p, const partial *whole);
+/* Writes the result of a query whose weights have all been made zeros. */
+void write_unweighted(const attention_operands *head, int64_t query);
+void attend_floats(const attention_task *t, const bool *done);
+
+/* What to multiply sums by. Those of a query that sees nothing are 0 already. */
+INLINE vf inverse_total(const attention_layout *l, vf total) {
+    float of_zero = l->masked_to_zero || l->nan_to_zero ? 0 : INFINITY;
+    return vf_where(total == 0, vf_set(of_zero), 1 / total);
+}
+
+/* out[row] = start + the sum over k of left[k * left_step + row] * right[k]. It reads and writes up
+ * to a multiple of ROWS_IN_REGISTERS rows. */
+typedef struct panel_product {
+    const float *left;
+    int64_t left_step, rows, depth;
+    const panel_row *right;
+    panel_row *out;
+    const panel_row *start; /* for codes */
+} panel_product;
+
+#endif
