@@ -48,7 +48,6 @@ FITS = {
     "softplus": Fit(
         8, 1e-4, 1, lambda f: (math.log1p(f) - f) / f**2, lambda f: f * f / math.log1p(f)
     ),
-    "atanh": odd_series(math.atanh, 3, 0.1716),
     "sinh": odd_series(math.sinh, 2, 1),
     "sin": odd_series(math.sin, 2, 0.8),
     "cos": Fit(3, 1e-4, 0.64, lambda z: (math.cos(z**0.5) - 1) / z, lambda z: z),

@@ -2,6 +2,7 @@
 #include "base/os/float_mode.h"
 #include "base/registry.h"
 #include "lower/backend.h"
+#include "lower/cpu/elementwise.h"
 #include "pass/pipeline.h"
 #include "quant/improve/layers.h"
 
@@ -135,6 +136,7 @@ static const pass *const passes[] = {
     &pass_split_group_norm,
     &pass_cpu_forms,
     &pass_cpu,
+    &pass_fuse_elementwise,
     &pass_saturate_pairs,
     NULL,
 };

@@ -1,5 +1,5 @@
 /* Elementwise kernels on 8-bit codes. */
-#include "kernels/simd/simd.h"
+#include "kernels/simd/maths.h"
 
 static bool range(const float *x, int64_t count, float *min, float *max) {
     enum { CHAINS = 2 };
@@ -76,12 +76,25 @@ static bool quantize(const float *x, float scale, bool divide, code_limits limit
     return saw_no_nan(&w) || quantize_with_care(x, scale, divide, limits, y, count);
 }
 
-INLINE vf value_of(const uint8_t *x, int n, float scale, int32_t zero_point) {
-    return vf_from(vi_load_codes(x, n) - zero_point) * scale;
+INLINE vf shifted_steps(vf x, float reciprocal, float shift) {
+    return vf_round(vf_fma(x, vf_set(reciprocal), vf_set(shift))) - shift;
 }
 
-static void dequantize(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count) {
-    EACH_VECTOR(i, n, count, vf_store(y + i, value_of(x + i, n, scale, zero_point), n));
+static void quantize_shifted(const float *x, float scale, float shift, code_limits limits,
+                             uint8_t *y, int64_t count) {
+    float reciprocal = 1 / scale;
+    for (int64_t i = 0; i < count; i += PANEL)
+        STORE_CODES(y + i, (int)min64(count - i, PANEL), limits, at, lanes,
+                    shifted_steps(vf_load(x + i + at, lanes), reciprocal, shift));
+}
+
+static void flip_signs(uint8_t *codes, int64_t count) {
+    const vb signs = (vb)(0x80808080U + (vbits){0});
+    EACH_BLOCK((int)sizeof(vb), i, n, count, vb_store(codes + i, vb_load(codes + i, n) ^ signs, n));
+}
+
+INLINE vf value_of(const uint8_t *x, int n, float scale, int32_t zero_point) {
+    return vf_from(vi_load_codes(x, n) - zero_point) * scale;
 }
 
 /* The `n` values from element `at` on. The choices are made once for several vectors. */
@@ -181,4 +194,5 @@ static void look_up(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t 
                vb_store(y + i, vb_look_up(table, vb_load(x + i, n)), n));
 }
 
-const code_kernels FOR_ISA(codes) = {range, quantize, dequantize, combine, look_up};
+const code_kernels FOR_ISA(codes) = {range,      quantize, quantize_shifted,
+                                     flip_signs, combine,  look_up};

@@ -24,25 +24,6 @@ typedef enum product_kind {
     PRODUCT_CODES_TO_CODES,
 } product_kind;
 
-/* clang-format off */
-#define UNARY_KERNELS(X)                                                                           \
-    X(relu) X(clamp) X(leaky_relu) X(sigmoid) X(hardsigmoid) X(hardswish) X(silu) X(tanh) X(erf)   \
-    X(gelu) X(gelu_tanh) X(exp) X(sqrt) X(reciprocal) X(neg) X(abs)
-/* clang-format on */
-#define BINARY_KERNELS(X) X(add) X(sub) X(mul) X(div)
-
-#define UNARY_INDEX(name) UNARY_##name,
-#define BINARY_INDEX(name) BINARY_##name,
-enum { UNARY_KERNELS(UNARY_INDEX) UNARY_COUNT };
-enum { BINARY_KERNELS(BINARY_INDEX) BINARY_COUNT };
-
-typedef struct unary_params {
-    float min, max, alpha, beta;
-} unary_params;
-
-/* Results may overwrite inputs of the same element size. */
-typedef void unary_kernel(const float *x, float *y, int64_t count, const unary_params *p);
-
 /* One side of an elementwise op over rows. Steps are in elements, and `step` is 1 or 0. */
 typedef struct row_operand {
     const void *data;
@@ -51,8 +32,6 @@ typedef struct row_operand {
     int32_t zero_point;
 } row_operand;
 
-typedef void binary_kernel(const row_operand x[2], float *y, int64_t rows, int64_t length);
-
 /* A float sum of many like terms drifts, so longer ones are formed in pieces of this length. */
 enum { LONGEST_FLOAT_SUM = 1024 };
 
@@ -60,8 +39,6 @@ enum { LONGEST_FLOAT_SUM = 1024 };
 enum { ROWS_AT_ONCE = 8 };
 
 typedef struct float_kernels {
-    unary_kernel *unary[UNARY_COUNT];
-    binary_kernel *binary[BINARY_COUNT];
     bool (*all_finite)(const float *x, int64_t count);
 } float_kernels;
 
@@ -73,7 +50,11 @@ typedef struct code_kernels {
      * is NaN. */
     bool (*quantize)(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count);
-    void (*dequantize)(const uint8_t *x, float scale, int32_t zero_point, float *y, int64_t count);
+    /* Adds `shift`, which stands for the zero point, before it rounds, as ATen does. */
+    void (*quantize_shifted)(const float *x, float scale, float shift, code_limits limits,
+                             uint8_t *y, int64_t count);
+    /* In place: from u8 codes to the s8 ones that are 128 lower. */
+    void (*flip_signs)(uint8_t *codes, int64_t count);
     /* Quantizes the operands' sum, or their product. False if a result is NaN. */
     bool (*combine)(const row_operand x[2], bool multiply, float scale, code_limits limits,
                     uint8_t *y, int64_t rows, int64_t length);
@@ -109,6 +90,7 @@ typedef struct fxq_kernel_set {
     const struct reduce_kernels *reductions;   /* see reduce.h */
     const struct norm_kernels *norms;          /* see norms.h */
     const struct pool_kernels *pools;          /* see pools.h */
+    const struct element_kernels *elements;    /* see elements.h */
 } kernel_set;
 
 typedef struct instruction_set {

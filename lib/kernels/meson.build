@@ -1,5 +1,7 @@
 core_sources += files(
   'attention/share.c',
+  'elements/plan.c',
+  'elements/run.c',
   'products/choose.c',
   'products/computed.c',
   'products/direct.c',
@@ -29,6 +31,7 @@ other_sources = files(
   'attention/panel.c',
   'chains.c',
   'codes.c',
+  'elements/list.c',
   'floats.c',
   'norms.c',
   'pools.c',

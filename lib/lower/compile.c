@@ -19,24 +19,30 @@ static void copy_passed_inputs(fxq_graph *g) {
     }
 }
 
-/* For a backend that names no passes: cpu's, except that they split no op that has a converter. */
-static void run_default_passes(fxq_graph *g, const registered_backend *b) {
+/* Gives the pipeline's last pass the option `keep`, with the ops of the converters from `first` on.
+ */
+static void run_keeping(fxq_graph *g, const char *passes, const registered_backend *b,
+                        size_t first) {
     text pipeline = {.ctx = g->ctx};
-    text_format(&pipeline, "simplify, lower, cpu(keep=\"");
-    for (size_t i = 0; i < b->converters.count; i++)
+    text_format(&pipeline, "%s(keep=\"", passes);
+    for (size_t i = first; i < b->converters.count; i++)
         text_format(&pipeline, "%s,", b->converters.at[i]->op->name);
     text_format(&pipeline, "\")");
     fxq_run_passes(g, text_string(&pipeline), NULL);
     text_free(&pipeline);
 }
 
-/* Rewrites the graph for the backend, and finds its regions. The result borrows the graph. */
+/* Rewrites the graph for the backend, and finds its regions. The result borrows the graph. A
+ * backend that names no passes gets cpu's, except that they split no op that has a converter. */
 static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
                                 const fxq_compile_options *options) {
     if (b->def.passes)
         fxq_run_passes(g, b->def.passes, NULL);
     else
-        run_default_passes(g, b);
+        run_keeping(g, "simplify, lower, cpu", b, 0);
+    /* Other backends have converters for the plain ops, as may the caller for cpu. */
+    if (strcmp(b->def.name, "cpu") == 0)
+        run_keeping(g, "fuse-elementwise", b, b->builtin_count);
     if (b->has_callers_code)
         error_prefix(g->ctx, "backend '%s'", b->def.name);
     copy_passed_inputs(g);

@@ -1,7 +1,11 @@
-/* Elementwise ops, a row each. Floats are computed in double and rounded once. */
+/* Elementwise ops, a row each. An op that needs only one rounding is computed in double, which
+ * gives every float type its own correctly rounded result. The others have a second formula, for
+ * f32 and the narrower types, on fxq's own functions. */
 #include "ops/ops.h"
 
 #include "base/arith.h"
+#include "base/maths/integers.h"
+#include "base/maths/maths.h"
 #include "ops/runs.h"
 
 #include <math.h>
@@ -12,6 +16,8 @@ typedef struct formula {
     void (*integer)(int64_t *x, const int64_t *y,
                     int count); /* if NULL, integers go through `real` */
     bool gives_bool;
+    float (*function)(float x); /* the second formula, in one of two forms */
+    float (*single)(float x, float y, const activation_attrs *a);
 } formula;
 
 static bool infer_broadcast(const op_call *c, int first_data) {
@@ -88,7 +94,18 @@ static void run_reals(const op_call *c, run r) {
     load_reals(c->in[0], r.x, r.x_step, r.count, x);
     if (c->count > 1)
         load_reals(c->in[1], r.y, r.y_step, r.count, y);
-    ((const formula *)c->op->detail)->real(x, c->count > 1 ? y : x, r.count, c->attrs);
+    const formula *f = c->op->detail;
+    const double *second = c->count > 1 ? y : x;
+    const fxq_dtype dtype = c->in[0]->dtype;
+    bool has_second_formula = dtype != FXQ_F64 && (f->function || f->single);
+    if (!has_second_formula)
+        f->real(x, second, r.count, c->attrs);
+    for (int k = 0; has_second_formula && k < r.count; k++)
+        x[k] = f->function ? f->function((float)x[k])
+                           : f->single((float)x[k], (float)second[k], c->attrs);
+    /* The narrow types round to f32 first. */
+    for (int k = 0; dtype != FXQ_F64 && dtype != FXQ_F32 && k < r.count; k++)
+        x[k] = (float)x[k];
     store_reals(c->out, r.to, r.count, x);
 }
 
@@ -139,28 +156,12 @@ static double softplus(double x) {
     return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
 }
 
-/* These give a remainder the sign of the divisor. */
+/* Gives a remainder the sign of the divisor. */
 static double floored(double remainder, double y) {
     return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
 }
 
-static int64_t floored_integer(int64_t x, int64_t y) {
-    int64_t remainder = y == -1 ? 0 : x % y;
-    return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
-}
-
-/* Integer arithmetic wraps. */
-#define WRAP(x, op, y) ((int64_t)((uint64_t)(x)op(uint64_t)(y)))
-
-/* A negative exponent truncates the result. */
-static int64_t integer_power(int64_t base, int64_t exponent) {
-    int64_t result = exponent >= 0 || base == 1 || base == -1;
-    for (uint64_t bits = (uint64_t)exponent; bits; bits /= 2, base = WRAP(base, *, base))
-        result = bits % 2 ? WRAP(result, *, base) : result;
-    return result;
-}
-
-#define OP(id, real_formula, integer_function, is_test, extra_traits, ...)                      \
+#define OP(id, real_formula, integer_function, is_test, extra_traits, second_formula, ...)      \
     static void id##_real(double *xs, const double *ys, int count, const activation_attrs *a) { \
         for (int k = 0; k < count; k++) {                                                       \
             double x = xs[k];                                                                   \
@@ -174,14 +175,24 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
         .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT | (extra_traits),                              \
         .infer = infer_formula,                                                                 \
         .eval = eval_formula,                                                                   \
-        .detail = &(const formula){id##_real, (integer_function), (is_test)},                   \
+        .detail = &(const formula){id##_real, (integer_function), (is_test), second_formula},   \
         __VA_ARGS__,                                                                            \
     }
 
-#define UNARY(id, types, real) OP(id, real, NULL, false, 0, PARAMS({"x", (types)}))
-#define TEST(id, types, real) OP(id, real, NULL, true, 0, PARAMS({"x", (types)}))
+#define UNARY(id, types, real) OP(id, real, NULL, false, 0, NULL, PARAMS({"x", (types)}))
+#define TEST(id, types, real) OP(id, real, NULL, true, 0, NULL, PARAMS({"x", (types)}))
 #define ACTIVATION(id, types, real, ...) \
-    OP(id, real, NULL, false, 0, PARAMS({"x", (types)}), ATTRS(activation_attrs, __VA_ARGS__))
+    OP(id, real, NULL, false, 0, NULL, PARAMS({"x", (types)}), ATTRS(activation_attrs, __VA_ARGS__))
+#define FUNCTION(id, real) \
+    OP(id, real, NULL, false, 0, .function = maths_##id, PARAMS({"x", T_FLOAT}))
+#define SINGLE(id, formula)                                                 \
+    static float id##_single(float x, float y, const activation_attrs *a) { \
+        (void)y, (void)a;                                                   \
+        return (float)(formula);                                            \
+    }
+#define TWOFOLD(id, real, in_float, integer_function, ...) \
+    SINGLE(id, in_float)                                   \
+    OP(id, real, integer_function, false, 0, .single = id##_single, __VA_ARGS__)
 #define WITH(member, fallback) FIELD(FLOAT, activation_attrs, member, fallback)
 #define ON_INTEGERS(id, integer)                                          \
     static void id##_integer(int64_t *xs, const int64_t *ys, int count) { \
@@ -194,10 +205,10 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
     }
 #define BINARY(id, types, real, integer, is_test, traits) \
     ON_INTEGERS(id, integer)                              \
-    OP(id, real, id##_integer, is_test, traits, PARAMS({"x", (types)}, {"y", (types)}))
+    OP(id, real, id##_integer, is_test, traits, NULL, PARAMS({"x", (types)}, {"y", (types)}))
 #define SIGNED(id, real, integer) \
     ON_INTEGERS(id, integer)      \
-    OP(id, real, id##_integer, false, 0, PARAMS({"x", T_NUMBER}))
+    OP(id, real, id##_integer, false, 0, NULL, PARAMS({"x", T_NUMBER}))
 #define BITWISE(id, integer, traits) BINARY(id, T_NUMBER & ~T_FLOAT, x, integer, false, traits)
 
 /* clang-format off */
@@ -206,51 +217,49 @@ SIGNED(neg,  -x,                         WRAP(0, -, x));
 SIGNED(relu, clamp(x, 0, INFINITY),      max64(x, 0));
 SIGNED(sign, x > 0 ? 1 : x < 0 ? -1 : x, (x > 0) - (x < 0));
 
-UNARY(sigmoid,    T_FLOAT,  logistic(x));
-UNARY(hardswish,  T_FLOAT,  x * clamp(x / 6 + 0.5, 0, 1));
-UNARY(silu,       T_FLOAT,  x * logistic(x));
-UNARY(tanh,       T_FLOAT,  tanh(x));
-UNARY(erf,        T_FLOAT,  erf(x));
-UNARY(erfc,       T_FLOAT,  erfc(x));
-UNARY(gelu,       T_FLOAT,  x * erfc(-x * M_SQRT1_2) / 2);
-UNARY(gelu_tanh,  T_FLOAT,  x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)));
-UNARY(exp,        T_FLOAT,  exp(x));
-UNARY(log,        T_FLOAT,  log(x));
 UNARY(sqrt,       T_FLOAT,  sqrt(x));
 UNARY(reciprocal, T_FLOAT,  1 / x);
 UNARY(floor,      T_FLOAT,  floor(x));
 UNARY(ceil,       T_FLOAT,  ceil(x));
-UNARY(sin,        T_FLOAT,  sin(x));
-UNARY(cos,        T_FLOAT,  cos(x));
-UNARY(tan,        T_FLOAT,  tan(x));
-UNARY(asin,       T_FLOAT,  asin(x));
-UNARY(acos,       T_FLOAT,  acos(x));
-UNARY(atan,       T_FLOAT,  atan(x));
-UNARY(sinh,       T_FLOAT,  sinh(x));
-UNARY(cosh,       T_FLOAT,  cosh(x));
-UNARY(asinh,      T_FLOAT,  asinh(x));
-UNARY(acosh,      T_FLOAT,  acosh(x));
-UNARY(atanh,      T_FLOAT,  atanh(x));
-UNARY(expm1,      T_FLOAT,  expm1(x));
-UNARY(log1p,      T_FLOAT,  log1p(x));
 UNARY(round,      T_FLOAT,  nearbyint(x));
-UNARY(softplus,   T_FLOAT,  softplus(x));
-UNARY(mish,       T_FLOAT,  x * tanh(softplus(x)));
+
+FUNCTION(sigmoid,    logistic(x));
+FUNCTION(silu,       x * logistic(x));
+FUNCTION(tanh,       tanh(x));
+FUNCTION(erf,        erf(x));
+FUNCTION(erfc,       erfc(x));
+FUNCTION(gelu,       x * erfc(-x * M_SQRT1_2) / 2);
+FUNCTION(gelu_tanh,  x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)));
+FUNCTION(exp,        exp(x));
+FUNCTION(log,        log(x));
+FUNCTION(sin,        sin(x));
+FUNCTION(cos,        cos(x));
+FUNCTION(tan,        tan(x));
+FUNCTION(asin,       asin(x));
+FUNCTION(acos,       acos(x));
+FUNCTION(atan,       atan(x));
+FUNCTION(sinh,       sinh(x));
+FUNCTION(cosh,       cosh(x));
+FUNCTION(asinh,      asinh(x));
+FUNCTION(acosh,      acosh(x));
+FUNCTION(atanh,      atanh(x));
+FUNCTION(expm1,      expm1(x));
+FUNCTION(log1p,      log1p(x));
+FUNCTION(softplus,   softplus(x));
+FUNCTION(mish,       x * tanh(softplus(x)));
 
 TEST(isnan, T_FLOAT, isnan(x) != 0);
 TEST(not,   T_BOOL,  x == 0);
 
 ACTIVATION(clamp,       T_FLOAT, clamp(x, a->min, a->max), WITH(min, -INFINITY), WITH(max, INFINITY));
 ACTIVATION(leaky_relu,  T_FLOAT, x < 0 ? x * a->alpha : x, WITH(alpha, 0.01));
-ACTIVATION(elu,         T_FLOAT, x < 0 ? a->alpha * expm1(x / a->beta) : x, WITH(alpha, 1), WITH(beta, 1));
-ACTIVATION(hardsigmoid, T_FLOAT, clamp(x * a->alpha + a->beta, 0, 1), WITH(alpha, 0.2), WITH(beta, 0.5));
 
 BINARY(add,        T_NUMBER, x + y,                     WRAP(x, +, y),                   false, OP_COMMUTATIVE);
 BINARY(sub,        T_NUMBER, x - y,                     WRAP(x, -, y),                   false, 0);
 BINARY(mul,        T_NUMBER, x * y,                     WRAP(x, *, y),                   false, OP_COMMUTATIVE);
-BINARY(div,        T_NUMBER, x / y,                     y == -1 ? WRAP(0, -, x) : x / y, false, 0);
-BINARY(mod,        T_NUMBER, floored(fmod(x, y), y),    floored_integer(x, y),           false, 0);
-BINARY(fmod,       T_NUMBER, fmod(x, y),                y == -1 ? 0 : x % y,             false, 0);
+BINARY(div,        T_NUMBER, x / y,                     truncated_quotient_of(x, y),     false, 0);
+BINARY(mod,        T_NUMBER, floored(fmod(x, y), y),    floored_remainder_of(x, y),      false, 0);
+BINARY(fmod,       T_NUMBER, fmod(x, y),                truncated_remainder_of(x, y),    false, 0);
 BINARY(minimum,    T_NUMBER, x < y || isnan(x) ? x : y, min64(x, y),                     false, OP_COMMUTATIVE);
 BINARY(maximum,    T_NUMBER, x > y || isnan(x) ? x : y, max64(x, y),                     false, OP_COMMUTATIVE);
 BINARY(equal,      T_ANY,    x == y,                    x == y,                          true,  OP_COMMUTATIVE);
@@ -258,7 +267,6 @@ BINARY(less,       T_NUMBER, x < y,                     x < y,                  
 BINARY(less_equal, T_NUMBER, x <= y,                    x <= y,                          true,  0);
 BINARY(and,        T_BOOL,   x != 0 && y != 0,          x && y,                          true,  OP_COMMUTATIVE);
 BINARY(or,         T_BOOL,   x != 0 || y != 0,          x || y,                          true,  OP_COMMUTATIVE);
-BINARY(pow,        T_NUMBER, pow(x, y),                 integer_power(x, y),             false, 0);
 
 BITWISE(bitwise_and, x & y,                                OP_COMMUTATIVE);
 BITWISE(bitwise_or,  x | y,                                OP_COMMUTATIVE);
@@ -266,7 +274,15 @@ BITWISE(bitwise_xor, x ^ y,                                OP_COMMUTATIVE);
 BITWISE(shift_left,  shifts_out(y) ? 0 : WRAP(x, <<, y),   0);
 BITWISE(shift_right, shifts_out(y) ? -(x < 0) : x >> y,    0);
 
-OP(atan2, atan2(x, y), NULL, false, 0, PARAMS({"x", T_FLOAT}, {"y", T_FLOAT}));
+ON_INTEGERS(pow, integer_power(x, y))
+TWOFOLD(pow, pow(x, y), maths_pow(x, y), pow_integer, PARAMS({"x", T_NUMBER}, {"y", T_NUMBER}));
+TWOFOLD(atan2, atan2(x, y), maths_atan2(x, y), NULL, PARAMS({"x", T_FLOAT}, {"y", T_FLOAT}));
+TWOFOLD(hardswish, x * clamp(x / 6 + 0.5, 0, 1), x * (float)clamp(fmaf(x, 1.0F / 6, 0.5F), 0, 1),
+        NULL, PARAMS({"x", T_FLOAT}));
+TWOFOLD(hardsigmoid, clamp(x * a->alpha + a->beta, 0, 1), clamp(fmaf(x, a->alpha, a->beta), 0, 1),
+        NULL, PARAMS({"x", T_FLOAT}), ATTRS(activation_attrs, WITH(alpha, 0.2), WITH(beta, 0.5)));
+TWOFOLD(elu, x < 0 ? a->alpha * expm1(x / a->beta) : x, x < 0 ? a->alpha * maths_expm1(x / a->beta) : x,
+        NULL, PARAMS({"x", T_FLOAT}), ATTRS(activation_attrs, WITH(alpha, 1), WITH(beta, 1)));
 /* clang-format on */
 
 static bool infer_where(const op_call *c) {

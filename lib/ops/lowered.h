@@ -11,7 +11,8 @@
     X(qlinear)         \
     X(qconv)           \
     X(qconv_transpose) \
-    X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv) X(pair_overflow)
+    X(qadd)            \
+    X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv) X(pair_overflow) X(expression)
 LOWERED_OPS(DECLARE_OP)
 
 /* The activations that an int8 layer may end with, by the names of their ops. NULL at the end. */

@@ -7,6 +7,7 @@ core_sources += files(
   'conv_floats.c',
   'elementwise.c',
   'encoding.c',
+  'expression.c',
   'fft.c',
   'fourier.c',
   'index.c',

@@ -31,11 +31,8 @@ static const char *const gate_functions[] = {
 };
 
 static float apply(int function, float alpha, float beta, float x) {
-    static const fxq_op *const ops[] = {[RELU] = &op_relu,
-                                        [LEAKY_RELU] = &op_leaky_relu,
-                                        [HARDSIGMOID] = &op_hardsigmoid,
-                                        [ELU] = &op_elu,
-                                        [SOFTPLUS] = &op_softplus};
+    static const fxq_op *const ops[] = {
+        [RELU] = &op_relu, [LEAKY_RELU] = &op_leaky_relu, [HARDSIGMOID] = &op_hardsigmoid};
     switch (function) {
     case AFFINE:
         return alpha * x + beta;
@@ -45,10 +42,13 @@ static float apply(int function, float alpha, float beta, float x) {
         return alpha * maths_tanh(beta * x);
     case SOFTSIGN:
         return x / (1 + fabsf(x));
+    case ELU:
+        return x < 0 ? alpha * maths_expm1(x) : x;
+    case SOFTPLUS:
+        return maths_softplus(x);
     default:
-        return (float)formula_real(
-            ops[function], x, 0,
-            &(activation_attrs){.alpha = alpha, .beta = function == ELU ? 1 : beta});
+        return (float)formula_real(ops[function], x, 0,
+                                   &(activation_attrs){.alpha = alpha, .beta = beta});
     }
 }
 

@@ -127,7 +127,9 @@ START_TEST(pow_and_atan2_are_within_their_bounds) {
         float x = i < marks * marks ? landmark(i % marks) : random_argument((int)i);
         float y = i < marks * marks ? landmark(i / marks) : random_argument((int)i / 4);
         y = i >= marks * marks && i % 3 == 0 ? roundf(y) : y;
-        if (error_of(maths_pow(x, y), pow((double)x, y), 0) > 4)
+        bool is_short = fabsf(y) == 0.5F || (fabsf(y) <= 4 && y == roundf(y));
+        if (error_of(maths_pow(x, y), pow((double)x, y), y == -2 ? FLT_MIN : 0) >
+            (is_short ? 3 : 0.6))
             ck_abort_msg("pow(%.9g, %.9g) is %.9g", x, y, maths_pow(x, y));
         if (error_of(maths_atan2(x, y), atan2((double)x, y), 0) > 3)
             ck_abort_msg("atan2(%.9g, %.9g) is %.9g", x, y, maths_atan2(x, y));
@@ -143,6 +145,10 @@ START_TEST(plain_results_are_exact) {
     ck_assert(maths_tanh(10) == 1 && maths_erf(4) == 1 && maths_gelu(6) == 6);
     for (int n = -149; n < 128; n++)
         ck_assert_msg(maths_pow(2, (float)n) == ldexpf(1, n), "2^%d", n);
+    for (int64_t base = 3; base < 100; base++)
+        for (int64_t n = 1, power = base; power < 1 << 24; n++, power *= base)
+            ck_assert(maths_pow((float)base, (float)n) == (float)power);
+    ck_assert(maths_pow(10000, 0.25F) == 10 && maths_log(8) == (float)log(8));
 }
 END_TEST
 

@@ -3,6 +3,7 @@ suites += {
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'float-layers': files('test_float_layers.c'),
+  'elementwise': files('test_elementwise.c'),
   'long-sums': files('test_long_sums.c'),
   'memory': files('test_memory.c'),
   'nan': files('test_nan.c'),

@@ -598,34 +598,6 @@ START_TEST(large_flat_groups_agree) {
 }
 END_TEST
 
-static void assert_close(const char *op, const fxq_tensor *x, const fxq_tensor *expected,
-                         const fxq_tensor *actual) {
-    double absolute = strstr(op, "gelu") || strstr(op, "hard") ? 4e-7 : 1e-35;
-    for (int64_t i = 0; i < tensor_count(x); i++) {
-        double y = element_real(expected, i);
-        double got = element_real(actual, i);
-        if (y != got && !(isnan(y) && isnan(got)) && !(fabs(y - got) <= absolute + 1e-6 * fabs(y)))
-            ck_abort_msg("%s(%.9g) gives %.9g, not %.9g", op, element_real(x, i), got, y);
-    }
-}
-
-START_TEST(functions_are_accurate_for_every_element) {
-    static const char *const ops[] = {
-        "relu", "leaky_relu", "sigmoid", "hardsigmoid", "hardswish",  "silu", "tanh", "erf",
-        "gelu", "gelu_tanh",  "exp",     "sqrt",        "reciprocal", "neg",  "abs"};
-    for (size_t op = 0; op < COUNT_OF(ops); op++) {
-        fxq_graph *g = parse("%%x = placeholder : f32[20001]\n%%y = %s(%%x)\noutput(%%y)", ops[op]);
-        const fxq_tensor *x = with_special_values(g);
-        for (int64_t i = 0; i < tensor_count(x); i++)
-            element_set_real(x, i, ldexp(element_real(x, i), (int)(i % 16) - 8));
-        const fxq_tensor *expected = interpret(g, x);
-        for (int i = 0; fxq_isa_name(i); i++)
-            if (fxq_isa_available(fxq_isa_name(i)))
-                assert_close(ops[op], x, expected, run_on(g, x, "cpu", fxq_isa_name(i), 1));
-    }
-}
-END_TEST
-
 START_TEST(empty_tensors_run) {
     compare("%x = placeholder : f32[0, 4]\n%a = placeholder : f32[3, 0]\n%w = get_attr : f32[2, 4] "
             "= range(-1, 1)\n"
@@ -660,6 +632,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, recurrent_layers_agree, 0, 24);
     tcase_add_loop_test(tests, group_norms_agree, 0, 12);
     tcase_add_loop_test(tests, large_flat_groups_agree, 0, 2);
-    tcase_add_test(tests, functions_are_accurate_for_every_element);
     tcase_add_test(tests, empty_tensors_run);
 }

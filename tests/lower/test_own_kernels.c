@@ -100,7 +100,7 @@ START_TEST(a_kernel_packs_once_binds_for_each_size_and_leaves_the_rest_to_cpu) {
     }
     ck_assert(script.packs == 1 && script.binds == 1);
     assert_contains(text_string(&steps), "linear:own ");
-    assert_contains(text_string(&steps), "relu:unary ");
+    assert_contains(text_string(&steps), "relu:elementwise ");
     assert_contains(text_string(&steps), "linear:eval ");
     ck_assert(fxq_run(s, &(fxq_tensor){FXQ_F32, 2, {1, 2}, two_rows.data}, 1));
     ck_assert(script.packs == 1 && script.binds == 2);
@@ -126,10 +126,10 @@ START_TEST(a_partition_says_why_a_node_gets_no_kernel) {
     ck_assert_str_eq(reason_for(p, "y"), "no converter takes this op");
     ck_assert_str_eq(reason_for(p, "z"), "the weight varies");
     fxq_partition_free(p);
-    p = fxq_partition_new(parse("%s", "%x = placeholder : s32[4]\n%y = neg(%x)\noutput(%y)"), NULL);
+    p = fxq_partition_new(parse("%s", "%x = placeholder : u64[4]\n%y = neg(%x)\noutput(%y)"), NULL);
     assert_ok();
     ck_assert_str_eq(p->backend, "cpu");
-    ck_assert_str_eq(reason_for(p, "y"), "it is not f32");
+    ck_assert_str_eq(reason_for(p, "y"), "there is no microkernel for its types");
     fxq_partition_free(p);
 }
 END_TEST

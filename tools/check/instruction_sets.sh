@@ -99,6 +99,7 @@ test_architecture() {
     if [ "$architecture" = "$host" ]; then compile_natively; else cross_compile; fi
     run every-set tools/check/every_set.c
     run test-backends tests/lower/test_backends.c tests/support/{data,main,models}.c
+    run test-elementwise tests/lower/test_elementwise.c tests/support/{data,main,models}.c
 }
 
 if [ $# -eq 0 ]; then

@@ -17,23 +17,29 @@ typedef struct reduced_angle {
     vbits quadrant;
 } reduced_angle;
 
+/* Beyond this, three parts of pi / 2 are too few. */
+#define LARGE_ANGLE 0x1p17F
+
+/* Takes the angles, and corrects what is left of the large ones and their count plus ROUNDER. */
+static __attribute__((noinline, cold, unused)) void reduce_large_angles(vf parts[3]) {
+    for (int i = 0; i < LANES; i++) {
+        float rest = parts[1][i];
+        if (parts[0][i] > LARGE_ANGLE)
+            parts[2][i] = ROUNDER + (float)count_right_angles(parts[0][i], &rest);
+        parts[1][i] = rest;
+    }
+}
+
 INLINE reduced_angle reduce_angle(vf size) {
-    const float large = 0x1p17F;
     vf shifted = vf_fma(size, vf_set((float)M_2_PI), vf_set(ROUNDER));
     vf n = shifted - ROUNDER;
     vf r = vf_fma(n, vf_set(-RIGHT_ANGLE), size);
     r = vf_fma(n, vf_set(-RIGHT_ANGLE_LOWEST), vf_fma(n, vf_set(-RIGHT_ANGLE_LOW), r));
-    if (__builtin_expect(vi_any(size > large), false)) {
-        union {
-            vf all;
-            float each[LANES];
-        } angles = {size}, rests = {r}, counts = {shifted};
-        for (int i = 0; i < LANES; i++)
-            if (angles.each[i] > large)
-                counts.each[i] =
-                    ROUNDER + (float)count_right_angles(angles.each[i], &rests.each[i]);
-        r = rests.all;
-        shifted = counts.all;
+    if (vi_any(size > LARGE_ANGLE)) {
+        vf parts[] = {size, r, shifted};
+        reduce_large_angles(parts);
+        r = parts[1];
+        shifted = parts[2];
     }
     vf square = r * r;
     return (reduced_angle){

@@ -66,48 +66,65 @@ INLINE vf vf_atanh(vf x) {
     return vf_with_sign(0.5F * vf_log1p((t + t) / (1 - t)), x);
 }
 
-/* A number as the sum of two floats, the second far smaller. */
-typedef struct float_pair {
-    vf high, low;
-} float_pair;
-
-/* Exact, if `large` is 0 or the larger in size. */
-INLINE float_pair pair_of_sum(vf large, vf small) {
-    vf high = large + small;
-    return (float_pair){high, (large - high) + small};
+/* size^y for a size that is not negative, in double. So it is nearly always correctly rounded, and
+ * exact where the result is a float: models truncate powers to integers. */
+INLINE vf power_of_size(vf size, vf y) {
+    typedef double vd __attribute__((vector_size(2 * sizeof(vf))));
+    typedef uint64_t long_bits __attribute__((vector_size(sizeof(vd))));
+    const double rounder = 0x1.8p52 + 1023;
+    float_parts p = split_float(size);
+    /* log(1 + f) is 2 atanh(f / (2 + f)). Both series are Taylor's. */
+    vd f = __builtin_convertvector(p.fraction, vd);
+    vd s = f / (2 + f);
+    vd s2 = s * s;
+    vd s4 = s2 * s2;
+    vd series =
+        (1 + s2 * (1.0 / 3)) + s4 * ((0.2 + s2 * (1.0 / 7)) + s4 * (1.0 / 9 + s2 * (1.0 / 11)));
+    vd log2 =
+        __builtin_convertvector(with_log_limits(p.exponent, size), vd) + s * (2 * M_LOG2E) * series;
+    vd t = log2 * __builtin_convertvector(y, vd);
+    vd shifted = t + rounder;
+    vd r = (t - (shifted - rounder)) * M_LN2;
+    vd r2 = r * r;
+    vd high_terms =
+        (1.0 / 24 + r * (1.0 / 120)) + r2 * ((1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320));
+    vd power = (1 + r) + r2 * ((0.5 + r * (1.0 / 6)) + r2 * high_terms);
+    vf exponent = __builtin_convertvector(t, vf);
+    vf result = __builtin_convertvector(power * (vd)((long_bits)shifted << 52), vf);
+    result = vf_if_less(vf_set(200), exponent, vf_set(INFINITY), result);
+    return vf_if_less(exponent, vf_set(-200), vf_set(0), result);
 }
 
-/* log(x) to about 30 bits, for a positive and finite x: log(1 + f) is 2 atanh(f / (2 + f)). */
-INLINE float_pair precise_log(vf x) {
-    float_parts p = split_float(x);
-    float_pair below = pair_of_sum(vf_set(2), p.fraction);
-    vf inverse = 1 / below.high;
-    vf s = p.fraction * inverse;
-    vf s_low = vf_fma(-s, below.low, vf_fma(-s, below.high, p.fraction)) * inverse;
-    vf square = s * s;
-    vf series = POLYNOMIAL(square, 0.121400498F, 0.142493814F, 0.200004861F, 0.333333313F);
-    vf rest = vf_fma(square, vf_fma(s, series, s_low), s_low);
-    /* ln 2 in two parts, the first short enough that its product with an exponent is exact. */
-    float_pair sum = pair_of_sum(p.exponent * 0x1.62e4p-1F, s + s);
-    return pair_of_sum(sum.high,
-                       vf_fma(p.exponent, vf_set(0x1.7f7d1cp-20F), sum.low) + (rest + rest));
+/* The exponents that models use most take a few multiplications, a root or a reciprocal. */
+INLINE vi is_short_exponent(vf y) {
+    vf size = vf_abs(y);
+    return (size == 0.5F) | (size == 1) | (size == 2) | (y == 3) | (y == 4);
+}
+
+INLINE vf short_power(vf x, vf y) {
+    vf size = vf_abs(y);
+    vf square = x * x;
+    vf higher = square * vf_if_less(size, vf_set(4), x, square);
+    vf power = vf_if_less(size, vf_set(2), x, vf_if_less(size, vf_set(3), square, higher));
+    if (vi_any(size < 1))
+        power = vf_if_less(size, vf_set(1), vf_sqrt(vf_where(x == -INFINITY, -x, x + 0)), power);
+    return vi_any(y < 0) ? vf_if_less(y, vf_set(0), 1 / power, power) : power;
 }
 
 /* With the special cases of C's pow(). */
 INLINE vf vf_pow(vf x, vf y) {
-    vf size = vf_abs(x);
-    float_pair logarithm = precise_log(size);
-    vf high = with_log_limits(logarithm.high, size);
-    vf product = y * high;
-    vf lost = vf_fma(y, logarithm.low, vf_fma(y, high, -product));
-    lost = vf_if_less(vf_abs(product), vf_set(200), lost, vf_set(0));
-    vf power = vf_where((y == 0) | (size == 1), vf_set(1), scaled_exp(product, &lost, 0));
-    if (!vi_any((vi)x >> 31))
+    vi is_short = is_short_exponent(y);
+    vf power = vi_any(is_short) ? short_power(x, y) : x;
+    if (!vi_any(~is_short))
         return power;
-    vi is_whole = vf_round(y) == y;
-    vi is_odd = is_whole & (vf_round(y * 0.5F) != y * 0.5F);
-    vi is_complex = ~is_whole & (x < 0) & (x > -INFINITY);
-    return vf_where(is_complex, vf_set(NAN), vf_flip(power, (vbits)is_odd & (vbits)x));
+    vf other = vf_where((y == 0) | (vf_abs(x) == 1), vf_set(1), power_of_size(vf_abs(x), y));
+    if (vi_any((vi)x >> 31)) {
+        vi is_whole = vf_round(y) == y;
+        vi is_odd = is_whole & (vf_round(y * 0.5F) != y * 0.5F);
+        vi is_complex = ~is_whole & (x < 0) & (x > -INFINITY);
+        other = vf_where(is_complex, vf_set(NAN), vf_flip(other, (vbits)is_odd & (vbits)x));
+    }
+    return vf_where(is_short, power, other);
 }
 
 #endif

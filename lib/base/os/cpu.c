@@ -28,7 +28,8 @@ unsigned cpu_features(void) {
     __get_cpuid_count(7, 0, &extended[EAX], &extended[EBX], &extended[ECX], &extended[EDX]);
     if (extended[EAX] >= 1)
         __get_cpuid_count(7, 1, &latest[EAX], &latest[EBX], &latest[ECX], &latest[EDX]);
-    if (!has_all(basic[ECX], bit_OSXSAVE | bit_AVX | bit_FMA) || !has_all(extended[EBX], bit_AVX2))
+    if (!has_all(basic[ECX], bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
+        !has_all(extended[EBX], bit_AVX2))
         return 0;
 
     /* The operating system must save the wide registers too. */

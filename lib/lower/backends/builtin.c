@@ -1,6 +1,6 @@
 /* The backends that every context has. They are registered as a caller's are. */
 #include "lower/backends/backends.h"
-#include "lower/cpu/cpu.h"
+#include "lower/cpu/elementwise.h"
 
 typedef struct builtin {
     const char *name, *passes;
@@ -12,8 +12,9 @@ typedef struct builtin {
 static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
-                     TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_pools,
-                            cpu_norms, cpu_moves, cpu_recurrent, cpu_attention)},
+                     TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
+                            cpu_dynamic, cpu_pools, cpu_norms, cpu_moves, cpu_recurrent,
+                            cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

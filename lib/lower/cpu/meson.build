@@ -1,5 +1,8 @@
 core_sources += files(
   'attention.c',
+  'dynamic.c',
+  'elementwise.c',
+  'fuse_elementwise.c',
   'layer.c',
   'layout.c',
   'matmul.c',
