@@ -40,6 +40,11 @@ if host_machine.cpu_family() == 'x86_64'
   }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}
+  faster_products = {
+    'i8mm': [
+      '-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod+i8mm', '-DFXQ_BASE_ISA=neon', '-DFXQ_SIMD_I8MM',
+    ],
+  }
 endif
 # With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []

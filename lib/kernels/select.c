@@ -35,6 +35,7 @@ ATTENTION(avxvnni);
 ATTENTION(avx512vnni);
 #elif defined(__aarch64__)
 BASE_SET(neon);
+PRODUCTS(i8mm);
 #endif
 
 /* From the slowest to the fastest. */
@@ -53,6 +54,7 @@ static const instruction_set sets[] = {
      {&products_avx512vnni, TABLES(avx512), .attention = &attention_avx512vnni}},
 #elif defined(__aarch64__)
     {"neon", CPU_NEON_DOT, {&products_neon, TABLES(neon), .attention = &attention_neon}},
+    {"i8mm", CPU_NEON_DOT | CPU_I8MM, {&products_i8mm, TABLES(neon), .attention = &attention_neon}},
 #endif
 };
 

@@ -2,7 +2,7 @@
 # Runs the kernel tests on the instruction sets that this machine may lack. `tools/dev
 # instruction-sets` installs what this needs, and builds BUILD_ROOT.
 #   x86_64   every x86 set, with AVX-512 and VNNI through SIMDe
-#   aarch64  NEON
+#   aarch64  NEON and i8mm
 # The other architecture is cross-compiled and run under QEMU, which needs Debian's packages.
 # usage: instruction_sets.sh BUILD_ROOT [x86_64] [aarch64]
 set -euo pipefail

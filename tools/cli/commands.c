@@ -17,7 +17,7 @@ const option scheduler_options[] = {
 
 const option machine_options[] = {
     {"isa", SCALAR, "NAME", "instruction set", "auto",
-     "auto, scalar, avx2, avx512, avxvnni, avx512vnni, neon"},
+     "auto, scalar, avx2, avx512, avxvnni, avx512vnni, neon, i8mm"},
     {"threads", SCALAR, "N", "default: the cores that the process may use", WHOLE(1, 1024)},
     {0},
 };

@@ -47,7 +47,12 @@ unsigned cpu_features(void) {
 #include <sys/auxv.h>
 
 unsigned cpu_features(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0) |
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? CPU_I8MM : 0);
+}
+#elif defined(__ARM_FEATURE_DOTPROD) && defined(__ARM_FEATURE_MATMUL_INT8)
+unsigned cpu_features(void) {
+    return CPU_NEON_DOT | CPU_I8MM;
 }
 #elif defined(__ARM_FEATURE_DOTPROD)
 unsigned cpu_features(void) {

@@ -8,6 +8,7 @@ enum {
     CPU_AVX512 = 4,   /* F, BW, DQ and VL */
     CPU_AVX512_VNNI = 8,
     CPU_NEON_DOT = 16,
+    CPU_I8MM = 32, /* Arm's int8 matrix multiplication */
 };
 
 unsigned cpu_features(void);

@@ -12,6 +12,13 @@ enum { SATURATES = true };
 enum { SATURATES = false };
 #endif
 
+#if defined(FXQ_SIMD_I8MM)
+#include "kernels/products/blocks.h"
+#define DENSE_CODE_PACKER block_packer
+#else
+#define DENSE_CODE_PACKER panel_packer
+#endif
+
 /* clang-format off */
 #define CODE_TILE FXQ_S8, {TILE_ROWS, PANEL, CODES_PER_WORD, LANES, CODE_OFFSET, SATURATES}
 #define FLOAT_TILE FXQ_F32, {TILE_ROWS, PANEL, 1, LANES}
@@ -27,7 +34,7 @@ static const product rows[] = {
 #if WINOGRAD_CODE_PATCHES
     {CODE_TILE, &panel_packer, &winograd_method, &kernels},
 #endif
-    {CODE_TILE, &panel_packer, &dense_method, &kernels},
+    {CODE_TILE, &DENSE_CODE_PACKER, &dense_method, &kernels},
 #if !defined(FXQ_BASE_ISA)
     {FLOAT_TILE, &panel_packer, &depthwise_method, &kernels},
     {FLOAT_TILE, &panel_packer, &winograd_method, &kernels},

@@ -1,11 +1,10 @@
-/* 64-bit Arm NEON, with the dot product instructions. See simd.h. */
+/* 64-bit Arm NEON, with the dot product instructions, and perhaps i8mm. See simd.h. */
 #ifndef FXQ_KERNELS_SIMD_NEON_H
 #define FXQ_KERNELS_SIMD_NEON_H
 
 #include <arm_neon.h>
 
-/* sdot wants both sides signed, so codes lose 128 as they are loaded. */
-enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, CODES_PER_WORD = 4, CODE_OFFSET = 128 };
+enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, CODES_PER_WORD = 4 };
 
 typedef float vf __attribute__((vector_size(16)));
 typedef int32_t vi __attribute__((vector_size(16)));
@@ -110,16 +109,27 @@ INLINE float vf_highest(vf x) {
 
 typedef int8x16_t dot_operand;
 
+#if defined(FXQ_SIMD_I8MM)
+enum { CODE_OFFSET = 0 };
+
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    return vusdotq_s32(sum, (uint8x16_t)x, w);
+}
+#else
+/* sdot wants both sides signed, so codes lose 128 as they are loaded. */
+enum { CODE_OFFSET = 128 };
+
+INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
+    return vdotq_s32(sum, x, w);
+}
+#endif
+
 INLINE dot_operand dot_codes(vi x) {
     return (dot_operand)((vb)x ^ (uint8_t)CODE_OFFSET);
 }
 
 INLINE dot_operand dot_weights(const void *p) {
     return vld1q_s8(p);
-}
-
-INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    return vdotq_s32(sum, x, w);
 }
 
 INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {

@@ -5,6 +5,10 @@
 
 #include "kernels/tiles/tiles.h"
 
+#if defined(FXQ_SIMD_I8MM)
+#include "kernels/tiles/blocks.h"
+#endif
+
 /* A tile uses either `codes` or `floats`. One array with casts in the loop makes GCC spill. */
 typedef struct sums {
     vi codes[TILE_ROWS][TILE_VECTORS];
@@ -73,6 +77,12 @@ INLINE void start_sums(sums *s, const void *start, tile_form f) {
 }
 
 INLINE void form_sums(sums *s, const tile *t, tile_form f) {
+#if defined(FXQ_SIMD_I8MM)
+    if (f.kind == FORM_CODES && !f.depthwise) {
+        form_in_blocks(s->codes, t, f.rows, f.vectors);
+        return;
+    }
+#endif
     const gemm_source *source = t->runs;
     const char *weights = t->weights;
     const char *prefetch = t->prefetch;
