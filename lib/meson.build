@@ -48,6 +48,9 @@ elif host_machine.cpu_family() == 'aarch64'
 endif
 # With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
+# On Arm it also spills them, by loading all of a round's weights first.
+is_arm = host_machine.cpu_family() == 'aarch64'
+kernel_args += cc.get_id() == 'gcc' and is_arm ? ['-fno-schedule-insns'] : []
 is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
 # Unrolled and instrumented, the kernels take minutes to compile.
 kernel_args += is_fuzzing ? ['-O0'] : []
