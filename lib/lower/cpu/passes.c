@@ -1,4 +1,4 @@
-/* The graph rewriting that only the cpu backend wants. None of it changes an int8 result. */
+/* The graph rewriting that only the cpu backend wants. None of it changes a bit of a result. */
 #include "lower/cpu/cpu.h"
 #include "ops/attention.h"
 #include "pass/rewrite.h"
@@ -87,8 +87,7 @@ static void project_inputs(fxq_graph *g) {
     if (!graph_may_call(g, &op_rnn) && !graph_may_call(g, &op_gru) && !graph_may_call(g, &op_lstm))
         return;
     EACH_NODE(n, g) {
-        if ((n->op != &op_rnn && n->op != &op_gru && n->op != &op_lstm) ||
-            !constant_of(arg(n, WEIGHT)) || !is_absent_or_constant(arg(n, BIAS)))
+        if ((n->op != &op_rnn && n->op != &op_gru && n->op != &op_lstm) || !arg(n, WEIGHT))
             continue;
         fxq_node *args[MAX_PARAMS] = {0};
         for (int i = 0; i < n->arg_count; i++)
