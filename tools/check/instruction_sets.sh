@@ -98,8 +98,9 @@ test_architecture() {
     mkdir -p "$work"
     if [ "$architecture" = "$host" ]; then compile_natively; else cross_compile; fi
     run every-set tools/check/every_set.c
-    run test-backends tests/lower/test_backends.c tests/support/{data,main,models}.c
-    run test-elementwise tests/lower/test_elementwise.c tests/support/{data,main,models}.c
+    for suite in lower/test_{backends,elementwise,float_layers}; do
+        run "${suite#*/}" "tests/$suite.c" tests/support/{data,main,models}.c
+    done
 }
 
 if [ $# -eq 0 ]; then
