@@ -126,7 +126,10 @@ gemm gemm_of(const product_call *call) {
         .shift_factor = e->shift_factor,
         .residual_scale = e->residual_scale,
         .residual_zero = e->residual_zero,
-        .limits = e->limits,
+        .zero_point = e->limits.zero_point,
+        .clamps = e->limits.low > 0 || e->limits.high < UINT8_MAX || l->has_large_values,
+        .lowest = (float)(e->limits.low - e->limits.zero_point),
+        .highest = (float)(e->limits.high - e->limits.zero_point),
     };
 }
 

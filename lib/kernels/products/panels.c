@@ -4,6 +4,7 @@
 #include "kernels/products/panels.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 typedef struct packer {
@@ -77,6 +78,22 @@ static int64_t reserve(packer *p, int64_t bytes) {
     return offset;
 }
 
+static bool has_large_values(const product_weights *w, int64_t depth) {
+    const product_epilogue *e = &w->epilogue;
+    float sum = (float)depth * UINT8_MAX * UINT8_MAX;
+    bool large = false;
+    for (int64_t i = 0; e->kind == PRODUCT_CODES_TO_CODES && !large && i < w->filters; i++) {
+        const product_channel *c = &w->channels[i];
+        float bound = e->curve.kind == CURVE_NONE
+                          ? (sum + fabsf(c->shift * e->shift_factor)) * c->scale +
+                                UINT8_MAX * fabsf(e->residual_scale)
+                          : (sum * c->scale + fabsf(c->shift) + 1) * (1 + fabsf(e->curve.a)) *
+                                c->reciprocal;
+        large = !(bound < 0x1p30F);
+    }
+    return large;
+}
+
 static packer lay_out(const product *self, const product_weights *w) {
     packer p = {.weights = w, .tile = self->tile, .depthwise = is_depthwise(w)};
     packed_panels *l = &p.layout;
@@ -86,6 +103,7 @@ static packer lay_out(const product *self, const product_weights *w) {
     l->element_size = has_codes(&p) ? 1 : sizeof(float);
     p.taps = w->y.taps * w->x.taps;
     p.depth = p.taps * w->inputs;
+    l->has_large_values = has_large_values(w, p.depth);
     choose_groups(&p);
     choose_runs(&p);
     int64_t columns = p.groups * round_up(p.filters, p.tile.lanes);

@@ -36,6 +36,7 @@ typedef struct packed_panels {
     int64_t element_size;              /* of the input and the weights */
     int64_t runs_x, runs_y, run_words; /* as in gemm_source */
     bool reads_past;                   /* a run's last word reaches beyond its channels */
+    bool has_large_values;             /* a result may reach 2^30 times its scale */
     int64_t panel_count, weight_bytes;
     /* The parts that follow, as offsets from the start of this struct. The zero points are laid out
      * like the weights, and their offset is 0 if there are none. */

@@ -35,15 +35,6 @@ INLINE __m128i load_half(const uint8_t *p, int n) {
     return x;
 }
 
-INLINE void store_half(uint8_t *p, __m128i x, int n) {
-    if (n == sizeof x)
-        _mm_storeu_si128((void *)p, x);
-    else if (n == LANES)
-        _mm_storel_epi64((void *)p, x);
-    else
-        copy_few(p, &x, n);
-}
-
 INLINE vb vb_load(const uint8_t *p, int n) {
     if (n == sizeof(vb))
         return _mm256_loadu_si256((const void *)p);
@@ -77,15 +68,19 @@ INLINE vi vi_load_codes(const uint8_t *p, int n) {
     return (vi)_mm256_cvtepu8_epi32(load_half(p, n));
 }
 
-INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
-    __m256i words = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
-                                      _mm256_set1_epi16((int16_t)limits.zero_point));
-    __m128i mixed =
-        _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    __m128i codes = _mm_shuffle_epi32(mixed, _MM_SHUFFLE(3, 1, 2, 0));
-    codes = _mm_max_epu8(codes, _mm_set1_epi8((char)limits.low));
-    codes = _mm_min_epu8(codes, _mm_set1_epi8((char)limits.high));
-    store_half(p, codes, n);
+INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
+    vb first = _mm256_packs_epi32((vb)x[0], (vb)x[1]);
+    vb second = _mm256_packs_epi32((vb)x[2], (vb)x[3]);
+    if (zero_point) {
+        first = _mm256_adds_epi16(first, _mm256_set1_epi16((int16_t)zero_point));
+        second = _mm256_adds_epi16(second, _mm256_set1_epi16((int16_t)zero_point));
+    }
+    return _mm256_permutevar8x32_epi32(_mm256_packus_epi16(first, second),
+                                       _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
+    return _mm256_min_epu8(vb_max(x, _mm256_set1_epi8((char)low)), _mm256_set1_epi8((char)high));
 }
 
 INLINE vf vf_min(vf a, vf b) {

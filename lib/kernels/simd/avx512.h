@@ -65,20 +65,34 @@ INLINE vb vb_look_up(const uint8_t *table, vb x) {
     return y;
 }
 
-INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
-    __m512i zero = _mm512_set1_epi16((int16_t)limits.zero_point);
-    __m512i first = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]), zero);
-    __m512i second = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]), zero);
-    __m512i codes = transpose_fours(_mm512_packus_epi16(first, second));
-    codes = _mm512_max_epu8(codes, _mm512_set1_epi8((char)limits.low));
-    codes = _mm512_min_epu8(codes, _mm512_set1_epi8((char)limits.high));
-    /* A store is slow across two cache lines, even in bytes that it leaves alone. */
+INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
+    vb first = _mm512_packs_epi32((vb)x[0], (vb)x[1]);
+    vb second = _mm512_packs_epi32((vb)x[2], (vb)x[3]);
+    if (zero_point) {
+        first = _mm512_adds_epi16(first, _mm512_set1_epi16((int16_t)zero_point));
+        second = _mm512_adds_epi16(second, _mm512_set1_epi16((int16_t)zero_point));
+    }
+    return transpose_fours(_mm512_packus_epi16(first, second));
+}
+
+INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
+    return _mm512_min_epu8(vb_max(x, _mm512_set1_epi8((char)low)), _mm512_set1_epi8((char)high));
+}
+
+/* A store is slow across two cache lines, even in bytes that it leaves alone. */
+#define STORES_ANY_LENGTH true
+INLINE void vb_store_part(uint8_t *p, vb x, int first, int n) {
+    union {
+        vb whole;
+        __m256i halves[2];
+        __m128i quarters[4];
+    } parts = {x};
     if (n <= LANES)
-        _mm_mask_storeu_epi8(p, first_lanes(n), _mm512_castsi512_si128(codes));
+        _mm_mask_storeu_epi8(p, (__mmask16)(0xffffU >> (LANES - n)), parts.quarters[first]);
     else if (n <= 2 * LANES)
-        _mm256_mask_storeu_epi8(p, (__mmask32)first_bytes(n), _mm512_castsi512_si256(codes));
+        _mm256_mask_storeu_epi8(p, ~0U >> (2 * LANES - n), parts.halves[first / 2]);
     else
-        vb_store(p, codes, n);
+        vb_store(p, x, n);
 }
 
 INLINE vf vf_min(vf a, vf b) {
@@ -92,6 +106,12 @@ INLINE vf vf_max(vf a, vf b) {
 INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm512_fmadd_ps(a, b, c);
 }
+
+#if !defined(FXQ_SIMD_EMULATED)
+/* The smaller in size, with the sign of x. */
+#define vf_limit(x, limit) _mm512_range_ps((x), _mm512_set1_ps(limit), 2)
+#define vf_fraction(x) _mm512_reduce_ps((x), _MM_FROUND_TO_NEAREST_INT)
+#endif
 
 INLINE vf vf_sqrt(vf x) {
     return _mm512_sqrt_ps(x);

@@ -62,11 +62,12 @@ INLINE uint8x8_t narrow_codes(vi first, vi second, int32_t zero_point) {
     return vqmovun_s16(vqaddq_s16(words, vdupq_n_s16((int16_t)zero_point)));
 }
 
-INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
-    vb codes = vcombine_u8(narrow_codes(x[0], x[1], limits.zero_point),
-                           narrow_codes(x[2], x[3], limits.zero_point));
-    codes = vmaxq_u8(codes, vdupq_n_u8((uint8_t)limits.low));
-    vb_store(p, vminq_u8(codes, vdupq_n_u8((uint8_t)limits.high)), n);
+INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
+    return vcombine_u8(narrow_codes(x[0], x[1], zero_point), narrow_codes(x[2], x[3], zero_point));
+}
+
+INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
+    return vminq_u8(vmaxq_u8(x, vdupq_n_u8(low)), vdupq_n_u8(high));
 }
 
 INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {

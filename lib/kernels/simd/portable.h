@@ -41,11 +41,20 @@ INLINE vi vi_load_codes(const uint8_t *p, int n) {
     return (vi){x[0], x[1], x[2], x[3]};
 }
 
-INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
-    for (int i = 0; i < n; i++) {
-        int64_t code = (int64_t)x[i / LANES][i % LANES] + limits.zero_point;
-        p[i] = (uint8_t)min64(max64(code, limits.low), limits.high);
+INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
+    vb codes = {0};
+    EACH_OF(v, 4) {
+        vi code = x[v] + zero_point;
+        code = (code & (code > 0)) | (code > UINT8_MAX);
+        EACH_OF(i, LANES) {
+            codes[v * LANES + i] = (uint8_t)code[i];
+        }
     }
+    return codes;
+}
+
+INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
+    return ~vb_max(~vb_max(x, low + (vb){0}), ~(high + (vb){0}));
 }
 
 INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
@@ -108,10 +117,10 @@ INLINE void vf_zip(vf *to, vf a, vf b) {
     to[1] = (vf){a[2], b[2], a[3], b[3]};
 }
 
-/* Adding 1.5 * 2^23 pushes the fraction out. Anything below every code is as good as any other. */
+/* Adding 1.5 * 2^23 pushes the fraction out. Anything beyond every code is as good as any other. */
 INLINE vi vi_round(vf x) {
-    const vf lowest = {-0x1p21F, -0x1p21F, -0x1p21F, -0x1p21F};
-    return __builtin_convertvector((vf_max(x, lowest) + 0x1.8p23F) - 0x1.8p23F, vi);
+    const vf limit = {0x1p21F, 0x1p21F, 0x1p21F, 0x1p21F};
+    return __builtin_convertvector((vf_min(vf_max(x, -limit), limit) + 0x1.8p23F) - 0x1.8p23F, vi);
 }
 
 INLINE float vf_total(vf x) {

@@ -4,12 +4,12 @@
  *   vf, vi, vb        LANES floats, LANES int32 and 4 * LANES bytes; C's operators work on them
  *   TILE_ROWS, TILE_VECTORS
  *   vf_load, vf_store, vb_load, vb_store, vi_load_codes     of the first `n` elements
- *   vi_store_codes    adds a zero point to TILE_VECTORS vectors, clamps them, and stores `n` bytes
+ *   vi_pack_codes     adds a zero point to four vectors, and saturates them to bytes
  *   vf_min, vf_max    give their second operand if either is NaN
  *   vf_fma            rounds once, even where the processor has no such instruction
- *   vi_round          to even, for x < 2^21
+ *   vi_round          to even, for x < 2^31; only its sign need be right from 2^21 in size on
  *   vf_zip            interleaves the first halves of two vectors, and their second halves
- *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max
+ *   vf_if_less, vf_sqrt, vf_total, vf_highest, vb_max, vb_clamp
  *   vi_dot            adds to each lane the exact sum of CODES_PER_WORD products of a u8 less
  *                     CODE_OFFSET and an s8, which dot_codes and dot_weights have prepared
  *   interleave_codes  makes TILE_VECTORS vectors of such words, from `n` bytes of `count` lines,
@@ -147,6 +147,13 @@ INLINE vf vf_clamp(vf x, float low, float high) {
     return vf_min(vf_set(high), vf_max(vf_set(low), x));
 }
 
+#if !defined(vf_limit)
+/* Clamps to plus and minus the limit. NaN becomes any value. */
+#define vf_limit(x, limit) vf_clamp((x), -(limit), (limit))
+/* x less the nearest integer, for x below 2^21 in size. A result of zero may have either sign. */
+#define vf_fraction(x) ((x) - (((x) + EXPONENT_ROUNDER) - EXPONENT_ROUNDER))
+#endif
+
 INLINE void vf_transpose(vf x[LANES]) {
     UNROLLED
     for (int round = 1; round < LANES; round *= 2) {
@@ -176,6 +183,40 @@ INLINE void vf_transpose(vf x[LANES]) {
 INLINE vf vf_power(vf shifted) {
     typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
     return (vf)((bits)shifted << 23);
+}
+
+#if !defined(STORES_ANY_LENGTH)
+/* Whether a store is as quick when the compiler does not know its length. */
+#define STORES_ANY_LENGTH false
+
+/* Stores `n` bytes from quarter `first` of the vector on. More than a quarter starts at quarter 0
+ * or 2, and more than a half at 0. */
+INLINE void vb_store_part(uint8_t *p, vb x, int first, int n) {
+    typedef uint8_t quarter __attribute__((vector_size(LANES), aligned(1), may_alias));
+    typedef uint8_t half __attribute__((vector_size(2 * LANES), aligned(1), may_alias));
+    union {
+        vb whole;
+        half halves[2];
+        quarter quarters[4];
+    } parts = {x};
+    if (n == LANES) {
+        *(quarter *)p = parts.quarters[first];
+    } else if (n == 2 * LANES) {
+        *(half *)p = parts.halves[first / 2];
+    } else if (n == 4 * LANES) {
+        vb_store(p, x, n);
+    } else {
+        const vb copy = x;
+        copy_few(p, (const char *)&copy + (ptrdiff_t)first * LANES, n & (4 * LANES - 1));
+    }
+}
+#endif
+
+/* Adds a zero point to TILE_VECTORS vectors, clamps them, and stores `n` bytes. */
+INLINE void vi_store_codes(uint8_t *p, const vi *x, code_limits limits, int n) {
+    const vi four[] = {x[0], x[1], x[2 % TILE_VECTORS], x[3 % TILE_VECTORS]};
+    vb codes = vi_pack_codes(four, limits.zero_point);
+    vb_store_part(p, vb_clamp(codes, (uint8_t)limits.low, (uint8_t)limits.high), 0, n);
 }
 
 /* Past every code, and safe to convert and to pack. */

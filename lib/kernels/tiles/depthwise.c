@@ -192,8 +192,7 @@ INLINE void sum_sliding(const gemm *job, const depthwise_source *s, const stretc
             }
             to++;
         } else {
-            requantize(&g, two_taps, row, w, false);
-            store_codes(&g, two_taps, row, w);
+            store_codes(&g, requantize(&g, &two_taps, row, 1, w, false), row, 1, w);
         }
     }
 }

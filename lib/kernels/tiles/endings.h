@@ -42,46 +42,80 @@ INLINE vf column_values(const float *values, int v) {
     return vf_load(values + (ptrdiff_t)v * LANES, LANES);
 }
 
-/* Turns the sums into codes that lack their zero point and limits. */
-INLINE void requantize(const gemm *g, vi *sums, int64_t row, row_width w, bool residual) {
-    EACH_OF(v, w.vectors) {
-        vf y =
-            vf_fma(column_values(g->columns.shift, v), vf_set(g->shift_factor), vf_from(sums[v]));
-        y *= column_values(g->columns.scale, v);
-        if (residual) {
-            const uint8_t *from = (const uint8_t *)g->residual + row * g->out_step;
-            vi codes = vi_load_codes(from + (ptrdiff_t)v * LANES, lanes_of(w, v));
-            y = vf_fma(vf_from(codes - g->residual_zero), vf_set(g->residual_scale), y);
+/* Four vectors of results in units of their scale, as codes. */
+INLINE vb codes_of(const gemm *g, const vf *scaled) {
+    vf y[4] = {scaled[0], scaled[1], scaled[2], scaled[3]};
+    if (__builtin_expect(g->clamps, false)) {
+        EACH_OF(i, 4) {
+            y[i] = vf_clamp(y[i], g->lowest, g->highest);
         }
-        sums[v] = vi_round_number(y);
+    }
+    return vi_pack_codes((vi[]){vi_round(y[0]), vi_round(y[1]), vi_round(y[2]), vi_round(y[3])},
+                         g->zero_point);
+}
+
+/* A result in units of its scale. */
+INLINE vf scaled_sum(const gemm *g, vi sum, int64_t row, int v, row_width w, bool residual) {
+    vf y = vf_fma(column_values(g->columns.shift, v), vf_set(g->shift_factor), vf_from(sum)) *
+           column_values(g->columns.scale, v);
+    if (!residual)
+        return y;
+    const uint8_t *from = (const uint8_t *)g->residual + row * g->out_step;
+    vi codes = vi_load_codes(from + (ptrdiff_t)v * LANES, lanes_of(w, v));
+    return vf_fma(vf_from(codes - g->residual_zero), vf_set(g->residual_scale), y);
+}
+
+/* A vector of bytes holds the codes of this many rows. */
+INLINE int rows_packed_together(row_width w) {
+    return 4 / w.vectors;
+}
+
+/* The codes of up to rows_packed_together() rows from `row` on. */
+INLINE vb requantize(const gemm *g, const vi (*sums)[TILE_VECTORS], int64_t row, int rows,
+                     row_width w, bool residual) {
+    vf y[4];
+    EACH_OF(i, 4) {
+        int r = i / w.vectors % rows;
+        int v = i % w.vectors;
+        y[i] = scaled_sum(g, sums[r][v], row + r, v, w, residual);
+    }
+    return codes_of(g, y);
+}
+
+INLINE void store_codes(const gemm *g, vb codes, int64_t row, int rows, row_width w) {
+    EACH_OF(r, rows) {
+        vb_store_part((uint8_t *)g->out + (row + r) * g->out_step, codes, r * w.vectors, w.columns);
     }
 }
 
-INLINE void store_codes(const gemm *g, const vi *codes, int64_t row, row_width w) {
-    vi whole[TILE_VECTORS];
-    EACH_OF(v, TILE_VECTORS) {
-        whole[v] = codes[v % w.vectors];
-    }
-    vi_store_codes((uint8_t *)g->out + row * g->out_step, whole, g->limits, w.columns);
+typedef struct column_numbers {
+    vi weight_sum;
+    vf scale, shift;
+} column_numbers;
+
+INLINE column_numbers column_numbers_of(const gemm *g, int v, bool per_row) {
+    return (column_numbers){
+        per_row ? vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES) : vi_set(0),
+        column_values(g->columns.scale, v), column_values(g->columns.shift, v)};
 }
 
 /* Dequantizes a sum. Without `per_row`, the input's zero point is in the sum's start already. */
-INLINE vf real_value(const gemm *g, vi sum, int64_t row, int v, bool per_row) {
-    if (per_row)
-        sum -=
-            vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES) * g->row_zeros[row * g->row_step];
-    vf unit = column_values(g->columns.scale, v);
-    return vf_fma(vf_from(sum), per_row ? unit * g->row_scales[row * g->row_step] : unit,
-                  column_values(g->columns.shift, v));
+INLINE vf real_value(const gemm *g, column_numbers c, vi sum, int64_t row, bool per_row) {
+    if (per_row) {
+        sum -= c.weight_sum * g->row_zeros[row * g->row_step];
+        c.scale *= g->row_scales[row * g->row_step];
+    }
+    return vf_fma(vf_from(sum), c.scale, c.shift);
 }
 
 /* Stores a row of float results. The sums are `floats` for FLOATS_AS_THEY_ARE, or else `codes`. */
 INLINE void end_in_floats(const gemm *g, const vi *codes, const vf *floats, int64_t row,
                           row_width w, ending end) {
+    const bool per_row = end == FLOATS_BY_ROW;
     vf y[TILE_VECTORS];
     EACH_OF(v, w.vectors) {
         y[v] = end == FLOATS_AS_THEY_ARE ? floats[v]
-                                         : real_value(g, codes[v], row, v, end == FLOATS_BY_ROW);
+                                         : real_value(g, column_numbers_of(g, v, per_row), codes[v], row, per_row);
     }
     int64_t at = row * g->out_step;
     if (g->residual) {

@@ -8,29 +8,31 @@ typedef struct block {
     row_width width;
 } block;
 
-INLINE void requantize_rows(const gemm *job, block b, bool residual) {
-    const gemm g = *job;
-    for (int r = 0; r < b.rows; r++) {
-        vi codes[TILE_VECTORS];
-        EACH_OF(v, b.width.vectors) {
-            codes[v] = b.sums[r].codes[v];
-        }
-        requantize(&g, codes, b.first_row + r, b.width, residual);
-        store_codes(&g, codes, b.first_row + r, b.width);
+/* Where codes come from: sums, with or without a residual, or a curve's values. */
+typedef enum code_source { FROM_SUMS, FROM_SUMS_AND_RESIDUAL, FROM_CURVE } code_source;
+
+INLINE void write_some_codes(const gemm *g, block b, int first, int rows, code_source source) {
+    vf y[4];
+    EACH_OF(i, 4) {
+        const sum_row *from = b.sums + first + i / b.width.vectors % rows;
+        int v = i % b.width.vectors;
+        y[i] = source == FROM_CURVE
+                   ? from->floats[v] * column_values(g->columns.reciprocal, v)
+                   : scaled_sum(g, from->codes[v], b.first_row + (from - b.sums), v, b.width,
+                                source == FROM_SUMS_AND_RESIDUAL);
     }
+    store_codes(g, codes_of(g, y), b.first_row + first, rows, b.width);
 }
 
-INLINE void quantize_rows(const gemm *job, block b, bool unused) {
-    (void)unused;
+INLINE void write_codes(const gemm *job, block b, code_source source) {
     const gemm g = *job;
-    for (int r = 0; r < b.rows; r++) {
-        vi codes[TILE_VECTORS] = {{0}};
-        EACH_OF(v, b.width.vectors) {
-            codes[v] =
-                vi_round_number(b.sums[r].floats[v] * column_values(g.columns.reciprocal, v));
-        }
-        store_codes(&g, codes, b.first_row + r, b.width);
-    }
+    const int together = rows_packed_together(b.width);
+    int r = 0;
+    for (; r + together <= b.rows; r += together)
+        write_some_codes(&g, b, r, together, source);
+    NOT_UNROLLED
+    for (; r < b.rows; r++)
+        write_some_codes(&g, b, r, 1, source);
 }
 
 INLINE void write_floats(const gemm *job, block b, ending end) {
@@ -43,84 +45,96 @@ INLINE void write_floats(const gemm *job, block b, ending end) {
  * they are written side by side. */
 enum { SIDE_BY_SIDE = 4 };
 
-INLINE void one_plus_power(curve c, const vf *x, vf *y, int count) {
+INLINE void one_plus_power(const curve *c, const vf *x, vf *y) {
     static const float terms[] = {CURVE_POWER_TERMS};
     vf t[SIDE_BY_SIDE];
     vf shifted[SIDE_BY_SIDE];
-    EACH_OF(i, count) {
-        vf square = vf_min(x[i] * x[i], vf_set(CURVE_SQUARE_LIMIT));
-        t[i] = c.kind == CURVE_LOGISTIC
-                   ? vf_set(c.a)
-                   : vf_fma(vf_fma(vf_set(c.c), square, vf_set(c.b)), square, vf_set(c.a));
+    EACH_OF(i, SIDE_BY_SIDE) {
+        t[i] = vf_set(c->a);
     }
-    EACH_OF(i, count) {
-        t[i] = vf_clamp(x[i] * t[i], -CURVE_POWER_LIMIT, CURVE_POWER_LIMIT);
+    if (c->kind == CURVE_ODD_LOGISTIC) {
+        EACH_OF(i, SIDE_BY_SIDE) {
+            vf square = vf_min(x[i] * x[i], vf_set(CURVE_SQUARE_LIMIT));
+            t[i] = vf_fma(vf_fma(vf_set(c->c), square, vf_set(c->b)), square, t[i]);
+        }
+    }
+    EACH_OF(i, SIDE_BY_SIDE) {
+        t[i] = vf_limit(x[i] * t[i], CURVE_POWER_LIMIT);
         shifted[i] = t[i] + EXPONENT_ROUNDER;
     }
-    EACH_OF(i, count) {
-        t[i] -= shifted[i] - EXPONENT_ROUNDER;
+    EACH_OF(i, SIDE_BY_SIDE) {
+        t[i] = vf_fraction(t[i]);
         y[i] = vf_set(terms[0]);
     }
     EACH_OF(term, (int)COUNT_OF(terms) - 1) {
-        EACH_OF(i, count) {
+        EACH_OF(i, SIDE_BY_SIDE) {
             y[i] = vf_fma(y[i], t[i], vf_set(terms[term + 1]));
         }
     }
-    EACH_OF(i, count) {
+    EACH_OF(i, SIDE_BY_SIDE) {
         y[i] = vf_fma(y[i], vf_power(shifted[i]), vf_set(1));
     }
 }
 
-/* Applies the curve, in place, to vector `v` of `count` rows. */
-INLINE void bend_rows(curve c, sum_row *rows, int v, int count) {
-    vf x[SIDE_BY_SIDE];
-    vf below[SIDE_BY_SIDE];
-    EACH_OF(i, count) {
-        x[i] = rows[i].floats[v];
+INLINE void bend(const curve *c, vf *x) {
+    vf y[SIDE_BY_SIDE];
+    if (c->kind == CURVE_RAMP) {
+        EACH_OF(i, SIDE_BY_SIDE) {
+            y[i] = vf_clamp(vf_fma(x[i], vf_set(c->a), vf_set(c->b)), 0, 1);
+        }
+    } else if (c->kind == CURVE_STEP) {
+        EACH_OF(i, SIDE_BY_SIDE) {
+            y[i] = vf_if_less(x[i], vf_set(0), vf_set(c->a), vf_set(1));
+        }
+    } else {
+        one_plus_power(c, x, y);
     }
-    one_plus_power(c, x, below, count);
-    EACH_OF(i, count) {
-        vf top = c.gates ? x[i] : vf_set(1);
-        rows[i].floats[v] =
-            c.kind == CURVE_RAMP   ? top * vf_clamp(vf_fma(x[i], vf_set(c.a), vf_set(c.b)), 0, 1)
-            : c.kind == CURVE_STEP ? top * vf_if_less(x[i], vf_set(0), vf_set(c.a), vf_set(1))
-                                   : top / below[i];
+    EACH_OF(i, SIDE_BY_SIDE) {
+        vf top = c->gates ? x[i] : vf_set(1);
+        x[i] = c->kind < CURVE_RAMP ? top / y[i] : top * y[i];
     }
 }
 
-/* Turns the sums into floats where they lie. */
-INLINE void make_real(const gemm *job, block b, bool per_row) {
-    const gemm g = *job;
+/* Turns the sums of vector `v` of `count` rows into the curve's values, where they lie. A group
+ * that is short repeats its last row. */
+INLINE void bend_rows(const gemm *g, block b, int v, int first, int count, bool per_row) {
+    const column_numbers column = column_numbers_of(g, v, per_row);
+    vf y[SIDE_BY_SIDE];
+    EACH_OF(i, SIDE_BY_SIDE) {
+        int64_t r = first + min64(i, count - 1);
+        y[i] = real_value(g, column, b.sums[r].codes[v], b.first_row + r, per_row);
+    }
+    bend(&g->curve, y);
+    EACH_OF(i, SIDE_BY_SIDE) {
+        b.sums[first + min64(i, count - 1)].floats[v] = y[i];
+    }
+}
+
+INLINE void bend_groups(const gemm *job, block b, curve_kind kind, bool per_row) {
+    gemm g = *job;
+    g.curve.kind = kind;
+    g.curve.gates = true;
     for (int v = 0; v < b.width.vectors; v++)
-        for (int r = 0; r < b.rows; r++)
-            b.sums[r].floats[v] = real_value(&g, b.sums[r].codes[v], b.first_row + r, v, per_row);
+        for (int r = 0; r + SIDE_BY_SIDE <= b.rows; r += SIDE_BY_SIDE)
+            bend_rows(&g, b, v, r, SIDE_BY_SIDE, per_row);
 }
 
-INLINE void bend(block b, curve c, curve_kind kind, bool gates) {
-    c.kind = kind;
-    c.gates = gates;
-    int r = 0;
-    for (; r + SIDE_BY_SIDE <= b.rows; r += SIDE_BY_SIDE)
-        for (int v = 0; v < b.width.vectors; v++)
-            bend_rows(c, b.sums + r, v, SIDE_BY_SIDE);
-    for (; r < b.rows; r++)
-        for (int v = 0; v < b.width.vectors; v++)
-            bend_rows(c, b.sums + r, v, 1);
-}
-
-static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int rows) {
-    block b = {sums, first_row, rows, {vectors_of(g), g->column_count}};
-    if (g->row_scales)
-        make_real(g, b, true);
-    else
-        make_real(g, b, false);
+/* The usual curves get loops of their own, which leave only a short group to the general one. */
+static void apply_curve(const gemm *g, block b) {
+    int done = 0;
     UNROLLED
     for (curve_kind kind = CURVE_LOGISTIC; kind <= CURVE_STEP; kind++) {
-        if (g->curve.kind == kind && g->curve.gates)
-            bend(b, g->curve, kind, true);
-        else if (g->curve.kind == kind)
-            bend(b, g->curve, kind, false);
+        if (g->curve.kind != kind || !g->curve.gates)
+            continue;
+        if (g->row_scales)
+            bend_groups(g, b, kind, true);
+        else
+            bend_groups(g, b, kind, false);
+        done = b.rows - b.rows % SIDE_BY_SIDE;
     }
+    for (int r = done; r < b.rows; r += SIDE_BY_SIDE)
+        for (int v = 0; v < b.width.vectors; v++)
+            bend_rows(g, b, v, r, (int)min64(b.rows - r, SIDE_BY_SIDE), g->row_scales);
 }
 
 /* Compiles the body for a full panel, and for each number of vectors. */
@@ -136,9 +150,9 @@ static void apply_curve(const gemm *g, sum_row *sums, int64_t first_row, int row
                 body(g, (block){sums, first_row, rows, width_of(g, count)}, source); \
         }                                                                            \
     }
-FINISHER(requantize_alone, requantize_rows, false)
-FINISHER(requantize_with_residual, requantize_rows, true)
-FINISHER(quantize_floats, quantize_rows, false)
+FINISHER(requantize_alone, write_codes, FROM_SUMS)
+FINISHER(requantize_with_residual, write_codes, FROM_SUMS_AND_RESIDUAL)
+FINISHER(quantize_floats, write_codes, FROM_CURVE)
 FINISHER(store_floats, write_floats, FLOATS_AS_THEY_ARE)
 FINISHER(dequantize, write_floats, FLOATS_ALIKE)
 FINISHER(dequantize_rows, write_floats, FLOATS_BY_ROW)
@@ -150,6 +164,6 @@ void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows) 
         finishers[ending_of(g)](g, sums, first_row, rows);
         return;
     }
-    apply_curve(g, sums, first_row, rows);
+    apply_curve(g, (block){sums, first_row, rows, {vectors_of(g), g->column_count}});
     (g->kind == PRODUCT_CODES_TO_CODES ? quantize_floats : store_floats)(g, sums, first_row, rows);
 }

@@ -45,20 +45,27 @@ INLINE void take_prefetch(tile *t, feed *f, const gemm_source *s) {
     f->prefetch += f->prefetch_step * s->runs_x * s->runs_y * s->run_words;
 }
 
-INLINE void end_tile(const gemm *g, sums *formed, int64_t row, row_width w, ending end) {
-    EACH_OF(r, TILE_ROWS) {
-        if (end >= FLOATS_AS_THEY_ARE)
+INLINE void end_tile(const gemm *g, const sums *formed, int64_t row, row_width w, ending end) {
+    if (end >= FLOATS_AS_THEY_ARE) {
+        EACH_OF(r, TILE_ROWS) {
             end_in_floats(g, formed->codes[r], formed->floats[r], row + r, w, end);
-        else
-            requantize(g, formed->codes[r], row + r, w, end == CODES_PLUS_RESIDUAL);
+        }
+        return;
+    }
+    const int together = rows_packed_together(w);
+    vb codes[TILE_ROWS];
+    UNROLLED
+    for (int r = 0; r < TILE_ROWS; r += together) {
+        int rows = (int)min64(together, TILE_ROWS - r);
+        codes[r] = requantize(g, formed->codes + r, row + r, rows, w, end == CODES_PLUS_RESIDUAL);
         if (end == CODES_ALONE)
-            store_codes(g, formed->codes[r], row + r, w);
+            store_codes(g, codes[r], row + r, rows, w);
     }
     /* A residual read just after a store beside it would wait for that store. */
-    EACH_OF(r, TILE_ROWS) {
+    UNROLLED
+    for (int r = 0; r < TILE_ROWS; r += together)
         if (end == CODES_PLUS_RESIDUAL)
-            store_codes(g, formed->codes[r], row + r, w);
-    }
+            store_codes(g, codes[r], row + r, (int)min64(together, TILE_ROWS - r), w);
 }
 
 /* Full tiles whose sums become results without leaving their registers. */
@@ -76,7 +83,8 @@ INLINE void run_fused(const gemm *job, const gemm_source *source, feed *rows, en
         sums formed;
         form_sums(&formed, &t, form);
         const gemm late = *read_anew(job);
-        end_tile(&late, &formed, f.row, width_of(&late, vectors), end);
+        row_width whole = {vectors, vectors * LANES};
+        end_tile(&late, &formed, f.row, STORES_ANY_LENGTH ? width_of(&late, vectors) : whole, end);
     }
     *rows = f;
 }
@@ -209,7 +217,7 @@ void FOR_ISA(gemm)(const gemm *g, const gemm_source *s, int64_t first, int64_t e
     int64_t word_bytes = vectors_of(g) * weight_bytes(is_float(g->kind) ? FORM_FLOATS : FORM_CODES);
     if (g->upcoming)
         f.prefetch_step = min64(word_bytes / ceil_div(end - first, TILE_ROWS), MEMORY_ALIGNMENT);
-    if (ends_plainly(g) && !is_deep(g, s))
+    if (ends_plainly(g) && !is_deep(g, s) && (STORES_ANY_LENGTH || g->column_count % LANES == 0))
         fused_runs[ending_of(g)][vectors_of(g) - 1](g, s, &f);
     if (f.row < end)
         run_in_blocks(g, s, f);

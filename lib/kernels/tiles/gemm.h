@@ -80,7 +80,11 @@ typedef struct gemm {
     int64_t row_step; /* 1, or 0 if all rows share one scale and zero point */
     float shift_factor, residual_scale;
     int32_t residual_zero;
-    code_limits limits;
+    /* Codes saturate by themselves. Values are first clamped to these bounds only if some codes are
+     * ruled out, or if a value could be too large to round. */
+    int32_t zero_point;
+    bool clamps;
+    float lowest, highest;
 } gemm;
 
 /* The input pixels along a line that so many neighbouring results depend on. */
