@@ -18,6 +18,7 @@ product_sources = files(
   'products/list.c',
   'tiles/depthwise.c',
   'tiles/gemm.c',
+  'tiles/squares.c',
   'tiles/tiles.c',
   'tiles/winograd.c',
 )

@@ -25,12 +25,22 @@ enum { SATURATES = false };
 /* clang-format on */
 
 static const panel_kernels kernels = {
-    FOR_ISA(gemm),           FOR_ISA(depthwise), FOR_ISA(copy_codes),
-    FOR_ISA(winograd_input), FOR_ISA(winograd),  WINOGRAD_CODE_PATCHES,
+    .dense = FOR_ISA(gemm),
+#if !defined(FXQ_SIMD_PAIRED)
+    .depthwise = FOR_ISA(depthwise),
+    .squares = FOR_ISA(squares),
+#endif
+    .copy_codes = FOR_ISA(copy_codes),
+    .winograd_input = FOR_ISA(winograd_input),
+    .winograd = FOR_ISA(winograd),
+    .least_code_patches = WINOGRAD_CODE_PATCHES,
 };
 
 static const product rows[] = {
+#if !defined(FXQ_SIMD_PAIRED) /* a depthwise filter's few weights nearly always could saturate */
+    {CODE_TILE, &panel_packer, &square_method, &kernels},
     {CODE_TILE, &panel_packer, &depthwise_method, &kernels},
+#endif
 #if WINOGRAD_CODE_PATCHES
     {CODE_TILE, &panel_packer, &winograd_method, &kernels},
 #endif

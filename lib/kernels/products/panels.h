@@ -6,13 +6,15 @@
 #include "kernels/tiles/winograd.h"
 
 extern const product_packer panel_packer;
-extern const product_method dense_method, depthwise_method, winograd_method;
+extern const product_method dense_method, depthwise_method, square_method, winograd_method;
 
 /* The microkernels of one build. */
 typedef struct panel_kernels {
     /* Both compute rows `first` to `end - 1` of one panel. */
     void (*dense)(const gemm *g, const gemm_source *left, int64_t first, int64_t end);
     void (*depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
+    /* The same for a square window of codes, and for whole lines. */
+    void (*squares)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
     /* Gives codes the width that dense() reads. Without `from`, it repeats the padding. */
     void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
     /* The first transforms some patches, and the second multiplies those by one panel. */
@@ -99,6 +101,7 @@ typedef struct direct_plan {
     int64_t pixel_bytes;   /* as the tiles read them */
     int64_t height, width; /* of the input, with its padding */
     int64_t rows, chunk_rows, chunk_panels, panel_chunks, tasks;
+    int64_t strip;         /* as in depthwise_source; 0 unless the window is square */
     int64_t scratch_bytes; /* for each thread, unless the input is copied whole */
 } direct_plan;
 

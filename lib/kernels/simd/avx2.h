@@ -172,9 +172,11 @@ INLINE dot_operand dot_weights(const void *p) {
 }
 
 INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
-    __m128i x[] = {load_half(lines[0], n), load_half(lines[count - 1], n)};
-    words[0] = (vi)_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(x[0], x[1]));
-    words[1] = (vi)_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(x[0], x[1]));
+    const vb widen = (vb)((vi){0, 1, 2, 3, 4, 5, 6, 7} * 0x20002 + (int32_t)0x80018000);
+    vb first = _mm256_broadcastsi128_si256(load_half(lines[0], n));
+    vb second = _mm256_broadcastsi128_si256(load_half(lines[count - 1], n));
+    words[0] = (vi)_mm256_shuffle_epi8(_mm256_unpacklo_epi8(first, second), widen);
+    words[1] = (vi)_mm256_shuffle_epi8(_mm256_unpackhi_epi8(first, second), widen);
 }
 
 #endif

@@ -167,7 +167,7 @@ INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, 
     vb x[CODES_PER_WORD];
     UNROLLED
     for (int k = 0; k < CODES_PER_WORD; k++)
-        x[k] = k < count ? transpose_fours(vb_load(lines[k], n)) : x[k - 1];
+        x[k] = k == 0 || k < count ? transpose_fours(vb_load(lines[k], n)) : x[k - 1];
     vb low[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpacklo_epi8(x[2], x[3])};
     vb high[] = {_mm512_unpackhi_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[2], x[3])};
     words[0] = (vi)_mm512_unpacklo_epi16(low[0], low[1]);

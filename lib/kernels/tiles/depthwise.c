@@ -4,7 +4,8 @@
 #include "kernels/tiles/sums.h"
 
 enum { PIXELS = 4 }; /* in a tile */
-enum { SLIDING_TAPS = 3, SLIDING_WORDS = (SLIDING_TAPS + CODES_PER_WORD - 1) / CODES_PER_WORD };
+/* A window can slide in registers if each of its columns is one word. */
+enum { SLIDING_TAPS = 3, SLIDES = SLIDING_TAPS <= (int)CODES_PER_WORD };
 
 /* Some results of one line. The last tile may write past them in `sums`. */
 typedef struct stretch {
@@ -121,44 +122,24 @@ INLINE void sum_spread(const gemm *g, const depthwise_source *source, const stre
 }
 
 static bool can_slide(const gemm *g, const depthwise_source *s) {
-    return !is_float(g->kind) && !g->zero_panel && s->x.taps == SLIDING_TAPS &&
-           ceil_div(s->y.taps, CODES_PER_WORD) == SLIDING_WORDS && s->y.taps <= SLIDING_TAPS &&
-           s->x.dilation == 1 && s->x.stride <= 2;
+    return SLIDES && !is_float(g->kind) && !g->zero_panel && s->x.taps == SLIDING_TAPS &&
+           s->y.taps <= SLIDING_TAPS && s->x.dilation == 1 && s->x.stride <= 2;
 }
 
 /* A 3x3 window, with the column that it reached last. */
 typedef struct slider {
-    word_lines lines[SLIDING_WORDS];
-    vi column[SLIDING_WORDS][TILE_VECTORS];
-    dot_operand weights[SLIDING_TAPS][SLIDING_WORDS][TILE_VECTORS];
+    word_lines lines;
+    vi column[TILE_VECTORS];
+    dot_operand weights[SLIDING_TAPS][TILE_VECTORS];
 } slider;
 
-INLINE void start_slider(slider *window, const gemm *g, const depthwise_source *s,
-                         const stretch *work, int vectors) {
-    EACH_OF(word, SLIDING_WORDS) {
-        int first_tap = word * CODES_PER_WORD;
-        window->lines[word] =
-            lines_of(s, work, first_tap, (int)min64(SLIDING_TAPS - first_tap, CODES_PER_WORD));
-    }
-    EACH_OF(i, SLIDING_TAPS * SLIDING_WORDS * vectors) {
-        window->weights[i / vectors / SLIDING_WORDS][i / vectors % SLIDING_WORDS][i % vectors] =
-            dot_weights((const char *)g->panel + i * weight_bytes(FORM_CODES));
-    }
-}
-
 INLINE void slide(slider *window, row_width w) {
-    EACH_OF(word, SLIDING_WORDS) {
-        take_column(window->column[word], &window->lines[word], w, false);
-    }
+    take_column(window->column, &window->lines, w, false);
 }
 
 INLINE void add_column(vi *to, const vi *from, const slider *window, int tap, int vectors) {
     EACH_OF(v, vectors) {
-        vi sum = vi_load(from + v);
-        EACH_OF(word, SLIDING_WORDS) {
-            sum = vi_dot(sum, dot_codes(window->column[word][v]), window->weights[tap][word][v]);
-        }
-        to[v] = sum;
+        to[v] = vi_dot(vi_load(from + v), dot_codes(window->column[v]), window->weights[tap][v]);
     }
 }
 
@@ -168,7 +149,11 @@ INLINE void sum_sliding(const gemm *job, const depthwise_source *s, const stretc
     const gemm g = *job;
     const row_width w = width_of(&g, vectors);
     slider window;
-    start_slider(&window, &g, s, work, vectors);
+    window.lines = lines_of(s, work, 0, SLIDES ? SLIDING_TAPS : 1);
+    EACH_OF(i, SLIDING_TAPS * vectors) {
+        window.weights[i / vectors][i % vectors] =
+            dot_weights((const char *)g.panel + i * weight_bytes(FORM_CODES));
+    }
     vi one_tap[TILE_VECTORS];
     vi two_taps[TILE_VECTORS];
     slide(&window, w);
@@ -207,8 +192,8 @@ typedef void stretch_function(const gemm *g, const depthwise_source *s, const st
 #define LIST_WAY(name, vectors) name##_##vectors,
 FOR_WIDTHS(DEFINE_WAY, codes, sum_spread, FORM_CODES, true)
 FOR_WIDTHS(DEFINE_WAY, floats, sum_spread, FORM_FLOATS, !CODES_ONLY)
-FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, true)
-FOR_WIDTHS(DEFINE_WAY, by_two, sum_sliding, 2, true)
+FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, SLIDES)
+FOR_WIDTHS(DEFINE_WAY, by_two, sum_sliding, 2, SLIDES)
 
 /* Rows 1 and 2 are the sliding windows, and are indexed by their stride. */
 enum { SPREAD_CODES, SPREAD_FLOATS = 3 };

@@ -52,7 +52,8 @@ typedef struct depthwise_source {
     int64_t pixel_bytes;
     window_axis y, x;
     uint8_t padding;
-    void *scratch; /* aligned, with room for the words that one stretch depends on */
+    int64_t strip; /* with a square window, the results of a line that are made at a time */
+    void *scratch; /* aligned, with room for the words that one stretch or strip depends on */
 } depthwise_source;
 
 /* One value for each column of a panel, padded with zeros to whole vectors. */
@@ -90,6 +91,17 @@ typedef struct gemm {
 /* The input pixels along a line that so many neighbouring results depend on. */
 static inline int64_t depthwise_span(const window_axis *x, int64_t results) {
     return (results - 1) * x->stride + (x->taps - 1) * x->dilation + 1;
+}
+
+/* The ring of tiles/squares.c has this many lines of words. */
+static inline int64_t square_ring_lines(int64_t taps, int64_t codes_per_word) {
+    return taps / codes_per_word * codes_per_word / 2 + 1;
+}
+
+/* Each has room for a tile of four results, and for a pixel that is written past its end. */
+static inline int64_t square_line_bytes(const window_axis *x, int64_t strip, int64_t columns) {
+    return round_up((depthwise_span(x, max64(strip, 4)) + 1) * columns * GEMM_WORD,
+                    MEMORY_ALIGNMENT);
 }
 
 #endif

@@ -84,6 +84,7 @@ void FOR_BASE(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows)
 /* The members of this build's panel_kernels. */
 void FOR_ISA(gemm)(const gemm *g, const gemm_source *s, int64_t first, int64_t end);
 void FOR_ISA(depthwise)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end);
+void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end);
 void FOR_ISA(copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);
 void FOR_ISA(winograd_input)(const winograd_source *s, product_kind kind);
 void FOR_ISA(winograd)(const gemm *g, const winograd_source *s);

@@ -1,0 +1,231 @@
+/* Depthwise convolution of codes with a small square window, a band of lines at a time.
+ *
+ * A dot product needs several taps of one channel side by side, so the input is first *spread* into
+ * words, whose codes lie above one another in the image. That costs as much as the products, so it
+ * is done only at every second line. A window has an odd height, which leaves a spare place in its
+ * words: one that starts a line lower reads the same words, by weights that are moved down a place.
+ *
+ * The band is cut into strips that are narrow enough for the words in use to stay in the
+ * first-level cache. Those lines of words form a ring. */
+#include "kernels/tiles/endings.h"
+
+enum { PIXELS = 4, MOST_TAPS = 7, MOST_WORDS = (MOST_TAPS + 1) / CODES_PER_WORD };
+enum { CODE_BITS = 32 / CODES_PER_WORD };
+/* Sums that wait for their epilogue. */
+enum { BLOCK_ROWS = 2 * DEPTHWISE_STRETCH, BLOCK_BYTES = 8 << 10 };
+
+typedef uint32_t bits __attribute__((vector_size(sizeof(vi))));
+
+INLINE int words_for(int taps) {
+    return (taps + CODES_PER_WORD) / CODES_PER_WORD;
+}
+
+/* One vector of columns, by [word][x tap]. Codes that are widened have widened weights. */
+typedef vi window_weights[MOST_WORDS * MOST_TAPS];
+
+typedef struct band {
+    const gemm *g;
+    const depthwise_source *s;
+    int taps, stride;
+    int64_t pitch;      /* the bytes of a pixel's words */
+    int64_t line_bytes; /* in the ring */
+    sum_row padding;
+    window_weights weights[2][TILE_VECTORS]; /* as they are, and moved down */
+} band;
+
+static void move_weights(band *b) {
+    const int words = words_for(b->taps);
+    const int vectors = vectors_of(b->g);
+    const char *panel = b->g->panel;
+    for (int v = 0; v < vectors; v++) {
+        for (int x = 0; x < b->taps; x++) {
+            bits above = {0};
+            for (int word = 0; word < words; word++) {
+                const char *at =
+                    panel + ((x * words + word) * vectors + v) * weight_bytes(FORM_CODES);
+                bits w = (bits)(CODES_PER_WORD == 2 ? widen_weights(at, 0) : vi_load(at));
+                b->weights[0][v][word * b->taps + x] = (vi)w;
+                b->weights[1][v][word * b->taps + x] =
+                    (vi)(w << CODE_BITS | above >> (32 - CODE_BITS));
+                above = w;
+            }
+        }
+    }
+}
+
+/* The lines that share a word. One in the padding is a single pixel, and has a mask of 0. */
+typedef struct word_lines {
+    const uint8_t *at[CODES_PER_WORD];
+    int64_t mask[CODES_PER_WORD];
+} word_lines;
+
+INLINE void spread_bytes(char *to, const word_lines *lines, int64_t offset, int n, int vectors) {
+    const uint8_t *at[CODES_PER_WORD];
+    EACH_OF(k, CODES_PER_WORD) {
+        at[k] = lines->at[k] + (offset & lines->mask[k]);
+    }
+    vi words[TILE_VECTORS];
+    interleave_codes(words, at, CODES_PER_WORD, n);
+    EACH_OF(v, vectors) {
+        memcpy(to + v * sizeof(vi), &words[v], sizeof(vi));
+    }
+}
+
+/* Spreads pixels that are inside the line. A panel of all the channels takes them as one run, which
+ * fills the vectors however few channels there are. Others read on into the next pixel. */
+INLINE void spread_inside(const band *b, char *to, const word_lines *lines, int64_t first,
+                          int64_t end) {
+    const int64_t step = b->s->pixel_bytes;
+    const int64_t pitch = b->pitch;
+    int64_t at = first * step;
+    int last = b->g->column_count;
+    if (step <= PANEL) {
+        for (; at + PANEL < end * step; at += PANEL, to += sizeof(sum_row))
+            spread_bytes(to, lines, at, PANEL, TILE_VECTORS);
+        last = (int)(end * step - at);
+    } else if (last <= PANEL / 2) {
+        for (; at < (end - 1) * step; at += step, to += pitch)
+            spread_bytes(to, lines, at, PANEL, TILE_VECTORS / 2);
+    } else {
+        for (; at < (end - 1) * step; at += step, to += pitch)
+            spread_bytes(to, lines, at, PANEL, TILE_VECTORS);
+    }
+    spread_bytes(to, lines, at, last, TILE_VECTORS);
+}
+
+INLINE void spread_outside(char *to, int64_t bytes, uint8_t padding) {
+    const vi words = vi_set((int32_t)(padding * (CODES_PER_WORD == 2 ? 0x10001U : 0x1010101U)));
+    NOT_UNROLLED
+    for (int64_t at = 0; at < bytes; at += sizeof words)
+        memcpy(to + at, &words, sizeof words);
+}
+
+/* The words of `count` pixels from `corner` on, which may be in the padding. Each part may write
+ * past its end, so they go from left to right. */
+static void spread(const band *b, char *to, cursor corner, int64_t count) {
+    const depthwise_source *s = b->s;
+    word_lines lines;
+    EACH_OF(k, CODES_PER_WORD) {
+        int64_t y = corner.y + k;
+        bool inside = y >= 0 && y < s->y.in;
+        lines.at[k] = inside ? s->base + (corner.image * s->y.in + y) * s->x.in * s->pixel_bytes
+                             : (const uint8_t *)&b->padding;
+        lines.mask[k] = inside ? -1 : 0;
+    }
+    int64_t left = min64(max64(-corner.x, 0), count);
+    int64_t right = min64(max64(s->x.in - corner.x, left), count);
+    spread_outside(to, left * b->pitch, s->padding);
+    if (left < right)
+        spread_inside(b, to + left * b->pitch, &lines, corner.x + left, corner.x + right);
+    spread_outside(to + right * b->pitch, (count - right) * b->pitch, s->padding);
+}
+
+/* The results of one line of a strip. */
+typedef struct strip_line {
+    const char *words[MOST_WORDS];
+    const window_weights *weights;
+    int results;
+    sum_row *sums; /* the last tile may write past the results */
+} strip_line;
+
+INLINE void sum_pixels(vi *sums, const strip_line *l, const vi *weights, int64_t offset,
+                       int64_t pitch, int taps, int stride) {
+    EACH_OF(word, words_for(taps)) {
+        const char *column = l->words[word] + offset;
+        EACH_OF(x, (PIXELS - 1) * stride + taps) {
+            dot_operand codes = dot_codes(vi_load(column));
+            column += pitch;
+            EACH_OF(p, PIXELS) {
+                int tap = x - p * stride;
+                if (tap < 0 || tap >= taps)
+                    continue;
+                const vi *w = &weights[word * taps + tap];
+                sums[p] =
+                    vi_dot(sums[p], codes, CODES_PER_WORD == 2 ? dot_codes(*w) : dot_weights(w));
+            }
+        }
+    }
+}
+
+INLINE void sum_line(const band *b, const strip_line *line, int taps, int stride) {
+    const strip_line l = *line;
+    const int64_t pitch = b->pitch;
+    for (int v = 0, vectors = vectors_of(b->g); v < vectors; v++) {
+        const vi start = vi_load((const int32_t *)b->g->columns.start + (ptrdiff_t)v * LANES);
+        for (int64_t x = 0; x < l.results; x += PIXELS) {
+            vi sums[PIXELS] = {start, start, start, start};
+            sum_pixels(sums, &l, l.weights[v], x * stride * pitch + v * (int64_t)sizeof(vi), pitch,
+                       taps, stride);
+            EACH_OF(p, PIXELS) {
+                l.sums[x + p].codes[v] = sums[p];
+            }
+        }
+    }
+}
+
+#define FOR_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1) X(7, 2)
+#define DEFINE_WINDOW(taps, stride)                                            \
+    static void line_##taps##_by_##stride(const band *b, const strip_line *l) { \
+        sum_line(b, l, (taps), (stride));                                      \
+    }
+#define LIST_WINDOW(taps, stride) [(taps) / 2 - 1][(stride)-1] = line_##taps##_by_##stride,
+FOR_WINDOWS(DEFINE_WINDOW)
+static void (*const line_functions[][2])(const band *, const strip_line *) = {
+    FOR_WINDOWS(LIST_WINDOW)};
+
+/* Computes `lines` lines of `results` results, from `place` on, within one image. */
+static void run_strip(const band *b, cursor place, int64_t lines, int results) {
+    const gemm *g = b->g;
+    const depthwise_source *s = b->s;
+    const int words = words_for(b->taps);
+    const int ring = (int)square_ring_lines(b->taps, CODES_PER_WORD);
+    cursor corner = {place.image, place.y * b->stride - s->y.before,
+                     place.x * b->stride - s->x.before};
+    char *slots[(MOST_TAPS + 1) / 2];
+    for (int i = 0; i < ring; i++)
+        slots[i] = (char *)s->scratch + i * b->line_bytes;
+    sum_row block[BLOCK_ROWS + PIXELS];
+    strip_line l = {.results = results};
+    int64_t row = (place.image * s->y.out + place.y) * s->x.out + place.x;
+    int held = 0;
+    for (int64_t line = 0, spread_lines = 0; line < lines; line++, row += s->x.out) {
+        for (; spread_lines < line * b->stride / 2 + ring; spread_lines++, corner.y += 2) {
+            char *oldest = slots[0];
+            for (int i = 1; i < ring; i++)
+                slots[i - 1] = slots[i];
+            slots[ring - 1] = oldest;
+            spread(b, oldest, corner, depthwise_span(&s->x, results));
+        }
+        for (int word = 0; word < words; word++)
+            l.words[word] = slots[word * CODES_PER_WORD / 2];
+        l.weights = b->weights[line * b->stride % 2];
+        l.sums = block + held;
+        line_functions[b->taps / 2 - 1][b->stride - 1](b, &l);
+        held += results;
+        /* Short lines that follow one another in the result share an epilogue. */
+        if (results < s->x.out || line + 1 == lines || (held + results) * vectors_of(g) * sizeof(vi) > BLOCK_BYTES || held + results > BLOCK_ROWS) {
+            FOR_BASE(finish)(g, block, row + results - held, held);
+            held = 0;
+        }
+    }
+}
+
+void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end) {
+    assert(first % s->x.out == 0 && end % s->x.out == 0 && !g->zero_panel);
+    band b;
+    b.g = g;
+    b.s = s;
+    b.taps = (int)s->x.taps;
+    b.stride = (int)s->x.stride;
+    b.pitch = GEMM_WORD * (s->pixel_bytes <= PANEL ? s->pixel_bytes : vectors_of(g) * LANES);
+    b.line_bytes = square_line_bytes(&s->x, s->strip, PANEL);
+    memset(&b.padding, s->padding, PANEL);
+    move_weights(&b);
+    const int64_t strip = min64(s->strip, BLOCK_ROWS);
+    for (int64_t line = first / s->x.out, lines = 0; line < end / s->x.out; line += lines) {
+        cursor place = {line / s->y.out, line % s->y.out};
+        lines = min64(end / s->x.out - line, s->y.out - place.y);
+        for (; place.x < s->x.out; place.x += strip)
+            run_strip(&b, place, lines, (int)min64(strip, s->x.out - place.x));
+    }
+}
