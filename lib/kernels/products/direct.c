@@ -14,6 +14,8 @@ enum {
     CACHED_WEIGHT_BYTES = 256 << 10,
     CACHED_INPUT_BYTES = 384 << 10,
     STREAMED_ROWS = 2 * GEMM_BLOCK_ROWS,
+    /* Short rows come in greater numbers, since each call of a microkernel has a cost. */
+    STREAMED_INPUT_BYTES = 16 << 10,
     LEAST_TASK_MACS = 1 << 19,
     /* An epilogue takes about as long as this many multiply-adds. */
     EPILOGUE_MACS = 32,
@@ -60,10 +62,11 @@ static void divide_work(direct_plan *p, const packed_panels *l, int64_t most_row
 }
 
 static int64_t most_dense_rows(const direct_plan *p, const packed_panels *l) {
-    if (l->weight_bytes <= CACHED_WEIGHT_BYTES)
-        return STREAMED_ROWS;
     int64_t pixels = size_mul(min64(p->sizes.y.stride, l->runs_y), p->sizes.x.stride);
-    return max64(STREAMED_ROWS, CACHED_INPUT_BYTES / size_mul(pixels, p->pixel_bytes));
+    int64_t row_bytes = size_mul(pixels, p->pixel_bytes);
+    if (l->weight_bytes > CACHED_WEIGHT_BYTES)
+        return max64(STREAMED_ROWS, CACHED_INPUT_BYTES / row_bytes);
+    return STREAMED_ROWS * min64(max64(STREAMED_INPUT_BYTES / STREAMED_ROWS / row_bytes, 1), 4);
 }
 
 static int64_t copy_bytes(const direct_plan *p) {

@@ -90,7 +90,7 @@ INLINE void spread_inside(const band *b, char *to, const word_lines *lines, int6
         for (; at < (end - 1) * step; at += step, to += pitch)
             spread_bytes(to, lines, at, PANEL, TILE_VECTORS);
     }
-    spread_bytes(to, lines, at, last, TILE_VECTORS);
+    spread_bytes(to, lines, at, ((last - 1) & (PANEL - 1)) + 1, TILE_VECTORS);
 }
 
 INLINE void spread_outside(char *to, int64_t bytes, uint8_t padding) {
