@@ -15,46 +15,64 @@
 /* Long enough to bridge the serial steps of a run: some hundreds of microseconds. */
 enum { SPINS_BEFORE_SLEEP = 20000, SPINS_BEFORE_YIELD = 1000 };
 
+/* A worker that has done its share helps this many of its neighbours. */
+enum { NEIGHBOURS = 4 };
+
+/* The caller's thread is worker 0. */
 typedef struct worker {
+    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unclaimed; /* tasks of its share */
+    int64_t end;                                         /* of its share */
     pool *pool;
     pthread_t thread;
     int index;
 } worker;
 
-/* A thread claims a task by lowering `unclaimed`, and only then reads the loop's description, which
+/* Each thread has a share of neighbouring tasks, so that what it wrote in one loop is mostly what
+ * it reads in the next, and is still in its cache. When that is done, it takes from other shares.
+ *
+ * A thread claims a task by lowering `unclaimed`, and only then reads the loop's description, which
  * cannot change until that task is finished. So a loop never waits for a thread that has no task.
  */
 struct pool {
-    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unclaimed;
+    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished;
     pool_task *task;
     const void *job;
-    int64_t count;
-    atomic_int sleepers;
-    atomic_bool stopping;
+    alignas(MEMORY_ALIGNMENT) atomic_int sleepers;
+    alignas(MEMORY_ALIGNMENT) atomic_bool stopping;
     int threads, started; /* both count the caller's */
     pid_t process;
     fxq_context *ctx;
-    alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished;
     pthread_mutex_t lock;
     pthread_cond_t wake;
     worker workers[];
 };
 
-static bool run_one_task(pool *p, int thread) {
-    int64_t left = atomic_load(&p->unclaimed);
-    while (left > 0 && !atomic_compare_exchange_weak(&p->unclaimed, &left, left - 1))
-        continue;
-    if (left <= 0)
-        return false;
-    p->task(p->job, p->count - left, thread);
-    atomic_fetch_sub(&p->unfinished, 1);
-    return true;
+/* Runs what is unclaimed of the share, and returns how many tasks that was. */
+static int64_t run_share(const pool *p, worker *owner, int thread) {
+    int64_t done = 0;
+    for (int64_t left = atomic_load(&owner->unclaimed); left > 0;) {
+        if (atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1)) {
+            p->task(p->job, owner->end - left, thread);
+            done++;
+            left--;
+        }
+    }
+    return done;
 }
 
-static void run_tasks(void *argument, int thread) {
+/* Works through the thread's own share, and then through those of the next `others`. */
+static void run_shares(pool *p, int thread, int others) {
+    for (int i = 0; i <= others && (i == 0 || atomic_load(&p->unfinished) > 0); i++) {
+        int64_t done = run_share(p, &p->workers[(thread + i) % p->threads], thread);
+        if (done)
+            atomic_fetch_sub(&p->unfinished, done);
+    }
+}
+
+static void run_all_shares(void *argument, int thread) {
     IN_DEFAULT_FLOAT_MODE;
-    while (run_one_task(argument, thread))
-        continue;
+    pool *p = argument;
+    run_shares(p, thread, p->threads - 1);
 }
 
 /* Yields now and then, in case there are more threads than cores. */
@@ -65,10 +83,11 @@ static void spin(unsigned spins) {
         cpu_relax();
 }
 
-static void sleep_until_needed(pool *p) {
+static void sleep_until_needed(const worker *self) {
+    pool *p = self->pool;
     pthread_mutex_lock(&p->lock);
     atomic_fetch_add(&p->sleepers, 1);
-    if (atomic_load(&p->unclaimed) <= 0 && !atomic_load(&p->stopping))
+    if (atomic_load(&self->unclaimed) <= 0 && !atomic_load(&p->stopping))
         pthread_cond_wait(&p->wake, &p->lock);
     atomic_fetch_sub(&p->sleepers, 1);
     pthread_mutex_unlock(&p->lock);
@@ -78,12 +97,13 @@ static void *work(void *argument) {
     IN_DEFAULT_FLOAT_MODE;
     const worker *self = argument;
     for (unsigned spins = 0; !atomic_load(&self->pool->stopping);) {
-        if (run_one_task(self->pool, self->index)) {
+        if (atomic_load(&self->unclaimed) > 0) {
+            run_shares(self->pool, self->index, (int)min64(NEIGHBOURS, self->pool->threads - 1));
             spins = 0;
         } else if (++spins < SPINS_BEFORE_SLEEP) {
             spin(spins);
         } else {
-            sleep_until_needed(self->pool);
+            sleep_until_needed(self);
             spins = 0;
         }
     }
@@ -163,18 +183,24 @@ void pool_run(pool *p, int64_t count, pool_task *task, const void *job) {
     }
     p->task = task;
     p->job = job;
-    p->count = count;
-    atomic_store(&p->unfinished, count);
-    atomic_store(&p->unclaimed, count);
+    atomic_store_explicit(&p->unfinished, count, memory_order_relaxed);
+    int64_t sharing = min64(count, p->threads);
+    for (int64_t i = sharing - 1, end = count; i >= 0; i--) {
+        int64_t share = count / sharing + (i < count % sharing);
+        p->workers[i].end = end;
+        atomic_store_explicit(&p->workers[i].unclaimed, share, memory_order_release);
+        end -= share;
+    }
     const fxq_context_options *host = &p->ctx->options;
     if (host->parallel_for) {
         /* Each call stands for a thread, so the host need not number its own. */
-        host->parallel_for(host->user, (int)min64(count, p->threads), run_tasks, p);
+        host->parallel_for(host->user, (int)sharing, run_all_shares, p);
         return;
     }
-    if (atomic_load(&p->sleepers) > 0 && has_its_workers(p))
+    /* As a write, this is ordered after the shares: either a sleeper sees them, or it is seen. */
+    if (atomic_fetch_add(&p->sleepers, 0) > 0 && has_its_workers(p))
         wake_all(p);
-    run_tasks(p, 0);
+    run_all_shares(p, 0);
     for (unsigned spins = 1; atomic_load(&p->unfinished) > 0; spins++)
         spin(spins);
 }
