@@ -3,7 +3,7 @@
 #include "base/arith.h"
 
 /* Handing work to another core costs about as much as touching this many elements. */
-enum { LEAST_TASK_COST = 1 << 15, TASKS_PER_THREAD = 2 };
+enum { LEAST_TASK_COST = 1 << 13, TASKS_PER_THREAD = 2 };
 
 typedef struct split {
     range_task *task;
@@ -18,9 +18,12 @@ static void run_share(const void *job, int64_t task, int thread) {
 }
 
 void run_ranges(pool *workers, int64_t count, int64_t cost, range_task *task, const void *job) {
-    int threads = pool_threads(workers);
-    int64_t tasks = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
-    split s = {task, job, count,
-               max64(ceil_div(count, tasks), ceil_div(LEAST_TASK_COST, max64(cost, 1)))};
+    int64_t threads = pool_threads(workers);
+    int64_t worthwhile = max64(count / ceil_div(LEAST_TASK_COST, max64(cost, 1)), 1);
+    /* Equal shares line up with those of the steps before and after. */
+    int64_t tasks = threads > 1 && worthwhile >= threads * TASKS_PER_THREAD
+                        ? threads * TASKS_PER_THREAD
+                        : min64(threads, worthwhile);
+    split s = {task, job, count, max64(ceil_div(count, tasks), 1)};
     pool_run(workers, ceil_div(count, s.share), run_share, &s);
 }

@@ -16,7 +16,7 @@ enum {
     STREAMED_ROWS = 2 * GEMM_BLOCK_ROWS,
     /* Short rows come in greater numbers, since each call of a microkernel has a cost. */
     STREAMED_INPUT_BYTES = 16 << 10,
-    LEAST_TASK_MACS = 1 << 19,
+    LEAST_TASK_MACS = 1 << 18,
     /* An epilogue takes about as long as this many multiply-adds. */
     EPILOGUE_MACS = 32,
     TASKS_PER_THREAD = 4,
@@ -47,16 +47,23 @@ static input_place choose_place(const product *self, const packed_panels *l, con
     return pointwise ? COPIED_BY_TASK : COPIED_WHOLE;
 }
 
-/* A task is a chunk of rows by a chunk of panels. A chunk has a multiple of `unit` rows. */
+/* A task is a chunk of rows by a chunk of panels. A chunk has a multiple of `unit` rows.
+ *
+ * Threads split the rows if there are enough, as the steps around this one do, so that each mostly
+ * reads what it wrote. Each then reads all the weights, which takes more rows to pay if they are
+ * large. */
 static void divide_work(direct_plan *p, const packed_panels *l, int64_t most_rows, int64_t unit) {
-    int64_t threads = p->sizes.threads;
     int64_t macs = size_mul(p->rows, l->weight_bytes + EPILOGUE_MACS * l->filters);
-    int64_t wanted =
-        threads > 1 ? max64(1, min64(threads * TASKS_PER_THREAD, macs / LEAST_TASK_MACS)) : 1;
-    int64_t row_chunks = ceil_div(p->rows, most_rows);
-    p->chunk_panels = ceil_div(l->panel_count, ceil_div(wanted, row_chunks));
+    int64_t worthwhile = max64(macs / LEAST_TASK_MACS, 1);
+    int64_t threads = min64(p->sizes.threads, worthwhile);
+    int64_t wanted = threads > 1 ? min64(threads * TASKS_PER_THREAD, worthwhile) : 1;
+    int64_t least_rows = l->weight_bytes > CACHED_WEIGHT_BYTES ? STREAMED_ROWS : STREAMED_ROWS / 3;
+    int64_t row_chunks = max64(ceil_div(p->rows, most_rows), min64(threads, p->rows / least_rows));
+    if (row_chunks > threads)
+        row_chunks = round_up(row_chunks, threads);
+    p->chunk_panels = ceil_div(l->panel_count, max64(wanted / row_chunks, 1));
     p->panel_chunks = ceil_div(l->panel_count, p->chunk_panels);
-    row_chunks = max64(row_chunks, ceil_div(wanted, p->panel_chunks));
+    row_chunks = max64(row_chunks, ceil_div(threads, p->panel_chunks));
     p->chunk_rows = round_up(ceil_div(p->rows, row_chunks), unit);
     p->tasks = ceil_div(p->rows, p->chunk_rows) * p->panel_chunks;
 }
@@ -89,7 +96,9 @@ int64_t dense_bind(const product *self, const packed_panels *l, const product_si
         p.panel_chunks = 1;
         p.tasks = sizes->images * sizes->y.out;
     } else {
-        divide_work(&p, l, most_dense_rows(&p, l), self->tile.rows);
+        /* With a chunk for each thread, equal ones matter more than whole tiles. */
+        int64_t most_rows = most_dense_rows(&p, l);
+        divide_work(&p, l, most_rows, p.rows / sizes->threads > most_rows ? self->tile.rows : 1);
     }
     /* A copy is followed by a word of zeros, for a run that reads past its channels. */
     if (p.place != IN_PLACE)
@@ -125,7 +134,8 @@ static int64_t bind_squares(const product *self, const void *packed, const produ
     direct_plan *p = plan;
     *p = start_plan(self, l, sizes);
     int64_t most_rows = BAND_BYTES / (l->channels * x->stride * x->stride);
-    divide_work(p, l, max64(most_rows, LEAST_LINES * x->out), 2 * x->out);
+    divide_work(p, l, max64(most_rows, LEAST_LINES * x->out),
+                sizes->y.out / sizes->threads > LEAST_LINES ? 2 * x->out : x->out);
     int64_t ring = square_ring_lines(x->taps, self->tile.depth);
     int64_t result_bytes = ring * x->stride * min64(l->channels, self->tile.columns) * GEMM_WORD;
     int64_t widest = min64(max64(RING_BYTES / result_bytes, LEAST_STRIP), 2 * DEPTHWISE_STRETCH);
