@@ -47,6 +47,16 @@ static input_place choose_place(const product *self, const packed_panels *l, con
     return pointwise ? COPIED_BY_TASK : COPIED_WHOLE;
 }
 
+/* Padding adds nothing to a sum if its code is 0, as after a ReLU. Leaving it out makes for smaller
+ * tiles, so it must be a good part of a deep layer. */
+static bool can_skip_padding(const product *self, const packed_panels *l, const product_sizes *s) {
+    enum { LEAST_SHARE = 8, LEAST_WORDS = 64 };
+    const product_epilogue *e = &l->epilogue;
+    return e->kind != PRODUCT_FLOAT && !e->per_row && !e->input_zero && !self->tile.code_offset &&
+           !l->zero_points && l->runs_x * l->run_words >= LEAST_WORDS &&
+           s->y.in / LEAST_SHARE < s->y.before + s->y.after;
+}
+
 /* A task is a chunk of rows by a chunk of panels. A chunk has a multiple of `unit` rows.
  *
  * Threads split the rows if there are enough, as the steps around this one do, so that each mostly
@@ -96,6 +106,7 @@ int64_t dense_bind(const product *self, const packed_panels *l, const product_si
         p.panel_chunks = 1;
         p.tasks = sizes->images * sizes->y.out;
     } else {
+        p.skips_padding = can_skip_padding(self, l, sizes);
         /* With a chunk for each thread, equal ones matter more than whole tiles. */
         int64_t most_rows = most_dense_rows(&p, l);
         divide_work(&p, l, most_rows, p.rows / sizes->threads > most_rows ? self->tile.rows : 1);
@@ -289,6 +300,39 @@ static gemm_source dense_input(const direct_job *j) {
     };
 }
 
+/* Taps down the window, from `first` to `end - 1`. */
+typedef struct tap_range {
+    int64_t first, end;
+} tap_range;
+
+/* Those that are inside the input for a line of the result, or else one that is not. */
+static tap_range taps_inside(const window_axis *y, int64_t line) {
+    int64_t top = line % y->out * y->stride - y->before;
+    int64_t first = min64(ceil_div(max64(-top, 0), y->dilation), y->taps - 1);
+    int64_t end = min64(ceil_div(max64(y->in - top, 0), y->dilation), y->taps);
+    return (tap_range){first, max64(end, first + 1)};
+}
+
+/* Multiplies each group of lines by only the taps that are not in the padding. */
+static void skip_padding(const direct_job *j, gemm g, gemm_source s, chunk c, int64_t tap_bytes) {
+    const product_sizes *z = &j->plan->sizes;
+    const gemm whole = g;
+    const uint8_t *base = s.base;
+    for (int64_t row = c.first_row, line = row / z->x.out; row < c.end_row; row = line * z->x.out) {
+        const tap_range taps = taps_inside(&z->y, line);
+        while (++line * z->x.out < c.end_row) {
+            tap_range next = taps_inside(&z->y, line);
+            if (next.first != taps.first || next.end != taps.end)
+                break;
+        }
+        s.base = base + taps.first * s.run_y_step;
+        s.runs_y = taps.end - taps.first;
+        g.panel = (const char *)whole.panel + taps.first * tap_bytes;
+        g.upcoming = s.runs_y == z->y.taps ? whole.upcoming : NULL;
+        j->kernels->dense(&g, &s, row, min64(line * z->x.out, c.end_row));
+    }
+}
+
 static void dense_task(const void *job, int64_t task, int thread) {
     const direct_job *j = job;
     input_place place = j->plan->place;
@@ -306,7 +350,11 @@ static void dense_task(const void *job, int64_t task, int thread) {
     for (int64_t i = c.first_panel; i < c.end_panel; i++) {
         gemm_aim(&g, j->call, i, origin);
         s.base = input + panel_at(j->layer, i)->first_input * j->read_size;
-        j->kernels->dense(&g, &s, c.first_row - origin, c.end_row - origin);
+        if (j->plan->skips_padding)
+            skip_padding(j, g, s, c,
+                         s.runs_x * s.run_words * panel_at(j->layer, i)->width * GEMM_WORD / j->read_size);
+        else
+            j->kernels->dense(&g, &s, c.first_row - origin, c.end_row - origin);
     }
 }
 

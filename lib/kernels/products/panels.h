@@ -98,6 +98,7 @@ typedef enum input_place {
 typedef struct direct_plan {
     product_sizes sizes;
     input_place place;     /* of the dense product */
+    bool skips_padding;    /* above and below the input */
     int64_t pixel_bytes;   /* as the tiles read them */
     int64_t height, width; /* of the input, with its padding */
     int64_t rows, chunk_rows, chunk_panels, panel_chunks, tasks;

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 enum {
+    FEWEST_CODE_PATCHES = 4,
+    WIDE_LAYER = 192,
     /* More patches at once spread the cost of transforming the weights, and fewer stay in cache. */
     FEWEST_CHUNK_PATCHES = 24,
     MOST_CHUNK_PATCHES = 60,
@@ -60,12 +62,14 @@ static int64_t patches_per_image(const product_sizes *s) {
 }
 
 /* Float patches round differently from the dense product, so the op's definition decides. */
-static bool patches_pay(const product *self, const product_sizes *s) {
+static bool patches_pay(const product *self, const packed_panels *l, const product_sizes *s) {
     const panel_kernels *kernels = self->microkernels;
     if (self->weight_type == FXQ_F32)
         return result_suits_float_patches(s->y.out, s->x.out);
+    /* In a wide layer the other transforms cost little, which leaves more for the weights'. */
+    int least = kernels->least_code_patches / (min64(l->channels, l->filters) >= WIDE_LAYER ? 2 : 1);
     return fills_its_patches(s->y.out, s->x.out) &&
-           s->images * patches_per_image(s) >= kernels->least_code_patches;
+           s->images * patches_per_image(s) >= max64(least, FEWEST_CODE_PATCHES);
 }
 
 /* A task is a chunk of patches by a chunk of panels. */
@@ -95,7 +99,7 @@ static product_sizes one_image_of(product_sizes s) {
 static int64_t bind_patches(const product *self, const void *packed, const product_sizes *sizes,
                             void *plan) {
     winograd_plan *p = plan;
-    bool pays = patches_pay(self, sizes);
+    bool pays = patches_pay(self, packed, sizes);
     *p = (winograd_plan){.patches = pays ? sizes->images * patches_per_image(sizes) : 0};
     /* Kept only for a rare input, the dense product must not cost the arena a copy of it. */
     int64_t dense_bytes = dense_bind(self, packed, sizes, pays, &p->dense);

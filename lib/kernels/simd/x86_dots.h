@@ -25,7 +25,7 @@
 
 #if defined(FXQ_SIMD_VNNI)
 
-#define WINOGRAD_CODE_PATCHES 36
+#define WINOGRAD_CODE_PATCHES 32
 
 DOT vi vi_dot(vi sum, dot_operand x, dot_operand w) {
 #if defined(FXQ_SIMD_EMULATED)
