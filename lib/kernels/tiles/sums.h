@@ -100,8 +100,7 @@ INLINE void form_sums(sums *s, const tile *t, tile_form f) {
         int64_t end = offset + source->run_words * word_step;
         do {
             /* Widened codes use weights slowly enough for the processor to fetch them ahead. */
-            if (!f.depthwise &&
-                (f.kind == FORM_FLOATS || (f.kind == FORM_CODES && CODES_PER_WORD > 2)))
+            if (!f.depthwise && (f.kind == FORM_FLOATS || CODES_PER_WORD > 2))
                 __builtin_prefetch(prefetch, 0, 2);
             if (f.kind == FORM_FLOATS)
                 add_floats(s, rows, offset, weights, f);

@@ -160,10 +160,15 @@ static void multiply_positions(const gemm *g, const winograd_source *s, const wi
     gemm_source runs = {.runs_x = 1, .runs_y = 1, .run_words = room->words};
     tile t = {.runs = &runs, .start = &nothing};
     char *weights = s->scratch + room->weights;
+    /* The tiles each fetch a share of the next panel. */
+    int64_t tap_bytes = room->words * vectors * (kind == FORM_FLOATS ? GEMM_WORD : 2) * LANES;
+    int64_t words_in_all = POSITIONS * ceil_div(s->patches, TILE_ROWS) * room->words;
+    t.prefetch = g->upcoming ? g->upcoming : g->panel;
+    t.prefetch_step = g->upcoming ? TAPS * TAPS * tap_bytes / words_in_all : 0;
     for (int position = 0; position < POSITIONS; position++) {
         if (position % SIDE == 0)
             transform_weights(g, room, vectors, position / SIDE, (vi *)weights);
-        t.prefetch = t.weights = weights + position % SIDE * room->weight_step;
+        t.weights = weights + position % SIDE * room->weight_step;
         const uint8_t *left = (const uint8_t *)s->scratch + position * room->input_step;
         for (int64_t done = 0; done < s->patches;) {
             int rows = next_tile_rows(s->patches - done);
@@ -171,6 +176,7 @@ static void multiply_positions(const gemm *g, const winograd_source *s, const wi
             for (int r = 0; r < rows; r++, done++)
                 t.rows[r] = left + done * room->words * GEMM_WORD;
             FOR_ISA(tile_forms)[kind][rows - 1][vectors - 1](&t);
+            t.prefetch += t.prefetch_step * room->words;
         }
     }
 }
