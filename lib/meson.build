@@ -65,6 +65,7 @@ foreach name, flags : instruction_sets + faster_products
   core_parts += static_library(
     'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,
     name in instruction_sets or name.endswith('vnni') ? attention_codes : [],
+    name.endswith('_paired') ? [] : depthwise_sources,
     c_args: kernel_args + flags + ['-DFXQ_ISA=' + name], kwargs: part,
   )
 endforeach

@@ -2,6 +2,7 @@ core_sources += files(
   'attention/share.c',
   'elements/plan.c',
   'elements/run.c',
+  'products/channels.c',
   'products/choose.c',
   'products/computed.c',
   'products/direct.c',
@@ -9,6 +10,7 @@ core_sources += files(
   'products/panels.c',
   'products/patches.c',
   'products/scans.c',
+  'products/tasks.c',
   'ranges.c',
   'select.c',
 )
@@ -16,15 +18,16 @@ core_sources += files(
 # Compiled for each instruction set, and for each faster way to multiply codes.
 product_sources = files(
   'products/list.c',
-  'tiles/depthwise.c',
   'tiles/gemm.c',
-  'tiles/squares.c',
   'tiles/tiles.c',
   'tiles/winograd.c',
 )
 
 # Compiled for each instruction set, and for VNNI.
 attention_codes = files('attention/codes.c')
+
+# Compiled for each instruction set, and for each faster way that cannot saturate.
+depthwise_sources = files('tiles/depthwise.c', 'tiles/squares.c')
 
 # Compiled for each instruction set.
 other_sources = files(

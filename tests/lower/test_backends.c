@@ -100,15 +100,15 @@ static layer_shape random_3x3(void) {
         9 * inputs};
 }
 
-/* Lines of several stretches, and every number of vectors in the last panel. */
+/* Lines of several stretches or strips, and every number of vectors in the last panel. */
 static layer_shape random_depthwise(void) {
-    int channels = PICK(5, 16, 24, 40, 64, 77);
-    int width = PICK(3, 3, 3, 5);
-    int height = PICK(width, width, 1, 2);
+    int channels = PICK(5, 12, 16, 24, 40, 64, 77);
+    int width = PICK(3, 3, 3, 5, 5, 7);
+    int height = PICK(width, width, width, width, 1, 2);
     int stride = PICK(1, 2);
     return (layer_shape){
         "conv",
-        TEXT("%d, %d, %d, %d", PICK(1, 2), channels, PICK(5, 8), PICK(5, 14, 61)),
+        TEXT("%d, %d, %d, %d", PICK(1, 2), channels, PICK(7, 8, 21), PICK(7, 14, 61)),
         TEXT("%d, 1, %d, %d", channels, height, width),
         TEXT(", stride=[%d, %d], pad_before=[%d, %d], pad_after=[1, %d], groups=%d", stride, stride,
              PICK(0, 1, 4), PICK(0, 1, 4), PICK(0, 1, 4), channels),
@@ -152,6 +152,22 @@ START_TEST(int8_layers_give_the_same_bits) {
                  params("y", 0.011), params("r", 0.004), l.op, arguments, l.literals, l.op,
                  arguments, l.literals, l.op, arguments, literals, l.op, arguments, literals,
                  _i % 2 ? ", %floats, %codes" : ""),
+            EXACT);
+}
+END_TEST
+
+/* Where padding has the code 0, the taps that fall in it are left out, even a window's last. */
+START_TEST(deep_windows_over_padding_give_the_same_bits) {
+    seed((uint64_t)_i);
+    int dilation = PICK(1, 1, 3);
+    compare(TEXT("%%x = placeholder : u8[%d, 90, %d, %d]\n"
+                 "%%w = get_attr : s8[%d, 90, 3, 3] = range(%s)\n%%s = get_attr : f32[] = [0.001]\n"
+                 "%%z = get_attr : s32[] = [0]\n%%y = qconv(%%x, %%s, %%z, %%w, %%s, %%z, "
+                 "stride=[%d, 1], dilation=[%d, 1], pad_before=[%d, 1], pad_after=[%d, 1])\n"
+                 "output(%%y)",
+                 PICK(1, 2), PICK(1, 4, 7), PICK(2, 7), PICK(7, 70),
+                 _i % 2 ? "-64, 64" : "-128, 127", PICK(1, 2), dilation,
+                 PICK(dilation, 2 * dilation + 2), PICK(dilation, 8)),
             EXACT);
 }
 END_TEST
@@ -609,6 +625,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0, ROUNDS);
+    tcase_add_loop_test(tests, deep_windows_over_padding_give_the_same_bits, 0, 12);
     tcase_add_loop_test(tests, layers_that_end_in_a_function_give_the_same_bits, 0, 28);
     tcase_add_loop_test(tests, a_layers_function_is_close_to_its_op, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, arithmetic_and_tables_give_the_same_bits, 0, 30);

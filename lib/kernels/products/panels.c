@@ -84,11 +84,11 @@ static bool has_large_values(const product_weights *w, int64_t depth) {
     bool large = false;
     for (int64_t i = 0; e->kind == PRODUCT_CODES_TO_CODES && !large && i < w->filters; i++) {
         const product_channel *c = &w->channels[i];
-        float bound = e->curve.kind == CURVE_NONE
-                          ? (sum + fabsf(c->shift * e->shift_factor)) * c->scale +
-                                UINT8_MAX * fabsf(e->residual_scale)
-                          : (sum * c->scale + fabsf(c->shift) + 1) * (1 + fabsf(e->curve.a)) *
-                                c->reciprocal;
+        float bound =
+            e->curve.kind == CURVE_NONE
+                ? (sum + fabsf(c->shift * e->shift_factor)) * c->scale +
+                      UINT8_MAX * fabsf(e->residual_scale)
+                : (sum * c->scale + fabsf(c->shift) + 1) * (1 + fabsf(e->curve.a)) * c->reciprocal;
         large = !(bound < 0x1p30F);
     }
     return large;

@@ -84,7 +84,7 @@ int32_t total_of(const int8_t *weights, int64_t count, bool magnitudes);
 /* Whether each two neighbouring weights times any two codes add up within 16 bits. */
 bool pairs_fit(const int8_t *weights, int64_t count);
 
-/* direct.c */
+/* tasks.c */
 
 /* Where the tiles read the input. A copy costs little beside the product. It spares them all
  * borders, and gives codes the width that they need. */
@@ -106,10 +106,29 @@ typedef struct direct_plan {
     int64_t scratch_bytes; /* for each thread, unless the input is copied whole */
 } direct_plan;
 
-/* Plans the dense product, and returns its bytes of scratch space. With `by_line`, it copies the
- * input more often but never whole; that needs a stride and dilation of 1 down the image. */
-int64_t dense_bind(const product *self, const packed_panels *l, const product_sizes *sizes,
-                   bool by_line, direct_plan *plan);
+/* Weights up to this size stay in the second-level cache while so many rows at a time stream past
+ * them. */
+enum { CACHED_WEIGHT_BYTES = 256 << 10, STREAMED_ROWS = 2 * GEMM_BLOCK_ROWS };
+
+/* The bytes of an element of the input as the tiles read it: codes may be widened. */
+static inline int64_t read_size(const product *self) {
+    return GEMM_WORD / self->tile.depth;
+}
+
+direct_plan start_plan(const product *self, const packed_panels *l, const product_sizes *s);
+/* A task is a chunk of rows by a chunk of panels. A chunk has a multiple of `unit` rows. */
+void divide_work(direct_plan *p, const packed_panels *l, int64_t most_rows, int64_t unit);
+
+typedef struct task_part {
+    int64_t first_row, end_row, first_panel, end_panel;
+} task_part;
+
+static inline task_part part_of(const direct_plan *p, const packed_panels *l, int64_t task) {
+    int64_t row = task / p->panel_chunks * p->chunk_rows;
+    int64_t panel = task % p->panel_chunks * p->chunk_panels;
+    return (task_part){row, min64(p->rows, row + p->chunk_rows), panel,
+                       min64(l->panel_count, panel + p->chunk_panels)};
+}
 
 /* The members of a `gemm` that all panels share. */
 gemm gemm_of(const product_call *call);
@@ -117,5 +136,12 @@ gemm gemm_of(const product_call *call);
 void gemm_aim(gemm *g, const product_call *call, int64_t index, int64_t origin);
 /* The code that stands for zero in the input, or 0 for floats. */
 uint8_t padding_of(const product_call *call);
+
+/* direct.c */
+
+/* Plans the dense product, and returns its bytes of scratch space. With `by_line`, it copies the
+ * input more often but never whole; that needs a stride and dilation of 1 down the image. */
+int64_t dense_bind(const product *self, const packed_panels *l, const product_sizes *sizes,
+                   bool by_line, direct_plan *plan);
 
 #endif

@@ -67,7 +67,8 @@ static bool patches_pay(const product *self, const packed_panels *l, const produ
     if (self->weight_type == FXQ_F32)
         return result_suits_float_patches(s->y.out, s->x.out);
     /* In a wide layer the other transforms cost little, which leaves more for the weights'. */
-    int least = kernels->least_code_patches / (min64(l->channels, l->filters) >= WIDE_LAYER ? 2 : 1);
+    int least =
+        kernels->least_code_patches / (min64(l->channels, l->filters) >= WIDE_LAYER ? 2 : 1);
     return fills_its_patches(s->y.out, s->x.out) &&
            s->images * patches_per_image(s) >= max64(least, FEWEST_CODE_PATCHES);
 }

@@ -94,9 +94,9 @@ typedef struct column_numbers {
 } column_numbers;
 
 INLINE column_numbers column_numbers_of(const gemm *g, int v, bool per_row) {
-    return (column_numbers){
-        per_row ? vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES) : vi_set(0),
-        column_values(g->columns.scale, v), column_values(g->columns.shift, v)};
+    return (column_numbers){per_row ? vi_load(g->columns.weight_sum + (ptrdiff_t)v * LANES)
+                                    : vi_set(0),
+                            column_values(g->columns.scale, v), column_values(g->columns.shift, v)};
 }
 
 /* Dequantizes a sum. Without `per_row`, the input's zero point is in the sum's start already. */
@@ -114,8 +114,9 @@ INLINE void end_in_floats(const gemm *g, const vi *codes, const vf *floats, int6
     const bool per_row = end == FLOATS_BY_ROW;
     vf y[TILE_VECTORS];
     EACH_OF(v, w.vectors) {
-        y[v] = end == FLOATS_AS_THEY_ARE ? floats[v]
-                                         : real_value(g, column_numbers_of(g, v, per_row), codes[v], row, per_row);
+        y[v] = end == FLOATS_AS_THEY_ARE
+                   ? floats[v]
+                   : real_value(g, column_numbers_of(g, v, per_row), codes[v], row, per_row);
     }
     int64_t at = row * g->out_step;
     if (g->residual) {

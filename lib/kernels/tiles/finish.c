@@ -16,10 +16,9 @@ INLINE void write_some_codes(const gemm *g, block b, int first, int rows, code_s
     EACH_OF(i, 4) {
         const sum_row *from = b.sums + first + i / b.width.vectors % rows;
         int v = i % b.width.vectors;
-        y[i] = source == FROM_CURVE
-                   ? from->floats[v] * column_values(g->columns.reciprocal, v)
-                   : scaled_sum(g, from->codes[v], b.first_row + (from - b.sums), v, b.width,
-                                source == FROM_SUMS_AND_RESIDUAL);
+        y[i] = source == FROM_CURVE ? from->floats[v] * column_values(g->columns.reciprocal, v)
+                                    : scaled_sum(g, from->codes[v], b.first_row + (from - b.sums),
+                                                 v, b.width, source == FROM_SUMS_AND_RESIDUAL);
     }
     store_codes(g, codes_of(g, y), b.first_row + first, rows, b.width);
 }
@@ -121,26 +120,25 @@ INLINE void bend_groups(const gemm *job, block b, curve_kind kind, bool per_row)
 
 /* The usual curves get loops of their own, which leave only a short group to the general one. */
 static void apply_curve(const gemm *g, block b) {
-    int done = 0;
-    UNROLLED
-    for (curve_kind kind = CURVE_LOGISTIC; kind <= CURVE_STEP; kind++) {
-        if (g->curve.kind != kind || !g->curve.gates)
-            continue;
-        if (g->row_scales)
-            bend_groups(g, b, kind, true);
-        else
-            bend_groups(g, b, kind, false);
-        done = b.rows - b.rows % SIDE_BY_SIDE;
-    }
+    const curve_kind kind = g->curve.gates ? g->curve.kind : CURVE_NONE;
+    int done = b.rows - b.rows % SIDE_BY_SIDE;
+    if (kind == CURVE_ODD_LOGISTIC && g->row_scales)
+        bend_groups(g, b, CURVE_ODD_LOGISTIC, true);
+    else if (kind == CURVE_LOGISTIC && !g->row_scales)
+        bend_groups(g, b, CURVE_LOGISTIC, false);
+    else if (kind == CURVE_RAMP && !g->row_scales)
+        bend_groups(g, b, CURVE_RAMP, false);
+    else
+        done = 0;
     for (int r = done; r < b.rows; r += SIDE_BY_SIDE)
         for (int v = 0; v < b.width.vectors; v++)
             bend_rows(g, b, v, r, (int)min64(b.rows - r, SIDE_BY_SIDE), g->row_scales);
 }
 
-/* Compiles the body for a full panel, and for each number of vectors. */
+/* Compiles the body for each number of vectors, and for a full panel where that is faster. */
 #define FINISHER(name, body, source)                                                 \
     static void name(const gemm *g, sum_row *sums, int64_t first_row, int rows) {    \
-        if (g->column_count == PANEL) {                                              \
+        if (!STORES_ANY_LENGTH && g->column_count == PANEL) {                        \
             body(g, (block){sums, first_row, rows, {TILE_VECTORS, PANEL}}, source);  \
             return;                                                                  \
         }                                                                            \

@@ -32,8 +32,9 @@ enum { GEMM_WORD = 4, GEMM_MOST_COLUMNS = 64 };
 /* The sums of this many rows wait in the first-level cache for their epilogue. */
 enum { GEMM_BLOCK_ROWS = 24 };
 
-/* A depthwise convolution makes this many results of a line at a time. */
-enum { DEPTHWISE_STRETCH = 28 };
+/* A depthwise convolution makes this many results of a line at a time, or with a square window up
+ * to twice as many. */
+enum { DEPTHWISE_STRETCH = 28, WIDEST_STRIP = 2 * DEPTHWISE_STRETCH };
 
 /* The left side, read in place. Rows are numbered by image, y and x. Each is a grid of contiguous
  * runs, such as the lines of a convolution's window. Steps are in bytes. */

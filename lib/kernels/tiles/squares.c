@@ -11,8 +11,8 @@
 
 enum { PIXELS = 4, MOST_TAPS = 7, MOST_WORDS = (MOST_TAPS + 1) / CODES_PER_WORD };
 enum { CODE_BITS = 32 / CODES_PER_WORD };
-/* Sums that wait for their epilogue. */
-enum { BLOCK_ROWS = 2 * DEPTHWISE_STRETCH, BLOCK_BYTES = 8 << 10 };
+/* The sums of short lines wait for their epilogue together, up to this size. */
+enum { BLOCK_BYTES = 8 << 10 };
 
 typedef uint32_t bits __attribute__((vector_size(sizeof(vi))));
 
@@ -164,14 +164,14 @@ INLINE void sum_line(const band *b, const strip_line *line, int taps, int stride
 }
 
 #define FOR_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1) X(7, 2)
-#define DEFINE_WINDOW(taps, stride)                                            \
+#define DEFINE_WINDOW(taps, stride)                                             \
     static void line_##taps##_by_##stride(const band *b, const strip_line *l) { \
-        sum_line(b, l, (taps), (stride));                                      \
+        sum_line(b, l, (taps), (stride));                                       \
     }
 #define LIST_WINDOW(taps, stride) [(taps) / 2 - 1][(stride)-1] = line_##taps##_by_##stride,
 FOR_WINDOWS(DEFINE_WINDOW)
-static void (*const line_functions[][2])(const band *, const strip_line *) = {
-    FOR_WINDOWS(LIST_WINDOW)};
+static void (*const line_functions[][2])(const band *,
+                                         const strip_line *) = {FOR_WINDOWS(LIST_WINDOW)};
 
 /* Computes `lines` lines of `results` results, from `place` on, within one image. */
 static void run_strip(const band *b, cursor place, int64_t lines, int results) {
@@ -184,9 +184,10 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
     char *slots[(MOST_TAPS + 1) / 2];
     for (int i = 0; i < ring; i++)
         slots[i] = (char *)s->scratch + i * b->line_bytes;
-    sum_row block[BLOCK_ROWS + PIXELS];
+    sum_row block[WIDEST_STRIP + PIXELS];
     strip_line l = {.results = results};
     int64_t row = (place.image * s->y.out + place.y) * s->x.out + place.x;
+    const int64_t most_held = min64(BLOCK_BYTES / b->pitch, WIDEST_STRIP);
     int held = 0;
     for (int64_t line = 0, spread_lines = 0; line < lines; line++, row += s->x.out) {
         for (; spread_lines < line * b->stride / 2 + ring; spread_lines++, corner.y += 2) {
@@ -202,8 +203,7 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
         l.sums = block + held;
         line_functions[b->taps / 2 - 1][b->stride - 1](b, &l);
         held += results;
-        /* Short lines that follow one another in the result share an epilogue. */
-        if (results < s->x.out || line + 1 == lines || (held + results) * vectors_of(g) * sizeof(vi) > BLOCK_BYTES || held + results > BLOCK_ROWS) {
+        if (results < s->x.out || line + 1 == lines || held + results > most_held) {
             FOR_BASE(finish)(g, block, row + results - held, held);
             held = 0;
         }
@@ -211,7 +211,8 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
 }
 
 void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, int64_t end) {
-    assert(first % s->x.out == 0 && end % s->x.out == 0 && !g->zero_panel);
+    assert(first % s->x.out == 0 && end % s->x.out == 0 && !g->zero_panel &&
+           s->strip <= WIDEST_STRIP);
     band b;
     b.g = g;
     b.s = s;
@@ -221,11 +222,10 @@ void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, i
     b.line_bytes = square_line_bytes(&s->x, s->strip, PANEL);
     memset(&b.padding, s->padding, PANEL);
     move_weights(&b);
-    const int64_t strip = min64(s->strip, BLOCK_ROWS);
     for (int64_t line = first / s->x.out, lines = 0; line < end / s->x.out; line += lines) {
         cursor place = {line / s->y.out, line % s->y.out};
         lines = min64(end / s->x.out - line, s->y.out - place.y);
-        for (; place.x < s->x.out; place.x += strip)
-            run_strip(&b, place, lines, (int)min64(strip, s->x.out - place.x));
+        for (; place.x < s->x.out; place.x += s->strip)
+            run_strip(&b, place, lines, (int)min64(s->strip, s->x.out - place.x));
     }
 }
