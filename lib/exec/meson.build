@@ -1,5 +1,6 @@
 core_sources += files(
   'interpret.c',
+  'nesting.c',
   'plan.c',
   'program.c',
   'schedule.c',

@@ -5,6 +5,7 @@
 #include "exec/plan.h"
 
 #include "base/arith.h"
+#include "exec/nesting.h"
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p) {
     plan->buffer_offsets = ARENA_NEW(a, int64_t, p->last_step.count);
@@ -12,7 +13,9 @@ bool plan_init(memory_plan *plan, arena *a, const fxq_program *p) {
     size_t most_blocks = p->last_step.count + p->steps.count;
     plan->blocks = ARENA_NEW(a, block, most_blocks);
     plan->live = ARENA_NEW(a, block *, most_blocks);
-    return plan->buffer_offsets && plan->scratch_offsets && plan->blocks && plan->live;
+    plan->outermost = ARENA_NEW(a, block *, most_blocks);
+    plan->live_by_step = ARENA_NEW(a, int64_t, p->steps.count + 1);
+    return !failed(a->ctx);
 }
 
 /* Until they are placed, buffers have the number of their block in place of an offset. */
@@ -36,14 +39,20 @@ static int64_t release_blocks(memory_plan *plan, size_t step_index) {
     return bytes;
 }
 
-static int64_t most_live_bytes(memory_plan *plan) {
-    int64_t most = 0;
-    plan->live_count = 0;
-    for (block *b = plan->blocks; b < plan->blocks + plan->block_count; b++) {
-        most = max64(most, release_blocks(plan, b->first_step) + b->bytes);
-        plan->live[plan->live_count++] = b;
+/* Lists the outermost blocks, and finds the most bytes that they need at any step. */
+static void list_blocks(memory_plan *plan) {
+    plan->live_bytes = 0;
+    plan->live_count = plan->outermost_count = 0;
+    for (size_t i = 0; i < plan->block_count; i++)
+        plan->blocks[i].is_listed = false;
+    for (size_t i = 0; i < plan->block_count; i++) {
+        block *b = outermost_block(&plan->blocks[i]);
+        if (b->is_listed || b->bytes == 0)
+            continue;
+        b->is_listed = true;
+        plan->live_bytes = max64(plan->live_bytes, release_blocks(plan, b->first_step) + b->bytes);
+        plan->outermost[plan->outermost_count++] = plan->live[plan->live_count++] = b;
     }
-    return most;
 }
 
 /* How badly a block would lie against a neighbour, or against an end of the memory. One that
@@ -82,9 +91,9 @@ static void place_block(memory_plan *plan, block *b, int64_t capacity) {
 static void place_blocks(memory_plan *plan, int64_t capacity) {
     plan->bytes = 0;
     plan->live_count = 0;
-    for (block *b = plan->blocks; b < plan->blocks + plan->block_count; b++) {
-        release_blocks(plan, b->first_step);
-        place_block(plan, b, capacity);
+    for (size_t i = 0; i < plan->outermost_count; i++) {
+        release_blocks(plan, plan->outermost[i]->first_step);
+        place_block(plan, plan->outermost[i], capacity);
     }
 }
 
@@ -92,7 +101,6 @@ static void place_blocks(memory_plan *plan, int64_t capacity) {
  * until they fit. */
 static void place_tightly(memory_plan *plan) {
     static const int spare_percents[] = {0, 3, 6, 9, 15, 25, 50};
-    plan->live_bytes = most_live_bytes(plan);
     block best = {.bytes = INT64_MAX}; /* the capacity, and what came of it */
     for (size_t i = 0; i < COUNT_OF(spare_percents); i++) {
         int64_t capacity = round_up(plan->live_bytes + plan->live_bytes / 100 * spare_percents[i],
@@ -153,6 +161,7 @@ static void add_results(memory_plan *plan, const fxq_program *p, size_t index,
         plan->buffer_offsets[own] = plan->buffer_offsets[reused];
         block *b = &plan->blocks[plan->buffer_offsets[own]];
         b->last_step = b->last_step > p->last_step.at[own] ? b->last_step : p->last_step.at[own];
+        b->last_reuse = index;
         return;
     }
     for (int i = 0; i < op_result_count(c->op); i++)
@@ -173,8 +182,8 @@ static bool has_results(const step *s, const bound_step *k) {
     return k->op && !step_is_view(s);
 }
 
-void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *calls, size_t first,
-                 size_t end) {
+static void add_blocks(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
+                       size_t end) {
     plan->block_count = 0;
     plan->first_buffer = INT64_MAX;
     add_kept_results(plan, p, calls, first, end);
@@ -182,17 +191,47 @@ void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *call
         const step *s = &p->steps.at[i];
         if (has_results(s, &calls[i]))
             add_results(plan, p, i, &calls[i]);
+        calls[i].is_view = false;
         int64_t scratch = calls[i].scratch_bytes;
         plan->scratch_offsets[i] = scratch ? add_block(plan, scratch, i, i) : NO_BUFFER;
     }
+    list_blocks(plan);
+}
+
+/* Nesting adds nothing to the live bytes, but its larger blocks may leave worse gaps. It is given
+ * up if the arena would be smaller without it. */
+static void place_stage(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
+                        size_t end) {
+    add_blocks(plan, p, calls, first, end);
+    const int64_t least_plain_bytes = plan->live_bytes;
+    const bool has_nested = nest_blocks(plan, p, calls, first, end);
+    if (has_nested)
+        list_blocks(plan);
     place_tightly(plan);
+    if (!has_nested || plan->bytes <= least_plain_bytes)
+        return;
+    const int64_t nested_bytes = plan->bytes;
+    add_blocks(plan, p, calls, first, end);
+    place_tightly(plan);
+    if (plan->bytes < nested_bytes)
+        return;
+    add_blocks(plan, p, calls, first, end);
+    nest_blocks(plan, p, calls, first, end);
+    list_blocks(plan);
+    place_tightly(plan);
+}
+
+void plan_update(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
+                 size_t end) {
+    place_stage(plan, p, calls, first, end);
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         int64_t *scratch = &plan->scratch_offsets[i];
         *scratch = *scratch == NO_BUFFER ? 0 : plan->blocks[*scratch].offset;
         for (int k = 0; has_results(s, &calls[i]) && k < op_result_count(s->node->op); k++) {
             int64_t *offset = &plan->buffer_offsets[p->buffer_of[s->node->id] + k];
-            *offset = plan->blocks[*offset].offset;
+            const block *b = &plan->blocks[*offset];
+            *offset = b->offset + (b->outer ? b->outer->offset : 0);
         }
     }
 }

@@ -15,12 +15,21 @@ typedef struct bound_step {
     bool runs_once; /* after each binding, since it depends on no input's values */
     bool is_kept;   /* it runs once, and its results must last from run to run */
     bool is_idle;   /* its result has its first argument's bytes, and may share their memory */
+    bool is_view;   /* the plan leaves its result in its first argument, at `view_offset` */
+    int64_t view_offset;
 } bound_step;
+
+/* As a converter's `detail`, says that its slice need not run where it can be a view, or that its
+ * concat allows for parts that are already in their places. */
+extern const char may_share_memory;
 
 /* Memory for one scratch space, or for buffers that take each other's place. */
 typedef struct block {
-    int64_t offset, bytes;
+    int64_t offset, bytes; /* a view of memory that is not the stage's has no bytes */
     size_t first_step, last_step;
+    size_t last_reuse;   /* the last step whose result takes the place of another in it */
+    struct block *outer; /* that it lies in, and that `offset` counts from; or NULL */
+    bool is_listed;
 } block;
 
 typedef struct memory_plan {
@@ -30,14 +39,17 @@ typedef struct memory_plan {
     int64_t first_buffer; /* those before it belong to earlier stages */
     block *blocks;        /* by first step */
     size_t block_count;
+    block **outermost; /* those that need memory of their own, by first step */
+    size_t outermost_count;
     block **live; /* by offset */
     size_t live_count;
+    int64_t *live_by_step;
 } memory_plan;
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p);
 /* A few sweeps over a stage's steps, which allocate nothing. Each stage has a block of its own.
  * `calls` has one entry for each step of the program. */
-void plan_update(memory_plan *plan, const fxq_program *p, const bound_step *calls, size_t first,
+void plan_update(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
                  size_t end);
 
 #endif

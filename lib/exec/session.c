@@ -5,6 +5,7 @@
 #include "base/os/cpu.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
+#include "ops/moves.h"
 
 /* Makes room for what the kernels bind, so that binding allocates nothing. */
 static void init_steps(fxq_session *s) {
@@ -188,13 +189,17 @@ static bool run_kernel(const fxq_session *s, const step *compiled, const bound_s
 /* Returns the name of what ran. */
 static const char *run_step(const fxq_session *s, const step *compiled, const bound_step *b) {
     const op_call *c = b->op;
+    if (b->is_view) {
+        c->out->data = (char *)c->in[0]->data + b->view_offset;
+        return "view";
+    }
     if (c->op->traits & OP_VIEW || (b->is_idle && c->out->data == c->in[0]->data)) {
         c->out->data = c->in[0]->data;
         return "view";
     }
     if (b->kernel && run_kernel(s, compiled, b))
         return b->kernel->name;
-    if (b->kernel && (b->kernel->packs || b->kernel->overwrites))
+    if (b->kernel && (b->kernel->packs || (b->kernel->overwrites && !is_scatter(c->op))))
         error_set(s->ctx, FXQ_ERROR_UNSUPPORTED, "kernel '%s' failed", b->kernel->name);
     else
         op_eval(c);

@@ -137,6 +137,7 @@ static const pass *const passes[] = {
     &pass_cpu_forms,
     &pass_cpu,
     &pass_fuse_elementwise,
+    &pass_merge_moves,
     &pass_saturate_pairs,
     NULL,
 };

@@ -61,18 +61,7 @@ typedef struct code_kernels {
     void (*look_up)(const uint8_t *x, const uint8_t *table, uint8_t *y, int64_t count);
 } code_kernels;
 
-/* y[m][j][i] = x[m * matrix_step + i * row_step + j], with elements of 1 or 4 bytes. */
-typedef struct transposition {
-    const char *x;
-    char *y;
-    int64_t matrices, rows, columns, matrix_step, row_step, element_size;
-} transposition;
-
 typedef struct window_kernels {
-    void (*transpose)(const transposition *t);
-    /* The steps and the length are in bytes. */
-    void (*copy_rows)(const uint8_t *x, int64_t x_step, uint8_t *y, int64_t y_step, int64_t rows,
-                      int64_t length);
     /* For the packers in products/: makes one panel of floats. Element (k, j) of `from` is at
      * k * depth_step + j * column_step, and one of those steps is 1. */
     void (*pack_floats)(float *panel, const float *from, int64_t depth, int64_t depth_step,
@@ -91,6 +80,7 @@ typedef struct fxq_kernel_set {
     const struct norm_kernels *norms;          /* see norms.h */
     const struct pool_kernels *pools;          /* see pools.h */
     const struct element_kernels *elements;    /* see elements.h */
+    const struct copy_kernels *copies;         /* see copies.h */
 } kernel_set;
 
 typedef struct instruction_set {

@@ -13,6 +13,7 @@
     ATTENTION(isa);                                     \
     extern const product matrix_product_##isa;          \
     extern const struct chain_kernels chains_##isa;     \
+    extern const struct copy_kernels copies_##isa;      \
     extern const float_kernels floats_##isa;            \
     extern const code_kernels codes_##isa;              \
     extern const struct norm_kernels norms_##isa;       \
@@ -21,7 +22,8 @@
     extern const window_kernels windows_##isa
 #define TABLES(isa)                                                                    \
     &matrix_product_##isa, &chains_##isa, &floats_##isa, &codes_##isa, &windows_##isa, \
-        .elements = &elements_##isa, .norms = &norms_##isa, .pools = &pools_##isa
+        .elements = &elements_##isa, .copies = &copies_##isa, .norms = &norms_##isa,   \
+        .pools = &pools_##isa
 
 BASE_SET(scalar);
 #if defined(__x86_64__)

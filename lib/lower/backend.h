@@ -20,6 +20,8 @@ extern const pass pass_lower, pass_project_inputs, pass_fuse_float, pass_channel
     pass_flatten_volumes, pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu,
     pass_saturate_pairs;
 
+extern const pass pass_merge_moves;
+
 /* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);

@@ -41,8 +41,10 @@ static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
     else
         run_keeping(g, "simplify, lower, cpu", b, 0);
     /* Other backends have converters for the plain ops, as may the caller for cpu. */
-    if (strcmp(b->def.name, "cpu") == 0)
+    if (strcmp(b->def.name, "cpu") == 0) {
+        run_keeping(g, "merge-moves", b, b->builtin_count);
         run_keeping(g, "fuse-elementwise", b, b->builtin_count);
+    }
     if (b->has_callers_code)
         error_prefix(g->ctx, "backend '%s'", b->def.name);
     copy_passed_inputs(g);

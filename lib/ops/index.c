@@ -1,6 +1,7 @@
 /* Ops that make indices, and ops that follow them. Indices come from data, so they are checked as
  * they are read. */
-#include "ops/ops.h"
+#include "ops/lowered.h"
+#include "ops/moves.h"
 
 static bool infer_dims(const op_call *c) {
     const dims_attrs *a = c->attrs;
@@ -34,8 +35,9 @@ static bool infer_iota(const op_call *c) {
 }
 
 static void eval_iota(const op_call *c) {
-    for (int64_t i = 0; i < c->out->shape[0]; i++)
-        ((int64_t *)c->out->data)[i] = i;
+    int64_t *y = c->out->data;
+    for (int64_t i = 0, count = c->out->shape[0]; i < count; i++)
+        y[i] = i;
 }
 
 const fxq_op op_iota = {
@@ -45,17 +47,27 @@ const fxq_op op_iota = {
     .eval = eval_iota,
 };
 
-static bool counts_from_end(const op_call *c) {
-    if (c->op == &op_gather || c->op == &op_gather_elements)
-        return !((const gather_attrs *)c->attrs)->nonnegative;
-    return c->op != &op_scatter_elements || !((const scatter_attrs *)c->attrs)->nonnegative;
+bool is_scatter(const fxq_op *op) {
+    return op == &op_scatter_elements || op == &op_scatter_nd || op == &op_scatter_broadcast;
+}
+
+broadcast_index_attrs index_literals_of(const fxq_op *op, const void *attrs) {
+    const gather_attrs *gather = attrs;
+    const scatter_attrs *scatter = attrs;
+    if (op == &op_gather_broadcast || op == &op_scatter_broadcast)
+        return *(const broadcast_index_attrs *)attrs;
+    if (is_scatter(op))
+        return (broadcast_index_attrs){scatter->axis, scatter->nonnegative, scatter->reduce};
+    return op == &op_gather_nd ? (broadcast_index_attrs){0}
+                               : (broadcast_index_attrs){gather->axis, gather->nonnegative};
 }
 
 /* A negative index may count from the end. Gives -1, with an error, for one outside the axis. */
 static int64_t read_index(const op_call *c, int64_t at, int axis) {
     int64_t index = element_integer(c->in[1], at);
     int64_t size = c->in[0]->shape[axis];
-    if (index < size && (index >= 0 || (index >= -size && counts_from_end(c))))
+    if (index < size &&
+        (index >= 0 || (index >= -size && !index_literals_of(c->op, c->attrs).nonnegative)))
         return index < 0 ? index + size : index;
     error_set(c->ctx, FXQ_ERROR_INVALID, "index %lld is outside axis %d, whose size is %lld",
               (long long)index, axis, (long long)size);
@@ -70,7 +82,7 @@ static bool append_axes(const op_call *c, const fxq_tensor *from, int first, int
     return true;
 }
 
-/* It is the first member of gather_attrs and of scatter_attrs. */
+/* It is the first member of the literals of each op that has one. */
 static int gather_axis(const op_call *c) {
     return (int)*(const int64_t *)c->attrs;
 }
@@ -111,13 +123,14 @@ const fxq_op op_gather = {
     .eval = eval_gather,
 };
 
-/* Indices that name single elements must stay inside `x` on the other axes. */
+/* Indices that name single elements must stay inside `x` on the other axes. The result holds their
+ * shape. */
 static bool check_element_indices(const op_call *c) {
     const fxq_tensor *x = c->in[0];
-    if (c->in[1]->rank != x->rank)
+    if (c->out->rank != x->rank)
         return REFUSE(c, "the ranks differ");
     for (int axis = 0; axis < x->rank; axis++)
-        if (axis != gather_axis(c) && dim_is_less(c->dims, x->shape[axis], c->in[1]->shape[axis]))
+        if (axis != gather_axis(c) && dim_is_less(c->dims, x->shape[axis], c->out->shape[axis]))
             return REFUSE(c, "`indices` is longer than `x` on axis %d", axis);
     return true;
 }
@@ -128,15 +141,16 @@ typedef void block_move(const op_call *c, int64_t listed, int64_t named, int64_t
 
 static void follow_elements(const op_call *c, block_move *move) {
     int axis = gather_axis(c);
-    strides from = broadcast_strides(c->in[0], c->in[0]->rank);
-    int64_t index_stride = from.at[axis];
-    from.at[axis] = 0;
-    walk w = walk_strided(c->in[1], &from, 1);
+    int rank = c->in[0]->rank;
+    strides from[] = {broadcast_strides(c->in[0], rank), broadcast_strides(c->in[1], rank)};
+    int64_t index_stride = from[0].at[axis];
+    from[0].at[axis] = 0;
+    walk w = walk_strided(is_scatter(c->op) ? c->in[2] : c->out, from, 2);
     for (int64_t row = 0, listed = 0; w.length && row < w.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&w, row, at);
         for (int64_t k = 0; k < w.length; k++, listed++) {
-            int64_t index = read_index(c, listed, axis);
+            int64_t index = read_index(c, at[1] + k * w.step[1], axis);
             if (index < 0)
                 return;
             move(c, listed, at[0] + k * w.step[0] + index * index_stride, 1);
@@ -145,9 +159,10 @@ static void follow_elements(const op_call *c, block_move *move) {
 }
 
 static bool infer_gather_elements(const op_call *c) {
-    *c->out = *c->in[1];
-    c->out->dtype = c->in[0]->dtype;
-    return check_element_indices(c);
+    const int_list shape = index_literals_of(c->op, c->attrs).shape;
+    *c->out = (fxq_tensor){c->in[0]->dtype, shape.count};
+    memcpy(c->out->shape, shape.at, sizeof shape.at);
+    return broadcast_shape(c, c->out, c->in[1]) && check_element_indices(c);
 }
 
 static void eval_gather_elements(const op_call *c) {
@@ -159,6 +174,16 @@ const fxq_op op_gather_elements = {
     PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}),
     ATTRS(gather_attrs, FIELD(AXIS, gather_attrs, axis, 0), FLAG_FIELD(gather_attrs, nonnegative)),
     .traits = OP_MOVES_DATA,
+    .infer = infer_gather_elements,
+    .eval = eval_gather_elements,
+};
+
+const fxq_op op_gather_broadcast = {
+    .name = "gather_broadcast",
+    PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}),
+    ATTRS(broadcast_index_attrs, FIELD(AXIS, broadcast_index_attrs, axis, 0),
+          FLAG_FIELD(broadcast_index_attrs, nonnegative),
+          FIELD(DIMS, broadcast_index_attrs, shape, 0)),
     .infer = infer_gather_elements,
     .eval = eval_gather_elements,
 };
@@ -214,7 +239,7 @@ static const char *const scatter_reductions[] = {"none", "add", "mul", "min", "m
 
 static void update_block(const op_call *c, int64_t listed, int64_t named, int64_t length) {
     static const fxq_op *const combiners[] = {NULL, &op_add, &op_mul, &op_minimum, &op_maximum};
-    const fxq_op *combiner = combiners[((const scatter_attrs *)c->attrs)->reduce];
+    const fxq_op *combiner = combiners[index_literals_of(c->op, c->attrs).reduce];
     const fxq_tensor *y = c->out;
     const fxq_tensor *updates = c->in[2];
     if (!combiner)
@@ -256,6 +281,17 @@ const fxq_op op_scatter_elements = {
     ATTRS(scatter_attrs, FIELD(AXIS, scatter_attrs, axis, 0),
           WORD_FIELD(scatter_attrs, reduce, scatter_reductions, 0),
           FLAG_FIELD(scatter_attrs, nonnegative)),
+    .infer = infer_scatter_elements,
+    .eval = eval_scatter_elements,
+};
+
+const fxq_op op_scatter_broadcast = {
+    .name = "scatter_broadcast",
+    PARAMS({"x", T_ANY, 1}, {"indices", T_INDEX}, {"updates", T_ANY}),
+    ATTRS(broadcast_index_attrs, FIELD(AXIS, broadcast_index_attrs, axis, 0),
+          WORD_FIELD(broadcast_index_attrs, reduce, scatter_reductions, 0),
+          FLAG_FIELD(broadcast_index_attrs, nonnegative),
+          FIELD(DIMS, broadcast_index_attrs, shape, 0)),
     .infer = infer_scatter_elements,
     .eval = eval_scatter_elements,
 };

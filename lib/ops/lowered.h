@@ -7,12 +7,12 @@
 #include "ops/quantize.h"
 #include "ops/window.h"
 
-#define LOWERED_OPS(X) \
-    X(qlinear)         \
-    X(qconv)           \
-    X(qconv_transpose) \
-    X(qadd)            \
-    X(qmul) X(lookup) X(qavg_pool) X(fused_linear) X(fused_conv) X(pair_overflow) X(expression)
+/* clang-format off */
+#define LOWERED_OPS(X)                                                                             \
+    X(qlinear) X(qconv) X(qconv_transpose) X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear)  \
+    X(fused_conv) X(pair_overflow) X(expression) X(slice_axes) X(pad_axes) X(gather_broadcast)     \
+    X(scatter_broadcast)
+/* clang-format on */
 LOWERED_OPS(DECLARE_OP)
 
 /* The activations that an int8 layer may end with, by the names of their ops. NULL at the end. */

@@ -1,7 +1,8 @@
 /* Ops that rearrange elements by a fixed pattern. */
-#include "ops/ops.h"
+#include "ops/moves.h"
 
 #include "base/arith.h"
+#include "ops/lowered.h"
 
 #include <stdlib.h>
 
@@ -123,10 +124,8 @@ static bool surely_reaches_outside(const dim_table *t, const slice_attrs *a, fxq
                        : dim_sum_is_negative(t, last, COUNT_OF(last));
 }
 
-static bool infer_slice(const op_call *c) {
-    const slice_attrs *a = c->attrs;
+static bool slice_axis(const op_call *c, const slice_attrs *a) {
     fxq_dim size = c->in[0]->shape[a->axis];
-    *c->out = *c->in[0];
     c->out->shape[a->axis] = a->count;
     if (!dim_is_constant(a->step))
         return true;
@@ -142,11 +141,40 @@ static bool infer_slice(const op_call *c) {
            REFUSE(c, "the slice reaches outside axis %d", (int)a->axis);
 }
 
+slice_axes_attrs slices_of(const fxq_op *op, const void *attrs) {
+    if (op == &op_slice_axes)
+        return *(const slice_axes_attrs *)attrs;
+    const slice_attrs *a = attrs;
+    return (slice_axes_attrs){{1, {a->axis}}, {1, {a->start}}, {1, {a->count}}, {1, {a->step}}};
+}
+
+static bool check_list(const op_call *c, const int_list *axes, const int_list *values) {
+    unsigned seen = 0;
+    for (int i = 0; i < axes->count; i++)
+        seen |= 1U << axes->at[i];
+    return (__builtin_popcount(seen) == axes->count && values->count == axes->count) ||
+           REFUSE(c, "`axes` must be distinct, and the other lists have a value for each");
+}
+
+static bool infer_slice(const op_call *c) {
+    const slice_axes_attrs a = slices_of(c->op, c->attrs);
+    *c->out = *c->in[0];
+    bool ok = check_list(c, &a.axes, &a.starts) && check_list(c, &a.axes, &a.counts) &&
+              check_list(c, &a.axes, &a.steps);
+    for (int i = 0; ok && i < a.axes.count; i++)
+        ok = slice_axis(
+            c, &(slice_attrs){a.axes.at[i], a.starts.at[i], a.counts.at[i], a.steps.at[i]});
+    return ok;
+}
+
 strides sliced_strides(const op_call *c, int64_t *start) {
-    const slice_attrs *a = c->attrs;
+    const slice_axes_attrs a = slices_of(c->op, c->attrs);
     strides from = broadcast_strides(c->in[0], c->out->rank);
-    *start = a->start * from.at[a->axis];
-    from.at[a->axis] *= a->count > 1 ? a->step : 0;
+    *start = 0;
+    for (int i = 0; i < a.axes.count; i++) {
+        *start += a.starts.at[i] * from.at[a.axes.at[i]];
+        from.at[a.axes.at[i]] *= a.counts.at[i] > 1 ? a.steps.at[i] : 0;
+    }
     return from;
 }
 
@@ -162,6 +190,16 @@ const fxq_op op_slice = {
     ATTRS(slice_attrs, FIELD(AXIS, slice_attrs, axis, 0), FIELD(DIM, slice_attrs, start, 0),
           FIELD(DIM, slice_attrs, count, 1), FIELD(DIM, slice_attrs, step, 1)),
     .traits = OP_MOVES_DATA | OP_ANY_LAYOUT,
+    .infer = infer_slice,
+    .eval = eval_slice,
+};
+
+const fxq_op op_slice_axes = {
+    .name = "slice_axes",
+    PARAMS({"x", T_ANY, 1}),
+    ATTRS(slice_axes_attrs, FIELD(AXES, slice_axes_attrs, axes, 0),
+          FIELD(DIMS, slice_axes_attrs, starts, 0), FIELD(DIMS, slice_axes_attrs, counts, 0),
+          FIELD(DIMS, slice_axes_attrs, steps, 0)),
     .infer = infer_slice,
     .eval = eval_slice,
 };
@@ -193,7 +231,7 @@ static void eval_concat(const op_call *c) {
     for (int i = 0; i < c->count; i++) {
         size_t in_row = tensor_bytes(c->in[i]) / (size_t)rows;
         for (size_t row = 0; in_row && row < (size_t)rows; row++)
-            memcpy(to + row * out_row, (const char *)c->in[i]->data + row * in_row, in_row);
+            memmove(to + row * out_row, (const char *)c->in[i]->data + row * in_row, in_row);
         to += in_row;
     }
 }
@@ -207,18 +245,31 @@ const fxq_op op_concat = {
     .eval = eval_concat,
 };
 
-static bool infer_pad(const op_call *c) {
-    const pad_attrs *a = c->attrs;
-    fxq_dim size = c->in[0]->shape[a->axis];
-    if (dim_is_constant(a->before) && (a->before < -MAX_BYTES || a->before > MAX_BYTES))
-        return REFUSE(c, "`before` is out of range");
-    *c->out = *c->in[0];
-    c->out->shape[a->axis] = dim_add(c->dims, size, dim_add(c->dims, a->before, a->after));
-    return a->mode == PAD_CONSTANT || size != 0 || REFUSE(c, "an empty axis has no edge to repeat");
+pad_axes_attrs pads_of(const fxq_op *op, const void *attrs) {
+    if (op == &op_pad_axes)
+        return *(const pad_axes_attrs *)attrs;
+    const pad_attrs *a = attrs;
+    return (pad_axes_attrs){{1, {a->axis}}, {1, {a->before}}, {1, {a->after}}, a->mode, a->value};
 }
 
-/* The input position that a padded one repeats, or -1 for the constant. */
-static int64_t pad_source(int mode, int64_t position, int64_t size) {
+static bool infer_pad(const op_call *c) {
+    const pad_axes_attrs a = pads_of(c->op, c->attrs);
+    if (!check_list(c, &a.axes, &a.before) || !check_list(c, &a.axes, &a.after))
+        return false;
+    *c->out = *c->in[0];
+    for (int i = 0; i < a.axes.count; i++) {
+        fxq_dim *size = &c->out->shape[a.axes.at[i]];
+        fxq_dim before = a.before.at[i];
+        if (dim_is_constant(before) && (before < -MAX_BYTES || before > MAX_BYTES))
+            return REFUSE(c, "`before` is out of range");
+        if (a.mode != PAD_CONSTANT && *size == 0)
+            return REFUSE(c, "an empty axis has no edge to repeat");
+        *size = dim_add(c->dims, *size, dim_add(c->dims, before, a.after.at[i]));
+    }
+    return true;
+}
+
+int64_t pad_source(int mode, int64_t position, int64_t size) {
     if (position >= 0 && position < size)
         return position;
     if (mode == PAD_CONSTANT)
@@ -238,25 +289,37 @@ static void fill(const fxq_tensor *t, int64_t first, int64_t count, float value)
                (size_t)min64(done, count - done) * dtypes[t->dtype].size);
 }
 
-static void eval_pad(const op_call *c) {
-    const pad_attrs *a = c->attrs;
-    int axis = (int)a->axis;
+/* Makes block `to` of the result from block `from` of the input. A block is all that lies at one
+ * index of the axes before `axis`. */
+static void pad_block(const op_call *c, const pad_axes_attrs *a, int axis, int64_t from,
+                      int64_t to) {
+    int64_t before = 0;
+    bool is_last = true; /* of the axes that are padded */
+    for (int i = 0; i < a->axes.count; i++) {
+        before = a->axes.at[i] == axis ? a->before.at[i] : before;
+        is_last = is_last && a->axes.at[i] <= axis;
+    }
     int64_t size = c->in[0]->shape[axis];
     int64_t length = c->out->shape[axis];
     int64_t inner = shape_product(c->out, axis + 1, c->out->rank);
-    for (int64_t row = 0, rows = shape_product(c->out, 0, axis); row < rows; row++) {
-        for (int64_t i = 0, count = 1; i < length; i += count) {
-            int64_t to = (row * length + i) * inner;
-            int64_t from = pad_source(a->mode, i - a->before, size);
-            count = from >= 0 && from == i - a->before ? min64(size - from, length - i) : 1;
-            if (from >= 0)
-                memcpy(element_address(c->out, to),
-                       element_address(c->in[0], (row * size + from) * inner),
-                       (size_t)(count * inner) * dtypes[c->out->dtype].size);
-            else
-                fill(c->out, to, inner, a->value);
-        }
+    for (int64_t i = 0, count = 1; i < length; i += count) {
+        int64_t source = pad_source(a->mode, i - before, size);
+        count =
+            is_last && source >= 0 && source == i - before ? min64(size - source, length - i) : 1;
+        if (source < 0)
+            fill(c->out, (to * length + i) * inner, inner, a->value);
+        else if (is_last)
+            memcpy(element_address(c->out, (to * length + i) * inner),
+                   element_address(c->in[0], (from * size + source) * inner),
+                   (size_t)(count * inner) * dtypes[c->out->dtype].size);
+        else
+            pad_block(c, a, axis + 1, from * size + source, to * length + i);
     }
+}
+
+static void eval_pad(const op_call *c) {
+    const pad_axes_attrs a = pads_of(c->op, c->attrs);
+    pad_block(c, &a, 0, 0, 0);
 }
 
 static const char *const pad_modes[] = {"constant", "reflect", "edge", "wrap", NULL};
@@ -268,6 +331,17 @@ const fxq_op op_pad = {
           FIELD(DIM, pad_attrs, after, 0), WORD_FIELD(pad_attrs, mode, pad_modes, PAD_CONSTANT),
           FIELD(FLOAT, pad_attrs, value, 0)),
     .traits = OP_ANY_LAYOUT,
+    .infer = infer_pad,
+    .eval = eval_pad,
+};
+
+const fxq_op op_pad_axes = {
+    .name = "pad_axes",
+    PARAMS({"x", T_ANY, 1}),
+    ATTRS(pad_axes_attrs, FIELD(AXES, pad_axes_attrs, axes, 0),
+          FIELD(DIMS, pad_axes_attrs, before, 0), FIELD(DIMS, pad_axes_attrs, after, 0),
+          WORD_FIELD(pad_axes_attrs, mode, pad_modes, PAD_CONSTANT),
+          FIELD(FLOAT, pad_axes_attrs, value, 0)),
     .infer = infer_pad,
     .eval = eval_pad,
 };

@@ -1,11 +1,14 @@
 /* Resampling some axes to new sizes. */
+#include "ops/resize.h"
+
 #include "base/arena.h"
 #include "base/arith.h"
 #include "ops/floats.h"
 #include "ops/interpolate.h"
-#include "ops/ops.h"
 
-enum { X, SCALES, ROI };
+enum { X = RESIZE_X, SCALES = RESIZE_SCALES, ROI = RESIZE_ROI };
+
+typedef resize_mapping mapping;
 
 typedef enum {
     HALF_PIXEL,
@@ -32,13 +35,6 @@ typedef enum { NOT_PYTORCH, CHANNELS_FIRST, CHANNELS_LAST } pytorch_layout;
 
 static const char *const pytorch_layouts[] = {"no", "channels_first", "channels_last", NULL};
 
-typedef struct resize_attrs {
-    int_list axes, sizes;
-    int coordinates, rounding, pytorch, zero_taps;
-    int cubic, antialias, exclude_outside;
-    float cubic_a, outside;
-} resize_attrs;
-
 static bool infer_resize(const op_call *c) {
     const resize_attrs *a = c->attrs;
     fxq_dim count = a->axes.count;
@@ -61,31 +57,37 @@ static bool infer_resize(const op_call *c) {
            REFUSE(c, "`roi` must have a start for each of `axes`, and then an end for each");
 }
 
-/* Where along one axis the elements of the result come from. */
-typedef struct mapping {
-    const resize_attrs *attrs;
-    double in, out;
-    double wanted; /* the size before it was made whole */
-    bool is_scaled;
-    double start, end;
-    double step; /* PyTorch's, from one output's source to the next */
-} mapping;
-
-static mapping mapping_of(const op_call *c, int index) {
-    const resize_attrs *a = c->attrs;
-    mapping m = {a, (double)c->in[X]->shape[a->axes.at[index]], (double)a->sizes.at[index]};
-    m.is_scaled = c->in[SCALES] != NULL;
-    m.wanted = m.is_scaled ? m.in * element_real(c->in[SCALES], index) : m.out;
-    m.start = c->in[ROI] ? element_real(c->in[ROI], index) : 0;
-    m.end = c->in[ROI] ? element_real(c->in[ROI], a->axes.count + index) : 1;
+mapping resize_mapping_of(const resize_attrs *a, const fxq_tensor *const *in, int index) {
+    mapping m = {a, (double)in[X]->shape[a->axes.at[index]], (double)a->sizes.at[index]};
+    m.is_scaled = in[SCALES] != NULL;
+    m.wanted = m.is_scaled ? m.in * element_real(in[SCALES], index) : m.out;
+    m.start = in[ROI] ? element_real(in[ROI], index) : 0;
+    m.end = in[ROI] ? element_real(in[ROI], a->axes.count + index) : 1;
     m.step = a->coordinates == ALIGN_CORNERS ? (m.in - 1) / fmax(m.out - 1, 1)
-             : m.is_scaled                   ? 1 / element_real(c->in[SCALES], index)
+             : m.is_scaled                   ? 1 / element_real(in[SCALES], index)
                                              : m.in / m.out;
-    if (!(m.wanted >= m.out / 2 && m.wanted <= 2 * m.out + 1))
+    return m;
+}
+
+static bool scale_fits_sizes(const mapping *m) {
+    return m->wanted >= m->out / 2 && m->wanted <= 2 * m->out + 1;
+}
+
+/* ONNX 1.21 aligns the corners with the fractional size, and later releases with the whole. */
+static bool has_ambiguous_corners(const mapping *m) {
+    return m->attrs->coordinates == ALIGN_CORNERS && (float)m->wanted != (float)m->out;
+}
+
+bool resize_mapping_is_valid(const mapping *m) {
+    return scale_fits_sizes(m) && !has_ambiguous_corners(m);
+}
+
+static mapping checked_mapping(const op_call *c, int index) {
+    mapping m = resize_mapping_of(c->attrs, c->in, index);
+    if (!scale_fits_sizes(&m))
         error_set(c->ctx, FXQ_ERROR_INVALID, "a scale of %g does not take a size of %g to %g",
                   m.wanted / m.in, m.in, m.out);
-    /* ONNX 1.21 aligns the corners with the fractional size, and later releases with the whole. */
-    if (a->coordinates == ALIGN_CORNERS && (float)m.wanted != (float)m.out)
+    if (has_ambiguous_corners(&m))
         error_set(c->ctx, FXQ_ERROR_UNSUPPORTED,
                   "align_corners is ambiguous where a scale gives the size %g; give sizes instead",
                   m.wanted);
@@ -153,6 +155,11 @@ static int64_t pytorch_nearest_source(const mapping *m, fxq_dtype dtype, int64_t
     return nearest_inside(m, (float)source);
 }
 
+void nearest_sources(const mapping *m, fxq_dtype dtype, int64_t *sources) {
+    for (int64_t k = 0; k < (int64_t)m->out; k++)
+        sources[k] = m->attrs->pytorch ? pytorch_nearest_source(m, dtype, k) : nearest_source(m, k);
+}
+
 /* For each axis, the input position of each output position; NULL where they are the same. */
 typedef struct picks {
     const op_call *call;
@@ -185,22 +192,14 @@ static void eval_nearest(const op_call *c) {
     int64_t *sources = work_memory(c->ctx, (size_t)total, sizeof *sources);
     picks p = {c};
     for (int i = 0; sources && i < a->axes.count; i++) {
-        mapping m = mapping_of(c, i);
-        p.sources[a->axes.at[i]] = sources;
-        for (int64_t k = 0; k < a->sizes.at[i]; k++)
-            *sources++ =
-                a->pytorch ? pytorch_nearest_source(&m, c->out->dtype, k) : nearest_source(&m, k);
+        mapping m = checked_mapping(c, i);
+        nearest_sources(&m, c->out->dtype, p.sources[a->axes.at[i]] = sources);
+        sources += a->sizes.at[i];
         p.last_axis = (int)max64(p.last_axis, a->axes.at[i]);
     }
     if (!failed(c->ctx))
         pick(&p, 0, c->in[X]->data, c->out->data);
 }
-
-/* The neighbouring inputs that make one output. With none, it lies outside the image. */
-typedef struct mixture {
-    int64_t first, count;
-    float *weights;
-} mixture;
 
 /* Antialiasing widens the kernel by the factor that the axis shrinks by. */
 static double kernel_width(const mapping *m) {
@@ -258,76 +257,98 @@ static mixture mixture_at(const mapping *m, int64_t position, float *room) {
         mix.weights[inside - mix.first] += (float)weight;
         total += weight;
     }
-    for (int64_t k = 0; k < mix.count; k++)
+    for (int64_t k = 0; k < mix.count && total != 1; k++)
         mix.weights[k] = (float)(mix.weights[k] / total);
     return mix;
 }
 
-static void mix_block(const resize_attrs *a, const mixture *mix, const float *x, float *y,
+/* Room for the mixtures of an axis at any scale that is valid. */
+static int64_t mixture_bytes(const resize_attrs *a, int64_t in, int64_t out) {
+    const mapping widest = {a, (double)in, (double)out, .wanted = (double)out / 2};
+    int64_t each = (int64_t)sizeof(mixture) + most_weights(&widest) * (int64_t)sizeof(float);
+    return round_up(size_mul(out, each), MEMORY_ALIGNMENT);
+}
+
+mixtures make_mixtures(const mapping *m, void *room) {
+    mixture *at = room;
+    const int64_t count = (int64_t)m->out;
+    float *weights = (float *)(at + count);
+    for (int64_t i = 0; i < count; i++) {
+        at[i] = mixture_at(m, i, weights);
+        weights += at[i].count;
+    }
+    return (mixtures){at, count, weighs_by_zero(m->attrs), m->attrs->outside};
+}
+
+/* Axes that shrink go first, so that no partial result is larger than both the input and the
+ * result. The last listed axis, which is the costliest if the channels are first, is done while the
+ * tensor is smallest. The order does not depend on the layout. */
+int_list resize_order(const resize_attrs *a, const fxq_tensor *x) {
+    int_list order = {0};
+    for (int i = 0; i < a->axes.count; i++)
+        if (a->sizes.at[i] < x->shape[a->axes.at[i]])
+            order.at[order.count++] = i;
+    for (int i = a->axes.count - 1; i >= 0; i--)
+        if (a->sizes.at[i] >= x->shape[a->axes.at[i]])
+            order.at[order.count++] = i;
+    return order;
+}
+
+static void mix_block(const mixtures *m, const mixture *mix, const float *x, float *y,
                       int64_t inner) {
     for (int64_t i = 0; i < inner; i++)
-        y[i] = mix->count ? 0 : a->outside;
+        y[i] = mix->count ? 0 : m->outside;
     for (int64_t k = 0; k < mix->count; k++)
-        if (mix->weights[k] != 0 || weighs_by_zero(a))
+        if (mix->weights[k] != 0 || m->weighs_by_zero)
             add_scaled(y, x + (mix->first + k) * inner, mix->weights[k], inner);
 }
 
-static void resize_axis(const op_call *c, int index, const fxq_tensor *x, const fxq_tensor *y,
-                        mixture *mixes) {
-    const resize_attrs *a = c->attrs;
-    int axis = (int)a->axes.at[index];
-    int64_t size = y->shape[axis];
+static void resize_axis(const mixtures *m, int axis, const fxq_tensor *x, const fxq_tensor *y) {
     int64_t inner = shape_product(y, axis + 1, y->rank);
-    mapping m = mapping_of(c, index);
-    float *weights = (float *)(mixes + size);
-    for (int64_t i = 0; i < size && !failed(c->ctx); i++)
-        mixes[i] = mixture_at(&m, i, weights + i * most_weights(&m));
-    for (int64_t row = 0, rows = shape_product(y, 0, axis); row < rows && !failed(c->ctx); row++)
-        for (int64_t i = 0; i < size; i++)
-            mix_block(a, &mixes[i], (const float *)x->data + row * x->shape[axis] * inner,
-                      (float *)y->data + (row * size + i) * inner, inner);
+    for (int64_t row = 0, rows = shape_product(y, 0, axis); row < rows; row++)
+        for (int64_t i = 0; i < m->count; i++)
+            mix_block(m, &m->at[i], (const float *)x->data + row * x->shape[axis] * inner,
+                      (float *)y->data + (row * m->count + i) * inner, inner);
 }
 
-/* In bytes: for one axis's mixtures and weights, and for each of two partly resized tensors. */
-typedef struct resize_room {
-    int64_t mixtures, tensor;
-} resize_room;
-
-static resize_room room_for(const op_call *c) {
-    const resize_attrs *a = c->attrs;
+resize_room resize_room_for(const resize_attrs *a, const fxq_tensor *x) {
+    const int_list order = resize_order(a, x);
     resize_room room = {0};
-    fxq_tensor y = *c->in[X];
-    for (int i = a->axes.count - 1; i >= 0; i--) {
-        mapping m = mapping_of(c, i);
-        y.shape[a->axes.at[i]] = a->sizes.at[i];
-        if (failed(c->ctx) || !tensor_check(c->ctx, &y))
-            break;
-        int64_t each = (int64_t)sizeof(mixture) + most_weights(&m) * (int64_t)sizeof(float);
-        room.mixtures = max64(room.mixtures, size_mul(a->sizes.at[i], each));
-        room.tensor = max64(room.tensor, i ? (int64_t)tensor_bytes(&y) : 0);
+    fxq_tensor y = *x;
+    for (int i = 0; i < order.count; i++) {
+        fxq_dim *size = &y.shape[a->axes.at[order.at[i]]];
+        room.mixtures = max64(room.mixtures, mixture_bytes(a, *size, a->sizes.at[order.at[i]]));
+        *size = a->sizes.at[order.at[i]];
+        if (i < order.count - 1)
+            room.tensor = max64(room.tensor, round_up((int64_t)tensor_bytes(&y), MEMORY_ALIGNMENT));
     }
+    room.total = room.mixtures + (order.count > 2 ? 2 : 1) * room.tensor;
     return room;
 }
 
-/* One axis at a time, from the last listed. */
 static void eval_resize(const op_call *c) {
     const resize_attrs *a = c->attrs;
-    resize_room room = room_for(c);
-    int64_t bytes = room.mixtures + (a->axes.count > 2 ? 2 : 1) * room.tensor;
-    char *work = failed(c->ctx) ? NULL : work_memory(c->ctx, 1, (size_t)bytes);
     fxq_tensor x = *c->in[X];
-    if (a->axes.count == 0)
+    const int_list order = resize_order(a, &x);
+    const resize_room room = resize_room_for(a, &x);
+    char *work = work_memory(c->ctx, 1, (size_t)room.total);
+    if (order.count == 0)
         eval_view(c);
-    for (int i = a->axes.count - 1; work && i >= 0; i--) {
+    for (int i = 0; work && i < order.count; i++) {
+        const mapping m = checked_mapping(c, (int)order.at[i]);
+        if (failed(c->ctx))
+            return;
+        const mixtures mixes = make_mixtures(&m, work);
+        const int axis = (int)a->axes.at[order.at[i]];
         fxq_tensor y = x;
-        y.shape[a->axes.at[i]] = a->sizes.at[i];
-        y.data = i ? work + room.mixtures + (i - 1) % 2 * room.tensor : c->out->data;
-        resize_axis(c, i, &x, &y, (mixture *)work);
+        y.shape[axis] = mixes.count;
+        y.data = i < order.count - 1 ? work + room.mixtures + i % 2 * room.tensor : c->out->data;
+        resize_axis(&mixes, axis, &x, &y);
         x = y;
     }
 }
 
-/* An axis that shrinks may do so only after another has grown. */
+/* An output of an axis that shrinks may mix all the inputs that it covers. */
 static int64_t resize_steps(const op_call *c) {
     int64_t steps = 1;
     for (int axis = 0; axis < c->out->rank; axis++)

@@ -1,4 +1,10 @@
-/* Sampling images at places that come from data. */
+/* Sampling images at places that come from data.
+ *
+ * Each result is a weighted sum of a few pixels of its channel. The pixels and weights are the same
+ * in all channels, so they are listed once for a batch of points, as *stencils*, and then applied
+ * to a few channels at a time. */
+#include "ops/sample.h"
+
 #include "base/arith.h"
 #include "ops/interpolate.h"
 #include "ops/window.h"
@@ -17,15 +23,110 @@ static void add_tap(taps *t, double position, double weight) {
     t->weight[t->count++] = weight;
 }
 
+enum { MOST_TERMS = MOST_TAPS * MOST_TAPS * MOST_TAPS, BATCH_TERMS = 1024, BATCH_STENCILS = 256 };
+
+/* Up to MOST_TERMS terms of one point. A longer sum has several, which are formed apart. */
+typedef struct stencil {
+    int64_t point;
+    int end; /* of its terms */
+    bool continues;
+    float start; /* what the sum or the maximum starts from */
+} stencil;
+
+typedef struct stencil_batch {
+    const float *x;
+    float *y;
+    int64_t channels, pixels, points; /* the last two are one channel's */
+    bool takes_max;
+    int count, terms;
+    stencil stencils[BATCH_STENCILS];
+    int64_t at[BATCH_TERMS];
+    float weight[BATCH_TERMS];
+} stencil_batch;
+
+static inline float combined(float result, float term, bool takes_max) {
+    return !takes_max ? result + term : term > result ? term : result;
+}
+
+/* Several channels keep the processor busy, since each sum waits for its last addition. */
+enum { CHANNELS_AT_ONCE = 4 };
+
+static inline __attribute__((always_inline)) void
+apply_to_channels(const stencil_batch *b, int64_t first, int channels, bool takes_max) {
+    const int64_t pixels = b->pixels;
+    const int64_t points = b->points;
+    const float *x = b->x + first * pixels;
+    float *y = b->y + first * points;
+    int k = 0;
+    for (const stencil *s = b->stencils; s < b->stencils + b->count; s++) {
+        float results[CHANNELS_AT_ONCE];
+        for (int i = 0; i < channels; i++)
+            results[i] = s->start;
+        for (; k < s->end; k++)
+            for (int i = 0; i < channels; i++)
+                results[i] =
+                    combined(results[i], b->weight[k] * x[i * pixels + b->at[k]], takes_max);
+        for (int i = 0; i < channels; i++) {
+            float *result = &y[i * points + s->point];
+            *result = s->continues ? combined(*result, results[i], takes_max) : results[i];
+        }
+    }
+}
+
+/* Leaves the batch empty. */
+static void apply_batch(stencil_batch *b) {
+    int64_t channel = 0;
+    for (; channel + CHANNELS_AT_ONCE <= b->channels; channel += CHANNELS_AT_ONCE) {
+        if (b->takes_max)
+            apply_to_channels(b, channel, CHANNELS_AT_ONCE, true);
+        else
+            apply_to_channels(b, channel, CHANNELS_AT_ONCE, false);
+    }
+    for (; channel < b->channels; channel++)
+        apply_to_channels(b, channel, 1, b->takes_max);
+    b->count = b->terms = 0;
+}
+
+/* Points the batch at one image of `x`, and at one image or box of the result. */
+static void start_batch(stencil_batch *b, const sampling *s, int64_t image, int64_t result) {
+    b->channels = s->x.shape[1];
+    b->pixels = shape_product(&s->x, 2, s->x.rank);
+    b->points = shape_product(&s->y, 2, s->y.rank);
+    b->x = (const float *)s->x.data + image * b->channels * b->pixels;
+    b->y = (float *)s->y.data + result * b->channels * b->points;
+    b->takes_max = false;
+    b->count = b->terms = 0;
+}
+
+/* Ends a stencil with the terms that were added since the last, and makes room for another. */
+static void end_stencil(stencil_batch *b, int64_t point, bool continues, float start) {
+    b->stencils[b->count++] = (stencil){point, b->terms, continues, start};
+    if (b->count == BATCH_STENCILS || b->terms > BATCH_TERMS - MOST_TERMS)
+        apply_batch(b);
+}
+
+sampling sampling_of(const op_call *c) {
+    sampling s = {.x = type_of(c->in[0]), .places = type_of(c->in[1]), .y = type_of(c->out)};
+    memcpy(&s.attrs, c->attrs, c->op->attrs_size);
+    if (c->op == &op_roi_align)
+        s.images = type_of(c->in[2]);
+    return s;
+}
+
+static sampling sampling_with_data(const op_call *c) {
+    sampling s = sampling_of(c);
+    s.x.data = c->in[0]->data;
+    s.places.data = c->in[1]->data;
+    s.images.data = c->op == &op_roi_align ? c->in[2]->data : NULL;
+    s.y.data = c->out->data;
+    return s;
+}
+
 typedef enum { LINEAR, NEAREST, CUBIC } sample_mode;
 typedef enum { ZEROS, BORDER, REFLECTION } sample_padding;
 
 static const char *const sample_modes[] = {"linear", "nearest", "cubic", NULL};
 static const char *const sample_paddings[] = {"zeros", "border", "reflection", NULL};
-
-typedef struct grid_attrs {
-    int mode, padding, align_corners;
-} grid_attrs;
 
 static bool infer_grid_sample(const op_call *c) {
     const fxq_tensor *x = c->in[0];
@@ -41,7 +142,7 @@ static bool infer_grid_sample(const op_call *c) {
 }
 
 /* Where a position outside the axis is read from. */
-static double padded(const grid_attrs *a, double position, double size) {
+static inline double padded(const grid_attrs *a, double position, double size) {
     if (a->padding == REFLECTION) {
         double edge = a->align_corners ? 0 : -0.5;
         double span = size - 1 - 2 * edge;
@@ -54,64 +155,91 @@ static double padded(const grid_attrs *a, double position, double size) {
                                  : 0;
 }
 
-static taps grid_taps(const grid_attrs *a, double coordinate, double size) {
+static inline void grid_taps(const grid_attrs *a, double coordinate, double size, taps *t) {
     enum { FAR = 1 << 30 }; /* keeps the fraction of an infinite coordinate a number */
     double position =
         a->align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
     position = position > FAR + size ? FAR + size : position > -FAR ? position : -FAR;
+    t->count = 0;
+    /* The most common case needs no padding. */
+    if (a->mode == LINEAR && position >= 0 && position < size - 1) {
+        const double low = (double)(int64_t)position;
+        add_tap(t, low, 1 - (position - low));
+        add_tap(t, low + 1, position - low);
+        return;
+    }
     int count = a->mode == NEAREST ? 1 : a->mode == LINEAR ? 2 : MOST_TAPS;
     double first = a->mode == NEAREST ? nearbyint(padded(a, (float)position, size))
                                       : floor(position) - (a->mode == CUBIC);
-    taps t = {0};
     for (int k = 0; k < count; k++) {
         double source = padded(a, first + k, size);
         double distance = first + k - position;
         if (source >= 0 && source < size)
-            add_tap(&t, source,
+            add_tap(t, source,
                     a->mode == NEAREST  ? 1
                     : a->mode == LINEAR ? linear_weight(distance)
                                         : cubic_weight(distance, -0.75));
     }
-    return t;
 }
 
-/* Every combination of the axes' taps. A point lists its coordinates from the last axis back. */
-static int point_taps(const op_call *c, const float *point, int64_t *at, double *weight) {
-    const fxq_tensor *x = c->in[0];
-    int count = 1;
-    at[0] = 0;
-    weight[0] = 1;
-    for (int axis = 2; axis < x->rank; axis++) {
-        taps t = grid_taps(c->attrs, point[x->rank - 1 - axis], (double)x->shape[axis]);
-        for (int i = count * t.count - 1; i >= 0; i--) {
-            at[i] = at[i / t.count] * x->shape[axis] + t.at[i % t.count];
-            weight[i] = weight[i / t.count] * t.weight[i % t.count];
+/* Every combination of the axes' taps. The last axis of the image comes first. */
+static inline __attribute__((always_inline)) void
+add_terms(stencil_batch *b, const taps *axes, const int64_t *sizes, const int *counts) {
+    int terms = b->terms;
+    for (int i = 0; i < counts[2]; i++) {
+        for (int j = 0; j < counts[1]; j++) {
+            int64_t line = (axes[2].at[i] * sizes[1] + axes[1].at[j]) * sizes[0];
+            double weight = axes[2].weight[i] * axes[1].weight[j];
+            for (int k = 0; k < counts[0]; k++) {
+                b->at[terms] = line + axes[0].at[k];
+                b->weight[terms++] = (float)(weight * axes[0].weight[k]);
+            }
         }
-        count *= t.count;
     }
-    return count;
+    b->terms = terms;
+}
+
+/* A point lists its coordinates from the last axis back. */
+static void add_grid_point(stencil_batch *b, const sampling *s, const float *coordinates,
+                           int64_t point) {
+    const fxq_tensor *x = &s->x;
+    taps axes[SPATIAL_AXES];
+    int64_t sizes[SPATIAL_AXES];
+    bool is_nowhere = false;
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        sizes[i] = i < x->rank - 2 ? x->shape[x->rank - 1 - i] : 1;
+        if (i < x->rank - 2) {
+            grid_taps(&s->attrs.grid, coordinates[i], (double)sizes[i], &axes[i]);
+            is_nowhere = is_nowhere || isnan(coordinates[i]);
+        } else {
+            axes[i].count = 0;
+            add_tap(&axes[i], 0, 1);
+        }
+    }
+    /* With constant counts, the loops of an ordinary bilinear sample are unrolled. */
+    if (axes[0].count == 2 && axes[1].count == 2 && axes[2].count == 1)
+        add_terms(b, axes, sizes, (const int[]){2, 2, 1});
+    else
+        add_terms(b, axes, sizes, (const int[]){axes[0].count, axes[1].count, axes[2].count});
+    end_stencil(b, point, false, is_nowhere ? NAN : 0);
+}
+
+void sample_grid_points(const void *job, int64_t first, int64_t end) {
+    const sampling *s = job;
+    const int64_t points = shape_product(&s->y, 2, s->y.rank);
+    stencil_batch b;
+    for (int64_t image = first / points; first < end; image++) {
+        start_batch(&b, s, image, image);
+        for (; first < min64(end, (image + 1) * points); first++)
+            add_grid_point(&b, s, (const float *)s->places.data + first * (s->x.rank - 2),
+                           first - image * points);
+        apply_batch(&b);
+    }
 }
 
 static void eval_grid_sample(const op_call *c) {
-    const fxq_tensor *x = c->in[0];
-    int64_t pixels = shape_product(x, 2, x->rank);
-    int64_t points = shape_product(c->out, 2, x->rank);
-    int64_t channels = x->shape[1];
-    for (int64_t i = 0; i < x->shape[0] * points; i++) {
-        int64_t at[MOST_TAPS * MOST_TAPS * MOST_TAPS];
-        double weight[COUNT_OF(at)];
-        const float *point = (const float *)c->in[1]->data + i * (x->rank - 2);
-        int count = point_taps(c, point, at, weight);
-        bool is_nowhere = false;
-        for (int axis = 0; axis < x->rank - 2; axis++)
-            is_nowhere = is_nowhere || isnan(point[axis]);
-        for (int64_t plane = i / points * channels, end = plane + channels; plane < end; plane++) {
-            double sum = is_nowhere ? NAN : 0;
-            for (int k = 0; k < count; k++)
-                sum += weight[k] * ((const float *)x->data)[plane * pixels + at[k]];
-            ((float *)c->out->data)[plane * points + i % points] = (float)sum;
-        }
-    }
+    const sampling s = sampling_with_data(c);
+    sample_grid_points(&s, 0, tensor_count(&s.y) / s.y.shape[1]);
 }
 
 const fxq_op op_grid_sample = {
@@ -123,12 +251,6 @@ const fxq_op op_grid_sample = {
     .infer = infer_grid_sample,
     .eval = eval_grid_sample,
 };
-
-typedef struct roi_attrs {
-    int64_t height, width, samples;
-    float scale;
-    int aligned, max;
-} roi_attrs;
 
 enum { MOST_SAMPLES = 256 };
 
@@ -150,18 +272,34 @@ typedef struct side {
     int64_t samples, size;
 } side;
 
-static side side_of(const op_call *c, const float *ends, int axis) {
-    const roi_attrs *a = c->attrs;
+/* `samples` is -1 for a box that is far larger than the image. */
+static side side_of(const sampling *job, int64_t box, int axis) {
+    const roi_attrs *a = &job->attrs.roi;
+    const float *ends = (const float *)job->places.data + 4 * box + (3 - axis);
     float shift = a->aligned ? 0.5F : 0;
-    side s = {ends[0] * a->scale - shift, .size = c->in[0]->shape[axis]};
+    side s = {ends[0] * a->scale - shift, .samples = -1, .size = job->x.shape[axis]};
     float length = ends[2] * a->scale - shift - s.start;
-    s.bin = (!a->aligned && length < 1 ? 1 : length) / (float)c->out->shape[axis];
+    s.bin = (!a->aligned && length < 1 ? 1 : length) / (float)job->y.shape[axis];
     if (isfinite(s.bin) && s.bin <= (float)(MOST_SAMPLES + 2 * s.size))
         s.samples = a->samples ? a->samples : s.bin > 0 ? (int64_t)ceilf(s.bin) : 0;
-    else
-        error_set(c->ctx, FXQ_ERROR_INVALID, "a box from %g to %g is far larger than the image",
-                  ends[0], ends[2]);
     return s;
+}
+
+bool check_boxes(const sampling *s, fxq_context *ctx) {
+    for (int64_t box = 0; box < s->y.shape[0]; box++) {
+        int64_t image = element_integer(&s->images, box);
+        for (int axis = 3; axis >= 2; axis--) {
+            const float *ends = (const float *)s->places.data + 4 * box + (3 - axis);
+            if (side_of(s, box, axis).samples < 0)
+                return ctx &&
+                       FAIL(ctx, FXQ_ERROR_INVALID,
+                            "a box from %g to %g is far larger than the image", ends[0], ends[2]);
+        }
+        if (image < 0 || image >= s->x.shape[0])
+            return ctx && FAIL(ctx, FXQ_ERROR_INVALID, "image %lld is outside a batch of %lld",
+                               (long long)image, (long long)s->x.shape[0]);
+    }
+    return true;
 }
 
 /* A sample up to a pixel outside the image is taken at its edge. */
@@ -179,42 +317,57 @@ static taps side_taps(const side *s, int64_t bin, int64_t sample) {
     return t;
 }
 
-/* The maximum is ONNX's: over the weighted corners, not over the samples that they add up to. */
-static float pool_bin(const float *plane, const side *rows, const side *columns, int64_t row,
-                      int64_t column, bool max) {
-    int64_t count = rows->samples * columns->samples;
-    double result = max && count ? -INFINITY : 0;
-    for (int64_t i = 0; i < count; i++) {
-        taps y = side_taps(rows, row, i / columns->samples);
-        taps x = side_taps(columns, column, i % columns->samples);
-        for (int k = 0; k < 4; k++) {
-            double term = y.count && x.count ? y.weight[k / 2] * x.weight[k % 2] *
-                                                   plane[y.at[k / 2] * columns->size + x.at[k % 2]]
-                                             : 0;
-            result = !max ? result + term : term > result ? term : result;
+/* The maximum is ONNX's: over the weighted corners, not over the samples that they add up to. A
+ * sample outside the image counts as 0. */
+static void add_bin(stencil_batch *b, const side *rows, const side *columns, int64_t point,
+                    int64_t width) {
+    enum { CORNERS = 4 };
+    const double count = (double)rows->samples * (double)columns->samples;
+    const double share = b->takes_max ? 1 : 1 / fmax(count, 1);
+    float start = b->takes_max && count > 0 ? -INFINITY : 0;
+    int terms = 0;
+    bool continues = false;
+    for (int64_t i = 0; i < rows->samples; i++) {
+        const taps y = side_taps(rows, point / width, i);
+        for (int64_t j = 0; j < columns->samples; j++) {
+            const taps x = side_taps(columns, point % width, j);
+            if (!y.count || !x.count) {
+                start = 0;
+                continue;
+            }
+            if (terms == MOST_TERMS) {
+                end_stencil(b, point, continues, start);
+                continues = true;
+                terms = 0;
+            }
+            for (int k = 0; k < CORNERS; k++, terms++) {
+                b->at[b->terms] = y.at[k / 2] * columns->size + x.at[k % 2];
+                b->weight[b->terms++] = (float)(y.weight[k / 2] * x.weight[k % 2] * share);
+            }
         }
     }
-    return (float)(max ? result : result / (double)max64(count, 1));
+    end_stencil(b, point, continues, start);
+}
+
+void sample_box_points(const void *job, int64_t first, int64_t end) {
+    const sampling *s = job;
+    const int64_t points = s->y.shape[2] * s->y.shape[3];
+    stencil_batch b;
+    for (int64_t box = first / points; first < end; box++) {
+        const side rows = side_of(s, box, 2);
+        const side columns = side_of(s, box, 3);
+        start_batch(&b, s, element_integer(&s->images, box), box);
+        b.takes_max = s->attrs.roi.max;
+        for (; first < min64(end, (box + 1) * points); first++)
+            add_bin(&b, &rows, &columns, first - box * points, s->y.shape[3]);
+        apply_batch(&b);
+    }
 }
 
 static void eval_roi_align(const op_call *c) {
-    const roi_attrs *a = c->attrs;
-    const fxq_tensor *x = c->in[0];
-    float *y = c->out->data;
-    for (int64_t box = 0; box < c->out->shape[0]; box++) {
-        int64_t image = element_integer(c->in[2], box);
-        side columns = side_of(c, (const float *)c->in[1]->data + 4 * box, 3);
-        side rows = side_of(c, (const float *)c->in[1]->data + 4 * box + 1, 2);
-        if (image < 0 || image >= x->shape[0])
-            error_set(c->ctx, FXQ_ERROR_INVALID, "image %lld is outside a batch of %lld",
-                      (long long)image, (long long)x->shape[0]);
-        for (int64_t k = 0; k < x->shape[1] && !failed(c->ctx); k++) {
-            const float *plane =
-                (const float *)x->data + (image * x->shape[1] + k) * rows.size * columns.size;
-            for (int64_t i = 0; i < a->height * a->width; i++)
-                *y++ = pool_bin(plane, &rows, &columns, i / a->width, i % a->width, a->max);
-        }
-    }
+    const sampling s = sampling_with_data(c);
+    if (check_boxes(&s, c->ctx))
+        sample_box_points(&s, 0, tensor_count(&s.y) / s.y.shape[1]);
 }
 
 static int64_t roi_align_steps(const op_call *c) {

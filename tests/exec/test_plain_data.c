@@ -57,6 +57,12 @@ static const struct {
      "%z = placeholder : s32[3, 1]\n%e = dequantize(%t, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
      "output(%y, %e)",
      "recurrent"},
+    {"%x = placeholder : f32[2, 3, 20, 30]\n%i = placeholder : s64[2, 3, 4, 30]\n"
+     "%p = pad(%x, axis=3, before=2, mode=reflect)\n%t = transpose(%p, perm=[0, 2, 3, 1])\n"
+     "%g = gather_elements(%x, %i, axis=2)\n%s = scatter_elements(%x, %i, %g, axis=2, reduce=add)\n"
+     "%n = resize_nearest(%s, axes=[2, 3], sizes=[40, 60])\n"
+     "%r = resize(%n, axes=[2, 3], sizes=[9, 2])\n%y = grid_sample(%x, %r)\noutput(%t, %y)",
+     "resize"},
 };
 
 /* A pointer to a function or to a static table would survive a move, so this breaks it. It is not

@@ -13,8 +13,8 @@ static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
                      TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
-                            cpu_dynamic, cpu_pools, cpu_norms, cpu_moves, cpu_recurrent,
-                            cpu_attention)},
+                            cpu_dynamic, cpu_pools, cpu_norms, cpu_moves, cpu_indexing,
+                            cpu_resampling, cpu_recurrent, cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

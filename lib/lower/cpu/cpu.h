@@ -9,6 +9,7 @@
 
 extern const fxq_converter_def cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu_pools[],
     cpu_moves[], cpu_recurrent[];
+extern const fxq_converter_def cpu_indexing[], cpu_resampling[];
 extern const fxq_converter_def cpu_attention[];
 extern const fxq_converter_def cpu_overlaps[];
 extern const fxq_converter_def cpu_norms[], cpu_reductions[];

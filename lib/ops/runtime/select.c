@@ -10,16 +10,45 @@ static bool infer_nonzero(const op_call *c) {
     return true;
 }
 
+/* Lists the positions of a row's true elements, while there is room. Returns the number of all. */
+static int64_t list_row(const uint8_t *x, int64_t length, int64_t *positions, int64_t room) {
+    enum { GROUP = sizeof(uint64_t) };
+    int64_t found = 0;
+    int64_t i = 0;
+    /* Writing every position, and keeping only the true ones, costs less than branching on each. */
+    for (; i + GROUP <= length && found + GROUP <= room; i += GROUP) {
+        uint64_t group = 0;
+        memcpy(&group, x + i, GROUP);
+        for (int k = 0; group && k < GROUP; k++) {
+            positions[found] = i + k;
+            found += x[i + k] != 0;
+        }
+    }
+    for (; i < length; i++) {
+        if (found < room)
+            positions[found] = i;
+        found += x[i] != 0;
+    }
+    return found;
+}
+
 static void eval_nonzero(const op_call *c) {
     const fxq_tensor *x = c->in[0];
-    int64_t wanted = c->out->shape[1];
+    const int last = x->rank - 1;
+    const int64_t length = x->shape[last];
+    const int64_t wanted = c->out->shape[1];
+    int64_t *y = c->out->data;
+    int64_t row[FXQ_MAX_RANK] = {0};
     int64_t found = 0;
-    for (int64_t i = 0, count = tensor_count(x); i < count; i++) {
-        if (!((const uint8_t *)x->data)[i] || found++ >= wanted)
-            continue;
-        int64_t rest = i;
-        for (int axis = x->rank - 1; axis >= 0; rest /= x->shape[axis--])
-            ((int64_t *)c->out->data)[axis * wanted + found - 1] = rest % x->shape[axis];
+    for (int64_t i = 0, count = tensor_count(x); i < count; i += length) {
+        const int64_t first = min64(found, wanted);
+        found += list_row((const uint8_t *)x->data + i, length, y + last * wanted + first,
+                          wanted - first);
+        for (int axis = 0; axis < last; axis++)
+            for (int64_t k = first, end = min64(found, wanted); k < end; k++)
+                y[axis * wanted + k] = row[axis];
+        for (int axis = last - 1; axis >= 0 && ++row[axis] == x->shape[axis]; axis--)
+            row[axis] = 0;
     }
     if (found != wanted)
         error_set(c->ctx, FXQ_ERROR_INVALID, "`count` is %lld, but %lld elements are true",
@@ -44,42 +73,59 @@ enum { FIRSTS, INVERSE, COUNTS, TOTAL };
 /* One position along the axis. */
 typedef struct entry {
     const op_call *call;
-    int64_t position, group;
+    int64_t position;
+    uint64_t key; /* of its element; 0 if it has several */
 } entry;
 
-static int compare_elements(const fxq_tensor *x, int64_t i, int64_t j) {
-    if (dtypes[x->dtype].is_float) {
-        double a = element_real(x, i);
-        double b = element_real(x, j);
-        return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a > b) - (a < b);
-    }
-    int64_t flip = x->dtype == FXQ_U64 ? INT64_MIN : 0;
-    int64_t a = element_integer(x, i) ^ flip;
-    int64_t b = element_integer(x, j) ^ flip;
-    return (a > b) - (a < b);
+/* Keys are in the order of the elements. Both zeros have one, and so have all NaNs, at the end. */
+static uint64_t key_of(const fxq_tensor *x, int64_t index) {
+    const uint64_t sign = 1ULL << 63;
+    if (!dtypes[x->dtype].is_float)
+        return (uint64_t)element_integer(x, index) ^ (x->dtype == FXQ_U64 ? 0 : sign);
+    const double value = element_real(x, index) + 0.0;
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? UINT64_MAX : bits & sign ? -bits : bits | sign;
 }
 
-static int compare_slices(const entry *a, const entry *b) {
+static int compare_slices(const void *left, const void *right) {
+    const entry *a = left;
+    const entry *b = right;
     const fxq_tensor *x = a->call->in[0];
     int axis = (int)((const unique_attrs *)a->call->attrs)->axis;
     int64_t inner = shape_product(x, axis + 1, x->rank);
-    int order = 0;
-    for (int64_t i = 0, count = shape_product(x, 0, axis) * inner; i < count && !order; i++) {
+    for (int64_t i = 0, count = shape_product(x, 0, axis) * inner; i < count; i++) {
         int64_t at = i / inner * x->shape[axis] * inner + i % inner;
-        order = compare_elements(x, at + a->position * inner, at + b->position * inner);
+        uint64_t keys[] = {key_of(x, at + a->position * inner),
+                           key_of(x, at + b->position * inner)};
+        if (keys[0] != keys[1])
+            return keys[0] < keys[1] ? -1 : 1;
     }
-    return order;
+    return 0;
 }
 
-static int by_position(const void *left, const void *right) {
-    const entry *a = left;
-    const entry *b = right;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
-static int by_value(const void *left, const void *right) {
-    int order = compare_slices(left, right);
-    return order ? order : by_position(left, right);
+/* A stable radix sort that skips the bytes in which all keys agree. `entries` has room for as many
+ * again behind them, and the result is one of those two halves. */
+static entry *sort_by_key(entry *entries, int64_t count) {
+    entry *other = entries + count;
+    uint64_t differing = 0;
+    for (int64_t i = 0; i < count; i++)
+        differing |= entries[i].key ^ entries->key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differing >> shift))
+            continue;
+        int64_t starts[UINT8_MAX + 2] = {0};
+        for (int64_t i = 0; i < count; i++)
+            starts[(uint8_t)(entries[i].key >> shift) + 1]++;
+        for (int digit = 0; digit < UINT8_MAX; digit++)
+            starts[digit + 1] += starts[digit];
+        for (int64_t i = 0; i < count; i++)
+            other[starts[(uint8_t)(entries[i].key >> shift)]++] = entries[i];
+        entry *sorted = other;
+        other = entries;
+        entries = sorted;
+    }
+    return entries;
 }
 
 static bool infer_unique(const op_call *c) {
@@ -98,19 +144,26 @@ static void eval_unique(const op_call *c) {
     entry *entries = work_memory(c->ctx, 2 * (size_t)length, sizeof *entries);
     if (!entries)
         return;
+    const bool has_single_elements = tensor_count(c->in[0]) == length;
     for (int64_t i = 0; i < length; i++)
-        entries[i] = (entry){c, i};
-    sort_in_room(entries, length, sizeof *entries, by_value);
-    /* A group goes by its first position, which comes first in either order. */
-    for (entry *e = entries; e < entries + length; e++)
-        e->group = e > entries && compare_slices(e - 1, e) == 0 ? e[-1].group : e->position;
-    if (!((const unique_attrs *)c->attrs)->sorted)
-        sort_in_room(entries, length, sizeof *entries, by_position);
-    int64_t total = 0;
+        entries[i] = (entry){c, i, has_single_elements ? key_of(c->in[0], i) : 0};
+    if (has_single_elements)
+        entries = sort_by_key(entries, length);
+    else
+        sort_in_room(entries, length, sizeof *entries, compare_slices);
+    /* For now `inverse` has the first position of each one's group, which leads in either order. */
     for (const entry *e = entries; e < entries + length; e++) {
-        inverse[e->position] = e->group == e->position ? total++ : inverse[e->group];
-        firsts[inverse[e->position]] = e->group;
-        counts[inverse[e->position]]++;
+        bool repeats = e > entries && e[-1].key == e->key &&
+                       (has_single_elements || compare_slices(e - 1, e) == 0);
+        inverse[e->position] = repeats ? inverse[e[-1].position] : e->position;
+    }
+    int64_t total = 0;
+    for (int64_t i = 0; i < length; i++) {
+        int64_t position = ((const unique_attrs *)c->attrs)->sorted ? entries[i].position : i;
+        int64_t first = inverse[position];
+        inverse[position] = first == position ? total++ : inverse[first];
+        firsts[inverse[position]] = first;
+        counts[inverse[position]]++;
     }
     *(int64_t *)c->out[TOTAL].data = total;
 }
