@@ -25,7 +25,7 @@
     ON_FLOATS(X, acosh) ON_FLOATS(X, atanh) ON_FLOATS(X, sin) ON_FLOATS(X, cos) ON_FLOATS(X, tan)  \
     ON_FLOATS(X, asin) ON_FLOATS(X, acos) ON_FLOATS(X, atan) ON_FLOATS(X, atan2) ON_FLOATS(X, elu) \
     ON_FLOATS(X, pow) ON_FLOATS(X, mod) ON_FLOATS(X, fmod)                                         \
-    X(div, S64, S64) X(mod, S64, S64) X(fmod, S64, S64) X(pow, S64, S64)
+    X(exp, F64, F64) X(div, S64, S64) X(mod, S64, S64) X(fmod, S64, S64) X(pow, S64, S64)
 #define ON_NUMBERS(X, type)                                                                        \
     X(add, type, type) X(sub, type, type) X(mul, type, type) X(minimum, type, type)                \
     X(maximum, type, type) X(neg, type, type) X(abs, type, type) X(equal, type, BOOL)              \
@@ -42,6 +42,8 @@
     X(dequantize, U8, F32) X(dequantize, S8, F32) X(dequantize, S32, F32)                          \
     X(where, U8, U8) X(where, U16, U16) X(where, S32, S32) X(where, S64, S64)                      \
     X(not, BOOL, BOOL) X(and, BOOL, BOOL) X(or, BOOL, BOOL) X(equal, BOOL, BOOL)                   \
+    X(add, U8, U8) X(sub, U8, U8) X(bitwise_and, U8, U8) X(bitwise_or, U8, U8)                     \
+    X(bitwise_xor, U8, U8)                                                                         \
     ON_NUMBERS(X, S32) ON_BITS(X, S32) ON_NUMBERS(X, S64) ON_BITS(X, S64)                          \
     X(relu, S64, S64) X(sign, S64, S64) ON_NUMBERS(X, F64) X(div, F64, F64) X(sqrt, F64, F64)      \
     X(cast, F16, F32) X(cast, F32, F16) X(cast, BF16, F32) X(cast, F32, BF16) X(cast, F64, F32)    \

@@ -4,6 +4,7 @@
 #include "ops/ops.h"
 
 #include "base/arith.h"
+#include "base/maths/doubles.h"
 #include "base/maths/integers.h"
 #include "base/maths/maths.h"
 #include "ops/runs.h"
@@ -149,11 +150,11 @@ static double clamp(double x, double low, double high) {
 }
 
 static double logistic(double x) {
-    return 1 / (1 + exp(-x));
+    return 1 / (1 + double_exp(-x));
 }
 
 static double softplus(double x) {
-    return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
+    return x > 0 ? x + log1p(double_exp(-x)) : log1p(double_exp(x));
 }
 
 /* Gives a remainder the sign of the divisor. */
@@ -230,7 +231,7 @@ FUNCTION(erf,        erf(x));
 FUNCTION(erfc,       erfc(x));
 FUNCTION(gelu,       x * erfc(-x * M_SQRT1_2) / 2);
 FUNCTION(gelu_tanh,  x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)));
-FUNCTION(exp,        exp(x));
+FUNCTION(exp,        double_exp(x));
 FUNCTION(log,        log(x));
 FUNCTION(sin,        sin(x));
 FUNCTION(cos,        cos(x));

@@ -143,10 +143,18 @@ static bool expands_only_batches(const fxq_match *m) {
 #define RELU6_OF_X_PLUS_3 "clamp(add(x, 3), min=0, max=6)"
 
 /* A rule that gives `x` fires only where `x` already has the result's type. */
+/* A float that goes to a wider one comes back as it was. */
+static bool widens_a_float(const fxq_match *m) {
+    const dtype_info *own = &dtypes[fxq_match_value(m, "x")->results->dtype];
+    const dtype_info *between = &dtypes[fxq_match_value(m, "wide")->results->dtype];
+    return own->is_float && between->is_float && between->size > own->size;
+}
+
 static const rule rules[] = {
     {"idle-reshape", "reshape(x)", "x"},
     {"idle-expand", "expand(x)", "x"},
     {"idle-cast", "cast(x)", "x"},
+    {"wide-and-back", "cast(wide@cast(x))", "x", .when = widens_a_float},
     {"idle-concat", "concat(x)", "x"},
     {"idle-slice", "slice(x, step=1)", "x"},
     {"idle-pad", "pad(x, before=0, after=0)", "x"},

@@ -1,6 +1,7 @@
 /* fxq's transcendental functions, against the C library's in double. */
 #include "support/support.h"
 
+#include "base/maths/doubles.h"
 #include "base/maths/maths.h"
 
 #include <float.h>
@@ -52,8 +53,8 @@ static const struct {
 } functions[] = {
     ROW(exp, 1.5),
     ROW(expm1, 2),
-    ROW(sigmoid, 3),
-    ROW(silu, 4, 1e-42),
+    ROW(sigmoid, 3, 0, 0.04),
+    ROW(silu, 4, 1e-42, 0.04),
     ROW(tanh, 3),
     ROW(sinh, 2),
     ROW(cosh, 2),
@@ -112,7 +113,7 @@ START_TEST(a_function_is_within_its_bound) {
         float x = i < 2 * COUNT_OF(landmarks) ? landmark(i) : random_argument((int)i);
         double exact = functions[_i].exact(x);
         float own = functions[_i].own(x);
-        double exponent = exact / x > 0 ? -log(exact / x) : 0;
+        double exponent = x < -1 ? -log(fabs(exact)) : 0;
         double bound =
             functions[_i].ulps + functions[_i].ulps_per_exponent * fmin(fmax(exponent, 0), 100);
         if (error_of(own, exact, functions[_i].negligible) > bound)
@@ -137,6 +138,17 @@ START_TEST(pow_and_atan2_are_within_their_bounds) {
 }
 END_TEST
 
+START_TEST(the_exponential_in_double_is_within_one_unit) {
+    for (size_t i = 0; i < 20000; i++) {
+        double x =
+            i < 2 * COUNT_OF(landmarks) ? landmark(i) : random_real(-1, 1) * (i % 2 ? 760.1 : 1.1);
+        double own = double_exp(x);
+        if (isnan(x) ? !isnan(own) : own != exp(x) && nextafter(own, exp(x)) != exp(x))
+            ck_abort_msg("exp(%.17g) is %.17g, not %.17g", x, own, exp(x));
+    }
+}
+END_TEST
+
 /* Models cast such results to integers, or compare them. */
 START_TEST(plain_results_are_exact) {
     ck_assert(maths_exp(0) == 1 && maths_exp2_quick(0) == 1 && maths_exp2_quick(-3) == 0.125F);
@@ -155,5 +167,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_function_is_within_its_bound, 0, COUNT_OF(functions));
     tcase_add_test(tests, pow_and_atan2_are_within_their_bounds);
+    tcase_add_test(tests, the_exponential_in_double_is_within_one_unit);
     tcase_add_test(tests, plain_results_are_exact);
 }

@@ -1,6 +1,8 @@
 /* Each function reduces its argument, and sums a Taylor series by Horner's rule. */
 #include "base/maths/doubles.h"
 
+#include "base/maths/double_exp.h"
+
 #include <math.h>
 
 /* Their sum is ln 2. The first is so short that an exponent times it is exact. */
@@ -8,14 +10,7 @@
 #define LN2_REST 0x1.a39ef35793c76p-33
 
 double double_exp(double x) {
-    if (!(fabs(x) < 1000))
-        return x < 0 ? 0 : x * INFINITY;
-    double octaves = rint(x * M_LOG2E);
-    double rest = (x - octaves * LN2_SHORT) - octaves * LN2_REST;
-    double sum = 1;
-    for (int n = 14; n > 0; n--)
-        sum = 1 + sum * rest / n;
-    return ldexp(sum, (int)octaves);
+    return exp_of_double(x);
 }
 
 /* log(m) is 2 atanh((m - 1) / (m + 1)). */

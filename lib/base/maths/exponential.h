@@ -43,11 +43,16 @@ INLINE octaves split_octaves(vf x, float rounder) {
  * two halves, so that results can be subnormal or infinite. At the lower limit a half is exactly 0,
  * which spares masked values the processor's slow path for underflow. */
 INLINE vf scaled_exp(vf x, const vf *small, int doublings) {
-    octaves o = split_octaves(vf_clamp(x, -175.3F, 90), ROUNDER + 254 + (float)doublings);
+    const float rounder = ROUNDER + 254 + (float)doublings;
+    octaves o = split_octaves(vf_clamp(x, -175.3F, 90), rounder);
+    vf significand = POLYNOMIAL(small ? o.rest + *small : o.rest, EXP_TERMS, 1, 1);
+#if defined(vf_scale)
+    return vf_scale(significand, o.shifted - (ROUNDER + 254));
+#else
     vbits both = (vbits)o.shifted << 23;
     vbits half = (vbits)o.shifted >> 1 << 23;
-    return POLYNOMIAL(small ? o.rest + *small : o.rest, EXP_TERMS, 1, 1) * (vf)half *
-           (vf)(both - half);
+    return significand * (vf)half * (vf)(both - half);
+#endif
 }
 
 INLINE vf vf_exp(vf x) {
@@ -60,23 +65,40 @@ INLINE vf vf_exp_bounded(vf x) {
     return POLYNOMIAL(o.rest, EXP_TERMS, 1, 1) * power_of_two(o.shifted) * 0x1p-64F;
 }
 
-/* (e^x - 1) * 2^doublings, for -80 <= x <= 89 if it is halved and 88 if not. Zero loses its sign.
- */
-INLINE vf scaled_expm1(vf x, int doublings) {
-    octaves o = split_octaves(x, BIASED_ROUNDER + (float)doublings);
+/* The power of two is halved until the end, since 2^128 is not a float. */
+INLINE vf vf_expm1(vf x) {
+    octaves o = split_octaves(vf_clamp(x, -80, 89), BIASED_ROUNDER - 1);
     vf power = power_of_two(o.shifted);
     vf rise = vf_fma(o.rest * o.rest, POLYNOMIAL(o.rest, EXP_TERMS), o.rest);
-    return vf_fma(power, rise, power - (doublings ? 0.5F : 1));
-}
-
-INLINE vf vf_expm1(vf x) {
     /* Halving would round a subnormal. */
-    return vf_if_less(vf_abs(x), vf_set(0x1p-25F), x, 2 * scaled_expm1(vf_clamp(x, -80, 89), -1));
+    return vf_if_less(vf_abs(x), vf_set(0x1p-25F), x, 2 * vf_fma(power, rise, power - 0.5F));
 }
 
+/* 2^(a b) - 1, for a product between -126 and 127. */
+INLINE vf exp2m1_of_product(vf a, vf b) {
+    vf shifted = vf_fma(a, b, vf_set(BIASED_ROUNDER));
+    vf fraction = vf_fma(a, b, BIASED_ROUNDER - shifted);
+    vf power = power_of_two(shifted);
+    return vf_fma(power * fraction,
+                  POLYNOMIAL(fraction, 0.00015383662F, 0.00133873906F, 0.00961830746F,
+                             0.0555036739F, 0.240226492F, 0.693147182F),
+                  power - 1);
+}
+
+/* Gates make this the most used function, so its chain of operations is kept short. ln 2 has one
+ * part, which costs the far tail a few units. Both terms of the ratio are scaled by 2^64, so that
+ * the tail reaches the subnormals. */
 INLINE vf vf_sigmoid(vf x) {
-    vf small = vf_exp_bounded(-vf_abs(x));
-    return vf_if_less(x, vf_set(0), small, vf_set(1)) / (1 + small);
+    const float rounder = BIASED_ROUNDER + 64;
+    vf t = vf_max(vf_set(-132.4F), vf_with_sign(x, vf_set(-1)));
+    vf shifted = vf_fma(t, vf_set(LOG2_E), vf_set(rounder));
+    vf r = vf_fma(shifted - rounder, vf_set(-LN2_HIGH), t);
+    vf square = r * r;
+    static const float terms[] = {EXP_TERMS};
+    vf high = vf_fma(square, vf_set(terms[0]), vf_fma(r, vf_set(terms[1]), vf_set(terms[2])));
+    vf rest = vf_fma(square, high, vf_fma(r, vf_set(terms[3]), vf_set(terms[4])));
+    vf small = vf_fma(square, rest, 1 + r) * power_of_two(shifted);
+    return vf_if_less(x, vf_set(0), small, vf_set(0x1p64F)) / (0x1p64F + small);
 }
 
 INLINE vf vf_silu(vf x) {
@@ -84,8 +106,7 @@ INLINE vf vf_silu(vf x) {
 }
 
 INLINE vf vf_tanh(vf x) {
-    vf size = vf_min(vf_set(10), vf_abs(x));
-    vf rise = scaled_expm1(size + size, 0);
+    vf rise = exp2m1_of_product(vf_min(vf_set(10), vf_abs(x)), vf_set(2 * LOG2_E));
     return vf_with_sign(rise / (rise + 2), x);
 }
 
@@ -125,14 +146,7 @@ INLINE vf vf_erf(vf x) {
     vf t = vf_min(vf_set(4), vf_abs(x));
     vf slope = POLYNOMIAL(t, -5.97538456e-05F, 0.000557353836F, -0.00182816724F, -0.000265111186F,
                           0.0278522093F, -0.148321569F, -0.918444693F, -1.62790704F);
-    vf shifted = vf_fma(t, slope, vf_set(BIASED_ROUNDER));
-    vf fraction = vf_fma(t, slope, BIASED_ROUNDER - shifted);
-    vf power = power_of_two(shifted);
-    return vf_with_sign(vf_fma(power * fraction,
-                               POLYNOMIAL(fraction, 0.00015383662F, 0.00133873906F, 0.00961830746F,
-                                          0.0555036739F, 0.240226492F, 0.693147182F),
-                               power - 1),
-                        x);
+    return vf_with_sign(exp2m1_of_product(t, slope), x);
 }
 
 /* erfc(t) e^(t^2) (t + 2) is smooth in (t - 2) / (t + 2). */

@@ -81,13 +81,17 @@ FORMULA(atan2,   vf_atan2(x, y));
 ON_VECTORS(any_power, vf_pow(x, y));
 ON_VECTORS(square,    x * x);
 ON_VECTORS(cube,      x * x * x);
+ON_VECTORS(root,      short_power(x, vf_set(0.5F)));
 /* clang-format on */
 
 DESCRIBE(pow_F32_F32, LANES, sizeof(float), sizeof(float));
 static unsigned pow_F32_F32(const void *x, const void *y, const void *z, void *out, int64_t count,
                             const element_action *l) {
     float exponent = l->step[1] ? 0 : *(const float *)y;
-    return (exponent == 2 ? square : exponent == 3 ? cube : any_power)(x, y, z, out, count, l);
+    return (exponent == 2      ? square
+            : exponent == 3    ? cube
+            : exponent == 0.5F ? root
+                               : any_power)(x, y, z, out, count, l);
 }
 
 #endif

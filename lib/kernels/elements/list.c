@@ -1,4 +1,5 @@
 /* The elementwise microkernels of one instruction set. Each gives the bits of its op's eval. */
+#include "kernels/elements/casts.h"
 #include "kernels/elements/codes.h"
 #include "kernels/elements/floats.h"
 #include "kernels/elements/plain.h"

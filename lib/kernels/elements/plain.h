@@ -1,8 +1,9 @@
-/* Microkernels that change the type or are not on floats. They are plain C, which the compiler
+/* Microkernels that compare, or that are not on f32. They are plain C, which the compiler
  * turns into vector code. */
 #ifndef FXQ_KERNELS_ELEMENTS_PLAIN_H
 #define FXQ_KERNELS_ELEMENTS_PLAIN_H
 
+#include "base/maths/double_exp.h"
 #include "kernels/elements/rounds.h"
 
 typedef float type_F32;
@@ -52,7 +53,6 @@ typedef int64_t type_S64;
 
 #define PLAIN(op, from, to, ...) \
     ON_ELEMENTS(op##_##from##_##to, type_##from, type_##from, type_##to, __VA_ARGS__)
-#define CAST(from, to, ...) PLAIN(cast, from, to, __VA_ARGS__)
 #define WHERE(type) \
     ON_ELEMENTS(where_##type##_##type, type_BOOL, type_##type, type_##type, x ? y : z)
 
@@ -83,6 +83,12 @@ INTEGERS(S64, uint64_t, 64);
 PLAIN(relu, S64, S64, x > 0 ? x : 0);
 PLAIN(sign, S64, S64, x > 0 ? 1 : x >> 63);
 
+PLAIN(add,         U8, U8, x + y);
+PLAIN(sub,         U8, U8, x - y);
+PLAIN(bitwise_and, U8, U8, x & y);
+PLAIN(bitwise_or,  U8, U8, x | y);
+PLAIN(bitwise_xor, U8, U8, x ^ y);
+
 COMPARISONS(F32);
 PLAIN(isnan, F32, BOOL, x != x);
 
@@ -96,6 +102,7 @@ PLAIN(maximum, F64, F64, (x > y) | (x != x) ? x : y);
 PLAIN(neg,     F64, F64, -x);
 PLAIN(abs,     F64, F64, fabs(x));
 PLAIN(sqrt,    F64, F64, sqrt(x));
+PLAIN(exp,     F64, F64, exp_of_double(x));
 
 PLAIN(not,   BOOL, BOOL, x == 0);
 PLAIN(and,   BOOL, BOOL, (x != 0) & (y != 0));
@@ -104,100 +111,5 @@ PLAIN(equal, BOOL, BOOL, (x != 0) == (y != 0));
 
 WHERE(U8); WHERE(U16); WHERE(S32); WHERE(S64);
 /* clang-format on */
-
-INLINE uint32_t bits_of_float(float x) {
-    uint32_t bits = 0;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
-}
-
-INLINE float float_of_bits(uint32_t bits) {
-    float x = 0;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
-
-/* A conversion that might trap is not made conditional, for then it would not be vectorized. */
-INLINE float zero_unless(bool keeps, float x) {
-    return float_of_bits(bits_of_float(x) & -(uint32_t)keeps);
-}
-
-/* NaN gives the lowest. */
-#define SATURATED(type, x, limit, lowest, highest)                                      \
-    ((type)zero_unless(fabsf(x) < (limit), x) | (-(type)((x) >= (limit)) & (highest)) | \
-     (-(type) !((x) > -(limit)) & (lowest)))
-
-INLINE uint32_t bfloat_of(float x) {
-    uint32_t bits = bits_of_float(x);
-    return x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
-/* clang-format off */
-CAST(BF16, F32,  float_of_bits((uint32_t)x << 16));
-CAST(F32,  BF16, bfloat_of(x));
-CAST(F32,  S32,  SATURATED(int32_t, x, 0x1p31F, INT32_MIN, INT32_MAX));
-CAST(F32,  S64,  SATURATED(int64_t, x, 0x1p63F, INT64_MIN, INT64_MAX));
-CAST(F32,  U8,   (int32_t)zero_unless((x > 0) & (x < 255), x) | -(int32_t)(x >= 255));
-CAST(S64,  F32,  (double)x);
-CAST(BOOL, F32,  float_of_bits(x ? 0x3f800000 : 0));
-CAST(F32, BOOL, x != 0); CAST(S32, BOOL, x != 0); CAST(S64, BOOL, x != 0);
-CAST(BOOL, S32, x != 0); CAST(BOOL, S64, x != 0);
-CAST(F64, F32, x); CAST(F32, F64, x); CAST(S32, F32, x); CAST(U8, F32, x); CAST(S64, F64, x);
-CAST(S32, S64, x); CAST(S64, S32, x); CAST(U32, S64, x); CAST(U8, S32, x); CAST(S8, S32, x);
-CAST(S32, U8, x); CAST(U16, S32, x); CAST(S16, S32, x); CAST(S32, U16, x);
-/* clang-format on */
-
-#if (defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512)) && !defined(FXQ_SIMD_EMULATED)
-
-/* The formula turns LANES elements in `x` into those of the other type. */
-#define WITH_F16C(from, to, From, To, formula)                                                 \
-    static __attribute__((target("f16c"))) unsigned cast_##from##_##to(                        \
-        const void *first, const void *second, const void *third, void *result, int64_t count, \
-        const element_action *l) {                                                             \
-        const type_##from *xs = first;                                                         \
-        const uint8_t steps[] = {l->step[0]};                                                  \
-        (void)second, (void)third;                                                             \
-        for (int64_t i = 0; i < count; i += LANES, ADVANCE(xs, steps, 0, LANES)) {             \
-            From x;                                                                            \
-            memcpy(&x, xs, sizeof x);                                                          \
-            To y = (formula);                                                                  \
-            memcpy((type_##to *)result + i, &y, sizeof y);                                     \
-        }                                                                                      \
-        return 0;                                                                              \
-    }                                                                                          \
-    DESCRIBE(cast_##from##_##to, LANES, sizeof(type_##from), sizeof(type_##from))
-
-#if defined(FXQ_SIMD_AVX512)
-WITH_F16C(F16, F32, __m256i, vf, _mm512_cvtph_ps(x));
-WITH_F16C(F32, F16, vf, __m256i, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-#else
-WITH_F16C(F16, F32, __m128i, vf, _mm256_cvtph_ps(x));
-WITH_F16C(F32, F16, vf, __m128i, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-#endif
-
-#else
-
-/* Scaling moves the exponent's bias from 15 to 127, and also normalizes a subnormal. */
-INLINE float float_of_half(uint32_t half) {
-    uint32_t size = bits_of_float(float_of_bits((half & 0x7fff) << 13) * 0x1p112F);
-    return float_of_bits(size | ((half & 0x7c00) == 0x7c00 ? 0x7f800000 : 0) |
-                         (half & 0x8000) << 16);
-}
-
-/* Adding 1/2 rounds a number to the spacing of subnormal halves. */
-INLINE uint32_t half_of(float x) {
-    uint32_t size = bits_of_float(fabsf(x));
-    uint32_t subnormal = bits_of_float(fabsf(x) + 0.5F) - bits_of_float(0.5F);
-    uint32_t normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    uint32_t is_small = -(uint32_t)(size < bits_of_float(0x1p-14F));
-    uint32_t finite = (subnormal & is_small) | (normal & ~is_small);
-    return (bits_of_float(x) >> 16 & 0x8000) | (finite < 0x7c00 ? finite : 0x7c00) |
-           (x != x ? 0x200 : 0);
-}
-
-CAST(F16, F32, float_of_half(x));
-CAST(F32, F16, half_of(x));
-
-#endif
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/walk.h"
 #include "kernels/elements/workspace.h"
 
-/* In elements. Without values in between, a block need only be short enough to share out. */
-enum { LONGEST_BLOCK = 1024, LONGEST_DIRECT_BLOCK = 8192 };
+/* Without values in between, a block need only be short enough to share out. */
+enum { LARGEST_SLOT = 4096, LONGEST_DIRECT_BLOCK = 8192 };
 
 /* Drops axes of size 1, and merges neighbours that every operand reads as one. */
 static void merge_axes(element_program *p, const fxq_tensor *operands, const fxq_tensor *result) {
@@ -109,7 +109,7 @@ void elements_plan(element_program *p, const fxq_tensor *operands, const fxq_ten
         slots += may_be_copied;
         room -= o->repeated_from ? 0 : ELEMENT_COPIES * o->size + SLOT_MARGIN;
     }
-    int64_t most = min64((room / max64(slots, 1) - SLOT_MARGIN) / widest, LONGEST_BLOCK);
+    int64_t most = min64(room / max64(slots, 1) - SLOT_MARGIN, LARGEST_SLOT) / widest;
     most -= most % ELEMENT_COPIES;
     choose_blocks(p, most);
     set_steps_and_cost(p);

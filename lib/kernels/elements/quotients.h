@@ -19,23 +19,34 @@ INLINE bool are_small(const int64_t *x, const int64_t *y) {
     return !vi_any((vi)(bits >> 31) != 0);
 }
 
-INLINE void divide_small(const int64_t *x, const int64_t *y, division kind, int64_t *out) {
-    int64_t own[LANES];
-    const int32_t floors = -(kind == FLOORED_REMAINDER);
-    const int32_t gives_rest = -(kind != QUOTIENT);
+INLINE vi load_narrowed(const int64_t *x) {
+    union {
+        int32_t each[LANES];
+        vi whole;
+    } own;
     NOT_UNROLLED_EARLY
-    for (int k = 0; k < LANES; k++) {
-        int32_t top = (int32_t)x[k];
-        int32_t bottom = (int32_t)y[k];
-        int32_t quotient = (int32_t)((double)top / bottom);
-        int32_t rest = top - quotient * bottom;
-        rest += bottom & floors & -((rest != 0) & ((rest ^ bottom) < 0));
-        own[k] = (rest & gives_rest) | (quotient & ~gives_rest);
-    }
+    for (int k = 0; k < LANES; k++)
+        own.each[k] = (int32_t)x[k];
+    return own.whole;
+}
+
+INLINE void store_widened(int64_t *out, vi x) {
+    const vi signs = x >> 31;
+    vf halves[2];
+    vf_zip(halves, (vf)x, (vf)signs);
     EACH_OF(half, 2) {
-        vi part = vi_load(own + half * LANES / 2);
-        memcpy(out + half * LANES / 2, &part, sizeof part);
+        memcpy(out + half * LANES / 2, &halves[half], sizeof(vf));
     }
+}
+
+INLINE vi divide_small(vi x, vi y, division kind) {
+    typedef double doubles __attribute__((vector_size(2 * sizeof(vi))));
+    vi quotient = __builtin_convertvector(
+        __builtin_convertvector(x, doubles) / __builtin_convertvector(y, doubles), vi);
+    if (kind == QUOTIENT)
+        return quotient;
+    vi rest = x - quotient * y;
+    return kind == TRUNCATED_REMAINDER ? rest : rest + (y & (rest != 0) & ((rest ^ y) >> 31));
 }
 
 static unsigned divide(const void *first, const void *second, const void *third, void *result,
@@ -54,7 +65,8 @@ static unsigned divide(const void *first, const void *second, const void *third,
         return ELEMENTS_DIVIDED_BY_ZERO;
     int64_t i = 0;
     for (; i + LANES <= count && are_small(x + i * x_step, y + i * y_step); i += LANES)
-        divide_small(x + i * x_step, y + i * y_step, kind, out + i);
+        store_widened(out + i, divide_small(load_narrowed(x + i * x_step),
+                                            load_narrowed(y + i * y_step), kind));
     for (; i < count; i++) {
         int64_t top = x[i * x_step];
         int64_t bottom = y[i * y_step];

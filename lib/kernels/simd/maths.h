@@ -15,6 +15,12 @@ INLINE bool vi_any(vi mask) {
 #endif
 }
 
+#if defined(FXQ_SIMD_AVX512) && !defined(FXQ_SIMD_EMULATED)
+/* x * 2^n, rounded once. Lanes that are sure to be 0 are skipped, since underflow is slow. */
+#define vf_scale(x, n) \
+    _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask((n), vf_set(-200), _CMP_NLT_UQ), (x), (n))
+#endif
+
 #include "base/maths/circular.h"
 #include "base/maths/logarithm.h"
 

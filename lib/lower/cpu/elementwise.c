@@ -64,6 +64,8 @@ static term cast(translation *t, term x, fxq_dtype to) {
         return x;
     const bool is_integer = !dtypes[x.dtype].is_float;
     const bool wraps = is_integer && !dtypes[to].is_float && to != FXQ_BOOL;
+    if (wraps && x.dtype != FXQ_BOOL && of_width(x.dtype) == of_width(to))
+        return (term){x.number, to};
     int function = find_function(&op_cast, x.dtype, wraps ? of_width(to) : to);
     /* The way by another type must not round twice, or saturate where the cast would wrap. */
     bool narrows = is_integer && dtypes[to].size < 4 && to != FXQ_BOOL && x.dtype != wider(to);
@@ -118,7 +120,14 @@ static int translate(const op_call *c, element_instruction *code) {
         if (values[count].number == NONE)
             return 0;
     }
-    return values[count - 1].number == t.operand_count + t.count - 1 ? t.count : 0;
+    /* The last instruction writes the result, so a value that is already there must be copied. */
+    term result = values[count - 1];
+    if (result.number != t.operand_count + t.count - 1 || !t.count) {
+        result.dtype = of_width(result.dtype);
+        result = emit(&t, find_function(&op_bitwise_or, result.dtype, result.dtype),
+                      (term[]){result, result, result}, result.dtype, (element_action){0});
+    }
+    return result.number == NONE ? 0 : t.count;
 }
 
 int instructions_for(const op_call *c) {
