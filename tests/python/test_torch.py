@@ -126,7 +126,7 @@ def test_a_later_region_knows_sizes_that_came_through_strides(runs, caplog):
     assert len(runs) == 4 and len(set(runs)) == 2 and len(left(caplog)) == 1
 
 
-def test_convolutions_without_a_fast_kernel_stay_in_pytorch(runs, caplog):
+def test_computed_filters_and_transposed_volumes_run_in_fxq(runs, caplog):
     normed = nn.utils.parametrizations.weight_norm(nn.Conv2d(2, 2, 3, padding=1))
     cubic = nn.Sequential(nn.ConvTranspose3d(2, 2, 2), nn.Conv3d(2, 2, 2))
 
@@ -135,9 +135,7 @@ def test_convolutions_without_a_fast_kernel_stay_in_pytorch(runs, caplog):
         return cubic(nn.functional.conv2d(x, x[..., :2, :2])[..., None])
 
     agree(torch.compile(f, backend="fxq"), f, torch.randn(2, 2, 5, 5))
-    computed, volume = left(caplog)
-    assert computed.endswith("computed from the inputs [convolution_1]")
-    assert volume.endswith("three spatial axes [convolution_2]") and len(runs) == 2
+    assert not left(caplog) and len(runs) == 1
 
 
 def test_a_sum_of_sizes(runs, caplog):

@@ -34,7 +34,7 @@ def _compile_inference(module: GraphModule, options: Options) -> Any:
     weights = _weights(module)
     if not options.settings:  # each of the other modes converts the tables
         weights -= lookup_tables(weights)
-    regions, refused = find_regions(module.graph, weights)
+    regions, refused = find_regions(module.graph)
     for line, names in refused.items():
         log.warning("fxq leaves to PyTorch %s [%s]", line, ", ".join(names))
     for region in regions:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import torch
@@ -72,21 +72,6 @@ def _unfit(node: Node) -> str | None:
     return next(filter(None, (unfit_value(v) for v in values if v is not None)), None)
 
 
-def _slow_convolutions(graph: Graph, weights: Collection[Node]) -> Iterator[tuple[Node, str]]:
-    """These would run as plain C, many times slower than in PyTorch."""
-    fixed = set(weights)
-    for node in graph.nodes:
-        if node.op == "call_function" and fixed.issuperset(node.all_input_nodes):
-            fixed.add(node)
-        if node.target is not torch.ops.aten.convolution.default:
-            continue
-        filters, transposed = node.args[1], node.args[6]
-        if filters not in fixed:
-            yield node, "fxq has no fast kernel for filters that are computed from the inputs"
-        elif transposed and filters.meta["val"].ndim > 4:
-            yield node, "fxq has no fast transposed kernel for three spatial axes"
-
-
 def _refusals(calls: Sequence[Call]) -> Iterator[tuple[Node, str]]:
     """Offers the importer all the calls, with no weights, and then each half if it refuses."""
     nodes = [node for call in calls for node in call]
@@ -127,15 +112,12 @@ def _is_free(node: Node) -> bool:
     return view or isinstance(value_of(node), torch.SymInt | int)
 
 
-def find_regions(
-    graph: Graph, weights: Collection[Node]
-) -> tuple[list[list[Node]], dict[str, list[str]]]:
+def find_regions(graph: Graph) -> tuple[list[list[Node]], dict[str, list[str]]]:
     """Runs of nodes for fxq; and for each operator and reason, the nodes that are left."""
     _spell_sums(graph)
     graph.eliminate_dead_code()
     calls = _calls(graph)
-    refused = dict(_slow_convolutions(graph, weights))
-    refused |= {call[0]: reason for call in calls if (reason := _unfit(call[0]))}
+    refused = {call[0]: reason for call in calls if (reason := _unfit(call[0]))}
     for run in _runs(calls, refused):
         refused.update(_refusals(run))
     lines = defaultdict(list)
