@@ -1,4 +1,5 @@
 /* One spelling for each thing, so that later passes need look for only one. */
+#include "ops/lowered.h"
 #include "ops/ops.h"
 #include "ops/quantize.h"
 #include "pass/moves.h"
@@ -104,8 +105,8 @@ static fxq_node *merge_clamps(fxq_graph *g, const fxq_match *m) {
     activation_attrs both = *(const activation_attrs *)fxq_match_value(m, "inner")->attrs;
     if (!(both.min <= both.max && outer->min <= outer->max))
         return NULL;
-    both.min = fminf(fmaxf(both.min, outer->min), outer->max);
-    both.max = fminf(fmaxf(both.max, outer->min), outer->max);
+    both.min = clamp_float(both.min, outer->min, outer->max);
+    both.max = clamp_float(both.max, outer->min, outer->max);
     return CALL(g, &op_clamp, &both, fxq_match_value(m, "x"));
 }
 

@@ -5,6 +5,8 @@
 #include "ops/ops.h"
 #include "pass/pass.h"
 
+#include <math.h>
+
 /* A result this much larger than its arguments is cheaper to compute than to store. */
 enum { MOST_ADDED_ELEMENTS = 1 << 20 };
 /* What a graph may spend, and what a call may cost without counting. The rest waits for a run. */
@@ -58,6 +60,16 @@ static const fxq_node *largest_argument(const fxq_node *n) {
     return largest;
 }
 
+/* Processors differ in the NaN that arithmetic gives, and a saved file must not. */
+static void unify_nans(const fxq_node *n, const fxq_tensor *result) {
+    if (!dtypes[result->dtype].is_float || has_trait(n, OP_MOVES_DATA) || n->op == &op_bitcast)
+        return;
+    const float *floats = result->dtype == FXQ_F32 ? result->data : NULL;
+    for (int64_t i = 0, count = tensor_count(result); i < count; i++)
+        if (floats ? isnan(floats[i]) : isnan(element_real(result, i)))
+            element_set_real(result, i, NAN);
+}
+
 /* NULL without an error if it quantizes NaN, which is left for a run to report. */
 static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
     fxq_context *ctx = n->graph->ctx;
@@ -80,6 +92,8 @@ static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
         call.lost_nan = &lost_nan;
         op_eval(&call);
     }
+    if (!failed(ctx))
+        unify_nans(n, &result->tensor);
     if (!lost_nan)
         return result;
     constant_release(result);

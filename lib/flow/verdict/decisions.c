@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/maths/doubles.h"
+#include "base/sort.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -86,11 +87,16 @@ void add_decisions(arena *a, decision_list *list, const reading *r, const positi
     }
 }
 
+/* The order is total, since sums follow it and qsort() may leave equal items in any order. */
 static int by_class_and_height(const void *left, const void *right) {
     const decision *a = left;
     const decision *b = right;
-    return a->winner != b->winner ? (a->winner > b->winner) - (a->winner < b->winner)
-                                  : (a->height > b->height) - (a->height < b->height);
+    const double firsts[] = {a->winner, a->height, a->margin, a->shift};
+    const double seconds[] = {b->winner, b->height, b->margin, b->shift};
+    int order = 0;
+    for (size_t i = 0; !order && i < COUNT_OF(firsts); i++)
+        order = compare_reals(&firsts[i], &seconds[i]);
+    return order;
 }
 
 static size_t end_of_class(const decision_list *list, size_t first) {
