@@ -1,21 +1,28 @@
-/* Microkernels for pools, with the channels last. */
+/* What pools need besides the folds of reduce.h. */
 #ifndef FXQ_KERNELS_POOLS_H
 #define FXQ_KERNELS_POOLS_H
 
-#include "kernels/kernels.h"
+#include "kernels/reduce.h"
 
-/* A rectangle of pixels with contiguous channels. Steps are in elements. */
+enum { POOL_AXES = 3, PICK_OVERRUN = 128 };
+
+/* The taps of one window that lie in the image, which has its channels last. All is in pixels. */
 typedef struct pool_window {
-    const void *first;
-    int64_t rows, columns, row_step, column_step, channels;
+    const void *image;
+    fxq_dtype dtype; /* f32, u8 or s8 */
+    int64_t channels, first;
+    int64_t counts[POOL_AXES], steps[POOL_AXES];
 } pool_window;
 
 typedef struct pool_kernels {
-    void (*max_codes)(const pool_window *w, uint8_t *y);
-    void (*max_floats)(const pool_window *w, float *y);
-    void (*average_codes)(const pool_window *w, int32_t zero_point, float multiplier,
-                          code_limits limits, uint8_t *y);
-    void (*average_floats)(const pool_window *w, float multiplier, float *y);
+    /* From s32 sums in `x` to the codes of (sum + offset) * multiplier. The lines have length 1. */
+    void (*requantize)(const line_set *s, int32_t offset, float multiplier, code_limits limits);
+    /* For such lines of 4-byte elements, y[j] = x[2 * j]. It may read PICK_OVERRUN bytes too far.
+     */
+    void (*pick_evens)(const line_set *s);
+    /* The pixel of each channel's first maximum, or last NaN. The window has a tap, and the image
+     * has under 2^31 pixels. */
+    void (*find_peaks)(const pool_window *w, int64_t *y);
 } pool_kernels;
 
 #endif

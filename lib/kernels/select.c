@@ -8,22 +8,23 @@
 
 #define PRODUCTS(build) extern const product_list products_##build
 #define ATTENTION(build) extern const struct attention_kernels attention_##build
-#define BASE_SET(isa)                                   \
-    PRODUCTS(isa);                                      \
-    ATTENTION(isa);                                     \
-    extern const product matrix_product_##isa;          \
-    extern const struct chain_kernels chains_##isa;     \
-    extern const struct copy_kernels copies_##isa;      \
-    extern const float_kernels floats_##isa;            \
-    extern const code_kernels codes_##isa;              \
-    extern const struct norm_kernels norms_##isa;       \
-    extern const struct pool_kernels pools_##isa;       \
-    extern const struct element_kernels elements_##isa; \
+#define BASE_SET(isa)                                    \
+    PRODUCTS(isa);                                       \
+    ATTENTION(isa);                                      \
+    extern const product matrix_product_##isa;           \
+    extern const struct chain_kernels chains_##isa;      \
+    extern const struct copy_kernels copies_##isa;       \
+    extern const float_kernels floats_##isa;             \
+    extern const code_kernels codes_##isa;               \
+    extern const struct reduce_kernels reductions_##isa; \
+    extern const struct norm_kernels norms_##isa;        \
+    extern const struct pool_kernels pools_##isa;        \
+    extern const struct element_kernels elements_##isa;  \
     extern const window_kernels windows_##isa
-#define TABLES(isa)                                                                    \
-    &matrix_product_##isa, &chains_##isa, &floats_##isa, &codes_##isa, &windows_##isa, \
-        .elements = &elements_##isa, .copies = &copies_##isa, .norms = &norms_##isa,   \
-        .pools = &pools_##isa
+#define TABLES(isa)                                                                            \
+    &matrix_product_##isa, &chains_##isa, &floats_##isa, &codes_##isa, &windows_##isa,         \
+        .elements = &elements_##isa, .copies = &copies_##isa, .reductions = &reductions_##isa, \
+        .norms = &norms_##isa, .pools = &pools_##isa
 
 BASE_SET(scalar);
 #if defined(__x86_64__)

@@ -22,6 +22,9 @@ extern const pass pass_lower, pass_project_inputs, pass_fuse_float, pass_channel
 
 extern const pass pass_merge_moves;
 
+/* A part of the pass `lower`. */
+void lower_reductions(fxq_graph *g);
+
 /* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);

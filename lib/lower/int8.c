@@ -108,6 +108,7 @@ static void lower(fxq_graph *g) {
             absorb_epilogue(n);
     }
     lower_pointwise(g);
+    lower_reductions(g);
 }
 
 const pass pass_lower = {"lower", "turn dequantize, op, quantize into one int8 op", lower};

@@ -8,6 +8,7 @@ core_sources += files(
   'qdq_moves.c',
   'qdq_signs.c',
   'qdq_weights.c',
+  'reductions.c',
   'reference.c',
   'saturate.c',
 )

@@ -1,18 +1,24 @@
 /* Softmax and the normalizations. */
-#include "ops/ops.h"
+#include "base/maths/exponential.h"
+#include "base/maths/maths.h"
+#include "base/sums.h"
+#include "ops/lowered.h"
 
-#include <math.h>
-
-static void softmax_line(const float *x, float *y, int64_t length, int64_t stride) {
-    double highest = -INFINITY;
-    double total = 0;
-    for (int64_t i = 0; i < length; i++)
-        highest =
-            x[i * stride] > highest ? x[i * stride] : highest; /* fmax() crashes GCC 12 for Arm */
-    for (int64_t i = 0; i < length; i++)
-        total += exp(x[i * stride] - highest);
-    for (int64_t i = 0; i < length; i++)
-        y[i * stride] = (float)(exp(x[i * stride] - highest) / total);
+static void softmax_line(const float *x, float *y, int64_t length, int64_t stride, bool logarithm) {
+    const int64_t end = length * stride;
+    float peak = -INFINITY;
+    for (int64_t i = 0; i < end; i += stride)
+        peak = x[i] > peak ? x[i] : peak;
+    ordered_sum total = {0};
+    for (int64_t i = 0; i < end; i += stride) {
+        float below = x[i] - peak;
+        float weight = maths_exp2_quick(below * LOG2_E);
+        sum_add(&total, weight);
+        y[i] = logarithm ? below : weight;
+    }
+    const float factor = logarithm ? maths_log(sum_result(&total)) : 1 / sum_result(&total);
+    for (int64_t i = 0; i < end; i += stride)
+        y[i] = logarithm ? y[i] - factor : y[i] * factor;
 }
 
 static void eval_softmax(const op_call *c) {
@@ -20,41 +26,60 @@ static void eval_softmax(const op_call *c) {
     for (int64_t i = 0; i < lines.count; i++) {
         int64_t start = line_start(lines, i);
         softmax_line((const float *)c->in[0]->data + start, (float *)c->out->data + start,
-                     lines.length, lines.stride);
+                     lines.length, lines.stride, c->op == &op_log_softmax);
     }
 }
 
-const fxq_op op_softmax = {
-    .name = "softmax",
-    PARAMS({"x", T_F32, 1}),
-    ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, -1)),
-    .traits = OP_ANY_LAYOUT,
-    .infer = infer_like_input,
-    .eval = eval_softmax,
-};
+#define SOFTMAX(id)                                           \
+    const fxq_op op_##id = {                                  \
+        .name = #id,                                          \
+        PARAMS({"x", T_F32, 1}),                              \
+        ATTRS(axis_attrs, FIELD(AXIS, axis_attrs, axis, -1)), \
+        .traits = OP_ANY_LAYOUT,                              \
+        .infer = infer_like_input,                            \
+        .eval = eval_softmax,                                 \
+    }
+
+SOFTMAX(softmax);
+SOFTMAX(log_softmax);
 
 static bool infer_layer_norm(const op_call *c) {
     fxq_dim length = last_dim(c->in[0]);
     return check_vector(c, 1, length) && check_vector(c, 2, length) && infer_like_input(c);
 }
 
-static double element_or(const fxq_tensor *t, int64_t index, double fallback) {
-    return t ? ((const float *)t->data)[index] : fallback;
+/* The mean of x less `centre`, or of its square. */
+static float mean_of(const float *x, int64_t length, float centre, bool squared) {
+    ordered_sum sum = {0};
+    for (int64_t i = 0; i < length; i++) {
+        if (squared)
+            sum_add_square(&sum, x[i] - centre);
+        else
+            sum_add(&sum, x[i] - centre);
+    }
+    return sum_result(&sum) / (float)length;
 }
 
 typedef struct moments {
-    double mean, spread;
+    float mean, scale;
 } moments;
 
 static moments moments_of(const op_call *c, const float *x, int64_t length) {
-    double mean = 0;
-    double squares = 0;
-    for (int64_t i = 0; c->op != &op_rms_norm && i < length; i++)
-        mean += x[i];
-    mean /= (double)length;
-    for (int64_t i = 0; i < length; i++)
-        squares += (x[i] - mean) * (x[i] - mean);
-    return (moments){mean, sqrt(squares / (double)length + ((const norm_attrs *)c->attrs)->eps)};
+    const bool is_long = length > SUM_PIECE;
+    float mean = 0;
+    if (c->op != &op_rms_norm)
+        mean = mean_of(x, is_long ? FIRST_GUESS_TERMS : length, 0, false);
+    if (c->op != &op_rms_norm && is_long)
+        mean += mean_of(x, length, mean, false);
+    return (moments){
+        mean, 1 / sqrtf(mean_of(x, length, mean, true) + ((const norm_attrs *)c->attrs)->eps)};
+}
+
+/* With element `index` of the weight and of the bias. */
+static float normalized(const op_call *c, float x, moments m, int64_t index) {
+    float y = (x - m.mean) * m.scale;
+    y = c->in[1] ? y * ((const float *)c->in[1]->data)[index] : y;
+    return c->in[2] ? y + ((const float *)c->in[2]->data)[index] : y;
 }
 
 static void eval_layer_norm(const op_call *c) {
@@ -64,8 +89,7 @@ static void eval_layer_norm(const op_call *c) {
         float *y = (float *)c->out->data + start;
         moments m = moments_of(c, x, length);
         for (int64_t i = 0; i < length; i++)
-            y[i] = (float)((x[i] - m.mean) / m.spread * element_or(c->in[1], i, 1) +
-                           element_or(c->in[2], i, 0));
+            y[i] = normalized(c, x[i], m, i);
     }
 }
 
@@ -99,10 +123,8 @@ static void eval_group_norm(const op_call *c) {
         const float *x = (const float *)c->in[0]->data + plane * pixels;
         float *y = (float *)c->out->data + plane * pixels;
         m = plane % per_group ? m : moments_of(c, x, per_group * pixels);
-        double scale = element_or(c->in[1], plane % channels, 1) / m.spread;
-        double shift = element_or(c->in[2], plane % channels, 0);
-        for (int64_t i = 0; i < pixels; i++)
-            y[i] = (float)((x[i] - m.mean) * scale + shift);
+        for (int64_t i = 0, channel = plane % channels; i < pixels; i++)
+            y[i] = normalized(c, x[i], m, channel);
     }
 }
 

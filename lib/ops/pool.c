@@ -1,5 +1,7 @@
 /* Max and average pools. */
-#include "ops/window.h"
+#include "ops/pool.h"
+
+#include "base/sums.h"
 
 #include <float.h>
 #include <math.h>
@@ -13,32 +15,76 @@ int64_t pool_taps(const op_call *c) {
     return window_of(c, NULL).taps;
 }
 
+bool is_whole_image(const window *w) {
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (w->kernel[axis] != w->in[axis] || w->before[axis] ||
+            (w->dilation[axis] > 1 && w->in[axis] > 1))
+            return false;
+    return w->out_pixels == 1;
+}
+
 typedef struct peak {
     double value;
     int64_t pixel;
 } peak;
 
-/* The first maximum, or the last NaN. A window that lies wholly in the padding gives the lowest
- * finite value, at pixel -1. */
+/* The pixel is that of the first maximum, or of the last NaN. A window that lies wholly in the
+ * padding gives the lowest finite value, at pixel -1. */
 static peak window_peak(const op_call *c, const window *w, place p) {
     peak best = {-INFINITY, -1};
     EACH_TAP(t, w, p.pixel) {
         if (t.pixel < 0)
             continue;
         double value = element_real(c->in[0], window_input(w, p.image, p.channel, t.pixel));
-        if (best.pixel < 0 || value > best.value || isnan(value))
-            best = (peak){value, t.pixel};
+        bool wins = best.pixel < 0 || value > best.value || isnan(value);
+        best = (peak){larger_real(value, best.value), wins ? t.pixel : best.pixel};
     }
     return best.pixel < 0 ? (peak){-FLT_MAX, -1} : best;
 }
 
-static double window_average(const op_call *c, const window *w, place p) {
-    double total = 0;
-    EACH_TAP(t, w, p.pixel) {
-        if (t.pixel >= 0)
-            total += element_real(c->in[0], window_input(w, p.image, p.channel, t.pixel));
+/* The taps of a window along one axis. */
+typedef struct tap_line {
+    int64_t count, step;
+    bool in_order;
+} tap_line;
+
+/* Adds along the first of `count` axes, then adds those sums along the second, and so on. */
+static float nested_sum(const float *x, const tap_line *lines, int count) {
+    const tap_line line = lines[count - 1];
+    ordered_sum sum = {0};
+    float plain = 0;
+    for (int64_t k = 0; k < line.count; k++) {
+        float term = count > 1 ? nested_sum(x + k * line.step, lines, count - 1) : x[k * line.step];
+        if (line.in_order)
+            plain += term;
+        else
+            sum_add(&sum, term);
     }
-    return total / (double)window_divisor(w, c->attrs, p.pixel);
+    return line.in_order ? plain : sum_result(&sum);
+}
+
+/* The average of a whole image is its `mean`, in which the pixels are one line. */
+static float window_average(const op_call *c, const window *w, place p) {
+    const bool counts_padding = ((const layer_attrs *)c->attrs)->count_padding;
+    const int unused = SPATIAL_AXES + 2 - c->out->rank;
+    const float *x = (const float *)c->in[0]->data + window_input(w, p.image, p.channel, 0);
+    int64_t step = w->channels_last ? w->in_channels : 1;
+    if (is_whole_image(w))
+        return nested_sum(x, &(tap_line){w->in_pixels, step}, 1) / (float)w->in_pixels;
+    tap_line lines[SPATIAL_AXES];
+    int64_t divisor = 1;
+    for (int axis = WIDTH; axis >= DEPTH; axis--) {
+        const pool_span span = span_at(pool_axis_of(w, axis), p.pixel % w->out[axis]);
+        if (!span.count)
+            return 0;
+        lines[axis] = (tap_line){span.count, span.count > 1 ? step * w->dilation[axis] : 0,
+                                 span.count <= MOST_TAPS_IN_ORDER};
+        divisor = size_mul(divisor, counts_padding ? span.padded : span.count);
+        x += span.start * step;
+        step *= w->in[axis];
+        p.pixel /= w->out[axis];
+    }
+    return nested_sum(x, lines + unused, SPATIAL_AXES - unused) / (float)divisor;
 }
 
 static void eval_pool(const op_call *c) {

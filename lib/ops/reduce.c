@@ -1,7 +1,8 @@
 /* Reductions, which keep each reduced axis with size 1, and running sums and products. */
-#include "ops/ops.h"
+#include "ops/reduce.h"
 
 #include "base/arith.h"
+#include "base/sums.h"
 #include "ops/runs.h"
 
 #include <math.h>
@@ -22,8 +23,9 @@ static double fold_run(reduction kind, double total, const double *values, int c
             total += values[k];
         else if (kind == PRODUCT)
             total *= values[k];
-        else if (isnan(values[k]) || (kind == MAXIMUM ? values[k] > total : values[k] < total))
-            total = values[k];
+        else
+            total =
+                kind == MAXIMUM ? larger_real(total, values[k]) : smaller_real(total, values[k]);
     }
     return total;
 }
@@ -60,26 +62,67 @@ static int64_t reduce_integers(reduction kind, const fxq_tensor *x, int64_t star
                         : total;
 }
 
-/* The common case, without the cost of converting runs: `count` sums, each along one line. They
- * advance together, so that none waits for its last addition. */
-static void sum_lines(const float *x, int64_t step, const walk *line, double divisor, float *y,
-                      int64_t count) {
-    const int64_t most = step == 1 ? RUN_LENGTH : 4;
-    for (int64_t first = 0; first < count; first += most) {
-        double totals[RUN_LENGTH];
-        int64_t together = min64(most, count - first);
-        memset(totals, 0, (size_t)together * sizeof *totals);
-        for (int64_t k = 0; k < line->length; k++)
-            for (int64_t i = 0; i < together; i++)
-                totals[i] += x[(first + i) * step + k * line->step[0]];
-        for (int64_t i = 0; i < together; i++)
-            y[first + i] = (float)(divisor == 1 ? totals[i] : totals[i] / divisor);
+reduction_stages stages_of(const fxq_tensor *x, const fxq_tensor *result) {
+    reduction_stages stages = {0};
+    int64_t stride = 1;
+    for (int axis = x->rank - 1; axis >= 0; axis--) {
+        const int64_t size = x->shape[axis];
+        if (size == result->shape[axis]) {
+            stride *= size;
+            continue;
+        }
+        if (!stages.count || stages.at[stages.count - 1].stride != stride)
+            stages.at[stages.count++] = (axis_lines){0, 1, stride};
+        stages.at[stages.count - 1].count = shape_product(x, 0, axis) * stride;
+        stages.at[stages.count - 1].length *= size;
     }
+    if (!stages.count)
+        stages.at[stages.count++] = (axis_lines){stride, 1, stride};
+    return stages;
+}
+
+bool keeps_order_with_channels_last(const fxq_op *op, const void *attrs, fxq_dtype dtype) {
+    if (!dtypes[dtype].is_float || (op != &op_sum && op != &op_mean && op != &op_prod))
+        return true;
+    const int_list *axes = &((const reduce_attrs *)attrs)->axes;
+    for (int i = 0; i < axes->count && axes->count > 1; i++)
+        if (axes->at[i] < 2)
+            return false;
+    return true;
+}
+
+/* One result of the first `count` stages. A product runs in double along each line. */
+static float staged_total(reduction kind, const float *x, const axis_lines *stages, int count,
+                          int64_t index) {
+    const axis_lines lines = stages[count - 1];
+    ordered_sum sum = {0};
+    double product = 1;
+    for (int64_t k = 0, at = line_start(lines, index); k < lines.length; k++, at += lines.stride) {
+        float term = count > 1 ? staged_total(kind, x, stages, count - 1, at) : x[at];
+        if (kind == PRODUCT)
+            product *= term;
+        else
+            sum_add(&sum, term);
+    }
+    return kind == PRODUCT ? (float)product : sum_result(&sum);
+}
+
+static void reduce_in_stages(const op_call *c, reduction kind) {
+    const reduction_stages stages = stages_of(c->in[0], c->out);
+    const int64_t count = tensor_count(c->out);
+    const int64_t divisor = kind == MEAN ? tensor_count(c->in[0]) / count : 1;
+    for (int64_t i = 0; i < count; i++)
+        ((float *)c->out->data)[i] =
+            staged_total(kind, c->in[0]->data, stages.at, stages.count, i) / (float)divisor;
 }
 
 static void eval_reduce(const op_call *c) {
     reduction kind = *(const reduction *)c->op->detail;
     const fxq_tensor *x = c->in[0];
+    if (x->dtype == FXQ_F32 && kind <= PRODUCT && tensor_count(x)) {
+        reduce_in_stages(c, kind);
+        return;
+    }
     fxq_tensor reduced = *x;
     for (int axis = 0; axis < x->rank; axis++)
         reduced.shape[axis] = c->out->shape[axis] == 1 ? x->shape[axis] : 1;
@@ -88,12 +131,6 @@ static void eval_reduce(const op_call *c) {
     for (int64_t row = 0, to = 0; row < outer.rows; row++) {
         int64_t at[WALK_OPERANDS];
         walk_row(&outer, row, at);
-        if (x->dtype == FXQ_F32 && kind <= MEAN && inner.rows == 1) {
-            sum_lines((const float *)x->data + at[0], outer.step[0], &inner,
-                      kind == MEAN ? (double)inner.length : 1,
-                      (float *)c->out->data + row * outer.length, outer.length);
-            continue;
-        }
         for (int64_t k = 0; k < outer.length; k++, to++) {
             int64_t start = at[0] + k * outer.step[0];
             if (dtypes[x->dtype].is_float)

@@ -4,6 +4,7 @@ suites += {
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'float-layers': files('test_float_layers.c'),
   'elementwise': files('test_elementwise.c'),
+  'lines': files('test_lines.c'),
   'long-sums': files('test_long_sums.c'),
   'memory': files('test_memory.c'),
   'moves': files('test_moves.c'),

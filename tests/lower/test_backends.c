@@ -522,7 +522,7 @@ START_TEST(pools_agree) {
     compare(TEXT("%%x = placeholder : f32[%s]\n%%a = max_pool(%%x, %s)\n%%b = avg_pool(%%x, %s, "
                  "count_padding=%s)\noutput(%%a, %%b)",
                  shape, window, window, counting),
-            120);
+            EXACT);
 }
 END_TEST
 
@@ -539,7 +539,7 @@ START_TEST(pools_of_volumes_agree) {
     compare(TEXT("%%x = placeholder : f32[2, 5, 6, 4, 7]\n"
                  "%%y = avg_pool(%%x, %s, count_padding=%s)\noutput(%%y)",
                  window, _i % 3 ? "true" : "false"),
-            120);
+            EXACT);
 }
 END_TEST
 
@@ -598,7 +598,7 @@ START_TEST(group_norms_agree) {
                  "%%y = group_norm(%%x, %s, %s, groups=%d, eps=0.01)\noutput(%%y)",
                  (const char *[]){"", ", 5", ", 60, 70"}[_i % 3], PICK(0, 1, 1) ? "%v" : "none",
                  PICK(0, 1, 1) ? "%v" : "none", PICK(1, 2, 3, _i % 3 ? 12 : 4)),
-            120);
+            EXACT);
 }
 END_TEST
 
@@ -610,7 +610,21 @@ START_TEST(large_flat_groups_agree) {
     const fxq_tensor *x = random_inputs(g);
     for (int64_t i = 0; i < tensor_count(x); i++)
         element_set_real(x, i, _i ? (i % 97 ? 0 : 1.7) : 10.3);
-    compare_at(g, x, 115);
+    compare_at(g, x, EXACT);
+    const int64_t count = tensor_count(x);
+    double mean = 0;
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        mean += element_real(x, i);
+    mean /= (double)count;
+    for (int64_t i = 0; i < count; i++)
+        squares += pow(element_real(x, i) - mean, 2);
+    const fxq_tensor exact = random_tensor(*x);
+    for (int64_t i = 0; i < count; i++)
+        element_set_real(&exact, i,
+                         (element_real(x, i) - mean) / sqrt(squares / (double)count + 1e-5) +
+                             (i < count / 2 ? 1 : 2));
+    ck_assert_double_ge(sqnr_db(&exact, interpret(g, x)), 115);
 }
 END_TEST
 

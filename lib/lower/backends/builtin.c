@@ -11,10 +11,10 @@ typedef struct builtin {
 
 static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
-    [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
+    [CPU_BACKEND] = {"cpu", "simplify, lower, cpu(any_layout)",
                      TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
-                            cpu_dynamic, cpu_pools, cpu_norms, cpu_moves, cpu_indexing,
-                            cpu_resampling, cpu_recurrent, cpu_attention)},
+                            cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions, cpu_moves,
+                            cpu_indexing, cpu_resampling, cpu_recurrent, cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

@@ -14,6 +14,12 @@ extern const fxq_converter_def cpu_attention[];
 extern const fxq_converter_def cpu_overlaps[];
 extern const fxq_converter_def cpu_norms[], cpu_reductions[];
 
+/* The passes' option for a backend whose softmax, group norm and pools take any axis and layout. */
+static inline bool allows_any_layout(const fxq_pass_args *args) {
+    const char *value = fxq_pass_arg(args, "any_layout");
+    return value && strcmp(value, "false") != 0;
+}
+
 /* The arguments of run_ranges(). */
 typedef struct work_split {
     int64_t items, cost;

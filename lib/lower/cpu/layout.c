@@ -3,6 +3,7 @@
  * Each conv and pool gets a transpose on both sides. The one after it then sinks through the ops
  * that do not care about layout, until it meets the one before the next conv and both vanish. */
 #include "lower/cpu/cpu.h"
+#include "ops/reduce.h"
 
 static transpose_attrs to_channels_last(int rank) {
     transpose_attrs t = {{rank}};
@@ -45,8 +46,10 @@ static bool needs_channels_last(const fxq_node *n) {
 }
 
 static bool takes_any_layout(const fxq_node *n) {
-    return has_trait(n, OP_ANY_LAYOUT) || ((n->op == &op_quantize || n->op == &op_dequantize) &&
-                                           conversion_of(n).encoding.per == FXQ_PER_TENSOR);
+    if (has_trait(n, OP_ANY_LAYOUT))
+        return keeps_order_with_channels_last(n->op, n->attrs, n->results->dtype);
+    return (n->op == &op_quantize || n->op == &op_dequantize) &&
+           conversion_of(n).encoding.per == FXQ_PER_TENSOR;
 }
 
 /* By node id: whether a transpose that sinks through the node could reach a conv or a pool. */
@@ -132,11 +135,33 @@ static void move_shuffle(fxq_graph *g, fxq_node *n) {
     node_replace(n, CALL(g, &op_transpose, &back, CALL(g, &op_reshape, &joined, turned)));
 }
 
-static void move_to_channels_last(fxq_graph *g) {
+/* A pool whose input lies with its channels first saves two transposes by running so, unless its
+ * lines are too short for vectors. */
+static bool pools_in_place(const fxq_node *n) {
+    enum { LEAST_WIDTH = 24, LEAST_CHANNELS = 8 };
+    if (n->op != &op_max_pool && n->op != &op_avg_pool && n->op != &op_qavg_pool)
+        return false;
+    const fxq_node *source = arg(n, 0);
+    while (has_trait(source, OP_VIEW))
+        source = arg(source, 0);
+    const fxq_tensor *x = arg(n, 0)->results;
+    bool is_global = true;
+    for (int axis = 2; axis < x->rank; axis++)
+        is_global =
+            is_global && ((const layer_attrs *)n->attrs)->kernel.at[axis - 2] == x->shape[axis];
+    return !is_call(source, &op_transpose) &&
+           (is_global || !dim_is_constant(last_dim(x)) || last_dim(x) >= LEAST_WIDTH ||
+            (dim_is_constant(x->shape[1]) && x->shape[1] < LEAST_CHANNELS));
+}
+
+static void move_to_channels_last(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user;
     arena scratch = {.ctx = g->ctx};
     size_t old_ids = g->id_count;
     const bool *leads_to_window = find_paths_to_windows(g, &scratch);
     for (fxq_node *n = g->first; leads_to_window && n; n = node_next(n)) {
+        if (allows_any_layout(args) && pools_in_place(n))
+            continue;
         if (n->op && (needs_channels_last(n) || lets_transpose_sink(n, old_ids, leads_to_window)))
             move_node(g, n, &scratch);
         else if (shuffled_image(n))
@@ -148,5 +173,5 @@ static void move_to_channels_last(fxq_graph *g) {
 const pass pass_channels_last = {
     "channels-last",
     "run convolutions and pools, and the ops between them, with the channels last",
-    move_to_channels_last,
+    .def = {.run = move_to_channels_last, .options = "any_layout"},
 };

@@ -6,6 +6,7 @@ core_sources += files(
   'indexing.c',
   'layer.c',
   'layout.c',
+  'lines.c',
   'matmul.c',
   'merge_moves.c',
   'moves.c',
@@ -16,6 +17,7 @@ core_sources += files(
   'pools.c',
   'recurrent.c',
   'resampling.c',
+  'reductions.c',
   'transposed.c',
   'volumes.c',
 )

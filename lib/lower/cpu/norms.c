@@ -1,66 +1,75 @@
 /* Softmax and the normalizations. */
 #include "kernels/norms.h"
-#include "lower/cpu/cpu.h"
+#include "lower/cpu/lines.h"
 
-static float *floats_at(const void *data, int64_t index) {
-    return (float *)data + index;
-}
+/* Each reads its elements several times. */
+enum { COST_PER_ELEMENT = 2 };
 
-static work_split over_rows(const op_call *c, int64_t length) {
-    return (work_split){tensor_count(c->out) / length, 2 * length};
-}
-
-/* For an op along the last axis. */
-typedef struct bound_rows {
+typedef struct bound_softmax {
     work_split work;
-    int64_t length;
-    /* Of a norm. */
-    float eps;
-    bool centres;
-} bound_rows;
+    line_grid grid;
+    bool logarithm;
+} bound_softmax;
 
-static int64_t bind_rows(const kernel_setup *setup, void *bound) {
-    int64_t length = last_dim(setup->results);
-    *(bound_rows *)bound = (bound_rows){over_rows(setup->op, length), length};
+static int64_t bind_softmax(const kernel_setup *setup, void *bound) {
+    const op_call *c = setup->op;
+    const line_grid grid = grid_along(c, ((const axis_attrs *)c->attrs)->axis);
+    bound_softmax *b = bound;
+    *b = (bound_softmax){grid_work(&grid), grid, c->op == &op_log_softmax};
+    b->work.cost *= COST_PER_ELEMENT;
     return 0;
 }
 
 static void softmax_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    int64_t length = ((const bound_rows *)k->bound)->length;
-    k->isa->norms->softmax(&(softmax_rows){floats_at(k->in[0], first * length), NULL,
-                                           floats_at(k->out[0], first * length), end - first,
-                                           length, length, .scale = 1});
+    const bound_softmax *b = k->bound;
+    while (first < end) {
+        line_set lines = take_lines(&b->grid, k->in[0], k->out[0], &first, end);
+        softmax_lines(k->isa, b->logarithm, &lines);
+    }
 }
-RANGE_KERNEL(softmax, bound_rows, bind_rows, .name = "softmax", .overwrites = 1U << OPERAND_INPUT);
+RANGE_KERNEL(softmax, bound_softmax, bind_softmax, .name = "softmax",
+             .overwrites = 1U << OPERAND_INPUT);
 
-static int64_t bind_layer_norm(const kernel_setup *setup, void *bound) {
+/* Its results hold the exponentials for a while, so they may not overwrite the input. */
+static const kernel log_softmax_step = {sizeof(kernel), "softmax", sizeof(bound_softmax),
+                                        bind_softmax, run_softmax};
+
+typedef struct bound_norm {
+    work_split work; /* over rows */
+    int64_t length;
+    float eps;
+    bool centres;
+    int64_t channels, pixels; /* of a group norm, or 0 */
+} bound_norm;
+
+static int64_t bind_norm(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
-    *(bound_rows *)bound =
-        (bound_rows){over_rows(c, last_dim(c->out)), last_dim(c->out),
-                     ((const norm_attrs *)c->attrs)->eps, c->op == &op_layer_norm};
+    const norm_attrs *a = c->attrs;
+    bound_norm *b = bound;
+    *b = (bound_norm){.length = last_dim(c->out), .eps = a->eps, .centres = c->op != &op_rms_norm};
+    if (c->op == &op_group_norm) {
+        b->channels = c->out->shape[1];
+        b->pixels = shape_product(c->out, 2, c->out->rank);
+        b->length = b->channels / a->groups * b->pixels;
+    }
+    b->work = (work_split){tensor_count(c->out) / b->length, COST_PER_ELEMENT * b->length};
     return 0;
 }
 
-static void layer_norm_range(const void *job, int64_t first, int64_t end) {
+static void norm_range(const void *job, int64_t first, int64_t end) {
     const kernel_call *k = job;
-    const bound_rows *b = k->bound;
-    k->isa->norms->layer_norm(floats_at(k->in[0], first * b->length), k->in[1], k->in[2], b->eps,
-                              b->centres, floats_at(k->out[0], first * b->length), end - first,
-                              b->length);
+    const bound_norm *b = k->bound;
+    const int64_t start = first * b->length;
+    normalize_rows(k->isa,
+                   &(row_norm){(const float *)k->in[0] + start, (float *)k->out[0] + start,
+                               end - first, b->length, b->eps, b->centres, k->in[1], k->in[2],
+                               b->channels, b->pixels, b->channels ? start / b->pixels : 0});
 }
-RANGE_KERNEL(layer_norm, bound_rows, bind_layer_norm, .name = "layer_norm",
-             .overwrites = 1U << OPERAND_INPUT);
-
-static const char *check_last_axis(const fxq_layer *layer) {
-    const op_call *c = offered_call(layer);
-    bool is_last = ((const axis_attrs *)c->attrs)->axis == c->out->rank - 1;
-    return is_last ? NULL : "it is not on the last axis";
-}
+RANGE_KERNEL(norm, bound_norm, bind_norm, .name = "layer_norm", .overwrites = 1U << OPERAND_INPUT);
 
 const fxq_converter_def cpu_norms[] = {
-    KERNEL_ROW("softmax", &softmax_step, check_last_axis),
-    KERNEL_ROW("layer_norm", &layer_norm_step, NULL),
-    KERNEL_ROW("rms_norm", &layer_norm_step, NULL),
-    {0},
+    KERNEL_ROW("softmax", &softmax_step, NULL), KERNEL_ROW("log_softmax", &log_softmax_step, NULL),
+    KERNEL_ROW("layer_norm", &norm_step, NULL), KERNEL_ROW("rms_norm", &norm_step, NULL),
+    KERNEL_ROW("group_norm", &norm_step, NULL), {0},
 };

@@ -45,13 +45,13 @@ static void split_group_norm(void *user, fxq_graph *g, const fxq_pass_args *args
         {"group-norm-rows", "group_norm(x, w?, b?)", .build = groups_as_rows},
         {0},
     };
-    if (!pass_keeps(args, &op_group_norm))
+    if (!pass_keeps(args, &op_group_norm) && !allows_any_layout(args))
         rewrite(g, rules);
 }
 
-const pass pass_split_group_norm = {"split-group-norm",
-                                    "turn a group norm into a layer norm, a multiply and an add",
-                                    .def = {.run = split_group_norm, .options = "keep"}};
+const pass pass_split_group_norm = {
+    "split-group-norm", "turn a group norm into a layer norm, a multiply and an add",
+    .def = {.run = split_group_norm, .options = "keep, any_layout"}};
 
 static bool reads_transposes(const fxq_match *m) {
     for (int i = ATTENTION_QUERY; i <= ATTENTION_VALUE; i++) {
@@ -66,7 +66,6 @@ static bool reads_transposes(const fxq_match *m) {
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
-    {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
     /* The attention kernel can read [batch, tokens, heads, width] as it lies. The transposes that
      * this adds cancel those that the model has around attention. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
@@ -102,13 +101,20 @@ const pass pass_project_inputs = {
     "project-inputs", "multiply the input of a recurrent layer by its weight beforehand",
     project_inputs};
 
-static void choose_forms(fxq_graph *g) {
+static void choose_forms(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user;
+    static const rule softmax_rules[] = {
+        {"softmax-last", "softmax(x)", .build = softmax_on_last_axis},
+        {0},
+    };
+    if (!allows_any_layout(args))
+        rewrite(g, softmax_rules);
     rewrite(g, rules);
 }
 
 const pass pass_cpu_forms = {
     "cpu-forms", "put softmax on the last axis, and let attention read its heads in place",
-    choose_forms};
+    .def = {.run = choose_forms, .options = "any_layout"}};
 
 const pass pass_cpu = {
     "cpu",

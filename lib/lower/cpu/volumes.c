@@ -1,4 +1,4 @@
-/* Convolutions and pools over three axes, as ones over two. No int8 result changes. */
+/* Convolutions over three axes, as ones over two. No int8 result changes. */
 #include "lower/cpu/cpu.h"
 
 enum { VOLUME_RANK = 5, MOST_DEPTH_TAPS = 32 };
@@ -7,17 +7,12 @@ static fxq_dim depth_setting(const int_list *list, fxq_dim fallback) {
     return list->count ? list->at[0] : fallback;
 }
 
-/* The settings of the last two axes, or else those of the first and of an axis left alone. */
-static layer_attrs two_axes(const fxq_node *n, bool last) {
+static layer_attrs last_two_axes(const fxq_node *n) {
     layer_attrs a = *(const layer_attrs *)n->attrs;
-    int_list *lists[] = {&a.kernel, &a.stride, &a.dilation, &a.pad_before, &a.pad_after};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const fxq_dim *old = lists[i]->at;
-        bool is_padding = lists[i] == &a.pad_before || lists[i] == &a.pad_after;
+    int_list *lists[] = {&a.stride, &a.dilation, &a.pad_before, &a.pad_after};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (lists[i]->count)
-            *lists[i] =
-                last ? (int_list){2, {old[1], old[2]}} : (int_list){2, {old[0], !is_padding}};
-    }
+            *lists[i] = (int_list){2, {lists[i]->at[1], lists[i]->at[2]}};
     return a;
 }
 
@@ -33,18 +28,6 @@ static fxq_node *as_images(fxq_graph *g, fxq_node *x) {
 static void replace_by_volume(fxq_node *n, fxq_node *flat) {
     const fxq_dim *s = n->results->shape;
     node_replace(n, reshaped(n->graph, flat, (shape_attrs){{5, {s[0], s[1], s[2], s[3], s[4]}}}));
-}
-
-/* Each image, and then along the depth. */
-static void split_pool(fxq_graph *g, fxq_node *n) {
-    const fxq_dim *in = arg(n, 0)->results->shape;
-    const fxq_dim *out = n->results->shape;
-    layer_attrs across = two_axes(n, true);
-    layer_attrs along = two_axes(n, false);
-    fxq_node *y = CALL(g, n->op, &across, as_images(g, arg(n, 0)));
-    y = reshaped(g, y,
-                 (shape_attrs){{4, {in[0], in[1], dim_mul(&g->dims, out[2], out[3]), in[4]}}});
-    replace_by_volume(n, CALL(g, n->op, &along, y));
 }
 
 /* An image for each of the result's, whose channels are ordered by group, depth tap and input. */
@@ -87,23 +70,22 @@ static void flatten_conv(fxq_graph *g, fxq_node *n) {
                              (shape_attrs){{4, {s[0], s[2] * s[1], s[3], s[4]}}});
     if (arg(n, residual))
         args[residual] = as_images(g, arg(n, residual));
-    layer_attrs across = two_axes(n, true);
+    layer_attrs across = last_two_axes(n);
     replace_by_volume(n, graph_call(g, n->op, &across, args, n->arg_count));
 }
 
 static void flatten_volumes(fxq_graph *g) {
     EACH_NODE(n, g) {
-        bool convolves = n->op == &op_fused_conv || n->op == &op_qconv;
-        if ((!convolves && n->op != &op_max_pool && n->op != &op_avg_pool) ||
-            n->results->rank != VOLUME_RANK || !((const layer_attrs *)n->attrs)->channels_last)
+        if ((n->op != &op_fused_conv && n->op != &op_qconv) || n->results->rank != VOLUME_RANK ||
+            !((const layer_attrs *)n->attrs)->channels_last)
             continue;
         graph_insert_before(g, n);
-        (convolves ? flatten_conv : split_pool)(g, n);
+        flatten_conv(g, n);
     }
 }
 
 const pass pass_flatten_volumes = {
     "flatten-volumes",
-    "turn convolutions and pools over three axes, with the channels last, into ones over two",
+    "turn convolutions over three axes, with the channels last, into ones over two",
     flatten_volumes,
 };

@@ -165,6 +165,7 @@ const export_row export_plain_ops[] = {
     {"less", "Less(a, b)", WIDE},
     {"less_equal", "LessOrEqual(a, b)", WIDE},
     {"log", "Log(a)"},
+    {"log_softmax", "LogSoftmax(a, axis=$axis)"},
     {"log1p", "Log(Add(a, 1))"},
     {"matmul", "MatMul(a, b)"},
     {"maximum", "Max(a, b)", WIDE},

@@ -1,0 +1,226 @@
+/* Softmax and the normalizations are a few folds and maps, over as many lines at a time as stay in
+ * the cache. */
+#include "kernels/norms.h"
+
+enum { MOST_ROWS = 32, MOST_COLUMNS = 256, CACHED_FLOATS = 6 << 10, ROWS_TOGETHER = 4 };
+
+/* The folds advance four rows together, or four pieces of a long one. */
+static int64_t rows_at_once(int64_t length, int64_t copies) {
+    if (length >= (int64_t)ROWS_TOGETHER * SUM_PIECE)
+        return 1;
+    int64_t fitting = CACHED_FLOATS / (length * copies);
+    return min64(max64(fitting - fitting % ROWS_TOGETHER, ROWS_TOGETHER), MOST_ROWS);
+}
+
+/* For row_map: the distance to the next `most` rows, if there are that many. */
+static int64_t ahead_of(int64_t first, int64_t most, int64_t rows, int64_t length) {
+    return first + 2 * most <= rows ? most * length : 0;
+}
+
+static line_set rows_of(const float *x, int64_t rows, int64_t length) {
+    return (line_set){x, NULL, rows, length, 1, length, 1, 1, .centre_step = 1};
+}
+
+static void fold_into(const kernel_set *isa, fold_kind kind, line_set s, float *y) {
+    s.y = y;
+    fold_lines(isa, kind, &s);
+}
+
+/* Raises at most MOST_ROWS rows of at most a piece, and adds them up. */
+static void raise_pieces(const kernel_set *isa, row_map m, float *totals) {
+    _Alignas(64) float partials[MOST_ROWS * PARTIAL_SUMS];
+    m.partials = partials;
+    isa->norms->raise(&m);
+    fold_into(isa, FOLD_SUM, rows_of(partials, m.rows, PARTIAL_SUMS), totals);
+}
+
+static float raise_long_row(const kernel_set *isa, const row_map *m, int64_t row) {
+    float peaks[MOST_ROWS];
+    float pieces[MOST_ROWS];
+    double total = 0;
+    for (int i = 0; i < MOST_ROWS; i++)
+        peaks[i] = m->centre.values[row];
+    for (int64_t at = 0; at < m->length;) {
+        const int64_t left = m->length - at;
+        const row_map part = {m->x + row * m->x_step + at,
+                              m->y + row * m->y_step + at,
+                              min64(max64(left / SUM_PIECE, 1), MOST_ROWS),
+                              min64(left, SUM_PIECE),
+                              SUM_PIECE,
+                              SUM_PIECE,
+                              {peaks},
+                              .ahead = m->ahead};
+        raise_pieces(isa, part, pieces);
+        for (int64_t i = 0; i < part.rows; i++)
+            total += pieces[i];
+        at += part.rows * part.length;
+    }
+    return (float)total;
+}
+
+static void softmax_rows_of(const kernel_set *isa, bool logarithm, row_map m) {
+    enum { LONGEST_PADDED = 64 };
+    _Alignas(64) float padded[MOST_ROWS * LONGEST_PADDED];
+    float peaks[MOST_ROWS];
+    float totals[MOST_ROWS];
+    fold_into(isa, FOLD_PEAK, rows_of(m.x, m.rows, m.length), peaks);
+    m.centre.values = peaks;
+    row_map raised = m;
+    /* A load waits long for a store of part of a vector that it overlaps, as the next row's would.
+     */
+    if (m.length < LONGEST_PADDED) {
+        raised.y = padded;
+        raised.y_step = round_up(m.length, PARTIAL_SUMS);
+    }
+    if (m.length <= SUM_PIECE)
+        raise_pieces(isa, raised, totals);
+    for (int64_t r = 0; m.length > SUM_PIECE && r < m.rows; r++)
+        totals[r] = raise_long_row(isa, &raised, r);
+    isa->norms->invert(totals, m.rows, logarithm);
+    m.ahead = 0;
+    if (logarithm)
+        m.bias.values = totals;
+    else
+        m = (row_map){raised.y, m.y, m.rows, m.length, raised.y_step, m.y_step, .scale = {totals}};
+    isa->norms->normalize(&m);
+}
+
+/* Maps a tile whose columns each have one of `values`. Narrow rows that touch are taken several as
+ * one, with the values repeated, to fill the vectors. */
+static void map_columns(void (*map)(const row_map *), row_map m, float *values) {
+    const int64_t most = m.x_step == m.length && m.length < 64 ? MOST_COLUMNS / m.length : 1;
+    const int64_t joined = m.rows >= 4 * most ? most - (most > 16 ? most % 16 : 0) : 1;
+    row_map wide = m;
+    for (int64_t i = m.length; i < joined * m.length; i++)
+        values[i] = values[i - m.length];
+    wide.rows /= joined;
+    wide.length *= joined;
+    wide.y_step = wide.x_step *= joined;
+    map(&wide);
+    m.rows -= wide.rows * joined;
+    if (!m.rows)
+        return;
+    m.x += wide.rows * wide.x_step;
+    m.y += wide.rows * wide.x_step;
+    map(&m);
+}
+
+static void softmax_columns(const kernel_set *isa, bool logarithm, const row_map m) {
+    _Alignas(64) float peaks[MOST_COLUMNS];
+    _Alignas(64) float totals[MOST_COLUMNS];
+    line_set columns = {m.x, NULL, 1, m.rows, m.length, .step = m.x_step};
+    row_map next = m;
+    fold_into(isa, FOLD_MAX, columns, peaks);
+    next.centre = (row_factor){peaks, true};
+    map_columns(isa->norms->raise, next, peaks);
+    columns.x = m.y;
+    fold_into(isa, FOLD_SUM, columns, totals);
+    isa->norms->invert(totals, m.length, logarithm);
+    next = m;
+    if (logarithm) {
+        for (int64_t j = 0; j < m.length; j++)
+            peaks[j] = -peaks[j];
+        next.bias = (row_factor){peaks, true};
+        map_columns(isa->norms->normalize, next, peaks);
+    }
+    next.x = m.y;
+    *(logarithm ? &next.bias : &next.weight) = (row_factor){totals, true};
+    map_columns(isa->norms->normalize, next, totals);
+}
+
+void softmax_lines(const kernel_set *isa, bool logarithm, const line_set *s) {
+    const float *x = s->x;
+    float *y = s->y;
+    if (s->step == 1) {
+        const int64_t most = rows_at_once(s->length, x == y ? 1 : 2);
+        for (int64_t b = 0; b < s->blocks; b += most)
+            softmax_rows_of(isa, logarithm,
+                            (row_map){x + b * s->length, y + b * s->length,
+                                      min64(s->blocks - b, most), s->length, s->length, s->length,
+                                      .ahead = ahead_of(b, most, s->blocks, s->length)});
+        return;
+    }
+    for (int64_t b = 0; b < s->blocks; b++)
+        for (int64_t j = 0; j < s->width; j += MOST_COLUMNS)
+            softmax_columns(isa, logarithm,
+                            (row_map){x + b * s->x_block + j, y + b * s->x_block + j, s->length,
+                                      min64(s->width - j, MOST_COLUMNS), s->step, s->step});
+}
+
+static void mean_into(const kernel_set *isa, fold_kind kind, line_set rows, float *y) {
+    fold_into(isa, kind, rows, y);
+    divide_sums(isa, y, rows.blocks, rows.length);
+}
+
+static void find_means(const kernel_set *isa, line_set rows, float *means) {
+    if (rows.length <= SUM_PIECE) {
+        mean_into(isa, FOLD_SUM, rows, means);
+        return;
+    }
+    float guesses[MOST_ROWS];
+    line_set starts = rows;
+    starts.length = FIRST_GUESS_TERMS;
+    mean_into(isa, FOLD_SUM, starts, guesses);
+    rows.centres = guesses;
+    mean_into(isa, FOLD_SUM, rows, means);
+    for (int64_t r = 0; r < rows.blocks; r++)
+        means[r] += guesses[r];
+}
+
+/* Maps a group norm's rows as planes, each with its channel's weight and bias. */
+static void normalize_planes(const kernel_set *isa, const row_norm *n, const row_map *groups,
+                             int64_t channel) {
+    const int64_t per_group = n->length / n->pixels;
+    float factors[4][MOST_ROWS];
+    row_map m = {
+        groups->x,    groups->y,    0,           n->pixels, n->pixels, n->pixels, {factors[0]},
+        {factors[1]}, {factors[2]}, {factors[3]}};
+    for (int64_t r = 0; r < groups->rows; r++) {
+        for (int64_t plane = 0; plane < per_group; plane++) {
+            factors[0][m.rows] = groups->centre.values[r];
+            factors[1][m.rows] = groups->scale.values[r];
+            factors[2][m.rows] = n->weight ? n->weight[channel] : 1;
+            factors[3][m.rows] = n->bias ? n->bias[channel] : -0.0F;
+            channel = channel + 1 < n->channels ? channel + 1 : 0;
+            if (++m.rows < MOST_ROWS)
+                continue;
+            isa->norms->normalize(&m);
+            m.x += m.rows * m.length;
+            m.y += m.rows * m.length;
+            m.rows = 0;
+        }
+    }
+    isa->norms->normalize(&m);
+}
+
+void normalize_rows(const kernel_set *isa, const row_norm *n) {
+    const int64_t most = rows_at_once(n->length, n->x == n->y ? 1 : 2);
+    float means[MOST_ROWS] = {0};
+    float scales[MOST_ROWS];
+    for (int64_t first = 0; first < n->rows; first += most) {
+        const int64_t count = min64(n->rows - first, most);
+        line_set rows = rows_of(n->x + first * n->length, count, n->length);
+        if (n->centres)
+            find_means(isa, rows, means);
+        rows.centres = means;
+        mean_into(isa, FOLD_SQUARES, rows, scales);
+        for (int64_t r = 0; r < count; r++)
+            scales[r] = 1 / sqrtf(scales[r] + n->eps);
+        row_map m = {rows.x,
+                     n->y + first * n->length,
+                     count,
+                     n->length,
+                     n->length,
+                     n->length,
+                     {means},
+                     {scales},
+                     {n->weight, true},
+                     {n->bias, true},
+                     .ahead = ahead_of(first, most, n->rows, n->length)};
+        if (n->channels)
+            normalize_planes(isa, n, &m,
+                             (n->first_channel + first * (n->length / n->pixels)) % n->channels);
+        else
+            isa->norms->normalize(&m);
+    }
+}
