@@ -256,4 +256,42 @@ static void mix(const mixtures *list, const float *x, int64_t origin, float *y, 
     }
 }
 
-const copy_kernels FOR_ISA(copies) = {copy, transpose, shuffle, WORD_LANES, mix};
+/* Makes `n` columns from `first` on, with their factors and shifts in registers. Clears a lane of
+ * `are_numbers` where it met NaN. */
+INLINE vi quantize_columns(affine_rows r, int64_t first, int n, vi are_numbers) {
+    vf factors[TILE_VECTORS];
+    vf shifts[TILE_VECTORS];
+    EACH_OF(v, TILE_VECTORS) {
+        const int64_t at = first + min64((int64_t)v * LANES, n);
+        factors[v] = vf_load(r.factors + at, lanes_in(n, v));
+        shifts[v] = vf_load(r.shifts + at, lanes_in(n, v));
+    }
+    for (int64_t row = 0; row < r.rows; row++) {
+        const float *x = r.x + row * r.length + first;
+        vi codes[TILE_VECTORS] = {{0}};
+        EACH_OF(v, TILE_VECTORS) {
+            if (!lanes_in(n, v))
+                continue;
+            const vf value = vf_load(x + (ptrdiff_t)v * LANES, lanes_in(n, v));
+            const vf scaled = (value * factors[v] + shifts[v]) * r.reciprocal;
+            const vi is_number = scaled <= INFINITY;
+            codes[v] = vi_round_number(scaled) & is_number;
+            are_numbers &= is_number;
+        }
+        vi_store_codes(r.y + row * r.y_step + first, codes, r.limits, n);
+    }
+    return are_numbers;
+}
+
+static bool quantize_rows(const affine_rows *r) {
+    vi are_numbers = vi_set(-1);
+    for (int64_t first = 0; first < r->length; first += PANEL) {
+        const int n = (int)min64(r->length - first, PANEL);
+        are_numbers = n == PANEL       ? quantize_columns(*r, first, PANEL, are_numbers)
+                      : n == PANEL / 2 ? quantize_columns(*r, first, PANEL / 2, are_numbers)
+                                       : quantize_columns(*r, first, n, are_numbers);
+    }
+    return !isnan(vf_total((vf)~are_numbers));
+}
+
+const copy_kernels FOR_ISA(copies) = {copy, transpose, shuffle, WORD_LANES, mix, quantize_rows};

@@ -38,6 +38,16 @@ typedef struct copy_pattern {
     copy_piece pieces[MOST_PIECES];
 } copy_pattern;
 
+/* Contiguous rows of floats that become the codes of (x * factor + shift) * reciprocal, in part of
+ * wider rows. Each operation rounds. */
+typedef struct affine_rows {
+    const float *x, *factors, *shifts;
+    uint8_t *y;
+    int64_t rows, length, y_step;
+    float reciprocal;
+    code_limits limits;
+} affine_rows;
+
 typedef struct copy_kernels {
     /* Any grid. */
     void (*copy)(const uint8_t *x, uint8_t *y, const copy_grid *g);
@@ -48,6 +58,8 @@ typedef struct copy_kernels {
     int word_lanes; /* of a pattern with lanes of 4 bytes; 0 if it takes none */
     /* Makes a row of `length` floats for each mixture. `x` starts with input row `origin`. */
     void (*mix)(const mixtures *m, const float *x, int64_t origin, float *y, int64_t length);
+    /* False if a value is NaN. */
+    bool (*quantize_rows)(const affine_rows *r);
 } copy_kernels;
 
 typedef enum copy_method { COPY_UNITS, COPY_TRANSPOSED, COPY_SHUFFLED } copy_method;

@@ -22,6 +22,7 @@ core_sources += files(
   'order.c',
   'pair_overflow.c',
   'pool.c',
+  'qaffine.c',
   'qparams.c',
   'qparams_of.c',
   'quantize.c',

@@ -154,6 +154,37 @@ START_TEST(joins) {
 }
 END_TEST
 
+START_TEST(a_join_and_a_quantized_batch_norm_are_one_step) {
+    seed((uint64_t)_i);
+    const int rows = PICK(1, 7, 33, 300);
+    const int widths[] = {PICK(8, 12, 32, 64, 77), PICK(8, 16, 32, 130)};
+    const int width = _i % 3 ? 2 * widths[0] + widths[1] : widths[0];
+    fxq_graph *g = with_random_weights(
+        TEXT("%%a = placeholder : f32[2, %d, %d]\n%%b = placeholder : f32[2, %d, %d]\n"
+             "%%f = get_attr : f32[1, %d] = range(-2, 2)\n%%h = get_attr : f32[%d] = range(-1, 1)\n"
+             "%%s = get_attr : f32[] = [0.011]\n%%z = get_attr : s32[] = [%d]\n"
+             "%%j = concat(%%a%s, axis=2)\n%%m = mul(%%j, %%f)\n"
+             "%%y = qadd(%%m, none, none, %%h, none, none, %%s, %%z%s)\noutput(%%y)",
+             rows, widths[0], rows, widths[1], width, width, PICK(0, 77, 255),
+             _i % 3 ? ", %b, %a" : "", PICK_WORD("", ", min=0", ", min=-0.3, max=0.7")));
+    const fxq_tensor *inputs = random_inputs(g);
+    element_set_real(inputs, random_int(0, tensor_count(inputs) - 1),
+                     PICK(1, -1) * (double)INFINITY);
+    compare(g, inputs);
+    element_set_real(inputs, random_int(0, tensor_count(inputs) - 1), NAN);
+    fxq_session *session = open_session(g, "cpu", NULL, 2);
+    ck_assert(count_ops(session->program->graph, "qaffine") == 1 &&
+              count_ops(session->program->graph, "concat") == 0);
+    ck_assert_ptr_null(fxq_run(session, inputs, 2));
+    assert_error("NaN");
+    session_flags = FXQ_RUN_ALLOW_NAN;
+    compare(g, inputs);
+    fxq_run_passes(g, "merge-moves", NULL);
+    compare(g, inputs);
+    session_flags = 0;
+}
+END_TEST
+
 START_TEST(an_empty_input_is_padded) {
     compare_calls(
         (const int[]){3, 0, 0}, 3,
@@ -367,6 +398,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, slices_of_several_axes, 0, 80);
     tcase_add_loop_test(tests, pads_of_several_axes, 0, 80);
     tcase_add_loop_test(tests, joins, 0, 30);
+    tcase_add_loop_test(tests, a_join_and_a_quantized_batch_norm_are_one_step, 0, 24);
     tcase_add_test(tests, an_empty_input_is_padded);
     tcase_add_loop_test(tests, gathers, 0, 40);
     tcase_add_loop_test(tests, elements_are_gathered_and_scattered, 0, 80);

@@ -1,5 +1,6 @@
 /* The backends that every context has. They are registered as a caller's are. */
 #include "lower/backends/backends.h"
+#include "lower/cpu/affine.h"
 #include "lower/cpu/elementwise.h"
 
 typedef struct builtin {
@@ -14,7 +15,8 @@ static const builtin builtins[] = {
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu(any_layout)",
                      TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
                             cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions, cpu_moves,
-                            cpu_indexing, cpu_resampling, cpu_recurrent, cpu_attention)},
+                            cpu_affine, cpu_indexing, cpu_resampling, cpu_recurrent,
+                            cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

@@ -1,6 +1,7 @@
 /* Merging moves that would each pass over memory. Importers spell a slice or a pad one axis at a
- * time, and PyTorch's gather and scatter need their indices expanded. */
-#include "lower/cpu/cpu.h"
+ * time, PyTorch's gather and scatter need their indices expanded, and a concat may only feed a
+ * batch norm (see affine.c). */
+#include "lower/cpu/affine.h"
 #include "ops/moves.h"
 
 #include <math.h>
@@ -22,7 +23,8 @@ static void append(int_list *list, fxq_dim value) {
     list->at[list->count++] = value;
 }
 
-static fxq_node *merge_slice(fxq_graph *g, const fxq_node *n) {
+static fxq_node *merge_slice(fxq_graph *g, const fxq_node *n, const fxq_pass_args *args) {
+    (void)args;
     const fxq_node *inner = private_source(n, &op_slice, &op_slice_axes);
     const slice_attrs *a = n->attrs;
     slice_axes_attrs all = inner ? slices_of(inner->op, inner->attrs) : (slice_axes_attrs){0};
@@ -35,7 +37,8 @@ static fxq_node *merge_slice(fxq_graph *g, const fxq_node *n) {
     return CALL(g, &op_slice_axes, &all, arg(inner, 0));
 }
 
-static fxq_node *merge_pad(fxq_graph *g, const fxq_node *n) {
+static fxq_node *merge_pad(fxq_graph *g, const fxq_node *n, const fxq_pass_args *args) {
+    (void)args;
     const fxq_node *inner = private_source(n, &op_pad, &op_pad_axes);
     const pad_attrs *a = n->attrs;
     pad_axes_attrs all = inner ? pads_of(inner->op, inner->attrs) : (pad_axes_attrs){0};
@@ -48,9 +51,9 @@ static fxq_node *merge_pad(fxq_graph *g, const fxq_node *n) {
     return CALL(g, &op_pad_axes, &all, arg(inner, 0));
 }
 
-static fxq_node *broadcast_indices(fxq_graph *g, const fxq_node *n) {
+static fxq_node *broadcast_indices(fxq_graph *g, const fxq_node *n, const fxq_pass_args *args) {
     const fxq_node *expanded = arg(n, 1);
-    if (!is_call(expanded, &op_expand))
+    if (!is_call(expanded, &op_expand) || pass_keeps(args, &op_expand))
         return NULL;
     broadcast_index_attrs a = index_literals_of(n->op, n->attrs);
     a.shape = ((const shape_attrs *)expanded->attrs)->shape;
@@ -63,8 +66,9 @@ static void merge_moves(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
     static const struct {
         const fxq_op *op;
-        fxq_node *(*merge)(fxq_graph *g, const fxq_node *n);
+        fxq_node *(*merge)(fxq_graph *g, const fxq_node *n, const fxq_pass_args *args);
     } mergers[] = {
+        {&op_qadd, fuse_affine},
         {&op_slice, merge_slice},
         {&op_pad, merge_pad},
         {&op_gather_elements, broadcast_indices},
@@ -75,7 +79,7 @@ static void merge_moves(void *user, fxq_graph *g, const fxq_pass_args *args) {
             if (n->op != mergers[i].op || pass_keeps(args, n->op))
                 continue;
             graph_insert_before(g, n);
-            fxq_node *merged = mergers[i].merge(g, n);
+            fxq_node *merged = mergers[i].merge(g, n, args);
             if (merged)
                 node_replace(n, merged);
             break;
@@ -84,6 +88,5 @@ static void merge_moves(void *user, fxq_graph *g, const fxq_pass_args *args) {
 }
 
 const pass pass_merge_moves = {
-    "merge-moves",
-    "merge slices and pads of several axes, and let gathers and scatters broadcast their indices",
+    "merge-moves", "merge slices, pads, expanded indices and concats into the ops that read them",
     .def = {.run = merge_moves, .options = "keep"}};

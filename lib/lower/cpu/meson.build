@@ -1,4 +1,5 @@
 core_sources += files(
+  'affine.c',
   'attention.c',
   'dynamic.c',
   'elementwise.c',
