@@ -101,7 +101,7 @@ START_TEST(kernels_give_the_bits_of_eval) {
     seed((uint64_t)_i);
     problem p = {PICK(1, 1, 2),
                  PICK(1, 1, 3),
-                 _i % 2 ? PICK(17, 32, 35, 70) : PICK(1, 2, 4, 5, 16, 33, 40),
+                 _i % 2 ? PICK(17, 32, 35, 70) : PICK(1, 2, 3, 5, 16, 18, 33, 40),
                  PICK(1, 3, 16, 63, 64, 65, 134),
                  PICK(1, 6, 16, 33),
                  PICK(1, 8, 19, 32, 70),

@@ -36,8 +36,8 @@ INLINE vf weight_below(vf peak, vf score) {
 
 /* A token's *roughness* is its scale times its Euclidean norm. Rounding gives a score an error
  * whose variance is about a sixth of its query's roughness times its key's. This limit on that
- * product is a standard deviation of 1/8. */
-#define MOST_ROUGHNESS (6.0F / 64)
+ * product is a standard deviation of 1/12. */
+#define MOST_ROUGHNESS (6.0F / 144)
 
 /* A token's squares are added up in this many partial sums. */
 enum { SQUARE_SUMS = 4 };

@@ -26,7 +26,7 @@
 #define ONE_COPY static __attribute__((noinline, noclone))
 #endif
 
-enum { PANEL_VECTORS = 2, PANEL_QUERIES = PANEL_VECTORS * LANES };
+enum { PANEL_QUERIES = PANEL_VECTORS * LANES };
 /* The rows of a product whose sums stay in registers. */
 enum { ROWS_IN_REGISTERS = 2 * TILE_VECTORS };
 static_assert((int)LANES <= MOST_LANES, "scratch space must suit every instruction set");
@@ -40,6 +40,7 @@ typedef struct panel {
     int64_t queries[PANEL_QUERIES];
     int count, vectors;
     int64_t sum_rows;
+    bool has_packed_keys;     /* for floats: all the head's keys are in ROOM_KEYS */
     panel_row scales, starts; /* for codes: the queries' scales, and what their sums start from */
 } panel;
 

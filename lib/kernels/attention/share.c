@@ -13,7 +13,7 @@ enum { ENOUGH_HEADS = 8 };
 static int64_t measure_rooms(const attention_layout *l, int64_t floats[ROOM_COUNT]) {
     int64_t size = round_up(l->size, MOST_LANES);
     int64_t value_size = round_up(l->value_size, MOST_LANES);
-    int64_t packed_keys = l->queries > 1 ? round_up(l->keys, KEY_BLOCK) : 0;
+    int64_t packed_keys = l->queries > PANEL_VECTORS ? round_up(l->keys, KEY_BLOCK) : 0;
     floats[ROOM_QUERIES] = size * MOST_PANEL_QUERIES;
     floats[ROOM_SCORES] = floats[ROOM_MASKS] = (int64_t)KEY_BLOCK * MOST_PANEL_QUERIES;
     for (room r = ROOM_BLOCK_SUMS; r <= ROOM_WHOLE_SUMS; r++)

@@ -5,7 +5,8 @@
 #include "base/attention.h"
 
 /* The most that any instruction set has. Rows in scratch space are padded to MOST_LANES. */
-enum { MOST_LANES = 16, MOST_PANEL_QUERIES = 2 * MOST_LANES };
+enum { MOST_LANES = 16 };
+enum { PANEL_VECTORS = 2, MOST_PANEL_QUERIES = PANEL_VECTORS * MOST_LANES };
 
 typedef enum room {
     /* A row of a panel for each channel, or for each key of a block. */
@@ -16,7 +17,8 @@ typedef enum room {
     ROOM_SPAN_SUMS,
     ROOM_WHOLE_SUMS,
     ROOM_ONE_BLOCK, /* of keys, packed for a lone query */
-    /* The head's keys and values, packed as floats or as codes. */
+    /* The head's keys and values, packed as floats or as codes. Up to PANEL_VECTORS queries need
+       neither. */
     ROOM_KEYS,
     ROOM_VALUES,
     /* For int8, a float for each key. */
