@@ -1,7 +1,6 @@
 """Fits the polynomials of lib/base/maths/, and prints their terms from the highest power down."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -42,6 +41,7 @@ FITS = {
     ),
     "exp2": Fit(4, -0.5, 0.5, lambda f: (2**f - 1) / f, lambda f: f / 2**f),
     "exp2m1": Fit(5, -0.5, 0.5, lambda f: (2**f - 1) / f, lambda f: f / (2**f - 1)),
+    "coarse weight": Fit(2, 1, 2, lambda m: 252 / 256 * 2**m, lambda m: 2**-m),
     "log1p": Fit(
         7, -0.293, 0.4143, lambda f: (math.log1p(f) - f) / f**2, lambda f: f * f / math.log1p(f)
     ),

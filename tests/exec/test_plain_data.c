@@ -51,6 +51,9 @@ static const struct {
      "%p = matmul(%m, %n)\n%f = softmax(%p)\n%h = slice(%f, axis=3, start=1, count=4, step=1)\n"
      "%j = concat(%h, %q, axis=3)\noutput(%j)",
      "attention-float"},
+    {"%q = placeholder : f32[1, 2, 20, 8]\n%s = get_attr : f32[] = [0.7]\n"
+     "%a = attention(%q, %q, %q, %s, int8=true)\noutput(%a)",
+     "attention-int8"},
     {"%x = placeholder : f32[6, 2, 19]\n%w = get_attr : f32[20, 19] = range(-1, 1)\n"
      "%r = get_attr : f32[20, 5] = range(-1, 1)\n%all = lstm(%x, %w, %r)\n"
      "%y = getitem(%all, index=0)\n%t = placeholder : s8[3, 21]\n%s = placeholder : f32[3, 1]\n"

@@ -84,6 +84,23 @@ START_TEST(with_samples_it_must_cost_next_to_nothing) {
 }
 END_TEST
 
+START_TEST(its_trial_is_freed_when_memory_runs_out) {
+    fxq_graph *g = model(17);
+    fxq_samples samples = random_samples(g, 1);
+    const fxq_quantize_options *options =
+        OPTIONS({"dynamic", "true"}, {"weight", _i ? COARSE : "minmax"});
+    keep(fxq_quantize(g, &samples, options)); /* the context keeps some memory from its first job */
+    long before = memory.allocations;
+    fxq_graph_free(fxq_quantize(g, &samples, options));
+    long all = memory.allocations - before;
+    for (long failing = all / 2; failing <= all; failing++) {
+        memory.fail_at = memory.allocations + failing;
+        ck_assert_ptr_null(fxq_quantize(g, &samples, options));
+        assert_refusal(FXQ_ERROR_MEMORY, "out of memory");
+    }
+}
+END_TEST
+
 static double prefer_float(void *user, const fxq_graph *candidate) {
     (void)user;
     return !has_int8_attention(candidate);
@@ -131,6 +148,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, without_samples_the_settings_decide, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, with_samples_it_must_cost_next_to_nothing, 0, 4);
+    tcase_add_loop_test(tests, its_trial_is_freed_when_memory_runs_out, 0, 2);
     tcase_add_loop_test(tests, it_never_breaks_a_floor, 0, 2);
     tcase_add_test(tests, its_harm_is_ranked);
     tcase_add_loop_test(tests, files_keep_it_except_onnx, 0, 4);

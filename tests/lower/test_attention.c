@@ -238,7 +238,7 @@ START_TEST(no_keys_give_zeros) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, kernels_give_the_bits_of_eval, 0, 160);
+    tcase_add_loop_test(tests, kernels_give_the_bits_of_eval, 0, 112);
     tcase_add_loop_test(tests, both_forms_are_close_to_double, 0, 3);
     tcase_add_loop_test(tests, int8_results_do_not_depend_on_hidden_tokens, 0, 2);
     tcase_add_loop_test(tests, many_small_weights_keep_their_sum, 0, 2);

@@ -69,7 +69,7 @@ INLINE vf coarse_weight(vf shift, vf score) {
     vf fixed = vf_max(vf_fma(score, vf_set(LOG2_E * OCTAVE), shift), vf_set(0));
     vi bits = __builtin_convertvector(fixed, vi);
     vf mantissa = (vf)((bits & 0x7fffff) | 0x3f800000);
-    return POLYNOMIAL(mantissa, 0.663842976F, -0.0329600945F, 1.34126055F) *
+    return POLYNOMIAL(mantissa, 0.663841486F, -0.0329577103F, 1.34126031F) *
            (vf)(bits & 0x7f800000);
 }
 

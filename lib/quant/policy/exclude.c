@@ -31,10 +31,10 @@ static const exclusion_group groups[] = {
     {"gelu",
      {{&op_gelu, &op_gelu_tanh}},
      {{0, &op_mul}, {0, &op_mul}, {1, &op_add}, {0, &op_erf}, {0, &op_div}}},
-    {"attention", {{&op_attention}}, {{0, &op_attention}}},
     {"residual", .pair = {RULE_EXCLUDE_AFTER, .ops = {{&op_add}}, {{&op_add}}}},
     {"gather", .pair = {RULE_EXCLUDE_AFTER, .ops = {{&op_gather}}, {{&op_add}}}},
     {"softmax", .pair = {RULE_EXCLUDE_FOLLOWED_BY, .ops = {{&op_add}}, {{&op_softmax}}}},
+    {"attention", {{&op_attention}}, {{0, &op_attention}}},
 };
 
 const char *exclusion_group_name(int index) {
