@@ -120,8 +120,8 @@ static fxq_node *absorb_padding(fxq_graph *g, const fxq_match *m) {
     const pad_attrs *pad = fxq_match_value(m, "pad")->attrs;
     layer_attrs conv = *(const layer_attrs *)fxq_match_root(m)->attrs;
     int spatial = fxq_match_root(m)->results->rank - 2;
-    if (conv.channels_last || pad->axis < 2 || !dim_is_nonnegative(&g->dims, pad->before) ||
-        !dim_is_nonnegative(&g->dims, pad->after))
+    if (conv.channels_last || pad->axis < 2 || !dim_never_negative(&g->dims, pad->before) ||
+        !dim_never_negative(&g->dims, pad->after))
         return NULL;
     int_list *sides[] = {&conv.pad_before, &conv.pad_after};
     for (int i = 0; i < 2; i++) {

@@ -66,7 +66,7 @@ static void assert_holds(const dim_table *t, const valued *symbols, size_t count
     dim_print(&printed, t, e.dim);
     ck_assert_msg((dim_is_constant(e.dim) ? e.dim : values[dim_index(e.dim)]) == e.value, "%s",
                   printed.chars);
-    ck_assert(!dim_is_nonnegative(t, e.dim) || e.value >= 0);
+    ck_assert(!dim_never_negative(t, e.dim) || e.value >= 0);
     ck_assert_str_eq(simplified(&(dim_table){t->arena}, printed.chars), printed.chars);
     text_free(&printed);
 }

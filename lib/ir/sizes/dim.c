@@ -95,7 +95,7 @@ bool dim_is_nonnegative(const dim_table *t, fxq_dim d) {
 }
 
 bool dim_is_size(const dim_table *t, fxq_dim d) {
-    return dim_is_nonnegative(t, d) || (!dim_is_constant(d) && expression(t, d)->is_extent);
+    return (!dim_is_constant(d) && expression(t, d)->is_extent) || dim_never_negative(t, d);
 }
 
 void dim_note_extent(dim_table *t, fxq_dim d) {

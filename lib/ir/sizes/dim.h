@@ -112,6 +112,8 @@ void dim_explain_huge(fxq_context *ctx, const fxq_dim *sizes, int count);
 
 /* True only if it is certain that d >= 0. */
 bool dim_is_nonnegative(const dim_table *t, fxq_dim d);
+/* The same with a slower and stronger proof, which the normal form does not depend on. */
+bool dim_never_negative(const dim_table *t, fxq_dim d);
 /* Also true for the size of an axis in the graph, which no successful run makes negative. This has
  * no bearing on how expressions are simplified, so that their text does not depend on the graph. */
 bool dim_is_size(const dim_table *t, fxq_dim d);

@@ -93,6 +93,10 @@ static bool is_at_most(const dim_table *t, fxq_dim a, fxq_dim b) {
                           &cases);
 }
 
+bool dim_never_negative(const dim_table *t, fxq_dim d) {
+    return dim_is_nonnegative(t, d) || is_at_most(t, 0, d);
+}
+
 /* n * min(n, 1) is n. Such a product counts a position from the end unless the position is 0. */
 static fxq_dim without_idle_factor(dim_table *t, fxq_dim d) {
     polynomial p = polynomial_of(t, d);

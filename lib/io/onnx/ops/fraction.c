@@ -89,6 +89,22 @@ static fractions combined(importer *im, const char *op, fractions a, fractions b
     return f.below <= LARGEST_NUMERATOR ? f : (fractions){0};
 }
 
+/* Each bound must be a whole number, or too far off to matter. */
+static fractions clamped(importer *im, const fxq_node *n, fractions f) {
+    for (int side = 0; side < 2 && is_exact(&f); side++) {
+        fxq_literal bound = {0};
+        fxq_node_find_literal(n, side ? "max" : "min", &bound);
+        if (side ? bound.real > 0x1p62 : bound.real < -0x1p62)
+            continue;
+        if (bound.real != floor(bound.real) || fabs(bound.real) > LARGEST_NUMERATOR)
+            return (fractions){0};
+        for (int i = 0; i < f.above.count; i++)
+            f.above.at[i] = fxq_dim_apply(im->graph, side ? FXQ_DIM_MIN : FXQ_DIM_MAX,
+                                          f.above.at[i], (int64_t)bound.real * f.below);
+    }
+    return is_exact(&f) ? f : (fractions){0};
+}
+
 static fractions joined(tracer *t, fxq_node *n) {
     fractions all = {.below = 1};
     for (int i = 0; i < fxq_node_arg_count(n); i++) {
@@ -139,11 +155,13 @@ static fractions trace(tracer *t, fxq_node *n) {
         return (fractions){0};
     if (strcmp(op, "concat") == 0)
         return joined(t, n);
-    if (!is_one_of(op, " cast reshape floor ceil gather slice add sub mul div "))
+    if (!is_one_of(op, " cast reshape floor ceil clamp gather slice add sub mul div "))
         return (fractions){0};
     fractions first = trace(t, fxq_node_arg(n, 0));
     if (is_one_of(op, " floor ceil "))
         return rounded(im, first, strcmp(op, "ceil") == 0);
+    if (strcmp(op, "clamp") == 0)
+        return clamped(im, n, first);
     if (is_one_of(op, " gather slice "))
         return selected(im, n, first);
     return is_one_of(op, " cast reshape ")
