@@ -48,6 +48,14 @@ START_TEST(what_depends_only_on_sizes_runs_once_for_each_binding) {
 }
 END_TEST
 
+START_TEST(fusing_does_not_pull_such_work_into_each_run) {
+    fxq_graph *g = parse("%s", "%x = placeholder : f32[n]\n%i = iota(count=n)\n%f = cast(%i)\n"
+                               "%wave = sin(%f)\n%y = add(%x, %wave)\noutput(%y)");
+    fxq_run_passes(g, "fuse-elementwise", NULL);
+    ck_assert(count_ops(g, "expression") == 1 && count_ops(g, "add") == 1);
+}
+END_TEST
+
 START_TEST(a_failed_run_keeps_nothing_and_a_result_may_be_written_over) {
     fxq_graph *g = parse("%s", "%at = placeholder : s64[n]\n%t = get_attr : f32[2] = [5, 6]\n"
                                "%y = gather(%t, %at)\n%i = iota(count=n)\n%j = neg(%i)\n"
@@ -100,7 +108,7 @@ START_TEST(a_move_that_changes_nothing_at_these_sizes_is_a_view) {
 }
 END_TEST
 
-/* Steady and other values, idle moves, in-place ops and stages mix freely. */
+/* Steady and other values, idle moves, in-place ops, concats and stages mix freely. */
 START_TEST(no_shortcut_changes_a_result) {
     seed((uint64_t)_i);
     enum { VALUES = 24 };
@@ -114,6 +122,11 @@ START_TEST(no_shortcut_changes_a_result) {
         const char *call =
             kind < 4 ? arena_format(scratch, "%s(%%v%d%s)", unary[kind][0], a, unary[kind][1])
                      : arena_format(scratch, "sub(%%v%d, %%v%d)", a, (int)random_int(0, v - 1));
+        if (kind == 6) {
+            body = arena_format(scratch, "%s%%j%d = concat(%%v%d, %%v%d)\n", body, v, a,
+                                (int)random_int(0, v - 1));
+            call = arena_format(scratch, "slice(%%j%d, start=%s, count=n)", v, v % 2 ? "n" : "1");
+        }
         if (v == VALUES / 2) {
             body = arena_format(scratch,
                                 "%s%%r = read_sizes(%%k, sizes=[m])\n"
@@ -125,23 +138,26 @@ START_TEST(no_shortcut_changes_a_result) {
     }
     fxq_graph *g =
         parse("%soutput(%%v%d, %%v%d)", body, VALUES - 1, (int)random_int(2, VALUES - 2));
-    counted c;
-    open_counted(&c, g);
+    /* With no pass, but with the kernels, some of which work in place. */
+    fxq_register_backend(
+        ctx, &(fxq_backend_def){sizeof(fxq_backend_def), "as_written", .passes = "dce"});
+    fxq_session *s = open_session(g, "as_written", NULL, 1);
     for (int round = 0; round < 9; round++) {
-        const fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 1, {3 + round / 5}}),
+        const fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 1, {round < 5 ? 16 : 3}}),
                                      random_tensor((fxq_tensor){FXQ_S64})};
         const fxq_tensor *expected = interpret(g, inputs);
-        const fxq_tensor *y = run_counted(&c, inputs, 2);
+        const fxq_tensor *y = fxq_run(s, inputs, 2);
+        assert_ok();
         ck_assert(same_bytes(&expected[0], &y[0]) && same_bytes(&expected[1], &y[1]));
     }
-    close_counted(&c);
 }
 END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, what_depends_only_on_sizes_runs_once_for_each_binding);
+    tcase_add_test(tests, fusing_does_not_pull_such_work_into_each_run);
     tcase_add_test(tests, a_failed_run_keeps_nothing_and_a_result_may_be_written_over);
     tcase_add_test(tests, kept_values_have_a_bound_on_their_memory);
     tcase_add_test(tests, a_move_that_changes_nothing_at_these_sizes_is_a_view);
-    tcase_add_loop_test(tests, no_shortcut_changes_a_result, 0, 40);
+    tcase_add_loop_test(tests, no_shortcut_changes_a_result, 0, 100);
 }

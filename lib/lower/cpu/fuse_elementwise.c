@@ -21,6 +21,7 @@ typedef struct fuser {
     arena arena;
     text steps;
     group **group_of; /* by node id */
+    bool *varies;     /* by node id; a session runs the other nodes once for each binding */
     size_t stage;
 } fuser;
 
@@ -90,12 +91,15 @@ static bool join(fuser *f, group *into, fxq_node *n, int instructions) {
     return true;
 }
 
-/* A value that is broadcast stays outside, or it would be computed again for each copy. */
+/* A value that is broadcast stays outside, or it would be computed again for each copy. So does
+ * one that depends only on sizes, or it would be computed again in each run. */
 static group *group_of_users(const fuser *f, const fxq_node *n) {
     group *g = n->uses ? f->group_of[n->uses->user->id] : NULL;
     for (const use *u = n->uses; g && u; u = u->next)
         g = f->group_of[u->user->id] == g ? g : NULL;
-    return g && g->stage == f->stage && same_shape(n->results, g->members[0]->results) ? g : NULL;
+    if (!g || f->varies[n->id] != f->varies[g->members[0]->id])
+        return NULL;
+    return g->stage == f->stage && same_shape(n->results, g->members[0]->results) ? g : NULL;
 }
 
 static void assign_group(fuser *f, fxq_node *n, const fxq_pass_args *args) {
@@ -137,6 +141,12 @@ static void fuse_elementwise(void *user, fxq_graph *g, const fxq_pass_args *args
     (void)user;
     fuser f = {{.ctx = g->ctx}, {.ctx = g->ctx}};
     f.group_of = ARENA_NEW(&f.arena, group *, g->id_count);
+    f.varies = ARENA_NEW(&f.arena, bool, g->id_count);
+    for (const fxq_node *n = g->first; n && f.varies; n = n->next) {
+        f.varies[n->id] = n->kind == FXQ_PLACEHOLDER || has_trait(n, OP_KEEP);
+        for (int i = 0; i < n->arg_count; i++)
+            f.varies[n->id] |= arg(n, i) && f.varies[arg(n, i)->id];
+    }
     VEC(const group *) groups = {0};
     for (fxq_node *n = g->output; n && !failed(g->ctx); n = n->previous) {
         f.stage += has_trait(n, OP_DEFINES_SIZES);
