@@ -158,9 +158,9 @@ static const void *broadcast_element(const fxq_tensor *t, const fxq_tensor *resu
 /* Runs each step's own eval on a short run of elements. */
 static void eval_expression(const op_call *c) {
     enum { RUN = 64 };
-    expression e;
+    expression e = {0};
     int64_t memory[COUNT_OF(e.dtypes)][RUN];
-    fxq_tensor values[COUNT_OF(e.dtypes)];
+    fxq_tensor values[COUNT_OF(e.dtypes)] = {{0}};
     if (!expression_of(c, &e))
         return;
     const int last = e.arg_count + e.step_count - 1;

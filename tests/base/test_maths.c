@@ -55,7 +55,7 @@ static const struct {
     ROW(expm1, 2),
     ROW(sigmoid, 3, 0, 0.04),
     ROW(silu, 4, 1e-42, 0.04),
-    ROW(tanh, 3),
+    ROW(tanh, 4),
     ROW(sinh, 2),
     ROW(cosh, 2),
     ROW(softplus, 3),

@@ -4,6 +4,7 @@
 #include "support/models.h"
 
 #include <float.h>
+#include <fxq/backend.h>
 
 #define TEXT(...) arena_format(scratch, __VA_ARGS__)
 #define PICK(...) \
@@ -188,8 +189,8 @@ static const char *const snippets[] = {
     "%c# = less(A, B)\n%v# = where(%c#, B, A)",
     "%i# = cast(A, dtype=s64)\n%j# = mul(%i#, %i#)\n%v# = cast(%j#, dtype=f32)",
     "%h# = cast(A, dtype=f16)\n%e# = exp(%h#)\n%v# = cast(%e#, dtype=f32)",
-    "%q# = quantize(A, %s, %z, dtype=s8, qmin=-100, qmax=127)\n%v# = dequantize(%q#, %s, %z, "
-    "dtype=s8, qmin=-100, qmax=127)",
+    "%q# = quantize(A, %s, %z, qmin=3)\n%v# = dequantize(%q#, %s, %z, qmin=3)",
+    "%q# = quantize(A, %s, %z, dtype=s8, qmin=-9, qmax=99)\n%v# = cast(%q#, dtype=f32)",
 };
 
 static fxq_graph *random_expression(void) {
@@ -247,6 +248,27 @@ START_TEST(a_chain_becomes_one_step_where_that_is_safe) {
     fxq_graph *g =
         parse("%%x = placeholder : f32[n, 8]\n%%row = placeholder : f32[8]\n%s", fusions[_i].body);
     ck_assert_str_eq(steps_of(g, random_inputs(g)), fusions[_i].steps);
+}
+END_TEST
+
+static int64_t bind_nothing(const fxq_kernel_setup *setup, void *bound) {
+    (void)setup, (void)bound;
+    return 0;
+}
+
+static bool give_zero(const fxq_kernel_call *call) {
+    *(float *)call->out[0] = 0;
+    return true;
+}
+
+START_TEST(an_op_with_a_callers_kernel_is_not_fused) {
+    static const fxq_kernel own = {sizeof own, "own", 1, bind_nothing, give_zero};
+    fxq_register_converter(ctx, "cpu",
+                           &(fxq_converter_def){sizeof(fxq_converter_def), "sin", .kernel = &own});
+    fxq_graph *g = parse("%%x = placeholder : f32[1]\n%%a = abs(%%x)\n%%b = exp(%%a)\n%%c = "
+                         "sin(%%b)\n%%y = neg(%%c)\noutput(%%y)");
+    ck_assert_str_eq(steps_of(g, random_inputs(g)),
+                     "expression:elementwise sin:own neg:elementwise ");
 }
 END_TEST
 
@@ -340,6 +362,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_broadcast_gives_the_same_bytes, 0, 100);
     tcase_add_loop_test(tests, fusing_changes_no_bit, 0, 50);
     tcase_add_loop_test(tests, a_chain_becomes_one_step_where_that_is_safe, 0, COUNT_OF(fusions));
+    tcase_add_test(tests, an_op_with_a_callers_kernel_is_not_fused);
     tcase_add_test(tests, faults_inside_an_expression_are_reported);
     tcase_add_loop_test(tests, a_malformed_expression_is_refused, 0, COUNT_OF(bad_steps));
     tcase_add_loop_test(tests, conversions_in_any_form_give_the_same_bytes, 0, 36);

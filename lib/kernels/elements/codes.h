@@ -59,7 +59,7 @@ static __attribute__((noinline)) bool quantize_apart(const float *x, const float
             vf value = vf_load(x + at * l.step[0], lanes);
             vf scale = vf_load(scales + at * l.step[1], lanes);
             vf steps = l.divides ? value / scale : value * (1 / scale);
-            nans |= (value != value) | (scale != scale);
+            nans |= ~((value <= INFINITY) & (scale <= INFINITY));
             codes[v] = vi_round_code(vf_max(vf_set(-BEYOND_CODES), steps)) +
                        (vi)vf_load((const float *)zero_points + at * l.step[2], lanes);
         }

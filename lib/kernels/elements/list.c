@@ -61,13 +61,35 @@ static __attribute__((noinline)) void finish(const void *const in[3], char *out,
                  (int)min64(bytes - at, WIDTH));
 }
 
+/* The same for the usual case, in which a round is one vector of words throughout. */
+INLINE void finish_words(const char *x, const char *y, char *out, int64_t done, int count,
+                         const element_action *l) {
+    const microkernel *m = &microkernels[l->function];
+    const int64_t skipped = done * m->result_size;
+    const int words = count * m->result_size / (int)sizeof(float);
+    vf own[] = {vf_load((const float *)(x + skipped * l->step[0]), words),
+                vf_load((const float *)(y + skipped * l->step[1]), words)};
+    m->run(&own[0], &own[1], own, own, m->round, l);
+    vf_store((float *)(out + skipped), own[0], words);
+}
+
+static __attribute__((noinline)) unsigned apply_unevenly(const void *x, const void *y,
+                                                         const void *z, void *out, int64_t count,
+                                                         const element_action *l) {
+    const microkernel *m = &microkernels[l->function];
+    const int left = (int)(count & (m->round - 1));
+    const int64_t whole = count - left;
+    if (m->result_size >= sizeof(float) && m->sizes[0] == m->result_size)
+        finish_words(x, y, out, whole, left, l);
+    else
+        finish((const void *[]){x, y, z}, out, whole, left, l);
+    return whole ? m->run(x, y, z, out, whole, l) : 0;
+}
+
 static unsigned apply(const void *x, const void *y, const void *z, void *out, int64_t count,
                       const element_action *l) {
     const microkernel *m = &microkernels[l->function];
-    const int left = (int)(count & (m->round - 1));
-    if (left)
-        finish((const void *[]){x, y, z}, out, count - left, left, l);
-    return count > left ? m->run(x, y, z, out, count - left, l) : 0;
+    return (count & (m->round - 1) ? apply_unevenly : m->run)(x, y, z, out, count, l);
 }
 
 const element_kernels FOR_ISA(elements) = {apply, spread};

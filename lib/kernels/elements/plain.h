@@ -16,7 +16,9 @@ typedef int16_t type_S16;
 typedef int32_t type_S32;
 typedef int64_t type_S64;
 
-#define ROUND_OF(X, R) (sizeof(vf) / (sizeof(X) < sizeof(R) ? sizeof(X) : sizeof(R)))
+/* Of two powers of two, the lower is the lowest bit that is set. */
+#define NARROWER(both) ((both) & -(both))
+#define ROUND_OF(X, R) (sizeof(vf) / NARROWER(sizeof(X) | sizeof(R)))
 
 /* The formula is in `x`, `y` and `z`. A round stores only after it has read, so the compiler needs
  * no test for overlap. */
@@ -97,8 +99,8 @@ PLAIN(add,     F64, F64, x + y);
 PLAIN(sub,     F64, F64, x - y);
 PLAIN(mul,     F64, F64, x * y);
 PLAIN(div,     F64, F64, x / y);
-PLAIN(minimum, F64, F64, (x < y) | (x != x) ? x : y);
-PLAIN(maximum, F64, F64, (x > y) | (x != x) ? x : y);
+PLAIN(minimum, F64, F64, ((x < y) | (x != x)) ? x : y);
+PLAIN(maximum, F64, F64, ((x > y) | (x != x)) ? x : y);
 PLAIN(neg,     F64, F64, -x);
 PLAIN(abs,     F64, F64, fabs(x));
 PLAIN(sqrt,    F64, F64, sqrt(x));

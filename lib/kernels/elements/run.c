@@ -118,8 +118,26 @@ static void run_blocks(const void *job, int64_t first, int64_t end) {
         atomic_fetch_or_explicit(j->flags, flags, memory_order_relaxed);
 }
 
+/* One op on a small tensor, whose operands each have one element or all of them. Such steps are
+ * many, and a cursor would cost more than their work. */
+static unsigned run_small(const element_program *p, const element_kernels *kernels,
+                          const void *const *in, void *out) {
+    const element_instruction *only = p->code;
+    _Alignas(64) char copies[COUNT_OF(only->in)][ELEMENT_COPIES * sizeof(int64_t) + SLOT_MARGIN];
+    const void *values[COUNT_OF(only->in)];
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        values[i] = only->action.step[i] ? in[only->in[i]] : copies[i];
+        if (!only->action.step[i])
+            kernels->spread(in[only->in[i]], copies[i], 1, min64(p->size[0], ELEMENT_COPIES),
+                            element_operands(p)[only->in[i]].size);
+    }
+    return kernels->apply(values[0], values[1], values[2], out, p->size[0], &only->action);
+}
+
 unsigned elements_run(const element_program *p, const element_kernels *kernels, pool *workers,
                       const void *const *in, void *out) {
+    if (p->blocks == 1 && p->rank == 1 && p->instruction_count == 1)
+        return run_small(p, kernels, in, out);
     atomic_uint flags = 0;
     const element_job job = {p, kernels, in, out, &flags};
     if (p->blocks == 1)
