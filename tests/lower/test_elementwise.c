@@ -251,6 +251,23 @@ START_TEST(a_chain_becomes_one_step_where_that_is_safe) {
 }
 END_TEST
 
+START_TEST(fusing_without_memory_leaves_a_sound_graph) {
+    for (long spared = 1;; spared++) {
+        fxq_graph *g = parse("%%x = placeholder : f32[n, 8]\n%%row = placeholder : f32[8]\n%s",
+                             fusions[0].body);
+        memory.fail_at = memory.allocations + spared;
+        fxq_status status = fxq_run_passes(g, "fuse-elementwise", NULL);
+        memory.fail_at = 0;
+        if (status == FXQ_OK) {
+            ck_assert(spared > 2 && count_ops(g, "expression") == 1);
+            break;
+        }
+        assert_refusal(FXQ_ERROR_MEMORY, "");
+        ck_assert(fxq_graph_verify(g) == FXQ_OK);
+    }
+}
+END_TEST
+
 static int64_t bind_nothing(const fxq_kernel_setup *setup, void *bound) {
     (void)setup, (void)bound;
     return 0;
@@ -363,6 +380,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, fusing_changes_no_bit, 0, 50);
     tcase_add_loop_test(tests, a_chain_becomes_one_step_where_that_is_safe, 0, COUNT_OF(fusions));
     tcase_add_test(tests, an_op_with_a_callers_kernel_is_not_fused);
+    tcase_add_test(tests, fusing_without_memory_leaves_a_sound_graph);
     tcase_add_test(tests, faults_inside_an_expression_are_reported);
     tcase_add_loop_test(tests, a_malformed_expression_is_refused, 0, COUNT_OF(bad_steps));
     tcase_add_loop_test(tests, conversions_in_any_form_give_the_same_bytes, 0, 36);
