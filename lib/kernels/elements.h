@@ -17,15 +17,6 @@
 /* The microkernels, as X(op, the operands' type, the result's type). `where` is listed by width. */
 /* clang-format off */
 #define ON_FLOATS(X, op) X(op, F32, F32)
-#define COSTLY_ELEMENT_FUNCTIONS(X)                                                                \
-    ON_FLOATS(X, exp) ON_FLOATS(X, expm1) ON_FLOATS(X, sigmoid) ON_FLOATS(X, silu)                 \
-    ON_FLOATS(X, tanh) ON_FLOATS(X, sinh) ON_FLOATS(X, cosh) ON_FLOATS(X, softplus)                \
-    ON_FLOATS(X, mish) ON_FLOATS(X, erf) ON_FLOATS(X, erfc) ON_FLOATS(X, gelu)                     \
-    ON_FLOATS(X, gelu_tanh) ON_FLOATS(X, log) ON_FLOATS(X, log1p) ON_FLOATS(X, asinh)              \
-    ON_FLOATS(X, acosh) ON_FLOATS(X, atanh) ON_FLOATS(X, sin) ON_FLOATS(X, cos) ON_FLOATS(X, tan)  \
-    ON_FLOATS(X, asin) ON_FLOATS(X, acos) ON_FLOATS(X, atan) ON_FLOATS(X, atan2) ON_FLOATS(X, elu) \
-    ON_FLOATS(X, pow) ON_FLOATS(X, mod) ON_FLOATS(X, fmod)                                         \
-    X(exp, F64, F64) X(div, S64, S64) X(mod, S64, S64) X(fmod, S64, S64) X(pow, S64, S64)
 #define ON_NUMBERS(X, type)                                                                        \
     X(add, type, type) X(sub, type, type) X(mul, type, type) X(minimum, type, type)                \
     X(maximum, type, type) X(neg, type, type) X(abs, type, type) X(equal, type, BOOL)              \
@@ -33,27 +24,41 @@
 #define ON_BITS(X, type)                                                                           \
     X(bitwise_and, type, type) X(bitwise_or, type, type) X(bitwise_xor, type, type)                \
     X(shift_left, type, type) X(shift_right, type, type)
+#define COSTLY_ELEMENT_FUNCTIONS(X)                                                                \
+    ON_FLOATS(X, exp) ON_FLOATS(X, sigmoid) ON_FLOATS(X, silu) ON_FLOATS(X, tanh)                  \
+    ON_FLOATS(X, softplus) ON_FLOATS(X, mish) ON_FLOATS(X, erf) ON_FLOATS(X, gelu)                 \
+    ON_FLOATS(X, gelu_tanh) ON_FLOATS(X, elu) ON_FLOATS(X, log) ON_FLOATS(X, sin)                  \
+    ON_FLOATS(X, cos) ON_FLOATS(X, pow)
 #define CHEAP_ELEMENT_FUNCTIONS(X)                                                                 \
     ON_NUMBERS(X, F32) ON_FLOATS(X, div) ON_FLOATS(X, relu) ON_FLOATS(X, clamp)                    \
     ON_FLOATS(X, leaky_relu) ON_FLOATS(X, hardsigmoid) ON_FLOATS(X, hardswish) ON_FLOATS(X, sqrt)  \
     ON_FLOATS(X, reciprocal) ON_FLOATS(X, floor) ON_FLOATS(X, ceil) ON_FLOATS(X, round)            \
-    ON_FLOATS(X, sign) X(isnan, F32, BOOL)                                                         \
-    X(quantize, F32, U8) X(quantize, F32, S8) X(quantize, F32, S32)                                \
-    X(dequantize, U8, F32) X(dequantize, S8, F32) X(dequantize, S32, F32)                          \
-    X(where, U8, U8) X(where, U16, U16) X(where, S32, S32) X(where, S64, S64)                      \
-    X(not, BOOL, BOOL) X(and, BOOL, BOOL) X(or, BOOL, BOOL) X(equal, BOOL, BOOL)                   \
-    X(add, U8, U8) X(sub, U8, U8) X(bitwise_and, U8, U8) X(bitwise_or, U8, U8)                     \
-    X(bitwise_xor, U8, U8)                                                                         \
-    ON_NUMBERS(X, S32) ON_BITS(X, S32) ON_NUMBERS(X, S64) ON_BITS(X, S64)                          \
-    X(relu, S64, S64) X(sign, S64, S64) ON_NUMBERS(X, F64) X(div, F64, F64) X(sqrt, F64, F64)      \
-    X(cast, F16, F32) X(cast, F32, F16) X(cast, BF16, F32) X(cast, F32, BF16) X(cast, F64, F32)    \
-    X(cast, F32, F64) X(cast, S32, F32) X(cast, F32, S32) X(cast, S64, F32) X(cast, F32, S64)      \
-    X(cast, U8, F32) X(cast, F32, U8) X(cast, BOOL, F32) X(cast, F32, BOOL) X(cast, S64, F64)      \
-    X(cast, S32, S64) X(cast, S64, S32) X(cast, BOOL, S64) X(cast, S64, BOOL) X(cast, U32, S64)    \
-    X(cast, U8, S32) X(cast, S8, S32) X(cast, S32, U8) X(cast, U16, S32) X(cast, S16, S32)         \
-    X(cast, S32, U16) X(cast, BOOL, S32) X(cast, S32, BOOL)
+    ON_FLOATS(X, sign) X(where, S32, S32) X(quantize, F32, U8) X(quantize, F32, S8)                \
+    X(dequantize, U8, F32) X(dequantize, S8, F32) X(cast, F16, F32) X(cast, F32, F16)              \
+    X(cast, S32, F32) X(cast, F32, S32) X(cast, U8, F32) X(cast, F32, U8) X(cast, BOOL, F32)       \
+    X(cast, F32, BOOL)
+/* The rest are rare, or wait for memory, so they gain little from the widest vectors. */
+#define LESSER_CHEAP_FUNCTIONS(X)                                                                  \
+    X(isnan, F32, BOOL) X(quantize, F32, S32) X(dequantize, S32, F32) X(where, U8, U8)             \
+    X(where, U16, U16) X(where, S64, S64) X(not, BOOL, BOOL) X(and, BOOL, BOOL) X(or, BOOL, BOOL)  \
+    X(equal, BOOL, BOOL) X(add, U8, U8) X(sub, U8, U8) X(bitwise_and, U8, U8)                      \
+    X(bitwise_or, U8, U8) X(bitwise_xor, U8, U8) ON_NUMBERS(X, S32) ON_BITS(X, S32)                \
+    ON_NUMBERS(X, S64) ON_BITS(X, S64) X(relu, S64, S64) X(sign, S64, S64) ON_NUMBERS(X, F64)      \
+    X(div, F64, F64) X(sqrt, F64, F64) X(cast, BF16, F32) X(cast, F32, BF16) X(cast, F64, F32)     \
+    X(cast, F32, F64) X(cast, S64, F32) X(cast, F32, S64) X(cast, S64, F64) X(cast, S32, S64)      \
+    X(cast, S64, S32) X(cast, BOOL, S64) X(cast, S64, BOOL) X(cast, U32, S64) X(cast, U8, S32)     \
+    X(cast, S8, S32) X(cast, S32, U8) X(cast, U16, S32) X(cast, S16, S32) X(cast, S32, U16)        \
+    X(cast, BOOL, S32) X(cast, S32, BOOL)
+#define LESSER_COSTLY_FUNCTIONS(X)                                                                 \
+    ON_FLOATS(X, expm1) ON_FLOATS(X, log1p) ON_FLOATS(X, erfc) ON_FLOATS(X, sinh)                  \
+    ON_FLOATS(X, cosh) ON_FLOATS(X, asinh) ON_FLOATS(X, acosh) ON_FLOATS(X, atanh)                 \
+    ON_FLOATS(X, tan) ON_FLOATS(X, asin) ON_FLOATS(X, acos) ON_FLOATS(X, atan) ON_FLOATS(X, atan2) \
+    ON_FLOATS(X, mod) ON_FLOATS(X, fmod) X(exp, F64, F64) X(div, S64, S64) X(mod, S64, S64)        \
+    X(fmod, S64, S64) X(pow, S64, S64)
 /* clang-format on */
-#define ELEMENT_FUNCTIONS(X) COSTLY_ELEMENT_FUNCTIONS(X) CHEAP_ELEMENT_FUNCTIONS(X)
+#define MAIN_ELEMENT_FUNCTIONS(X) COSTLY_ELEMENT_FUNCTIONS(X) CHEAP_ELEMENT_FUNCTIONS(X)
+#define LESSER_ELEMENT_FUNCTIONS(X) LESSER_CHEAP_FUNCTIONS(X) LESSER_COSTLY_FUNCTIONS(X)
+#define ELEMENT_FUNCTIONS(X) MAIN_ELEMENT_FUNCTIONS(X) LESSER_ELEMENT_FUNCTIONS(X)
 
 #define ELEMENT_INDEX(op, from, to) ELEMENT_##op##_##from##_##to,
 enum { ELEMENT_FUNCTIONS(ELEMENT_INDEX) ELEMENT_FUNCTION_COUNT };

@@ -34,7 +34,7 @@ typedef struct microkernel {
      op##_##from##_##to##_round,                                                             \
      {op##_##from##_##to##_first, op##_##from##_##to##_others, op##_##from##_##to##_others}, \
      sizeof(type_##to)},
-static const microkernel microkernels[] = {ELEMENT_FUNCTIONS(ROW)};
+static const microkernel microkernels[] = {OWN_FUNCTIONS(ROW)};
 
 /* Runs the microkernel on its last elements, from `done` on, by giving it a whole round. */
 static __attribute__((noinline)) void finish(const void *const in[3], char *out, int64_t done,
@@ -88,6 +88,11 @@ static __attribute__((noinline)) unsigned apply_unevenly(const void *x, const vo
 
 static unsigned apply(const void *x, const void *y, const void *z, void *out, int64_t count,
                       const element_action *l) {
+#if defined(FXQ_SIMD_AVX512)
+    extern const element_kernels elements_avx2;
+    if (l->function >= COUNT_OF(microkernels))
+        return elements_avx2.apply(x, y, z, out, count, l);
+#endif
     const microkernel *m = &microkernels[l->function];
     return (count & (m->round - 1) ? apply_unevenly : m->run)(x, y, z, out, count, l);
 }

@@ -74,10 +74,11 @@ static void choose_blocks(element_program *p, int64_t most) {
         p->blocks *= p->size[axis];
 }
 
+#define COSTLY(op, from, to) [ELEMENT_##op##_##from##_##to] = true,
+static const bool is_costly[ELEMENT_FUNCTION_COUNT] = {COSTLY_ELEMENT_FUNCTIONS(COSTLY)
+                                                           LESSER_COSTLY_FUNCTIONS(COSTLY)};
+
 static void set_steps_and_cost(element_program *p) {
-    enum { COST_OF_FUNCTION = 4 };
-#define ONE(op, from, to) +1
-    const int costly_count = COSTLY_ELEMENT_FUNCTIONS(ONE);
     int64_t cost = 0;
     for (int i = 0; i < p->instruction_count; i++) {
         element_instruction *now = &p->code[i];
@@ -89,7 +90,7 @@ static void set_steps_and_cost(element_program *p) {
                                       : !p->code[earlier].is_repeated;
             now->is_repeated = now->is_repeated && !now->action.step[k];
         }
-        cost += now->action.function < costly_count ? COST_OF_FUNCTION : 1;
+        cost += is_costly[now->action.function] ? 4 : 1;
     }
     p->block_cost = cost * p->inner * min64(p->chunk, p->size[p->split]);
 }

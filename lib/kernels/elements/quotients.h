@@ -49,14 +49,11 @@ INLINE vi divide_small(vi x, vi y, division kind) {
     return kind == TRUNCATED_REMAINDER ? rest : rest + (y & (rest != 0) & ((rest ^ y) >> 31));
 }
 
-static unsigned divide(const void *first, const void *second, const void *third, void *result,
-                       int64_t count, const element_action *l) {
+static __attribute__((noinline)) unsigned divide(const int64_t *x, const int64_t *y, int64_t *out,
+                                                 int64_t count, const element_action *l) {
     const division kind = l->function == ELEMENT_div_S64_S64   ? QUOTIENT
                           : l->function == ELEMENT_mod_S64_S64 ? FLOORED_REMAINDER
                                                                : TRUNCATED_REMAINDER;
-    const int64_t *x = first, *y = second;
-    int64_t *out = result;
-    (void)third;
     const ptrdiff_t x_step = l->step[0], y_step = l->step[1];
     int64_t zeros = 0;
     for (int64_t i = 0; i < (y_step ? count : 1); i++)
@@ -77,12 +74,17 @@ static unsigned divide(const void *first, const void *second, const void *third,
     return 0;
 }
 
-TAKES_ANY_COUNT(div_S64_S64);
-TAKES_ANY_COUNT(fmod_S64_S64);
-TAKES_ANY_COUNT(mod_S64_S64);
-#define div_S64_S64 divide
-#define fmod_S64_S64 divide
-#define mod_S64_S64 divide
+#define DIVISION(op)                                                                     \
+    static unsigned op##_S64_S64(const void *x, const void *y, const void *z, void *out, \
+                                 int64_t count, const element_action *l) {               \
+        (void)z;                                                                         \
+        return divide(x, y, out, count, l);                                              \
+    }                                                                                    \
+    TAKES_ANY_COUNT(op##_S64_S64)
+
+DIVISION(div);
+DIVISION(fmod);
+DIVISION(mod);
 
 TAKES_ANY_COUNT(pow_S64_S64);
 static unsigned pow_S64_S64(const void *x, const void *y, const void *z, void *out, int64_t count,

@@ -10,6 +10,16 @@
 typedef unsigned element_function(const void *x, const void *y, const void *z, void *out,
                                   int64_t count, const element_action *l);
 
+/* AVX-512 leaves the lesser microkernels to AVX2, and the compiler drops its own. */
+#if defined(FXQ_SIMD_AVX512)
+#define OWN_FUNCTIONS MAIN_ELEMENT_FUNCTIONS
+#define MAY_BE_UNUSED(op, from, to) \
+    static __attribute__((unused)) element_function op##_##from##_##to;
+LESSER_ELEMENT_FUNCTIONS(MAY_BE_UNUSED)
+#else
+#define OWN_FUNCTIONS ELEMENT_FUNCTIONS
+#endif
+
 /* Each microkernel has an enum with its round, and the sizes of its operands' elements. */
 #define DESCRIBE(name, round, first_size, other_size) \
     enum { name##_round = (round), name##_first = (first_size), name##_others = (other_size) }
