@@ -4,7 +4,7 @@
 #include "kernels/elements/workspace.h"
 
 /* Without values in between, a block need only be short enough to share out. */
-enum { LARGEST_SLOT = 4096, LONGEST_DIRECT_BLOCK = 8192 };
+enum { LARGEST_SLOT = 4096, LONGEST_DIRECT_BLOCK = 8192, LONG_ROW = 384 };
 
 /* Drops axes of size 1, and merges neighbours that every operand reads as one. */
 static void merge_axes(element_program *p, const fxq_tensor *operands, const fxq_tensor *result) {
@@ -61,7 +61,9 @@ static int number_slots(element_program *p) {
 static void choose_blocks(element_program *p, int64_t most) {
     p->split = p->rank - 1;
     p->inner = 1;
-    while (p->split > 0 && 2 * p->inner * p->size[p->split] <= most)
+    /* For one op, a call for each long row costs less than copying an operand out. */
+    bool by_rows = p->instruction_count == 1 && p->size[p->split] >= LONG_ROW;
+    while (!by_rows && p->split > 0 && 2 * p->inner * p->size[p->split] <= most)
         p->inner *= p->size[p->split--];
     if (p->inner == 1 && p->instruction_count == 1)
         most = LONGEST_DIRECT_BLOCK;
