@@ -55,10 +55,18 @@ is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
 # Unrolled and instrumented, the kernels take minutes to compile.
 kernel_args += is_fuzzing ? ['-O0'] : []
 
+# Outside the kernels, -O3 adds a fifth to the size, and only its vector loops gain anything. The
+# portable kernels are a last resort where there are others.
+is_fastest = get_option('optimization') == '3'
+core_args = is_fastest ? ['-O2', '-ftree-vectorize'] : []
+if is_fastest and instruction_sets.keys().length() > 1
+  instruction_sets += {'scalar': ['-Os']}
+endif
+
 core_archive = static_library(
   'fxq-core', core_sources,
-  c_args: '-DFXQ_VERSION="@0@"'.format(meson.project_version()), dependencies: core_deps,
-  kwargs: part,
+  c_args: core_args + ['-DFXQ_VERSION="@0@"'.format(meson.project_version())],
+  dependencies: core_deps, kwargs: part,
 )
 core_parts = [base, core_archive]
 foreach name, flags : instruction_sets + faster_products

@@ -169,15 +169,21 @@ def compare_free_sizes(args: argparse.Namespace, name: str, folder: Path) -> str
 
 
 def summarise(rows: list[Summary]) -> None:
-    print("\n| Model | fxq int8 | ONNX Runtime | Speed-up | OpenVINO | Speed-up ", end="")
-    print("| fxq float | ONNX Runtime float |\n|---|" + "---:|" * 7)
-    for r in rows:
-        int8 = (r.ours, r.theirs, r.theirs / r.ours, r.openvino, r.openvino / r.ours)
-        cells = (*int8, r.our_float, r.their_float)
+    print("\n| Model | fxq int8 | ONNX Runtime | OpenVINO | Over the faster ", end="")
+    print("| fxq float | ONNX Runtime float |\n|---|" + "---:|" * 6)
+    leads = [min(r.theirs, r.openvino) / r.ours for r in rows]
+    for r, lead in zip(rows, leads, strict=True):
+        cells = (r.ours, r.theirs, r.openvino, lead, r.our_float, r.their_float)
         print(f"| {r.name} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |")
-    over_theirs = statistics.geometric_mean(r.theirs / r.ours for r in rows)
-    over_openvino = statistics.geometric_mean(r.openvino / r.ours for r in rows)
-    print(f"| Geometric mean | | | {over_theirs:.2f} | | {over_openvino:.2f} | | |")
+    means = [
+        statistics.geometric_mean(ratios)
+        for ratios in (
+            [r.theirs / r.ours for r in rows],
+            [r.openvino / r.ours for r in rows],
+            leads,
+        )
+    ]
+    print("| Speed-up, geometric mean | | {:.2f} | {:.2f} | {:.2f} | | |".format(*means))
     print("\n| To the first result | fxq ms | MB | ONNX Runtime ms | MB |\n|---|" + "---:|" * 4)
     for r in rows:
         starts = (*r.our_start, *r.their_start)
