@@ -91,6 +91,9 @@ typedef struct fxq_kernel_setup {
     const void *op;
     const struct fxq_kernel_set *isa;
     void *packing;
+    /* Each argument as it lies in memory. That is `args[i]`, unless the kernel has the argument in
+     * `reads_with_room`: one axis may then be longer here, and only its first rows are in use. */
+    const fxq_tensor *const *stored;
 } fxq_kernel_setup;
 
 /* All that a kernel's `run` sees. */
@@ -128,6 +131,10 @@ typedef struct fxq_kernel {
     unsigned packs;      /* constants that only `pack` reads, so that the program may free them */
     unsigned overwrites; /* the result may take their memory, when it is the same size */
     size_t bound_bytes_per_argument; /* for a bound struct that ends with an array */
+    /* A bit for each argument, scales and zero points counted too, whose strides `bind` takes from
+     * the setup's `stored`. The kernel then reads a session's growing state where it lies, with
+     * spare room along the axis that grows. Other kernels get a dense copy. */
+    uint64_t reads_with_room;
 } fxq_kernel;
 
 /* The node's literal, filled in as by fxq_layer_literal(). An unknown name is an error. */

@@ -111,8 +111,8 @@ unsigned operand_arguments(const fxq_op *op, unsigned operands) {
 
 kernel_setup program_kernel_setup(const fxq_program *p, const step *s, const op_call *c) {
     return (kernel_setup){
-        sizeof(kernel_setup),     s->detail, c->count,     .args = c->in, .results = c->out,
-        .packed = s->packed.data, .op = c,   .isa = p->isa};
+        sizeof(kernel_setup),     s->detail, c->count,      .args = c->in,  .results = c->out,
+        .packed = s->packed.data, .op = c,   .isa = p->isa, .stored = c->in};
 }
 
 void program_set_kernel(fxq_program *p, step *s, const kernel *k, const void *detail,
