@@ -12,6 +12,7 @@ typedef enum fxq_granularity {
     FXQ_PER_TENSOR,  /* all of them; the scale is a scalar */
     FXQ_PER_CHANNEL, /* those with the same index along `axis`; the scale is a vector */
     FXQ_PER_ROW, /* those with the same indices before `axis`; the scale has size 1 from there on */
+    FXQ_PER_BLOCK, /* `block` neighbours along `axis`; all are packed, as docs/ops.md describes */
 } fxq_granularity;
 
 typedef struct fxq_encoding {
@@ -19,14 +20,15 @@ typedef struct fxq_encoding {
     int bits;           /* the fewest that tell the codes apart; 0 for floats */
     int64_t qmin, qmax; /* the lowest and the highest code */
     fxq_granularity per;
-    int axis; /* 0 for FXQ_PER_TENSOR */
+    int axis;      /* 0 for FXQ_PER_TENSOR */
+    int64_t block; /* 0 but for FXQ_PER_BLOCK */
 } fxq_encoding;
 
 /* An argument or the result of a call, with the parameters that the call gives its codes. */
 typedef struct fxq_operand {
     size_t size;
     fxq_node *codes;              /* or the plain value, if there is no scale; NULL if absent */
-    fxq_node *scale, *zero_point; /* f32 and s32; both NULL if the call gives none */
+    fxq_node *scale, *zero_point; /* f32 and s32, but for blocks; NULL if the call gives none */
     fxq_encoding encoding;
 } fxq_operand;
 

@@ -1,3 +1,4 @@
+#include "ops/blocks.h"
 #include "ops/lowered.h"
 #include "ops/runtime/runtime.h"
 
@@ -13,6 +14,7 @@ const fxq_op *const all_ops[] = {
     SIGNAL_OPS(LIST_OP)
     RUNTIME_OPS(LIST_OP)
     QUANTIZE_OPS(LIST_OP)
+    BLOCK_OPS(LIST_OP)
     LOWERED_OPS(LIST_OP)
     &op_getitem,
     NULL,

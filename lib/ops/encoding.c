@@ -17,6 +17,8 @@ encoding encoding_of_type(int dtype) {
 }
 
 encoding encoding_with_scales(encoding e, const fxq_tensor *codes, const fxq_tensor *scale) {
+    if (e.per == FXQ_PER_BLOCK)
+        return e;
     if (scale->rank == 0) {
         e.per = FXQ_PER_TENSOR;
         e.axis = 0;

@@ -2,6 +2,7 @@ core_sources += files(
   'all.c',
   'attention.c',
   'attention_eval.c',
+  'blocks.c',
   'chains.c',
   'conv.c',
   'conv_floats.c',

@@ -20,6 +20,13 @@ enum { OPERAND_RESULT = -1, OPERAND_INPUT, OPERAND_WEIGHT, OPERAND_BIAS, OPERAND
         prefix "zero_point", T_S32, .kind = PARAM_ZERO_POINT, __VA_ARGS__ \
     }
 
+/* The same for the packed codes of base/blocks.h. */
+#define BLOCK_SCALE_PARAMS(prefix, describer)                                               \
+    {prefix "scale", T_F32 | 1 << FXQ_F16, .kind = PARAM_SCALE, .describe = (describer)}, { \
+        prefix "zero_point", T_U8 | T_F32 | 1 << FXQ_F16, .optional = true,                 \
+                                                          .kind = PARAM_ZERO_POINT          \
+    }
+
 /* An operand of a node. One that is not quantized has its value in `codes`, and no scale or zero
  * point. One that is absent is all zeros. */
 typedef struct coded {
