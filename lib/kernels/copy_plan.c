@@ -3,6 +3,7 @@
 
 #include "kernels/ranges.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -187,6 +188,7 @@ static copy_method choose_method(const kernel_set *isa, axis_list *list, copy_pl
 /* The last tile along an axis also takes what is left over, so none is too narrow to transpose. */
 static void choose_tiles(copy_plan *p) {
     const copy_grid *g = &p->grid;
+    assert(g->unit > 0);
     const int64_t units = max64(TILE_BYTES / (g->unit * p->layers.size), 1);
     const bool is_crosswise = g->rows.from != 0 && llabs(g->rows.from) < llabs(g->columns.from);
     const int64_t least_rows =

@@ -290,9 +290,9 @@ static void fill(const fxq_tensor *t, int64_t first, int64_t count, float value)
 }
 
 /* Makes block `to` of the result from block `from` of the input. A block is all that lies at one
- * index of the axes before `axis`. */
-static void pad_block(const op_call *c, const pad_axes_attrs *a, int axis, int64_t from,
-                      int64_t to) {
+ * index of the axes before `axis`. Inlining the recursion would only add bulk. */
+static __attribute__((noinline)) void pad_block(const op_call *c, const pad_axes_attrs *a, int axis,
+                                                int64_t from, int64_t to) {
     int64_t before = 0;
     bool is_last = true; /* of the axes that are padded */
     for (int i = 0; i < a->axes.count; i++) {

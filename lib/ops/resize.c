@@ -167,7 +167,8 @@ typedef struct picks {
     int last_axis;
 } picks;
 
-static void pick(const picks *p, int axis, const char *x, char *y) {
+/* Inlining the recursion would only add bulk. */
+static __attribute__((noinline)) void pick(const picks *p, int axis, const char *x, char *y) {
     const op_call *c = p->call;
     size_t size = dtypes[c->out->dtype].size;
     size_t from_step = (size_t)shape_product(c->in[X], axis + 1, c->out->rank) * size;
