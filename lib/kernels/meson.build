@@ -43,7 +43,7 @@ other_sources = files(
   'elements/list.c',
   'copies.c',
   'floats.c',
-  'lines/folds.c',
+  'lines/list.c',
   'lines/maps.c',
   'lines/pools.c',
   'tiles/finish.c',

@@ -18,8 +18,9 @@ typedef struct row_map {
     int64_t rows, length, x_step, y_step;
     row_factor centre, scale; /* by row, except that `raise` takes either centre */
     row_factor weight, bias;
-    float *partials; /* if not NULL, `raise` leaves here the PARTIAL_SUMS of each row */
-    int64_t ahead;   /* how far on in `x` the next call reads, which is fetched meanwhile */
+    float *partials;      /* if not NULL, `raise` leaves here the PARTIAL_SUMS of each row */
+    int64_t ahead;        /* `raise` fetches what lies this far on in `x`, for the next call */
+    bool keeps_exponents; /* `raise` then stores x - centre, and only adds up the powers */
 } row_map;
 
 typedef struct norm_kernels {
@@ -29,6 +30,8 @@ typedef struct norm_kernels {
     void (*normalize)(const row_map *m);
     /* Each total becomes its reciprocal, or minus its logarithm. */
     void (*invert)(float *totals, int64_t count, bool logarithm);
+    /* Each becomes 1 / sqrt(total / length + eps). */
+    void (*invert_spreads)(float *totals, int64_t count, float length, float eps);
 } norm_kernels;
 
 /* The results lie as the elements do. They may overwrite them, unless they are logarithms. */

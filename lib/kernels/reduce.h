@@ -8,6 +8,13 @@
 #include "base/tensor.h"
 #include "kernels/kernels.h"
 
+/* Keeps one copy of a function that several call, where -O3 would make one for each. */
+#if defined(__clang__)
+#define NOT_COPIED __attribute__((noinline))
+#else
+#define NOT_COPIED __attribute__((noinline, noclone))
+#endif
+
 /* How a line becomes one value. Integer sums wrap. */
 typedef enum fold_kind {
     FOLD_SUM, /* of floats, like the next */
@@ -101,6 +108,17 @@ static inline int64_t fold_result_size(fold_kind kind) {
 static inline void divide_sums(const kernel_set *isa, float *y, int64_t count, int64_t divisor) {
     isa->reductions->divide(&(line_set){.y = y, .blocks = 1, .width = count}, (float)divisor);
 }
+
+/* Rows that fill no vector are quicker as columns, TURNED_ROWS at a time. */
+enum { SHORT_ROW = 12, TURNED_ROWS = 128 };
+
+static inline bool has_short_rows(const line_set *s) {
+    return s->step == 1 && s->length <= SHORT_ROW && s->blocks >= PARTIAL_SUMS;
+}
+
+/* y[k * y_step + i] = x[i * x_step + k], for each element k of each row i. */
+void turn_floats(const kernel_set *isa, const float *x, int64_t x_step, float *y, int64_t y_step,
+                 int64_t rows, int64_t length);
 
 /* Lines have at least one element, and results do not overlap them. */
 void fold_lines(const kernel_set *isa, fold_kind kind, const line_set *s);

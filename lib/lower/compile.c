@@ -36,12 +36,16 @@ static void run_keeping(fxq_graph *g, const char *passes, const registered_backe
  * backend that names no passes gets cpu's, except that they split no op that has a converter. */
 static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
                                 const fxq_compile_options *options) {
-    if (b->def.passes)
+    const bool is_cpu = strcmp(b->def.name, "cpu") == 0;
+    /* A kernel that the caller has added to cpu may count on the usual layouts. */
+    if (is_cpu && b->converters.count == b->builtin_count)
+        fxq_run_passes(g, "simplify, lower, cpu(any_layout)", NULL);
+    else if (b->def.passes)
         fxq_run_passes(g, b->def.passes, NULL);
     else
         run_keeping(g, "simplify, lower, cpu", b, 0);
     /* Other backends have converters for the plain ops, as may the caller for cpu. */
-    if (strcmp(b->def.name, "cpu") == 0) {
+    if (is_cpu) {
         run_keeping(g, "merge-moves", b, b->builtin_count);
         run_keeping(g, "fuse-elementwise", b, b->builtin_count);
     }

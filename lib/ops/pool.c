@@ -15,6 +15,18 @@ int64_t pool_taps(const op_call *c) {
     return window_of(c, NULL).taps;
 }
 
+static int64_t taps_within(int64_t pixels, int64_t dilation) {
+    return pixels <= 0 ? 0 : dilation == 1 ? pixels : ceil_div(pixels, dilation);
+}
+
+pool_span span_at(pool_axis a, int64_t index) {
+    const int64_t origin = index * a.stride - a.before;
+    const int64_t first = taps_within(-origin, a.dilation);
+    const int64_t count = max64(min64(a.taps, taps_within(a.in - origin, a.dilation)) - first, 0);
+    return (pool_span){count ? origin + first * a.dilation : 0, count,
+                       min64(a.taps, taps_within(a.in + a.after - origin, a.dilation))};
+}
+
 bool is_whole_image(const window *w) {
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         if (w->kernel[axis] != w->in[axis] || w->before[axis] ||

@@ -22,17 +22,7 @@ typedef struct pool_span {
     int64_t start, count, padded;
 } pool_span;
 
-static inline int64_t taps_within(int64_t pixels, int64_t dilation) {
-    return pixels <= 0 ? 0 : dilation == 1 ? pixels : ceil_div(pixels, dilation);
-}
-
-static inline pool_span span_at(pool_axis a, int64_t index) {
-    const int64_t origin = index * a.stride - a.before;
-    const int64_t first = taps_within(-origin, a.dilation);
-    const int64_t count = max64(min64(a.taps, taps_within(a.in - origin, a.dilation)) - first, 0);
-    return (pool_span){count ? origin + first * a.dilation : 0, count,
-                       min64(a.taps, taps_within(a.in + a.after - origin, a.dilation))};
-}
+pool_span span_at(pool_axis a, int64_t index);
 
 /* Whether there is one window, whose taps are the image's pixels. */
 bool is_whole_image(const window *w);

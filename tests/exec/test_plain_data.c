@@ -60,6 +60,11 @@ static const struct {
      "%z = placeholder : s32[3, 1]\n%e = dequantize(%t, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
      "output(%y, %e)",
      "recurrent"},
+    {"%x = placeholder : f32[2, 6, 5, 30]\n%p = avg_pool(%x, kernel=[2, 3])\n"
+     "%n = group_norm(%p, groups=3)\n%l = log_softmax(%n, axis=1)\n%c = cumsum(%l, axis=2)\n"
+     "%m = mean(%c, axes=[1, 3])\n%a = argmax(%c, axis=1)\n%t = topk(%c, count=20)\n"
+     "%v = getitem(%t, index=0)\n%w = argmax_pool(%x, kernel=[2, 2])\noutput(%m, %a, %v, %w)",
+     "reduce"},
     {"%x = placeholder : f32[2, 3, 20, 30]\n%i = placeholder : s64[2, 3, 4, 30]\n"
      "%p = pad(%x, axis=3, before=2, mode=reflect)\n%t = transpose(%p, perm=[0, 2, 3, 1])\n"
      "%g = gather_elements(%x, %i, axis=2)\n%s = scatter_elements(%x, %i, %g, axis=2, reduce=add)\n"

@@ -222,6 +222,28 @@ START_TEST(pools_give_the_same_bits) {
 }
 END_TEST
 
+/* Each method, on images of several bands. */
+START_TEST(large_pools_give_the_same_bits) {
+    static const char *const shapes_and_layouts[][2] = {
+        {"1, 3, 150, 131", "false"}, {"2, 41, 37, 35", "true"}, {"1, 2, 9, 40, 50", "false"}};
+    seed((uint64_t)_i);
+    const char *const *image = shapes_and_layouts[_i % 3];
+    const char *depth = _i % 3 == 2 ? "2, " : "";
+    const int taps = _i / 3 % 2 ? 3 : 8;
+    const int stride = 1 + _i / 6;
+    const char *window = TEXT("kernel=[%s%d, %d], stride=[%s2, %d], pad_before=[%s1, 2], "
+                              "pad_after=[%s2, 1], ceil_mode=%s, channels_last=%s",
+                              depth, taps, taps, depth, stride, depth, depth, flag(), image[1]);
+    compare(TEXT("%%x = placeholder : f32[%s]\n%%q = placeholder : u8[%s]\n"
+                 "%%s = get_attr : f32[] = [0.02]\n%%z = get_attr : s32[] = [77]\n"
+                 "%%a = max_pool(%%x, %s)\n%%b = avg_pool(%%x, %s, count_padding=%s)\n"
+                 "%%c = qavg_pool(%%q, %%s, %%z, %%s, %%z, %s, count_padding=%s)\n"
+                 "output(%%a, %%b, %%c)",
+                 image[0], image[0], window, window, flag(), window, flag()),
+            _i / 2);
+}
+END_TEST
+
 /* Sums of 16 bits must be widened in time. */
 START_TEST(full_scale_codes_are_averaged_exactly) {
     fxq_graph *g = parse("%%x = placeholder : u8[1, 90, 100, %d]\n%%s = get_attr : f32[] = [1]\n"
@@ -309,6 +331,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_axes_give_the_same_bits_in_any_layout, 0, 30);
     tcase_add_loop_test(tests, norms_give_the_same_bits, 0, 24);
     tcase_add_loop_test(tests, pools_give_the_same_bits, 0, 90);
+    tcase_add_loop_test(tests, large_pools_give_the_same_bits, 0, 18);
     tcase_add_loop_test(tests, full_scale_codes_are_averaged_exactly, 0, 3);
     tcase_add_test(tests, none_of_them_runs_on_eval);
     tcase_add_test(tests, zero_is_above_minus_zero);

@@ -4,34 +4,31 @@
 
 enum { MOST_ROWS = 32, MOST_COLUMNS = 256, CACHED_FLOATS = 6 << 10, ROWS_TOGETHER = 4 };
 
-/* The folds advance four rows together, or four pieces of a long one. */
-static int64_t rows_at_once(int64_t length, int64_t copies) {
-    if (length >= (int64_t)ROWS_TOGETHER * SUM_PIECE)
-        return 1;
-    int64_t fitting = CACHED_FLOATS / (length * copies);
-    return min64(max64(fitting - fitting % ROWS_TOGETHER, ROWS_TOGETHER), MOST_ROWS);
-}
-
-/* For row_map: the distance to the next `most` rows, if there are that many. */
-static int64_t ahead_of(int64_t first, int64_t most, int64_t rows, int64_t length) {
-    return first + 2 * most <= rows ? most * length : 0;
+/* The folds advance four rows together, or four pieces of a long one, and finish up to 16. */
+static int64_t rows_at_once(int64_t length) {
+    int64_t rows = length < (int64_t)ROWS_TOGETHER * SUM_PIECE ? MOST_ROWS : 1;
+    while (rows > ROWS_TOGETHER && rows * length > CACHED_FLOATS)
+        rows /= 2;
+    return rows;
 }
 
 static line_set rows_of(const float *x, int64_t rows, int64_t length) {
     return (line_set){x, NULL, rows, length, 1, length, 1, 1, .centre_step = 1};
 }
 
-static void fold_into(const kernel_set *isa, fold_kind kind, line_set s, float *y) {
-    s.y = y;
-    fold_lines(isa, kind, &s);
+static void fold_into(const kernel_set *isa, fold_kind kind, line_set *s, float *y) {
+    s->y = y;
+    fold_lines(isa, kind, s);
 }
 
 /* Raises at most MOST_ROWS rows of at most a piece, and adds them up. */
-static void raise_pieces(const kernel_set *isa, row_map m, float *totals) {
+static NOT_COPIED void raise_pieces(const kernel_set *isa, row_map *m, float *totals) {
     _Alignas(64) float partials[MOST_ROWS * PARTIAL_SUMS];
-    m.partials = partials;
-    isa->norms->raise(&m);
-    fold_into(isa, FOLD_SUM, rows_of(partials, m.rows, PARTIAL_SUMS), totals);
+    m->partials = partials;
+    isa->norms->raise(m);
+    m->partials = NULL;
+    line_set rows = rows_of(partials, m->rows, PARTIAL_SUMS);
+    fold_into(isa, FOLD_SUM, &rows, totals);
 }
 
 static float raise_long_row(const kernel_set *isa, const row_map *m, int64_t row) {
@@ -42,15 +39,16 @@ static float raise_long_row(const kernel_set *isa, const row_map *m, int64_t row
         peaks[i] = m->centre.values[row];
     for (int64_t at = 0; at < m->length;) {
         const int64_t left = m->length - at;
-        const row_map part = {m->x + row * m->x_step + at,
-                              m->y + row * m->y_step + at,
-                              min64(max64(left / SUM_PIECE, 1), MOST_ROWS),
-                              min64(left, SUM_PIECE),
-                              SUM_PIECE,
-                              SUM_PIECE,
-                              {peaks},
-                              .ahead = m->ahead};
-        raise_pieces(isa, part, pieces);
+        row_map part = {m->x + row * m->x_step + at,
+                        m->y + row * m->y_step + at,
+                        min64(max64(left / SUM_PIECE, 1), MOST_ROWS),
+                        min64(left, SUM_PIECE),
+                        SUM_PIECE,
+                        SUM_PIECE,
+                        {peaks},
+                        .ahead = m->ahead,
+                        .keeps_exponents = m->keeps_exponents};
+        raise_pieces(isa, &part, pieces);
         for (int64_t i = 0; i < part.rows; i++)
             total += pieces[i];
         at += part.rows * part.length;
@@ -63,9 +61,11 @@ static void softmax_rows_of(const kernel_set *isa, bool logarithm, row_map m) {
     _Alignas(64) float padded[MOST_ROWS * LONGEST_PADDED];
     float peaks[MOST_ROWS];
     float totals[MOST_ROWS];
-    fold_into(isa, FOLD_PEAK, rows_of(m.x, m.rows, m.length), peaks);
+    line_set rows = rows_of(m.x, m.rows, m.length);
+    fold_into(isa, FOLD_PEAK, &rows, peaks);
     m.centre.values = peaks;
     row_map raised = m;
+    raised.keeps_exponents = logarithm;
     /* A load waits long for a store of part of a vector that it overlaps, as the next row's would.
      */
     if (m.length < LONGEST_PADDED) {
@@ -73,15 +73,12 @@ static void softmax_rows_of(const kernel_set *isa, bool logarithm, row_map m) {
         raised.y_step = round_up(m.length, PARTIAL_SUMS);
     }
     if (m.length <= SUM_PIECE)
-        raise_pieces(isa, raised, totals);
+        raise_pieces(isa, &raised, totals);
     for (int64_t r = 0; m.length > SUM_PIECE && r < m.rows; r++)
         totals[r] = raise_long_row(isa, &raised, r);
     isa->norms->invert(totals, m.rows, logarithm);
-    m.ahead = 0;
-    if (logarithm)
-        m.bias.values = totals;
-    else
-        m = (row_map){raised.y, m.y, m.rows, m.length, raised.y_step, m.y_step, .scale = {totals}};
+    m = (row_map){raised.y, m.y, m.rows, m.length, raised.y_step, m.y_step};
+    (logarithm ? &m.bias : &m.scale)->values = totals;
     isa->norms->normalize(&m);
 }
 
@@ -105,16 +102,16 @@ static void map_columns(void (*map)(const row_map *), row_map m, float *values) 
     map(&m);
 }
 
-static void softmax_columns(const kernel_set *isa, bool logarithm, const row_map m) {
+static NOT_COPIED void softmax_columns(const kernel_set *isa, bool logarithm, const row_map m) {
     _Alignas(64) float peaks[MOST_COLUMNS];
     _Alignas(64) float totals[MOST_COLUMNS];
     line_set columns = {m.x, NULL, 1, m.rows, m.length, .step = m.x_step};
     row_map next = m;
-    fold_into(isa, FOLD_MAX, columns, peaks);
+    fold_into(isa, FOLD_MAX, &columns, peaks);
     next.centre = (row_factor){peaks, true};
     map_columns(isa->norms->raise, next, peaks);
     columns.x = m.y;
-    fold_into(isa, FOLD_SUM, columns, totals);
+    fold_into(isa, FOLD_SUM, &columns, totals);
     isa->norms->invert(totals, m.length, logarithm);
     next = m;
     if (logarithm) {
@@ -128,16 +125,34 @@ static void softmax_columns(const kernel_set *isa, bool logarithm, const row_map
     map_columns(isa->norms->normalize, next, totals);
 }
 
+static void softmax_short_rows(const kernel_set *isa, bool logarithm, const line_set *s) {
+    _Alignas(64) float turned[2][SHORT_ROW * TURNED_ROWS];
+    for (int64_t b = 0; b < s->blocks; b += TURNED_ROWS) {
+        const int64_t rows = min64(s->blocks - b, TURNED_ROWS);
+        turn_floats(isa, (const float *)s->x + b * s->length, s->length, turned[0], rows, rows,
+                    s->length);
+        softmax_columns(isa, logarithm,
+                        (row_map){turned[0], turned[1], s->length, rows, rows, rows});
+        turn_floats(isa, turned[1], rows, (float *)s->y + b * s->length, s->length, s->length,
+                    rows);
+    }
+}
+
 void softmax_lines(const kernel_set *isa, bool logarithm, const line_set *s) {
     const float *x = s->x;
     float *y = s->y;
+    if (has_short_rows(s)) {
+        softmax_short_rows(isa, logarithm, s);
+        return;
+    }
     if (s->step == 1) {
-        const int64_t most = rows_at_once(s->length, x == y ? 1 : 2);
+        const int64_t most = rows_at_once(s->length);
         for (int64_t b = 0; b < s->blocks; b += most)
-            softmax_rows_of(isa, logarithm,
-                            (row_map){x + b * s->length, y + b * s->length,
-                                      min64(s->blocks - b, most), s->length, s->length, s->length,
-                                      .ahead = ahead_of(b, most, s->blocks, s->length)});
+            softmax_rows_of(
+                isa, logarithm,
+                (row_map){x + b * s->length, y + b * s->length, min64(s->blocks - b, most),
+                          s->length, s->length, s->length,
+                          .ahead = most > 1 && b + 2 * most <= s->blocks ? most * s->length : 0});
         return;
     }
     for (int64_t b = 0; b < s->blocks; b++)
@@ -147,22 +162,18 @@ void softmax_lines(const kernel_set *isa, bool logarithm, const line_set *s) {
                                       min64(s->width - j, MOST_COLUMNS), s->step, s->step});
 }
 
-static void mean_into(const kernel_set *isa, fold_kind kind, line_set rows, float *y) {
-    fold_into(isa, kind, rows, y);
-    divide_sums(isa, y, rows.blocks, rows.length);
+static NOT_COPIED void mean_into(const kernel_set *isa, line_set *rows, float *y) {
+    fold_into(isa, FOLD_SUM, rows, y);
+    divide_sums(isa, y, rows->blocks, rows->length);
 }
 
-static void find_means(const kernel_set *isa, line_set rows, float *means) {
-    if (rows.length <= SUM_PIECE) {
-        mean_into(isa, FOLD_SUM, rows, means);
-        return;
-    }
+static NOT_COPIED void find_long_means(const kernel_set *isa, line_set rows, float *means) {
     float guesses[MOST_ROWS];
     line_set starts = rows;
     starts.length = FIRST_GUESS_TERMS;
-    mean_into(isa, FOLD_SUM, starts, guesses);
+    mean_into(isa, &starts, guesses);
     rows.centres = guesses;
-    mean_into(isa, FOLD_SUM, rows, means);
+    mean_into(isa, &rows, means);
     for (int64_t r = 0; r < rows.blocks; r++)
         means[r] += guesses[r];
 }
@@ -194,18 +205,19 @@ static void normalize_planes(const kernel_set *isa, const row_norm *n, const row
 }
 
 void normalize_rows(const kernel_set *isa, const row_norm *n) {
-    const int64_t most = rows_at_once(n->length, n->x == n->y ? 1 : 2);
+    const int64_t most = rows_at_once(n->length);
     float means[MOST_ROWS] = {0};
     float scales[MOST_ROWS];
     for (int64_t first = 0; first < n->rows; first += most) {
         const int64_t count = min64(n->rows - first, most);
         line_set rows = rows_of(n->x + first * n->length, count, n->length);
-        if (n->centres)
-            find_means(isa, rows, means);
+        if (n->centres && n->length > SUM_PIECE)
+            find_long_means(isa, rows, means);
+        else if (n->centres)
+            mean_into(isa, &rows, means);
         rows.centres = means;
-        mean_into(isa, FOLD_SQUARES, rows, scales);
-        for (int64_t r = 0; r < count; r++)
-            scales[r] = 1 / sqrtf(scales[r] + n->eps);
+        fold_into(isa, FOLD_SQUARES, &rows, scales);
+        isa->norms->invert_spreads(scales, count, (float)n->length, n->eps);
         row_map m = {rows.x,
                      n->y + first * n->length,
                      count,
@@ -215,8 +227,7 @@ void normalize_rows(const kernel_set *isa, const row_norm *n) {
                      {means},
                      {scales},
                      {n->weight, true},
-                     {n->bias, true},
-                     .ahead = ahead_of(first, most, n->rows, n->length)};
+                     {n->bias, true}};
         if (n->channels)
             normalize_planes(isa, n, &m,
                              (n->first_channel + first * (n->length / n->pixels)) % n->channels);

@@ -74,9 +74,26 @@ static void find_row_extremes(const kernel_set *isa, extreme_search search, cons
     }
 }
 
+static void find_in_short_rows(const kernel_set *isa, extreme_search search, const line_set *s) {
+    _Alignas(64) float turned[SHORT_ROW * TURNED_ROWS];
+    for (int64_t b = 0; b < s->blocks; b += TURNED_ROWS) {
+        const line_set columns = {turned,
+                                  (int64_t *)s->y + b,
+                                  1,
+                                  s->length,
+                                  min64(s->blocks - b, TURNED_ROWS),
+                                  .step = TURNED_ROWS};
+        turn_floats(isa, (const float *)s->x + b * s->x_block, s->x_block, turned, TURNED_ROWS,
+                    columns.width, s->length);
+        isa->reductions->find_column_extremes(&columns, search);
+    }
+}
+
 void find_extremes(const kernel_set *isa, extreme_search search, const line_set *s) {
     const key_format f = format_of(search.dtype, search.smallest);
-    if (f.is_float && s->step == 1)
+    if (f.is_float && has_short_rows(s))
+        find_in_short_rows(isa, search, s);
+    else if (f.is_float && s->step == 1)
         find_row_extremes(isa, search, s);
     else if (f.is_float)
         isa->reductions->find_column_extremes(s, search);
@@ -203,9 +220,8 @@ static void rank_lines(const kernel_set *isa, best_search search, const line_set
                                    min64(lines - first, RANKED_AT_ONCE),
                                    .step = are_rows ? RANKED_AT_ONCE : s.step,
                                    .y_step = RANKED_AT_ONCE};
-            for (int64_t i = 0; are_rows && i < tile.width; i++)
-                for (int64_t k = 0; k < s.length; k++)
-                    turned[k][i] = x[i * s.x_block + k];
+            if (are_rows)
+                turn_floats(isa, x, s.x_block, turned[0], RANKED_AT_ONCE, tile.width, s.length);
             isa->reductions->rank_columns(&tile, search.smallest, search.count);
             for (int64_t k = 0; k < search.count; k++)
                 for (int64_t i = 0; i < tile.width; i++)

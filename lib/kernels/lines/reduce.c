@@ -1,5 +1,7 @@
-/* Cuts lines of any shape into what the microkernels of folds.c take, in an order that streams. */
+/* Cuts lines of any shape into what the microkernels take, in an order that streams. */
 #include "kernels/reduce.h"
+
+#include "kernels/copies.h"
 
 #include <string.h>
 
@@ -14,9 +16,17 @@ static const void *advanced(const void *p, int64_t elements, int64_t size) {
     return (const char *)p + elements * size;
 }
 
+void turn_floats(const kernel_set *isa, const float *x, int64_t x_step, float *y, int64_t y_step,
+                 int64_t rows, int64_t length) {
+    const int64_t size = sizeof *x;
+    isa->copies->transpose(
+        (const uint8_t *)x, (uint8_t *)y,
+        &(copy_grid){{length, size, y_step * size}, {rows, x_step * size, size}, size});
+}
+
 /* Rows. */
 
-static double with_piece(fold_kind kind, const line_set *s, double total, float piece) {
+static NOT_COPIED double with_piece(fold_kind kind, const line_set *s, double total, float piece) {
     return kind == FOLD_SUM || kind == FOLD_SQUARES ? total + piece
            : kind == FOLD_PEAK                      ? (piece > total ? piece : total)
            : s->flip                                ? smaller_real(total, piece)
@@ -83,12 +93,12 @@ static void fold_rows(const kernel_set *isa, fold_kind kind, const line_set *s) 
 /* Columns. */
 
 /* A strip that ran all the way down would defeat the prefetcher, so a call gets a few rows. */
-static int64_t rows_per_call(int64_t step, int64_t size) {
+static NOT_COPIED int64_t rows_per_call(int64_t step, int64_t size) {
     int64_t gap = max64(step < 0 ? -step : step, 1) * size;
     return min64(max64(CACHED_BYTES / gap, LEAST_STREAMS), MOST_CODE_TERMS);
 }
 
-static void stream_columns(const kernel_set *isa, fold_kind kind, line_set s) {
+static NOT_COPIED void stream_columns(const kernel_set *isa, fold_kind kind, line_set s) {
     const int64_t size = fold_term_size(kind);
     const int64_t length = s.length;
     const int64_t most = rows_per_call(s.step, size) * (kind == FOLD_SUM_CODES ? 2 : 1);

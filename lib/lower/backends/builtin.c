@@ -12,7 +12,7 @@ typedef struct builtin {
 
 static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
-    [CPU_BACKEND] = {"cpu", "simplify, lower, cpu(any_layout)",
+    [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
                      TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
                             cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions, cpu_moves,
                             cpu_affine, cpu_indexing, cpu_resampling, cpu_recurrent,

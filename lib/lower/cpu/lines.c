@@ -1,6 +1,6 @@
 #include "lower/cpu/lines.h"
 
-enum { STRETCH = 128, LEAST_PART_COST = 1 << 15 };
+enum { STRETCH = 128, LEAST_PART_COST = 1 << 13 };
 
 line_grid grid_along(const op_call *c, int64_t axis) {
     const fxq_tensor *x = c->in[0];

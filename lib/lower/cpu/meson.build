@@ -15,6 +15,8 @@ core_sources += files(
   'overlap.c',
   'passes.c',
   'pointwise.c',
+  'pool_axis.c',
+  'pool_peaks.c',
   'pools.c',
   'recurrent.c',
   'resampling.c',

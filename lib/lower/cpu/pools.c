@@ -5,36 +5,18 @@
  * channels first, each plane is an image of one channel. A pool of the whole image is one
  * reduction.
  */
-#include "kernels/pools.h"
-#include "lower/cpu/lines.h"
-#include "ops/pool.h"
-
-#include <float.h>
+#include "lower/cpu/pools.h"
 
 enum {
     MOST_POOLED = 1 << 23, /* a sum of this many codes fits int32 */
     BAND_BYTES = 16 << 10,
-    WORD = 4, /* the size of a float, and of a sum of codes */
+    MARGIN = 16, /* floats before the first padded line; the others share that after each */
 };
-
-/* The spatial axes before `lead` have size 1, and no window. */
-typedef struct pool_shape {
-    int64_t images, channels;
-    int lead;
-    pool_axis axes[SPATIAL_AXES];
-} pool_shape;
 
 static const pool_axis no_axis = {1, 1, 1, 1, 1};
 
 static bool is_left_alone(pool_axis a) {
     return a.taps == 1 && a.stride == 1 && a.before == 0 && a.in == a.out;
-}
-
-static pool_shape shape_of(const window *w) {
-    return (pool_shape){w->images * (w->channels_last ? 1 : w->in_channels),
-                        w->channels_last ? w->in_channels : 1,
-                        0,
-                        {pool_axis_of(w, DEPTH), pool_axis_of(w, HEIGHT), pool_axis_of(w, WIDTH)}};
 }
 
 /* Outer axes that the window leaves alone count as images, and inner ones as channels. */
@@ -53,12 +35,20 @@ static pool_shape trimmed(pool_shape s) {
 }
 
 /* The elements for each position along an axis, in the input or in the result. */
-static int64_t elements_after(const pool_shape *s, int axis, bool of_result) {
+static NOT_COPIED int64_t elements_after(const pool_shape *s, int axis, bool of_result) {
     int64_t count = s->channels;
     for (int later = axis + 1; later < SPATIAL_AXES; later++)
         count *= of_result ? s->axes[later].out : s->axes[later].in;
     return count;
 }
+
+typedef enum pool_method {
+    POOL_BY_AXES,
+    /* The same for floats with one channel, but the last axis is one pass over padded lines. */
+    POOL_PLANES,
+    /* Small averages of many channels, which cost less than their partial sums would to store. */
+    POOL_DIRECTLY,
+} pool_method;
 
 typedef struct bound_pool {
     pool_shape shape;
@@ -66,7 +56,9 @@ typedef struct bound_pool {
     int64_t sums_at;     /* where those leave sums of codes */
     /* An item of work is `group` whole images, or `band` positions along the lead axis of one. */
     int64_t group, band, items;
-    int64_t parts, buffer_bytes; /* each part has two buffers */
+    int64_t parts, buffer_bytes;
+    pool_method method;
+    int64_t pitch; /* of the padded lines of POOL_PLANES */
     bool count_padding;
     /* Of an average of codes. */
     qparams x, y;
@@ -80,29 +72,60 @@ static int64_t plan_whole_image(bound_pool *b, const window *w, int threads) {
     return b->sums_at + (b->plan.kind == FOLD_SUM_CODES ? results * WORD : 0);
 }
 
+/* One for every other pass, and one for the divisors of a plane's columns. */
+static int64_t buffer_count(const bound_pool *b) {
+    return b->method == POOL_PLANES ? 3 : 2;
+}
+
+static pool_method choose_method(const bound_pool *b) {
+    enum { MANY_CHANNELS = 16, FEW_FLOAT_TAPS = 3 };
+    const pool_shape *s = &b->shape;
+    const pool_axis down = s->axes[HEIGHT];
+    const pool_axis across = s->axes[WIDTH];
+    const fold_kind kind = b->plan.kind;
+    const int64_t taps = max64(down.taps, across.taps);
+    if (kind <= FOLD_MAX && s->channels == 1 && s->lead < WIDTH && across.stride <= 2 &&
+        across.dilation == 1 && max64(taps, s->axes[DEPTH].taps) <= MOST_TAPS_IN_ORDER &&
+        span_at(across, 0).count && span_at(across, across.out - 1).count)
+        return POOL_PLANES;
+    const bool overlaps = down.stride < down.taps || across.stride < across.taps;
+    return s->lead > DEPTH && s->channels >= MANY_CHANNELS && taps <= MOST_TAPS_IN_ORDER &&
+                   (kind == FOLD_SUM_CODES ||
+                    (kind == FOLD_SUM && (taps <= FEW_FLOAT_TAPS || !overlaps)))
+               ? POOL_DIRECTLY
+               : POOL_BY_AXES;
+}
+
 static int64_t plan_bands(bound_pool *b, int threads) {
     const pool_shape *s = &b->shape;
     const pool_axis lead = s->axes[s->lead];
+    const pool_axis across = s->axes[WIDTH];
+    b->method = choose_method(b);
+    b->pitch = round_up(across.in + across.taps - 1, MARGIN);
     int64_t line_bytes = s->channels * fold_result_size(b->plan.kind);
     for (int axis = s->lead + 1; axis < SPATIAL_AXES; axis++)
-        line_bytes = size_mul(line_bytes, max64(s->axes[axis].in, s->axes[axis].out));
+        line_bytes = size_mul(line_bytes, axis == WIDTH && b->method == POOL_PLANES
+                                              ? b->pitch
+                                              : max64(s->axes[axis].in, s->axes[axis].out));
     const int64_t lines = max64(BAND_BYTES / line_bytes, 1);
     b->band = min64(lines, lead.out);
     b->group = min64(max64(lines / lead.out, 1), s->images);
     b->items = ceil_div(s->images, b->group) * ceil_div(lead.out, b->band);
     const int64_t bytes = b->group * b->band * line_bytes;
     b->parts = count_parts((work_split){b->items, size_mul(bytes / WORD + 1, lead.taps)}, threads);
-    const bool has_buffers = s->lead < WIDTH || b->plan.kind == FOLD_SUM_CODES;
-    b->buffer_bytes = has_buffers ? round_up(bytes, MEMORY_ALIGNMENT) : 0;
-    return size_mul(2 * b->parts, b->buffer_bytes);
+    const bool has_buffers =
+        b->method != POOL_DIRECTLY && (s->lead < WIDTH || b->plan.kind == FOLD_SUM_CODES);
+    const int64_t slack = (int64_t)MARGIN * WORD + PLANE_OVERRUN;
+    b->buffer_bytes = has_buffers ? round_up(bytes + slack, MEMORY_ALIGNMENT) : 0;
+    return size_mul(b->parts * buffer_count(b), b->buffer_bytes);
 }
 
 static int64_t bind_pool(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
     const window w = window_of(c, NULL);
     bound_pool *b = bound;
-    *b =
-        (bound_pool){shape_of(&w), .count_padding = ((const layer_attrs *)c->attrs)->count_padding};
+    *b = (bound_pool){pool_shape_of(&w),
+                      .count_padding = ((const layer_attrs *)c->attrs)->count_padding};
     if (!w.in_pixels || (c->op == &op_qavg_pool && w.taps > MOST_POOLED))
         return FXQ_KERNEL_DECLINES;
     fold_kind kind = c->op == &op_qavg_pool ? FOLD_SUM_CODES : FOLD_SUM;
@@ -120,141 +143,11 @@ static int64_t bind_pool(const kernel_setup *setup, void *bound) {
     return plan_bands(b, setup->threads);
 }
 
-/* One axis. */
-
-/* From [outer, axis.in, inner] to [outer, end - first, inner]. */
-typedef struct axis_pass {
-    const kernel_set *isa;
-    fold_kind kind;
-    uint64_t flip;
-    const char *x;
-    char *y;
-    pool_axis axis;
-    int64_t outer, inner, first, end;
-} axis_pass;
-
-/* For windows that lie wholly in the padding. */
-static void fill_lines(fold_kind kind, const line_set *s) {
-    const int64_t size = fold_result_size(kind);
-    for (int64_t b = 0; b < s->blocks; b++) {
-        void *y = (char *)s->y + b * s->y_block * size;
-        memset(y, (uint8_t)s->flip, (size_t)(s->width * size));
-        for (int64_t j = 0; kind == FOLD_MAX && j < s->width; j++)
-            ((float *)y)[j] = -FLT_MAX;
-    }
-}
-
-static void fold_windows(const axis_pass *p, const line_set *s) {
-    if (p->kind == FOLD_SUM && s->length <= MOST_TAPS_IN_ORDER)
-        p->isa->reductions->columns[FOLD_SUM](s);
-    else
-        fold_lines(p->isa, p->kind, s);
-}
-
-/* y[j] = x[j * stride] in each block. */
-static void pick(const axis_pass *p, const line_set s) {
-    const int64_t stride = p->axis.stride;
-    const int64_t size = fold_result_size(p->kind);
-    if (stride == 2 && size == WORD) {
-        p->isa->pools->pick_evens(&s);
-        return;
-    }
-    for (int64_t b = 0; b < s.blocks; b++) {
-        const char *restrict x = (const char *)s.x + b * s.x_block * size;
-        char *restrict y = (char *)s.y + b * s.y_block * size;
-        for (int64_t j = 0; size == WORD && j < s.width; j++)
-            memcpy(y + j * WORD, x + j * stride * WORD, WORD);
-        for (int64_t j = 0; size == 1 && j < s.width; j++)
-            y[j] = x[j * stride];
-    }
-}
-
-/* With one channel and a small stride, it is quicker to fold the window at every pixel, even across
- * the ends of lines, and then to pick the wanted ones. */
-static void fold_and_pick(const axis_pass *p, const line_set *s, int64_t count) {
-    enum { BYTES = 8192 };
-    _Alignas(64) char all[BYTES + PICK_OVERRUN];
-    const int64_t stride = p->axis.stride;
-    const int64_t size = fold_result_size(p->kind);
-    const int64_t most_lines = max64(BYTES / size / s->x_block, 1);
-    const int64_t most_windows = BYTES / size / stride;
-    line_set folded = *s;
-    folded.y = all;
-    folded.blocks = 1;
-    for (int64_t b = 0; b < s->blocks; b += most_lines) {
-        for (int64_t j = 0; j < count; j += most_windows) {
-            const line_set picked = {all,
-                                     (char *)s->y + (b * s->y_block + j) * size,
-                                     min64(s->blocks - b, most_lines),
-                                     1,
-                                     min64(count - j, most_windows),
-                                     s->x_block,
-                                     s->y_block};
-            folded.x = (const char *)s->x + (b * s->x_block + j * stride) * fold_term_size(p->kind);
-            folded.width = (picked.blocks - 1) * s->x_block + (picked.width - 1) * stride + 1;
-            fold_windows(p, &folded);
-            pick(p, picked);
-        }
-    }
-}
-
-/* `count` windows that lie wholly in the image. The set has the first of them in each block. */
-static void fold_interior(const axis_pass *p, line_set s, int64_t count) {
-    enum { WIDEST_PICKED = 16 }; /* bytes from one window to the next */
-    const int64_t stride = p->axis.stride;
-    if (count == 1 || stride == 1) {
-        s.width *= count;
-        fold_windows(p, &s);
-        return;
-    }
-    if (p->inner == 1 && stride * fold_term_size(p->kind) <= WIDEST_PICKED) {
-        fold_and_pick(p, &s, count);
-        return;
-    }
-    line_set row = s;
-    row.blocks = count;
-    row.x_block = stride * p->inner;
-    row.y_block = p->inner;
-    for (int64_t o = 0; o < s.blocks; o++) {
-        row.x = (const char *)s.x + o * s.x_block * fold_term_size(p->kind);
-        row.y = (char *)s.y + o * s.y_block * fold_result_size(p->kind);
-        fold_windows(p, &row);
-    }
-}
-
-/* How many positions from `index`, up to `end`, have windows like its own. */
-static int64_t count_alike(pool_axis a, pool_span span, int64_t index, int64_t end) {
-    if (span.count < a.taps)
-        return 1;
-    return min64((a.in - 1 - (a.taps - 1) * a.dilation - span.start) / a.stride + 1, end - index);
-}
-
-static void fold_axis(const axis_pass *p) {
-    for (int64_t index = p->first, count = 0; index < p->end; index += count) {
-        const pool_span span = span_at(p->axis, index);
-        const line_set s = {
-            .x = p->x + span.start * p->inner * fold_term_size(p->kind),
-            .y = p->y + (index - p->first) * p->inner * fold_result_size(p->kind),
-            .blocks = p->outer,
-            .length = span.count,
-            .width = p->inner,
-            .x_block = p->axis.in * p->inner,
-            .y_block = (p->end - p->first) * p->inner,
-            .step = (span.count > 1 ? p->axis.dilation : 1) * p->inner,
-            .flip = p->flip,
-        };
-        count = count_alike(p->axis, span, index, p->end);
-        if (span.count)
-            fold_interior(p, s, count);
-        else
-            fill_lines(p->kind, &s);
-    }
-}
-
 /* From sums to averages. */
 
 /* The set's `x` has sums of codes, or its `y` has sums of floats. `inside` taps went into each. */
-static void average(const kernel_call *k, const line_set *s, int64_t inside, int64_t divisor) {
+static NOT_COPIED void average(const kernel_call *k, const line_set *s, int64_t inside,
+                               int64_t divisor) {
     const bound_pool *b = k->bound;
     divisor = max64(divisor, 1);
     if (b->plan.kind == FOLD_SUM)
@@ -270,8 +163,8 @@ typedef struct band {
 
 /* Each block of the set is the band's results from `axis` on. They are split into stretches whose
  * windows have the same numbers of taps. */
-static void average_along(const kernel_call *k, band part, int axis, line_set s, int64_t inside,
-                          int64_t divisor) {
+static NOT_COPIED void average_along(const kernel_call *k, band part, int axis, line_set s,
+                                     int64_t inside, int64_t divisor) {
     const bound_pool *b = k->bound;
     const pool_axis a = b->shape.axes[axis];
     const int64_t first = axis == b->shape.lead ? part.first : 0;
@@ -305,6 +198,92 @@ static void average_along(const kernel_call *k, band part, int axis, line_set s,
     }
 }
 
+static void average_directly(const kernel_call *k, const char *x, char *y, band part) {
+    const bound_pool *b = k->bound;
+    const pool_axis down = b->shape.axes[HEIGHT];
+    const pool_axis across = b->shape.axes[WIDTH];
+    const int64_t channels = b->shape.channels;
+    const int64_t size = fold_term_size(b->plan.kind);
+    const bool is_flat = b->shape.lead == WIDTH;
+    const int64_t height = is_flat ? 1 : part.end - part.first;
+    const int64_t end = is_flat ? part.end : across.out;
+    for (int64_t line = 0; line < part.images * height; line++) {
+        const pool_span rows = span_at(down, is_flat ? 0 : part.first + line % height);
+        const int64_t corner = (line / height * down.in + rows.start) * across.in;
+        for (int64_t index = is_flat ? part.first : 0, count = 0; index < end; index += count) {
+            const pool_span columns = span_at(across, index);
+            const int64_t inside = rows.count * columns.count;
+            const int64_t divisor =
+                max64(b->count_padding ? rows.padded * columns.padded : inside, 1);
+            count = count_alike(across, columns, index, end);
+            const window_set w = {{x + (corner + columns.start) * channels * size, y, count,
+                                   inside ? columns.count : 0, channels,
+                                   size_mul(across.stride, channels), channels,
+                                   size_mul(across.dilation, channels)},
+                                  rows.count,
+                                  size_mul(down.dilation, across.in * channels)};
+            if (b->plan.kind == FOLD_SUM)
+                k->isa->pools->average_floats(&w, (float)divisor);
+            else
+                k->isa->pools->average_codes(&w, -b->x.zero_point * (int32_t)inside,
+                                             average_ratio(b->x, b->y, divisor), b->limits);
+            y += count * channels * size;
+        }
+    }
+}
+
+/* Planes. */
+
+static float *padded_lines(const bound_pool *b, char *buffers) {
+    return (float *)(buffers + HEIGHT * b->buffer_bytes) + MARGIN;
+}
+
+static float *column_divisors(const bound_pool *b, char *buffers) {
+    return (float *)(buffers + WIDTH * b->buffer_bytes);
+}
+
+/* No pass writes to the padding, so this serves all of a part's bands. */
+static void prepare_planes(const bound_pool *b, char *buffers) {
+    const pool_axis across = b->shape.axes[WIDTH];
+    float *lines = padded_lines(b, buffers) - MARGIN;
+    for (int64_t i = 0; i < b->buffer_bytes / WORD; i++)
+        lines[i] = b->plan.kind == FOLD_SUM ? 0 : -INFINITY;
+    for (int64_t j = 0; j < round_up(across.out, MARGIN); j++) {
+        const pool_span span = span_at(across, min64(j, across.out - 1));
+        column_divisors(b, buffers)[j] = (float)(b->count_padding ? span.padded : span.count);
+    }
+}
+
+/* The last pass, in stretches of lines that have the same divisor. */
+static void slide_planes(const kernel_call *k, band part, char *buffers, float *y) {
+    const bound_pool *b = k->bound;
+    const pool_axis *axes = b->shape.axes;
+    const bool is_deep = b->shape.lead == DEPTH;
+    const int64_t depth = is_deep ? part.end - part.first : 1;
+    const int64_t end = is_deep ? axes[HEIGHT].out : part.end;
+    line_set s = {padded_lines(b, buffers) - axes[WIDTH].before,
+                  y,
+                  0,
+                  axes[WIDTH].taps,
+                  axes[WIDTH].out,
+                  b->pitch,
+                  axes[WIDTH].out};
+    for (int64_t plane = 0; plane < part.images * depth; plane++) {
+        const pool_span planes = span_at(axes[DEPTH], is_deep ? part.first + plane % depth : 0);
+        for (int64_t index = is_deep ? 0 : part.first; index < end; index += s.blocks) {
+            const pool_span rows = span_at(axes[HEIGHT], index);
+            const int64_t divisor =
+                b->count_padding ? planes.padded * rows.padded : planes.count * rows.count;
+            s.blocks = count_alike(axes[HEIGHT], rows, index, end);
+            k->isa->pools->slide(&s, axes[WIDTH].stride,
+                                 b->plan.kind == FOLD_SUM ? column_divisors(b, buffers) : NULL,
+                                 (float)max64(divisor, 1));
+            s.x = (const float *)s.x + s.blocks * s.x_block;
+            s.y = (float *)s.y + s.blocks * s.y_block;
+        }
+    }
+}
+
 static void pool_band(const kernel_call *k, int64_t image, band part, char *buffers) {
     const bound_pool *b = k->bound;
     const pool_shape *s = &b->shape;
@@ -316,6 +295,10 @@ static void pool_band(const kernel_call *k, int64_t image, band part, char *buff
                    (const char *)k->in[0] +
                        image * lead.in * elements_after(s, s->lead, false) * size,
                    .outer = part.images};
+    if (b->method == POOL_DIRECTLY) {
+        average_directly(k, p.x, y, part);
+        return;
+    }
     for (int axis = s->lead; axis < SPATIAL_AXES; axis++) {
         const bool is_final = axis == WIDTH && b->plan.kind != FOLD_SUM_CODES;
         p.y = is_final ? y : buffers + axis % 2 * b->buffer_bytes;
@@ -323,7 +306,14 @@ static void pool_band(const kernel_call *k, int64_t image, band part, char *buff
         p.inner = elements_after(s, axis, false);
         p.first = axis == s->lead ? part.first : 0;
         p.end = axis == s->lead ? part.end : p.axis.out;
+        const bool pads = b->method == POOL_PLANES && axis == HEIGHT;
+        p.y = pads ? (char *)padded_lines(b, buffers) : p.y;
+        p.y_inner = pads ? b->pitch : p.inner;
         fold_axis(&p);
+        if (pads) {
+            slide_planes(k, part, buffers, (float *)y);
+            return;
+        }
         p.kind = fold_sequel(p.kind);
         p.x = p.y;
         p.outer *= p.end - p.first;
@@ -340,7 +330,10 @@ static void pool_part(const void *job, int64_t part, int thread) {
     const bound_pool *b = k->bound;
     const int64_t out = b->shape.axes[b->shape.lead].out;
     const int64_t bands = ceil_div(out, b->band);
-    char *buffers = b->buffer_bytes ? (char *)k->scratch + 2 * part * b->buffer_bytes : NULL;
+    char *buffers =
+        b->buffer_bytes ? (char *)k->scratch + part * buffer_count(b) * b->buffer_bytes : NULL;
+    if (b->method == POOL_PLANES)
+        prepare_planes(b, buffers);
     for (int64_t item = b->items * part / b->parts, end = b->items * (part + 1) / b->parts;
          item < end; item++) {
         const int64_t image = item / bands * b->group;
@@ -368,58 +361,6 @@ static bool run_pool(const kernel_call *k) {
 }
 
 static const kernel pool_step = {sizeof(kernel), "pool", sizeof(bound_pool), bind_pool, run_pool};
-
-/* The positions of the maxima, a window at a time. */
-
-typedef struct bound_peaks {
-    work_split work; /* over the lines of the result */
-    pool_shape shape;
-    fxq_dtype dtype;
-} bound_peaks;
-
-static int64_t bind_peaks(const kernel_setup *setup, void *bound) {
-    const op_call *c = setup->op;
-    const window w = window_of(c, NULL);
-    const pool_shape s = shape_of(&w);
-    *(bound_peaks *)bound = (bound_peaks){
-        {s.images * w.out[DEPTH] * w.out[HEIGHT], size_mul(w.out[WIDTH] * s.channels, w.taps)},
-        s,
-        c->in[0]->dtype};
-    return w.in_pixels > INT32_MAX ? FXQ_KERNEL_DECLINES : 0;
-}
-
-static void peaks_range(const void *job, int64_t first, int64_t end) {
-    const kernel_call *k = job;
-    const bound_peaks *b = k->bound;
-    const pool_axis *axes = b->shape.axes;
-    const int64_t channels = b->shape.channels;
-    const int64_t plane = axes[HEIGHT].in * axes[WIDTH].in;
-    pool_window w = {.dtype = b->dtype,
-                     .channels = channels,
-                     .steps = {size_mul(axes[DEPTH].dilation, plane),
-                               size_mul(axes[HEIGHT].dilation, axes[WIDTH].in),
-                               axes[WIDTH].dilation}};
-    int64_t *y = (int64_t *)k->out[0] + first * axes[WIDTH].out * channels;
-    for (int64_t line = first; line < end; line++) {
-        const pool_span planes = span_at(axes[DEPTH], line / axes[HEIGHT].out % axes[DEPTH].out);
-        const pool_span rows = span_at(axes[HEIGHT], line % axes[HEIGHT].out);
-        const int64_t image = line / axes[HEIGHT].out / axes[DEPTH].out;
-        w.image = (const char *)k->in[0] +
-                  image * axes[DEPTH].in * plane * channels * (int64_t)dtypes[b->dtype].size;
-        w.counts[DEPTH] = planes.count;
-        w.counts[HEIGHT] = rows.count;
-        for (int64_t x = 0; x < axes[WIDTH].out; x++, y += channels) {
-            const pool_span columns = span_at(axes[WIDTH], x);
-            w.first = planes.start * plane + rows.start * axes[WIDTH].in + columns.start;
-            w.counts[WIDTH] = columns.count;
-            if (planes.count && rows.count && columns.count)
-                k->isa->pools->find_peaks(&w, y);
-            else
-                memset(y, -1, (size_t)channels * sizeof *y);
-        }
-    }
-}
-RANGE_KERNEL(peaks, bound_peaks, bind_peaks, .name = "pool-positions");
 
 static const char *check_codes(const fxq_layer *layer) {
     const op_call *c = offered_call(layer);
