@@ -22,8 +22,9 @@ typedef struct curve {
 #define CURVE_SQUARE_LIMIT 49.0F
 /* t is clamped to plus and minus this. */
 #define CURVE_POWER_LIMIT 100.0F
-/* Adding this rounds to an integer, and leaves that plus the exponent's bias in the low bits. */
-#define EXPONENT_ROUNDER (0x1.8p23F + 127)
+/* Adding this rounds to an integer, and leaves that plus 128 in the low bits. With the exponent's
+ * own bias, which is odd, ties would go to the odd integer. */
+#define EXPONENT_ROUNDER (0x1.8p23F + 128)
 /* 2^x on [-1/2, 1/2], from the highest power down; the relative error is below 3e-6. */
 #define CURVE_POWER_TERMS 0.00958286319F, 0.055906456F, 0.240240991F, 0.693124175F, 1
 

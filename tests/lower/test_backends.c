@@ -199,6 +199,25 @@ START_TEST(layers_that_end_in_a_function_give_the_same_bits) {
 }
 END_TEST
 
+/* A curve splits a power of two into a whole number and a fraction, and both must take a tie the
+ * same way. The sums are zero, and some of the biases times log2(e) end in exactly a half. */
+START_TEST(a_function_rounds_its_ties_alike) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : u8[1, 1]\n%w = get_attr : s8[36, 1] = range(0, 0)\n"
+        "%s = get_attr : f32[] = [1]\n%z = get_attr : s32[] = [0]\n"
+        "%b = get_attr : f32[36] = range(0, 0)\n"
+        "%y = qlinear(%x, %s, %z, %w, %s, %z, %b, function=sigmoid)\noutput(%y)");
+    float *bias = constant_of(node_named(g, "b"))->data;
+    for (int whole = -6; whole < 6; whole++) {
+        float tie = (float)((whole + 0.5) * M_LN2);
+        *bias++ = nextafterf(tie, -INFINITY);
+        *bias++ = tie;
+        *bias++ = nextafterf(tie, INFINITY);
+    }
+    compare_at(g, random_inputs(g), EXACT);
+}
+END_TEST
+
 /* Every code times 1/8 or 1e-9, so from -16 to 16 and very close to 0. */
 START_TEST(a_layers_function_is_close_to_its_op) {
     const char *function = functions[_i / 2];
@@ -641,6 +660,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0, ROUNDS);
     tcase_add_loop_test(tests, deep_windows_over_padding_give_the_same_bits, 0, 12);
     tcase_add_loop_test(tests, layers_that_end_in_a_function_give_the_same_bits, 0, 28);
+    tcase_add_test(tests, a_function_rounds_its_ties_alike);
     tcase_add_loop_test(tests, a_layers_function_is_close_to_its_op, 0, 2 * COUNT_OF(functions));
     tcase_add_loop_test(tests, arithmetic_and_tables_give_the_same_bits, 0, 30);
     tcase_add_loop_test(tests, conv_with_chosen_parameters_gives_the_same_bits, 0, 16);

@@ -179,8 +179,8 @@ INLINE void vf_transpose(vf x[LANES]) {
         value;                                                \
     })
 
-/* 2^n, where `shifted` is n + EXPONENT_ROUNDER. It is 0 at n = -127. */
-INLINE vf vf_power(vf shifted) {
+/* 2^(n + 1), where `shifted` is n + EXPONENT_ROUNDER. */
+INLINE vf vf_doubled_power(vf shifted) {
     typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
     return (vf)((bits)shifted << 23);
 }

@@ -44,6 +44,7 @@ INLINE void write_floats(const gemm *job, block b, ending end) {
  * they are written side by side. */
 enum { SIDE_BY_SIDE = 4 };
 
+/* Halving the terms is exact, and makes up for the doubled power. */
 INLINE void one_plus_power(const curve *c, const vf *x, vf *y) {
     static const float terms[] = {CURVE_POWER_TERMS};
     vf t[SIDE_BY_SIDE];
@@ -63,15 +64,15 @@ INLINE void one_plus_power(const curve *c, const vf *x, vf *y) {
     }
     EACH_OF(i, SIDE_BY_SIDE) {
         t[i] = vf_fraction(t[i]);
-        y[i] = vf_set(terms[0]);
+        y[i] = vf_set(terms[0] / 2);
     }
     EACH_OF(term, (int)COUNT_OF(terms) - 1) {
         EACH_OF(i, SIDE_BY_SIDE) {
-            y[i] = vf_fma(y[i], t[i], vf_set(terms[term + 1]));
+            y[i] = vf_fma(y[i], t[i], vf_set(terms[term + 1] / 2));
         }
     }
     EACH_OF(i, SIDE_BY_SIDE) {
-        y[i] = vf_fma(y[i], vf_power(shifted[i]), vf_set(1));
+        y[i] = vf_fma(y[i], vf_doubled_power(shifted[i]), vf_set(1));
     }
 }
 
