@@ -65,7 +65,9 @@ static fxq_node *size(importer *im) {
 
 static fxq_dim range_length(importer *im, fxq_node *start, fxq_node *delta) {
     if (!dtypes[type_at(start)->dtype].is_float) {
-        fxq_dim back = DIM(im, SUB, size_input(im, 0), size_input(im, 1));
+        /* Reading a size may add a node, and C leaves the order of arguments open. */
+        fxq_dim first = size_input(im, 0);
+        fxq_dim back = DIM(im, SUB, first, size_input(im, 1));
         return DIM(im, SUB, 0, DIM(im, FLOOR_DIV, back, size_input(im, 2)));
     }
     fxq_node *span = emit_cast(im, EMIT(im, "sub", scalar_input(im, 1), start), FXQ_F64);
