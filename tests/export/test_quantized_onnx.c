@@ -107,6 +107,9 @@ START_TEST(a_sum_that_stays_an_integer_is_exact) {
     ck_assert_int_ne((int32_t)(float)sum, sum);
     fxq_graph *g = model_for("u8[1, 3001]", "t = Transpose(x) y = MatMulInteger(x, t, z)");
     assert_gives(g, &x, &(fxq_tensor){FXQ_S32, 2, {1, 1}, &sum});
+    g = model_for("u8[1, 3001, 1]", "y = ConvInteger(x, x, z)");
+    assert_gives(g, &(fxq_tensor){FXQ_U8, 3, {1, TERMS, 1}, x.data},
+                 &(fxq_tensor){FXQ_S32, 3, {1, 1, 1}, &sum});
 }
 END_TEST
 

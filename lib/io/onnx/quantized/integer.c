@@ -2,13 +2,16 @@
  *
  * Such a product is first written as a float one with scales of 1, cast to s32. Once the whole
  * graph is there, the scales that follow it move into its dequantizes. */
+#include "io/compose.h"
 #include "io/onnx/quantized/quantized.h"
 
+#include <fxq/encoding.h>
 #include <fxq/rewrite.h>
 
 enum {
     LARGEST_PRODUCT = 255 * 255,
     EXACT_IN_F32 = 1 << 24,
+    MOST_EXACT_TERMS = 256, /* whose sum is below EXACT_IN_F32 */
     DIGIT = 16,
     MOST_DIGIT_TERMS = EXACT_IN_F32 / 2 / (DIGIT * DIGIT),
 };
@@ -75,13 +78,19 @@ const onnx_op onnx_integer_ops[] = {
     {0},
 };
 
-static fxq_node *with_operands(importer *im, const fxq_node *layer, fxq_node *a, fxq_node *b) {
+/* The same call on other arguments. */
+static fxq_node *with_arguments(importer *im, const fxq_node *call, fxq_node *const *args,
+                                int arg_count) {
     fxq_literal literals[8];
     int count = 0;
-    while (count < (int)COUNT_OF(literals) && fxq_node_literal(layer, count, &literals[count]))
+    while (count < (int)COUNT_OF(literals) && fxq_node_literal(call, count, &literals[count]))
         count++;
-    fxq_graph_set_origin(im->graph, fxq_node_origin(layer), fxq_node_scope(layer));
-    return emit(im, fxq_node_target(layer), ARGS(a, b), literals, count);
+    fxq_graph_set_origin(im->graph, fxq_node_origin(call), fxq_node_scope(call));
+    return emit(im, fxq_node_target(call), args, arg_count, literals, count);
+}
+
+static fxq_node *with_operands(importer *im, const fxq_node *layer, fxq_node *a, fxq_node *b) {
+    return with_arguments(im, layer, ARGS(a, b));
 }
 
 static bool is_conv(const fxq_node *layer) {
@@ -136,8 +145,41 @@ static void split_digits(importer *im, fxq_node *x, fxq_node *digits[2]) {
     digits[0] = EMIT(im, "sub", x, EMIT(im, "mul", digits[1], base));
 }
 
-/* A long sum that is used as an integer could lose its last bits in f32. The sums of its operands'
- * hexadecimal digits cannot. */
+/* Whether both operands have that many terms, which share their zero points. */
+static bool can_cut_inner_axis(const fxq_node *matmul, fxq_dim terms) {
+    for (int i = 0; i < 2; i++) {
+        fxq_operand x = {sizeof x};
+        fxq_node_operand(fxq_node_arg(matmul, i), "x", &x);
+        const int inner = type_at(x.codes)->rank - 1 - i;
+        if (type_at(x.codes)->shape[inner] != terms ||
+            (x.encoding.per == FXQ_PER_CHANNEL && x.encoding.axis == inner) ||
+            (x.encoding.per == FXQ_PER_ROW && x.encoding.axis > inner))
+            return false;
+    }
+    return true;
+}
+
+/* Adds up, in s32, the products of short pieces of the inner axis. Each still multiplies codes. */
+static fxq_node *sum_of_pieces(importer *im, const fxq_node *matmul, fxq_dim terms) {
+    fxq_node *sum = NULL;
+    for (fxq_dim start = 0; start < terms; start += MOST_EXACT_TERMS) {
+        const fxq_dim count = terms - start < MOST_EXACT_TERMS ? terms - start : MOST_EXACT_TERMS;
+        fxq_node *pieces[2];
+        for (int i = 0; i < 2; i++) {
+            const fxq_node *whole = fxq_node_arg(matmul, i);
+            fxq_node *codes = fxq_node_arg(whole, 0);
+            codes = COMPOSE(im, slice, codes, type_at(codes)->rank - 1 - i, start, count, 1);
+            pieces[i] = with_arguments(im, whole,
+                                       ARGS(codes, fxq_node_arg(whole, 1), fxq_node_arg(whole, 2)));
+        }
+        fxq_node *part = emit_cast(im, with_operands(im, matmul, pieces[0], pieces[1]), FXQ_S32);
+        sum = sum ? EMIT(im, "add", sum, part) : part;
+    }
+    return sum;
+}
+
+/* A long sum that is used as an integer could lose its last bits in f32. The sums of short pieces
+ * cannot, and nor can those of its operands' hexadecimal digits, which suit any layer. */
 static fxq_node *exact_product(fxq_graph *g, const fxq_match *m) {
     (void)g;
     importer *im = fxq_match_user(m);
@@ -150,6 +192,8 @@ static fxq_node *exact_product(fxq_graph *g, const fxq_match *m) {
                            MOST_DIGIT_TERMS);
     if (terms <= EXACT_IN_F32 / LARGEST_PRODUCT)
         return NULL;
+    if (!is_conv(layer) && can_cut_inner_axis(layer, terms))
+        return sum_of_pieces(im, layer, terms);
     fxq_node *digits[2][2];
     for (int i = 0; i < 2; i++)
         split_digits(im, fxq_node_arg(layer, i), digits[i]);
