@@ -36,6 +36,7 @@ static bool infer_iota(const op_call *c) {
 
 static void eval_iota(const op_call *c) {
     int64_t *y = c->out->data;
+#pragma GCC unroll 4
     for (int64_t i = 0, count = c->out->shape[0]; i < count; i++)
         y[i] = i;
 }

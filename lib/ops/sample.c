@@ -60,12 +60,15 @@ apply_to_channels(const stencil_batch *b, int64_t first, int channels, bool take
     int k = 0;
     for (const stencil *s = b->stencils; s < b->stencils + b->count; s++) {
         float results[CHANNELS_AT_ONCE];
+#pragma GCC unroll 4
         for (int i = 0; i < channels; i++)
             results[i] = s->start;
         for (; k < s->end; k++)
+#pragma GCC unroll 4
             for (int i = 0; i < channels; i++)
                 results[i] =
                     combined(results[i], b->weight[k] * x[i * pixels + b->at[k]], takes_max);
+#pragma GCC unroll 4
         for (int i = 0; i < channels; i++) {
             float *result = &y[i * points + s->point];
             *result = s->continues ? combined(*result, results[i], takes_max) : results[i];
