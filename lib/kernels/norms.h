@@ -32,6 +32,8 @@ typedef struct norm_kernels {
     void (*invert)(float *totals, int64_t count, bool logarithm);
     /* Each becomes 1 / sqrt(total / length + eps). */
     void (*invert_spreads)(float *totals, int64_t count, float length, float eps);
+    /* Multiplies what `raise` left by each row's result of `invert`, or adds that to exponents. */
+    void (*finish_softmax)(const row_map *m, const float *inverses);
 } norm_kernels;
 
 /* The results lie as the elements do. They may overwrite them, unless they are logarithms. */

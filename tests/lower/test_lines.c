@@ -305,7 +305,7 @@ START_TEST(definitions_are_close_to_double) {
         values[i] = 3 * values[i] + 4;
         sum += values[i];
         squares += (double)values[i] * values[i];
-        weights += exp(values[i]);
+        weights += exp((double)values[i]);
     }
     const double mean = sum / length;
     const double spread = sqrt(squares / length - mean * mean + 1e-5);
@@ -314,7 +314,8 @@ START_TEST(definitions_are_close_to_double) {
     ck_assert_double_eq_tol(element_real(&y[1], 0) / mean, 1, 2e-7);
     double worst[3] = {0};
     for (int i = 0; i < length; i++) {
-        worst[0] = fmax(worst[0], fabs(element_real(&y[2], i) * weights / exp(values[i]) - 1));
+        worst[0] =
+            fmax(worst[0], fabs(element_real(&y[2], i) * weights / exp((double)values[i]) - 1));
         worst[1] = fmax(worst[1], fabs(element_real(&y[3], i) - (values[i] - log(weights))));
         worst[2] = fmax(worst[2], fabs(element_real(&y[4], i) - (values[i] - mean) / spread));
     }

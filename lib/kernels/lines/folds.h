@@ -175,7 +175,7 @@ INLINE void add_terms(fold_kind kind, vf *parts, const float *x, float centre, u
     }
 }
 
-/* What fold_along() gives for a row of under one vector, but for the sign of a zero sum. */
+/* What fold_along() gives for a row of up to one vector, but for the sign of a zero sum. */
 INLINE vf short_row(fold_kind kind, const line_set *s, int64_t row) {
     vf terms = terms_at(kind, (const float *)s->x + row * s->x_block, centre_of(kind, s, row),
                         s->flip, (int)s->length);
@@ -240,7 +240,7 @@ INLINE void fold_float_rows(fold_kind kind, const line_set s) {
     vf folded[LANES];
     for (int64_t first = 0; first < s.blocks; first += LANES) {
         int rows = (int)min64(s.blocks - first, LANES);
-        const int short_rows = LANES > 4 && s.length < LANES ? rows : 0;
+        const int short_rows = LANES > 4 && s.length <= LANES ? rows : 0;
         int done = 0;
         NOT_UNROLLED
         for (; done < short_rows; done++)

@@ -88,6 +88,19 @@ static void normalize(const row_map *job) {
     }
 }
 
+static void finish_softmax(const row_map *job, const float *inverses) {
+    const row_map m = *job;
+    for (int64_t r = 0; r < m.rows; r++) {
+        const float *x = m.x + r * m.x_step;
+        float *y = m.y + r * m.y_step;
+        const float inverse = inverses[r];
+        EACH_VECTOR(i, n, m.length, {
+            vf raised = load_floats(x + i, n);
+            store_floats(y + i, m.keeps_exponents ? raised + inverse : raised * inverse, n);
+        });
+    }
+}
+
 static void invert(float *totals, int64_t count, bool logarithm) {
     EACH_PART(LANES, i, n, count) {
         vf total = load_floats(totals + i, n);
@@ -101,4 +114,4 @@ static void invert_spreads(float *totals, int64_t count, float length, float eps
     }
 }
 
-const norm_kernels FOR_ISA(norms) = {raise_rows, normalize, invert, invert_spreads};
+const norm_kernels FOR_ISA(norms) = {raise_rows, normalize, invert, invert_spreads, finish_softmax};

@@ -5,9 +5,9 @@
 enum { MOST_ROWS = 32, MOST_COLUMNS = 256, CACHED_FLOATS = 6 << 10, ROWS_TOGETHER = 4 };
 
 /* The folds advance four rows together, or four pieces of a long one, and finish up to 16. */
-static int64_t rows_at_once(int64_t length) {
+static int64_t rows_at_once(int64_t length, int64_t room) {
     int64_t rows = length < (int64_t)ROWS_TOGETHER * SUM_PIECE ? MOST_ROWS : 1;
-    while (rows > ROWS_TOGETHER && rows * length > CACHED_FLOATS)
+    while (rows > ROWS_TOGETHER && rows * length > room)
         rows /= 2;
     return rows;
 }
@@ -64,8 +64,8 @@ static void softmax_rows_of(const kernel_set *isa, bool logarithm, row_map m) {
     line_set rows = rows_of(m.x, m.rows, m.length);
     fold_into(isa, FOLD_PEAK, &rows, peaks);
     m.centre.values = peaks;
+    m.keeps_exponents = logarithm;
     row_map raised = m;
-    raised.keeps_exponents = logarithm;
     /* A load waits long for a store of part of a vector that it overlaps, as the next row's would.
      */
     if (m.length < LONGEST_PADDED) {
@@ -77,9 +77,9 @@ static void softmax_rows_of(const kernel_set *isa, bool logarithm, row_map m) {
     for (int64_t r = 0; m.length > SUM_PIECE && r < m.rows; r++)
         totals[r] = raise_long_row(isa, &raised, r);
     isa->norms->invert(totals, m.rows, logarithm);
-    m = (row_map){raised.y, m.y, m.rows, m.length, raised.y_step, m.y_step};
-    (logarithm ? &m.bias : &m.scale)->values = totals;
-    isa->norms->normalize(&m);
+    m.x = raised.y;
+    m.x_step = raised.y_step;
+    isa->norms->finish_softmax(&m, totals);
 }
 
 /* Maps a tile whose columns each have one of `values`. Narrow rows that touch are taken several as
@@ -146,7 +146,8 @@ void softmax_lines(const kernel_set *isa, bool logarithm, const line_set *s) {
         return;
     }
     if (s->step == 1) {
-        const int64_t most = rows_at_once(s->length);
+        /* The cache also holds the results, and the next rows as they are fetched. */
+        const int64_t most = rows_at_once(s->length, CACHED_FLOATS / 2);
         for (int64_t b = 0; b < s->blocks; b += most)
             softmax_rows_of(
                 isa, logarithm,
@@ -205,7 +206,7 @@ static void normalize_planes(const kernel_set *isa, const row_norm *n, const row
 }
 
 void normalize_rows(const kernel_set *isa, const row_norm *n) {
-    const int64_t most = rows_at_once(n->length);
+    const int64_t most = rows_at_once(n->length, CACHED_FLOATS);
     float means[MOST_ROWS] = {0};
     float scales[MOST_ROWS];
     for (int64_t first = 0; first < n->rows; first += most) {

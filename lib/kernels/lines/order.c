@@ -7,6 +7,7 @@
  * floats are instead ranked a vector of lines at a time, if few are wanted. */
 #include "kernels/reduce.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Keys. */
@@ -172,11 +173,13 @@ static inline void consider(shortlist *l, candidate c) {
 static void list_best(const kernel_set *isa, best_search search, const void *x, const line_set *s,
                       shortlist *l) {
     const key_format f = format_of(search.dtype, search.smallest);
+    assert(x);
     const float sign = search.smallest ? -1 : 1;
     const float *floats = f.is_float && s->step == 1 ? x : NULL;
     for (int64_t first = 0, count = 0; first < s->length; first += count) {
         /* At first nearly every element beats the worst, which then changes quickly. */
         count = min64(s->length - first, min64(max64(first, l->wanted), FILTERED_AT_ONCE));
+        assert(count > 0);
         uint64_t bits = UINT64_MAX >> (64 - count);
         if (floats && l->worst)
             bits = isa->reductions->above(floats + first, (int)count, sign,

@@ -198,19 +198,21 @@ void fold_lines(const kernel_set *isa, fold_kind kind, const line_set *s) {
 /* Scans. A running total has one order, so a row has no use for vectors. Several lines advance
  * together instead, since each step waits for the one before. */
 
-#define SCAN_ALONG(name, together, type, total_type, op, start)                           \
-    static void name(const line_set *job) {                                               \
-        const line_set s = *job;                                                          \
-        for (int64_t b = 0; b < s.blocks; b += (together)) {                              \
-            const type *x = (const type *)s.x + b * s.x_block;                            \
-            type *y = (type *)s.y + b * s.y_block;                                        \
-            total_type totals[together];                                                  \
-            for (int i = 0; i < (together); i++)                                          \
-                totals[i] = (start);                                                      \
-            for (int64_t k = 0; k < s.length; k++, x += s.step, y += s.y_step)            \
-                for (int i = 0; i < (together); i++)                                      \
-                    y[i * s.y_block] = (type)(totals[i] = totals[i] op x[i * s.x_block]); \
-        }                                                                                 \
+#define EACH_LINE(i, count) _Pragma("GCC unroll 4") for (int i = 0; (i) < (count); (i)++)
+
+#define SCAN_ALONG(name, together, type, total_type, op, start)                   \
+    static void name(const line_set *job) {                                       \
+        const line_set s = *job;                                                  \
+        for (int64_t b = 0; b < s.blocks; b += (together)) {                      \
+            const type *x = (const type *)s.x + b * s.x_block;                    \
+            type *y = (type *)s.y + b * s.y_block;                                \
+            total_type totals[together];                                          \
+            EACH_LINE(i, together)                                                \
+            totals[i] = (start);                                                  \
+            for (int64_t k = 0; k < s.length; k++, x += s.step, y += s.y_step)    \
+                EACH_LINE(i, together)                                            \
+            y[i * s.y_block] = (type)(totals[i] = totals[i] op x[i * s.x_block]); \
+        }                                                                         \
     }
 
 enum { LINES_TOGETHER = 4 };
