@@ -7,6 +7,7 @@
  * floats are instead ranked a vector of lines at a time, if few are wanted. */
 #include "kernels/reduce.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Keys. */
@@ -74,9 +75,26 @@ static void find_row_extremes(const kernel_set *isa, extreme_search search, cons
     }
 }
 
+static void find_in_short_rows(const kernel_set *isa, extreme_search search, const line_set *s) {
+    _Alignas(64) float turned[SHORT_ROW * TURNED_ROWS];
+    for (int64_t b = 0; b < s->blocks; b += TURNED_ROWS) {
+        const line_set columns = {turned,
+                                  (int64_t *)s->y + b,
+                                  1,
+                                  s->length,
+                                  min64(s->blocks - b, TURNED_ROWS),
+                                  .step = TURNED_ROWS};
+        turn_floats(isa, (const float *)s->x + b * s->x_block, s->x_block, turned, TURNED_ROWS,
+                    columns.width, s->length);
+        isa->reductions->find_column_extremes(&columns, search);
+    }
+}
+
 void find_extremes(const kernel_set *isa, extreme_search search, const line_set *s) {
     const key_format f = format_of(search.dtype, search.smallest);
-    if (f.is_float && s->step == 1)
+    if (f.is_float && has_short_rows(s))
+        find_in_short_rows(isa, search, s);
+    else if (f.is_float && s->step == 1)
         find_row_extremes(isa, search, s);
     else if (f.is_float)
         isa->reductions->find_column_extremes(s, search);
@@ -155,11 +173,13 @@ static inline void consider(shortlist *l, candidate c) {
 static void list_best(const kernel_set *isa, best_search search, const void *x, const line_set *s,
                       shortlist *l) {
     const key_format f = format_of(search.dtype, search.smallest);
+    assert(x);
     const float sign = search.smallest ? -1 : 1;
     const float *floats = f.is_float && s->step == 1 ? x : NULL;
     for (int64_t first = 0, count = 0; first < s->length; first += count) {
         /* At first nearly every element beats the worst, which then changes quickly. */
         count = min64(s->length - first, min64(max64(first, l->wanted), FILTERED_AT_ONCE));
+        assert(count > 0);
         uint64_t bits = UINT64_MAX >> (64 - count);
         if (floats && l->worst)
             bits = isa->reductions->above(floats + first, (int)count, sign,
@@ -203,9 +223,8 @@ static void rank_lines(const kernel_set *isa, best_search search, const line_set
                                    min64(lines - first, RANKED_AT_ONCE),
                                    .step = are_rows ? RANKED_AT_ONCE : s.step,
                                    .y_step = RANKED_AT_ONCE};
-            for (int64_t i = 0; are_rows && i < tile.width; i++)
-                for (int64_t k = 0; k < s.length; k++)
-                    turned[k][i] = x[i * s.x_block + k];
+            if (are_rows)
+                turn_floats(isa, x, s.x_block, turned[0], RANKED_AT_ONCE, tile.width, s.length);
             isa->reductions->rank_columns(&tile, search.smallest, search.count);
             for (int64_t k = 0; k < search.count; k++)
                 for (int64_t i = 0; i < tile.width; i++)
