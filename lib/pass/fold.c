@@ -92,7 +92,7 @@ static constant *evaluate(const fxq_node *n, int index, arena *scratch) {
         call.lost_nan = &lost_nan;
         op_eval(&call);
     }
-    if (!failed(ctx))
+    if (result && !failed(ctx))
         unify_nans(n, &result->tensor);
     if (!lost_nan)
         return result;

@@ -2,6 +2,7 @@ suites += {
   'attention': files('test_attention.c'),
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
+  'digests': files('test_digests.c'),
   'float-layers': files('test_float_layers.c'),
   'elementwise': files('test_elementwise.c'),
   'lines': files('test_lines.c'),

@@ -121,6 +121,20 @@ START_TEST(zeros_have_the_same_sign) {
 }
 END_TEST
 
+/* The sum is just below a tie, and would become one if it were first rounded to a double. */
+START_TEST(a_multiply_add_rounds_once) {
+    fxq_graph *g = parse("%%x = placeholder : f32[1, 1]\n%%w = placeholder : f32[1, 1]\n"
+                         "%%b = placeholder : f32[1]\n%%y = linear(%%x, %%w, %%b)\noutput(%%y)");
+    const fxq_tensor *in = random_inputs(g);
+    double sign = _i ? -1 : 1;
+    element_set_real(&in[0], 0, 1 + 0x1p-23);
+    element_set_real(&in[1], 0, sign * (0x1p-24 - 0x1p-47));
+    element_set_real(&in[2], 0, sign * (1 + 0x1p-23));
+    ck_assert(element_real(interpret(g, in), 0) == element_real(&in[2], 0));
+    compare_at(g, in);
+}
+END_TEST
+
 START_TEST(transposed_convolutions_give_the_same_bits) {
     seed((uint64_t)_i);
     bool depthwise = _i % 5 == 0;
@@ -254,6 +268,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_computed_bias_and_a_residual_give_the_same_bits, 0, 2);
     tcase_add_test(tests, an_infinity_changes_no_other_image);
     tcase_add_loop_test(tests, zeros_have_the_same_sign, 0, 3);
+    tcase_add_loop_test(tests, a_multiply_add_rounds_once, 0, 2);
     tcase_add_loop_test(tests, transposed_convolutions_give_the_same_bits, 0, 60);
     tcase_add_loop_test(tests, matrix_products_give_the_same_bits, 0, COUNT_OF(products));
     tcase_add_loop_test(tests, recurrent_layers_give_the_same_bits, 0, 12);

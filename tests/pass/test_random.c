@@ -75,6 +75,14 @@ static void assert_reads_back(const fxq_graph *g) {
     }
 }
 
+static void assert_same_on_every_set(const fxq_graph *g, const fxq_tensor *x) {
+    const fxq_tensor *expected = run_on(g, x, "reference", NULL, 1);
+    for (int i = 0; fxq_isa_name(i); i++)
+        if (fxq_isa_available(fxq_isa_name(i)))
+            ck_assert_msg(same_bytes(expected, run_on(g, x, "cpu", fxq_isa_name(i), 2)),
+                          "on %s:\n%.1500s", fxq_isa_name(i), text_of(g, 0));
+}
+
 START_TEST(passes_in_any_order_keep_the_result) {
     static const char *const passes[] = {
         "dce",       "cse",        "fold",          "canonicalize", "fold-batch-norm",
@@ -83,7 +91,7 @@ START_TEST(passes_in_any_order_keep_the_result) {
     fxq_graph *g = random_graph();
     fxq_tensor x = random_tensor((fxq_tensor){FXQ_F32, 4, {random_int(1, 3), 4, 4, 4}});
     const fxq_tensor *expected = interpret(g, &x);
-    ck_assert_double_gt(sqnr_db(expected, run_on(g, &x, "cpu", NULL, 2)), 90);
+    assert_same_on_every_set(g, &x);
     ck_assert_double_gt(sqnr_db(expected, run_on(g, &x, "reference", NULL, 1)), 90);
     assert_reads_back(g);
     for (int round = 0; round < 8; round++) {
@@ -195,7 +203,7 @@ START_TEST(backends_agree_on_networks_in_float_and_int8) {
     const fxq_tensor *x = samples.read(samples.user, 0);
     const fxq_tensor *exact = interpret(g, x);
     ck_assert_double_gt(sqnr_db(exact, run_on(g, x, "reference", NULL, 1)), 100);
-    ck_assert_double_gt(sqnr_db(exact, run_on(g, x, "cpu", NULL, 2)), 100);
+    assert_same_on_every_set(g, x);
 
     fxq_graph *q = keep(fxq_quantize(g, &samples, OPTIONS({"method", "minmax"})));
     const fxq_tensor *simulated = interpret(q, x);
@@ -206,12 +214,7 @@ START_TEST(backends_agree_on_networks_in_float_and_int8) {
     fxq_graph *plain = keep(fxq_graph_clone(q));
     fxq_run_passes(plain, "simplify, lower", NULL);
     ck_assert_int_gt(count_ops(plain, "qconv"), 0);
-    /* Int8 results agree to the bit. An average that stays in float may tip a later code over. */
-    double least_db = count_ops(plain, "avg_pool") ? 40 : INFINITY;
-    for (int i = 0; fxq_isa_name(i); i++)
-        if (fxq_isa_available(fxq_isa_name(i)))
-            ck_assert_msg(sqnr_db(lowered, run_on(q, x, "cpu", fxq_isa_name(i), 2)) >= least_db,
-                          "on %s:\n%.1500s", fxq_isa_name(i), text_of(g, 0));
+    assert_same_on_every_set(q, x);
 }
 END_TEST
 

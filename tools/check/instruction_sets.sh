@@ -98,7 +98,7 @@ test_architecture() {
     mkdir -p "$work"
     if [ "$architecture" = "$host" ]; then compile_natively; else cross_compile; fi
     run every-set tools/check/every_set.c
-    for suite in lower/test_{attention,backends,elementwise,float_layers,lines,moves}; do
+    for suite in lower/test_{attention,backends,digests,elementwise,float_layers,lines,moves}; do
         run "${suite#*/}" "tests/$suite.c" tests/support/{data,main,models}.c
     done
 }
