@@ -22,7 +22,7 @@ static int64_t bind_squares(const product *self, const void *packed, const produ
     const window_axis *x = &sizes->x;
     direct_plan *p = plan;
     *p = start_plan(self, l, sizes);
-    int64_t most_rows = BAND_BYTES / (l->channels * x->stride * x->stride);
+    int64_t most_rows = BAND_BYTES / (l->channels * l->element_size * x->stride * x->stride);
     divide_work(p, l, max64(most_rows, LEAST_LINES * x->out),
                 sizes->y.out / sizes->threads > LEAST_LINES ? 2 * x->out : x->out);
     int64_t ring = square_ring_lines(x->taps, self->tile.depth);

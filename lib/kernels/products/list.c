@@ -46,6 +46,7 @@ static const product rows[] = {
 #endif
     {CODE_TILE, &DENSE_CODE_PACKER, &dense_method, &kernels},
 #if !defined(FXQ_BASE_ISA)
+    {FLOAT_TILE, &panel_packer, &square_method, &kernels},
     {FLOAT_TILE, &panel_packer, &depthwise_method, &kernels},
     {FLOAT_TILE, &panel_packer, &winograd_method, &kernels},
     {FLOAT_TILE, &panel_packer, &dense_method, &kernels},

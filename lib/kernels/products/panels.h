@@ -13,7 +13,7 @@ typedef struct panel_kernels {
     /* Both compute rows `first` to `end - 1` of one panel. */
     void (*dense)(const gemm *g, const gemm_source *left, int64_t first, int64_t end);
     void (*depthwise)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
-    /* The same for a square window of codes, and for whole lines. */
+    /* The same for a square window, and for whole lines. */
     void (*squares)(const gemm *g, const depthwise_source *left, int64_t first, int64_t end);
     /* Gives codes the width that dense() reads. Without `from`, it repeats the padding. */
     void (*copy_codes)(void *to, const uint8_t *from, uint8_t padding, int64_t count);

@@ -96,13 +96,12 @@ static inline int64_t depthwise_span(const window_axis *x, int64_t results) {
 
 /* The ring of tiles/squares.c has this many lines of words. */
 static inline int64_t square_ring_lines(int64_t taps, int64_t codes_per_word) {
-    return taps / codes_per_word * codes_per_word / 2 + 1;
+    return codes_per_word == 1 ? taps : taps / codes_per_word * codes_per_word / 2 + 1;
 }
 
-/* Each has room for a tile of four results, and for a pixel that is written past its end. */
+/* Each has room for a tile that reaches three results further, and for one more pixel. */
 static inline int64_t square_line_bytes(const window_axis *x, int64_t strip, int64_t columns) {
-    return round_up((depthwise_span(x, max64(strip, 4)) + 1) * columns * GEMM_WORD,
-                    MEMORY_ALIGNMENT);
+    return round_up((depthwise_span(x, strip + 3) + 1) * columns * GEMM_WORD, MEMORY_ALIGNMENT);
 }
 
 #endif

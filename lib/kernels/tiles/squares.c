@@ -1,4 +1,4 @@
-/* Depthwise convolution of codes with a small square window, a band of lines at a time.
+/* Depthwise convolution with a small square window, a band of lines at a time.
  *
  * A dot product needs several taps of one channel side by side, so the input is first *spread* into
  * words, whose codes lie above one another in the image. That costs as much as the products, so it
@@ -6,10 +6,11 @@
  * words: one that starts a line lower reads the same words, by weights that are moved down a place.
  *
  * The band is cut into strips that are narrow enough for the words in use to stay in the
- * first-level cache. Those lines of words form a ring. */
+ * first-level cache. Those lines of words form a ring. A word of floats is a copy of one value, so
+ * each line of floats has a place there. */
 #include "kernels/tiles/endings.h"
 
-enum { PIXELS = 4, MOST_TAPS = 7, MOST_WORDS = (MOST_TAPS + 1) / CODES_PER_WORD };
+enum { PIXELS = 4, MOST_TAPS = 7 };
 enum { CODE_BITS = 32 / CODES_PER_WORD };
 /* The sums of short lines wait for their epilogue together, up to this size. */
 enum { BLOCK_BYTES = 8 << 10 };
@@ -20,13 +21,15 @@ INLINE int words_for(int taps) {
     return (taps + CODES_PER_WORD) / CODES_PER_WORD;
 }
 
-/* One vector of columns, by [word][x tap]. Codes that are widened have widened weights. */
-typedef vi window_weights[MOST_WORDS * MOST_TAPS];
+/* One vector of columns, by [word][x tap]. Codes that are widened have widened weights.
+ * Those of floats are by [x tap][y tap]. */
+typedef vi window_weights[MOST_TAPS * MOST_TAPS];
 
 typedef struct band {
     const gemm *g;
     const depthwise_source *s;
     int taps, stride;
+    bool floats;
     int64_t pitch;      /* the bytes of a pixel's words */
     int64_t line_bytes; /* in the ring */
     sum_row padding;
@@ -37,7 +40,9 @@ static void move_weights(band *b) {
     const int words = words_for(b->taps);
     const int vectors = vectors_of(b->g);
     const char *panel = b->g->panel;
-    for (int v = 0; v < vectors; v++) {
+    for (int i = 0; b->floats && i < b->taps * b->taps * vectors; i++)
+        b->weights[0][i % vectors][i / vectors] = vi_load(panel + i * sizeof(vf));
+    for (int v = 0; !b->floats && v < vectors; v++) {
         for (int x = 0; x < b->taps; x++) {
             bits above = {0};
             for (int word = 0; word < words; word++) {
@@ -120,9 +125,27 @@ static void spread(const band *b, char *to, cursor corner, int64_t count) {
     spread_outside(to + right * b->pitch, (count - right) * b->pitch, s->padding);
 }
 
+static void copy_floats(const band *b, char *to, cursor corner, int64_t count) {
+    const depthwise_source *s = b->s;
+    const int columns = b->g->column_count;
+    const int64_t pitch = b->pitch;
+    bool inside = corner.y >= 0 && corner.y < s->y.in;
+    int64_t left = inside ? min64(max64(-corner.x, 0), count) : count;
+    int64_t right = min64(max64(s->x.in - corner.x, left), count);
+    spread_outside(to, left * pitch, 0);
+    int64_t first = (corner.image * s->y.in + corner.y) * s->x.in + corner.x;
+    for (int64_t x = left; x < right; x++) {
+        const float *from = (const float *)(s->base + (first + x) * s->pixel_bytes);
+        float *into = (float *)(to + x * pitch);
+        EACH_VECTOR(i, n, columns, vf_store(into + i, vf_load(from + i, n), LANES));
+    }
+    /* A last tile that is short reads on, and a stray subnormal there would slow it. */
+    spread_outside(to + right * pitch, (count - right + (PIXELS - 1) * b->stride) * pitch, 0);
+}
+
 /* The results of one line of a strip. */
 typedef struct strip_line {
-    const char *words[MOST_WORDS];
+    const char *words[MOST_TAPS];
     const window_weights *weights;
     int results;
     sum_row *sums; /* the last tile may write past the results */
@@ -163,10 +186,41 @@ INLINE void sum_line(const band *b, const strip_line *line, int taps, int stride
     }
 }
 
+/* Each sum takes its taps column by column, as the op's definition says. */
+INLINE void sum_float_line(const band *b, const strip_line *line, int taps, int stride) {
+    const strip_line l = *line;
+    const int64_t pitch = b->pitch;
+    for (int v = 0, vectors = vectors_of(b->g); v < vectors; v++) {
+        const vf start = column_values(b->g->columns.start, v);
+        const vi *weights = l.weights[v];
+        for (int64_t x = 0; x < l.results; x += PIXELS) {
+            vf sums[PIXELS] = {start, start, start, start};
+            int64_t offset = x * stride * pitch + v * (int64_t)sizeof(vf);
+            EACH_OF(column, (PIXELS - 1) * stride + taps) {
+                EACH_OF(y, taps) {
+                    vf value = vf_load((const float *)(l.words[y] + offset), LANES);
+                    EACH_OF(p, PIXELS) {
+                        int tap = column - p * stride;
+                        if (tap >= 0 && tap < taps)
+                            sums[p] = vf_fma(value, (vf)weights[tap * taps + y], sums[p]);
+                    }
+                }
+                offset += pitch;
+            }
+            EACH_OF(p, PIXELS) {
+                l.sums[x + p].floats[v] = sums[p];
+            }
+        }
+    }
+}
+
 #define FOR_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1) X(7, 2)
 #define DEFINE_WINDOW(taps, stride)                                             \
     static void line_##taps##_by_##stride(const band *b, const strip_line *l) { \
-        sum_line(b, l, (taps), (stride));                                       \
+        if (!CODES_ONLY && b->floats)                                           \
+            sum_float_line(b, l, (taps), (stride));                             \
+        else                                                                    \
+            sum_line(b, l, (taps), (stride));                                   \
     }
 #define LIST_WINDOW(taps, stride) [(taps) / 2 - 1][(stride)-1] = line_##taps##_by_##stride,
 FOR_WINDOWS(DEFINE_WINDOW)
@@ -177,11 +231,12 @@ static void (*const line_functions[][2])(const band *,
 static void run_strip(const band *b, cursor place, int64_t lines, int results) {
     const gemm *g = b->g;
     const depthwise_source *s = b->s;
-    const int words = words_for(b->taps);
-    const int ring = (int)square_ring_lines(b->taps, CODES_PER_WORD);
+    const int per_word = b->floats ? 1 : CODES_PER_WORD;
+    const int apart = b->floats ? 1 : 2; /* lines of the input, from one in the ring to the next */
+    const int ring = (int)square_ring_lines(b->taps, per_word);
     cursor corner = {place.image, place.y * b->stride - s->y.before,
                      place.x * b->stride - s->x.before};
-    char *slots[(MOST_TAPS + 1) / 2];
+    char *slots[MOST_TAPS];
     for (int i = 0; i < ring; i++)
         slots[i] = (char *)s->scratch + i * b->line_bytes;
     sum_row block[WIDEST_STRIP + PIXELS];
@@ -190,16 +245,16 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
     const int64_t most_held = min64(BLOCK_BYTES / b->pitch, WIDEST_STRIP);
     int held = 0;
     for (int64_t line = 0, spread_lines = 0; line < lines; line++, row += s->x.out) {
-        for (; spread_lines < line * b->stride / 2 + ring; spread_lines++, corner.y += 2) {
+        for (; spread_lines < line * b->stride / apart + ring; spread_lines++, corner.y += apart) {
             char *oldest = slots[0];
             for (int i = 1; i < ring; i++)
                 slots[i - 1] = slots[i];
             slots[ring - 1] = oldest;
-            spread(b, oldest, corner, depthwise_span(&s->x, results));
+            (b->floats ? copy_floats : spread)(b, oldest, corner, depthwise_span(&s->x, results));
         }
-        for (int word = 0; word < words; word++)
-            l.words[word] = slots[word * CODES_PER_WORD / 2];
-        l.weights = b->weights[line * b->stride % 2];
+        for (int word = 0; word * per_word < b->taps; word++)
+            l.words[word] = slots[word * per_word / apart];
+        l.weights = b->weights[line * b->stride % apart];
         l.sums = block + held;
         line_functions[b->taps / 2 - 1][b->stride - 1](b, &l);
         held += results;
@@ -218,7 +273,9 @@ void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, i
     b.s = s;
     b.taps = (int)s->x.taps;
     b.stride = (int)s->x.stride;
-    b.pitch = GEMM_WORD * (s->pixel_bytes <= PANEL ? s->pixel_bytes : vectors_of(g) * LANES);
+    b.floats = is_float(g->kind);
+    bool is_one_run = !b.floats && s->pixel_bytes <= PANEL;
+    b.pitch = GEMM_WORD * (is_one_run ? s->pixel_bytes : (int64_t)vectors_of(g) * LANES);
     b.line_bytes = square_line_bytes(&s->x, s->strip, PANEL);
     memset(&b.padding, s->padding, PANEL);
     move_weights(&b);
