@@ -74,6 +74,7 @@ foreach name, flags : instruction_sets + faster_products
     'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,
     name in instruction_sets or name.endswith('vnni') ? attention_codes : [],
     name.endswith('_paired') ? [] : depthwise_sources,
+    name in ['avx2', 'avx512'] ? [] : block_codes,
     c_args: kernel_args + flags + ['-DFXQ_ISA=' + name], kwargs: part,
   )
 endforeach

@@ -53,9 +53,9 @@ static inline fxq_tensor block_params_type(const block_layout *l, fxq_dtype dtyp
     return (fxq_tensor){dtype, 3, {block_panels(l), blocks_in_row(l), BLOCK_PANEL_ROWS}};
 }
 
-/* Which element of the scales, and of the zero points, serves that block of that row. */
-static inline int64_t block_param_index(const block_layout *l, int64_t row, int64_t block) {
-    return (row / BLOCK_PANEL_ROWS * blocks_in_row(l) + block) * BLOCK_PANEL_ROWS +
+/* Which element of the scales, and of the zero points, serves block `index` of that row. */
+static inline int64_t block_param_index(const block_layout *l, int64_t row, int64_t index) {
+    return (row / BLOCK_PANEL_ROWS * blocks_in_row(l) + index) * BLOCK_PANEL_ROWS +
            row % BLOCK_PANEL_ROWS;
 }
 
@@ -127,17 +127,17 @@ enum { LONGEST_ROUNDED_BLOCK = 128 };
 
 /* Whether a layer with these weights can multiply integers, if its input is rounded in blocks of
  * that length. */
-static inline bool rounded_block_suits(const block_layout *weights, int64_t block) {
-    return block > 0 && block <= LONGEST_ROUNDED_BLOCK && block % BLOCK_COLUMN_STEP == 0 &&
-           weights->block % block == 0;
+static inline bool rounded_block_suits(const block_layout *weights, int64_t length) {
+    return length > 0 && length <= LONGEST_ROUNDED_BLOCK && length % BLOCK_COLUMN_STEP == 0 &&
+           weights->block % length == 0;
 }
 
 /* A length that suits the weights, and is a good trade of accuracy for speed. */
 static inline int64_t usual_rounded_block(const block_layout *weights) {
-    int64_t block = weights->block % 128 == 0 ? 64 : 32;
-    while (weights->block % block)
-        block /= 2;
-    return block;
+    int64_t length = weights->block % 128 == 0 ? 64 : 32;
+    while (weights->block % length)
+        length /= 2;
+    return length;
 }
 
 /* A scale is a float with one of these exponent fields, and no fraction. */
@@ -157,10 +157,10 @@ static inline float round_block(const float *x, int64_t count, int8_t *codes) {
         memcpy(&bits, &x[i], sizeof bits);
         greatest = (bits & INT32_MAX) > greatest ? bits & INT32_MAX : greatest;
     }
-    int32_t field = rounded_scale_field(greatest);
+    int32_t exponent = rounded_scale_field(greatest);
     float scale = NAN;
-    if (field <= GREATEST_SCALE_FIELD)
-        memcpy(&scale, &(int32_t){field << 23}, sizeof scale);
+    if (exponent <= GREATEST_SCALE_FIELD)
+        memcpy(&scale, &(int32_t){exponent << 23}, sizeof scale);
     for (int64_t i = 0; i < count; i++)
         codes[i] = (int8_t)(isnan(scale) ? 0 : x[i] / scale + 0x1.8p23F - 0x1.8p23F);
     return scale;

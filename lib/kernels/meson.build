@@ -1,5 +1,6 @@
 core_sources += files(
   'attention/share.c',
+  'blocks/share.c',
   'elements/plan.c',
   'elements/run.c',
   'products/channels.c',
@@ -28,6 +29,9 @@ product_sources = files(
   'tiles/winograd.c',
 )
 
+# Compiled for each way to multiply four codes at a time.
+block_codes = files('blocks/codes.c')
+
 # Compiled for each instruction set, and for VNNI.
 attention_codes = files('attention/codes.c')
 
@@ -38,6 +42,7 @@ depthwise_sources = files('tiles/depthwise.c', 'tiles/squares.c')
 other_sources = files(
   'attention/floats.c',
   'attention/panel.c',
+  'blocks/floats.c',
   'chains.c',
   'codes.c',
   'elements/list.c',

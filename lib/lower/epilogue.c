@@ -6,12 +6,6 @@
 
 #include <assert.h>
 
-typedef struct epilogue {
-    fxq_node *last; /* the node that the fused op replaces */
-    fxq_node *residual;
-    layer_attrs attrs;
-} epilogue;
-
 bool absorb_bounds(layer_attrs *attrs, const fxq_node *n) {
     static const activation_attrs relu = {0, INFINITY};
     const activation_attrs *bounds = is_call(n, &op_clamp) ? n->attrs : &relu;
@@ -67,8 +61,7 @@ void activate_before_joins(fxq_graph *g) {
     }
 }
 
-/* Follows the add and the activation that may come after the layer. */
-static epilogue find_epilogue(fxq_node *layer, bool quantized) {
+epilogue find_epilogue(fxq_node *layer, bool quantized) {
     epilogue e = {.last = layer};
     memcpy(&e.attrs, layer->attrs, layer->op->attrs_size);
     e.attrs.min = -INFINITY;

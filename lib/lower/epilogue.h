@@ -22,4 +22,13 @@ bool is_plain_conversion(const fxq_node *n, const fxq_op *op);
 /* Turns the elementwise ops before a quantize into qadd, qmul or lookup. */
 void lower_pointwise(fxq_graph *g);
 
+typedef struct epilogue {
+    fxq_node *last; /* the node that the fused op replaces */
+    fxq_node *residual;
+    layer_attrs attrs;
+} epilogue;
+
+/* Follows the add and the activation that may come after the layer. */
+epilogue find_epilogue(fxq_node *layer, bool quantized);
+
 #endif

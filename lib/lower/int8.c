@@ -18,12 +18,14 @@
  *
  *   5. A layer that reads dequantizes becomes its int8 op, which still gives floats (layers.c).
  *      An average pool between conversions becomes a qavg_pool (this file).
- *   6. Stored codes that no int8 op took become float constants (qdq_weights.c).
+ *   6. Layers and embeddings on block weights become ops that read them packed (blocks.c). Stored
+ *      codes that no op took become float constants (qdq_weights.c).
  *   7. Each int8 layer absorbs the add, the activation and the quantize after it (epilogue.c).
  *   8. Elementwise ops before a quantize become a lookup table, a qadd or a qmul (pointwise.c).
  *
  * What fits no step stays as it is, and runs in float with the same meaning. */
 #include "lower/backend.h"
+#include "lower/blocks.h"
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 #include "ops/layer.h"
@@ -94,7 +96,9 @@ static const rule rules[] = {
     {0},
 };
 
-static void lower(fxq_graph *g) {
+static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
+    (void)user;
+    const char *packs = fxq_pass_arg(args, "pack_weights");
     fuse_dynamic(g);
     normalize_weights(g);
     unsign_activations(g);
@@ -102,6 +106,9 @@ static void lower(fxq_graph *g) {
     move_conversions(g);
     lower_layers(g);
     rewrite(g, rules);
+    if (packs && strcmp(packs, "false") != 0)
+        pack_float_layers(g);
+    lower_blocks(g);
     expand_stored_codes(g);
     EACH_NODE(n, g) {
         if (is_int8_layer(n))
@@ -111,4 +118,5 @@ static void lower(fxq_graph *g) {
     lower_reductions(g);
 }
 
-const pass pass_lower = {"lower", "turn dequantize, op, quantize into one int8 op", lower};
+const pass pass_lower = {"lower", "turn dequantize, op, quantize into one int8 op",
+                         .def = {.run = lower, .options = "pack_weights"}};

@@ -1,4 +1,5 @@
 core_sources += files(
+  'blocks.c',
   'compile.c',
   'epilogue.c',
   'int8.c',

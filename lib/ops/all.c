@@ -15,6 +15,7 @@ const fxq_op *const all_ops[] = {
     RUNTIME_OPS(LIST_OP)
     QUANTIZE_OPS(LIST_OP)
     BLOCK_OPS(LIST_OP)
+    LOWERED_BLOCK_OPS(LIST_OP)
     LOWERED_OPS(LIST_OP)
     &op_getitem,
     NULL,

@@ -1,5 +1,8 @@
 #include "ops/blocks.h"
 
+#include "ops/chains.h"
+#include "ops/lowered.h"
+
 static encoding describe_blocks(const void *attrs, const fxq_tensor *codes) {
     (void)codes;
     const block_layout *l = attrs;
@@ -93,4 +96,137 @@ const fxq_op op_round_blocks = {
     .traits = OP_CHEAP | OP_KEEP,
     .infer = infer_round_blocks,
     .eval = eval_round_blocks,
+};
+
+static bool infer_block_linear(const op_call *c) {
+    const block_linear_attrs *a = c->attrs;
+    const fxq_tensor *residual = coded_operand(c, OPERAND_RESIDUAL).codes;
+    if (!check_matrix(c, OPERAND_WEIGHT))
+        return false;
+    *c->out = *c->in[0];
+    c->out->shape[c->out->rank - 1] = a->layout.rows;
+    if (!dims_may_equal(c->dims, last_dim(c->in[0]), a->layout.columns))
+        return REFUSE(c, "the last size of `x` must be `columns`");
+    if (a->x_block && !rounded_block_suits(&a->layout, a->x_block))
+        return REFUSE(c, "`x_block` must be a multiple of 8, up to 128, that divides `block`");
+    return check_vector(c, operand_position(c->op, OPERAND_BIAS), a->layout.rows) &&
+           (!residual || has_sizes(c, residual, c->out->shape, c->out->rank) ||
+            REFUSE(c, "`residual` must have the result's type"));
+}
+
+/* The input of block_linear, rounded. */
+typedef struct rounded_rows {
+    int64_t block, segments; /* the length of a row's blocks, and their number */
+    float *scales;
+    int8_t *codes;
+} rounded_rows;
+
+/* Continues `sum` with a term for each block of the input's row. Each term is exact but for the
+ * weights' scale, and for a zero point that is not an integer. */
+static float add_rounded(float sum, const rounded_rows *x, int64_t row, const block_matrix *w,
+                         int64_t output, const uint8_t *weights) {
+    const block_layout *l = &w->layout;
+    const int8_t *codes = x->codes + row * l->columns;
+    for (int64_t segment = 0, k = 0; segment < x->segments; segment++) {
+        const int64_t index = block_param_index(l, output, k / block_length(l));
+        const float scale = x->scales[row * x->segments + segment];
+        int32_t products = 0;
+        int32_t total = 0;
+        for (int64_t end = min64(k + x->block, l->columns); k < end; k++) {
+            products += codes[k] * weights[k];
+            total += codes[k];
+        }
+        float term =
+            fmaf(block_zero_point(w, index), (float)-total * scale, (float)products * scale);
+        sum = fmaf(term, (float)element_real(&w->scale, index), sum);
+    }
+    return sum;
+}
+
+static void eval_block_linear(const op_call *c) {
+    const block_linear_attrs *a = c->attrs;
+    const block_matrix w = block_operand(c, OPERAND_WEIGHT);
+    const fxq_tensor *bias = coded_operand(c, OPERAND_BIAS).codes;
+    const fxq_tensor *residual = coded_operand(c, OPERAND_RESIDUAL).codes;
+    const float *x = c->in[0]->data;
+    const int64_t depth = w.layout.columns;
+    const int64_t rows = tensor_count(c->in[0]) / depth;
+    rounded_rows rounded = {a->x_block, a->x_block ? ceil_div(depth, a->x_block) : 0};
+    /* One row of weights, and then the rounded input. */
+    float *weights =
+        work_memory(c->ctx, (size_t)(depth + rows * (rounded.segments + depth / 4 + 1)), sizeof *x);
+    if (!weights)
+        return;
+    rounded.scales = weights + depth;
+    rounded.codes = (int8_t *)(rounded.scales + rows * rounded.segments);
+    for (int64_t i = 0; i < rows * rounded.segments; i++) {
+        const int64_t k = i % rounded.segments * rounded.block;
+        const int64_t at = i / rounded.segments * depth + k;
+        rounded.scales[i] =
+            round_block(x + at, min64(rounded.block, depth - k), rounded.codes + at);
+    }
+    for (int64_t output = 0; output < w.layout.rows; output++) {
+        if (a->x_block)
+            block_unpack_row(&w.layout, w.codes, output, (uint8_t *)weights);
+        else
+            block_dequantize_row(&w, output, weights);
+        for (int64_t row = 0; row < rows; row++) {
+            const int64_t at = row * w.layout.rows + output;
+            float sum = 0;
+            start_chains(&sum, bias, output, 1);
+            if (a->x_block)
+                sum = add_rounded(sum, &rounded, row, &w, output, (const uint8_t *)weights);
+            else
+                add_products(&sum, x + row * depth, (chain_weights){weights, depth, 1, 1, depth});
+            sum = residual ? sum + ((const float *)residual->data)[at] : sum;
+            ((float *)c->out->data)[at] = clamp_float(sum, a->min, a->max);
+        }
+    }
+}
+
+const fxq_op op_block_linear = {
+    .name = "block_linear",
+    PARAMS({"x", T_F32, 1}, MATRIX_PARAMS("weight", "weight_"), {"bias", T_F32, .optional = true},
+           {"residual", T_F32, .optional = true}),
+    ATTRS(block_linear_attrs, LAYOUT_FIELDS, FIELD(INT, block_linear_attrs, x_block, 0),
+          FIELD(FLOAT, block_linear_attrs, min, -INFINITY),
+          FIELD(FLOAT, block_linear_attrs, max, INFINITY)),
+    .infer = infer_block_linear,
+    .eval = eval_block_linear,
+    .macs_per_element = macs_of_row,
+};
+
+static bool infer_block_gather(const op_call *c) {
+    const fxq_tensor *indices = coded_operand(c, 1).codes;
+    if (indices->rank == FXQ_MAX_RANK)
+        return REFUSE(c, "the result has more than %d axes", FXQ_MAX_RANK);
+    *c->out = *indices;
+    c->out->dtype = FXQ_F32;
+    c->out->shape[c->out->rank++] = ((const block_layout *)c->attrs)->columns;
+    return check_matrix(c, OPERAND_INPUT);
+}
+
+static void eval_block_gather(const op_call *c) {
+    const block_gather_attrs *a = c->attrs;
+    const block_matrix m = block_operand(c, OPERAND_INPUT);
+    const fxq_tensor *indices = coded_operand(c, 1).codes;
+    for (int64_t i = 0, count = tensor_count(indices); i < count; i++) {
+        int64_t row = element_integer(indices, i);
+        if (row >= m.layout.rows || row < (a->nonnegative ? 0 : -m.layout.rows)) {
+            error_set(c->ctx, FXQ_ERROR_INVALID, "index %lld is outside axis 0, whose size is %lld",
+                      (long long)row, (long long)m.layout.rows);
+            return;
+        }
+        block_dequantize_row(&m, row < 0 ? row + m.layout.rows : row,
+                             (float *)c->out->data + i * m.layout.columns);
+    }
+}
+
+const fxq_op op_block_gather = {
+    .name = "block_gather",
+    PARAMS(MATRIX_PARAMS("x", ""), {"indices", T_INDEX}),
+    ATTRS(block_gather_attrs, LAYOUT_FIELDS, FLAG_FIELD(block_gather_attrs, nonnegative)),
+    .traits = OP_KEEP,
+    .infer = infer_block_gather,
+    .eval = eval_block_gather,
 };

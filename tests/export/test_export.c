@@ -3,6 +3,7 @@
 #include "support/scored.h"
 
 #include "io/onnx/export/exporter.h"
+#include "ops/blocks.h"
 #include "ops/lowered.h"
 
 #include <fxq/io.h>
@@ -153,7 +154,7 @@ END_TEST
 #define IS_THIS_OP(name) || op == &op_##name
 
 static bool is_lowered(const fxq_op *op) {
-    return false LOWERED_OPS(IS_THIS_OP);
+    return false LOWERED_OPS(IS_THIS_OP) LOWERED_BLOCK_OPS(IS_THIS_OP);
 }
 
 /* quantize_native is taken apart first, and choose becomes an If with its branches. */

@@ -3,6 +3,7 @@ suites += {
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
   'digests': files('test_digests.c'),
+  'blocks': files('test_blocks.c'),
   'float-layers': files('test_float_layers.c'),
   'elementwise': files('test_elementwise.c'),
   'lines': files('test_lines.c'),

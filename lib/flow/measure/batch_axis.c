@@ -10,6 +10,7 @@
 #include "base/os/float_mode.h"
 #include "ir/sizes/bind.h"
 #include "ops/attention.h"
+#include "ops/blocks.h"
 #include "ops/quantize.h"
 #include "ops/runtime/runtime.h"
 
@@ -136,6 +137,7 @@ static const struct {
     {&op_dft, unless_named},
     {&op_matmul, matrix_axis},
     {&op_attention, attention_axis},
+    {&op_round_blocks, before_last},
     {&op_layer_norm, before_last},
     {&op_rms_norm, before_last},
     {&op_group_norm, first_axis},

@@ -4,6 +4,7 @@
 #include "flow/runner.h"
 #include "ir/sizes/bind.h"
 #include "lower/backend.h"
+#include "lower/blocks.h"
 #include "lower/qdq.h"
 #include "ops/attention.h"
 #include "ops/layer.h"
@@ -34,7 +35,7 @@ static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
 static bool multiplies_codes(const fxq_node *n) {
     if (n->op == &op_matmul)
         return suit_int8_kernel(arg(n, 0), arg(n, 1));
-    return is_int8_attention(n) || is_int8_layer(n) ||
+    return is_int8_attention(n) || is_int8_layer(n) || multiplies_block_codes(n) ||
            (has_int8_form(n) && suit_int8_kernel(input_of(n), weight_of(n)));
 }
 

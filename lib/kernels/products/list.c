@@ -53,10 +53,17 @@ static const product rows[] = {
 #endif
 };
 
+extern const struct block_code_kernels FOR_ISA(block_codes);
+
 #if defined(FXQ_BASE_ISA)
 extern const product_list FOR_BASE(products);
-const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), &FOR_BASE(products)};
+const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), &FOR_BASE(products),
+                                        &FOR_ISA(block_codes)};
 #else
+#if defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512) /* a paired or VNNI list comes first */
 const product_list FOR_ISA(products) = {rows, COUNT_OF(rows)};
+#else
+const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), NULL, &FOR_ISA(block_codes)};
+#endif
 const product FOR_ISA(matrix_product) = {FLOAT_TILE, .microkernels = &kernels};
 #endif

@@ -50,7 +50,8 @@ struct product {
 typedef struct product_list {
     const product *rows;
     int64_t count;
-    const struct product_list *rest; /* follows the rows; or NULL */
+    const struct product_list *rest;         /* follows the rows; or NULL */
+    const struct block_code_kernels *blocks; /* in a set's first list: see kernels/blocks.h */
 } product_list;
 
 /* NULL past the end of the instruction set's list. */

@@ -13,9 +13,9 @@ typedef struct builtin {
 static const builtin builtins[] = {
     [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
-                     TABLES(cpu_layers, cpu_matmuls, cpu_overlaps, cpu_pointwise, cpu_elementwise,
-                            cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions, cpu_moves,
-                            cpu_affine, cpu_indexing, cpu_resampling, cpu_recurrent,
+                     TABLES(cpu_layers, cpu_blocks, cpu_matmuls, cpu_overlaps, cpu_pointwise,
+                            cpu_elementwise, cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions,
+                            cpu_moves, cpu_affine, cpu_indexing, cpu_resampling, cpu_recurrent,
                             cpu_attention)},
 };
 

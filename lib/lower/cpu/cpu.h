@@ -11,7 +11,7 @@ extern const fxq_converter_def cpu_layers[], cpu_matmuls[], cpu_pointwise[], cpu
     cpu_moves[], cpu_recurrent[];
 extern const fxq_converter_def cpu_indexing[], cpu_resampling[];
 extern const fxq_converter_def cpu_attention[];
-extern const fxq_converter_def cpu_overlaps[];
+extern const fxq_converter_def cpu_overlaps[], cpu_blocks[];
 extern const fxq_converter_def cpu_norms[], cpu_reductions[];
 
 /* The passes' option for a backend whose softmax, group norm and pools take any axis and layout. */

@@ -1,6 +1,7 @@
 core_sources += files(
   'affine.c',
   'attention.c',
+  'blocks.c',
   'dynamic.c',
   'elementwise.c',
   'fuse_elementwise.c',

@@ -1,0 +1,260 @@
+/* Integer products of rounded rows and block weights. microkernels.h has the overview. Here the
+ * weights are the unsigned side of each product. A *step* is eight inputs. */
+#include "kernels/blocks/strip.h"
+
+enum { ROWS = LANES == 16 ? 6 : 4 };
+
+#if defined(FXQ_SIMD_PAIRED)
+
+#if defined(FXQ_SIMD_AVX512)
+#define WITH_SIGN_OF(x, w) _mm512_mask_sub_epi8((x), _mm512_movepi8_mask(w), (vb){0}, (x))
+#else
+#define WITH_SIGN_OF(x, w) _mm256_sign_epi8((x), (w))
+#endif
+
+enum { BYTE_OFFSET = 128, WIDTHS_DIFFER = true };
+
+/* vpmaddubsw adds two products in 16 bits, and saturates. With 4-bit codes, two such sums still
+ * fit. 8-bit codes are made signed, and pass their signs to the input. */
+INLINE vi add_step(vi sum, const vwords w[2], const vi x[2], int bits) {
+    vb pairs[2];
+    EACH_OF(i, 2) {
+        const vb centred = (vb)(w[i] ^ 0x80808080);
+        pairs[i] = bits == 4 ? INTRINSIC(maddubs_epi16)((vb)w[i], (vb)x[i])
+                             : INTRINSIC(maddubs_epi16)(INTRINSIC(abs_epi8)(centred),
+                                                        WITH_SIGN_OF((vb)x[i], centred));
+    }
+    const vi ones = vi_set(0x10001);
+    return bits == 4 ? vi_dot_pairs(sum, ones, (vi)INTRINSIC(add_epi16)(pairs[0], pairs[1]))
+                     : vi_dot_pairs(vi_dot_pairs(sum, ones, (vi)pairs[0]), ones, (vi)pairs[1]);
+}
+
+#else
+
+enum { BYTE_OFFSET = CODE_OFFSET, WIDTHS_DIFFER = CODE_OFFSET != 0 };
+
+INLINE vi add_step(vi sum, const vwords w[2], const vi x[2], int bits) {
+    EACH_OF(i, 2) {
+        /* 4-bit codes fit a signed byte as they are, so this cancels what dot_codes() takes off. */
+        const vwords codes = bits == 4 ? w[i] ^ (uint32_t)CODE_OFFSET * 0x01010101 : w[i];
+        sum = vi_dot(sum, dot_codes((vi)codes), dot_weights(&x[i]));
+    }
+    return sum;
+}
+
+#endif
+
+INLINE void load_inputs(vi x[2], const uint8_t *codes) {
+    EACH_OF(i, 2) {
+        int32_t word = 0;
+        memcpy(&word, codes + (ptrdiff_t)i * BLOCK_WORD_BYTES, sizeof word);
+        x[i] = vi_set(word);
+    }
+}
+
+INLINE void load_weights(vwords w[2], const strip *s, int v, int bits) {
+    EACH_OF(i, 2) {
+        w[i] = bits == 8 ? strip_word(s, v, i) : strip_word(s, v, 0) >> 4 * i & 0x0f0f0f0f;
+    }
+}
+
+/* Where the start of that segment is in a rounded row. */
+INLINE int64_t segment_offset(const block_plan *p, int64_t segment) {
+    return p->totals_offset + (int64_t)((size_t)segment / SEGMENT_GROUP * sizeof(segment_group) +
+                                        (size_t)segment % SEGMENT_GROUP * sizeof(float));
+}
+
+INLINE vi segment_start(const uint8_t *segment) {
+    return vi_set(*(const int32_t *)segment);
+}
+
+/* The sum of a segment's products, as a real number but for the weights' scale. */
+INLINE vf segment_sum(const uint8_t *segment, vi sum) {
+    return (vf)sum - *(const float *)(segment + offsetof(segment_group, base));
+}
+
+INLINE vf less_zero_points(const uint8_t *segment, vf sum, vf zero) {
+    return vf_fma(zero, vf_set(*(const float *)(segment + offsetof(segment_group, negated_total))),
+                  sum);
+}
+
+INLINE void multiply_stored(const block_call *call, const uint8_t *rounded, int64_t output,
+                            vf *results, int bits) {
+    const block_plan *p = call->plan;
+    const block_call c = *call;
+    const int64_t columns = p->weights.columns;
+    strip s = strip_at(&c, output);
+    uintptr_t ahead = start_ahead(&s);
+    vf totals[STRIP_VECTORS];
+    memcpy(totals, results, sizeof totals);
+    for (int64_t k = 0, index = 0, left = p->segments_per_block; k < columns; index++) {
+        const uint8_t *segment = rounded + segment_offset(p, index);
+        const int64_t end = min64(k + p->x_block, columns);
+        vi sums[STRIP_VECTORS];
+        EACH_OF(v, STRIP_VECTORS) {
+            sums[v] = segment_start(segment);
+        }
+        do {
+            vi x[2];
+            fetch_ahead(&ahead, bits);
+            load_inputs(x, rounded + k);
+            EACH_OF(v, STRIP_VECTORS) {
+                vwords w[2];
+                load_weights(w, &s, v, bits);
+                sums[v] = add_step(sums[v], w, x, bits);
+            }
+            s.codes += step_bytes(bits);
+            k += BLOCK_COLUMN_STEP;
+        } while (k < end);
+        EACH_OF(v, STRIP_VECTORS) {
+            const int64_t param = strip_param(&s, v);
+            vf sum = segment_sum(segment, sums[v]);
+            if (c.zero_points)
+                sum = less_zero_points(segment, sum, load_zero_points(&c, param, bits));
+            totals[v] = vf_fma(sum, load_reals(c.scales, p->scale_type, param), totals[v]);
+        }
+        if (--left == 0) {
+            left = p->segments_per_block;
+            s.param += BLOCK_PANEL_ROWS;
+        }
+    }
+    memcpy(results, totals, sizeof totals);
+}
+
+static void multiply_row(const block_call *c, const uint8_t *rounded, int64_t row, int64_t output) {
+    vf results[STRIP_VECTORS];
+    FOR_BASE(start_strip)(c, output, results);
+    if (c->plan->weights.bits == 4)
+        multiply_stored(c, rounded, output, results, 4);
+    else
+        multiply_stored(c, rounded, output, results, 8);
+    FOR_BASE(end_strip)(c, row, output, results, 1);
+}
+
+INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bits) {
+    const block_plan *p = c->plan;
+    const int64_t columns = p->weights.columns;
+    strip s = strip_at(c, output);
+    uintptr_t ahead = start_ahead(&s);
+    for (int64_t k = 0, left = p->segments_per_block; k < columns;) {
+        vwords shifts[STRIP_VECTORS] = {{0}};
+        EACH_OF(v, STRIP_VECTORS) {
+            const int64_t param = strip_param(&s, v);
+            to[v] = (vwords)load_reals(c->scales, p->scale_type, param);
+            if (bits == 4 && p->folds_zeros)
+                shifts[v] = (vwords)(FOLDED_ZERO_CODE - load_zero_codes(c, param, 4)) * 0x01010101;
+            else
+                to[STRIP_VECTORS + v] = (vwords)load_zero_points(c, param, bits);
+        }
+        to += (ptrdiff_t)2 * STRIP_VECTORS;
+        for (int64_t end = min64(k + p->x_block, columns); k < end; k += BLOCK_COLUMN_STEP) {
+            fetch_ahead(&ahead, bits);
+            EACH_OF(v, STRIP_VECTORS) {
+                vwords w[2];
+                load_weights(w, &s, v, bits);
+                *to++ = w[0] + shifts[v];
+                *to++ = w[1] + shifts[v];
+            }
+            s.codes += step_bytes(bits);
+        }
+        if (--left == 0) {
+            left = p->segments_per_block;
+            s.param += BLOCK_PANEL_ROWS;
+        }
+    }
+}
+
+static void unpack(const block_call *c, int64_t output, void *to) {
+    if (c->plan->weights.bits == 4)
+        unpack_strip(c, output, to, 4);
+    else
+        unpack_strip(c, output, to, 8);
+}
+
+/* `bits` are those of the stored codes, and matter only to add_step(). */
+INLINE void multiply_tile(const block_plan *p, const uint8_t *rounded, const vwords *weights,
+                          vf totals[ROWS][STRIP_VECTORS], int bits) {
+    const int64_t columns = p->weights.columns;
+    const bool has_zeros = p->has_zero_points && !p->folds_zeros;
+    const uint8_t *rows[ROWS];
+    EACH_OF(r, ROWS) {
+        rows[r] = rounded + r * p->rounded_bytes;
+    }
+    for (int64_t k = 0, index = 0; k < columns; index++) {
+        const int64_t segment = segment_offset(p, index);
+        const int64_t end = min64(k + p->x_block, columns);
+        const vf *params = (const vf *)weights;
+        weights += (ptrdiff_t)2 * STRIP_VECTORS;
+        vi sums[ROWS][STRIP_VECTORS];
+        EACH_OF(r, ROWS) {
+            EACH_OF(v, STRIP_VECTORS) {
+                sums[r][v] = segment_start(rows[r] + segment);
+            }
+        }
+        do {
+            EACH_OF(r, ROWS) {
+                vi x[2];
+                load_inputs(x, rows[r] + k);
+                EACH_OF(v, STRIP_VECTORS) {
+                    sums[r][v] = add_step(sums[r][v], weights + (ptrdiff_t)2 * v, x, bits);
+                }
+            }
+            weights += (ptrdiff_t)2 * STRIP_VECTORS;
+            k += BLOCK_COLUMN_STEP;
+        } while (k < end);
+        EACH_OF(r, ROWS) {
+            EACH_OF(v, STRIP_VECTORS) {
+                HOLD_IN_REGISTER(sums[r][v]);
+            }
+        }
+#define ADD_SEGMENT(with_zeros)                                                            \
+    EACH_OF(r, ROWS) {                                                                     \
+        EACH_OF(v, STRIP_VECTORS) {                                                        \
+            vf sum = segment_sum(rows[r] + segment, sums[r][v]);                           \
+            if (with_zeros)                                                                \
+                sum = less_zero_points(rows[r] + segment, sum, params[STRIP_VECTORS + v]); \
+            totals[r][v] = vf_fma(sum, params[v], totals[r][v]);                           \
+        }                                                                                  \
+    }
+        if (has_zeros) {
+            ADD_SEGMENT(true)
+        } else {
+            ADD_SEGMENT(false)
+        }
+    }
+}
+
+static void multiply_tiles(const block_call *c, const uint8_t *rounded, int64_t first_row,
+                           int64_t end_row, int64_t output, const void *unpacked) {
+    const block_plan *p = c->plan;
+    vf start[STRIP_VECTORS];
+    FOR_BASE(start_strip)(c, output, start);
+    for (int64_t row = first_row; row < end_row; row += ROWS, rounded += ROWS * p->rounded_bytes) {
+        const int rows = (int)min64(ROWS, end_row - row);
+        for (int r = 0; r < rows; r++)
+            for (int i = 0; i < STRIP; i += BLOCK_PANEL_ROWS)
+                __builtin_prefetch(c->out + (row + r) * p->weights.rows +
+                                       min64(output + i, p->weights.rows - 1),
+                                   1);
+        vf totals[ROWS][STRIP_VECTORS];
+        vf stored[ROWS][STRIP_VECTORS];
+        EACH_OF(r, ROWS) {
+            EACH_OF(v, STRIP_VECTORS) {
+                totals[r][v] = start[v];
+            }
+        }
+        if (WIDTHS_DIFFER && p->weights.bits == 4)
+            multiply_tile(p, rounded, unpacked, totals, 4);
+        else
+            multiply_tile(p, rounded, unpacked, totals, 8);
+        EACH_OF(r, ROWS) {
+            EACH_OF(v, STRIP_VECTORS) {
+                stored[r][v] = totals[r][v];
+            }
+        }
+        FOR_BASE(end_strip)(c, row, output, stored[0], rows);
+    }
+}
+
+const block_code_kernels FOR_ISA(block_codes) = {
+    &FOR_BASE(block_floats), ROWS, BYTE_OFFSET, multiply_row, unpack, multiply_tiles};

@@ -1,0 +1,214 @@
+/* The floats around block weights: rounding the input, products with an input that stays in floats,
+ * and the epilogue. microkernels.h has the overview. */
+#include "kernels/blocks/strip.h"
+
+void FOR_ISA(start_strip)(const block_call *c, int64_t output, vf sums[STRIP_VECTORS]) {
+    memset(sums, 0, STRIP * sizeof(float));
+    if (c->bias)
+        memcpy(sums, c->bias + output,
+               (size_t)min64(STRIP, c->plan->weights.rows - output) * sizeof(float));
+}
+
+INLINE void end_rows(const block_call *c, int64_t at, const vf *sums, int rows, int count) {
+    const float min = c->plan->min;
+    const float max = c->plan->max;
+    const int64_t step = c->plan->weights.rows;
+    const float *residual = c->residual;
+    float *out = c->out;
+    for (int r = 0; r < rows; r++, at += step, sums += STRIP_VECTORS)
+        EACH_VECTOR(i, n, count, {
+            vf y = residual ? sums[i / LANES] + vf_load(residual + at + i, n) : sums[i / LANES];
+            vf_store(out + at + i, vf_clamp(y, min, max), n);
+        });
+}
+
+void FOR_ISA(end_strip)(const block_call *c, int64_t row, int64_t output, const vf *sums,
+                        int rows) {
+    const int64_t outputs = c->plan->weights.rows;
+    if (output + STRIP <= outputs)
+        end_rows(c, row * outputs + output, sums, rows, STRIP);
+    else
+        end_rows(c, row * outputs + output, sums, rows, (int)(outputs - output));
+}
+
+/* Rounding, as round_block() defines it. The vector code takes segments in pieces of 16. */
+
+enum { PIECE = 16, PIECE_VECTORS = PIECE / LANES };
+
+/* Lane `i` of the result is the greatest lane of x[i], or the sum of its lanes. */
+INLINE vf fold_each(vf x[LANES], bool greatest) {
+    UNROLLED
+    for (int count = LANES / 2; count > 0; count /= 2) {
+        EACH_OF(i, count) {
+            vf halves[2];
+            vf_zip(halves, x[i], x[i + count]);
+            x[i] = greatest ? vf_max(halves[0], halves[1]) : halves[0] + halves[1];
+        }
+    }
+    return x[0];
+}
+
+/* As floats, these are finite and in the order of the bits that rounded_scale_field() shifts. */
+INLINE vf sizes_of(const float *x, int64_t count) {
+    vf greatest = {0};
+    for (const float *end = x + count; x < end; x += PIECE) {
+        EACH_OF(v, PIECE_VECTORS) {
+            vwords magnitude = (vwords)vf_abs(vf_load(x + (ptrdiff_t)v * LANES, LANES));
+            greatest = vf_max(greatest, (vf)((magnitude + 0x10000) >> 1));
+        }
+    }
+    return greatest;
+}
+
+/* Returns the codes, added up in each lane. */
+INLINE vf round_pieces(const float *x, int64_t count, float reciprocal, uint8_t *y) {
+    vwords total = {0};
+    for (const float *end = x + count; x < end; x += PIECE, y += PIECE) {
+        vi codes[4] = {{0}};
+        EACH_OF(v, PIECE_VECTORS) {
+            codes[v] = vi_round(vf_load(x + (ptrdiff_t)v * LANES, LANES) * reciprocal);
+            total += (vwords)codes[v];
+        }
+        typedef uint8_t piece_bytes __attribute__((vector_size(PIECE)));
+        piece_bytes bytes;
+#if defined(FXQ_SIMD_AVX512)
+        bytes = __builtin_convertvector(codes[0], piece_bytes);
+#else
+        const vb raised = vi_pack_codes(codes, 128);
+        memcpy(&bytes, &raised, sizeof bytes);
+        bytes ^= 128;
+#endif
+        memcpy(y, &bytes, sizeof bytes);
+    }
+    return vf_from((vi)total);
+}
+
+/* Describes LANES segments. `totals` are those of their codes. */
+INLINE void store_segments(const block_plan *p, uint8_t *rounded, int64_t first, vwords fields,
+                           vf totals) {
+    segment_group *group = (segment_group *)(rounded + p->totals_offset) + first / SEGMENT_GROUP;
+    const vwords base = (fields + 23) << 23 | 1 << 22;
+    const vwords start = base - (vwords)vi_round(totals) * (uint32_t)p->zero_code;
+    const vwords is_nan = (vwords)(fields > GREATEST_SCALE_FIELD);
+    memcpy(group->start + first % SEGMENT_GROUP, &start, sizeof start);
+    vf_store(group->base + first % SEGMENT_GROUP,
+             (vf)((base & ~is_nan) | ((vwords)vf_set(NAN) & is_nan)), LANES);
+    vf_store(group->negated_total + first % SEGMENT_GROUP,
+             (vf)((vwords)((0 - totals) * (vf)(fields << 23)) & ~is_nan), LANES);
+}
+
+static void round_row(const block_plan *p, const float *x, uint8_t *rounded) {
+    const int64_t block = p->x_block;
+    const int64_t length = round_up(block, PIECE);
+    /* Segments that are not whole pieces are padded with zeros here. The codes of that padding are
+     * then written over by the next segment's. */
+    const int64_t whole = block == length ? p->weights.columns / block : 0;
+    for (int64_t first = 0; first < p->segments; first += LANES) {
+        const int count = (int)min64(LANES, p->segments - first);
+        float padded[LANES][LONGEST_ROUNDED_BLOCK];
+        const float *from[LANES];
+        vf parts[LANES];
+        for (int i = 0; i < count; i++) {
+            const int64_t at = (first + i) * block;
+            from[i] = x + at;
+            if (first + i >= whole)
+                from[i] = memcpy(memset(padded[i], 0, (size_t)length * sizeof *x), x + at,
+                                 (size_t)min64(block, p->weights.columns - at) * sizeof *x);
+            parts[i] = sizes_of(from[i], length);
+        }
+        vf sizes[LANES];
+        EACH_OF(i, LANES) {
+            sizes[i] = i < count ? parts[i] : (vf){0};
+        }
+        const vf exponents = vf_from((vi)fold_each(sizes, true) >> 22);
+        const vwords fields = (vwords)vi_round(vf_max(exponents - 6, vf_set(LEAST_SCALE_FIELD)));
+        float reciprocals[LANES];
+        vf_store(reciprocals, (vf)((254 - fields) << 23), LANES);
+        for (int i = 0; i < count; i++)
+            parts[i] = round_pieces(from[i], length, reciprocals[i], rounded + (first + i) * block);
+        EACH_OF(i, LANES) {
+            sizes[i] = i < count ? parts[i] : (vf){0};
+        }
+        store_segments(p, rounded, first, fields, fold_each(sizes, false));
+    }
+}
+
+/* Float products, in the order of base/layer_order.h. */
+
+/* What a walk over a strip does with each vector of weights. */
+typedef struct weight_use {
+    int bits, vectors;
+    bool expands; /* stores them, where otherwise they are multiplied by x */
+    const float *x;
+    float *to;
+    int64_t step;
+} weight_use;
+
+/* For input `i` of the step at `s`. */
+INLINE void use_weights(const strip *s, weight_use *u, int i, const vf *scale, const vf *zero,
+                        vf *sums) {
+    EACH_OF(v, u->vectors) {
+        const vwords word = strip_word(s, v, u->bits == 8 ? i / 4 : 0);
+        const int shift = i % 4 * 8 + (u->bits == 4 ? i & 4 : 0);
+        const vf weight =
+            (vf_from((vi)(word >> shift & ((1U << u->bits) - 1))) - zero[v]) * scale[v];
+        if (u->expands)
+            vf_store(u->to, weight, LANES);
+        else
+            sums[v] = vf_fma(vf_set(*u->x), weight, sums[v]);
+    }
+    if (u->expands)
+        u->to += u->step;
+    else
+        u->x++;
+}
+
+INLINE void walk_strip(const block_call *c, int64_t output, weight_use u, vf *sums) {
+    const block_layout *l = &c->plan->weights;
+    strip s = strip_at(c, output);
+    uintptr_t ahead = start_ahead(&s);
+    for (int64_t left = l->columns; left > 0; s.param += BLOCK_PANEL_ROWS) {
+        vf scale[STRIP_VECTORS];
+        vf zero[STRIP_VECTORS];
+        EACH_OF(v, u.vectors) {
+            scale[v] = load_reals(c->scales, c->plan->scale_type, strip_param(&s, v));
+            zero[v] = load_zero_points(c, strip_param(&s, v), u.bits);
+        }
+        int64_t count = min64(block_length(l), left);
+        left -= count;
+        for (; count >= BLOCK_COLUMN_STEP; count -= BLOCK_COLUMN_STEP) {
+            if (!u.expands)
+                fetch_ahead(&ahead, u.bits);
+            EACH_OF(i, BLOCK_COLUMN_STEP) {
+                use_weights(&s, &u, i, scale, zero, sums);
+            }
+            s.codes += step_bytes(u.bits);
+        }
+        NOT_UNROLLED
+        for (int i = 0; i < count; i++)
+            use_weights(&s, &u, i, scale, zero, sums);
+    }
+}
+
+static void multiply_row(const block_call *c, int64_t row, int64_t output) {
+    const float *x = c->x + row * c->plan->weights.columns;
+    vf stored[STRIP_VECTORS];
+    vf sums[STRIP_VECTORS];
+    FOR_ISA(start_strip)(c, output, stored);
+    memcpy(sums, stored, sizeof sums);
+    if (c->plan->weights.bits == 4)
+        walk_strip(c, output, (weight_use){4, STRIP_VECTORS, .x = x}, sums);
+    else
+        walk_strip(c, output, (weight_use){8, STRIP_VECTORS, .x = x}, sums);
+    memcpy(stored, sums, sizeof sums);
+    FOR_ISA(end_strip)(c, row, output, stored, 1);
+}
+
+static void expand(const block_call *c, int64_t output, float *to, int64_t step) {
+    if (c->plan->weights.bits == 4)
+        walk_strip(c, output, (weight_use){4, 1, true, NULL, to, step}, NULL);
+    else
+        walk_strip(c, output, (weight_use){8, 1, true, NULL, to, step}, NULL);
+}
+
+const block_float_kernels FOR_ISA(block_floats) = {STRIP, round_row, multiply_row, expand};

@@ -1,0 +1,52 @@
+/* The microkernels for block weights.
+ *
+ * A vector holds one word of neighbouring outputs, as it is stored, so no sum crosses lanes. A
+ * *strip* is the few vectors of outputs that a microkernel makes. A few rows of input each read the
+ * stored strip. For more, it is unpacked once: to floats for the GEMM, or to bytes for tiles.
+ *
+ * For integer products, a row of input is rounded in blocks, here called *segments*, whose scales
+ * are powers of two. That lets a segment's integer sum become a float for free. The sum starts from
+ * the bits of the float 1.5 * 2^23 * scale, the segment's *base*, in which each unit of the bits is
+ * worth `scale`. Read as a float and less the base, it is then exactly sum * scale. One fused
+ * multiply-add by the weights' scale adds that to the result.
+ *
+ * Codes are multiplied as they are. A zero point that all share is taken off through the start, and
+ * others as zero point * the total of the segment's inputs. */
+#ifndef FXQ_KERNELS_BLOCKS_MICROKERNELS_H
+#define FXQ_KERNELS_BLOCKS_MICROKERNELS_H
+
+#include "kernels/blocks.h"
+
+/* A rounded row is its codes, padded with zeros, and then these for each group of segments. */
+enum { SEGMENT_GROUP = 16 };
+typedef struct segment_group {
+    uint32_t start[SEGMENT_GROUP];
+    float base[SEGMENT_GROUP];
+    float negated_total[SEGMENT_GROUP];
+} segment_group;
+
+/* Unpacked 4-bit codes less their zero points have this added, to stay unsigned. */
+enum { FOLDED_ZERO_CODE = 15 };
+
+/* `output` is the strip's first. */
+typedef struct block_float_kernels {
+    int strip;
+    void (*round_row)(const block_plan *p, const float *x, uint8_t *rounded);
+    void (*multiply_row)(const block_call *c, int64_t row, int64_t output);
+    /* Writes one vector of outputs for each input, `step` floats apart. */
+    void (*expand)(const block_call *c, int64_t output, float *to, int64_t step);
+} block_float_kernels;
+
+typedef struct block_code_kernels {
+    const block_float_kernels *floats;
+    int tile_rows;
+    int byte_offset; /* what the products take off each 8-bit code */
+    void (*multiply_row)(const block_call *c, const uint8_t *rounded, int64_t row, int64_t output);
+    /* Each segment becomes the strip's scales, its zero points, and its codes as bytes. */
+    void (*unpack)(const block_call *c, int64_t output, void *to);
+    /* `rounded` has whole tiles. */
+    void (*multiply_tiles)(const block_call *c, const uint8_t *rounded, int64_t first_row,
+                           int64_t end_row, int64_t output, const void *unpacked);
+} block_code_kernels;
+
+#endif

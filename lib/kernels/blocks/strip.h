@@ -1,0 +1,107 @@
+/* Reading a stored strip, and starting and ending its sums. microkernels.h has the overview. */
+#ifndef FXQ_KERNELS_BLOCKS_STRIP_H
+#define FXQ_KERNELS_BLOCKS_STRIP_H
+
+#include "kernels/blocks/microkernels.h"
+#include "kernels/simd/simd.h"
+
+typedef uint32_t vwords __attribute__((vector_size(sizeof(vi))));
+
+/* Whole panels, and at least two vectors. */
+enum { STRIP = (int)LANES < BLOCK_PANEL_ROWS ? BLOCK_PANEL_ROWS : 2 * BLOCK_PANEL_ROWS };
+enum { STRIP_VECTORS = STRIP / LANES };
+
+/* A place in a strip. If the matrix ends after its first panel, that stands in for the second. */
+typedef struct strip {
+    const uint8_t *codes;
+    int64_t param;                     /* the index of the first scale and zero point */
+    int64_t panel_codes, panel_params; /* from the first panel to the second */
+} strip;
+
+INLINE strip strip_at(const block_call *c, int64_t output) {
+    const block_plan *p = c->plan;
+    const int64_t panel = output / BLOCK_PANEL_ROWS;
+    const int64_t lane = output % BLOCK_PANEL_ROWS;
+    const bool has_second = output + BLOCK_PANEL_ROWS < p->weights.rows;
+    return (strip){c->codes + panel * p->words * BLOCK_LINE_BYTES + lane * BLOCK_WORD_BYTES,
+                   panel * p->blocks * BLOCK_PANEL_ROWS + lane,
+                   has_second ? p->words * BLOCK_LINE_BYTES : 0,
+                   has_second ? p->blocks * BLOCK_PANEL_ROWS : 0};
+}
+
+INLINE vwords strip_word(const strip *s, int v, int word) {
+    const int64_t lane = (int64_t)v * LANES;
+    return (vwords)vi_load(s->codes + lane / BLOCK_PANEL_ROWS * s->panel_codes +
+                           lane % BLOCK_PANEL_ROWS * BLOCK_WORD_BYTES +
+                           (int64_t)word * BLOCK_LINE_BYTES);
+}
+
+INLINE int64_t strip_param(const strip *s, int v) {
+    const int64_t lane = (int64_t)v * LANES;
+    return s->param + lane / BLOCK_PANEL_ROWS * s->panel_params + lane % BLOCK_PANEL_ROWS;
+}
+
+/* The bytes that one step of eight inputs has in a panel. */
+INLINE int64_t step_bytes(int bits) {
+    return (int64_t)BLOCK_LINE_BYTES * (bits / 4);
+}
+
+/* Memory is read ahead in one straight line, this far beyond the strip's start. */
+enum { BYTES_AHEAD = 2048 };
+
+INLINE uintptr_t start_ahead(const strip *s) {
+    return (uintptr_t)s->codes +
+           ((int)STRIP > BLOCK_PANEL_ROWS ? 2 * (uintptr_t)s->panel_codes : BYTES_AHEAD);
+}
+
+/* For each step. The address is a number, since it may lie beyond the matrix. */
+INLINE void fetch_ahead(uintptr_t *ahead, int bits) {
+    EACH_OF(line, STRIP / BLOCK_PANEL_ROWS * (bits / 4)) {
+        __builtin_prefetch((const void *)*ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+        *ahead += BLOCK_LINE_BYTES;
+    }
+}
+
+INLINE vf load_halves(const uint16_t *p) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vf) / 2)));
+    halves h;
+    memcpy(&h, p, sizeof h);
+#if (defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512)) && !defined(FXQ_SIMD_EMULATED)
+    vf y;
+    __asm__("vcvtph2ps %1, %0" : "=x"(y) : "xm"(h)); /* every processor with AVX2 has it */
+    return y;
+#elif defined(FXQ_SIMD_NEON)
+    return vcvt_f32_f16((float16x4_t)h);
+#else
+    const vwords bits = __builtin_convertvector(h, vwords);
+    const vwords magnitude = (bits & 0x7fff) << 13;
+    const vwords unbounded = (vwords)(magnitude >= 0x7c00 << 13) & 0x7f800000;
+    return (vf)((vwords)((vf)magnitude * 0x1p112F) | unbounded | (bits & 0x8000) << 16);
+#endif
+}
+
+INLINE vf load_reals(const void *values, fxq_dtype type, int64_t index) {
+    return type == FXQ_F32 ? vf_load((const float *)values + index, LANES)
+                           : load_halves((const uint16_t *)values + index);
+}
+
+INLINE vi load_zero_codes(const block_call *c, int64_t index, int bits) {
+    return vi_load_codes((const uint8_t *)c->zero_points + index, LANES) & ((1 << bits) - 1);
+}
+
+INLINE vf load_zero_points(const block_call *c, int64_t index, int bits) {
+    if (!c->zero_points)
+        return vf_set((float)(1 << (bits - 1)));
+    return c->plan->zero_type == FXQ_U8 ? vf_from(load_zero_codes(c, index, bits))
+                                        : load_reals(c->zero_points, c->plan->zero_type, index);
+}
+
+/* What a strip's sums start from: its bias, or zeros. */
+void FOR_BASE(start_strip)(const block_call *c, int64_t output, vf sums[STRIP_VECTORS]);
+/* Adds the residual to rows of a strip's sums, clamps them and stores them. */
+void FOR_BASE(end_strip)(const block_call *c, int64_t row, int64_t output, const vf *sums,
+                         int rows);
+
+extern const block_float_kernels FOR_BASE(block_floats);
+
+#endif
