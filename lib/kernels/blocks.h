@@ -20,7 +20,7 @@ typedef struct block_plan {
     int32_t zero_code; /* what the integer products must take off every code */
     int64_t words, blocks;                /* in a row of the weights */
     int64_t segments, segments_per_block; /* the blocks of a rounded row */
-    int64_t rounded_bytes, totals_offset; /* of a rounded row */
+    int64_t rounded_bytes, rounded_step;  /* in a rounded row, and from one to the next */
     int64_t strip;                        /* the outputs that a microkernel makes */
     int64_t chunk_rows, chunk_outputs, output_chunks, tasks;
     int64_t strip_bytes, thread_bytes; /* of scratch space */

@@ -195,7 +195,7 @@ START_TEST(kernels_give_the_bytes_of_eval) {
     seed((uint64_t)_i);
     for (int round = 0; round < 40; round++) {
         const block_layout l = random_layout();
-        fxq_graph *g = random_layer(&l, TEXT("%d", PICK(1, 1, 2, 3, 4, 7, 13)), random_x_block(&l));
+        fxq_graph *g = random_layer(&l, TEXT("%d", PICK(1, 1, 2, 3, 5, 7, 13)), random_x_block(&l));
         const fxq_tensor *inputs = random_inputs(g);
         for (int i = PICK(0, 0, 1, 3); i > 0; i--)
             ((float *)inputs->data)[random_int(0, tensor_count(inputs) - 1)] =

@@ -2,7 +2,11 @@
  * weights are the unsigned side of each product. A *step* is eight inputs. */
 #include "kernels/blocks/strip.h"
 
-enum { ROWS = LANES == 16 ? 6 : 4 };
+enum { ROWS = LANES == 16 ? 6 : STRIP_PANELS ? 4 : 2 };
+
+/* Hides how a value came about. GCC would otherwise work out what follows from it early, and run
+ * out of registers to keep that in. */
+#define FORGET(x) __asm__("" : "+r"(x))
 
 #if defined(FXQ_SIMD_PAIRED)
 
@@ -58,64 +62,62 @@ INLINE void load_weights(vwords w[2], const strip *s, int v, int bits) {
     }
 }
 
-/* Where the start of that segment is in a rounded row. */
-INLINE int64_t segment_offset(const block_plan *p, int64_t segment) {
-    return p->totals_offset + (int64_t)((size_t)segment / SEGMENT_GROUP * sizeof(segment_group) +
-                                        (size_t)segment % SEGMENT_GROUP * sizeof(float));
+INLINE const segment *segment_at(const uint8_t *rounded, int64_t offset) {
+    return (const segment *)(rounded + offset);
 }
 
-INLINE vi segment_start(const uint8_t *segment) {
-    return vi_set(*(const int32_t *)segment);
+/* A segment's sum, as a real number but for the weights' scale. */
+INLINE vf real_sum(const segment *head, vi sum) {
+    return (vf)sum - head->base;
 }
 
-/* The sum of a segment's products, as a real number but for the weights' scale. */
-INLINE vf segment_sum(const uint8_t *segment, vi sum) {
-    return (vf)sum - *(const float *)(segment + offsetof(segment_group, base));
-}
-
-INLINE vf less_zero_points(const uint8_t *segment, vf sum, vf zero) {
-    return vf_fma(zero, vf_set(*(const float *)(segment + offsetof(segment_group, negated_total))),
-                  sum);
+INLINE vf less_zero_points(const segment *head, vf sum, vf zero) {
+    return vf_fma(zero, vf_set(head->negated_total), sum);
 }
 
 INLINE void multiply_stored(const block_call *call, const uint8_t *rounded, int64_t output,
                             vf *results, int bits) {
     const block_plan *p = call->plan;
     const block_call c = *call;
-    const int64_t columns = p->weights.columns;
+    const uint8_t *const row_end = rounded + p->rounded_bytes;
     strip s = strip_at(&c, output);
     uintptr_t ahead = start_ahead(&s);
+    params_ahead params = start_params_ahead(&c, &s);
     vf totals[STRIP_VECTORS];
     memcpy(totals, results, sizeof totals);
-    for (int64_t k = 0, index = 0, left = p->segments_per_block; k < columns; index++) {
-        const uint8_t *segment = rounded + segment_offset(p, index);
-        const int64_t end = min64(k + p->x_block, columns);
+    for (int64_t left = p->segments_per_block; rounded != row_end;) {
+        const segment *head = segment_at(rounded, 0);
+        rounded += sizeof *head;
+        const uint8_t *const end = rounded + min64(p->x_block, row_end - rounded);
         vi sums[STRIP_VECTORS];
         EACH_OF(v, STRIP_VECTORS) {
-            sums[v] = segment_start(segment);
+            sums[v] = vi_set((int32_t)head->start);
         }
         do {
             vi x[2];
             fetch_ahead(&ahead, bits);
-            load_inputs(x, rounded + k);
+            load_inputs(x, rounded);
             EACH_OF(v, STRIP_VECTORS) {
                 vwords w[2];
                 load_weights(w, &s, v, bits);
                 sums[v] = add_step(sums[v], w, x, bits);
             }
             s.codes += step_bytes(bits);
-            k += BLOCK_COLUMN_STEP;
-        } while (k < end);
+            rounded += BLOCK_COLUMN_STEP;
+            FORGET(s.codes);
+            FORGET(ahead);
+        } while (rounded != end);
         EACH_OF(v, STRIP_VECTORS) {
             const int64_t param = strip_param(&s, v);
-            vf sum = segment_sum(segment, sums[v]);
+            vf sum = real_sum(head, sums[v]);
             if (c.zero_points)
-                sum = less_zero_points(segment, sum, load_zero_points(&c, param, bits));
+                sum = less_zero_points(head, sum, load_zero_points(&c, param, bits));
             totals[v] = vf_fma(sum, load_reals(c.scales, p->scale_type, param), totals[v]);
         }
         if (--left == 0) {
             left = p->segments_per_block;
             s.param += BLOCK_PANEL_ROWS;
+            fetch_params(&params);
         }
     }
     memcpy(results, totals, sizeof totals);
@@ -135,7 +137,7 @@ INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bi
     const block_plan *p = c->plan;
     const int64_t columns = p->weights.columns;
     strip s = strip_at(c, output);
-    uintptr_t ahead = start_ahead(&s);
+    params_ahead params = start_params_ahead(c, &s);
     for (int64_t k = 0, left = p->segments_per_block; k < columns;) {
         vwords shifts[STRIP_VECTORS] = {{0}};
         EACH_OF(v, STRIP_VECTORS) {
@@ -148,7 +150,6 @@ INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bi
         }
         to += (ptrdiff_t)2 * STRIP_VECTORS;
         for (int64_t end = min64(k + p->x_block, columns); k < end; k += BLOCK_COLUMN_STEP) {
-            fetch_ahead(&ahead, bits);
             EACH_OF(v, STRIP_VECTORS) {
                 vwords w[2];
                 load_weights(w, &s, v, bits);
@@ -160,6 +161,7 @@ INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bi
         if (--left == 0) {
             left = p->segments_per_block;
             s.param += BLOCK_PANEL_ROWS;
+            fetch_params(&params);
         }
     }
 }
@@ -171,57 +173,78 @@ static void unpack(const block_call *c, int64_t output, void *to) {
         unpack_strip(c, output, to, 8);
 }
 
+typedef struct tile_sums {
+    vi at[ROWS][STRIP_VECTORS];
+} tile_sums;
+
+/* `params` are an unpacked segment's scales, and then its zero points. */
+INLINE void add_segment(vf totals[ROWS][STRIP_VECTORS], const tile_sums *sums,
+                        const uint8_t *const *rows, int64_t at, const vf *params, bool with_zeros) {
+    EACH_OF(r, ROWS) {
+        EACH_OF(v, STRIP_VECTORS) {
+            vf sum = real_sum(segment_at(rows[r], at), sums->at[r][v]);
+            if (with_zeros)
+                sum = less_zero_points(segment_at(rows[r], at), sum, params[STRIP_VECTORS + v]);
+            totals[r][v] = vf_fma(sum, params[v], totals[r][v]);
+        }
+    }
+}
+
+/* The tiles share the fetching of the next strip's codes: so many lines with each segment. */
+typedef struct codes_ahead {
+    uintptr_t next;
+    int64_t lines;
+} codes_ahead;
+
 /* `bits` are those of the stored codes, and matter only to add_step(). */
 INLINE void multiply_tile(const block_plan *p, const uint8_t *rounded, const vwords *weights,
-                          vf totals[ROWS][STRIP_VECTORS], int bits) {
-    const int64_t columns = p->weights.columns;
+                          vf totals[ROWS][STRIP_VECTORS], codes_ahead ahead, int bits) {
+    const int64_t row_end = p->rounded_bytes;
+    const int64_t block = p->x_block;
     const bool has_zeros = p->has_zero_points && !p->folds_zeros;
     const uint8_t *rows[ROWS];
     EACH_OF(r, ROWS) {
-        rows[r] = rounded + r * p->rounded_bytes;
+        rows[r] = rounded + r * p->rounded_step;
     }
-    for (int64_t k = 0, index = 0; k < columns; index++) {
-        const int64_t segment = segment_offset(p, index);
-        const int64_t end = min64(k + p->x_block, columns);
+    int64_t at = 0;
+    do {
+        int64_t head = at;
         const vf *params = (const vf *)weights;
+        at += (int64_t)sizeof(segment);
         weights += (ptrdiff_t)2 * STRIP_VECTORS;
-        vi sums[ROWS][STRIP_VECTORS];
+        const int64_t end = min64(at + block, row_end);
+        NOT_UNROLLED
+        for (int64_t i = ahead.lines; i > 0; i--, ahead.next += BLOCK_LINE_BYTES)
+            fetch(ahead.next);
+        tile_sums sums;
         EACH_OF(r, ROWS) {
             EACH_OF(v, STRIP_VECTORS) {
-                sums[r][v] = segment_start(rows[r] + segment);
+                sums.at[r][v] = vi_set((int32_t)segment_at(rows[r], head)->start);
             }
         }
         do {
             EACH_OF(r, ROWS) {
                 vi x[2];
-                load_inputs(x, rows[r] + k);
+                load_inputs(x, rows[r] + at);
                 EACH_OF(v, STRIP_VECTORS) {
-                    sums[r][v] = add_step(sums[r][v], weights + (ptrdiff_t)2 * v, x, bits);
+                    sums.at[r][v] = add_step(sums.at[r][v], weights + (ptrdiff_t)2 * v, x, bits);
                 }
             }
             weights += (ptrdiff_t)2 * STRIP_VECTORS;
-            k += BLOCK_COLUMN_STEP;
-        } while (k < end);
+            at += BLOCK_COLUMN_STEP;
+            FORGET(weights);
+        } while (at != end);
         EACH_OF(r, ROWS) {
             EACH_OF(v, STRIP_VECTORS) {
-                HOLD_IN_REGISTER(sums[r][v]);
+                HOLD_IN_REGISTER(sums.at[r][v]);
             }
         }
-#define ADD_SEGMENT(with_zeros)                                                            \
-    EACH_OF(r, ROWS) {                                                                     \
-        EACH_OF(v, STRIP_VECTORS) {                                                        \
-            vf sum = segment_sum(rows[r] + segment, sums[r][v]);                           \
-            if (with_zeros)                                                                \
-                sum = less_zero_points(rows[r] + segment, sum, params[STRIP_VECTORS + v]); \
-            totals[r][v] = vf_fma(sum, params[v], totals[r][v]);                           \
-        }                                                                                  \
-    }
-        if (has_zeros) {
-            ADD_SEGMENT(true)
-        } else {
-            ADD_SEGMENT(false)
-        }
-    }
+        FORGET(head);
+        if (has_zeros)
+            add_segment(totals, &sums, rows, head, params, true);
+        else
+            add_segment(totals, &sums, rows, head, params, false);
+    } while (at != row_end);
 }
 
 static void multiply_tiles(const block_call *c, const uint8_t *rounded, int64_t first_row,
@@ -229,8 +252,14 @@ static void multiply_tiles(const block_call *c, const uint8_t *rounded, int64_t 
     const block_plan *p = c->plan;
     vf start[STRIP_VECTORS];
     FOR_BASE(start_strip)(c, output, start);
-    for (int64_t row = first_row; row < end_row; row += ROWS, rounded += ROWS * p->rounded_bytes) {
+    const int64_t lines = STRIP_PANELS * p->words;
+    const uintptr_t next_strip =
+        (uintptr_t)strip_at(c, output).codes + (uintptr_t)lines * BLOCK_LINE_BYTES;
+    codes_ahead ahead = {next_strip,
+                         ceil_div(lines, p->segments * ceil_div(end_row - first_row, ROWS))};
+    for (int64_t row = first_row; row < end_row; row += ROWS, rounded += ROWS * p->rounded_step) {
         const int rows = (int)min64(ROWS, end_row - row);
+        NOT_UNROLLED
         for (int r = 0; r < rows; r++)
             for (int i = 0; i < STRIP; i += BLOCK_PANEL_ROWS)
                 __builtin_prefetch(c->out + (row + r) * p->weights.rows +
@@ -244,9 +273,12 @@ static void multiply_tiles(const block_call *c, const uint8_t *rounded, int64_t 
             }
         }
         if (WIDTHS_DIFFER && p->weights.bits == 4)
-            multiply_tile(p, rounded, unpacked, totals, 4);
+            multiply_tile(p, rounded, unpacked, totals, ahead, 4);
         else
-            multiply_tile(p, rounded, unpacked, totals, 8);
+            multiply_tile(p, rounded, unpacked, totals, ahead, 8);
+        ahead.next += (uintptr_t)(ahead.lines * p->segments) * BLOCK_LINE_BYTES;
+        if (ahead.next >= next_strip + (uintptr_t)lines * BLOCK_LINE_BYTES)
+            ahead.lines = 0;
         EACH_OF(r, ROWS) {
             EACH_OF(v, STRIP_VECTORS) {
                 stored[r][v] = totals[r][v];

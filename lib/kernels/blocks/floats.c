@@ -15,6 +15,7 @@ INLINE void end_rows(const block_call *c, int64_t at, const vf *sums, int rows, 
     const int64_t step = c->plan->weights.rows;
     const float *residual = c->residual;
     float *out = c->out;
+    NOT_UNROLLED
     for (int r = 0; r < rows; r++, at += step, sums += STRIP_VECTORS)
         EACH_VECTOR(i, n, count, {
             vf y = residual ? sums[i / LANES] + vf_load(residual + at + i, n) : sums[i / LANES];
@@ -36,7 +37,9 @@ void FOR_ISA(end_strip)(const block_call *c, int64_t row, int64_t output, const 
 enum { PIECE = 16, PIECE_VECTORS = PIECE / LANES };
 
 /* Lane `i` of the result is the greatest lane of x[i], or the sum of its lanes. */
-INLINE vf fold_each(vf x[LANES], bool greatest) {
+INLINE vf fold_each(const vf parts[LANES], bool greatest) {
+    vf x[LANES];
+    memcpy(x, parts, sizeof x);
     UNROLLED
     for (int count = LANES / 2; count > 0; count /= 2) {
         EACH_OF(i, count) {
@@ -51,7 +54,8 @@ INLINE vf fold_each(vf x[LANES], bool greatest) {
 /* As floats, these are finite and in the order of the bits that rounded_scale_field() shifts. */
 INLINE vf sizes_of(const float *x, int64_t count) {
     vf greatest = {0};
-    for (const float *end = x + count; x < end; x += PIECE) {
+    NOT_UNROLLED
+    for (const float *end = x + count; x != end; x += PIECE) {
         EACH_OF(v, PIECE_VECTORS) {
             vwords magnitude = (vwords)vf_abs(vf_load(x + (ptrdiff_t)v * LANES, LANES));
             greatest = vf_max(greatest, (vf)((magnitude + 0x10000) >> 1));
@@ -63,7 +67,8 @@ INLINE vf sizes_of(const float *x, int64_t count) {
 /* Returns the codes, added up in each lane. */
 INLINE vf round_pieces(const float *x, int64_t count, float reciprocal, uint8_t *y) {
     vwords total = {0};
-    for (const float *end = x + count; x < end; x += PIECE, y += PIECE) {
+    NOT_UNROLLED
+    for (const float *end = x + count; x != end; x += PIECE, y += PIECE) {
         vi codes[4] = {{0}};
         EACH_OF(v, PIECE_VECTORS) {
             codes[v] = vi_round(vf_load(x + (ptrdiff_t)v * LANES, LANES) * reciprocal);
@@ -83,53 +88,62 @@ INLINE vf round_pieces(const float *x, int64_t count, float reciprocal, uint8_t 
     return vf_from((vi)total);
 }
 
-/* Describes LANES segments. `totals` are those of their codes. */
-INLINE void store_segments(const block_plan *p, uint8_t *rounded, int64_t first, vwords fields,
-                           vf totals) {
-    segment_group *group = (segment_group *)(rounded + p->totals_offset) + first / SEGMENT_GROUP;
+/* The members of LANES segments. */
+typedef struct segment_lanes {
+    uint32_t start[LANES];
+    float base[LANES], negated_total[LANES];
+} segment_lanes;
+
+/* `totals` are those of the codes. */
+INLINE void describe_segments(segment_lanes *to, vwords fields, vf totals, int32_t zero_code) {
     const vwords base = (fields + 23) << 23 | 1 << 22;
-    const vwords start = base - (vwords)vi_round(totals) * (uint32_t)p->zero_code;
+    const vwords start = base - (vwords)vi_round(totals) * (uint32_t)zero_code;
     const vwords is_nan = (vwords)(fields > GREATEST_SCALE_FIELD);
-    memcpy(group->start + first % SEGMENT_GROUP, &start, sizeof start);
-    vf_store(group->base + first % SEGMENT_GROUP,
-             (vf)((base & ~is_nan) | ((vwords)vf_set(NAN) & is_nan)), LANES);
-    vf_store(group->negated_total + first % SEGMENT_GROUP,
-             (vf)((vwords)((0 - totals) * (vf)(fields << 23)) & ~is_nan), LANES);
+    memcpy(to->start, &start, sizeof start);
+    vf_store(to->base, (vf)((base & ~is_nan) | ((vwords)vf_set(NAN) & is_nan)), LANES);
+    vf_store(to->negated_total, (vf)((vwords)((0 - totals) * (vf)(fields << 23)) & ~is_nan), LANES);
+}
+
+/* Rounds up to LANES segments of `length` floats each. They are written `step` bytes apart. */
+INLINE void round_segments(const float *x, int count, int64_t length, int32_t zero_code,
+                           uint8_t *to, int64_t step) {
+    vf parts[LANES];
+    NOT_UNROLLED
+    for (int i = 0; i < LANES; i++)
+        parts[i] = i < count ? sizes_of(x + i * length, length) : (vf){0};
+    const vf exponents = vf_from((vi)fold_each(parts, true) >> 22);
+    const vwords fields = (vwords)vi_round(vf_max(exponents - 6, vf_set(LEAST_SCALE_FIELD)));
+    float reciprocals[LANES];
+    vf_store(reciprocals, (vf)((254 - fields) << 23), LANES);
+    NOT_UNROLLED
+    for (int i = 0; i < count; i++)
+        parts[i] =
+            round_pieces(x + i * length, length, reciprocals[i], to + i * step + sizeof(segment));
+    segment_lanes lanes;
+    describe_segments(&lanes, fields, fold_each(parts, false), zero_code);
+    NOT_UNROLLED
+    for (int i = 0; i < count; i++)
+        *(segment *)(to + i * step) =
+            (segment){lanes.start[i], lanes.base[i], lanes.negated_total[i]};
 }
 
 static void round_row(const block_plan *p, const float *x, uint8_t *rounded) {
     const int64_t block = p->x_block;
     const int64_t length = round_up(block, PIECE);
-    /* Segments that are not whole pieces are padded with zeros here. The codes of that padding are
-     * then written over by the next segment's. */
-    const int64_t whole = block == length ? p->weights.columns / block : 0;
+    const int64_t step = block + (int64_t)sizeof(segment);
     for (int64_t first = 0; first < p->segments; first += LANES) {
         const int count = (int)min64(LANES, p->segments - first);
-        float padded[LANES][LONGEST_ROUNDED_BLOCK];
-        const float *from[LANES];
-        vf parts[LANES];
-        for (int i = 0; i < count; i++) {
-            const int64_t at = (first + i) * block;
-            from[i] = x + at;
-            if (first + i >= whole)
-                from[i] = memcpy(memset(padded[i], 0, (size_t)length * sizeof *x), x + at,
-                                 (size_t)min64(block, p->weights.columns - at) * sizeof *x);
-            parts[i] = sizes_of(from[i], length);
+        const int64_t left = p->weights.columns - first * block;
+        const float *from = x + first * block;
+        float padded[LANES * LONGEST_ROUNDED_BLOCK];
+        if (block != length || left < count * block) {
+            memset(padded, 0, (size_t)(count * length) * sizeof *x);
+            for (int i = 0; i < count; i++)
+                memcpy(padded + i * length, from + i * block,
+                       (size_t)min64(block, left - i * block) * sizeof *x);
+            from = padded;
         }
-        vf sizes[LANES];
-        EACH_OF(i, LANES) {
-            sizes[i] = i < count ? parts[i] : (vf){0};
-        }
-        const vf exponents = vf_from((vi)fold_each(sizes, true) >> 22);
-        const vwords fields = (vwords)vi_round(vf_max(exponents - 6, vf_set(LEAST_SCALE_FIELD)));
-        float reciprocals[LANES];
-        vf_store(reciprocals, (vf)((254 - fields) << 23), LANES);
-        for (int i = 0; i < count; i++)
-            parts[i] = round_pieces(from[i], length, reciprocals[i], rounded + (first + i) * block);
-        EACH_OF(i, LANES) {
-            sizes[i] = i < count ? parts[i] : (vf){0};
-        }
-        store_segments(p, rounded, first, fields, fold_each(sizes, false));
+        round_segments(from, count, length, p->zero_code, rounded + first * step, step);
     }
 }
 
@@ -167,7 +181,9 @@ INLINE void walk_strip(const block_call *c, int64_t output, weight_use u, vf *su
     const block_layout *l = &c->plan->weights;
     strip s = strip_at(c, output);
     uintptr_t ahead = start_ahead(&s);
+    params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = l->columns; left > 0; s.param += BLOCK_PANEL_ROWS) {
+        fetch_params(&params);
         vf scale[STRIP_VECTORS];
         vf zero[STRIP_VECTORS];
         EACH_OF(v, u.vectors) {

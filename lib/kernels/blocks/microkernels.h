@@ -17,13 +17,13 @@
 
 #include "kernels/blocks.h"
 
-/* A rounded row is its codes, padded with zeros, and then these for each group of segments. */
-enum { SEGMENT_GROUP = 16 };
-typedef struct segment_group {
-    uint32_t start[SEGMENT_GROUP];
-    float base[SEGMENT_GROUP];
-    float negated_total[SEGMENT_GROUP];
-} segment_group;
+/* In a rounded row, this comes before each segment's codes. The last codes are padded with zeros to
+ * a multiple of eight. */
+typedef struct segment {
+    uint32_t start;
+    float base, negated_total;
+    uint32_t unused; /* keeps the codes aligned */
+} segment;
 
 /* Unpacked 4-bit codes less their zero points have this added, to stay unsigned. */
 enum { FOLDED_ZERO_CODE = 15 };

@@ -6,7 +6,7 @@
 
 enum {
     /* Up to here, reading the stored weights again for each row beats unpacking them. */
-    MOST_SINGLE_ROWS = 3,
+    MOST_SINGLE_ROWS = 4,
     MOST_SINGLE_FLOAT_ROWS = 2,
     /* A chunk's rounded rows stay in the second-level cache. */
     MOST_CHUNK_BYTES = 512 << 10,
@@ -24,9 +24,10 @@ static void plan_codes(const block_code_kernels *k, block_plan *p) {
     p->zero_code -= l->bits == 8 ? k->byte_offset : 0;
     p->segments = ceil_div(l->columns, p->x_block);
     p->segments_per_block = ceil_div(block_length(l), p->x_block);
-    p->totals_offset = round_up(p->segments * p->x_block + BLOCK_COLUMN_STEP, MEMORY_ALIGNMENT);
     p->rounded_bytes =
-        p->totals_offset + ceil_div(p->segments, SEGMENT_GROUP) * (int64_t)sizeof(segment_group);
+        round_up(l->columns, BLOCK_COLUMN_STEP) + p->segments * (int64_t)sizeof(segment);
+    /* Rounding writes whole segments, and up to a step beyond. */
+    p->rounded_step = round_up(p->rounded_bytes + p->x_block + BLOCK_COLUMN_STEP, MEMORY_ALIGNMENT);
     p->strip = k->floats->strip;
     p->strip_bytes = p->segments * p->strip * (p->x_block + 2 * (int64_t)sizeof(float));
 }
@@ -50,7 +51,7 @@ int64_t block_bind(const kernel_set *isa, int threads, block_plan *p) {
         plan_floats(isa, p);
     int64_t macs = size_mul(p->rows, size_mul(l->rows, l->columns));
     int64_t workers = min64(threads, ceil_div(macs, LEAST_TASK_MACS));
-    int64_t most_rows = min64(MOST_CHUNK_ROWS, MOST_CHUNK_BYTES / max64(p->rounded_bytes, 1));
+    int64_t most_rows = min64(MOST_CHUNK_ROWS, MOST_CHUNK_BYTES / max64(p->rounded_step, 1));
     int64_t row_chunks = ceil_div(p->rows, max64(most_rows, LEAST_CHUNK_ROWS));
     if (p->rows >= workers * LEAST_CHUNK_ROWS)
         row_chunks = round_up(row_chunks, workers);
@@ -59,7 +60,7 @@ int64_t block_bind(const kernel_set *isa, int threads, block_plan *p) {
     p->output_chunks = ceil_div(l->rows, p->chunk_outputs);
     p->tasks = ceil_div(p->rows, p->chunk_rows) * p->output_chunks;
     p->strip_bytes = p->by_rows ? 0 : round_up(p->strip_bytes, MEMORY_ALIGNMENT);
-    p->thread_bytes = p->strip_bytes + p->chunk_rows * p->rounded_bytes;
+    p->thread_bytes = p->strip_bytes + p->chunk_rows * p->rounded_step;
     return size_mul(p->thread_bytes, threads);
 }
 
@@ -75,13 +76,13 @@ static void multiply_codes(const block_call *c, chunk part) {
     uint8_t *rounded = part.scratch + p->strip_bytes;
     for (int64_t i = 0; i < rows; i++)
         k->floats->round_row(p, c->x + (part.first_row + i) * p->weights.columns,
-                             rounded + i * p->rounded_bytes);
+                             rounded + i * p->rounded_step);
     if (!p->by_rows)
-        memset(rounded + rows * p->rounded_bytes, 0,
-               (size_t)((round_up(rows, k->tile_rows) - rows) * p->rounded_bytes));
+        memset(rounded + rows * p->rounded_step, 0,
+               (size_t)((round_up(rows, k->tile_rows) - rows) * p->rounded_step));
     for (int64_t output = part.first_output; output < part.end_output; output += p->strip) {
         for (int64_t i = 0; p->by_rows && i < rows; i++)
-            k->multiply_row(c, rounded + i * p->rounded_bytes, part.first_row + i, output);
+            k->multiply_row(c, rounded + i * p->rounded_step, part.first_row + i, output);
         if (!p->by_rows) {
             k->unpack(c, output, part.scratch);
             k->multiply_tiles(c, rounded, part.first_row, part.end_row, output, part.scratch);

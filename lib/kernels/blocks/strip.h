@@ -7,9 +7,14 @@
 
 typedef uint32_t vwords __attribute__((vector_size(sizeof(vi))));
 
-/* Whole panels, and at least two vectors. */
-enum { STRIP = (int)LANES < BLOCK_PANEL_ROWS ? BLOCK_PANEL_ROWS : 2 * BLOCK_PANEL_ROWS };
-enum { STRIP_VECTORS = STRIP / LANES };
+#if defined(FXQ_SIMD_AVX512)
+enum { STRIP = 2 * BLOCK_PANEL_ROWS };
+#elif defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_NEON)
+enum { STRIP = BLOCK_PANEL_ROWS };
+#else
+enum { STRIP = LANES };
+#endif
+enum { STRIP_VECTORS = STRIP / LANES, STRIP_PANELS = STRIP / BLOCK_PANEL_ROWS };
 
 /* A place in a strip. If the matrix ends after its first panel, that stands in for the second. */
 typedef struct strip {
@@ -46,20 +51,50 @@ INLINE int64_t step_bytes(int bits) {
     return (int64_t)BLOCK_LINE_BYTES * (bits / 4);
 }
 
-/* Memory is read ahead in one straight line, this far beyond the strip's start. */
-enum { BYTES_AHEAD = 2048 };
-
-INLINE uintptr_t start_ahead(const strip *s) {
-    return (uintptr_t)s->codes +
-           ((int)STRIP > BLOCK_PANEL_ROWS ? 2 * (uintptr_t)s->panel_codes : BYTES_AHEAD);
+/* Addresses to prefetch are numbers, since they may lie beyond the matrix. Each line goes to the
+ * second-level cache, which can wait for more lines at once than the first. */
+INLINE void fetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* For each step. The address is a number, since it may lie beyond the matrix. */
+/* The codes are fetched in the order in which they lie, from here on. */
+INLINE uintptr_t start_ahead(const strip *s) {
+    enum { BYTES_AHEAD = 4096 };
+    return (uintptr_t)s->codes + (STRIP_PANELS > 1 ? 2 * (uintptr_t)s->panel_codes : BYTES_AHEAD);
+}
+
+/* As many codes as one step reads. */
 INLINE void fetch_ahead(uintptr_t *ahead, int bits) {
-    EACH_OF(line, STRIP / BLOCK_PANEL_ROWS * (bits / 4)) {
-        __builtin_prefetch((const void *)*ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+    EACH_OF(line, STRIP_PANELS * (bits / 4)) {
+        fetch(*ahead);
         *ahead += BLOCK_LINE_BYTES;
     }
+}
+
+/* The next strip's scales and zero points. */
+typedef struct params_ahead {
+    uintptr_t scale, zero_point;
+    uintptr_t scale_step, zero_step; /* for each block */
+} params_ahead;
+
+INLINE params_ahead start_params_ahead(const block_call *c, const strip *s) {
+    const block_plan *p = c->plan;
+    const uintptr_t next = (uintptr_t)(s->param + p->blocks * STRIP);
+    const uintptr_t scale_size = p->scale_type == FXQ_F32 ? 4 : 2;
+    const uintptr_t zero_size = p->zero_type == FXQ_U8 ? 1 : p->zero_type == FXQ_F32 ? 4 : 2;
+    const uintptr_t scale = (uintptr_t)c->scales + next * scale_size;
+    /* Without zero points, their turn goes to the other line of a block's f32 scales. */
+    return c->zero_points ? (params_ahead){scale, (uintptr_t)c->zero_points + next * zero_size,
+                                           STRIP * scale_size, STRIP * zero_size}
+                          : (params_ahead){scale, scale + BLOCK_LINE_BYTES, STRIP * scale_size,
+                                           STRIP * scale_size};
+}
+
+INLINE void fetch_params(params_ahead *ahead) {
+    fetch(ahead->scale);
+    fetch(ahead->zero_point);
+    ahead->scale += ahead->scale_step;
+    ahead->zero_point += ahead->zero_step;
 }
 
 INLINE vf load_halves(const uint16_t *p) {
