@@ -4,10 +4,6 @@
 
 enum { ROWS = LANES == 16 ? 6 : STRIP_PANELS ? 4 : 2 };
 
-/* Hides how a value came about. GCC would otherwise work out what follows from it early, and run
- * out of registers to keep that in. */
-#define FORGET(x) __asm__("" : "+r"(x))
-
 #if defined(FXQ_SIMD_PAIRED)
 
 #if defined(FXQ_SIMD_AVX512)
@@ -75,44 +71,60 @@ INLINE vf less_zero_points(const segment *head, vf sum, vf zero) {
     return vf_fma(zero, vf_set(head->negated_total), sum);
 }
 
-INLINE void multiply_stored(const block_call *call, const uint8_t *rounded, int64_t output,
-                            vf *results, int bits) {
-    const block_plan *p = call->plan;
-    const block_call c = *call;
-    const uint8_t *const row_end = rounded + p->rounded_bytes;
-    strip s = strip_at(&c, output);
-    uintptr_t ahead = start_ahead(&s);
-    params_ahead params = start_params_ahead(&c, &s);
+/* Adds the steps of one segment. */
+INLINE void add_stored(vi *sums, strip *s, uintptr_t *ahead, const uint8_t *codes,
+                       const uint8_t *end, int bits) {
+    do {
+        vi x[2];
+        fetch_ahead(ahead, bits / 4);
+        load_inputs(x, codes);
+        EACH_OF(v, STRIP_VECTORS) {
+            vwords w[2];
+            load_weights(w, s, v, bits);
+            sums[v] = add_step(sums[v], w, x, bits);
+        }
+        s->codes += (ptrdiff_t)BLOCK_LINE_BYTES * (bits / 4);
+        codes += BLOCK_COLUMN_STEP;
+        FORGET(s->codes);
+        FORGET(*ahead);
+    } while (codes != end);
+}
+
+static void multiply_row(const block_call *c, const uint8_t *rounded, int64_t row, int64_t output) {
+    const block_plan *p = c->plan;
+    vf results[STRIP_VECTORS];
+    FOR_BASE(start_strip)(c, output, results);
     vf totals[STRIP_VECTORS];
     memcpy(totals, results, sizeof totals);
+    const uint8_t *const row_end = rounded + p->rounded_bytes;
+    const int bits = (int)p->weights.bits;
+    strip s = strip_at(c, output);
+    uintptr_t ahead = start_ahead(&s);
+    params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = p->segments_per_block; rounded != row_end;) {
         const segment *head = segment_at(rounded, 0);
-        rounded += sizeof *head;
-        const uint8_t *const end = rounded + min64(p->x_block, row_end - rounded);
+        const uint8_t *codes = rounded + sizeof *head;
+        rounded = codes + min64(p->x_block, row_end - codes);
         vi sums[STRIP_VECTORS];
         EACH_OF(v, STRIP_VECTORS) {
             sums[v] = vi_set((int32_t)head->start);
         }
-        do {
-            vi x[2];
-            fetch_ahead(&ahead, bits);
-            load_inputs(x, rounded);
-            EACH_OF(v, STRIP_VECTORS) {
-                vwords w[2];
-                load_weights(w, &s, v, bits);
-                sums[v] = add_step(sums[v], w, x, bits);
-            }
-            s.codes += step_bytes(bits);
-            rounded += BLOCK_COLUMN_STEP;
-            FORGET(s.codes);
-            FORGET(ahead);
-        } while (rounded != end);
+        if (bits == 4)
+            add_stored(sums, &s, &ahead, codes, rounded, 4);
+        else
+            add_stored(sums, &s, &ahead, codes, rounded, 8);
+        vf reals[STRIP_VECTORS];
+        vf factors[STRIP_VECTORS];
+        if (c->zero_points)
+            load_zero_points(c, &s, factors, STRIP_VECTORS);
         EACH_OF(v, STRIP_VECTORS) {
-            const int64_t param = strip_param(&s, v);
-            vf sum = real_sum(head, sums[v]);
-            if (c.zero_points)
-                sum = less_zero_points(head, sum, load_zero_points(&c, param, bits));
-            totals[v] = vf_fma(sum, load_reals(c.scales, p->scale_type, param), totals[v]);
+            reals[v] = real_sum(head, sums[v]);
+            if (c->zero_points)
+                reals[v] = less_zero_points(head, reals[v], factors[v]);
+        }
+        load_reals(c->scales, p->scale_type, &s, factors, STRIP_VECTORS);
+        EACH_OF(v, STRIP_VECTORS) {
+            totals[v] = vf_fma(reals[v], factors[v], totals[v]);
         }
         if (--left == 0) {
             left = p->segments_per_block;
@@ -121,42 +133,30 @@ INLINE void multiply_stored(const block_call *call, const uint8_t *rounded, int6
         }
     }
     memcpy(results, totals, sizeof totals);
-}
-
-static void multiply_row(const block_call *c, const uint8_t *rounded, int64_t row, int64_t output) {
-    vf results[STRIP_VECTORS];
-    FOR_BASE(start_strip)(c, output, results);
-    if (c->plan->weights.bits == 4)
-        multiply_stored(c, rounded, output, results, 4);
-    else
-        multiply_stored(c, rounded, output, results, 8);
     FOR_BASE(end_strip)(c, row, output, results, 1);
 }
 
-INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bits) {
+static void unpack(const block_call *c, int64_t output, void *unpacked) {
     const block_plan *p = c->plan;
-    const int64_t columns = p->weights.columns;
+    const int64_t columns = round_up(p->weights.columns, BLOCK_COLUMN_STEP);
+    vf *to = unpacked;
     strip s = strip_at(c, output);
+    quads q = start_quads((int)p->weights.bits);
     params_ahead params = start_params_ahead(c, &s);
     for (int64_t k = 0, left = p->segments_per_block; k < columns;) {
-        vwords shifts[STRIP_VECTORS] = {{0}};
+        vwords raise[STRIP_VECTORS] = {{0}};
+        load_reals(c->scales, p->scale_type, &s, to, STRIP_VECTORS);
+        load_zero_points(c, &s, to + STRIP_VECTORS, STRIP_VECTORS);
         EACH_OF(v, STRIP_VECTORS) {
-            const int64_t param = strip_param(&s, v);
-            to[v] = (vwords)load_reals(c->scales, p->scale_type, param);
-            if (bits == 4 && p->folds_zeros)
-                shifts[v] = (vwords)(FOLDED_ZERO_CODE - load_zero_codes(c, param, 4)) * 0x01010101;
-            else
-                to[STRIP_VECTORS + v] = (vwords)load_zero_points(c, param, bits);
+            if (p->folds_zeros)
+                raise[v] = (vwords)vi_round(FOLDED_ZERO_CODE - to[STRIP_VECTORS + v]) * 0x01010101;
         }
         to += (ptrdiff_t)2 * STRIP_VECTORS;
-        for (int64_t end = min64(k + p->x_block, columns); k < end; k += BLOCK_COLUMN_STEP) {
+        for (int64_t end = min64(k + p->x_block, columns); k < end; k += BLOCK_WORD_BYTES) {
             EACH_OF(v, STRIP_VECTORS) {
-                vwords w[2];
-                load_weights(w, &s, v, bits);
-                *to++ = w[0] + shifts[v];
-                *to++ = w[1] + shifts[v];
+                *to++ = (vf)(quad_at(&s, &q, v) + raise[v]);
             }
-            s.codes += step_bytes(bits);
+            next_quad(&s, &q);
         }
         if (--left == 0) {
             left = p->segments_per_block;
@@ -164,13 +164,6 @@ INLINE void unpack_strip(const block_call *c, int64_t output, vwords *to, int bi
             fetch_params(&params);
         }
     }
-}
-
-static void unpack(const block_call *c, int64_t output, void *to) {
-    if (c->plan->weights.bits == 4)
-        unpack_strip(c, output, to, 4);
-    else
-        unpack_strip(c, output, to, 8);
 }
 
 typedef struct tile_sums {
@@ -196,9 +189,28 @@ typedef struct codes_ahead {
     int64_t lines;
 } codes_ahead;
 
-/* `bits` are those of the stored codes, and matter only to add_step(). */
+/* Adds the steps from `at` to `end` in the rows, and returns the weights that follow. `bits` are
+ * those of the stored codes. */
+INLINE const vwords *add_unpacked(tile_sums *sums, const uint8_t *const *rows, int64_t at,
+                                  int64_t end, const vwords *weights, int bits) {
+    do {
+        EACH_OF(r, ROWS) {
+            vi x[2];
+            load_inputs(x, rows[r] + at);
+            EACH_OF(v, STRIP_VECTORS) {
+                const vwords w[] = {weights[v], weights[STRIP_VECTORS + v]};
+                sums->at[r][v] = add_step(sums->at[r][v], w, x, bits);
+            }
+        }
+        weights += (ptrdiff_t)2 * STRIP_VECTORS;
+        at += BLOCK_COLUMN_STEP;
+        FORGET(weights);
+    } while (at != end);
+    return weights;
+}
+
 INLINE void multiply_tile(const block_plan *p, const uint8_t *rounded, const vwords *weights,
-                          vf totals[ROWS][STRIP_VECTORS], codes_ahead ahead, int bits) {
+                          vf totals[ROWS][STRIP_VECTORS], codes_ahead ahead) {
     const int64_t row_end = p->rounded_bytes;
     const int64_t block = p->x_block;
     const bool has_zeros = p->has_zero_points && !p->folds_zeros;
@@ -222,18 +234,10 @@ INLINE void multiply_tile(const block_plan *p, const uint8_t *rounded, const vwo
                 sums.at[r][v] = vi_set((int32_t)segment_at(rows[r], head)->start);
             }
         }
-        do {
-            EACH_OF(r, ROWS) {
-                vi x[2];
-                load_inputs(x, rows[r] + at);
-                EACH_OF(v, STRIP_VECTORS) {
-                    sums.at[r][v] = add_step(sums.at[r][v], weights + (ptrdiff_t)2 * v, x, bits);
-                }
-            }
-            weights += (ptrdiff_t)2 * STRIP_VECTORS;
-            at += BLOCK_COLUMN_STEP;
-            FORGET(weights);
-        } while (at != end);
+        weights = WIDTHS_DIFFER && p->weights.bits == 4
+                      ? add_unpacked(&sums, rows, at, end, weights, 4)
+                      : add_unpacked(&sums, rows, at, end, weights, 8);
+        at = end;
         EACH_OF(r, ROWS) {
             EACH_OF(v, STRIP_VECTORS) {
                 HOLD_IN_REGISTER(sums.at[r][v]);
@@ -272,10 +276,7 @@ static void multiply_tiles(const block_call *c, const uint8_t *rounded, int64_t 
                 totals[r][v] = start[v];
             }
         }
-        if (WIDTHS_DIFFER && p->weights.bits == 4)
-            multiply_tile(p, rounded, unpacked, totals, ahead, 4);
-        else
-            multiply_tile(p, rounded, unpacked, totals, ahead, 8);
+        multiply_tile(p, rounded, unpacked, totals, ahead);
         ahead.next += (uintptr_t)(ahead.lines * p->segments) * BLOCK_LINE_BYTES;
         if (ahead.next >= next_strip + (uintptr_t)lines * BLOCK_LINE_BYTES)
             ahead.lines = 0;

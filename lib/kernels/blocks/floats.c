@@ -151,25 +151,22 @@ static void round_row(const block_plan *p, const float *x, uint8_t *rounded) {
 
 /* What a walk over a strip does with each vector of weights. */
 typedef struct weight_use {
-    int bits, vectors;
+    int vectors;
     bool expands; /* stores them, where otherwise they are multiplied by x */
     const float *x;
     float *to;
     int64_t step;
+    vf scale[STRIP_VECTORS], zero[STRIP_VECTORS], sums[STRIP_VECTORS];
 } weight_use;
 
-/* For input `i` of the step at `s`. */
-INLINE void use_weights(const strip *s, weight_use *u, int i, const vf *scale, const vf *zero,
-                        vf *sums) {
+/* For the input in byte `i` of the quads. */
+INLINE void use_weights(weight_use *u, const vwords *codes, int i) {
     EACH_OF(v, u->vectors) {
-        const vwords word = strip_word(s, v, u->bits == 8 ? i / 4 : 0);
-        const int shift = i % 4 * 8 + (u->bits == 4 ? i & 4 : 0);
-        const vf weight =
-            (vf_from((vi)(word >> shift & ((1U << u->bits) - 1))) - zero[v]) * scale[v];
+        const vf weight = (vf_from((vi)(codes[v] >> 8 * i & UINT8_MAX)) - u->zero[v]) * u->scale[v];
         if (u->expands)
             vf_store(u->to, weight, LANES);
         else
-            sums[v] = vf_fma(vf_set(*u->x), weight, sums[v]);
+            u->sums[v] = vf_fma(vf_set(*u->x), weight, u->sums[v]);
     }
     if (u->expands)
         u->to += u->step;
@@ -177,54 +174,53 @@ INLINE void use_weights(const strip *s, weight_use *u, int i, const vf *scale, c
         u->x++;
 }
 
-INLINE void walk_strip(const block_call *c, int64_t output, weight_use u, vf *sums) {
+INLINE void walk_strip(const block_call *c, int64_t output, weight_use *u) {
     const block_layout *l = &c->plan->weights;
     strip s = strip_at(c, output);
+    quads q = start_quads((int)l->bits);
     uintptr_t ahead = start_ahead(&s);
     params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = l->columns; left > 0; s.param += BLOCK_PANEL_ROWS) {
         fetch_params(&params);
-        vf scale[STRIP_VECTORS];
-        vf zero[STRIP_VECTORS];
-        EACH_OF(v, u.vectors) {
-            scale[v] = load_reals(c->scales, c->plan->scale_type, strip_param(&s, v));
-            zero[v] = load_zero_points(c, strip_param(&s, v), u.bits);
-        }
+        load_reals(c->scales, c->plan->scale_type, &s, u->scale, u->vectors);
+        load_zero_points(c, &s, u->zero, u->vectors);
         int64_t count = min64(block_length(l), left);
         left -= count;
-        for (; count >= BLOCK_COLUMN_STEP; count -= BLOCK_COLUMN_STEP) {
-            if (!u.expands)
-                fetch_ahead(&ahead, u.bits);
-            EACH_OF(i, BLOCK_COLUMN_STEP) {
-                use_weights(&s, &u, i, scale, zero, sums);
+        vwords codes[STRIP_VECTORS] = {{0}};
+        for (; count > 0; count -= BLOCK_WORD_BYTES) {
+            EACH_OF(v, u->vectors) {
+                codes[v] = quad_at(&s, &q, v);
             }
-            s.codes += step_bytes(u.bits);
+            if (count < BLOCK_WORD_BYTES)
+                break;
+            EACH_OF(i, BLOCK_WORD_BYTES) {
+                use_weights(u, codes, i);
+            }
+            if (next_quad(&s, &q))
+                fetch_ahead(&ahead, 1);
         }
         NOT_UNROLLED
         for (int i = 0; i < count; i++)
-            use_weights(&s, &u, i, scale, zero, sums);
+            use_weights(u, codes, i);
     }
 }
 
 static void multiply_row(const block_call *c, int64_t row, int64_t output) {
-    const float *x = c->x + row * c->plan->weights.columns;
-    vf stored[STRIP_VECTORS];
+    weight_use u = {STRIP_VECTORS, .x = c->x + row * c->plan->weights.columns};
     vf sums[STRIP_VECTORS];
-    FOR_ISA(start_strip)(c, output, stored);
-    memcpy(sums, stored, sizeof sums);
-    if (c->plan->weights.bits == 4)
-        walk_strip(c, output, (weight_use){4, STRIP_VECTORS, .x = x}, sums);
-    else
-        walk_strip(c, output, (weight_use){8, STRIP_VECTORS, .x = x}, sums);
-    memcpy(stored, sums, sizeof sums);
-    FOR_ISA(end_strip)(c, row, output, stored, 1);
+    FOR_ISA(start_strip)(c, output, sums);
+    EACH_OF(v, STRIP_VECTORS) {
+        u.sums[v] = sums[v];
+    }
+    walk_strip(c, output, &u);
+    EACH_OF(v, STRIP_VECTORS) {
+        sums[v] = u.sums[v];
+    }
+    FOR_ISA(end_strip)(c, row, output, sums, 1);
 }
 
 static void expand(const block_call *c, int64_t output, float *to, int64_t step) {
-    if (c->plan->weights.bits == 4)
-        walk_strip(c, output, (weight_use){4, 1, true, NULL, to, step}, NULL);
-    else
-        walk_strip(c, output, (weight_use){8, 1, true, NULL, to, step}, NULL);
+    walk_strip(c, output, &(weight_use){1, true, NULL, to, step});
 }
 
 const block_float_kernels FOR_ISA(block_floats) = {STRIP, round_row, multiply_row, expand};

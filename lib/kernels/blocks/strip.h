@@ -16,6 +16,10 @@ enum { STRIP = LANES };
 #endif
 enum { STRIP_VECTORS = STRIP / LANES, STRIP_PANELS = STRIP / BLOCK_PANEL_ROWS };
 
+/* Hides how a value came about. GCC would otherwise work out early what follows from it, and run
+ * out of registers, or compile a loop once for each outcome of a test on it. */
+#define FORGET(x) __asm__ volatile("" : "+r"(x))
+
 /* A place in a strip. If the matrix ends after its first panel, that stands in for the second. */
 typedef struct strip {
     const uint8_t *codes;
@@ -46,9 +50,26 @@ INLINE int64_t strip_param(const strip *s, int v) {
     return s->param + lane / BLOCK_PANEL_ROWS * s->panel_params + lane % BLOCK_PANEL_ROWS;
 }
 
-/* The bytes that one step of eight inputs has in a panel. */
-INLINE int64_t step_bytes(int bits) {
-    return (int64_t)BLOCK_LINE_BYTES * (bits / 4);
+/* For code that serves both widths. A *quad* is four neighbouring codes, in the bytes of a word. */
+typedef struct quads {
+    uint32_t mask;
+    int shift; /* of the next quad within its word */
+    int flip;  /* from one shift to the next */
+} quads;
+
+INLINE quads start_quads(int bits) {
+    return bits == 4 ? (quads){0x0f0f0f0f, 0, 4} : (quads){UINT32_MAX, 0, 0};
+}
+
+INLINE vwords quad_at(const strip *s, const quads *q, int v) {
+    return strip_word(s, v, 0) >> q->shift & q->mask;
+}
+
+/* Returns whether that is in another word. */
+INLINE bool next_quad(strip *s, quads *q) {
+    q->shift ^= q->flip;
+    s->codes += q->shift ? 0 : BLOCK_LINE_BYTES;
+    return !q->shift;
 }
 
 /* Addresses to prefetch are numbers, since they may lie beyond the matrix. Each line goes to the
@@ -63,9 +84,9 @@ INLINE uintptr_t start_ahead(const strip *s) {
     return (uintptr_t)s->codes + (STRIP_PANELS > 1 ? 2 * (uintptr_t)s->panel_codes : BYTES_AHEAD);
 }
 
-/* As many codes as one step reads. */
-INLINE void fetch_ahead(uintptr_t *ahead, int bits) {
-    EACH_OF(line, STRIP_PANELS * (bits / 4)) {
+/* As many codes as so many words of a strip have. */
+INLINE void fetch_ahead(uintptr_t *ahead, int words) {
+    EACH_OF(line, STRIP_PANELS * words) {
         fetch(*ahead);
         *ahead += BLOCK_LINE_BYTES;
     }
@@ -115,20 +136,32 @@ INLINE vf load_halves(const uint16_t *p) {
 #endif
 }
 
-INLINE vf load_reals(const void *values, fxq_dtype type, int64_t index) {
-    return type == FXQ_F32 ? vf_load((const float *)values + index, LANES)
-                           : load_halves((const uint16_t *)values + index);
+/* The strip's scales, or its zero points if those are floats. */
+INLINE void load_reals(const void *values, fxq_dtype type, const strip *s, vf *to, int vectors) {
+    if (type == FXQ_F32) {
+        EACH_OF(v, vectors) {
+            to[v] = vf_load((const float *)values + strip_param(s, v), LANES);
+        }
+    } else {
+        EACH_OF(v, vectors) {
+            to[v] = load_halves((const uint16_t *)values + strip_param(s, v));
+        }
+    }
 }
 
-INLINE vi load_zero_codes(const block_call *c, int64_t index, int bits) {
-    return vi_load_codes((const uint8_t *)c->zero_points + index, LANES) & ((1 << bits) - 1);
-}
-
-INLINE vf load_zero_points(const block_call *c, int64_t index, int bits) {
-    if (!c->zero_points)
-        return vf_set((float)(1 << (bits - 1)));
-    return c->plan->zero_type == FXQ_U8 ? vf_from(load_zero_codes(c, index, bits))
-                                        : load_reals(c->zero_points, c->plan->zero_type, index);
+INLINE void load_zero_points(const block_call *c, const strip *s, vf *to, int vectors) {
+    const int highest = c->plan->weights.bits == 4 ? 15 : UINT8_MAX;
+    if (c->zero_points && c->plan->zero_type != FXQ_U8) {
+        load_reals(c->zero_points, c->plan->zero_type, s, to, vectors);
+        return;
+    }
+    EACH_OF(v, vectors) {
+        to[v] = vf_from(
+            c->zero_points
+                ? vi_load_codes((const uint8_t *)c->zero_points + strip_param(s, v), LANES) &
+                      highest
+                : vi_set(highest / 2 + 1));
+    }
 }
 
 /* What a strip's sums start from: its bias, or zeros. */
