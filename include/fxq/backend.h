@@ -148,6 +148,15 @@ typedef void fxq_kernel_task(const void *job, int64_t index, int thread);
 FXQ_API void fxq_kernel_parallel(const fxq_kernel_call *call, int64_t count, fxq_kernel_task *task,
                                  const void *job);
 
+/* The first four stand for the literal of that name having other than its default. */
+enum {
+    FXQ_ATTENTION_GROUP = 1 << 0,
+    FXQ_ATTENTION_CAUSAL = 1 << 1,
+    FXQ_ATTENTION_WINDOW = 1 << 2,
+    FXQ_ATTENTION_SOFTCAP = 1 << 3,
+    FXQ_ATTENTION_F16 = 1 << 4, /* its keys and values are f16 */
+};
+
 /* It has either `convert` or `kernel`. */
 typedef struct fxq_converter_def {
     size_t size;
@@ -159,6 +168,9 @@ typedef struct fxq_converter_def {
     const char *(*convert)(const fxq_layer *layer);
     const void *detail;       /* kept as it is, for the callbacks */
     const fxq_kernel *kernel; /* for one op, not a pattern */
+    /* The forms of `attention` that it handles besides the plain one. It is offered no node that
+     * has another. */
+    uint64_t attention_forms;
 } fxq_converter_def;
 
 /* For a backend that may turn NaN into a number, as quantizing and many clamps do. A run in which a

@@ -3,6 +3,7 @@
 #include "base/registry.h"
 #include "lower/backend.h"
 #include "lower/cpu/elementwise.h"
+#include "pass/cache.h"
 #include "pass/pipeline.h"
 #include "quant/improve/layers.h"
 
@@ -127,6 +128,7 @@ static const pass *const passes[] = {
           .before = "convert"),
     STAGE("convert", convert_stage,
           "replace observers by quantize and dequantize; takes stats=FILE", .before = "lower"),
+    &pass_narrow_cache,
     &pass_lower,
     &pass_project_inputs,
     &pass_fuse_float,

@@ -40,7 +40,9 @@ depthwise_sources = files('tiles/depthwise.c', 'tiles/squares.c')
 
 # Compiled for each instruction set.
 other_sources = files(
+  'attention/few.c',
   'attention/floats.c',
+  'attention/masks.c',
   'attention/panel.c',
   'blocks/floats.c',
   'chains.c',

@@ -1,5 +1,6 @@
 #include "ops/blocks.h"
 #include "ops/lowered.h"
+#include "ops/rotary.h"
 #include "ops/runtime/runtime.h"
 
 #define LIST_OP(name) &op_##name,
@@ -17,6 +18,7 @@ const fxq_op *const all_ops[] = {
     BLOCK_OPS(LIST_OP)
     LOWERED_BLOCK_OPS(LIST_OP)
     LOWERED_OPS(LIST_OP)
+    &op_rotary,
     &op_getitem,
     NULL,
 };

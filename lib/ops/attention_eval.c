@@ -3,6 +3,7 @@
  * A query meets its keys a block at a time. A block gives a *partial* result: the peak of its
  * scores, the total of the weights e^(score - peak), and the weighted sums of the values. Two
  * partials merge by scaling each to the higher peak. The last one's sums are divided by its total.
+ * Keys outside a query's band (see band_of()) take no part, whatever they or their values hold.
  *
  * With `int8`, each query, key and value token is rounded to codes with a scale of its own, so a
  * query's result depends on no token that it does not see. (Subtracting the keys' mean would tie it
@@ -35,13 +36,16 @@ typedef struct evaluator {
     attention_operands head;
     const attention_layout *layout;
     partial whole, span, block;
-    const float *query, *mask; /* the present query's */
+    attention_row row;
+    const float *keys, *values; /* the head's, as floats */
+    int64_t key_step, value_step;
+    float *wide_keys, *wide_values;
     coded_tokens coded_query, coded_keys, coded_values;
     float *key_roughness, *value_logs;
 } evaluator;
 
 static float mask_at(const evaluator *e, int64_t key) {
-    return e->mask ? e->mask[key * e->layout->mask_key_step] : 0;
+    return e->row.mask ? e->row.mask[key * e->layout->mask_key_step] : 0;
 }
 
 static void clear(const evaluator *e, partial *p) {
@@ -67,16 +71,17 @@ static void sum_floats(evaluator *e, int64_t first, int count) {
     partial *p = &e->block;
     vf scores[KEY_BLOCK];
     for (int j = 0; j < count; j++) {
-        const float *key = e->head.key + (first + j) * l->key.token;
+        const float *key = e->keys + (first + j) * e->key_step;
         float product = 0;
         for (int64_t c = 0; c < l->size; c++)
-            product = fmaf(e->query[c], key[c], product);
-        scores[j] = masked_score(vf_set(product * e->head.scale), vf_set(mask_at(e, first + j)),
-                                 l->mask_fills);
+            product = fmaf(e->row.query[c], key[c], product);
+        vf scaled = vf_set(product * e->head.scale);
+        scores[j] = masked_score(l->softcap != 0 ? capped_score(scaled, l->softcap) : scaled,
+                                 vf_set(mask_at(e, first + j)), l->mask_fills);
         p->peak = vf_max(scores[j], vf_set(p->peak))[0];
     }
     for (int j = 0; j < count; j++) {
-        const float *value = e->head.value + (first + j) * l->value.token;
+        const float *value = e->values + (first + j) * e->value_step;
         float weight = weight_below(vf_set(p->peak), scores[j])[0];
         p->total += weight;
         for (int64_t c = 0; c < l->value_size; c++)
@@ -115,8 +120,11 @@ static void sum_keys(evaluator *e, block_sum *sum_block) {
     for (int64_t span = 0; span < keys; span += KEY_SPAN) {
         clear(e, &e->span);
         for (int64_t first = span; first < min64(span + KEY_SPAN, keys); first += KEY_BLOCK) {
+            key_range seen = overlap_of(e->row.keys, (key_range){first, first + KEY_BLOCK});
+            if (seen.first >= seen.end)
+                continue;
             clear(e, &e->block);
-            sum_block(e, first, (int)min64(KEY_BLOCK, keys - first));
+            sum_block(e, seen.first, (int)(seen.end - seen.first));
             merge(e, &e->span, &e->block);
         }
         merge(e, &e->whole, &e->span);
@@ -131,8 +139,8 @@ static void write_result(const evaluator *e, float *y) {
                                        : isnan(total) && l->nan_to_zero;
     for (int64_t c = 0; c < l->value_size; c++) {
         y[c] = has_zero_weights ? 0 : fmaf(e->whole.sums[c], 1 / total, 0);
-        for (int64_t j = 0; has_zero_weights && j < l->keys; j++)
-            y[c] += 0 * e->head.value[j * l->value.token + c];
+        for (int64_t j = e->row.keys.first; has_zero_weights && j < e->row.keys.end; j++)
+            y[c] += 0 * e->values[j * e->value_step + c];
     }
 }
 
@@ -157,10 +165,9 @@ static token_extent quantize_token(const float *x, int64_t size, coded_tokens to
 static bool quantize_head(evaluator *e) {
     const attention_layout *l = e->layout;
     for (int64_t j = 0; j < l->keys; j++) {
-        token_extent key =
-            quantize_token(e->head.key + j * l->key.token, l->size, e->coded_keys, j);
+        token_extent key = quantize_token(e->keys + j * e->key_step, l->size, e->coded_keys, j);
         token_extent value =
-            quantize_token(e->head.value + j * l->value.token, l->value_size, e->coded_values, j);
+            quantize_token(e->values + j * e->value_step, l->value_size, e->coded_values, j);
         e->key_roughness[j] = e->coded_keys.scales[j] * key.norm;
         e->value_logs[j] = vf_log(vf_set(e->coded_values.scales[j]))[0];
         if (!isfinite(e->key_roughness[j]) || isnan(value.norm) || value.top > MOST_TOP)
@@ -173,43 +180,67 @@ static bool quantize_head(evaluator *e) {
 static bool quantize_query(evaluator *e) {
     float highest = -INFINITY;
     float roughest = 0;
-    for (int64_t j = 0; j < e->layout->keys; j++) {
+    for (int64_t j = e->row.keys.first; j < e->row.keys.end; j++) {
         float mask = mask_at(e, j);
         if (!(mask < MASK_REACH))
             return false;
         highest = fmaxf(highest, mask);
         roughest = fmaxf(roughest, mask < HIDING_MASK ? 0 : e->key_roughness[j]);
     }
-    float norm = quantize_token(e->query, e->layout->size, e->coded_query, 0).norm;
+    float norm = quantize_token(e->row.query, e->layout->size, e->coded_query, 0).norm;
     *e->coded_query.scales *= e->head.scale;
     float roughness = *e->coded_query.scales * (norm * e->head.scale);
     return highest > -MASK_REACH && roughness * roughest < MOST_ROUGHNESS;
 }
 
+/* Gives a head's keys or values as floats, which for halves are a copy in `wide`, and updates the
+ * step between tokens. */
+static const float *as_floats(const attention_layout *l, const void *tokens, int64_t size,
+                              float *wide, int64_t *step) {
+    if (!l->has_halves)
+        return tokens;
+    const fxq_tensor halves = {FXQ_F16, .data = (void *)tokens};
+    for (int64_t i = 0; i < l->keys * size; i++)
+        wide[i] = (float)element_real(&halves, i / size * *step + i % size);
+    *step = size;
+    return wide;
+}
+
 static void attend(evaluator *e) {
     const attention_layout *l = e->layout;
+    e->key_step = l->key.token;
+    e->value_step = l->value.token;
+    e->keys = as_floats(l, e->head.key, l->size, e->wide_keys, &e->key_step);
+    e->values = as_floats(l, e->head.value, l->value_size, e->wide_values, &e->value_step);
     bool has_codes = l->int8 && quantize_head(e);
-    for (int64_t i = 0; i < l->queries; i++) {
-        e->query = e->head.query + i * l->query.token;
-        e->mask = e->head.mask ? e->head.mask + i * l->mask.token : NULL;
+    for (int64_t i = 0; i < l->queries * l->group; i++) {
+        e->row = row_of_head(&e->head, i / l->group, i % l->group);
         sum_keys(e, has_codes && quantize_query(e) ? sum_codes : sum_floats);
-        write_result(e, e->head.out + i * l->out.token);
+        write_result(e, e->row.out);
     }
 }
 
 static bool take_memory(fxq_context *ctx, evaluator *e) {
     const attention_layout *l = e->layout;
     int64_t keys = l->int8 ? l->keys : 0;
+    int64_t wide = l->has_halves ? l->keys : 0;
     const struct {
         float **array;
         int64_t count;
     } parts[] = {
-        {&e->whole.sums, l->value_size}, {&e->span.sums, l->value_size},
-        {&e->block.sums, l->value_size}, {&e->coded_query.codes, l->size},
-        {&e->coded_query.scales, 1},     {&e->coded_keys.codes, keys * l->size},
-        {&e->coded_keys.scales, keys},   {&e->coded_values.codes, keys * l->value_size},
-        {&e->coded_values.scales, keys}, {&e->key_roughness, keys},
+        {&e->whole.sums, l->value_size},
+        {&e->span.sums, l->value_size},
+        {&e->block.sums, l->value_size},
+        {&e->coded_query.codes, l->size},
+        {&e->coded_query.scales, 1},
+        {&e->coded_keys.codes, keys * l->size},
+        {&e->coded_keys.scales, keys},
+        {&e->coded_values.codes, keys * l->value_size},
+        {&e->coded_values.scales, keys},
+        {&e->key_roughness, keys},
         {&e->value_logs, keys},
+        {&e->wide_keys, wide * l->size},
+        {&e->wide_values, wide * l->value_size},
     };
     int64_t total = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -221,7 +252,7 @@ static bool take_memory(fxq_context *ctx, evaluator *e) {
 }
 
 void eval_attention(const op_call *c) {
-    attention_layout l = attention_layout_of(c);
+    attention_layout l = attention_layout_of(c, c->in);
     /* An empty operand may have no memory to count from. */
     static const float nothing;
     const float *in[ATTENTION_MASK + 1] = {0};

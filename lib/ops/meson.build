@@ -30,6 +30,7 @@ core_sources += files(
   'recurrent.c',
   'reduce.c',
   'resize.c',
+  'rotary.c',
   'runs.c',
   'sample.c',
   'window.c',

@@ -247,7 +247,7 @@ static bool masks_by_filling(const attention_parts *parts) {
 
 fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m) {
     const fxq_node *root = fxq_match_root(m);
-    attention_parts parts = {0};
+    attention_parts parts = {.attrs.group = 1};
     const fxq_node *softmax = softmax_behind(arg(root, 0), &parts);
     if (!softmax || !pairs_matrices(&parts, root) ||
         !trace_scores(&parts, arg(softmax, 0), 0, false) ||
@@ -292,4 +292,62 @@ fxq_node *narrow_mask(fxq_graph *g, const fxq_match *m) {
         return NULL;
     args[ATTENTION_MASK] = arg(args[ATTENTION_MASK], 0);
     return graph_call(g, n->op, n->attrs, args, n->arg_count);
+}
+
+/* How many times in a row `n` repeats each head of its source, if it is an expand that does only
+ * that, perhaps behind a reshape. Otherwise 0. */
+static int64_t head_repeats(const fxq_node *n, int head_axis) {
+    const fxq_node *copies = is_call(n, &op_reshape) ? arg(n, 0) : n;
+    if (!is_call(copies, &op_expand) || arg(copies, 0)->results->rank != copies->results->rank)
+        return 0;
+    dim_table *t = &n->graph->dims;
+    const fxq_tensor *from = arg(copies, 0)->results;
+    const fxq_tensor *to = copies->results;
+    fxq_dim times = 0;
+    fxq_dim unit = 1; /* the elements that are repeated together */
+    for (int axis = 0; axis < to->rank; axis++) {
+        if (from->shape[axis] == to->shape[axis])
+            unit = times ? dim_mul(t, unit, to->shape[axis]) : 1;
+        else if (times || from->shape[axis] != 1 || to->shape[axis] == 0)
+            return 0;
+        else
+            times = to->shape[axis];
+    }
+    const fxq_dim *shape = n->results->shape;
+    return times && dim_is_constant(times) && dim_is_constant(shape[head_axis]) &&
+                   shape[head_axis] % times == 0 &&
+                   unit == (head_axis == 1 ? dim_mul(t, shape[2], shape[3]) : shape[3])
+               ? times
+               : 0;
+}
+
+static bool swaps_heads_and_tokens(const fxq_node *n) {
+    static const fxq_dim swap[] = {0, 2, 1, 3};
+    return is_call(n, &op_transpose) &&
+           memcmp(((const transpose_attrs *)n->attrs)->perm.at, swap, sizeof swap) == 0;
+}
+
+fxq_node *group_heads(fxq_graph *g, const fxq_match *m) {
+    const fxq_node *n = fxq_match_root(m);
+    attention_attrs attrs = *(const attention_attrs *)n->attrs;
+    fxq_node *args[MAX_PARAMS] = {0};
+    for (int i = 0; i < n->arg_count; i++)
+        args[i] = arg(n, i);
+    bool is_swapped = swaps_heads_and_tokens(args[ATTENTION_KEY]) &&
+                      swaps_heads_and_tokens(args[ATTENTION_VALUE]);
+    int head_axis = is_swapped == (attrs.tokens_first != 0) ? 1 : 2;
+    for (int i = ATTENTION_KEY; is_swapped && i <= ATTENTION_VALUE; i++)
+        args[i] = arg(args[i], 0);
+    int64_t times = head_repeats(args[ATTENTION_KEY], head_axis);
+    if (!times || times != head_repeats(args[ATTENTION_VALUE], head_axis))
+        return NULL;
+    for (int i = ATTENTION_KEY; i <= ATTENTION_VALUE; i++) {
+        fxq_tensor type = *args[i]->results;
+        type.shape[head_axis] /= times;
+        const fxq_node *copies = is_call(args[i], &op_reshape) ? arg(args[i], 0) : args[i];
+        args[i] = reshape_to(g, arg(copies, 0), &type);
+        args[i] = is_swapped ? CALL(g, &op_transpose, arg(n, i)->attrs, args[i]) : args[i];
+    }
+    attrs.group = size_mul(attrs.group, times);
+    return graph_call(g, n->op, &attrs, args, n->arg_count);
 }

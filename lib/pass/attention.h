@@ -8,5 +8,7 @@
 fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m);
 /* For an attention whose mask is an expand, which the op has no need of. */
 fxq_node *narrow_mask(fxq_graph *g, const fxq_match *m);
+/* For an attention whose keys and values have each head repeated, which `group` stands for. */
+fxq_node *group_heads(fxq_graph *g, const fxq_match *m);
 
 #endif

@@ -2,6 +2,7 @@
 #include "ops/lowered.h"
 #include "ops/ops.h"
 #include "ops/quantize.h"
+#include "pass/attention.h"
 #include "pass/moves.h"
 #include "pass/pass.h"
 #include "pass/reshape.h"
@@ -181,6 +182,7 @@ static const rule rules[] = {
     {"linear", "matmul(x, w:const)", .build = weight_on_the_right},
     {"linear-left", "matmul(w:const, x)", .build = weight_on_the_left},
     {"flat-linear", "reshape(linear(reshape(x), w, b?))", .build = unflatten_linear},
+    {"grouped-heads", "attention(q, k, v, s, mask?)", .build = group_heads},
     {"global-pool", "mean(x, axes=[2, 3])", .build = pool_whole_image},
     {"padded-conv", "conv(pad@pad(x, mode=constant, value=0), w, b?)", .build = absorb_padding},
     {0},

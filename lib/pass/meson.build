@@ -1,6 +1,7 @@
 core_sources += files(
   'affine.c',
   'attention.c',
+  'cache.c',
   'canonicalize.c',
   'cleanup.c',
   'fold.c',
@@ -10,5 +11,6 @@ core_sources += files(
   'pipeline.c',
   'recognize.c',
   'rewrite.c',
+  'rotary.c',
   'rules.c',
 )

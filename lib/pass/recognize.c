@@ -3,6 +3,7 @@
 #include "pass/attention.h"
 #include "pass/pass.h"
 #include "pass/rewrite.h"
+#include "pass/rotary.h"
 
 static bool over_last_axis(const fxq_match *m) {
     const fxq_node *mean = fxq_match_value(m, "mean");
@@ -30,6 +31,9 @@ static bool spans_the_row(const fxq_match *m) {
     {op "-weight", "mul(n@" op "(x), vector:const)", op "(x, vector, ..n)", spans_the_row},      \
     {op "-bias", "add(n@" op "(x, w?), vector:const)", op "(x, w, vector, ..n)", spans_the_row}
 
+#define FIRST_OF_PAIR "first@sub(mul(a, cosine), mul(b, sine))"
+#define SECOND_OF_PAIR "add(mul(b, cosine), mul(a, sine))"
+
 static const rule rules[] = {
     {"silu", "mul(x, sigmoid(x))", "silu(x)"},
     {"silu", "div(x, add(exp(neg(x)), 1))", "silu(x)"},
@@ -48,6 +52,16 @@ static const rule rules[] = {
     {"layer-norm", "n@rms_norm(sub(x, mean@mean(x)))", "layer_norm(x, ..n)", over_last_axis},
     WEIGHT_AND_BIAS("layer_norm"),
     WEIGHT_AND_BIAS("rms_norm"),
+
+    {"rotary", "add(mul(x, cosine), mul(turned, sine))", NULL, rotates_whole, fuse_whole_rotation},
+    {"rotary-halves", "concat(" FIRST_OF_PAIR ", " SECOND_OF_PAIR ")", NULL, rotates_by_pair,
+     fuse_rotation_by_pair},
+    {"rotary-stacked", "concat(reshape(" FIRST_OF_PAIR "), reshape(" SECOND_OF_PAIR "))", NULL,
+     rotates_by_pair, fuse_rotation_by_pair},
+    /* Stacked pairs are flattened again after the concat. */
+    {"reshaped-rotary", "reshape(reshape(r@rotary(x, cosine, sine)))", "r"},
+    {"partial-rotary", "concat(r@rotary(slice(x, start=0, step=1), cosine, sine), slice(x, step=1))",
+     "rotary(x, cosine, sine, ..r)", keeps_the_rest},
 
     {"attention", "matmul(weights, v)", .build = fuse_attention},
     {"scaled-query", "a@attention(mul(q, c:scalar), k, v, s, mask?)",
@@ -70,6 +84,7 @@ static void recognize(fxq_graph *g) {
 
 const pass pass_recognize = {
     "recognize",
-    "find layer norm, RMS norm, GELU, SiLU, hardswish and attention in their exported spellings",
+    "find norms, GELU, SiLU, hardswish, rotary embeddings and attention in their exported "
+    "spellings",
     recognize,
 };

@@ -15,22 +15,27 @@ typedef struct problem {
     const char *mask; /* its shape; NULL for none */
     bool tokens_first;
     float scale;
+    int group; /* 0 for 1 */
+    bool has_halves;
     const fxq_tensor *in;
 } problem;
 
-static const char *shape_of(const problem *p, int tokens, int size) {
-    return TEXT("%d, %d, %d, %d", p->samples, p->tokens_first ? tokens : p->heads,
-                p->tokens_first ? p->heads : tokens, size);
+static const char *shape_of(const problem *p, int heads, int tokens, int size) {
+    return TEXT("%d, %d, %d, %d", p->samples, p->tokens_first ? tokens : heads,
+                p->tokens_first ? heads : tokens, size);
 }
 
 static fxq_graph *graph_of(const problem *p, const char *literals) {
-    return parse("%%q = placeholder : f32[%s]\n%%k = placeholder : f32[%s]\n"
-                 "%%v = placeholder : f32[%s]\n%s%%s = get_attr : f32[] = [%.9g]\n"
-                 "%%y = attention(%%q, %%k, %%v, %%s%s, tokens_first=%s%s)\noutput(%%y)",
-                 shape_of(p, p->queries, p->size), shape_of(p, p->keys, p->size),
-                 shape_of(p, p->keys, p->value_size),
+    int group = p->group ? p->group : 1;
+    const char *dtype = p->has_halves ? "f16" : "f32";
+    return parse("%%q = placeholder : f32[%s]\n%%k = placeholder : %s[%s]\n"
+                 "%%v = placeholder : %s[%s]\n%s%%s = get_attr : f32[] = [%.9g]\n"
+                 "%%y = attention(%%q, %%k, %%v, %%s%s, tokens_first=%s, group=%d%s)\noutput(%%y)",
+                 shape_of(p, p->heads * group, p->queries, p->size), dtype,
+                 shape_of(p, p->heads, p->keys, p->size), dtype,
+                 shape_of(p, p->heads, p->keys, p->value_size),
                  p->mask ? TEXT("%%m = placeholder : f32[%s]\n", p->mask) : "", (double)p->scale,
-                 p->mask ? ", %m" : "", p->tokens_first ? "true" : "false", literals);
+                 p->mask ? ", %m" : "", p->tokens_first ? "true" : "false", group, literals);
 }
 
 static problem with_inputs(problem p) {
@@ -91,10 +96,33 @@ static void spoil(const problem *p) {
     int64_t length = t->rank ? last_dim(t) : 1;
     float factor = factors[random_int(0, COUNT_OF(factors) - 1)];
     if (random_int(0, 2) == 0)
-        ((float *)t->data)[at] = special[random_int(0, COUNT_OF(special) - 1)];
+        element_set_real(t, at, special[random_int(0, COUNT_OF(special) - 1)]);
     else
-        for (int64_t i = 0; i < length; i++)
-            ((float *)t->data)[at - at % length + i] *= factor;
+        for (int64_t i = at - at % length; i < at - at % length + length; i++)
+            element_set_real(t, i, element_real(t, i) * factor);
+}
+
+/* Checks the kernels with one of eight kinds of mask, some faults and some flags. */
+static void try_at_random(problem p, int kind, const char *literals) {
+    const char *masks[] = {
+        NULL,
+        "",
+        TEXT("%d", p.keys),
+        TEXT("%d, 1", p.queries),
+        TEXT("%d, %d", p.queries, p.keys),
+        TEXT("%d, 1, 1, %d", p.samples, p.keys),
+        TEXT("%d, 1, %d, %d", p.samples, p.queries, p.keys),
+        TEXT("%d, %d, %d", p.heads * (p.group ? p.group : 1), p.queries, p.keys),
+    };
+    p.mask = masks[kind % COUNT_OF(masks)];
+    p = with_inputs(p);
+    if (p.mask)
+        fill_mask(&p);
+    for (int faults = PICK(0, 0, 1, 4); faults > 0; faults--)
+        spoil(&p);
+    result_of(&p, TEXT("%s%s%s%s", literals, PICK(0, 0, 1) ? ", nan_to_zero=true" : "",
+                       PICK(0, 1) ? ", masked_to_zero=true" : "",
+                       PICK(0, 1) ? ", mask_fills=true" : ""));
 }
 
 START_TEST(kernels_give_the_bits_of_eval) {
@@ -107,25 +135,56 @@ START_TEST(kernels_give_the_bits_of_eval) {
                  PICK(1, 8, 19, 32, 70),
                  .tokens_first = PICK(false, true),
                  .scale = (float)PICK(-1, 1, 2, 8) / 4};
-    const char *masks[] = {
-        NULL,
-        "",
-        TEXT("%d", p.keys),
-        TEXT("%d, 1", p.queries),
-        TEXT("%d, %d", p.queries, p.keys),
-        TEXT("%d, 1, 1, %d", p.samples, p.keys),
-        TEXT("%d, 1, %d, %d", p.samples, p.queries, p.keys),
-        TEXT("%d, %d, %d", p.heads, p.queries, p.keys),
-    };
-    p.mask = masks[_i / 2 % COUNT_OF(masks)];
-    p = with_inputs(p);
-    if (p.mask)
-        fill_mask(&p);
-    for (int faults = PICK(0, 0, 1, 4); faults > 0; faults--)
-        spoil(&p);
-    result_of(&p, TEXT("%s%s%s%s", _i % 2 ? INT8 : "", PICK(0, 0, 1) ? ", nan_to_zero=true" : "",
-                       PICK(0, 1) ? ", masked_to_zero=true" : "",
-                       PICK(0, 1) ? ", mask_fills=true" : ""));
+    try_at_random(p, _i / 2, _i % 2 ? INT8 : "");
+}
+END_TEST
+
+START_TEST(decoders_kernels_give_the_bits_of_eval) {
+    seed((uint64_t)_i);
+    bool is_int8 = _i % 3 == 0;
+    problem p = {PICK(1, 1, 2),
+                 PICK(1, 2),
+                 is_int8 ? PICK(17, 23, 70) : PICK(1, 1, 2, 7, 12, 40, 70),
+                 .size = PICK(6, 16, 32),
+                 .value_size = PICK(3, 16, 64, 70),
+                 .tokens_first = PICK(false, false, true),
+                 .scale = 0.5F,
+                 .group = PICK(1, 2, 3, 5),
+                 .has_halves = PICK(false, true)};
+    p.keys = p.queries < 8 ? PICK(1, 9, 64, 200, 700) : p.queries + PICK(-3, 0, 0, 61, 130);
+    const char *band =
+        PICK(0, 1, 1) ? TEXT(", causal=true, window=%d", PICK(0, 0, 1, 20, 100)) : "";
+    try_at_random(
+        p, PICK(0, 0, 0, 4, 6, _i),
+        TEXT("%s%s%s", is_int8 ? INT8 : "", band, PICK(0, 0, 0, 1) ? ", softcap=1.5" : ""));
+}
+END_TEST
+
+/* Threads split the keys of so few rows, here across two spans. */
+START_TEST(a_long_cache_has_the_bits_of_eval) {
+    problem p =
+        with_inputs((problem){1, 1, 2, 4300, 16, 16, .scale = 2, .group = 3, .has_halves = _i});
+    result_of(&p, _i ? ", causal=true, window=1000" : "");
+}
+END_TEST
+
+START_TEST(a_band_is_the_same_as_its_mask) {
+    enum { QUERIES = 70, KEYS = 150, WINDOW = 75 };
+    problem masked = with_inputs((problem){1, 1, QUERIES, KEYS, 16, 16, "70, 150", .scale = 0.5F});
+    for (int i = 0; i < QUERIES * KEYS; i++) {
+        int age = KEYS - QUERIES + i / KEYS - i % KEYS;
+        data_of(&masked, MASK)[i] = age >= 0 && age < WINDOW ? 0 : _i % 2 ? -FLT_MAX : -INFINITY;
+    }
+    problem banded = masked;
+    banded.mask = NULL;
+    const char *products = _i / 2 ? INT8 : "";
+    const char *literals = TEXT("%s, causal=true, window=%d", products, WINDOW);
+    ck_assert(same_bytes(result_of(&masked, products), result_of(&banded, literals)));
+    /* Only the last query sees the last value. */
+    data_of(&banded, VALUE)[KEYS * 16 - 1] = NAN;
+    const float *y = result_of(&banded, literals)->data;
+    for (int i = 0; i < QUERIES * 16; i++)
+        ck_assert_int_eq(isnan(y[i]) != 0, i == QUERIES * 16 - 1);
 }
 END_TEST
 
@@ -239,6 +298,9 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, kernels_give_the_bits_of_eval, 0, 112);
+    tcase_add_loop_test(tests, decoders_kernels_give_the_bits_of_eval, 0, 96);
+    tcase_add_loop_test(tests, a_long_cache_has_the_bits_of_eval, 0, 2);
+    tcase_add_loop_test(tests, a_band_is_the_same_as_its_mask, 0, 4);
     tcase_add_loop_test(tests, both_forms_are_close_to_double, 0, 3);
     tcase_add_loop_test(tests, int8_results_do_not_depend_on_hidden_tokens, 0, 2);
     tcase_add_loop_test(tests, many_small_weights_keep_their_sum, 0, 2);

@@ -8,6 +8,10 @@
 
 #include <float.h>
 
+INLINE vf capped_score(vf scaled, float cap) {
+    return vf_tanh(scaled / cap) * cap;
+}
+
 /* Rounds as the unfused ops would, because a huge mask value must swallow the score. */
 INLINE vf masked_score(vf scaled, vf mask, bool fills) {
     return fills ? vf_if_less(vf_set(HIGHEST_FILL), mask, scaled + mask, mask) : scaled + mask;

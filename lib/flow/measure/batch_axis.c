@@ -12,6 +12,7 @@
 #include "ops/attention.h"
 #include "ops/blocks.h"
 #include "ops/quantize.h"
+#include "ops/rotary.h"
 #include "ops/runtime/runtime.h"
 
 #include <fxq/measure.h>
@@ -71,12 +72,20 @@ static int matrix_axis(const op_call *c, int index, int axis) {
 }
 
 static int attention_axis(const op_call *c, int index, int axis) {
-    int heads = ((const attention_attrs *)c->attrs)->tokens_first ? 2 : 1;
+    const attention_attrs *a = c->attrs;
+    int heads = a->tokens_first ? 2 : 1;
+    /* A head's place decides which keys it has in a group, and a query's which it sees. */
+    if (index <= ATTENTION_VALUE && axis > 0 && (axis == heads ? a->group > 1 : a->causal))
+        return NO_AXIS;
     if (index == ATTENTION_MASK)
         return broadcast_axis(c, index, axis) == 0   ? 0
                : broadcast_axis(c, index, axis) == 1 ? heads
                                                      : NO_AXIS;
     return axis == 0 || axis == heads || (index == ATTENTION_QUERY && axis < 3) ? axis : NO_AXIS;
+}
+
+static int rotary_axis(const op_call *c, int index, int axis) {
+    return axis < c->in[index]->rank - 1 ? broadcast_axis(c, index, axis) : NO_AXIS;
 }
 
 static int transposed_axis(const op_call *c, int index, int axis) {
@@ -137,7 +146,11 @@ static const struct {
     {&op_dft, unless_named},
     {&op_matmul, matrix_axis},
     {&op_attention, attention_axis},
+<<<<<<< HEAD
     {&op_round_blocks, before_last},
+=======
+    {&op_rotary, rotary_axis},
+>>>>>>> 0d31ee8 (Give attention groups, bands and a float16 cache, and add rotary)
     {&op_layer_norm, before_last},
     {&op_rms_norm, before_last},
     {&op_group_norm, first_axis},

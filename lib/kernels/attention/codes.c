@@ -132,7 +132,8 @@ static vf quantize_values(const attention_task *t, int64_t first) {
     vf probe = {0};
     NOT_UNROLLED
     for (int lane = 0; lane < LANES; lane++) {
-        rows[lane] = t->head.value + min64(first + lane, l->keys - 1) * l->value.token;
+        rows[lane] =
+            (const float *)t->head.value + min64(first + lane, l->keys - 1) * l->value.token;
         vf top = {0};
         vf zeros = {0};
         EACH_VECTOR(c, n, size, {
@@ -175,7 +176,7 @@ static bool quantize_head(const attention_task *t) {
         coded_lanes keys = quantize_lanes(t, 0, KEY_ZERO, block + j % KEY_BLOCK, KEY_BLOCK);
         vf offset = vf_log(quantize_values(t, j));
         probe += (keys.scale * keys.norm + offset) * 0;
-        if (head->mask && !l->mask.token)
+        if (head->mask && shares_mask(l))
             offset += mask_or_hidden(vf_load(head->mask + j, n));
         vf_store(t->rooms[ROOM_KEY_SCALES] + j, keys.scale, LANES);
         vf_store(t->rooms[ROOM_KEY_ROUGHNESS] + j, keys.scale * keys.norm, LANES);
@@ -184,24 +185,41 @@ static bool quantize_head(const attention_task *t) {
     return !vi_any(probe != 0);
 }
 
-/* The roughness of the roughest key that the query sees; infinite if its mask is unfit. Takes the
- * mask into ROOM_HIGHEST_MASKS, which starts anew with the first query of a panel. */
-ONE_COPY float survey_mask(const attention_task *t, int64_t query, bool is_first) {
-    const attention_layout *l = t->head.layout;
-    const float *masks = t->head.mask ? t->head.mask + query * l->mask.token : NULL;
-    const vf *roughness = (const vf *)t->rooms[ROOM_KEY_ROUGHNESS];
-    vf *column_highest = (vf *)t->rooms[ROOM_HIGHEST_MASKS];
-    vf highest = vf_set(-INFINITY);
-    vf roughest = {0};
-    for (int64_t v = 0, keys = l->keys; v * LANES < keys; v++) {
-        int n = (int)min64(LANES, keys - v * LANES);
-        vf mask = vf_first(masks ? vf_load(masks + v * LANES, n) : vf_set(0), n, -INFINITY);
-        vf rough = vf_if_less(mask, vf_set(MASK_REACH), roughness[v], vf_set(INFINITY));
-        roughest = vf_max(vf_if_less(mask, vf_set(HIDING_MASK), vf_set(0), rough), roughest);
-        highest = vf_max(mask, highest);
-        column_highest[v] = vf_max(mask, is_first ? vf_set(-INFINITY) : column_highest[v]);
+/* What a row's mask shows of some keys. The next row often has the same mask, and more keys. */
+typedef struct survey {
+    const float *mask;
+    key_range keys;
+    int64_t shown_end;
+    float highest;  /* mask value */
+    float roughest; /* key that is shown; infinite if the mask is unfit */
+} survey;
+
+/* Gives the roughness of the roughest key that the row sees, which is infinite if its mask is
+ * unfit. A hidden key adds nothing to any sum, so the row loses those at its end. */
+ONE_COPY float survey_row(const attention_task *t, survey *s, attention_row *row) {
+    const float *masks = row->is_plain ? NULL : row->mask;
+    if (masks != s->mask || row->keys.first != s->keys.first || row->keys.end < s->keys.end)
+        *s = (survey){masks, {row->keys.first, row->keys.first}, row->keys.first, -INFINITY};
+    if (s->keys.end < row->keys.end) {
+        vf highest = vf_set(s->highest);
+        vf roughest = vf_set(s->roughest);
+        for (int64_t j = s->keys.end, end = row->keys.end; j < end; j += LANES) {
+            int n = (int)min64(LANES, end - j);
+            vf mask = vf_first(masks ? vf_load(masks + j, n) : vf_set(0), n, -INFINITY);
+            vf rough = vf_if_less(mask, vf_set(MASK_REACH),
+                                  vf_load(t->rooms[ROOM_KEY_ROUGHNESS] + j, n), vf_set(INFINITY));
+            roughest = vf_max(vf_if_less(mask, vf_set(HIDING_MASK), vf_set(0), rough), roughest);
+            highest = vf_max(mask, highest);
+            s->shown_end = vi_any(mask >= HIDING_MASK) ? j + n : s->shown_end;
+        }
+        while (masks && s->shown_end > s->keys.first && masks[s->shown_end - 1] < HIDING_MASK)
+            s->shown_end--;
+        s->keys.end = row->keys.end;
+        s->highest = vf_highest(highest);
+        s->roughest = vf_highest(roughest);
     }
-    return vf_highest(highest) > -MASK_REACH ? vf_highest(roughest) : INFINITY;
+    row->keys.end = min64(round_up(s->shown_end, GROUP), row->keys.end);
+    return s->highest > -MASK_REACH ? s->roughest : INFINITY;
 }
 
 /* Turns vector `v` of the block's products into scores, in place, and gives their peak. */
@@ -253,23 +271,15 @@ INLINE vf write_weights(const panel *p, int v, int64_t first, int count, vf peak
     return total;
 }
 
-/* A hidden key adds nothing to any sum, so those at the block's end are left out. */
-static bool sum_block(const panel *p, int64_t first, int count, partial *to) {
+static void sum_block(const panel *p, int64_t first, int count, partial *to) {
     const attention_task *t = p->task;
     const attention_layout *l = t->head.layout;
-    while (count && t->rooms[ROOM_HIGHEST_MASKS][first + count - 1] < HIDING_MASK)
-        count--;
-    if (!count)
-        return false;
     count = (int)round_up(count, GROUP);
     panel_row *scores = panel_room(t, ROOM_SCORES);
-    panel_row *masks = l->mask.token ? panel_room(t, ROOM_MASKS) : NULL;
     multiply(p,
              &(panel_product){t->rooms[ROOM_KEYS] + first * words_of(l->size), KEY_BLOCK, count,
                               words_of(l->size), panel_room(t, ROOM_QUERIES), scores, &p->starts});
-    if (masks)
-        transpose_panel(p, t->head.mask + first, l->mask.token, min64(count, l->keys - first),
-                        masks);
+    const panel_row *masks = block_masks(p, first, count, NULL);
     for (int v = 0; v < p->vectors; v++)
         to->peak.at[v] = masks ? write_scores(p, v, first, count, masks)
                                : write_scores(p, v, first, count, NULL);
@@ -285,7 +295,6 @@ static bool sum_block(const panel *p, int64_t first, int count, partial *to) {
     multiply(p, &weighing);
     if (CODE_OFFSET != 0)
         restore_offset(p, &weighing);
-    return true;
 }
 
 /* Quantizes vector `v` of the panel's queries, and gives their roughness. */
@@ -307,15 +316,19 @@ static void attend_codes(const attention_task *t, bool *done) {
     const attention_layout *l = t->head.layout;
     if (!quantize_head(t))
         return;
-    float roughest = l->mask.token ? 0 : survey_mask(t, 0, true);
-    panel p = {t, .sum_rows = l->value_size};
-    for (int64_t first = t->first; first < t->end; first += PANEL_QUERIES) {
-        p.count = (int)min64(PANEL_QUERIES, t->end - first);
-        p.vectors = (int)ceil_div(p.count, LANES);
+    survey seen = {.highest = -INFINITY};
+    panel p = {t};
+    for (int64_t first = t->first; first < row_count(l);
+         first = row_after(t, first + PANEL_QUERIES - 1)) {
+        p.count = (int)min64(PANEL_QUERIES, row_count(l) - first);
+        float roughest[PANEL_QUERIES];
         NOT_UNROLLED
-        for (int i = 0; i < p.count; i++)
-            p.queries[i] = first + i;
-        transpose_panel(&p, t->head.query, l->query.token, l->size, panel_room(t, ROOM_QUERIES));
+        for (int i = 0; i < p.count; i++) {
+            p.rows[i] = row_of_task(t, first + i, true);
+            roughest[i] = survey_row(t, &seen, &p.rows[i]);
+        }
+        start_panel(&p);
+        transpose_panel(&p, false, 0, l->size, panel_room(t, ROOM_QUERIES));
         float roughness[PANEL_QUERIES] = {0};
         NOT_UNROLLED
         for (int v = 0; v < p.vectors; v++)
@@ -323,8 +336,7 @@ static void attend_codes(const attention_task *t, bool *done) {
         bool any = false;
         NOT_UNROLLED
         for (int i = 0; i < p.count; i++) {
-            roughest = l->mask.token ? survey_mask(t, first + i, i == 0) : roughest;
-            done[first + i] = roughness[i] * roughest < MOST_ROUGHNESS;
+            done[first + i] = roughness[i] * roughest[i] < MOST_ROUGHNESS;
             any = any || done[first + i];
         }
         if (any) {
@@ -334,4 +346,5 @@ static void attend_codes(const attention_task *t, bool *done) {
     }
 }
 
-const attention_kernels FOR_ISA(attention) = {attend_codes, attend_floats};
+const attention_kernels FOR_ISA(attention) = {attend_codes,    attend_floats, sum_few_rows,
+                                              finish_few_rows, widen_tokens,  find_shown};

@@ -1,6 +1,7 @@
 /* What support tests and converters are told of a node. */
 #include "ops/layer.h"
 #include "lower/backends/backends.h"
+#include "ops/attention.h"
 #include "ops/lowered.h"
 
 #include <assert.h>
@@ -50,8 +51,20 @@ fxq_layer layer_of(const layer_scope *scope, fxq_network *network) {
     return layer;
 }
 
+static uint64_t attention_forms_of(const fxq_node *n) {
+    const attention_attrs *a = n->attrs;
+    if (!is_call(n, &op_attention))
+        return 0;
+    return (a->group != 1 ? FXQ_ATTENTION_GROUP : 0) | (a->causal ? FXQ_ATTENTION_CAUSAL : 0) |
+           (a->window ? FXQ_ATTENTION_WINDOW : 0) | (a->softcap != 0 ? FXQ_ATTENTION_SOFTCAP : 0) |
+           (arg(n, ATTENTION_KEY)->results->dtype == FXQ_F16 ? FXQ_ATTENTION_F16 : 0);
+}
+
 const char *ask_converter(const layer_scope *scope) {
     const fxq_converter_def *def = &scope->claim->converter->def;
+    for (size_t i = 0; i < scope->claim->nodes.count; i++)
+        if (attention_forms_of(scope->claim->nodes.at[i]) & ~def->attention_forms)
+            return "it is a form of attention that the converter's `attention_forms` lacks";
     if (!def->supports)
         return NULL;
     fxq_layer layer = layer_of(scope, NULL);

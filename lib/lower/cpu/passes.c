@@ -63,13 +63,24 @@ static bool reads_transposes(const fxq_match *m) {
     return true;
 }
 
+/* A cache is read where it lies, since moving it costs more than attending to it does. */
+static bool reads_no_cache(const fxq_match *m) {
+    for (int i = ATTENTION_KEY; i <= ATTENTION_VALUE; i++) {
+        const fxq_node *x = arg(fxq_match_root(m), i);
+        if (is_call(x, &op_concat) || x->kind == FXQ_PLACEHOLDER)
+            return false;
+    }
+    return true;
+}
+
 #define SWAP(x) "transpose(" x ", perm=[0, 2, 1, 3])"
 
 static const rule rules[] = {
     /* The attention kernel can read [batch, tokens, heads, width] as it lies. The transposes that
      * this adds cancel those that the model has around attention. */
     {"attention-in-place", "a@attention(" SWAP("q") ", k, v, s, mask?, tokens_first=false)",
-     SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)")},
+     SWAP("attention(q, " SWAP("k") ", " SWAP("v") ", s, mask, tokens_first=true, ..a)"),
+     reads_no_cache},
     /* With the tokens before the batch, as nn.MultiheadAttention has them, the transposes join into
      * ones that move nothing at a batch of 1. */
     {"attention-regrouped", "a@attention(q, k, v, s, mask?, tokens_first=false)",

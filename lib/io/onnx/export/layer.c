@@ -1,4 +1,4 @@
-/* Linear layers, convolutions, pools, normalizations and attention. */
+/* Linear layers, convolutions, pools and normalizations. */
 #include "io/onnx/export/exporter.h"
 
 #include <float.h>
@@ -248,34 +248,8 @@ static value group_norm(exporter *ex) {
     return arg_of(ex->node, 2) ? plus(ex, y, as_column(ex, arg_value(ex, 2))) : y;
 }
 
-static value heads_first(exporter *ex, value x) {
-    return FLAG_OF(ex->node, "tokens_first") ? spell(ex, &x, 1, "Transpose(a, perm=[0, 2, 1, 3])")
-                                             : x;
-}
-
-static value attention(exporter *ex) {
-    value query = heads_first(ex, arg_value(ex, 0));
-    value key = heads_first(ex, arg_value(ex, 1));
-    value scale = arg_value(ex, 3);
-    if (type_at(arg_of(ex->node, 3))->rank > 4)
-        scale = spell(ex, &scale, 1, "Reshape(a, [1])");
-    value scores =
-        spell(ex, VALUES(query, key, scale), "Mul(MatMul(a, Transpose(b, perm=[0, 1, 3, 2])), c)");
-    scores = plus(ex, scores, arg_value(ex, 4));
-    if (FLAG_OF(ex->node, "mask_fills") && arg_of(ex->node, 4))
-        scores = spell(ex, VALUES(arg_value(ex, 4), scores), "Where(LessOrEqual(a, -1e30), a, b)");
-    value weights = spell(ex, &scores, 1, "Softmax(a, axis=3)");
-    if (FLAG_OF(ex->node, "masked_to_zero"))
-        weights = spell(ex, VALUES(weights, scores), "Where(Equal(ReduceMax(b, [3]), -inf), 0, a)");
-    if (FLAG_OF(ex->node, "nan_to_zero"))
-        weights = spell(ex, &weights, 1, "Where(IsNaN(a), 0, a)");
-    return heads_first(ex,
-                       add_node(ex, "MatMul", VALUES(weights, heads_first(ex, arg_value(ex, 2)))));
-}
-
 const export_row export_layer_ops[] = {
     {"argmax_pool", .write = argmax_pool},
-    {"attention", .write = attention},
     {"avg_pool", .write = pool},
     {"conv", .write = conv},
     {"conv_transpose", .write = conv_transpose},

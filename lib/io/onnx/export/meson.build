@@ -1,4 +1,5 @@
 io_sources += files(
+  'attention.c',
   'branch.c',
   'file.c',
   'implicit.c',
