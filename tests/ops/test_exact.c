@@ -1,5 +1,5 @@
-/* Runs each folder of tests/data/cases/exact as its case.json says: the float model gives the
- * framework's results, or is refused for the right reason. */
+/* Runs each folder of tests/data/cases/exact, decoders and shipped as its case.json says: the float
+ * model gives the framework's results, or is refused for the right reason. */
 #include "lower/places.h"
 #include "support/scored.h"
 
@@ -76,7 +76,8 @@ START_TEST(case_equals_the_framework) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    if (glob(FXQ_SOURCE_ROOT "/tests/data/cases/exact/*/", 0, NULL, &cases) != 0)
+    if (glob(FXQ_SOURCE_ROOT "/tests/data/cases/{exact,decoders,shipped}/*/", GLOB_BRACE, NULL,
+             &cases) != 0)
         abort();
     tcase_add_loop_test(tests, case_equals_the_framework, 0, (int)cases.gl_pathc);
 }

@@ -1,25 +1,30 @@
 /* Attention and rotary embeddings. Attention is written out, and the recognize pass fuses it again
- * wherever the `attention` op can stand for it. */
-#include "io/onnx/ops/tables.h"
+ * wherever the `attention` op can stand for it. decoder.c has ONNX Runtime's own operators. */
+#include "io/onnx/ops/heads.h"
 
 #include <math.h>
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_KEYS };
 
-/* From [batch, tokens, heads * size] to [batch, heads, tokens, size], unless it is that already. */
-static fxq_node *split_heads(importer *im, int index, const char *heads_name) {
-    fxq_node *x = input(im, index);
+fxq_node *split_heads(importer *im, fxq_node *x, fxq_dim heads) {
     const fxq_dim *in = type_at(x)->shape;
-    fxq_dim heads = int_attribute(im, heads_name, 0);
     if (type_at(x)->rank == 4)
         return x;
-    if (type_at(x)->rank != 3 || heads < 1)
-        return INVALID(im, "input %d must have 4 axes, or 3 and `%s`", index, heads_name);
+    if (type_at(x)->rank != 3 || (fxq_dim_is_constant(heads) && heads < 1))
+        return INVALID(im, "expected an input with 4 axes, or with 3 and a number of heads");
     x = emit_reshape(im, x, LIST(in[0], in[1], heads, DIM(im, FLOOR_DIV, in[2], heads)));
     return COMPOSE(im, swap, x, 1, 2);
 }
 
-static fxq_node *merge_heads(importer *im, fxq_node *y) {
+static fxq_node *input_by_heads(importer *im, int index, const char *heads_name) {
+    fxq_node *x = input(im, index);
+    fxq_dim heads = int_attribute(im, heads_name, 0);
+    return type_at(x)->rank == 4 || (type_at(x)->rank == 3 && heads >= 1)
+               ? split_heads(im, x, heads)
+               : INVALID(im, "input %d must have 4 axes, or 3 and `%s`", index, heads_name);
+}
+
+fxq_node *merge_heads(importer *im, fxq_node *y) {
     return type_at(input(im, 0))->rank == 4 ? y
                                             : emit_merge_from(im, COMPOSE(im, swap, y, 1, 2), 2);
 }
@@ -28,7 +33,7 @@ static fxq_node *merge_heads(importer *im, fxq_node *y) {
  */
 static fxq_node *remembered(importer *im, int index, fxq_dim query_heads) {
     fxq_node *past = optional_input(im, PAST_KEY + index - KEY);
-    fxq_node *all = COMPOSE(im, join, past, split_heads(im, index, "kv_num_heads"), 2);
+    fxq_node *all = COMPOSE(im, join, past, input_by_heads(im, index, "kv_num_heads"), 2);
     define_output(im, (size_t)index, all);
     return COMPOSE(im, repeat, all, 1, DIM(im, FLOOR_DIV, query_heads, type_at(all)->shape[1]),
                    true);
@@ -83,11 +88,10 @@ static fxq_node *score_bias(importer *im, const fxq_tensor *scores) {
     return combine(im, "add", bias, as_bias(im, visible, scores->dtype));
 }
 
-static fxq_node *scale_of(importer *im, const fxq_tensor *query) {
-    return attribute(im, "scale")
-               ? emit_scalar(im, query->dtype, float_attribute(im, "scale", 1))
-               : EMIT(im, "reciprocal",
-                      EMIT(im, "sqrt", COMPOSE(im, size, query->shape[3], query->dtype)));
+fxq_node *attention_scale(importer *im, const fxq_tensor *query, bool is_given) {
+    return is_given ? emit_scalar(im, query->dtype, float_attribute(im, "scale", 1))
+                    : EMIT(im, "reciprocal",
+                           EMIT(im, "sqrt", COMPOSE(im, size, query->shape[3], query->dtype)));
 }
 
 /* Opsets 23 and 24 were published with the mask before the cap, and were later corrected in place
@@ -98,11 +102,12 @@ static fxq_node *attention(importer *im) {
     int64_t stage = int_attribute(im, "qk_matmul_output_mode", 0);
     if (stage < 0 || stage >= STAGES)
         return INVALID(im, "expected `qk_matmul_output_mode` to be from 0 to %d", STAGES - 1);
-    fxq_node *query = split_heads(im, QUERY, "q_num_heads");
+    fxq_node *query = input_by_heads(im, QUERY, "q_num_heads");
     fxq_node *key = remembered(im, KEY, type_at(query)->shape[1]);
     fxq_node *value = remembered(im, VALUE, type_at(query)->shape[1]);
     fxq_node *products = EMIT(im, "matmul", query, COMPOSE(im, swap, key, 2, 3));
-    fxq_node *scores = EMIT(im, "mul", products, scale_of(im, type_at(query)));
+    fxq_node *scores = EMIT(im, "mul", products,
+                            attention_scale(im, type_at(query), attribute(im, "scale") != NULL));
     fxq_node *capped = scores;
     if (cap > 0)
         capped =
@@ -116,37 +121,26 @@ static fxq_node *attention(importer *im) {
     return merge_heads(im, emit_cast(im, y, type_at(query)->dtype));
 }
 
-/* As [batch, 1, tokens, pairs]. */
-static fxq_node *rotation_table(importer *im, int index, fxq_dim pairs) {
-    fxq_node *positions = ranked_input(im, 3, 2);
-    fxq_node *table = ranked_input(im, index, positions ? 2 : 3);
-    table = positions ? EMIT(im, "gather", table, positions) : table;
-    return COMPOSE(im, unsqueeze, COMPOSE(im, slice, table, 2, 0, pairs, 1), 1);
+fxq_node *rotate_heads(importer *im, fxq_node *x, int index, fxq_node *positions, fxq_dim pairs,
+                       bool interleaved) {
+    fxq_node *tables[2];
+    for (int i = 0; i < 2; i++) {
+        fxq_node *table =
+            input(im, index + i) ? ranked_input(im, index + i, positions ? 2 : 3) : NULL;
+        if (positions)
+            table = emit(im, "gather", ARGS(table, positions), WITH(int_literal("nonnegative", 1)));
+        tables[i] = COMPOSE(im, unsqueeze, COMPOSE(im, slice, table, 2, 0, pairs, 1), 1);
+    }
+    return emit(im, "rotary", ARGS(x, tables[0], tables[1]),
+                WITH(int_literal("interleaved", interleaved), int_literal("by_pair", 1)));
 }
 
 static fxq_node *rotary_embedding(importer *im) {
-    fxq_node *x = split_heads(im, 0, "num_heads");
-    fxq_dim size = type_at(x)->shape[3];
+    fxq_node *x = input_by_heads(im, 0, "num_heads");
     fxq_dim turned = int_attribute(im, "rotary_embedding_dim", 0);
-    turned = turned ? turned : size;
-    fxq_dim pairs = DIM(im, FLOOR_DIV, turned, 2);
-    bool interleaved = int_attribute(im, "interleaved", 0);
-    fxq_node *cosine = rotation_table(im, 1, pairs);
-    fxq_node *sine = rotation_table(im, 2, pairs);
-    fxq_node *parts[2];
-    fxq_node *y = NULL;
-    for (int i = 0; i < 2; i++)
-        parts[i] = COMPOSE(im, slice, x, 3, interleaved || !i ? i : pairs, pairs, 1 + interleaved);
-    for (int i = 0; i < 2; i++) {
-        fxq_node *own = EMIT(im, "mul", parts[i], cosine);
-        fxq_node *part = EMIT(im, i ? "add" : "sub", own, EMIT(im, "mul", parts[1 - i], sine));
-        y = COMPOSE(im, join, y, COMPOSE(im, unsqueeze, part, 3 + interleaved), 3 + interleaved);
-    }
-    y = y ? emit_merge_from(im, y, 3) : NULL;
-    if (turned != size)
-        y = COMPOSE(im, join, y, COMPOSE(im, slice, x, 3, turned, DIM(im, SUB, size, turned), 1),
-                    3);
-    return merge_heads(im, y);
+    fxq_dim pairs = DIM(im, FLOOR_DIV, turned ? turned : type_at(x)->shape[3], 2);
+    return merge_heads(im, rotate_heads(im, x, 1, ranked_input(im, 3, 2), pairs,
+                                        int_attribute(im, "interleaved", 0)));
 }
 
 const onnx_op onnx_attention_ops[] = {

@@ -138,6 +138,12 @@ static fxq_node *row_norm(importer *im) {
     return bias ? EMIT(im, "add", scaled, bias) : scaled;
 }
 
+/* ONNX Runtime's name for RMSNormalization, which it puts in the standard domain. */
+static fxq_node *simplified_norm(importer *im) {
+    return wants_output(im, 1) ? UNSUPPORTED(im, "the output `inv_std_var` is not supported")
+                               : row_norm(im);
+}
+
 /* Before opset 21, a group has one weight and one bias. */
 static fxq_node *group_norm(importer *im) {
     fxq_node *args[3] = {input(im, 0)};
@@ -204,5 +210,6 @@ const onnx_op onnx_layer_ops[] = {
     {"MatMul", matmul},
     {"MeanVarianceNormalization", mean_variance_norm},
     {"RMSNormalization", row_norm, "rms_norm", " stash_type "},
+    {"SimplifiedLayerNormalization", simplified_norm, "rms_norm", " stash_type "},
     {0},
 };
