@@ -146,11 +146,8 @@ static const struct {
     {&op_dft, unless_named},
     {&op_matmul, matrix_axis},
     {&op_attention, attention_axis},
-<<<<<<< HEAD
     {&op_round_blocks, before_last},
-=======
     {&op_rotary, rotary_axis},
->>>>>>> 0d31ee8 (Give attention groups, bands and a float16 cache, and add rotary)
     {&op_layer_norm, before_last},
     {&op_rms_norm, before_last},
     {&op_group_norm, first_axis},
