@@ -274,7 +274,7 @@ static void read_heads(importer *im, grouped *g, fxq_node *x[3]) {
 
 /* The first prompt counts on from the first of the given positions. */
 static fxq_node *rotary_positions(importer *im, const grouped *g) {
-    fxq_node *given = emit_cast(im, ranked_input(im, POSITIONS, 2), FXQ_S64);
+    fxq_node *given = ranked_input(im, POSITIONS, 2);
     if (!given)
         return g->places;
     fxq_node *first = COMPOSE(im, slice, emit_merge_from(im, given, 0), 0, 0, 1, 1);
