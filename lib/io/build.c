@@ -91,3 +91,17 @@ fxq_node *build_merge_from(fxq_graph *g, fxq_node *x, int axis) {
     merged.shape[axis] = build_product(g, merged.shape + axis, merged.rank - axis);
     return build_reshape(g, x, merged.shape, axis + 1);
 }
+
+void build_rewrite(fxq_graph *g, const char *name, const fxq_rule_def *table, size_t count) {
+    fxq_rules *rules = g ? fxq_rules_new(fxq_graph_context(g)) : NULL;
+    for (size_t i = 0; rules && i < count; i++) {
+        fxq_rule_def one = table[i];
+        one.size = sizeof one;
+        one.name = name;
+        one.flags = FXQ_RULE_IF_TYPES_FIT;
+        fxq_rules_add(rules, &one);
+    }
+    if (rules)
+        fxq_rewrite(g, rules);
+    fxq_rules_free(rules);
+}

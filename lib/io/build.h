@@ -5,7 +5,7 @@
 
 #include "base/tensor.h"
 
-#include <fxq/graph.h>
+#include <fxq/rewrite.h>
 
 typedef struct sizes {
     int count;
@@ -37,6 +37,8 @@ fxq_node *build_merge_from(fxq_graph *g, fxq_node *x, int axis);
 fxq_dim build_product(fxq_graph *g, const fxq_dim *dims, int count);
 /* Checks it against the rank and makes it non-negative. */
 int build_axis(fxq_graph *g, fxq_dim axis, int rank);
+/* Applies the rules where their types fit. They need no `size` or `name`. */
+void build_rewrite(fxq_graph *g, const char *name, const fxq_rule_def *table, size_t count);
 
 #define ARRAY_OF(type, ...) (type[]){__VA_ARGS__}, (int)COUNT_OF(((type[]){__VA_ARGS__}))
 #define ARGS(...) ARRAY_OF(fxq_node *const, __VA_ARGS__)

@@ -1,4 +1,5 @@
 io_sources += files(
+  'blocks.c',
   'build.c',
   'compose.c',
   'einsum.c',

@@ -1,5 +1,5 @@
-/* Runs each folder of tests/data/cases/exact, decoders and shipped as its case.json says: the float
- * model gives the framework's results, or is refused for the right reason. */
+/* Runs each folder of tests/data/cases that needs no quantizing, as its case.json says: the model
+ * gives the framework's results, or is refused for the right reason. */
 #include "lower/places.h"
 #include "support/scored.h"
 
@@ -55,8 +55,11 @@ static void try_case(const char *folder, const json_t *rules, place p) {
     ck_assert_msg(!json_is_true(json_object_get(rules, "must_refuse")), "%s ran", folder);
     for (int i = 0; i < fxq_graph_output_count(g); i++) {
         fxq_tensor expected = stored_array("expected.npz", fxq_graph_output_name(g, i));
-        ck_assert_msg(equal_to_rounding(&expected, &y[i]), "%s: %s differs on %s", folder,
-                      fxq_graph_output_name(g, i), p.isa ? p.isa : p.backend);
+        const json_t *least_db = json_object_get(rules, "min_sqnr_db");
+        ck_assert_msg(least_db ? sqnr_db(&expected, &y[i]) >= json_number_value(least_db)
+                               : equal_to_rounding(&expected, &y[i]),
+                      "%s: %s differs on %s", folder, fxq_graph_output_name(g, i),
+                      p.isa ? p.isa : p.backend);
     }
 }
 
@@ -76,8 +79,8 @@ START_TEST(case_equals_the_framework) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    if (glob(FXQ_SOURCE_ROOT "/tests/data/cases/{exact,decoders,shipped}/*/", GLOB_BRACE, NULL,
-             &cases) != 0)
+    if (glob(FXQ_SOURCE_ROOT "/tests/data/cases/{exact,decoders,four_bit,shipped}/*/", GLOB_BRACE,
+             NULL, &cases) != 0)
         abort();
     tcase_add_loop_test(tests, case_equals_the_framework, 0, (int)cases.gl_pathc);
 }

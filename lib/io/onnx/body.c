@@ -132,8 +132,11 @@ static void apply_row(importer *im) {
     if (im->opset == 0 && !im->row->domain)
         error_set(im->ctx, FXQ_ERROR_FORMAT,
                   "the model names no ONNX opset; the file may be cut off");
-    bool may_narrow = !has_subgraph(im->node) && reads_f64(im);
-    im->half = has_subgraph(im->node) ? FXQ_F32 : half_of_inputs(im);
+    if (defer_stored(im))
+        return;
+    bool reads_values = !has_subgraph(im->node) && !im->row->reads_stored;
+    bool may_narrow = reads_values && reads_f64(im);
+    im->half = reads_values ? half_of_inputs(im) : FXQ_F32;
     if (!failed(im->ctx))
         define_output(im, 0, im->row->import(im));
     /* Layers take only f32, and their results then meet the f64 weights of later operators. */

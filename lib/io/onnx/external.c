@@ -69,24 +69,34 @@ static bool open_location(importer *im, const char *location, size_t bytes, inpu
     return input_open(im->ctx, real, file) && count_copy(im, real, bytes, file->size);
 }
 
-fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *tensor,
-                            const fxq_tensor *type) {
+uint64_t open_external(importer *im, const Onnx__Tensor *tensor, const fxq_tensor *type,
+                       input_file *file) {
     const char *location = entry_of(tensor, "location");
     size_t bytes = tensor_bytes(type);
     uint64_t offset = number_of(im, tensor, "offset", 0);
     uint64_t length = number_of(im, tensor, "length", bytes);
-    input_file file = {0};
-    if (bytes && !failed(im->ctx) && open_location(im, location, bytes, &file) &&
-        (offset > file.size || bytes > file.size - offset))
+    if (bytes && !failed(im->ctx) && open_location(im, location, bytes, file) &&
+        (offset > file->size || bytes > file->size - offset))
         error_set(im->ctx, FXQ_ERROR_FORMAT, "the file is cut off");
     check_stored_bytes(im, type, length);
+    error_prefix(im->ctx, "external data '%s'", location);
+    return offset;
+}
+
+fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *tensor,
+                            const fxq_tensor *type) {
+    const char *location = entry_of(tensor, "location");
+    size_t bytes = tensor_bytes(type);
+    input_file file = {0};
+    uint64_t offset = open_external(im, tensor, type, &file);
     void *elements = NULL;
     fxq_node *n = fxq_add_blank_constant(im->graph, path, type, &elements);
     if (n && bytes && input_read(&file, offset, elements, bytes)) {
         uint64_t sum = checksum(elements, bytes, checksum(location, strlen(location), offset));
         fxq_graph_add_source(im->graph, &sum, sizeof sum);
+    } else if (n) {
+        error_prefix(im->ctx, "external data '%s'", location);
     }
     input_close(&file);
-    error_prefix(im->ctx, "external data '%s'", location);
     return n;
 }

@@ -20,6 +20,9 @@ typedef struct onnx_op {
     const char *target;                /* the fxq op, for a function that serves several rows */
     const char *ignored;               /* attributes, between spaces, that change no result */
     const char *domain;                /* NULL for the standard one */
+    /* Its inputs are not made into nodes beforehand (see quantized/stored.h), and it sets `half`.
+     */
+    bool reads_stored;
 } onnx_op;
 
 /* Tables of rows, as in ops/tables.h. Ends with NULL. */
@@ -41,6 +44,7 @@ struct importer {
     int64_t work_left;         /* bounds what functions, loops and cases may expand to */
     int64_t work_counted;      /* the nodes and memory that had been made at the last spending */
     map external_bytes;        /* by file: what has been copied from it */
+    bool has_block_operators;  /* ONNX Runtime's, whose weights may come through other nodes */
     int depth;
     struct frame *frame;
     struct cases *cases;
@@ -64,6 +68,8 @@ fxq_graph *pin_owned(fxq_graph *graph, const fxq_input_shape *shapes, int count)
 
 /* ONNX's number for each dtype. */
 extern const int32_t onnx_element_types[DTYPE_COUNT];
+/* And for the integers that have no dtype. */
+enum { ONNX_UINT4 = 21, ONNX_INT4, ONNX_UINT2 = 25, ONNX_INT2 };
 
 fxq_dtype onnx_dtype(importer *im, int64_t element_type);
 fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tensor);

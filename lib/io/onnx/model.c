@@ -117,6 +117,7 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
         fxq_add_output(im->graph, name, value);
     }
     fxq_run_passes(im->graph, "dce", NULL);
+    onnx_blocks_finish(im);
     if (!failed(im->ctx))
         onnx_quantized_finish(im);
     im->frame = NULL;

@@ -14,6 +14,8 @@ const onnx_value *find_value(importer *im, const char *name) {
     for (frame *f = im->frame; f && !failed(im->ctx); f = f->outer) {
         const onnx_value *value = map_pointer(&f->values, name);
         const Onnx__Tensor *weight = value ? NULL : map_pointer(&f->initializers, name);
+        if (value && value->deferred)
+            name_value(im, f, name, value = deferred_value(im, value->deferred));
         if (value || weight)
             return value ? value : make_weight(im, f, weight);
     }

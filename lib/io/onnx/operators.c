@@ -93,7 +93,9 @@ static void visit(survey *s, const Onnx__Node *node) {
         if (node->attributes[i]->graph)
             add_nodes(s, node->attributes[i]->graph->nodes, node->attributes[i]->graph->n_nodes);
     const Onnx__Function *function = NULL;
-    if (find_operator(im, node, &function))
+    const onnx_op *row = find_operator(im, node, &function);
+    im->has_block_operators |= row && row->reads_stored && row->domain;
+    if (row)
         return;
     const char *name = full_name(im, node->domain, node->op, node->overload);
     if (map_find(&s->seen, name) || !map_insert(&s->seen, &im->arena, name))

@@ -11,6 +11,8 @@ typedef struct onnx_value {
     fxq_node **items;
     int count;
     fxq_dtype half; /* the type that the model gives these f32 values; f32 if it is no half */
+    /* Or else a weight that has no node yet. find_value() never gives such a value. */
+    const struct stored_tensor *deferred;
 } onnx_value;
 
 /* One for each output of a node or a body. */
@@ -55,8 +57,27 @@ const char *scope_of(importer *im, const Onnx__Node *node);
 /* Adds a constant of that type, whose elements are in another file. */
 fxq_node *external_constant(importer *im, const char *path, const Onnx__Tensor *tensor,
                             const fxq_tensor *type);
-/* In tensor.c. Whether that many bytes are the elements of the type. */
+/* Gives the offset of those elements. Always follow with input_close(). */
+uint64_t open_external(importer *im, const Onnx__Tensor *tensor, const fxq_tensor *type,
+                       input_file *file);
+
+/* tensor.c */
+
+bool is_external(const Onnx__Tensor *tensor);
+/* Not yet checked. */
+fxq_tensor declared_type(const Onnx__Tensor *tensor, fxq_dtype dtype);
+/* Whether that many bytes are the elements of the type. */
 bool check_stored_bytes(importer *im, const fxq_tensor *type, uint64_t bytes);
+/* Whether elements that were left in the model's file lie inside it. Those of the calls with
+ * `counts` must not add up to much more than the file, so that tensors cannot overlap to multiply
+ * its size. */
+bool check_place(importer *im, const Onnx__Place *place, bool counts);
+
+/* quantized/stored.c */
+
+/* If the current node only restates a weight that may be packed, gives it a deferred value. */
+bool defer_stored(importer *im);
+const onnx_value *deferred_value(importer *im, const struct stored_tensor *t);
 
 /* node.c */
 

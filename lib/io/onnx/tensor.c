@@ -16,7 +16,7 @@ fxq_dtype onnx_dtype(importer *im, int64_t element_type) {
             return (fxq_dtype)dtype;
     error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
               "ONNX element type %lld is not supported: expected bool, an integer of 8 to 64 bits "
-              "or a float of 16 to 64",
+              "or a float of 16 to 64; narrower integers can only be stored codes to dequantize",
               (long long)element_type);
     return FXQ_F32;
 }
@@ -69,13 +69,20 @@ static element_field list_field(fxq_dtype dtype) {
     return wide[dtype] ? wide[dtype] : FIELD_INT32S;
 }
 
-/* The file could hold places of its own making, so they are checked like any other claim. */
+/* The file could hold places of its own making, so they are checked like any other claim. A tensor
+ * may be read twice: as a constant, and to be packed. */
+bool check_place(importer *im, const Onnx__Place *place, bool counts) {
+    size_t size = im->file->size;
+    return (place->offset <= size && place->length <= size - place->offset &&
+            (im->bytes_fetched += counts ? place->length : 0) <= 2 * size) ||
+           FAIL(im->ctx, FXQ_ERROR_INVALID, "its elements lie outside the file");
+}
+
 static fxq_node *fetched_constant(importer *im, const char *path, const Onnx__Place *place,
                                   fxq_tensor value) {
     const input_file *file = im->file;
-    if (place->offset > file->size || place->length > file->size - place->offset ||
-        (im->bytes_fetched += place->length) > file->size)
-        return INVALID(im, "its elements lie outside the file");
+    if (!check_place(im, place, true))
+        return NULL;
     size_t size = dtypes[value.dtype].size;
     bool is_packed = holds_varints(place->field);
     /* A varint takes a byte at least, so a short file cannot ask for much memory. */
@@ -93,9 +100,20 @@ static fxq_node *fetched_constant(importer *im, const char *path, const Onnx__Pl
     return n;
 }
 
+bool is_external(const Onnx__Tensor *tensor) {
+    return tensor->location == LOCATION_EXTERNAL;
+}
+
+fxq_tensor declared_type(const Onnx__Tensor *tensor, fxq_dtype dtype) {
+    fxq_tensor type = {dtype, (int)min64((int64_t)tensor->n_dims, INT32_MAX)};
+    for (int axis = 0; axis < type.rank && axis < FXQ_MAX_RANK; axis++)
+        type.shape[axis] = tensor->dims[axis];
+    return type;
+}
+
 static fxq_node *add_tensor(importer *im, const char *path, const Onnx__Tensor *tensor,
                             fxq_tensor value) {
-    if (tensor->location == LOCATION_EXTERNAL)
+    if (is_external(tensor))
         return external_constant(im, path, tensor, &value);
     if (tensor->left)
         return fetched_constant(im, path, tensor->left, value);
@@ -105,10 +123,7 @@ static fxq_node *add_tensor(importer *im, const char *path, const Onnx__Tensor *
 }
 
 static fxq_node *make_constant(importer *im, const char *path, const Onnx__Tensor *tensor) {
-    fxq_tensor value = {onnx_dtype(im, tensor->element_type),
-                        (int)min64((int64_t)tensor->n_dims, INT32_MAX)};
-    for (int axis = 0; axis < value.rank && axis < FXQ_MAX_RANK; axis++)
-        value.shape[axis] = tensor->dims[axis];
+    fxq_tensor value = declared_type(tensor, onnx_dtype(im, tensor->element_type));
     fxq_node *n = tensor_check(im->ctx, &value) ? add_tensor(im, path, tensor, value) : NULL;
     error_prefix(im->ctx, "tensor '%s'", path);
     return failed(im->ctx) ? NULL : n;

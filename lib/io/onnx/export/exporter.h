@@ -28,7 +28,8 @@ typedef struct export_row {
 
 /* Each ends with a NULL op. */
 extern const export_row export_plain_ops[], export_shape_ops[], export_layer_ops[],
-    export_attention_ops[], export_signal_ops[], export_quantized_ops[], export_runtime_ops[];
+    export_attention_ops[], export_signal_ops[], export_quantized_ops[], export_runtime_ops[],
+    export_block_ops[];
 
 enum { MOST_ITEMS = 8 };
 /* A protocol buffer holds less than 2 GB, and some readers want a little room. */
@@ -43,6 +44,7 @@ struct exporter {
     fxq_graph *graph; /* a copy, in which ops may fold constants */
     arena arena;
     int opset;
+    bool uses_runtime_operators; /* of the domain com.microsoft */
     VEC(Onnx__Node *) nodes;
     VEC(Onnx__Tensor *) initializers;
     node_values *values; /* by node id */

@@ -1,5 +1,6 @@
 io_sources += files(
   'attention.c',
+  'blocks.c',
   'branch.c',
   'file.c',
   'implicit.c',

@@ -15,8 +15,8 @@ static int ir_version(int opset) {
 
 const export_row *export_row_for(const char *op, const fxq_node *n) {
     const export_row *const tables[] = {
-        export_quantized_ops, export_plain_ops,  export_shape_ops,  export_layer_ops,
-        export_attention_ops, export_signal_ops, export_runtime_ops};
+        export_block_ops, export_quantized_ops, export_plain_ops,  export_shape_ops,
+        export_layer_ops, export_attention_ops, export_signal_ops, export_runtime_ops};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const export_row *row = tables[i]; row->op; row++)
             if (strcmp(row->op, op) == 0 && (!n || !row->when || row->when(n)))
@@ -171,8 +171,9 @@ static void name_outputs(exporter *ex, const Onnx__Graph *graph, map *renamed, m
 }
 
 static bool is_layer(const Onnx__Node *node) {
-    static const char *const layers[] = {"Conv", "ConvTranspose", "Gemm", "MatMul",
-                                         "MatMulInteger"};
+    static const char *const layers[] = {
+        "Conv",        "ConvTranspose",       "Gemm", "MatMul", "MatMulInteger",
+        "MatMulNBits", "GatherBlockQuantized"};
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         if (strcmp(node->op, layers[i]) == 0)
             return true;
@@ -234,14 +235,17 @@ static void export_copy(exporter *ex, const char *path, size_t limit) {
     opset.domain = "";
     opset.has_version = true;
     opset.version = ex->opset;
+    Onnx__Opset runtime = opset;
+    runtime.domain = MICROSOFT_DOMAIN;
+    runtime.version = 1;
     Onnx__Model model = ONNX__MODEL__INIT;
     model.has_ir_version = true;
     model.ir_version = ir_version(ex->opset);
     model.producer = "fxq";
     model.producer_version = (char *)fxq_version();
     model.graph = &graph;
-    model.opsets = (Onnx__Opset *[]){&opset};
-    model.n_opsets = 1;
+    model.opsets = (Onnx__Opset *[]){&opset, &runtime};
+    model.n_opsets = ex->uses_runtime_operators ? 2 : 1;
     export_metadata(ex->graph, &model, &ex->arena);
     if (!failed(ex->ctx))
         (ex->implicit ? write_implicit : write_model)(ex, &model, path, limit);

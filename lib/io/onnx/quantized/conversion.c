@@ -114,7 +114,7 @@ static fxq_node *convert_whole(importer *im, fxq_node *x, coding c) {
 }
 
 /* With the blocked axis last and cut into rows, each row has one scale. */
-static fxq_node *convert_blocks(importer *im, fxq_node *x, coding c, int64_t block) {
+fxq_node *convert_blocks(importer *im, fxq_node *x, coding c, int64_t block) {
     int last = type_at(x)->rank - 1;
     int axis = axis_of(im, c.axis, last + 1);
     if (block < 0 || type_at(c.scale)->rank != last + 1 || last + 1 == FXQ_MAX_RANK ||
@@ -142,9 +142,8 @@ static fxq_node *convert_blocks(importer *im, fxq_node *x, coding c, int64_t blo
     return emit_move_axis(im, x, last, axis);
 }
 
-static fxq_node *conversion(importer *im) {
-    fxq_node *x = input(im, 0);
-    coding c = coding_at(im, 1, int_attribute(im, "axis", 1));
+static fxq_node *conversion(importer *im, fxq_node *x, fxq_node *zero_point) {
+    coding c = {input(im, 1), zero_point, int_attribute(im, "axis", 1)};
     int64_t block = int_attribute(im, "block_size", 0);
     if (failed(im->ctx))
         return NULL;
@@ -152,12 +151,29 @@ static fxq_node *conversion(importer *im) {
                                                  : convert_whole(im, x, c);
 }
 
+static fxq_node *quantize_linear(importer *im) {
+    fxq_node *x = input(im, 0);
+    return conversion(im, x, optional_input(im, 2));
+}
+
+static fxq_node *dequantize_linear(importer *im) {
+    fxq_node *y =
+        dequantize_stored(im, int_attribute(im, "axis", 1), int_attribute(im, "block_size", 0));
+    if (y || failed(im->ctx))
+        return y;
+    fxq_node *x = codes_input(im, 0);
+    x = x ? x : input(im, 0);
+    fxq_dtype scale = declared_dtype(im, 1);
+    im->half = dtypes[scale].is_float && dtypes[scale].size == 2 ? scale : FXQ_F32;
+    return conversion(im, x, codes_input(im, 2));
+}
+
 /* `saturate` concerns only float8, and the others only how much of f32's precision is kept. */
 const onnx_op onnx_conversion_ops[] = {
-    {"DequantizeLinear", conversion, "dequantize", " output_dtype "},
-    {"DequantizeLinear", conversion, "dequantize", MICROSOFT},
+    {"DequantizeLinear", dequantize_linear, "dequantize", " output_dtype ", .reads_stored = true},
+    {"DequantizeLinear", dequantize_linear, "dequantize", MICROSOFT, .reads_stored = true},
     {"DynamicQuantizeLinear", dynamic_quantize},
-    {"QuantizeLinear", conversion, "quantize", " saturate precision "},
-    {"QuantizeLinear", conversion, "quantize", MICROSOFT},
+    {"QuantizeLinear", quantize_linear, "quantize", " saturate precision "},
+    {"QuantizeLinear", quantize_linear, "quantize", MICROSOFT},
     {0},
 };

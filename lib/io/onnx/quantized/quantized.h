@@ -5,12 +5,14 @@
 
 #include "io/onnx/importer.h"
 
-extern const onnx_op onnx_conversion_ops[], onnx_qlinear_ops[], onnx_integer_ops[];
+extern const onnx_op onnx_conversion_ops[], onnx_qlinear_ops[], onnx_integer_ops[],
+    onnx_block_ops[];
 
 /* integer.c: for the graph that has all its nodes and outputs */
 void onnx_quantized_finish(importer *im);
 
-#define MICROSOFT .domain = "com.microsoft"
+#define MICROSOFT_DOMAIN "com.microsoft"
+#define MICROSOFT .domain = MICROSOFT_DOMAIN
 
 /* A scale and a zero point. Either may be absent, for 1 and 0. Vectors lie along `axis`, and those
  * of higher rank broadcast. */
@@ -30,6 +32,18 @@ fxq_node *emit_quantize(importer *im, fxq_node *x, coding c, fxq_dtype dtype);
 fxq_node *emit_dynamic_quantize(importer *im, fxq_node *x, coding *chosen);
 /* Moves one axis, and keeps the order of the others. */
 fxq_node *emit_move_axis(importer *im, fxq_node *x, int from, int to);
+
+/* What the current row's `target` names, with a scale for each `block` elements of `c.axis`. */
+fxq_node *convert_blocks(importer *im, fxq_node *x, coding c, int64_t block);
+
+/* blocks.c */
+
+/* The current DequantizeLinear as block weights. NULL, and no error, if it has another form. */
+fxq_node *dequantize_stored(importer *im, int64_t axis, int64_t block);
+/* An optional input, with a byte for each integer that is stored in less. */
+fxq_node *codes_input(importer *im, int index);
+/* For the graph that has all its nodes and outputs. */
+void onnx_blocks_finish(importer *im);
 
 /* qlinear.c */
 
