@@ -13,6 +13,7 @@ typedef struct block_plan {
     int64_t rows, x_block; /* of the input; without `x_block` it stays in floats */
     fxq_dtype scale_type, zero_type;
     bool has_zero_points;
+    bool is_plain; /* for floats alone: the codes are s8 [rows, columns], and 128 lower */
     float min, max;
     /* block_bind() fills in the rest. */
     bool by_rows;      /* each row reads the stored weights, which are otherwise unpacked first */
@@ -23,7 +24,9 @@ typedef struct block_plan {
     int64_t rounded_bytes, rounded_step;  /* in a rounded row, and from one to the next */
     int64_t strip;                        /* the outputs that a microkernel makes */
     int64_t chunk_rows, chunk_outputs, output_chunks, tasks;
-    int64_t strip_bytes, thread_bytes; /* of scratch space */
+    /* Each thread's scratch space has an unpacked strip, and then rounded rows or a strip that was
+     * packed from plain codes. */
+    int64_t packed_bytes, strip_bytes, thread_bytes;
 } block_plan;
 
 typedef struct block_call {
@@ -36,6 +39,9 @@ typedef struct block_call {
     float *out;
     void *scratch;
     pool *pool;
+    /* For block_run() itself, when `codes` is a strip that it packed from plain ones. */
+    int64_t first_panel;
+    const void *upcoming;
 } block_call;
 
 /* Returns the bytes of scratch space. */

@@ -4,8 +4,8 @@
 
 #include "ir/graph.h"
 
-/* Gives the block form to large int8 weights of linear layers that compute in float. */
-void pack_float_layers(fxq_graph *g);
+/* Makes block_linear of float layers on large int8 weights, so that those do not become floats. */
+void keep_int8_weights(fxq_graph *g);
 /* Makes block_linear and block_gather of the calls that read dequantize_blocks. */
 void lower_blocks(fxq_graph *g);
 /* For a linear layer: whether lowering makes it multiply integers by block weights. */

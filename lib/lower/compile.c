@@ -39,7 +39,7 @@ static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
     const bool is_cpu = strcmp(b->def.name, "cpu") == 0;
     /* A kernel that the caller has added to cpu may count on the usual layouts. */
     if (is_cpu && b->converters.count == b->builtin_count)
-        fxq_run_passes(g, "simplify, lower(pack_weights), cpu(any_layout)", NULL);
+        fxq_run_passes(g, "simplify, lower(keep_int8), cpu(any_layout)", NULL);
     else if (b->def.passes)
         fxq_run_passes(g, b->def.passes, NULL);
     else

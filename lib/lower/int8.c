@@ -98,7 +98,7 @@ static const rule rules[] = {
 
 static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
-    const char *packs = fxq_pass_arg(args, "pack_weights");
+    const char *keeps = fxq_pass_arg(args, "keep_int8");
     fuse_dynamic(g);
     normalize_weights(g);
     unsign_activations(g);
@@ -106,8 +106,8 @@ static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
     move_conversions(g);
     lower_layers(g);
     rewrite(g, rules);
-    if (packs && strcmp(packs, "false") != 0)
-        pack_float_layers(g);
+    if (keeps && strcmp(keeps, "false") != 0)
+        keep_int8_weights(g);
     lower_blocks(g);
     expand_stored_codes(g);
     EACH_NODE(n, g) {
@@ -119,4 +119,4 @@ static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
 }
 
 const pass pass_lower = {"lower", "turn dequantize, op, quantize into one int8 op",
-                         .def = {.run = lower, .options = "pack_weights"}};
+                         .def = {.run = lower, .options = "keep_int8"}};

@@ -4,9 +4,9 @@
 #include "ops/lowered.h"
 
 static encoding describe_blocks(const void *attrs, const fxq_tensor *codes) {
-    (void)codes;
     const block_layout *l = attrs;
-    encoding e = encoding_of_range(FXQ_U8, (code_range){0, l->bits == 4 ? 15 : UINT8_MAX});
+    encoding e = l->bits == 4 ? encoding_of_range(FXQ_U8, (code_range){0, 15})
+                              : encoding_of_type(codes->dtype);
     e.per = FXQ_PER_BLOCK;
     e.axis = 1;
     e.block = block_length(l);
@@ -37,7 +37,8 @@ static bool check_matrix(const op_call *c, int operand) {
         return REFUSE(c, "`block` must be a multiple of 8, or 0 for a whole row");
     coded_tensor t = coded_operand(c, operand);
     fxq_tensor params = block_params_type(l, FXQ_F32);
-    return check_stored_shape(c, t.codes, block_codes_type(l), "codes") &&
+    return (t.codes->dtype == FXQ_S8 ||
+            check_stored_shape(c, t.codes, block_codes_type(l), "codes")) &&
            check_stored_shape(c, t.scale, params, "scales") &&
            check_stored_shape(c, t.zero_point, params, "zero points");
 }
@@ -54,7 +55,7 @@ static void eval_dequantize_blocks(const op_call *c) {
         block_dequantize_row(&m, row, (float *)c->out->data + row * m.layout.columns);
 }
 
-#define MATRIX_PARAMS(name, prefix) {name, T_U8}, BLOCK_SCALE_PARAMS(prefix, describe_blocks)
+#define MATRIX_PARAMS {"x", T_U8}, BLOCK_SCALE_PARAMS("", describe_blocks)
 #define LAYOUT_FIELDS                                                        \
     FIELD(INT, block_layout, rows, 0), FIELD(INT, block_layout, columns, 0), \
         FIELD(INT, block_layout, bits, 4), FIELD(INT, block_layout, block, 32)
@@ -62,7 +63,7 @@ static void eval_dequantize_blocks(const op_call *c) {
 /* OP_KEEP, since folding it would store the weights as floats. */
 const fxq_op op_dequantize_blocks = {
     .name = "dequantize_blocks",
-    PARAMS(MATRIX_PARAMS("x", "")),
+    PARAMS(MATRIX_PARAMS),
     ATTRS(block_layout, LAYOUT_FIELDS),
     .traits = OP_CHEAP | OP_KEEP,
     .infer = infer_dequantize_blocks,
@@ -107,6 +108,12 @@ static bool infer_block_linear(const op_call *c) {
     c->out->shape[c->out->rank - 1] = a->layout.rows;
     if (!dims_may_equal(c->dims, last_dim(c->in[0]), a->layout.columns))
         return REFUSE(c, "the last size of `x` must be `columns`");
+    const fxq_tensor *weight = coded_operand(c, OPERAND_WEIGHT).codes;
+    const fxq_tensor plain = {FXQ_S8, 2, {a->layout.rows, a->layout.columns}};
+    if (weight->dtype == FXQ_S8 &&
+        (!same_type(weight, &plain) || a->layout.bits != 8 || a->layout.block || a->x_block))
+        return REFUSE(
+            c, "an s8 `weight` must be [rows, columns], with bits=8, block=0 and no `x_block`");
     if (a->x_block && !rounded_block_suits(&a->layout, a->x_block))
         return REFUSE(c, "`x_block` must be a multiple of 8, up to 128, that divides `block`");
     return check_vector(c, operand_position(c->op, OPERAND_BIAS), a->layout.rows) &&
@@ -143,11 +150,21 @@ static float add_rounded(float sum, const rounded_rows *x, int64_t row, const bl
     return sum;
 }
 
+static void dequantize_plain_row(const block_matrix *m, int64_t row, float *y) {
+    const int8_t *codes = (const int8_t *)m->codes + row * m->layout.columns;
+    const int64_t index = block_param_index(&m->layout, row, 0);
+    const float scale = (float)element_real(&m->scale, index);
+    const float zero = block_zero_point(m, index);
+    for (int64_t k = 0; k < m->layout.columns; k++)
+        y[k] = ((float)(codes[k] + 128) - zero) * scale;
+}
+
 static void eval_block_linear(const op_call *c) {
     const block_linear_attrs *a = c->attrs;
     const block_matrix w = block_operand(c, OPERAND_WEIGHT);
     const fxq_tensor *bias = coded_operand(c, OPERAND_BIAS).codes;
     const fxq_tensor *residual = coded_operand(c, OPERAND_RESIDUAL).codes;
+    const bool is_plain = coded_operand(c, OPERAND_WEIGHT).codes->dtype == FXQ_S8;
     const float *x = c->in[0]->data;
     const int64_t depth = w.layout.columns;
     const int64_t rows = tensor_count(c->in[0]) / depth;
@@ -168,6 +185,8 @@ static void eval_block_linear(const op_call *c) {
     for (int64_t output = 0; output < w.layout.rows; output++) {
         if (a->x_block)
             block_unpack_row(&w.layout, w.codes, output, (uint8_t *)weights);
+        else if (is_plain)
+            dequantize_plain_row(&w, output, weights);
         else
             block_dequantize_row(&w, output, weights);
         for (int64_t row = 0; row < rows; row++) {
@@ -186,8 +205,8 @@ static void eval_block_linear(const op_call *c) {
 
 const fxq_op op_block_linear = {
     .name = "block_linear",
-    PARAMS({"x", T_F32, 1}, MATRIX_PARAMS("weight", "weight_"), {"bias", T_F32, .optional = true},
-           {"residual", T_F32, .optional = true}),
+    PARAMS({"x", T_F32, 1}, {"weight", T_U8 | T_S8}, BLOCK_SCALE_PARAMS("weight_", describe_blocks),
+           {"bias", T_F32, .optional = true}, {"residual", T_F32, .optional = true}),
     ATTRS(block_linear_attrs, LAYOUT_FIELDS, FIELD(INT, block_linear_attrs, x_block, 0),
           FIELD(FLOAT, block_linear_attrs, min, -INFINITY),
           FIELD(FLOAT, block_linear_attrs, max, INFINITY)),
@@ -224,7 +243,7 @@ static void eval_block_gather(const op_call *c) {
 
 const fxq_op op_block_gather = {
     .name = "block_gather",
-    PARAMS(MATRIX_PARAMS("x", ""), {"indices", T_INDEX}),
+    PARAMS(MATRIX_PARAMS, {"indices", T_INDEX}),
     ATTRS(block_gather_attrs, LAYOUT_FIELDS, FLAG_FIELD(block_gather_attrs, nonnegative)),
     .traits = OP_KEEP,
     .infer = infer_block_gather,

@@ -46,6 +46,11 @@ static const struct {
     {"%x = placeholder : f32[2, 6, 5, 4]\n%w = get_attr : f32[6, 70, 3, 2] = range(-1, 1)\n"
      "%y = conv_transpose(%x, %w, stride=[2, 2])\noutput(%y)",
      "transposed-float"},
+    {"%x = placeholder : f32[7, 40]\n%c = get_attr : u8[2, 5, 64] = range(0, 255)\n"
+     "%s = get_attr : f16[2, 2, 16] = range(0, 1)\n%q = round_blocks(%x)\n"
+     "%w = dequantize_blocks(%c, %s, rows=20, columns=40)\n%a = linear(%q, %w)\n"
+     "%b = linear(%x, %w)\noutput(%a, %b)",
+     "blocks-int8"},
     {"%q = placeholder : f32[2, 3, 9, 8]\n%m = placeholder : f32[9, 9]\n"
      "%s = get_attr : f32[] = [0.7]\n%a = attention(%q, %q, %q, %s, %m)\n%n = layer_norm(%a)\n"
      "%p = matmul(%m, %n)\n%f = softmax(%p)\n%h = slice(%f, axis=3, start=1, count=4, step=1)\n"

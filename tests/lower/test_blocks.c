@@ -83,6 +83,14 @@ static int count_kernels(const fxq_graph *g, const char *name) {
     return count;
 }
 
+/* By the last step, which must have packed none. */
+static const void *weights_read(const fxq_graph *g) {
+    const fxq_program *p = open_session(g, "cpu", NULL, 1)->program;
+    const step *layer = &p->steps.at[p->steps.count - 1];
+    ck_assert_uint_eq(layer->packed.bytes, 0);
+    return coded_arg(layer->node, OPERAND_WEIGHT).codes->results->data;
+}
+
 /* Files hold this form, so the bytes are spelled out. */
 START_TEST(the_stored_form_is_as_documented) {
     block_layout l = {18, 10, 4, 8};
@@ -237,13 +245,16 @@ START_TEST(extreme_codes_are_exact) {
 }
 END_TEST
 
-START_TEST(int8_weights_of_a_float_layer_stay_packed_and_keep_their_bits) {
+START_TEST(int8_weights_of_a_float_layer_stay_as_they_are_and_keep_their_bits) {
+    const int outputs = (const int[]){230, 241, 259}[_i % 3];
+    const char *each = _i ? TEXT("%d", outputs) : "";
     fxq_graph *g = with_random_weights(TEXT(
-        "%%x = placeholder : f32[%d, 301]\n%%q = get_attr : s8[230, 301] = range(-128, 127)\n"
+        "%%x = placeholder : f32[%d, 301]\n%%q = get_attr : s8[%d, 301] = range(-128, 127)\n"
         "%%s = get_attr : f32[%s] = range(0.01, 0.1)\n%%z = get_attr : s32[%s] = range(-9, 9)\n"
         "%%w = dequantize(%%q, %%s, %%z, qmin=-128, qmax=127, dtype=s8)\n"
         "%%y = linear(%%x, %%w)\noutput(%%y)",
-        _i ? 5 : 1, _i ? "230" : "", _i ? "230" : ""));
+        _i % 2 ? 5 : 1, outputs, each, each));
+    ck_assert_ptr_eq(weights_read(g), node_named(g, "q")->results->data);
     assert_same_everywhere(g, random_inputs(g));
     ck_assert_int_eq(count_kernels(g, "blocks-float"), 1);
     fxq_run_passes(g, "simplify, lower, cpu", NULL);
@@ -254,11 +265,7 @@ END_TEST
 START_TEST(compiling_copies_no_weights) {
     const block_layout l = {1024, 1024, 4, 32};
     fxq_graph *g = random_layer(&l, "1", 32);
-    const fxq_program *p = open_session(g, "cpu", NULL, 1)->program;
-    const step *layer = &p->steps.at[p->steps.count - 1];
-    ck_assert_ptr_eq(coded_arg(layer->node, OPERAND_WEIGHT).codes->results->data,
-                     node_named(g, "codes")->results->data);
-    ck_assert_uint_eq(layer->packed.bytes, 0);
+    ck_assert_ptr_eq(weights_read(g), node_named(g, "codes")->results->data);
 }
 END_TEST
 
@@ -272,6 +279,7 @@ START_TEST(a_layout_that_does_not_fit_is_named) {
         {"dequantize_blocks(%c, %s, rows=17, columns=40)", "codes must have the shape [2, 5, 64]"},
         {"dequantize_blocks(%c, %s, rows=3, columns=40, block=8)", "scales must have the shape"},
         {"dequantize_blocks(%c, %s, %c, rows=3, columns=40)", "zero points must have the shape"},
+        {"block_linear(%x, %p, %s, rows=3, columns=40)", "an s8 `weight` must be"},
         {"round_blocks(%x, block=256)", "from 8 to 128"},
         {"block_linear(%x, %c, %s, rows=3, columns=39)", "the last size of `x`"},
         {"block_linear(%x, %c, %s, rows=3, columns=40, x_block=64)", "divides `block`"},
@@ -279,6 +287,7 @@ START_TEST(a_layout_that_does_not_fit_is_named) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         parse("%s", TEXT("%%x = placeholder : f32[40]\n%%c = placeholder : u8[1, 5, 64]\n"
+                         "%%p = placeholder : s8[3, 40]\n"
                          "%%s = placeholder : f32[1, 2, 16]\n%%y = %s\noutput(%%y)",
                          cases[i].call));
         assert_error(cases[i].error);
@@ -306,7 +315,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, kernels_give_the_bytes_of_eval, 0, 8);
     tcase_add_loop_test(tests, tall_and_deep_layers_are_cut_into_chunks, 0, 6);
     tcase_add_loop_test(tests, extreme_codes_are_exact, 0, 8);
-    tcase_add_loop_test(tests, int8_weights_of_a_float_layer_stay_packed_and_keep_their_bits, 0, 2);
+    tcase_add_loop_test(tests, int8_weights_of_a_float_layer_stay_as_they_are_and_keep_their_bits,
+                        0, 6);
     tcase_add_test(tests, compiling_copies_no_weights);
     tcase_add_test(tests, a_layout_that_does_not_fit_is_named);
     tcase_add_loop_test(tests, a_row_outside_the_table_is_an_error, 0, 2);

@@ -99,7 +99,7 @@ static void multiply_row(const block_call *c, const uint8_t *rounded, int64_t ro
     const uint8_t *const row_end = rounded + p->rounded_bytes;
     const int bits = (int)p->weights.bits;
     strip s = strip_at(c, output);
-    uintptr_t ahead = start_ahead(&s);
+    uintptr_t ahead = start_ahead(c, &s);
     params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = p->segments_per_block; rounded != row_end;) {
         const segment *head = segment_at(rounded, 0);

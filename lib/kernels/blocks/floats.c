@@ -178,7 +178,7 @@ INLINE void walk_strip(const block_call *c, int64_t output, weight_use *u) {
     const block_layout *l = &c->plan->weights;
     strip s = strip_at(c, output);
     quads q = start_quads((int)l->bits);
-    uintptr_t ahead = start_ahead(&s);
+    uintptr_t ahead = start_ahead(c, &s);
     params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = l->columns; left > 0; s.param += BLOCK_PANEL_ROWS) {
         fetch_params(&params);
@@ -223,4 +223,41 @@ static void expand(const block_call *c, int64_t output, float *to, int64_t step)
     walk_strip(c, output, &(weight_use){1, true, NULL, to, step});
 }
 
-const block_float_kernels FOR_ISA(block_floats) = {STRIP, round_row, multiply_row, expand};
+/* Transposes squares of words. Lanes beyond the matrix repeat its last row. */
+static void pack_plain(const block_call *c, int64_t output, uint8_t *to) {
+    const block_plan *p = c->plan;
+    const int64_t columns = p->weights.columns;
+    const int64_t end = min64(output + p->strip, round_up(p->weights.rows, BLOCK_PANEL_ROWS));
+    for (int64_t first = output; first < end; first += LANES) {
+        uint8_t *words =
+            to + block_row_offset(&p->weights, first - output + output % BLOCK_PANEL_ROWS);
+        for (int64_t k = 0; k < columns; k += (int64_t)sizeof(vi)) {
+            const uint8_t *from = c->codes + min64(first, p->weights.rows - 1) * columns + k;
+            int64_t step = columns;
+            vi edge[LANES];
+            if (first + LANES > p->weights.rows || k + (int64_t)sizeof(vi) > columns) {
+                NOT_UNROLLED
+                for (int i = 0; i < LANES; i++) {
+                    edge[i] = (vi){0};
+                    memcpy(&edge[i], c->codes + min64(first + i, p->weights.rows - 1) * columns + k,
+                           (size_t)min64(columns - k, sizeof(vi)));
+                }
+                from = (const uint8_t *)edge;
+                step = sizeof(vi);
+            }
+            vf square[LANES];
+            EACH_OF(i, LANES) {
+                square[i] = (vf)((vwords)vi_load(from) ^ 0x80808080);
+                from += step;
+            }
+            vf_transpose(square);
+            EACH_OF(i, LANES) {
+                vf_store((float *)words, square[i], LANES);
+                words += BLOCK_LINE_BYTES;
+            }
+        }
+    }
+}
+
+const block_float_kernels FOR_ISA(block_floats) = {STRIP, round_row, multiply_row, expand,
+                                                   pack_plain};

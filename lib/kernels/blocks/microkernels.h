@@ -35,6 +35,9 @@ typedef struct block_float_kernels {
     void (*multiply_row)(const block_call *c, int64_t row, int64_t output);
     /* Writes one vector of outputs for each input, `step` floats apart. */
     void (*expand)(const block_call *c, int64_t output, float *to, int64_t step);
+    /* Packs plain codes. `to` stands for the start of the strip's first panel, and may be written
+     * up to BLOCK_PANEL_ROWS words beyond its last. */
+    void (*pack_plain)(const block_call *c, int64_t output, uint8_t *to);
 } block_float_kernels;
 
 typedef struct block_code_kernels {

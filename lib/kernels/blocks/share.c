@@ -60,7 +60,10 @@ int64_t block_bind(const kernel_set *isa, int threads, block_plan *p) {
     p->output_chunks = ceil_div(l->rows, p->chunk_outputs);
     p->tasks = ceil_div(p->rows, p->chunk_rows) * p->output_chunks;
     p->strip_bytes = p->by_rows ? 0 : round_up(p->strip_bytes, MEMORY_ALIGNMENT);
-    p->thread_bytes = p->strip_bytes + p->chunk_rows * p->rounded_step;
+    if (p->is_plain)
+        p->packed_bytes =
+            (ceil_div(p->strip, BLOCK_PANEL_ROWS) * p->words + BLOCK_PANEL_ROWS) * BLOCK_LINE_BYTES;
+    p->thread_bytes = p->packed_bytes + p->strip_bytes + p->chunk_rows * p->rounded_step;
     return size_mul(p->thread_bytes, threads);
 }
 
@@ -125,13 +128,23 @@ static void multiply_expanded(const block_call *c, chunk part, int64_t output) {
     ((const panel_kernels *)floats->microkernels)->dense(&g, &source, part.first_row, part.end_row);
 }
 
-static void multiply_floats(const block_call *c, chunk part) {
-    const block_plan *p = c->plan;
+static void multiply_floats(const block_call *call, chunk part) {
+    const block_plan *p = call->plan;
+    const block_float_kernels *k = call->isa->products->blocks->floats;
+    block_call c = *call;
     for (int64_t output = part.first_output; output < part.end_output; output += p->strip) {
+        if (p->is_plain) {
+            uint8_t *packed = part.scratch + p->strip_bytes;
+            k->pack_plain(call, output, packed);
+            c.codes = packed;
+            c.first_panel = output / BLOCK_PANEL_ROWS;
+            c.upcoming =
+                call->codes + min64(output + p->strip, p->weights.rows) * p->weights.columns;
+        }
         for (int64_t row = part.first_row; p->by_rows && row < part.end_row; row++)
-            c->isa->products->blocks->floats->multiply_row(c, row, output);
+            k->multiply_row(&c, row, output);
         if (!p->by_rows)
-            multiply_expanded(c, part, output);
+            multiply_expanded(&c, part, output);
     }
 }
 

@@ -32,10 +32,10 @@ INLINE strip strip_at(const block_call *c, int64_t output) {
     const int64_t panel = output / BLOCK_PANEL_ROWS;
     const int64_t lane = output % BLOCK_PANEL_ROWS;
     const bool has_second = output + BLOCK_PANEL_ROWS < p->weights.rows;
-    return (strip){c->codes + panel * p->words * BLOCK_LINE_BYTES + lane * BLOCK_WORD_BYTES,
-                   panel * p->blocks * BLOCK_PANEL_ROWS + lane,
-                   has_second ? p->words * BLOCK_LINE_BYTES : 0,
-                   has_second ? p->blocks * BLOCK_PANEL_ROWS : 0};
+    return (strip){
+        c->codes + (panel - c->first_panel) * p->words * BLOCK_LINE_BYTES + lane * BLOCK_WORD_BYTES,
+        panel * p->blocks * BLOCK_PANEL_ROWS + lane, has_second ? p->words * BLOCK_LINE_BYTES : 0,
+        has_second ? p->blocks * BLOCK_PANEL_ROWS : 0};
 }
 
 INLINE vwords strip_word(const strip *s, int v, int word) {
@@ -79,8 +79,10 @@ INLINE void fetch(uintptr_t address) {
 }
 
 /* The codes are fetched in the order in which they lie, from here on. */
-INLINE uintptr_t start_ahead(const strip *s) {
+INLINE uintptr_t start_ahead(const block_call *c, const strip *s) {
     enum { BYTES_AHEAD = 4096 };
+    if (c->upcoming)
+        return (uintptr_t)c->upcoming;
     return (uintptr_t)s->codes + (STRIP_PANELS > 1 ? 2 * (uintptr_t)s->panel_codes : BYTES_AHEAD);
 }
 

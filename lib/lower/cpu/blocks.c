@@ -20,7 +20,7 @@ static int64_t bind_blocks(const kernel_setup *setup, void *bound) {
                         operand_position(c->op, OPERAND_RESIDUAL),
                         {a->layout, shape_product(c->out, 0, c->out->rank - 1), a->x_block,
                          weight.scale->dtype, weight.zero_point ? weight.zero_point->dtype : FXQ_U8,
-                         weight.zero_point, a->min, a->max}};
+                         weight.zero_point, weight.codes->dtype == FXQ_S8, a->min, a->max}};
     return b->plan.rows ? block_bind(setup->isa, setup->threads, &b->plan) : FXQ_KERNEL_DECLINES;
 }
 
