@@ -13,6 +13,7 @@ fxq_command = executable(
   files(
     'cli/backends.c',
     'cli/bench.c',
+    'cli/bench_state.c',
     'cli/bench_steps.c',
     'cli/calibrate.c',
     'cli/check_each.c',
@@ -34,6 +35,7 @@ fxq_command = executable(
     'cli/quantize.c',
     'cli/quantizer.c',
     'cli/run.c',
+    'cli/state.c',
     'cli/save.c',
     'cli/sources.c',
     'cli/verdict.c',

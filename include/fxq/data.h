@@ -2,7 +2,7 @@
 #ifndef FXQ_DATA_H
 #define FXQ_DATA_H
 
-#include <fxq/quantize.h>
+#include <fxq/state.h>
 
 FXQ_BEGIN_DECLS
 
@@ -34,6 +34,10 @@ typedef struct fxq_data_options {
     const char *background;    /* behind alpha: "white" (default), "black", or "none" to drop it */
     const char *channel_order; /* "rgb" (default) or "bgr" */
     const char *layout;        /* "nchw" or "nhwc"; default: by the input's shape */
+
+    /* For a session or a stream with this state: an input that it supplies may be missing, and is
+     * then blank. For FXQ_DATA_SAMPLES, each row of a single file is a call. */
+    const fxq_state_options *state;
 } fxq_data_options;
 
 /* Opens an .npy or .npz file, an image, or a folder of either kind, as inputs of the graph. Names,

@@ -16,6 +16,7 @@
 #include <fxq/rewrite.h>
 #include <fxq/run.h>
 #include <fxq/settings.h>
+#include <fxq/state.h>
 #include <fxq/tensor.h>
 #include <fxq/verdict.h>
 

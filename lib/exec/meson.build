@@ -6,4 +6,11 @@ core_sources += files(
   'schedule.c',
   'session.c',
   'shortcuts.c',
+  'stages.c',
+  'state/inputs.c',
+  'state/memory.c',
+  'state/open.c',
+  'state/pairs.c',
+  'state/steps.c',
+  'watch.c',
 )

@@ -178,7 +178,8 @@ bool nest_blocks(memory_plan *plan, const fxq_program *p, bound_step *calls, siz
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         bound_step *k = &calls[i];
-        if (!k->kernel || s->detail != &may_share_memory || k->runs_once || k->is_idle)
+        if (!k->kernel || s->detail != &may_share_memory || k->runs_once || k->is_idle ||
+            k->varies || plan->least_bytes[p->buffer_of[s->node->id]] == OUTSIDE_PLAN)
             continue;
         has_nested |= k->op->op == &op_concat ? nest_parts(&n, s->node, k->op, i)
                                               : nest_slice(&n, s->node, k, i);

@@ -9,6 +9,7 @@
 
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p) {
     plan->buffer_offsets = ARENA_NEW(a, int64_t, p->last_step.count);
+    plan->least_bytes = ARENA_NEW(a, int64_t, p->last_step.count);
     plan->scratch_offsets = ARENA_NEW(a, int64_t, p->steps.count);
     size_t most_blocks = p->last_step.count + p->steps.count;
     plan->blocks = ARENA_NEW(a, block, most_blocks);
@@ -122,7 +123,9 @@ static int64_t argument_buffer(const fxq_program *p, const step *s, int index) {
 static block *argument_block(const memory_plan *plan, const fxq_program *p, const step *s,
                              int index) {
     int64_t buffer = argument_buffer(p, s, index);
-    return buffer >= plan->first_buffer ? &plan->blocks[plan->buffer_offsets[buffer]] : NULL;
+    return buffer >= plan->first_buffer && plan->least_bytes[buffer] != OUTSIDE_PLAN
+               ? &plan->blocks[plan->buffer_offsets[buffer]]
+               : NULL;
 }
 
 /* A buffer that dies in this step and that the result may be written over. */
@@ -157,16 +160,20 @@ static void add_results(memory_plan *plan, const fxq_program *p, size_t index,
     const step *s = &p->steps.at[index];
     bool shares = k->is_idle && p->last_step.at[own] != SIZE_MAX && argument_block(plan, p, s, 0);
     int64_t reused = shares ? argument_buffer(p, s, 0) : reusable_buffer(plan, p, index, k);
-    if (reused != NO_BUFFER) {
+    if (reused != NO_BUFFER && !k->varies && plan->least_bytes[own] != OUTSIDE_PLAN) {
         plan->buffer_offsets[own] = plan->buffer_offsets[reused];
         block *b = &plan->blocks[plan->buffer_offsets[own]];
         b->last_step = b->last_step > p->last_step.at[own] ? b->last_step : p->last_step.at[own];
         b->last_reuse = index;
         return;
     }
-    for (int i = 0; i < op_result_count(c->op); i++)
-        plan->buffer_offsets[own + i] =
-            add_block(plan, (int64_t)tensor_bytes(&c->out[i]), index, p->last_step.at[own + i]);
+    for (int i = 0; i < op_result_count(c->op); i++) {
+        const int64_t least = plan->least_bytes[own + i];
+        plan->buffer_offsets[own + i] = add_block(
+            plan, max64((int64_t)tensor_bytes(&c->out[i]), least), index, p->last_step.at[own + i]);
+        if (least == OUTSIDE_PLAN)
+            plan->blocks[plan->block_count - 1].bytes = 0;
+    }
 }
 
 /* Results that last from run to run are live at every step. */

@@ -16,6 +16,7 @@ typedef struct bound_step {
     bool is_kept;   /* it runs once, and its results must last from run to run */
     bool is_idle;   /* its result has its first argument's bytes, and may share their memory */
     bool is_view;   /* the plan leaves its result in its first argument, at `view_offset` */
+    bool varies;    /* its sizes may change while the plan stays, so it shares no memory */
     int64_t view_offset;
 } bound_step;
 
@@ -32,7 +33,12 @@ typedef struct block {
     bool is_listed;
 } block;
 
+enum { OUTSIDE_PLAN = -1 };
+
 typedef struct memory_plan {
+    /* By buffer, from the session: the bytes that it gets even if it needs fewer, or OUTSIDE_PLAN
+     * for one that has memory elsewhere. */
+    int64_t *least_bytes;
     int64_t *buffer_offsets, *scratch_offsets;
     int64_t bytes;
     int64_t live_bytes;   /* the most at any step, which no placement can beat */

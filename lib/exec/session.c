@@ -1,26 +1,25 @@
-/* Binding a program to input sizes, and running it. */
+/* Making a session, and running it. */
 #include "exec/session.h"
 
 #include "base/arith.h"
 #include "base/os/cpu.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
+#include "exec/state/state.h"
 #include "ops/moves.h"
 
 /* Makes room for what the kernels bind, so that binding allocates nothing. */
 static void init_steps(fxq_session *s) {
     const fxq_program *p = s->program;
-    int64_t most_arguments = 0;
     s->calls = ARENA_NEW(&s->arena, bound_step, p->steps.count);
     for (size_t i = 0; s->calls && i < p->steps.count; i++) {
         const kernel *k = p->steps.at[i].kernel;
-        if (!k)
-            continue;
         int count = p->steps.at[i].node->arg_count;
-        s->calls[i].bound = arena_alloc(&s->arena, 1, kernel_bound_bytes(k, count));
-        most_arguments = max64(most_arguments, count);
+        if (k)
+            s->calls[i].bound = arena_alloc(&s->arena, 1, kernel_bound_bytes(k, count));
+        s->most_arguments = max64(s->most_arguments, count);
     }
-    s->arguments = ARENA_NEW(&s->arena, const void *, most_arguments);
+    s->arguments = ARENA_NEW(&s->arena, const void *, s->most_arguments);
 }
 
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
@@ -77,6 +76,8 @@ void fxq_session_free(fxq_session *session) {
         return;
     if (session->delegated)
         session->program->delegate.close(session->delegated);
+    if (session->state)
+        state_close(session);
     pool_free(session->pool);
     for (size_t i = 0; i < session->stage_count; i++)
         mem_free(session->ctx, session->stages[i].activations.memory);
@@ -112,7 +113,11 @@ static bool carry_results(fxq_session *s, size_t count) {
 }
 
 static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
-    if (!check_inputs(s->ctx, s->program->graph, inputs, count))
+    if (s->state) {
+        inputs = state_inputs(s, inputs, count);
+        count = (int)s->program->graph->inputs.count;
+    }
+    if (failed(s->ctx) || !check_inputs(s->ctx, s->program->graph, inputs, count))
         return false;
     for (int i = 0; i < count; i++) {
         s->bound_stages = same_type(&s->inputs[i], &inputs[i]) ? s->bound_stages : 0;
@@ -122,55 +127,6 @@ static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
             s->inputs[i].data = s;
     }
     return carry_results(s, (size_t)count);
-}
-
-static void bind_step(const fxq_session *s, const step *compiled, bound_step *b) {
-    size_t id = compiled->node->id;
-    *b = (bound_step){s->binding.skipped[id] ? NULL : &s->binding.calls[id], .bound = b->bound};
-    if (!b->op || !compiled->kernel || tensor_count(b->op->out) == 0)
-        return;
-    kernel_setup setup = program_kernel_setup(s->program, compiled, b->op);
-    setup.threads = pool_threads(s->pool);
-    int64_t scratch_bytes = compiled->kernel->bind(&setup, b->bound);
-    if (scratch_bytes >= 0) {
-        b->kernel = compiled->kernel;
-        b->scratch_bytes = scratch_bytes;
-    } else if (compiled->kernel->packs) {
-        error_set(s->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "kernel '%s' declined sizes after it packed weights", compiled->kernel->name);
-    }
-    if (failed(s->ctx))
-        blame(s->ctx, compiled->node);
-}
-
-static bool bind_next_stage(fxq_session *s) {
-    const fxq_program *p = s->program;
-    run_stage *stage = &s->stages[s->bound_stages];
-    if (s->bound_stages ? !binding_advance(&s->binding, p->steps.at[stage->first - 1].node)
-                        : !binding_update(&s->binding, s->inputs))
-        return false;
-    for (size_t i = stage->first; i < stage->end && !failed(s->ctx); i++)
-        bind_step(s, &p->steps.at[i], &s->calls[i]);
-    if (failed(s->ctx))
-        return false;
-    stage->has_run = false;
-    find_shortcuts(&s->steady, p, s->calls, stage->first, stage->end);
-    plan_update(&s->plan, p, s->calls, stage->first, stage->end);
-    stage->bytes = (size_t)s->plan.bytes;
-    if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
-        return false;
-    char *memory = stage->activations.memory;
-    for (size_t i = stage->first; i < stage->end; i++) {
-        const op_call *c = s->calls[i].op;
-        int64_t buffer = p->buffer_of[p->steps.at[i].node->id];
-        for (int k = 0; c && !step_is_view(&p->steps.at[i]) && k < op_result_count(c->op); k++)
-            c->out[k].data = memory + s->plan.buffer_offsets[buffer + k];
-        s->calls[i].scratch = memory + s->plan.scratch_offsets[i];
-        if (p->steps.at[i].ends_region && !p->delegate.bind(s->delegated, p->steps.at[i].region))
-            return false;
-    }
-    s->bound_stages++;
-    return true;
 }
 
 /* Inputs and views get their memory anew in each run, so the operands are looked up here. */
@@ -201,7 +157,7 @@ static const char *run_step(const fxq_session *s, const step *compiled, const bo
         return b->kernel->name;
     if (b->kernel && (b->kernel->packs || (b->kernel->overwrites && !is_scatter(c->op))))
         error_set(s->ctx, FXQ_ERROR_UNSUPPORTED, "kernel '%s' failed", b->kernel->name);
-    else
+    else if (!s->state || !b->kernel || state_make_dense(s, compiled->node))
         op_eval(c);
     return "eval";
 }
@@ -209,10 +165,20 @@ static const char *run_step(const fxq_session *s, const step *compiled, const bo
 static bool run_region(fxq_session *s, size_t index) {
     const fxq_program *p = s->program;
     fxq_step done = {sizeof done, (int)index};
-    if (p->delegate.run(s->delegated, p->steps.at[index].region, &done) && done.node &&
+    if ((!s->state || state_before_region(s)) &&
+        p->delegate.run(s->delegated, p->steps.at[index].region, &done) && done.node &&
         s->options.after_step)
         s->options.after_step(s->options.user, &done);
     return !failed(s->ctx);
+}
+
+/* For a step whose work the state has done. A cache is not dense, so the new rows are shown. */
+static void report_state_step(const fxq_session *s, size_t index) {
+    const fxq_node *n = s->program->steps.at[index].node;
+    const op_call *c = s->calls[index].op;
+    if (s->state->lies_in[n->id])
+        s->options.after_step(s->options.user, &(fxq_step){sizeof(fxq_step), (int)index, n,
+                                                           "append", c->in[c->count - 1]});
 }
 
 static bool run_steps(fxq_session *s, size_t stage) {
@@ -226,6 +192,13 @@ static bool run_steps(fxq_session *s, size_t stage) {
         if (!c || p->steps.at[i].region != NO_REGION ||
             (s->calls[i].runs_once && s->stages[stage].has_run))
             continue;
+        if (s->state && s->state->has_part[i] && state_run_step(s, i)) {
+            if (s->options.after_step && !failed(s->ctx))
+                report_state_step(s, i);
+            if (failed(s->ctx))
+                return false;
+            continue;
+        }
         const char *kernel_name = run_step(s, &p->steps.at[i], &s->calls[i]);
         binding_check_nan(&s->binding);
         if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
@@ -249,8 +222,10 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
         (!s->bound_stages && !bind_next_stage(s)))
         return NULL;
     const fxq_program *p = s->program;
-    for (int i = 0; i < input_count; i++)
+    for (size_t i = 0; i < p->graph->inputs.count; i++)
         bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
+    if (s->state)
+        state_begin(s);
     progress_begin(s->ctx, "running", (int64_t)p->steps.count);
     for (size_t stage = 0; stage < s->stage_count; stage++)
         if ((stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, stage))
@@ -259,7 +234,7 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
         return NULL;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
-    return s->outputs;
+    return !s->state || state_commit(s) ? s->outputs : NULL;
 }
 
 int fxq_session_threads(const fxq_session *session) {

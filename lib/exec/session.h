@@ -2,6 +2,7 @@
 #define FXQ_EXEC_SESSION_H
 
 #include "exec/shortcuts.h"
+#include "exec/watch.h"
 
 /* The steps up to one that defines sizes. They are bound when the run reaches them, and stay bound
  * while the sizes that come before them stay the same. */
@@ -22,12 +23,19 @@ struct fxq_session {
     void *delegated; /* the state of the program's delegate */
     run_stage *stages;
     size_t stage_count, bound_stages;
+    size_t patchable_stages; /* those whose steps are bound to the sizes in `watch` */
+    size_watch watch;
+    struct session_state *state; /* NULL unless it keeps state */
     memory_plan plan;
     steady_values steady;
     bound_step *calls;      /* by step */
     const void **arguments; /* the memory of the running kernel's */
+    int64_t most_arguments;
     growing_buffer carried; /* inputs that were results of the last run */
     fxq_tensor *inputs, *outputs;
 };
+
+/* stages.c. Binds the first stage that is not bound. */
+bool bind_next_stage(fxq_session *s);
 
 #endif

@@ -68,6 +68,8 @@ static void keep_results(const steady_values *v, const fxq_program *p, bound_ste
     for (size_t i = end; i-- > first;) {
         const step *s = &p->steps.at[i];
         bound_step *b = &calls[i];
+        if (b->varies)
+            mark_arguments(p, s->node, v->is_read_again);
         if (!b->runs_once || step_is_view(s))
             continue;
         bool is_needed = false;
@@ -91,8 +93,9 @@ void find_shortcuts(const steady_values *v, const fxq_program *p, bound_step *ca
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         bound_step *b = &calls[i];
-        b->is_idle = b->op && s->region == NO_REGION && moves_nothing(b->op);
-        b->runs_once = b->op && v->is_steady[s->node->id];
+        b->is_idle = b->op && !b->varies && s->region == NO_REGION && moves_nothing(b->op);
+        b->runs_once = b->op && !b->varies && v->is_steady[s->node->id];
+        b->is_kept = false;
         if (!b->runs_once || step_is_view(s))
             continue;
         largest = max64(largest, result_bytes(b->op));

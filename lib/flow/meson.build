@@ -3,6 +3,7 @@ core_sources += files(
   'quantize.c',
   'runner.c',
   'samples.c',
+  'stream.c',
   'calibrate/calibrate.c',
   'calibrate/watch.c',
   'harm/harm.c',

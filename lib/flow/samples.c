@@ -92,3 +92,9 @@ bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_sa
     *own = (fxq_samples){sizeof *own, r->source.stackable, r->source.count, r, read_checked};
     return true;
 }
+
+const fxq_samples *samples_source(const fxq_samples *own) {
+    while (own->read == read_checked)
+        own = &((const sample_reader *)own->user)->source;
+    return own;
+}

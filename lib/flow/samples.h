@@ -10,6 +10,8 @@
  * that the graph is not built to take becomes NaN. Statistics and comparisons leave NaN out all the
  * way, whereas a clamp would turn the infinity into a finite extreme. */
 bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_samples *own);
+/* The caller's samples behind those that samples_open() gave. */
+const fxq_samples *samples_source(const fxq_samples *own);
 
 static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples *s,
                                              int64_t index) {

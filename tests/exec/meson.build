@@ -4,4 +4,5 @@ suites += {
   'session': files('test_session.c'),
   'shortcuts': files('test_shortcuts.c'),
   'stages': files('test_stages.c'),
+  'state': files('test_state.c'),
 }

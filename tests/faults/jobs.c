@@ -15,7 +15,7 @@ typedef struct model {
     fxq_samples samples;
 } model;
 
-static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence;
+static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence, cached;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt, rewritten_int8;
 static uint64_t digest;
 
@@ -193,6 +193,43 @@ static void compile_and_run(const void *detail) {
     }
     fxq_session_free(s);
     fxq_program_free(program);
+}
+
+static const fxq_state_options cache_pair = {sizeof cache_pair, (const char *[]){"next=past"}, 1};
+
+static float frame_values[12] = {1, -2, 3, 4, 5, -6, 7, 8, 9, 1, 2, 3};
+static const fxq_tensor frames = {FXQ_F32, 3, {3, 1, 4}, frame_values};
+
+static void run_with_state(const void *detail) {
+    const fxq_tensor *x = detail;
+    fxq_program *program = fxq_compile(cached.graph, NULL);
+    fxq_session *sessions[] = {new_session(program), new_session(program)};
+    fxq_keep_state(sessions[0], &cache_pair);
+    fxq_keep_state(sessions[1], &cache_pair);
+    for (int call = 0; call < 3; call++)
+        note_tensor(fxq_run(sessions[0], x, 1));
+    fxq_state_copy(sessions[1], sessions[0]);
+    fxq_state_truncate(sessions[1], 1);
+    note_tensor(fxq_run(sessions[1], x, 1));
+    fxq_state_set(sessions[0], "past", fxq_state_get(sessions[1], "past"));
+    note_tensor(fxq_run(sessions[0], x, 1));
+    fxq_session_free(sessions[0]);
+    fxq_session_free(sessions[1]);
+    fxq_program_free(program);
+}
+
+static void judge_stream(const void *detail) {
+    const fxq_tensor arrays[2] = {*(const fxq_tensor *)detail};
+    fxq_samples *calls =
+        fxq_data_from_arrays(cached.graph, arrays, 1,
+                             &(fxq_data_options){sizeof(fxq_data_options), .state = &cache_pair});
+    fxq_samples *stream = fxq_stream_new(cached.graph, calls, &cache_pair, OPTIONS({0}));
+    fxq_verdict *v = fxq_judge(cached.graph, cached.graph, stream,
+                               &(fxq_judge_options){sizeof(fxq_judge_options), .threads = 1});
+    ck_assert(!v == failed(ctx));
+    fxq_verdict_free(v);
+    fxq_stream_free(stream);
+    fxq_data_free(calls);
 }
 
 static void note_value(void *user, const fxq_node *node, const fxq_tensor *values, int count) {
@@ -391,6 +428,8 @@ const job jobs[] = {
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
     {"fit statistics to another graph", refit_statistics, "source", "quantizing"},
     {"migrate statistics", refit_statistics, NULL, "quantizing"},
+    {"run with state", run_with_state, &frames, "running"},
+    {"judge a stream", judge_stream, &frames, "comparing outputs"},
     {"save .fxq", save, "out.fxq"},
     {"save text", save, "out.fxir", "writing"},
     {"save XML", save, "out.xml", "writing"},
@@ -477,6 +516,10 @@ static void make_models(void) {
         "%p = max_pool(%r, kernel=[2, 1, 1])\n%line = reshape(%p, shape=[1, 4, 9])\n"
         "%t = conv_transpose(%line, %u, %v, stride=[2])\n"
         "%y = group_norm(%t, %v, %v, groups=2)\noutput(%y)"));
+    cached = with_samples(
+        with_random_weights("%x = placeholder : f32[b, 1, 4]\n%past = placeholder : f32[b, p, 4]\n"
+                            "%next = concat(%past, %x, axis=1)\n%y = sum(%next, axes=[1])\n"
+                            "output(\"y\" = %y, \"next\" = %next)"));
     cnn_int8 = quantized_model(RECIPE(cnn, {0}));
     encoder_int8 = quantized_model(RECIPE(encoder, {"dynamic", "true"}));
     rewritten_int8 = quantized_model(RECIPE(rewritten, {"repair", "false"}));

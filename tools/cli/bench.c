@@ -6,6 +6,7 @@ enum { DEFAULT_LIMIT_MS = 5000, MOST_CALLS = 64 };
 typedef struct calls {
     const fxq_tensor *inputs[MOST_CALLS];
     int count;
+    timed_state state;
 } calls;
 
 #define MOST_INPUT_BYTES 0x1p40
@@ -16,6 +17,10 @@ static const option options[] = {
     {"warmup", SCALAR, "N", "calls before timing starts", "5", WHOLE(0, 10000000)},
     {"batch", SCALAR, "N", "the size of a free first axis; given samples repeat to fill it",
      WHOLE(1, 1000000)},
+    {"cached", SCALAR, "N", "time a decoder's next token, with N tokens in its cache",
+     WHOLE(0, 100000000)},
+    {"prompt", SCALAR, "N", "time N new tokens of a decoder, with an empty cache",
+     WHOLE(1, 100000000)},
     {"profile", SWITCH, NULL, "add a row for each step"},
     {"trace", SCALAR, "FILE", "write the steps' times in Chrome's trace format",
      .writes = plain_file},
@@ -32,7 +37,7 @@ double median(double *times, int count) {
 }
 
 /* Floats are spread over 0 to 1. Integers are 0, which is a valid index into anything. */
-static void generate(job *j, fxq_tensor *input) {
+void generate(job *j, fxq_tensor *input) {
     input->data = allocate(j, fxq_tensor_bytes(input), 1);
     uint32_t state = 1;
     for (int64_t i = 0; input->data && input->dtype == FXQ_F32 && i < fxq_tensor_count(input);
@@ -92,13 +97,20 @@ static void set_batch(job *j, fxq_tensor *inputs, int batch) {
         fail(j, "%s: --batch %d needs an input whose first axis is free", j->model_path, batch);
 }
 
+/* Whether the session supplies the input. A mask from --input would not grow with the cache. */
+static bool is_supplied(const int *sources, int index) {
+    return sources && sources[index] != FXQ_INPUT_GIVEN;
+}
+
 /* A copy that outlasts the next read, at the chosen batch size. */
-static const fxq_tensor *own_inputs(job *j, const fxq_tensor *read) {
+static const fxq_tensor *own_inputs(job *j, const fxq_tensor *read, const int *sources) {
     int count = read ? fxq_graph_input_count(j->model) : 0;
     fxq_tensor *inputs = allocate(j, (size_t)count, sizeof *inputs);
     if (!read || !inputs)
         return NULL;
     for (int i = 0; i < count; i++) {
+        if (is_supplied(sources, i))
+            continue;
         inputs[i] = read[i];
         inputs[i].data = j->data ? allocate(j, fxq_tensor_bytes(&read[i]), 1) : NULL;
         if (inputs[i].data && read[i].data)
@@ -107,7 +119,8 @@ static const fxq_tensor *own_inputs(job *j, const fxq_tensor *read) {
     if (given(j, "batch"))
         set_batch(j, inputs, number_option(j, "batch"));
     for (int i = 0; !j->data && i < count && ok(j); i++)
-        generate(j, &inputs[i]);
+        if (!is_supplied(sources, i))
+            generate(j, &inputs[i]);
     return inputs;
 }
 
@@ -122,16 +135,22 @@ static void drop_checks_of_values(job *j) {
 }
 
 static calls make_calls(job *j) {
-    calls c = {.count = 1};
-    c.inputs[0] =
-        own_inputs(j, load_model(j) ? first_inputs(j, given(j, "input"), FXQ_DATA_CALLS) : NULL);
+    calls c = {.count = 1, .state.sources = load_model(j) ? state_sources(j) : NULL};
+    const int *sources = c.state.sources;
+    const bool times_tokens = given(j, "cached") || given(j, "prompt");
+    if (ok(j) && (given(j, "input") || !times_tokens))
+        c.inputs[0] = own_inputs(j, first_inputs(j, given(j, "input"), FXQ_DATA_CALLS), sources);
+    if (ok(j) && times_tokens)
+        c.inputs[0] = token_call(j, &c.state, c.inputs[0]);
     for (int i = 0; ok(j) && i < fxq_graph_input_count(j->model); i++)
-        report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
-                      &c.inputs[0][i]);
+        if (!is_supplied(sources, i))
+            report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
+                          &c.inputs[0][i]);
     if (ok(j) && !j->data)
         drop_checks_of_values(j);
-    for (; ok(j) && j->data && c.count < j->data->count && c.count < MOST_CALLS; c.count++)
-        c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count));
+    for (; ok(j) && j->data && !times_tokens && c.count < j->data->count && c.count < MOST_CALLS;
+         c.count++)
+        c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count), sources);
     return c;
 }
 
@@ -157,7 +176,7 @@ static void report_times(job *j, double *times, int count, double total, double 
 }
 
 /* Gives the number of timed calls. */
-static int time_calls(job *j, fxq_session *session, const calls *c) {
+static int time_calls(job *j, fxq_session *session, calls *c) {
     int input_count = fxq_graph_input_count(j->model);
     int repeats = number_option(j, "repeats");
     const char *source = given(j, "input")
@@ -165,8 +184,10 @@ static int time_calls(job *j, fxq_session *session, const calls *c) {
                              : formatted(j, "%s, on generated inputs (see --input)", j->model_path);
     double *times = allocate(j, (size_t)repeats, sizeof *times);
     int warmup = number_option(j, "warmup");
-    for (int i = 0; i < warmup; i++)
+    for (int i = 0; i < warmup; i++) {
+        prepare_call(j, &c->state, session);
         fxq_run(session, c->inputs[i % c->count], input_count);
+    }
     int count = 0;
     double samples = 0;
     double total = 0;
@@ -174,6 +195,7 @@ static int time_calls(job *j, fxq_session *session, const calls *c) {
          count++) {
         const fxq_tensor *inputs = c->inputs[(warmup + count) % c->count];
         samples += (double)samples_per_call(j, inputs);
+        prepare_call(j, &c->state, session);
         double start = now_ms();
         fxq_run(session, inputs, input_count);
         times[count] = now_ms() - start;
@@ -183,6 +205,14 @@ static int time_calls(job *j, fxq_session *session, const calls *c) {
     if (!times || !ok(j))
         return 0;
     report_times(j, times, count, total, samples);
+    if (c->state.tokens) {
+        const double rate = total > 0 ? 1e3 * samples * c->state.tokens / total : 0;
+        say(j, "%-15s%.1f a second, %d new after %d cached\n", "tokens", rate, c->state.tokens,
+            c->state.cached);
+        json_object_update_new(j->report,
+                               json_pack("{sf si si}", "tokens_per_second", rate, "tokens",
+                                         c->state.tokens, "cached", c->state.cached));
+    }
     return count;
 }
 
@@ -198,19 +228,20 @@ static void report_setting(job *j, const fxq_program *program, const fxq_session
 }
 
 static void run(job *j) {
-    const calls c = make_calls(j);
+    calls c = make_calls(j);
     fxq_program *program = compile(j, j->model);
     /* Nobody reads the results, and generated inputs may be outside the model's domain. */
     fxq_session *session = fxq_session_new(j->ctx, program,
                                            &(fxq_session_options){sizeof(fxq_session_options),
                                                                   number_option(j, "threads"),
                                                                   .flags = FXQ_RUN_ALLOW_NAN});
-    int timed = session ? time_calls(j, session, &c) : 0;
+    keep_state(j, session);
+    int timed = ok(j) ? time_calls(j, session, &c) : 0;
     if (timed)
         report_setting(j, program, session);
     fxq_session_free(session);
     if (timed && (given(j, "profile") || given(j, "trace")))
-        profile_steps(j, program, c.inputs[0], timed);
+        profile_steps(j, program, &c.state, c.inputs[0], timed);
     fxq_program_free(program);
 }
 
@@ -218,8 +249,8 @@ const command bench_command = {
     "bench",
     "MODEL [--input DATA] [--repeats N]",
     "Time one call of a model, after warming up",
-    {input_options, options, backend_options, scheduler_options, data_options, machine_options,
-     json_options},
+    {input_options, options, state_options, backend_options, scheduler_options, data_options,
+     machine_options, json_options},
     NULL,
     run,
 };

@@ -13,12 +13,14 @@ typedef struct profile {
     profile_row *rows; /* NULL while the steps are being counted */
     int step_count, calls;
     double last_ms;
+    bool records; /* false in the calls that fill a cache */
 } profile;
 
 static void record_step(void *user, const fxq_step *step) {
     profile *p = user;
-    p->step_count = p->rows ? p->step_count : step->index + 1;
-    if (p->rows && step->index < p->step_count) {
+    if (!p->rows && step->index >= p->step_count)
+        p->step_count = step->index + 1;
+    if (p->rows && p->records && step->index < p->step_count) {
         profile_row *row = &p->rows[step->index];
         row->times[p->calls] = now_ms() - p->last_ms;
         row->step = *step;
@@ -148,13 +150,16 @@ static void write_trace(job *j, const profile *p, const char *path) {
     json_decref(trace);
 }
 
-void profile_steps(job *j, const fxq_program *program, const fxq_tensor *inputs, int calls) {
+void profile_steps(job *j, const fxq_program *program, timed_state *t, const fxq_tensor *inputs,
+                   int calls) {
     profile p = {0};
     int input_count = fxq_graph_input_count(j->model);
     fxq_session *session = fxq_session_new(j->ctx, program,
                                            &(fxq_session_options){sizeof(fxq_session_options),
                                                                   number_option(j, "threads"), &p,
                                                                   record_step, FXQ_RUN_ALLOW_NAN});
+    keep_state(j, session);
+    prepare_call(j, t, session);
     fxq_run(session, inputs, input_count);
     calls = calls < MOST_PROFILED_CALLS ? calls : MOST_PROFILED_CALLS;
     double *times = allocate(j, (size_t)p.step_count, (size_t)calls * sizeof *times);
@@ -162,8 +167,11 @@ void profile_steps(job *j, const fxq_program *program, const fxq_tensor *inputs,
     for (int i = 0; p.rows && i < p.step_count; i++)
         p.rows[i].times = times + (size_t)i * (size_t)calls;
     for (; p.calls < calls && ok(j); p.calls++) {
+        prepare_call(j, t, session);
+        p.records = true;
         p.last_ms = now_ms();
         fxq_run(session, inputs, input_count);
+        p.records = false;
     }
     if (p.rows && ok(j) && given(j, "trace"))
         write_trace(j, &p, given(j, "trace"));

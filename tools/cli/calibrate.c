@@ -1,4 +1,5 @@
 #include "quantizer.h"
+#include "state.h"
 
 static const option own_options[] = {
     {"calib", SCALAR, "DATA", "samples: an .npz, .npy or image file, or a folder of them",
@@ -15,7 +16,7 @@ static const char *check(const job *j) {
 
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, calibrate_settings);
-    if (!ok(j) || !load_model(j) || !open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES))
+    if (!ok(j) || !load_model(j) || !open_samples(j, &options))
         return;
     fxq_stats *stats = fxq_calibrate(j->model, j->data, &options);
     blame_quantizing(j, &options);
@@ -32,7 +33,7 @@ const command calibrate_command = {
     "calibrate",
     "MODEL --calib DATA [--shard I/N] -o STATS",
     "Record a float model's statistics, for `fxq quantize --stats`",
-    {own_options, calibrate_settings, data_options, machine_options, json_options},
+    {own_options, calibrate_settings, state_options, data_options, machine_options, json_options},
     check,
     run,
 };

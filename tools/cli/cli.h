@@ -48,7 +48,8 @@ struct job {
     fxq_context *ctx;
     fxq_graph *model;
     fxq_samples *data;
-    json_t *report; /* printed at the end under --json */
+    fxq_samples *calls; /* if set, `data` is a stream of these */
+    json_t *report;     /* printed at the end under --json */
     struct planned_output *outputs;
     void **blocks;
     size_t block_count;

@@ -1,5 +1,5 @@
 /* Reading the model and its data, as the options say. */
-#include "cli.h"
+#include "state.h"
 
 #include <sys/stat.h>
 
@@ -124,6 +124,7 @@ fxq_data_options data_options_of(job *j) {
 bool open_data(job *j, const char *path, fxq_data_use use) {
     fxq_data_options options = data_options_of(j);
     options.use = use;
+    options.state = state_options_of(j);
     j->data = fxq_data_open(j->model, path, &options);
     if (j->data)
         note(j, LOG_INFO, "%s: %lld to read", path, (long long)j->data->count);

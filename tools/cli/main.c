@@ -12,7 +12,9 @@ static void release(job *j) {
     json_decref(j->options.places);
     free(j->options.at);
     fxq_config_free(j->config);
-    fxq_data_free(j->data);
+    if (j->calls)
+        fxq_stream_free(j->data);
+    fxq_data_free(j->calls ? j->calls : j->data);
     fxq_graph_free(j->model);
     fxq_context_free(j->ctx);
     while (j->block_count)

@@ -1,4 +1,5 @@
 #include "quantizer.h"
+#include "state.h"
 
 #include <math.h>
 #include <sys/stat.h>
@@ -208,7 +209,9 @@ static fxq_quantize_options for_output(job *j, fxq_quantize_options options) {
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, quantize_settings);
     if (ok(j) && load_model(j) && given(j, "calib"))
-        open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES);
+        open_samples(j, &options);
+    else if (ok(j))
+        state_sources(j);
     fxq_stats *stats = merged_stats(j);
     fxq_verdict *verdict = NULL;
     options.stats = stats;
@@ -234,7 +237,8 @@ const command quantize_command = {
     "quantize",
     "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
     "Turn a float model into an int8 model",
-    {own_options, implicit_options, quantize_settings, data_options, machine_options, json_options},
+    {own_options, implicit_options, quantize_settings, state_options, data_options, machine_options,
+     json_options},
     check,
     run,
 };

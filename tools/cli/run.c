@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "state.h"
 
 static const option options[] = {
     {"output", SCALAR, "OUT", "the .npz or .npy file to write", .writes = plain_file},
@@ -39,44 +39,78 @@ static void append(job *j, fxq_tensor *all, fxq_tensor part, int64_t call, const
     all->shape[0] += part.shape[0];
 }
 
-static const fxq_tensor *run_call(job *j, fxq_session *session, int64_t call) {
+typedef struct runner {
+    fxq_session *session;
+    const int *sources; /* NULL without state */
+    fxq_tensor *inputs;
+    int *shown; /* the indices of the outputs that are not state */
+    int count;
+} runner;
+
+static const fxq_tensor *run_call(job *j, const runner *r, int64_t call) {
+    const int count = fxq_graph_input_count(j->model);
     const fxq_tensor *inputs = j->data->read(j->data->user, call);
-    const fxq_tensor *outputs = fxq_run(session, inputs, fxq_graph_input_count(j->model));
-    blame_file(j, inputs != NULL, given(j, "input"));
+    if (!inputs)
+        return NULL;
+    memcpy(r->inputs, inputs, (size_t)count * sizeof *inputs);
+    take_out_state(j, r->sources, r->inputs, call == 0 ? r->session : NULL);
+    const fxq_tensor *outputs = fxq_run(r->session, r->inputs, count);
+    char place[MESSAGE_BYTES];
+    snprintf(place, sizeof place, "%s: call %lld", given(j, "input"), (long long)call);
+    blame_file(j, true, r->sources ? place : given(j, "input"));
     return outputs;
 }
 
-static void run_all(job *j, fxq_session *session) {
-    int count = fxq_graph_output_count(j->model);
-    const char **names = allocate(j, (size_t)count, sizeof *names);
-    fxq_tensor *joined = allocate(j, (size_t)count, sizeof *joined);
-    if (!names || !joined)
+static bool is_state(const job *j, const int *sources, int output) {
+    for (int i = 0; sources && i < fxq_graph_input_count(j->model); i++)
+        if (sources[i] == output)
+            return true;
+    return false;
+}
+
+static void run_all(job *j, runner *r) {
+    const size_t outputs = (size_t)fxq_graph_output_count(j->model);
+    const char **names = allocate(j, outputs, sizeof *names);
+    fxq_tensor *results = allocate(j, outputs, sizeof *results);
+    r->shown = allocate(j, outputs, sizeof *r->shown);
+    r->inputs = allocate(j, (size_t)fxq_graph_input_count(j->model), sizeof *r->inputs);
+    if (!names || !results || !r->shown || !r->inputs)
         return;
-    for (int i = 0; i < count; i++)
-        names[i] = fxq_graph_output_name(j->model, i);
-    const fxq_tensor *results = j->data->count == 1 ? run_call(j, session, 0) : joined;
-    for (int64_t call = 0; results == joined && call < j->data->count && ok(j); call++) {
-        const fxq_tensor *outputs = run_call(j, session, call);
-        for (int i = 0; outputs && i < count; i++)
-            append(j, &joined[i], outputs[i], call, names[i]);
+    for (int i = 0; i < (int)outputs; i++) {
+        names[r->count] = fxq_graph_output_name(j->model, i);
+        r->shown[r->count] = i;
+        r->count += !is_state(j, r->sources, i);
+    }
+    const bool joins = j->data->count > 1;
+    for (int64_t call = 0; call < j->data->count && ok(j); call++) {
+        const fxq_tensor *all = run_call(j, r, call);
+        for (int i = 0; all && i < r->count; i++) {
+            if (joins)
+                append(j, &results[i], all[r->shown[i]], call, names[i]);
+            else
+                results[i] = all[r->shown[i]];
+        }
     }
     if (given(j, "output"))
-        fxq_save_arrays(j->ctx, given(j, "output"), names, results, count);
-    for (int i = 0; i < count; i++) {
+        fxq_save_arrays(j->ctx, given(j, "output"), names, results, r->count);
+    for (int i = 0; i < r->count; i++) {
         if (ok(j))
             report_tensor(j, "output", "outputs", names[i], &results[i]);
-        free(joined[i].data);
+        if (joins)
+            free(results[i].data);
     }
 }
 
 static void run(job *j) {
-    if (load_model(j))
+    runner r = {.sources = load_model(j) ? state_sources(j) : NULL};
+    if (ok(j))
         open_data(j, given(j, "input"), FXQ_DATA_BOUNDED_CALLS);
     fxq_program *program = compile(j, j->model);
-    fxq_session *session = new_session(j, program);
-    if (session)
-        run_all(j, session);
-    fxq_session_free(session);
+    r.session = new_session(j, program);
+    keep_state(j, r.session);
+    if (ok(j))
+        run_all(j, &r);
+    fxq_session_free(r.session);
     fxq_program_free(program);
 }
 
@@ -84,8 +118,8 @@ const command run_command = {
     "run",
     "MODEL --input DATA [-o OUT.npz]",
     "Run a float or quantized model",
-    {input_options, options, backend_options, scheduler_options, data_options, machine_options,
-     json_options},
+    {input_options, options, state_options, backend_options, scheduler_options, data_options,
+     machine_options, json_options},
     check,
     run,
 };

@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "flow/harm/twin.h"
 #include "flow/measure/batch_axis.h"
+#include "flow/stream.h"
 #include "pass/pass.h"
 
 enum { MOST_KEPT_BYTES = 32 << 20, MOST_DECISIONS = 1 << 19, LEAST_DECISIONS_OF_A_CALL = 256 };
@@ -75,6 +76,7 @@ typedef struct scoring {
     tally *tallies;
     const reading *readings; /* the candidate's */
     runner candidate;
+    follower follower; /* runs the candidate */
     int64_t most_decisions;
 } scoring;
 
@@ -110,6 +112,7 @@ static void score_call(scoring *s, pick *p) {
     judge *j = s->judge;
     fxq_context *ctx = j->arena.ctx;
     int output_count = j->graph->output->arg_count;
+    follow_up_to(&s->follower, p->call.index);
     const fxq_tensor *inputs =
         p->inputs ? p->inputs : samples_read(ctx, &j->samples, p->call.index);
     const fxq_tensor *expected = p->expected ? p->expected : run_exact(j, inputs);
@@ -120,7 +123,7 @@ static void score_call(scoring *s, pick *p) {
     }
     if (inputs && expected)
         padding_update(&j->padding, inputs, expected, run_exact, j);
-    const fxq_tensor *actual = expected ? runner_run(&s->candidate, inputs) : NULL;
+    const fxq_tensor *actual = expected ? follow(&s->follower, p->call.index, inputs) : NULL;
     if (actual)
         score_outputs(s, p->call, rows_of_call(j, inputs), expected, actual);
     else if (inputs && !must_stop(ctx))
@@ -135,6 +138,7 @@ tally *judge_score(judge *j, arena *a, fxq_graph *candidate, const pick_list *pi
                  .most_decisions =
                      max64(MOST_DECISIONS / max64((int64_t)count, 1), LEAST_DECISIONS_OF_A_CALL)};
     s.candidate = runner_open(candidate, &j->running, NULL);
+    s.follower = follower_of(a, &j->samples, &s.candidate);
     for (int i = 0; i < j->output_count && !failed(a->ctx); i++)
         s.tallies[i].reading = j->readings[i];
     progress_begin(a->ctx, "comparing outputs", (int64_t)count);

@@ -17,10 +17,14 @@ typedef struct source {
     int64_t first_call, calls;
 } source;
 
+/* How much of an input's array a call gets. With state, an array may be missing, and a scalar or a
+ * first state is not cut. */
+typedef enum share { A_PART, THE_WHOLE, NOTHING } share;
+
 typedef struct data {
     data_set *set;
     fxq_context *ctx;
-    int input_count;
+    int input_count, required_count;
     source *sources;
     size_t source_count;
     fxq_tensor *admitted; /* the last types that were checked */
@@ -29,6 +33,7 @@ typedef struct data {
     array_file file;
     array **arrays;
     array_fit *fits;
+    share *shares;
     int64_t split_rows; /* of a batch that is shared out evenly among its calls; else 0 */
     fxq_tensor *inputs;
     int64_t held; /* the call that is in `inputs`, or -1 */
@@ -41,14 +46,16 @@ static const char *input_name(const data *d, int index) {
 static array *find_array(const data *d, int index) {
     const array_file *file = &d->file;
     array *named = NULL;
+    const bool takes_any =
+        file->count == 1 && d->required_count == 1 && !is_optional(d->set, index);
     for (array *a = file->arrays; a < file->arrays + file->count; a++) {
-        if (strcmp(a->name, input_name(d, index)) != 0 && (file->count > 1 || d->input_count > 1))
+        if (strcmp(a->name, input_name(d, index)) != 0 && !takes_any)
             continue;
         if (named)
             error_set(d->ctx, FXQ_ERROR_FORMAT, "the archive has two arrays of that name");
         named = a;
     }
-    if (named)
+    if (named || is_optional(d->set, index))
         return failed(d->ctx) ? NULL : named;
     text found = {.ctx = d->ctx};
     for (const array *a = file->arrays; file->zip && a < file->arrays + file->count; a++) {
@@ -74,15 +81,31 @@ static bool fits_from(const fxq_tensor *given, const fxq_tensor *wanted, int fir
     return fits;
 }
 
+/* The length of axis 0 in the first array that the model needs. */
+static int64_t total_rows(const data *d) {
+    for (int i = 0; i < d->input_count; i++)
+        if (!is_optional(d->set, i) && d->inputs[i].rank > 0)
+            return d->inputs[i].shape[0];
+    return 0;
+}
+
 /* Gives the number of calls in the open file, and leaves the types of one in `inputs`. */
 static int64_t cut_into_calls(data *d) {
+    const int64_t total = total_rows(d);
     bool whole = true;
-    bool cuttable = d->set->may_be_batched;
+    bool cuttable = d->set->may_be_batched && (!d->set->sources || total > 0);
     for (int i = 0; i < d->input_count; i++) {
         const fxq_tensor *wanted = declared_type(d->set, i);
+        const bool has_rows = wanted->rank > 0 && d->inputs[i].shape[0] == total &&
+                              (!fxq_dim_is_constant(wanted->shape[0]) || wanted->shape[0] == 1);
+        if (d->shares[i] == A_PART && d->set->sources && !has_rows &&
+            (wanted->rank == 0 || is_optional(d->set, i)))
+            d->shares[i] = THE_WHOLE;
+        if (d->shares[i] != A_PART)
+            continue;
         whole = whole && fits_from(&d->inputs[i], wanted, 0);
-        cuttable = cuttable && fits_from(&d->inputs[i], wanted, 1) &&
-                   d->inputs[i].shape[0] == d->inputs[0].shape[0];
+        cuttable =
+            cuttable && fits_from(&d->inputs[i], wanted, 1) && d->inputs[i].shape[0] == total;
     }
     if (cuttable && whole && d->set->splits_batches) {
         d->split_rows = d->inputs[0].shape[0];
@@ -92,10 +115,10 @@ static int64_t cut_into_calls(data *d) {
         return 1;
     if (whole && d->inputs[0].shape[0] > 1 && is_one_call(d->set, d->inputs))
         return 1;
-    int64_t total = d->inputs[0].shape[0];
     int64_t rows = whole ? rows_per_call(d->set, d->inputs) : 1;
     for (int i = 0; i < d->input_count; i++)
-        d->inputs[i].shape[0] = rows;
+        if (d->shares[i] == A_PART)
+            d->inputs[i].shape[0] = rows;
     return total / rows + (total % rows > 0);
 }
 
@@ -116,6 +139,8 @@ static void close_source(void *user) {
 static const fxq_tensor *find_stored(data *d, const source *s, int index) {
     if (s->batch) {
         const fxq_tensor *t = &s->batch[index];
+        if (!t->data && !t->rank && is_optional(d->set, index))
+            return NULL;
         bool sound =
             tensor_check(d->ctx, t) && (!tensor_bytes(t) || check_given(d->ctx, t->data, "data"));
         return sound ? t : NULL;
@@ -128,8 +153,10 @@ static const fxq_tensor *find_stored(data *d, const source *s, int index) {
 static bool check_calls(data *d, int64_t calls) {
     bool is_empty = true;
     for (int i = 0; i < d->input_count; i++) {
+        if (d->shares[i] == NOTHING)
+            continue;
         int64_t count = tensor_count(&d->inputs[i]);
-        is_empty = is_empty && count == 0;
+        is_empty = is_empty && (count == 0 || d->shares[i] == THE_WHOLE);
         if (!d->current->batch && !array_check_part(&d->file, d->arrays[i], count)) {
             error_prefix(d->ctx, "input '%s'", input_name(d, i));
             return false;
@@ -146,8 +173,8 @@ static int64_t open_source(data *d, const source *s) {
         return 0;
     for (int i = 0; i < d->input_count; i++) {
         const fxq_tensor *stored = find_stored(d, s, i);
-        if (stored)
-            d->inputs[i] = fit_array(d->set, i, stored, &d->fits[i]);
+        d->shares[i] = stored ? A_PART : NOTHING;
+        d->inputs[i] = stored ? fit_array(d->set, i, stored, &d->fits[i]) : (fxq_tensor){0};
         if (failed(d->ctx)) {
             error_prefix(d->ctx, "input '%s'", input_name(d, i));
             return 0;
@@ -213,7 +240,8 @@ static const fxq_tensor *read_call(void *user, int64_t index) {
     if (s != d->current && open_source(d, s) != s->calls)
         error_set(d->ctx, FXQ_ERROR_IO, "the file changed while it was in use");
     for (int i = 0; i < d->input_count && !failed(d->ctx); i++) {
-        read_input(d, i, index - s->first_call);
+        if (d->shares[i] != NOTHING)
+            read_input(d, i, d->shares[i] == A_PART ? index - s->first_call : 0);
         error_prefix(d->ctx, "input '%s'", input_name(d, i));
     }
     d->held = index;
@@ -259,6 +287,9 @@ void open_arrays(data_set *set) {
     d->admitted = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
     d->arrays = ARENA_NEW(&set->arena, array *, d->input_count);
     d->fits = ARENA_NEW(&set->arena, array_fit, d->input_count);
+    d->shares = ARENA_NEW(&set->arena, share, d->input_count);
+    for (int i = 0; i < d->input_count; i++)
+        d->required_count += !is_optional(set, i);
     d->inputs = ARENA_NEW(&set->arena, fxq_tensor, d->input_count);
     set->samples.user = d;
     set->samples.read = read_call;

@@ -24,6 +24,8 @@ static bool may_be_batches(data_set *set) {
     qsort(inner, inner_count, sizeof *inner, compare_integers);
     for (int i = 0; i < count; i++) {
         const fxq_tensor *type = declared_type(set, i);
+        if (set->sources && (is_optional(set, i) || type->rank == 0))
+            continue;
         if (type->rank == 0 || (fxq_dim_is_constant(type->shape[0])
                                     ? type->shape[0] != 1
                                     : bsearch(type->shape, inner, inner_count, sizeof *inner,
@@ -39,7 +41,7 @@ static bool binds(const data_set *set, const fxq_tensor *types) {
 }
 
 bool is_one_call(const data_set *set, const fxq_tensor *types) {
-    if (set->has_batch_axis || failed(set->ctx))
+    if (set->has_batch_axis || set->sources || failed(set->ctx))
         return false;
     /* Exporters leave axis 0 free in models that work only when it is 1. */
     bool runs_whole = binds(set, types);
@@ -60,7 +62,7 @@ static bool takes_rows(const data_set *set, fxq_tensor *types, int64_t rows) {
 int64_t rows_per_call(const data_set *set, fxq_tensor *types) {
     int64_t total = types[0].shape[0];
     int64_t rows = 1;
-    if (total < 2 || failed(set->ctx))
+    if (total < 2 || set->sources || failed(set->ctx))
         return 1;
     while (!takes_rows(set, types, rows))
         if (++rows > min64(total, MOST_ROWS_TRIED) || failed(set->ctx))
@@ -120,6 +122,11 @@ int64_t bounded_calls(const data_set *set, fxq_tensor *types) {
 
 void admit_types(data_set *set, fxq_tensor *types) {
     bool *stackable = &set->samples.stackable;
+    /* The sizes of a call with state depend on the calls before it, so only a run checks them. */
+    if (set->sources) {
+        *stackable = set->options.use == FXQ_DATA_SAMPLES && !set->is_folder;
+        return;
+    }
     *stackable = binds(set, types) && *stackable && set->has_batch_axis;
     for (int i = 0; i < fxq_graph_input_count(set->graph); i++)
         *stackable = *stackable && types[i].shape[0] == 1;
@@ -133,8 +140,13 @@ static data_set *new_set(const fxq_graph *graph, const fxq_data_options *options
     *set = (data_set){{sizeof(fxq_samples), .stackable = true}, ctx, graph, .arena = {.ctx = ctx}};
     if (options_read(ctx, &set->options, sizeof set->options, options) && set->options.limit < 0)
         error_set(ctx, FXQ_ERROR_INVALID, "the limit on samples cannot be negative");
+    if (set->options.state) {
+        set->sources = ARENA_NEW(&set->arena, int, fxq_graph_input_count(graph));
+        fxq_state_sources(graph, set->options.state, set->sources);
+    }
     set->may_be_batched = may_be_batches(set);
-    set->has_batch_axis = set->may_be_batched && fxq_graph_has_batch_axis(graph, false);
+    set->has_batch_axis =
+        set->may_be_batched && !set->sources && fxq_graph_has_batch_axis(graph, false);
     check_not_newer(ctx, (unsigned)set->options.use <= FXQ_DATA_BOUNDED_CALLS);
     set->splits_batches = set->options.use == FXQ_DATA_BOUNDED_CALLS && set->has_batch_axis &&
                           fxq_graph_has_batch_axis(graph, true);

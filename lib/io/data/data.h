@@ -18,6 +18,7 @@ typedef struct data_set {
     arena arena;
     path_list paths;           /* for batches in memory, what messages call them */
     const fxq_tensor *batches; /* NULL for files */
+    int *sources;              /* by input, from fxq_state_sources(); NULL without state */
     bool is_folder;
     bool may_be_batched; /* each input's axis 0 is 1, or is free and stands on no other axis */
     bool has_batch_axis; /* it is free, and the graph proves that its rows are independent */
@@ -36,6 +37,10 @@ void open_images(data_set *set);
 
 static inline const fxq_tensor *declared_type(const data_set *set, int input) {
     return fxq_node_tensor(fxq_graph_input(set->graph, input));
+}
+
+static inline bool is_optional(const data_set *set, int input) {
+    return set->sources && set->sources[input] != FXQ_INPUT_GIVEN;
 }
 
 /* Before each file, of which `checked` came earlier. */

@@ -131,12 +131,25 @@ static void make_empty(const op_call *c) {
         c->out[i] = (fxq_tensor){c->out[i].dtype, c->out[i].rank};
 }
 
+bool binding_evaluate(binding *b) {
+    const dim_table *dims = &b->graph->dims;
+    memcpy(b->dim_values, b->given, dims->expressions.count * sizeof *b->given);
+    return dim_evaluate_all(dims, b->dim_values) ||
+           FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
+                "the inputs' sizes do not have the relation that their types declare");
+}
+
+bool binding_infer(const binding *b, const fxq_node *n) {
+    if (bind_call(b, n))
+        return true;
+    blame(b->arena->ctx, n);
+    return false;
+}
+
 bool binding_advance(binding *b, const fxq_node *after) {
     const fxq_graph *g = b->graph;
-    memcpy(b->dim_values, b->given, g->dims.expressions.count * sizeof *b->given);
-    if (!dim_evaluate_all(&g->dims, b->dim_values))
-        return FAIL(b->arena->ctx, FXQ_ERROR_INVALID,
-                    "the inputs' sizes do not have the relation that their types declare");
+    if (!binding_evaluate(b))
+        return false;
     if (b->needs.nodes)
         needs_of_outputs(&b->needs, after);
     for (const fxq_node *n = after ? after->next : g->first; n; n = n->next) {
@@ -146,8 +159,7 @@ bool binding_advance(binding *b, const fxq_node *after) {
                             (b->ignores_checks && has_trait(n, OP_CHECKS));
         if (b->calls[n->id].op && b->skipped[n->id]) {
             make_empty(&b->calls[n->id]);
-        } else if (b->calls[n->id].op && !bind_call(b, n)) {
-            blame(b->arena->ctx, n);
+        } else if (b->calls[n->id].op && !binding_infer(b, n)) {
             return false;
         }
         if (has_trait(n, OP_DEFINES_SIZES))
@@ -185,7 +197,7 @@ bool binding_read(binding *b, const fxq_node *n) {
     return changed;
 }
 
-bool binding_update(binding *b, const fxq_tensor *inputs) {
+bool binding_take_inputs(binding *b, const fxq_tensor *inputs) {
     const fxq_graph *g = b->graph;
     for (size_t i = 0; i < g->dims.expressions.count; i++)
         b->dim_values[i] = DIM_UNSET;
@@ -196,6 +208,12 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
         }
     }
     memcpy(b->given, b->dim_values, g->dims.expressions.count * sizeof *b->given);
+    return true;
+}
+
+bool binding_update(binding *b, const fxq_tensor *inputs) {
+    if (!binding_take_inputs(b, inputs))
+        return false;
     for (const fxq_node *n = b->readers.count ? b->readers.at[0] : NULL; n; n = n->next)
         if (b->calls[n->id].op)
             make_empty(&b->calls[n->id]);

@@ -34,6 +34,12 @@ bool binding_read(binding *b, const fxq_node *n);
 /* Infers the stage that follows that call. */
 bool binding_advance(binding *b, const fxq_node *after);
 
+/* The parts of those, for a caller that infers only some calls again: checking the inputs and
+ * taking their sizes, evaluating the expressions, and inferring one call. */
+bool binding_take_inputs(binding *b, const fxq_tensor *inputs);
+bool binding_evaluate(binding *b);
+bool binding_infer(const binding *b, const fxq_node *n);
+
 /* After a call has run: fails if it quantized NaN, and names an input that holds one. */
 bool binding_check_nan(const binding *b);
 
