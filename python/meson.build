@@ -33,6 +33,7 @@ python.install_sources(
   'fxq/_node.py',
   'fxq/_program.py',
   'fxq/_quantize.py',
+  'fxq/_session.py',
   'fxq/_settings.py',
   'fxq/_statistics.py',
   'fxq/_verdict.py',

@@ -14,6 +14,7 @@ from ._native import text as _text
 from ._node import Node, TensorType
 from ._program import Program
 from ._quantize import calibrate, quantize
+from ._session import Session
 from ._statistics import Statistics
 from ._verdict import OutputVerdict, Verdict
 
@@ -33,6 +34,7 @@ __all__ = [
     "Node",
     "OutputVerdict",
     "Program",
+    "Session",
     "Statistics",
     "TensorType",
     "UnsupportedError",

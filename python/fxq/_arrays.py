@@ -58,8 +58,12 @@ def arrays_of(names: Sequence[str], batch: Batch) -> list[Array]:
     return [_dense(name, value) for name, value in zip(names, values, strict=True)]
 
 
-def tensors_of(memory: Memory, arrays: Sequence[Array]) -> Pointer:
-    members = [(FXQ_TYPES[a.dtype], a.ndim, a.shape, ffi.from_buffer(a)) for a in arrays]
+def tensors_of(memory: Memory, arrays: Sequence[Array | None]) -> Pointer:
+    """None gives a blank."""
+    members = [
+        () if a is None else (FXQ_TYPES[a.dtype], a.ndim, a.shape, ffi.from_buffer(a))
+        for a in arrays
+    ]
     return memory.new("fxq_tensor[]", members)
 
 

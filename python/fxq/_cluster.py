@@ -102,7 +102,8 @@ def calibrate_on(
         def shards() -> Iterator[Shard]:
             for i, (first, end) in enumerate(pairwise(bounds)):
                 source = path or list(_copies(job, graph, samples, range(first, end)))
-                part = Data(source, whole=data.whole, **data.options)
+                state = data.state if path else False  # copies have theirs already
+                part = Data(source, whole=data.whole, state=state, **data.options)
                 named = {**settings, "shard": f"{i}/{len(bounds) - 1}"}
                 # Dask gives a task one core.
                 yield Shard(part, 0 if path else first, total, named, threads or 1, isa)

@@ -35,7 +35,7 @@ class Job:
     def open(self, model: Model, data: Data) -> tuple[Handle, Handle]:
         """Its copy of the graph, and the samples."""
         graph = model._copy_into(self.context)
-        return graph, open_samples(self.context, graph, data)
+        return graph, open_samples(self.context, graph, data, self.options)
 
     def calibrate(self, graph: Handle, samples: Pointer) -> Statistics:
         stats = Statistics(self.context, lib.fxq_calibrate(graph.pointer, samples, self.options))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, Batch, arrays_of, tensors_of, view_of
 from ._errors import InvalidError
 from ._native import Context, Handle, Memory, hears_signals, lib, text
+from ._session import Session, State
 
 
 class Program:
@@ -44,6 +45,13 @@ class Program:
             return [view_of(results + i, session).copy() for i in range(self._output_count)]
         finally:
             idle.append((context, session))
+
+    def session(self, state: State = True, *, cache_limit: int = 0) -> Session:
+        """A session that keeps state: one "OUTPUT=INPUT" or several, in which `*` matches the same
+        text on both sides. The default is "present.*=past_key_values.*".
+        """
+        names = self._input_names
+        return Session(self._program, names, self._output_count, self._threads, state, cache_limit)
 
     def _idle_here(self) -> list[tuple[Context, Handle]]:
         """A forked child lacks a session's threads, and only the main thread's notice Ctrl-C."""

@@ -5,11 +5,12 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from ._cluster import calibrate_on
-from ._data import Data, Source, as_data, open_samples
+from ._data import Data, Source, as_data
 from ._errors import InvalidError, ModelWarning
 from ._job import Job
 from ._model import Model
 from ._native import Progress, ffi, lib
+from ._session import State
 from ._settings import Setting, described
 from ._statistics import Statistics
 from ._verdict import read_verdict
@@ -23,6 +24,7 @@ def quantize(
     data: Data | Source | None = None,
     *,
     stats: Statistics | None = None,
+    state: State = False,
     threads: int = 0,
     isa: str | None = None,
     progress: Progress | None = None,
@@ -32,13 +34,16 @@ def quantize(
 
     `settings` are those of docs/quantization.md, with underscores for dashes. `progress` is called
     with the stage, the steps done and their total; an exception from it ends the job. The result's
-    `verdict` says how good it is.
+    `verdict` says how good it is. With `state`, the data is a stream: see Data.
     """
     job = Job(settings, threads, isa, progress)
     job.options.verdict = slot = ffi.new("fxq_verdict **")
     with job.context:
-        graph = model._copy_into(job.context)
-        samples = None if data is None else open_samples(job.context, graph, as_data(data))
+        graph, samples = (
+            (model._copy_into(job.context), None)
+            if data is None
+            else job.open(model, as_data(data, state))
+        )
         with stats._context if stats else nullcontext():
             job.options.stats = stats._stats.pointer if stats else ffi.NULL
             given = samples.pointer if samples else ffi.NULL
@@ -60,6 +65,7 @@ def calibrate(
     *,
     client: "Client | None" = None,
     shards: int | None = None,
+    state: State = False,
     threads: int = 0,
     isa: str | None = None,
     progress: Progress | None = None,
@@ -70,13 +76,14 @@ def calibrate(
     With a Dask `client`, its workers share the samples as that many `shards`. They need fxq, and
     if the data is a path they must see it too.
     """
+    data = as_data(data, state)
     if client is not None:
-        return calibrate_on(client, model, as_data(data), shards, settings, threads, isa, progress)
+        return calibrate_on(client, model, data, shards, settings, threads, isa, progress)
     if shards is not None:
         raise InvalidError('`shards` needs a `client`; for one part alone, give shard="I/N"')
     job = Job(settings, threads, isa, progress)
     with job.context:
-        graph, samples = job.open(model, as_data(data))
+        graph, samples = job.open(model, data)
         return job.calibrate(graph, samples.pointer)
 
 
