@@ -1,4 +1,5 @@
 quickstart = executable('quickstart', 'quickstart.c', dependencies: fxq_io_dep, kwargs: in_build)
+executable('stream', 'stream.c', dependencies: fxq_io_dep, kwargs: in_build)
 fashion_demo = executable(
   'fashion-demo', 'fashion/demo.c', dependencies: [fxq_io_dep, fxq_dump_dep, dependency('zlib')],
   kwargs: in_build,
