@@ -24,21 +24,37 @@ static char *add_block(arena *a, size_t bytes) {
     return (char *)block + MEMORY_ALIGNMENT;
 }
 
+/* The sanitizer must see the ends of each allocation. */
+static bool shares_blocks(const arena *a) {
+    return !HAS_ADDRESS_SANITIZER && !a->ctx->testing.unshared_arenas;
+}
+
+static bool start_block(arena *a, size_t bytes) {
+    char *block = add_block(a, bytes);
+    if (block) {
+        a->next = block;
+        a->left = bytes;
+    }
+    return block;
+}
+
+void arena_expect(arena *a, size_t bytes) {
+    if (shares_blocks(a) && bytes >= GROWTH * (size_t)HUGE_PAGE_BYTES)
+        start_block(a, bytes);
+}
+
 static char *take(arena *a, size_t bytes) {
     size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
     a->taken += bytes;
-    /* The sanitizer must see the ends of each allocation. */
-    if (HAS_ADDRESS_SANITIZER || a->ctx->testing.unshared_arenas || bytes > size / GROWTH)
-        return add_block(a, bytes);
     size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
     size_t skip = -(uintptr_t)a->next % alignment;
-    if (!a->next || skip + bytes > a->left) {
-        char *block = add_block(a, size - MEMORY_ALIGNMENT);
-        if (!block)
+    bool fits = a->next && skip + bytes <= a->left;
+    if (!shares_blocks(a) || (!fits && bytes > size / GROWTH))
+        return add_block(a, bytes);
+    if (!fits) {
+        if (!start_block(a, size - MEMORY_ALIGNMENT))
             return NULL;
         a->block_bytes = size < HUGE_PAGE_BYTES ? GROWTH * size : size;
-        a->next = block;
-        a->left = size - MEMORY_ALIGNMENT;
         skip = 0;
     }
     char *memory = a->next + skip;

@@ -22,6 +22,9 @@ typedef struct arena {
     size_t taken; /* the bytes that were asked for */
 } arena;
 
+/* Says that at least so many bytes will be asked for. If they are many they get one block, and so
+ * huge pages. */
+void arena_expect(arena *a, size_t bytes);
 /* Zeroed. Blocks of MEMORY_ALIGNMENT bytes or more have that alignment. */
 void *arena_alloc(arena *a, size_t count, size_t size);
 void *arena_copy(arena *a, const void *bytes, size_t count);

@@ -5,6 +5,7 @@
 #include "ir/formats/print.h"
 #include "lower/backend.h"
 #include "lower/backends/backends.h"
+#include "ops/layer.h"
 
 /* A result must not point into the caller's input, which may be gone when it is read. */
 static void copy_passed_inputs(fxq_graph *g) {
@@ -64,6 +65,21 @@ static const registered_backend *chosen_backend(const fxq_graph *g, fxq_compile_
     return backend_find(g->ctx, own->backend);
 }
 
+/* The bytes of the weights that layers will pack, and that another graph or a file keeps in memory.
+ * Other weights are freed as they are packed, and their memory serves the next. */
+static size_t shared_weight_bytes(const fxq_program *p) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < p->steps.count; i++) {
+        const step *s = &p->steps.at[i];
+        const fxq_op *op = s->node->op;
+        const fxq_node *w = op->layer && op->layer->is_lowered ? weight_of(s->node) : NULL;
+        if (s->region == NO_REGION && constant_of(w) &&
+            (w->constant->owner || w->constant->references > 1))
+            bytes += tensor_bytes(w->results);
+    }
+    return bytes;
+}
+
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(g, &own, options);
@@ -83,6 +99,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         p->isa = &isa->kernels;
         /* Only `reference` has no fallback, and it is plain C on any processor. */
         p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
+        arena_expect(&p->arena, b->fallback ? shared_weight_bytes(p) : 0);
     }
     for (size_t i = 0; p && parts && i < p->steps.count && progress_reach(ctx, 1); i++)
         if (p->steps.at[i].region == NO_REGION)
