@@ -59,6 +59,9 @@ static const struct {
     {"%q = placeholder : f32[1, 2, 20, 8]\n%s = get_attr : f32[] = [0.7]\n"
      "%a = attention(%q, %q, %q, %s, int8=true)\noutput(%a)",
      "attention-int8"},
+    {"%x = placeholder : f32[2, 3, 8]\n%t = placeholder : f32[3, 6]\n"
+     "%y = rotary(%x, %t, %t)\noutput(%y)",
+     "rotary"},
     {"%x = placeholder : f32[6, 2, 19]\n%w = get_attr : f32[20, 19] = range(-1, 1)\n"
      "%r = get_attr : f32[20, 5] = range(-1, 1)\n%all = lstm(%x, %w, %r)\n"
      "%y = getitem(%all, index=0)\n%t = placeholder : s8[3, 21]\n%s = placeholder : f32[3, 1]\n"

@@ -2,6 +2,7 @@ suites += {
   'attention': files('test_attention.c'),
   'backends': files('test_backends.c'),
   'bench': files('../cli/shell.c', 'test_bench.c'),
+  'decoders': files('mock_backend.c', 'test_decoders.c'),
   'digests': files('test_digests.c'),
   'blocks': files('test_blocks.c'),
   'float-layers': files('test_float_layers.c'),

@@ -45,6 +45,7 @@ struct importer {
     int64_t work_counted;      /* the nodes and memory that had been made at the last spending */
     map external_bytes;        /* by file: what has been copied from it */
     bool has_block_operators;  /* ONNX Runtime's, whose weights may come through other nodes */
+    const char *odd_pin;       /* an input whose pin gives a named size a second value */
     int depth;
     struct frame *frame;
     struct cases *cases;

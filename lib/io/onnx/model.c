@@ -31,7 +31,41 @@ static const fxq_input_shape *find_pin(const pins *given, const char *name) {
     return NULL;
 }
 
-static fxq_tensor input_type(importer *im, const Onnx__Value *value, const fxq_input_shape *pin) {
+/* What the inputs say of one name for sizes. */
+typedef struct name_use {
+    bool is_single; /* some input has it on one axis alone */
+    fxq_dim pinned; /* the first size that a pin gives it, or -1 */
+} name_use;
+
+/* On the axes before `end`. */
+static size_t count_name(const Onnx__Shape *shape, size_t end, const char *name) {
+    size_t count = 0;
+    for (size_t axis = 0; axis < end; axis++)
+        count += symbol_of(shape->dims[axis]) && strcmp(symbol_of(shape->dims[axis]), name) == 0;
+    return count;
+}
+
+/* A shared name is only a hint that the sizes are equal. It is not taken where the name looks like
+ * a word for "free", since every input that has it repeats it, or where pins contradict it. */
+static fxq_dim free_size(importer *im, const map *uses, const Onnx__Shape *shape, size_t axis,
+                         const fxq_input_shape *pin) {
+    const char *name = shape ? symbol_of(shape->dims[axis]) : NULL;
+    name_use *use = name ? map_pointer(uses, name) : NULL;
+    if (!use)
+        return fxq_dim_symbol(im->graph, NULL);
+    size_t earlier = use->is_single ? 0 : count_name(shape, axis, name);
+    fxq_dim pinned = pin && (int)axis < pin->rank ? pin->shape[axis] : -1;
+    use->pinned = use->pinned < 0 ? pinned : use->pinned;
+    if (pinned >= 0 && pinned != use->pinned) {
+        im->odd_pin = pin->name;
+        return fxq_dim_symbol(im->graph, NULL);
+    }
+    const char *own = earlier ? arena_format(&im->arena, "%s_%zu", name, earlier + 1) : name;
+    return fxq_dim_symbol(im->graph, earlier && own && map_find(uses, own) ? NULL : own);
+}
+
+static fxq_tensor input_type(importer *im, const map *uses, const Onnx__Value *value,
+                             const fxq_input_shape *pin) {
     const Onnx__Shape *shape = shape_of(value);
     int64_t rank = shape ? (int64_t)shape->n_dims : pin ? pin->rank : -1;
     if (!value->type || !value->type->tensor)
@@ -47,26 +81,39 @@ static fxq_tensor input_type(importer *im, const Onnx__Value *value, const fxq_i
             const Onnx__Dimension *dim = shape ? shape->dims[axis] : NULL;
             type.shape[axis] = dim && dim->has_size && dim->size >= 0
                                    ? dim->size
-                                   : fxq_dim_symbol(im->graph, dim ? symbol_of(dim) : NULL);
+                                   : free_size(im, uses, shape, (size_t)axis, pin);
         }
         return type;
     }
     return (fxq_tensor){0};
 }
 
-static void add_inputs(importer *im, const Onnx__Graph *graph, const pins *given) {
-    /* Named symbols come first, so that a made-up name cannot take one of theirs. */
+/* Also makes the named symbols, so that a made-up name cannot take one of theirs. */
+static map survey_names(importer *im, const Onnx__Graph *graph) {
+    map uses = {0};
     for (size_t i = 0; i < graph->n_inputs; i++) {
         const Onnx__Shape *shape = shape_of(graph->inputs[i]);
-        for (size_t axis = 0; shape && axis < shape->n_dims; axis++)
-            if (symbol_of(shape->dims[axis]))
-                fxq_dim_symbol(im->graph, symbol_of(shape->dims[axis]));
+        for (size_t axis = 0; shape && axis < shape->n_dims && axis < FXQ_MAX_RANK; axis++) {
+            const char *name = symbol_of(shape->dims[axis]);
+            map_entry *entry = name ? map_insert(&uses, &im->arena, name) : NULL;
+            if (entry && !entry->pointer)
+                entry->pointer = arena_copy(&im->arena, &(name_use){false, -1}, sizeof(name_use));
+            if (!entry || !entry->pointer)
+                continue;
+            ((name_use *)entry->pointer)->is_single |= count_name(shape, shape->n_dims, name) == 1;
+            fxq_dim_symbol(im->graph, name);
+        }
     }
+    return uses;
+}
+
+static void add_inputs(importer *im, const Onnx__Graph *graph, const pins *given) {
+    map uses = survey_names(im, graph);
     for (size_t i = 0; i < graph->n_inputs && !failed(im->ctx); i++) {
         const char *name = or_empty(graph->inputs[i]->name);
         if (map_find(&im->frame->initializers, name))
             continue;
-        fxq_tensor type = input_type(im, graph->inputs[i], find_pin(given, name));
+        fxq_tensor type = input_type(im, &uses, graph->inputs[i], find_pin(given, name));
         error_prefix(im->ctx, "input '%s'", name);
         fxq_add_input(im->graph, name, &type);
     }
@@ -109,6 +156,9 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
     list_initializers(im, graph);
     import_inputs(im, graph, given);
     const onnx_value *const *results = import_graph_nodes(im, graph);
+    if (im->odd_pin && status_of(im->ctx) == FXQ_ERROR_INVALID)
+        error_prefix(im->ctx, "cannot pin '%s' apart from the sizes that share its names",
+                     im->odd_pin);
     fxq_graph_set_origin(im->graph, NULL, NULL);
     for (size_t i = 0; results && i < graph->n_outputs && !failed(im->ctx); i++) {
         const char *name = or_empty(graph->outputs[i]->name);

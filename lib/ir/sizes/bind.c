@@ -73,22 +73,71 @@ static bool refuse_input(const binding *b, const fxq_node *n, const fxq_tensor *
     return false;
 }
 
-static bool bind_input(binding *b, const fxq_node *n, const fxq_tensor *given) {
-    const fxq_tensor *declared = n->results;
-    if (!tensor_check(b->arena->ctx, given))
-        return false;
-    if (given->dtype != declared->dtype || given->rank != declared->rank)
-        return refuse_input(b, n, given, -1);
+/* Gives the input's symbols their values, unless they have one. */
+static bool take_sizes(binding *b, const fxq_node *n, const fxq_tensor *given, bool may_clash) {
     for (int axis = 0; axis < given->rank; axis++) {
-        int64_t wanted = declared->shape[axis];
+        int64_t wanted = n->results->shape[axis];
         if (!dim_is_constant(wanted)) {
             int64_t *value = &b->dim_values[dim_index(wanted)];
             wanted = *value = *value == DIM_UNSET ? given->shape[axis] : *value;
         }
-        if (given->shape[axis] != wanted)
+        if (given->shape[axis] == wanted)
+            continue;
+        if (!may_clash || dim_is_constant(n->results->shape[axis]))
             return refuse_input(b, n, given, axis);
+        b->has_clash = true;
     }
+    return true;
+}
+
+static bool bind_input(binding *b, const fxq_node *n, const fxq_tensor *given) {
+    if (!tensor_check(b->arena->ctx, given))
+        return false;
+    if (given->dtype != n->results->dtype || given->rank != n->results->rank)
+        return refuse_input(b, n, given, -1);
+    if (!take_sizes(b, n, given, b->needs.nodes != NULL))
+        return false;
     *bound(b, n) = type_of(given);
+    return true;
+}
+
+/* Fixes the symbols in the literals of the calls up to `last`, which have run with those values. */
+static void keep_used_sizes(binding *b, const fxq_node *last) {
+    const dim_table *dims = &b->graph->dims;
+    bool *is_used = memset(b->needs.sizes, 0, dims->expressions.count * sizeof *is_used);
+    for (const fxq_node *n = last; n; n = n->previous) {
+        EACH_FIELD(f, n->op && !b->skipped[n->id] ? n->op->fields : NULL) {
+            int count = 0;
+            const fxq_dim *sizes = field_ints(f, (void *)n->attrs, &count);
+            for (int i = 0; i < count; i++)
+                dim_mark(dims, sizes[i], is_used);
+        }
+    }
+    for (size_t i = 0; i < dims->expressions.count; i++)
+        b->dim_values[i] = is_used[i] ? b->given[i] : DIM_UNSET;
+}
+
+/* An input that only a branch reads may be a dummy while that branch is not taken, with any size on
+ * its free axes. So where inputs clash, the symbols follow those that are certain to be read, given
+ * the sizes that the calls up to `last` have defined. Those must agree. */
+static bool settle_clash(binding *b, const fxq_node *last) {
+    const fxq_graph *g = b->graph;
+    const size_t count = g->dims.expressions.count;
+    memcpy(b->dim_values, b->given, count * sizeof *b->given);
+    dim_evaluate_all(&g->dims, b->dim_values);
+    needs certain = b->needs;
+    certain.only_certain = true;
+    needs_of_outputs(&certain, NULL);
+    keep_used_sizes(b, last);
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const fxq_node *n = g->inputs.at[i];
+        if ((certain.nodes[n->id] || !n->uses) && !take_sizes(b, n, bound(b, n), false)) {
+            error_prefix(b->arena->ctx, "input '%s'", n->target);
+            return false;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        b->given[i] = b->dim_values[i] == DIM_UNSET ? b->given[i] : b->dim_values[i];
     return true;
 }
 
@@ -194,6 +243,9 @@ bool binding_read(binding *b, const fxq_node *n) {
         forget_after(b, n);
     for (int i = 0; i < a->sizes.count; i++)
         b->given[dim_index(a->sizes.at[i])] = values[i];
+    if (changed && b->has_clash && !settle_clash(b, n))
+        for (int i = 0; i < a->sizes.count; i++) /* so that the next run looks again */
+            b->given[dim_index(a->sizes.at[i])] = DIM_UNSET;
     return changed;
 }
 
@@ -201,6 +253,7 @@ bool binding_take_inputs(binding *b, const fxq_tensor *inputs) {
     const fxq_graph *g = b->graph;
     for (size_t i = 0; i < g->dims.expressions.count; i++)
         b->dim_values[i] = DIM_UNSET;
+    b->has_clash = false;
     for (size_t i = 0; i < g->inputs.count; i++) {
         if (!bind_input(b, g->inputs.at[i], &inputs[i])) {
             error_prefix(b->arena->ctx, "input '%s'", g->inputs.at[i]->target);
@@ -208,7 +261,7 @@ bool binding_take_inputs(binding *b, const fxq_tensor *inputs) {
         }
     }
     memcpy(b->given, b->dim_values, g->dims.expressions.count * sizeof *b->given);
-    return true;
+    return !b->has_clash || settle_clash(b, NULL);
 }
 
 bool binding_update(binding *b, const fxq_tensor *inputs) {

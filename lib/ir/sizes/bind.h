@@ -12,6 +12,7 @@ typedef struct binding {
     int64_t *given;                /* those of them that come from the inputs or from data */
     VEC(const fxq_node *) readers; /* the calls that define sizes, each of which ends a stage */
     needs needs;
+    bool has_clash;      /* the inputs give a symbol two values: see settle_clash() */
     bool ignores_checks; /* for a binding that is only looked at; set it after binding_init() */
     bool *skipped;       /* by node id: only a branch that is not taken needs it */
     /* By node id. `out` is set for every value, and for a getitem points into its tuple. The rest

@@ -24,8 +24,9 @@ bool needs_visit(const needs *wanted, const fxq_node *n) {
     int64_t chosen = has_trait(n, OP_CHOOSES) && wanted->dim_values
                          ? dim_value(((const choose_attrs *)n->attrs)->index, wanted->dim_values)
                          : DIM_UNSET;
+    bool needs_all = chosen == DIM_UNSET && !(wanted->only_certain && has_trait(n, OP_CHOOSES));
     for (int i = 0; i < n->arg_count; i++)
-        if (arg(n, i) && (chosen == DIM_UNSET || chosen == i))
+        if (arg(n, i) && (needs_all || chosen == i))
             wanted->nodes[arg(n, i)->id] = true;
     EACH_FIELD(f, n->op && !has_trait(n, OP_DEFINES_SIZES) ? n->op->fields : NULL) {
         int count = 0;

@@ -11,6 +11,7 @@ typedef struct needs {
     bool *sizes;
     const bool *given;         /* symbols that need no call to define them */
     const int64_t *dim_values; /* a choice whose index is among them needs only one argument */
+    bool only_certain;         /* any other choice needs none, and not all */
 } needs;
 
 bool needs_init(needs *wanted, arena *a, const fxq_graph *g);
