@@ -29,6 +29,7 @@
 #include "lower/epilogue.h"
 #include "lower/qdq.h"
 #include "ops/layer.h"
+#include "pass/cache.h"
 
 bool is_sound_layer(const fxq_node *n, const op_call *c) {
     lowered_layer l = lowered_layer_of(c);
@@ -99,6 +100,7 @@ static const rule rules[] = {
 static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
     const char *keeps = fxq_pass_arg(args, "keep_int8");
+    narrow_caches(g, true);
     fuse_dynamic(g);
     normalize_weights(g);
     unsign_activations(g);

@@ -163,7 +163,7 @@ END_TEST
 /* Threads split the keys of so few rows, here across two spans. */
 START_TEST(a_long_cache_has_the_bits_of_eval) {
     problem p =
-        with_inputs((problem){1, 1, 2, 4300, 16, 16, .scale = 2, .group = 3, .has_halves = _i});
+        with_inputs((problem){1, 1, 2, 4300, 32, 16, .scale = 2, .group = 3, .has_halves = _i});
     result_of(&p, _i ? ", causal=true, window=1000" : "");
 }
 END_TEST

@@ -324,8 +324,10 @@ static void attend_codes(const attention_task *t, bool *done) {
         float roughest[PANEL_QUERIES];
         NOT_UNROLLED
         for (int i = 0; i < p.count; i++) {
-            p.rows[i] = row_of_task(t, first + i, true);
-            roughest[i] = survey_row(t, &seen, &p.rows[i]);
+            row_of_task(t, first + i, true, &p.rows[i]);
+            bool is_like_first = i > 0 && shares_mask(l) && !l->causal;
+            roughest[i] = is_like_first ? roughest[0] : survey_row(t, &seen, &p.rows[i]);
+            p.rows[i].keys.end = p.rows[is_like_first ? 0 : i].keys.end;
         }
         start_panel(&p);
         transpose_panel(&p, false, 0, l->size, panel_room(t, ROOM_QUERIES));

@@ -58,34 +58,70 @@ void widen_tokens(const void *tokens, bool is_half, int64_t step, int64_t count,
     }
 }
 
-/* Transposes LANES keys of whole vectors. */
-INLINE void transpose_keys(const void *keys, int64_t step, int64_t size, bool is_half, float *to,
-                           lookahead *ahead) {
-    const int turns = LANES * LANES / (is_half ? 64 : 32);
+INLINE void transpose_into(vf x[LANES], float *to, int64_t step, int turns, lookahead *a) {
+    NOT_UNROLLED
+    for (int i = 0; i < turns; i++)
+        look_ahead(a);
+    vf_transpose(x);
+    EACH_OF(k, LANES) {
+        vf_store(to + k * step, x[k], LANES);
+    }
+}
+
+/* A whole block of halves, whose size is a multiple of 2 * LANES. They stay halves, and go through
+ * the transpose two to a word, which halves the shuffles. */
+static void transpose_halves(const uint16_t *keys, int64_t step, int64_t size, float *to,
+                             lookahead *ahead) {
+    enum { WORDS = KEY_BLOCK / 2 };
     lookahead a = *ahead;
     NOT_UNROLLED
-    for (int64_t c = 0; c < size; c += LANES) {
-        vf x[LANES];
-        EACH_OF(lane, LANES) {
-            x[lane] = load_floats(keys, lane * step + c, is_half);
-        }
+    for (int64_t word = 0; word < WORDS; word += LANES) {
         NOT_UNROLLED
-        for (int i = 0; i < turns; i++)
-            look_ahead(&a);
-        vf_transpose(x);
-        EACH_OF(k, LANES) {
-            vf_store(to + (c + k) * KEY_BLOCK, x[k], LANES);
+        for (int64_t i = 0; i < size / LANES; i++) {
+            /* The even channels of 2 * LANES, and then the odd ones. */
+            const int64_t channel = (i & ~1) * LANES;
+            const bool is_odd = i & 1;
+            const uint16_t *from = keys + 2 * word * step + channel;
+            vf x[LANES];
+            EACH_OF(lane, LANES) {
+                vbits first = (vbits)vi_load(from + (int64_t)2 * lane * step);
+                vbits second = (vbits)vi_load(from + (2 * lane + 1) * step);
+                x[lane] = (vf)(is_odd ? first >> 16 | (second & 0xffff0000U)
+                                      : (first & 0xffff) | second << 16);
+            }
+            transpose_into(x, to + (channel + is_odd) * WORDS + word, (int64_t)2 * WORDS,
+                           LANES * LANES / 48, &a);
         }
     }
     *ahead = a;
 }
 
-/* Gives the block's keys as [channel][key], with zeros after them up to a multiple of STRETCH. */
-static const float *pack_block(const attention_task *t, int64_t first, int count, lookahead *a) {
+/* LANES keys, whose size is a multiple of LANES. */
+static void transpose_floats(const float *keys, int64_t step, int64_t size, float *to,
+                             lookahead *ahead) {
+    lookahead a = *ahead;
+    NOT_UNROLLED
+    for (int64_t c = 0; c < size; c += LANES) {
+        vf x[LANES];
+        EACH_OF(lane, LANES) {
+            x[lane] = vf_load(keys + lane * step + c, LANES);
+        }
+        transpose_into(x, to + c * KEY_BLOCK, KEY_BLOCK, LANES * LANES / 32, &a);
+    }
+    *ahead = a;
+}
+
+/* Puts the block's keys in ROOM_ONE_BLOCK as [channel][key], with zeros after them up to a multiple
+ * of STRETCH. True if they are halves there. */
+ONE_COPY bool pack_block(const attention_task *t, int64_t first, int count, lookahead *a) {
     const attention_layout *l = t->head.layout;
     const int64_t width = round_up(l->size, LANES);
     float *packed = t->rooms[ROOM_ONE_BLOCK];
-    float *dense = t->rooms[ROOM_DENSE_BLOCK];
+    if (l->has_halves && count == KEY_BLOCK && l->size % ((int64_t)2 * LANES) == 0) {
+        transpose_halves(element_at(t->head.key, first * l->key.token, true), l->key.token, l->size,
+                         packed, a);
+        return true;
+    }
     NOT_UNROLLED
     for (int j = 0; j < round_up(count, STRETCH); j += LANES) {
         if (j >= count) {
@@ -94,22 +130,23 @@ static const float *pack_block(const attention_task *t, int64_t first, int count
                 vf_store(packed + c * KEY_BLOCK + j, vf_set(0), LANES);
             continue;
         }
-        const void *keys = element_at(t->head.key, (first + j) * l->key.token, l->has_halves);
-        if (j + LANES > count || width != l->size) {
+        const float *keys = element_at(t->head.key, (first + j) * l->key.token, l->has_halves);
+        int64_t step = l->key.token;
+        if (l->has_halves || j + LANES > count || width != l->size) {
+            float *dense = t->rooms[ROOM_DENSE_BLOCK];
             int n = (int)min64(LANES, count - j);
-            widen_tokens(keys, l->has_halves, l->key.token, n, l->size, dense, width);
-            transpose_tokens(dense, width, 0, n, l->size, packed + j, KEY_BLOCK);
-        } else if (l->has_halves) {
-            transpose_keys(keys, l->key.token, width, true, packed + j, a);
-        } else {
-            transpose_keys(keys, l->key.token, width, false, packed + j, a);
+            widen_tokens(keys, l->has_halves, step, n, l->size, dense, width);
+            memset(dense + n * width, 0, (size_t)((LANES - n) * width) * sizeof *dense);
+            keys = dense;
+            step = width;
         }
+        transpose_floats(keys, step, width, packed + j, a);
     }
-    return packed;
+    return false;
 }
 
 /* out[r * out_step + column] = the sum over k of left[r][k] * right[k * right_step + column], for
- * STRETCH columns. */
+ * STRETCH columns. It also adds up each row of `left`, where the latency of that is hidden. */
 typedef struct few_product {
     const float *left[ROWS_IN_TILE];
     int rows;
@@ -118,26 +155,33 @@ typedef struct few_product {
     int64_t right_step, depth;
     float *out;
     int64_t out_step;
+    float totals[ROWS_IN_TILE];
 } few_product;
 
-INLINE void multiply_by(const few_product *m, int rows, bool is_half, lookahead *ahead) {
+INLINE void multiply_by(few_product *m, int rows, bool is_half, lookahead *ahead) {
     const int vectors = rows == 1 ? STRETCH_VECTORS : TILE_VECTORS;
     const int64_t step = m->right_step;
     lookahead a = *ahead;
     NOT_UNROLLED
     for (int64_t column = 0; column < STRETCH; column += (int64_t)vectors * LANES) {
         vf sums[ROWS_IN_TILE][STRETCH_VECTORS] = {{{0}}};
+        vf totals[ROWS_IN_TILE] = {{0}};
         NOT_UNROLLED
         for (int64_t k = 0, depth = m->depth; k < depth; k++) {
             look_ahead(&a);
+            EACH_OF(r, rows) {
+                totals[r] += vf_set(m->left[r][k]);
+            }
             EACH_OF(v, vectors) {
                 vf x = load_floats(m->right, k * step + column + (int64_t)v * LANES, is_half);
+                HOLD_IN_REGISTER(x);
                 EACH_OF(r, rows) {
                     sums[r][v] = vf_fma(vf_set(m->left[r][k]), x, sums[r][v]);
                 }
             }
         }
         EACH_OF(r, rows) {
+            m->totals[r] = totals[r][0];
             EACH_OF(v, vectors) {
                 vf_store(m->out + r * m->out_step + column + (int64_t)v * LANES, sums[r][v], LANES);
             }
@@ -146,7 +190,7 @@ INLINE void multiply_by(const few_product *m, int rows, bool is_half, lookahead 
     *ahead = a;
 }
 
-ONE_COPY void multiply(const few_product *m, lookahead *a) {
+ONE_COPY void multiply(few_product *m, lookahead *a) {
     EACH_OF(r, ROWS_IN_TILE) {
         if (m->rows == r + 1 && m->is_half)
             multiply_by(m, r + 1, true, a);
@@ -204,23 +248,12 @@ static void sum_values(const few_rows *f, int row, int rows, int64_t first, look
     float *partials = partial_of(f, first, row);
     few_product m = {.rows = rows, .depth = count, .out_step = step};
     NOT_UNROLLED
-    for (int r = 0; r < ROWS_IN_TILE; r++) {
-        float *scores = t->rooms[ROOM_SCORES] + (row + min64(r, rows - 1)) * KEY_BLOCK + seen.first;
-        if (r < rows)
-            partials[(r + 1) * step - 2] =
-                weigh(&t->head, &f->rows[row + r], first + seen.first, count, scores);
+    for (int r = 0; r < rows; r++) {
+        float *scores = t->rooms[ROOM_SCORES] + (int64_t)(row + r) * KEY_BLOCK + seen.first;
+        partials[(r + 1) * step - 2] =
+            weigh(&t->head, &f->rows[row + r], first + seen.first, count, scores);
         m.left[r] = scores;
     }
-    float totals[ROWS_IN_TILE] = {0};
-    NOT_UNROLLED
-    for (int j = 0; j < count; j++) {
-        EACH_OF(r, ROWS_IN_TILE) {
-            totals[r] += m.left[r][j];
-        }
-    }
-    NOT_UNROLLED
-    for (int r = 0; r < rows; r++)
-        partials[(r + 1) * step - 1] = totals[r];
     NOT_UNROLLED
     for (int64_t c = 0; c < l->value_size; c += STRETCH) {
         m.right =
@@ -237,6 +270,9 @@ static void sum_values(const few_rows *f, int row, int rows, int64_t first, look
         }
         multiply(&m, a);
     }
+    NOT_UNROLLED
+    for (int r = 0; r < rows; r++)
+        partials[(r + 1) * step - 1] = m.totals[r];
 }
 
 /* Tokens that are not contiguous are left to the processor to prefetch. */
@@ -269,10 +305,12 @@ void sum_few_rows(const few_rows *f, key_range keys) {
         int count = (int)min64(KEY_BLOCK, keys.end - first);
         lookahead a = look_from(&t->head, first, keys.end);
         const float *packed = f->packed_keys ? f->packed_keys + first * round_up(l->size, LANES)
-                                             : pack_block(t, first, count, &a);
+                                             : t->rooms[ROOM_ONE_BLOCK];
+        const bool is_half = !f->packed_keys && pack_block(t, first, count, &a);
         NOT_UNROLLED
         for (int row = 0; row < f->count; row += ROWS_IN_TILE) {
             few_product m = {.rows = (int)min64(ROWS_IN_TILE, f->count - row),
+                             .is_half = is_half,
                              .right_step = KEY_BLOCK,
                              .depth = l->size,
                              .out_step = KEY_BLOCK};
@@ -281,7 +319,7 @@ void sum_few_rows(const few_rows *f, key_range keys) {
                 m.left[r] = f->rows[row + r].query;
             NOT_UNROLLED
             for (int j = 0; j < count; j += STRETCH) {
-                m.right = packed + j;
+                m.right = element_at(packed, j, is_half);
                 m.out = t->rooms[ROOM_SCORES] + (int64_t)row * KEY_BLOCK + j;
                 multiply(&m, &a);
             }

@@ -127,7 +127,7 @@ void attend_floats(const attention_task *t, const bool *done) {
     while (next < rows) {
         for (p.count = 0; p.count < PANEL_QUERIES && next < rows; next = row_after(t, next))
             if (!done || !done[next])
-                p.rows[p.count++] = row_of_task(t, next, may_skip);
+                row_of_task(t, next, may_skip, &p.rows[p.count++]);
         int few = l->causal && !may_skip        ? p.count
                   : p.count % LANES <= most_few ? p.count % LANES
                                                 : 0;

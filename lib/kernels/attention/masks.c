@@ -29,15 +29,14 @@ shown_keys find_shown(const float *mask, key_range band) {
                                                  : (shown_keys){band, false};
 }
 
-attention_row row_of_task(const attention_task *t, int64_t index, bool trusts_mask) {
+void row_of_task(const attention_task *t, int64_t index, bool trusts_mask, attention_row *row) {
     int64_t group = t->head.layout->group;
     int64_t query = group == 1 ? index : index / group;
-    attention_row row = row_of_head(&t->head, query, index - query * group);
+    *row = row_of_head(&t->head, query, index - query * group);
     if (t->shown && trusts_mask) {
-        row.keys = t->shown[query].keys;
-        row.is_plain = t->shown[query].is_plain;
+        row->keys = t->shown[query].keys;
+        row->is_plain = t->shown[query].is_plain;
     }
-    return row;
 }
 
 void start_panel(panel *p) {

@@ -97,7 +97,7 @@ void cap_scores(const attention_operands *head, vf *products, int count);
 /* masks.c */
 
 /* With `trusts_mask`, its keys are only those that the mask shows. */
-attention_row row_of_task(const attention_task *t, int64_t index, bool trusts_mask);
+void row_of_task(const attention_task *t, int64_t index, bool trusts_mask, attention_row *row);
 /* A row of the panel for each key of a block, with minus infinity outside each row's keys. NULL if
  * the rows see all of the block, and share one mask or have none. `shared` is the mask to put in
  * where they do share one; it may be NULL. */

@@ -10,7 +10,7 @@ enum { LEAST_TASK_MACS = 1 << 17 };
 /* With this many heads for each thread, an uneven share wastes less than splitting them. */
 enum { ENOUGH_HEADS = 8 };
 /* Up to this many rows do not repay packing a whole head. */
-enum { MOST_FEW_ROWS = MOST_PANEL_QUERIES };
+enum { MOST_FEW_ROWS = MOST_PANEL_QUERIES * 3 / 4 };
 
 static int64_t head_partial_floats(const attention_layout *l, int64_t keys) {
     return size_mul(ceil_div(keys, KEY_BLOCK),
