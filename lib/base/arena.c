@@ -10,6 +10,9 @@
 /* Blocks grow fourfold up to a huge page. A request for over a quarter of one gets its own. */
 enum { FIRST_BLOCK_BYTES = 8192, GROWTH = 4 };
 
+/* A huge page is resident however little of it is used, so only an arena this large gets them. */
+enum { LARGE_ARENA_BYTES = 2 * HUGE_PAGE_BYTES };
+
 /* Takes up the first MEMORY_ALIGNMENT bytes of its block. */
 struct arena_block {
     struct arena_block *next;
@@ -39,7 +42,7 @@ static bool start_block(arena *a, size_t bytes) {
 }
 
 void arena_expect(arena *a, size_t bytes) {
-    if (shares_blocks(a) && bytes >= GROWTH * (size_t)HUGE_PAGE_BYTES)
+    if (shares_blocks(a) && bytes >= LARGE_ARENA_BYTES)
         start_block(a, bytes);
 }
 
@@ -54,7 +57,8 @@ static char *take(arena *a, size_t bytes) {
     if (!fits) {
         if (!start_block(a, size - MEMORY_ALIGNMENT))
             return NULL;
-        a->block_bytes = size < HUGE_PAGE_BYTES ? GROWTH * size : size;
+        size_t limit = a->taken < LARGE_ARENA_BYTES ? HUGE_PAGE_BYTES / GROWTH : HUGE_PAGE_BYTES;
+        a->block_bytes = size < limit ? GROWTH * size : size;
         skip = 0;
     }
     char *memory = a->next + skip;

@@ -65,19 +65,22 @@ static const registered_backend *chosen_backend(const fxq_graph *g, fxq_compile_
     return backend_find(g->ctx, own->backend);
 }
 
-/* The bytes of the weights that layers will pack, and that another graph or a file keeps in memory.
- * Other weights are freed as they are packed, and their memory serves the next. */
-static size_t shared_weight_bytes(const fxq_program *p) {
-    size_t bytes = 0;
+/* Gives the weights that layers will pack huge pages. Those that a file or another graph keeps in
+ * memory get one block. The others are freed as they are packed, so they reserve nothing. */
+static void expect_weights(fxq_program *p) {
+    size_t all = 0;
+    size_t kept = 0;
     for (size_t i = 0; i < p->steps.count; i++) {
-        const step *s = &p->steps.at[i];
-        const fxq_op *op = s->node->op;
-        const fxq_node *w = op->layer && op->layer->is_lowered ? weight_of(s->node) : NULL;
-        if (s->region == NO_REGION && constant_of(w) &&
-            (w->constant->owner || w->constant->references > 1))
-            bytes += tensor_bytes(w->results);
+        const fxq_node *n = p->steps.at[i].node;
+        const fxq_node *w = n->op->layer && n->op->layer->is_lowered ? weight_of(n) : NULL;
+        if (p->steps.at[i].region != NO_REGION || !constant_of(w))
+            continue;
+        all += tensor_bytes(w->results);
+        kept += w->constant->owner || w->constant->references > 1 ? tensor_bytes(w->results) : 0;
     }
-    return bytes;
+    if (all >= HUGE_PAGE_BYTES / 2)
+        p->arena.block_bytes = HUGE_PAGE_BYTES;
+    arena_expect(&p->arena, kept);
 }
 
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
@@ -99,7 +102,8 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         p->isa = &isa->kernels;
         /* Only `reference` has no fallback, and it is plain C on any processor. */
         p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
-        arena_expect(&p->arena, b->fallback ? shared_weight_bytes(p) : 0);
+        if (b->fallback)
+            expect_weights(p);
     }
     for (size_t i = 0; p && parts && i < p->steps.count && progress_reach(ctx, 1); i++)
         if (p->steps.at[i].region == NO_REGION)
