@@ -3,6 +3,7 @@ core_sources += files(
   'nesting.c',
   'plan.c',
   'program.c',
+  'repeats.c',
   'schedule.c',
   'session.c',
   'shortcuts.c',

@@ -36,7 +36,8 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
     s->inputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->inputs.count);
     s->outputs = ARENA_NEW(&s->arena, fxq_tensor, p->graph->output->arg_count);
     if (failed(s->ctx) || !binding_init(&s->binding, &s->arena, p->graph) ||
-        !plan_init(&s->plan, &s->arena, p) || !steady_init(&s->steady, &s->arena, p))
+        !plan_init(&s->plan, &s->arena, p) || !steady_init(&s->steady, &s->arena, p) ||
+        !repeats_init(&s->repeats, &s->arena, p))
         return false;
     s->binding.allows_nan = s->options.flags & FXQ_RUN_ALLOW_NAN;
     s->stages = ARENA_NEW(&s->arena, run_stage, s->binding.readers.count + 1);
@@ -129,21 +130,37 @@ static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
     return carry_results(s, (size_t)count);
 }
 
+static bool call_kernel(const fxq_session *s, size_t index, const void *const *arguments,
+                        void *const *results) {
+    const bound_step *b = &s->calls[index];
+    return b->kernel->run(&(kernel_call){sizeof(kernel_call), b->bound, arguments, results,
+                                         b->scratch, s->program->steps.at[index].packed.data,
+                                         s->program->isa, s->pool, s->binding.lost_nan});
+}
+
 /* Inputs and views get their memory anew in each run, so the operands are looked up here. */
-static bool run_kernel(const fxq_session *s, const step *compiled, const bound_step *b) {
-    const op_call *c = b->op;
+static bool run_kernel(const fxq_session *s, size_t index) {
+    const op_call *c = s->calls[index].op;
     void *results[MAX_RESULTS];
     for (int i = 0; i < c->count; i++)
         s->arguments[i] = c->in[i] ? c->in[i]->data : NULL;
     for (int i = 0, count = op_result_count(c->op); i < count; i++)
         results[i] = c->out[i].data;
-    return b->kernel->run(&(kernel_call){sizeof(kernel_call), b->bound, s->arguments, results,
-                                         b->scratch, compiled->packed.data, s->program->isa,
-                                         s->pool, c->lost_nan});
+    return call_kernel(s, index, s->arguments, results);
+}
+
+/* For a step that has no kernel, or whose kernel has left it to the op. */
+static void evaluate(const fxq_session *s, size_t index) {
+    const bound_step *b = &s->calls[index];
+    if (b->kernel && (b->kernel->packs || (b->kernel->overwrites && !is_scatter(b->op->op))))
+        error_set(s->ctx, FXQ_ERROR_UNSUPPORTED, "kernel '%s' failed", b->kernel->name);
+    else if (!s->state || !b->kernel || state_make_dense(s, s->program->steps.at[index].node))
+        op_eval(b->op);
 }
 
 /* Returns the name of what ran. */
-static const char *run_step(const fxq_session *s, const step *compiled, const bound_step *b) {
+static const char *compute(const fxq_session *s, size_t index) {
+    const bound_step *b = &s->calls[index];
     const op_call *c = b->op;
     if (b->is_view) {
         c->out->data = (char *)c->in[0]->data + b->view_offset;
@@ -153,12 +170,9 @@ static const char *run_step(const fxq_session *s, const step *compiled, const bo
         c->out->data = c->in[0]->data;
         return "view";
     }
-    if (b->kernel && run_kernel(s, compiled, b))
+    if (b->kernel && run_kernel(s, index))
         return b->kernel->name;
-    if (b->kernel && (b->kernel->packs || (b->kernel->overwrites && !is_scatter(c->op))))
-        error_set(s->ctx, FXQ_ERROR_UNSUPPORTED, "kernel '%s' failed", b->kernel->name);
-    else if (!s->state || !b->kernel || state_make_dense(s, compiled->node))
-        op_eval(c);
+    evaluate(s, index);
     return "eval";
 }
 
@@ -181,37 +195,82 @@ static void report_state_step(const fxq_session *s, size_t index) {
                                                            "append", c->in[c->count - 1]});
 }
 
-static bool run_steps(fxq_session *s, size_t stage) {
+static bool run_step(fxq_session *s, size_t stage, size_t index) {
+    const fxq_node *n = s->program->steps.at[index].node;
+    const op_call *c = s->calls[index].op;
+    if (s->state && s->state->has_part[index] && state_run_step(s, index)) {
+        if (s->options.after_step && !failed(s->ctx))
+            report_state_step(s, index);
+        return !failed(s->ctx);
+    }
+    const char *kernel_name = compute(s, index);
+    binding_check_nan(&s->binding);
+    if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
+        s->bound_stages = stage + 1;
+    if (s->options.after_step && !failed(s->ctx))
+        s->options.after_step(s->options.user, &(fxq_step){sizeof(fxq_step), (int)index, n,
+                                                           kernel_name, c->out, op_macs(c)});
+    if (failed(s->ctx))
+        blame(s->ctx, n);
+    return !failed(s->ctx);
+}
+
+static bool may_go_on(const fxq_session *s, size_t index) {
+    return !s->ctx->options.progress || progress_reach(s->ctx, (int64_t)index);
+}
+
+static bool run_all_steps(fxq_session *s, size_t stage) {
     const fxq_program *p = s->program;
     for (size_t i = s->stages[stage].first; i < s->stages[stage].end; i++) {
-        const fxq_node *n = p->steps.at[i].node;
-        const op_call *c = s->calls[i].op;
-        if ((s->ctx->options.progress && !progress_reach(s->ctx, (int64_t)i)) ||
-            (p->steps.at[i].ends_region && !run_region(s, i)))
+        if (!may_go_on(s, i) || (p->steps.at[i].ends_region && !run_region(s, i)))
             return false;
-        if (!c || p->steps.at[i].region != NO_REGION ||
-            (s->calls[i].runs_once && s->stages[stage].has_run))
-            continue;
-        if (s->state && s->state->has_part[i] && state_run_step(s, i)) {
-            if (s->options.after_step && !failed(s->ctx))
-                report_state_step(s, i);
-            if (failed(s->ctx))
-                return false;
-            continue;
-        }
-        const char *kernel_name = run_step(s, &p->steps.at[i], &s->calls[i]);
-        binding_check_nan(&s->binding);
-        if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
-            s->bound_stages = stage + 1;
-        if (s->options.after_step && !failed(s->ctx))
-            s->options.after_step(s->options.user, &(fxq_step){sizeof(fxq_step), (int)i, n,
-                                                               kernel_name, c->out, op_macs(c)});
-        if (failed(s->ctx)) {
-            blame(s->ctx, n);
+        if (s->calls[i].op && p->steps.at[i].region == NO_REGION &&
+            !(s->calls[i].runs_once && s->stages[stage].has_run) && !run_step(s, stage, i))
             return false;
-        }
     }
     s->stages[stage].has_run = true;
+    return true;
+}
+
+static bool run_directly(const fxq_session *s, const repeat *r) {
+    if (!call_kernel(s, r->index, (const void *const *)r->operands,
+                     r->operands + r->argument_count))
+        evaluate(s, r->index);
+    if (binding_check_nan(&s->binding) && !failed(s->ctx))
+        return true;
+    blame(s->ctx, s->program->steps.at[r->index].node);
+    return false;
+}
+
+static bool run_repeats(fxq_session *s, size_t stage) {
+    const step *steps = s->program->steps.at;
+    const repeat *r = s->repeats.repeats + s->stages[stage].first;
+    for (const repeat *end = r + s->stages[stage].repeat_count; r < end; r++) {
+        if (end - r > 4) {
+            __builtin_prefetch(&steps[r[4].index]);
+            __builtin_prefetch(&s->calls[r[4].index]);
+            __builtin_prefetch(r[4].operands);
+            prefetch_far(&steps[r[2].index], &s->calls[r[2].index]);
+            if (!r[1].operands)
+                prefetch_near(&steps[r[1].index], &s->calls[r[1].index]);
+        }
+        if (!may_go_on(s, r->index) ||
+            !(r->operands ? run_directly(s, r) : run_step(s, stage, r->index)))
+            return false;
+    }
+    return true;
+}
+
+static bool run_steps(fxq_session *s, size_t index) {
+    run_stage *stage = &s->stages[index];
+    /* A callback must see every step, and the list knows no regions. */
+    if (s->options.after_step || s->delegated)
+        return run_all_steps(s, index);
+    if (stage->has_run)
+        return run_repeats(s, index);
+    if (!run_all_steps(s, index))
+        return false;
+    stage->repeat_count = list_repeats(s, stage->first, stage->end);
     return true;
 }
 

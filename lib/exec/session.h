@@ -1,6 +1,7 @@
 #ifndef FXQ_EXEC_SESSION_H
 #define FXQ_EXEC_SESSION_H
 
+#include "exec/repeats.h"
 #include "exec/shortcuts.h"
 #include "exec/watch.h"
 
@@ -10,7 +11,8 @@ typedef struct run_stage {
     size_t first, end;
     growing_buffer activations;
     size_t bytes;
-    bool has_run; /* to its end, since it was bound */
+    bool has_run;        /* to its end, since it was planned */
+    size_t repeat_count; /* of its list in `repeats`, which is made after that run */
 } run_stage;
 
 struct fxq_session {
@@ -28,6 +30,7 @@ struct fxq_session {
     struct session_state *state; /* NULL unless it keeps state */
     memory_plan plan;
     steady_values steady;
+    repeat_lists repeats;
     bound_step *calls;      /* by step */
     const void **arguments; /* the memory of the running kernel's */
     int64_t most_arguments;

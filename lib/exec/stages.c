@@ -95,9 +95,9 @@ static int64_t with_spare(int64_t bytes) {
 static void bind_again(fxq_session *s, size_t index) {
     const fxq_node *n = s->program->steps.at[index].node;
     const op_call *c = s->calls[index].op;
+    const uint64_t variables = s->watch.variables[index];
     for (int i = 0; i < c->count; i++) {
-        fxq_tensor *t =
-            arg(n, i) && arg(n, i)->kind != FXQ_GET_ATTR ? (fxq_tensor *)c->in[i] : NULL;
+        fxq_tensor *t = i < 64 && variables >> i & 1 ? (fxq_tensor *)c->in[i] : NULL;
         s->arguments[i] = t ? t->data : NULL;
         if (t)
             t->data = NULL;
@@ -139,14 +139,20 @@ static bool patch_step(fxq_session *s, size_t index) {
 }
 
 static bool patch_stage(fxq_session *s, run_stage *stage) {
-    bool fits = true;
-    for (size_t i = stage->first; i < stage->end && !failed(s->ctx); i++) {
-        const bool has_changed =
-            step_sizes_changed(&s->watch, i, s->binding.dim_values) ||
-            (s->state->has_part[i] && state_is_read_by(s->state, s->program->steps.at[i].node));
-        if (has_changed && s->calls[i].op)
-            fits = patch_step(s, i) && fits;
+    const step *steps = s->program->steps.at;
+    size_t *changed = s->watch.changed;
+    size_t count = 0;
+    for (size_t i = stage->first; i < stage->end; i++) {
+        if (step_sizes_changed(&s->watch, i, s->binding.dim_values) && s->calls[i].op) {
+            prefetch_far(&steps[i], &s->calls[i]);
+            changed[count++] = i;
+        }
     }
+    for (size_t i = 0; i < count; i++)
+        prefetch_near(&steps[changed[i]], &s->calls[changed[i]]);
+    bool fits = true;
+    for (size_t i = 0; i < count && !failed(s->ctx); i++)
+        fits = patch_step(s, changed[i]) && fits;
     return !failed(s->ctx) && (fits || plan_stage(s, stage));
 }
 

@@ -20,7 +20,7 @@ static void add_index(const lister *l, size_t index) {
         if (w->sizes.at[i].index == index)
             return;
     if (w->sizes.count - first == MOST_SIZES_OF_A_STEP)
-        w->has_too_many[l->step_index] = true;
+        w->always_changes[l->step_index] = true;
     else
         (void)VEC_PUSH(l->arena, &w->sizes, ((watched_size){index, DIM_UNSET}));
 }
@@ -34,7 +34,7 @@ static void add_sizes(const lister *l, const fxq_dim *sizes, int count) {
 static void add_those_of_step(const lister *l, const fxq_node *value) {
     size_watch *w = l->watch;
     const size_t source = l->step_of[(value->op == &op_getitem ? arg(value, 0) : value)->id];
-    w->has_too_many[l->step_index] |= w->has_too_many[source];
+    w->always_changes[l->step_index] |= w->always_changes[source];
     for (size_t i = w->firsts[source]; i < w->firsts[source + 1]; i++)
         add_index(l, w->sizes.at[i].index);
 }
@@ -53,6 +53,8 @@ static void list_step(const lister *l, const fxq_node *n, bool is_steady) {
     for (int i = 0; i < n->arg_count; i++) {
         if (arg(n, i))
             add_sizes(l, arg(n, i)->results->shape, arg(n, i)->results->rank);
+        if (i < 64 && arg(n, i) && arg(n, i)->kind != FXQ_GET_ATTR)
+            l->watch->variables[l->step_index] |= (uint64_t)1 << i;
         if (is_steady && arg(n, i) && arg(n, i)->op)
             add_those_of_step(l, arg(n, i));
     }
@@ -71,7 +73,9 @@ static void list_step(const lister *l, const fxq_node *n, bool is_steady) {
 bool size_watch_init(size_watch *w, arena *a, const fxq_session *s) {
     const fxq_program *p = s->program;
     *w = (size_watch){.firsts = ARENA_NEW(a, size_t, p->steps.count + 1),
-                      .has_too_many = ARENA_NEW(a, bool, p->steps.count)};
+                      .always_changes = ARENA_NEW(a, bool, p->steps.count),
+                      .variables = ARENA_NEW(a, uint64_t, p->steps.count),
+                      .changed = ARENA_NEW(a, size_t, p->steps.count)};
     lister l = {w, a, 0, ARENA_NEW(a, size_t, p->graph->id_count),
                 ARENA_NEW(a, bool, p->graph->dims.expressions.count)};
     for (; l.step_index < p->steps.count && !failed(a->ctx); l.step_index++) {
@@ -84,7 +88,7 @@ bool size_watch_init(size_watch *w, arena *a, const fxq_session *s) {
 }
 
 bool step_sizes_changed(const size_watch *w, size_t step_index, const int64_t *values) {
-    bool changed = w->has_too_many[step_index];
+    bool changed = w->always_changes[step_index];
     for (size_t i = w->firsts[step_index]; i < w->firsts[step_index + 1]; i++) {
         watched_size *size = &w->sizes.at[i];
         if (size->value != values[size->index]) {

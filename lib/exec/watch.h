@@ -14,8 +14,10 @@ typedef struct size_watch {
     /* Step after step: the free sizes in its types and literals. The values of a steady step also
      * depend on those of its arguments' steps. */
     VEC(watched_size) sizes;
-    size_t *firsts;             /* by step, and one more: where its sizes start */
-    bool *has_too_many;         /* by step: it counts as changed in every call */
+    size_t *firsts;       /* by step, and one more: where its sizes start */
+    bool *always_changes; /* by step: it has too many sizes to watch, or is bound to a capacity */
+    uint64_t *variables;  /* by step: a bit for each argument that is no constant */
+    size_t *changed;      /* room for a list of steps */
     VEC(watched_size) steering; /* those that decide which steps are skipped */
 } size_watch;
 

@@ -149,10 +149,11 @@ static void place_output(fxq_session *s, session_state *state, state_value *v) {
     s->plan.least_bytes[buffer] = OUTSIDE_PLAN;
 }
 
-static void find_steps(const fxq_program *p, session_state *state) {
+static void find_steps(const fxq_program *p, session_state *state, const size_watch *watch) {
     for (size_t i = 0; i < p->steps.count; i++) {
         const step *s = &p->steps.at[i];
         state->has_part[i] = state_is_read_by(state, s->node);
+        watch->always_changes[i] |= state->has_part[i];
         for (int k = 0; !step_is_view(s) && k < op_result_count(s->node->op); k++)
             state->has_part[i] |= state->output_of[p->buffer_of[s->node->id] + k] != NULL;
     }
@@ -229,7 +230,7 @@ fxq_status fxq_keep_state(fxq_session *session, const fxq_state_options *options
             place_cache(s, state, v);
     for (state_value *v = state->values; v < state->values + state->count; v++)
         place_output(s, state, v);
-    find_steps(s->program, state);
+    find_steps(s->program, state, &s->watch);
     s->state = state;
     s->bound_stages = 0;
     return FXQ_OK;
