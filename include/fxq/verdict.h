@@ -25,10 +25,14 @@ typedef struct fxq_output_verdict {
     double expected_db, typical_db, worst_db;
     double pooled_db; /* of all the samples' values together, offset included */
     int64_t worst_sample;
-    double agreement; /* the share of equal labels or top classes; NaN if it has neither */
+    double agreement; /* the share of equal labels, top classes or top tokens; otherwise NaN */
     /* The decisions that were no near tie in float, and how many of them changed. */
     int64_t clear_decisions, changed_decisions;
-    const char *summary; /* all of that, in words */
+    const char *summary; /* the figures, in words */
+    /* For a language model's logits: the mean Kullback-Leibler divergence from the float model's
+     * predictions, at unmasked positions. It alone decides the grade. NaN for other outputs. */
+    double kl_nats;
+    bool is_cache; /* a language model reads it back, so it is graded good whatever its figures */
 } fxq_output_verdict;
 
 struct fxq_verdict {

@@ -30,4 +30,5 @@ core_sources += files(
   'verdict/padding.c',
   'verdict/reading.c',
   'verdict/tally.c',
+  'verdict/tokens.c',
 )

@@ -1,4 +1,5 @@
 /* The main job: simplify, calibrate, quantize, judge the result, and repair a poor one. */
+#include "base/maths/doubles.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "flow/repair/repair.h"
@@ -69,7 +70,8 @@ static fxq_verdict *verdict_on(trial *t, fxq_graph **final, bool quiet) {
 
 static bool has_room_to_gain(const fxq_verdict *v) {
     for (int i = 0; i < v->output_count; i++)
-        if (!(v->outputs[i]->expected_db >= repaired_standard.numbers_db))
+        if (!v->outputs[i]->is_cache &&
+            !(v->outputs[i]->expected_db >= repaired_standard.numbers_db))
             return true;
     return false;
 }
@@ -91,7 +93,11 @@ static const char *harm_between(arena *a, const fxq_verdict *before, const fxq_v
     for (int i = 0; i < after->output_count; i++) {
         const fxq_output_verdict *was = before->outputs[i];
         const fxq_output_verdict *is = after->outputs[i];
-        if (is->grade > was->grade || is->expected_db < was->expected_db - MOST_ATTENTION_DB)
+        bool is_noisier =
+            isnan(is->kl_nats)
+                ? !is->is_cache && is->expected_db < was->expected_db - MOST_ATTENTION_DB
+                : is->kl_nats > was->kl_nats * ratio_of_decibels(MOST_ATTENTION_DB);
+        if (is->grade > was->grade || is_noisier)
             return arena_format(a, "in int8, output '%.200s' had %s", is->name, is->summary);
     }
     return NULL;
@@ -137,7 +143,15 @@ static void hand_over(fxq_verdict *v, const trial *t, bool may_refuse) {
     const quant_policy *p = t->policy;
     fxq_context *ctx = p->arena.ctx;
     const fxq_output_verdict *worst = v->grade != FXQ_GRADE_GOOD ? worst_output(v) : NULL;
-    if (worst && worst->grade == FXQ_GRADE_USELESS && may_refuse)
+    bool refuses = worst && worst->grade == FXQ_GRADE_USELESS && may_refuse;
+    if (refuses && p->weight_bits == 4)
+        error_set(
+            ctx, FXQ_ERROR_UNSUPPORTED,
+            "the 4-bit model would be useless: output '%.200s' has %s, and 8 bits for half of "
+            "the weights do not mend that; set weight-bits to 8, or turn repair off to have it "
+            "as it is",
+            worst->name, worst->summary);
+    else if (refuses)
         error_set(ctx, FXQ_ERROR_UNSUPPORTED,
                   "the int8 model would be useless: output '%.200s' has %s, and no repair that "
                   "keeps half of the work in int8 mends that. Either a few values in the samples "
@@ -155,8 +169,8 @@ static void hand_over(fxq_verdict *v, const trial *t, bool may_refuse) {
 
 static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
                                      const fxq_samples *samples) {
-    bool calibrates = sets_static_ranges(p) ||
-                      (samples && p->mode != MODE_FLOAT16 && (p->smooth || p->correct_bias));
+    bool calibrates = sets_static_ranges(p) || (samples && p->mode != MODE_FLOAT16 &&
+                                                (p->smooth || p->correct_bias || uses_blocks(p)));
     /* The caller's metric is the only judge that it wants. */
     bool repairs = p->repair && p->search && !p->options.metric;
     node_list attention =
@@ -202,6 +216,9 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
         p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);
     }
     if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified)) {
+        /* Under static ranges, a head gains more from being smoothed on its own. */
+        if (p.mode != MODE_STATIC)
+            tie_weights(simplified);
         if (has_candidates(simplified, &p))
             result = quantize_and_judge(simplified, &p, samples);
         else

@@ -1,6 +1,7 @@
 #include "quant/apply.h"
 
 #include "base/progress.h"
+#include "quant/blocks/convert.h"
 #include "quant/hazards/hazards.h"
 #include "quant/improve/layers.h"
 #include "quant/place/units.h"
@@ -31,12 +32,15 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
     stats_view seen = stats_view_of(&a, stats, g);
     progress_begin(g->ctx, "quantizing", 4);
     temper_ranges(g, p, &seen);
-    if (p->repair)
+    if (p->repair) {
+        quiet_loud_channels(g, p, &seen);
         balance_columns(g, p, &seen);
+    }
     if (p->equalize)
         equalize(g, p, &seen);
     if (p->smooth && stats)
         smooth(g, p, &seen);
+    bool has_blocks = convert_to_blocks(g, p, &seen, p->smooth);
     size_t listed = g->id_count;
     const qconfig **configs = progress_reach(g->ctx, 1) ? policy_resolve(p, g, &a) : NULL;
     if (configs)
@@ -52,7 +56,7 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
     if (progress_reach(g->ctx, 3))
         store_weights(g);
     arena_free(&a);
-    return progress_end(g->ctx) && observed;
+    return progress_end(g->ctx) && (observed || has_blocks);
 }
 
 bool sets_static_ranges(const quant_policy *p) {

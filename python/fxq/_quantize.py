@@ -30,7 +30,9 @@ def quantize(
     progress: Progress | None = None,
     **settings: Setting,
 ) -> Model:
-    """An int8 copy of the model, calibrated on `data` or by `stats`; `dynamic=True` needs neither.
+    """A quantized copy of the model, calibrated on `data` or by `stats`.
+
+    `dynamic=True`, `weight_only=True` and `weight_bits=4` need neither.
 
     `settings` are those of docs/quantization.md, with underscores for dashes. `progress` is called
     with the stage, the steps done and their total; an exception from it ends the job. The result's

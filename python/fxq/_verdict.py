@@ -24,6 +24,10 @@ class OutputVerdict:
     clear_decisions: int
     changed_decisions: int
     summary: str
+    kl_nats: float | None = None
+    """A language model's mean KL divergence from float. `agreement` is then of top tokens."""
+    is_cache: bool = False
+    """A language model reads it back, so it is graded good whatever its figures."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def _read_output(output: Pointer) -> OutputVerdict:
         output.clear_decisions,
         output.changed_decisions,
         text(output.summary),
+        _known(output.kl_nats),
+        bool(output.is_cache),
     )
 
 

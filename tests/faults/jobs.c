@@ -16,6 +16,7 @@ typedef struct model {
 } model;
 
 static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence, cached;
+static model language;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt, rewritten_int8;
 static uint64_t digest;
 
@@ -424,6 +425,8 @@ const job jobs[] = {
     {"repair", quantize, RECIPE(hazardous, {0}), "repairing"},
     {"hold out half of a sequence", quantize, RECIPE(sequence, {0}), "calibrating"},
     {"balance columns", quantize, RECIPE(lopsided, {"weight-only", "true"}), "quantizing"},
+    {"round to blocks", quantize, RECIPE(language, {"weight-bits", "4"}, {"embedding-bits", "4"}),
+     "repairing"},
     {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
     {"fit statistics to another graph", refit_statistics, "source", "quantizing"},
@@ -494,6 +497,14 @@ static void make_models_to_judge(void) {
 static void make_models(void) {
     cnn = with_samples(small_cnn());
     encoder = with_samples(small_encoder());
+    /* A tied head, and a layer whose weights' offset costs it most of its 4 bits. */
+    language = with_samples(with_random_weights(
+        "%ids = placeholder : s64[n, t]\n%table = get_attr : f32[72, 16] = range(-1, 1)\n"
+        "%w = get_attr : f32[16, 16] = range(-1, 1)\n%g = get_attr : f32[16] = range(-3, 3)\n"
+        "%offset = get_attr : f32[16, 16] = range(1, 1.2)\n"
+        "%e = gather(%table, %ids)\n%l = linear(%e, %w)\n%h = linear(%l, %w)\n"
+        "%normed = rms_norm(%h, %g)\n%y = linear(%normed, %table)\n"
+        "%centred = layer_norm(%e)\n%z = linear(%centred, %offset)\noutput(%y, %z)"));
     /* One loud channel gives the accuracy passes and the floor something to do. */
     lopsided = with_samples(with_random_weights(
         "%x = placeholder : f32[64, 4]\n"

@@ -230,10 +230,10 @@ START_TEST(a_damaged_file_is_noticed) {
         fxq_stats_free(stats);
         fxq_error_clear(ctx);
     }
-    bytes[8] = 3;
+    bytes[8] = 4;
     write_file("bad.stats", bytes, size);
     fxq_stats_load(ctx, "bad.stats");
-    assert_refusal(FXQ_ERROR_UNSUPPORTED, "format version 3, which needs a newer fxq");
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "format version 4, which needs a newer fxq");
 }
 END_TEST
 

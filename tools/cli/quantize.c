@@ -25,7 +25,7 @@ static const option own_options[] = {
 static const char *check(const job *j) {
     if (!given(j, "calib") && !given(j, "stats") && !needs_no_samples(j))
         return "expected --calib with sample data, or --stats, or a mode that needs no samples, "
-               "such as --dynamic or --weight-only";
+               "such as --dynamic, --weight-only or --weight-bits";
     if (given(j, "implicit") &&
         (!given(j, "target") || strcmp(given(j, "target"), "tensorrt") != 0))
         return "--implicit needs --target tensorrt";
@@ -153,7 +153,7 @@ static fxq_verdict worse_of(job *j, const fxq_verdict *predicted, const fxq_verd
         const fxq_output_verdict *own = predicted->outputs[i];
         const fxq_output_verdict *other = of_file->outputs[i];
         outputs[i] =
-            other->typical_db < own->typical_db - CLEARLY_DB ||
+            other->typical_db < own->typical_db - CLEARLY_DB || other->kl_nats > 2 * own->kl_nats ||
                     (other->grade > own->grade && other->changed_decisions > own->changed_decisions)
                 ? other
                 : own;
@@ -235,7 +235,7 @@ static void run(job *j) {
 
 const command quantize_command = {
     "quantize",
-    "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only) -o OUT",
+    "MODEL (--calib DATA | --stats FILE | --dynamic | --weight-only | --weight-bits BITS) -o OUT",
     "Turn a float model into an int8 model",
     {own_options, implicit_options, quantize_settings, state_options, data_options, machine_options,
      json_options},

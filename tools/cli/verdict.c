@@ -8,7 +8,7 @@ enum { MOST_OUTPUTS_SHOWN = 5 };
 static const char *const readings[] = {"numbers", "scores", "labels"};
 static const char *const grades[] = {"good", "poor", "useless"};
 
-/* Labels have no decibels, and come first within their grade if any disagree. */
+/* Labels have no decibels, and come first within their grade if any disagree. Caches come last. */
 static double rank_of(const fxq_output_verdict *o) {
     return !isnan(o->expected_db) ? o->expected_db : o->agreement < 1 ? -INFINITY : INFINITY;
 }
@@ -16,9 +16,10 @@ static double rank_of(const fxq_output_verdict *o) {
 static int worst_first(const void *left, const void *right) {
     const fxq_output_verdict *a = *(const fxq_output_verdict *const *)left;
     const fxq_output_verdict *b = *(const fxq_output_verdict *const *)right;
-    return a->grade != b->grade       ? (int)b->grade - (int)a->grade
-           : rank_of(a) != rank_of(b) ? (rank_of(a) > rank_of(b)) - (rank_of(a) < rank_of(b))
-                                      : strcmp(a->name, b->name);
+    return a->grade != b->grade         ? (int)b->grade - (int)a->grade
+           : a->is_cache != b->is_cache ? a->is_cache - b->is_cache
+           : rank_of(a) != rank_of(b)   ? (rank_of(a) > rank_of(b)) - (rank_of(a) < rank_of(b))
+                                        : strcmp(a->name, b->name);
 }
 
 /* Without a basis a model can be seen to fail, but not to be good. */
@@ -28,13 +29,15 @@ static const char *grade_name(fxq_grade grade, bool has_basis) {
 
 static json_t *json_of(const fxq_output_verdict *o, bool has_basis) {
     return json_pack(
-        "{so so so so so sI ss ss? so sI sI}", "name", json_name(o->name), "sqnr_db",
+        "{so so so so so sI ss ss? so sI sI so sb}", "name", json_name(o->name), "sqnr_db",
         json_decibels(has_basis ? o->expected_db : NAN), "typical_sqnr_db",
         json_decibels(o->typical_db), "worst_sqnr_db", json_decibels(o->worst_db), "pooled_sqnr_db",
         json_decibels(o->pooled_db), "worst_sample", (json_int_t)o->worst_sample, "read_as",
         readings[o->reading], "grade", grade_name(o->grade, has_basis), "agreement",
         isnan(o->agreement) ? json_null() : json_real(o->agreement), "clear_decisions",
-        (json_int_t)o->clear_decisions, "changed_decisions", (json_int_t)o->changed_decisions);
+        (json_int_t)o->clear_decisions, "changed_decisions", (json_int_t)o->changed_decisions,
+        "kl_nats", isfinite(o->kl_nats) ? json_real(o->kl_nats) : json_null(), "is_cache",
+        o->is_cache);
 }
 
 static void print_conclusion(job *j, const fxq_verdict *v, fxq_grade grade, bool is_forecast) {
@@ -62,16 +65,20 @@ void report_verdict(job *j, const fxq_verdict *v, bool is_forecast) {
     qsort((void *)sorted, count, sizeof(const fxq_output_verdict *), worst_first);
     json_t *outputs = json_array();
     size_t failing = 0;
+    size_t graded = 0;
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(outputs,
                               json_of(is_forecast ? v->outputs[i] : sorted[i], !v->no_basis));
         failing += sorted[i]->grade != FXQ_GRADE_GOOD;
-        if (i < MOST_OUTPUTS_SHOWN)
+        graded += !sorted[i]->is_cache;
+        if (i < MOST_OUTPUTS_SHOWN && !sorted[i]->is_cache)
             say(j, "%-15s%s  %s\n", "output", sorted[i]->name, sorted[i]->summary);
     }
-    if (count > MOST_OUTPUTS_SHOWN)
+    if (graded > MOST_OUTPUTS_SHOWN)
         say(j, "%-15sand %zu more that are no worse, which --json lists\n", "",
-            count - MOST_OUTPUTS_SHOWN);
+            graded - MOST_OUTPUTS_SHOWN);
+    if (count > graded)
+        say(j, "%-15sand %zu of a cache, whose errors show in the logits\n", "", count - graded);
     json_object_update_new(j->report, json_pack("{so ss? sI}", "outputs", outputs, "grade",
                                                 grade_name(sorted[0]->grade, !v->no_basis),
                                                 "samples", (json_int_t)v->samples));

@@ -72,6 +72,10 @@ stats_wishes **plan_watches(arena *a, const fxq_graph *g, const quant_policy *p,
             continue;
         stats_wishes w = {-1};
         wish_for_channels(&w, n, images[n->id]);
+        /* Block weights need only what the layers read. */
+        if (scope == WATCH_FOR_POLICY && p->weight_bits && !p->rules.count && n->op && !w.moments)
+            continue;
+        w.levelled = w.moments == MOMENTS_BY_ROW && (scope == WATCH_ALL || uses_blocks(p));
         w.histogram = w.average = scope == WATCH_ALL;
         w.averaging_constant = w.average ? p->activation.attrs.averaging_constant : 0;
         wish_for_policy(&w, n, p);

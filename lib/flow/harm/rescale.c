@@ -52,6 +52,10 @@ static bool has_rows_and_columns(const layer_weights *w) {
 static const fxq_node *source_of_channels(const fxq_node *n) {
     while (may_pass_factors(n) || n->op == &op_clamp)
         n = arg(n, 0);
+    /* A gate passes on the factors of a layer that it multiplies. */
+    for (int i = 0; n->op == &op_mul && !constant_of(arg(n, 1)) && i < 2; i++)
+        if (calls_layer(arg(n, i)) && only_user(arg(n, i)))
+            return arg(n, i);
     return n;
 }
 

@@ -3,6 +3,7 @@
 
 #include "lower/qdq.h"
 #include "ops/attention.h"
+#include "ops/blocks.h"
 
 enum { MOST_MOVES = 16, RELU6_LIMIT = 6 };
 
@@ -24,7 +25,7 @@ static bool makes_codes(const fxq_node *n) {
 
 static bool is_conversion(const fxq_node *n) {
     return makes_codes(n) || is_call(n, &op_dequantize) || is_call(n, &op_cast) ||
-           is_call(n, &op_getitem);
+           is_call(n, &op_getitem) || is_call(n, &op_round_blocks);
 }
 
 static bool is_limit(const fxq_node *n) {
@@ -40,6 +41,8 @@ static bool moves_codes(const fxq_node *n) {
 
 fxq_node *quantizer_input(const fxq_node *dequantized) {
     const fxq_node *n = arg(dequantized, 0);
+    if (is_call(dequantized, &op_round_blocks))
+        return arg(dequantized, 0);
     if (is_cast(dequantized, FXQ_F16, FXQ_F32))
         return is_cast(n, FXQ_F32, FXQ_F16) ? arg(n, 0) : NULL;
     if (!is_call(dequantized, &op_dequantize))
@@ -115,7 +118,9 @@ static const fxq_node *rounded_input(const builder *b, const fxq_node *pair) {
 static void bypass(const builder *b, fxq_node *pair) {
     twin *t = b->twin;
     graph_insert_before(t->graph, pair);
-    fxq_node *floats = replay_moves(arg(pair, 0), quantizer_input(pair));
+    fxq_node *floats = is_call(pair, &op_round_blocks)
+                           ? arg(pair, 0)
+                           : replay_moves(arg(pair, 0), quantizer_input(pair));
     fxq_node *exact = floats ? with_implied_limit(pair, floats) : NULL;
     const fxq_node *input = rounded_input(b, pair);
     while (exact && pair->uses && !failed(t->arena.ctx)) {

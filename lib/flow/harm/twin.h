@@ -7,9 +7,9 @@
  *
  *  1. inputs.c gives it the float model's types of input, and respell.c turns arithmetic
  *     that an exporter wrote for conversions back into quantize and dequantize nodes.
- *  2. twin.c bypasses each *pair*, a quantize and its dequantize. Every argument that read the
- *     pair becomes a *switch*, which holds either the floats or the pair, and belongs to one layer.
- *     Attention has no pairs, and its switch is its flag `int8`.
+ *  2. twin.c bypasses each *pair*, a quantize and its dequantize, or a round_blocks. Every argument
+ *     that read the pair becomes a *switch*, which holds either the floats or the pair, and belongs
+ *     to one layer. Attention has no pairs, and its switch is its flag `int8`.
  *  3. weights.c finds each stored weight's original, and makes a switch between the two.
  *     rescale.c first gives the original the factors that smoothing put on the stored one.
  *  4. settle.c checks that with every switch off, the twin agrees with the float model.

@@ -1,7 +1,9 @@
 /* Giving the twin the float model's constants in place of the quantized ones. */
 #include "flow/harm/weights.h"
+#include "ops/blocks.h"
 #include "ops/quantize.h"
 #include "pass/pass.h"
+#include "quant/improve/layers.h"
 
 #include <fxq/edit.h>
 
@@ -218,6 +220,28 @@ static void finish(twin *t, layer_weights *w) {
         t->layers.at[number->number - 1].name = arena_string(&t->arena, node_label(w->original));
 }
 
+/* The factor for each column, if the lookup's only user multiplies by such constants. */
+static const float *factors_after(const fxq_node *lookup) {
+    const fxq_node *user = only_user(lookup);
+    const fxq_tensor *t = is_call(user, &op_mul) ? constant_of(arg(user, 1)) : NULL;
+    return t && t->dtype == FXQ_F32 && t->rank == 1 && t->shape[0] == last_dim(lookup->results)
+               ? t->data
+               : NULL;
+}
+
+/* A table that is tied to a layer may have had its columns divided, and a `mul` added that undoes
+ * that. Takes over the reference to `table`. */
+static constant *divided_like_stored(constant *table, const use *slot, const original *o) {
+    const float *factors = table && is_lookup(slot) ? factors_after(slot->user) : NULL;
+    if (!factors || !is_call(o->user, &op_gather) || factors_after(o->user))
+        return table;
+    constant *divided = constant_copy(table->ctx, &table->tensor);
+    for (int64_t i = 0, count = tensor_count(&table->tensor); divided && i < count; i++)
+        ((float *)divided->tensor.data)[i] /= factors[i % table->tensor.shape[1]];
+    constant_release(table);
+    return divided;
+}
+
 static void restore(restorer *r, use *slot) {
     twin *t = r->twin;
     layer_weights w = {slot->user, NULL, {slot}, {evaluate(slot->value)}};
@@ -230,7 +254,7 @@ static void restore(restorer *r, use *slot) {
     }
     w.original = o->user;
     w.path = o->value->target;
-    w.exact[0] = original_values(o, &w.stored[0]->tensor);
+    w.exact[0] = divided_like_stored(original_values(o, &w.stored[0]->tensor), slot, o);
     find_biases(r, &w);
     bool may_be_rescaled = multiplies(w.layer) && !failed(t->arena.ctx) && !is_near(&w);
     if (!may_be_rescaled || !VEC_PUSH(&t->arena, &r->layers, w))
@@ -248,7 +272,8 @@ static bool wants_restoring(const twin *t, const fxq_node *n, int index) {
         return true;
     while (has_trait(value, OP_VIEW | OP_MOVES_DATA) && value->arg_count)
         value = arg(value, 0);
-    return !multiplies(n) && (is_call(value, &op_dequantize) || is_call(value, &op_cast));
+    return !multiplies(n) && (is_call(value, &op_dequantize) ||
+                              is_call(value, &op_dequantize_blocks) || is_call(value, &op_cast));
 }
 
 void restore_weights(twin *t, const fxq_graph *exact) {

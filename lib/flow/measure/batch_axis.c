@@ -133,6 +133,7 @@ static const struct {
     {&op_quantize, broadcast_axis},
     {&op_dequantize, broadcast_axis},
     {&op_quantize_native, broadcast_axis},
+    {&op_round_blocks, before_last},
     {&op_choose, broadcast_axis},
     {&op_choose_qparams, with_own_scale},
     {&op_quantize_dynamic, with_own_scale},
@@ -353,12 +354,29 @@ static bool bind_rows(prover *p, binding *b, const fxq_graph *g, fxq_tensor *inp
     return binding_update(b, inputs);
 }
 
-/* A fixed batch is bound as it is. */
-static bool bind_batches(prover *p, const fxq_graph *g) {
+/* The input that the graph appends to along a free axis, as it does to a cache; or -1. */
+static int find_cache(const fxq_graph *g, int *axis) {
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        EACH_USE(u, g->inputs.at[i]) {
+            *axis =
+                is_call(u->user, &op_concat) ? (int)((const axis_attrs *)u->user->attrs)->axis : 0;
+            if (*axis && !dim_is_constant(u->value->results->shape[*axis]))
+                return (int)i;
+        }
+    }
+    return -1;
+}
+
+/* A fixed batch is bound as it is. Input `mask`, unless that is -1, also covers the cache. */
+static bool bind_batches(prover *p, const fxq_graph *g, int mask) {
     fxq_tensor *inputs = ARENA_NEW(&p->arena, fxq_tensor, g->inputs.count + 1);
     if (!inputs || !g->inputs.count || !g->inputs.at[0]->results->rank ||
         fxq_graph_small_inputs(g, inputs) != FXQ_OK)
         return false;
+    int axis = 0;
+    int cache = mask < 0 ? -1 : find_cache(g, &axis);
+    if (cache >= 0)
+        inputs[mask].shape[1] += inputs[cache].shape[axis];
     fxq_dim declared = g->inputs.at[0]->results->shape[0];
     p->rows = dim_is_constant(declared) ? declared : ROWS;
     p->other_rows = dim_is_constant(declared) ? declared : OTHER_ROWS;
@@ -424,13 +442,13 @@ bool has_free_first_axis(const fxq_graph *g) {
     return g->inputs.count > 0;
 }
 
-batch_axis find_batch_axis(const fxq_graph *g) {
+static batch_axis prove(const fxq_graph *g, int mask) {
     prover p = {{.ctx = g->ctx}, .evaluated = g->first};
     batch_axis found = {0};
     if (failed(g->ctx))
         return found;
     p.places = ARENA_NEW(&p.arena, row_place, g->id_count);
-    if (p.places && bind_batches(&p, g))
+    if (p.places && bind_batches(&p, g, mask))
         found = follow_rows(&p, g);
     arena_free(&p.arena);
     if (!failed(g->ctx))
@@ -438,6 +456,20 @@ batch_axis find_batch_axis(const fxq_graph *g) {
     if (!must_stop(g->ctx))
         fxq_error_clear(g->ctx);
     return (batch_axis){0};
+}
+
+/* A decoder's mask must be as long as its cache and its tokens together, though its type need not
+ * say so. Any of the first few matrices may be that mask. */
+batch_axis find_batch_axis(const fxq_graph *g) {
+    enum { MOST_TRIES = 4 };
+    batch_axis found = prove(g, -1);
+    int tries = found.is_batch || find_cache(g, &(int){0}) < 0 ? 0 : MOST_TRIES;
+    for (size_t i = 0; i < g->inputs.count && tries && !found.is_batch; i++) {
+        const fxq_tensor *t = g->inputs.at[i]->results;
+        if (t->rank == 2 && !dim_is_constant(t->shape[1]) && tries--)
+            found = prove(g, (int)i);
+    }
+    return found;
 }
 
 bool fxq_graph_has_batch_axis(const fxq_graph *graph, bool in_outputs) {

@@ -9,6 +9,9 @@
 #define HARM_MACS 1e10
 /* Other ranges that do not meet a goal are still kept if they leave this share of the loss. */
 #define WORTHWHILE 0.4
+/* The share of 4-bit weights that may get 8 bits; or, in a small model, so many of them. */
+#define MOST_WIDENED 0.1
+#define FEW_WEIGHTS 0x1p18
 
 enum { LEAST_ESTIMATED = 2, MOST_ESTIMATED = 512, EXPECTED_TRIALS = 64 };
 
@@ -33,8 +36,8 @@ static double shortfall(const aim *a, const tally *tallies) {
 static double estimate_loss(void *user) {
     aim *a = user;
     arena scratch = {.ctx = a->trial->graph->ctx};
-    double affordable =
-        fmin(fmax(HARM_MACS / (a->trial->macs + 1), LEAST_ESTIMATED), MOST_ESTIMATED);
+    double least = judges_tokens(&a->trial->judge) ? 1 : LEAST_ESTIMATED;
+    double affordable = fmin(fmax(HARM_MACS / (a->trial->macs + 1), least), MOST_ESTIMATED);
     const tally *tallies = trial_score(a->trial, &scratch, (size_t)affordable);
     double loss = 0;
     for (int i = 0; tallies && i < a->trial->judge.output_count; i++)
@@ -101,7 +104,7 @@ void keep_floor(trial *t) {
     goal g = {&a, by_metric ? loss_by_metric : estimate_loss,
               by_metric ? loss_by_metric : measure_loss};
     arena scratch = {.ctx = ctx};
-    search *s = search_open(&scratch, t, true);
+    search *s = search_open(&scratch, t, SEARCH_BY_REQUEST);
     progress_begin(ctx, "tuning", EXPECTED_TRIALS);
     double loss = s && (!by_metric || score_float_model(&a)) ? g.measure(&a) : 0;
     if (loss > 1 && !failed(ctx)) {
@@ -115,8 +118,15 @@ void keep_floor(trial *t) {
     arena_free(&scratch);
 }
 
+static bool has_four_bit_config(const quant_policy *p) {
+    for (size_t i = 0; i < p->rules.count; i++)
+        if (p->rules.at[i].config && p->rules.at[i].config->bits == 4)
+            return true;
+    return p->weight_bits == 4;
+}
+
 standard standard_of(const quant_policy *p, const standard *usual) {
-    standard s = *usual;
+    standard s = has_four_bit_config(p) ? for_four_bits(*usual) : *usual;
     s.numbers_db = p->min_sqnr_db < s.numbers_db ? p->min_sqnr_db : s.numbers_db;
     return s;
 }
@@ -171,21 +181,46 @@ static bool move_layers(aim *a, search *s, fxq_grade grade, double loss) {
     return false;
 }
 
+/* 4-bit weights are chosen for their size, so only a useless model gives up much of that. Moves
+ * that fall short of the standard are kept if they remove more than their share of the loss. */
+static bool widen_layers(aim *a, search *s, fxq_grade grade, double loss) {
+    goal g = {a, estimate_loss, measure_loss};
+    search_measure(s, &g);
+    double share = search_rank(s, fmin(fmax(MOST_WIDENED, FEW_WEIGHTS / search_work(s)), 1.0 / 3));
+    search_make_all(s, true);
+    double widened = share > 0 ? measure_loss(a) : loss;
+    if (widened <= 1 && share > MOST_WIDENED)
+        search_least(s, &g, loss);
+    if (widened <= 1)
+        return true;
+    a->standard = standard_of(a->trial->policy, &usable_standard);
+    bool is_mended = grade == FXQ_GRADE_POOR ? widened < loss * (1 - share) : measure_loss(a) <= 1;
+    if (!is_mended && grade == FXQ_GRADE_USELESS) {
+        search_rank(s, MOST_IN_FLOAT);
+        search_make_all(s, true);
+        is_mended = measure_loss(a) <= 1;
+    }
+    search_make_all(s, is_mended);
+    return is_mended;
+}
+
 bool repair(trial *t, const fxq_verdict *failing) {
     quant_policy *p = t->policy;
     arena scratch = {.ctx = p->arena.ctx};
     const fxq_output_verdict *worst = worst_output(failing);
     const char *reason =
         arena_format(&scratch, "output '%.200s' had %s", worst->name, worst->summary);
-    aim a = {t, standard_of(p, &repaired_standard)};
-    search *s = search_open(&scratch, t, false);
+    bool widens = p->weight_bits == 4;
+    aim a = {t, standard_of(p, widens ? &good_standard : &repaired_standard)};
+    search *s = search_open(&scratch, t, widens ? SEARCH_TO_WIDEN : SEARCH_TO_REPAIR);
     range_choice asked = p->ranges;
     progress_begin(scratch.ctx, "repairing", EXPECTED_TRIALS);
     double loss = s && reason ? measure_loss(&a) : 0;
     /* Only new samples can show what other ranges are worth. A floor was met with these. */
     if (loss > 1 && t->held_out_stats && asked == RANGES_SEEN && uses_extremes(p) && !has_floor(p))
         loss = try_other_ranges(&a, s, loss);
-    bool has_moved = loss > 1 && !failed(scratch.ctx) && move_layers(&a, s, failing->grade, loss);
+    bool has_moved = loss > 1 && !failed(scratch.ctx) &&
+                     (widens ? widen_layers : move_layers)(&a, s, failing->grade, loss);
     /* Clipping the loud samples is no gain for a usable model that stays poor. */
     if (loss > 1 && !has_moved && failing->grade == FXQ_GRADE_POOR)
         p->ranges = asked;

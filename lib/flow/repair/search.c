@@ -7,6 +7,7 @@
 #include "flow/repair/search.h"
 
 #include "base/progress.h"
+#include "base/sort.h"
 #include "ir/sizes/bind.h"
 #include "quant/improve/layers.h"
 #include "quant/place/units.h"
@@ -14,17 +15,18 @@
 #include <fxq/measure.h>
 #include <stdlib.h>
 
-enum { MOST_RUNS = 28, FIRST_RUNS = 7, MOST_SWAPS = 4, MOST_RETURNS = 12 };
+enum { MOST_RUNS = 28, MOST_WIDENING_RUNS = 16, FIRST_RUNS = 7, MOST_SWAPS = 4, MOST_RETURNS = 12 };
 
-/* The cost of making a layer dynamic, against that of making it float. */
-#define DYNAMIC_COST 0.1
+/* The cost of giving a layer its finer form, against that of making it float. */
+#define FINER_COST 0.1
 /* An embedding in float costs no time, but each element makes the model larger. */
 #define TABLE_COST 16.0
 /* When a run of layers is halved, the second half's harm is taken as the whole's minus the first
  * half's. Below this share of the whole that is mostly noise, so it is measured instead. */
 #define LEAST_REMAINDER 0.2
 
-typedef enum level { LEVEL_ASKED, LEVEL_DYNAMIC, LEVEL_FLOAT, LEVEL_COUNT } level;
+/* A static layer's finer form is dynamic, and a 4-bit one's has 8 bits. The safest is float. */
+typedef enum level { LEVEL_ASKED, LEVEL_FINER, LEVEL_SAFEST, LEVEL_COUNT } level;
 
 typedef struct member {
     const fxq_node *node;
@@ -35,7 +37,7 @@ typedef struct member {
 /* The nodes that share a weight move together, so that it is stored in one form. */
 typedef struct layer {
     VEC(member) members;
-    bool has_dynamic_form;
+    bool has_finer_form;
     double harm[LEVEL_COUNT], macs;
     double work; /* its multiply-adds, or for a table what its size is worth in them */
     level level;
@@ -56,9 +58,11 @@ struct search {
     fxq_context *ctx;
     arena *arena;
     trial *trial;
+    search_kind kind;
     VEC(layer) layers;
     VEC(move) moves;
     double all_macs, lost_macs; /* of the layers, and of those that are in float unasked already */
+    double least_loss;          /* with every layer at its safest */
     int64_t trials;
 };
 
@@ -92,17 +96,50 @@ static void add_member(search *s, size_t *sharers, member m, const target_op *ro
     layer *l = sharers[owner->id] ? &s->layers.at[sharers[owner->id] - 1] : NULL;
     if (l && VEC_PUSH(s->arena, &l->members, m)) {
         l->macs += (double)m.macs;
-        l->work =
-            row->roles & ROLE_TABLE ? TABLE_COST * (double)tensor_count(owner->results) : l->macs;
-        l->has_dynamic_form =
-            l->has_dynamic_form || m.configs[LEVEL_DYNAMIC] != m.configs[LEVEL_ASKED];
+        double size = (double)tensor_count(owner->results);
+        l->work = s->kind == SEARCH_TO_WIDEN ? size
+                  : row->roles & ROLE_TABLE  ? TABLE_COST * size
+                                             : l->macs;
+        l->has_finer_form = l->has_finer_form || m.configs[LEVEL_FINER] != m.configs[LEVEL_ASKED];
     }
 }
 
-search *search_open(arena *a, trial *t, bool by_request) {
+/* NULL unless the node's weight has 4 bits. */
+static const qconfig *with_eight_bits(quant_policy *p, const fxq_node *n, const node_plan *plan) {
+    const qconfig *c = plan->config;
+    if (!plan_has_blocks(plan) ||
+        (plan->row->roles & ROLE_TABLE || is_tied(weight_of(n)) ? c->embedding_bits : c->bits) != 4)
+        return NULL;
+    return arena_copy(&p->arena, &(qconfig){c->activation, c->weight, 8, 8}, sizeof *c);
+}
+
+/* Its shape, and how many layers read its input before it, tell the part that a layer plays in each
+ * block of a network. Layers that play one part do like harm, so they are measured together. */
+static void describe_part(const layer *l, int64_t part[4]) {
+    const fxq_node *n = l->members.at->node;
+    const fxq_tensor *weight = (calls_layer(n) ? weight_of(n) : arg(n, 0))->results;
+    memcpy(part, (int64_t[]){weight->shape[0], weight->shape[1], 0, (int64_t)n->id},
+           4 * sizeof *part);
+    for (const use *u = calls_layer(n) ? input_of(n)->uses : NULL; u; u = u->next)
+        part[2] += is_layer_input(u) ? 1 + (u->user->order < n->order) : 0;
+}
+
+static int by_part(const void *first, const void *second) {
+    int64_t a[4];
+    int64_t b[4];
+    describe_part(first, a);
+    describe_part(second, b);
+    int order = 0;
+    for (size_t i = 0; !order && i < COUNT_OF(a); i++)
+        order = compare_integers(&a[i], &b[i]);
+    return order;
+}
+
+search *search_open(arena *a, trial *t, search_kind kind) {
+    bool by_request = kind == SEARCH_BY_REQUEST;
     const fxq_graph *g = t->graph;
     quant_policy *p = t->policy;
-    search *s = arena_copy(a, &(search){g->ctx, a, t}, sizeof *s);
+    search *s = arena_copy(a, &(search){g->ctx, a, t, kind}, sizeof *s);
     const qconfig **configs = policy_resolve(p, g, a);
     const node_plan *plans =
         configs ? plan_units(a, g, p->target, configs, &(stats_view){0}, NULL) : NULL;
@@ -124,17 +161,28 @@ search *search_open(arena *a, trial *t, bool by_request) {
         s->all_macs += (double)macs;
         s->lost_macs += plan->config ? 0 : (double)macs;
         bool may_be_dynamic = dynamic && plan_is_static(plan) && plan->row->roles & ROLE_DYNAMIC;
-        if (is_movable)
-            add_member(s, sharers,
-                       (member){n, {plan->config, may_be_dynamic ? dynamic : plan->config}, macs},
-                       plan->row);
+        const qconfig *wider = is_movable ? with_eight_bits(p, n, plan) : NULL;
+        member m = {n, {plan->config, may_be_dynamic ? dynamic : plan->config}, macs};
+        if (wider)
+            m.configs[kind == SEARCH_TO_WIDEN ? LEVEL_SAFEST : LEVEL_FINER] = wider;
+        if (kind == SEARCH_TO_WIDEN ? wider != NULL : is_movable)
+            add_member(s, sharers, m, plan->row);
     }
+    if (kind == SEARCH_TO_WIDEN && s->layers.count && !failed(g->ctx))
+        qsort(s->layers.at, s->layers.count, sizeof(layer), by_part);
     return s->layers.count && !failed(g->ctx) ? s : NULL;
+}
+
+double search_work(const search *s) {
+    double size = 0;
+    for (size_t i = 0; i < s->layers.count; i++)
+        size += s->layers.at[i].work;
+    return s->kind == SEARCH_TO_WIDEN ? size : s->all_macs;
 }
 
 bool search_has_fixed_ranges(const search *s) {
     for (const layer *l = s->layers.at; l < s->layers.at + s->layers.count; l++)
-        if (!l->has_dynamic_form && l->macs > 0 &&
+        if (!l->has_finer_form && l->macs > 0 &&
             is_static_config(l->members.at->configs[LEVEL_ASKED]))
             return true;
     return false;
@@ -153,8 +201,8 @@ static double try_levels(search *s, void *user, double (*judge_policy)(void *use
 
 static double harm_alone(search *s, const goal *g, size_t first, size_t end, level at) {
     for (size_t i = 0; i < s->layers.count; i++)
-        s->layers.at[i].level = i >= first && i < end ? at : LEVEL_FLOAT;
-    return fmin(fmax(try_levels(s, g->user, g->estimate), 0), 1e30);
+        s->layers.at[i].level = i >= first && i < end ? at : LEVEL_SAFEST;
+    return fmin(fmax(try_levels(s, g->user, g->estimate) - s->least_loss, 0), 1e30);
 }
 
 static size_t measure_runs(search *s, const goal *g, layer_run *runs) {
@@ -164,7 +212,8 @@ static size_t measure_runs(search *s, const goal *g, layer_run *runs) {
         runs[i] = (layer_run){i * total / count, (i + 1) * total / count};
         runs[i].harm = harm_alone(s, g, runs[i].first, runs[i].end, LEVEL_ASKED);
     }
-    for (size_t trials = count; trials < MOST_RUNS && count < total && !failed(s->ctx); trials++) {
+    size_t most = s->kind == SEARCH_TO_WIDEN ? MOST_WIDENING_RUNS : MOST_RUNS;
+    for (size_t trials = count; trials < most && count < total && !failed(s->ctx); trials++) {
         layer_run *worst = NULL;
         for (layer_run *r = runs; r < runs + count; r++)
             worst = r->end - r->first > 1 && (!worst || r->harm > worst->harm) ? r : worst;
@@ -185,16 +234,17 @@ static size_t measure_runs(search *s, const goal *g, layer_run *runs) {
 
 void search_measure(search *s, const goal *g) {
     layer_run runs[MOST_RUNS];
+    if (s->kind == SEARCH_TO_WIDEN)
+        s->least_loss = harm_alone(s, g, 0, 0, LEVEL_ASKED);
     size_t count = measure_runs(s, g, runs);
     for (const layer_run *r = runs; r < runs + count; r++) {
-        bool has_dynamic_form = false;
+        bool has_finer_form = false;
         for (size_t i = r->first; i < r->end; i++)
-            has_dynamic_form = has_dynamic_form || s->layers.at[i].has_dynamic_form;
-        double dynamic =
-            has_dynamic_form ? harm_alone(s, g, r->first, r->end, LEVEL_DYNAMIC) : r->harm;
+            has_finer_form = has_finer_form || s->layers.at[i].has_finer_form;
+        double dynamic = has_finer_form ? harm_alone(s, g, r->first, r->end, LEVEL_FINER) : r->harm;
         for (size_t i = r->first; i < r->end; i++) {
             s->layers.at[i].harm[LEVEL_ASKED] = r->harm / (double)(r->end - r->first);
-            s->layers.at[i].harm[LEVEL_DYNAMIC] = dynamic / (double)(r->end - r->first);
+            s->layers.at[i].harm[LEVEL_FINER] = dynamic / (double)(r->end - r->first);
         }
     }
 }
@@ -205,14 +255,13 @@ static double worth(const move *m) {
 
 static void add_moves(search *s, layer *l) {
     double cost = l->work + 1;
-    move first = {l, LEVEL_ASKED, LEVEL_DYNAMIC, l->harm[LEVEL_ASKED] - l->harm[LEVEL_DYNAMIC],
-                  cost * DYNAMIC_COST};
-    move second = {l, LEVEL_DYNAMIC, LEVEL_FLOAT, l->harm[LEVEL_DYNAMIC],
-                   cost * (1 - DYNAMIC_COST)};
-    if (l->has_dynamic_form && worth(&first) > worth(&second))
+    move first = {l, LEVEL_ASKED, LEVEL_FINER, l->harm[LEVEL_ASKED] - l->harm[LEVEL_FINER],
+                  cost * FINER_COST};
+    move second = {l, LEVEL_FINER, LEVEL_SAFEST, l->harm[LEVEL_FINER], cost * (1 - FINER_COST)};
+    if (l->has_finer_form && worth(&first) > worth(&second))
         (void)VEC_PUSH(s->arena, &s->moves, first);
     else
-        second = (move){l, LEVEL_ASKED, LEVEL_FLOAT, l->harm[LEVEL_ASKED], cost};
+        second = (move){l, LEVEL_ASKED, LEVEL_SAFEST, l->harm[LEVEL_ASKED], cost};
     (void)VEC_PUSH(s->arena, &s->moves, second);
 }
 
@@ -230,24 +279,26 @@ static int by_falling_cost(const void *first, const void *second) {
     return a->cost != b->cost ? (a->cost < b->cost ? 1 : -1) : by_place(b, a);
 }
 
-void search_rank(search *s, double most_in_float) {
+double search_rank(search *s, double most_in_float) {
     s->moves.count = 0;
     for (size_t i = 0; i < s->layers.count; i++)
         add_moves(s, &s->layers.at[i]);
     if (failed(s->ctx))
-        return;
+        return 0;
     qsort(s->moves.at, s->moves.count, sizeof(move), by_worth);
-    double room =
-        fmin(most_in_float, MOST_IN_FLOAT - s->lost_macs / fmax(s->all_macs, 1)) * s->all_macs;
+    double allowed =
+        fmin(most_in_float, MOST_IN_FLOAT - s->lost_macs / fmax(s->all_macs, 1)) * search_work(s);
+    double room = allowed;
     size_t kept = 0;
     for (move *m = s->moves.at; m < s->moves.at + s->moves.count; m++) {
-        bool fits = m->to != LEVEL_FLOAT || m->layer->work <= room || most_in_float >= 1;
-        room -= fits && m->to == LEVEL_FLOAT ? m->layer->work : 0;
-        m->to = fits ? m->to : LEVEL_DYNAMIC;
-        if (fits || (m->from == LEVEL_ASKED && m->layer->has_dynamic_form))
+        bool fits = m->to != LEVEL_SAFEST || m->layer->work <= room || most_in_float >= 1;
+        room -= fits && m->to == LEVEL_SAFEST ? m->layer->work : 0;
+        m->to = fits ? m->to : LEVEL_FINER;
+        if (fits || (m->from == LEVEL_ASKED && m->layer->has_finer_form))
             s->moves.at[kept++] = *m;
     }
     s->moves.count = kept;
+    return (allowed - room) / fmax(search_work(s), 1);
 }
 
 static void make_first_moves(search *s, size_t count) {
@@ -347,10 +398,13 @@ static void tell_caller(search *s, const map *names, const member *m, level to) 
     const map_entry *meant = map_find(names, node_label(m->node));
     const char *name = meant && meant->number == 1 ? node_label(m->node)
                                                    : arena_format(s->arena, "%%%s", m->node->name);
+    const qconfig *c = m->configs[to];
+    const char *spec = !c                            ? "float"
+                       : !c->bits                    ? "dynamic"
+                       : c->activation.attrs.dynamic ? "8-bit"
+                                                     : "weight-only 8-bit";
     if (o->moved && !failed(s->ctx))
-        o->moved(o->user,
-                 &(fxq_setting){"qconfig-name", to == LEVEL_FLOAT ? "float" : "dynamic", name},
-                 m->macs);
+        o->moved(o->user, &(fxq_setting){"qconfig-name", spec, name}, m->macs);
 }
 
 bool search_report(search *s, const char *reason) {
@@ -358,25 +412,29 @@ bool search_report(search *s, const char *reason) {
         const fxq_node *first;
         int64_t count;
         double macs;
+        const qconfig *config;
     } moved[LEVEL_COUNT] = {0};
     bool any_left = false;
     for (size_t i = 0; i < s->layers.count; i++)
-        any_left = any_left || s->layers.at[i].level != LEVEL_FLOAT;
+        any_left = any_left || s->layers.at[i].level != LEVEL_SAFEST;
     map names = count_names(s);
     for (const layer *l = s->layers.at; any_left && l < s->layers.at + s->layers.count; l++) {
         for (const member *m = l->members.at; m < l->members.at + l->members.count; m++) {
             if (m->configs[l->level] == m->configs[LEVEL_ASKED])
                 continue;
             moved[l->level].first = moved[l->level].count++ ? moved[l->level].first : m->node;
+            moved[l->level].config = m->configs[l->level];
             moved[l->level].macs += (double)m->macs;
             tell_caller(s, &names, m, l->level);
         }
     }
     quant_policy *p = s->trial->policy;
-    for (level to = LEVEL_DYNAMIC; to < LEVEL_COUNT; to++)
+    for (level to = LEVEL_FINER; to < LEVEL_COUNT; to++)
         if (moved[to].count)
             note_repair(p, "%s for %s, with %.1f%% of the multiply-adds: %s",
-                        to == LEVEL_FLOAT ? "float" : "dynamic ranges",
+                        !moved[to].config        ? "float"
+                        : moved[to].config->bits ? "8 bits"
+                                                 : "dynamic ranges",
                         layers_label(p, moved[to].first, moved[to].count),
                         100 * moved[to].macs / fmax(s->all_macs, 1), reason);
     return any_left;
@@ -393,6 +451,6 @@ void move_to_float(trial *t, const fxq_node *const *nodes, size_t count) {
     for (size_t i = 0; is_bound && i < count; i++)
         tell_caller(&s, &names,
                     &(member){nodes[i], .macs = macs_of(&b, &(stats_view){0}, nodes[i])},
-                    LEVEL_FLOAT);
+                    LEVEL_SAFEST);
     arena_free(&a);
 }

@@ -12,13 +12,17 @@
 
 /* Scoring should take less time than calibrating. */
 #define MOST_MACS_SCORED 4e10
+/* For a language model, whose every position counts: a thousand or two for a small one. */
+#define MOST_MACS_FOR_TOKENS 2e11
 #define MUCH_WIDER 1.4F
-enum { LEAST_SCORED = 32, MOST_SCORED = 512 };
+enum { LEAST_TEXTS = 4, LEAST_SCORED = 32, MOST_SCORED = 512 };
 /* A class is rare until this many scored samples have it. Classes share counters beyond the last.
  */
 enum { COMMON_CLASS = 16, CLASS_COUNTERS = 1024, DECISIONS_SAMPLED = 1024 };
 /* Along an axis 0 that is time, this many steps are as good as enough samples. */
 enum { LONG_SEQUENCE = 32 };
+/* And so are this many tokens of a language model, unless they set ranges. */
+enum { LONG_TEXT = 256 };
 
 typedef struct picker {
     trial *trial;
@@ -72,6 +76,8 @@ static void consider(void *user, int64_t index, const fxq_tensor *inputs,
 }
 
 static int64_t most_scored(const trial *t) {
+    if (judges_tokens(&t->judge))
+        return (int64_t)fmin(fmax(MOST_MACS_FOR_TOKENS / (t->macs + 1), LEAST_TEXTS), MOST_SCORED);
     return (int64_t)fmin(fmax(MOST_MACS_SCORED / (t->macs + 1), LEAST_SCORED), MOST_SCORED);
 }
 
@@ -138,10 +144,20 @@ static bool were_taken_on(const fxq_stats *stats, const judge *j) {
     return digest == 0;
 }
 
+/* The most rows that a layer has read. */
+static int64_t count_positions(const trial *t) {
+    int64_t most = 0;
+    for (size_t i = 0; t->stats && i < t->stats->entries.count; i++)
+        most = max64(most, t->stats->entries.at[i].seen.parts);
+    return most;
+}
+
 static const char *lack_of_basis(const trial *t, const sample_survey *survey, int64_t steps,
                                  bool sets_ranges) {
     bool is_long =
         steps >= LONG_SEQUENCE && steps > t->judge.samples.count && has_free_first_axis(t->graph);
+    is_long =
+        is_long || (judges_tokens(&t->judge) && !sets_ranges && count_positions(t) >= LONG_TEXT);
     if (survey->is_dull)
         return "the samples are constant, or few and too quiet to move the model's layers";
     if (survey->are_few && !is_long)

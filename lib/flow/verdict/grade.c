@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-const standard usable_standard = {10, 3, 10, 0};
-const standard good_standard = {25, 8, 20, 1};
-const standard repaired_standard = {28, 14, 25, 3};
+const standard usable_standard = {10, 3, 10, 0, 0.5};
+const standard good_standard = {25, 8, 20, 1, 0.05};
+const standard repaired_standard = {28, 14, 25, 3, 0.03};
 
 /* How far a fifth of the samples may lie below the typical one. */
 #define TAIL_DB 10.0
@@ -17,6 +17,22 @@ const standard repaired_standard = {28, 14, 25, 3};
 #define BEARABLE_STRAIN 0.15
 
 enum { LEAST_DECISIONS = 8 };
+
+/* One layer with 4-bit weights leaves about 22 dB, so no deep model could meet the usual figures.
+ */
+standard for_four_bits(standard s) {
+    s.numbers_db *= 0.6;
+    s.scores_db *= 0.6;
+    s.embedding_db *= 0.6;
+    s.token_nats *= 3;
+    s.is_for_four_bits = true;
+    return s;
+}
+
+/* NULL unless the output was scored as a language model's. */
+static const token_count *tokens_of(const tally *t) {
+    return t->tokens[1].positions ? &t->tokens[1] : t->tokens[0].positions ? &t->tokens[0] : NULL;
+}
 
 static double decibels(double ratio) {
     return -decibels_of(ratio);
@@ -51,7 +67,7 @@ static double least_db(const tally *t, const standard *s) {
 /* The share of labels that differ, beyond what near ties among their scores explain. */
 static double unexplained_labels(const tally *t) {
     bool are_rounded_numbers = t->has_evidence && !t->reading.decides;
-    if (!t->labels || t->reading.is_selected || are_rounded_numbers)
+    if (!t->labels || t->reading.is_selected || tokens_of(t) || are_rounded_numbers)
         return 0;
     double explained =
         t->decisions.count ? (double)t->decided.equal / (double)t->decisions.count : 1;
@@ -61,8 +77,10 @@ static double unexplained_labels(const tally *t) {
 bool tally_meets(const tally *t, const standard *s) {
     const noise_figures *f = judged_figures(t, s);
     double most = ratio_at(least_db(t, s));
-    if (t->reading.is_selected && !t->has_evidence)
+    if (t->reading.is_cache || (t->reading.is_selected && !t->has_evidence))
         return true;
+    if (tokens_of(t) && !s->is_floor)
+        return mean_divergence(tokens_of(t)) <= s->token_nats;
     if (unexplained_labels(t) * s->error_scale > MOST_UNEXPLAINED)
         return false;
     if (s->is_floor)
@@ -79,6 +97,10 @@ bool tally_meets(const tally *t, const standard *s) {
 }
 
 double tally_loss(const tally *t, const standard *s) {
+    if (t->reading.is_cache)
+        return 0;
+    if (tokens_of(t) && !s->is_floor)
+        return mean_divergence(tokens_of(t)) / s->token_nats;
     double loss = judged_figures(t, s)->mean / ratio_at(least_db(t, s));
     loss = fmax(loss, squared(fmax(unexplained_labels(t), 0) * s->error_scale / MOST_UNEXPLAINED));
     return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
@@ -93,6 +115,9 @@ static void add_decibels(text *t, double db, const char *after) {
 
 static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_decisions) {
     text t = {.ctx = a->ctx};
+    if (!isnan(v->kl_nats))
+        text_format(&t, "a KL of %.3g nats, and %.1f%% of top tokens agree%s", v->kl_nats,
+                    100 * v->agreement, v->reading != FXQ_READ_AS_LABELS ? "; " : "");
     if (v->reading != FXQ_READ_AS_LABELS) {
         add_decibels(&t, v->typical_db, v->worst_db < v->typical_db ? " typical, " : "");
         if (v->expected_db < v->typical_db - 1)
@@ -102,7 +127,7 @@ static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_
             text_format(&t, " at worst (sample %lld)", (long long)v->worst_sample);
         }
     }
-    if (!isnan(v->agreement))
+    if (!isnan(v->agreement) && isnan(v->kl_nats))
         text_format(&t, "%s%.1f%% of %s agree", t.length ? "; " : "", 100 * v->agreement,
                     v->reading == FXQ_READ_AS_LABELS ? "labels" : "top classes");
     if (shows_decisions && v->clear_decisions)
@@ -118,16 +143,19 @@ fxq_output_verdict tally_verdict(arena *a, const tally *t, const char *name, con
     const noise_figures *f = shown_figures(t);
     /* Numbers that might be scores show their decisions only if those are what fails. */
     bool shows_decisions = is_read_by_class(t) || !decisions_hold(&t->decisions, 1);
+    const token_count *tokens = tokens_of(t);
+    standard usable = good->is_for_four_bits ? for_four_bits(usable_standard) : usable_standard;
     double agreement = is_labels && t->labels ? (double)t->equal_labels / (double)t->labels
+                       : tokens               ? (double)tokens->equal / (double)tokens->positions
                        : shows_decisions && t->decisions.count
                            ? (double)t->decided.equal / (double)t->decisions.count
                            : NAN;
     fxq_output_verdict v = {sizeof v,
                             arena_string(a, name),
                             t->reading.kind,
-                            tally_meets(t, good)               ? FXQ_GRADE_GOOD
-                            : tally_meets(t, &usable_standard) ? FXQ_GRADE_POOR
-                                                               : FXQ_GRADE_USELESS,
+                            tally_meets(t, good)      ? FXQ_GRADE_GOOD
+                            : tally_meets(t, &usable) ? FXQ_GRADE_POOR
+                                                      : FXQ_GRADE_USELESS,
                             is_labels ? NAN : decibels(f->expected),
                             is_labels ? NAN : decibels(f->typical),
                             is_labels ? NAN : decibels(fmax(f->worst, f->expected)),
@@ -135,7 +163,9 @@ fxq_output_verdict tally_verdict(arena *a, const tally *t, const char *name, con
                             f->worst_call,
                             agreement,
                             shows_decisions ? t->decided.clear : 0,
-                            shows_decisions ? t->decided.changed : 0};
+                            shows_decisions ? t->decided.changed : 0,
+                            .kl_nats = tokens ? mean_divergence(tokens) : NAN,
+                            .is_cache = t->reading.is_cache};
     v.summary = summary_of(a, &v, shows_decisions);
     return v;
 }

@@ -6,6 +6,7 @@
 #include "flow/measure/batch_axis.h"
 #include "flow/stream.h"
 #include "pass/pass.h"
+#include "quant/blocks/convert.h"
 
 enum { MOST_KEPT_BYTES = 32 << 20, MOST_DECISIONS = 1 << 19, LEAST_DECISIONS_OF_A_CALL = 256 };
 
@@ -21,17 +22,25 @@ bool judge_open(judge *j, fxq_graph *exact, const fxq_samples *samples,
     return !failed(exact->ctx);
 }
 
+bool judges_tokens(const judge *j) {
+    for (int i = 0; j->readings && i < j->output_count; i++)
+        if (j->readings[i].predicts_tokens)
+            return true;
+    return false;
+}
+
 void judge_close(judge *j) {
     runner_close(&j->exact);
     fxq_graph_free(j->graph);
     arena_free(&j->arena);
 }
 
+/* The first are kept at any size, since every trial of a search scores that sample. */
 static const fxq_tensor *keep_if_room(judge *j, const fxq_tensor *tensors, int count) {
     size_t bytes = 0;
     for (int i = 0; tensors && i < count; i++)
         bytes += tensor_bytes(&tensors[i]) + sizeof *tensors;
-    if (!tensors || j->kept_bytes + bytes > MOST_KEPT_BYTES)
+    if (!tensors || (j->kept_bytes && j->kept_bytes + bytes > MOST_KEPT_BYTES))
         return NULL;
     j->kept_bytes += bytes;
     return copy_tensors(&j->arena, tensors, count);
@@ -217,7 +226,8 @@ fxq_verdict *fxq_judge(const fxq_graph *exact, const fxq_graph *quantized,
         tallies = judge_score(&j, &j.arena, simplified(with_inputs_like(quantized, exact)), &picks,
                               SIZE_MAX);
     }
-    fxq_verdict *v = verdict_new(ctx, &j, tallies, &good_standard);
+    standard good = has_four_bit_weights(quantized) ? for_four_bits(good_standard) : good_standard;
+    fxq_verdict *v = verdict_new(ctx, &j, tallies, &good);
     judge_close(&j);
     return v;
 }

@@ -31,6 +31,8 @@ typedef struct judge {
 bool judge_open(judge *j, fxq_graph *exact, const fxq_samples *samples,
                 const fxq_quantize_options *running);
 void judge_close(judge *j);
+/* Whether the graph is a language model, for which each position is as good as a sample. */
+bool judges_tokens(const judge *j);
 
 /* `expected` are the outputs of `j->graph`. Both may be NULL. */
 void judge_pick(judge *j, pick_list *picks, scored_call call, const fxq_tensor *inputs,

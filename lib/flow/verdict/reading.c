@@ -3,6 +3,8 @@
 #include "ops/quantize.h"
 #include "ops/runtime/runtime.h"
 
+#include <stdlib.h>
+
 static bool is_float(const fxq_node *n) {
     return n && !is_tuple(n) && dtypes[n->results->dtype].is_float;
 }
@@ -234,6 +236,66 @@ static void recognise_scores(const fxq_graph *g, reading *all, int count) {
     }
 }
 
+/* Whether integers of an input are looked up in a table with about that many rows. A head may be
+ * padded to a round number, or lack a few special tokens. */
+static bool looks_up_tokens(const fxq_graph *g, int64_t vocabulary) {
+    enum { MOST_PADDING = 64 }; /* as a fraction of the vocabulary */
+    EACH_NODE(n, g) {
+        const fxq_tensor *table = is_call(n, &op_gather) && is_float(n) ? arg(n, 0)->results : NULL;
+        if (table && table->rank == 2 && is_concrete(table) &&
+            ((const gather_attrs *)n->attrs)->axis == 0 &&
+            llabs(table->shape[0] - vocabulary) <= vocabulary / MOST_PADDING &&
+            source_of(arg(n, 1))->kind == FXQ_PLACEHOLDER)
+            return true;
+    }
+    return false;
+}
+
+/* Keys and values have heads. Another state has an input of its own type. */
+static bool may_be_cache(const fxq_graph *g, const fxq_node *output) {
+    const fxq_node *source = source_of((fxq_node *)output);
+    if (is_call(source, &op_concat) && source_of(arg(source, 0))->kind == FXQ_PLACEHOLDER)
+        return is_float(output);
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (same_type(g->inputs.at[i]->results, output->results))
+            return is_float(output);
+    return is_float(output) && output->results->rank >= 4;
+}
+
+/* A decoder that is given embeddings has no table, and is known by its cache and its wide head. */
+static bool predicts_tokens(const fxq_graph *g, const reading *r, bool has_cache) {
+    enum { LEAST_VOCABULARY = 24, LARGE_VOCABULARY = 8192 };
+    const fxq_node *logits = arg(g->output, r->evidence);
+    const fxq_tensor *t = logits->results;
+    bool decides_tokens = r->decides == DECIDES_BY_LARGEST && r->class_axis == t->rank - 1;
+    if (t->dtype != FXQ_F32 || t->rank < 2 || t->rank > 3 || !dim_is_constant(last_dim(t)) ||
+        last_dim(t) < LEAST_VOCABULARY || r->is_selected ||
+        (!decides_tokens && (r->decides || last_dim(t) < LARGE_VOCABULARY)))
+        return false;
+    return (has_cache && last_dim(t) >= LARGE_VOCABULARY) || looks_up_tokens(g, last_dim(t));
+}
+
+static void recognise_language_model(const fxq_graph *g, reading *all, int count) {
+    bool has_cache = false;
+    bool is_language_model = false;
+    for (int i = 0; i < count; i++)
+        has_cache = has_cache || arg(g->output, i)->results->rank >= 4;
+    for (reading *r = all; r < all + count; r++) {
+        if (!predicts_tokens(g, r, has_cache))
+            continue;
+        is_language_model = true;
+        *r = (reading){r->kind == FXQ_READ_AS_LABELS ? r->kind : FXQ_READ_AS_SCORES,
+                       DECIDES_BY_LARGEST,
+                       arg(g->output, r->evidence)->results->rank - 1,
+                       r->evidence,
+                       r->is_probability,
+                       .predicts_tokens = true};
+    }
+    for (int i = 0; is_language_model && i < count; i++)
+        if (!all[i].predicts_tokens && may_be_cache(g, arg(g->output, i)))
+            all[i] = (reading){FXQ_READ_AS_NUMBERS, .evidence = i, .is_cache = true};
+}
+
 reading *expose_evidence(arena *a, fxq_graph *g) {
     int count = g->output->arg_count;
     reading *all = ARENA_NEW(a, reading, count + 1);
@@ -259,5 +321,6 @@ reading *expose_evidence(arena *a, fxq_graph *g) {
     if (failed(a->ctx))
         return NULL;
     recognise_scores(g, all, count);
+    recognise_language_model(g, all, count);
     return all;
 }

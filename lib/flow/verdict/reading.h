@@ -21,11 +21,13 @@ typedef struct reading {
     int class_axis; /* of the evidence */
     int evidence;   /* its index among the outputs; the output's own if it has no other */
     bool is_probability;
-    bool may_be_scores; /* a layer gives it, and only its values can tell what it is */
-    bool is_classifier; /* it has the shape of an image classifier's head */
-    bool is_map;        /* it comes from a convolution, whose features are peaked like logits */
-    bool is_embedding;  /* a transformer's wide, normalized features, perhaps pooled */
-    bool is_selected;   /* its elements may change places, as boxes do after suppression */
+    bool may_be_scores;   /* a layer gives it, and only its values can tell what it is */
+    bool is_classifier;   /* it has the shape of an image classifier's head */
+    bool is_map;          /* it comes from a convolution, whose features are peaked like logits */
+    bool is_embedding;    /* a transformer's wide, normalized features, perhaps pooled */
+    bool is_selected;     /* its elements may change places, as boxes do after suppression */
+    bool predicts_tokens; /* the evidence is a language model's logits, along its last axis */
+    bool is_cache;        /* that model reads it back, so its logits show what the errors here do */
 } reading;
 
 /* For a simplified graph. Adds the evidence to its outputs, and gives a reading for each of the

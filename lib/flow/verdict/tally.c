@@ -110,7 +110,10 @@ void tally_add(arena *a, tally *t, scored_call call, int64_t rows, compared own,
         add_labels(t, &own);
     if (has_evidence && has_classes(&t->reading))
         t->classes = evidence.exact->shape[t->reading.class_axis];
-    if (has_evidence)
+    if (has_evidence && t->reading.predicts_tokens && evidence.actual->dtype == FXQ_F32)
+        count_tokens(&t->tokens[call.is_new && !call.is_outlier], &evidence.positions,
+                     evidence.exact, evidence.actual);
+    else if (has_evidence)
         add_decisions(a, &t->decisions, &t->reading, &evidence.positions, evidence.exact,
                       evidence.actual, most_decisions);
 }

@@ -4,6 +4,7 @@
 
 #include "flow/measure/compare.h"
 #include "flow/verdict/decisions.h"
+#include "flow/verdict/tokens.h"
 
 typedef struct scored_call {
     int64_t index;
@@ -33,6 +34,7 @@ typedef struct tally {
     VEC(sample_score) samples;
     decision_list decisions;
     int64_t labels, equal_labels;
+    token_count tokens[2]; /* of the samples that set ranges, and of the new ones */
     /* From tally_close(). */
     int64_t new_samples;
     noise_figures own, evidence;
@@ -56,10 +58,15 @@ typedef struct standard {
     double scores_db;    /* below which class scores fail, whatever they decide */
     double embedding_db; /* noise over hundreds of features cancels in their cosines */
     double error_scale; /* decisions must hold with errors this many times as large; 0 not at all */
+    double token_nats;  /* a language model's mean KL divergence */
     bool is_floor;      /* `numbers_db` also holds for scores, and for the samples together */
+    bool is_for_four_bits;
 } standard;
 
 extern const standard usable_standard, good_standard, repaired_standard;
+
+/* What the same grade asks of a model with 4-bit weights. */
+standard for_four_bits(standard s);
 
 bool tally_meets(const tally *t, const standard *s);
 /* Grows with the noise, and is about 1 where the standard is just met. */

@@ -34,6 +34,9 @@ bool has_unlike_columns(const fxq_node *layer);
 /* Gives such columns like sizes, where that costs the layer's input nothing. */
 void balance_columns(fxq_graph *g, const quant_policy *p, stats_view *seen);
 
+/* loud.c. Quiets the loudest channels before the dynamic layers that smoothing cannot help. */
+void quiet_loud_channels(fxq_graph *g, const quant_policy *p, stats_view *seen);
+
 /* hazards.c. Overrides the qconfigs of the layers at risk, and notes why in the policy. It is an
  * error if the samples can set no range and no dynamic form can stand in. */
 void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, bool is_judged);

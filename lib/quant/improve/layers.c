@@ -1,5 +1,9 @@
 #include "quant/improve/layers.h"
 
+#include "base/sort.h"
+
+#include <stdlib.h>
+
 bool is_layer(const fxq_node *n) {
     const fxq_tensor *weight = calls_layer(n) ? constant_of(through_observers(weight_of(n))) : NULL;
     return weight && weight->dtype == FXQ_F32 && tensor_count(weight) > 0 &&
@@ -13,6 +17,25 @@ float row_peak(const layer_view *v, int64_t output) {
     for (int64_t i = 0; i < runs; i++)
         range_include(&range, row + i * v->column_step, row_length(v) / runs);
     return fmaxf(-range.min, range.max);
+}
+
+const float *norm_gains(const fxq_node *value) {
+    bool is_norm = is_call(value, &op_layer_norm) || is_call(value, &op_rms_norm);
+    const fxq_tensor *gains = is_norm ? constant_of(arg(value, 1)) : NULL;
+    return gains && gains->dtype == FXQ_F32 && tensor_count(gains) == last_dim(value->results)
+               ? gains->data
+               : NULL;
+}
+
+double positive_median(arena *a, const double *values, int64_t count) {
+    double *sorted = ARENA_NEW(a, double, count);
+    size_t kept = 0;
+    for (int64_t i = 0; sorted && i < count; i++)
+        if (values[i] > 0)
+            sorted[kept++] = values[i];
+    if (kept)
+        qsort(sorted, kept, sizeof *sorted, compare_reals);
+    return kept ? sorted[kept / 2] : 0;
 }
 
 bool is_shared_weight(const fxq_node *weight) {

@@ -15,9 +15,24 @@ bool is_shared_weight(const fxq_node *weight);
 /* The largest magnitude in a row of the weights. */
 float row_peak(const layer_view *v, int64_t output);
 
+/* If a norm gives the value, its constant gain for each channel; otherwise NULL. */
+const float *norm_gains(const fxq_node *value);
+
+/* The median of those that are above 0; 0 if none is. */
+double positive_median(arena *a, const double *values, int64_t count);
+
 /* Makes `value` the node's argument `index`. It takes the old argument's path if nothing else uses
  * that constant, and `fallback_path` if the argument was absent. */
 void replace_constant(fxq_node *n, int index, const char *fallback_path, constant *value);
+
+/* tie.c */
+
+/* Whether the use takes rows of a matrix, as an embedding does. */
+bool is_lookup(const use *u);
+/* Whether the constant is both an embedding table and a layer's weight. */
+bool is_tied(const fxq_node *table);
+/* Replaces each later copy of an embedding table by the table. */
+void tie_weights(fxq_graph *g);
 
 /* rescale.c: multiplying each channel of a value by a factor, which its layers divide out again. */
 
@@ -37,6 +52,10 @@ typedef struct rescaling {
 bool may_pass_factors(const fxq_node *n);
 /* False if no layer with a qconfig reads the value, or if a weight would have to be copied. */
 bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r);
+/* The same, but a weight may also be an embedding table, whose lookups then get a `mul`. */
+bool rescaling_find_tied(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r);
+/* For the value alone, whoever shares its layers' weights. False if no layer reads it. */
+bool rescaling_find_readers(arena *a, fxq_node *value, rescaling *r);
 /* True for exactly one of the values that must share factors, so that a pass over all values
  * rescales each such set once. */
 bool leads_rescaling(const fxq_node *value);
@@ -45,6 +64,10 @@ float *column_peaks(arena *a, const rescaling *r);
 /* Multiplies the value and its statistics by the positive factors, and divides the layers' columns
  * by them. */
 void rescaling_apply(const rescaling *r, const float *factors, stats_view *seen);
+
+/* Multiplies the value alone, for a caller who divides the columns itself. If `spares_rows`, that
+ * caller also multiplies the weights of the source, which is a layer. */
+void multiply_channels(const rescaling *r, const float *factors, bool spares_rows);
 
 /* equalize() and smooth() take a float graph, and correct_biases() a prepared one. */
 

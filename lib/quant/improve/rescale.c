@@ -47,7 +47,7 @@ static bool reads_by_channel(const use *u) {
     return is_layer(u->user) && is_layer_input(u);
 }
 
-static bool find_readers(arena *a, fxq_node *value, rescaling *r) {
+bool rescaling_find_readers(arena *a, fxq_node *value, rescaling *r) {
     *r = (rescaling){value};
     EACH_USE(u, value) {
         layer_view v = reads_by_channel(u) ? layer_view_of(u->user) : (layer_view){0};
@@ -71,16 +71,18 @@ static bool is_new(arena *a, map *met, const fxq_node *n) {
 
 /* Adds to the list after `r` the inputs of the other layers that use this layer's weight. False if
  * some user of the weight cannot take the same factors. */
-static bool add_sharers(arena *a, map *met, rescaling *r, const fxq_node *layer) {
+static bool add_sharers(arena *a, map *met, rescaling *r, const fxq_node *layer, bool may_be_tied) {
     layer_view own = layer_view_of(layer);
     EACH_USE(u, weight_of(layer)) {
+        if (may_be_tied && is_lookup(u))
+            continue;
         if (!is_layer(u->user) || !is_layer_weight(u) || u->user->op != layer->op ||
             layer_view_of(u->user).groups != own.groups)
             return false;
         if (!is_new(a, met, input_of(u->user)))
             continue;
         rescaling *other = ARENA_NEW(a, rescaling, 1);
-        if (!other || !find_readers(a, input_of(u->user), other) ||
+        if (!other || !rescaling_find_readers(a, input_of(u->user), other) ||
             other->channels != r->channels || other->axis != layer_view_of(u->user).axis)
             return false;
         other->next = r->next;
@@ -89,21 +91,31 @@ static bool add_sharers(arena *a, map *met, rescaling *r, const fxq_node *layer)
     return true;
 }
 
-bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+static bool find_parts(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r,
+                       bool may_be_tied) {
     map met = {0};
     bool wanted = false;
-    for (rescaling *part = find_readers(a, value, r) ? r : NULL; part; part = part->next) {
+    for (rescaling *part = rescaling_find_readers(a, value, r) ? r : NULL; part;
+         part = part->next) {
         for (size_t l = 0; l < part->layers.count; l++) {
             const fxq_node *layer = part->layers.at[l];
             wanted = wanted || configs[layer->id];
             if (!is_shared_weight(weight_of(layer)) || !is_new(a, &met, weight_of(layer)))
                 continue;
             is_new(a, &met, value);
-            if (!add_sharers(a, &met, part, layer))
+            if (!add_sharers(a, &met, part, layer, may_be_tied))
                 return false;
         }
     }
     return wanted && !failed(a->ctx);
+}
+
+bool rescaling_find(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+    return find_parts(a, value, configs, r, false);
+}
+
+bool rescaling_find_tied(arena *a, fxq_node *value, const qconfig *const *configs, rescaling *r) {
+    return find_parts(a, value, configs, r, true);
 }
 
 bool leads_rescaling(const fxq_node *value) {
@@ -135,6 +147,20 @@ float *column_peaks(arena *a, const rescaling *r) {
     return peaks;
 }
 
+/* Adds `value` times a factor for each channel along the axis, just after it. */
+static fxq_node *add_product(fxq_node *value, const fxq_node *origin, int axis,
+                             const float *factors) {
+    fxq_graph *g = value->graph;
+    fxq_tensor column = {FXQ_F32,
+                         value->results->rank - axis,
+                         {value->results->shape[axis], 1, 1, 1, 1, 1, 1, 1},
+                         (void *)factors};
+    graph_insert_after(g, value);
+    graph_inherit_origin(g, origin);
+    return CALL(g, &op_mul, NULL, value,
+                graph_constant(g, "smoothing", constant_copy(g->ctx, &column)));
+}
+
 static void divide_columns(fxq_node *layer, const float *factors) {
     layer_view v = layer_view_of(layer);
     constant *divided = constant_new(layer->graph->ctx, weight_of(layer)->results);
@@ -149,6 +175,13 @@ static void divide_columns(fxq_node *layer, const float *factors) {
     if (!is_shared_weight(old)) {
         replace_constant(layer, layer->op->layer->weight, NULL, divided);
         return;
+    }
+    EACH_USE(u, old) {
+        fxq_node *rows = u->user;
+        fxq_node *restored =
+            is_lookup(u) ? add_product(rows, rows, rows->results->rank - 1, factors) : NULL;
+        if (restored)
+            node_replace_uses(rows, restored);
     }
     graph_insert_before(layer->graph, old);
     graph_inherit_origin(layer->graph, old);
@@ -182,12 +215,13 @@ static void multiply_vector(fxq_node *n, int index, const float *factors, int64_
 }
 
 /* The source is a layer, or a norm with the arguments (x, weight?, bias?). */
-static void multiply_source(fxq_node *source, const float *factors, int64_t channels) {
+static void multiply_source(fxq_node *source, const float *factors, int64_t channels,
+                            bool spares_rows) {
     int bias = calls_layer(source) ? source->op->layer->bias : 2;
-    if (calls_layer(source))
-        multiply_rows(source, factors);
-    else
+    if (!calls_layer(source))
         multiply_vector(source, 1, factors, channels);
+    else if (!spares_rows)
+        multiply_rows(source, factors);
     if (bias != NO_BIAS && bias < source->arg_count && arg(source, bias))
         multiply_vector(source, bias, factors, channels);
 }
@@ -202,28 +236,20 @@ static void rescale_stats(stats_view *seen, const fxq_node *from, const fxq_node
                   "the statistics do not have the channels of '%s'", node_label(from));
 }
 
-static void insert_product(const rescaling *r, const float *factors, stats_view *seen) {
-    fxq_graph *g = r->value->graph;
-    fxq_tensor column = {FXQ_F32,
-                         r->value->results->rank - r->axis,
-                         {r->channels, 1, 1, 1, 1, 1, 1, 1},
-                         (void *)factors};
-    graph_insert_after(g, r->value);
-    graph_inherit_origin(g, r->layers.at[0]);
-    fxq_node *product = CALL(g, &op_mul, NULL, r->value,
-                             graph_constant(g, "smoothing", constant_copy(g->ctx, &column)));
-    if (product)
-        rescale_stats(seen, r->value, product, r, factors);
+void multiply_channels(const rescaling *r, const float *factors, bool spares_rows) {
+    if (r->source)
+        multiply_source(r->source, factors, r->channels, spares_rows);
+    fxq_node *product = r->source ? NULL : add_product(r->value, r->layers.at[0], r->axis, factors);
     for (size_t l = 0; product && l < r->layers.count; l++)
         use_set(&r->layers.at[l]->args[r->layers.at[l]->op->layer->input], product);
 }
 
 static void multiply_value(const rescaling *r, const float *factors, stats_view *seen) {
+    multiply_channels(r, factors, false);
     if (!r->source) {
-        insert_product(r, factors, seen);
+        rescale_stats(seen, r->value, input_of(r->layers.at[0]), r, factors);
         return;
     }
-    multiply_source(r->source, factors, r->channels);
     for (const fxq_node *n = r->value; n; n = n == r->source ? NULL : arg(n, 0))
         rescale_stats(seen, n, n, r, factors);
 }

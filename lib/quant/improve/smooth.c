@@ -3,11 +3,8 @@
  * and whether it is worth doing at all. */
 #include "base/maths/doubles.h"
 #include "base/progress.h"
-#include "base/sort.h"
 #include "quant/improve/noise.h"
 #include "quant/place/units.h"
-
-#include <stdlib.h>
 
 /* The factors by which smoothing must cut the noise to be done. Usually it is cheap: its factors
  * fold into constants, or become a `mul` on floats. Where the `mul` would take a value out of int8,
@@ -27,15 +24,10 @@ static const double strengths[] = {0.25, 0.5, 0.75};
 /* The median over channels of the input's peak times its column's peak. Rescaling changes no such
  * product. */
 static double median_contribution(noise_model *s) {
-    double *sorted = ARENA_NEW(&s->arena, double, s->r.channels);
-    size_t count = 0;
-    for (int64_t c = 0; sorted && c < s->r.channels; c++) {
-        sorted[count] = channel_peak(s->seen, c) * s->weight_peaks[c];
-        count += sorted[count] > 0;
-    }
-    if (count)
-        qsort(sorted, count, sizeof *sorted, compare_reals);
-    return count ? sorted[count / 2] : 0;
+    double *products = ARENA_NEW(&s->arena, double, s->r.channels);
+    for (int64_t c = 0; products && c < s->r.channels; c++)
+        products[c] = channel_peak(s->seen, c) * s->weight_peaks[c];
+    return products ? positive_median(&s->arena, products, s->r.channels) : 0;
 }
 
 /* A channel that was quiet on the samples may not stay so, and is taken to be as loud as the
@@ -62,7 +54,7 @@ static const qconfig *integer_config(const rescaling *r, const node_plan *plans)
         const qconfig *c = plans[r->layers.at[l]->id].config;
         const observer_attrs *a = c ? &c->activation.attrs : NULL;
         if (a && observer_is_integer(a) && a->scale == 0 && (a->dynamic || !a->per_channel) &&
-            observer_is_integer(&c->weight.attrs))
+            observer_is_integer(&c->weight.attrs) && !plan_has_blocks(&plans[r->layers.at[l]->id]))
             return c;
     }
     return NULL;

@@ -1,6 +1,8 @@
 /* Placing observers on the inputs and outputs of units, and tying together those that share. */
 #include "base/os/float_mode.h"
+#include "ops/blocks.h"
 #include "ops/layer.h"
+#include "quant/blocks/convert.h"
 #include "quant/place/units.h"
 
 #include <stdio.h>
@@ -157,10 +159,11 @@ static void number_groups(const preparer *p) {
 
 bool check_unprepared(const fxq_graph *g) {
     EACH_NODE(n, g) {
-        if (is_observer_op(n->op) || is_call(n, &op_dequantize))
+        if (is_observer_op(n->op) || is_call(n, &op_dequantize) ||
+            is_call(n, &op_dequantize_blocks))
             return FAIL(g->ctx, FXQ_ERROR_INVALID,
                         "the graph is already %s; start from the float model",
-                        n->op == &op_dequantize ? "quantized" : "prepared");
+                        is_observer_op(n->op) ? "prepared" : "quantized");
     }
     return true;
 }
@@ -196,6 +199,7 @@ fxq_status fxq_prepare(fxq_graph *graph, const fxq_quantize_options *options) {
     if (policy_init(&p, ctx, options) && check_unprepared(graph) &&
         policy_check_names(&p, graph, graph)) {
         stats_view seen = stats_view_of(&p.arena, p.options.stats, graph);
+        convert_to_blocks(graph, &p, &seen, false);
         prepare(graph, p.target, policy_resolve(&p, graph, &p.arena), &seen, false);
     }
     policy_free(&p);

@@ -1,6 +1,6 @@
 #include "quant/place/units.h"
 
-#include "ops/layer.h"
+#include "quant/improve/layers.h"
 
 /* The largest ratios between ranges that may share a scale; the narrower loses a bit for each
  * doubling. MOST_SPREAD is between an op's inputs and result. A pool is allowed more as it averages
@@ -108,7 +108,19 @@ static const fxq_node *unit_before(const planner *p, const fxq_node *n, const qc
     return best;
 }
 
-static bool is_supported(const target_op *row, const qconfig *config) {
+/* Shorter rows would be no smaller as blocks. A small table may be of offsets or the like, and is
+ * not worth any error. */
+static bool gains_from_blocks(const fxq_node *n, const target_op *row) {
+    enum { LEAST_COLUMNS = 8, LEAST_TABLE = 4096 };
+    const fxq_node *weight = arg(n, weight_position(n, row));
+    return last_dim(weight->results) >= LEAST_COLUMNS &&
+           (!(row->roles & ROLE_TABLE) || tensor_count(weight->results) >= LEAST_TABLE ||
+            is_tied(weight));
+}
+
+static bool is_supported(const fxq_node *n, const target_op *row, const qconfig *config) {
+    if (config->bits && row->roles & ROLE_BLOCKS)
+        return gains_from_blocks(n, row);
     if (config->activation.attrs.dtype == FXQ_F32)
         return row->class == FXQ_CLASS_WEIGHTED;
     if (row->roles & (ROLE_WEIGHT_ONLY | ROLE_TABLE))
@@ -126,7 +138,7 @@ static void plan_node(planner *p, const fxq_node *n, const qconfig *config) {
     own->leader = own->fused ? plan(p, own->fused)->leader : n;
     bool worthwhile = !(p->target->flags & TARGET_SPARING) || is_wanted_anywhere(own->row) ||
                       (reads_only_quantized(p, n) && has_like_ranges(p, n));
-    own->config = own->fused || (is_supported(own->row, config) && worthwhile) ? config : NULL;
+    own->config = own->fused || (is_supported(n, own->row, config) && worthwhile) ? config : NULL;
 }
 
 /* Channels that would get only a few codes. Dead ones do not count. */

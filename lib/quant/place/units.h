@@ -25,6 +25,10 @@ static inline bool plan_is_static(const node_plan *plan) {
     return is_static_config(plan->config) && !(plan->row->roles & ROLE_TABLE);
 }
 
+static inline bool plan_has_blocks(const node_plan *plan) {
+    return plan->config && plan->config->bits && plan->row->roles & ROLE_BLOCKS;
+}
+
 /* Gives a layer a dynamic scale for each row of its input, if the rows are known to differ widely
  * and no rule names the layer. */
 void scale_unlike_rows_apart(const fxq_graph *g, const quant_policy *policy,

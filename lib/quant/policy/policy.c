@@ -8,7 +8,18 @@ void policy_free(quant_policy *p) {
     for (size_t i = 0; i < p->rules.count; i++)
         if (p->rules.at[i].pattern)
             regfree(p->rules.at[i].pattern);
+    for (size_t i = 0; p->rounded && i < p->rounded->held.count; i++)
+        constant_release(p->rounded->held.at[i]);
+    if (p->rounded)
+        arena_free(&p->rounded->arena);
     arena_free(&p->arena);
+}
+
+bool uses_blocks(const quant_policy *p) {
+    for (size_t i = 0; i < p->rules.count; i++)
+        if (p->rules.at[i].config && p->rules.at[i].config->bits)
+            return true;
+    return p->weight_bits;
 }
 
 void policy_override(quant_policy *p, const fxq_node *n, const qconfig *config) {

@@ -15,6 +15,9 @@ typedef struct observer {
 /* How one node is quantized. An observer of type f32 leaves its values in float. */
 typedef struct qconfig {
     observer activation, weight;
+    /* Of block weights, which then take the place of `weight` in the ops that can have them; or 0.
+     */
+    int bits, embedding_bits;
 } qconfig;
 
 static inline bool is_static_config(const qconfig *c) {
@@ -76,6 +79,13 @@ typedef struct sample_survey {
 typedef enum range_choice { RANGES_SEEN, RANGES_NARROWER, RANGES_WIDER, RANGES_COUNT } range_choice;
 extern const char *const range_choice_names[RANGES_COUNT];
 
+/* Constants that are worth keeping from one trial to the next. */
+typedef struct constant_store {
+    arena arena;
+    map by_key;
+    VEC(constant *) held;
+} constant_store;
+
 typedef struct quant_policy {
     arena arena;
     fxq_quantize_options options;
@@ -83,6 +93,9 @@ typedef struct quant_policy {
     /* The observers that a qconfig starts from. */
     observer activation, dynamic_activation, weight;
     quant_mode mode;
+    int weight_bits, embedding_bits; /* the first is 0 without block weights */
+    int64_t block;                   /* 0 for the usual length */
+    constant_store *rounded;
     const qconfig *global;
     const qconfig
         *by_row; /* dynamic with a scale for each row, if that can stand in for `global` */
@@ -112,6 +125,8 @@ bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *
 /* policy.c */
 
 void policy_free(quant_policy *p);
+/* Whether any qconfig has block weights. */
+bool uses_blocks(const quant_policy *p);
 /* Gives the node this qconfig, whatever the rules say. */
 void policy_override(quant_policy *p, const fxq_node *n, const qconfig *config);
 PRINTF_LIKE(2) void note_repair(quant_policy *p, const char *format, ...);
@@ -126,6 +141,8 @@ bool observer_parse(arena *a, const char *spec, observer *o);
 /* As in "dynamic" or "static weight=mse". Gives NULL for "float". */
 const qconfig *qconfig_parse(quant_policy *p, const char *spec);
 qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode);
+/* Sets an error unless the settings so far allow block weights in that mode. */
+bool check_blocks(const quant_policy *p, quant_mode mode);
 
 /* rules.c */
 

@@ -129,6 +129,17 @@ bool observer_parse(arena *a, const char *spec, observer *o) {
             FAIL(a->ctx, FXQ_ERROR_INVALID, "expected the end of the observer at '%s'", spec));
 }
 
+bool check_blocks(const quant_policy *p, quant_mode mode) {
+    if (!p->target->blocks.least)
+        return FAIL(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no block weights",
+                    p->target->name);
+    return ((mode == MODE_DYNAMIC || mode == MODE_WEIGHT_ONLY) && !p->native) ||
+           FAIL(p->arena.ctx, FXQ_ERROR_INVALID, "block weights cannot go with %s",
+                p->native             ? "the native form"
+                : mode == MODE_STATIC ? "static ranges"
+                                      : "floats or float16");
+}
+
 qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
     if (mode == MODE_DYNAMIC && !p->target->dynamic_activation)
         error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no dynamic quantization",
@@ -140,6 +151,8 @@ qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
     *c = (qconfig){mode == MODE_DYNAMIC ? p->dynamic_activation : p->activation, p->weight};
     if (mode == MODE_WEIGHT_ONLY || mode == MODE_FLOAT16)
         set_type(&c->activation.attrs, FXQ_F32);
+    c->bits = mode == MODE_DYNAMIC || mode == MODE_WEIGHT_ONLY ? p->weight_bits : 0;
+    c->embedding_bits = p->embedding_bits;
     if (mode == MODE_FLOAT16) {
         c->weight = default_observer();
         c->weight.attrs.dtype = FXQ_F16;
@@ -147,25 +160,38 @@ qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
     return c;
 }
 
+/* 0 unless the word is a width of block weights. */
+static int bits_named(char *word) {
+    static const char *const widths[] = {"4_bit", "8_bit", NULL};
+    return word ? 4 * (index_of(widths, with_underscores(word)) + 1) : 0;
+}
+
 const qconfig *qconfig_parse(quant_policy *p, const char *spec) {
     static const char *const modes[] = {"static", "dynamic", "weight_only", "float16",
                                         "float",  "none",    NULL};
     arena *a = &p->arena;
     const char *at = spec;
-    const char *word = with_underscores(take_word(a, &at));
+    char *word = with_underscores(take_word(a, &at));
     int mode = word ? (int)min64(index_of(modes, word), MODE_FLOAT) : MODE_FLOAT;
     at = mode < 0 ? spec : at;
-    qconfig *c = qconfig_of_mode(p, mode < 0 ? p->mode : (quant_mode)mode);
+    if (mode < 0)
+        mode = (int)(bits_named(word) && p->mode == MODE_STATIC ? MODE_DYNAMIC : p->mode);
+    qconfig *c = qconfig_of_mode(p, (quant_mode)mode);
+    bool has_observer = false;
     while (*skip_blanks(at) && !failed(a->ctx)) {
         word = take_word(a, &at);
         bool weight = word && strcmp(word, "weight") == 0;
-        if (c && word && (weight || strcmp(word, "activation") == 0) && take_mark(&at, '='))
-            take_observer(a, &at, weight ? &c->weight : &c->activation);
+        if (c && bits_named(word) && check_blocks(p, (quant_mode)mode))
+            c->bits = c->embedding_bits = bits_named(word);
+        else if (c && word && (weight || strcmp(word, "activation") == 0) && take_mark(&at, '='))
+            has_observer = take_observer(a, &at, weight ? &c->weight : &c->activation);
         else
             error_set(a->ctx, FXQ_ERROR_INVALID,
                       "expected static, dynamic, weight-only, float16 or float, then perhaps "
-                      "activation=OBSERVER or weight=OBSERVER; not '%s'",
+                      "4-bit, 8-bit, activation=OBSERVER or weight=OBSERVER; not '%s'",
                       spec);
     }
+    if (has_observer && c->bits)
+        error_set(a->ctx, FXQ_ERROR_INVALID, "block weights take no observer");
     return c;
 }

@@ -79,6 +79,50 @@ static void read_form(quant_policy *p, const setting_row *row, const fxq_setting
     *(bool *)member(p, row) = FIND_NAMED(p->arena.ctx, "form", s->value, forms) == &forms[1];
 }
 
+static const char *const widths[] = {"4", "8"};
+
+static void read_bits(quant_policy *p, const setting_row *row, const fxq_setting *s) {
+    const char *const *width = FIND_NAMED(p->arena.ctx, "width", s->value, widths);
+    *(int *)member(p, row) = width ? **width - '0' : 0;
+}
+
+static bool is_given(const quant_policy *p, const char *name) {
+    for (int i = 0; i < p->options.setting_count; i++)
+        if (strcmp(p->options.settings[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static void read_weight_bits(quant_policy *p, const setting_row *row, const fxq_setting *s) {
+    read_bits(p, row, s);
+    p->mode = p->mode == MODE_STATIC ? MODE_DYNAMIC : p->mode;
+    const char *clash =
+        is_given(p, "weight")          ? "weight"
+        : is_given(p, "activation")    ? "activation"
+        : !p->weight.attrs.per_channel ? "per-channel"
+        : p->activation.attrs.reduce_range || p->dynamic_activation.attrs.reduce_range
+            ? "reduce-range"
+            : NULL;
+    if (check_blocks(p, p->mode) && clash)
+        error_set(p->arena.ctx, FXQ_ERROR_INVALID,
+                  "block weights take no observer, so `%s` cannot be honoured", clash);
+}
+
+static void read_block(quant_policy *p, const setting_row *row, const fxq_setting *s) {
+    read_number(p, row, s);
+    int64_t least = p->target->blocks.least;
+    bool by_powers = p->target->blocks.are_powers_of_two;
+    if (!uses_blocks(p))
+        error_set(p->arena.ctx, FXQ_ERROR_INVALID, "it needs `weight-bits`");
+    else if (p->block % least || p->block > p->target->blocks.most ||
+             (by_powers && p->block & (p->block - 1)))
+        error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED,
+                  "a block of %lld does not suit target '%s', which takes %s from %lld to %lld",
+                  (long long)p->block, p->target->name,
+                  by_powers ? "powers of two" : "multiples of 8", (long long)least,
+                  (long long)p->target->blocks.most);
+}
+
 const char *const range_choice_names[RANGES_COUNT] = {"seen", "narrower", "wider"};
 
 static void read_ranges(quant_policy *p, const setting_row *row, const fxq_setting *s) {
@@ -141,6 +185,10 @@ static const char *form_name(int index) {
     return NAME_AT(forms, index);
 }
 
+static const char *width_name(int index) {
+    return NAME_AT(widths, index);
+}
+
 static const char *range_choice_name(int index) {
     return NAME_AT(range_choice_names, index);
 }
@@ -165,7 +213,7 @@ enum {
     CALIBRATION = FXQ_SETTING_FOR_CALIBRATE,
 };
 
-/* Rows are read in this order, so each may depend on those above it. The rules at the end are in
+/* Rows are read in this order, so each may depend on those above it. The rules near the end are in
  * the order of rule_kind, which is their precedence. */
 static const setting_row rows[] = {
     {DEF("target", SCALAR, STAGES, "NAME", "whose quantization rules to follow", "cpu",
@@ -199,6 +247,14 @@ static const setting_row rows[] = {
     {DEF("form", SCALAR, STAGES, "NAME", "of the quantize and dequantize nodes", "decomposed",
          form_name),
      read_form, AT(native)},
+    {DEF("weight-bits", SCALAR, MODE, "BITS",
+         "store linear layers' weights in blocks of this width; needs no samples", NULL,
+         width_name),
+     read_weight_bits, AT(weight_bits)},
+    {DEF("embedding-bits", SCALAR, STAGES, "BITS",
+         "the same for embeddings and a head that is tied to one, under --weight-bits", "8",
+         width_name),
+     read_bits, AT(embedding_bits)},
     {DEF("equalize", SWITCH, JOB, NULL, "even out each channel's weights between two layers"),
      read_switch, AT(equalize)},
     /* Smoothing keeps only the extremes of a value's statistics, which suits no other method. */
@@ -250,6 +306,10 @@ static const setting_row rows[] = {
     {DEF("qconfig-op", KEYED, STAGES, "OP=QCONFIG",
          "how to quantize an op, as in linear=dynamic or 'conv=static weight=mse'"),
      read_rule, RULE_OP},
+    {DEF("block", SCALAR, STAGES | FXQ_SETTING_WHOLE, "N",
+         "inputs that share a scale under --weight-bits (default 32 at 4 bits, up to 128 at 8)",
+         NULL, RANGE(1, MOST_BLOCK)),
+     read_block, AT(block)},
 };
 
 const fxq_setting_def *fxq_quantize_setting(int index) {
@@ -330,6 +390,8 @@ bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *
             return false;
     for (size_t i = 0; i < COUNT_OF(rows) && !failed(ctx); i++)
         read_row(p, &rows[i]);
+    if (uses_blocks(p))
+        p->rounded = arena_copy(&p->arena, &(constant_store){{.ctx = ctx}}, sizeof *p->rounded);
     p->global = failed(ctx) ? NULL : qconfig_of_mode(p, p->mode);
     if (p->global && p->mode == MODE_STATIC && p->dynamic_activation.attrs.per_channel)
         p->by_row = qconfig_of_mode(p, MODE_DYNAMIC);

@@ -19,6 +19,7 @@ enum {
     /* A depthwise weight has its scales along axis 0, where its channels are, although the op's
      * outputs are otherwise on axis 1. Other runtimes take scales only along that axis. */
     ROLE_DEPTHWISE_SCALES = 128,
+    ROLE_BLOCKS = 256, /* the weight is a matrix that may be stored in blocks */
 };
 
 typedef struct target_op {
@@ -37,6 +38,8 @@ enum {
     TARGET_INT8_ATTENTION = 2, /* the runtime has attention with `int8` */
 };
 
+enum { MOST_BLOCK = 1 << 16 };
+
 typedef struct quant_target {
     const char *name;
     const target_op *ops;   /* ends with a NULL op */
@@ -45,6 +48,10 @@ typedef struct quant_target {
     /* Observers, as a setting would give them. A NULL one is not offered. */
     const char *activation, *dynamic_activation, *weight;
     const fxq_setting *defaults; /* ends with a NULL name */
+    struct {
+        int64_t least, most; /* 0 if it has no block weights */
+        bool are_powers_of_two;
+    } blocks; /* a block's length is a multiple of the least */
 } quant_target;
 
 /* True for ops that are quantized even under TARGET_SPARING: those with weights, and custom ops. */

@@ -1,5 +1,5 @@
 #include "base/registry.h"
-#include "ops/layer.h"
+#include "quant/improve/layers.h"
 #include "quant/policy/target.h"
 
 /* Shorter rows are coordinates or the like, and smaller tables are not worth any error. */
@@ -48,9 +48,12 @@ static bool has_outliers(const fxq_tensor *table) {
     return lost * 12 > values;
 }
 
+/* A table that is also a layer's weight would otherwise be stored twice. */
 static bool is_large_embedding(const fxq_node *n) {
-    return constant_of(arg(n, 0)) && tensor_count(arg(n, 0)->results) >= LARGE_TABLE &&
-           is_embedding(n) && !has_outliers(arg(n, 0)->results);
+    const fxq_tensor *table = constant_of(arg(n, 0));
+    if (table && is_tied(arg(n, 0)))
+        return is_embedding(n);
+    return table && tensor_count(table) >= LARGE_TABLE && is_embedding(n) && !has_outliers(table);
 }
 
 #define LAYER(op, roles) \
@@ -64,13 +67,13 @@ static bool is_large_embedding(const fxq_node *n) {
 #define ENDS_UNIT(op) \
     { &op_##op, FXQ_CLASS_UNSUPPORTED, ROLE_ENDS_UNIT }
 #define EMBEDDING \
-    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE | ROLE_WEIGHT_ONLY, is_embedding }
+    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE | ROLE_BLOCKS | ROLE_WEIGHT_ONLY, is_embedding }
 #define LARGE_EMBEDDING \
-    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE, is_large_embedding }
+    { &op_gather, FXQ_CLASS_WEIGHTED, ROLE_TABLE | ROLE_BLOCKS, is_large_embedding }
 
 static const target_op cpu_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
-    LAYER(linear, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL | ROLE_DYNAMIC),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL | ROLE_DYNAMIC | ROLE_BLOCKS),
     LARGE_EMBEDDING,
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
@@ -123,7 +126,7 @@ static const target_op fbgemm_ops[] = {
 
 static const target_op onnxruntime_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT | ROLE_GIVES_CODES),
-    LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC),
+    LAYER(linear, ROLE_LEADS_UNIT | ROLE_DYNAMIC | ROLE_BLOCKS),
     LARGE_EMBEDDING,
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT},
@@ -181,13 +184,26 @@ static const fxq_setting careful[] = {
     {"smooth", "true"}, {"correct-bias", "true"}, {"repair", "true"}, {0}};
 
 static const quant_target targets[] = {
-    {"cpu", cpu_ops, OTHER_LAYERS(ROLE_LEADS_UNIT | ROLE_DEPTHWISE_SCALES),
-     TARGET_SPARING | TARGET_INT8_ATTENTION, "(u8, " LOW_FLOOR ")",
-     "(u8, dynamic, per_channel, " LOW_FLOOR ")", PAIRED_WEIGHTS, careful},
+    {"cpu",
+     cpu_ops,
+     OTHER_LAYERS(ROLE_LEADS_UNIT | ROLE_DEPTHWISE_SCALES),
+     TARGET_SPARING | TARGET_INT8_ATTENTION,
+     "(u8, " LOW_FLOOR ")",
+     "(u8, dynamic, per_channel, " LOW_FLOOR ")",
+     PAIRED_WEIGHTS,
+     careful,
+     {8, MOST_BLOCK}},
     {"fbgemm", fbgemm_ops, OTHER_LAYERS(0), 0, "(u8, reduce_range)", "(u8, dynamic)",
      "(s8, symmetric, per_channel)", (const fxq_setting[]){{"method", "mse"}, {0}}},
-    {"onnxruntime", onnxruntime_ops, OTHER_LAYERS(ROLE_WEIGHT_ONLY), TARGET_SPARING,
-     "(u8, " LOW_FLOOR ")", "(u8, dynamic, onnx)", PAIRED_WEIGHTS, careful},
+    {"onnxruntime",
+     onnxruntime_ops,
+     OTHER_LAYERS(ROLE_WEIGHT_ONLY),
+     TARGET_SPARING,
+     "(u8, " LOW_FLOOR ")",
+     "(u8, dynamic, onnx)",
+     PAIRED_WEIGHTS,
+     careful,
+     {16, 256, true}},
     {"tensorrt", tensorrt_ops, OTHER_LAYERS(0), TARGET_SPARING, "(s8, symmetric, " LOW_FLOOR ")",
      NULL, PAIRED_WEIGHTS, careful},
     {"xnnpack", xnnpack_ops, OTHER_LAYERS(0), TARGET_SPARING, "(s8, " LOW_FLOOR ")", NULL,

@@ -171,10 +171,10 @@ static bool check_apart(fxq_context *ctx, const shard *a, const shard *b) {
 }
 
 static bool same_wishes(const stats_wishes *a, const stats_wishes *b) {
-    return a->axis == b->axis && a->moments == b->moments && a->histogram == b->histogram &&
-           a->average == b->average && a->averaging_constant == b->averaging_constant &&
-           a->state_bytes == b->state_bytes && !a->custom == !b->custom &&
-           (!a->custom || strcmp(a->custom, b->custom) == 0);
+    return a->axis == b->axis && a->moments == b->moments && a->levelled == b->levelled &&
+           a->histogram == b->histogram && a->average == b->average &&
+           a->averaging_constant == b->averaging_constant && a->state_bytes == b->state_bytes &&
+           !a->custom == !b->custom && (!a->custom || strcmp(a->custom, b->custom) == 0);
 }
 
 static bool check_mergeable(fxq_context *ctx, const fxq_stats *into, const fxq_stats *from) {

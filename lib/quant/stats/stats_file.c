@@ -6,7 +6,7 @@
 
 static const char magic[8] = "\x89"
                              "FXQSTA\n";
-enum { VERSION = 2, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
+enum { VERSION = 3, WORD = sizeof(int64_t), MOST_STATE_BYTES = 1 << 30 };
 /* A histogram takes all its bins in memory, but in the file only those that its range covers: over
  * a thousand, unless its values were all zero. */
 enum { FEW_BINS = HISTOGRAM_BINS / 4, MOST_SHORT_HISTOGRAMS = 8192 };
@@ -70,6 +70,7 @@ static stats_wishes move_wishes(transfer *t, stats_wishes w) {
     MOVE(t, &w.averaging_constant, 1);
     w.custom = move_string(t, w.custom);
     w.state_bytes = (size_t)move_number(t, (int64_t)w.state_bytes, 0, MOST_STATE_BYTES);
+    w.levelled = t->version >= 3 && move_number(t, w.levelled, 0, 1);
     return w;
 }
 
@@ -97,7 +98,10 @@ static void check_tensor(const transfer *t, const tensor_stats *s) {
         check_range(t, s->low[c], s->high[c]);
         check_that(t, s->low[c] >= s->range.min && s->high[c] <= s->range.max,
                    "a channel lies outside its tensor's range");
-        check_that(t, !s->moments || isfinite(channel_mean(s, c) + channel_mean_square(s, c)),
+        channel_moments typical = s->moments ? typical_moments(s, c) : (channel_moments){0};
+        check_that(t,
+                   !s->moments || isfinite(channel_mean(s, c) + channel_mean_square(s, c) +
+                                           typical.mean + typical.mean_square),
                    "a sum is not finite");
     }
     for (int64_t i = 0; s->averages && i <= s->channels; i++)
@@ -131,6 +135,7 @@ static tensor_stats move_tensor(transfer *t, tensor_stats s) {
     MOVE(t, s.low, channels);
     MOVE(t, s.high, channels);
     MOVE(t, s.moments, channels);
+    MOVE(t, s.levelled, channels);
     MOVE(t, s.averages, 1 + channels);
     move_bytes(t, s.state, (int64_t)s.wishes.state_bytes, 1);
     if (t->version >= 2)

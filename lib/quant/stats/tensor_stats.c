@@ -46,6 +46,7 @@ bool stats_reserve(tensor_stats *s, arena *a, int64_t channels) {
     s->channels = channels;
     s->low = channels ? ARENA_NEW(a, float, 2 * channels) : NULL;
     s->moments = w->moments && channels ? ARENA_NEW(a, moments, channels) : NULL;
+    s->levelled = s->moments && w->levelled ? ARENA_NEW(a, moments, channels) : NULL;
     s->histogram = w->histogram ? ARENA_NEW(a, histogram, 1) : NULL;
     s->averages = w->average ? ARENA_NEW(a, value_range, 1 + channels) : NULL;
     s->state = w->custom ? arena_alloc(a, 1, (size_t)max64((int64_t)w->state_bytes, 64)) : NULL;
@@ -109,6 +110,25 @@ static void sum_part(channel_view v, bool all_finite, double *restrict sums,
     }
 }
 
+/* `scratch` holds one row's values and squares. */
+static void add_levelled(tensor_stats *s, const stats_scratch *scratch) {
+    double total = 0;
+    for (int64_t c = 0; c < s->channels; c++)
+        total += scratch->squares[c];
+    double factor = total > 0 ? 1 / sqrt(total) : 0;
+    for (int64_t c = 0; c < s->channels; c++) {
+        steady_add(&s->levelled[c].sum, scratch->sums[c] * factor);
+        steady_add(&s->levelled[c].squares, scratch->squares[c] * factor * factor);
+    }
+}
+
+static void merge_moments(moments *into, const moments *from, int64_t channels) {
+    for (int64_t c = 0; into && c < channels; c++) {
+        steady_merge(&into[c].sum, from[c].sum);
+        steady_merge(&into[c].squares, from[c].squares);
+    }
+}
+
 static void add_moments(tensor_stats *s, stats_scratch *scratch, channel_view v, int64_t parts,
                         bool all_finite) {
     v.outer /= parts;
@@ -119,6 +139,8 @@ static void add_moments(tensor_stats *s, stats_scratch *scratch, channel_view v,
             steady_add(&s->moments[c].sum, scratch->sums[c]);
             steady_add(&s->moments[c].squares, scratch->squares[c]);
         }
+        if (s->levelled)
+            add_levelled(s, scratch);
     }
 }
 
@@ -203,10 +225,8 @@ void stats_merge(tensor_stats *into, arena *a, const tensor_stats *from, bool sh
         return;
     widen(into, from->range);
     widen_channels(into, from->low, from->high);
-    for (int64_t c = 0; into->moments && c < into->channels; c++) {
-        steady_merge(&into->moments[c].sum, from->moments[c].sum);
-        steady_merge(&into->moments[c].squares, from->moments[c].squares);
-    }
+    merge_moments(into->moments, from->moments, into->channels);
+    merge_moments(into->levelled, from->levelled, into->channels);
     if (into->histogram)
         histogram_merge(into->histogram, bins_for(into->range), from->histogram,
                         bins_for(from->range));
@@ -245,6 +265,7 @@ tensor_stats *stats_rescaled(arena *a, const tensor_stats *s, const float *facto
                         arrays,
                         arrays + s->channels,
                         s->moments,
+                        .levelled = s->levelled,
                         .factors = arrays + 2 * s->channels};
     for (int64_t c = 0; c < s->channels; c++) {
         r->low[c] = s->low[c] * factors[c];
@@ -270,4 +291,11 @@ double channel_mean(const tensor_stats *s, int64_t channel) {
 double channel_mean_square(const tensor_stats *s, int64_t channel) {
     return per_value(s, s->moments[channel].squares) * factor_of(s, channel) *
            factor_of(s, channel);
+}
+
+channel_moments typical_moments(const tensor_stats *s, int64_t channel) {
+    const moments *m = s->levelled ? &s->levelled[channel] : &s->moments[channel];
+    double factor = factor_of(s, channel);
+    return (channel_moments){per_value(s, m->sum) * factor,
+                             per_value(s, m->squares) * factor * factor};
 }

@@ -21,6 +21,7 @@ typedef struct stats_wishes {
     float averaging_constant;
     const char *custom; /* the name of an embedder's observer */
     size_t state_bytes;
+    bool levelled; /* with MOMENTS_BY_ROW */
 } stats_wishes;
 
 typedef struct moments {
@@ -43,6 +44,9 @@ typedef struct tensor_stats {
     histogram *histogram;
     value_range *averages; /* of the whole tensor, then of each channel */
     void *state;
+    /* The moments of the rows, each scaled to length 1. A few huge rows, such as a language model's
+     * first token, drown the rest in the plain moments. */
+    moments *levelled;
     loudness loudness; /* empty in statistics of format 1 */
     /* Set by the passes that rescale channels. Such a tensor has only extremes and moments. */
     const float *factors;
@@ -90,6 +94,13 @@ static inline void stats_keep_extremes(tensor_stats *s, const float *factors) {
 
 double channel_mean(const tensor_stats *s, int64_t channel);
 double channel_mean_square(const tensor_stats *s, int64_t channel);
+
+typedef struct channel_moments {
+    double mean, mean_square;
+} channel_moments;
+
+/* From the levelled moments if there are any, so only the ratios between channels mean anything. */
+channel_moments typical_moments(const tensor_stats *s, int64_t channel);
 
 /* NULL, with an error, if the context has no observer of the wished name and size. */
 const fxq_observer_def *custom_observer(fxq_context *ctx, const stats_wishes *wishes);
