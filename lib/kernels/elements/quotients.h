@@ -40,9 +40,15 @@ INLINE void store_widened(int64_t *out, vi x) {
 }
 
 INLINE vi divide_small(vi x, vi y, division kind) {
-    typedef double doubles __attribute__((vector_size(2 * sizeof(vi))));
-    vi quotient = __builtin_convertvector(
-        __builtin_convertvector(x, doubles) / __builtin_convertvector(y, doubles), vi);
+    /* Without optimization, GCC 12 crashes on a conversion of the whole vector to doubles. */
+    union {
+        int32_t each[LANES];
+        vi whole;
+    } top = {.whole = x}, bottom = {.whole = y};
+    NOT_UNROLLED_EARLY
+    for (int k = 0; k < LANES; k++)
+        top.each[k] = (int32_t)((double)top.each[k] / bottom.each[k]);
+    const vi quotient = top.whole;
     if (kind == QUOTIENT)
         return quotient;
     vi rest = x - quotient * y;
