@@ -342,6 +342,7 @@ fxq_graph *fxq_load_xml(fxq_context *ctx, const char *path) {
     input_close(&input);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         text_free(texts[i]);
+    fxq_graph_verify(r.graph); /* for how its loops nest */
     error_prefix(ctx, "%s", path);
     if (!failed(ctx))
         return r.graph;

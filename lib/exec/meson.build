@@ -13,5 +13,6 @@ core_sources += files(
   'state/open.c',
   'state/pairs.c',
   'state/steps.c',
+  'trips.c',
   'watch.c',
 )

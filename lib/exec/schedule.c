@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/progress.h"
 #include "base/text/text.h"
+#include "ir/loops.h"
 
 enum {
     NOMINAL_SIZE = 32,
@@ -217,7 +218,7 @@ static int64_t nominal_bytes(const fxq_node *n) {
     return min64(total, (int64_t)1 << 40);
 }
 
-/* Lists the calls. One that defines sizes is a stage of its own, so nothing moves across it. So is
+/* Lists the calls. A barrier is a stage of its own, so nothing moves across it. So is
  * a check, whose message says more than that of a later call which relies on it.
  * Returns what no order can beat: the most that one call needs of its first argument and result. */
 static int64_t describe(scheduler *s, const fxq_graph *g) {
@@ -233,8 +234,9 @@ static int64_t describe(scheduler *s, const fxq_graph *g) {
         bool shares = n->op == &op_getitem || has_trait(n, OP_VIEW);
         own->owner = shares ? state(s, arg(n, 0))->owner : n;
         own->bytes = shares ? 0 : nominal_bytes(n);
-        own->stage = stage += has_trait(n, OP_DEFINES_SIZES | OP_CHECKS);
-        stage += has_trait(n, OP_DEFINES_SIZES | OP_CHECKS);
+        bool stands_alone = is_barrier(n) || has_trait(n, OP_CHECKS);
+        own->stage = stage += stands_alone;
+        stage += stands_alone;
         own->place = s->count;
         s->calls[s->count++] = n;
         const value_state *first = n->arg_count ? buffer_read(s, n, 0) : NULL;

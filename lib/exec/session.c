@@ -40,13 +40,16 @@ static bool init_session(fxq_session *s, const fxq_session_options *options) {
         !repeats_init(&s->repeats, &s->arena, p))
         return false;
     s->binding.allows_nan = s->options.flags & FXQ_RUN_ALLOW_NAN;
-    s->stages = ARENA_NEW(&s->arena, run_stage, s->binding.readers.count + 1);
-    if (!s->stages)
+    size_t barriers = 0;
+    for (size_t i = 0; i < p->steps.count; i++)
+        barriers += is_barrier(p->steps.at[i].node);
+    s->stages = ARENA_NEW(&s->arena, run_stage, barriers + 1);
+    if (!s->stages || !loops_init(&s->loops, &s->binding))
         return false;
     s->stage_count = 1;
     for (size_t i = 0; i < p->steps.count; i++) {
         s->stages[s->stage_count - 1].end = i + 1;
-        if (has_trait(p->steps.at[i].node, OP_DEFINES_SIZES))
+        if (is_barrier(p->steps.at[i].node))
             s->stages[s->stage_count++] = (run_stage){i + 1, i + 1};
     }
     if (p->delegate.open)
@@ -80,6 +83,7 @@ void fxq_session_free(fxq_session *session) {
     if (session->state)
         state_close(session);
     pool_free(session->pool);
+    loops_free(&session->loops);
     for (size_t i = 0; i < session->stage_count; i++)
         mem_free(session->ctx, session->stages[i].activations.memory);
     mem_free(session->ctx, session->carried.memory);
@@ -203,7 +207,11 @@ static bool run_step(fxq_session *s, size_t stage, size_t index) {
             report_state_step(s, index);
         return !failed(s->ctx);
     }
-    const char *kernel_name = compute(s, index);
+    const char *kernel_name = "loop";
+    if (is_loop_op(c->op))
+        loops_step(&s->loops, n, &s->stage);
+    else
+        kernel_name = compute(s, index);
     binding_check_nan(&s->binding);
     if (c->op->traits & OP_DEFINES_SIZES && binding_read(&s->binding, n))
         s->bound_stages = stage + 1;
@@ -215,8 +223,10 @@ static bool run_step(fxq_session *s, size_t stage, size_t index) {
     return !failed(s->ctx);
 }
 
+/* Progress does not fall when a loop goes back. */
 static bool may_go_on(const fxq_session *s, size_t index) {
-    return !s->ctx->options.progress || progress_reach(s->ctx, (int64_t)index);
+    return !s->ctx->options.progress ||
+           progress_reach(s->ctx, max64((int64_t)index, s->ctx->progress.done));
 }
 
 static bool run_all_steps(fxq_session *s, size_t stage) {
@@ -286,8 +296,8 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
     if (s->state)
         state_begin(s);
     progress_begin(s->ctx, "running", (int64_t)p->steps.count);
-    for (size_t stage = 0; stage < s->stage_count; stage++)
-        if ((stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, stage))
+    for (s->stage = 0; s->stage < s->stage_count; s->stage++)
+        if ((s->stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, s->stage))
             break;
     if (!progress_end(s->ctx))
         return NULL;

@@ -3,10 +3,11 @@
 
 #include "exec/repeats.h"
 #include "exec/shortcuts.h"
+#include "exec/trips.h"
 #include "exec/watch.h"
 
-/* The steps up to one that defines sizes. They are bound when the run reaches them, and stay bound
- * while the sizes that come before them stay the same. */
+/* The steps up to one that defines sizes, or starts or ends a loop. They are bound when the run
+ * reaches them, and stay bound while the sizes that come before them stay the same. */
 typedef struct run_stage {
     size_t first, end;
     growing_buffer activations;
@@ -25,12 +26,14 @@ struct fxq_session {
     void *delegated; /* the state of the program's delegate */
     run_stage *stages;
     size_t stage_count, bound_stages;
+    size_t stage;            /* the one that is running; a loop sets it back */
     size_t patchable_stages; /* those whose steps are bound to the sizes in `watch` */
     size_watch watch;
     struct session_state *state; /* NULL unless it keeps state */
     memory_plan plan;
     steady_values steady;
     repeat_lists repeats;
+    running_loops loops;
     bound_step *calls;      /* by step */
     const void **arguments; /* the memory of the running kernel's */
     int64_t most_arguments;

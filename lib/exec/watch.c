@@ -65,6 +65,10 @@ static void list_step(const lister *l, const fxq_node *n, bool is_steady) {
     }
     if (has_trait(n, OP_CHOOSES))
         add_steering(l, &((const choose_attrs *)n->attrs)->index, 1);
+    if (n->op == &op_loop) {
+        const loop_attrs *a = n->attrs;
+        add_steering(l, (const fxq_dim[]){a->most, a->when}, 2);
+    }
     const int_list *when = has_trait(n, OP_CHECKS) ? &((const check_attrs *)n->attrs)->when : NULL;
     if (when)
         add_steering(l, when->at, when->count);

@@ -5,6 +5,7 @@ core_sources += files(
   'edit.c',
   'graph.c',
   'lookup.c',
+  'loops.c',
   'metadata.c',
   'names.c',
   'verify.c',

@@ -1,6 +1,6 @@
 /* Checking a graph's links, order and types. */
 #include "base/os/float_mode.h"
-#include "ir/graph.h"
+#include "ir/loops.h"
 
 static const char *link_fault(const fxq_node *n) {
     const fxq_graph *g = n->graph;
@@ -57,5 +57,6 @@ fxq_status fxq_graph_verify(const fxq_graph *graph) {
         if (failed(graph->ctx))
             blame(graph->ctx, n);
     }
+    check_loops(graph->ctx, graph);
     return graph->ctx->status;
 }

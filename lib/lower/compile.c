@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "exec/schedule.h"
 #include "ir/formats/print.h"
+#include "ir/loops.h"
 #include "lower/backend.h"
 #include "lower/backends/backends.h"
 #include "ops/layer.h"
@@ -87,7 +88,7 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(g, &own, options);
     const instruction_set *isa = b ? instruction_set_find(g->ctx, own.isa) : NULL;
-    if (!isa || !graph_check_runnable(g)) {
+    if (!isa || !graph_check_runnable(g) || !check_loops(g->ctx, g)) {
         fxq_graph_free(g);
         return NULL;
     }

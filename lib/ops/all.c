@@ -1,3 +1,4 @@
+#include "ir/loops.h"
 #include "ops/blocks.h"
 #include "ops/lowered.h"
 #include "ops/rotary.h"
@@ -14,6 +15,7 @@ const fxq_op *const all_ops[] = {
     LAYER_OPS(LIST_OP)
     SIGNAL_OPS(LIST_OP)
     RUNTIME_OPS(LIST_OP)
+    LOOP_OPS(LIST_OP)
     QUANTIZE_OPS(LIST_OP)
     BLOCK_OPS(LIST_OP)
     LOWERED_BLOCK_OPS(LIST_OP)

@@ -1,4 +1,5 @@
 /* Removing nodes that are unused or computed twice. */
+#include "ir/loops.h"
 #include "ir/sizes/needs.h"
 #include "pass/pass.h"
 
@@ -34,7 +35,8 @@ static bool may_have_twin(const fxq_node *n) {
     for (int i = 0; i < n->arg_count; i++)
         if (arg(n, i) && only_user(arg(n, i)))
             return false;
-    return n->op && n->uses;
+    /* Loops that start alike have different bodies. */
+    return n->op && n->uses && n->op != &op_loop;
 }
 
 static void merge_twins(fxq_graph *g) {

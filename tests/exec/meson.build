@@ -1,5 +1,6 @@
 suites += {
   'host': files('test_host.c'),
+  'loops': files('test_loops.c'),
   'plain-data': files('test_plain_data.c'),
   'session': files('test_session.c'),
   'shortcuts': files('test_shortcuts.c'),

@@ -3,6 +3,7 @@
 #include "support/scored.h"
 
 #include "io/onnx/export/exporter.h"
+#include "ir/loops.h"
 #include "ops/blocks.h"
 #include "ops/lowered.h"
 
@@ -81,8 +82,10 @@ START_TEST(every_op_comes_back_and_runs_without_allocating) {
         if ((next = strstr(body, "\n=== ")) != NULL)
             *next++ = '\0';
         fxq_graph *g = with_random_weights(arena_format(scratch, "%s\noutput()", body));
+        int open_loops = 0;
         EACH_NODE(n, g) {
-            if (n->op && map_insert(&tested, scratch, n->target) && !is_tuple(n))
+            open_loops += loops_opened(n);
+            if (n->op && map_insert(&tested, scratch, n->target) && !is_tuple(n) && !open_loops)
                 fxq_add_output(g, n->name, n);
         }
         assert_agree(g, round_trip(g),

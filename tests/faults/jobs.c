@@ -15,7 +15,7 @@ typedef struct model {
     fxq_samples samples;
 } model;
 
-static model cnn, encoder, lopsided, staged, rewritten, hazardous, padded, sequence, cached;
+static model cnn, encoder, lopsided, staged, looped, rewritten, hazardous, padded, sequence, cached;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt, rewritten_int8;
 static uint64_t digest;
 
@@ -442,15 +442,18 @@ const job jobs[] = {
     {"summarise and diff", describe},
     {"export", export, &cnn_int8},
     {"export a branch", export, &staged},
+    {"export a loop", export, &looped},
     {"export weights as u8", export_unpaired, "onnxruntime"},
     {"imitate saturation", export_unpaired, "xnnpack"},
     {"export ranges", export_implicit, &lopsided_for_tensorrt},
     {"run in float", compile_and_run, &cnn, "compiling"},
     {"run in int8", compile_and_run, &cnn_int8, "running"},
     {"run an encoder", compile_and_run, &encoder_int8, "running"},
+    {"run a loop", compile_and_run, &looped, "running"},
     {"run in stages", compile_and_run, &staged, "running"},
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
     {"run them in int8", compile_and_run, &rewritten_int8, "running"},
+    {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},
     {"judge", judge, &padded, "comparing outputs"},
@@ -507,6 +510,10 @@ static void make_models(void) {
                             "%read = read_sizes(%long, sizes=[taken])\n%doubled = concat(%x, %x)\n"
                             "%either = choose(%x, %doubled, index=taken, shape=[n + n*taken])\n"
                             "%y = leaky_relu(%either)\noutput(%y)"));
+    looped = with_samples(with_random_weights(
+        "%x = placeholder : f32[n]\n%trip = loop(%x, most=3)\n%v = loop_value(%trip, shape=[n])\n"
+        "%next = mul(%v, %x)\n%trips = repeat(%trip, none, %next, %v)\n"
+        "%y = loop_value(%trips, slot=1, shape=[3, n])\noutput(%y)"));
     rewritten = with_samples(with_random_weights(
         "%x = placeholder : f32[1, 2, 2, 3, 3]\n%v = get_attr : f32[4] = range(1, 2)\n"
         "%w = get_attr : f32[2, 2, 2, 1, 1] = range(-1, 1)\n"

@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 #include "ir/graph.h"
+#include "ir/loops.h"
 
 #include <fxq/dump.h>
 #include <fxq/io.h>
@@ -54,6 +55,18 @@ static bool has_fixed_sizes(const op_call *c) {
     return fixed;
 }
 
+/* Of all the graph's loops together, as if they were nested. */
+static bool may_make_many_trips(const fxq_graph *g) {
+    enum { MOST_TRIPS = 64 };
+    int64_t trips = 1;
+    EACH_NODE(n, g) {
+        fxq_dim most = is_call(n, &op_loop) ? ((const loop_attrs *)n->attrs)->most : 1;
+        if (most < 0 || most > MOST_TRIPS || (trips *= most ? most : 1) > MOST_TRIPS)
+            return true;
+    }
+    return false;
+}
+
 static bool is_slow(arena *a, const fxq_graph *g, const fxq_tensor *inputs) {
     fxq_input_shape *shapes = ARENA_NEW(a, fxq_input_shape, g->inputs.count);
     for (size_t i = 0; shapes && i < g->inputs.count; i++) {
@@ -63,7 +76,7 @@ static bool is_slow(arena *a, const fxq_graph *g, const fxq_tensor *inputs) {
     fxq_graph *pinned =
         g->dims.expressions.count ? fxq_graph_clone_pinned(g, shapes, (int)g->inputs.count) : NULL;
     fxq_error_clear(g->ctx);
-    bool slow = false;
+    bool slow = may_make_many_trips(pinned ? pinned : g);
     EACH_NODE(n, pinned ? pinned : g) {
         const fxq_tensor *in[MAX_PARAMS];
         if (!n->op || is_call(n, &op_getitem) || n->arg_count > MAX_PARAMS)

@@ -95,11 +95,11 @@ START_TEST(a_shared_weight_is_not_scaled_into_endless_copies) {
 }
 END_TEST
 
-START_TEST(a_loop_cannot_multiply_a_long_name) {
+START_TEST(an_unrolled_loop_cannot_multiply_a_long_name) {
     import_sketch(
         arena_format(scratch,
-                     "(x:f32[1]) -> (y) { weight n s64[]{200000} y = Loop<body=(i c v) -> "
-                     "(c v) { %s = Neg(v) }>(n _ x) }",
+                     "(x:f32[1]) -> (y) { weight n s64[]{200000} s = SequenceConstruct(x) "
+                     "y = Loop<body=(i c v) -> (c v) { %s = Neg(x) }>(n _ s) }",
                      repeated("a", 50000)));
     assert_refusal(FXQ_ERROR_UNSUPPORTED, "too many nodes");
 }
@@ -393,7 +393,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, costly_constants_are_left_for_the_run, 0, COUNT_OF(costly));
     tcase_add_test(tests, weights_pay_for_their_folding_in_copies_too);
     tcase_add_test(tests, a_shared_weight_is_not_scaled_into_endless_copies);
-    tcase_add_test(tests, a_loop_cannot_multiply_a_long_name);
+    tcase_add_test(tests, an_unrolled_loop_cannot_multiply_a_long_name);
     tcase_add_test(tests, a_repeated_onnx_graph_is_not_merged);
     tcase_add_test(tests, external_data_cannot_be_copied_without_bound);
     tcase_add_loop_test(tests, an_archive_cannot_unpack_without_bound, 0, COUNT_OF(archives));

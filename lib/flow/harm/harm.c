@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "flow/harm/twin.h"
 #include "flow/verdict/padding.h"
+#include "ir/loops.h"
 #include "ir/sizes/bind.h"
 
 #include <math.h>
@@ -121,8 +122,9 @@ static double count_macs(measurer *m, fxq_layer_harm *layers) {
     double total = 0;
     if (!binding_init(&b, &m->arena, m->twin.graph) || !binding_update(&b, m->worst_inputs))
         return 0;
-    EACH_NODE(n, m->twin.graph) {
-        int64_t macs = b.calls[n->id].op ? op_macs(&b.calls[n->id]) : 0;
+    const int64_t *trips = count_trips(&m->arena, m->twin.graph, b.dim_values);
+    for (const fxq_node *n = trips ? m->twin.graph->first : NULL; n; n = n->next) {
+        int64_t macs = b.calls[n->id].op ? size_mul(op_macs(&b.calls[n->id]), trips[n->id]) : 0;
         const map_entry *number = macs ? map_find(&m->twin.layer_numbers, node_label(n)) : NULL;
         if (number)
             layers[number->number - 1].macs += macs;

@@ -1,6 +1,7 @@
 #include "flow/harm/stages.h"
 
 #include "base/arith.h"
+#include "ir/loops.h"
 
 #include <fxq/edit.h>
 
@@ -58,9 +59,9 @@ static void plan_cuts(staging *s, arena *a, bool may_cut) {
     cut live = {0};
     cut next = copy_cut(a, g, &live, g->first->order);
     (void)VEC_PUSH(a, &cuts, next);
-    /* A size or a choice of branch that comes from data ties together all that follows it. */
+    /* A loop, or a size or a branch that comes from data, ties together all that follows it. */
     const fxq_node *n = may_cut && last_read ? g->first : NULL;
-    for (int passed = 0; n && !has_trait(n, OP_DEFINES_SIZES); n = n->next) {
+    for (int passed = 0; n && !is_barrier(n); n = n->next) {
         if (multiplies(n) && passed++ >= LAYERS_A_STAGE && narrow_cut(&live, n->order, last_read)) {
             next = copy_cut(a, g, &live, n->order);
             (void)VEC_PUSH(a, &cuts, next);

@@ -8,6 +8,7 @@
 #include "flow/measure/batch_axis.h"
 
 #include "base/os/float_mode.h"
+#include "ir/loops.h"
 #include "ir/sizes/bind.h"
 #include "ops/attention.h"
 #include "ops/blocks.h"
@@ -229,7 +230,8 @@ static bool can_evaluate(const op_call *c) {
 /* Computes the integers that sizes alone decide. What a row adds to an index, as when it picks one
  * of its own tokens, counts as zero. */
 static void evaluate_indices(prover *p, const fxq_node *end) {
-    for (; p->evaluated != end && !failed(p->arena.ctx); p->evaluated = p->evaluated->next) {
+    for (; p->evaluated->order < end->order && !failed(p->arena.ctx);
+         p->evaluated = p->evaluated->next) {
         const op_call *c = &p->sizes.calls[p->evaluated->id];
         dependence depends = p->places[p->evaluated->id].depends;
         if (is_tuple(p->evaluated) || dtypes[c->out->dtype].is_float || depends == ON_MANY_ROWS)
@@ -344,6 +346,45 @@ static row_place place_of_call(prover *p, const fxq_node *n) {
     return (row_place){makes_indices ? ON_POSITIONS : ON_MANY_ROWS};
 }
 
+static row_place joint_place(row_place a, row_place b) {
+    if (a.depends == ON_NO_ROW || b.depends == ON_NO_ROW)
+        return a.depends == ON_NO_ROW ? b : a;
+    return a.depends == b.depends && a.stride == b.stride ? a : (row_place){ON_MANY_ROWS};
+}
+
+/* A slot holds its first value, or what a trip gave, as far as that is known yet. Collecting values
+ * keeps their stride. */
+static row_place place_of_slot(const prover *p, const fxq_node *n) {
+    const fxq_node *end = arg(n, 0)->op == &op_repeat ? arg(n, 0) : loop_end(arg(n, 0));
+    if (!end || p->places[end->id].depends != ON_NO_ROW)
+        return (row_place){ON_MANY_ROWS};
+    const fxq_node *loop = arg(end, REPEAT_LOOP);
+    int slot = (int)((const loop_value_attrs *)n->attrs)->slot;
+    row_place own =
+        joint_place(p->places[n->id], p->places[arg(end, REPEAT_FIRST_SLOT + slot)->id]);
+    return slot < carried_count(loop) ? joint_place(own, p->places[arg(loop, slot)->id]) : own;
+}
+
+/* Rows are tied together if any of them, or their number, decides how many trips there are. */
+static row_place place_of_loop_op(const prover *p, const fxq_node *n) {
+    if (n->op == &op_loop_value)
+        return place_of_slot(p, n);
+    bool is_tied = n->op == &op_loop && place_by_sizes(p, n).depends != ON_NO_ROW;
+    for (int i = 0; n->op == &op_repeat && i < REPEAT_FIRST_SLOT; i++)
+        is_tied = is_tied || (arg(n, i) && p->places[arg(n, i)->id].depends != ON_NO_ROW);
+    return (row_place){is_tied ? ON_MANY_ROWS : ON_NO_ROW};
+}
+
+/* At a `repeat`: whether the body must be followed again, from slots that depend on more. */
+static bool has_unsettled_slot(const prover *p, const fxq_node *end) {
+    EACH_USE(u, arg(end, REPEAT_LOOP)) {
+        if (u->user->op == &op_loop_value && !p->sizes.skipped[u->user->id] &&
+            place_of_slot(p, u->user).depends != p->places[u->user->id].depends)
+            return true;
+    }
+    return false;
+}
+
 static bool bind_rows(prover *p, binding *b, const fxq_graph *g, fxq_tensor *inputs, int64_t rows) {
     for (size_t i = 0; i < g->inputs.count; i++)
         inputs[i].shape[0] = inputs[i].rank ? rows : 0;
@@ -396,12 +437,16 @@ static batch_axis follow_rows(prover *p, const fxq_graph *g) {
         if (n->kind == FXQ_PLACEHOLDER && n->results->rank)
             *own = (row_place){ON_OWN_ROW, stride_of(bound(&p->sizes, n), 0)};
         else if (n->op && !p->sizes.skipped[n->id])
-            *own = n->op == &op_getitem ? place_of_item(p, n) : place_of_call(p, n);
+            *own = n->op == &op_getitem ? place_of_item(p, n)
+                   : is_loop_op(n->op)  ? place_of_loop_op(p, n)
+                                        : place_of_call(p, n);
         own->depends = own->depends == ON_OWN_ROW && !own->stride ? ON_NO_ROW : own->depends;
         if (n->op && n->op->macs_per_element && own->depends > ON_OWN_ROW)
             return (batch_axis){0};
         if (own->depends != ON_NO_ROW && !is_tuple(n) && n->results->dtype == FXQ_F32)
             found.leads_values = found.leads_values && leads_with_rows(p, n);
+        if (n->op == &op_repeat && has_unsettled_slot(p, n))
+            n = arg(n, REPEAT_LOOP);
     }
     if (n != g->output)
         return (batch_axis){may_end_apart(p, n)};
@@ -430,7 +475,7 @@ batch_axis find_batch_axis(const fxq_graph *g) {
     if (failed(g->ctx))
         return found;
     p.places = ARENA_NEW(&p.arena, row_place, g->id_count);
-    if (p.places && bind_batches(&p, g))
+    if (p.places && check_loops(g->ctx, g) && bind_batches(&p, g))
         found = follow_rows(&p, g);
     arena_free(&p.arena);
     if (!failed(g->ctx))

@@ -2,6 +2,7 @@
 #include "base/arith.h"
 #include "base/os/float_mode.h"
 #include "flow/runner.h"
+#include "ir/loops.h"
 #include "ir/sizes/bind.h"
 #include "lower/backend.h"
 #include "lower/blocks.h"
@@ -77,11 +78,13 @@ static void count_by_types(const fxq_graph *g, const fxq_tensor *inputs, fxq_cos
     arena scratch = {.ctx = g->ctx};
     binding b;
     bool is_bound = true;
-    for (const fxq_node *n = binding_init(&b, &scratch, g) && binding_update(&b, inputs) ? g->first
-                                                                                         : NULL;
-         n; n = n->next) {
-        if (b.calls[n->id].op)
-            add_call(cost, n, is_bound ? op_macs(&b.calls[n->id]) : macs_by_type(&b, n));
+    const int64_t *trips = binding_init(&b, &scratch, g) && binding_update(&b, inputs)
+                               ? count_trips(&scratch, g, b.dim_values)
+                               : NULL;
+    for (const fxq_node *n = trips ? g->first : NULL; n; n = n->next) {
+        const op_call *c = &b.calls[n->id];
+        int64_t macs = !c->op ? 0 : is_bound ? op_macs(c) : macs_by_type(&b, n);
+        add_call(cost, n, __builtin_mul_overflow(macs, trips[n->id], &macs) ? INT64_MAX : macs);
         is_bound = is_bound && !has_trait(n, OP_DEFINES_SIZES);
     }
     arena_free(&scratch);
@@ -96,9 +99,13 @@ static runner counting_runner(const fxq_graph *g, fxq_cost *cost) {
                        &(fxq_session_options){sizeof(fxq_session_options), 1, cost, count_step});
 }
 
-/* Where sizes or branches depend on data, only a run can tell. */
+/* Where sizes, branches or trips depend on data, only a run can tell. */
+static bool depends_on_data(const fxq_graph *g) {
+    return g->traits & OP_DEFINES_SIZES || has_conditional_loop(g);
+}
+
 static void count_call(const fxq_graph *g, const fxq_tensor *inputs, fxq_cost *cost) {
-    bool runs = g->traits & OP_DEFINES_SIZES;
+    bool runs = depends_on_data(g);
     for (size_t i = 0; runs && i < g->inputs.count; i++)
         runs = inputs[i].data || !tensor_count(&inputs[i]);
     if (!runs) {
@@ -153,7 +160,7 @@ fxq_status fxq_graph_cost_on(const fxq_graph *graph, const fxq_samples *samples,
     arena scratch = {.ctx = ctx};
     const fxq_tensor *first =
         samples_open(&scratch, graph, samples, &own) ? samples_read(ctx, &own, 0) : NULL;
-    if (first && graph->traits & OP_DEFINES_SIZES)
+    if (first && depends_on_data(graph))
         count_mean(graph, &own, &total);
     else if (first)
         count_by_types(graph, first, &total);

@@ -7,6 +7,7 @@
 #include "flow/repair/search.h"
 
 #include "base/progress.h"
+#include "ir/loops.h"
 #include "ir/sizes/bind.h"
 #include "quant/improve/layers.h"
 #include "quant/place/units.h"
@@ -62,11 +63,12 @@ struct search {
     int64_t trials;
 };
 
-/* Where data decides the sizes or the branch, the statistics tell how much the layer read. */
+/* In a loop, or where data decides the sizes or the branch, the statistics tell how much the layer
+ * read. */
 static int64_t macs_of(const binding *b, const stats_view *seen, const fxq_node *n) {
     int64_t macs = b->calls[n->id].op ? op_macs(&b->calls[n->id]) : 0;
     const tensor_stats *input =
-        b->readers.count && is_layer(n) ? stats_of(seen, input_of(n)) : NULL;
+        (b->readers.count || b->has_loops) && is_layer(n) ? stats_of(seen, input_of(n)) : NULL;
     if (!input || !seen->samples)
         return macs;
     layer_view v = layer_view_of(n);

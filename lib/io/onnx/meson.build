@@ -3,6 +3,7 @@ io_sources += files(
   'cases.c',
   'control.c',
   'external.c',
+  'loop.c',
   'message.c',
   'metadata.c',
   'model.c',
@@ -15,6 +16,7 @@ io_sources += files(
   'sequence.c',
   'sizes.c',
   'tensor.c',
+  'unroll.c',
 )
 io_deps += dependency('libprotobuf-c')
 subdir('ops')

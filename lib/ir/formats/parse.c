@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "ir/formats/lexer.h"
 #include "ir/formats/print.h"
+#include "ir/loops.h"
 #include "ir/op/unregistered.h"
 
 #include <fxq/file.h>
@@ -342,8 +343,9 @@ fxq_graph *graph_parse(fxq_context *ctx, const char *source, constant *stored) {
     parser p = {{&scratch, source, source, 0}, g, ctx, stored, end, g->insert, true};
     parse_graph(&p);
     graph_insert_before(g, NULL);
-    if (failed(ctx)) {
+    if (failed(ctx))
         lex_locate_error(&p.lex, p.fault_at ? p.fault_at : p.lex.at);
+    if (!check_loops(ctx, g)) {
         fxq_graph_free(g);
         g = NULL;
     }

@@ -1,6 +1,7 @@
 #include "ir/sizes/bind.h"
 
 #include "base/arith.h"
+#include "ir/loops.h"
 #include "ir/op/unregistered.h"
 
 #include <math.h>
@@ -48,11 +49,14 @@ bool binding_init(binding *b, arena *a, const fxq_graph *g) {
     b->given = ARENA_NEW(a, int64_t, g->dims.expressions.count);
     b->skipped = ARENA_NEW(a, bool, g->id_count);
     b->lost_nan = ARENA_NEW(a, atomic_bool, 1);
-    bool ok = b->dim_values && b->calls && b->given && b->skipped && b->lost_nan &&
-              (!(g->traits & OP_CHOOSES) || needs_init(&b->needs, a, g));
-    b->needs.dim_values = b->dim_values;
-    for (const fxq_node *n = g->first; ok && n != g->output; n = n->next)
+    bool ok = b->dim_values && b->calls && b->given && b->skipped && b->lost_nan;
+    for (const fxq_node *n = g->first; ok && n != g->output; n = n->next) {
         ok = init_node(b, n) && (!has_trait(n, OP_DEFINES_SIZES) || VEC_PUSH(a, &b->readers, n));
+        b->has_loops = b->has_loops || n->op == &op_loop;
+    }
+    if (ok && (g->traits & OP_CHOOSES || b->has_loops))
+        ok = needs_init(&b->needs, a, g);
+    b->needs.dim_values = b->dim_values;
     return ok;
 }
 
@@ -217,8 +221,8 @@ bool binding_advance(binding *b, const fxq_node *after) {
     return true;
 }
 
-static void forget_after(binding *b, const fxq_node *n) {
-    for (size_t i = b->readers.count; i-- && b->readers.at[i] != n;) {
+void binding_forget_after(binding *b, const fxq_node *n) {
+    for (size_t i = b->readers.count; i-- && b->readers.at[i]->order > n->order;) {
         const int_list *symbols = &((const read_attrs *)b->readers.at[i]->attrs)->sizes;
         for (int k = 0; k < symbols->count; k++)
             b->given[dim_index(symbols->at[k])] = DIM_UNSET;
@@ -240,7 +244,7 @@ bool binding_read(binding *b, const fxq_node *n) {
         changed = changed || values[i] != b->given[dim_index(a->sizes.at[i])];
     }
     if (changed)
-        forget_after(b, n);
+        binding_forget_after(b, n);
     for (int i = 0; i < a->sizes.count; i++)
         b->given[dim_index(a->sizes.at[i])] = values[i];
     if (changed && b->has_clash && !settle_clash(b, n))

@@ -11,6 +11,7 @@ typedef struct binding {
     int64_t *dim_values;
     int64_t *given;                /* those of them that come from the inputs or from data */
     VEC(const fxq_node *) readers; /* the calls that define sizes, each of which ends a stage */
+    bool has_loops;
     needs needs;
     bool has_clash;      /* the inputs give a symbol two values: see settle_clash() */
     bool ignores_checks; /* for a binding that is only looked at; set it after binding_init() */
@@ -32,6 +33,8 @@ bool binding_update(binding *b, const fxq_tensor *inputs);
 /* Takes the values that a call defines from its argument. True if they have changed, so that the
  * later stages must be inferred anew. */
 bool binding_read(binding *b, const fxq_node *n);
+/* Unsets the sizes that later calls define. */
+void binding_forget_after(binding *b, const fxq_node *n);
 /* Infers the stage that follows that call. */
 bool binding_advance(binding *b, const fxq_node *after);
 

@@ -1,5 +1,7 @@
 #include "ir/sizes/needs.h"
 
+#include "ir/loops.h"
+
 bool needs_init(needs *wanted, arena *a, const fxq_graph *g) {
     *wanted =
         (needs){g, ARENA_NEW(a, bool, g->id_count), ARENA_NEW(a, bool, g->dims.expressions.count)};
@@ -24,6 +26,9 @@ bool needs_visit(const needs *wanted, const fxq_node *n) {
     int64_t chosen = has_trait(n, OP_CHOOSES) && wanted->dim_values
                          ? dim_value(((const choose_attrs *)n->attrs)->index, wanted->dim_values)
                          : DIM_UNSET;
+    if (n->op == &op_repeat && wanted->dim_values &&
+        makes_no_trip(arg(n, REPEAT_LOOP), wanted->dim_values))
+        chosen = REPEAT_LOOP;
     bool needs_all = chosen == DIM_UNSET && !(wanted->only_certain && has_trait(n, OP_CHOOSES));
     for (int i = 0; i < n->arg_count; i++)
         if (arg(n, i) && (needs_all || chosen == i))

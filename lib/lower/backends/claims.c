@@ -1,4 +1,5 @@
 /* Asking a backend's converters which nodes they would take into regions. */
+#include "ir/loops.h"
 #include "lower/backends/backends.h"
 
 typedef struct trial {
@@ -27,6 +28,8 @@ static bool keep_claim(partition *p, const claim *found) {
 static const char *why_not_offered(const partition *p, const claim *c, const fxq_node *n) {
     if (has_trait(n, OP_DEFINES_SIZES | OP_CHOOSES))
         return "it settles sizes or a branch during the run";
+    if (is_loop_op(n->op))
+        return "it steers a loop";
     if (has_trait(n, OP_CHECKS))
         return "it is a check, which must be able to stop the run";
     if (p->claims[n->id] || (n->op == &op_getitem && !is_in_claim(c, arg(n, 0))))

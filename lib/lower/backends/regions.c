@@ -5,6 +5,7 @@
  * a lower level, so there is no cycle. A path through cpu leads from each region to the next, so no
  * two can be joined. */
 #include "base/arith.h"
+#include "ir/loops.h"
 #include "lower/backends/backends.h"
 
 #include <assert.h>
@@ -29,14 +30,14 @@ static int64_t raised(int64_t at, bool claimed) {
     return at + (at % 2 != claimed);
 }
 
-/* The first sweep gives each node its lowest level. A call that defines sizes goes above all the
+/* The first sweep gives each node its lowest level. A barrier goes above all the
  * nodes before it, and no later node goes below it. */
 static void place_early(grouping *s) {
     int64_t lowest = 0;
     EACH_NODE(n, s->partition->graph) {
         if (!n->op)
             continue;
-        lowest = has_trait(n, OP_DEFINES_SIZES) ? s->top : lowest;
+        lowest = is_barrier(n) ? s->top : lowest;
         /* A tuple's items stay with it. */
         int64_t at = n->op == &op_getitem ? 0 : lowest;
         for (int i = 0; i < n->arg_count; i++)
@@ -89,7 +90,7 @@ static void place_late(grouping *s) {
     int64_t highest = s->top;
     EACH_NODE_REVERSED(n, s->partition->graph) {
         const claim *c = s->partition->claims[n->id];
-        if (has_trait(n, OP_DEFINES_SIZES))
+        if (is_barrier(n))
             highest = s->level_of[n->id];
         else if (c && c->root == n)
             place_claim(s, c, latest_level(s, n, highest));

@@ -3,6 +3,7 @@
  * A sweep from the last node to the first puts each node in the group that holds all of its users,
  * if there is one and it has room, and otherwise starts a group. So a group has one result, its
  * *root*. Each step still rounds as its op does, and no bit changes. */
+#include "ir/loops.h"
 #include "kernels/elements.h"
 #include "lower/cpu/elementwise.h"
 
@@ -14,7 +15,7 @@ typedef struct group {
     fxq_node *args[MOST_EXPRESSION_ARGS + MOST_STEP_ARGS];
     int member_count, arg_count, instructions;
     size_t text_length;
-    size_t stage; /* the nodes between two that define sizes */
+    size_t stage; /* the nodes between two barriers */
 } group;
 
 typedef struct fuser {
@@ -149,7 +150,7 @@ static void fuse_elementwise(void *user, fxq_graph *g, const fxq_pass_args *args
     }
     VEC(const group *) groups = {0};
     for (fxq_node *n = g->output; n && !failed(g->ctx); n = n->previous) {
-        f.stage += has_trait(n, OP_DEFINES_SIZES);
+        f.stage += is_barrier(n);
         assign_group(&f, n, args);
         if (f.group_of[n->id] && f.group_of[n->id]->members[0] == n)
             (void)VEC_PUSH(&f.arena, &groups, f.group_of[n->id]);

@@ -1,6 +1,7 @@
 /* Choosing a safer qconfig for each layer that is at risk. */
 #include "quant/hazards/hazards.h"
 
+#include "ir/loops.h"
 #include "quant/improve/layers.h"
 
 typedef enum hazard {
@@ -12,6 +13,7 @@ typedef enum hazard {
     OUTLIERS,
     UNEVEN_SAMPLES,
     LOOP_ROUNDS,
+    LOOP_BODY,
     UNLIKE_COLUMNS,
     HAZARD_COUNT,
 } hazard;
@@ -29,6 +31,7 @@ typedef struct inspection {
     const qconfig *dynamic, *weight_only;
     moved_layers moved[HAZARD_COUNT][2]; /* to another form, and to float */
     int64_t layers, left_in_int8;
+    int open_loops; /* around the node */
     bool has_blind_range;
 } inspection;
 
@@ -113,6 +116,10 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
         *to = dynamic;
         return LOOP_ROUNDS;
     }
+    if (dynamic && s->open_loops) {
+        *to = dynamic;
+        return LOOP_BODY;
+    }
     return NO_HAZARD;
 }
 
@@ -162,6 +169,7 @@ static void explain(inspection *s) {
         [OUTLIERS] = about_outliers(p),
         [UNEVEN_SAMPLES] = "some samples are far louder there than most",
         [LOOP_ROUNDS] = "they are rounds of a loop, and each saw too few values to set a range",
+        [LOOP_BODY] = "one range would have to serve every trip of a loop",
         [UNLIKE_COLUMNS] = "the weights of some inputs are too small for the scale of the others",
     };
     if (p->survey.outlier_count && p->mode == MODE_STATIC)
@@ -213,6 +221,7 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, 
          n && s.fragile && s.never_varied && p->mode != MODE_FLOAT16 && !failed(g->ctx);
          n = n->next) {
         const target_op *row = configs[n->id] == p->global ? target_row(p->target, n) : NULL;
+        s.open_loops += loops_opened(n);
         if (is_quantized_as_asked(p, row))
             inspect_layer(&s, n, row);
     }

@@ -1,5 +1,5 @@
-/* Turning `choose` back into If. Each node goes into the innermost branch that holds all its
- * readers, so that it runs no more often than it does here. */
+/* Turning `choose` back into If, and loops into Loop. Each node goes into the innermost subgraph
+ * that holds all its readers, so that it runs no more often than it does here. */
 #include "base/text/text.h"
 #include "io/onnx/export/exporter.h"
 
@@ -24,6 +24,7 @@ typedef struct demand {
     region *home; /* NULL if nothing reads the node */
     size_t place, first_reader;
     junction *opens;
+    region *body; /* of a `repeat` */
 } demand;
 
 typedef struct layout {
@@ -118,19 +119,33 @@ static junction *junction_for(const layout *l, const fxq_node *n) {
     return j;
 }
 
+/* Where the call's arguments are computed. A `loop` lies in its body, but reads from outside. */
+static region *region_read_by(const layout *l, const fxq_node *n) {
+    demand *d = demand_of(l, n);
+    if (fxq_node_is_call(n, "loop") && d->home->outer)
+        return d->home->outer;
+    if (!fxq_node_is_call(n, "repeat"))
+        return d->home;
+    if (d->home->depth == DEEPEST_BRANCH)
+        (void)REFUSED(l->ex, "loops are nested over %d deep", DEEPEST_BRANCH);
+    return d->body =
+               arena_copy(&l->ex->arena, &(region){d->home, d->home->depth + 1}, sizeof(region));
+}
+
 static void place_call(const layout *l, fxq_node *n) {
     const demand *d = demand_of(l, n);
+    region *reader = region_read_by(l, n);
     junction *j = fxq_node_is_call(n, "choose") ? junction_for(l, n) : NULL;
-    if (!VEC_PUSH(&l->ex->arena, &d->home->nodes, n) ||
+    if (!reader || !VEC_PUSH(&l->ex->arena, &d->home->nodes, n) ||
         (j && !VEC_PUSH(&l->ex->arena, &j->choices, n)))
         return;
     for (int i = 0; i < fxq_node_arg_count(n); i++)
         if (arg_of(n, i))
-            require(l, arg_of(n, i), j ? &j->cases[i] : d->home, d->place);
+            require(l, arg_of(n, i), j ? &j->cases[i] : reader, d->place);
     fxq_literal literal;
     for (int i = 0; !fxq_node_is_call(n, "read_sizes") && fxq_node_literal(n, i, &literal); i++)
         for (int k = 0; k < literal.count && !(j && strcmp(literal.name, "shape") == 0); k++)
-            require_symbols(l, literal.ints[k], d->home, d->place);
+            require_symbols(l, literal.ints[k], reader, d->place);
 }
 
 static void write_region(const layout *l, const region *r);
@@ -143,37 +158,49 @@ static map copy_of(exporter *ex, map m) {
 }
 
 /* What is computed inside cannot be seen from outside, so the caches are put back afterwards. */
+exporter open_subgraph(exporter *ex) {
+    exporter around = *ex;
+    memset(&ex->nodes, 0, sizeof ex->nodes);
+    ex->shared = copy_of(ex, ex->shared);
+    ex->extents = copy_of(ex, ex->extents);
+    return around;
+}
+
+Onnx__Graph *close_subgraph(exporter *ex, const exporter *around, const char *name,
+                            Onnx__Value **outputs, size_t count) {
+    Onnx__Graph *graph = ARENA_NEW(&ex->arena, Onnx__Graph, 1);
+    if (!graph)
+        return NULL;
+    for (size_t i = 0; i < ex->nodes.count; i++)
+        ex->nodes.at[i]->name = unique_name(ex, &ex->node_names, ex->nodes.at[i]->name);
+    onnx__graph__init(graph);
+    graph->name = unique_name(ex, &ex->node_names, name);
+    graph->nodes = ex->nodes.at;
+    graph->n_nodes = ex->nodes.count;
+    graph->outputs = outputs;
+    graph->n_outputs = count;
+    ex->nodes = around->nodes;
+    ex->shared = around->shared;
+    ex->extents = around->extents;
+    return graph;
+}
+
 static Onnx__Graph *write_branch(const layout *l, const junction *j, int first, int end) {
     exporter *ex = l->ex;
-    exporter around = *ex;
-    Onnx__Graph *graph = ARENA_NEW(&ex->arena, Onnx__Graph, 1);
     Onnx__Value **outputs = ARENA_NEW(&ex->arena, Onnx__Value *, j->choices.count);
     value *results = ARENA_NEW(&ex->arena, value, j->choices.count);
     if (failed(ex->ctx))
         return NULL;
-    memset(&ex->nodes, 0, sizeof ex->nodes);
-    ex->shared = copy_of(ex, ex->shared);
-    ex->extents = copy_of(ex, ex->extents);
+    const exporter around = open_subgraph(ex);
     write_cases(l, j, first, end, results);
     for (size_t i = 0; i < j->choices.count && !failed(ex->ctx); i++) {
         ex->node = j->choices.at[i];
         outputs[i] = describe(ex, add_node(ex, "Identity", &results[i], 1), type_at(ex->node));
     }
-    for (size_t i = 0; i < ex->nodes.count; i++)
-        ex->nodes.at[i]->name = unique_name(ex, &ex->node_names, ex->nodes.at[i]->name);
-    onnx__graph__init(graph);
-    graph->name = unique_name(ex, &ex->node_names, "branch");
-    graph->nodes = ex->nodes.at;
-    graph->n_nodes = ex->nodes.count;
-    graph->outputs = outputs;
-    graph->n_outputs = j->choices.count;
-    ex->nodes = around.nodes;
-    ex->shared = around.shared;
-    ex->extents = around.extents;
-    return graph;
+    return close_subgraph(ex, &around, "branch", outputs, j->choices.count);
 }
 
-static void add_branch(exporter *ex, const char *name, Onnx__Graph *graph) {
+void add_subgraph(exporter *ex, const char *name, Onnx__Graph *graph) {
     Onnx__Attribute *a = add_attribute(ex, int_literal(name, 0));
     if (!a)
         return;
@@ -205,8 +232,8 @@ static void write_cases(const layout *l, const junction *j, int first, int end, 
     results[0] = spell(ex, VALUES(index), "If(GreaterOrEqual(a, [%d]))", middle);
     for (size_t i = 1; i < j->choices.count; i++)
         results[i] = add_output(ex);
-    add_branch(ex, "then_branch", high);
-    add_branch(ex, "else_branch", low);
+    add_subgraph(ex, "then_branch", high);
+    add_subgraph(ex, "else_branch", low);
 }
 
 static void write_junction(const layout *l, const junction *j) {
@@ -219,11 +246,23 @@ static void write_junction(const layout *l, const junction *j) {
     }
 }
 
+typedef struct loop_body {
+    const layout *layout;
+    const region *region;
+} loop_body;
+
+static void write_body(const void *work) {
+    const loop_body *body = work;
+    write_region(body->layout, body->region);
+}
+
 static void write_region(const layout *l, const region *r) {
     for (size_t i = r->nodes.count; i-- > 0 && !failed(l->ex->ctx);) {
         fxq_node *n = r->nodes.at[i];
         if (demand_of(l, n)->opens)
             write_junction(l, demand_of(l, n)->opens);
+        else if (demand_of(l, n)->body)
+            write_loop(l->ex, n, write_body, &(loop_body){l, demand_of(l, n)->body});
         else if (!fxq_node_is_call(n, "choose"))
             write_node(l->ex, n);
     }
@@ -233,6 +272,7 @@ void write_nodes(exporter *ex) {
     layout l = {ex, ARENA_NEW(&ex->arena, demand, fxq_graph_id_limit(ex->graph))};
     region top = {0};
     size_t place = 0;
+    fxq_graph_verify(ex->graph); /* for how its loops nest */
     for (fxq_node *n = fxq_graph_first(ex->graph); n; n = fxq_node_next(n))
         note_symbols(&l, n);
     for (fxq_node *n = fxq_graph_last(ex->graph); n && !failed(ex->ctx); n = fxq_node_previous(n)) {

@@ -29,7 +29,7 @@ typedef struct export_row {
 /* Each ends with a NULL op. */
 extern const export_row export_plain_ops[], export_shape_ops[], export_layer_ops[],
     export_attention_ops[], export_signal_ops[], export_quantized_ops[], export_runtime_ops[],
-    export_block_ops[];
+    export_block_ops[], export_loop_ops[];
 
 enum { MOST_ITEMS = 8 };
 /* A protocol buffer holds less than 2 GB, and some readers want a little room. */
@@ -74,6 +74,18 @@ Onnx__Value *describe(exporter *ex, const char *name, const fxq_tensor *t);
 
 /* Writes the nodes that the outputs need, each in the branch that it belongs to. */
 void write_nodes(exporter *ex);
+/* The nodes that are added between these two make a subgraph. `around` is what the first gave. */
+exporter open_subgraph(exporter *ex);
+Onnx__Graph *close_subgraph(exporter *ex, const exporter *around, const char *name,
+                            Onnx__Value **outputs, size_t count);
+/* As an attribute of the last node. */
+void add_subgraph(exporter *ex, const char *name, Onnx__Graph *graph);
+
+/* loop.c */
+
+typedef void body_writer(const void *work);
+/* `end` is the loop's `repeat`. */
+void write_loop(exporter *ex, fxq_node *end, body_writer *write, const void *work);
 
 /* file.c */
 

@@ -5,6 +5,7 @@ io_sources += files(
   'file.c',
   'implicit.c',
   'layer.c',
+  'loop.c',
   'model.c',
   'nearest.c',
   'plain.c',

@@ -15,8 +15,9 @@ static int ir_version(int opset) {
 
 const export_row *export_row_for(const char *op, const fxq_node *n) {
     const export_row *const tables[] = {
-        export_block_ops, export_quantized_ops, export_plain_ops,  export_shape_ops,
-        export_layer_ops, export_attention_ops, export_signal_ops, export_runtime_ops};
+        export_block_ops,  export_quantized_ops, export_plain_ops,
+        export_shape_ops,  export_layer_ops,     export_attention_ops,
+        export_signal_ops, export_runtime_ops,   export_loop_ops};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const export_row *row = tables[i]; row->op; row++)
             if (strcmp(row->op, op) == 0 && (!n || !row->when || row->when(n)))
