@@ -140,16 +140,25 @@ static inline int64_t usual_rounded_block(const block_layout *weights) {
     return length;
 }
 
-/* A scale is a float with one of these exponent fields, and no fraction. */
-enum { LEAST_SCALE_FIELD = 1, GREATEST_SCALE_FIELD = 231 };
+/* The scale of a rounded block is a *unit*, which is a power of two, times a *factor* of
+ * 1, 1.25, 1.5 or 1.75. Its *rank* is its bits less the zeros that end them: the exponent and two
+ * more. */
+enum { SCALE_FACTORS = 4, RANK_SHIFT = 21 };
+enum { LEAST_SCALE_RANK = SCALE_FACTORS, GREATEST_SCALE_RANK = 232 * SCALE_FACTORS - 1 };
 
-/* The field of the least power of two that brings a magnitude with these bits below 127.5. It is
- * beyond the greatest for NaN, and from about 2^111 on. */
-static inline int32_t rounded_scale_field(uint32_t magnitude) {
-    return (int32_t)max64((int64_t)((magnitude + 0x10000) >> 23) - 6, LEAST_SCALE_FIELD);
+/* Adding this to the bits of a magnitude makes it at least 128 / 127.5 times as large. A 128th of
+ * the next rank above that is a scale that brings it below 127.5. */
+enum { ROUNDING_MARGIN = 0x10000, RANK_DROP = 7 * SCALE_FACTORS - 1 };
+
+static inline float scale_unit(float scale) {
+    uint32_t bits = 0;
+    memcpy(&bits, &scale, sizeof bits);
+    memcpy(&scale, &(uint32_t){bits & 0x7f800000}, sizeof scale);
+    return scale;
 }
 
-/* Gives the scale of a block, and its codes. A scale that is out of range is NaN. */
+/* Gives the scale of a block, and its codes. The scale is NaN if a value is, or is about 2^112 in
+ * size or more. */
 static inline float round_block(const float *x, int64_t count, int8_t *codes) {
     uint32_t greatest = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -157,12 +166,14 @@ static inline float round_block(const float *x, int64_t count, int8_t *codes) {
         memcpy(&bits, &x[i], sizeof bits);
         greatest = (bits & INT32_MAX) > greatest ? bits & INT32_MAX : greatest;
     }
-    int32_t exponent = rounded_scale_field(greatest);
+    int64_t rank = (int64_t)((greatest + ROUNDING_MARGIN) >> RANK_SHIFT) - RANK_DROP;
     float scale = NAN;
-    if (exponent <= GREATEST_SCALE_FIELD)
-        memcpy(&scale, &(int32_t){exponent << 23}, sizeof scale);
+    if (rank <= GREATEST_SCALE_RANK)
+        memcpy(&scale, &(uint32_t){(uint32_t)max64(rank, LEAST_SCALE_RANK) << RANK_SHIFT},
+               sizeof scale);
+    const float reciprocal = 1 / scale;
     for (int64_t i = 0; i < count; i++)
-        codes[i] = (int8_t)(isnan(scale) ? 0 : x[i] / scale + 0x1.8p23F - 0x1.8p23F);
+        codes[i] = (int8_t)(isnan(scale) ? 0 : x[i] * reciprocal + 0x1.8p23F - 0x1.8p23F);
     return scale;
 }
 

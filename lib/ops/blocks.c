@@ -128,8 +128,8 @@ typedef struct rounded_rows {
     int8_t *codes;
 } rounded_rows;
 
-/* Continues `sum` with a term for each block of the input's row. Each term is exact but for the
- * weights' scale, and for a zero point that is not an integer. */
+/* Continues `sum` with a term for each block of the input's row. The term is in the unit of the
+ * block's scale, and so is exact unless the zero point is not an integer. */
 static float add_rounded(float sum, const rounded_rows *x, int64_t row, const block_matrix *w,
                          int64_t output, const uint8_t *weights) {
     const block_layout *l = &w->layout;
@@ -143,9 +143,9 @@ static float add_rounded(float sum, const rounded_rows *x, int64_t row, const bl
             products += codes[k] * weights[k];
             total += codes[k];
         }
-        float term =
-            fmaf(block_zero_point(w, index), (float)-total * scale, (float)products * scale);
-        sum = fmaf(term, (float)element_real(&w->scale, index), sum);
+        const float unit = scale_unit(scale);
+        float term = fmaf(block_zero_point(w, index), (float)-total * unit, (float)products * unit);
+        sum = fmaf(term, (float)element_real(&w->scale, index) * (scale / unit), sum);
     }
     return sum;
 }

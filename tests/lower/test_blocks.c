@@ -110,22 +110,31 @@ START_TEST(the_stored_form_is_as_documented) {
 }
 END_TEST
 
-START_TEST(a_block_is_rounded_with_the_least_power_of_two) {
+START_TEST(a_block_is_rounded_with_a_scale_that_just_holds_it) {
     static const struct {
         float x[2], scale;
         int8_t codes[2];
     } cases[] = {
         {{127.49F, -2.5F}, 1, {127, -2}},
-        {{-127.5F, 3}, 2, {-64, 2}},
-        {{1, 0.01F}, 0x1p-6F, {64, 1}},
+        {{-127.5F, 3}, 1.25F, {-102, 2}},
+        {{3, 0.1F}, 0x1.cp-6F, {110, 4}},
         {{0, -0.0F}, 0x1p-126F, {0, 0}},
         {{0x1p-125F, 0x1p-149F}, 0x1p-126F, {2, 0}},
-        {{0x1p110F, 1}, 0x1p104F, {64, 0}},
+        {{0x1p111F, 1}, 0x1.4p104F, {102, 0}},
     };
     int8_t codes[2];
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ck_assert(round_block(cases[i].x, 2, codes) == cases[i].scale);
         ck_assert_mem_eq(codes, cases[i].codes, 2);
+    }
+    /* Around each step of the scale, the largest value uses most of the codes and overflows none.
+     */
+    for (int i = 0; i < 1024; i++) {
+        const float x = 1 + (float)i / 1024;
+        round_block((float[]){nextafterf(x, 0), -x}, 2, codes);
+        ck_assert(codes[1] >= -127 && codes[1] <= -101);
+        round_block((float[]){nextafterf(x, 0)}, 1, codes);
+        ck_assert_int_ge(codes[0], 101);
     }
     ck_assert(isnan(round_block((float[]){1, INFINITY}, 2, codes)));
     ck_assert(isnan(round_block((float[]){NAN, 1}, 2, codes)));
@@ -309,7 +318,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_stored_form_is_as_documented);
-    tcase_add_test(tests, a_block_is_rounded_with_the_least_power_of_two);
+    tcase_add_test(tests, a_block_is_rounded_with_a_scale_that_just_holds_it);
     tcase_add_loop_test(tests, lowering_keeps_the_meaning_and_never_expands, 0, 20);
     tcase_add_loop_test(tests, integer_products_agree_with_doubles, 0, 2);
     tcase_add_loop_test(tests, kernels_give_the_bytes_of_eval, 0, 8);

@@ -58,12 +58,20 @@ INLINE void load_weights(vwords w[2], const strip *s, int v, int bits) {
     }
 }
 
+static const float factors[SCALE_FACTORS] = {1, 1.25F, 1.5F, 1.75F};
+
+/* In an unpacked segment, the vectors that come before the zero points, and before the codes. */
+enum {
+    SCALE_VECTORS = SCALE_FACTORS * STRIP_VECTORS,
+    PARAM_VECTORS = SCALE_VECTORS + STRIP_VECTORS
+};
+
 INLINE const segment *segment_at(const uint8_t *rounded, int64_t offset) {
     return (const segment *)(rounded + offset);
 }
 
-/* A segment's sum, as a real number but for the weights' scale. */
-INLINE vf real_sum(const segment *head, vi sum) {
+/* A segment's sum, times its unit. */
+INLINE vf sum_in_units(const segment *head, vi sum) {
     return (vf)sum - head->base;
 }
 
@@ -114,17 +122,18 @@ static void multiply_row(const block_call *c, const uint8_t *rounded, int64_t ro
         else
             add_stored(sums, &s, &ahead, codes, rounded, 8);
         vf reals[STRIP_VECTORS];
-        vf factors[STRIP_VECTORS];
+        vf loaded[STRIP_VECTORS];
         if (c->zero_points)
-            load_zero_points(c, &s, factors, STRIP_VECTORS);
+            load_zero_points(c, &s, loaded, STRIP_VECTORS);
         EACH_OF(v, STRIP_VECTORS) {
-            reals[v] = real_sum(head, sums[v]);
+            reals[v] = sum_in_units(head, sums[v]);
             if (c->zero_points)
-                reals[v] = less_zero_points(head, reals[v], factors[v]);
+                reals[v] = less_zero_points(head, reals[v], loaded[v]);
         }
-        load_reals(c->scales, p->scale_type, &s, factors, STRIP_VECTORS);
+        load_reals(c->scales, p->scale_type, &s, loaded, STRIP_VECTORS);
         EACH_OF(v, STRIP_VECTORS) {
-            totals[v] = vf_fma(reals[v], factors[v], totals[v]);
+            totals[v] =
+                vf_fma(reals[v], loaded[v] * factors[head->factor / sizeof loaded], totals[v]);
         }
         if (--left == 0) {
             left = p->segments_per_block;
@@ -146,12 +155,14 @@ static void unpack(const block_call *c, int64_t output, void *unpacked) {
     for (int64_t k = 0, left = p->segments_per_block; k < columns;) {
         vwords raise[STRIP_VECTORS] = {{0}};
         load_reals(c->scales, p->scale_type, &s, to, STRIP_VECTORS);
-        load_zero_points(c, &s, to + STRIP_VECTORS, STRIP_VECTORS);
+        load_zero_points(c, &s, to + SCALE_VECTORS, STRIP_VECTORS);
         EACH_OF(v, STRIP_VECTORS) {
+            for (int i = 1; i < SCALE_FACTORS; i++)
+                to[i * STRIP_VECTORS + v] = to[v] * factors[i];
             if (p->folds_zeros)
-                raise[v] = (vwords)vi_round(FOLDED_ZERO_CODE - to[STRIP_VECTORS + v]) * 0x01010101;
+                raise[v] = (vwords)vi_round(FOLDED_ZERO_CODE - to[SCALE_VECTORS + v]) * 0x01010101;
         }
-        to += (ptrdiff_t)2 * STRIP_VECTORS;
+        to += PARAM_VECTORS;
         for (int64_t end = min64(k + p->x_block, columns); k < end; k += BLOCK_WORD_BYTES) {
             EACH_OF(v, STRIP_VECTORS) {
                 *to++ = (vf)(quad_at(&s, &q, v) + raise[v]);
@@ -174,11 +185,12 @@ typedef struct tile_sums {
 INLINE void add_segment(vf totals[ROWS][STRIP_VECTORS], const tile_sums *sums,
                         const uint8_t *const *rows, int64_t at, const vf *params, bool with_zeros) {
     EACH_OF(r, ROWS) {
+        const vf *scales = (const vf *)((const char *)params + segment_at(rows[r], at)->factor);
         EACH_OF(v, STRIP_VECTORS) {
-            vf sum = real_sum(segment_at(rows[r], at), sums->at[r][v]);
+            vf sum = sum_in_units(segment_at(rows[r], at), sums->at[r][v]);
             if (with_zeros)
-                sum = less_zero_points(segment_at(rows[r], at), sum, params[STRIP_VECTORS + v]);
-            totals[r][v] = vf_fma(sum, params[v], totals[r][v]);
+                sum = less_zero_points(segment_at(rows[r], at), sum, params[SCALE_VECTORS + v]);
+            totals[r][v] = vf_fma(sum, scales[v], totals[r][v]);
         }
     }
 }
@@ -223,7 +235,7 @@ INLINE void multiply_tile(const block_plan *p, const uint8_t *rounded, const vwo
         int64_t head = at;
         const vf *params = (const vf *)weights;
         at += (int64_t)sizeof(segment);
-        weights += (ptrdiff_t)2 * STRIP_VECTORS;
+        weights += PARAM_VECTORS;
         const int64_t end = min64(at + block, row_end);
         NOT_UNROLLED
         for (int64_t i = ahead.lines; i > 0; i--, ahead.next += BLOCK_LINE_BYTES)

@@ -51,14 +51,14 @@ INLINE vf fold_each(const vf parts[LANES], bool greatest) {
     return x[0];
 }
 
-/* As floats, these are finite and in the order of the bits that rounded_scale_field() shifts. */
+/* As floats, these are finite and in the order of the bits that round_block() shifts. */
 INLINE vf sizes_of(const float *x, int64_t count) {
     vf greatest = {0};
     NOT_UNROLLED
     for (const float *end = x + count; x != end; x += PIECE) {
         EACH_OF(v, PIECE_VECTORS) {
             vwords magnitude = (vwords)vf_abs(vf_load(x + (ptrdiff_t)v * LANES, LANES));
-            greatest = vf_max(greatest, (vf)((magnitude + 0x10000) >> 1));
+            greatest = vf_max(greatest, (vf)((magnitude + ROUNDING_MARGIN) >> 1));
         }
     }
     return greatest;
@@ -90,15 +90,18 @@ INLINE vf round_pieces(const float *x, int64_t count, float reciprocal, uint8_t 
 
 /* The members of LANES segments. */
 typedef struct segment_lanes {
-    uint32_t start[LANES];
+    uint32_t start[LANES], factor[LANES];
     float base[LANES], negated_total[LANES];
 } segment_lanes;
 
 /* `totals` are those of the codes. */
-INLINE void describe_segments(segment_lanes *to, vwords fields, vf totals, int32_t zero_code) {
+INLINE void describe_segments(segment_lanes *to, vwords ranks, vf totals, int32_t zero_code) {
+    const vwords fields = ranks / SCALE_FACTORS;
+    const vwords factor = ranks % SCALE_FACTORS * (uint32_t)(STRIP * sizeof(float));
     const vwords base = (fields + 23) << 23 | 1 << 22;
     const vwords start = base - (vwords)vi_round(totals) * (uint32_t)zero_code;
-    const vwords is_nan = (vwords)(fields > GREATEST_SCALE_FIELD);
+    const vwords is_nan = (vwords)(ranks > GREATEST_SCALE_RANK);
+    memcpy(to->factor, &factor, sizeof factor);
     memcpy(to->start, &start, sizeof start);
     vf_store(to->base, (vf)((base & ~is_nan) | ((vwords)vf_set(NAN) & is_nan)), LANES);
     vf_store(to->negated_total, (vf)((vwords)((0 - totals) * (vf)(fields << 23)) & ~is_nan), LANES);
@@ -111,20 +114,20 @@ INLINE void round_segments(const float *x, int count, int64_t length, int32_t ze
     NOT_UNROLLED
     for (int i = 0; i < LANES; i++)
         parts[i] = i < count ? sizes_of(x + i * length, length) : (vf){0};
-    const vf exponents = vf_from((vi)fold_each(parts, true) >> 22);
-    const vwords fields = (vwords)vi_round(vf_max(exponents - 6, vf_set(LEAST_SCALE_FIELD)));
+    const vf tops = vf_from((vi)fold_each(parts, true) >> (RANK_SHIFT - 1));
+    const vwords ranks = (vwords)vi_round(vf_max(tops - RANK_DROP, vf_set(LEAST_SCALE_RANK)));
     float reciprocals[LANES];
-    vf_store(reciprocals, (vf)((254 - fields) << 23), LANES);
+    vf_store(reciprocals, 1 / (vf)(ranks << RANK_SHIFT), LANES);
     NOT_UNROLLED
     for (int i = 0; i < count; i++)
         parts[i] =
             round_pieces(x + i * length, length, reciprocals[i], to + i * step + sizeof(segment));
     segment_lanes lanes;
-    describe_segments(&lanes, fields, fold_each(parts, false), zero_code);
+    describe_segments(&lanes, ranks, fold_each(parts, false), zero_code);
     NOT_UNROLLED
     for (int i = 0; i < count; i++)
         *(segment *)(to + i * step) =
-            (segment){lanes.start[i], lanes.base[i], lanes.negated_total[i]};
+            (segment){lanes.start[i], lanes.base[i], lanes.negated_total[i], lanes.factor[i]};
 }
 
 static void round_row(const block_plan *p, const float *x, uint8_t *rounded) {

@@ -4,11 +4,12 @@
  * *strip* is the few vectors of outputs that a microkernel makes. A few rows of input each read the
  * stored strip. For more, it is unpacked once: to floats for the GEMM, or to bytes for tiles.
  *
- * For integer products, a row of input is rounded in blocks, here called *segments*, whose scales
- * are powers of two. That lets a segment's integer sum become a float for free. The sum starts from
- * the bits of the float 1.5 * 2^23 * scale, the segment's *base*, in which each unit of the bits is
- * worth `scale`. Read as a float and less the base, it is then exactly sum * scale. One fused
- * multiply-add by the weights' scale adds that to the result.
+ * For integer products, a row of input is rounded in blocks, here called *segments*. The scale of
+ * each is a unit, which is a power of two, times one of four factors. The segment's integer sum
+ * starts from the bits of the float 1.5 * 2^23 * unit, its *base*, in which the lowest bit is worth
+ * the unit. Read as a float and less the base, it is then exactly sum * unit, with no conversion.
+ * An unpacked strip has the weights' scales times each factor, so one fused multiply-add completes
+ * the segment.
  *
  * Codes are multiplied as they are. A zero point that all share is taken off through the start, and
  * others as zero point * the total of the segment's inputs. */
@@ -22,7 +23,7 @@
 typedef struct segment {
     uint32_t start;
     float base, negated_total;
-    uint32_t unused; /* keeps the codes aligned */
+    uint32_t factor; /* its number, times the bytes that a strip has of scales */
 } segment;
 
 /* Unpacked 4-bit codes less their zero points have this added, to stay unsigned. */
@@ -45,7 +46,8 @@ typedef struct block_code_kernels {
     int tile_rows;
     int byte_offset; /* what the products take off each 8-bit code */
     void (*multiply_row)(const block_call *c, const uint8_t *rounded, int64_t row, int64_t output);
-    /* Each segment becomes the strip's scales, its zero points, and its codes as bytes. */
+    /* Each segment becomes the strip's scales for each factor, its zero points, and its codes as
+     * bytes. */
     void (*unpack)(const block_call *c, int64_t output, void *to);
     /* `rounded` has whole tiles. */
     void (*multiply_tiles)(const block_call *c, const uint8_t *rounded, int64_t first_row,

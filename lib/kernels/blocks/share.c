@@ -29,7 +29,8 @@ static void plan_codes(const block_code_kernels *k, block_plan *p) {
     /* Rounding writes whole segments, and up to a step beyond. */
     p->rounded_step = round_up(p->rounded_bytes + p->x_block + BLOCK_COLUMN_STEP, MEMORY_ALIGNMENT);
     p->strip = k->floats->strip;
-    p->strip_bytes = p->segments * p->strip * (p->x_block + 2 * (int64_t)sizeof(float));
+    p->strip_bytes =
+        p->segments * p->strip * (p->x_block + (SCALE_FACTORS + 1) * (int64_t)sizeof(float));
 }
 
 static void plan_floats(const kernel_set *isa, block_plan *p) {
