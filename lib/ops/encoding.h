@@ -11,7 +11,7 @@
 typedef fxq_encoding encoding;
 
 /* The types that quantize, dequantize and the observers accept for codes. */
-enum { T_CODE = T_U8 | T_S8 | T_S32 };
+enum { T_CODE = T_U8 | T_S8 | 1 << FXQ_S16 | T_S32 };
 
 static inline bool is_code_type(int dtype) {
     return T_CODE & 1U << dtype;

@@ -2,6 +2,8 @@
 
 #include "base/arith.h"
 
+#include <float.h>
+
 /* Before `reduce_range` halves them. */
 static code_range full_codes(const observer_attrs *a) {
     return a->codes.count ? (code_range){a->codes.at[0], a->codes.at[1]}
@@ -24,12 +26,24 @@ encoding observer_encoding(const observer_attrs *a) {
     return e;
 }
 
+/* The least power of two that is no smaller, as far as a float can hold one. */
+static float power_of_two_from(float scale) {
+    int exponent = 0;
+    return frexpf(scale, &exponent) > 0.5F ? ldexpf(1, (int)min64(exponent, FLT_MAX_EXP - 1))
+                                           : scale;
+}
+
 qparams observer_qparams(const observer_attrs *a, value_range range) {
     if (a->scale != 0)
         return (qparams){a->scale, (int32_t)a->zero_point};
     code_range codes = observer_codes(a);
     qparams p =
         qparams_choose(a->symmetric ? METHOD_SYMMETRIC : METHOD_AFFINE, range, codes, a->eps);
+    if (a->power_of_two) {
+        p.scale = power_of_two_from(p.scale);
+        if (!a->symmetric)
+            p.zero_point = (int32_t)code_of(-fminf(range.min, 0) / p.scale, codes.qmin, codes);
+    }
     if (a->symmetric)
         p.zero_point = dtypes[a->dtype].lowest < 0 ? 0
                        : a->codes.count            ? (int32_t)(codes.qmax / 2)
@@ -44,6 +58,8 @@ static bool infer_observer(const op_call *c) {
         return REFUSE(c, "a scalar has no channels");
     if (a->dynamic && a->dtype != FXQ_U8 && a->dtype != FXQ_S8 && a->dtype != FXQ_F16)
         return REFUSE(c, "a dynamic observer's `dtype` must be u8, s8 or f16");
+    if (a->dynamic && a->power_of_two)
+        return REFUSE(c, "a dynamic observer's scales cannot be powers of two");
     if (!(a->percentile > 50 && a->percentile <= 100))
         return REFUSE(c, "`percentile` must be above 50 and at most 100");
     if (!(a->averaging_constant >= 0 && a->averaging_constant <= 1))
@@ -79,7 +95,8 @@ const fxq_op op_observer = {
           WORD_FIELD(observer_attrs, method, range_methods, RANGE_MINMAX),
           FIELD(FLOAT, observer_attrs, percentile, DEFAULT_PERCENTILE),
           FIELD(FLOAT, observer_attrs, averaging_constant, DEFAULT_AVERAGING_CONSTANT),
-          FLAG_FIELD(observer_attrs, onnx), FLAG_FIELD(observer_attrs, paired)),
+          FLAG_FIELD(observer_attrs, onnx), FLAG_FIELD(observer_attrs, paired),
+          FLAG_FIELD(observer_attrs, power_of_two)),
     .traits = OP_VIEW | OP_ANY_LAYOUT | OP_KEEP,
     .infer = infer_observer,
     .eval = eval_view,

@@ -29,8 +29,9 @@ typedef struct observer_attrs {
     int64_t group; /* observers with the same one, other than 0, pool what they see */
     int method;
     float percentile, averaging_constant;
-    int onnx;   /* a dynamic observer follows DynamicQuantizeLinear */
-    int paired; /* a weight's range also holds the sum of each two neighbours */
+    int onnx;         /* a dynamic observer follows DynamicQuantizeLinear */
+    int paired;       /* a weight's range also holds the sum of each two neighbours */
+    int power_of_two; /* each scale is rounded up to one */
 } observer_attrs;
 
 static inline bool observer_is_integer(const observer_attrs *a) {
