@@ -32,6 +32,7 @@ fxq_command = executable(
     'cli/opt.c',
     'cli/options.c',
     'cli/outputs.c',
+    'cli/plan.c',
     'cli/quantize.c',
     'cli/quantizer.c',
     'cli/run.c',

@@ -1,10 +1,11 @@
-/* libfxq-dump: XML, drawings, summaries and differences. */
+/* libfxq-dump: XML, drawings, plans, summaries and differences. */
 #ifndef FXQ_DUMP_H
 #define FXQ_DUMP_H
 
 #include <fxq/backend.h>
 #include <fxq/file.h>
 #include <fxq/harm.h>
+#include <fxq/plan.h>
 
 FXQ_BEGIN_DECLS
 
@@ -49,7 +50,13 @@ FXQ_API fxq_status fxq_save_drawing(const fxq_graph *graph, const char *path,
 FXQ_API fxq_status fxq_save_report(const fxq_graph *graph, const char *path, const char *title,
                                    const fxq_drawing_options *options);
 
-/* Both return text for fxq_text_free(). */
+/* The extension names the format: .svg for a chart of the arena over time, or .txt. */
+FXQ_API fxq_status fxq_save_plan(fxq_context *ctx, const fxq_plan *plan, const char *path);
+
+/* These return text for fxq_text_free(). */
+
+/* A table of the steps, and one of the buffers. */
+FXQ_API char *fxq_plan_text(fxq_context *ctx, const fxq_plan *plan);
 
 /* Counts by node kind and by op. The header may be NULL. */
 FXQ_API char *fxq_summary_text(const fxq_graph *graph, const char *header);

@@ -12,6 +12,7 @@
 #include <fxq/measure.h>
 #include <fxq/op.h>
 #include <fxq/pass.h>
+#include <fxq/plan.h>
 #include <fxq/quantize.h>
 #include <fxq/rewrite.h>
 #include <fxq/run.h>

@@ -3,6 +3,8 @@ dump_sources += files(
   'diff.c',
   'drawing.c',
   'label.c',
+  'plan_chart.c',
+  'plan_text.c',
   'report.c',
   'report_colour.c',
   'summary.c',

@@ -1,4 +1,5 @@
 core_sources += files(
+  'describe.c',
   'interpret.c',
   'nesting.c',
   'plan.c',

@@ -10,6 +10,7 @@
 bool plan_init(memory_plan *plan, arena *a, const fxq_program *p) {
     plan->buffer_offsets = ARENA_NEW(a, int64_t, p->last_step.count);
     plan->least_bytes = ARENA_NEW(a, int64_t, p->last_step.count);
+    plan->homes = ARENA_NEW(a, block, p->last_step.count);
     plan->scratch_offsets = ARENA_NEW(a, int64_t, p->steps.count);
     size_t most_blocks = p->last_step.count + p->steps.count;
     plan->blocks = ARENA_NEW(a, block, most_blocks);
@@ -236,9 +237,12 @@ void plan_update(memory_plan *plan, const fxq_program *p, bound_step *calls, siz
         int64_t *scratch = &plan->scratch_offsets[i];
         *scratch = *scratch == NO_BUFFER ? 0 : plan->blocks[*scratch].offset;
         for (int k = 0; has_results(s, &calls[i]) && k < op_result_count(s->node->op); k++) {
-            int64_t *offset = &plan->buffer_offsets[p->buffer_of[s->node->id] + k];
-            const block *b = &plan->blocks[*offset];
-            *offset = b->offset + (b->outer ? b->outer->offset : 0);
+            const int64_t buffer = p->buffer_of[s->node->id] + k;
+            block *b = &plan->blocks[plan->buffer_offsets[buffer]];
+            block *home = b->outer ? b->outer : b;
+            plan->buffer_offsets[buffer] = b->offset + (b->outer ? home->offset : 0);
+            plan->homes[buffer] = *home;
+            plan->homes[buffer].outer = home;
         }
     }
 }

@@ -40,6 +40,9 @@ typedef struct memory_plan {
      * for one that has memory elsewhere. */
     int64_t *least_bytes;
     int64_t *buffer_offsets, *scratch_offsets;
+    /* By buffer: a copy of the outermost block around it, which outlasts its stage's planning. Its
+     * `outer` is the original. */
+    block *homes;
     int64_t bytes;
     int64_t live_bytes;   /* the most at any step, which no placement can beat */
     int64_t first_buffer; /* those before it belong to earlier stages */

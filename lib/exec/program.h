@@ -22,6 +22,8 @@ typedef struct delegate {
     bool (*run)(void *state, int region, fxq_step *done);
     void (*close)(void *state);
     void (*free)(void *detail);
+    /* What `run` would report of a bound region. It has no node if there is nothing to do. */
+    void (*describe)(const void *state, int region, fxq_step *done);
 } delegate;
 
 bool leaves_region(const int *regions, const fxq_node *n);

@@ -284,12 +284,11 @@ static bool run_steps(fxq_session *s, size_t index) {
     return true;
 }
 
-const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
-    IN_DEFAULT_FLOAT_MODE;
-    fxq_session *s = session;
-    if (!s || failed(s->ctx) || !take_inputs(s, inputs, input_count) ||
-        (!s->bound_stages && !bind_next_stage(s)))
-        return NULL;
+static bool bind_first_stage(fxq_session *s, const fxq_tensor *inputs, int input_count) {
+    return take_inputs(s, inputs, input_count) && (s->bound_stages || bind_next_stage(s));
+}
+
+static bool run_stages(fxq_session *s) {
     const fxq_program *p = s->program;
     for (size_t i = 0; i < p->graph->inputs.count; i++)
         bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
@@ -299,8 +298,19 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
     for (s->stage = 0; s->stage < s->stage_count; s->stage++)
         if ((s->stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, s->stage))
             break;
-    if (!progress_end(s->ctx))
+    return progress_end(s->ctx);
+}
+
+bool bind_all_stages(fxq_session *s, const fxq_tensor *inputs, int input_count) {
+    return bind_first_stage(s, inputs, input_count) && (s->stage_count == 1 || run_stages(s));
+}
+
+const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
+    IN_DEFAULT_FLOAT_MODE;
+    fxq_session *s = session;
+    if (!s || failed(s->ctx) || !bind_first_stage(s, inputs, input_count) || !run_stages(s))
         return NULL;
+    const fxq_program *p = s->program;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
     return !s->state || state_commit(s) ? s->outputs : NULL;

@@ -41,6 +41,10 @@ struct fxq_session {
     fxq_tensor *inputs, *outputs;
 };
 
+/* session.c. Binds the session as a run would. Only a run can bind a stage after the first, and
+ * then the state does not take its results. */
+bool bind_all_stages(fxq_session *s, const fxq_tensor *inputs, int input_count);
+
 /* stages.c. Binds the first stage that is not bound. */
 bool bind_next_stage(fxq_session *s);
 

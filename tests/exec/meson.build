@@ -2,6 +2,7 @@ suites += {
   'host': files('test_host.c'),
   'loops': files('test_loops.c'),
   'plain-data': files('test_plain_data.c'),
+  'plan': files('../lower/mock_backend.c', 'test_plan.c'),
   'session': files('test_session.c'),
   'shortcuts': files('test_shortcuts.c'),
   'stages': files('test_stages.c'),

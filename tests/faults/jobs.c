@@ -233,6 +233,22 @@ static void judge_stream(const void *detail) {
     fxq_data_free(calls);
 }
 
+static void plan(const void *detail) {
+    const model *m = detail;
+    fxq_program *program = fxq_compile(m->graph, NULL);
+    fxq_session *session =
+        fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1});
+    fxq_plan *made = fxq_plan_new(session, first_sample(m), fxq_graph_input_count(m->graph));
+    char *tables = fxq_plan_text(ctx, made);
+    if (tables)
+        note(tables, strlen(tables));
+    fxq_text_free(ctx, tables);
+    fxq_save_plan(ctx, made, "out.svg");
+    fxq_plan_free(made);
+    fxq_session_free(session);
+    fxq_program_free(program);
+}
+
 static void note_value(void *user, const fxq_node *node, const fxq_tensor *values, int count) {
     (void)user, (void)node, (void)count;
     note_tensor(values);
@@ -456,6 +472,7 @@ const job jobs[] = {
     {"run in stages", compile_and_run, &staged, "running"},
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
     {"run them in int8", compile_and_run, &rewritten_int8, "running"},
+    {"plan a loop", plan, &looped, "running"},
     {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},

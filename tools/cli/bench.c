@@ -134,23 +134,37 @@ static void drop_checks_of_values(job *j) {
     }
 }
 
-static calls make_calls(job *j) {
-    calls c = {.count = 1, .state.sources = load_model(j) ? state_sources(j) : NULL};
-    const int *sources = c.state.sources;
-    const bool times_tokens = given(j, "cached") || given(j, "prompt");
-    if (ok(j) && (given(j, "input") || !times_tokens))
-        c.inputs[0] = own_inputs(j, first_inputs(j, given(j, "input"), FXQ_DATA_CALLS), sources);
-    if (ok(j) && times_tokens)
-        c.inputs[0] = token_call(j, &c.state, c.inputs[0]);
+static bool times_tokens(const job *j) {
+    return given(j, "cached") || given(j, "prompt");
+}
+
+const fxq_tensor *first_call(job *j, timed_state *t) {
+    const fxq_tensor *inputs = NULL;
+    t->sources = load_model(j) ? state_sources(j) : NULL;
+    if (ok(j) && (given(j, "input") || !times_tokens(j)))
+        inputs = own_inputs(j, first_inputs(j, given(j, "input"), FXQ_DATA_CALLS), t->sources);
+    if (ok(j) && times_tokens(j))
+        inputs = token_call(j, t, inputs);
     for (int i = 0; ok(j) && i < fxq_graph_input_count(j->model); i++)
-        if (!is_supplied(sources, i))
+        if (!is_supplied(t->sources, i))
             report_tensor(j, "input", "inputs", fxq_node_target(fxq_graph_input(j->model, i)),
-                          &c.inputs[0][i]);
+                          &inputs[i]);
     if (ok(j) && !j->data)
         drop_checks_of_values(j);
-    for (; ok(j) && j->data && !times_tokens && c.count < j->data->count && c.count < MOST_CALLS;
+    return inputs;
+}
+
+const char *inputs_source(job *j) {
+    return given(j, "input") ? given(j, "input")
+                             : formatted(j, "%s, on generated inputs (see --input)", j->model_path);
+}
+
+static calls make_calls(job *j) {
+    calls c = {.count = 1};
+    c.inputs[0] = first_call(j, &c.state);
+    for (; ok(j) && j->data && !times_tokens(j) && c.count < j->data->count && c.count < MOST_CALLS;
          c.count++)
-        c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count), sources);
+        c.inputs[c.count] = own_inputs(j, j->data->read(j->data->user, c.count), c.state.sources);
     return c;
 }
 
@@ -179,9 +193,7 @@ static void report_times(job *j, double *times, int count, double total, double 
 static int time_calls(job *j, fxq_session *session, calls *c) {
     int input_count = fxq_graph_input_count(j->model);
     int repeats = number_option(j, "repeats");
-    const char *source = given(j, "input")
-                             ? given(j, "input")
-                             : formatted(j, "%s, on generated inputs (see --input)", j->model_path);
+    const char *source = inputs_source(j);
     double *times = allocate(j, (size_t)repeats, sizeof *times);
     int warmup = number_option(j, "warmup");
     for (int i = 0; i < warmup; i++) {
@@ -216,26 +228,35 @@ static int time_calls(job *j, fxq_session *session, calls *c) {
     return count;
 }
 
-static void report_setting(job *j, const fxq_program *program, const fxq_session *session) {
+void report_kernels(job *j, const fxq_program *program, const fxq_session *session) {
     int threads = fxq_session_threads(session);
-    int64_t arena_bytes = (int64_t)fxq_session_arena_bytes(session);
     say(j, "%-15s%s, %d thread%s\n", "kernels", fxq_program_isa(program), threads,
         threads == 1 ? "" : "s");
-    say(j, "%-15s%s\n", "arena", scaled(j, arena_bytes, "B"));
-    json_object_update_new(j->report,
-                           json_pack("{ss si sI}", "isa", fxq_program_isa(program), "threads",
-                                     threads, "arena_bytes", (json_int_t)arena_bytes));
+    json_object_update_new(
+        j->report, json_pack("{ss si}", "isa", fxq_program_isa(program), "threads", threads));
 }
 
-static void run(job *j) {
-    calls c = make_calls(j);
-    fxq_program *program = compile(j, j->model);
-    /* Nobody reads the results, and generated inputs may be outside the model's domain. */
+static void report_setting(job *j, const fxq_program *program, const fxq_session *session) {
+    int64_t arena_bytes = (int64_t)fxq_session_arena_bytes(session);
+    report_kernels(j, program, session);
+    say(j, "%-15s%s\n", "arena", scaled(j, arena_bytes, "B"));
+    json_object_set_new(j->report, "arena_bytes", json_integer(arena_bytes));
+}
+
+/* Generated inputs may be outside the model's domain. */
+fxq_session *lenient_session(job *j, const fxq_program *program) {
     fxq_session *session = fxq_session_new(j->ctx, program,
                                            &(fxq_session_options){sizeof(fxq_session_options),
                                                                   number_option(j, "threads"),
                                                                   .flags = FXQ_RUN_ALLOW_NAN});
     keep_state(j, session);
+    return session;
+}
+
+static void run(job *j) {
+    calls c = make_calls(j);
+    fxq_program *program = compile(j, j->model);
+    fxq_session *session = lenient_session(j, program);
     int timed = ok(j) ? time_calls(j, session, &c) : 0;
     if (timed)
         report_setting(j, program, session);

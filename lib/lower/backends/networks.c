@@ -175,16 +175,24 @@ static void evaluate_region(const networks *s, int index) {
     arena_free(&inner);
 }
 
+static void describe(const void *state, int index, fxq_step *done) {
+    const networks *s = state;
+    const network *net = &s->at[index];
+    done->kernel = s->partition->backend->def.name;
+    if (!net->begun)
+        return;
+    const fxq_value *last = net->outputs.at[net->outputs.count - 1];
+    done->node = last->node;
+    done->result = last->tensor;
+    done->macs = net->macs;
+}
+
 static bool run(void *state, int index, fxq_step *done) {
     networks *s = state;
     network *net = &s->at[index];
     if (!net->begun)
         return true;
-    const fxq_value *last = net->outputs.at[net->outputs.count - 1];
-    done->node = last->node;
-    done->kernel = s->partition->backend->def.name;
-    done->result = last->tensor;
-    done->macs = net->macs;
+    describe(s, index, done);
     const fxq_backend_def *def = &s->partition->backend->def;
     if (def->flags & FXQ_BACKEND_FINITE_ONLY && !has_finite_inputs(s, net))
         evaluate_region(s, index);
@@ -219,5 +227,6 @@ static void close_networks(void *state) {
 
 delegate delegate_of(partition *p, const kernel_set *isa) {
     p->isa = isa;
-    return (delegate){p, p->region_of, open_networks, build, run, close_networks, partition_free};
+    return (delegate){p,   p->region_of,   open_networks,  build,
+                      run, close_networks, partition_free, describe};
 }
