@@ -20,7 +20,7 @@ static bool run_neg(const fxq_kernel_call *call) {
 }
 
 static void register_acme(fxq_context *ctx) {
-    fxq_backend_def acme = {sizeof acme, "acme", .passes = "simplify, lower, cpu"};
+    fxq_backend_def acme = {sizeof acme, "acme"};
     fxq_kernel negate = {sizeof negate, "acme-neg", sizeof(size_t), bind_neg, run_neg};
     fxq_converter_def converter = {sizeof converter, "neg", supports, .kernel = &negate};
     fxq_register_backend(ctx, &acme);

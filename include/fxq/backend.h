@@ -1,6 +1,6 @@
 /* Adding a backend. docs/backends.md is the guide.
  *
- * A backend names the passes that prepare a graph for it, and has converters, which take the nodes
+ * A backend says in which form it wants the graph, and has converters, which take the nodes
  * that they support in one of two ways:
  *
  * - With a `kernel`, a converter computes one node, in fxq's memory and on its threads.
@@ -173,9 +173,13 @@ typedef struct fxq_converter_def {
     uint64_t attention_forms;
 } fxq_converter_def;
 
-/* For a backend that may turn NaN into a number, as quantizing and many clamps do. A run in which a
- * region's f32 inputs are not all finite computes that region without the backend, slowly. */
-enum { FXQ_BACKEND_FINITE_ONLY = 1 << 0 };
+enum {
+    /* For a backend that may turn NaN into a number, as quantizing and many clamps do. A run in
+     * which a region's f32 inputs are not all finite computes it without the backend, slowly. */
+    FXQ_BACKEND_FINITE_ONLY = 1 << 0,
+    /* Each layer is a region of its own, whatever `min_region_size` is. */
+    FXQ_BACKEND_SINGLE_LAYERS = 1 << 1,
+};
 
 /* `name` is required, and so is `run` if a converter has `convert`. */
 typedef struct fxq_backend_def {
@@ -198,6 +202,12 @@ typedef struct fxq_backend_def {
      * name registered passes. The default is "simplify, lower, cpu", except that conv_transpose,
      * qconv_transpose and group_norm stay whole if the backend has a converter for them. */
     const char *passes;
+    /* The graph that it gets. If any of these is set, `passes` run after fxq has made that graph. A
+     * node that cannot be brought into it is not offered. */
+    const char *form;        /* "lowered" (default) or "qdq" */
+    const char *layout;      /* "channels-first" or "channels-last"; default: last if lowered */
+    const char *activations; /* 8-bit codes are "u8" or "s8"; default: u8 if lowered */
+    const char *weights;     /* "s8", or in QDQ form "u8"; default: s8 if `activations` is set */
 } fxq_backend_def;
 
 /* Both copy the definition. The context's graphs can then be compiled for the backend by name. Of
@@ -207,7 +217,7 @@ FXQ_API fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def 
 FXQ_API fxq_status fxq_register_converter(fxq_context *ctx, const char *backend_name,
                                           const fxq_converter_def *def);
 
-/* The graph that fxq_compile() would run, and what the backend takes of it. */
+/* The graph that fxq_compile() offers the backend, and what the backend takes of it. */
 typedef struct fxq_partition {
     size_t size;
     const char *backend;

@@ -2,6 +2,7 @@
 #ifndef FXQ_MEASURE_H
 #define FXQ_MEASURE_H
 
+#include <fxq/backend.h>
 #include <fxq/quantize.h>
 
 FXQ_BEGIN_DECLS
@@ -11,6 +12,7 @@ typedef struct fxq_cost {
     int64_t macs;      /* multiply-adds of one call */
     int64_t int8_macs; /* those that run on 8-bit codes, lowered or still behind a dequantize */
     int64_t constant_bytes;
+    int64_t claimed_macs; /* those that a backend takes; 0 but from fxq_partition_cost() */
 } fxq_cost;
 
 /* Counts at the types of `inputs`, one for each graph input. Without them, only the bytes are
@@ -20,6 +22,10 @@ FXQ_API fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inpu
 /* The same on the first sample; or, if data steers the graph, the mean over up to 32 of them. */
 FXQ_API fxq_status fxq_graph_cost_on(const fxq_graph *graph, const fxq_samples *samples,
                                      fxq_cost *cost);
+/* Counts the partition's graph: on the samples, or if they are NULL at `inputs`. "cpu" and
+ * "reference" claim everything. */
+FXQ_API fxq_status fxq_partition_cost(const fxq_partition *shown, const fxq_tensor *inputs,
+                                      const fxq_samples *samples, fxq_cost *cost);
 
 /* Fills `inputs` with small types that the graph accepts, and no data. */
 FXQ_API fxq_status fxq_graph_small_inputs(const fxq_graph *graph, fxq_tensor *inputs);

@@ -138,6 +138,8 @@ static const pass *const passes[] = {
     &pass_split_group_norm,
     &pass_cpu_forms,
     &pass_cpu,
+    &pass_set_signs,
+    &pass_attach_dequantize,
     &pass_fuse_elementwise,
     &pass_merge_moves,
     &pass_saturate_pairs,

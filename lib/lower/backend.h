@@ -20,7 +20,7 @@ extern const pass pass_lower, pass_project_inputs, pass_fuse_float, pass_channel
     pass_flatten_volumes, pass_split_transposed, pass_split_group_norm, pass_cpu_forms, pass_cpu,
     pass_saturate_pairs;
 
-extern const pass pass_merge_moves;
+extern const pass pass_merge_moves, pass_set_signs, pass_attach_dequantize;
 
 /* A part of the pass `lower`. */
 void lower_reductions(fxq_graph *g);
@@ -28,6 +28,9 @@ void lower_reductions(fxq_graph *g);
 /* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);
+
+/* The same for "cpu", but with no pass first: the program has the graph's own nodes. */
+fxq_program *compile_as_it_is(fxq_graph *g);
 
 /* Whether an int8 layer has constant weights and bias, and sound parameters throughout (see
  * has_sound_qparams()). Those of its input may instead come from quantize_dynamic. */

@@ -21,36 +21,29 @@ static void copy_passed_inputs(fxq_graph *g) {
     }
 }
 
-/* Gives the pipeline's last pass the option `keep`, with the ops of the converters from `first` on.
- */
-static void run_keeping(fxq_graph *g, const char *passes, const registered_backend *b,
-                        size_t first) {
-    text pipeline = {.ctx = g->ctx};
-    text_format(&pipeline, "%s(keep=\"", passes);
-    for (size_t i = first; i < b->converters.count; i++)
-        text_format(&pipeline, "%s,", b->converters.at[i]->op->name);
-    text_format(&pipeline, "\")");
-    fxq_run_passes(g, text_string(&pipeline), NULL);
-    text_free(&pipeline);
-}
-
-/* Rewrites the graph for the backend, and finds its regions. The result borrows the graph. A
- * backend that names no passes gets cpu's, except that they split no op that has a converter. */
-static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
-                                const fxq_compile_options *options) {
+static void add_passes(text *pipeline, const registered_backend *b) {
     const bool is_cpu = strcmp(b->def.name, "cpu") == 0;
     /* A kernel that the caller has added to cpu may count on the usual layouts. */
     if (is_cpu && b->converters.count == b->builtin_count)
-        fxq_run_passes(g, "simplify, lower(keep_int8), cpu(any_layout)", NULL);
-    else if (b->def.passes)
-        fxq_run_passes(g, b->def.passes, NULL);
+        text_add(pipeline, "simplify, lower(keep_int8), cpu(any_layout)");
     else
-        run_keeping(g, "simplify, lower, cpu", b, 0);
+        add_backend_passes(pipeline, b);
     /* Other backends have converters for the plain ops, as may the caller for cpu. */
     if (is_cpu) {
-        run_keeping(g, "merge-moves", b, b->builtin_count);
-        run_keeping(g, "fuse-elementwise", b, b->builtin_count);
+        text_add(pipeline, ", merge-moves");
+        add_kept_ops(pipeline, b, b->builtin_count);
+        text_add(pipeline, ", fuse-elementwise");
+        add_kept_ops(pipeline, b, b->builtin_count);
     }
+}
+
+/* Rewrites the graph for the backend, and finds its regions. The result borrows the graph. */
+static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
+                                const fxq_compile_options *options) {
+    text pipeline = {.ctx = g->ctx};
+    add_passes(&pipeline, b);
+    fxq_run_passes(g, text_string(&pipeline), NULL);
+    text_free(&pipeline);
     if (b->has_callers_code)
         error_prefix(g->ctx, "backend '%s'", b->def.name);
     copy_passed_inputs(g);
@@ -84,7 +77,7 @@ static void expect_weights(fxq_program *p) {
     arena_expect(&p->arena, kept);
 }
 
-fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
+static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, bool runs_passes) {
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(g, &own, options);
     const instruction_set *isa = b ? instruction_set_find(g->ctx, own.isa) : NULL;
@@ -95,7 +88,9 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
     fxq_context *ctx = g->ctx;
     g->unindexed = g->unindexed || !b->has_callers_code;
     progress_begin(ctx, "compiling", 2);
-    partition *parts = prepare_graph(g, b, &own);
+    partition *parts = runs_passes ? prepare_graph(g, b, &own) : partition_new(g, b, 0);
+    if (parts && !b->builtin_count)
+        hand_back_leftovers(parts);
     bool runs_regions = parts && b->def.run;
     fxq_program *p =
         runs_regions ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
@@ -115,6 +110,14 @@ fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
         return p;
     fxq_program_free(p);
     return NULL;
+}
+
+fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
+    return compile(g, options, true);
+}
+
+fxq_program *compile_as_it_is(fxq_graph *g) {
+    return compile(g, NULL, false);
 }
 
 /* A caller's code may look nodes up, under the names that fxq_partition_new() shows. The built-in

@@ -31,6 +31,15 @@ static inline bool has_chosen_zero_point(coded x) {
            ((const getitem_attrs *)item->attrs)->index == choice->op->tuple_size - 1;
 }
 
+static inline fxq_dtype other_byte_type(fxq_dtype dtype) {
+    return dtype == FXQ_S8 ? FXQ_U8 : FXQ_S8;
+}
+
+/* cpu/layout.c */
+
+/* Adds a windowed op like `n` that has the channels last, and gives the transpose of its result. */
+fxq_node *between_transposes(const fxq_node *n);
+
 /* layers.c */
 
 /* Replaces each layer of dequantized codes by its int8 op, if it has one and the codes suit it. */
@@ -40,14 +49,20 @@ void lower_layers(fxq_graph *g);
 
 /* Makes s8 activations u8, by adding 128 to the codes and the zero point. */
 void unsign_activations(fxq_graph *g);
-/* For a dequantize of stored u8 codes, adds an equal one of s8 codes, or the reverse. */
+/* For a dequantize of u8 codes, adds an equal one of s8 codes, or the reverse. */
 fxq_node *with_other_sign(const fxq_node *dequantize);
+/* Whether it is qconv, qadd or another op that `lower` makes, with activations of that type. */
+bool is_int8_op_on(const fxq_node *n, fxq_dtype dtype);
+/* For such an op on s8: adds one on u8, with the steps that make its result equal. */
+fxq_node *unsigned_int8_op(const fxq_node *n);
 
 /* qdq_weights.c */
 
 /* Gives each quantized layer s8 weights with scales along axis 0 and a float bias, and folds into
  * those the constant shifts and factors that follow the layer. */
 void normalize_weights(fxq_graph *g);
+/* The float constant that a dequantize of constants gives. Any other node is given back. */
+fxq_node *as_floats(fxq_node *n);
 /* Turns the stored codes that no int8 op took into floats. */
 void expand_stored_codes(fxq_graph *g);
 

@@ -119,8 +119,7 @@ static fxq_node *usual_weight(fxq_graph *g, const fxq_match *m) {
     return weight ? with_weight(layer, weight, bias_of(layer)) : NULL;
 }
 
-/* The float constant that a dequantize of constants gives. Any other node is given back. */
-static fxq_node *as_floats(fxq_node *n) {
+fxq_node *as_floats(fxq_node *n) {
     if (!is_constant_throughout(n))
         return n;
     const fxq_tensor *in[MAX_PARAMS];

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 
+#define T_BYTES (T_U8 | T_S8)
 #define ACTIVATION_FIELDS \
     FIELD(FLOAT, layer_attrs, min, -INFINITY), FIELD(FLOAT, layer_attrs, max, INFINITY)
 #define RESULT_FIELDS \
@@ -53,16 +54,30 @@ static bool check_per_channel(const op_call *c, const fxq_tensor *t, const char 
            REFUSE(c, "`%s` must be a vector with one element for each channel", name);
 }
 
+/* The activations of one call are all u8 or all s8. With none to read, the range tells which. */
+static fxq_dtype result_type(const op_call *c) {
+    for (int operand = 0; operand < (c->op->traits & OP_ELEMENTWISE ? 2 : 1); operand++)
+        if (coded_operand(c, operand).codes->dtype != FXQ_F32)
+            return coded_operand(c, operand).codes->dtype;
+    return ((const layer_attrs *)c->attrs)->qmin < 0 ? FXQ_S8 : FXQ_U8;
+}
+
+/* With this bit changed in each, s8 codes read as u8 ones that are higher by as much. */
+static int sign_bit(const fxq_tensor *codes) {
+    return codes->dtype == FXQ_S8 ? 0x80 : 0;
+}
+
 /* After a function, each channel of the result may have its own scale. They share a zero point. */
 static bool infer_quantized_result(const op_call *c) {
     const layer_attrs *a = c->attrs;
-    c->out->dtype = FXQ_U8;
+    c->out->dtype = result_type(c);
+    const dtype_info *type = &dtypes[c->out->dtype];
     coded_tensor y = coded_operand(c, OPERAND_RESULT);
     bool per_channel = a->function && y.scale->rank > 0 && y.zero_point && y.zero_point->rank == 0;
     return (per_channel ? check_per_channel(c, y.scale, "y_scale")
                         : check_per_tensor(c, OPERAND_RESULT)) &&
-           ((a->qmin >= 0 && a->qmin <= a->qmax && a->qmax <= UINT8_MAX) ||
-            REFUSE(c, "the code range does not fit u8"));
+           ((a->qmin >= type->lowest && a->qmin <= a->qmax && a->qmax <= type->highest) ||
+            REFUSE(c, "the code range does not fit %s", dtype_names[c->out->dtype]));
 }
 
 static bool check_residual(const op_call *c) {
@@ -180,16 +195,17 @@ static void eval_qlinear(const op_call *c) {
         return;
     int64_t columns = last_dim(c->out);
     int64_t depth = last_dim(l.x.codes);
+    const int sign = sign_bit(l.x.codes);
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         int64_t row = i / columns;
         int64_t channel = i % columns;
         const uint8_t *x = (const uint8_t *)l.x.codes->data + row * depth;
         const int8_t *w = (const int8_t *)l.weight.codes->data + channel * depth;
-        int64_t x_zero = coded_qparams(&l.x, row).zero_point;
+        int64_t x_zero = coded_qparams(&l.x, row).zero_point + sign;
         int64_t w_zero = coded_qparams(&l.weight, channel).zero_point;
         int64_t sum = 0;
         for (int64_t k = 0; k < depth; k++)
-            sum += (x[k] - x_zero) * (w[k] - w_zero);
+            sum += ((x[k] ^ sign) - x_zero) * (w[k] - w_zero);
         finish_sum(&l, sum, row, channel, i);
     }
 }
@@ -202,7 +218,8 @@ static void eval_qconv(const op_call *c) {
     window w = window_of(c, l.weight.codes);
     int64_t inputs = l.weight.codes->shape[1];
     int64_t filters_per_group = w.out_channels / ((const layer_attrs *)c->attrs)->groups;
-    int64_t x_zero = coded_qparams(&l.x, 0).zero_point;
+    const int sign = sign_bit(l.x.codes);
+    int64_t x_zero = coded_qparams(&l.x, 0).zero_point + sign;
     w.taps = inputs ? w.taps : 0; /* with no input channels, visiting the taps is wasted time */
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++) {
         place p = window_place(&w, i);
@@ -212,7 +229,7 @@ static void eval_qconv(const op_call *c) {
         int64_t sum = 0;
         EACH_TAP(t, &w, p.pixel) {
             for (int64_t k = 0; t.pixel >= 0 && k < inputs; k++)
-                sum += (x[window_input(&w, p.image, first_input + k, t.pixel)] - x_zero) *
+                sum += ((x[window_input(&w, p.image, first_input + k, t.pixel)] ^ sign) - x_zero) *
                        (filter[k * w.taps + t.index] - w_zero);
         }
         finish_sum(&l, sum, 0, p.channel, i);
@@ -226,14 +243,16 @@ static void spread_codes(const lowered_layer *l, const window *w, place p, int64
     int64_t inputs = l->weight.codes->shape[1];
     int64_t filters_per_group = w->out_channels / ((const layer_attrs *)l->call->attrs)->groups;
     int64_t first_input = p.channel / filters_per_group * inputs;
-    int64_t x_zero = coded_qparams(&l->x, 0).zero_point;
+    const int sign = sign_bit(l->x.codes);
+    int64_t x_zero = coded_qparams(&l->x, 0).zero_point + sign;
     int64_t w_zero = coded_qparams(&l->weight, p.channel).zero_point;
     for (int64_t pixel = 0; inputs && pixel < w->in_pixels; pixel++) {
         const int8_t *filter = (const int8_t *)l->weight.codes->data + p.channel * inputs * w->taps;
         EACH_TAP(t, &back, pixel) {
             for (int64_t k = 0; t.pixel >= 0 && k < inputs; k++)
-                sums[t.pixel] += (x[window_input(w, p.image, first_input + k, pixel)] - x_zero) *
-                                 (filter[k * w->taps + t.index] - w_zero);
+                sums[t.pixel] +=
+                    ((x[window_input(w, p.image, first_input + k, pixel)] ^ sign) - x_zero) *
+                    (filter[k * w->taps + t.index] - w_zero);
         }
     }
 }
@@ -260,7 +279,7 @@ static int64_t layer_macs(const op_call *c) {
 /* For qlinear, whose channels are on the last axis, and for the ops with one scale. */
 static encoding describe_result(const void *attrs, const fxq_tensor *codes) {
     const layer_attrs *a = attrs;
-    encoding e = encoding_of_range(FXQ_U8, (code_range){a->qmin, a->qmax});
+    encoding e = encoding_of_range(codes->dtype, (code_range){a->qmin, a->qmax});
     e.axis = codes->rank - 1;
     return e;
 }
@@ -276,10 +295,10 @@ static encoding describe_conv_result(const void *attrs, const fxq_tensor *codes)
 #define OPTIONAL_SCALE(name) SCALE_PARAMS(PARAM_SCALE, name "_", .optional = true)
 #define RESULT_SCALE SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .describe = describe_result)
 #define LAYER_PARAMS(rank, describe_y)                                                         \
-    PARAMS(QUANTIZED("x", T_U8, rank), QUANTIZED("weight", T_S8, 0),                           \
+    PARAMS(QUANTIZED("x", T_BYTES, rank), QUANTIZED("weight", T_S8, 0),                        \
            {"bias", T_F32, .optional = true},                                                  \
            SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = (describe_y)), \
-           {"residual", T_U8 | T_F32, .optional = true}, OPTIONAL_SCALE("residual"))
+           {"residual", T_BYTES | T_F32, .optional = true}, OPTIONAL_SCALE("residual"))
 
 #define INT8_LAYER(own_axes)                                                             \
     (&(const layer_def){OPERAND_INPUT, OPERAND_WEIGHT, OPERAND_BIAS, .axes = (own_axes), \
@@ -313,7 +332,7 @@ const fxq_op op_qconv_transpose = {
     .name = "qconv_transpose",
     .traits = OP_WINDOWED,
     PARAMS(
-        QUANTIZED("x", T_U8, 3), QUANTIZED("weight", T_S8, 0), {"bias", T_F32, .optional = true},
+        QUANTIZED("x", T_BYTES, 3), QUANTIZED("weight", T_S8, 0), {"bias", T_F32, .optional = true},
         SCALE_PARAMS(PARAM_RESULT_SCALE, "y_", .optional = true, .describe = describe_conv_result)),
     ATTRS(layer_attrs, CONV_FIELDS, RESULT_FIELDS, FUNCTION_FIELDS),
     .infer = infer_layer,
@@ -333,13 +352,14 @@ static bool check_term(const op_call *c, int operand) {
 static bool infer_arithmetic(const op_call *c) {
     return broadcast_shape(c, c->out, coded_operand(c, 0).codes) &&
            broadcast_shape(c, c->out, coded_operand(c, 1).codes) && check_term(c, 0) &&
-           check_term(c, 1) && infer_quantized_result(c);
+           check_term(c, 1) && infer_quantized_result(c) &&
+           (!coded_operand(c, 1).scale || coded_operand(c, 1).codes->dtype == c->out->dtype ||
+            REFUSE(c, "`a` and `b` must be codes of the same type"));
 }
 
 static float real_at(const coded_tensor *t, int64_t index) {
-    return t->scale
-               ? dequantize_value(((const uint8_t *)t->codes->data)[index], coded_qparams(t, 0))
-               : ((const float *)t->codes->data)[index];
+    return t->scale ? dequantize_value(element_integer(t->codes, index), coded_qparams(t, 0))
+                    : ((const float *)t->codes->data)[index];
 }
 
 static void eval_arithmetic(const op_call *c) {
@@ -361,34 +381,36 @@ static void eval_arithmetic(const op_call *c) {
     }
 }
 
-#define ARITHMETIC(id)                                                                             \
-    const fxq_op op_##id = {                                                                       \
-        .name = #id,                                                                               \
-        PARAMS({"a", T_U8 | T_F32}, OPTIONAL_SCALE("a"), {"b", T_U8 | T_F32}, OPTIONAL_SCALE("b"), \
-               RESULT_SCALE),                                                                      \
-        ATTRS(layer_attrs, RESULT_FIELDS),                                                         \
-        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,                                                  \
-        .infer = infer_arithmetic,                                                                 \
-        .eval = eval_arithmetic,                                                                   \
+#define ARITHMETIC(id)                                                              \
+    const fxq_op op_##id = {                                                        \
+        .name = #id,                                                                \
+        PARAMS({"a", T_BYTES | T_F32}, OPTIONAL_SCALE("a"), {"b", T_BYTES | T_F32}, \
+               OPTIONAL_SCALE("b"), RESULT_SCALE),                                  \
+        ATTRS(layer_attrs, RESULT_FIELDS),                                          \
+        .traits = OP_ELEMENTWISE | OP_ANY_LAYOUT,                                   \
+        .infer = infer_arithmetic,                                                  \
+        .eval = eval_arithmetic,                                                    \
     }
 
 ARITHMETIC(qadd);
 ARITHMETIC(qmul);
 
 static bool infer_lookup(const op_call *c) {
-    return check_vector(c, 1, UINT8_MAX + 1) && infer_like_input(c);
+    return check_vector(c, 1, UINT8_MAX + 1) && infer_like_input(c) &&
+           (c->in[1]->dtype == c->out->dtype || REFUSE(c, "`table` must have the type of `x`"));
 }
 
 static void eval_lookup(const op_call *c) {
     const uint8_t *x = c->in[0]->data;
     const uint8_t *table = c->in[1]->data;
+    const int sign = sign_bit(c->in[0]);
     for (int64_t i = 0, count = tensor_count(c->out); i < count; i++)
-        ((uint8_t *)c->out->data)[i] = table[x[i]];
+        ((uint8_t *)c->out->data)[i] = table[x[i] ^ sign];
 }
 
 const fxq_op op_lookup = {
     .name = "lookup",
-    PARAMS({"x", T_U8}, {"table", T_U8}),
+    PARAMS({"x", T_BYTES}, {"table", T_BYTES}),
     .traits = OP_ANY_LAYOUT,
     .infer = infer_lookup,
     .eval = eval_lookup,
@@ -403,7 +425,8 @@ static void eval_qavg_pool(const op_call *c) {
     window w = window_of(c, NULL);
     qparams from = operand_qparams(c, OPERAND_INPUT);
     qparams y = operand_qparams(c, OPERAND_RESULT);
-    int64_t x_zero = from.zero_point;
+    const int sign = sign_bit(c->in[0]);
+    int64_t x_zero = from.zero_point + sign;
     code_range codes = output_codes(c->attrs, y);
     if (isnan(average_ratio(from, y, 1)))
         report_lost_nan(c);
@@ -411,7 +434,8 @@ static void eval_qavg_pool(const op_call *c) {
         place p = window_place(&w, i);
         int64_t sum = 0;
         EACH_TAP(t, &w, p.pixel) {
-            sum += t.pixel < 0 ? 0 : x[window_input(&w, p.image, p.channel, t.pixel)] - x_zero;
+            sum += t.pixel < 0 ? 0
+                               : (x[window_input(&w, p.image, p.channel, t.pixel)] ^ sign) - x_zero;
         }
         float scaled = (float)sum * average_ratio(from, y, window_divisor(&w, c->attrs, p.pixel));
         ((uint8_t *)c->out->data)[i] = (uint8_t)code_of(scaled, y.zero_point, codes);
@@ -421,7 +445,7 @@ static void eval_qavg_pool(const op_call *c) {
 const fxq_op op_qavg_pool = {
     .name = "qavg_pool",
     .traits = OP_WINDOWED,
-    PARAMS(QUANTIZED("x", T_U8, 3), RESULT_SCALE),
+    PARAMS(QUANTIZED("x", T_BYTES, 3), RESULT_SCALE),
     ATTRS(layer_attrs, AVG_POOL_FIELDS, RESULT_FIELDS),
     .infer = infer_qavg_pool,
     .eval = eval_qavg_pool,

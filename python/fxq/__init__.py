@@ -12,15 +12,20 @@ from ._model import Drawing, Model, from_torch, load, parse, passes
 from ._native import lib as _lib
 from ._native import text as _text
 from ._node import Node, TensorType
+from ._partition import Claim, Partition
+from ._plan import Plan, PlanBuffer, PlanStep, PlanValue
 from ._program import Program
 from ._quantize import calibrate, quantize
 from ._session import Session
 from ._statistics import Statistics
 from ._verdict import OutputVerdict, Verdict
+from .backend import Backend
 
 __version__ = _text(_lib.fxq_version())
 
 __all__ = [
+    "Backend",
+    "Claim",
     "Comparison",
     "Data",
     "Drawing",
@@ -33,6 +38,11 @@ __all__ = [
     "ModelWarning",
     "Node",
     "OutputVerdict",
+    "Partition",
+    "Plan",
+    "PlanBuffer",
+    "PlanStep",
+    "PlanValue",
     "Program",
     "Session",
     "Statistics",

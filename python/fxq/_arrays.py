@@ -67,11 +67,18 @@ def tensors_of(memory: Memory, arrays: Sequence[Array | None]) -> Pointer:
     return memory.new("fxq_tensor[]", members)
 
 
-def view_of(tensor: Pointer, owner: Handle) -> Array:
-    """Read-only. It keeps the owner alive."""
+def _borrowed(tensor: Pointer, data: Pointer) -> Array:
     if tensor.dtype not in NUMPY_TYPES:
         raise UnsupportedError(f"NumPy has no {text(lib.fxq_dtype_name(tensor.dtype))} type")
-    data = ffi.gc(tensor.data, lambda _data: owner)
     elements = memoryview(ffi.buffer(data, lib.fxq_tensor_bytes(tensor))).toreadonly()
     shape = tuple(tensor.shape[0 : tensor.rank])
     return np.frombuffer(elements, NUMPY_TYPES[tensor.dtype]).reshape(shape)
+
+
+def view_of(tensor: Pointer, owner: Handle) -> Array:
+    """Read-only. It keeps the owner alive."""
+    return _borrowed(tensor, ffi.gc(tensor.data, lambda _data: owner))
+
+
+def copy_of(tensor: Pointer) -> Array:
+    return _borrowed(tensor, tensor.data).copy()

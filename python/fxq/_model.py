@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array
+from ._arrays import Array, arrays_of, tensors_of
+from ._delegate import choose_backend
 from ._errors import InvalidError
 from ._native import (
     Context,
@@ -25,8 +26,10 @@ from ._native import (
     text,
 )
 from ._node import Node
+from ._partition import Partition, claims_of, count_macs, small_inputs
 from ._program import Program
 from ._verdict import Verdict
+from .backend import Backend
 
 if TYPE_CHECKING:
     import torch
@@ -79,17 +82,34 @@ class Model:
         return found
 
     def compile(
-        self, *, threads: int = 0, backend: str | None = None, isa: str | None = None
+        self, *, threads: int = 0, backend: Backend | str | None = None, isa: str | None = None
     ) -> Program:
         """`threads` is for each run, and by default is the number of cores."""
         context = Context()
         memory = Memory()
-        options = memory.options("fxq_compile_options", backend=backend, isa=isa)
-        with context:
+        with context as ctx:
+            name, delegate = choose_backend(ctx, backend)
+            options = memory.options("fxq_compile_options", backend=name, isa=isa)
             graph = self._copy_into(context)
             program = context.own(lib.fxq_compile(graph.pointer, options), lib.fxq_program_free)
         output_count = lib.fxq_graph_output_count(graph.pointer)
-        return Program(program, tuple(self.inputs), output_count, threads)
+        types = {name: node.type for name, node in self.inputs.items()}
+        return Program(program, types, output_count, threads, delegate)
+
+    def partition(self, backend: Backend | str, /, *inputs: ArrayLike) -> Partition:
+        """What the backend takes. Multiply-adds are counted on the inputs, or at small sizes."""
+        context = Context()
+        memory = Memory()
+        given = tensors_of(memory, arrays_of(tuple(self.inputs), inputs)) if inputs else None
+        with context as ctx:
+            name, _held = choose_backend(ctx, backend)
+            options = memory.options("fxq_compile_options", backend=name)
+            graph = self._copy_into(context)
+            made = lib.fxq_partition_new(graph.pointer, options)
+            _owner = context.own(made, lib.fxq_partition_free)
+            offered = Model(context, lib.fxq_graph_clone(made.graph))
+            macs = count_macs(made, given if inputs else small_inputs(ctx, graph.pointer))
+            return Partition(offered, tuple(claims_of(made)), made.region_count, *macs)
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """As Program.run(). The first call compiles the model with the defaults."""

@@ -7,6 +7,7 @@ into a new context, so it holds no lock that another thread could want.
 import os
 import tempfile
 import threading
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -105,6 +106,19 @@ def hears_signals() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.contexts: list[Context] = []
+
+
+_entered = _Entered()
+
+
+def current_context() -> "Context":
+    """That of this thread's innermost `with` block, and so of the call that is calling back."""
+    return _entered.contexts[-1]
+
+
 class Context:
     """An fxq_context. A `with` block has it to itself, and ends by raising any error."""
 
@@ -112,6 +126,7 @@ class Context:
         self.lenders: list[Context] = []  # whose constants its graphs share
         self._lock = threading.RLock()
         self._raised: list[BaseException] = []
+        self._causes: list[Exception] = []
         self._warnings: list[str] = []
         heard = self._warnings
         raised = self._raised
@@ -145,6 +160,7 @@ class Context:
     def __enter__(self) -> Pointer:
         self._lock.acquire()
         lib.fxq_error_clear(self.pointer)
+        _entered.contexts.append(self)
         return self.pointer
 
     def __exit__(self, kind: type[BaseException] | None, *_details: object) -> None:
@@ -154,7 +170,9 @@ class Context:
             if kind is None:
                 self.check()
         finally:
+            _entered.contexts.pop()
             self._raised.clear()
+            self._causes.clear()
             self._lock.release()
 
     def end_job(self) -> None:
@@ -179,7 +197,21 @@ class Context:
         index = ffi.new("int64_t *")
         error._cause = lib.fxq_error_cause(self.pointer, index)
         error._index = index[0]
+        if self._causes:
+            raise error from self._causes[0]
         raise error
+
+    def fail(self, error: BaseException) -> None:
+        """For an exception in a backend. The library adds its name and the node to the message."""
+        if not isinstance(error, Exception):
+            self._raised.append(error)
+            lib.fxq_error_set(self.pointer, lib.FXQ_ERROR_CANCELLED, b"cancelled")
+            return
+        self._causes.append(error)
+        is_ours = isinstance(error, _errors.InvalidError)
+        words = str(error) if is_ours else "".join(traceback.format_exception_only(error)).strip()
+        status = lib.FXQ_ERROR_INVALID if is_ours else lib.FXQ_ERROR_UNSUPPORTED
+        lib.fxq_error_set(self.pointer, status, words.encode("utf-8", "backslashreplace"))
 
     def own(self, pointer: Pointer, free: Callable[[Pointer], None], *needs: object) -> Handle:
         """Takes what a call has just made, or raises that call's error."""

@@ -2,12 +2,16 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, Batch, arrays_of, tensors_of, view_of
+from ._arrays import NUMPY_TYPES, Array, Batch, arrays_of, tensors_of, view_of
+from ._delegate import Delegate
 from ._errors import InvalidError
-from ._native import Context, Handle, Memory, hears_signals, lib, text
+from ._native import Context, Handle, Memory, Pointer, hears_signals, lib, text
+from ._node import TensorType
+from ._plan import Plan
 from ._session import Session, State
 
 
@@ -15,10 +19,17 @@ class Program:
     """Made by Model.compile(). Threads that run it at once share its weights."""
 
     def __init__(
-        self, program: Handle, input_names: tuple[str, ...], output_count: int, threads: int
+        self,
+        program: Handle,
+        input_types: Mapping[str, TensorType | None],
+        output_count: int,
+        threads: int,
+        delegate: Delegate | None,
     ) -> None:
         self._program = program
-        self._input_names = input_names
+        self._delegate = delegate
+        self._input_types = input_types
+        self._input_names = tuple(input_types)
         self._output_count = output_count
         self._threads = threads
         self._idle: defaultdict[object, list[tuple[Context, Handle]]] = defaultdict(list)
@@ -46,12 +57,42 @@ class Program:
         finally:
             idle.append((context, session))
 
+    def plan(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Plan:
+        """The steps and the arena for these inputs. A model whose sizes are fixed needs none."""
+        memory = Memory()
+        if inputs or named:
+            tensors = tensors_of(memory, arrays_of(self._input_names, self._batch(inputs, named)))
+        else:
+            tensors = self._declared_inputs(memory)
+        context, session = self._new_session()
+        with context:
+            plan = lib.fxq_plan_new(session.pointer, tensors, len(tensors))
+            return Plan(context.own(plan, lib.fxq_plan_free, self._program))
+
     def session(self, state: State = True, *, cache_limit: int = 0) -> Session:
         """A session that keeps state: one "OUTPUT=INPUT" or several, in which `*` matches the same
         text on both sides. The default is "present.*=past_key_values.*".
         """
         names = self._input_names
-        return Session(self._program, names, self._output_count, self._threads, state, cache_limit)
+        return Session(
+            self._program,
+            names,
+            self._output_count,
+            self._threads,
+            state,
+            cache_limit,
+            self._delegate,
+        )
+
+    def _declared_inputs(self, memory: Memory) -> Pointer:
+        dtypes = {text(lib.fxq_dtype_name(dtype)): dtype for dtype in NUMPY_TYPES}
+        members = []
+        for name, declared in self._input_types.items():
+            assert declared
+            if any(isinstance(size, str) for size in declared.shape):
+                raise InvalidError(f"input '{name}' has free sizes; give arrays, or load(shapes=)")
+            members.append((dtypes[declared.dtype], len(declared.shape), declared.shape))
+        return memory.new("fxq_tensor[]", members)
 
     def _idle_here(self) -> list[tuple[Context, Handle]]:
         """A forked child lacks a session's threads, and only the main thread's notice Ctrl-C."""

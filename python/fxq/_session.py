@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, arrays_of, tensors_of, view_of
 from ._errors import InvalidError
 from ._native import Context, Handle, Memory, Pointer, c_string, lib
+from ._plan import Plan
 
 State = bool | str | Sequence[str]
 
@@ -33,8 +34,10 @@ class Session:
         threads: int,
         state: State,
         cache_limit: int,
+        held: object,
     ) -> None:
-        self._made_from = (program, input_names, output_count, threads, state, cache_limit)
+        self._made_from = (program, input_names, output_count, threads, state, cache_limit, held)
+        self._program = program
         self._input_names = input_names
         self._output_count = output_count
         self._context = Context()
@@ -53,21 +56,21 @@ class Session:
 
         A decoder's mask and positions are filled in if they are left out.
         """
-        if len(inputs) > len(self._given_names):
-            raise InvalidError(f"expected at most {self._given_names}, not {len(inputs)} arrays")
-        rest = self._given_names[len(inputs) :]
-        if unknown := [name for name in named if name not in rest]:
-            raise InvalidError(f"'{unknown[0]}' is not among the inputs to give: {rest}")
-        given = dict(zip(self._given_names, inputs, strict=False)) | named
-        arrays = dict(zip(given, arrays_of(list(given), given), strict=True))
-        count = max(map(self._input_names.index, arrays), default=-1) + 1
         memory = Memory()
-        tensors = tensors_of(memory, [arrays.get(name) for name in self._input_names[:count]])
+        tensors = self._tensors(memory, inputs, named)
         with self._context:
-            results = lib.fxq_run(self._session.pointer, tensors, count)
+            results = lib.fxq_run(self._session.pointer, tensors, len(tensors))
             self._context.check()
             shown = [i for i in range(self._output_count) if results[i].data]
             return [view_of(results + i, self._session).copy() for i in shown]
+
+    def plan(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Plan:
+        """The steps and the arena of that call to run(). The state stays as it is."""
+        memory = Memory()
+        tensors = self._tensors(memory, inputs, named)
+        with self._context:
+            plan = lib.fxq_plan_new(self._session.pointer, tensors, len(tensors))
+            return Plan(self._context.own(plan, lib.fxq_plan_free, self._program))
 
     @property
     def length(self) -> int:
@@ -111,6 +114,19 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<fxq.Session with {len(self.state_names)} states, of length {self.length}>"
+
+    def _tensors(
+        self, memory: Memory, inputs: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
+    ) -> Pointer:
+        if len(inputs) > len(self._given_names):
+            raise InvalidError(f"expected at most {self._given_names}, not {len(inputs)} arrays")
+        rest = self._given_names[len(inputs) :]
+        if unknown := [name for name in named if name not in rest]:
+            raise InvalidError(f"'{unknown[0]}' is not among the inputs to give: {rest}")
+        given = dict(zip(self._given_names, inputs, strict=False)) | named
+        arrays = dict(zip(given, arrays_of(list(given), given), strict=True))
+        count = max(map(self._input_names.index, arrays), default=-1) + 1
+        return tensors_of(memory, [arrays.get(name) for name in self._input_names[:count]])
 
     def _is_state(self, name: str) -> bool:
         try:

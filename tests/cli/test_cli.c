@@ -26,6 +26,24 @@ START_TEST(quantize_run_info_and_bench_work_together) {
 }
 END_TEST
 
+START_TEST(plan_shows_the_arena_that_bench_uses) {
+    succeed("$FXQ bench model.onnx --input input.npz --repeats 1 --threads 2 --json");
+    const double arena_bytes = reported("arena_bytes", NULL);
+    succeed("$FXQ plan model.onnx --input input.npz --threads 2 --json -o plan.svg");
+    ck_assert(reported("arena_bytes", NULL) == arena_bytes && reported("buffers", "bytes") > 0);
+    ck_assert(reported("peak_bytes", NULL) > 0 && reported("peak_bytes", NULL) <= arena_bytes);
+    assert_contains(read_file("plan.svg", NULL), "peak of live bytes");
+    succeed("$FXQ plan model.onnx --input input.npz --threads 2 -o p.json >/dev/null; cat p.json");
+    ck_assert(reported("arena_bytes", NULL) == arena_bytes);
+    succeed("$FXQ plan model.onnx --input input.npz --backend reference");
+    assert_contains(out, "conv             eval");
+    ck_assert_int_eq(shell("$FXQ plan model.onnx -o plan.gif"), 2);
+    assert_contains(err, ".svg, .txt or .json");
+    succeed("$FXQ info model.onnx --backend reference --json");
+    ck_assert(reported("claimed_macs", NULL) == reported("macs", NULL));
+}
+END_TEST
+
 START_TEST(dumps_follow_the_extension_and_models_their_content) {
     succeed("$FXQ quantize model.onnx --dynamic -o q.fxir && mv q.fxir disguised.onnx && $FXQ dump "
             "disguised.onnx");
@@ -283,6 +301,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, quantize_run_info_and_bench_work_together);
+    tcase_add_test(tests, plan_shows_the_arena_that_bench_uses);
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
     tcase_add_test(tests, a_dump_for_a_backend_shows_the_graph_that_it_runs);
     tcase_add_test(tests, opt_shows_what_each_pass_does);

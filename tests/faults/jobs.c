@@ -249,6 +249,24 @@ static void plan(const void *detail) {
     fxq_program_free(program);
 }
 
+/* The backend takes nothing, so every layer is handed back. */
+static void run_in_another_form(const void *name) {
+    const fxq_compile_options options = {sizeof options, name};
+    fxq_cost cost = {sizeof cost};
+    fxq_partition *p = fxq_partition_new(cnn_int8.graph, &options);
+    fxq_partition_cost(p, first_sample(&cnn_int8), NULL, &cost);
+    note(&cost, sizeof cost);
+    fxq_partition_free(p);
+    fxq_program *program = fxq_compile(cnn_int8.graph, &options);
+    fxq_session *session =
+        fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1});
+    const fxq_tensor *y = fxq_run(session, first_sample(&cnn_int8), 1);
+    if (y)
+        note_tensor(y);
+    fxq_session_free(session);
+    fxq_program_free(program);
+}
+
 static void note_value(void *user, const fxq_node *node, const fxq_tensor *values, int count) {
     (void)user, (void)node, (void)count;
     note_tensor(values);
@@ -472,6 +490,8 @@ const job jobs[] = {
     {"run in stages", compile_and_run, &staged, "running"},
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
     {"run them in int8", compile_and_run, &rewritten_int8, "running"},
+    {"run in QDQ form", run_in_another_form, "qdq", "compiling"},
+    {"run on signed codes", run_in_another_form, "lowered", "compiling"},
     {"plan a loop", plan, &looped, "running"},
     {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
@@ -567,6 +587,10 @@ void prepare_jobs(void) {
     static const char rules[] = "invert: div(a, b) -> mul(a, pow(b, -1.0))\n";
     make_models();
     make_models_to_judge();
+    for (const char *const *form = (const char *[]){"qdq", "lowered", NULL}; *form; form++)
+        fxq_register_backend(ctx,
+                             &(fxq_backend_def){sizeof(fxq_backend_def), *form, .form = *form,
+                                                .layout = "channels-first", .activations = "s8"});
     fxq_tensor pixels = random_tensor((fxq_tensor){FXQ_U8, 3, {8, 8, 3}});
     fxq_tensor batch = random_tensor((fxq_tensor){FXQ_F32, 4, {50, 3, 64, 64}});
     ck_assert(mkdir("classes", 0700) == 0 && mkdir("classes/a", 0700) == 0 &&

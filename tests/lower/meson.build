@@ -6,6 +6,7 @@ suites += {
   'digests': files('test_digests.c'),
   'blocks': files('test_blocks.c'),
   'float-layers': files('test_float_layers.c'),
+  'forms': files('mock_backend.c', 'test_forms.c'),
   'elementwise': files('test_elementwise.c'),
   'lines': files('test_lines.c'),
   'long-sums': files('test_long_sums.c'),

@@ -121,11 +121,18 @@ static void release(fxq_network *net) {
     free(net->state);
 }
 
+void register_mock_like(fxq_context *context, mock_log *log, fxq_backend_def asked) {
+    fxq_register_backend(context,
+                         &(fxq_backend_def){sizeof asked, "mock", log, asked.min_region_size,
+                                            open_mock, close_mock, begin, finish, run, release,
+                                            asked.flags, asked.passes, asked.form, asked.layout,
+                                            asked.activations, asked.weights});
+}
+
 void register_mock_with_passes(fxq_context *context, mock_log *log, int min_region_size,
                                const char *passes) {
-    fxq_register_backend(context, &(fxq_backend_def){sizeof(fxq_backend_def), "mock", log,
-                                                     min_region_size, open_mock, close_mock, begin,
-                                                     finish, run, release, .passes = passes});
+    register_mock_like(context, log,
+                       (fxq_backend_def){.min_region_size = min_region_size, .passes = passes});
 }
 
 void register_mock(fxq_context *context, mock_log *log, int min_region_size) {

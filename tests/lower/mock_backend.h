@@ -15,6 +15,8 @@ typedef struct mock_log {
 void register_mock(fxq_context *context, mock_log *log, int min_region_size);
 void register_mock_with_passes(fxq_context *context, mock_log *log, int min_region_size,
                                const char *passes);
+/* With the form, flags and passes of `asked`. */
+void register_mock_like(fxq_context *context, mock_log *log, fxq_backend_def asked);
 /* Copies the layer's nodes into the network. */
 const char *mock_convert(const fxq_layer *layer);
 

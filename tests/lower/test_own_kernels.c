@@ -101,7 +101,7 @@ START_TEST(a_kernel_packs_once_binds_for_each_size_and_leaves_the_rest_to_cpu) {
     ck_assert(script.packs == 1 && script.binds == 1);
     assert_contains(text_string(&steps), "linear:own ");
     assert_contains(text_string(&steps), "relu:elementwise ");
-    assert_contains(text_string(&steps), "linear:eval ");
+    assert_contains(text_string(&steps), "fused_linear:gemm-computed ");
     ck_assert(fxq_run(s, &(fxq_tensor){FXQ_F32, 2, {1, 2}, two_rows.data}, 1));
     ck_assert(script.packs == 1 && script.binds == 2);
     text_free(&steps);

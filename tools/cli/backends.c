@@ -65,10 +65,22 @@ static void report_node(job *j, const fxq_partition *p, const fxq_node *n, json_
                                           "reason", reason ? json_name(reason) : json_null()));
 }
 
-void report_claims(job *j) {
+static void report_claimed_macs(job *j, bool is_counted, int64_t claimed, int64_t all) {
+    if (is_counted)
+        say(j, "%-15s%s of %s multiply-adds, %.1f%%\n", "claimed", scaled(j, claimed, ""),
+            scaled(j, all, ""), all ? 100 * (double)claimed / (double)all : 0);
+    json_object_update_new(j->report,
+                           json_pack("{so so}", "claimed_macs",
+                                     is_counted ? json_integer(claimed) : json_null(),
+                                     "offered_macs", is_counted ? json_integer(all) : json_null()));
+}
+
+void report_claims(job *j, const fxq_tensor *inputs, const fxq_cost *cost) {
+    if (!given(j, "backend"))
+        return;
     if (!added_backend_of(j)) {
-        if (given(j, "backend"))
-            say(j, "%-15s%s runs every node\n", "backend", given(j, "backend"));
+        say(j, "%-15s%s runs every node\n", "backend", given(j, "backend"));
+        report_claimed_macs(j, inputs != NULL, cost->macs, cost->macs);
         return;
     }
     fxq_partition *p = partition_model(j);
@@ -87,5 +99,8 @@ void report_claims(job *j) {
         json_array_size(list), p->region_count, p->region_count == 1 ? "" : "s");
     json_object_update_new(j->report,
                            json_pack("{si so}", "regions", p->region_count, "claims", list));
+    fxq_cost offered = {sizeof offered};
+    fxq_partition_cost(p, inputs, j->data, &offered);
+    report_claimed_macs(j, inputs != NULL, offered.claimed_macs, offered.macs);
     fxq_partition_free(p);
 }

@@ -87,7 +87,8 @@ void print_bash_completion(void);
 void register_backend(job *j);
 /* The model as --backend would run it. NULL after an error. */
 fxq_partition *partition_model(job *j);
-void report_claims(job *j);
+/* `inputs` and `cost` are those of the whole model. Without inputs nothing is counted. */
+void report_claims(job *j, const fxq_tensor *inputs, const fxq_cost *cost);
 
 /* config.c */
 

@@ -62,7 +62,7 @@ static void run(job *j) {
         report_tensor(j, "counted at", "counted_at", fxq_node_target(fxq_graph_input(j->model, i)),
                       &inputs[i]);
     report_metadata(j);
-    report_claims(j);
+    report_claims(j, inputs, &cost);
 }
 
 const command info_command = {

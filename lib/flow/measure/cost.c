@@ -5,6 +5,7 @@
 #include "ir/loops.h"
 #include "ir/sizes/bind.h"
 #include "lower/backend.h"
+#include "lower/backends/backends.h"
 #include "lower/blocks.h"
 #include "lower/qdq.h"
 #include "ops/attention.h"
@@ -44,7 +45,18 @@ static void add_to(int64_t *total, int64_t amount) {
     *total += min64(amount, INT64_MAX - *total);
 }
 
-static void add_call(fxq_cost *cost, const fxq_node *n, int64_t macs) {
+typedef struct counter {
+    fxq_cost cost;
+    const partition *partition; /* of the graph; may be NULL */
+    const fxq_node **originals; /* by id, while a copy of the partition's graph runs */
+    arena scratch;
+} counter;
+
+static void add_call(counter *total, const fxq_node *n, int64_t macs) {
+    fxq_cost *cost = &total->cost;
+    const partition *p = total->partition;
+    if (p && (p->backend->builtin_count || !p->reasons[n->id]))
+        add_to(&cost->claimed_macs, macs);
     add_to(&cost->macs, macs);
     add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
 }
@@ -74,7 +86,7 @@ static int64_t macs_by_type(const binding *b, const fxq_node *n) {
 }
 
 /* With no data to choose a branch, all of them count. */
-static void count_by_types(const fxq_graph *g, const fxq_tensor *inputs, fxq_cost *cost) {
+static void count_by_types(const fxq_graph *g, const fxq_tensor *inputs, counter *total) {
     arena scratch = {.ctx = g->ctx};
     binding b;
     bool is_bound = true;
@@ -84,19 +96,29 @@ static void count_by_types(const fxq_graph *g, const fxq_tensor *inputs, fxq_cos
     for (const fxq_node *n = trips ? g->first : NULL; n; n = n->next) {
         const op_call *c = &b.calls[n->id];
         int64_t macs = !c->op ? 0 : is_bound ? op_macs(c) : macs_by_type(&b, n);
-        add_call(cost, n, __builtin_mul_overflow(macs, trips[n->id], &macs) ? INT64_MAX : macs);
+        add_call(total, n, __builtin_mul_overflow(macs, trips[n->id], &macs) ? INT64_MAX : macs);
         is_bound = is_bound && !has_trait(n, OP_DEFINES_SIZES);
     }
     arena_free(&scratch);
 }
 
-static void count_step(void *cost, const fxq_step *done) {
-    add_call(cost, done->node, done->macs);
+static void count_step(void *user, const fxq_step *done) {
+    counter *total = user;
+    add_call(total, total->originals ? total->originals[done->node->id] : done->node, done->macs);
 }
 
-static runner counting_runner(const fxq_graph *g, fxq_cost *cost) {
-    return runner_open(graph_clone_unindexed(g), &(fxq_quantize_options){.threads = 1},
-                       &(fxq_session_options){sizeof(fxq_session_options), 1, cost, count_step});
+/* A partition's graph runs with no further pass, so that each step is one of its nodes. */
+static runner counting_runner(const fxq_graph *g, counter *total) {
+    const fxq_session_options watch = {sizeof watch, 1, total, count_step, FXQ_RUN_ALLOW_NAN};
+    fxq_graph *copy = graph_clone_unindexed(g);
+    if (!copy || !total->partition)
+        return runner_open(copy, &(fxq_quantize_options){.threads = 1}, &watch);
+    total->originals = ARENA_NEW(&total->scratch, const fxq_node *, copy->id_count);
+    for (const fxq_node *n = g->first, *twin = copy->first; total->originals && n && twin;
+         n = n->next, twin = twin->next)
+        total->originals[twin->id] = n;
+    fxq_program *program = compile_as_it_is(copy);
+    return (runner){program, fxq_session_new(g->ctx, program, &watch), (int)g->inputs.count};
 }
 
 /* Where sizes, branches or trips depend on data, only a run can tell. */
@@ -104,27 +126,28 @@ static bool depends_on_data(const fxq_graph *g) {
     return g->traits & OP_DEFINES_SIZES || has_conditional_loop(g);
 }
 
-static void count_call(const fxq_graph *g, const fxq_tensor *inputs, fxq_cost *cost) {
+static void count_call(const fxq_graph *g, const fxq_tensor *inputs, counter *total) {
     bool runs = depends_on_data(g);
     for (size_t i = 0; runs && i < g->inputs.count; i++)
         runs = inputs[i].data || !tensor_count(&inputs[i]);
     if (!runs) {
-        count_by_types(g, inputs, cost);
+        count_by_types(g, inputs, total);
         return;
     }
-    runner r = counting_runner(g, cost);
+    runner r = counting_runner(g, total);
     runner_run(&r, inputs);
     runner_close(&r);
 }
 
-static void count_mean(const fxq_graph *g, const fxq_samples *samples, fxq_cost *cost) {
+static void count_mean(const fxq_graph *g, const fxq_samples *samples, counter *total) {
     int64_t count = min64(samples->count, MOST_SAMPLES_RUN);
-    runner r = counting_runner(g, cost);
+    runner r = counting_runner(g, total);
     for (int64_t i = 0; i < count && !failed(g->ctx); i++)
         runner_run(&r, samples_read(g->ctx, samples, i * (samples->count / count)));
     runner_close(&r);
-    cost->macs /= count;
-    cost->int8_macs /= count;
+    total->cost.macs /= count;
+    total->cost.int8_macs /= count;
+    total->cost.claimed_macs /= count;
 }
 
 /* Gives the caller what its struct has room for. */
@@ -140,30 +163,38 @@ static fxq_status hand_over(const fxq_graph *g, fxq_cost total, fxq_cost *cost) 
     return g->ctx->status;
 }
 
-fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost) {
+/* On the samples if `uses_samples`, and otherwise at the inputs, if any. */
+static fxq_status count_cost(const fxq_graph *g, const partition *p, const fxq_tensor *inputs,
+                             bool uses_samples, const fxq_samples *samples, fxq_cost *cost) {
     IN_DEFAULT_FLOAT_MODE;
-    fxq_cost total = {0};
-    if (failed(fxq_graph_context(graph)))
-        return status_of(fxq_graph_context(graph));
-    if (inputs)
-        count_call(graph, inputs, &total);
-    return hand_over(graph, total, cost);
+    fxq_context *ctx = fxq_graph_context(g);
+    if (failed(ctx))
+        return status_of(ctx);
+    counter total = {.partition = p, .scratch = {.ctx = ctx}};
+    fxq_samples own;
+    const fxq_tensor *first = uses_samples && samples_open(&total.scratch, g, samples, &own)
+                                  ? samples_read(ctx, &own, 0)
+                                  : NULL;
+    if (first && depends_on_data(g))
+        count_mean(g, &own, &total);
+    else if (first)
+        count_by_types(g, first, &total);
+    else if (inputs && !uses_samples)
+        count_call(g, inputs, &total);
+    arena_free(&total.scratch);
+    return hand_over(g, total.cost, cost);
+}
+
+fxq_status fxq_graph_cost(const fxq_graph *graph, const fxq_tensor *inputs, fxq_cost *cost) {
+    return count_cost(graph, NULL, inputs, false, NULL, cost);
 }
 
 fxq_status fxq_graph_cost_on(const fxq_graph *graph, const fxq_samples *samples, fxq_cost *cost) {
-    IN_DEFAULT_FLOAT_MODE;
-    fxq_context *ctx = fxq_graph_context(graph);
-    fxq_cost total = {0};
-    fxq_samples own;
-    if (failed(ctx))
-        return status_of(ctx);
-    arena scratch = {.ctx = ctx};
-    const fxq_tensor *first =
-        samples_open(&scratch, graph, samples, &own) ? samples_read(ctx, &own, 0) : NULL;
-    if (first && depends_on_data(graph))
-        count_mean(graph, &own, &total);
-    else if (first)
-        count_by_types(graph, first, &total);
-    arena_free(&scratch);
-    return hand_over(graph, total, cost);
+    return count_cost(graph, NULL, NULL, true, samples, cost);
+}
+
+fxq_status fxq_partition_cost(const fxq_partition *shown, const fxq_tensor *inputs,
+                              const fxq_samples *samples, fxq_cost *cost) {
+    return count_cost(shown ? shown->graph : NULL, (const partition *)shown, inputs,
+                      samples != NULL, samples, cost);
 }

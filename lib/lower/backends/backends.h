@@ -5,6 +5,7 @@
 #ifndef FXQ_LOWER_BACKENDS_BACKENDS_H
 #define FXQ_LOWER_BACKENDS_BACKENDS_H
 
+#include "base/text/text.h"
 #include "exec/program.h"
 #include "pass/rules.h"
 
@@ -47,7 +48,8 @@ typedef struct partition {
     const claim **claims;
     int *region_of;
     const char **reasons;
-    fxq_value **values; /* filled in by described_value() */
+    fxq_value **values;        /* filled in by described_value() */
+    size_t first_unoffered_id; /* see hand_back_leftovers() */
 } partition;
 
 /* What a fxq_layer's `internal` points to. */
@@ -85,6 +87,24 @@ enum { REFERENCE_BACKEND, CPU_BACKEND };
 
 void register_builtin_backends(fxq_context *ctx);
 
+/* form.c */
+
+/* Checks `form` and the members after it, and fills in their defaults. */
+bool read_form(fxq_context *ctx, fxq_backend_def *def);
+/* Adds the pipeline that prepares a graph for the backend. */
+void add_backend_passes(text *pipeline, const registered_backend *b);
+/* Gives the pipeline's last pass the option `keep`, with the ops of the converters from `first` on.
+ */
+void add_kept_ops(text *pipeline, const registered_backend *b, size_t first);
+/* NULL if the call is in the form that the backend asked for. */
+const char *why_not_in_form(const fxq_backend_def *def, const fxq_node *n);
+
+/* leftovers.c */
+
+/* Rewrites the layers that the backend leaves into forms that cpu runs fast. The new nodes are not
+ * offered to it. */
+void hand_back_leftovers(partition *p);
+
 /* layer.c */
 
 /* Made on first use, with free sizes. NULL if memory runs out. */
@@ -104,6 +124,7 @@ void find_claims(partition *p);
 
 /* Gives the step the first kernel that supports it, from the backend or else from its fallbacks. */
 void choose_kernel(partition *p, fxq_program *program, step *s);
+bool has_own_kernel(partition *p, const fxq_node *n);
 /* Clears the reasons of the nodes that the backend's own kernels take. */
 void note_own_kernels(partition *p);
 

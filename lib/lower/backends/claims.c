@@ -37,7 +37,7 @@ static const char *why_not_offered(const partition *p, const claim *c, const fxq
     for (const use *u = n == c->root ? NULL : n->uses; u; u = u->next)
         if (!is_in_claim(c, u->user))
             return "a value inside the pattern has other users";
-    return NULL;
+    return why_not_in_form(&p->backend->def, n);
 }
 
 static bool try_claim(trial *t, const claim *c) {

@@ -24,7 +24,9 @@ static const fxq_converter_def *find_kernel(partition *p, const registered_backe
         if (c->op != n->op || !c->def.kernel)
             continue;
         claim alone = {c, n, NULL, {&n, 1}};
-        *refusal = ask_converter(&(layer_scope){p->arena.ctx, p, &alone, call});
+        *refusal = why_not_in_form(&b->def, n);
+        if (!*refusal)
+            *refusal = ask_converter(&(layer_scope){p->arena.ctx, p, &alone, call});
         if (!*refusal && !packs_only_constants(c->def.kernel, n))
             *refusal = "an argument that the kernel packs is not constant";
         if (!*refusal)
@@ -46,12 +48,21 @@ void choose_kernel(partition *p, fxq_program *program, step *s) {
     op_call call = symbolic_call(p, s->node, few);
     const fxq_converter_def *chosen = NULL;
     const char *ignored = NULL;
-    for (const registered_backend *b = p->backend; b && call.op && !chosen; b = b->fallback)
+    const bool is_offered = s->node->id < p->first_unoffered_id;
+    const registered_backend *b = is_offered ? p->backend : p->backend->fallback;
+    for (; b && call.op && !chosen; b = b->fallback)
         chosen = find_kernel(p, b, s->node, &call, &ignored);
     if (chosen)
         program_set_kernel(program, s, chosen->kernel, chosen->detail, &call);
     if (failed(p->arena.ctx))
         blame(p->arena.ctx, s->node);
+}
+
+bool has_own_kernel(partition *p, const fxq_node *n) {
+    const fxq_tensor *few[MAX_PARAMS];
+    const op_call call = symbolic_call(p, n, few);
+    const char *ignored = NULL;
+    return call.op && find_kernel(p, p->backend, n, &call, &ignored);
 }
 
 void note_own_kernels(partition *p) {

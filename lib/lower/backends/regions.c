@@ -42,7 +42,10 @@ static void place_early(grouping *s) {
         int64_t at = n->op == &op_getitem ? 0 : lowest;
         for (int i = 0; i < n->arg_count; i++)
             at = arg(n, i) ? max64(at, s->level_of[arg(n, i)->id]) : at;
-        s->level_of[n->id] = at = raised(at, s->partition->claims[n->id] != NULL);
+        const claim *c = s->partition->claims[n->id];
+        if (c && c->root == n && s->partition->backend->def.flags & FXQ_BACKEND_SINGLE_LAYERS)
+            at = s->top;
+        s->level_of[n->id] = at = raised(at, c != NULL);
         s->top = max64(s->top, raised(at, false));
     }
 }
@@ -156,7 +159,8 @@ partition *partition_new(fxq_graph *g, const registered_backend *b, int min_regi
     partition *p = failed(g->ctx) ? NULL : mem_zeroed(g->ctx, 1, sizeof *p);
     if (!p)
         return NULL;
-    *p = (partition){.arena = {.ctx = g->ctx}, .graph = g, .backend = b};
+    *p = (partition){
+        .arena = {.ctx = g->ctx}, .graph = g, .backend = b, .first_unoffered_id = SIZE_MAX};
     p->claims = ARENA_NEW(&p->arena, const claim *, g->id_count);
     p->region_of = ARENA_NEW(&p->arena, int, g->id_count);
     p->reasons = ARENA_NEW(&p->arena, const char *, g->id_count);
@@ -169,8 +173,9 @@ partition *partition_new(fxq_graph *g, const registered_backend *b, int min_regi
         if (fxq_node_tensor(n))
             described_value(p, n);
     find_claims(p);
+    const int least_size = min_region_size ? min_region_size : b->def.min_region_size;
     if (b->def.run && !failed(g->ctx))
-        group(p, max64(min_region_size ? min_region_size : b->def.min_region_size, 1));
+        group(p, b->def.flags & FXQ_BACKEND_SINGLE_LAYERS ? 1 : max64(least_size, 1));
     error_prefix(g->ctx, "backend '%s'", b->def.name);
     if (!failed(g->ctx))
         return p;

@@ -62,7 +62,8 @@ fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
     registry *r = registry_with_builtins(ctx);
     registered_backend *b = r ? ARENA_NEW(&r->arena, registered_backend, 1) : NULL;
     if (!b || !options_read(ctx, &b->def, sizeof b->def, def) ||
-        !check_not_newer(ctx, b->def.flags <= FXQ_BACKEND_FINITE_ONLY))
+        !check_not_newer(ctx,
+                         b->def.flags <= (FXQ_BACKEND_FINITE_ONLY | FXQ_BACKEND_SINGLE_LAYERS)))
         return status_of(ctx);
     b->def.name = arena_string(&r->arena, b->def.name ? b->def.name : "");
     b->def.passes = b->def.passes ? arena_string(&r->arena, b->def.passes) : NULL;
@@ -71,7 +72,7 @@ fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
     size_t place = r->backends.count;
     if (place != REFERENCE_BACKEND)
         b->fallback = r->backends.at[place == CPU_BACKEND ? REFERENCE_BACKEND : CPU_BACKEND];
-    if (!failed(ctx) && check_backend(r, &b->def))
+    if (!failed(ctx) && check_backend(r, &b->def) && read_form(ctx, &b->def))
         (void)VEC_PUSH(&r->arena, &r->backends, b);
     if (b->def.name)
         error_prefix(ctx, "backend '%s'", b->def.name);

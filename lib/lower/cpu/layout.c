@@ -3,6 +3,7 @@
  * Each conv and pool gets a transpose on both sides. The one after it then sinks through the ops
  * that do not care about layout, until it meets the one before the next conv and both vanish. */
 #include "lower/cpu/cpu.h"
+#include "lower/qdq.h"
 #include "ops/reduce.h"
 
 static transpose_attrs to_channels_last(int rank) {
@@ -106,6 +107,18 @@ static void move_node(fxq_graph *g, fxq_node *n, arena *scratch) {
     node_replace(n, CALL(g, &op_transpose, &back, graph_call(g, n->op, attrs, args, n->arg_count)));
 }
 
+fxq_node *between_transposes(const fxq_node *n) {
+    fxq_graph *g = n->graph;
+    const transpose_attrs forward = to_channels_last(n->results->rank);
+    const transpose_attrs back = to_channels_first(n->results->rank);
+    fxq_node *args[MAX_PARAMS];
+    for (int i = 0; i < n->arg_count; i++)
+        args[i] = holds_pixels(n, i) ? CALL(g, &op_transpose, &forward, arg(n, i)) : arg(n, i);
+    layer_attrs a = *(const layer_attrs *)n->attrs;
+    a.channels_last = true;
+    return CALL(g, &op_transpose, &back, graph_call(g, n->op, &a, args, n->arg_count));
+}
+
 /* The image whose channels the node shuffles: it splits them in two axes, swaps and joins those. */
 static fxq_node *shuffled_image(const fxq_node *n) {
     static const fxq_dim swap[] = {0, 2, 1, 3, 4};
@@ -154,6 +167,19 @@ static bool pools_in_place(const fxq_node *n) {
             (dim_is_constant(x->shape[1]) && x->shape[1] < LEAST_CHANNELS));
 }
 
+/* In QDQ form an op must read its dequantize directly, so the new moves are made on the codes. */
+static void move_codes(fxq_graph *g, size_t old_ids) {
+    EACH_NODE(n, g) {
+        const bool is_new_move =
+            n->id >= old_ids && (n->op == &op_transpose || n->op == &op_reshape);
+        const fxq_node *d = is_new_move ? arg(n, 0) : NULL;
+        if (!is_call(d, &op_dequantize) || !is_per_tensor(d))
+            continue;
+        graph_insert_before(g, n);
+        node_replace(n, convert_like(d, CALL(g, n->op, n->attrs, conversion_of(d).codes)));
+    }
+}
+
 static void move_to_channels_last(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
     arena scratch = {.ctx = g->ctx};
@@ -167,11 +193,14 @@ static void move_to_channels_last(void *user, fxq_graph *g, const fxq_pass_args 
         else if (shuffled_image(n))
             move_shuffle(g, n);
     }
+    const char *is_qdq = fxq_pass_arg(args, "qdq");
+    if (is_qdq && strcmp(is_qdq, "false") != 0)
+        move_codes(g, old_ids);
     arena_free(&scratch);
 }
 
 const pass pass_channels_last = {
     "channels-last",
     "run convolutions and pools, and the ops between them, with the channels last",
-    .def = {.run = move_to_channels_last, .options = "any_layout"},
+    .def = {.run = move_to_channels_last, .options = "any_layout, qdq"},
 };
