@@ -12,6 +12,7 @@ base = static_library('fxq-base', files(
 
 core_sources = files(
   'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
+  'base/integer/lines.c', 'base/integer/matmul.c', 'base/integer/pointwise.c', 'base/integer/pools.c',
 )
 foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
   subdir(folder)

@@ -3,6 +3,7 @@
 #include "base/registry.h"
 #include "lower/backend.h"
 #include "lower/cpu/elementwise.h"
+#include "lower/integer/integer.h"
 #include "pass/cache.h"
 #include "pass/pipeline.h"
 #include "quant/improve/layers.h"
@@ -129,6 +130,7 @@ static const pass *const passes[] = {
     STAGE("convert", convert_stage,
           "replace observers by quantize and dequantize; takes stats=FILE", .before = "lower"),
     &pass_narrow_cache,
+    &pass_lower_integers,
     &pass_lower,
     &pass_project_inputs,
     &pass_fuse_float,

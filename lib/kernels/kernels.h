@@ -81,6 +81,7 @@ typedef struct fxq_kernel_set {
     const struct pool_kernels *pools;          /* see pools.h */
     const struct element_kernels *elements;    /* see elements.h */
     const struct copy_kernels *copies;         /* see copies.h */
+    const struct integer_kernels *integers;    /* use it through integers.h */
 } kernel_set;
 
 typedef struct instruction_set {

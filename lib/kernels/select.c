@@ -20,11 +20,12 @@
     extern const struct norm_kernels norms_##isa;        \
     extern const struct pool_kernels pools_##isa;        \
     extern const struct element_kernels elements_##isa;  \
+    extern const struct integer_kernels integers_##isa;  \
     extern const window_kernels windows_##isa
 #define TABLES(isa)                                                                            \
     &matrix_product_##isa, &chains_##isa, &floats_##isa, &codes_##isa, &windows_##isa,         \
         .elements = &elements_##isa, .copies = &copies_##isa, .reductions = &reductions_##isa, \
-        .norms = &norms_##isa, .pools = &pools_##isa
+        .norms = &norms_##isa, .pools = &pools_##isa, .integers = &integers_##isa
 
 BASE_SET(scalar);
 #if defined(__x86_64__)

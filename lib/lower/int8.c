@@ -10,7 +10,7 @@
  *
  *   1. A scale that is chosen at run time is fused with the quantize that uses it (this file).
  *   2. Weights become s8 codes with a scale for each output channel or one in all (qdq_weights.c).
- *   3. Activations become u8 codes (qdq_signs.c).
+ *   3. Ops on s16 codes become integer ops (integer/). Other activations become u8 (qdq_signs.c).
  *   4. Conversions move across reshapes, concats and the like, to the ops that can absorb them
  *      (qdq_moves.c).
  *
@@ -27,6 +27,7 @@
 #include "lower/backend.h"
 #include "lower/blocks.h"
 #include "lower/epilogue.h"
+#include "lower/integer/integer.h"
 #include "lower/qdq.h"
 #include "ops/layer.h"
 #include "pass/cache.h"
@@ -103,6 +104,7 @@ static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
     narrow_caches(g, true);
     fuse_dynamic(g);
     normalize_weights(g);
+    lower_wide_codes(g);
     unsign_activations(g);
     activate_before_joins(g);
     move_conversions(g);

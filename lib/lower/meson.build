@@ -14,4 +14,5 @@ core_sources += files(
   'saturate.c',
 )
 subdir('cpu')
+subdir('integer')
 subdir('backends')

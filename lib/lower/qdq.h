@@ -61,6 +61,8 @@ fxq_node *unsigned_int8_op(const fxq_node *n);
 /* Gives each quantized layer s8 weights with scales along axis 0 and a float bias, and folds into
  * those the constant shifts and factors that follow the layer. */
 void normalize_weights(fxq_graph *g);
+/* The same, but a bias keeps its codes, and a gather its table. */
+void move_stored_weights(fxq_graph *g);
 /* The float constant that a dequantize of constants gives. Any other node is given back. */
 fxq_node *as_floats(fxq_node *n);
 /* Turns the stored codes that no int8 op took into floats. */

@@ -216,21 +216,25 @@ static fxq_node *float_bias(fxq_graph *g, const fxq_match *m) {
 }
 
 #define STORED "d@dequantize(codes, s, z)"
-#define LAYER_RULES(op)                                                                       \
-    {"float-bias", op "(x, w, " STORED ")", .when = is_stored, .build = float_bias},          \
-        {"usual-weight", op "(x, " STORED ", b?)", .when = is_stored, .build = usual_weight}, \
-        {"shifted-layer", "add(layer@" op "(x, " STORED ", b?), c)", .when = is_stored,       \
-         .build = fold_shift},                                                                \
-    {                                                                                         \
-        "scaled-layer", "mul(layer@" op "(x, " STORED ", b?), c)", .when = is_stored,         \
-                                                                   .build = fold_factor       \
+#define LAYER_RULES(op)                                                                   \
+    {"usual-weight", op "(x, " STORED ", b?)", .when = is_stored, .build = usual_weight}, \
+        {"shifted-layer", "add(layer@" op "(x, " STORED ", b?), c)", .when = is_stored,   \
+         .build = fold_shift},                                                            \
+    {                                                                                     \
+        "scaled-layer", "mul(layer@" op "(x, " STORED ", b?), c)", .when = is_stored,     \
+                                                                   .build = fold_factor   \
     }
 
+/* The first rules lead to float arithmetic. */
+enum { FLOAT_RULES = 3 };
+
 static const rule rules[] = {
+    {"float-bias", "conv(x, w, " STORED ")", .when = is_stored, .build = float_bias},
+    {"float-bias", "linear(x, w, " STORED ")", .when = is_stored, .build = float_bias},
+    {"stored-gather", "gather(" STORED ", i)", .when = is_stored, .build = gather_stored_codes},
     {"stored-transpose", "transpose(" STORED ")", .when = is_stored, .build = move_stored_codes},
     {"stored-reshape", "reshape(" STORED ")", .when = is_stored, .build = move_stored_codes},
     {"stored-slice", "slice(" STORED ")", .when = is_stored, .build = move_stored_codes},
-    {"stored-gather", "gather(" STORED ", i)", .when = is_stored, .build = gather_stored_codes},
     {"stored-matmul", "matmul(x, " STORED ")", "linear(x, transpose(d, perm=[1, 0]))", is_stored},
     LAYER_RULES("conv"),
     LAYER_RULES("linear"),
@@ -239,6 +243,10 @@ static const rule rules[] = {
 
 void normalize_weights(fxq_graph *g) {
     rewrite(g, rules);
+}
+
+void move_stored_weights(fxq_graph *g) {
+    rewrite(g, rules + FLOAT_RULES);
 }
 
 void expand_stored_codes(fxq_graph *g) {

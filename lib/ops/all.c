@@ -1,5 +1,6 @@
 #include "ir/loops.h"
 #include "ops/blocks.h"
+#include "ops/integer/integer.h"
 #include "ops/lowered.h"
 #include "ops/rotary.h"
 #include "ops/runtime/runtime.h"
@@ -20,6 +21,7 @@ const fxq_op *const all_ops[] = {
     BLOCK_OPS(LIST_OP)
     LOWERED_BLOCK_OPS(LIST_OP)
     LOWERED_OPS(LIST_OP)
+    INTEGER_OPS(LIST_OP)
     &op_rotary,
     &op_getitem,
     NULL,

@@ -111,7 +111,7 @@ static bool infer_conv_transpose(const op_call *c) {
 }
 
 int64_t conv_transpose_macs(const op_call *c) {
-    const fxq_tensor *weight = c->in[c->op->layer->weight];
+    const fxq_tensor *weight = coded_operand(c, OPERAND_WEIGHT).codes;
     window w = window_of(c, weight);
     double each_input = (double)tensor_count(weight) / (double)max64(w.out_channels, 1);
     return (int64_t)fmin(round(each_input * (double)w.in_pixels / (double)w.out_pixels), MAX_BYTES);

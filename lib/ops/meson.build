@@ -35,4 +35,5 @@ core_sources += files(
   'sample.c',
   'window.c',
 )
+subdir('integer')
 subdir('runtime')

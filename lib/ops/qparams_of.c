@@ -1,12 +1,12 @@
 /* Quantization is not part of a type, so a value's parameters are read from the ops around it. */
+#include "ops/integer/integer.h"
 #include "ops/quantize.h"
 
 #include <fxq/quantize.h>
 
 static coded from_maker(const fxq_node *n) {
-    return n->op == &op_dequantize ? conversion_of(n)
-           : n->op                 ? coded_arg(n, OPERAND_RESULT)
-                                   : (coded){0};
+    const bool reads_codes = n->op == &op_dequantize || n->op == &op_encoded;
+    return n->op ? coded_arg(n, reads_codes ? OPERAND_INPUT : OPERAND_RESULT) : (coded){0};
 }
 
 static coded from_reader(const fxq_node *n) {

@@ -1,6 +1,7 @@
 #include "ops/window.h"
 
 #include "base/arith.h"
+#include "ops/integer/integer.h"
 #include "ops/lowered.h"
 
 /* Keeps a product of three of them, and every position, inside 64 bits. A global pool's kernel may
@@ -59,7 +60,8 @@ static bool infer_spread(const op_call *c, int index, fxq_dim kernel, fxq_dim *s
 
 bool infer_window(const op_call *c, const fxq_dim *kernel, int kernel_rank) {
     const layer_attrs *a = c->attrs;
-    bool transposed = c->op == &op_conv_transpose || c->op == &op_qconv_transpose;
+    bool transposed = c->op == &op_conv_transpose || c->op == &op_qconv_transpose ||
+                      c->op == &op_int_conv_transpose;
     int least_padding = transposed ? -LARGEST_SETTING : 0;
     *c->out = *c->in[0];
     if (c->out->rank > 2 + SPATIAL_AXES)

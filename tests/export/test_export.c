@@ -5,6 +5,7 @@
 #include "io/onnx/export/exporter.h"
 #include "ir/loops.h"
 #include "ops/blocks.h"
+#include "ops/integer/integer.h"
 #include "ops/lowered.h"
 
 #include <fxq/io.h>
@@ -157,7 +158,7 @@ END_TEST
 #define IS_THIS_OP(name) || op == &op_##name
 
 static bool is_lowered(const fxq_op *op) {
-    return false LOWERED_OPS(IS_THIS_OP) LOWERED_BLOCK_OPS(IS_THIS_OP);
+    return false LOWERED_OPS(IS_THIS_OP) LOWERED_BLOCK_OPS(IS_THIS_OP) INTEGER_OPS(IS_THIS_OP);
 }
 
 /* quantize_native is taken apart first, and choose becomes an If with its branches. */

@@ -48,8 +48,9 @@ struct job {
     fxq_context *ctx;
     fxq_graph *model;
     fxq_samples *data;
-    fxq_samples *calls; /* if set, `data` is a stream of these */
-    json_t *report;     /* printed at the end under --json */
+    fxq_samples *calls;   /* if set, `data` is a stream of these */
+    bool has_exact_reals; /* in the report, as a scale that is a power of two must be */
+    json_t *report;       /* printed at the end under --json */
     struct planned_output *outputs;
     void **blocks;
     size_t block_count;

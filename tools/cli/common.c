@@ -92,7 +92,8 @@ void say(const job *j, const char *format, ...) {
 }
 
 void print_report(const job *j) {
-    json_dumpf(j->report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    json_dumpf(j->report, stdout,
+               JSON_INDENT(2) | JSON_REAL_PRECISION(j->has_exact_reals ? 17 : 9));
     putchar('\n');
 }
 

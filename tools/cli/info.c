@@ -38,6 +38,26 @@ static void report_metadata(job *j) {
     json_object_set_new(j->report, "metadata", all);
 }
 
+/* An input or an output. One that is codes has the scale and the zero point of the model's ops. */
+static void report_end(job *j, const char *label, const char *list, const char *name,
+                       const fxq_node *node) {
+    report_tensor(j, label, list, name, fxq_node_tensor(node));
+    fxq_qparams q = {sizeof q};
+    if (fxq_node_tensor(node)->dtype == FXQ_F32 || !fxq_node_qparams(node, &q))
+        return;
+    const fxq_tensor *scale = fxq_node_tensor(q.scale);
+    const fxq_tensor *zero_point = fxq_node_tensor(q.zero_point);
+    if (!scale->data || scale->rank || !zero_point || !zero_point->data)
+        return;
+    const double step = *(const float *)scale->data;
+    const int zero = *(const int32_t *)zero_point->data;
+    say(j, "%-15sscale %.9g, zero point %d\n", "", step, zero);
+    j->has_exact_reals = true;
+    json_t *all = json_object_get(j->report, list);
+    json_object_update_new(json_array_get(all, json_array_size(all) - 1),
+                           json_pack("{sf si}", "scale", step, "zero_point", zero));
+}
+
 static void run(job *j) {
     const fxq_tensor *inputs = load_model(j) ? inputs_to_count(j, given(j, "input")) : NULL;
     fxq_cost cost = {sizeof cost};
@@ -48,14 +68,14 @@ static void run(job *j) {
     bool has_free_sizes = false;
     for (int i = 0; i < fxq_graph_input_count(j->model); i++) {
         const fxq_node *input = fxq_graph_input(j->model, i);
-        report_tensor(j, "input", "inputs", fxq_node_target(input), fxq_node_tensor(input));
+        report_end(j, "input", "inputs", fxq_node_target(input), input);
         for (int axis = 0; inputs && axis < inputs[i].rank; axis++)
             has_free_sizes =
                 has_free_sizes || !fxq_dim_is_constant(fxq_node_tensor(input)->shape[axis]);
     }
     for (int i = 0; i < fxq_graph_output_count(j->model); i++)
-        report_tensor(j, "output", "outputs", fxq_graph_output_name(j->model, i),
-                      fxq_node_tensor(fxq_graph_output(j->model, i)));
+        report_end(j, "output", "outputs", fxq_graph_output_name(j->model, i),
+                   fxq_graph_output(j->model, i));
     say(j, "%-15s%s\n", "weights", scaled(j, cost.constant_bytes, "B"));
     report_cost(j, &cost, inputs != NULL);
     for (int i = 0; has_free_sizes && i < fxq_graph_input_count(j->model); i++)

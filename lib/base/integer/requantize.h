@@ -39,16 +39,16 @@ static inline int64_t divide_ties_away(int64_t x, int64_t divisor) {
     return (x < 0 ? x - divisor / 2 : x + divisor / 2) / divisor;
 }
 
-static inline int64_t requantize(int64_t sum, fixed_ratio r, int32_t rounding) {
+static inline int64_t requantize(int64_t sum, fixed_ratio r, int32_t mode) {
     const int64_t product = sum * r.multiplier;
     const int bits = MULTIPLIER_BITS - r.shift;
-    if (rounding == ROUNDING_DOUBLE && r.shift < 0)
+    if (mode == ROUNDING_DOUBLE && r.shift < 0)
         return shift_ties_away(shift_ties_up(product, MULTIPLIER_BITS), -r.shift);
-    if (rounding == ROUNDING_FLOOR)
+    if (mode == ROUNDING_FLOOR)
         return product >> bits;
-    const int64_t ties_go_down = rounding == ROUNDING_EVEN   ? ~(product >> bits) & 1
-                                 : rounding == ROUNDING_AWAY ? product < 0
-                                                             : 0;
+    const int64_t ties_go_down = mode == ROUNDING_EVEN   ? ~(product >> bits) & 1
+                                 : mode == ROUNDING_AWAY ? product < 0
+                                                         : 0;
     return shift_ties_up(product - ties_go_down, bits);
 }
 

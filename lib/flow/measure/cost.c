@@ -9,6 +9,7 @@
 #include "lower/blocks.h"
 #include "lower/qdq.h"
 #include "ops/attention.h"
+#include "ops/integer/integer.h"
 #include "ops/layer.h"
 
 #include <fxq/measure.h>
@@ -29,12 +30,16 @@ static bool is_stored(const fxq_node *n) {
 /* Whether an int8 kernel can multiply these operands. Static scales for each channel of the input
  * rule that out, since they cannot be taken out of the sum. */
 static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
-    return is_8_bit(x) && is_8_bit(weight) && is_stored(weight) &&
+    const bool is_wide =
+        is_call(x, &op_dequantize) && arg(x, 0)->results->dtype == FXQ_S16 && is_per_tensor(x);
+    return (is_8_bit(x) || is_wide) && is_8_bit(weight) && is_stored(weight) &&
            (!is_call(x, &op_dequantize) || is_per_tensor(x) ||
             !constant_of(conversion_of(x).scale));
 }
 
 static bool multiplies_codes(const fxq_node *n) {
+    if (is_integer_layer(n->op) || n->op == &op_int_matmul)
+        return true;
     if (n->op == &op_matmul)
         return suit_int8_kernel(arg(n, 0), arg(n, 1));
     return is_int8_attention(n) || is_int8_layer(n) || multiplies_block_codes(n) ||

@@ -2,6 +2,7 @@
 #include "lower/backends/backends.h"
 #include "lower/cpu/affine.h"
 #include "lower/cpu/elementwise.h"
+#include "lower/integer/integer.h"
 
 typedef struct builtin {
     const char *name, *passes;
@@ -11,12 +12,13 @@ typedef struct builtin {
 #define TABLES(...) ((const fxq_converter_def *const[]){__VA_ARGS__, NULL})
 
 static const builtin builtins[] = {
-    [REFERENCE_BACKEND] = {"reference", "simplify, lower", TABLES(reference_converters)},
+    [REFERENCE_BACKEND] = {"reference", "simplify, lower",
+                           TABLES(reference_converters, integer_converters)},
     [CPU_BACKEND] = {"cpu", "simplify, lower, cpu",
-                     TABLES(cpu_layers, cpu_blocks, cpu_matmuls, cpu_overlaps, cpu_pointwise,
-                            cpu_elementwise, cpu_dynamic, cpu_pools, cpu_norms, cpu_reductions,
-                            cpu_moves, cpu_affine, cpu_indexing, cpu_resampling, cpu_recurrent,
-                            cpu_attention)},
+                     TABLES(integer_converters, cpu_layers, cpu_blocks, cpu_matmuls, cpu_overlaps,
+                            cpu_pointwise, cpu_elementwise, cpu_dynamic, cpu_pools, cpu_norms,
+                            cpu_reductions, cpu_moves, cpu_affine, cpu_indexing, cpu_resampling,
+                            cpu_recurrent, cpu_attention)},
 };
 
 void register_builtin_backends(fxq_context *ctx) {

@@ -6,6 +6,8 @@
 #include "base/integer/requantize.h"
 #include "pass/pass.h"
 
+#include <fxq/backend.h>
+
 /* The type of a layer's bias, which its sums must fit too. */
 typedef enum integer_bias {
     INTEGER_BIAS_AUTO, /* 32 bits for 8-bit inputs, if those are enough, and otherwise 64 */
@@ -37,12 +39,13 @@ void make_ends_floats(fxq_graph *g);
 
 /* Read the values of the pass's options `rounding` and `bias`. Another word is an error that lists
  * the choices, and NULL gives the default. */
-bool integer_rounding_named(fxq_context *ctx, const char *name, integer_rounding *rounding);
+bool integer_rounding_named(fxq_context *ctx, const char *name, integer_rounding *mode);
 bool integer_bias_named(fxq_context *ctx, const char *name, integer_bias *bias);
 
 /* A part of the pass `lower`: does the same for the layers, sums and pools of s16 codes. */
 void lower_wide_codes(fxq_graph *g);
 
 extern const pass pass_lower_integers;
+extern const fxq_converter_def integer_converters[];
 
 #endif

@@ -1,0 +1,7 @@
+core_sources += files(
+  'common.c',
+  'layers.c',
+  'lines.c',
+  'maps.c',
+  'pairs.c',
+)
