@@ -17,8 +17,8 @@ typedef struct fxq_plan_buffer {
     size_t size;
     int64_t offset, bytes;     /* with the padding that aligns the next one */
     int first_step, last_step; /* into the plan's steps; it is live at both */
+    bool is_scratch;           /* of a kernel */
     const fxq_node *node;      /* the first that writes it */
-    bool is_scratch;           /* of that node's kernel */
 } fxq_plan_buffer;
 
 typedef struct fxq_plan_value {

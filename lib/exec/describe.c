@@ -43,9 +43,13 @@ static int last_step_of(const plan_writer *w, const block *b) {
 }
 
 static int add_buffer(plan_writer *w, const block *b, const fxq_node *writer, bool is_scratch) {
-    const fxq_plan_buffer buffer = {sizeof buffer,      w->stage_offset + b->offset, b->bytes,
-                                    (int)b->first_step, last_step_of(w, b),          writer,
-                                    is_scratch};
+    const fxq_plan_buffer buffer = {sizeof buffer,
+                                    w->stage_offset + b->offset,
+                                    b->bytes,
+                                    (int)b->first_step,
+                                    last_step_of(w, b),
+                                    is_scratch,
+                                    writer};
     fxq_plan_buffer *kept = arena_copy(w->arena, &buffer, sizeof buffer);
     return kept && VEC_PUSH(w->arena, &w->buffers, kept) ? (int)w->buffers.count - 1
                                                          : FXQ_NO_BUFFER;

@@ -47,7 +47,7 @@ static fxq_node *behind_flip(const fxq_node *codes) {
     const bool is_signed = codes->results->dtype == FXQ_S8;
     const fxq_node *inner =
         (is_signed ? is_call(codes, &op_cast) : adds(codes, SIGN_BIT)) ? arg(codes, 0) : NULL;
-    if (!(is_signed ? adds(inner, SIGN_BIT) : is_call(inner, &op_cast)))
+    if (!inner || !(is_signed ? adds(inner, SIGN_BIT) : is_call(inner, &op_cast)))
         return NULL;
     fxq_node *source = arg(inner, 0);
     return source->results->dtype == other_byte_type(codes->results->dtype) ? source : NULL;

@@ -133,7 +133,7 @@ static fxq_graph *random_graph(bool has_stages) {
         const int b = (int)random_int(max64(i - 5, 0), i - 1);
         const int kind = (int)random_int(0, sizes[a] + sizes[b] < 400 ? 6 : 5);
         const int start = (int)random_int(0, sizes[a] / 32) * 16;
-        const int part = max64(random_int(1, sizes[a] - start) / 16 * 16, 1);
+        const int part = (int)max64(random_int(1, sizes[a] - start) / 16 * 16, 1);
         const int new_sizes[] = {sizes[a], sizes[a], 16 * (int)random_int(1, 6), part,
                                  sizes[a], sizes[a], sizes[a] + sizes[b]};
         sizes[i] = new_sizes[kind];

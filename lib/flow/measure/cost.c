@@ -173,7 +173,7 @@ static fxq_status count_cost(const fxq_graph *g, const partition *p, const fxq_t
                              bool uses_samples, const fxq_samples *samples, fxq_cost *cost) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_context *ctx = fxq_graph_context(g);
-    if (failed(ctx))
+    if (!g || failed(ctx))
         return status_of(ctx);
     counter total = {.partition = p, .scratch = {.ctx = ctx}};
     fxq_samples own;
