@@ -29,10 +29,10 @@ typedef struct fxq_output_verdict {
     /* The decisions that were no near tie in float, and how many of them changed. */
     int64_t clear_decisions, changed_decisions;
     const char *summary; /* the figures, in words */
+    bool is_cache; /* a language model reads it back, so it is graded good whatever its figures */
     /* For a language model's logits: the mean Kullback-Leibler divergence from the float model's
      * predictions, at unmasked positions. It alone decides the grade. NaN for other outputs. */
     double kl_nats;
-    bool is_cache; /* a language model reads it back, so it is graded good whatever its figures */
 } fxq_output_verdict;
 
 struct fxq_verdict {

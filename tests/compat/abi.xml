@@ -79,6 +79,7 @@
 <elf-symbol name="fxq_isa_available" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_isa_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_judge" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_keep_state" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_kernel_literal" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_kernel_packed_memory" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_kernel_parallel" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -163,11 +164,19 @@
 <elf-symbol name="fxq_session_threads" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_set_input_type" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_sqnr_db" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_copy" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_get" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_length" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_set" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_sources" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_state_truncate" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stats_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stats_load" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stats_merge" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stats_sample_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stats_save" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_stream_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_stream_new" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_summary_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_tensor_bytes" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_tensor_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -238,6 +247,7 @@
 <enumerator name="FXQ_PER_TENSOR" value="0" />
 <enumerator name="FXQ_PER_CHANNEL" value="1" />
 <enumerator name="FXQ_PER_ROW" value="2" />
+<enumerator name="FXQ_PER_BLOCK" value="3" />
 </enum-decl>
 <enum-decl name="fxq_literal_kind" id="20f687c8">
 <underlying-type type-id="9cac1fee" />
@@ -399,7 +409,7 @@
 <var-decl name="use_file" type-id="b2ff8355" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_converter_def" size-in-bits="384" is-struct="yes" visibility="default" id="0056ef69">
+<class-decl name="fxq_converter_def" size-in-bits="448" is-struct="yes" visibility="default" id="0056ef69">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -418,6 +428,9 @@
 <data-member access="public" layout-offset-in-bits="320">
 <var-decl name="kernel" type-id="98153623" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="attention_forms" type-id="9c313c2d" visibility="default" />
+</data-member>
 </class-decl>
 <class-decl name="fxq_cost" size-in-bits="256" is-struct="yes" visibility="default" id="c23d639a">
 <data-member access="public" layout-offset-in-bits="0">
@@ -433,7 +446,7 @@
 <var-decl name="constant_bytes" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_data_options" size-in-bits="896" is-struct="yes" visibility="default" id="8c7d0202">
+<class-decl name="fxq_data_options" size-in-bits="960" is-struct="yes" visibility="default" id="8c7d0202">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -476,6 +489,9 @@
 <data-member access="public" layout-offset-in-bits="832">
 <var-decl name="layout" type-id="80f4b756" visibility="default" />
 </data-member>
+<data-member access="public" layout-offset-in-bits="896">
+<var-decl name="state" type-id="464d0394" visibility="default" />
+</data-member>
 </class-decl>
 <class-decl name="fxq_drawing_options" size-in-bits="448" is-struct="yes" visibility="default" id="2e49a22e">
 <data-member access="public" layout-offset-in-bits="0">
@@ -503,7 +519,7 @@
 <var-decl name="partition" type-id="2c2f473e" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_encoding" size-in-bits="256" is-struct="yes" visibility="default" id="3b1ce2f2">
+<class-decl name="fxq_encoding" size-in-bits="320" is-struct="yes" visibility="default" id="3b1ce2f2">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="dtype" type-id="ed3c35f2" visibility="default" />
 </data-member>
@@ -521,6 +537,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="224">
 <var-decl name="axis" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="block" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_harm" size-in-bits="512" is-struct="yes" visibility="default" id="6a003c31">
@@ -605,7 +624,7 @@
 <var-decl name="isa" type-id="80f4b756" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_kernel" size-in-bits="512" is-struct="yes" visibility="default" id="4498256a">
+<class-decl name="fxq_kernel" size-in-bits="576" is-struct="yes" visibility="default" id="4498256a">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -632,6 +651,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="448">
 <var-decl name="bound_bytes_per_argument" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="reads_with_room" type-id="9c313c2d" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_kernel_call" size-in-bits="576" is-struct="yes" visibility="default" id="30a2db3f">
@@ -663,7 +685,7 @@
 <var-decl name="lost_nan" type-id="eaa32e2f" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_kernel_setup" size-in-bits="576" is-struct="yes" visibility="default" id="27efe790">
+<class-decl name="fxq_kernel_setup" size-in-bits="640" is-struct="yes" visibility="default" id="27efe790">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -693,6 +715,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="512">
 <var-decl name="packing" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="576">
+<var-decl name="stored" type-id="8ab13c96" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_layer" size-in-bits="384" is-struct="yes" visibility="default" id="9143c9ec">
@@ -891,7 +916,7 @@
 <var-decl name="layer" type-id="e2f65637" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_operand" size-in-bits="512" is-struct="yes" visibility="default" id="c9a67b9c">
+<class-decl name="fxq_operand" size-in-bits="576" is-struct="yes" visibility="default" id="c9a67b9c">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -919,7 +944,7 @@
 <var-decl name="sqnr_db" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_output_verdict" size-in-bits="768" is-struct="yes" visibility="default" id="d625b814">
+<class-decl name="fxq_output_verdict" size-in-bits="896" is-struct="yes" visibility="default" id="d625b814">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -958,6 +983,12 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="704">
 <var-decl name="summary" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="768">
+<var-decl name="is_cache" type-id="c894953d" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="832">
+<var-decl name="kl_nats" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_partition" size-in-bits="384" is-struct="yes" visibility="default" id="2a48cec7">
@@ -1255,6 +1286,20 @@
 <var-decl name="most" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_state_options" size-in-bits="256" is-struct="yes" visibility="default" id="388d4dc9">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="pairs" type-id="13956559" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="pair_count" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="cache_limit" type-id="9da381c4" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_step" size-in-bits="384" is-struct="yes" visibility="default" id="adbbe9e1">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
@@ -1454,6 +1499,7 @@
 <typedef-decl name="fxq_setting_def" type-id="f2c25989" id="19e82fc2" />
 <typedef-decl name="fxq_setting_flag" type-id="9299e969" id="469b4cfd" />
 <typedef-decl name="fxq_setting_kind" type-id="cc18f11d" id="173ee519" />
+<typedef-decl name="fxq_state_options" type-id="388d4dc9" id="91ef9106" />
 <typedef-decl name="fxq_stats" type-id="d54fae1e" id="aeecd481" />
 <typedef-decl name="fxq_status" type-id="d97aa228" id="58d7c2bc" />
 <typedef-decl name="fxq_step" type-id="adbbe9e1" id="f1684190" />
@@ -1585,6 +1631,8 @@
 <pointer-type-def type-id="b96b58ce" size-in-bits="64" id="c7fceeec" />
 <qualified-type-def type-id="19e82fc2" const="yes" id="c9a34992" />
 <pointer-type-def type-id="c9a34992" size-in-bits="64" id="240d0ca8" />
+<qualified-type-def type-id="91ef9106" const="yes" id="d7c47ab6" />
+<pointer-type-def type-id="d7c47ab6" size-in-bits="64" id="464d0394" />
 <qualified-type-def type-id="aeecd481" const="yes" id="73df33d1" />
 <pointer-type-def type-id="73df33d1" size-in-bits="64" id="635ed421" />
 <qualified-type-def type-id="f1684190" const="yes" id="363aca20" />
@@ -2528,6 +2576,53 @@
 <parameter type-id="80f4b756" />
 <parameter type-id="13956559" />
 <return type-id="80f4b756" />
+</function-decl>
+<function-decl name="fxq_keep_state" mangled-name="fxq_keep_state" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_keep_state@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="464d0394" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_state_sources" mangled-name="fxq_state_sources" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_sources@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="464d0394" />
+<parameter type-id="7292109c" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_state_length" mangled-name="fxq_state_length" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_length@@FXQ_0.2">
+<parameter type-id="01da8664" />
+<return type-id="9da381c4" />
+</function-decl>
+<function-decl name="fxq_state_truncate" mangled-name="fxq_state_truncate" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_truncate@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="9da381c4" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_state_copy" mangled-name="fxq_state_copy" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_copy@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="01da8664" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_state_get" mangled-name="fxq_state_get" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_get@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="80f4b756" />
+<return type-id="62053f63" />
+</function-decl>
+<function-decl name="fxq_state_set" mangled-name="fxq_state_set" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_state_set@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="80f4b756" />
+<parameter type-id="62053f63" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_stream_new" mangled-name="fxq_stream_new" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_stream_new@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="501ebf01" />
+<parameter type-id="464d0394" />
+<parameter type-id="9e606456" />
+<return type-id="ffb28f24" />
+</function-decl>
+<function-decl name="fxq_stream_free" mangled-name="fxq_stream_free" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_stream_free@@FXQ_0.2">
+<parameter type-id="ffb28f24" />
+<return type-id="48b5725f" />
 </function-decl>
 <function-decl name="fxq_dtype_name" mangled-name="fxq_dtype_name" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_dtype_name@@FXQ_0.1">
 <parameter type-id="ed3c35f2" />

@@ -186,6 +186,10 @@ START_TEST(a_layer_has_the_weights_that_its_codes_stand_for) {
     fxq_tensor x = identity_matrix(m.columns);
     fxq_tensor w = dequantized(&m, 1 << (m.bits - 1));
     w = transposed(&w);
+    /* round_blocks would round a 1, but gives 127/128 the code 127. */
+    for (fxq_tensor **t = (fxq_tensor *[]){&x, &w, NULL}; *t; t++)
+        for (int64_t i = 0; i < tensor_count(*t); i++)
+            element_set_real(*t, i, element_real(*t, i) * 127 / 128);
     ck_assert_int_eq(count_written(assert_gives(g, &x, &w), "MatMulNBits"),
                      !(has_float_zeros && m.bits == 8));
 }

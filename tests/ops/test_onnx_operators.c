@@ -70,8 +70,11 @@ typedef struct example {
 
 static void read_heading(example *e, char *line) {
     e->node.op = strsep(&line, " ");
+    char *opset = strsep(&line, " ");
+    if (opset && strchr(opset, ':'))
+        e->node.domain = e->opset.domain = strsep(&opset, ":");
     e->opset.has_version = true;
-    e->opset.version = strtoll(strsep(&line, " "), NULL, 10);
+    e->opset.version = opset ? strtoll(opset, NULL, 10) : 0;
     e->node.attributes = ARENA_NEW(scratch, Onnx__Attribute *, MOST_ITEMS);
     while (line)
         e->node.attributes[e->node.n_attributes++] = read_attribute(strsep(&line, " "));

@@ -270,8 +270,24 @@ static value whole_matrix(exporter *ex) {
     return y;
 }
 
-/* Dropped again if only MatMulNBits reads it, which rounds for itself. The scale is the power of
- * two above 1/127.5 of the block's greatest magnitude; in f64 the logarithm misses none. */
+/* The greatest power of two that is not above a float; in f64 the logarithm misses none. */
+static value power_below(exporter *ex, value x) {
+    return spell(ex, &x, 1, "Pow(2, Max(Floor(Add(Div(Log(a), Log(2)), 0.000000001)), -126))");
+}
+
+/* What round_block() does with the bits of a block's greatest magnitude: it adds a margin, and
+ * takes a 128th of the next of the four steps between two powers of two. */
+static value rounding_scale(exporter *ex, value greatest) {
+    ex->numbers = FXQ_F64;
+    value x = cast_value(ex, greatest, FXQ_F64);
+    x = spell(ex, VALUES(x, power_below(ex, x)), "Add(a, Div(b, 128))");
+    x = spell(ex, VALUES(x, power_below(ex, x)),
+              "Max(Mul(Add(Floor(Div(Mul(a, 4), b)), 1), Div(b, 512)), Pow(2, -126))");
+    ex->numbers = FXQ_F32;
+    return cast_value(ex, x, FXQ_F32);
+}
+
+/* Dropped again if only MatMulNBits reads it, which rounds for itself. */
 static value rounded_blocks(exporter *ex) {
     const fxq_tensor *type = type_at(ex->node);
     int64_t block = integer_of(ex->node, "block");
@@ -286,15 +302,10 @@ static value rounded_blocks(exporter *ex) {
         x = spell(ex, VALUES(x, pads), "Pad(a, b, _, [-1])");
     }
     x = add_node(ex, "Reshape", VALUES(x, integers_value(ex, (int64_t[]){-1, block}, 2)));
-    value greatest = cast_value(ex, spell(ex, &x, 1, "ReduceMax(Abs(a), [1])"), FXQ_F64);
-    ex->numbers = FXQ_F64;
-    value scale =
-        spell(ex, &greatest, 1,
-              "Pow(2, Max(Floor(Add(Div(Log(Div(a, 127.5)), Log(2)), 1.000000001)), -126))");
-    ex->numbers = FXQ_F32;
-    scale = cast_value(ex, scale, FXQ_F32);
+    value scale = rounding_scale(ex, spell(ex, &x, 1, "ReduceMax(Abs(a), [1])"));
     value shape = sizes_value(ex, wider.shape, wider.rank);
-    x = spell(ex, VALUES(x, scale, shape), "Reshape(Mul(Round(Div(a, b)), b), c, allowzero=1)");
+    x = spell(ex, VALUES(x, scale, shape),
+              "Reshape(Mul(Round(Mul(a, Reciprocal(b))), b), c, allowzero=1)");
     return padded == length
                ? x
                : spell(ex, VALUES(x, sizes_value(ex, &length, 1)), "Slice(a, [0], b, [-1])");
