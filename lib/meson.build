@@ -10,10 +10,16 @@ base = static_library('fxq-base', files(
   'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
+core_sources = []
+foreach folder : ['ir', 'pass', 'flow']
+  subdir(folder)
+endforeach
+# These walk graphs rather than tensors, so a release build optimizes them for size.
+graph_sources = core_sources
 core_sources = files(
   'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
 )
-foreach folder : ['ir', 'ops', 'pass', 'quant', 'kernels', 'exec', 'lower', 'flow']
+foreach folder : ['ops', 'quant', 'kernels', 'exec', 'lower']
   subdir(folder)
 endforeach
 
@@ -63,12 +69,18 @@ if is_fastest and instruction_sets.keys().length() > 1
   instruction_sets += {'scalar': ['-Os']}
 endif
 
-core_archive = static_library(
-  'fxq-core', core_sources,
-  c_args: core_args + ['-DFXQ_VERSION="@0@"'.format(meson.project_version())],
-  dependencies: core_deps, kwargs: part,
-)
-core_parts = [base, core_archive]
+version_args = ['-DFXQ_VERSION="@0@"'.format(meson.project_version())]
+core_archives = [
+  static_library(
+    'fxq-core', core_sources, c_args: core_args + version_args,
+    dependencies: core_deps, kwargs: part,
+  ),
+  static_library(
+    'fxq-graph', graph_sources, c_args: (is_fastest ? ['-Os'] : []) + version_args,
+    dependencies: core_deps, kwargs: part,
+  ),
+]
+core_parts = [base, core_archives]
 foreach name, flags : instruction_sets + faster_products
   core_parts += static_library(
     'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,
@@ -163,6 +175,11 @@ version_script = cc.get_supported_link_arguments(
 private_version_script = cc.get_supported_link_arguments(
   '-Wl,--version-script=' + meson.current_build_dir() / 'private.map',
 )
+# The tables of ops and rules are full of pointers, whose relocations take 130 kB unless packed.
+packed_relocations = (
+  cc.has_header_symbol('elf.h', 'DT_RELR')
+  ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : []
+)
 pkgconfig = import('pkgconfig')
 
 # For a row such as fxq-io this defines libfxq_io, fxq_io_dep, and dependency('fxq-io').
@@ -188,7 +205,7 @@ foreach name, row : libraries
     dependencies: row['deps'],
     link_with: is_core ? [] : libfxq,
     link_language: 'c',
-    link_args: version_script + (is_core ? private_version_script : []),
+    link_args: packed_relocations + version_script + (is_core ? private_version_script : []),
     link_depends: ['fxq.map', private_map],
     version: meson.project_version(),
     install: true,

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks that includes point one way, that packed layouts stay private, and what libfxq needs and exports.
-# usage: layers.sh SOURCE_ROOT LIBFXQ CORE_ARCHIVE
+# usage: layers.sh SOURCE_ROOT LIBFXQ CORE_ARCHIVE...
 set -euo pipefail
 library=$(realpath "$2")
-archive=$(realpath "$3")
+mapfile -t archives < <(realpath "${@:3}")
 cd "$1"
 status=0
 
@@ -66,7 +66,7 @@ complain "a folder has over 12 C files" \
 
 # Prints "USER DEFINER" for each symbol that one object file of quant/ or flow/ takes from another.
 uses() {
-    nm -A "$archive" | awk '
+    nm -A "${archives[@]}" | awk '
         { file = $1; sub(/:[0-9a-f]*$/, "", file); sub(/.*[:\/]/, "", file) }
         file !~ /^(quant|flow)_/ { next }
         $2 == "U" { wanted[file " " $3] }
@@ -74,7 +74,7 @@ uses() {
         END { for (key in wanted) { split(key, part, " "); if (part[2] in home) print part[1], home[part[2]] } }'
 }
 pairs=$(uses)
-[ -n "$pairs" ] || complain "no objects of quant/ or flow/" "$archive"
+[ -n "$pairs" ] || complain "no objects of quant/ or flow/" "${archives[*]}"
 complain "files of quant/ and flow/ call each other in a circle" "$(tsort <<<"$pairs" 2>&1 >/dev/null || true)"
 
 if [[ $library == *.so* ]]; then

@@ -44,7 +44,7 @@ endforeach
 
 test(
   'layers', find_program('layers.sh'), suite: 'layers',
-  args: [meson.project_source_root(), libfxq, core_archive],
+  args: [meson.project_source_root(), libfxq, core_archives],
 )
 test(
   'demo', find_program('demo.sh'), suite: 'demo', args: [fashion_demo, fashion_model], timeout: 600,

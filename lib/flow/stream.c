@@ -22,6 +22,7 @@ typedef struct stream {
     int64_t next;  /* the call for which the session has the state */
     fxq_tensor *given, *inputs;
     growing_buffer *dense; /* by input */
+    size_t input_count;
 } stream;
 
 static bool open_model(stream *s, runner model) {
@@ -103,6 +104,7 @@ static bool open_stream(stream *s, const fxq_graph *g, const fxq_quantize_option
     s->given = ARENA_NEW(&s->arena, fxq_tensor, g->inputs.count);
     s->inputs = ARENA_NEW(&s->arena, fxq_tensor, g->inputs.count);
     s->dense = ARENA_NEW(&s->arena, growing_buffer, g->inputs.count);
+    s->input_count = g->inputs.count;
     if (failed(ctx) || !open_model(s, idle_runner(g)) || !read_call(s, 0))
         return false;
     const session_state *state = s->model.session->state;
@@ -133,7 +135,7 @@ void fxq_stream_free(fxq_samples *samples) {
     if (!s)
         return;
     fxq_context *ctx = s->arena.ctx;
-    for (int i = 0; s->dense && i < s->model.input_count; i++)
+    for (size_t i = 0; s->dense && i < s->input_count; i++)
         mem_free(ctx, s->dense[i].memory);
     runner_close(&s->model);
     arena_free(&s->arena);

@@ -115,12 +115,13 @@ const fxq_tensor *state_inputs(fxq_session *s, const fxq_tensor *given, int coun
     session_state *state = s->state;
     if (!take_given(s, given, count))
         return NULL;
-    const fxq_tensor *t = state->token_input < 0 ? NULL : &state->inputs[state->token_input];
-    const int64_t tokens = t && t->rank > state->token_axis ? t->shape[state->token_axis] : 1;
+    const fxq_tensor t =
+        state->token_input < 0 ? (fxq_tensor){0} : state->inputs[state->token_input];
+    const int64_t tokens = t.rank > state->token_axis ? t.shape[state->token_axis] : 1;
     /* Nearly every step has another size then, and the plan should be made for those. */
     s->patchable_stages = tokens == state->tokens ? s->patchable_stages : 0;
     state->tokens = tokens;
-    state->batch = t && t->rank > 1 ? t->shape[state->token_axis == 0] : 1;
+    state->batch = t.rank > 1 ? t.shape[state->token_axis == 0] : 1;
     const int64_t past = fxq_state_length(s);
     for (size_t i = 0; i < g->inputs.count; i++)
         if (state->filled[i].how && is_blank(&state->inputs[i]) && !fill(s, i, past))
