@@ -401,6 +401,7 @@ const job jobs[] = {
     {"load ONNX with a branch", import, "staged.onnx", "loading"},
     {"load .pt2", import, PT2("encoder"), "loading"},
     {"load quantized .pt2", import, PT2("quantized"), "loading"},
+    {"load torchao's .pt2", import, PT2("torchao_small"), "loading"},
     {"load .fxq", import, "int8.fxq", "checking"},
     {"load text", import, "int8.fxir", "loading"},
     {"load XML", load_xml, "int8.xml", "loading"},

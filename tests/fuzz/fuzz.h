@@ -48,6 +48,7 @@ fuzz_mutator mutate_words;
 
 void fuzz_onnx(fxq_context *context, const uint8_t *bytes, size_t size);
 void fuzz_pt2(fxq_context *context, const uint8_t *bytes, size_t size);
+void fuzz_subclass(fxq_context *context, const uint8_t *bytes, size_t size);
 void fuzz_native(fxq_context *context, const uint8_t *bytes, size_t size);
 void fuzz_text(fxq_context *context, const uint8_t *bytes, size_t size);
 void fuzz_xml(fxq_context *context, const uint8_t *bytes, size_t size);
@@ -56,6 +57,8 @@ fuzz_mutator mutate_onnx, mutate_native, mutate_statements;
 /* An input of `pt2` that starts with this is zipped first. Each mark is followed by a member's
  * name, a line feed and its content. */
 #define MEMBER_MARK "\n=== "
+/* The same within a member that is a zip file too, and in an input of `subclass`. */
+#define INNER_MARK "\n--- "
 /* The file that is beside every ONNX input, for its external data. */
 #define EXTERNAL_FILE "weights"
 

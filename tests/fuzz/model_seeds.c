@@ -3,6 +3,7 @@
 #include "fuzz/seeds.h"
 
 #include "io/onnx/message.h"
+#include "io/packed.h"
 #include "onnx/sketch.h"
 #include "support/models.h"
 
@@ -244,24 +245,43 @@ static void save_exported_nodes(const char *source) {
     json_decref(program);
 }
 
-static void save_archive(const char *path) {
-    zip_t *zip = zip_open(path, ZIP_RDONLY, NULL);
-    text members = {.ctx = ctx};
+typedef void member_taker(const char *name, const char *content, size_t size);
+
+/* Lists the members after that mark. Discards the zip file. */
+static void list_members(text *list, zip_t *zip, const char *mark, member_taker *take) {
     zip_stat_t entry;
     for (uint64_t i = 0; zip_stat_index(zip, i, 0, &entry) == 0; i++) {
         char *content = arena_alloc(scratch, entry.size + 1, 1);
         zip_file_t *file = zip_fopen_index(zip, i, 0);
         ck_assert_int_eq(zip_fread(file, content, entry.size), entry.size);
         zip_fclose(file);
-        text_format(&members, MEMBER_MARK "%s\n", entry.name);
-        text_append(&members, content, entry.size);
-        if (strstr(entry.name, "models/model.json"))
-            save_exported_nodes(content);
+        text_format(list, "%s%s\n", mark, entry.name);
+        const size_t start = list->length;
+        if (strncmp(content, "PK\3\4", 4) == 0)
+            list_members(list, open_zip_in_memory(ctx, content, entry.size, "member"), INNER_MARK,
+                         NULL);
+        else
+            text_append(list, content, entry.size);
+        if (take)
+            take(entry.name, arena_substring(scratch, list->chars + start, list->length - start),
+                 list->length - start);
     }
     zip_discard(zip);
+}
+
+static void take_program(const char *name, const char *content, size_t size) {
+    (void)size;
+    if (strstr(name, "models/model.json"))
+        save_exported_nodes(content);
+}
+
+static void save_archive(const char *path) {
+    text members = {.ctx = ctx};
+    list_members(&members, zip_open(path, ZIP_RDONLY, NULL), MEMBER_MARK, take_program);
     size_t size = 0;
     const char *bytes = read_file(path, &size);
-    if (size <= MOST_ARCHIVE_BYTES) {
+    if (size <= MOST_ARCHIVE_BYTES ||
+        (strstr(path, "/torchao_") && members.length <= MOST_INPUT_BYTES)) {
         write_file(seed_name(".pt2"), bytes, size);
         write_file(seed_name(".members"), members.chars, members.length);
     }
@@ -272,4 +292,19 @@ void seed_pt2(void) {
     for (const char **path = files_like(source_path("tests/pt2/data/*.pt2")); *path; path++)
         if (takes_next_source())
             save_archive(*path);
+}
+
+static void take_subclass(const char *name, const char *content, size_t size) {
+    (void)name;
+    if (strncmp(content, INNER_MARK, strlen(INNER_MARK)) == 0)
+        write_file(seed_name(".members"), content, size);
+}
+
+void seed_subclass(void) {
+    for (const char **path = files_like(source_path("tests/pt2/data/torchao_*.pt2")); *path;
+         path++) {
+        text members = {.ctx = ctx};
+        list_members(&members, zip_open(*path, ZIP_RDONLY, NULL), MEMBER_MARK, take_subclass);
+        text_free(&members);
+    }
 }

@@ -153,35 +153,90 @@ void fuzz_onnx(fxq_context *context, const uint8_t *bytes, size_t size) {
     use_graph(context, fxq_import(context, fuzz_file("model", bytes, size), NULL));
 }
 
-static const char *zip_members(const char *at, const char *end) {
-    zip_t *zip = zip_open("model", ZIP_CREATE | ZIP_TRUNCATE, NULL);
+static bool starts_with_mark(const char *at, const char *end, const char *mark) {
+    return (size_t)(end - at) >= strlen(mark) && memcmp(at, mark, strlen(mark)) == 0;
+}
+
+static zip_source_t *member_source(const char *at, const char *end);
+
+static void add_member(zip_t *zip, const char *name, zip_source_t *source) {
+    int64_t index = zip_file_add(zip, name, source, 0);
+    if (index < 0)
+        zip_source_free(source);
+    else
+        zip_set_file_compression(zip, (uint64_t)index, ZIP_CM_STORE, 0);
+}
+
+/* Closes the zip file. */
+static void zip_members(zip_t *zip, const char *at, const char *end, const char *mark) {
     for (const char *next = NULL; at < end; at = next) {
-        at += strlen(MEMBER_MARK);
-        next = memmem(at, (size_t)(end - at), MEMBER_MARK, strlen(MEMBER_MARK));
+        at += strlen(mark);
+        next = memmem(at, (size_t)(end - at), mark, strlen(mark));
         next = next ? next : end;
         const char *content = memchr(at, '\n', (size_t)(next - at));
         if (!content)
             continue;
         char *name = strndup(at, (size_t)(content++ - at));
-        zip_source_t *source = zip_source_buffer(zip, content, (size_t)(next - content), 0);
-        int64_t index = zip_file_add(zip, name, source, 0);
-        if (index < 0)
-            zip_source_free(source);
-        else
-            zip_set_file_compression(zip, (uint64_t)index, ZIP_CM_STORE, 0);
+        add_member(zip, name, member_source(content, next));
         free(name);
     }
     if (zip_close(zip) != 0)
         zip_discard(zip);
-    return "model";
+}
+
+static zip_source_t *member_source(const char *at, const char *end) {
+    if (!starts_with_mark(at, end, INNER_MARK))
+        return zip_source_buffer_create(at, (size_t)(end - at), 0, NULL);
+    zip_source_t *source = zip_source_buffer_create(NULL, 0, 0, NULL);
+    zip_source_keep(source);
+    zip_members(zip_open_from_source(source, ZIP_TRUNCATE, NULL), at, end, INNER_MARK);
+    return source;
 }
 
 void fuzz_pt2(fxq_context *context, const uint8_t *bytes, size_t size) {
     const char *chars = (const char *)bytes;
-    size_t mark = strlen(MEMBER_MARK);
-    bool is_list = size >= mark && memcmp(chars, MEMBER_MARK, mark) == 0;
-    const char *path = is_list ? zip_members(chars, chars + size) : fuzz_file("model", bytes, size);
-    use_graph(context, fxq_import(context, path, NULL));
+    if (starts_with_mark(chars, chars + size, MEMBER_MARK))
+        zip_members(zip_open("model", ZIP_CREATE | ZIP_TRUNCATE, NULL), chars, chars + size,
+                    MEMBER_MARK);
+    else
+        fuzz_file("model", bytes, size);
+    use_graph(context, fxq_import(context, "model", NULL));
+}
+
+/* The input is the only weight of a program, which gives its codes. Quotes are swapped for JSON's.
+ */
+void fuzz_subclass(fxq_context *context, const uint8_t *bytes, size_t size) {
+    /* clang-format off */
+    char program[] =
+        MEMBER_MARK "archive_format\npt2"
+        MEMBER_MARK "archive_version\n0"
+        MEMBER_MARK "data/constants/model_constants_config.json\n{}"
+        MEMBER_MARK "data/weights/model_weights_config.json\n"
+        "{'config': {'w': {'path_name': 'w', 'use_pickle': true}}}"
+        MEMBER_MARK "models/model.json\n"
+        "{'schema_version': {'major': 8}, 'graph_module': {"
+        "  'signature': {"
+        "    'input_specs': [{'parameter': {'arg': {'name': 'w'}, 'parameter_name': 'w'}}],"
+        "    'output_specs': [{'user_output': {'arg': {'as_tensor': {'name': 'y'}}}}]},"
+        "  'graph': {"
+        "    'nodes': [{"
+        "      'target': 'torch.ops.export.access_subclass_inner_tensor.default',"
+        "      'inputs': [{'arg': {'as_tensor': {'name': 'w'}}}, {'arg': {'as_string': 'qdata'}}],"
+        "      'outputs': [{'as_tensor': {'name': 'y'}}]}],"
+        "    'tensor_values': {"
+        "      'y': {'dtype': 2, 'layout': 7, 'sizes': [{'as_int': 5}, {'as_int': 32}]}}}}}";
+    /* clang-format on */
+    for (char *quote = strchr(program, '\''); quote; quote = strchr(quote, '\''))
+        *quote = '"';
+    zip_t *zip = zip_open("model", ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    add_member(zip, "data/weights/w",
+               member_source((const char *)bytes, (const char *)bytes + size));
+    zip_members(zip, program, program + strlen(program), MEMBER_MARK);
+    fxq_graph *g = fxq_import(context, "model", NULL);
+    fuzz_require(!g == failed(context), context, "either a graph or an error");
+    if (g)
+        require_valid(g);
+    fxq_graph_free(g);
 }
 
 /* Repairs the checksum, as docs/formats.md defines it. */

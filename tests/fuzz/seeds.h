@@ -16,6 +16,7 @@ const char **files_like(const char *pattern);
 
 void seed_onnx(void);
 void seed_pt2(void);
+void seed_subclass(void);
 void seed_native(void);
 void seed_text(void);
 void seed_xml(void);

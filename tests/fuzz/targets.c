@@ -4,6 +4,7 @@
 const fuzz_target fuzz_targets[] = {
     {"onnx", fuzz_onnx, mutate_onnx},
     {"pt2", fuzz_pt2, mutate_words},
+    {"subclass", fuzz_subclass},
     {"fxq", fuzz_native, mutate_native},
     {"text", fuzz_text, mutate_statements},
     {"xml", fuzz_xml, mutate_words},

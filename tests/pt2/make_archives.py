@@ -4,12 +4,14 @@ usage: make_archives.py [CASE ...]
 
 Each case is saved as it is exported and again after decomposition. Stack traces and the pickled
 example inputs are dropped, and the rest is deflated, to keep the files small. With PyTorch 2.9,
-`make_archives.py --suffix=-2.9 weights` writes the archive of that version.
+`make_archives.py --suffix=-2.9 weights` writes the archive of that version. The cases of
+torchao_cases.py need torchao.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import io
 import json
 import zipfile
@@ -21,6 +23,9 @@ import torch
 from cases import CASES, REFUSED, Case
 
 DATA = Path(__file__).parent / "data"
+ACCEPTED = dict(CASES)
+if importlib.util.find_spec("torchao"):
+    ACCEPTED |= importlib.import_module("torchao_cases").CASES
 
 
 def without_traces(value: Any) -> Any:
@@ -66,19 +71,19 @@ def save_calls(case: Case, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*CASES, *REFUSED])
+    parser.add_argument("cases", nargs="*", default=[*ACCEPTED, *REFUSED])
     parser.add_argument("--suffix", default="")
     options = parser.parse_args()
     DATA.mkdir(exist_ok=True)
     for name in options.cases:
         torch.manual_seed(0)
-        case = (CASES | REFUSED)[name]()
+        case = (ACCEPTED | REFUSED)[name]()
         program = export(case)
         stem = name + options.suffix
         save(program, DATA / f"{stem}.pt2")
         if case.decomposes:
             save(program.run_decompositions(), DATA / f"{stem}-decomposed.pt2")
-        if name in CASES:
+        if name in ACCEPTED:
             save_calls(case, DATA / f"{stem}.npz")
 
 

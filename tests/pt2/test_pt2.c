@@ -68,10 +68,12 @@ static void assert_runs_like_pytorch(const fxq_graph *g, const char *name) {
 }
 
 static const char *const cases[] = {
-    "elementwise", "reductions", "shapes",        "indexing",       "writes",    "free_writes",
-    "windows",     "free_image", "derived_sizes", "layers",         "encoder",   "recurrent",
-    "weights",     "precisions", "subgraphs",     "data_dependent", "quantized", "weights-2.9",
-    "compounds",   "guarded",    "asserted",      "lookups",        "squeezed",
+    "elementwise",    "reductions", "shapes",      "indexing",        "writes",
+    "free_writes",    "windows",    "free_image",  "derived_sizes",   "layers",
+    "encoder",        "recurrent",  "weights",     "precisions",      "subgraphs",
+    "data_dependent", "quantized",  "weights-2.9", "compounds",       "guarded",
+    "asserted",       "lookups",    "squeezed",    "torchao_weights", "torchao_dynamic",
+    "torchao_tables",
 };
 
 START_TEST(matches_pytorch) {
@@ -109,6 +111,49 @@ START_TEST(quantized_layers_reach_the_int8_kernels) {
     fxq_run_passes(g, "simplify, lower", NULL);
     assert_ok();
     ck_assert_int_eq(count_ops(g, "qlinear"), 1);
+}
+
+static bool multiplies_floats(const fxq_node *n) {
+    return fxq_node_is_call(n, "matmul") ||
+           (fxq_node_is_call(n, "linear") && !fxq_node_is_call(fxq_node_arg(n, 1), "dequantize") &&
+            !fxq_node_is_call(fxq_node_arg(n, 1), "dequantize_blocks"));
+}
+
+START_TEST(torchaos_layers_keep_their_codes) {
+    /* Int8 matrices this small become floats when they are lowered, unless the input has codes. */
+    static const struct {
+        const char *name;
+        int float_layers, int8_layers, block_layers, block_tables;
+        int simulated; /* int8 layers whose input, once decomposed, is rounded in floats */
+    } models[] = {
+        {"torchao_weights", .float_layers = 1 /* in groups of 4 */, .block_layers = 5},
+        {"torchao_dynamic", .int8_layers = 6, .block_layers = 1, .simulated = 1},
+        {"torchao_half", .int8_layers = 2, .block_layers = 1},
+        {"torchao_tables", .float_layers = 1 /* the bare _int_mm */, .block_tables = 3},
+    };
+    fxq_graph *g = import_case(models[_i / 2].name, _i % 2 ? "-decomposed.pt2" : ".pt2");
+    fxq_run_passes(g, "simplify", NULL);
+    int float_layers = 0;
+    EACH_NODE(n, g) {
+        float_layers += multiplies_floats(n);
+    }
+    fxq_run_passes(g, "lower", NULL);
+    assert_ok();
+    ck_assert_int_eq(float_layers, models[_i / 2].float_layers);
+    ck_assert_int_eq(count_ops(g, "qlinear"),
+                     models[_i / 2].int8_layers - _i % 2 * models[_i / 2].simulated);
+    ck_assert_int_eq(count_ops(g, "block_linear"), models[_i / 2].block_layers);
+    ck_assert_int_eq(count_ops(g, "block_gather"), models[_i / 2].block_tables);
+}
+
+/* PyTorch rounds each step to float16, so some codes of the inputs differ by one. */
+START_TEST(torchaos_float16_layers_are_close_to_pytorchs) {
+    int count = 0;
+    const fxq_tensor *call = read_arrays("torchao_half", &count);
+    const fxq_graph *g = import_case("torchao_half", _i ? "-decomposed.pt2" : ".pt2");
+    const fxq_tensor *results = run_on(g, call, "cpu", NULL, 1);
+    for (int i = 0; i < fxq_graph_output_count(g); i++)
+        ck_assert_double_gt(sqnr_db(&call[2 + i], &results[i]), i < 2 ? 60 : 45);
 }
 
 START_TEST(finds_whole_ops_after_decomposition) {
@@ -270,21 +315,31 @@ static uint64_t index_of(zip_t *zip, const char *member) {
     return (uint64_t)index;
 }
 
-static char *member_text(zip_t *zip, const char *member) {
+/* With a NUL added. */
+static char *member_bytes(zip_t *zip, const char *member, size_t *size) {
     zip_stat_t entry;
     ck_assert_int_eq(zip_stat_index(zip, index_of(zip, member), 0, &entry), 0);
     char *content = arena_alloc(scratch, entry.size + 1, 1);
     zip_file_t *file = zip_fopen_index(zip, entry.index, 0);
     ck_assert_int_eq(zip_fread(file, content, entry.size), entry.size);
     zip_fclose(file);
+    *size = entry.size;
     return content;
 }
 
-static void replace_and_close(zip_t *zip, const char *member, const char *content) {
-    zip_source_t *source = zip_source_buffer(zip, content, strlen(content), 0);
+static char *member_text(zip_t *zip, const char *member) {
+    return member_bytes(zip, member, &(size_t){0});
+}
+
+static void store_and_close(zip_t *zip, const char *member, const char *bytes, size_t size) {
+    zip_source_t *source = zip_source_buffer(zip, bytes, size, 0);
     ck_assert_int_eq(zip_file_replace(zip, index_of(zip, member), source, 0), 0);
     zip_set_file_compression(zip, index_of(zip, member), ZIP_CM_STORE, 0);
     ck_assert_int_eq(zip_close(zip), 0);
+}
+
+static void replace_and_close(zip_t *zip, const char *member, const char *content) {
+    store_and_close(zip, member, content, strlen(content));
 }
 
 #define PROGRAM "model.json"
@@ -317,7 +372,8 @@ static const struct {
      "[unsupported] the argument `gain` is not supported"},
     {PROGRAM, "aten.relu.", "aten.sum.", "do not give the shape that PyTorch recorded"},
     {PROGRAM, "\"tensor_values", "\"other", "[format] the type of 'x' is missing"},
-    {TABLE, "\"use_pickle\": false", "\"use_pickle\": true", "[unsupported] tensor subclass"},
+    {TABLE, "\"use_pickle\": false", "\"use_pickle\": true",
+     "[format] the tensor subclass is cut off or damaged"},
     {TABLE, "\"dtype\": 7", "\"dtype\": 10", "[unsupported] complex64 tensors are not supported"},
     {TABLE, "\"dtype\": 7", "\"dtype\": 4", "[format] the type that the graph expects"},
     {TABLE, "\"layout\": 7", "\"layout\": 1", "[unsupported] sparse tensors"},
@@ -347,6 +403,48 @@ START_TEST(names_the_damage) {
     }
     ck_assert_ptr_null(fxq_import(ctx, "changed.pt2", NULL));
     assert_error(damages[_i].error);
+}
+
+/* In the first weight's pickle, `from` becomes `to`. Its codes are 5 by 32, in the storage "0". */
+static const struct {
+    const char *from, *to, *error;
+} pickle_damages[] = {
+    {"IntxUnpackedToInt8Tensor\n", "Float8Tensor\n",
+     "[unsupported] weight 'groups4.weight': its pickle names torchao.quantization.Float8Tensor,"},
+    {"collections\nOrderedDict", "builtins\nprint", "[unsupported] names builtins.print,"},
+    {"torch._tensor\n_rebuild_from_type_v2", "torch\nSize", "[format] holds no tensor subclass"},
+    {"qdata", "other", "[format] has no inner tensor 'qdata'"},
+    {"scale", "qdata", "[format] with different names"},
+    {"CharStorage", "ByteStorage", "[format] the type that the graph expects"},
+    {"CharStorage", "float32", "[format] expected a storage"},
+    {"0q\x14", "9q\x14", "[format] lacks data/9"},
+    {"K\x05K \x86q\x17", "K\x06K \x86q\x17", "[format] needs more than the 160 bytes"},
+    {"K\x05K \x86q\x17", "K\x04K \x86q\x17", "[format] the type that the graph expects"},
+    {"K K\x01\x86q\x18", "J\xff\xff\xff\xffK\x01\x86q\x18", "[format] sizes and strides"},
+    {"K K\x01\x86q\x18", "\x8a\x08\xff\xff\xff\xff\xff\xff\xff\x7fK\x01\x86q\x18",
+     "[format] needs more than"},
+};
+
+START_TEST(names_the_damage_in_a_tensor_subclass) {
+    size_t size = 0;
+    zip_t *outer = open_copy("torchao_small");
+    const char *bytes = member_bytes(outer, "weight_0", &size);
+    write_file("weight.zip", bytes, size);
+    zip_t *inner = zip_open("weight.zip", 0, NULL);
+    bytes = member_bytes(inner, "data.pkl", &size);
+    const size_t cut = strlen(pickle_damages[_i].from);
+    const char *at = memmem(bytes, size, pickle_damages[_i].from, cut);
+    ck_assert_ptr_nonnull(at);
+    text changed = {.ctx = ctx};
+    text_append(&changed, bytes, (size_t)(at - bytes));
+    text_add(&changed, pickle_damages[_i].to);
+    text_append(&changed, at + cut, size - cut - (size_t)(at - bytes));
+    store_and_close(inner, "data.pkl", changed.chars, changed.length);
+    text_free(&changed);
+    bytes = read_file("weight.zip", &size);
+    store_and_close(outer, "weight_0", bytes, size);
+    ck_assert_ptr_null(fxq_import(ctx, "changed.pt2", NULL));
+    assert_error(pickle_damages[_i].error);
 }
 
 /* The program's guards become one other. Its inputs are x of [6, 12] and y of [103]. */
@@ -466,6 +564,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, odd_values_and_scalars_match_pytorch);
     tcase_add_test(tests, keeps_names_and_module_paths);
     tcase_add_loop_test(tests, quantized_layers_reach_the_int8_kernels, 0, 2);
+    tcase_add_loop_test(tests, torchaos_layers_keep_their_codes, 0, 8);
+    tcase_add_loop_test(tests, torchaos_float16_layers_are_close_to_pytorchs, 0, 2);
     tcase_add_test(tests, finds_whole_ops_after_decomposition);
     tcase_add_loop_test(tests, sizes_outside_ranges_and_guards_are_refused, 0, 2 * STEPS);
     tcase_add_loop_test(tests, values_that_break_an_assertion_are_refused, 0, 2 * STEPS);
@@ -476,6 +576,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_manual_lists_every_operator);
     tcase_add_loop_test(tests, refuses_what_it_cannot_do, 0, COUNT_OF(refusals));
     tcase_add_loop_test(tests, names_the_damage, 0, COUNT_OF(damages));
+    tcase_add_loop_test(tests, names_the_damage_in_a_tensor_subclass, 0, COUNT_OF(pickle_damages));
     tcase_add_test(tests, a_cut_or_flipped_archive_is_refused_or_unchanged);
     tcase_add_loop_test(tests, wrong_numbers_give_an_error_or_a_valid_graph, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 4);

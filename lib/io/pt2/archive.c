@@ -214,3 +214,33 @@ void archive_close(reader *r) {
     if (r->archive.zip)
         zip_discard(r->archive.zip);
 }
+
+static bool find_pickle(reader *r) {
+    for (int64_t i = 0; i < zip_get_num_entries(r->archive.zip, 0); i++) {
+        const char *name = name_at(r, i);
+        const char *slash = strchr(name, '/');
+        if (slash && strcmp(slash, "/data.pkl") == 0)
+            return (r->archive.root = arena_substring(r->arena, name, (size_t)(slash + 1 - name)));
+    }
+    return FAIL(r->ctx, FXQ_ERROR_FORMAT, "the tensor subclass has no data.pkl");
+}
+
+bool archive_enter(reader *r, const char *path, archive *outer) {
+    size_t size = 0;
+    const char *bytes = archive_storage(r, path, &size);
+    *outer = r->archive;
+    r->archive =
+        (archive){bytes ? open_zip_in_memory(r->ctx, bytes, size, "tensor subclass") : NULL,
+                  outer->size, outer->bytes_read, outer->weight_bytes};
+    if (r->archive.zip && find_pickle(r) && locate(r, "byteorder") >= 0)
+        expect_text(r, "byteorder", "little");
+    return !failed(r->ctx);
+}
+
+void archive_leave(reader *r, const archive *outer) {
+    archive inner = r->archive;
+    archive_close(r);
+    r->archive = *outer;
+    r->archive.bytes_read = inner.bytes_read;
+    r->archive.weight_bytes = inner.weight_bytes;
+}

@@ -143,9 +143,19 @@ static aten_value *branch(reader *r, frame *f, const json_t *node) {
     return other ? chosen : NULL;
 }
 
+static aten_value *access_subclass(reader *r, frame *f, const json_t *node) {
+    name_list names = result_names(r, node);
+    if (names.count != 1 || !names.at[0])
+        return DAMAGED(r, "expected one result");
+    aten_value value = inner_tensor(r, f, arguments_from(r, f, node, 0), names.at[0]);
+    return failed(r->ctx) ? NULL : arena_copy(r->arena, &value, sizeof value);
+}
+
 static aten_value *apply_operator(reader *r, frame *f, const json_t *node) {
     name_list names = result_names(r, node);
     aten_value arguments = arguments_from(r, f, node, 0);
+    if (names.count)
+        arguments = without_subclasses(r, target_of(node), arguments);
     aten_type *types = ARENA_NEW(r->arena, aten_type, names.count + 1);
     for (size_t i = 0; types && i < names.count; i++) {
         const aten_type *type = recorded_type(r, f, names.at[i]);
@@ -196,14 +206,15 @@ static node_importer *importer_of(reader *r, const char *target) {
     static const struct {
         const char *target;
         node_importer *import;
-    } higher_order[] = {
+    } special[] = {
+        {"export.access_subclass_inner_tensor.default", access_subclass},
         {"higher_order.wrap_with_set_grad_enabled", inline_graph},
         {"higher_order.wrap_with_autocast", inline_graph},
         {"higher_order.cond", branch},
     };
-    for (size_t i = 0; i < COUNT_OF(higher_order); i++)
-        if (strcmp(target, higher_order[i].target) == 0)
-            return higher_order[i].import;
+    for (size_t i = 0; i < COUNT_OF(special); i++)
+        if (strcmp(target, special[i].target) == 0)
+            return special[i].import;
     return check_importer_of(target)         ? apply_check
            : aten_supports(&r->aten, target) ? apply_operator
                                              : NULL;

@@ -122,6 +122,7 @@ fxq_graph *pt2_import(fxq_context *ctx, const input_file *file) {
         import_nodes(&r, &top);
         add_outputs(&r, &top, member(member(module, "signature"), "output_specs"));
         fxq_run_passes(r.graph, "dce", NULL);
+        aten_finish(&r.aten);
     }
     archive_close(&r);
     arena_free(r.arena);

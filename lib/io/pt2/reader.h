@@ -33,6 +33,7 @@ typedef struct reader {
     map symbols;      /* from PyTorch's names to dimensions */
     map placeholders; /* from the names of weights in the graph to their paths */
     map weights;      /* from places in storages to nodes */
+    map subclasses;   /* by the member that holds each */
     const char *origin, *scope;
     VEC(const char *) arguments;  /* the names of the caller's inputs, constant ones too */
     const json_t *argument_names; /* in forward()'s signature */
@@ -45,6 +46,12 @@ typedef struct frame {
     const json_t *graph;
     map values; /* from names to aten_value */
 } frame;
+
+/* A weight that is a tensor subclass. */
+typedef struct subclass {
+    const char *class_name, *path;
+    map tensors; /* from its attributes' names to nodes */
+} subclass;
 
 #define DAMAGED(r, ...) (error_set((r)->ctx, FXQ_ERROR_FORMAT, __VA_ARGS__), NULL)
 
@@ -69,6 +76,10 @@ void archive_close(reader *r);
 bool archive_count_weight(reader *r, size_t bytes);
 /* Valid until the next call. */
 const char *archive_storage(reader *r, const char *path, size_t *size);
+/* Reads from that member, a torch.save() file, as if it were the archive, within the same limits.
+ * Always follow with archive_leave(). */
+bool archive_enter(reader *r, const char *path, archive *outer);
+void archive_leave(reader *r, const archive *outer);
 
 /* sizes.c */
 
@@ -82,7 +93,18 @@ void solve_size(reader *r, const json_t *sym_int, const fxq_dim *size);
 /* weights.c */
 
 aten_type read_type(reader *r, const json_t *meta);
-fxq_node *read_weight(reader *r, const char *path);
+/* A scalar's, from a supported dtype's number in the program. */
+aten_type type_of_dtype(int torch_dtype);
+/* A constant for that view of a storage. */
+fxq_node *load_view(reader *r, const char *path, const char *storage_path, const aten_type *type);
+/* Gives a node, or else sets `pickled`. */
+fxq_node *read_weight(reader *r, const char *path, const subclass **pickled);
+
+/* subclass.c */
+
+const subclass *read_subclass(reader *r, const char *path, const char *member_path);
+/* An operator's arguments, with a plain tensor for each subclass, or else an error. */
+aten_value without_subclasses(reader *r, const char *target, aten_value arguments);
 
 /* values.c */
 
@@ -92,6 +114,8 @@ aten_value read_value(reader *r, frame *f, const json_t *argument);
 void define(reader *r, frame *f, const char *name, aten_value value);
 /* The same for a node's result or an input, which may give a symbol its value. */
 void define_result(reader *r, frame *f, const char *name, aten_value value);
+/* The result of an access_subclass_inner_tensor. */
+aten_value inner_tensor(reader *r, frame *f, aten_value arguments, const char *result);
 /* The recorded type of a named value. A number has that of a scalar. */
 const aten_type *recorded_type(reader *r, const frame *f, const char *name);
 

@@ -49,20 +49,39 @@ const aten_type *recorded_type(reader *r, const frame *f, const char *name) {
     return failed(r->ctx) ? NULL : arena_copy(r->arena, &type, sizeof type);
 }
 
+static aten_value weight_value(reader *r, const frame *f, const char *name, const char *path,
+                               fxq_node *node) {
+    const aten_type *type = recorded_type(r, f, name);
+    if (node && type && same_type(type_at(node), &type->tensor))
+        return (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, path)};
+    error_set(r->ctx, FXQ_ERROR_FORMAT, "weight '%s' has not the type that the graph expects",
+              path);
+    return (aten_value){0};
+}
+
+aten_value inner_tensor(reader *r, frame *f, aten_value arguments, const char *result) {
+    const subclass *s = arguments.count == 2 ? arguments.items[0].subclass : NULL;
+    const char *name = s ? or_empty(arguments.items[1].word) : "";
+    fxq_node *node = s ? map_pointer(&s->tensors, name) : NULL;
+    if (node)
+        return weight_value(r, f, result, fxq_node_target(node), node);
+    if (s)
+        error_set(r->ctx, FXQ_ERROR_FORMAT, "weight '%s' has no inner tensor '%s'", s->path, name);
+    error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
+              "expected a weight that is a tensor subclass, and a name");
+    return (aten_value){0};
+}
+
 /* A weight is made where it is first used, and belongs to that node's module. */
 static aten_value define_weight(reader *r, frame *f, const char *name, const char *path) {
     if (failed(r->ctx))
         return (aten_value){0};
     fxq_graph_set_origin(r->graph, NULL, r->scope);
-    fxq_node *node = read_weight(r, path);
+    aten_value value = {.kind = ATEN_OTHER};
+    fxq_node *node = read_weight(r, path, &value.subclass);
     fxq_graph_set_origin(r->graph, r->origin, r->scope);
-    const aten_type *type = recorded_type(r, f, name);
-    if (!node || !type || !same_type(type_at(node), &type->tensor)) {
-        error_set(r->ctx, FXQ_ERROR_FORMAT, "weight '%s' has not the type that the graph expects",
-                  path);
-        return (aten_value){0};
-    }
-    aten_value value = {.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, path)};
+    if (!value.subclass)
+        value = weight_value(r, f, name, path, node);
     define(r, f, name, value);
     return value;
 }

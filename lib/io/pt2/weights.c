@@ -54,13 +54,17 @@ static bool check_kind(reader *r, const json_t *meta) {
            FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "a tensor has more than %d axes", FXQ_MAX_RANK);
 }
 
+aten_type type_of_dtype(int torch_dtype) {
+    return (aten_type){{torch_dtypes[torch_dtype].dtype},
+                       .torch_dtype = torch_dtype,
+                       .is_half = torch_dtype == TORCH_HALF};
+}
+
 aten_type read_type(reader *r, const json_t *meta) {
-    aten_type type = {.layout = {true, string_member(member(meta, "device"), "type")}};
     if (!check_kind(r, meta))
-        return type;
-    type.torch_dtype = (int)json_integer_value(member(meta, "dtype"));
-    type.is_half = type.torch_dtype == TORCH_HALF;
-    type.tensor.dtype = torch_dtypes[type.torch_dtype].dtype;
+        return (aten_type){0};
+    aten_type type = type_of_dtype((int)json_integer_value(member(meta, "dtype")));
+    type.layout = (aten_layout){true, string_member(member(meta, "device"), "type")};
     type.tensor.rank = (int)json_array_size(member(meta, "sizes"));
     type.layout.offset = example_of(member(meta, "storage_offset"), &type.layout);
     for (int axis = 0; axis < type.tensor.rank; axis++) {
@@ -117,8 +121,7 @@ static fxq_node *copy_view(reader *r, const char *path, const aten_type *type, c
 
 /* An axis with stride 0 is stored once and expanded in the graph, so that no weight takes more
  * memory than its storage. */
-static fxq_node *load(reader *r, const char *path, const char *storage_path,
-                      const aten_type *type) {
+fxq_node *load_view(reader *r, const char *path, const char *storage_path, const aten_type *type) {
     aten_type compact = *type;
     int64_t last = min64(type->layout.offset, MAX_BYTES);
     for (int axis = 0; axis < type->tensor.rank; axis++) {
@@ -161,24 +164,34 @@ static fxq_node *load_once(reader *r, const char *path, const char *folder, cons
                            (long long)type.layout.strides[axis]);
     map_entry *place = failed(r->ctx) ? NULL : map_insert(&r->weights, r->arena, key);
     if (place && !place->pointer)
-        place->pointer = load(r, path, storage_path, &type);
+        place->pointer = load_view(r, path, storage_path, &type);
     return place ? place->pointer : NULL;
 }
 
-fxq_node *read_weight(reader *r, const char *path) {
+static const subclass *unpickle_once(reader *r, const char *path, const char *folder,
+                                     const json_t *entry) {
+    const char *member_path =
+        arena_format(r->arena, "data/%s/%s", folder, string_member(entry, "path_name"));
+    map_entry *place = member_path ? map_insert(&r->subclasses, r->arena, member_path) : NULL;
+    if (place && !place->pointer)
+        place->pointer = (void *)read_subclass(r, path, member_path);
+    return place ? place->pointer : NULL;
+}
+
+fxq_node *read_weight(reader *r, const char *path, const subclass **pickled) {
     const json_t *weight = member(member(r->archive.weights, "config"), path);
     const json_t *entry = weight ? weight : member(member(r->archive.constants, "config"), path);
     fxq_node *node = NULL;
     if (!entry && !(r->archive.weights && r->archive.constants))
-        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "PyTorch %s pickles its weights, and pickles are not read; with PyTorch 2.9 or "
-                  "later, torch.export.load() the archive and save it again",
-                  string_member(r->archive.program, "torch_version"));
+        error_set(
+            r->ctx, FXQ_ERROR_UNSUPPORTED,
+            "PyTorch %s pickles its weights all together, which is not read; with PyTorch 2.9 or "
+            "later, torch.export.load() the archive and save it again",
+            string_member(r->archive.program, "torch_version"));
     else if (!entry)
         error_set(r->ctx, FXQ_ERROR_FORMAT, "the archive does not list it");
     else if (json_is_true(member(entry, "use_pickle")))
-        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
-                  "it is a tensor subclass, which is pickled, and pickles are not read");
+        *pickled = unpickle_once(r, path, weight ? "weights" : "constants", entry);
     else
         node = load_once(r, path, weight ? "weights" : "constants", entry);
     error_prefix(r->ctx, "weight '%s'", path);

@@ -45,10 +45,11 @@ typedef struct aten_value {
     const struct aten_value *items;
     int count;
     /* These are the front end's own. */
-    uint64_t inputs;        /* a bit for each of the first inputs that it depends on */
-    unsigned squeezed_axes; /* a bit for each that PyTorch has dropped if its size is 1 */
-    bool has_margin;        /* it compares sizes, of which `integer` is the first... */
-    fxq_dim margin;         /* ...and is true unless this is negative */
+    const struct subclass *subclass; /* a weight of the kind ATEN_OTHER */
+    uint64_t inputs;                 /* a bit for each of the first inputs that it depends on */
+    unsigned squeezed_axes;          /* a bit for each that PyTorch has dropped if its size is 1 */
+    bool has_margin;                 /* it compares sizes, of which `integer` is the first... */
+    fxq_dim margin;                  /* ...and is true unless this is negative */
 } aten_value;
 
 /* Arguments are in the schema's order, and those with defaults may be absent. A call must live as
@@ -67,6 +68,7 @@ typedef struct aten {
     fxq_graph *graph;
     arena arena;
     map rows;
+    map packed;               /* block weights, by what they were made from */
     struct aten_frame *frame; /* the call that is being imported */
 } aten;
 
@@ -76,6 +78,11 @@ bool aten_supports(aten *a, const char *target);
 aten_tensor *aten_wrap(aten *a, fxq_node *node, const aten_type *type, const char *weight);
 /* Gives `result_count` tensors, or NULL after an error. */
 aten_tensor **aten_apply(aten *a, const aten_call *call);
+/* A matrix of torchao's, whose parameters are matrices too. NULL, and no error, for a form that the
+ * graph does not hold as codes. */
+fxq_node *aten_dequantize(aten *a, fxq_node *codes, fxq_node *scale, fxq_node *zero_point);
+/* For the graph that has all its nodes and outputs: finds the layers that calls spell out. */
+void aten_finish(aten *a);
 /* The tensor's value after all the calls so far. */
 fxq_node *aten_read(aten *a, aten_tensor *tensor);
 /* A tensor or a number as a node. */

@@ -6,7 +6,7 @@
 static const aten_op *const tables[] = {
     aten_math_ops,     aten_reduction_ops, aten_view_ops,      aten_creation_ops,
     aten_movement_ops, aten_index_ops,     aten_product_ops,   aten_window_ops,
-    aten_norm_ops,     aten_recurrent_ops, aten_quantized_ops,
+    aten_norm_ops,     aten_recurrent_ops, aten_quantized_ops, aten_affine_ops,
 };
 
 /* These either show in the result's type or change no value. */
@@ -26,13 +26,12 @@ static void index_row(aten *a, const aten_op *row) {
 
 /* Python's own arithmetic on sizes shares the rows of ATen's. */
 static const char *without_namespace(const char *target) {
-    static const char *const prefixes[] = {"aten.", "_operator.", "math.", "torch."};
+    static const char *const prefixes[] = {"aten.",  "_operator.", "math.",
+                                           "torch.", "torchao.",   "quantized_decomposed."};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(target, prefixes[i], strlen(prefixes[i])) == 0)
             return target + strlen(prefixes[i]);
-    return strncmp(target, "quantized_decomposed.", strlen("quantized_decomposed.")) == 0
-               ? strchr(target, '.') + 1
-               : "";
+    return "";
 }
 
 /* Tries the name with its overload and then without. */

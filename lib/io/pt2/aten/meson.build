@@ -16,3 +16,4 @@ io_sources += files(
   'views.c',
   'window.c',
 )
+subdir('torchao')

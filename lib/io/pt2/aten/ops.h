@@ -34,7 +34,7 @@ typedef struct aten_op {
 /* Each ends with a zeroed row. */
 extern const aten_op aten_math_ops[], aten_reduction_ops[], aten_view_ops[], aten_creation_ops[],
     aten_movement_ops[], aten_index_ops[], aten_product_ops[], aten_window_ops[], aten_norm_ops[],
-    aten_recurrent_ops[], aten_quantized_ops[];
+    aten_recurrent_ops[], aten_quantized_ops[], aten_affine_ops[];
 
 typedef struct aten_frame {
     const aten_call *call;

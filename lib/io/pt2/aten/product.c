@@ -5,8 +5,10 @@
 static fxq_node *weight_behind(const fxq_node *matrix) {
     bool is_flipped = fxq_node_is_call(matrix, "transpose") && type_at(matrix)->rank == 2;
     fxq_node *source = is_flipped ? fxq_node_arg(matrix, 0) : NULL;
-    return source && (type_at(source)->data || fxq_node_is_call(source, "dequantize")) ? source
-                                                                                       : NULL;
+    return source && (type_at(source)->data || fxq_node_is_call(source, "dequantize") ||
+                      fxq_node_is_call(source, "dequantize_blocks"))
+               ? source
+               : NULL;
 }
 
 /* A vector is a row on the left and a column on the right, and that axis is dropped again. */
