@@ -84,9 +84,11 @@ static bool next_line(line_reader *r, int offset) {
 }
 
 static fxq_node *add_zeros(fxq_graph *g, const char *path, fxq_tensor *t) {
-    fxq_node *n = fxq_add_blank_constant(g, path, t, &t->data);
+    void *data = NULL;
+    fxq_node *n = fxq_add_blank_constant(g, path, t, &data);
     if (n && tensor_bytes(t))
-        memset(t->data, 0, tensor_bytes(t));
+        memset(data, 0, tensor_bytes(t));
+    t->data = data;
     return n;
 }
 
