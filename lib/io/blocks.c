@@ -83,11 +83,11 @@ static bool next_line(line_reader *r, int offset) {
     return true;
 }
 
-static fxq_node *add_zeros(fxq_graph *g, const char *path, fxq_tensor *t) {
+static fxq_node *add_filled(fxq_graph *g, const char *path, fxq_tensor *t, int byte) {
     void *data = NULL;
     fxq_node *n = fxq_add_blank_constant(g, path, t, &data);
     if (n && tensor_bytes(t))
-        memset(data, 0, tensor_bytes(t));
+        memset(data, byte, tensor_bytes(t));
     t->data = data;
     return n;
 }
@@ -120,7 +120,7 @@ static void store_column(const block_layout *l, uint8_t *packed, int64_t column,
 
 fxq_node *pack_codes(fxq_graph *g, const block_layout *l, flat_matrix *codes) {
     fxq_tensor packed = block_codes_type(l);
-    fxq_node *n = add_zeros(g, codes->name, &packed);
+    fxq_node *n = add_filled(g, codes->name, &packed, 0);
     if (!n)
         return NULL;
     for (line_reader r = start_lines(g, codes, l->rows, l->columns);
@@ -133,7 +133,7 @@ fxq_node *pack_parameters(fxq_graph *g, const block_layout *l, flat_matrix *m, i
     const bool is_float = dtypes[m->dtype].is_float;
     const bool is_copy = !is_float || (offset == 0 && m->dtype != FXQ_BF16);
     fxq_tensor packed = block_params_type(l, !is_float ? FXQ_U8 : is_copy ? m->dtype : FXQ_F32);
-    fxq_node *n = add_zeros(g, m->name, &packed);
+    fxq_node *n = add_filled(g, m->name, &packed, 0);
     if (!n)
         return NULL;
     for (line_reader r = start_lines(g, m, l->rows, blocks_in_row(l));
@@ -155,10 +155,7 @@ fxq_node *pack_parameters(fxq_graph *g, const block_layout *l, flat_matrix *m, i
 
 fxq_node *uniform_zero_points(fxq_graph *g, const block_layout *l, int zero_point) {
     fxq_tensor packed = block_params_type(l, FXQ_U8);
-    fxq_node *n = fxq_add_blank_constant(g, "zero_point", &packed, &packed.data);
-    if (n)
-        memset(packed.data, zero_point, tensor_bytes(&packed));
-    return n;
+    return add_filled(g, "zero_point", &packed, zero_point);
 }
 
 static bool are_default(const block_layout *l, const fxq_tensor *zero_points) {
@@ -219,7 +216,7 @@ block_layout layout_of(const fxq_node *matrix) {
 fxq_node *unpack_integers(fxq_graph *g, const fxq_tensor *shape, flat_matrix *m) {
     fxq_tensor plain = *shape;
     plain.dtype = m->dtype;
-    fxq_node *n = add_zeros(g, m->name, &plain);
+    fxq_node *n = add_filled(g, m->name, &plain, 0);
     if (!n || tensor_count(&plain) == 0)
         return n;
     int64_t length = plain.rank ? last_dim(&plain) : 1;

@@ -52,7 +52,7 @@ typedef struct nest {
 
 static const char *end_fault(nest *s, const fxq_node *n) {
     const fxq_node *loop = arg(n, REPEAT_LOOP);
-    if (loop != s->innermost)
+    if (!loop || loop != s->innermost)
         return "its first argument must be the innermost `loop` that has not ended";
     if (n->arg_count - REPEAT_FIRST_SLOT < carried_count(loop))
         return "it must have a value for each argument of its `loop`";

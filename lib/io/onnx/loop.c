@@ -226,7 +226,9 @@ static void build_loop(importer *im, loop_form *l) {
     check_outputs(im, l->body, !l->is_scan + l->count);
     for (size_t i = 0; i < l->carried && !failed(im->ctx); i++) {
         l->results[i].first = input_value(im, (int)i + (l->is_scan ? 0 : LOOP_FIRST_CARRIED));
-        if (l->results[i].first && !l->results[i].first->tensor)
+        if (!l->results[i].first)
+            return;
+        if (!l->results[i].first->tensor)
             error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
                       "a loop that carries a sequence needs a number of trips that is small, and "
                       "known before the model runs; pinning the inputs' shapes may settle it");

@@ -321,7 +321,7 @@ static void attend_codes(const attention_task *t, bool *done) {
     for (int64_t first = t->first; first < row_count(l);
          first = row_after(t, first + PANEL_QUERIES - 1)) {
         p.count = (int)min64(PANEL_QUERIES, row_count(l) - first);
-        float roughest[PANEL_QUERIES];
+        float roughest[PANEL_QUERIES] = {0};
         NOT_UNROLLED
         for (int i = 0; i < p.count; i++) {
             row_of_task(t, first + i, true, &p.rows[i]);

@@ -4,6 +4,8 @@
 #include "kernels/blocks/microkernels.h"
 #include "kernels/products/panels.h"
 
+#include <assert.h>
+
 enum {
     /* Up to here, reading the stored weights again for each row beats unpacking them. */
     MOST_SINGLE_ROWS = 4,
@@ -77,6 +79,7 @@ static void multiply_codes(const block_call *c, chunk part) {
     const block_plan *p = c->plan;
     const block_code_kernels *k = c->isa->products->blocks;
     const int64_t rows = part.end_row - part.first_row;
+    assert(part.scratch);
     uint8_t *rounded = part.scratch + p->strip_bytes;
     for (int64_t i = 0; i < rows; i++)
         k->floats->round_row(p, c->x + (part.first_row + i) * p->weights.columns,

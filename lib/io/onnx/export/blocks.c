@@ -7,6 +7,8 @@
 #include "io/compose.h"
 #include "io/onnx/export/exporter.h"
 
+#include <assert.h>
+
 enum {
     LEAST_BLOCK = 16,
     /* MatMulNBits rounds its input in blocks as long as the weights'. Longer ones than this would
@@ -56,6 +58,7 @@ static int64_t runtime_block(const block_layout *l) {
 
 static written_form runtime_form(const block_layout *l) {
     int64_t block = runtime_block(l);
+    assert(block > 0); /* suits_runtime() */
     return (written_form){block, round_up(l->columns, block), (int)l->bits, true};
 }
 
