@@ -194,7 +194,7 @@ static bool run_region(fxq_session *s, size_t index) {
 static void report_state_step(const fxq_session *s, size_t index) {
     const fxq_node *n = s->program->steps.at[index].node;
     const op_call *c = s->calls[index].op;
-    if (s->state->lies_in[n->id])
+    if (s->state->lies_in[n->id] && s->state->lies_in[n->id]->append == n)
         s->options.after_step(s->options.user, &(fxq_step){sizeof(fxq_step), (int)index, n,
                                                            "append", c->in[c->count - 1]});
 }

@@ -5,6 +5,7 @@
 #include "flow/repair/repair.h"
 #include "flow/repair/search.h"
 #include "ir/formats/print.h"
+#include "ops/recurrent.h"
 #include "pass/pass.h"
 #include "quant/apply.h"
 #include "quant/improve/layers.h"
@@ -18,13 +19,14 @@ static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
     bool has_static = false;
     bool has_dynamic = false;
     EACH_NODE(n, g) {
-        const target_op *row = is_layer(n) ? target_row(p->target, n) : NULL;
+        const target_op *row = is_layer(n) || is_recurrent(n) ? target_row(p->target, n) : NULL;
         has_layer = has_layer || row;
         has_static = has_static || (row && !(row->roles & ROLE_WEIGHT_ONLY));
-        has_dynamic = has_dynamic || (row && row->roles & ROLE_DYNAMIC);
+        has_dynamic = has_dynamic || (row && row->roles & (ROLE_DYNAMIC | ROLE_RECURRENT));
     }
     error_set(g->ctx, FXQ_ERROR_UNSUPPORTED, "nothing to quantize: %s",
-              !has_layer ? "the model has no f32 convolution or linear layer"
+              !has_layer
+                  ? "the model has no f32 convolution or linear layer, and no large recurrent one"
               : !has_static && p->mode != MODE_WEIGHT_ONLY
                   ? "the target has no int8 form of the model's layers; try weight-only"
               : !has_dynamic && p->mode == MODE_DYNAMIC

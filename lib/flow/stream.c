@@ -61,7 +61,7 @@ static const fxq_tensor *complete(stream *s, const fxq_tensor *given) {
         if (!reserve_growing(s->arena.ctx, &s->dense[v->input_index], tensor_bytes(t)))
             return NULL;
         t->data = s->dense[v->input_index].memory;
-        copy_rows(t, v->axis, t->data, t->shape[v->axis], v->memory.memory, v->capacity);
+        state_read(v, t->data);
     }
     return s->inputs;
 }

@@ -17,6 +17,7 @@
  * Then it makes the int8 ops:
  *
  *   5. A layer that reads dequantizes becomes its int8 op, which still gives floats (layers.c).
+ *      An int8 recurrent layer becomes such a layer for its input, and an op for its steps.
  *      An average pool between conversions becomes a qavg_pool (this file).
  *   6. Layers and embeddings on block weights become ops that read them packed (blocks.c). Stored
  *      codes that no op took become float constants (qdq_weights.c).
@@ -101,6 +102,7 @@ static void lower(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;
     const char *keeps = fxq_pass_arg(args, "keep_int8");
     narrow_caches(g, true);
+    project_inputs(g, true);
     fuse_dynamic(g);
     normalize_weights(g);
     unsign_activations(g);

@@ -1,6 +1,7 @@
 /* Turning each layer that reads dequantized codes into the int8 op that its descriptor names. */
 #include "lower/qdq.h"
 #include "ops/layer.h"
+#include "ops/recurrent.h"
 
 #include <assert.h>
 
@@ -84,11 +85,49 @@ static void lower_layer(fxq_node *n) {
         node_replace(n, call_coded(n->graph, n->op->layer->int8, &a, operands, 3, NULL));
 }
 
+void project_inputs(fxq_graph *g, bool only_int8) {
+    if (!graph_may_call(g, &op_rnn) && !graph_may_call(g, &op_gru) && !graph_may_call(g, &op_lstm))
+        return;
+    EACH_NODE(n, g) {
+        if (!(only_int8 ? is_int8_recurrent(n) : is_recurrent(n)) || !arg(n, RECURRENT_WEIGHT))
+            continue;
+        fxq_node *args[MAX_PARAMS] = {0};
+        for (int i = 0; i < n->arg_count; i++)
+            args[i] = i == RECURRENT_WEIGHT || i == RECURRENT_BIAS ? NULL : arg(n, i);
+        graph_insert_before(g, n);
+        args[RECURRENT_X] = CALL(g, &op_linear, NULL, arg(n, RECURRENT_X), arg(n, RECURRENT_WEIGHT),
+                                 arg(n, RECURRENT_BIAS));
+        node_replace(n, graph_call(g, n->op, n->attrs, args, n->arg_count));
+    }
+}
+
+static void lower_recurrent(fxq_node *n) {
+    const fxq_node *d = arg(n, RECURRENT_RECURRENCE);
+    if (arg(n, RECURRENT_WEIGHT) || arg(n, RECURRENT_BIAS) || !is_stored_codes(d))
+        return;
+    const coded_tensor stored = tensors_of(conversion_of(d));
+    const bool is_by_row = stored.encoding.per == FXQ_PER_CHANNEL && stored.encoding.axis == 0;
+    if (!has_byte_codes(stored.encoding) || !(is_by_row || is_per_tensor(d)) ||
+        !has_sound_qparams(stored))
+        return;
+    graph_insert_before(n->graph, n);
+    const coded r = conversion_of(stored.encoding.dtype == FXQ_U8 ? with_other_sign(d) : d);
+    fxq_node *args[MAX_PARAMS] = {arg(n, RECURRENT_X), r.codes, r.scale, r.zero_point};
+    for (int i = RECURRENT_BIAS + 1; i < n->arg_count; i++)
+        args[i] = arg(n, i);
+    recurrent_attrs a = *(const recurrent_attrs *)n->attrs;
+    a.int8 = false; /* the lowered ops have no such literal */
+    if (!failed(n->graph->ctx))
+        node_replace(n, graph_call(n->graph, lowered_recurrent_op(n->op), &a, args, n->arg_count));
+}
+
 void lower_layers(fxq_graph *g) {
     if (!graph_may_call(g, &op_dequantize))
         return;
     EACH_NODE(n, g) {
         if (has_int8_form(n) && !failed(g->ctx))
             lower_layer(n);
+        else if (is_int8_recurrent(n) && !failed(g->ctx))
+            lower_recurrent(n);
     }
 }

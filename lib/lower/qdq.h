@@ -35,6 +35,9 @@ static inline bool has_chosen_zero_point(coded x) {
 
 /* Replaces each layer of dequantized codes by its int8 op, if it has one and the codes suit it. */
 void lower_layers(fxq_graph *g);
+/* Moves each recurrent layer's input weight and bias into a linear layer before it, so that one
+ * matrix product serves all the time steps. */
+void project_inputs(fxq_graph *g, bool only_int8);
 
 /* qdq_signs.c */
 

@@ -11,7 +11,7 @@
 #define LOWERED_OPS(X)                                                                             \
     X(qlinear) X(qconv) X(qconv_transpose) X(qadd) X(qmul) X(lookup) X(qavg_pool) X(fused_linear)  \
     X(fused_conv) X(pair_overflow) X(expression) X(slice_axes) X(pad_axes) X(gather_broadcast)     \
-    X(scatter_broadcast) X(qaffine) X(log_softmax)
+    X(scatter_broadcast) X(qaffine) X(log_softmax) X(qrnn) X(qgru) X(qlstm)
 /* clang-format on */
 LOWERED_OPS(DECLARE_OP)
 

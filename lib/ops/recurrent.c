@@ -3,13 +3,13 @@
 
 #include "base/maths/maths.h"
 #include "ops/chains.h"
+#include "ops/lowered.h"
 
 #include <assert.h>
 #include <math.h>
 
-enum { X, WEIGHT, RECURRENCE, BIAS, RECURRENT_BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
-static_assert((int)RECURRENCE == RECURRENT_RECURRENCE && (int)LENGTHS == RECURRENT_LENGTHS,
-              "in step");
+enum { X, WEIGHT, RECURRENCE, BIAS, STATE_BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
+static_assert((int)BIAS == RECURRENT_BIAS && (int)LENGTHS == RECURRENT_LENGTHS, "in step");
 
 typedef enum {
     SIGMOID,
@@ -53,17 +53,49 @@ static float apply(int function, float alpha, float beta, float x) {
 }
 
 typedef struct plain_job {
+    const op_call *call;
     const recurrent_layer *layer;
-    const float *recurrence;
+    float *rounded; /* room for one state */
 } plain_job;
+
+/* Leaves the state's codes, less their zero point, in `rounded`, and gives their scale. */
+static float round_state(const plain_job *j, const float *state) {
+    value_range range = EMPTY_RANGE;
+    if (range_include(&range, state, j->layer->size))
+        report_lost_nan(j->call);
+    const qparams p = recurrent_qparams(range);
+    for (int64_t k = 0; k < j->layer->size; k++)
+        j->rounded[k] = (float)(quantize_value(state[k], p, RECURRENT_CODES) - p.zero_point);
+    return p.scale;
+}
 
 static void plain_multiply(const void *detail, const recurrent_product *p) {
     const plain_job *j = detail;
     int64_t size = j->layer->size;
     assert(p->members == 1);
-    add_products(p->sums, p->states,
-                 (chain_weights){j->recurrence + p->first_gate * size * size, size, p->gates * size,
-                                 1, size});
+    const float *rows = (const float *)j->call->in[RECURRENCE]->data + p->first_gate * size * size;
+    const float scale = j->layer->attrs.int8 ? round_state(j, p->states) : 0;
+    for (int64_t k = 0; j->layer->attrs.int8 && k < size; k++)
+        j->rounded[k] *= scale;
+    add_products(p->sums, j->layer->attrs.int8 ? j->rounded : p->states,
+                 (chain_weights){rows, size, p->gates * size, 1, size});
+}
+
+/* Adds what a qlinear without a bias gives. */
+static void multiply_codes(const void *detail, const recurrent_product *p) {
+    const plain_job *j = detail;
+    const int64_t size = j->layer->size;
+    const coded_tensor recurrence = coded_operand(j->call, OPERAND_WEIGHT);
+    assert(p->members == 1);
+    const float scale = round_state(j, p->states);
+    for (int64_t i = 0, row = p->first_gate * size; i < p->gates * size; i++, row++) {
+        const int8_t *codes = (const int8_t *)recurrence.codes->data + row * size;
+        const qparams w = coded_qparams(&recurrence, row);
+        int64_t sum = 0;
+        for (int64_t k = 0; k < size; k++)
+            sum += (int64_t)j->rounded[k] * ((int64_t)codes[k] - w.zero_point);
+        p->sums[i] += fmaf((float)sum, scale * w.scale, 0);
+    }
 }
 
 static void plain_squash(bool is_tanh, float *x, int64_t count) {
@@ -167,10 +199,26 @@ static int gate_count(const op_call *c) {
     return *(const int *)c->op->detail;
 }
 
+static bool has_weight(const op_call *c) {
+    return c->in[WEIGHT] && !is_lowered_recurrent(c->op);
+}
+
+static bool check_coded_recurrence(const op_call *c, fxq_dim rows, fxq_dim size) {
+    const coded_tensor r = coded_operand(c, OPERAND_WEIGHT);
+    if (!has_sizes(c, r.codes, (const fxq_dim[]){rows, size}, 2))
+        return REFUSE(c, "`recurrence` must be [gates * size, size]");
+    return ((!r.scale->rank || has_sizes(c, r.scale, &rows, 1)) &&
+            same_shape(r.scale, r.zero_point)) ||
+           REFUSE(c, "`recurrence_scale` and its zero point must be scalars or [gates * size]");
+}
+
 static bool infer_recurrent(const op_call *c) {
     const fxq_tensor *x = c->in[X];
-    fxq_dim size = last_dim(c->in[RECURRENCE]);
+    const bool is_lowered = is_lowered_recurrent(c->op);
+    fxq_dim size = last_dim(c->in[is_lowered ? OPERAND_WEIGHT : RECURRENCE]);
     fxq_dim rows = dim_mul(c->dims, size, gate_count(c));
+    if (is_lowered && !check_coded_recurrence(c, rows, size))
+        return false;
     const struct {
         const char *text;
         int rank;
@@ -178,17 +226,17 @@ static bool infer_recurrent(const op_call *c) {
     } wanted[] = {
         [X] = {"steps, batch, inputs",
                3,
-               {x->shape[0], x->shape[1], c->in[WEIGHT] ? x->shape[2] : rows}},
+               {x->shape[0], x->shape[1], has_weight(c) ? x->shape[2] : rows}},
         [WEIGHT] = {"gates * size, inputs", 2, {rows, x->shape[2]}},
         [RECURRENCE] = {"gates * size, size", 2, {rows, size}},
         [BIAS] = {"gates * size", 1, {rows}},
-        [RECURRENT_BIAS] = {"gates * size", 1, {rows}},
+        [STATE_BIAS] = {"gates * size", 1, {rows}},
         [LENGTHS] = {"batch", 1, {x->shape[1]}},
         [HIDDEN] = {"batch, size", 2, {x->shape[1], size}},
         [CELL] = {"batch, size", 2, {x->shape[1], size}},
         [PEEPHOLES] = {"3 * size", 1, {dim_mul(c->dims, size, 3)}},
     };
-    for (int i = 0; i < c->count; i++)
+    for (int i = X; i < c->count; i = is_lowered && i == X ? STATE_BIAS : i + 1)
         if (c->in[i] && !has_sizes(c, c->in[i], wanted[i].sizes, wanted[i].rank))
             return REFUSE(c, "`%s` must be [%s]", c->op->params[i].name, wanted[i].text);
     c->out[0] = (fxq_tensor){FXQ_F32, 3, {x->shape[0], x->shape[1], size}};
@@ -202,7 +250,8 @@ recurrent_layer recurrent_layer_of(const op_call *c) {
     return (recurrent_layer){
         .attrs = *(const recurrent_attrs *)c->attrs,
         .gates = gate_count(c),
-        .has_cell = c->op == &op_lstm,
+        .has_cell = c->op->tuple_size == 3,
+        .is_lowered = is_lowered_recurrent(c->op),
         .steps = x->shape[0],
         .batch = x->shape[1],
         .inputs = x->shape[2],
@@ -256,10 +305,10 @@ static int64_t row_of(const group *g, int64_t index) {
 static void start_step(const sequence *s, int64_t row) {
     const recurrent_layer *l = s->layer;
     const float *x = (const float *)s->in[X] + row * l->inputs;
-    const float *bias = s->in[BIAS];
-    const float *state_bias = s->in[RECURRENT_BIAS];
+    const float *bias = l->is_lowered ? NULL : s->in[BIAS];
+    const float *state_bias = s->in[STATE_BIAS];
     int64_t count = l->gates * s->size;
-    if (s->in[WEIGHT]) {
+    if (s->in[WEIGHT] && !l->is_lowered) {
         start_chains(s->sums, bias ? &(fxq_tensor){.data = (void *)bias} : NULL, 0, count);
         add_products(s->sums, x, (chain_weights){s->in[WEIGHT], l->inputs, count, 1, l->inputs});
     } else {
@@ -355,21 +404,28 @@ static void eval_recurrent(const op_call *c) {
         return;
     }
     void *out[] = {c->out[0].data, c->out[1].data, c->out[c->op->tuple_size - 1].data};
-    const recurrent_math math = {plain_multiply, plain_squash, &(plain_job){&l, in[RECURRENCE]}};
-    float *work = work_memory(c->ctx, 1, (size_t)recurrent_work_bytes(&l));
+    float *work = work_memory(c->ctx, (size_t)(work_floats(&l) + l.size), sizeof *work);
+    const plain_job job = {c, &l, work ? work + work_floats(&l) : NULL};
+    const recurrent_math math = {l.is_lowered ? multiply_codes : plain_multiply, plain_squash,
+                                 &job};
     for (int64_t member = 0; work && member < l.batch; member++)
         recurrent_run(&l, &math, in, out, member, 1, work);
 }
 
 static int64_t recurrent_macs(const op_call *c) {
-    return gate_count(c) * ((c->in[WEIGHT] ? last_dim(c->in[X]) : 0) + last_dim(c->out));
+    return gate_count(c) * ((has_weight(c) ? last_dim(c->in[X]) : 0) + last_dim(c->out));
 }
 
 /* clang-format off */
 #define OPTIONAL(name) {(name), T_F32, .optional = true}
-#define COMMON_PARAMS                                                                              \
-    {"x", T_F32, 3}, OPTIONAL("weight"), {"recurrence", T_F32, 2}, OPTIONAL("bias"),               \
+#define STATE_PARAMS                                                                               \
     OPTIONAL("recurrent_bias"), {"lengths", T_INDEX, .optional = true}, OPTIONAL("hidden")
+#define FLOAT_PARAMS                                                                               \
+    {"x", T_F32, 3}, OPTIONAL("weight"), {"recurrence", T_F32, 2}, OPTIONAL("bias"), STATE_PARAMS
+#define CODED_PARAMS                                                                               \
+    {"x", T_F32, 3}, {"recurrence", T_S8, 2},                                                      \
+    SCALE_PARAMS(PARAM_SCALE, "recurrence_", .optional = false), STATE_PARAMS
+#define CELL_PARAMS OPTIONAL("cell"), OPTIONAL("peepholes")
 /* clang-format on */
 #define FUNCTION_FIELDS(name, fallback)                          \
     WORD_FIELD(recurrent_attrs, name, gate_functions, fallback), \
@@ -381,19 +437,26 @@ static int64_t recurrent_macs(const op_call *c) {
     ATTRS(recurrent_attrs, FLAG_FIELD(recurrent_attrs, reverse),                               \
           FIELD(FLOAT, recurrent_attrs, clip, INFINITY), __VA_ARGS__)
 
-const fxq_op op_rnn = {
-    RECURRENT(rnn, 1, 1, FUNCTION_FIELDS(f, TANH)),
-    PARAMS(COMMON_PARAMS),
-};
+#define RNN_FIELDS FUNCTION_FIELDS(f, TANH)
+#define GATED_FIELDS(flag) \
+    FLAG_FIELD(recurrent_attrs, flag), FUNCTION_FIELDS(f, SIGMOID), FUNCTION_FIELDS(g, TANH)
+#define GRU_FIELDS GATED_FIELDS(linear_before_reset)
+#define LSTM_FIELDS GATED_FIELDS(input_forget), FUNCTION_FIELDS(h, TANH)
+#define INT8_FIELD FLAG_FIELD(recurrent_attrs, int8)
 
-const fxq_op op_gru = {
-    RECURRENT(gru, 3, 1, FLAG_FIELD(recurrent_attrs, linear_before_reset),
-              FUNCTION_FIELDS(f, SIGMOID), FUNCTION_FIELDS(g, TANH)),
-    PARAMS(COMMON_PARAMS),
-};
+const fxq_op op_rnn = {RECURRENT(rnn, 1, 1, RNN_FIELDS, INT8_FIELD), PARAMS(FLOAT_PARAMS)};
+const fxq_op op_gru = {RECURRENT(gru, 3, 1, GRU_FIELDS, INT8_FIELD), PARAMS(FLOAT_PARAMS)};
+const fxq_op op_lstm = {RECURRENT(lstm, 4, 2, LSTM_FIELDS, INT8_FIELD),
+                        PARAMS(FLOAT_PARAMS, CELL_PARAMS)};
 
-const fxq_op op_lstm = {
-    RECURRENT(lstm, 4, 2, FLAG_FIELD(recurrent_attrs, input_forget), FUNCTION_FIELDS(f, SIGMOID),
-              FUNCTION_FIELDS(g, TANH), FUNCTION_FIELDS(h, TANH)),
-    PARAMS(COMMON_PARAMS, OPTIONAL("cell"), OPTIONAL("peepholes")),
-};
+const fxq_op op_qrnn = {RECURRENT(qrnn, 1, 1, RNN_FIELDS), PARAMS(CODED_PARAMS)};
+const fxq_op op_qgru = {RECURRENT(qgru, 3, 1, GRU_FIELDS), PARAMS(CODED_PARAMS)};
+const fxq_op op_qlstm = {RECURRENT(qlstm, 4, 2, LSTM_FIELDS), PARAMS(CODED_PARAMS, CELL_PARAMS)};
+
+bool is_lowered_recurrent(const fxq_op *op) {
+    return op == &op_qrnn || op == &op_qgru || op == &op_qlstm;
+}
+
+const fxq_op *lowered_recurrent_op(const fxq_op *op) {
+    return op == &op_rnn ? &op_qrnn : op == &op_gru ? &op_qgru : &op_qlstm;
+}

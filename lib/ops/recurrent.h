@@ -2,10 +2,11 @@
 #ifndef FXQ_OPS_RECURRENT_H
 #define FXQ_OPS_RECURRENT_H
 
-#include "ops/ops.h"
+#include "ops/quantize.h"
 
-/* Two of the arguments. */
-enum { RECURRENT_RECURRENCE = 2, RECURRENT_LENGTHS = 5 };
+/* Positions of arguments. In place of the weight, the recurrence and the bias, a lowered op has the
+ * recurrence's codes, scale and zero point, as its OPERAND_WEIGHT. */
+enum { RECURRENT_X, RECURRENT_WEIGHT, RECURRENT_RECURRENCE, RECURRENT_BIAS, RECURRENT_LENGTHS = 5 };
 
 /* The gates use f, the candidate state g, and an LSTM's output h. */
 typedef struct recurrent_attrs {
@@ -13,13 +14,38 @@ typedef struct recurrent_attrs {
     float clip;
     int f, g, h;
     float f_alpha, f_beta, g_alpha, g_beta, h_alpha, h_beta;
+    int int8; /* a state is rounded to codes before the recurrence multiplies it */
 } recurrent_attrs;
+
+/* Whether the node calls rnn, gru or lstm. */
+static inline bool is_recurrent(const fxq_node *n) {
+    return is_call(n, &op_rnn) || is_call(n, &op_gru) || is_call(n, &op_lstm);
+}
+
+static inline bool is_int8_recurrent(const fxq_node *n) {
+    return is_recurrent(n) && ((const recurrent_attrs *)n->attrs)->int8;
+}
+
+bool is_lowered_recurrent(const fxq_op *op);
+
+/* Of rnn, gru or lstm. */
+const fxq_op *lowered_recurrent_op(const fxq_op *op);
+
+/* The least scale of a rounded state. */
+#define RECURRENT_EPS 0x1p-48F
+#define RECURRENT_CODES ((code_range){0, UINT8_MAX})
+
+/* Each member's state gets a scale of its own at each step. */
+static inline qparams recurrent_qparams(value_range state) {
+    return qparams_choose(METHOD_AFFINE, state, RECURRENT_CODES, RECURRENT_EPS);
+}
 
 /* A call's literals and sizes, as plain data. */
 typedef struct recurrent_layer {
     recurrent_attrs attrs;
     int gates;     /* 1 for rnn, 3 for gru and 4 for lstm */
     bool has_cell; /* a second state, beside the hidden one */
+    bool is_lowered;
     int64_t steps, batch, inputs, size;
     fxq_dtype length_type;
 } recurrent_layer;

@@ -4,12 +4,22 @@
 
 #define LARGEST_HALF 65504.0F
 
+/* Whether only attention and the caller read it. A session could not keep any other in halves. */
+static bool is_only_attended(const fxq_node *cache) {
+    EACH_USE(u, cache) {
+        if (u->user->kind != FXQ_OUTPUT && !is_call(u->user, &op_attention))
+            return false;
+    }
+    return true;
+}
+
 /* The input that `n` appends to, if it is a cache. An input of halves is behind a cast. */
 static fxq_node *past_of(const fxq_node *n, bool only_halves) {
     if (!is_call(n, &op_concat) || n->arg_count != 2 || n->results->dtype != FXQ_F32)
         return NULL;
     fxq_node *past = is_call(arg(n, 0), &op_cast) ? arg(arg(n, 0), 0) : arg(n, 0);
-    bool fits = past->results->dtype == FXQ_F16 || (past == arg(n, 0) && !only_halves);
+    bool fits = past->results->dtype == FXQ_F16 ||
+                (past == arg(n, 0) && !only_halves && is_only_attended(n));
     return fits && past->kind == FXQ_PLACEHOLDER ? past : NULL;
 }
 

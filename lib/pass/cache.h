@@ -10,8 +10,8 @@
  *   attention(query, held, ...)
  *   present = cast(held, f32)
  *
- * The casts of `past` and `present` cancel from one call to the next, so a session can keep such a
- * state in float16, and skip both. With `only_halves`, it leaves alone the inputs that are f32. */
+ * The casts of `past` and `present` cancel from one call to the next, so a session keeps such a
+ * state in float16, and skips both. With `only_halves`, it leaves alone the inputs that are f32. */
 void narrow_caches(fxq_graph *g, bool only_halves);
 
 extern const pass pass_narrow_cache;

@@ -1,6 +1,7 @@
 #include "quant/apply.h"
 
 #include "base/progress.h"
+#include "pass/cache.h"
 #include "quant/blocks/convert.h"
 #include "quant/hazards/hazards.h"
 #include "quant/improve/layers.h"
@@ -55,6 +56,8 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
         convert_attention(g, p, configs, listed);
     if (progress_reach(g->ctx, 3))
         store_weights(g);
+    if (p->narrows_cache && !failed(g->ctx))
+        narrow_caches(g, false);
     arena_free(&a);
     return progress_end(g->ctx) && (observed || has_blocks);
 }

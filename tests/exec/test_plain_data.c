@@ -68,6 +68,10 @@ static const struct {
      "%z = placeholder : s32[3, 1]\n%e = dequantize(%t, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
      "output(%y, %e)",
      "recurrent"},
+    {"%x = placeholder : f32[6, 2, 15]\n%r = get_attr : s8[15, 5] = range(-100, 100)\n"
+     "%s = get_attr : f32[] = [0.01]\n%z = get_attr : s32[] = [0]\n%all = qgru(%x, %r, %s, %z)\n"
+     "%y = getitem(%all, index=0)\noutput(%y)",
+     "recurrent-int8"},
     {"%x = placeholder : f32[2, 6, 5, 30]\n%p = avg_pool(%x, kernel=[2, 3])\n"
      "%n = group_norm(%p, groups=3)\n%l = log_softmax(%n, axis=1)\n%c = cumsum(%l, axis=2)\n"
      "%m = mean(%c, axes=[1, 3])\n%a = argmax(%c, axis=1)\n%t = topk(%c, count=20)\n"

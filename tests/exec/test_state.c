@@ -62,12 +62,19 @@ static const char merged[] =
 
 static const struct {
     const char *source, *pair;
-    bool appends, can_be_cut;
+    bool appends, can_be_cut, is_narrow;
 } models[] = {
     {decoder, NULL, true, true}, {merged, NULL, true, true},
     {recurrent, "next=h"},       {other_readers, "next=past", true, true},
-    {window, "next=past"},
+    {window, "next=past"},       {decoder, NULL, true, true, true},
 };
+
+static const fxq_graph *model_at(int index) {
+    fxq_graph *g = with_random_weights(models[index].source);
+    if (models[index].is_narrow)
+        fxq_run_passes(g, "narrow-cache", NULL);
+    return g;
+}
 
 static fxq_session *with_state(const fxq_graph *g, const char *pair, int64_t limit) {
     fxq_session *s = open_session(g, NULL, NULL, 2);
@@ -151,7 +158,7 @@ static void assert_same_call(fxq_session *s, by_hand *h, fxq_tensor x) {
 }
 
 START_TEST(state_gives_the_bits_of_feeding_outputs_back) {
-    const fxq_graph *g = with_random_weights(models[_i].source);
+    const fxq_graph *g = model_at(_i);
     fxq_session *s = with_state(g, models[_i].pair, 0);
     assert_ok();
     ck_assert_int_eq(s->state->values[0].append != NULL, models[_i].appends);
@@ -165,7 +172,7 @@ START_TEST(state_gives_the_bits_of_feeding_outputs_back) {
 END_TEST
 
 START_TEST(a_copy_goes_on_alone_and_a_cut_takes_calls_back) {
-    const fxq_graph *g = with_random_weights(models[_i].source);
+    const fxq_graph *g = model_at(_i);
     fxq_session *s = with_state(g, models[_i].pair, 0);
     fxq_session *saved = with_state(g, models[_i].pair, 0);
     by_hand h = start_by_hand(g, s->state->sources, 2);
@@ -191,7 +198,7 @@ START_TEST(a_copy_goes_on_alone_and_a_cut_takes_calls_back) {
 END_TEST
 
 START_TEST(state_that_is_read_can_be_set) {
-    const fxq_graph *g = with_random_weights(models[_i].source);
+    const fxq_graph *g = model_at(_i);
     fxq_session *s = with_state(g, models[_i].pair, 0);
     fxq_session *other = with_state(g, models[_i].pair, 0);
     by_hand h = start_by_hand(g, s->state->sources, 2);
@@ -211,7 +218,7 @@ static bool cancel(void *user, const char *stage, int64_t done, int64_t total) {
 }
 
 START_TEST(a_failed_call_leaves_the_state_as_it_was) {
-    const fxq_graph *g = with_random_weights(models[_i].source);
+    const fxq_graph *g = model_at(_i);
     fxq_session *s = with_state(g, models[_i].pair, 0);
     by_hand h = start_by_hand(g, s->state->sources, 2);
     for (int call = 0; call < 8; call++) {
@@ -346,6 +353,25 @@ START_TEST(a_token_binds_only_what_grows_and_copies_nothing) {
 }
 END_TEST
 
+START_TEST(a_narrow_cache_takes_half_the_memory_and_is_never_copied) {
+    fxq_graph *narrow = with_random_weights(decoder);
+    fxq_session *wide = with_state(narrow, NULL, 0);
+    fxq_run_passes(narrow, "narrow-cache", NULL);
+    fxq_session *s = with_state(narrow, NULL, 0);
+    const fxq_tensor x = tokens(2, 1);
+    for (int call = 0; call < 300; call++)
+        ck_assert_double_gt(sqnr_db(fxq_run(wide, &x, 1), fxq_run(s, &x, 1)), 60);
+    const state_value *v = s->state->values;
+    ck_assert(2 * v->memory.capacity == wide->state->values->memory.capacity);
+    ck_assert(!v->dense[PAST].memory && !v->dense[PRESENT].memory);
+    ck_assert_uint_lt(fxq_session_arena_bytes(s),
+                      fxq_session_arena_bytes(wide) + v->memory.capacity / 2);
+    fxq_state_copy(wide, s);
+    ck_assert(
+        same_bytes(fxq_state_get(s, v->input->target), fxq_state_get(wide, v->input->target)));
+}
+END_TEST
+
 START_TEST(fixed_state_is_swapped) {
     fxq_session *s = with_state(with_random_weights(recurrent), "next=h", 0);
     const fxq_tensor x = tokens(2, 1);
@@ -387,6 +413,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_cache_stops_at_its_limit, 0, 2);
     tcase_add_test(tests, mistakes_are_named);
     tcase_add_test(tests, a_token_binds_only_what_grows_and_copies_nothing);
+    tcase_add_test(tests, a_narrow_cache_takes_half_the_memory_and_is_never_copied);
     tcase_add_test(tests, fixed_state_is_swapped);
     tcase_add_loop_test(tests, state_that_passes_through_stays_where_it_is, 0, 2);
 }

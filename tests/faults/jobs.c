@@ -16,7 +16,7 @@ typedef struct model {
 } model;
 
 static model cnn, encoder, lopsided, staged, looped, rewritten, hazardous, padded, sequence, cached;
-static model language;
+static model language, recurrent, recurrent_int8;
 static model cnn_int8, encoder_int8, lopsided_int8, lopsided_for_tensorrt, rewritten_int8;
 static uint64_t digest;
 
@@ -428,6 +428,7 @@ const job jobs[] = {
     {"balance columns", quantize, RECIPE(lopsided, {"weight-only", "true"}), "quantizing"},
     {"round to blocks", quantize, RECIPE(language, {"weight-bits", "4"}, {"embedding-bits", "4"}),
      "repairing"},
+    {"quantize a recurrent layer", quantize, RECIPE(recurrent, {"repair", "false"}), "quantizing"},
     {"quantize in stages", quantize_in_stages, &lopsided, "converting"},
     {"calibrate in shards", calibrate_in_shards, &lopsided, "calibrating"},
     {"fit statistics to another graph", refit_statistics, "source", "quantizing"},
@@ -453,6 +454,7 @@ const job jobs[] = {
     {"run in float", compile_and_run, &cnn, "compiling"},
     {"run in int8", compile_and_run, &cnn_int8, "running"},
     {"run an encoder", compile_and_run, &encoder_int8, "running"},
+    {"run a recurrent layer in int8", compile_and_run, &recurrent_int8, "running"},
     {"run a loop", compile_and_run, &looped, "running"},
     {"run in stages", compile_and_run, &staged, "running"},
     {"run layers that are rewritten", compile_and_run, &rewritten, "running"},
@@ -539,6 +541,11 @@ static void make_models(void) {
         with_random_weights("%x = placeholder : f32[b, 1, 4]\n%past = placeholder : f32[b, p, 4]\n"
                             "%next = concat(%past, %x, axis=1)\n%y = sum(%next, axes=[1])\n"
                             "output(\"y\" = %y, \"next\" = %next)"));
+    recurrent = with_samples(with_random_weights(
+        "%x = placeholder : f32[2, 1, 16]\n%w = get_attr : f32[240, 16] = range(-1, 1)\n"
+        "%r = get_attr : f32[240, 80] = range(-0.1, 0.1)\n%all = gru(%x, %w, %r)\n"
+        "%y = getitem(%all, index=0)\noutput(%y)"));
+    recurrent_int8 = quantized_model(RECIPE(recurrent, {"dynamic", "true"}));
     cnn_int8 = quantized_model(RECIPE(cnn, {0}));
     encoder_int8 = quantized_model(RECIPE(encoder, {"dynamic", "true"}));
     rewritten_int8 = quantized_model(RECIPE(rewritten, {"repair", "false"}));

@@ -6,6 +6,7 @@ suites += {
   'language-models': files('test_language_models.c'),
   'layer-ops': files('test_layer_ops.c'),
   'quantize': files('test_quantize.c'),
+  'recurrent': files('../cli/shell.c', 'test_recurrent.c'),
   'traps': files('test_traps.c'),
   'accuracy': files('test_accuracy.c'),
   'verdict': files('test_verdict.c'),

@@ -205,7 +205,31 @@ START_TEST(a_decoder_with_a_cache_has_a_batch_axis) {
 }
 END_TEST
 
+START_TEST(four_bits_come_with_a_cache_of_halves) {
+    static const struct {
+        fxq_setting weights, other;
+        bool is_narrow;
+    } choices[] = {
+        {{"weight-bits", "4"}, {"target", "cpu"}, true},
+        {{"weight-bits", "4"}, {"target", "onnxruntime"}},
+        {{"weight-bits", "4"}, {"cache-type", "f32"}},
+        {{"weight-bits", "8"}, {"target", "cpu"}},
+        {{"dynamic", "true"}, {"cache-type", "f16"}, true},
+    };
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[1, 1, t, 32]\n%pk = placeholder : f32[1, 1, p, 32]\n"
+        "%pv = placeholder : f32[1, 1, p, 32]\n%w = get_attr : f32[32, 32] = range(-1, 1)\n"
+        "%s = get_attr : f32[] = [0.1]\n%q = linear(%x, %w)\n%k = concat(%pk, %q, axis=2)\n"
+        "%v = concat(%pv, %x, axis=2)\n%y = attention(%q, %k, %v, %s)\noutput(%y, %k, %v)");
+    fxq_graph *q = keep(fxq_quantize(g, NULL, OPTIONS(choices[_i].weights, choices[_i].other)));
+    assert_ok();
+    ck_assert((arg(arg(q->output, 0), 1)->results->dtype == FXQ_F16) == choices[_i].is_narrow);
+    ck_assert(arg(q->output, 1)->results->dtype == FXQ_F32);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, four_bits_come_with_a_cache_of_halves, 0, 5);
     tcase_add_loop_test(tests, a_tied_table_is_stored_once, 0, 8);
     tcase_add_loop_test(tests, a_tied_table_keeps_eight_bits_unless_asked, 0, 2);
     tcase_add_loop_test(tests, the_verdict_gives_kl_at_unmasked_positions_and_spares_the_cache, 0,

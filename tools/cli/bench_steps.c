@@ -71,10 +71,12 @@ static const char *why_float(const profile_row *row, const json_t *reasons) {
         fxq_node_is_call(n, "qconv_transpose") || fxq_node_is_call(n, "qlinear") ||
         fxq_node_is_call(n, "dequantize") || strcmp(row->step.kernel, "view") == 0)
         return NULL;
-    if (strcmp(row->step.kernel, "attention-int8") == 0)
+    if (strstr(row->step.kernel, "-int8"))
         return NULL;
     if (fxq_node_is_call(n, "attention"))
         return "it was excluded, has few queries, or cost accuracy";
+    if (strcmp(row->step.kernel, "recurrent") == 0)
+        return "it was excluded, is narrow, or cost accuracy";
     if (fxq_node_is_call(n, "matmul"))
         return "multiplies two activations";
     const char *known = json_string_value(json_object_get(reasons, label_of(n)));

@@ -193,14 +193,18 @@ static void finish(job *j, fxq_graph *quantized, const fxq_verdict *verdict) {
     fxq_graph_free(exported);
 }
 
-/* ONNX has no int8 attention, so the model that is judged and counted must have none either. */
+/* ONNX has no int8 attention or recurrent layers, so the model that is judged and counted must have
+ * none either. Other runtimes would convert a float16 cache in each call. */
 static fxq_quantize_options for_output(job *j, fxq_quantize_options options) {
     size_t count = (size_t)options.setting_count;
     fxq_setting *all =
-        ends_with(given(j, "output"), ".onnx") ? allocate(j, count + 1, sizeof *all) : NULL;
+        ends_with(given(j, "output"), ".onnx") ? allocate(j, count + 3, sizeof *all) : NULL;
     if (all) {
         memcpy(all, options.settings, count * sizeof *all);
         all[options.setting_count++] = (fxq_setting){"exclude", "attention"};
+        all[options.setting_count++] = (fxq_setting){"exclude", "recurrent"};
+        if (!given(j, "cache-type"))
+            all[options.setting_count++] = (fxq_setting){"cache-type", "f32"};
         options.settings = all;
     }
     return options;

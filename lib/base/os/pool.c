@@ -172,11 +172,11 @@ void pool_free(pool *p) {
 }
 
 int pool_threads(const pool *p) {
-    return p->threads;
+    return p ? p->threads : 1;
 }
 
 void pool_run(pool *p, int64_t count, pool_task *task, const void *job) {
-    if (p->threads == 1 || count <= 1) {
+    if (pool_threads(p) == 1 || count <= 1) {
         for (int64_t i = 0; i < count; i++)
             task(job, i, 0);
         return;

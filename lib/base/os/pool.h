@@ -17,7 +17,8 @@ pool *pool_new(fxq_context *ctx, int threads);
 void pool_free(pool *p);
 int pool_threads(const pool *p);
 
-/* Runs tasks 0 to count - 1, and returns when all are done. */
+/* Runs tasks 0 to count - 1, and returns when all are done. Here and above, a NULL pool stands
+ * for the calling thread alone. */
 void pool_run(pool *p, int64_t count, pool_task *task, const void *job);
 
 #endif

@@ -51,6 +51,40 @@ void copy_rows(const fxq_tensor *type, int axis, void *to, int64_t to_capacity, 
                 (size_t)(type->shape[axis] * row));
 }
 
+/* copy_rows() from the elements of `from` to those of `to`, which have one shape. */
+static void convert_rows(int axis, fxq_tensor to, int64_t to_capacity, fxq_tensor from,
+                         int64_t from_capacity) {
+    if (to.dtype == from.dtype || tensor_count(&to) == 0) {
+        copy_rows(&to, axis, to.data, to_capacity, from.data, from_capacity);
+        return;
+    }
+    const int64_t row = shape_product(&to, axis + 1, to.rank);
+    const int64_t length = to.shape[axis] * row;
+    for (int64_t i = 0, count = shape_product(&to, 0, axis); i < count; i++)
+        tensor_convert(
+            &(fxq_tensor){to.dtype, 1, {length}, element_address(&to, i * to_capacity * row)},
+            &(fxq_tensor){
+                from.dtype, 1, {length}, element_address(&from, i * from_capacity * row)});
+}
+
+static fxq_tensor held_tensor(const state_value *v) {
+    fxq_tensor held = held_type(v, &v->type);
+    held.data = v->memory.memory;
+    return held;
+}
+
+static size_t held_bytes(const state_value *v, const fxq_tensor *type) {
+    const fxq_tensor held = held_type(v, type);
+    return tensor_bytes(&held);
+}
+
+void state_read(const state_value *v, void *to) {
+    fxq_tensor dense = v->type;
+    dense.data = to;
+    convert_rows(v->axis, dense, v->axis == NOT_A_CACHE ? 0 : dense.shape[v->axis], held_tensor(v),
+                 v->capacity);
+}
+
 bool reserve_growing(fxq_context *ctx, growing_buffer *b, size_t bytes) {
     return buffer_reserve(ctx, b, 1, b->memory && bytes > b->capacity ? bytes + bytes / 2 : bytes);
 }
@@ -59,7 +93,7 @@ bool reserve_growing(fxq_context *ctx, growing_buffer *b, size_t bytes) {
 static size_t bytes_per_row(const state_value *v) {
     fxq_tensor row = v->type;
     row.shape[v->axis] = 1;
-    return tensor_bytes(&row);
+    return held_bytes(v, &row);
 }
 
 void state_retype(session_state *state, state_value *v, const fxq_tensor *type) {
@@ -92,7 +126,8 @@ static bool grow(fxq_session *s, state_value *v, int64_t rows) {
     const int64_t capacity = min64(rows + max64(rows / 4, LEAST_SPARE_ROWS), s->state->limit);
     if (!buffer_reserve(s->ctx, &v->next, (size_t)capacity, bytes_per_row(v)))
         return false;
-    copy_rows(&v->type, v->axis, v->next.memory, capacity, v->memory.memory, v->capacity);
+    const fxq_tensor held = held_tensor(v);
+    copy_rows(&held, v->axis, v->next.memory, capacity, held.data, v->capacity);
     state_swap(s->ctx, v);
     v->capacity = capacity;
     return true;
@@ -171,16 +206,16 @@ static state_value *find_value(fxq_context *ctx, const fxq_session *s, const cha
 
 /* All that can fail in giving the state a value of that type. */
 static bool prepare_to_assign(fxq_session *s, state_value *v, const fxq_tensor *type) {
-    return state_admits(s, v, type) && (tensor_bytes(type) <= v->memory.capacity ||
-                                        buffer_reserve(s->ctx, &v->next, 1, tensor_bytes(type)));
+    return state_admits(s, v, type) && (held_bytes(v, type) <= v->memory.capacity ||
+                                        buffer_reserve(s->ctx, &v->next, 1, held_bytes(v, type)));
 }
 
-static void assign(fxq_session *s, state_value *v, const fxq_tensor *type, const void *from,
+static void assign(fxq_session *s, state_value *v, const fxq_tensor *type, fxq_tensor from,
                    int64_t from_capacity) {
-    if (tensor_bytes(type) > v->memory.capacity)
+    if (held_bytes(v, type) > v->memory.capacity)
         state_swap(s->ctx, v);
     state_retype(s->state, v, type);
-    copy_rows(type, v->axis, v->memory.memory, v->capacity, from, from_capacity);
+    convert_rows(v->axis, held_tensor(v), v->capacity, from, from_capacity);
     v->is_set = tensor_count(type) > 0;
 }
 
@@ -207,7 +242,7 @@ fxq_status fxq_state_copy(fxq_session *to, const fxq_session *from) {
         const state_value *source = find_value(to->ctx, from, v->input->target);
         v->is_set = false;
         if (source && source->is_set)
-            assign(to, v, &source->type, source->memory.memory, source->capacity);
+            assign(to, v, &source->type, held_tensor(source), source->capacity);
     }
     to->state->dropped = from->state->dropped;
     return FXQ_OK;
@@ -225,7 +260,7 @@ const fxq_tensor *fxq_state_get(fxq_session *session, const char *input) {
         return NULL;
     shown->data = session->state->shown_memory.memory;
     if (v->is_set)
-        copy_rows(shown, v->axis, shown->data, state_rows(v), v->memory.memory, v->capacity);
+        state_read(v, shown->data);
     else
         memset(shown->data, 0, tensor_bytes(shown));
     return shown;
@@ -239,7 +274,7 @@ fxq_status fxq_state_set(fxq_session *session, const char *input, const fxq_tens
         (tensor_count(value) && !check_given(session->ctx, value->data, "data"))) {
         blame_state(session->ctx, v);
     } else if (prepare_to_assign(session, v, value)) {
-        assign(session, v, value, value->data, v->axis == NOT_A_CACHE ? 0 : value->shape[v->axis]);
+        assign(session, v, value, *value, v->axis == NOT_A_CACHE ? 0 : value->shape[v->axis]);
         session->state->dropped = 0;
     }
     return session->ctx->status;

@@ -85,6 +85,20 @@ static bool can_append(const fxq_program *p, const state_value *v, const fxq_nod
            outputs_in_buffer(p, n) == (n == v->output);
 }
 
+/* The concat of a cache that is narrowed on the way in and widened on the way out, or NULL. */
+static const fxq_node *narrow_append(const fxq_program *p, const state_value *v) {
+    const fxq_node *n = is_call(v->output, &op_cast) ? arg(v->output, 0) : NULL;
+    const fxq_node *past = only_user(v->input);
+    if (!is_call(n, &op_concat) || !is_call(past, &op_cast) || arg(n, 0) != past)
+        return NULL;
+    return only_user(past) && only_user(v->output) && !outputs_in_buffer(p, n) &&
+                   v->input->results->dtype == FXQ_F32 && n->results->dtype == FXQ_F16 &&
+                   ((const axis_attrs *)n->attrs)->axis == v->axis && !is_in_region(p, past) &&
+                   !is_in_region(p, n) && !is_in_region(p, v->output)
+               ? n
+               : NULL;
+}
+
 /* The caller's input that has a size by which the cache grows. */
 static void find_tokens(session_state *state, const fxq_graph *g, fxq_dim length, bool *marks) {
     dim_mark(&g->dims, length, marks);
@@ -115,7 +129,8 @@ static bool find_caches(fxq_session *s, session_state *state) {
                 v->axis = growing_axis(v, v->output, t, 0, &grown);
             if (!grown)
                 continue;
-            v->append = can_append(s->program, v, grown) ? grown : NULL;
+            v->append = can_append(s->program, v, grown) ? grown : narrow_append(s->program, v);
+            v->past = v->append ? arg(v->append, 0) : v->input;
             find_tokens(state, g, grown->results->shape[v->axis], marks);
         }
     }
@@ -123,14 +138,15 @@ static bool find_caches(fxq_session *s, session_state *state) {
 }
 
 static void place_cache(fxq_session *s, session_state *state, state_value *v) {
-    const fxq_node *const views[] = {v->input, v->append};
-    for (size_t i = 0; i < COUNT_OF(views); i++) {
+    const fxq_node *const views[] = {v->input, v->append, v->past, v->output};
+    for (size_t i = 0; i < (v->past == v->input ? 2 : COUNT_OF(views)); i++) {
         state->lies_in[views[i]->id] = v;
+        if (views[i]->op)
+            s->plan.least_bytes[s->program->buffer_of[views[i]->id]] = OUTSIDE_PLAN;
         EACH_USE(u, views[i]) {
             v->is_read_by_region = v->is_read_by_region || is_in_region(s->program, u->user);
         }
     }
-    s->plan.least_bytes[s->program->buffer_of[v->append->id]] = OUTSIDE_PLAN;
 }
 
 /* Takes the output out of the memory plan, if the state can be its only owner. */
@@ -180,6 +196,7 @@ static void list_values(const fxq_program *p, session_state *state) {
         state_value *v = &state->values[state->count++];
         *v = (state_value){g->inputs.at[i], arg(g->output, state->sources[i]), i, state->sources[i],
                            NOT_A_CACHE};
+        v->past = v->input;
         v->relay = is_relay(p, v) ? v->output : NULL;
     }
 }

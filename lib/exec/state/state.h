@@ -4,6 +4,8 @@
  *   appended   The output is concat(input, new rows). The cache has spare room along that axis, and
  *              the new rows are written after the old ones. Kernels with `reads_with_room` read it
  *              there, and any other reader gets a dense copy.
+ *              Where casts lie around the concat, as pass/cache.h has them, the cache holds the
+ *              concat's type, and neither cast runs.
  *   replaced   The output is computed into a second buffer, and the two are swapped.
  *   unchanged  The output is the input, or a branch gives an empty constant in its place.
  *
@@ -26,6 +28,7 @@ typedef struct state_value {
     int input_index, output_index;
     int axis;               /* along which it grows, or NOT_A_CACHE */
     const fxq_node *append; /* the concat that runs in place; may be NULL */
+    const fxq_node *past;   /* the input, or the cast of it that `append` reads */
     const fxq_node *relay;  /* the output, if it only passes on an argument and nothing reads it */
     bool may_stay;          /* the output may leave it unchanged */
     bool is_read_by_region;
@@ -59,7 +62,7 @@ typedef struct session_state {
     int64_t dropped;             /* rows that have slid out of the caches */
     bool has_moved;              /* a capacity has changed, which kernels are bound to */
 
-    state_value **lies_in;   /* by node id: the appended cache whose past or present it is */
+    state_value **lies_in; /* by node id: the appended cache whose past or present it is or casts */
     state_value **output_of; /* by buffer: the state whose `next` it is computed into */
     bool *has_part;          /* by step: state_run_step() must see it */
 
@@ -79,6 +82,13 @@ static inline int64_t state_rows(const state_value *v) {
     return v->axis == NOT_A_CACHE || !v->is_set ? 0 : v->type.shape[v->axis];
 }
 
+/* That type, with the elements that the state's memory holds. */
+static inline fxq_tensor held_type(const state_value *v, const fxq_tensor *type) {
+    fxq_tensor held = type_of(type);
+    held.dtype = v->past->results->dtype;
+    return held;
+}
+
 /* pairs.c */
 
 bool state_match(fxq_context *ctx, const fxq_graph *g, const fxq_state_options *options,
@@ -96,6 +106,8 @@ bool state_admits(const fxq_session *s, const state_value *v, const fxq_tensor *
 /* Copies a tensor between memories that have room for that many rows along the axis. */
 void copy_rows(const fxq_tensor *type, int axis, void *to, int64_t to_capacity, const void *from,
                int64_t from_capacity);
+/* Copies the state's elements to a dense tensor of its `type`. */
+void state_read(const state_value *v, void *to);
 /* buffer_reserve() for what may grow a little with each call. */
 bool reserve_growing(fxq_context *ctx, growing_buffer *b, size_t bytes);
 /* Sets the type, and the capacity that its memory then has. The elements are left to the caller. */

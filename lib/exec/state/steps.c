@@ -6,7 +6,7 @@
 void state_begin(fxq_session *s) {
     for (state_value *v = s->state->values; v < s->state->values + s->state->count; v++) {
         bound(&s->binding, v->input)->data = v->memory.memory;
-        v->outcome = v->output == v->append ? APPENDED : REPLACED;
+        v->outcome = v->append && !v->relay ? APPENDED : REPLACED;
         v->has_appended = v->has_dense[PAST] = v->has_dense[PRESENT] = false;
     }
 }
@@ -59,7 +59,7 @@ static bool make_dense(const fxq_session *s, const fxq_node *value) {
     if (!v)
         return true;
     fxq_tensor *t = bound(&s->binding, value);
-    const cache_view view = value == v->input ? PAST : PRESENT;
+    const cache_view view = value == v->past ? PAST : PRESENT;
     t->data = v->memory.memory;
     if (shape_product(t, 0, v->axis) <= 1)
         return true;
@@ -82,7 +82,7 @@ bool state_make_dense(const fxq_session *s, const fxq_node *reader) {
 bool state_before_region(const fxq_session *s) {
     for (const state_value *v = s->state->values; v < s->state->values + s->state->count; v++)
         if (v->is_read_by_region &&
-            (!make_dense(s, v->input) || (v->has_appended && !make_dense(s, v->append))))
+            (!make_dense(s, v->past) || (v->has_appended && !make_dense(s, v->append))))
             return false;
     return true;
 }
@@ -118,7 +118,8 @@ bool state_run_step(fxq_session *s, size_t index) {
     const bound_step *b = &s->calls[index];
     state_value *v = cache_of(s->state, n);
     if (v) {
-        append_rows(s, v, b->op);
+        if (n == v->append)
+            append_rows(s, v, b->op);
         return true;
     }
     for (int i = 0; !step_is_view(compiled) && i < op_result_count(n->op); i++) {

@@ -1,12 +1,15 @@
 /* The twin's switches: arguments that hold either a float value or its quantized form. */
 #include "flow/harm/twin.h"
 #include "ops/attention.h"
+#include "ops/recurrent.h"
 
 static void flip_one(toggle *s) {
     fxq_node *held = s->slot->value;
     if (!s->other) {
-        attention_attrs *a = (attention_attrs *)s->slot->user->attrs;
-        a->int8 = !a->int8;
+        const fxq_node *n = s->slot->user;
+        int *int8 = is_recurrent(n) ? &((recurrent_attrs *)n->attrs)->int8
+                                    : &((attention_attrs *)n->attrs)->int8;
+        *int8 = !*int8;
         return;
     }
     use_set(s->slot, s->other);
@@ -38,6 +41,6 @@ void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer,
     add_toggle(t, (toggle){slot, exact}, layer, is_quantized);
 }
 
-void twin_add_attention_switch(twin *t, fxq_node *attention) {
-    add_toggle(t, (toggle){attention->args}, attention, true);
+void twin_add_flag_switch(twin *t, fxq_node *n) {
+    add_toggle(t, (toggle){n->args}, n, true);
 }

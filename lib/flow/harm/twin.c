@@ -4,6 +4,7 @@
 #include "lower/qdq.h"
 #include "ops/attention.h"
 #include "ops/blocks.h"
+#include "ops/recurrent.h"
 
 enum { MOST_MOVES = 16, RELU6_LIMIT = 6 };
 
@@ -207,8 +208,8 @@ bool twin_make(twin *t, const fxq_graph *exact, const fxq_graph *quantized) {
                 (rounded_input(&b, n) != NULL) == of_inputs)
                 bypass(&b, n);
     EACH_NODE(n, t->graph) {
-        if (is_int8_attention(n))
-            twin_add_attention_switch(t, n);
+        if (is_int8_attention(n) || is_int8_recurrent(n))
+            twin_add_flag_switch(t, n);
     }
     restore_weights(t, exact);
     graph_insert_before(t->graph, NULL);

@@ -9,7 +9,7 @@
  *     that an exporter wrote for conversions back into quantize and dequantize nodes.
  *  2. twin.c bypasses each *pair*, a quantize and its dequantize, or a round_blocks. Every argument
  *     that read the pair becomes a *switch*, which holds either the floats or the pair, and belongs
- *     to one layer. Attention has no pairs, and its switch is its flag `int8`.
+ *     to one layer. Attention and a recurrent layer's state have none: their switch is `int8`.
  *  3. weights.c finds each stored weight's original, and makes a switch between the two.
  *     rescale.c first gives the original the factors that smoothing put on the stored one.
  *  4. settle.c checks that with every switch off, the twin agrees with the float model.
@@ -22,7 +22,7 @@
 #include "quant/stats/stats.h"
 
 /* An argument that holds one of two values. flip() exchanges the one in the slot with `other`.
- * Without `other`, it turns the `int8` of the attention that has the slot on or off. */
+ * Without `other`, it turns the `int8` of the node that has the slot on or off. */
 typedef struct toggle {
     use *slot;
     fxq_node *other;
@@ -79,7 +79,7 @@ fxq_node *quantizer_input(const fxq_node *dequantized);
 void flip(const toggle_list *list, size_t group);
 /* Puts `exact` in the slot. What the slot held comes back when the layer's switches are flipped. */
 void twin_add_switch(twin *t, use *slot, fxq_node *exact, const fxq_node *layer, bool is_quantized);
-void twin_add_attention_switch(twin *t, fxq_node *attention);
+void twin_add_flag_switch(twin *t, fxq_node *n);
 
 /* inputs.c */
 

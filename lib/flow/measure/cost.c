@@ -9,6 +9,7 @@
 #include "lower/qdq.h"
 #include "ops/attention.h"
 #include "ops/layer.h"
+#include "ops/recurrent.h"
 
 #include <fxq/measure.h>
 
@@ -36,7 +37,8 @@ static bool suit_int8_kernel(const fxq_node *x, const fxq_node *weight) {
 static bool multiplies_codes(const fxq_node *n) {
     if (n->op == &op_matmul)
         return suit_int8_kernel(arg(n, 0), arg(n, 1));
-    return is_int8_attention(n) || is_int8_layer(n) || multiplies_block_codes(n) ||
+    return is_int8_attention(n) || is_lowered_recurrent(n->op) || is_int8_layer(n) ||
+           multiplies_block_codes(n) ||
            (has_int8_form(n) && suit_int8_kernel(input_of(n), weight_of(n)));
 }
 
@@ -44,9 +46,24 @@ static void add_to(int64_t *total, int64_t amount) {
     *total += min64(amount, INT64_MAX - *total);
 }
 
+/* Its input may be multiplied in float. */
+static int64_t recurrent_int8_macs(const fxq_node *n, int64_t macs) {
+    const fxq_node *weight = arg(n, RECURRENT_WEIGHT);
+    const fxq_node *recurrence = arg(n, RECURRENT_RECURRENCE);
+    const fxq_dim inputs = weight ? last_dim(weight->results) : 0;
+    const fxq_dim size = last_dim(recurrence->results);
+    if (!is_8_bit(recurrence) || !dim_is_constant(inputs) || !dim_is_constant(size))
+        return 0;
+    return weight && suit_int8_kernel(arg(n, RECURRENT_X), weight) ? macs
+                                                                   : macs / (inputs + size) * size;
+}
+
 static void add_call(fxq_cost *cost, const fxq_node *n, int64_t macs) {
     add_to(&cost->macs, macs);
-    add_to(&cost->int8_macs, macs && multiplies_codes(n) ? macs : 0);
+    if (macs && is_int8_recurrent(n))
+        add_to(&cost->int8_macs, recurrent_int8_macs(n, macs));
+    else if (macs && multiplies_codes(n))
+        add_to(&cost->int8_macs, macs);
 }
 
 /* False if data decides one of its sizes. */

@@ -1,5 +1,6 @@
 /* The graph rewriting that only the cpu backend wants. None of it changes a bit of a result. */
 #include "lower/cpu/cpu.h"
+#include "lower/qdq.h"
 #include "ops/attention.h"
 #include "pass/rewrite.h"
 
@@ -90,27 +91,13 @@ static const rule rules[] = {
     {0},
 };
 
-/* Moves a recurrent layer's input weight and bias into a linear layer before it, so that one matrix
- * product serves all the time steps. */
-static void project_inputs(fxq_graph *g) {
-    enum { X, WEIGHT, RECURRENCE, BIAS };
-    if (!graph_may_call(g, &op_rnn) && !graph_may_call(g, &op_gru) && !graph_may_call(g, &op_lstm))
-        return;
-    EACH_NODE(n, g) {
-        if ((n->op != &op_rnn && n->op != &op_gru && n->op != &op_lstm) || !arg(n, WEIGHT))
-            continue;
-        fxq_node *args[MAX_PARAMS] = {0};
-        for (int i = 0; i < n->arg_count; i++)
-            args[i] = i == WEIGHT || i == BIAS ? NULL : arg(n, i);
-        graph_insert_before(g, n);
-        args[X] = CALL(g, &op_linear, NULL, arg(n, X), arg(n, WEIGHT), arg(n, BIAS));
-        node_replace(n, graph_call(g, n->op, n->attrs, args, n->arg_count));
-    }
+static void project_all_inputs(fxq_graph *g) {
+    project_inputs(g, false);
 }
 
 const pass pass_project_inputs = {
     "project-inputs", "multiply the input of a recurrent layer by its weight beforehand",
-    project_inputs};
+    project_all_inputs};
 
 static void choose_forms(void *user, fxq_graph *g, const fxq_pass_args *args) {
     (void)user;

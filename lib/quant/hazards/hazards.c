@@ -192,7 +192,8 @@ static void explain(inspection *s) {
 }
 
 static bool is_quantized_as_asked(const quant_policy *p, const target_op *row) {
-    return row && row->class == FXQ_CLASS_WEIGHTED && !(row->roles & ROLE_TABLE) &&
+    return row && row->class == FXQ_CLASS_WEIGHTED &&
+           !(row->roles & (ROLE_TABLE | ROLE_RECURRENT)) &&
            (p->mode == MODE_WEIGHT_ONLY || !(row->roles & ROLE_WEIGHT_ONLY)) &&
            (p->mode != MODE_DYNAMIC || row->roles & ROLE_DYNAMIC);
 }

@@ -6,6 +6,7 @@
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "ops/layer.h"
+#include "ops/recurrent.h"
 #include "quant/place/ranges.h"
 #include "quant/policy/policy.h"
 
@@ -225,14 +226,25 @@ static fxq_node *replacement(converter *c, fxq_node *o) {
     return !observer_is_integer(a) ? x : c->native ? native_pair(c, o) : decomposed_pair(c, o);
 }
 
+/* A recurrent layer's state is no value of the graph, so a flag stands for its observer. */
+static void round_states(const converter *c) {
+    EACH_NODE(n, c->graph) {
+        if (is_recurrent(n) && n->id < c->listed && multiplies_integers(c->configs[n->id]) &&
+            is_observer_op(arg(n, RECURRENT_RECURRENCE)->op))
+            ((recurrent_attrs *)n->attrs)->int8 = true;
+    }
+}
+
 void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
              bool native) {
     converter c = {g, configs, seen, native, {.ctx = g->ctx}, listed};
     c.groups = configs ? ARENA_NEW(&c.arena, group *, g->id_count) : NULL;
     c.sources = c.groups ? ARENA_NEW(&c.arena, const fxq_node *, g->id_count) : NULL;
     progress_begin(g->ctx, "converting", 2);
-    if (c.sources)
+    if (c.sources) {
+        round_states(&c);
         gather_stats(&c);
+    }
     progress_reach(g->ctx, 1);
     for (fxq_node *n = g->first; c.sources && n && progress_poll(g->ctx); n = node_next(n))
         if (is_observer_op(n->op) && !node_replace(n, replacement(&c, n)))

@@ -2,6 +2,7 @@
 #include "base/os/float_mode.h"
 #include "ops/blocks.h"
 #include "ops/layer.h"
+#include "ops/recurrent.h"
 #include "quant/blocks/convert.h"
 #include "quant/place/units.h"
 
@@ -85,8 +86,42 @@ static observer weight_observer(const fxq_node *n, const node_plan *plan) {
     return weight;
 }
 
+/* A narrow input costs little in float. It may be raw features in unlike units, as may one whose
+ * columns of weights differ widely, and a row's one scale would lose the small ones. */
+static bool suits_one_scale(const fxq_tensor *weight) {
+    enum { LEAST_INPUTS = 16, MOST_COLUMN_SPREAD = 16 };
+    const float *w = weight->data;
+    const int64_t columns = weight->shape[1];
+    value_range peaks = EMPTY_RANGE;
+    for (int64_t column = 0; column < columns; column++) {
+        float peak = 0;
+        for (int64_t row = 0; row < weight->shape[0]; row++)
+            peak =
+                fabsf(w[row * columns + column]) > peak ? fabsf(w[row * columns + column]) : peak;
+        peaks = peak > 0 ? range_union(peaks, (value_range){peak, peak}) : peaks;
+    }
+    return columns >= LEAST_INPUTS && !(peaks.max > peaks.min * MOST_COLUMN_SPREAD);
+}
+
+static void observe_recurrent(preparer *p, fxq_node *n, const qconfig *config) {
+    observer by_row = default_observer();
+    by_row.attrs.dynamic = by_row.attrs.per_channel = true;
+    by_row.attrs.eps = RECURRENT_EPS;
+    observe_argument(p, &n->args[RECURRENT_RECURRENCE], &config->weight);
+    if (observer_is_integer(&config->weight.attrs) &&
+        !suits_one_scale(arg(n, RECURRENT_WEIGHT)->results))
+        return;
+    observe_argument(p, &n->args[RECURRENT_WEIGHT], &config->weight);
+    if (multiplies_integers(config))
+        observe_argument(p, &n->args[RECURRENT_X], &by_row);
+}
+
 static void observe_inputs(preparer *p, fxq_node *n) {
     const node_plan *plan = &p->plans[n->id];
+    if (plan->row->roles & ROLE_RECURRENT) {
+        observe_recurrent(p, n, plan->config);
+        return;
+    }
     const observer *activation = &plan->config->activation;
     for (int i = 0; i < n->arg_count; i++)
         if (is_activation(n, plan->row, i) && arg(n, i) != plan->fused &&

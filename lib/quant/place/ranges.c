@@ -5,6 +5,7 @@
 
 #include "base/progress.h"
 #include "ops/layer.h"
+#include "ops/recurrent.h"
 #include "quant/place/search.h"
 
 enum { ENTROPY_LEVELS = 128, CLIP_STEPS = 16 };
@@ -201,7 +202,10 @@ static void include_pair_sums(value_range *range, const layer_view *v, int64_t f
  * Depthwise kernels and layers that compute in float add no pairs. */
 static layer_view view_for_pairs(const fxq_node *observer) {
     const observer_attrs *a = observer->attrs;
+    const fxq_tensor *t = through_observers(observer)->results;
     EACH_USE(u, observer) {
+        if (is_int8_recurrent(u->user) && t->rank == 2 && (!a->per_channel || a->axis == 0))
+            return (layer_view){t->data, t->shape[0], t->shape[1], 1, 1, .column_step = 1};
         if (!is_layer_weight(u) || !has_int8_form(u->user) ||
             !is_observer_op(input_of(u->user)->op))
             continue;

@@ -35,7 +35,7 @@ static bool same_config(const qconfig *a, const qconfig *b) {
 
 bool is_activation(const fxq_node *n, const target_op *row, int index) {
     const fxq_node *value = arg(n, index);
-    if (!value || value->results->dtype != FXQ_F32 || row->roles & ROLE_TABLE)
+    if (!value || value->results->dtype != FXQ_F32 || row->roles & (ROLE_TABLE | ROLE_RECURRENT))
         return false;
     if (calls_layer(n) && row->class == FXQ_CLASS_WEIGHTED)
         return index == n->op->layer->input;
@@ -123,7 +123,7 @@ static bool is_supported(const fxq_node *n, const target_op *row, const qconfig 
         return gains_from_blocks(n, row);
     if (config->activation.attrs.dtype == FXQ_F32)
         return row->class == FXQ_CLASS_WEIGHTED;
-    if (row->roles & (ROLE_WEIGHT_ONLY | ROLE_TABLE))
+    if (row->roles & (ROLE_WEIGHT_ONLY | ROLE_TABLE | ROLE_RECURRENT))
         return !(row->roles & ROLE_WEIGHT_ONLY);
     return config->activation.attrs.dynamic ? row->roles & ROLE_DYNAMIC
                                             : row->class != FXQ_CLASS_UNSUPPORTED;

@@ -22,7 +22,7 @@ node_plan *plan_units(arena *a, const fxq_graph *g, const quant_target *target,
 bool is_activation(const fxq_node *n, const target_op *row, int index);
 
 static inline bool plan_is_static(const node_plan *plan) {
-    return is_static_config(plan->config) && !(plan->row->roles & ROLE_TABLE);
+    return is_static_config(plan->config) && !(plan->row->roles & (ROLE_TABLE | ROLE_RECURRENT));
 }
 
 static inline bool plan_has_blocks(const node_plan *plan) {

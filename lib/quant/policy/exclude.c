@@ -1,4 +1,5 @@
 /* Keeping nodes in float for their place in the graph. */
+#include "ops/recurrent.h"
 #include "quant/policy/policy.h"
 
 enum { LONGEST_CHAIN = 9 };
@@ -14,6 +15,7 @@ typedef struct exclusion_group {
     op_set whole; /* the chain, once it has been recognised */
     link chain[LONGEST_CHAIN + 1];
     node_rule pair;
+    bool (*has)(const fxq_node *n); /* in place of a chain or a pair */
 } exclusion_group;
 
 static const exclusion_group groups[] = {
@@ -35,6 +37,7 @@ static const exclusion_group groups[] = {
     {"gather", .pair = {RULE_EXCLUDE_AFTER, .ops = {{&op_gather}}, {{&op_add}}}},
     {"softmax", .pair = {RULE_EXCLUDE_FOLLOWED_BY, .ops = {{&op_add}}, {{&op_softmax}}}},
     {"attention", {{&op_attention}}, {{0, &op_attention}}},
+    {"recurrent", .has = is_recurrent},
 };
 
 const char *exclusion_group_name(int index) {
@@ -71,12 +74,12 @@ void mark_excluded(const node_rule *rule, const fxq_graph *g, bool *marks) {
     const exclusion_group *group = rule->kind == RULE_EXCLUDE_GROUP
                                        ? FIND_NAMED(g->ctx, "exclusion rule", rule->name, groups)
                                        : NULL;
-    if (!group || !group->chain[0].op) {
+    if (!group || (!group->chain[0].op && !group->has)) {
         mark_pairs(group ? &group->pair : rule, g, marks);
         return;
     }
     EACH_NODE(n, g) {
-        marks[n->id] =
-            mark_chain(group->chain, n, marks) || marks[n->id] || op_set_has(group->whole, n);
+        const bool is_member = group->has ? group->has(n) : mark_chain(group->chain, n, marks);
+        marks[n->id] = is_member || marks[n->id] || op_set_has(group->whole, n);
     }
 }

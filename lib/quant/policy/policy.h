@@ -24,6 +24,10 @@ static inline bool is_static_config(const qconfig *c) {
     return c && c->activation.attrs.dtype != FXQ_F32 && !c->activation.attrs.dynamic;
 }
 
+static inline bool multiplies_integers(const qconfig *c) {
+    return c && observer_is_integer(&c->activation.attrs) && observer_is_integer(&c->weight.attrs);
+}
+
 typedef enum quant_mode {
     MODE_STATIC,
     MODE_DYNAMIC,
@@ -103,6 +107,7 @@ typedef struct quant_policy {
     map overrides; /* from a node's name to its qconfig, above every rule */
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
+    bool narrows_cache;       /* to float16 */
     bool withholds_attention; /* all of it stays in float, until a trial has been made of int8 */
     range_choice ranges;
     sample_survey survey;      /* zeros unless `repair` is on */

@@ -79,6 +79,13 @@ static void read_form(quant_policy *p, const setting_row *row, const fxq_setting
     *(bool *)member(p, row) = FIND_NAMED(p->arena.ctx, "form", s->value, forms) == &forms[1];
 }
 
+static const char *const cache_types[] = {"f32", "f16"};
+
+static void read_cache_type(quant_policy *p, const setting_row *row, const fxq_setting *s) {
+    *(bool *)member(p, row) =
+        FIND_NAMED(p->arena.ctx, "cache type", s->value, cache_types) == &cache_types[1];
+}
+
 static const char *const widths[] = {"4", "8"};
 
 static void read_bits(quant_policy *p, const setting_row *row, const fxq_setting *s) {
@@ -96,6 +103,8 @@ static bool is_given(const quant_policy *p, const char *name) {
 static void read_weight_bits(quant_policy *p, const setting_row *row, const fxq_setting *s) {
     read_bits(p, row, s);
     p->mode = p->mode == MODE_STATIC ? MODE_DYNAMIC : p->mode;
+    /* Beside 4-bit weights its error is nothing. Only fxq's own attention reads halves in place. */
+    p->narrows_cache = p->weight_bits == 4 && p->target->flags & TARGET_INT8_ATTENTION;
     const char *clash =
         is_given(p, "weight")          ? "weight"
         : is_given(p, "activation")    ? "activation"
@@ -185,6 +194,10 @@ static const char *form_name(int index) {
     return NAME_AT(forms, index);
 }
 
+static const char *cache_type_name(int index) {
+    return NAME_AT(cache_types, index);
+}
+
 static const char *width_name(int index) {
     return NAME_AT(widths, index);
 }
@@ -255,6 +268,10 @@ static const setting_row rows[] = {
          "the same for embeddings and a head that is tied to one, under --weight-bits", "8",
          width_name),
      read_bits, AT(embedding_bits)},
+    {DEF("cache-type", SCALAR, JOB, "TYPE",
+         "of a decoder's keys and values (default f32; f16 with 4-bit weights for cpu)", NULL,
+         cache_type_name),
+     read_cache_type, AT(narrows_cache)},
     {DEF("equalize", SWITCH, JOB, NULL, "even out each channel's weights between two layers"),
      read_switch, AT(equalize)},
     /* Smoothing keeps only the extremes of a value's statistics, which suits no other method. */

@@ -20,6 +20,9 @@ enum {
      * outputs are otherwise on axis 1. Other runtimes take scales only along that axis. */
     ROLE_DEPTHWISE_SCALES = 128,
     ROLE_BLOCKS = 256, /* the weight is a matrix that may be stored in blocks */
+    /* Both matrices are weights. The input and the state are rounded as the model runs, whatever
+     * the qconfig's activations are, and the results are floats. */
+    ROLE_RECURRENT = 512,
 };
 
 typedef struct target_op {

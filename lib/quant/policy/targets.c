@@ -1,4 +1,5 @@
 #include "base/registry.h"
+#include "ops/recurrent.h"
 #include "quant/improve/layers.h"
 #include "quant/policy/target.h"
 
@@ -56,6 +57,17 @@ static bool is_large_embedding(const fxq_node *n) {
     return table && tensor_count(table) >= LARGE_TABLE && is_embedding(n) && !has_outliers(table);
 }
 
+/* In a narrower layer, rounding the state takes as long as int8 products save. */
+static bool is_wide_recurrent(const fxq_node *n) {
+    enum { LEAST_RECURRENCE = 1 << 14 };
+    const fxq_tensor *weight = constant_of(arg(n, RECURRENT_WEIGHT));
+    const fxq_tensor *recurrence = constant_of(arg(n, RECURRENT_RECURRENCE));
+    return weight && recurrence && tensor_count(weight) > 0 &&
+           tensor_count(recurrence) >= LEAST_RECURRENCE;
+}
+
+#define RECURRENT(op, roles) \
+    { &op_##op, FXQ_CLASS_WEIGHTED, ROLE_RECURRENT | (roles), is_wide_recurrent }
 #define LAYER(op, roles) \
     { &op_##op, FXQ_CLASS_WEIGHTED, (roles), has_constant_weights }
 #define OTHER_LAYERS(roles) \
@@ -74,6 +86,9 @@ static bool is_large_embedding(const fxq_node *n) {
 static const target_op cpu_ops[] = {
     LAYER(conv, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL),
     LAYER(linear, ROLE_LEADS_UNIT | ROLE_TAKES_RESIDUAL | ROLE_DYNAMIC | ROLE_BLOCKS),
+    RECURRENT(rnn, 0),
+    RECURRENT(gru, 0),
+    RECURRENT(lstm, 0),
     LARGE_EMBEDDING,
     EMBEDDING,
     {&op_add, FXQ_CLASS_OWN, ROLE_LEADS_UNIT, has_like_operands},
