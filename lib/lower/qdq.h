@@ -44,6 +44,9 @@ fxq_node *between_transposes(const fxq_node *n);
 
 /* Replaces each layer of dequantized codes by its int8 op, if it has one and the codes suit it. */
 void lower_layers(fxq_graph *g);
+/* Moves each recurrent layer's input weight and bias into a linear layer before it, so that one
+ * matrix product serves all the time steps. */
+void project_inputs(fxq_graph *g, bool only_int8);
 
 /* qdq_signs.c */
 
