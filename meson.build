@@ -37,6 +37,7 @@ if get_option('core_only')
 endif
 
 install_data('schema/fxq-graph-1.rng', install_tag: 'doc')
+install_data(example_targets, install_dir: get_option('datadir') / 'fxq/targets', install_tag: 'doc')
 jansson = dependency('jansson', version: '>=2.13')
 subdir('tools')
 if get_option('python')

@@ -40,6 +40,7 @@ python.install_sources(
   'fxq/_session.py',
   'fxq/_settings.py',
   'fxq/_statistics.py',
+  'fxq/_target.py',
   'fxq/_verdict.py',
   'fxq/backend.py',
   'fxq/py.typed',

@@ -1,4 +1,4 @@
-/* libfxq-io: settings in YAML files. See docs/configuration.md. */
+/* libfxq-io: settings and targets in YAML files. See docs/configuration.md and docs/targets.md. */
 #ifndef FXQ_CONFIG_H
 #define FXQ_CONFIG_H
 
@@ -26,6 +26,15 @@ FXQ_API const fxq_setting *fxq_config_settings(const fxq_config *config, const c
 FXQ_API char *fxq_config_text(fxq_context *ctx, const fxq_setting *settings, int count);
 FXQ_API fxq_status fxq_config_save(fxq_context *ctx, const char *path, const fxq_setting *settings,
                                    int count);
+
+/* Makes `name` a valid value of the setting "target". If it holds a dot or a slash, this reads that
+ * file and registers it under `name`; the examples' names, such as "16x8.yaml", work where no such
+ * file exists. Any other name needs nothing, and is left alone. */
+FXQ_API fxq_status fxq_target_load(fxq_context *ctx, const char *name);
+/* Registers a target from the text of such a file. */
+FXQ_API fxq_status fxq_target_parse(fxq_context *ctx, const char *name, const char *yaml);
+/* YAML that reads back as that built-in or registered target. Give it to fxq_text_free(). */
+FXQ_API char *fxq_target_text(fxq_context *ctx, const char *name);
 
 FXQ_END_DECLS
 #endif

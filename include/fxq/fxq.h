@@ -18,6 +18,7 @@
 #include <fxq/run.h>
 #include <fxq/settings.h>
 #include <fxq/state.h>
+#include <fxq/target.h>
 #include <fxq/tensor.h>
 #include <fxq/verdict.h>
 

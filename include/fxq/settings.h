@@ -20,6 +20,7 @@ typedef enum fxq_setting_flag {
     FXQ_SETTING_FOR_PASSES = 4, /* it is an option of `prepare` and the quantizer's other passes */
     FXQ_SETTING_NEEDS_NO_SAMPLES = 8, /* with it, fxq_quantize() works without samples */
     FXQ_SETTING_WHOLE = 16,           /* its value is a whole number */
+    FXQ_SETTING_MAY_BE_FILE = 32, /* besides its choices, it takes a path: see fxq_target_load() */
 } fxq_setting_flag;
 
 typedef struct fxq_setting_def {

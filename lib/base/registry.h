@@ -10,6 +10,7 @@ typedef struct registry {
     map stand_ins; /* for custom ops that are not registered: see ir/op/unregistered.h */
     VEC(const struct pass *) passes;
     VEC(const struct target_op *) quantized_ops;
+    map targets; /* to an fxq_target_def */
     VEC(struct registered_backend *) backends;
     bool has_builtin_backends;
 } registry;

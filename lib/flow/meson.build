@@ -1,6 +1,8 @@
 core_sources += files(
+  'device.c',
   'passes.c',
   'quantize.c',
+  'register_target.c',
   'runner.c',
   'samples.c',
   'stream.c',

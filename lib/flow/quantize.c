@@ -4,11 +4,13 @@
 #include "base/progress.h"
 #include "flow/repair/repair.h"
 #include "flow/repair/search.h"
+#include "flow/stream.h"
 #include "ir/formats/print.h"
 #include "ops/recurrent.h"
 #include "pass/pass.h"
 #include "quant/apply.h"
 #include "quant/improve/layers.h"
+#include "quant/place/brought.h"
 #include "quant/stats/identity.h"
 
 /* What int8 attention may cost any output. */
@@ -39,7 +41,7 @@ static void refuse_nothing(fxq_graph *g, const quant_policy *p) {
 static bool has_candidates(const fxq_graph *g, const quant_policy *p) {
     EACH_NODE(n, g) {
         const target_op *row = target_row(p->target, n);
-        if (row && (!(p->target->flags & TARGET_SPARING) || is_wanted_anywhere(row)))
+        if (row && (!is_sparing(p->target) || is_wanted_anywhere(row)))
             return true;
     }
     return false;
@@ -153,6 +155,12 @@ static void hand_over(fxq_verdict *v, const trial *t, bool may_refuse) {
             "the weights do not mend that; set weight-bits to 8, or turn repair off to have it "
             "as it is",
             worst->name, worst->summary);
+    else if (refuses && p->target->forbids_float)
+        error_set(ctx, FXQ_ERROR_UNSUPPORTED,
+                  "the model would be useless: output '%.200s' has %s, and target '%s' forbids the "
+                  "float layers that might mend that; give it more bits or finer scales, or turn "
+                  "repair off to have it as it is",
+                  worst->name, worst->summary, p->target->def->name);
     else if (refuses)
         error_set(ctx, FXQ_ERROR_UNSUPPORTED,
                   "the int8 model would be useless: output '%.200s' has %s, and no repair that "
@@ -173,13 +181,17 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
                                      const fxq_samples *samples) {
     bool calibrates = sets_static_ranges(p) || (samples && p->mode != MODE_FLOAT16 &&
                                                 (p->smooth || p->correct_bias || uses_blocks(p)));
+    calibrates = calibrates && (samples || !p->brought.count);
     /* The caller's metric is the only judge that it wants. */
     bool repairs = p->repair && p->search && !p->options.metric;
     node_list attention =
         p->search && (samples || p->options.metric) ? int8_attention_of(g, p) : (node_list){0};
     p->withholds_attention = attention.count > 0;
     trial t;
-    if (trial_open(&t, g, p, samples, calibrates) && has_floor(p))
+    bool is_open = trial_open(&t, g, p, samples, calibrates);
+    if (is_open && samples && p->target->forbids_float)
+        p->state_sources = stream_sources(&t.judge.samples);
+    if (is_open && has_floor(p))
         keep_floor(&t);
     fxq_graph *final = NULL;
     fxq_verdict *v = verdict_on(&t, &final, false);
@@ -194,10 +206,42 @@ static fxq_graph *quantize_and_judge(const fxq_graph *g, quant_policy *p,
     if (v && attention.count)
         v = try_int8_attention(&t, attention, &final, v);
     final = final ? final : final_graph(&t, false);
+    lower_to_store(final, p);
     if (v)
         hand_over(v, &t, repairs && !has_floor(p));
     trial_close(&t);
     return final;
+}
+
+static bool has_dequantize(const fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_call(n, &op_dequantize))
+            return true;
+    }
+    return false;
+}
+
+/* A float copy of a model that is quantized already, and is to go to the target that the caller
+ * names. Whatever would change its weights or ranges is turned off. */
+static fxq_graph *take_over(const fxq_graph *quantized, quant_policy *p) {
+    const struct {
+        const char *name;
+        bool *is_on;
+    } changes[] = {{"smooth", &p->smooth},
+                   {"equalize", &p->equalize},
+                   {"correct-bias", &p->correct_bias},
+                   {"repair", &p->repair}};
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        if (*changes[i].is_on && is_setting_given(p, changes[i].name))
+            error_set(p->arena.ctx, FXQ_ERROR_INVALID,
+                      "%s: the model is already quantized, and keeps its own parameters",
+                      changes[i].name);
+        *changes[i].is_on = false;
+    }
+    fxq_graph *g = failed(p->arena.ctx) ? NULL : unround(quantized, p);
+    if (!failed(p->arena.ctx))
+        warn_of_changed_parameters(g, p);
+    return g;
 }
 
 fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
@@ -212,12 +256,17 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
         *p.options.verdict = NULL;
     if (is_ready && !samples && !isnan(p.min_sqnr_db))
         error_set(ctx, FXQ_ERROR_INVALID, "min-sqnr: there are no samples");
-    if (!failed(ctx) && graph_check_runnable(graph) && check_unprepared(graph)) {
+    fxq_graph *unrounded = NULL;
+    if (!failed(ctx) && graph_check_runnable(graph) && is_setting_given(&p, "target") &&
+        has_dequantize(graph))
+        graph = unrounded = take_over(graph, &p);
+    if (!failed(ctx) && check_unprepared(graph)) {
         simplified = fxq_graph_clone(graph);
         traced_graph traced = simplify_traced(&p.arena, graph, simplified);
         p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);
     }
-    if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified)) {
+    if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified) &&
+        check_runs_on_target(simplified, &p)) {
         /* Under static ranges, a head gains more from being smoothed on its own. */
         if (p.mode != MODE_STATIC)
             tie_weights(simplified);
@@ -227,6 +276,7 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
             refuse_nothing(simplified, &p);
     }
     fxq_graph_free(simplified);
+    fxq_graph_free(unrounded);
     policy_free(&p);
     if (!failed(ctx))
         return result;

@@ -155,6 +155,11 @@ bool is_state_of_stream(const fxq_samples *samples, int output) {
     return false;
 }
 
+const int *stream_sources(const fxq_samples *samples) {
+    const stream *s = stream_of(samples);
+    return s ? s->model.session->state->sources : NULL;
+}
+
 follower follower_of(arena *a, const fxq_samples *samples, const runner *r) {
     const stream *s = stream_of(samples);
     if (!s || s->restarts)

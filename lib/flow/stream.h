@@ -7,6 +7,10 @@
 /* Whether the samples are a stream in which that output is state. */
 bool is_state_of_stream(const fxq_samples *samples, int output);
 
+/* By input: the output that gives its next value, or a negative number. NULL unless the samples are
+ * a stream. */
+const int *stream_sources(const fxq_samples *samples);
+
 typedef struct follower {
     const fxq_samples *samples;
     const runner *runner;

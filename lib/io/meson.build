@@ -9,3 +9,4 @@ io_sources += files(
 subdir('data')
 subdir('onnx')
 subdir('pt2')
+subdir('target')

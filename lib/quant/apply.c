@@ -46,12 +46,12 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
     const qconfig **configs = progress_reach(g->ctx, 1) ? policy_resolve(p, g, &a) : NULL;
     if (configs)
         scale_unlike_rows_apart(g, p, configs, &seen);
-    prepare(g, p->target, configs, &seen, quiet);
+    prepare(g, p, configs, &seen, quiet);
     bool observed = g->id_count > listed;
     if (p->correct_bias)
         correct_biases(g, &seen);
     if (progress_reach(g->ctx, 2))
-        convert(g, configs, listed, &seen, p->native);
+        convert(g, p, configs, listed, &seen);
     if (configs)
         convert_attention(g, p, configs, listed);
     if (progress_reach(g->ctx, 3))

@@ -11,13 +11,14 @@ from ._errors import Error, FileError, FormatError, InvalidError, ModelWarning, 
 from ._model import Drawing, Model, from_torch, load, parse, passes
 from ._native import lib as _lib
 from ._native import text as _text
-from ._node import Node, TensorType
+from ._node import Node, QParams, TensorType
 from ._partition import Claim, Partition
 from ._plan import Plan, PlanBuffer, PlanStep, PlanValue
 from ._program import Program
 from ._quantize import calibrate, quantize
 from ._session import Session
 from ._statistics import Statistics
+from ._target import Target
 from ._verdict import OutputVerdict, Verdict
 from .backend import Backend
 
@@ -44,8 +45,10 @@ __all__ = [
     "PlanStep",
     "PlanValue",
     "Program",
+    "QParams",
     "Session",
     "Statistics",
+    "Target",
     "TensorType",
     "UnsupportedError",
     "Verdict",

@@ -1,12 +1,14 @@
 """What quantizing and calibrating share: a graph of their own, and fxq_quantize_options."""
 
 from collections.abc import Mapping
+from os import PathLike
 
 from ._data import Data, open_samples
 from ._model import Model
 from ._native import Context, Handle, Memory, Pointer, Progress, lib
 from ._settings import Setting, rows_of
 from ._statistics import Statistics
+from ._target import Target, register
 
 
 class Job:
@@ -21,6 +23,10 @@ class Job:
     ) -> None:
         self.context = Context(progress)
         self._memory = Memory()
+        target = settings.get("target")
+        if isinstance(target, Target | PathLike | str):
+            with self.context as ctx:
+                settings = {**settings, "target": register(ctx, target)}
         rows = self._memory.new("fxq_setting[]", rows_of(settings))
         self.options = self._memory.options(
             "fxq_quantize_options",

@@ -18,6 +18,14 @@ class TensorType(NamedTuple):
     """A free size is its name, or the text of its expression."""
 
 
+class QParams(NamedTuple):
+    """Code q stands for (q - zero_point) * scale. Both are scalars, or vectors along `axis`."""
+
+    scale: Array
+    zero_point: Array
+    axis: int
+
+
 class Node:
     """A node of a model, which it keeps alive."""
 
@@ -65,6 +73,17 @@ class Node:
         """A constant's elements, read-only and not copied."""
         tensor = lib.fxq_node_tensor(self._pointer)
         return view_of(tensor, self._graph) if self.kind == "get_attr" and tensor.data else None
+
+    @property
+    def qparams(self) -> QParams | None:
+        """Of a node that holds codes or dequantized codes, unless they are chosen at run time."""
+        found = ffi.new("fxq_qparams *", {"size": ffi.sizeof("fxq_qparams")})
+        if not lib.fxq_node_qparams(self._pointer, found) or not found.zero_point:
+            return None
+        scale, zero_point = self._sibling(found.scale).value, self._sibling(found.zero_point).value
+        if scale is None or zero_point is None:
+            return None
+        return QParams(scale, zero_point, found.axis)
 
     @property
     def args(self) -> "tuple[Node | None, ...]":

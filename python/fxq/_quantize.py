@@ -32,7 +32,8 @@ def quantize(
 ) -> Model:
     """A quantized copy of the model, calibrated on `data` or by `stats`.
 
-    `dynamic=True`, `weight_only=True` and `weight_bits=4` need neither.
+    `dynamic=True`, `weight_only=True` and `weight_bits=4` need neither. Nor does a model that is
+    quantized already, which needs a `target`: a built-in one's name, a YAML file or a Target.
 
     `settings` are those of docs/quantization.md, with underscores for dashes. `progress` is called
     with the stage, the steps done and their total; an exception from it ends the job. The result's

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, takewhile
 
 from ._errors import Error
-from ._native import Pointer, lib, text
+from ._native import FilePath, Pointer, lib, text
+from ._target import Target
 
 Scalar = str | bool | int | float
-Setting = Scalar | Iterable[Scalar] | Mapping[str, Scalar] | None
+Setting = Scalar | Iterable[Scalar] | Mapping[str, Scalar] | Target | FilePath | None
 
 
 def _definitions(flag: int) -> Iterator[tuple[str, Pointer]]:

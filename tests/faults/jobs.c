@@ -409,6 +409,24 @@ static void draw_blocks_of_a_custom_op(const void *path) {
     text_free(&source);
 }
 
+/* A target lasts as long as its context, so this job has one of its own. */
+static void quantize_for_target(const void *yaml) {
+    fxq_context *own = failed(ctx) ? NULL : fxq_context_new(&ctx->options);
+    if (own)
+        own->testing = ctx->testing;
+    fxq_target_parse(own, "device", yaml);
+    fxq_text_free(own, fxq_target_text(own, "device"));
+    fxq_graph *g = own ? fxq_load(own, "int8.fxq") : NULL;
+    fxq_graph *q = fxq_quantize(g, NULL, OPTIONS({"target", "device"}));
+    if (fxq_save(q, "device.fxq") != FXQ_OK)
+        fxq_error_set(ctx, own ? own->status : FXQ_ERROR_MEMORY,
+                      own ? own->message : "out of memory");
+    note_file("device.fxq");
+    fxq_graph_free(q);
+    fxq_graph_free(g);
+    fxq_context_free(own);
+}
+
 static void pin_and_edit(const void *detail) {
     (void)detail;
     fxq_graph *g = fxq_graph_clone_pinned(staged.graph, &(fxq_input_shape){"x", 1, {3}}, 1);
@@ -458,6 +476,8 @@ const job jobs[] = {
     {"keep a floor", quantize, RECIPE(lopsided, {"smooth", "false"}, {"min-sqnr", "35.5"}),
      "tuning"},
     {"repair", quantize, RECIPE(hazardous, {0}), "repairing"},
+    {"quantize again for a target", quantize_for_target,
+     "base: 16x8.yaml\nbias: s32\nforbid: erf\nsettings: {exclude: gelu}"},
     {"hold out half of a sequence", quantize, RECIPE(sequence, {0}), "calibrating"},
     {"balance columns", quantize, RECIPE(lopsided, {"weight-only", "true"}), "quantizing"},
     {"round to blocks", quantize, RECIPE(language, {"weight-bits", "4"}, {"embedding-bits", "4"}),

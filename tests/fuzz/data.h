@@ -14,7 +14,8 @@ fuzz_mutator mutate_npy, mutate_npz, mutate_image;
 
 void fuzz_yaml(fxq_context *context, const uint8_t *bytes, size_t size);
 void fuzz_rules(fxq_context *context, const uint8_t *bytes, size_t size);
-fuzz_mutator mutate_yaml, mutate_rules;
+void fuzz_target_file(fxq_context *context, const uint8_t *bytes, size_t size);
+fuzz_mutator mutate_yaml, mutate_target_file, mutate_rules;
 
 /* statistics.c */
 
@@ -33,6 +34,7 @@ void seed_npy(void);
 void seed_npz(void);
 void seed_image(void);
 void seed_yaml(void);
+void seed_target_files(void);
 void seed_rules(void);
 void seed_statistics(void);
 

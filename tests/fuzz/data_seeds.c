@@ -83,6 +83,24 @@ void seed_yaml(void) {
     fxq_config_save(ctx, seed_name(".yaml"), settings, COUNT_OF(settings));
 }
 
+void seed_target_files(void) {
+    static const char *const names[] = {"cpu", "fbgemm", "onnxruntime", "16x8.yaml",
+                                        "integer-npu.yaml"};
+    static const char *const texts[] = {
+        "base: integer-npu.yaml\nweights: {type: s4}\nbias: s64\nforbid: [float, erf]\n",
+        "base: xnnpack\nbias: s32\nops: {tanh: {class: fixed, scale: 1/100}}\n"
+        "settings: {exclude: [gelu], qconfig-op: {add: float}, smooth: no}\n",
+    };
+    write_texts(texts, COUNT_OF(texts), ".yaml");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        fxq_target_load(ctx, names[i]);
+        char *yaml = fxq_target_text(ctx, names[i]);
+        assert_ok();
+        write_file(seed_name(".yaml"), yaml, strlen(yaml));
+        fxq_text_free(ctx, yaml);
+    }
+}
+
 /* A call with every argument, and every literal at its default. */
 static void add_call(text *t, const fxq_op *op) {
     attrs_buffer attrs = {{0}};

@@ -8,10 +8,19 @@ static const struct {
     const char *target;
     void (*make)(void);
 } makers[] = {
-    {"onnx", seed_onnx},  {"pt2", seed_pt2},     {"subclass", seed_subclass},
-    {"fxq", seed_native}, {"text", seed_text},   {"xml", seed_xml},
-    {"npy", seed_npy},    {"npz", seed_npz},     {"image", seed_image},
-    {"yaml", seed_yaml},  {"rules", seed_rules}, {"statistics", seed_statistics},
+    {"onnx", seed_onnx},
+    {"pt2", seed_pt2},
+    {"subclass", seed_subclass},
+    {"fxq", seed_native},
+    {"text", seed_text},
+    {"xml", seed_xml},
+    {"npy", seed_npy},
+    {"npz", seed_npz},
+    {"image", seed_image},
+    {"yaml", seed_yaml},
+    {"rules", seed_rules},
+    {"statistics", seed_statistics},
+    {"target", seed_target_files},
 };
 
 void make_seeds(const char *target) {

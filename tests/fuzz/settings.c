@@ -1,4 +1,4 @@
-/* What people write by hand: configurations, and rules. */
+/* What people write by hand: configurations, targets and rules. */
 #include "fuzz/data.h"
 
 #include "ir/graph.h"
@@ -54,6 +54,64 @@ size_t mutate_yaml(uint8_t *bytes, size_t size, size_t room) {
     return fuzz_below(4)
                ? insert_one_of(bytes, size, room, fuzz_below(size + 1), pieces, COUNT_OF(pieces))
                : mutate_words(bytes, size, room);
+}
+
+static const char quantized_model[] = "fxir 1\n"
+                                      "%x = placeholder : f32[1, 2, 2, 2]\n"
+                                      "%w = get_attr : f32[2, 2, 1, 1] = [1, 2, 1e-9, 0]\n"
+                                      "%b = get_attr : f32[2] = [0.5, -1]\n"
+                                      "%v = get_attr : f32[1, 8] = [1, 2, 3, 4, 5, 6, 7, -8]\n"
+                                      "%c = conv(%x, %w, %b)\n"
+                                      "%a = add(%c, %x)\n"
+                                      "%r = relu(%a)\n"
+                                      "%t = tanh(%r)\n"
+                                      "%f = reshape(%t, shape=[1, 8])\n"
+                                      "%y = linear(%f, %v)\n"
+                                      "output(%y)\n";
+
+static const fxq_tensor *read_sample(void *user, int64_t index) {
+    (void)index;
+    return user;
+}
+
+/* A target that is accepted must print as itself, and quantize a model or say why not. */
+void fuzz_target_file(fxq_context *context, const uint8_t *bytes, size_t size) {
+    const char *path = fuzz_file("t.yaml", bytes, size);
+    fxq_target_load(context, path);
+    char *printed = fxq_target_text(context, path);
+    if (!printed)
+        return;
+    fxq_target_parse(context, "again", printed);
+    char *again = fxq_target_text(context, "again");
+    fuzz_require(fxq_error_status(context) == FXQ_ERROR_MEMORY ||
+                     (again && strcmp(printed, again) == 0),
+                 context, "a printed target to read back");
+    fxq_tensor x = {FXQ_F32, 4, {1, 2, 2, 2}, (float[]){1, -2, 0.5F, 0, 3, -1, 0.25F, 2}};
+    fxq_graph *g = fxq_parse(context, quantized_model);
+    fxq_graph_free(
+        fxq_quantize(g, &(fxq_samples){sizeof(fxq_samples), false, 1, &x, read_sample},
+                     &(fxq_quantize_options){sizeof(fxq_quantize_options),
+                                             &(fxq_setting){"target", path}, 1, .threads = 1}));
+    fxq_graph_free(g);
+    fxq_text_free(context, again);
+    fxq_text_free(context, printed);
+}
+
+/* Adds a key to some op's mapping. */
+size_t mutate_target_file(uint8_t *bytes, size_t size, size_t room) {
+    static const char *const pieces[] = {
+        "when: same-shapes, ", "when: embedding, ",        "dynamic: true, ", "blocks: true, ",
+        "scale: 2^-7, ",       "zero-point: -128, ",       "fuses: tanh, ",   "weight-only: true, ",
+        "gives-codes: true, ", "depthwise-scales: true, ",
+    };
+    size_t at = fuzz_below(size);
+    while (at < size && bytes[at] != '{')
+        at++;
+    size_t choice = fuzz_below(6);
+    return at < size && choice == 0
+               ? insert_one_of(bytes, size, room, at + 1, pieces, COUNT_OF(pieces))
+           : choice == 1 ? mutate_yaml(bytes, size, room)
+                         : mutate_words(bytes, size, room);
 }
 
 /* It has free sizes, several element types, an absent argument, a tuple and shared values. */

@@ -12,6 +12,7 @@ const fuzz_target fuzz_targets[] = {
     {"npz", fuzz_arrays, mutate_npz},
     {"image", fuzz_image, mutate_image},
     {"yaml", fuzz_yaml, mutate_yaml},
+    {"target", fuzz_target_file, mutate_target_file},
     {"rules", fuzz_rules, mutate_rules},
     {"statistics", fuzz_statistics, mutate_statistics},
     {0},

@@ -143,7 +143,7 @@ static bool check_prepare(json_t *c) {
     fxq_graph *g = graph_from(c);
     quant_policy p;
     const qconfig **configs = configs_from(&p, g, GET(c, "qconfig"));
-    prepare(g, p.target, configs, &(stats_view){0}, false);
+    prepare(g, &p, configs, &(stats_view){0}, false);
     policy_free(&p);
     map ours = assert_same_graph(g, GET(c, "after"));
     const char *name = NULL;
@@ -207,8 +207,9 @@ static void convert_case(fxq_graph *g, const json_t *c) {
         stats_assign(&seen, through_observers(n), s);
     }
     quant_policy p;
-    convert(g, configs_from(&p, g, GET(c, "has_qconfig")), g->id_count, &seen,
-            is_word(c, "form", "native"));
+    const qconfig **configs = configs_from(&p, g, GET(c, "has_qconfig"));
+    p.native = is_word(c, "form", "native");
+    convert(g, &p, configs, g->id_count, &seen);
     policy_free(&p);
 }
 

@@ -57,7 +57,8 @@ struct job {
 };
 
 extern const command quantize_command, calibrate_command, compare_command, run_command,
-    bench_command, info_command, plan_command, dump_command, opt_command, diff_command;
+    bench_command, info_command, plan_command, target_command, dump_command, opt_command,
+    diff_command;
 
 /* commands.c */
 

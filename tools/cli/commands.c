@@ -2,17 +2,9 @@
 #include "cli.h"
 
 const command *const commands[] = {
-    &quantize_command,
-    &calibrate_command,
-    &compare_command,
-    &run_command,
-    &bench_command,
-    &info_command,
-    &plan_command,
-    &dump_command,
-    &opt_command,
-    &diff_command,
-    NULL,
+    &quantize_command, &calibrate_command, &compare_command, &run_command,
+    &bench_command,    &info_command,      &plan_command,    &dump_command,
+    &opt_command,      &diff_command,      &target_command,  NULL,
 };
 
 const option scheduler_options[] = {

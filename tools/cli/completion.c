@@ -5,11 +5,14 @@ static void print_value_case(const option *row) {
     printf("        --%s", row->name);
     if (short_flag(row))
         printf(" | %s", short_flag(row));
-    if (row->is_read || row->writes) {
+    if (row->is_read && row->choices) {
+        fputs(") [[ $word == *[./]* ]] || words='", stdout);
+    } else if (row->is_read || row->writes) {
         puts(") ;;");
         return;
+    } else {
+        fputs(") words='", stdout);
     }
-    fputs(") words='", stdout);
     for (const char *c = row->choices; c && *c; c++)
         if (*c != ',')
             putchar(*c);

@@ -122,9 +122,25 @@ static const char *pipeline_of(job *j) {
                : passes;
 }
 
+/* The library reads no YAML of its own accord. */
+static void load_targets(job *j, const char *pipeline) {
+    for (const char *at = pipeline; (at = strstr(at, "target"));) {
+        at += strlen("target");
+        at += strspn(at, " ");
+        if (*at != '=')
+            continue;
+        at += 1 + strspn(at + 1, " ");
+        bool is_quoted = *at == '"';
+        at += is_quoted;
+        fxq_target_load(j->ctx,
+                        formatted(j, "%.*s", (int)strcspn(at, is_quoted ? "\"" : ",) \t\n"), at));
+    }
+}
+
 static void run_pipeline(watcher *w) {
     job *j = w->j;
     const char *pipeline = pipeline_of(j);
+    load_targets(j, pipeline);
     fxq_graph *copy = NULL;
     if (given(j, "check-each")) {
         w->check = check_each_start(j);

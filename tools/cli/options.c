@@ -62,9 +62,12 @@ static const char *checked(job *j, const option_value *v) {
         misuse(j, "%s needs a value", subject(j, v));
     if (v->row->least < v->row->most)
         return checked_number(j, v);
-    const char *choice = v->row->choices ? find_choice(j, v->row->choices, value) : value;
+    bool is_path = v->row->is_read && strpbrk(value, "./");
+    const char *choice =
+        v->row->choices && !is_path ? find_choice(j, v->row->choices, value) : value;
     if (!choice)
-        misuse(j, "%s cannot be '%s'; choose from %s", subject(j, v), value, v->row->choices);
+        misuse(j, "%s cannot be '%s'; choose from %s%s", subject(j, v), value, v->row->choices,
+               v->row->is_read ? ", or give a file's path" : "");
     return choice;
 }
 

@@ -27,7 +27,7 @@ typedef struct {      // NOLINT(clang-analyzer-optin.performance.Padding): rows 
     double least, most;   /* of a number; equal for any other value */
     double step;          /* 1 for a whole number */
     /* For a path. See outputs.c. */
-    bool is_read;
+    bool is_read; /* with choices, a value that holds a dot or a slash is a path instead */
     void (*writes)(job *j, const char *path); /* plans each file that the value stands for */
 } option;
 

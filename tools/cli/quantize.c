@@ -22,10 +22,25 @@ static const option own_options[] = {
     {0},
 };
 
+#define EXPECTED_SAMPLES                                                               \
+    "expected --calib with sample data, or --stats, or a mode that needs no samples, " \
+    "such as --dynamic, --weight-only or --weight-bits"
+
+static bool lacks_samples(const job *j) {
+    return !given(j, "calib") && !given(j, "stats") && !needs_no_samples(j);
+}
+
+/* Such a model brings its own ranges to a target. */
+static bool is_quantized(const fxq_graph *model) {
+    const fxq_node *n = fxq_graph_first(model);
+    while (n && !fxq_node_is_call(n, "dequantize"))
+        n = fxq_node_next(n);
+    return n != NULL;
+}
+
 static const char *check(const job *j) {
-    if (!given(j, "calib") && !given(j, "stats") && !needs_no_samples(j))
-        return "expected --calib with sample data, or --stats, or a mode that needs no samples, "
-               "such as --dynamic, --weight-only or --weight-bits";
+    if (lacks_samples(j) && !given(j, "target"))
+        return EXPECTED_SAMPLES;
     if (given(j, "implicit") &&
         (!given(j, "target") || strcmp(given(j, "target"), "tensorrt") != 0))
         return "--implicit needs --target tensorrt";
@@ -120,6 +135,11 @@ static void report_sizes(job *j, const fxq_cost *before, const fxq_cost *after, 
 static void set_input_type(job *j, fxq_graph *quantized) {
     const char *name = given(j, "io-type");
     fxq_data_options pixels = data_options_of(j);
+    for (int i = 0; i < fxq_graph_input_count(quantized) && ok(j); i++)
+        if (fxq_node_tensor(fxq_graph_input(quantized, i))->dtype !=
+            fxq_node_tensor(fxq_graph_input(j->model, i))->dtype)
+            misuse(j, "--io-type cannot go with target '%s', whose inputs are codes",
+                   given(j, "target"));
     fxq_set_input_type(quantized,
                        strcmp(name, "uint8") == 0     ? FXQ_U8
                        : strcmp(name, "float16") == 0 ? FXQ_F16
@@ -216,6 +236,8 @@ static void run(job *j) {
         open_samples(j, &options);
     else if (ok(j))
         state_sources(j);
+    if (ok(j) && lacks_samples(j) && !is_quantized(j->model))
+        misuse(j, EXPECTED_SAMPLES);
     fxq_stats *stats = merged_stats(j);
     fxq_verdict *verdict = NULL;
     options.stats = stats;

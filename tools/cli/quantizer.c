@@ -26,7 +26,8 @@ void adopt_settings(void) {
                       def->fallback,
                       def->choice ? joined_choices(def, choices[i]) : NULL,
                       REAL(def->least, def->most),
-                      .step = def->flags & FXQ_SETTING_WHOLE ? 1 : 0};
+                      .step = def->flags & FXQ_SETTING_WHOLE ? 1 : 0,
+                      .is_read = def->flags & FXQ_SETTING_MAY_BE_FILE};
         if (def->flags & FXQ_SETTING_FOR_QUANTIZE)
             *for_quantize++ = row;
         if (def->flags & FXQ_SETTING_FOR_CALIBRATE)
@@ -56,6 +57,8 @@ fxq_quantize_options quantize_options(job *j, const option *group) {
     fxq_quantize_options options = {sizeof options, .isa = given(j, "isa"),
                                     .threads = number_option(j, "threads"), .user = j};
     options.settings = group_settings(j, group, &options.setting_count);
+    if (ok(j) && given(j, "target") && fxq_target_load(j->ctx, given(j, "target")) != FXQ_OK)
+        j->misused = fxq_error_status(j->ctx) == FXQ_ERROR_INVALID;
     if (ok(j) && fxq_quantize_check(j->ctx, &options) != FXQ_OK) {
         j->misused = true;
         blame_setting(j, &options);

@@ -117,7 +117,7 @@ static void read_environment(job *j) {
 
 static const char *fault_of(const job *j) {
     if (!j->model_path && !given(j, "list"))
-        return "expected a model";
+        return j->command == &target_command ? "expected a target" : "expected a model";
     if (j->command->takes_two_models && !j->second_path)
         return "expected two models";
     return j->command->check ? j->command->check(j) : NULL;

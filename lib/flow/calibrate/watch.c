@@ -43,7 +43,7 @@ static void wish_for_policy(stats_wishes *w, const fxq_node *n, const quant_poli
  * result, so calibration may fuse the two, which changes no bit. */
 static bool is_inside_unit(const fxq_node *n, const quant_policy *p) {
     const target_op *row = is_layer(n) ? target_row(p->target, n) : NULL;
-    return !p->rules.count && !has_floor(p) && row && row->roles & ROLE_LEADS_UNIT &&
+    return !p->rules.count && !has_floor(p) && row && op_list_has(&row->fuses, &op_relu) &&
            is_call(only_user(n), &op_relu);
 }
 

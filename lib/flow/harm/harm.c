@@ -7,6 +7,7 @@
 #include "flow/verdict/padding.h"
 #include "ir/loops.h"
 #include "ir/sizes/bind.h"
+#include "ops/integer/integer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -250,6 +251,15 @@ static void measure(measurer *m) {
         add_tensors(m);
 }
 
+/* Their rounding is part of their arithmetic, and cannot be switched off. */
+static bool has_integer_layers(const fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_integer_layer(n->op))
+            return true;
+    }
+    return false;
+}
+
 fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
                            const fxq_samples *samples, const fxq_harm_options *options) {
     IN_DEFAULT_FLOAT_MODE;
@@ -275,6 +285,8 @@ fxq_harm *fxq_measure_harm(const fxq_graph *exact, const fxq_graph *quantized,
     m.output_count = exact->output->arg_count;
     fxq_graph *retyped = with_inputs_like(quantized, exact);
     m.quantized = retyped;
+    if (has_integer_layers(quantized))
+        m.options.ranked_samples = FXQ_HARM_OUTPUTS_ONLY;
     if (!failed(ctx))
         measure(&m);
     twin_free(&m.twin);

@@ -2,7 +2,9 @@
  * part of the graph, so it is measured and ranked like any other. */
 #include "flow/harm/twin.h"
 
+#include "lower/integer/integer.h"
 #include "lower/qdq.h"
+#include "ops/integer/integer.h"
 #include "pass/pass.h"
 
 #include <fxq/edit.h>
@@ -121,8 +123,18 @@ static void retype(fxq_graph *g, const fxq_graph *exact, size_t index) {
         node_erase(stand_in);
 }
 
+static bool has_coded_ends(const fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_call(n, &op_encoded))
+            return true;
+    }
+    return false;
+}
+
 fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact) {
     fxq_graph *g = fxq_graph_clone(quantized);
+    if (g && !has_coded_ends(exact))
+        make_ends_floats(g);
     for (size_t i = 0; i < exact->inputs.count && !failed(exact->ctx); i++)
         if (g->inputs.at[i]->results->dtype != exact->inputs.at[i]->results->dtype)
             retype(g, exact, i);

@@ -107,11 +107,25 @@ static int64_t macs_by_type(const binding *b, const fxq_node *n) {
     return is_known ? op_macs(&(op_call){n->op, NULL, NULL, n->arg_count, in, n->attrs, types}) : 0;
 }
 
+/* The float model's samples also serve to count the work of one whose inputs are codes. */
+static const fxq_tensor *with_code_types(arena *a, const fxq_graph *g, const fxq_tensor *inputs) {
+    fxq_tensor *types =
+        g->inputs.count ? arena_copy(a, inputs, g->inputs.count * sizeof *types) : NULL;
+    for (size_t i = 0; types && i < g->inputs.count; i++) {
+        if (types[i].dtype == FXQ_F32 && coded_value(g->inputs.at[i]).scale) {
+            types[i].dtype = g->inputs.at[i]->results->dtype;
+            types[i].data = NULL;
+        }
+    }
+    return types ? types : inputs;
+}
+
 /* With no data to choose a branch, all of them count. */
 static void count_by_types(const fxq_graph *g, const fxq_tensor *inputs, counter *total) {
     arena scratch = {.ctx = g->ctx};
     binding b;
     bool is_bound = true;
+    inputs = with_code_types(&scratch, g, inputs);
     const int64_t *trips = binding_init(&b, &scratch, g) && binding_update(&b, inputs)
                                ? count_trips(&scratch, g, b.dim_values)
                                : NULL;

@@ -1,5 +1,6 @@
 #include "flow/repair/repair.h"
 
+#include "base/maths/doubles.h"
 #include "base/progress.h"
 #include "flow/repair/search.h"
 
@@ -62,7 +63,8 @@ static double measure_loss(void *user) {
 static double loss_by_metric(void *user) {
     const aim *a = user;
     const fxq_quantize_options *o = &a->trial->policy->options;
-    fxq_graph *candidate = trial_candidate(a->trial, a->trial->stats);
+    fxq_graph *candidate =
+        lower_to_judge(trial_candidate(a->trial, a->trial->stats), a->trial->policy->target);
     double score = failed(a->trial->graph->ctx) ? NAN : o->metric(o->user, candidate);
     fxq_graph_free(candidate);
     double loss = (a->float_score - score) / fmax(a->float_score - o->floor, 1e-12);
@@ -96,6 +98,36 @@ bool reaches_floor(trial *t) {
     return (t->policy->options.metric ? loss_by_metric(&a) : measure_loss(&a)) <= 1;
 }
 
+/* Leaves the policy with the best choice, and gives its loss. Narrower ranges clip loud inputs, so
+ * they are not tried where dynamic ones can serve both. */
+static double try_other_ranges(quant_policy *p, const search *s, const goal *g, double loss) {
+    range_choice best = RANGES_SEEN;
+    range_choice first = search_has_fixed_ranges(s) ? RANGES_NARROWER : RANGES_WIDER;
+    for (p->ranges = first; p->ranges < RANGES_COUNT && loss > 1; p->ranges++) {
+        double tried = g->measure(g->user);
+        best = tried <= fmax(WORTHWHILE * loss, 1) ? p->ranges : best;
+        loss = best == p->ranges ? tried : loss;
+    }
+    p->ranges = best;
+    return loss;
+}
+
+/* For a target that forbids float, so that no layer can move. */
+static void keep_floor_by_ranges(quant_policy *p, const search *s, const goal *g, double loss) {
+    if (p->ranges == RANGES_SEEN && uses_extremes(p))
+        loss = try_other_ranges(p, s, g, loss);
+    if (loss <= 1) {
+        note_repair(p, "%s ranges: the floor was not reached", range_choice_names[p->ranges]);
+        return;
+    }
+    const char *gap = p->options.metric || !isfinite(loss)
+                          ? ""
+                          : arena_format(&p->arena, " by %.1f dB", decibels_of(loss));
+    error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED,
+              "the model misses the floor%s, and target '%s' forbids moving a layer to float",
+              gap ? gap : "", p->target->def->name);
+}
+
 void keep_floor(trial *t) {
     quant_policy *p = t->policy;
     fxq_context *ctx = p->arena.ctx;
@@ -107,7 +139,9 @@ void keep_floor(trial *t) {
     search *s = search_open(&scratch, t, SEARCH_BY_REQUEST);
     progress_begin(ctx, "tuning", EXPECTED_TRIALS);
     double loss = s && (!by_metric || score_float_model(&a)) ? g.measure(&a) : 0;
-    if (loss > 1 && !failed(ctx)) {
+    if (loss > 1 && !failed(ctx) && p->target->forbids_float) {
+        keep_floor_by_ranges(p, s, &g, loss);
+    } else if (loss > 1 && !failed(ctx)) {
         search_measure(s, &g);
         search_rank(s, 1);
         search_least(s, &g, loss);
@@ -136,21 +170,6 @@ const fxq_output_verdict *worst_output(const fxq_verdict *v) {
     while (v->outputs[i]->grade != v->grade)
         i++;
     return v->outputs[i];
-}
-
-/* Leaves the policy with the best choice, and gives its loss. Narrower ranges clip loud inputs, so
- * they are not tried where dynamic ones can serve both. */
-static double try_other_ranges(aim *a, const search *s, double loss) {
-    quant_policy *p = a->trial->policy;
-    range_choice best = RANGES_SEEN;
-    range_choice first = search_has_fixed_ranges(s) ? RANGES_NARROWER : RANGES_WIDER;
-    for (p->ranges = first; p->ranges < RANGES_COUNT && loss > 1; p->ranges++) {
-        double tried = measure_loss(a);
-        best = tried <= fmax(WORTHWHILE * loss, 1) ? p->ranges : best;
-        loss = best == p->ranges ? tried : loss;
-    }
-    p->ranges = best;
-    return loss;
 }
 
 /* In order of preference. A model that is good with nearly all its work in int8 stays so. */
@@ -218,8 +237,8 @@ bool repair(trial *t, const fxq_verdict *failing) {
     double loss = s && reason ? measure_loss(&a) : 0;
     /* Only new samples can show what other ranges are worth. A floor was met with these. */
     if (loss > 1 && t->held_out_stats && asked == RANGES_SEEN && uses_extremes(p) && !has_floor(p))
-        loss = try_other_ranges(&a, s, loss);
-    bool has_moved = loss > 1 && !failed(scratch.ctx) &&
+        loss = try_other_ranges(p, s, &(goal){&a, .measure = measure_loss}, loss);
+    bool has_moved = loss > 1 && !failed(scratch.ctx) && !p->target->forbids_float &&
                      (widens ? widen_layers : move_layers)(&a, s, failing->grade, loss);
     /* Clipping the loud samples is no gain for a usable model that stays poor. */
     if (loss > 1 && !has_moved && failing->grade == FXQ_GRADE_POOR)

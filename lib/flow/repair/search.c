@@ -146,7 +146,7 @@ search *search_open(arena *a, trial *t, search_kind kind) {
     const node_plan *plans =
         configs ? plan_units(a, g, p->target, configs, &(stats_view){0}, NULL) : NULL;
     const qconfig *dynamic =
-        p->target->dynamic_activation ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL;
+        has_dynamic_activations(p->target) ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL;
     size_t *sharers = ARENA_NEW(a, size_t, g->id_count);
     stats_view seen = stats_view_of(a, t->stats, g);
     binding b;
@@ -156,9 +156,9 @@ search *search_open(arena *a, trial *t, search_kind kind) {
         const node_plan *plan = &plans[n->id];
         bool was_moved = map_find(&p->overrides, n->name);
         /* Where every op is quantized, one without weights may be the guilty one. */
-        bool is_movable = plan->config && (by_request || was_moved || plan->config == p->global) &&
-                          (plan->row->class == FXQ_CLASS_WEIGHTED ||
-                           (!plan->fused && !(p->target->flags & TARGET_SPARING)));
+        bool is_movable =
+            plan->config && (by_request || was_moved || plan->config == p->global) &&
+            (plan->row->class == FXQ_CLASS_WEIGHTED || (!plan->fused && !is_sparing(p->target)));
         int64_t macs = plan->config || was_moved ? macs_of(&b, &seen, n) : 0;
         s->all_macs += (double)macs;
         s->lost_macs += plan->config ? 0 : (double)macs;

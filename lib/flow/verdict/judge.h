@@ -2,6 +2,7 @@
 #ifndef FXQ_FLOW_VERDICT_JUDGE_H
 #define FXQ_FLOW_VERDICT_JUDGE_H
 
+#include "flow/device.h"
 #include "flow/runner.h"
 #include "flow/verdict/tally.h"
 
@@ -24,6 +25,7 @@ typedef struct judge {
     padding padding;
     enum { ROWS_UNKNOWN, ROWS_JOINED, ROWS_APART } rows;
     size_t kept_bytes;
+    const quant_target *target; /* if set, candidates are scored with its arithmetic */
 } judge;
 
 /* Takes over the graph, which is simplified or NULL. `j` must not move afterwards. Always follow

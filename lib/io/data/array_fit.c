@@ -89,11 +89,14 @@ fxq_tensor fit_array(const data_set *set, int input, const fxq_tensor *stored, a
     fxq_tensor type = fit_shape(stored, wanted, fit);
     type.data = NULL;
     bool wants_floats = dtypes[wanted->dtype].is_float;
-    if (stored->dtype == FXQ_U8 && wants_floats) {
+    bool holds_values =
+        dtypes[stored->dtype].is_float || (stored->dtype == FXQ_U8 && wanted->dtype != FXQ_U8);
+    fit->codes = holds_values && !wants_floats ? codes_of_input(set, input) : (input_codes){0};
+    if (stored->dtype == FXQ_U8 && (wants_floats || fit->codes.scale > 0)) {
         type.dtype = wanted->dtype;
         plan_pixels(set, &type, fit);
-    } else if (set->options.use == FXQ_DATA_SAMPLES &&
-               dtypes[stored->dtype].is_float == wants_floats) {
+    } else if (fit->codes.scale > 0 || (set->options.use == FXQ_DATA_SAMPLES &&
+                                        dtypes[stored->dtype].is_float == wants_floats)) {
         type.dtype = wanted->dtype;
     }
     return type;
@@ -127,10 +130,11 @@ static void convert_images(const data_set *set, const array_fit *fit, const fxq_
                 int64_t at = image + (to_last ? p * channels + c : c * area + p);
                 double value =
                     element_real(from, image + (from_last ? p * channels + own : own * area + p));
-                element_set_real(to, at,
-                                 fit->is_pixels
-                                     ? pixel_value(&set->options, value, has_colours ? c : 0)
-                                     : value);
+                if (fit->is_pixels)
+                    value = pixel_value(&set->options, value, has_colours ? c : 0);
+                if (fit->codes.scale > 0)
+                    value = code_for(fit->codes, (float)value);
+                element_set_real(to, at, value);
                 if (!dtypes[to->dtype].is_float)
                     check_held(set->ctx, to, at, value);
             }
@@ -138,7 +142,7 @@ static void convert_images(const data_set *set, const array_fit *fit, const fxq_
 
 void convert_array(const data_set *set, const array_fit *fit, const fxq_tensor *to,
                    const fxq_tensor *from) {
-    if (fit->moves_channels || fit->is_pixels) {
+    if (fit->moves_channels || fit->is_pixels || fit->codes.scale > 0) {
         convert_images(set, fit, to, from);
         return;
     }

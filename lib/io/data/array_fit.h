@@ -2,12 +2,13 @@
 #ifndef FXQ_IO_DATA_ARRAY_FIT_H
 #define FXQ_IO_DATA_ARRAY_FIT_H
 
-#include "io/data/data.h"
+#include "io/data/input_codes.h"
 
 typedef struct array_fit {
     bool moves_channels; /* the array has them at the other end of each image than the input */
     bool is_pixels;      /* u8 levels, which become floats as those of an image do */
     int channel_axis;    /* in the input, if either of those needs one; otherwise -1 */
+    input_codes codes;   /* if the values are to be rounded to the input's codes */
 } array_fit;
 
 /* Gives the array's type as the input will see it, without data. An array that cannot be made to

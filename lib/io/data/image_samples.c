@@ -1,5 +1,5 @@
 /* Images as a model's input: what shape it wants, and fitting each image to it. */
-#include "io/data/data.h"
+#include "io/data/input_codes.h"
 
 #include "base/arith.h"
 #include "base/os/float_mode.h"
@@ -32,6 +32,7 @@ typedef struct images {
     float gain[3], offset[3];
     arena call; /* what the last read returned */
     fxq_tensor input;
+    input_codes codes;
 } images;
 
 static int chosen(const choice *c) {
@@ -92,17 +93,18 @@ static bool plan_layout(images *m) {
 static void plan_levels(images *m) {
     const fxq_data_options *o = &m->set->options;
     static const fxq_data_options raw = {0};
-    if (m->input.dtype == FXQ_U8 && (o->mean[0] != 0 || o->std[0] != 0)) {
+    m->codes = codes_of_input(m->set, 0);
+    bool is_float = dtypes[m->input.dtype].is_float || m->codes.scale > 0;
+    if (!is_float && m->input.dtype == FXQ_U8 && (o->mean[0] != 0 || o->std[0] != 0)) {
         warn(m->set->ctx, "the model takes u8 pixels, so the mean and std are not applied");
         o = &raw;
     }
-    bool is_float = dtypes[m->input.dtype].is_float;
     float most = o->pixel_max != 0 ? o->pixel_max : is_float ? 1 : 255;
     bool is_raw = !o->pixel_max && !o->mean[0] && !o->std[0];
     bool warned = false;
     for (int c = 0; c < 3; c++) {
         float std = o->std[c] != 0 ? o->std[c] : 1;
-        float mean = is_raw && m->input.dtype == FXQ_S8 ? 128 : o->mean[c];
+        float mean = is_raw && !is_float && m->input.dtype == FXQ_S8 ? 128 : o->mean[c];
         m->gain[c] = most / 255 / std;
         m->offset[c] = -mean / std;
         if (!isfinite(m->gain[c]) || !isfinite(m->offset[c]))
@@ -182,7 +184,9 @@ static void store(const images *m, const float *rgb, int64_t pixels, int64_t slo
             float value = level * m->gain[c] + m->offset[c];
             int64_t at = m->channels_last ? i * m->channels + c : c * pixels + i;
             element_set_real(&m->input, slot * pixels * m->channels + at,
-                             type->is_float ? value : rintf(value));
+                             m->codes.scale > 0 ? code_for(m->codes, value)
+                             : type->is_float   ? value
+                                                : rintf(value));
         }
 }
 

@@ -173,15 +173,32 @@ static void count_uses(yaml_file *file) {
     }
 }
 
+/* Frees the bytes. */
+static bool parse(yaml_file *file, text *bytes) {
+    if (!failed(bytes->ctx) && check_directives(file, bytes) && check_limits(file, bytes))
+        load_document(file, bytes);
+    text_free(bytes);
+    if (file->root)
+        count_uses(file);
+    return !failed(file->arena->ctx);
+}
+
 bool yaml_file_open(arena *a, const char *path, yaml_file *file) {
     *file = (yaml_file){a, path, .budget = BUDGET};
     text bytes = {.ctx = a->ctx};
-    if (read_whole(file, &bytes) && check_directives(file, &bytes) && check_limits(file, &bytes))
-        load_document(file, &bytes);
-    text_free(&bytes);
-    if (file->root)
-        count_uses(file);
-    return !failed(a->ctx);
+    read_whole(file, &bytes);
+    return parse(file, &bytes);
+}
+
+bool yaml_text_open(arena *a, const char *name, const char *yaml, yaml_file *file) {
+    *file = (yaml_file){a, name, .budget = BUDGET};
+    text bytes = {.ctx = a->ctx};
+    if (strnlen(yaml, MOST_FILE_BYTES + 1) > MOST_FILE_BYTES)
+        error_set(a->ctx, FXQ_ERROR_FORMAT, "%s: expected at most %d MiB", name,
+                  MOST_FILE_BYTES >> 20);
+    else
+        text_add(&bytes, yaml);
+    return parse(file, &bytes);
 }
 
 void yaml_file_close(yaml_file *file) {

@@ -25,6 +25,8 @@ typedef VEC(yaml_pair) yaml_pairs;
 
 /* Always follow with yaml_file_close(). Strings that are read from it live in the arena. */
 bool yaml_file_open(arena *a, const char *path, yaml_file *file);
+/* The same for text in memory, which messages call `name`. */
+bool yaml_text_open(arena *a, const char *name, const char *yaml, yaml_file *file);
 void yaml_file_close(yaml_file *file);
 
 /* As in "fxq.yaml:12". */

@@ -126,6 +126,10 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
 static void inspect_layer(inspection *s, const fxq_node *n, const target_op *row) {
     const qconfig *to = s->policy->global;
     hazard found = hazard_of(s, n, row, &to);
+    if (!to && s->policy->target->forbids_float) {
+        to = s->policy->global;
+        found = NO_HAZARD;
+    }
     s->layers++;
     s->left_in_int8 += to != NULL;
     if (!found)
@@ -213,7 +217,7 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, 
                     seen,
                     find_fragile_layers(&a, g, seen),
                     find_never_varied(&a, g, seen),
-                    p->target->dynamic_activation ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL,
+                    has_dynamic_activations(p->target) ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL,
                     qconfig_of_mode(p, MODE_WEIGHT_ONLY)};
     /* Rather than refuse on suspicion, let the verdict decide. */
     if (is_judged && s.fragile && is_all_fragile(g, p, s.fragile))

@@ -9,6 +9,9 @@
 #define WIDER 1.5F
 #define NARROWER 1.5F
 #define MOST_HEADROOM 0.25
+/* With so many bits, one of them buys more against clipping than it costs in rounding. */
+#define WIDE_HEADROOM 2.0F
+enum { WIDE_BITS = 12 };
 /* A round that is far quieter than the others is so for a reason, as the first often is. */
 #define MOST_POOLED_GROWTH 4.0F
 
@@ -61,10 +64,17 @@ static float headroom(const tensor_stats *s) {
     return 1 + (float)fmin(fmax(room, 0), MOST_HEADROOM);
 }
 
+/* Rounding a scale up to a power of two leaves room already. */
+static float headroom_under(const observer_attrs *a, const tensor_stats *s) {
+    int bits = observer_is_integer(a) ? observer_encoding(a).bits : 0;
+    return bits >= WIDE_BITS && bits <= 16 ? WIDE_HEADROOM : a->power_of_two ? 1 : headroom(s);
+}
+
 static void temper_value(const quant_policy *p, stats_view *view, const fxq_node *n) {
     const tensor_stats *seen = stats_of(view, n);
     float ordinary = peak_without_outliers(&p->survey, seen);
-    float gain = seen && p->repair && ordinary == 0 ? headroom(seen) : 1;
+    float gain =
+        seen && p->repair && ordinary == 0 ? headroom_under(&p->activation.attrs, seen) : 1;
     tensor_stats *own = seen && (ordinary > 0 || gain > 1 || p->ranges != RANGES_SEEN)
                             ? own_stats(view, n, seen)
                             : NULL;

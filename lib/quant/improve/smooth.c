@@ -128,6 +128,13 @@ static const tensor_stats *pooled_stats(noise_model *s, const stats_view *view, 
     return failed(s->arena.ctx) ? NULL : pooled;
 }
 
+static bool can_multiply(const quant_target *target, const rescaling *r) {
+    bool may_add_mul = !target->forbids_float && !op_list_has(&target->forbidden, &op_mul);
+    while (r && (r->source || may_add_mul))
+        r = r->next;
+    return !r;
+}
+
 void smooth(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
     arena kept = {.ctx = g->ctx};
     size_t planned = g->id_count;
@@ -137,7 +144,7 @@ void smooth(fxq_graph *g, const quant_policy *policy, stats_view *seen) {
     for (fxq_node *n = g->first; plans && n && progress_poll(g->ctx); n = node_next(n)) {
         noise_model s = {{.ctx = g->ctx}};
         if (n->id < planned && is_activation_value(n) && leads_rescaling(n) &&
-            rescaling_find(&s.arena, n, configs, &s.r))
+            rescaling_find(&s.arena, n, configs, &s.r) && can_multiply(policy->target, &s.r))
             s.seen = pooled_stats(&s, seen, planned);
         if (s.seen && s.seen->count >= LEAST_VALUES * s.seen->channels)
             s.config = integer_config(&s.r, plans);

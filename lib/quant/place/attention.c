@@ -5,8 +5,8 @@
 
 bool gets_int8_attention(const quant_policy *p, const fxq_node *n, const qconfig *config) {
     /* The native form is there to give PyTorch's numbers. */
-    if (!is_call(n, &op_attention) || !(p->target->flags & TARGET_INT8_ATTENTION) || p->native ||
-        !config || !observer_is_integer(&config->activation.attrs))
+    if (!is_call(n, &op_attention) || !(p->target->def->flags & FXQ_TARGET_INT8_ATTENTION) ||
+        p->native || !config || !observer_is_integer(&config->activation.attrs))
         return false;
     fxq_dim queries = n->results->shape[attention_token_axis(n->attrs)];
     return !dim_is_constant(queries) || queries >= LEAST_INT8_QUERIES;

@@ -7,8 +7,8 @@
 #include "base/progress.h"
 #include "ops/layer.h"
 #include "ops/recurrent.h"
+#include "quant/place/brought.h"
 #include "quant/place/ranges.h"
-#include "quant/policy/policy.h"
 
 #include <stdio.h>
 
@@ -21,9 +21,9 @@ typedef struct group {
 
 typedef struct converter {
     fxq_graph *graph;
+    const quant_policy *policy;
     const qconfig *const *configs;
     const stats_view *seen;
-    bool native;
     arena arena;
     size_t listed;            /* the number of entries in `configs` */
     group **groups;           /* by observer id */
@@ -89,6 +89,10 @@ static void add_to_group(converter *c, group *g, const fxq_node *o) {
     const fxq_tensor *values = constant_of(through_observers(o));
     const tensor_stats *seen = values ? NULL : stats_of(c->seen, o);
     bool alone = !((const observer_attrs *)o->attrs)->group;
+    if (!values && !c->seen->samples && c->policy->brought.count)
+        error_set(c->graph->ctx, FXQ_ERROR_INVALID,
+                  "the model brings no parameters for '%.200s', so its range needs samples",
+                  node_label(through_observers(o)));
     if (!values && !check_serves(seen, g->first, o))
         return;
     if (values && alone) {
@@ -156,6 +160,9 @@ static bool choose_static(converter *c, const fxq_node *o, coded *q) {
     constant *scales = failed(ctx) ? NULL : constant_new(ctx, &type);
     type.dtype = FXQ_S32;
     constant *zeros = scales ? constant_new(ctx, &type) : NULL;
+    const brought_codes *brought = g ? brought_for(c->policy, c->sources[o->id]) : NULL;
+    bool keeps =
+        brought && !a->group && can_keep_weight(a, brought, constant_of(c->sources[o->id]));
     for (int64_t i = 0; zeros && i < tensor_count(&type); i++) {
         value_range range = g ? g->ranges.at[i] : (value_range){0};
         if (range.min > range.max) {
@@ -163,7 +170,7 @@ static bool choose_static(converter *c, const fxq_node *o, coded *q) {
                       c->sources[o->id]->name);
             break;
         }
-        qparams p = observer_qparams(a, range);
+        qparams p = keeps ? kept_qparams(a, brought, i) : observer_qparams(a, range);
         ((float *)scales->tensor.data)[i] = p.scale;
         ((int32_t *)zeros->tensor.data)[i] = p.zero_point;
     }
@@ -218,12 +225,14 @@ static fxq_node *replacement(converter *c, fxq_node *o) {
     graph_insert_before(g, o);
     if (!o->uses || nobody_asked_for(c, o))
         return x;
-    if (a->dtype == FXQ_F16 && a->dynamic && !c->native)
+    if (a->dtype == FXQ_F16 && a->dynamic && !c->policy->native)
         error_set(g->ctx, FXQ_ERROR_INVALID, "a dynamic observer's `dtype` must be u8 or s8");
     if (a->dtype == FXQ_F16)
         return CALL(g, &op_cast, &(cast_attrs){FXQ_F32},
                     CALL(g, &op_cast, &(cast_attrs){FXQ_F16}, x));
-    return !observer_is_integer(a) ? x : c->native ? native_pair(c, o) : decomposed_pair(c, o);
+    return !observer_is_integer(a) ? x
+           : c->policy->native     ? native_pair(c, o)
+                                   : decomposed_pair(c, o);
 }
 
 /* A recurrent layer's state is no value of the graph, so a flag stands for its observer. */
@@ -235,9 +244,9 @@ static void round_states(const converter *c) {
     }
 }
 
-void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
-             bool native) {
-    converter c = {g, configs, seen, native, {.ctx = g->ctx}, listed};
+void convert(fxq_graph *g, const quant_policy *policy, const qconfig *const *configs, size_t listed,
+             const stats_view *seen) {
+    converter c = {g, policy, configs, seen, {.ctx = g->ctx}, listed};
     c.groups = configs ? ARENA_NEW(&c.arena, group *, g->id_count) : NULL;
     c.sources = c.groups ? ARENA_NEW(&c.arena, const fxq_node *, g->id_count) : NULL;
     progress_begin(g->ctx, "converting", 2);
@@ -249,6 +258,7 @@ void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const s
     for (fxq_node *n = g->first; c.sources && n && progress_poll(g->ctx); n = node_next(n))
         if (is_observer_op(n->op) && !node_replace(n, replacement(&c, n)))
             blame(g->ctx, n);
+    fit_biases(g, policy->target);
     replace_custom_ops(g);
     progress_end(g->ctx);
     graph_insert_before(g, NULL);
@@ -262,7 +272,7 @@ fxq_status fxq_convert(fxq_graph *graph, const fxq_stats *stats,
     quant_policy p;
     if (policy_init(&p, ctx, options)) {
         stats_view seen = stats_view_of(&p.arena, stats, graph);
-        convert(graph, policy_resolve(&p, graph, &p.arena), graph->id_count, &seen, p.native);
+        convert(graph, &p, policy_resolve(&p, graph, &p.arena), graph->id_count, &seen);
     }
     policy_free(&p);
     return status_of(ctx);

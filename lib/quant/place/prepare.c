@@ -4,6 +4,7 @@
 #include "ops/layer.h"
 #include "ops/recurrent.h"
 #include "quant/blocks/convert.h"
+#include "quant/place/brought.h"
 #include "quant/place/units.h"
 
 #include <stdio.h>
@@ -18,6 +19,7 @@ typedef struct placement {
 
 typedef struct preparer {
     fxq_graph *graph;
+    const quant_policy *policy;
     arena arena;
     const node_plan *plans;
     size_t planned; /* the observers have the ids from here on */
@@ -69,11 +71,12 @@ static void observe_argument(preparer *p, use *slot, const observer *o) {
 
 /* Whether `n` needs an input observer of its own, although its argument is the observer `output`.
  */
-static bool needs_another(const fxq_node *n, const fxq_node *output, const observer_attrs *wanted) {
+static bool needs_another(const fxq_node *n, const fxq_node *output, const observer *wanted) {
     const observer_attrs *has = output->attrs;
     /* Set parameters must not be forced on the other inputs of a concat. */
-    return wanted->dynamic || has->dtype != wanted->dtype ||
-           (n->op == &op_concat && has->scale != 0);
+    return wanted->attrs.dynamic || has->dtype != wanted->attrs.dtype ||
+           (n->op == &op_concat && (has->scale != 0 || wanted->attrs.scale != 0) &&
+            !is_like(output, wanted));
 }
 
 static observer weight_observer(const fxq_node *n, const node_plan *plan) {
@@ -122,11 +125,16 @@ static void observe_inputs(preparer *p, fxq_node *n) {
         observe_recurrent(p, n, plan->config);
         return;
     }
-    const observer *activation = &plan->config->activation;
-    for (int i = 0; i < n->arg_count; i++)
-        if (is_activation(n, plan->row, i) && arg(n, i) != plan->fused &&
-            (!place(p, arg(n, i))->is_output || needs_another(n, arg(n, i), &activation->attrs)))
-            observe_argument(p, &n->args[i], activation);
+    bool joins = n->op == &op_concat && plan->row->class == FXQ_CLASS_SHARING;
+    for (int i = 0; i < n->arg_count; i++) {
+        if (!is_activation(n, plan->row, i) || arg(n, i) == plan->fused)
+            continue;
+        observer wanted =
+            observer_keeping(plan->config->activation,
+                             brought_for(p->policy, joins ? n : through_observers(arg(n, i))));
+        if (!place(p, arg(n, i))->is_output || needs_another(n, arg(n, i), &wanted))
+            observe_argument(p, &n->args[i], &wanted);
+    }
     if (plan->row->class != FXQ_CLASS_WEIGHTED)
         return;
     observer weight = weight_observer(n, plan);
@@ -151,17 +159,26 @@ static void share(const preparer *p, fxq_node *a, fxq_node *b) {
         place(p, representative(p, b))->shares_with = representative(p, a);
 }
 
+/* A target's fixed parameters are for all of its codes, whatever the settings make of those. */
+static observer fixed_observer(const quant_target *target, const target_op *row) {
+    observer o = default_observer();
+    if (!(row->roles & ROLE_FIXED_U8)) {
+        o.attrs.dtype = target->activation.attrs.dtype;
+        o.attrs.codes = target->activation.attrs.codes;
+    }
+    o.attrs.scale = row->fixed.scale;
+    o.attrs.zero_point = row->fixed.zero_point;
+    return o;
+}
+
 static void observe_output(preparer *p, fxq_node *n) {
     const fxq_node *leader = p->plans[n->id].leader;
     const target_op *row = p->plans[leader->id].row;
-    observer o = p->plans[n->id].config->activation;
+    observer o = observer_keeping(p->plans[n->id].config->activation, brought_for(p->policy, n));
     /* An op may move the axis of a per-channel observer. */
     bool sharing = row->class == FXQ_CLASS_SHARING && !o.attrs.per_channel;
-    if (row->class == FXQ_CLASS_FIXED && observer_is_integer(&o.attrs)) {
-        o = default_observer();
-        o.attrs.scale = row->fixed.scale;
-        o.attrs.zero_point = row->fixed.zero_point;
-    }
+    if (row->class == FXQ_CLASS_FIXED && observer_is_integer(&o.attrs))
+        o = fixed_observer(p->policy->target, row);
     for (int i = leader->arg_count - 1; sharing && i >= 0; i--)
         if (arg(leader, i) && is_observer_op(arg(leader, i)->op))
             o = observer_of(arg(leader, i));
@@ -181,6 +198,18 @@ static bool ends_unit(const preparer *p, const fxq_node *n) {
            p->plans[user->id].fused != n;
 }
 
+/* State that is carried as codes must mean the same at both ends. */
+static void share_state(const preparer *p) {
+    const fxq_graph *g = p->graph;
+    for (size_t i = 0; p->policy->state_sources && i < g->inputs.count; i++) {
+        int source = p->policy->state_sources[i];
+        fxq_node *next = source >= 0 ? arg(g->output, source) : NULL;
+        for (fxq_node *o = place(p, g->inputs.at[i])->input_observers;
+             o && next && is_observer_op(next->op); o = place(p, o)->sibling)
+            share(p, o, next);
+    }
+}
+
 static void number_groups(const preparer *p) {
     int64_t groups = 0;
     EACH_NODE(n, p->graph) {
@@ -196,18 +225,19 @@ bool check_unprepared(const fxq_graph *g) {
     EACH_NODE(n, g) {
         if (is_observer_op(n->op) || is_call(n, &op_dequantize) ||
             is_call(n, &op_dequantize_blocks))
-            return FAIL(g->ctx, FXQ_ERROR_INVALID,
-                        "the graph is already %s; start from the float model",
-                        is_observer_op(n->op) ? "prepared" : "quantized");
+            return FAIL(
+                g->ctx, FXQ_ERROR_INVALID, "the graph is already %s; start from the float model%s",
+                is_observer_op(n->op) ? "prepared" : "quantized",
+                is_call(n, &op_dequantize) ? ", or quantize it for a `target` that you name" : "");
     }
     return true;
 }
 
-void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *configs,
+void prepare(fxq_graph *g, const quant_policy *policy, const qconfig *const *configs,
              const stats_view *seen, bool quiet) {
     const fxq_node *unreached = NULL;
-    preparer p = {g, {.ctx = g->ctx}, .planned = g->id_count};
-    p.plans = configs ? plan_units(&p.arena, g, target, configs, seen, &unreached) : NULL;
+    preparer p = {g, policy, {.ctx = g->ctx}, .planned = g->id_count};
+    p.plans = configs ? plan_units(&p.arena, g, policy->target, configs, seen, &unreached) : NULL;
     if (unreached && !quiet)
         warn(g->ctx, "no sample reached '%s'; it stays in float, as do any others like it",
              node_label(unreached));
@@ -218,11 +248,14 @@ void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *con
         if (!plan || !plan->config)
             continue;
         observe_inputs(&p, n);
-        if (plan_is_static(plan) && !plan->float_output && ends_unit(&p, n))
+        if (plan_is_static(plan) && (!plan->float_output || brought_for(policy, n)) &&
+            ends_unit(&p, n))
             observe_output(&p, n);
     }
-    if (p.places.at && !failed(g->ctx))
+    if (p.places.at && !failed(g->ctx)) {
+        share_state(&p);
         number_groups(&p);
+    }
     graph_insert_before(g, NULL);
     arena_free(&p.arena);
 }
@@ -235,7 +268,7 @@ fxq_status fxq_prepare(fxq_graph *graph, const fxq_quantize_options *options) {
         policy_check_names(&p, graph, graph)) {
         stats_view seen = stats_view_of(&p.arena, p.options.stats, graph);
         convert_to_blocks(graph, &p, &seen, false);
-        prepare(graph, p.target, policy_resolve(&p, graph, &p.arena), &seen, false);
+        prepare(graph, &p, policy_resolve(&p, graph, &p.arena), &seen, false);
     }
     policy_free(&p);
     return status_of(ctx);

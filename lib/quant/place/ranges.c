@@ -130,9 +130,14 @@ static value_range least_error_range(const observer_attrs *a, value_range full, 
     double least = INFINITY;
     if (!has_byte_codes(observer_encoding(a)))
         return full; /* wider codes gain nothing from clipping */
+    float last_scale = 0;
     for (int step = 0; step < CLIP_STEPS; step++) {
         float share = 1 - (float)(step * step) / (4 * CLIP_STEPS * CLIP_STEPS);
         value_range range = {full.min * share, full.max * share};
+        float scale = observer_qparams(a, range).scale;
+        if (a->power_of_two && a->symmetric && scale == last_scale)
+            continue;
+        last_scale = scale;
         double error = rounding_error(a, range, x, count, importance);
         if (error < least) {
             least = error;

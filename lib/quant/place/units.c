@@ -67,8 +67,8 @@ static bool has_like_ranges(const planner *p, const fxq_node *n) {
     const target_op *row = plan(p, n)->row;
     bool shared = row->class == FXQ_CLASS_SHARING || has_trait(n, OP_MOVES_DATA);
     const fxq_node *user = only_user(n);
-    bool clamped =
-        row->roles & ROLE_LEADS_UNIT && user && (user->op == &op_relu || user->op == &op_clamp);
+    bool clamped = user && (user->op == &op_relu || user->op == &op_clamp) &&
+                   op_list_has(&row->fuses, user->op);
     float widest = extent(p, clamped ? user : n);
     float narrowest = widest > 0 ? widest : INFINITY;
     for (int i = 0; i < n->arg_count; i++) {
@@ -94,15 +94,14 @@ static bool was_reached(planner *p, const fxq_node *n) {
 
 /* The argument whose unit the node continues, if there is one. */
 static const fxq_node *unit_before(const planner *p, const fxq_node *n, const qconfig *config) {
-    bool residual = n->op == &op_add && reads_only_quantized(p, n) && has_like_ranges(p, n);
-    if (!residual && !(plan(p, n)->row->roles & ROLE_ENDS_UNIT))
+    if (n->op == &op_add ? !reads_only_quantized(p, n) || !has_like_ranges(p, n)
+                         : !has_trait(n, OP_ELEMENTWISE))
         return NULL;
     const fxq_node *best = NULL;
     for (int i = 0; i < n->arg_count; i++) {
         const node_plan *before = plan(p, arg(n, i));
         if (same_config(before->config, config) && only_user(arg(n, i)) &&
-            before->row->roles & (residual ? ROLE_TAKES_RESIDUAL : ROLE_LEADS_UNIT) &&
-            (!best || arg(n, i)->order > best->order))
+            op_list_has(&before->row->fuses, n->op) && (!best || arg(n, i)->order > best->order))
             best = arg(n, i);
     }
     return best;
@@ -136,7 +135,7 @@ static void plan_node(planner *p, const fxq_node *n, const qconfig *config) {
         return;
     own->fused = unit_before(p, n, config);
     own->leader = own->fused ? plan(p, own->fused)->leader : n;
-    bool worthwhile = !(p->target->flags & TARGET_SPARING) || is_wanted_anywhere(own->row) ||
+    bool worthwhile = !is_sparing(p->target) || is_wanted_anywhere(own->row) ||
                       (reads_only_quantized(p, n) && has_like_ranges(p, n));
     own->config = own->fused || (is_supported(n, own->row, config) && worthwhile) ? config : NULL;
 }
@@ -162,7 +161,7 @@ static bool needs_floats(const planner *p, const fxq_node *n, const fxq_node *us
     return narrow_channels(p, seen, n) > (singles_out ? 0 : seen->channels / 8);
 }
 
-/* Under TARGET_SPARING, leaves the node's result in float unless a quantized op reads it. An op
+/* Under a sparing target, leaves the node's result in float unless a quantized op reads it. An op
  * without weights then stays in float altogether. The node's users must have been visited. */
 static void spare_result(const planner *p, const fxq_node *n) {
     node_plan *own = plan(p, n);
@@ -196,7 +195,7 @@ node_plan *plan_units(arena *a, const fxq_graph *g, const quant_target *target,
     EACH_NODE(n, g) {
         plan_node(&p, n, configs[n->id]);
     }
-    for (const fxq_node *n = g->output; n && target->flags & TARGET_SPARING; n = n->previous)
+    for (const fxq_node *n = g->output; n && is_sparing(target); n = n->previous)
         spare_result(&p, n);
     if (unreached)
         *unreached = p.unreached;

@@ -5,7 +5,7 @@
 
 #include <fxq/op.h>
 
-static bool check_observer(registry *r, const fxq_observer_def *def) {
+static bool check_observer_def(registry *r, const fxq_observer_def *def) {
     fxq_context *ctx = r->arena.ctx;
     if (!is_custom_name(&r->arena, def->name))
         return FAIL(ctx, FXQ_ERROR_INVALID, "an observer's name must be like \"namespace.name\"");
@@ -21,7 +21,7 @@ fxq_status fxq_register_observer(fxq_context *ctx, const fxq_observer_def *def) 
     registry *r = registry_of(ctx);
     fxq_observer_def *own = r ? ARENA_NEW(&r->arena, fxq_observer_def, 1) : NULL;
     fxq_op *op = own ? arena_copy(&r->arena, &op_observer, sizeof *op) : NULL;
-    map_entry *entry = op && options_read(ctx, own, sizeof *own, def) && check_observer(r, own)
+    map_entry *entry = op && options_read(ctx, own, sizeof *own, def) && check_observer_def(r, own)
                            ? map_insert(&r->ops, &r->arena, own->name)
                            : NULL;
     if (entry) {
@@ -67,7 +67,8 @@ fxq_status fxq_register_quantized_op(fxq_context *ctx, const fxq_quantized_op_de
     fxq_quantized_op_def own;
     if (!row || !options_read(ctx, &own, sizeof own, def))
         return status_of(ctx);
-    *row = (target_op){find_custom(ctx, own.op), own.op_class, .fixed = {own.scale, own.zero_point},
+    *row = (target_op){find_custom(ctx, own.op), own.op_class, ROLE_FIXED_U8,
+                       .fixed = {own.scale, own.zero_point},
                        own.replacement ? find_custom(ctx, own.replacement) : NULL};
     for (size_t i = 0; i < r->quantized_ops.count; i++)
         if (r->quantized_ops.at[i]->op == row->op)

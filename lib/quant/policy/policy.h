@@ -7,11 +7,6 @@
 
 #include <regex.h>
 
-typedef struct observer {
-    const fxq_op *op;
-    observer_attrs attrs;
-} observer;
-
 /* How one node is quantized. An observer of type f32 leaves its values in float. */
 typedef struct qconfig {
     observer activation, weight;
@@ -105,6 +100,10 @@ typedef struct quant_policy {
         *by_row; /* dynamic with a scale for each row, if that can stand in for `global` */
     VEC(node_rule) rules;
     map overrides; /* from a node's name to its qconfig, above every rule */
+    map brought;   /* from a value's name to the parameters that the model had for it */
+    /* By input: the output whose codes it gets in the next call, or a negative number. May be NULL.
+     */
+    const int *state_sources;
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
     bool narrows_cache;       /* to float16 */
@@ -126,6 +125,13 @@ static inline bool has_floor(const quant_policy *p) {
 
 /* settings.c. Always follow with policy_free(). */
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options);
+/* Sets an error if the target, or one of its settings, has a mistake. */
+bool check_target(fxq_context *ctx, const fxq_target_def *def);
+/* Whether the caller gave the setting. */
+bool is_setting_given(const quant_policy *p, const char *name);
+
+/* honour.c. Sets an error unless the target can honour the settings that were read so far. */
+void check_settings_fit(const quant_policy *p);
 
 /* policy.c */
 
@@ -140,7 +146,6 @@ const char *layers_label(quant_policy *p, const fxq_node *first, int64_t count);
 
 /* qconfig.c: reading them from text. Both set an error when they fail. */
 
-observer default_observer(void);
 /* Changes the observer by text such as "percentile(s8, symmetric, percentile=99.9)". */
 bool observer_parse(arena *a, const char *spec, observer *o);
 /* As in "dynamic" or "static weight=mse". Gives NULL for "float". */
@@ -176,11 +181,14 @@ void mark_excluded(const node_rule *rule, const fxq_graph *g, bool *marks);
 
 /* prepare.c and convert.c. `configs` is by node id. `seen` may be empty. */
 
-void prepare(fxq_graph *g, const quant_target *target, const qconfig *const *configs,
+void prepare(fxq_graph *g, const quant_policy *policy, const qconfig *const *configs,
              const stats_view *seen, bool quiet);
 /* Nodes with ids from `listed` on have no entry. */
-void convert(fxq_graph *g, const qconfig *const *configs, size_t listed, const stats_view *seen,
-             bool native);
+void convert(fxq_graph *g, const quant_policy *policy, const qconfig *const *configs, size_t listed,
+             const stats_view *seen);
+
+/* biases.c. For a converted graph whose weights are not yet stored as codes. */
+void fit_biases(fxq_graph *g, const quant_target *target);
 
 /* attention.c */
 

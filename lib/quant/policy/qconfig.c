@@ -4,12 +4,6 @@
 
 #include <stdlib.h>
 
-observer default_observer(void) {
-    observer o = {&op_observer};
-    fields_set_defaults(op_observer.fields, &o.attrs);
-    return o;
-}
-
 static const char *skip_blanks(const char *at) {
     return at + strspn(at, " \t\r\n,");
 }
@@ -70,7 +64,9 @@ static bool set_member(arena *a, observer_attrs *attrs, const char *name, const 
             return set_member(a, attrs, opposites[i][1], "false");
     if (!value && index_of(dtype_names, name) >= 0) {
         set_type(attrs, index_of(dtype_names, name));
-        return true;
+        return observer_is_integer(attrs) || attrs->dtype == FXQ_F16 || attrs->dtype == FXQ_F32 ||
+               FAIL(a->ctx, FXQ_ERROR_UNSUPPORTED,
+                    "an observer's type must be u8, s8, s16, s32, f16 or f32, not %s", name);
     }
     const char *end = "";
     double number = value ? parse_real(value, &end, false) : 0;
@@ -84,22 +80,17 @@ static bool set_member(arena *a, observer_attrs *attrs, const char *name, const 
         return true;
     }
     if (!f)
-        return FAIL(a->ctx, FXQ_ERROR_INVALID,
-                    "an observer takes a type, affine, symmetric, per_tensor, per_channel, "
-                    "reduce_range, dynamic, or a number for axis, qmin, qmax, eps, scale, "
-                    "zero_point, percentile or averaging_constant; not '%s'",
-                    name);
+        return FAIL(
+            a->ctx, FXQ_ERROR_INVALID,
+            "an observer takes a type, affine, symmetric, per_tensor, per_channel, "
+            "reduce_range, power_of_two, dynamic, or a number for axis, qmin, qmax, eps, scale, "
+            "zero_point, percentile or averaging_constant; not '%s'",
+            name);
     fxq_literal literal = {name, FXQ_LITERAL_WORD, .word = value ? value : "true"};
     if (value && *value && !*end)
         literal = (fxq_literal){name, whole ? FXQ_LITERAL_INT : FXQ_LITERAL_FLOAT, .count = whole,
                                 .ints = {whole ? (int64_t)number : 0}, .real = number};
     return field_set(&(dim_table){.arena = a}, f, attrs, &literal);
-}
-
-static bool check_observer(fxq_context *ctx, const observer *o) {
-    fxq_tensor result;
-    const fxq_tensor *const in[] = {&(fxq_tensor){FXQ_F32, 1, {1}}};
-    return op_observer.infer(&(op_call){&op_observer, ctx, NULL, 1, in, &o->attrs, &result});
 }
 
 static bool take_observer(arena *a, const char **at, observer *o) {
@@ -130,9 +121,9 @@ bool observer_parse(arena *a, const char *spec, observer *o) {
 }
 
 bool check_blocks(const quant_policy *p, quant_mode mode) {
-    if (!p->target->blocks.least)
+    if (!p->target->def->blocks.least)
         return FAIL(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no block weights",
-                    p->target->name);
+                    p->target->def->name);
     return ((mode == MODE_DYNAMIC || mode == MODE_WEIGHT_ONLY) && !p->native) ||
            FAIL(p->arena.ctx, FXQ_ERROR_INVALID, "block weights cannot go with %s",
                 p->native             ? "the native form"
@@ -141,9 +132,9 @@ bool check_blocks(const quant_policy *p, quant_mode mode) {
 }
 
 qconfig *qconfig_of_mode(quant_policy *p, quant_mode mode) {
-    if (mode == MODE_DYNAMIC && !p->target->dynamic_activation)
+    if (mode == MODE_DYNAMIC && !has_dynamic_activations(p->target))
         error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no dynamic quantization",
-                  p->target->name);
+                  p->target->def->name);
     qconfig *c =
         mode == MODE_FLOAT || failed(p->arena.ctx) ? NULL : ARENA_NEW(&p->arena, qconfig, 1);
     if (!c)

@@ -31,17 +31,19 @@ static void *member(quant_policy *p, const setting_row *row) {
     return (char *)p + row->detail;
 }
 
+static bool adopt_target(quant_policy *p, const fxq_target_def *def) {
+    p->target = target_read(&p->arena, def);
+    if (p->target) {
+        p->activation = p->target->activation;
+        p->dynamic_activation = p->target->dynamic_activation;
+        p->weight = p->target->weight;
+    }
+    return p->target;
+}
+
 static void read_target(quant_policy *p, const setting_row *row, const fxq_setting *s) {
     (void)row;
-    const quant_target *target = p->target = target_find(p->arena.ctx, s->value);
-    if (!target)
-        return;
-    const char *specs[] = {target->activation, target->dynamic_activation, target->weight};
-    observer *observers[] = {&p->activation, &p->dynamic_activation, &p->weight};
-    for (size_t i = 0; i < COUNT_OF(specs); i++) {
-        *observers[i] = default_observer();
-        observer_parse(&p->arena, specs[i] ? specs[i] : "", observers[i]);
-    }
+    adopt_target(p, fxq_find_target(p->arena.ctx, s->value));
 }
 
 static void read_switch(quant_policy *p, const setting_row *row, const fxq_setting *s) {
@@ -93,7 +95,7 @@ static void read_bits(quant_policy *p, const setting_row *row, const fxq_setting
     *(int *)member(p, row) = width ? **width - '0' : 0;
 }
 
-static bool is_given(const quant_policy *p, const char *name) {
+bool is_setting_given(const quant_policy *p, const char *name) {
     for (int i = 0; i < p->options.setting_count; i++)
         if (strcmp(p->options.settings[i].name, name) == 0)
             return true;
@@ -104,11 +106,11 @@ static void read_weight_bits(quant_policy *p, const setting_row *row, const fxq_
     read_bits(p, row, s);
     p->mode = p->mode == MODE_STATIC ? MODE_DYNAMIC : p->mode;
     /* Beside 4-bit weights its error is nothing. Only fxq's own attention reads halves in place. */
-    p->narrows_cache = p->weight_bits == 4 && p->target->flags & TARGET_INT8_ATTENTION;
+    p->narrows_cache = p->weight_bits == 4 && p->target->def->flags & FXQ_TARGET_INT8_ATTENTION;
     const char *clash =
-        is_given(p, "weight")          ? "weight"
-        : is_given(p, "activation")    ? "activation"
-        : !p->weight.attrs.per_channel ? "per-channel"
+        is_setting_given(p, "weight")       ? "weight"
+        : is_setting_given(p, "activation") ? "activation"
+        : !p->weight.attrs.per_channel      ? "per-channel"
         : p->activation.attrs.reduce_range || p->dynamic_activation.attrs.reduce_range
             ? "reduce-range"
             : NULL;
@@ -119,17 +121,17 @@ static void read_weight_bits(quant_policy *p, const setting_row *row, const fxq_
 
 static void read_block(quant_policy *p, const setting_row *row, const fxq_setting *s) {
     read_number(p, row, s);
-    int64_t least = p->target->blocks.least;
-    bool by_powers = p->target->blocks.are_powers_of_two;
+    int64_t least = p->target->def->blocks.least;
+    bool by_powers = p->target->def->blocks.are_powers_of_two;
     if (!uses_blocks(p))
         error_set(p->arena.ctx, FXQ_ERROR_INVALID, "it needs `weight-bits`");
-    else if (p->block % least || p->block > p->target->blocks.most ||
+    else if (p->block % least || p->block > p->target->def->blocks.most ||
              (by_powers && p->block & (p->block - 1)))
         error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED,
                   "a block of %lld does not suit target '%s', which takes %s from %lld to %lld",
-                  (long long)p->block, p->target->name,
+                  (long long)p->block, p->target->def->name,
                   by_powers ? "powers of two" : "multiples of 8", (long long)least,
-                  (long long)p->target->blocks.most);
+                  (long long)p->target->def->blocks.most);
 }
 
 const char *const range_choice_names[RANGES_COUNT] = {"seen", "narrower", "wider"};
@@ -229,8 +231,8 @@ enum {
 /* Rows are read in this order, so each may depend on those above it. The rules near the end are in
  * the order of rule_kind, which is their precedence. */
 static const setting_row rows[] = {
-    {DEF("target", SCALAR, STAGES, "NAME", "whose quantization rules to follow", "cpu",
-         target_name),
+    {DEF("target", SCALAR, STAGES | FXQ_SETTING_MAY_BE_FILE, "NAME",
+         "whose rules to follow, from a FILE.yaml or built in", "cpu", target_name),
      read_target},
     {DEF("dynamic", SWITCH, MODE, NULL, "choose activation ranges at run time; needs no samples"),
      read_mode, MODE_DYNAMIC},
@@ -375,29 +377,63 @@ static bool check_known(const quant_policy *p, const fxq_setting *s) {
     return false;
 }
 
-/* Reads those of the list that are for this row. It ends at `count`, or at a NULL name. */
+/* Reads those of the list that are for this row. */
 static void read_matching(quant_policy *p, const setting_row *row, const fxq_setting *list,
                           int count) {
-    for (int i = 0; i < count && list[i].name && !failed(p->arena.ctx); i++) {
+    for (int i = 0; i < count && !failed(p->arena.ctx); i++) {
         if (strcmp(list[i].name, row->def.name) == 0) {
             row->read(p, row, &list[i]);
+            if (!failed(p->arena.ctx))
+                check_settings_fit(p);
             blame_setting(p, &list[i]);
         }
     }
 }
+
+/* Every target's defaults, unless it has others. */
+static const fxq_setting careful[] = {
+    {"smooth", "true"}, {"correct-bias", "true"}, {"repair", "true"}};
 
 static void read_row(quant_policy *p, const setting_row *row) {
     /* A rule points to its setting, so it cannot come from this temporary. */
     assert(row->read != read_rule || !row->def.fallback);
     if (row->def.fallback && !row->attribute)
         row->read(p, row, &(fxq_setting){row->def.name, row->def.fallback});
-    if (p->target && (!row->takes_default || row->takes_default(p)))
-        read_matching(p, row, p->target->defaults, INT32_MAX);
+    if (p->target && (!row->takes_default || row->takes_default(p))) {
+        read_matching(p, row, careful, COUNT_OF(careful));
+        read_matching(p, row, p->target->def->settings, p->target->def->setting_count);
+    }
     read_matching(p, row, p->options.settings, p->options.setting_count);
 }
 
+static quant_policy blank_policy(fxq_context *ctx) {
+    return (quant_policy){{.ctx = ctx}, .shard_count = 1, .min_sqnr_db = NAN};
+}
+
+static bool check_default(const quant_policy *p, const fxq_setting *s) {
+    if (!check_known(p, s))
+        return false;
+    if (row_named(s->name)->read == read_target || row_named(s->name)->read == read_shard) {
+        error_set(p->arena.ctx, FXQ_ERROR_INVALID, "a target cannot have this setting");
+        blame_setting(p, s);
+    }
+    return !failed(p->arena.ctx);
+}
+
+bool check_target(fxq_context *ctx, const fxq_target_def *def) {
+    quant_policy p = blank_policy(ctx);
+    bool is_sound = adopt_target(&p, def);
+    for (int i = 0; i < def->setting_count && is_sound; i++)
+        is_sound = check_default(&p, &def->settings[i]);
+    for (size_t i = 0; i < COUNT_OF(rows) && !failed(ctx); i++)
+        if (rows[i].read != read_target)
+            read_row(&p, &rows[i]);
+    policy_free(&p);
+    return !failed(ctx);
+}
+
 bool policy_init(quant_policy *p, fxq_context *ctx, const fxq_quantize_options *options) {
-    *p = (quant_policy){{.ctx = ctx}, .shard_count = 1, .min_sqnr_db = NAN};
+    *p = blank_policy(ctx);
     const fxq_quantize_options *o = &p->options;
     if (failed(ctx) || !options_read(ctx, &p->options, sizeof p->options, options) ||
         (o->setting_count > 0 && !check_given(ctx, o->settings, "settings")))

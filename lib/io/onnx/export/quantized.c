@@ -12,6 +12,7 @@ enum {
      * DynamicQuantizeLinear keeps that operator's codes and u8 zero point. */
     CHOSEN_CODES = MOST_ITEMS - 2,
     CHOSEN_ZERO_POINT,
+    WIDE_CODES_OPSET = 21,
 };
 
 fxq_operand converted_codes(const fxq_node *n) {
@@ -50,16 +51,18 @@ static bool is_all(const fxq_tensor *t, double low, double high) {
     return t->data;
 }
 
-/* ONNX gives a zero point the type of its codes. The u8 and s8 forms are each made once, and kept
- * in spare slots of the zero point's values. */
+/* ONNX gives a zero point the type of its codes. The u8, s8 and s16 forms are each made once, and
+ * kept in spare slots of the zero point's values. */
 static value zero_point_of(exporter *ex, fxq_operand q) {
     fxq_node *zero = q.zero_point;
     fxq_dtype dtype = q.encoding.dtype;
-    if (!has_8_bit_type(q))
+    if (dtype == FXQ_S32)
         return value_of(ex, zero);
     if (dtype == FXQ_U8 && siblings(ex, zero)[CHOSEN_ZERO_POINT])
         return siblings(ex, zero)[CHOSEN_ZERO_POINT];
-    value *narrow = &ex->values[fxq_node_id(zero)].items[dtype == FXQ_U8 ? 1 : 2];
+    value *narrow = &ex->values[fxq_node_id(zero)].items[dtype == FXQ_U8   ? 1
+                                                         : dtype == FXQ_S8 ? 2
+                                                                           : 3];
     if (*narrow)
         return *narrow;
     const fxq_node *stored = fxq_node_fold(emit_cast(ex, zero, dtype));
@@ -77,9 +80,11 @@ static bool has_linear_form(const fxq_node *n) {
                       type_at(q.scale)->shape[0] == type_at(n)->shape[q.encoding.axis];
     if (q.encoding.per != FXQ_PER_TENSOR && !along_axis)
         return false;
-    if (!has_8_bit_type(q))
-        return q.encoding.dtype == FXQ_S32 && fxq_node_is_call(n, "dequantize") &&
-               is_all(zero, 0, 0);
+    if (q.encoding.dtype == FXQ_S32)
+        return fxq_node_is_call(n, "dequantize") && is_all(zero, 0, 0);
+    /* ONNX Runtime cannot clip 16-bit codes to a narrower range. */
+    if (!has_8_bit_type(q) && fxq_node_is_call(n, "quantize") && !has_all_codes(n))
+        return false;
     return !zero->data || is_all(zero, (double)codes->lowest, (double)codes->highest);
 }
 
@@ -90,6 +95,8 @@ static value linear_form(exporter *ex, const fxq_node *n, value x, int64_t axis)
                        VALUES(x, value_of(ex, q.scale), zero_point_of(ex, q)));
     if (q.encoding.per != FXQ_PER_TENSOR)
         add_attribute(ex, int_literal("axis", axis));
+    if (q.encoding.dtype == FXQ_S16)
+        ex->opset = (int)max64(ex->opset, WIDE_CODES_OPSET);
     return y;
 }
 
@@ -295,7 +302,7 @@ value layer_input(exporter *ex, value x) {
 /* Padding the codes keeps the dequantize next to its layer. */
 value zero_padded(exporter *ex, const fxq_node *x, value pads, value axes) {
     fxq_operand q = converted_codes(x);
-    if (!fxq_node_is_call(x, "dequantize") || !has_linear_form(x) ||
+    if (!fxq_node_is_call(x, "dequantize") || !has_linear_form(x) || !has_8_bit_type(q) ||
         q.encoding.per != FXQ_PER_TENSOR)
         return add_node(ex, "Pad", VALUES(value_of(ex, x), pads, "", axes));
     value codes = value_of(ex, q.codes);

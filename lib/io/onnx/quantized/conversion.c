@@ -48,12 +48,12 @@ static coding usual_coding(importer *im, coding c, const fxq_tensor *x) {
     return (coding){broadcast_to(im, params[0], &shape), broadcast_to(im, params[1], &shape), axis};
 }
 
-/* The ops have no 16-bit codes, but s32 ones can be kept to that range. */
+/* The ops have no u16 codes, but s32 ones can be kept to that range. */
 static fxq_dtype stored_as(importer *im, fxq_dtype dtype) {
     if (dtypes[dtype].is_float || dtype == FXQ_BOOL || dtypes[dtype].highest > INT32_MAX)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "codes of type %s are not supported",
                   dtype_names[dtype]);
-    return dtypes[dtype].size == 1 ? dtype : FXQ_S32;
+    return dtypes[dtype].size == 1 || dtype == FXQ_S16 ? dtype : FXQ_S32;
 }
 
 static fxq_node *convert(importer *im, const char *op, fxq_node *x, coding c, fxq_dtype dtype) {

@@ -48,18 +48,12 @@ static fxq_node *apply(aten *a, const char *op, fxq_node *x, fxq_dtype codes) {
     return shaped_like(a, y, whole);
 }
 
-/* Our ops have no 16-bit codes, and s32 holds them. */
-static fxq_dtype code_dtype(fxq_dtype dtype) {
-    return dtype == FXQ_S16 ? FXQ_S32 : dtype;
-}
-
 static fxq_node *quantize(aten *a) {
-    return apply(a, "quantize", single_at(a, 0), code_dtype(result_dtype(a)));
+    return apply(a, "quantize", single_at(a, 0), result_dtype(a));
 }
 
 static fxq_node *dequantize(aten *a) {
-    fxq_dtype dtype = code_dtype(type_at(operand(a, 0))->dtype);
-    return apply(a, "dequantize", emit_cast(a, operand(a, 0), dtype), dtype);
+    return apply(a, "dequantize", operand(a, 0), type_at(operand(a, 0))->dtype);
 }
 
 static fxq_node *fake_quantize(aten *a) {
