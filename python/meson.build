@@ -41,6 +41,7 @@ python.install_sources(
   'fxq/_settings.py',
   'fxq/_statistics.py',
   'fxq/_target.py',
+  'fxq/_vectors.py',
   'fxq/_verdict.py',
   'fxq/backend.py',
   'fxq/py.typed',

@@ -40,6 +40,7 @@ fxq_command = executable(
     'cli/save.c',
     'cli/sources.c',
     'cli/target.c',
+    'cli/vectors.c',
     'cli/verdict.c',
   ),
   dependencies: [fxq_io_dep, fxq_dump_dep, jansson, libm, get_variable('fxq_xnnpack_dep', [])],

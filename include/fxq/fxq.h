@@ -20,6 +20,7 @@
 #include <fxq/state.h>
 #include <fxq/target.h>
 #include <fxq/tensor.h>
+#include <fxq/vectors.h>
 #include <fxq/verdict.h>
 
 #endif

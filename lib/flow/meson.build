@@ -23,6 +23,7 @@ core_sources += files(
   'measure/compare.c',
   'measure/cost.c',
   'measure/small_inputs.c',
+  'measure/vectors.c',
   'repair/repair.c',
   'repair/search.c',
   'repair/trial.c',

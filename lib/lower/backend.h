@@ -28,6 +28,8 @@ void lower_reductions(fxq_graph *g);
 /* fxq_compile() without the copy: it takes over the graph, which may be NULL, even when it fails.
  */
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options);
+/* The same, but the constants that kernels pack keep their data. */
+fxq_program *compile_keeping_constants(fxq_graph *g, const fxq_compile_options *options);
 
 /* The same for "cpu", but with no pass first: the program has the graph's own nodes. */
 fxq_program *compile_as_it_is(fxq_graph *g);

@@ -77,7 +77,9 @@ static void expect_weights(fxq_program *p) {
     arena_expect(&p->arena, kept);
 }
 
-static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, bool runs_passes) {
+enum { RUNS_PASSES = 1 << 0, KEEPS_CONSTANTS = 1 << 1 };
+
+static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, unsigned flags) {
     fxq_compile_options own;
     const registered_backend *b = chosen_backend(g, &own, options);
     const instruction_set *isa = b ? instruction_set_find(g->ctx, own.isa) : NULL;
@@ -88,7 +90,7 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, bo
     fxq_context *ctx = g->ctx;
     g->unindexed = g->unindexed || !b->has_callers_code;
     progress_begin(ctx, "compiling", 2);
-    partition *parts = runs_passes ? prepare_graph(g, b, &own) : partition_new(g, b, 0);
+    partition *parts = flags & RUNS_PASSES ? prepare_graph(g, b, &own) : partition_new(g, b, 0);
     if (parts && !b->builtin_count)
         hand_back_leftovers(parts);
     bool runs_regions = parts && b->def.run;
@@ -100,6 +102,9 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, bo
         p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
         if (b->fallback)
             expect_weights(p);
+        /* A constant is let go when its last reader has packed it. */
+        for (const fxq_node *n = flags & KEEPS_CONSTANTS ? g->first : NULL; n; n = n->next)
+            p->readers[n->id] += n->kind == FXQ_GET_ATTR;
     }
     for (size_t i = 0; p && parts && i < p->steps.count && progress_reach(ctx, 1); i++)
         if (p->steps.at[i].region == NO_REGION)
@@ -113,11 +118,15 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, bo
 }
 
 fxq_program *compile_owned(fxq_graph *g, const fxq_compile_options *options) {
-    return compile(g, options, true);
+    return compile(g, options, RUNS_PASSES);
+}
+
+fxq_program *compile_keeping_constants(fxq_graph *g, const fxq_compile_options *options) {
+    return compile(g, options, RUNS_PASSES | KEEPS_CONSTANTS);
 }
 
 fxq_program *compile_as_it_is(fxq_graph *g) {
-    return compile(g, NULL, false);
+    return compile(g, NULL, 0);
 }
 
 /* A caller's code may look nodes up, under the names that fxq_partition_new() shows. The built-in

@@ -19,6 +19,7 @@ from ._quantize import calibrate, quantize
 from ._session import Session
 from ._statistics import Statistics
 from ._target import Target
+from ._vectors import VectorStep
 from ._verdict import OutputVerdict, Verdict
 from .backend import Backend
 
@@ -51,6 +52,7 @@ __all__ = [
     "Target",
     "TensorType",
     "UnsupportedError",
+    "VectorStep",
     "Verdict",
     "calibrate",
     "compare",

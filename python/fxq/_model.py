@@ -28,6 +28,7 @@ from ._native import (
 from ._node import Node
 from ._partition import Partition, claims_of, count_macs, small_inputs
 from ._program import Program
+from ._vectors import VectorStep, steps_of
 from ._verdict import Verdict
 from .backend import Backend
 
@@ -110,6 +111,21 @@ class Model:
             offered = Model(context, lib.fxq_graph_clone(made.graph))
             macs = count_macs(made, given if inputs else small_inputs(ctx, graph.pointer))
             return Partition(offered, tuple(claims_of(made)), made.region_count, *macs)
+
+    def vectors(
+        self, /, *inputs: ArrayLike, backend: Backend | str = "reference"
+    ) -> list[VectorStep]:
+        """Runs the model once, and gives each step's inputs and outputs as test vectors."""
+        context = Context()
+        memory = Memory()
+        arrays = arrays_of(tuple(self.inputs), inputs)
+        with context as ctx:
+            name, _held = choose_backend(ctx, backend)
+            options = memory.options("fxq_compile_options", backend=name)
+            graph = self._copy_into(context)
+            tensors = tensors_of(memory, arrays)
+            made = lib.fxq_vectors_new(graph.pointer, options, tensors, len(arrays))
+            return steps_of(context, context.own(made, lib.fxq_vectors_free, _held))
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """As Program.run(). The first call compiles the model with the defaults."""

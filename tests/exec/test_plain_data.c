@@ -83,6 +83,14 @@ static const struct {
      "%n = resize_nearest(%s, axes=[2, 3], sizes=[40, 60])\n"
      "%r = resize(%n, axes=[2, 3], sizes=[9, 2])\n%y = grid_sample(%x, %r)\noutput(%t, %y)",
      "resize"},
+    {"%x = placeholder : s8[2, 6, 5, 9]\n%w = get_attr : s8[6, 6, 3, 3] = range(-128, 127)\n"
+     "%b = get_attr : s32[6] = range(0, 9999999)\n%s = get_attr : s8[6] = range(-9, -3)\n"
+     "%t = get_attr : s32[256] = range(0, 99999999)\n%c = int_conv(%x, %w, %b, %b, %s, " PADDED
+     ")\n"
+     "%a = int_add(%c, %x)\n%p = int_avg_pool(%a, kernel=[2, 2])\n%y = int_softmax(%p, %t, "
+     "shift=8)\n"
+     "output(%y)",
+     "integer-layer"},
 };
 
 /* A pointer to a function or to a static table would survive a move, so this breaks it. It is not

@@ -316,6 +316,16 @@ static void report_harm(const void *path) {
     fxq_harm_free(harm);
 }
 
+static void lower_to_integers(const void *pipeline) {
+    fxq_graph *g = fxq_graph_clone(cnn_int8.graph);
+    fxq_run_passes(g, pipeline, NULL);
+    fxq_vectors *all = fxq_vectors_new(g, NULL, first_sample(&cnn_int8), 1);
+    for (int64_t i = 0; all && i < all->step_count; i++)
+        note_tensor(&all->steps[i]->outputs[0]->tensor);
+    fxq_vectors_free(all);
+    fxq_graph_free(g);
+}
+
 static void describe(const void *detail) {
     (void)detail;
     note_text(fxq_summary_text(cnn_int8.graph, NULL));
@@ -515,6 +525,7 @@ const job jobs[] = {
     {"run them in int8", compile_and_run, &rewritten_int8, "running"},
     {"run in QDQ form", run_in_another_form, "qdq", "compiling"},
     {"run on signed codes", run_in_another_form, "lowered", "compiling"},
+    {"record integer steps", lower_to_integers, "lower-integers(floats=ends)", "running"},
     {"plan a loop", plan, &looped, "running"},
     {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},

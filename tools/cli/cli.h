@@ -177,6 +177,7 @@ void model_files(job *j, const char *path);
 void drawing_file(job *j, const char *path);
 void implicit_folder(job *j, const char *path);
 void dump_folder(job *j, const char *path);
+void vector_folder(job *j, const char *path);
 
 /* Before the work: checks that each output can be written, and is no other output and no input. */
 void plan_outputs(job *j);

@@ -108,16 +108,24 @@ void implicit_folder(job *j, const char *path) {
     model_files(j, formatted(j, "%s/model.onnx", path));
 }
 
-/* The names of the dumps after the first depend on the passes that run. */
-void dump_folder(job *j, const char *path) {
+/* For a folder that gets the file `certain`, and others whose names only the work will tell. */
+static void plan_folder(job *j, const char *path, const char *certain, const char *others) {
     make_folder(j, path);
     DIR *folder = opendir(path);
     for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));)
-        if (fnmatch("[0-9]*-*.fxir", entry->d_name, 0) == 0)
+        if (fnmatch(others, entry->d_name, 0) == 0)
             plan(j, formatted(j, "%s/%s", path, entry->d_name), false);
     if (folder)
         closedir(folder);
-    plan(j, formatted(j, "%s/000-input.fxir", path), true);
+    plan(j, formatted(j, "%s/%s", path, certain), true);
+}
+
+void dump_folder(job *j, const char *path) {
+    plan_folder(j, path, "000-input.fxir", "[0-9]*-*.fxir");
+}
+
+void vector_folder(job *j, const char *path) {
+    plan_folder(j, path, "steps.json", "[0-9]*-*.npz");
 }
 
 static bool would_replace(const planned_output *output, const struct stat *file) {

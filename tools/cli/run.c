@@ -1,12 +1,17 @@
 #include "state.h"
+#include "vectors.h"
 
 static const option options[] = {
     {"output", SCALAR, "OUT", "the .npz or .npy file to write", .writes = plain_file},
+    {"vectors", SCALAR, "DIR", "also write each step's inputs and outputs, as test vectors",
+     .writes = vector_folder},
     {0},
 };
 
 static const char *check(const job *j) {
     const char *path = given(j, "output");
+    if (given(j, "vectors") && given(j, "state"))
+        return "--vectors cannot go with --state; give the state as ordinary inputs";
     return !given(j, "input") ? "expected --input"
            : path && !ends_with(path, ".npz") && !ends_with(path, ".npy")
                ? "the output's name must end in .npz or .npy"
@@ -112,6 +117,8 @@ static void run(job *j) {
         run_all(j, &r);
     fxq_session_free(r.session);
     fxq_program_free(program);
+    if (ok(j) && given(j, "vectors"))
+        save_vectors(j);
 }
 
 const command run_command = {
