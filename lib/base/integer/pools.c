@@ -1,13 +1,14 @@
 /* Average and max pools of codes. */
 #include "base/integer/tasks.h"
 
-#include <stdbool.h>
+enum { POOLED_AT_ONCE = 32 };
 
 /* The taps of one window that fall inside the input. */
 typedef struct inner_taps {
     ptrdiff_t start, steps[INTEGER_AXES];
     int32_t counts[INTEGER_AXES];
-    int64_t inside, with_padding;
+    int32_t inside;
+    int64_t with_padding;
 } inner_taps;
 
 /* How many taps lie before the pixel that is `distance` from the first tap. */
@@ -34,48 +35,83 @@ static inner_taps taps_of(const integer_window *w, int32_t item) {
     return t;
 }
 
-/* The sum of the window's codes, or the largest. */
-static inline int64_t fold_taps(const inner_taps *t, const void *x, int32_t type, ptrdiff_t start,
-                                bool adds) {
-    int64_t result = adds ? 0 : INT32_MIN;
-    for (int32_t i = 0; i < t->counts[0]; i++) {
-        for (int32_t j = 0; j < t->counts[1]; j++) {
-            const ptrdiff_t row = start + i * t->steps[0] + j * t->steps[1];
-            for (int32_t k = 0; k < t->counts[2]; k++) {
-                const int32_t code = code_at(x, type, row + k * t->steps[2]);
-                result = adds ? result + code : code > result ? code : result;
-            }
-        }
-    }
-    return result;
+/* Where tap `index` of those that are inside lies. */
+static ptrdiff_t tap_at(const inner_taps *t, int32_t index) {
+    const int32_t row = index / t->counts[2];
+    return t->start + row / t->counts[1] * t->steps[0] + row % t->counts[1] * t->steps[1] +
+           index % t->counts[2] * t->steps[2];
 }
 
-static inline void pool_codes(const integer_pool *p, const void *x, void *y, int32_t first,
-                              int32_t end, bool averages) {
-    const integer_window *w = &p->window;
-    for (int32_t item = first; item < end; item++) {
-        const inner_taps t = taps_of(w, item);
-        const int64_t divisor = p->counts_padding ? t.with_padding : t.inside;
-        const ptrdiff_t to =
-            (ptrdiff_t)(item / w->pixels) * w->y.image + (ptrdiff_t)(item % w->pixels) * w->y.pixel;
-        for (ptrdiff_t c = 0; c < w->channels; c++) {
-            int64_t steps = fold_taps(&t, x, p->x.type, t.start + c * w->x.channel, averages);
-            if (averages) {
-                steps = (steps - t.inside * p->x.zero_point) * (INT64_C(1) << p->extra_bits);
-                steps = requantize(divisor ? divide_ties_away(steps, divisor) : 0, p->ratio,
-                                   p->y.rounding);
-            }
-            store_steps(y, &p->y, to + c * w->y.channel, steps);
-        }
-    }
+static void read_codes(const void *x, int32_t type, ptrdiff_t first, ptrdiff_t step, int count,
+                       int32_t *restrict codes) {
+    if (step == 1 && type == CODES_S8)
+        for (int i = 0; i < count; i++)
+            codes[i] = (int32_t)((const int8_t *)x)[first + i];
+    else if (step == 1 && type == CODES_U8)
+        for (int i = 0; i < count; i++)
+            codes[i] = ((const uint8_t *)x)[first + i];
+    else
+        for (int i = 0; i < count; i++)
+            codes[i] = code_at(x, type, first + i * step);
+}
+
+static ptrdiff_t result_at(const integer_window *w, int32_t item, int32_t channel) {
+    return (ptrdiff_t)(item / w->pixels) * w->y.image + (ptrdiff_t)(item % w->pixels) * w->y.pixel +
+           (ptrdiff_t)channel * w->y.channel;
+}
+
+static int channels_from(const integer_window *w, int32_t first) {
+    return w->channels - first < POOLED_AT_ONCE ? w->channels - first : POOLED_AT_ONCE;
 }
 
 void average_codes(const void *numbers, const void *const *in, void *out, int32_t first,
                    int32_t end) {
-    pool_codes(numbers, in[0], out, first, end, true);
+    const integer_pool p = *(const integer_pool *)numbers;
+    const integer_window *w = &p.window;
+    for (int32_t item = first; item < end; item++) {
+        const inner_taps t = taps_of(w, item);
+        const int64_t divisor = p.counts_padding ? t.with_padding : t.inside;
+        for (int32_t c = 0; c < w->channels; c += POOLED_AT_ONCE) {
+            const int count = channels_from(w, c);
+            int64_t sums[POOLED_AT_ONCE] = {0};
+            int32_t codes[POOLED_AT_ONCE];
+            for (int32_t tap = 0; tap < t.inside; tap++) {
+                read_codes(in[0], p.x.type, tap_at(&t, tap) + (ptrdiff_t)c * w->x.channel,
+                           w->x.channel, count, codes);
+                for (int i = 0; i < count; i++)
+                    sums[i] += codes[i] - p.x.zero_point;
+            }
+            for (int i = 0; i < count; i++) {
+                const int64_t mean =
+                    divisor ? divide_ties_away(sums[i] * (INT64_C(1) << p.extra_bits), divisor) : 0;
+                store_steps(out, &p.y, result_at(w, item, c + i),
+                            requantize(mean, p.ratio, p.y.rounding));
+            }
+        }
+    }
 }
 
 void max_pool_codes(const void *numbers, const void *const *in, void *out, int32_t first,
                     int32_t end) {
-    pool_codes(numbers, in[0], out, first, end, false);
+    const integer_pool p = *(const integer_pool *)numbers;
+    const integer_window *w = &p.window;
+    for (int32_t item = first; item < end; item++) {
+        const inner_taps t = taps_of(w, item);
+        for (int32_t c = 0; c < w->channels; c += POOLED_AT_ONCE) {
+            const int count = channels_from(w, c);
+            int32_t largest[POOLED_AT_ONCE];
+            int32_t codes[POOLED_AT_ONCE];
+            for (int i = 0; i < POOLED_AT_ONCE; i++)
+                largest[i] = INT32_MIN;
+            for (int32_t tap = 0; tap < t.inside; tap++) {
+                read_codes(in[0], p.x.type, tap_at(&t, tap) + (ptrdiff_t)c * w->x.channel,
+                           w->x.channel, count, codes);
+                for (int i = 0; i < count; i++)
+                    largest[i] = codes[i] > largest[i] ? codes[i] : largest[i];
+            }
+            const ptrdiff_t to = result_at(w, item, c);
+            for (int i = 0; i < count; i++)
+                store_steps(out, &p.y, to + (ptrdiff_t)i * w->y.channel, largest[i]);
+        }
+    }
 }

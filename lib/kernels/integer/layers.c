@@ -34,9 +34,9 @@ static tap_walk walk_at(const integer_window *w, int32_t pixel) {
     return t;
 }
 
-/* Where the next tap has its first channel in the input, or OUTSIDE. After the last tap, the walk
- * starts again. */
-static inline ptrdiff_t next_tap(const integer_layer *l, tap_walk *t) {
+/* Where the next tap has its first channel in the input, or OUTSIDE. The walk passes `count` taps
+ * of that row, and after the last one starts again. */
+static inline ptrdiff_t next_taps(const integer_layer *l, tap_walk *t, int32_t count) {
     const integer_axis *axes = l->window.axes;
     if (t->tap[2] == 0) {
         const int32_t plane = position_of(l, 0, t->out[0], t->tap[0]);
@@ -44,6 +44,7 @@ static inline ptrdiff_t next_tap(const integer_layer *l, tap_walk *t) {
         t->row = plane == OUTSIDE || row == OUTSIDE ? OUTSIDE : plane * axes[1].in + row;
     }
     const int32_t column = position_of(l, 2, t->out[2], t->tap[2]);
+    t->tap[2] += count - 1;
     for (int axis = INTEGER_AXES - 1; axis >= 0 && ++t->tap[axis] == axes[axis].taps; axis--)
         t->tap[axis] = 0;
     return t->row == OUTSIDE || column == OUTSIDE
@@ -51,11 +52,11 @@ static inline ptrdiff_t next_tap(const integer_layer *l, tap_walk *t) {
                : t->image + ((ptrdiff_t)t->row * axes[2].in + column) * l->window.x.pixel;
 }
 
-/* Copies `count` channels of the tap at `at`, from `channel` on. */
+/* Copies `count` codes from `channel` of the tap at `at`. They may run on into the next taps. */
 static inline void widen_channels(const integer_layer *l, const void *x, ptrdiff_t at,
                                   int32_t channel, int32_t count, int16_t *restrict to) {
-    const ptrdiff_t step = l->window.x.channel;
-    const ptrdiff_t first = at + channel * step;
+    const ptrdiff_t first = at + (ptrdiff_t)channel * l->window.x.channel;
+    const ptrdiff_t step = l->inputs == 1 && l->row_length ? 1 : l->window.x.channel;
     if (at == OUTSIDE)
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = (int16_t)l->x.zero_point;
@@ -98,7 +99,7 @@ static void depthwise_pixel(const fxq_kernel_call *k, int32_t pixel) {
             sums[i] = 0;
         for (ptrdiff_t tap = 0; tap < l->taps; tap++) {
             const int8_t *w = (const int8_t *)(channels + filters) + tap * filters + first;
-            widen_channels(l, k->in[0], next_tap(l, &t), first, count, x);
+            widen_channels(l, k->in[0], next_taps(l, &t, 1), first, count, x);
             for (int32_t i = 0; i < count; i++)
                 sums[i] += x[i] * w[i];
         }
@@ -108,12 +109,22 @@ static void depthwise_pixel(const fxq_kernel_call *k, int32_t pixel) {
     }
 }
 
+/* How many taps can be copied at once: a whole row of the window, if that is contiguous. */
+static int32_t taps_side_by_side(const integer_layer *l, const tap_walk *t) {
+    const integer_axis *a = &l->window.axes[2];
+    const int32_t first = l->is_transposed ? OUTSIDE : t->out[2] * a->stride - a->before;
+    const bool is_dense =
+        l->window.x.pixel == l->inputs && (l->window.x.channel == 1 || l->inputs == 1);
+    return is_dense && a->dilation == 1 && first >= 0 && first + a->taps <= a->in ? a->taps : 1;
+}
+
 /* Gives the sum of the row, if the layer needs it. */
 static int64_t gather_row(const fxq_kernel_call *k, int32_t pixel, int32_t group, int16_t *row) {
     const integer_layer *l = k->bound;
     tap_walk t = walk_at(&l->window, pixel);
-    for (ptrdiff_t tap = 0; tap < l->taps; tap++)
-        widen_channels(l, k->in[0], next_tap(l, &t), group * l->inputs, l->inputs,
+    const int32_t run = taps_side_by_side(l, &t);
+    for (ptrdiff_t tap = 0; tap < l->taps; tap += run)
+        widen_channels(l, k->in[0], next_taps(l, &t, run), group * l->inputs, run * l->inputs,
                        row + tap * l->inputs);
     for (int32_t i = l->taps * l->inputs; i < l->row_length; i++)
         row[i] = 0;
