@@ -525,7 +525,7 @@ const job jobs[] = {
     {"run them in int8", compile_and_run, &rewritten_int8, "running"},
     {"run in QDQ form", run_in_another_form, "qdq", "compiling"},
     {"run on signed codes", run_in_another_form, "lowered", "compiling"},
-    {"record integer steps", lower_to_integers, "lower-integers(floats=ends)", "running"},
+    {"record integer steps", lower_to_integers, "lower-integers(floats=allowed)", "running"},
     {"plan a loop", plan, &looped, "running"},
     {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
