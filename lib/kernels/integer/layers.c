@@ -151,14 +151,15 @@ static void multiply_rows(const fxq_kernel_call *k, pixel_rows *r, int32_t first
     const code_sink sink = l->y;
     for (int j = 0; j < DOT_FILTERS; j++)
         r->tile.filters[j] = weights + (ptrdiff_t)(first + least(j, count - 1)) * depth;
-    int64_t totals[DOT_ROWS][DOT_FILTERS] = {{0}};
-    for (int32_t start = 0; start < depth; start += stretch) {
+    int64_t totals[DOT_ROWS][DOT_FILTERS];
+    int32_t start = 0;
+    do {
         int32_t sums[DOT_ROWS][DOT_FILTERS];
         k->isa->integers->dots(&r->tile, start, least(depth - start, stretch), sums);
         for (int i = 0; i < r->tile.row_count; i++)
             for (int j = 0; j < DOT_FILTERS; j++)
-                totals[i][j] += sums[i][j];
-    }
+                totals[i][j] = (start ? totals[i][j] : 0) + sums[i][j];
+    } while ((start += stretch) < depth);
     for (int j = 0; j < count; j++) {
         const integer_channel c = channels[first + j];
         const int64_t zero = l->has_weight_zeros ? zeros[first + j] : 0;
