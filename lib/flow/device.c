@@ -27,6 +27,16 @@ static bool check_allowed_ops(const fxq_graph *g, const quant_target *t) {
     return !failed(g->ctx);
 }
 
+/* Between f32 and the other float type that an input or an output has. */
+static bool is_cast_at_end(const fxq_node *n) {
+    if (!is_call(n, &op_cast) || !dtypes[n->results->dtype].is_float ||
+        !dtypes[arg(n, 0)->results->dtype].is_float)
+        return false;
+    if (arg(n, 0)->kind == FXQ_PLACEHOLDER)
+        return n->results->dtype == FXQ_F32 && only_user(arg(n, 0));
+    return arg(n, 0)->results->dtype == FXQ_F32 && only_user(n) == n->graph->output;
+}
+
 /* Names each op once, with its first node. */
 static void refuse_float_ops(const fxq_graph *g, const quant_policy *p, arena *a) {
     const qconfig **configs = policy_resolve(p, g, a);
@@ -37,7 +47,8 @@ static void refuse_float_ops(const fxq_graph *g, const quant_policy *p, arena *a
     text list = {.ctx = g->ctx};
     for (const fxq_node *n = g->first; plans && n; n = n->next) {
         if (!n->op || n->op == &op_getitem || !dtypes[n->results->dtype].is_float ||
-            plans[n->id].config || op_list_has(&lacking, n->op) || !VEC_PUSH(a, &lacking, n->op))
+            plans[n->id].config || is_cast_at_end(n) || op_list_has(&lacking, n->op) ||
+            !VEC_PUSH(a, &lacking, n->op))
             continue;
         text_format(&list, "%s%s (as in '%.80s')", first ? ", " : "", n->op->name, node_label(n));
         first = first ? first : n;
@@ -51,10 +62,12 @@ static void refuse_float_ops(const fxq_graph *g, const quant_policy *p, arena *a
     text_free(&list);
 }
 
-bool check_runs_on_target(const fxq_graph *g, const quant_policy *p) {
+bool fit_to_target(fxq_graph *g, const quant_policy *p) {
     arena a = {.ctx = g->ctx};
-    if (check_allowed_ops(g, p->target) && p->target->forbids_float)
+    if (check_allowed_ops(g, p->target) && p->target->forbids_float) {
+        spell_out_float_ops(g);
         refuse_float_ops(g, p, &a);
+    }
     arena_free(&a);
     return !failed(g->ctx);
 }
@@ -63,14 +76,26 @@ static void lower_with(fxq_graph *g, const quant_target *target, float_use float
     integer_options options = {.bias = target->def->arithmetic.bias == FXQ_S64 ? INTEGER_BIAS_64
                                                                                : INTEGER_BIAS_32,
                                floats};
-    if (g && !failed(g->ctx) && target->is_integer &&
-        read_rounding(g->ctx, target->def, &options.rounding) && !lower_integers(g, options))
+    if (!failed(g->ctx) && read_rounding(g->ctx, target->def, &options.rounding) &&
+        !lower_integers(g, options))
         error_prefix(g->ctx, "target '%s'", target->def->name);
 }
 
-fxq_graph *lower_to_judge(fxq_graph *g, const quant_target *target) {
-    lower_with(g, target, FLOAT_ALLOWED);
+fxq_graph *lower_to_judge(fxq_graph *g, const quant_policy *p) {
+    if (g && lowers_to_integers(p))
+        lower_with(g, p->target, FLOAT_ALLOWED);
     return g;
+}
+
+/* Inputs and outputs are to be codes, so their own float types do not matter. */
+static void drop_casts_at_ends(fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (!is_cast_at_end(n))
+            continue;
+        if (arg(n, 0)->kind == FXQ_PLACEHOLDER)
+            arg(n, 0)->results->dtype = FXQ_F32;
+        node_replace(n, arg(n, 0));
+    }
 }
 
 static bool mean_the_same(coded_tensor a, coded_tensor b) {
@@ -94,10 +119,23 @@ static void check_state(const fxq_graph *g, const quant_policy *p) {
     }
 }
 
+/* Lowering a copy shows that the device could run it. */
+static void give_qdq_coded_ends(fxq_graph *g, const quant_target *target) {
+    fxq_graph *copy = fxq_graph_clone(g);
+    lower_with(copy, target, FLOAT_NOWHERE);
+    fxq_graph_free(copy);
+    make_ends_codes(g);
+}
+
 void lower_to_store(fxq_graph *g, const quant_policy *p) {
     const quant_target *target = p->target;
-    if (g && check_allowed_ops(g, target))
+    if (!g || !check_allowed_ops(g, target))
+        return;
+    if (target->forbids_float)
+        drop_casts_at_ends(g);
+    if (lowers_to_integers(p))
         lower_with(g, target, target->forbids_float ? FLOAT_NOWHERE : FLOAT_ALLOWED);
-    if (g)
-        check_state(g, p);
+    else if (target->forbids_float)
+        give_qdq_coded_ends(g, target);
+    check_state(g, p);
 }

@@ -266,7 +266,7 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
         p.options.stats = stats_fitted(&p.arena, p.options.stats, &traced);
     }
     if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified) &&
-        check_runs_on_target(simplified, &p)) {
+        fit_to_target(simplified, &p)) {
         /* Under static ranges, a head gains more from being smoothed on its own. */
         if (p.mode != MODE_STATIC)
             tie_weights(simplified);

@@ -23,6 +23,7 @@ core_sources += files(
   'place/prepare.c',
   'place/ranges.c',
   'place/search.c',
+  'place/spell_out.c',
   'place/tensorrt.c',
   'place/units.c',
   'place/unround.c',

@@ -419,6 +419,20 @@ static void draw_blocks_of_a_custom_op(const void *path) {
     text_free(&source);
 }
 
+static const char model_in_qdq[] = "fxir 1\n"
+                                   "%x = placeholder : f32[1, 2]\n"
+                                   "%s = get_attr : f32[] = [0.01]\n"
+                                   "%z = get_attr : s32[] = [0]\n"
+                                   "%w = get_attr : u8[2, 2] = [0, 0, 30, 100]\n"
+                                   "%b = get_attr : f32[2] = [1, 0.5]\n"
+                                   "%q = quantize(%x, %s, %z)\n"
+                                   "%d = dequantize(%q, %s, %z)\n"
+                                   "%v = dequantize(%w, %s, %z)\n"
+                                   "%y = linear(%d, %v, %b)\n"
+                                   "%p = quantize(%y, %s, %z)\n"
+                                   "%r = dequantize(%p, %s, %z)\n"
+                                   "output(%r)\n";
+
 /* A target lasts as long as its context, so this job has one of its own. */
 static void quantize_for_target(const void *yaml) {
     fxq_context *own = failed(ctx) ? NULL : fxq_context_new(&ctx->options);
@@ -426,7 +440,7 @@ static void quantize_for_target(const void *yaml) {
         own->testing = ctx->testing;
     fxq_target_parse(own, "device", yaml);
     fxq_text_free(own, fxq_target_text(own, "device"));
-    fxq_graph *g = own ? fxq_load(own, "int8.fxq") : NULL;
+    fxq_graph *g = own ? fxq_parse(own, model_in_qdq) : NULL;
     fxq_graph *q = fxq_quantize(g, NULL, OPTIONS({"target", "device"}));
     if (fxq_save(q, "device.fxq") != FXQ_OK)
         fxq_error_set(ctx, own ? own->status : FXQ_ERROR_MEMORY,
@@ -487,7 +501,7 @@ const job jobs[] = {
      "tuning"},
     {"repair", quantize, RECIPE(hazardous, {0}), "repairing"},
     {"quantize again for a target", quantize_for_target,
-     "base: 16x8.yaml\nbias: s32\nforbid: erf\nsettings: {exclude: gelu}"},
+     "base: integer-npu.yaml\nsettings: {exclude: attention, integer-ops: no}"},
     {"hold out half of a sequence", quantize, RECIPE(sequence, {0}), "calibrating"},
     {"balance columns", quantize, RECIPE(lopsided, {"weight-only", "true"}), "quantizing"},
     {"round to blocks", quantize, RECIPE(language, {"weight-bits", "4"}, {"embedding-bits", "4"}),

@@ -179,6 +179,50 @@ START_TEST(a_target_without_float_gets_a_model_without_any) {
 }
 END_TEST
 
+static const char *const composite_models[] = {
+    "%x = placeholder : f32[1, 6, 16]\n"
+    "%wq = get_attr : f32[16, 16] = range(-0.5, 0.5)\n"
+    "%wk = get_attr : f32[16, 16] = range(-0.5, 0.5)\n"
+    "%scale = get_attr : f32[] = [0.7]\n"
+    "%offset = get_attr : f32[2, 6, 6] = range(-1, 1)\n"
+    "%n = layer_norm(%x)\n"
+    "%q = linear(%n, %wq)\n"
+    "%k = linear(%n, %wk)\n"
+    "%qs = reshape(%q, shape=[1, 6, 2, 8])\n"
+    "%ks = reshape(%k, shape=[1, 6, 2, 8])\n"
+    "%vs = reshape(%n, shape=[1, 6, 2, 8])\n"
+    "%a = attention(%qs, %ks, %vs, %scale, %offset, tokens_first=true)\n"
+    "%y = gelu(%a)\n"
+    "output(%y)\n",
+
+    "%x = placeholder : f32[1, 2, 5, 8]\n"
+    "%w = get_attr : f32[8, 8] = range(-1, 1)\n"
+    "%scale = get_attr : f32[] = [0.7]\n"
+    "%k = linear(%x, %w)\n"
+    "%y = attention(%x, %k, %x, %scale)\n"
+    "output(%y)\n",
+
+    "%x = placeholder : f16[1, 4, 3, 3]\n"
+    "%w = get_attr : f32[4, 4, 1, 1] = range(-1, 1)\n"
+    "%v = get_attr : f32[4] = range(0.5, 1)\n"
+    "%b = get_attr : f32[4] = range(-0.5, 0.5)\n"
+    "%wide = cast(%x, dtype=f32)\n"
+    "%n = batch_norm(%wide, %v, %b, %v, %v)\n"
+    "%r = relu(%n)\n"
+    "%c = conv(%r, %w)\n"
+    "%y = cast(%c, dtype=f16)\n"
+    "output(%y)\n",
+};
+
+START_TEST(attention_norms_and_half_floats_need_no_float) {
+    const fxq_graph *g = with_random_weights(composite_models[_i]);
+    fxq_samples samples = random_samples(g, 64);
+    const fxq_graph *q = quantized_for(NPU, g, &samples);
+    ck_assert_int_eq(count_float_values(q), 0);
+    ck_assert_double_gt(judged_db(g, q, &samples), 20);
+}
+END_TEST
+
 /* With so few samples, none is held out, and the very model that is written is scored. */
 START_TEST(the_verdict_is_on_the_arithmetic_of_the_device) {
     const fxq_graph *g = small_cnn();
@@ -384,6 +428,24 @@ START_TEST(the_command_runs_and_compares_a_model_of_codes_on_real_values) {
 }
 END_TEST
 
+START_TEST(the_command_writes_a_model_of_codes_to_onnx_as_qdq) {
+    ck_assert_int_eq(shell("$FXQ quantize model.onnx --calib calib.npz --target integer-npu.yaml "
+                           "-o npu.onnx --json"),
+                     0);
+    assert_contains(err, "ONNX has no integer ops");
+    ck_assert_double_gt(reported("outputs", "pooled_sqnr_db"), 20);
+    const fxq_graph *back = keep(fxq_import(ctx, "npu.onnx", NULL));
+    assert_ok();
+    const fxq_node *ends[] = {fxq_graph_input(back, 0), fxq_graph_output(back, 0)};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        ck_assert_int_eq(ends[i]->results->dtype, FXQ_S8);
+        ck_assert(is_power_of_two(element_real(coded_value(ends[i]).scale->results, 0)));
+    }
+    ck_assert_int_eq(shell("$FXQ compare model.onnx npu.onnx --input calib.npz --json"), 0);
+    ck_assert_double_gt(reported("outputs", "sqnr_db"), 20);
+}
+END_TEST
+
 START_TEST(real_values_are_rounded_to_the_codes_of_an_input) {
     const fxq_graph *g = parse("%s", "%x = placeholder : s8[1, 4]\n"
                                      "%s = get_attr : f32[] = [0.25]\n"
@@ -411,6 +473,9 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_integer_bias_does_not_overflow, 0, 4);
     tcase_add_loop_test(tests, a_target_without_float_gets_a_model_without_any, 0,
                         COUNT_OF(roundings));
+    tcase_add_loop_test(tests, attention_norms_and_half_floats_need_no_float, 0,
+                        COUNT_OF(composite_models));
+    tcase_add_test(tests, the_command_writes_a_model_of_codes_to_onnx_as_qdq);
     tcase_add_test(tests, the_verdict_is_on_the_arithmetic_of_the_device);
     tcase_add_test(tests, ops_that_a_target_lacks_or_forbids_are_named);
     tcase_add_loop_test(tests, a_setting_that_a_target_cannot_honour_is_refused_with_its_place, 0,

@@ -213,19 +213,32 @@ static void finish(job *j, fxq_graph *quantized, const fxq_verdict *verdict) {
     fxq_graph_free(exported);
 }
 
-/* ONNX has no int8 attention or recurrent layers, so the model that is judged and counted must have
- * none either. Other runtimes would convert a float16 cache in each call. */
+static void warn_of_lost_arithmetic(job *j) {
+    const fxq_target_def *target =
+        given(j, "target") ? fxq_find_target(j->ctx, given(j, "target")) : NULL;
+    const char *rounding = target ? target->arithmetic.requantize : NULL;
+    if (rounding && strcmp(rounding, "float") != 0)
+        note(j, LOG_WARNING,
+             "ONNX has no integer ops, so %s holds the target's codes and scales as QDQ, which "
+             "rounds a little differently; a .fxq file has the device's own arithmetic",
+             given(j, "output"));
+}
+
+/* ONNX has no int8 attention or recurrent layers and no integer ops, so the model that is judged
+ * and counted must have none either. Other runtimes would convert a float16 cache in each call. */
 static fxq_quantize_options for_output(job *j, fxq_quantize_options options) {
     size_t count = (size_t)options.setting_count;
     fxq_setting *all =
-        ends_with(given(j, "output"), ".onnx") ? allocate(j, count + 3, sizeof *all) : NULL;
+        ends_with(given(j, "output"), ".onnx") ? allocate(j, count + 4, sizeof *all) : NULL;
     if (all) {
         memcpy(all, options.settings, count * sizeof *all);
         all[options.setting_count++] = (fxq_setting){"exclude", "attention"};
         all[options.setting_count++] = (fxq_setting){"exclude", "recurrent"};
         if (!given(j, "cache-type"))
             all[options.setting_count++] = (fxq_setting){"cache-type", "f32"};
+        all[options.setting_count++] = (fxq_setting){"integer-ops", "false"};
         options.settings = all;
+        warn_of_lost_arithmetic(j);
     }
     return options;
 }

@@ -131,10 +131,28 @@ static bool has_coded_ends(const fxq_graph *g) {
     return false;
 }
 
+/* An ONNX file's outputs may be the codes themselves. */
+static void decode_outputs(fxq_graph *g, const fxq_graph *exact) {
+    graph_insert_before(g, NULL);
+    for (int i = 0; i < g->output->arg_count; i++) {
+        fxq_node *codes = arg(g->output, i);
+        coded q = coded_value(codes);
+        if (!q.scale || dtypes[codes->results->dtype].is_float ||
+            !dtypes[arg(exact->output, i)->results->dtype].is_float)
+            continue;
+        q.codes = codes;
+        fxq_node *values = dequantize_coded(g, q);
+        if (values)
+            use_set(&g->output->args[i], values);
+    }
+}
+
 fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact) {
     fxq_graph *g = fxq_graph_clone(quantized);
     if (g && !has_coded_ends(exact))
         make_ends_floats(g);
+    if (g)
+        decode_outputs(g, exact);
     for (size_t i = 0; i < exact->inputs.count && !failed(exact->ctx); i++)
         if (g->inputs.at[i]->results->dtype != exact->inputs.at[i]->results->dtype)
             retype(g, exact, i);

@@ -112,7 +112,7 @@ static const fxq_tensor *with_code_types(arena *a, const fxq_graph *g, const fxq
     fxq_tensor *types =
         g->inputs.count ? arena_copy(a, inputs, g->inputs.count * sizeof *types) : NULL;
     for (size_t i = 0; types && i < g->inputs.count; i++) {
-        if (types[i].dtype == FXQ_F32 && coded_value(g->inputs.at[i]).scale) {
+        if ((unsigned)types[i].dtype <= FXQ_BF16 && coded_value(g->inputs.at[i]).scale) {
             types[i].dtype = g->inputs.at[i]->results->dtype;
             types[i].data = NULL;
         }

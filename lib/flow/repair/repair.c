@@ -64,7 +64,7 @@ static double loss_by_metric(void *user) {
     const aim *a = user;
     const fxq_quantize_options *o = &a->trial->policy->options;
     fxq_graph *candidate =
-        lower_to_judge(trial_candidate(a->trial, a->trial->stats), a->trial->policy->target);
+        lower_to_judge(trial_candidate(a->trial, a->trial->stats), a->trial->policy);
     double score = failed(a->trial->graph->ctx) ? NAN : o->metric(o->user, candidate);
     fxq_graph_free(candidate);
     double loss = (a->float_score - score) / fmax(a->float_score - o->floor, 1e-12);

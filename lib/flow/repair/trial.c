@@ -225,7 +225,7 @@ bool trial_open(trial *t, const fxq_graph *g, quant_policy *p, const fxq_samples
     int64_t steps = 0;
     if (t->has_judge && judge_open(&t->judge, fxq_graph_clone(g), samples, &p->options))
         count_macs(t);
-    t->judge.target = p->target;
+    t->judge.policy = p;
     if (calibrates && t->has_judge && !failed(g->ctx) &&
         (!t->stats || were_taken_on(t->stats, &t->judge)))
         steps = calibrate_in_parts(t, &t->judge.samples, &t->owned[0]);

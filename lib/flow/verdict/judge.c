@@ -147,7 +147,7 @@ tally *judge_score(judge *j, arena *a, fxq_graph *candidate, const pick_list *pi
                  .most_decisions =
                      max64(MOST_DECISIONS / max64((int64_t)count, 1), LEAST_DECISIONS_OF_A_CALL)};
     /* Evidence is found by the float ops' names, so it comes first. */
-    s.candidate = runner_open(j->target ? lower_to_judge(candidate, j->target) : candidate,
+    s.candidate = runner_open(j->policy ? lower_to_judge(candidate, j->policy) : candidate,
                               &j->running, NULL);
     s.follower = follower_of(a, &j->samples, &s.candidate);
     for (int i = 0; i < j->output_count && !failed(a->ctx); i++)

@@ -25,7 +25,7 @@ typedef struct judge {
     padding padding;
     enum { ROWS_UNKNOWN, ROWS_JOINED, ROWS_APART } rows;
     size_t kept_bytes;
-    const quant_target *target; /* if set, candidates are scored with its arithmetic */
+    const quant_policy *policy; /* if set, candidates are scored with its target's arithmetic */
 } judge;
 
 /* Takes over the graph, which is simplified or NULL. `j` must not move afterwards. Always follow

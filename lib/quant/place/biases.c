@@ -94,15 +94,15 @@ static void store_as_codes(const biased_layer *l) {
         use_set(&l->node->args[l->node->op->layer->bias], rounded);
 }
 
-void fit_biases(fxq_graph *g, const quant_target *target) {
-    fxq_dtype type = target->def->arithmetic.bias;
+void fit_biases(fxq_graph *g, const quant_policy *p) {
+    fxq_dtype type = p->target->def->arithmetic.bias;
     biased_layer l;
     /* A weight may serve several layers, so every scale is settled before any bias is rounded. */
     for (fxq_node *n = g->first; n && type != FXQ_F32 && !failed(g->ctx); n = node_next(n))
         if (find_biased_layer(n, &l) && is_call(l.weight.codes, &op_quantize))
             widen_weight_scales(&l, type == FXQ_S64);
     /* Lowering to integer ops does this itself. */
-    for (fxq_node *n = g->first; n && type == FXQ_S32 && !target->is_integer && !failed(g->ctx);
+    for (fxq_node *n = g->first; n && type == FXQ_S32 && !lowers_to_integers(p) && !failed(g->ctx);
          n = node_next(n))
         if (find_biased_layer(n, &l))
             store_as_codes(&l);

@@ -258,7 +258,7 @@ void convert(fxq_graph *g, const quant_policy *policy, const qconfig *const *con
     for (fxq_node *n = g->first; c.sources && n && progress_poll(g->ctx); n = node_next(n))
         if (is_observer_op(n->op) && !node_replace(n, replacement(&c, n)))
             blame(g->ctx, n);
-    fit_biases(g, policy->target);
+    fit_biases(g, policy);
     replace_custom_ops(g);
     progress_end(g->ctx);
     graph_insert_before(g, NULL);

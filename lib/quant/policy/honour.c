@@ -4,8 +4,9 @@
 static const char *float_setting(const quant_policy *p, const node_rule *rule) {
     if (p->mode != MODE_STATIC)
         return "this mode computes in float";
-    /* Attention gets its int8 products from a flag that such a target does not have. */
-    if (!rule || (rule->kind == RULE_EXCLUDE_GROUP && strcmp(rule->name, "attention") == 0))
+    /* These two only take away int8 forms that such a target does not have. */
+    if (!rule || (rule->kind == RULE_EXCLUDE_GROUP &&
+                  (strcmp(rule->name, "attention") == 0 || strcmp(rule->name, "recurrent") == 0)))
         return NULL;
     return is_static_config(rule->config) ? NULL : "it would leave nodes in float";
 }
@@ -70,8 +71,8 @@ void check_settings_fit(const quant_policy *p) {
     if (rule && rule->config)
         check_config_fits(p, &rule->config->activation, &rule->config->weight);
     /* The native form uses every code of a type, and its parameters are no constants. */
-    if (p->native && (t->is_integer || t->def->arithmetic.bias != FXQ_F32 ||
-                      !(t->def->flags & FXQ_TARGET_ANY_ENCODING)))
+    if (p->native &&
+        (t->def->arithmetic.bias != FXQ_F32 || !(t->def->flags & FXQ_TARGET_ANY_ENCODING)))
         error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED, "target '%s' has no native form",
                   t->def->name);
 }

@@ -106,6 +106,7 @@ typedef struct quant_policy {
     const int *state_sources;
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
+    bool stores_integer_ops;  /* if the target has them; or else QDQ with the same parameters */
     bool narrows_cache;       /* to float16 */
     bool withholds_attention; /* all of it stays in float, until a trial has been made of int8 */
     range_choice ranges;
@@ -117,6 +118,10 @@ typedef struct quant_policy {
 
 static inline bool uses_extremes(const quant_policy *p) {
     return p->activation.op == &op_observer && p->activation.attrs.method == RANGE_MINMAX;
+}
+
+static inline bool lowers_to_integers(const quant_policy *p) {
+    return p->stores_integer_ops && requantizes_by_integers(p->target->def);
 }
 
 static inline bool has_floor(const quant_policy *p) {
@@ -188,7 +193,10 @@ void convert(fxq_graph *g, const quant_policy *policy, const qconfig *const *con
              const stats_view *seen);
 
 /* biases.c. For a converted graph whose weights are not yet stored as codes. */
-void fit_biases(fxq_graph *g, const quant_target *target);
+void fit_biases(fxq_graph *g, const quant_policy *p);
+
+/* spell_out.c. For a simplified graph, under a target that forbids float. */
+void spell_out_float_ops(fxq_graph *g);
 
 /* attention.c */
 

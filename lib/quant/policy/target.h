@@ -58,7 +58,6 @@ typedef struct quant_target {
     observer activation, dynamic_activation, weight;
     op_list forbidden;
     bool forbids_float;
-    bool is_integer; /* it requantizes by an integer multiplier and a shift */
 } quant_target;
 
 static inline bool requantizes_by_integers(const fxq_target_def *def) {

@@ -121,7 +121,7 @@ static bool read_encodings(const reader *r) {
 
 static bool read_arithmetic(const reader *r) {
     const fxq_target_arithmetic *a = &r->def->arithmetic;
-    bool is_integer = r->target->is_integer = requantizes_by_integers(r->def);
+    bool is_integer = requantizes_by_integers(r->def);
     (void)(REFUSE_IF(r, is_integer && a->bias != FXQ_S32 && a->bias != FXQ_S64,
                      "unless `requantize` is float, the `bias` must be s32 or s64") ||
            REFUSE_IF(r, !is_integer && a->bias != FXQ_F32 && a->bias != FXQ_S32,
@@ -286,7 +286,7 @@ static bool read_ops(const reader *r) {
 }
 
 static void forbid_float(const reader *r) {
-    const char *clash = !r->target->is_integer               ? "`requantize` must name a rounding"
+    const char *clash = !requantizes_by_integers(r->def)     ? "`requantize` must name a rounding"
                         : is_sparing(r->target)              ? "it cannot be `sparing`"
                         : has_dynamic_activations(r->target) ? "it has no `dynamic-activations`"
                         : r->def->blocks.least               ? "it has no `blocks`"

@@ -399,6 +399,7 @@ static value silu_of_codes(exporter *ex) {
 const export_row export_quantized_ops[] = {
     {"choose_qparams", .write = choose},
     {"dequantize", .write = dequantize},
+    {"encoded", "a"},
     {"gather", .write = table_rows, reads_table},
     {"linear", .write = dynamic_linear, is_dynamic_linear},
     {"matmul", .write = float_matmul, would_round_input},
