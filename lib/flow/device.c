@@ -122,9 +122,11 @@ static void check_state(const fxq_graph *g, const quant_policy *p) {
 /* Lowering a copy shows that the device could run it. */
 static void give_qdq_coded_ends(fxq_graph *g, const quant_target *target) {
     fxq_graph *copy = fxq_graph_clone(g);
-    lower_with(copy, target, FLOAT_NOWHERE);
+    if (copy)
+        lower_with(copy, target, FLOAT_NOWHERE);
     fxq_graph_free(copy);
-    make_ends_codes(g);
+    if (!failed(g->ctx))
+        make_ends_codes(g);
 }
 
 void lower_to_store(fxq_graph *g, const quant_policy *p) {

@@ -39,6 +39,7 @@
 <elf-symbol name="fxq_error_status" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_export_implicit" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_export_onnx" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_find_target" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_add_source" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_attr" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_clone" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -125,11 +126,15 @@
 <elf-symbol name="fxq_op_has_arg" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_op_namespace" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_parse" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_partition_cost" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_partition_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_partition_new" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_pass_arg" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_pass_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_pass_summary" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_plan_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_plan_new" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_plan_text" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_prepare" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_program_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_program_isa" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -142,6 +147,7 @@
 <elf-symbol name="fxq_register_op" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_pass" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_quantized_op" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_register_target" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_register_xnnpack" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_rewrite" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_rules_add" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -155,6 +161,7 @@
 <elf-symbol name="fxq_save_arrays" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_bytes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_drawing" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_save_plan" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_report" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_xml" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -178,16 +185,24 @@
 <elf-symbol name="fxq_stream_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_stream_new" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_summary_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_target_load" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_target_parse" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_target_text" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_tensor_bytes" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_tensor_count" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_text_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_type_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_vectors_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_vectors_new" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_verdict_free" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_version" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 </elf-function-symbols>
 <elf-variable-symbols>
+<elf-symbol name="fxq_codes_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_dump_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_setting_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_target_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_target_op_flag_values" size="4" version="FXQ_0.1" is-default-version="yes" type="object-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 </elf-variable-symbols>
 <abi-instr address-size="64" path="abi.c" language="LANG_C11">
 <type-decl name="bool" size-in-bits="8" id="c894953d" />
@@ -199,6 +214,14 @@
 <enumerator name="FXQ_CAUSE_SETTING" value="1" />
 <enumerator name="FXQ_CAUSE_SAMPLE" value="2" />
 <enumerator name="FXQ_CAUSE_OPERATOR" value="3" />
+</enum-decl>
+<enum-decl name="fxq_codes_flag" id="45e66c17">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_CODES_SYMMETRIC" value="1" />
+<enumerator name="FXQ_CODES_POWER_OF_TWO" value="2" />
+<enumerator name="FXQ_CODES_REDUCE_RANGE" value="4" />
+<enumerator name="FXQ_CODES_PAIRED" value="8" />
+<enumerator name="FXQ_CODES_AS_ONNX" value="16" />
 </enum-decl>
 <enum-decl name="fxq_data_use" id="bf5115ba">
 <underlying-type type-id="9cac1fee" />
@@ -284,6 +307,7 @@
 <enumerator name="FXQ_SETTING_FOR_PASSES" value="4" />
 <enumerator name="FXQ_SETTING_NEEDS_NO_SAMPLES" value="8" />
 <enumerator name="FXQ_SETTING_WHOLE" value="16" />
+<enumerator name="FXQ_SETTING_MAY_BE_FILE" value="32" />
 </enum-decl>
 <enum-decl name="fxq_setting_kind" id="cc18f11d">
 <underlying-type type-id="9cac1fee" />
@@ -302,6 +326,20 @@
 <enumerator name="FXQ_ERROR_INVALID" value="4" />
 <enumerator name="FXQ_ERROR_UNSUPPORTED" value="5" />
 <enumerator name="FXQ_ERROR_CANCELLED" value="6" />
+</enum-decl>
+<enum-decl name="fxq_target_flag" id="be67db7a">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_TARGET_SPARING" value="1" />
+<enumerator name="FXQ_TARGET_INT8_ATTENTION" value="2" />
+<enumerator name="FXQ_TARGET_ANY_ENCODING" value="4" />
+</enum-decl>
+<enum-decl name="fxq_target_op_flag" id="1acd66b2">
+<underlying-type type-id="9cac1fee" />
+<enumerator name="FXQ_OP_DYNAMIC" value="1" />
+<enumerator name="FXQ_OP_BLOCKS" value="2" />
+<enumerator name="FXQ_OP_WEIGHT_ONLY" value="4" />
+<enumerator name="FXQ_OP_GIVES_CODES" value="8" />
+<enumerator name="FXQ_OP_DEPTHWISE_SCALES" value="16" />
 </enum-decl>
 <enum-decl name="fxq_value_role" id="d6876378">
 <underlying-type type-id="9cac1fee" />
@@ -322,7 +360,7 @@
 <subrange length="96" type-id="f0981eeb" id="1df62250" />
 </array-type-def>
 <type-decl name="long int" size-in-bits="64" id="95e97e5f" />
-<class-decl name="fxq_backend_def" size-in-bits="768" is-struct="yes" visibility="default" id="6d792ad1">
+<class-decl name="fxq_backend_def" size-in-bits="1024" is-struct="yes" visibility="default" id="6d792ad1">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -358,6 +396,18 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="704">
 <var-decl name="passes" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="768">
+<var-decl name="form" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="832">
+<var-decl name="layout" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="896">
+<var-decl name="activations" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="960">
+<var-decl name="weights" type-id="80f4b756" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_compile_options" size-in-bits="384" is-struct="yes" visibility="default" id="c338b69d">
@@ -432,7 +482,7 @@
 <var-decl name="attention_forms" type-id="9c313c2d" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_cost" size-in-bits="256" is-struct="yes" visibility="default" id="c23d639a">
+<class-decl name="fxq_cost" size-in-bits="320" is-struct="yes" visibility="default" id="c23d639a">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -444,6 +494,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="192">
 <var-decl name="constant_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="claimed_macs" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_data_options" size-in-bits="960" is-struct="yes" visibility="default" id="8c7d0202">
@@ -1083,6 +1136,107 @@
 <var-decl name="after_rule" type-id="7940705c" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_plan" size-in-bits="384" is-struct="yes" visibility="default" id="d6e5031c">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="arena_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="peak_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="step_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="224">
+<var-decl name="buffer_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="steps" type-id="d785e8a1" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="buffers" type-id="7847ec55" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_plan_buffer" size-in-bits="384" is-struct="yes" visibility="default" id="803ed68f">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="offset" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="first_step" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="224">
+<var-decl name="last_step" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="is_scratch" type-id="c894953d" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="node" type-id="a0eb2abc" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_plan_step" size-in-bits="640" is-struct="yes" visibility="default" id="93ba79e3">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="index" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="node" type-id="a0eb2abc" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="kernel" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="macs" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="region" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="352">
+<var-decl name="loop_depth" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="runs_once" type-id="c894953d" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="416">
+<var-decl name="result_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="448">
+<var-decl name="results" type-id="e207c906" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="512">
+<var-decl name="scratch" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="576">
+<var-decl name="live_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_plan_value" size-in-bits="896" is-struct="yes" visibility="default" id="95df7006">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="node" type-id="a0eb2abc" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="type" type-id="6899edcb" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="768">
+<var-decl name="buffer" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="832">
+<var-decl name="offset" type-id="9da381c4" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_qparams" size-in-bits="256" is-struct="yes" visibility="default" id="588717ec">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
@@ -1320,6 +1474,124 @@
 <var-decl name="macs" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_target_arithmetic" size-in-bits="192" is-struct="yes" visibility="default" id="7f8649af">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="requantize" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="bias" type-id="ed3c35f2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="source" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_target_blocks" size-in-bits="192" is-struct="yes" visibility="default" id="797e2005">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="least" type-id="3ff5601b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="32">
+<var-decl name="most" type-id="3ff5601b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="are_powers_of_two" type-id="c894953d" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="source" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_target_codes" size-in-bits="256" is-struct="yes" visibility="default" id="eb6374e3">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="dtype" type-id="ed3c35f2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="32">
+<var-decl name="per" type-id="05af62f2" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="qmin" type-id="3ff5601b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="96">
+<var-decl name="qmax" type-id="3ff5601b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="flags" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="160">
+<var-decl name="least_scale" type-id="a6c45d85" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="source" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_target_def" size-in-bits="1600" is-struct="yes" visibility="default" id="8513e17a">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="activations" type-id="eaff6f46" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="384">
+<var-decl name="weights" type-id="eaff6f46" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="640">
+<var-decl name="dynamic_activations" type-id="eaff6f46" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="896">
+<var-decl name="arithmetic" type-id="3891ebc0" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1088">
+<var-decl name="blocks" type-id="b9b029ea" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1280">
+<var-decl name="ops" type-id="4e063e0b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1344">
+<var-decl name="op_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1376">
+<var-decl name="flags" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1408">
+<var-decl name="forbidden" type-id="c7fceeec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1472">
+<var-decl name="settings" type-id="c7fceeec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1536">
+<var-decl name="forbidden_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="1568">
+<var-decl name="setting_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_target_op" size-in-bits="384" is-struct="yes" visibility="default" id="962a3424">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="op" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="op_class" type-id="a2c63b7e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="96">
+<var-decl name="flags" type-id="f0981eec" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="fuses" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="when" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="scale" type-id="a6c45d85" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="288">
+<var-decl name="zero_point" type-id="3ff5601b" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="source" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_tensor" size-in-bits="640" is-struct="yes" visibility="default" id="54e8289a">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="dtype" type-id="ed3c35f2" visibility="default" />
@@ -1401,6 +1673,54 @@
 <var-decl name="handle" type-id="33dbba72" visibility="default" />
 </data-member>
 </class-decl>
+<class-decl name="fxq_vector" size-in-bits="832" is-struct="yes" visibility="default" id="ae3ba720">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="name" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="node" type-id="a0eb2abc" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="tensor" type-id="6899edcb" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_vector_step" size-in-bits="384" is-struct="yes" visibility="default" id="fad8c0f7">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="node" type-id="a0eb2abc" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="kernel" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="input_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="224">
+<var-decl name="output_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="inputs" type-id="656848b4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="outputs" type-id="656848b4" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_vectors" size-in-bits="192" is-struct="yes" visibility="default" id="9ae867a9">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="step_count" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="steps" type-id="27243321" visibility="default" />
+</data-member>
+</class-decl>
 <class-decl name="fxq_verdict" size-in-bits="512" is-struct="yes" visibility="default" id="f13915c4">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
@@ -1435,6 +1755,7 @@
 <typedef-decl name="__uint64_t" type-id="f0981eeb" id="8910171f" />
 <typedef-decl name="fxq_backend_def" type-id="6d792ad1" id="f470eaca" />
 <typedef-decl name="fxq_cause" type-id="9a96133d" id="07808e71" />
+<typedef-decl name="fxq_codes_flag" type-id="45e66c17" id="21cb8c9b" />
 <typedef-decl name="fxq_compile_options" type-id="c338b69d" id="b4bd3fb2" />
 <typedef-decl name="fxq_config" type-id="325faf61" id="5bf48c1c" />
 <typedef-decl name="fxq_context" type-id="1cd6678a" id="ed31a87d" />
@@ -1483,6 +1804,10 @@
 <typedef-decl name="fxq_pass_def" type-id="ef79f93a" id="1b905f0b" />
 <typedef-decl name="fxq_pass_event" type-id="40229e89" id="8ed4c2cc" />
 <typedef-decl name="fxq_pass_options" type-id="6596b8df" id="084f65aa" />
+<typedef-decl name="fxq_plan" type-id="d6e5031c" id="3f246399" />
+<typedef-decl name="fxq_plan_buffer" type-id="803ed68f" id="02877c3c" />
+<typedef-decl name="fxq_plan_step" type-id="93ba79e3" id="be852fd0" />
+<typedef-decl name="fxq_plan_value" type-id="95df7006" id="298aa09b" />
 <typedef-decl name="fxq_program" type-id="b8a11215" id="b9f9eff2" />
 <typedef-decl name="fxq_qparams" type-id="588717ec" id="f24a7d5f" />
 <typedef-decl name="fxq_quantize_options" type-id="963a90f1" id="3ef98c48" />
@@ -1503,11 +1828,21 @@
 <typedef-decl name="fxq_stats" type-id="d54fae1e" id="aeecd481" />
 <typedef-decl name="fxq_status" type-id="d97aa228" id="58d7c2bc" />
 <typedef-decl name="fxq_step" type-id="adbbe9e1" id="f1684190" />
+<typedef-decl name="fxq_target_arithmetic" type-id="7f8649af" id="3891ebc0" />
+<typedef-decl name="fxq_target_blocks" type-id="797e2005" id="b9b029ea" />
+<typedef-decl name="fxq_target_codes" type-id="eb6374e3" id="eaff6f46" />
+<typedef-decl name="fxq_target_def" type-id="8513e17a" id="73accc3b" />
+<typedef-decl name="fxq_target_flag" type-id="be67db7a" id="098f4a7e" />
+<typedef-decl name="fxq_target_op" type-id="962a3424" id="a7ef3ed3" />
+<typedef-decl name="fxq_target_op_flag" type-id="1acd66b2" id="447ee69e" />
 <typedef-decl name="fxq_task" type-id="2922fb19" id="70eee3df" />
 <typedef-decl name="fxq_tensor" type-id="54e8289a" id="6899edcb" />
 <typedef-decl name="fxq_tensor_harm" type-id="c2aea785" id="8f8b9406" />
 <typedef-decl name="fxq_value" type-id="9ed3fee0" id="720c6c5b" />
 <typedef-decl name="fxq_value_role" type-id="d6876378" id="74cea994" />
+<typedef-decl name="fxq_vector" type-id="ae3ba720" id="539bb059" />
+<typedef-decl name="fxq_vector_step" type-id="fad8c0f7" id="87c08c90" />
+<typedef-decl name="fxq_vectors" type-id="9ae867a9" id="c816521e" />
 <typedef-decl name="fxq_verdict" type-id="f13915c4" id="be49f60b" />
 <typedef-decl name="int32_t" type-id="33f57a65" id="3ff5601b" />
 <typedef-decl name="int64_t" type-id="0c9942d2" id="9da381c4" />
@@ -1607,6 +1942,20 @@
 <pointer-type-def type-id="a09f447c" size-in-bits="64" id="30b89362" />
 <qualified-type-def type-id="084f65aa" const="yes" id="e3aee5fa" />
 <pointer-type-def type-id="e3aee5fa" size-in-bits="64" id="3c53c670" />
+<qualified-type-def type-id="3f246399" const="yes" id="43478c29" />
+<pointer-type-def type-id="43478c29" size-in-bits="64" id="eca168b9" />
+<qualified-type-def type-id="02877c3c" const="yes" id="728bb88c" />
+<pointer-type-def type-id="728bb88c" size-in-bits="64" id="f7f3ad52" />
+<qualified-type-def type-id="f7f3ad52" const="yes" id="8b1eab5d" />
+<pointer-type-def type-id="8b1eab5d" size-in-bits="64" id="7847ec55" />
+<qualified-type-def type-id="be852fd0" const="yes" id="8160c0c0" />
+<pointer-type-def type-id="8160c0c0" size-in-bits="64" id="954fb05e" />
+<qualified-type-def type-id="954fb05e" const="yes" id="26fa9d51" />
+<pointer-type-def type-id="26fa9d51" size-in-bits="64" id="d785e8a1" />
+<qualified-type-def type-id="298aa09b" const="yes" id="f1d99c8b" />
+<pointer-type-def type-id="f1d99c8b" size-in-bits="64" id="5a919173" />
+<qualified-type-def type-id="5a919173" const="yes" id="a9c44e88" />
+<pointer-type-def type-id="a9c44e88" size-in-bits="64" id="e207c906" />
 <qualified-type-def type-id="b9f9eff2" const="yes" id="da366922" />
 <pointer-type-def type-id="da366922" size-in-bits="64" id="8ba75798" />
 <qualified-type-def type-id="3ef98c48" const="yes" id="716b9838" />
@@ -1637,6 +1986,10 @@
 <pointer-type-def type-id="73df33d1" size-in-bits="64" id="635ed421" />
 <qualified-type-def type-id="f1684190" const="yes" id="363aca20" />
 <pointer-type-def type-id="363aca20" size-in-bits="64" id="688c0dbe" />
+<qualified-type-def type-id="73accc3b" const="yes" id="eb61d0ab" />
+<pointer-type-def type-id="eb61d0ab" size-in-bits="64" id="0bfb3b13" />
+<qualified-type-def type-id="a7ef3ed3" const="yes" id="fbf67c83" />
+<pointer-type-def type-id="fbf67c83" size-in-bits="64" id="4e063e0b" />
 <qualified-type-def type-id="6899edcb" const="yes" id="dd57acdb" />
 <pointer-type-def type-id="dd57acdb" size-in-bits="64" id="62053f63" />
 <pointer-type-def type-id="44a365ed" size-in-bits="64" id="fda07641" />
@@ -1646,6 +1999,14 @@
 <pointer-type-def type-id="88b37af6" size-in-bits="64" id="0e8a6854" />
 <qualified-type-def type-id="0e8a6854" const="yes" id="1e52541f" />
 <pointer-type-def type-id="1e52541f" size-in-bits="64" id="f09a8f6f" />
+<qualified-type-def type-id="539bb059" const="yes" id="67baffa9" />
+<pointer-type-def type-id="67baffa9" size-in-bits="64" id="ce603b39" />
+<qualified-type-def type-id="ce603b39" const="yes" id="ab23d4d6" />
+<pointer-type-def type-id="ab23d4d6" size-in-bits="64" id="656848b4" />
+<qualified-type-def type-id="87c08c90" const="yes" id="a2da3b40" />
+<pointer-type-def type-id="a2da3b40" size-in-bits="64" id="c78b87de" />
+<qualified-type-def type-id="c78b87de" const="yes" id="4d9bb8d1" />
+<pointer-type-def type-id="4d9bb8d1" size-in-bits="64" id="27243321" />
 <qualified-type-def type-id="95e97e5e" const="yes" id="2448a865" />
 <pointer-type-def type-id="2448a865" size-in-bits="64" id="6d60f45d" />
 <qualified-type-def type-id="3ff5601b" const="yes" id="922df12b" />
@@ -1669,6 +2030,7 @@
 <pointer-type-def type-id="33961eac" size-in-bits="64" id="bf45c2a3" />
 <pointer-type-def type-id="679e5c8f" size-in-bits="64" id="b0f90c8a" />
 <pointer-type-def type-id="c500c750" size-in-bits="64" id="2cbda9bf" />
+<pointer-type-def type-id="3f246399" size-in-bits="64" id="1dadd1fa" />
 <pointer-type-def type-id="b9f9eff2" size-in-bits="64" id="ad32efd5" />
 <pointer-type-def type-id="f24a7d5f" size-in-bits="64" id="3b9f5dca" />
 <pointer-type-def type-id="8c64a87f" size-in-bits="64" id="d8ea14ae" />
@@ -1681,6 +2043,7 @@
 <pointer-type-def type-id="720c6c5b" size-in-bits="64" id="f8ac12b6" />
 <qualified-type-def type-id="f8ac12b6" const="yes" id="1b7f55a9" />
 <pointer-type-def type-id="1b7f55a9" size-in-bits="64" id="cc739d39" />
+<pointer-type-def type-id="c816521e" size-in-bits="64" id="c2b61711" />
 <pointer-type-def type-id="be49f60b" size-in-bits="64" id="3f80ef82" />
 <pointer-type-def type-id="3f80ef82" size-in-bits="64" id="9ff94578" />
 <pointer-type-def type-id="95e97e5e" size-in-bits="64" id="7292109c" />
@@ -1804,6 +2167,22 @@
 <parameter type-id="95e97e5e" />
 <return type-id="58d7c2bc" />
 </function-decl>
+<function-decl name="fxq_target_load" mangled-name="fxq_target_load" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_target_load@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_target_parse" mangled-name="fxq_target_parse" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_target_parse@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_target_text" mangled-name="fxq_target_text" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_target_text@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<return type-id="26a90f95" />
+</function-decl>
 <function-decl name="fxq_version" mangled-name="fxq_version" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_version@@FXQ_0.1">
 <return type-id="80f4b756" />
 </function-decl>
@@ -1906,6 +2285,17 @@
 <parameter type-id="80f4b756" />
 <parameter type-id="d16b12e1" />
 <return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_save_plan" mangled-name="fxq_save_plan" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_save_plan@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="eca168b9" />
+<parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_plan_text" mangled-name="fxq_plan_text" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_plan_text@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="eca168b9" />
+<return type-id="26a90f95" />
 </function-decl>
 <function-decl name="fxq_summary_text" mangled-name="fxq_summary_text" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_summary_text@@FXQ_0.1">
 <parameter type-id="cc840770" />
@@ -2324,6 +2714,13 @@
 <parameter type-id="bf4cd898" />
 <return type-id="58d7c2bc" />
 </function-decl>
+<function-decl name="fxq_partition_cost" mangled-name="fxq_partition_cost" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_partition_cost@@FXQ_0.2">
+<parameter type-id="2c2f473e" />
+<parameter type-id="62053f63" />
+<parameter type-id="501ebf01" />
+<parameter type-id="bf4cd898" />
+<return type-id="58d7c2bc" />
+</function-decl>
 <function-decl name="fxq_graph_small_inputs" mangled-name="fxq_graph_small_inputs" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_small_inputs@@FXQ_0.1">
 <parameter type-id="cc840770" />
 <parameter type-id="f28c9488" />
@@ -2394,6 +2791,16 @@
 <parameter type-id="029d8758" />
 <parameter type-id="95e97e5e" />
 <return type-id="80f4b756" />
+</function-decl>
+<function-decl name="fxq_plan_new" mangled-name="fxq_plan_new" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_plan_new@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="62053f63" />
+<parameter type-id="95e97e5e" />
+<return type-id="1dadd1fa" />
+</function-decl>
+<function-decl name="fxq_plan_free" mangled-name="fxq_plan_free" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_plan_free@@FXQ_0.2">
+<parameter type-id="1dadd1fa" />
+<return type-id="48b5725f" />
 </function-decl>
 <function-decl name="fxq_quantize_check" mangled-name="fxq_quantize_check" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_quantize_check@@FXQ_0.1">
 <parameter type-id="029d8758" />
@@ -2624,6 +3031,16 @@
 <parameter type-id="ffb28f24" />
 <return type-id="48b5725f" />
 </function-decl>
+<function-decl name="fxq_register_target" mangled-name="fxq_register_target" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_register_target@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="0bfb3b13" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_find_target" mangled-name="fxq_find_target" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_find_target@@FXQ_0.2">
+<parameter type-id="029d8758" />
+<parameter type-id="80f4b756" />
+<return type-id="0bfb3b13" />
+</function-decl>
 <function-decl name="fxq_dtype_name" mangled-name="fxq_dtype_name" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_dtype_name@@FXQ_0.1">
 <parameter type-id="ed3c35f2" />
 <return type-id="80f4b756" />
@@ -2639,6 +3056,17 @@
 <function-decl name="fxq_tensor_bytes" mangled-name="fxq_tensor_bytes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_tensor_bytes@@FXQ_0.1">
 <parameter type-id="62053f63" />
 <return type-id="b59d7dce" />
+</function-decl>
+<function-decl name="fxq_vectors_new" mangled-name="fxq_vectors_new" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_vectors_new@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="1afa9dd8" />
+<parameter type-id="62053f63" />
+<parameter type-id="95e97e5e" />
+<return type-id="c2b61711" />
+</function-decl>
+<function-decl name="fxq_vectors_free" mangled-name="fxq_vectors_free" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_vectors_free@@FXQ_0.2">
+<parameter type-id="c2b61711" />
+<return type-id="48b5725f" />
 </function-decl>
 <function-decl name="fxq_judge" mangled-name="fxq_judge" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_judge@@FXQ_0.2">
 <parameter type-id="cc840770" />
@@ -2657,6 +3085,9 @@
 </function-decl>
 <var-decl name="fxq_dump_flag_values" type-id="624c68a7" mangled-name="fxq_dump_flag_values" visibility="default" elf-symbol-id="fxq_dump_flag_values@@FXQ_0.1" />
 <var-decl name="fxq_setting_flag_values" type-id="469b4cfd" mangled-name="fxq_setting_flag_values" visibility="default" elf-symbol-id="fxq_setting_flag_values@@FXQ_0.1" />
+<var-decl name="fxq_codes_flag_values" type-id="21cb8c9b" mangled-name="fxq_codes_flag_values" visibility="default" elf-symbol-id="fxq_codes_flag_values@@FXQ_0.1" />
+<var-decl name="fxq_target_op_flag_values" type-id="447ee69e" mangled-name="fxq_target_op_flag_values" visibility="default" elf-symbol-id="fxq_target_op_flag_values@@FXQ_0.1" />
+<var-decl name="fxq_target_flag_values" type-id="098f4a7e" mangled-name="fxq_target_flag_values" visibility="default" elf-symbol-id="fxq_target_flag_values@@FXQ_0.1" />
 <function-type size-in-bits="64" id="8198392d">
 <parameter type-id="c078acd2" />
 <return type-id="c894953d" />

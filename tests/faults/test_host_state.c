@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { MOST_JOBS = 64 };
+enum { MOST_JOBS = 128 };
 
 static uint64_t expected[MOST_JOBS];
 
