@@ -21,7 +21,10 @@ class VectorStep(NamedTuple):
 
 def steps_of(context: Context, vectors: Handle) -> list[VectorStep]:
     def arrays(listed: Pointer, count: int) -> dict[str, Array]:
-        return {text(listed[i].name): view_of(ffi.addressof(listed[i].tensor), vectors) for i in range(count)}
+        return {
+            text(listed[i].name): view_of(ffi.addressof(listed[i].tensor), vectors)
+            for i in range(count)
+        }
 
     steps = (vectors.pointer.steps[i] for i in range(vectors.pointer.step_count))
     return [

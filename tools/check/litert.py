@@ -259,7 +259,9 @@ def qdq_graph(case: Case) -> list[str]:
     lines += [f"%r = {case.call}"]
     if ACTIVATIONS[case.activation]:
         lines += [f"%f = {ACTIVATIONS[case.activation]}"]
-    return lines + conversion("y", "quantize", "r" if case.activation == "NONE" else "f", case.result)
+    return lines + conversion(
+        "y", "quantize", "r" if case.activation == "NONE" else "f", case.result
+    )
 
 
 def run_fxq(fxq: str, case: Case, folder: Path) -> Array:
@@ -298,7 +300,12 @@ def store(path: Path) -> None:
             case = draw_case(kind, dtype, seed, 4)
             given = [constant(f"given{i}", codes.values) for i, codes in enumerate(case.inputs)]
             lines += ["", f"=== {case.rounding} {kind} {np.dtype(dtype).name} {seed}"]
-            lines += [*qdq_graph(case), *given, constant("expected", run_litert(case)), "output(%y)"]
+            lines += [
+                *qdq_graph(case),
+                *given,
+                constant("expected", run_litert(case)),
+                "output(%y)",
+            ]
     path.write_text("\n".join(lines) + "\n")
 
 

@@ -23,7 +23,7 @@ static int32_t largest_code(const integer_lines *l, const void *x, ptrdiff_t sta
 
 static int bit_length(int64_t x) {
     int bits = 0;
-    while (x >> bits)
+    while (bits < 62 && x >> bits)
         bits++;
     return bits;
 }

@@ -3,6 +3,8 @@
 #include "kernels/integer/layout.h"
 #include "kernels/kernels.h"
 
+#include <string.h>
+
 enum { CHANNELS_AT_ONCE = 64, OUTSIDE = -1 };
 
 static int32_t least(int32_t a, int32_t b) {
@@ -67,8 +69,7 @@ static inline void widen_channels(const integer_layer *l, const void *x, ptrdiff
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = ((const uint8_t *)x)[first + i];
     else if (step == 1)
-        for (ptrdiff_t i = 0; i < count; i++)
-            to[i] = ((const int16_t *)x)[first + i];
+        memcpy(to, (const int16_t *)x + first, (size_t)count * sizeof *to);
     else
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = (int16_t)code_at(x, l->x.type, first + i * step);
