@@ -47,7 +47,7 @@ START_TEST(the_bits_are_those_of_litert) {
         ck_assert_int_eq(count_float_calls(integer), 0);
         assert_everywhere(integer, inputs, node_named(g, "expected")->results, name);
     }
-    ck_assert_int_ge(count, 58);
+    ck_assert_int_ge(count, 59);
 }
 END_TEST
 

@@ -168,7 +168,7 @@ def pool(operator: str, op: str, d: Draw) -> Case:
 
 
 def softmax(d: Draw) -> Case:
-    x = d.codes(d.pick(1, 4, 16, 60), d.size(), d.size(2) * d.size())
+    x = d.codes(d.pick(1, 4, 16, 60), d.size() ** 2, d.size(2) * d.size())
     zero = -128 if d.dtype == np.int8 else 0
     y = Codes(x.values, np.array([1 / (np.iinfo(d.dtype).max + 1 - zero)], np.float32), zero)
     return Case("SOFTMAX", options("Softmax", beta=1.0), [x], y, "softmax(%a)")
@@ -293,19 +293,27 @@ def forms() -> list[tuple[str, Any]]:
     return [form for form in every if form != ("batch-matmul", np.uint8)]
 
 
+def delicate_softmax() -> Case:
+    """Its rows read reciprocals that differ if the table is made in single precision."""
+    rows = np.array(
+        [[774, 4066, 7388, -6772, 5903, -1215], [19828, -29449, 15167, 13412, 17677, -1818]],
+        np.int16,
+    )
+    x, y = (Codes(rows, np.array([scale], np.float32)) for scale in (10 / 65535, 1 / 32768))
+    return Case("SOFTMAX", options("Softmax", beta=1.0), [x], y, "softmax(%a)")
+
+
 def store(path: Path) -> None:
     lines = ["# The results of LiteRT's reference kernels. tools/check/litert.py writes this file."]
-    for kind, dtype in forms():
-        for seed in range(2):
-            case = draw_case(kind, dtype, seed, 4)
-            given = [constant(f"given{i}", codes.values) for i, codes in enumerate(case.inputs)]
-            lines += ["", f"=== {case.rounding} {kind} {np.dtype(dtype).name} {seed}"]
-            lines += [
-                *qdq_graph(case),
-                *given,
-                constant("expected", run_litert(case)),
-                "output(%y)",
-            ]
+    cases = {
+        f"{kind} {np.dtype(dtype).name} {seed}": draw_case(kind, dtype, seed, 4)
+        for kind, dtype in forms()
+        for seed in range(2)
+    }
+    for name, case in (cases | {"softmax int16 delicate": delicate_softmax()}).items():
+        lines += ["", f"=== {case.rounding} {name}", *qdq_graph(case)]
+        lines += [constant(f"given{i}", codes.values) for i, codes in enumerate(case.inputs)]
+        lines += [constant("expected", run_litert(case)), "output(%y)"]
     path.write_text("\n".join(lines) + "\n")
 
 

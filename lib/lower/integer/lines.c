@@ -47,28 +47,24 @@ static fxq_node *add_exponentials(const lowering *l, grid x) {
     return table;
 }
 
-static float exponential(float x) {
-    return (float)double_exp(x);
-}
-
-static float reciprocal_of_one_more(float x) {
+static double reciprocal_of_one_more(double x) {
     return 1 / (1 + x);
 }
 
 /* One of the tables of TFLite's 16-bit softmax: f from `low` to `high`, with 15 bits after the
  * point. Each entry takes on half of the error that interpolation makes after it. */
-static fxq_node *add_fractions(fxq_graph *g, const char *path, float (*f)(float), float low,
-                               float high) {
+static fxq_node *add_fractions(fxq_graph *g, const char *path, double (*f)(double), double low,
+                               double high) {
     enum { SEGMENTS = 1 << (16 - SOFTMAX16_SEGMENT_BITS) };
-    const float step = (high - low) / SEGMENTS;
-    const float one = 1 << 15;
+    const double step = (high - low) / SEGMENTS;
+    const double one = 1 << 15;
     fxq_node *table = add_vector(g, path, FXQ_S16, SEGMENTS + 1);
     for (int i = 0; table && i <= SEGMENTS; i++) {
-        const float x = low + (float)i * step;
-        float value = roundf(f(x) * one);
-        const float halfway = roundf((f(low + (float)(i + 1) * step) * one + value) / 2);
-        value -= i < SEGMENTS ? roundf((halfway - roundf(f(x + step / 2) * one)) / 2) : 0;
-        element_set_integer(table->results, i, (int64_t)fminf(value, INT16_MAX));
+        const double x = low + (double)i * step;
+        double value = round(f(x) * one);
+        const double halfway = round((f(low + (double)(i + 1) * step) * one + value) / 2);
+        value -= i < SEGMENTS ? round((halfway - round(f(x + step / 2) * one)) / 2) : 0;
+        element_set_integer(table->results, i, (int64_t)fmin(value, INT16_MAX));
     }
     return table;
 }
@@ -98,7 +94,7 @@ held lower_softmax_node(lowering *l, fxq_node *n, grid y) {
                                   ((const axis_attrs *)n->attrs)->axis};
     if (!is_tflite16)
         return (held){CALL(g, &op_int_softmax, &a, x.codes, add_exponentials(l, x.grid)), y};
-    fxq_node *exponentials = add_fractions(g, "exponentials", exponential, -10, 0);
+    fxq_node *exponentials = add_fractions(g, "exponentials", double_exp, -10, 0);
     fxq_node *reciprocals = add_fractions(g, "reciprocals", reciprocal_of_one_more, 0, 1);
     return (held){CALL(g, &op_int_softmax16, &a, x.codes, exponentials, reciprocals), y};
 }
