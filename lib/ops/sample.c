@@ -63,11 +63,12 @@ apply_to_channels(const stencil_batch *b, int64_t first, int channels, bool take
 #pragma GCC unroll 4
         for (int i = 0; i < channels; i++)
             results[i] = s->start;
-        for (; k < s->end; k++)
+        for (; k < s->end; k++) {
 #pragma GCC unroll 4
             for (int i = 0; i < channels; i++)
                 results[i] =
                     combined(results[i], b->weight[k] * x[i * pixels + b->at[k]], takes_max);
+        }
 #pragma GCC unroll 4
         for (int i = 0; i < channels; i++) {
             float *result = &y[i * points + s->point];

@@ -6,6 +6,7 @@
 #include "ops/attention.h"
 #include "pass/reshape.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { MOST_SCORE_STEPS = 10 };
@@ -331,6 +332,7 @@ fxq_node *group_heads(fxq_graph *g, const fxq_match *m) {
     const fxq_node *n = fxq_match_root(m);
     attention_attrs attrs = *(const attention_attrs *)n->attrs;
     fxq_node *args[MAX_PARAMS] = {0};
+    assert(n->arg_count > ATTENTION_VALUE);
     for (int i = 0; i < n->arg_count; i++)
         args[i] = arg(n, i);
     bool is_swapped = swaps_heads_and_tokens(args[ATTENTION_KEY]) &&

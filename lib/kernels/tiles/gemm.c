@@ -83,8 +83,9 @@ INLINE void run_fused(const gemm *job, const gemm_source *source, feed *rows, en
         sums formed;
         form_sums(&formed, &t, form);
         const gemm late = *read_anew(job);
-        row_width whole = {vectors, vectors * LANES};
-        end_tile(&late, &formed, f.row, STORES_ANY_LENGTH ? width_of(&late, vectors) : whole, end);
+        const row_width width =
+            STORES_ANY_LENGTH ? width_of(&late, vectors) : (row_width){vectors, vectors * LANES};
+        end_tile(&late, &formed, f.row, width, end);
     }
     *rows = f;
 }

@@ -22,12 +22,14 @@ static float *quieting_factors(arena *a, const fxq_node *value, const stats_view
         s && s->moments && s->wishes.axis == value->results->rank - 1 && s->channels == count;
     const float *gains = norm_gains(value);
     double *sizes = was_seen || gains ? ARENA_NEW(a, double, count) : NULL;
+    if (!sizes)
+        return NULL;
     double loudest = 0;
-    for (int64_t c = 0; sizes && c < count; c++) {
+    for (int64_t c = 0; c < count; c++) {
         sizes[c] = was_seen ? sqrt(channel_mean_square(s, c)) : fabsf(gains[c]);
         loudest = fmax(loudest, sizes[c]);
     }
-    double median = sizes ? positive_median(a, sizes, count) : 0;
+    double median = positive_median(a, sizes, count);
     float *factors = median > 0 && loudest > TOO_LOUD * median ? ARENA_NEW(a, float, count) : NULL;
     for (int64_t c = 0; factors && c < count; c++)
         factors[c] = (float)fmax(sqrt(median / fmax(sizes[c], median)), LEAST_FACTOR);
