@@ -15,8 +15,8 @@ int main(int argc, char **argv) {
 
     float samples[FRAME];
     const fxq_tensor frame = {FXQ_F32, 2, {1, FRAME}, samples};
-    const fxq_tensor *filtered =
-        NULL; /* the state's inputs come after the frame, and are left off */
+    const fxq_tensor *filtered = NULL;
+    /* The state's inputs come after the frame, and are left off. */
     while (fread(samples, sizeof samples, 1, stdin) == 1 &&
            (filtered = fxq_run(session, &frame, 1)))
         fwrite(filtered->data, 1, fxq_tensor_bytes(filtered), stdout);

@@ -16,7 +16,9 @@ typedef struct fxq_state_options {
      * "present.*=past_key_values.*". */
     const char *const *pairs;
     int64_t pair_count;
-    int64_t cache_limit; /* a call that would make a cache longer fails; default: no limit */
+    /* A call that would make a cache longer fails, and room for this many rows is reserved in the
+     * first call. Default: no limit, and caches grow as needed. */
+    int64_t cache_limit;
 } fxq_state_options;
 
 /* Makes the session keep state. Call it once, before the first run.

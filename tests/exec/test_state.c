@@ -334,7 +334,8 @@ START_TEST(a_token_binds_only_what_grows_and_copies_nothing) {
                                      "%all = concat(%past, %new, axis=1)\n"
                                      "%y = sum(%all, axes=[1])\n"
                                      "output(\"y\" = %y, \"next\" = %all)");
-    fxq_session *s = with_state(g, "next=past", 0);
+    fxq_session *s = with_state(g, "next=past", _i ? 1000 : 0);
+    sum_bindings = other_bindings = 0;
     float exact[16] = {0};
     const fxq_tensor x = tokens(2, 1);
     long allocations = 0;
@@ -348,7 +349,7 @@ START_TEST(a_token_binds_only_what_grows_and_copies_nothing) {
             ck_assert_float_eq(((float *)y->data)[i], exact[i] += floorf(((float *)x.data)[i]));
     }
     ck_assert(sum_bindings == 1000 && other_bindings == 1);
-    ck_assert_int_le(memory.allocations - allocations, 5);
+    ck_assert_int_le(memory.allocations - allocations, _i ? 1 : 5);
     ck_assert_uint_lt(fxq_session_arena_bytes(s), 1000);
 }
 END_TEST
@@ -412,7 +413,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_failed_call_leaves_the_state_as_it_was, 0, count);
     tcase_add_loop_test(tests, a_cache_stops_at_its_limit, 0, 2);
     tcase_add_test(tests, mistakes_are_named);
-    tcase_add_test(tests, a_token_binds_only_what_grows_and_copies_nothing);
+    tcase_add_loop_test(tests, a_token_binds_only_what_grows_and_copies_nothing, 0, 2);
     tcase_add_test(tests, a_narrow_cache_takes_half_the_memory_and_is_never_copied);
     tcase_add_test(tests, fixed_state_is_swapped);
     tcase_add_loop_test(tests, state_that_passes_through_stays_where_it_is, 0, 2);

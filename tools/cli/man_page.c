@@ -55,10 +55,15 @@ void print_man_page(void) {
     }
     puts("\\fBfxq\\fR \\-\\-help | \\-\\-version | \\-\\-man\\-page | \\-\\-bash\\-completion\n"
          ".SH DESCRIPTION\n"
-         "fxq turns a float model into an int8 model, and runs it on a CPU or writes it as ONNX.\n"
+         "fxq turns a float model into an int8 or 4\\-bit model, and runs it on a CPU or writes it "
+         "as "
+         "ONNX.\n"
          "A model is an ONNX file, a .pt2 archive, a .fxq file, or a text or XML dump.\n"
          ".PP\n"
          "\\fB\\-\\-no\\-\\fINAME\\fR turns a switch off, and gives any other option its default.\n"
+         ".PP\n"
+         "With \\fB\\-\\-state\\fR, a decoder's cache or a stream's recurrent values stay in the "
+         "session from call to call, and the data need not hold them.\n"
          ".SH COMMANDS");
     for (const command *const *c = commands; *c; c++) {
         write_between(".SS fxq ", (*c)->name, "\n");

@@ -6,6 +6,8 @@
 
 /* A cache that is full grows by a quarter, and at least by this many rows. */
 enum { LEAST_SPARE_ROWS = 256 };
+/* One with a limit gets all its room at once, unless that is more than this. */
+enum { MOST_RESERVED_BYTES = 32 << 20 };
 
 bool blame_state(fxq_context *ctx, const state_value *v) {
     error_prefix(ctx, "state '%s'", v->input->target);
@@ -123,7 +125,10 @@ bool state_start(fxq_session *s, state_value *v, const fxq_tensor *type) {
 
 /* Each cache moves alone, so a model's whole cache is never held twice. */
 static bool grow(fxq_session *s, state_value *v, int64_t rows) {
-    const int64_t capacity = min64(rows + max64(rows / 4, LEAST_SPARE_ROWS), s->state->limit);
+    const int64_t limit = s->state->limit;
+    const int64_t capacity = limit <= MOST_RESERVED_BYTES / max64((int64_t)bytes_per_row(v), 1)
+                                 ? limit
+                                 : min64(rows + max64(rows / 4, LEAST_SPARE_ROWS), limit);
     if (!buffer_reserve(s->ctx, &v->next, (size_t)capacity, bytes_per_row(v)))
         return false;
     const fxq_tensor held = held_tensor(v);
