@@ -77,6 +77,14 @@ void narrow_caches(fxq_graph *g, bool only_halves) {
             node_replace(u->value, widened(arg(u->value, 0)));
 }
 
+bool has_narrow_cache(const fxq_graph *g) {
+    EACH_NODE(n, g) {
+        if (is_call(n, &op_attention) && arg(n, ATTENTION_KEY)->results->dtype == FXQ_F16)
+            return true;
+    }
+    return false;
+}
+
 static void narrow_all(fxq_graph *g) {
     narrow_caches(g, false);
 }

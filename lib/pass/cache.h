@@ -13,6 +13,7 @@
  * The casts of `past` and `present` cancel from one call to the next, so a session keeps such a
  * state in float16, and skips both. With `only_halves`, it leaves alone the inputs that are f32. */
 void narrow_caches(fxq_graph *g, bool only_halves);
+bool has_narrow_cache(const fxq_graph *g);
 
 extern const pass pass_narrow_cache;
 

@@ -58,6 +58,9 @@ bool quantize_simplified(fxq_graph *g, const quant_policy *p, const fxq_stats *s
         store_weights(g);
     if (p->narrows_cache && !failed(g->ctx))
         narrow_caches(g, false);
+    if (p->asks_for_narrow_cache && !quiet && !failed(g->ctx) && !has_narrow_cache(g))
+        warn(g->ctx,
+             "cache-type: the model has no cache that only attention reads, so none is f16");
     arena_free(&a);
     return progress_end(g->ctx) && (observed || has_blocks);
 }

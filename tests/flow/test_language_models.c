@@ -228,7 +228,14 @@ START_TEST(four_bits_come_with_a_cache_of_halves) {
 }
 END_TEST
 
+START_TEST(a_cache_that_cannot_be_narrowed_gets_a_warning) {
+    keep(fxq_quantize(decoder(), NULL, OPTIONS({"dynamic", "true"}, {"cache-type", "f16"})));
+    assert_contains(text_string(&warnings), "none is f16");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_cache_that_cannot_be_narrowed_gets_a_warning);
     tcase_add_loop_test(tests, four_bits_come_with_a_cache_of_halves, 0, 5);
     tcase_add_loop_test(tests, a_tied_table_is_stored_once, 0, 8);
     tcase_add_loop_test(tests, a_tied_table_keeps_eight_bits_unless_asked, 0, 2);

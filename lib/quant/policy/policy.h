@@ -107,7 +107,7 @@ typedef struct quant_policy {
     map overrides; /* from a node's name to its qconfig, above every rule */
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
-    bool narrows_cache;       /* to float16 */
+    bool narrows_cache, asks_for_narrow_cache; /* to float16; the first may be a default */
     bool withholds_attention; /* all of it stays in float, until a trial has been made of int8 */
     range_choice ranges;
     sample_survey survey;      /* zeros unless `repair` is on */

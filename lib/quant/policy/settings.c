@@ -82,7 +82,7 @@ static void read_form(quant_policy *p, const setting_row *row, const fxq_setting
 static const char *const cache_types[] = {"f32", "f16"};
 
 static void read_cache_type(quant_policy *p, const setting_row *row, const fxq_setting *s) {
-    *(bool *)member(p, row) =
+    p->narrows_cache = *(bool *)member(p, row) =
         FIND_NAMED(p->arena.ctx, "cache type", s->value, cache_types) == &cache_types[1];
 }
 
@@ -271,7 +271,7 @@ static const setting_row rows[] = {
     {DEF("cache-type", SCALAR, JOB, "TYPE",
          "of a decoder's keys and values (default f32; f16 with 4-bit weights for cpu)", NULL,
          cache_type_name),
-     read_cache_type, AT(narrows_cache)},
+     read_cache_type, AT(asks_for_narrow_cache)},
     {DEF("equalize", SWITCH, JOB, NULL, "even out each channel's weights between two layers"),
      read_switch, AT(equalize)},
     /* Smoothing keeps only the extremes of a value's statistics, which suits no other method. */
