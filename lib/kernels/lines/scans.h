@@ -57,7 +57,8 @@ INLINE void scan_floats(bool multiplies, const line_set s, double *totals) {
 
 INLINE void scan_integers(fold_kind kind, const line_set s, char *totals) {
     const int64_t size = fold_term_size(kind);
-    EACH_PART(VECTOR_BYTES / size, j, n, s.width) {
+    const int64_t lanes = VECTOR_BYTES / size;
+    EACH_PART(lanes, j, n, s.width) {
         vi total = vi_load(totals + j * size);
         for (int64_t k = 0; k < s.length; k++) {
             total = combine(kind, total,
