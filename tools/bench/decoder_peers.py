@@ -1,4 +1,4 @@
-"""ONNX Runtime and llama.cpp on a decoder with 4-bit weights, each in the form that its users run."""
+"""ONNX Runtime and llama.cpp on a decoder with 4-bit weights, each as its users run it."""
 
 import ctypes
 import json

@@ -56,7 +56,7 @@ class Draft:
 
     def weight(self, values: Array) -> str:
         self.weights.append(numpy_helper.from_array(values, f"w{len(self.weights)}"))
-        return self.weights[-1].name
+        return str(self.weights[-1].name)
 
     def scales(self, *shape: int) -> str:
         return self.weight(self.rng.uniform(-0.02, 0.05, shape).astype(self.floats))
@@ -67,7 +67,7 @@ class Draft:
         raw = self.pick(True, True, False)
         elements = packed(values, bits).tobytes() if raw else values.tolist()
         self.weights.append(helper.make_tensor(f"w{len(self.weights)}", kind, shape, elements, raw))
-        return self.weights[-1].name
+        return str(self.weights[-1].name)
 
     def bytes(self, bits: int, *shape: int) -> str:
         return self.weight(packed(self.rng.integers(0, 2**bits, shape), bits))

@@ -236,9 +236,9 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
     const int ring = (int)square_ring_lines(b->taps, per_word);
     cursor corner = {place.image, place.y * b->stride - s->y.before,
                      place.x * b->stride - s->x.before};
-    char *slots[MOST_TAPS] = {0};
-    for (int i = 0; i < ring; i++)
-        slots[i] = (char *)s->scratch + i * b->line_bytes;
+    char *slots[MOST_TAPS];
+    for (int i = 0; i < MOST_TAPS; i++)
+        slots[i] = (char *)s->scratch + (i < ring ? i : 0) * b->line_bytes;
     sum_row block[WIDEST_STRIP + PIXELS];
     strip_line l = {.results = results};
     int64_t row = (place.image * s->y.out + place.y) * s->x.out + place.x;
