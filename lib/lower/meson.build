@@ -1,15 +1,17 @@
-core_sources += files(
+graph_sources += files(
   'blocks.c',
   'compile.c',
   'epilogue.c',
   'int8.c',
-  'layer_numbers.c',
   'layers.c',
   'pointwise.c',
   'qdq_moves.c',
   'qdq_signs.c',
-  'qdq_weights.c',
   'reductions.c',
+)
+core_sources += files(
+  'layer_numbers.c',
+  'qdq_weights.c',
   'reference.c',
   'saturate.c',
 )

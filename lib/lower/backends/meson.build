@@ -1,4 +1,4 @@
-core_sources += files(
+graph_sources += files(
   'builtin.c',
   'claims.c',
   'form.c',

@@ -1,4 +1,4 @@
-core_sources += files(
+graph_sources += files(
   'ends.c',
   'formulas.c',
   'grids.c',

@@ -106,8 +106,8 @@ typedef struct quant_policy {
     const int *state_sources;
     bool native, equalize, smooth, correct_bias;
     bool repair, search;
-    bool stores_integer_ops;  /* if the target has them; or else QDQ with the same parameters */
-    bool narrows_cache;       /* to float16 */
+    bool stores_integer_ops; /* if the target has them; or else QDQ with the same parameters */
+    bool narrows_cache, asks_for_narrow_cache; /* to float16; the first may be a default */
     bool withholds_attention; /* all of it stays in float, until a trial has been made of int8 */
     range_choice ranges;
     sample_survey survey;      /* zeros unless `repair` is on */
