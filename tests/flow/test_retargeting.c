@@ -108,6 +108,15 @@ START_TEST(other_parameters_cover_the_same_ranges_and_clip_the_same) {
 }
 END_TEST
 
+START_TEST(a_lowest_code_that_the_target_lacks_is_clipped) {
+    const fxq_graph *g = parse("%s", trained);
+    *(int8_t *)node_named(g, "w")->results->data = INT8_MIN;
+    const fxq_node *weight = weight_of(node_named(taken_to("base: cpu", g, NULL), "h"));
+    ck_assert_float_eq(scale_of(weight, 0), 0.011F);
+    ck_assert_mem_eq(conversion_of(weight).codes->results->data, ((int8_t[]){-127, -70, 50}), 3);
+}
+END_TEST
+
 START_TEST(a_value_without_parameters_needs_samples) {
     const fxq_graph *g =
         with_random_weights("%x = placeholder : f32[1, 8]\n"
@@ -166,6 +175,7 @@ void add_tests(TCase *tests) {
                         0, 4);
     tcase_add_test(tests, a_device_without_float_runs_the_parameters_that_it_was_given);
     tcase_add_loop_test(tests, other_parameters_cover_the_same_ranges_and_clip_the_same, 0, 2);
+    tcase_add_test(tests, a_lowest_code_that_the_target_lacks_is_clipped);
     tcase_add_test(tests, a_value_without_parameters_needs_samples);
     tcase_add_loop_test(tests, a_model_goes_from_any_target_to_any_other, 0, 20);
     tcase_add_test(tests, what_would_lose_the_parameters_is_refused);

@@ -49,7 +49,7 @@ static int count_float_values(const fxq_graph *g) {
 static const struct {
     const char *yaml;
     fxq_dtype activations;
-    int64_t lowest_weight, highest_weight;
+    int lowest_weight, highest_weight;
     bool has_powers_of_two;
     double least_db;
 } encodings[] = {
@@ -411,6 +411,22 @@ START_TEST(sixteen_bit_codes_go_to_onnx_and_come_back) {
 }
 END_TEST
 
+/* ONNX Runtime rounds the input of a MatMul by a dequantized weight to 8 bits. */
+START_TEST(a_linear_layer_of_sixteen_bits_goes_to_onnx_as_a_gemm) {
+    const fxq_graph *g = with_random_weights("%x = placeholder : f32[n, t, 16]\n"
+                                             "%w = get_attr : f32[8, 16] = range(-1, 1)\n"
+                                             "%y = linear(%x, %w)\n"
+                                             "output(%y)\n");
+    fxq_samples samples = random_samples(g, SAMPLES);
+    const fxq_graph *q = quantized_for("base: 16x8.yaml", g, &samples);
+    fxq_export_onnx(q, "q.onnx");
+    ck_assert_double_gt(agreement_db(q, keep(fxq_import(ctx, "q.onnx", NULL)), &samples), 90);
+    size_t size = 0;
+    const char *bytes = read_file("q.onnx", &size);
+    ck_assert(memmem(bytes, size, "Gemm", 4) && !memmem(bytes, size, "MatMul", 6));
+}
+END_TEST
+
 START_TEST(the_command_runs_and_compares_a_model_of_codes_on_real_values) {
     succeed("$FXQ quantize model.onnx --calib calib.npz --target integer-npu.yaml -o npu.fxq");
     assert_contains(out, "100.0% of them in int8");
@@ -486,6 +502,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_hazard_never_puts_a_layer_in_forbidden_float);
     tcase_add_test(tests, state_that_is_carried_as_codes_has_one_scale);
     tcase_add_loop_test(tests, sixteen_bit_codes_go_to_onnx_and_come_back, 0, 2);
+    tcase_add_test(tests, a_linear_layer_of_sixteen_bits_goes_to_onnx_as_a_gemm);
     tcase_add_test(tests, the_command_runs_and_compares_a_model_of_codes_on_real_values);
     tcase_add_test(tests, real_values_are_rounded_to_the_codes_of_an_input);
 }

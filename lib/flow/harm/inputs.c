@@ -149,10 +149,11 @@ static void decode_outputs(fxq_graph *g, const fxq_graph *exact) {
 
 fxq_graph *with_inputs_like(const fxq_graph *quantized, const fxq_graph *exact) {
     fxq_graph *g = fxq_graph_clone(quantized);
-    if (g && !has_coded_ends(exact))
+    if (!g)
+        return NULL;
+    if (!has_coded_ends(exact))
         make_ends_floats(g);
-    if (g)
-        decode_outputs(g, exact);
+    decode_outputs(g, exact);
     for (size_t i = 0; i < exact->inputs.count && !failed(exact->ctx); i++)
         if (g->inputs.at[i]->results->dtype != exact->inputs.at[i]->results->dtype)
             retype(g, exact, i);

@@ -53,7 +53,8 @@ static void refuse_key(reader *r, const yaml_pair *pair, const key_row *keys,
 static void read_mapping(reader *r, const yaml_node_t *node, const key_row *keys, void *into,
                          const target_word *flags, unsigned *bits) {
     yaml_pairs pairs = yaml_mapping(&r->file, node, true);
-    for (const yaml_pair *p = pairs.at; p && p < pairs.at + pairs.count; p++) {
+    for (size_t i = 0; i < pairs.count; i++) {
+        const yaml_pair *p = &pairs.at[i];
         const key_row *key = keys;
         while (key->name && strcmp(key->name, p->key) != 0)
             key++;

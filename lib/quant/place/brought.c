@@ -60,9 +60,11 @@ observer observer_keeping(observer o, const brought_codes *brought) {
     return o;
 }
 
-/* Simplifying may have changed the weight, so this looks at the values themselves. */
+/* Simplifying may have changed the weight, so this looks at the values themselves. Clipping the odd
+ * -128 to -127 does far less harm than rounding every weight again. */
 static bool lies_on_codes(const observer_attrs *a, const brought_codes *b, const fxq_tensor *t) {
     code_range codes = code_range_of(observer_encoding(a));
+    codes.qmin -= codes.qmin == -codes.qmax;
     int64_t length = scale_run_length(b->encoding, t);
     const float *x = t->data;
     for (int64_t run = 0; run < tensor_count(t) / length; run++) {

@@ -17,7 +17,7 @@ static inline const brought_codes *brought_for(const quant_policy *p, const fxq_
 
 /* unround.c. A simplified float copy of a graph in QDQ form, whose parameters go into the policy.
  */
-fxq_graph *unround(const fxq_graph *g, quant_policy *p);
+fxq_graph *unround(const fxq_graph *source, quant_policy *p);
 
 /* brought.c */
 

@@ -233,7 +233,7 @@ static value transposed(exporter *ex, fxq_node *n) {
  * the floats to int8. A Cast and a Mul it computes once, when it loads the model. */
 static bool would_round_input(const fxq_node *n) {
     const fxq_node *d = stored_codes(arg_of(n, 1));
-    return d && type_at(d)->rank == 2 && !fxq_node_is_call(arg_of(n, 0), "dequantize");
+    return d && type_at(d)->rank == 2 && !has_8_bit_type(converted_codes(arg_of(n, 0)));
 }
 
 /* A dequantized weight matrix, spelled so that no runtime takes it for int8. */
@@ -357,6 +357,26 @@ static value dynamic_linear(exporter *ex) {
     return arg_of(ex->node, 2) ? add_node(ex, "Add", VALUES(y, arg_value(ex, 2))) : y;
 }
 
+static bool multiplies_wide_rows(const fxq_node *n) {
+    const fxq_node *x = arg_of(n, 0);
+    fxq_encoding codes = converted_codes(x).encoding;
+    return fxq_node_is_call(x, "dequantize") && codes.dtype == FXQ_S16 &&
+           codes.per == FXQ_PER_TENSOR && has_linear_form(x) && stored_codes(arg_of(n, 1)) &&
+           type_at(n)->rank != 2;
+}
+
+/* ONNX Runtime would take a MatMul for its MatMulNBits, which rounds 16-bit inputs to 8 bits. */
+static value linear_as_gemm(exporter *ex) {
+    const fxq_node *x = arg_of(ex->node, 0);
+    const fxq_tensor *result = type_at(ex->node);
+    value rows = spell(ex, VALUES(value_of(ex, converted_codes(x).codes)), "Flatten(a, axis=%d)",
+                       result->rank - 1);
+    return spell(ex,
+                 VALUES(linear_form(ex, x, rows, 0), layer_weight(ex, false), arg_value(ex, 2),
+                        sizes_value(ex, result->shape, result->rank)),
+                 "Reshape(Gemm(a, b, c, transB=1), d, allowzero=1)");
+}
+
 /* Whether the gather picks from stored codes whose parameters can be picked along with them. */
 static bool reads_table(const fxq_node *n) {
     fxq_encoding table = converted_codes(arg_of(n, 0)).encoding;
@@ -402,6 +422,7 @@ const export_row export_quantized_ops[] = {
     {"encoded", "a"},
     {"gather", .write = table_rows, reads_table},
     {"linear", .write = dynamic_linear, is_dynamic_linear},
+    {"linear", .write = linear_as_gemm, multiplies_wide_rows},
     {"matmul", .write = float_matmul, would_round_input},
     {"quantize", .write = quantize},
     {"quantize_dynamic", .write = choose},
