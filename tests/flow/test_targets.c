@@ -134,6 +134,23 @@ START_TEST(only_the_listed_ops_fuse) {
 }
 END_TEST
 
+/* One value in each sample is just too large for a scale of 1/128, or far too large. */
+START_TEST(a_rare_value_does_not_double_a_scale_unless_it_is_large) {
+    const fxq_graph *g = with_random_weights("%x = placeholder : f32[1, 1, 96, 96]\n"
+                                             "%w = get_attr : f32[1, 1, 1, 1] = [1]\n"
+                                             "%y = conv(%x, %w)\n"
+                                             "output(%y)\n");
+    fxq_samples samples = random_samples(g, SAMPLES);
+    for (int i = 0; i < SAMPLES; i++)
+        *(float *)samples.read(samples.user, i)->data = _i ? 1.9F : 1.05F;
+    const fxq_graph *q = quantized_for(NPU, g, &samples);
+    ck_assert_double_eq(element_real(coded_value(fxq_graph_input(q, 0)).scale->results, 0),
+                        _i ? 1.0 / 64 : 1.0 / 128);
+    ck_assert_double_eq(element_real(coded_value(fxq_graph_output(q, 0)).scale->results, 0),
+                        1.0 / 64);
+}
+END_TEST
+
 /* The first channel's weights are next to nothing, so its bias is all that it gives. */
 static const char dead_channel[] = "%x = placeholder : f32[1, 4]\n"
                                    "%w = get_attr : f32[2, 4] = [1e-12, 0, 0, 0, 1, -1, 0.5, 2]\n"
@@ -486,6 +503,7 @@ void add_tests(TCase *tests) {
                         COUNT_OF(encodings));
     tcase_add_test(tests, a_struct_describes_a_target_as_a_file_does);
     tcase_add_loop_test(tests, only_the_listed_ops_fuse, 0, 3);
+    tcase_add_loop_test(tests, a_rare_value_does_not_double_a_scale_unless_it_is_large, 0, 2);
     tcase_add_loop_test(tests, an_integer_bias_does_not_overflow, 0, 4);
     tcase_add_loop_test(tests, a_target_without_float_gets_a_model_without_any, 0,
                         COUNT_OF(roundings));

@@ -76,7 +76,8 @@ stats_wishes **plan_watches(arena *a, const fxq_graph *g, const quant_policy *p,
         if (scope == WATCH_FOR_POLICY && p->weight_bits && !p->rules.count && n->op && !w.moments)
             continue;
         w.levelled = w.moments == MOMENTS_BY_ROW && (scope == WATCH_ALL || uses_blocks(p));
-        w.histogram = w.average = scope == WATCH_ALL;
+        w.average = scope == WATCH_ALL;
+        w.histogram = w.average || may_halve_scales(p);
         w.averaging_constant = w.average ? p->activation.attrs.averaging_constant : 0;
         wish_for_policy(&w, n, p);
         wishes[n->id] = arena_copy(a, &w, sizeof w);

@@ -9,6 +9,8 @@
 #define WIDER 1.5F
 #define NARROWER 1.5F
 #define MOST_HEADROOM 0.25
+/* New data has longer tails than the samples. */
+#define CLIPPING_MARGIN 2.0
 /* With so many bits, one of them buys more against clipping than it costs in rounding. */
 #define WIDE_HEADROOM 2.0F
 enum { WIDE_BITS = 12 };
@@ -90,6 +92,42 @@ static void temper_value(const quant_policy *p, stats_view *view, const fxq_node
         scale_and_clip(own, 1, NARROWER * ordinary_peak(&own->loudness));
 }
 
+/* Rounding a scale up to a power of two can leave half of the codes to a few values. Gives the
+ * magnitude at which half that scale clips, if that is clearly the smaller error; otherwise 0. */
+static float limit_of_half_scale(const observer_attrs *a, const tensor_stats *s) {
+    if (!s || !s->histogram || s->count < PLENTY_OF_VALUES || !(s->range.min < s->range.max))
+        return 0;
+    double step = observer_qparams(a, s->range).scale / 2;
+    double limit = step * (double)observer_encoding(a).qmax;
+    double saved = 0;
+    double lost = 0;
+    bin_layout bins = bins_for(s->range);
+    for (int i = 0; i < bins.count; i++) {
+        double count = (double)s->histogram->counts[i];
+        saved += count * step * step / 4;
+        lost += count * squared(fmax(fabs(ldexp(bins.first + i + 0.5, bins.exponent)) - limit, 0));
+    }
+    return lost * CLIPPING_MARGIN < saved ? (float)limit : 0;
+}
+
+/* After the last layer, the largest values may be the very ones that matter, as logits are. */
+static void halve_scales(const fxq_graph *g, const quant_policy *p, stats_view *view) {
+    bool *reaches_layer = ARENA_NEW(view->arena, bool, g->id_count);
+    for (const fxq_node *n = g->output; n && reaches_layer; n = n->previous) {
+        EACH_USE(u, n) {
+            reaches_layer[n->id] |= calls_layer(u->user) || reaches_layer[u->user->id];
+        }
+        const tensor_stats *seen =
+            reaches_layer[n->id] && is_activation_value(n) ? stats_of(view, n) : NULL;
+        float limit = seen && peak_without_outliers(&p->survey, seen) == 0
+                          ? limit_of_half_scale(&p->activation.attrs, seen)
+                          : 0;
+        tensor_stats *own = limit > 0 ? own_stats(view, n, seen) : NULL;
+        if (own)
+            scale_and_clip(own, 1, limit);
+    }
+}
+
 bool serves_rounds(const fxq_node *weight) {
     int uses = 0;
     for (const use *u = weight->uses; u && uses < LEAST_ROUNDS; u = u->next)
@@ -148,6 +186,8 @@ void temper_ranges(const fxq_graph *g, const quant_policy *p, stats_view *seen) 
     if (!all_use_extremes(p))
         return;
     seen->samples = p->repair ? min64(seen->samples, p->survey.different) : seen->samples;
+    if (may_halve_scales(p) && p->ranges == RANGES_SEEN)
+        halve_scales(g, p, seen);
     for (const fxq_node *n = g->first; n && (p->repair || p->ranges); n = n->next)
         if (is_activation_value(n))
             temper_value(p, seen, n);

@@ -120,6 +120,13 @@ static inline bool uses_extremes(const quant_policy *p) {
     return p->activation.op == &op_observer && p->activation.attrs.method == RANGE_MINMAX;
 }
 
+/* Whether an activation may get the power of two below the one that holds its extremes. */
+static inline bool may_halve_scales(const quant_policy *p) {
+    const observer_attrs *a = &p->activation.attrs;
+    return p->repair && uses_extremes(p) && a->power_of_two && a->symmetric && a->dtype == FXQ_S8 &&
+           a->scale == 0;
+}
+
 static inline bool lowers_to_integers(const quant_policy *p) {
     return p->stores_integer_ops && requantizes_by_integers(p->target->def);
 }
