@@ -139,6 +139,7 @@ static const struct {
     {BASE "ops:\n  add: shared", "t.yaml:3: `add` cannot be 'shared'; choose from weighted, own"},
     {BASE "ops:\n  add: weighted", "t.yaml:3: add: only a layer or a gather can be `weighted`"},
     {BASE "ops:\n  conv: own", "t.yaml:3: conv: a layer is `weighted` or `unsupported`"},
+    {BASE "ops:\n  getitem: own", "t.yaml:3: getitem: only an op that computes one tensor"},
     {BASE "ops:\n  softmax: sharing", "t.yaml:3: softmax: its result cannot share"},
     {BASE "ops:\n  add: {class: own, fuses: conv}", "t.yaml:3: add: it cannot fuse 'conv'"},
     {BASE "ops:\n  relu: {class: own, when: same-shapes}",

@@ -183,6 +183,13 @@ static bool check_recurrent(const reader *r, const target_op *row, const fxq_tar
            !REFUSE_IF(r, r->def->weights.dtype != FXQ_S8, "a recurrent layer needs s8 weights");
 }
 
+/* Not one that steers the run, takes a tuple apart or is itself a part of quantizing. */
+static bool computes_one_value(const fxq_op *op) {
+    bool steers = op->traits & (OP_KEEP | OP_CHOOSES | OP_CHECKS | OP_DEFINES_SIZES);
+    return !op->tuple_size && op_param_count(op) && op != &op_getitem && op != &op_quantize &&
+           (!steers || op->traits & OP_CUSTOM);
+}
+
 static bool check_class(const reader *r, const target_op *row) {
     const fxq_op *op = row->op;
     bool is_layer = !op || (op->layer && !op->layer->is_lowered);
@@ -194,8 +201,8 @@ static bool check_class(const reader *r, const target_op *row) {
                       "only a layer or a gather can be `weighted`") &&
            !REFUSE_IF(r, is_used && is_layer && !is_weighted,
                       "a layer is `weighted` or `unsupported`") &&
-           !REFUSE_IF(r, is_used && op && (op->tuple_size || !op_param_count(op)),
-                      "only an op with an input and one result can be quantized") &&
+           !REFUSE_IF(r, is_used && op && !computes_one_value(op),
+                      "only an op that computes one tensor from others can be quantized") &&
            !REFUSE_IF(r, row->class == FXQ_CLASS_SHARING && !may_share(op),
                       "its result cannot share its input's range") &&
            !REFUSE_IF(r, !is_weighted && row->roles & ~(unsigned)ROLE_GIVES_CODES,

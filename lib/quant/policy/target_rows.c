@@ -103,9 +103,11 @@ node_condition *condition_for(fxq_context *ctx, const target_op *row, const char
 const target_op *target_row(const quant_target *target, const fxq_node *n) {
     if (!n->op || n->results->dtype != FXQ_F32)
         return NULL;
-    for (const target_op *row = target->ops.at; row < target->ops.at + target->ops.count; row++)
+    for (size_t i = 0; i < target->ops.count; i++) {
+        const target_op *row = &target->ops.at[i];
         if (row->op == n->op && (!row->when || row->when(n)))
             return row;
+    }
     const registry *r = n->graph->ctx->registry;
     for (size_t i = 0; r && i < r->quantized_ops.count; i++) {
         const target_op *row = r->quantized_ops.at[i];
