@@ -49,7 +49,7 @@ static int count_float_values(const fxq_graph *g) {
 static const struct {
     const char *yaml;
     fxq_dtype activations;
-    int64_t lowest_weight, highest_weight;
+    int lowest_weight, highest_weight;
     bool has_powers_of_two;
     double least_db;
 } encodings[] = {
@@ -131,6 +131,23 @@ START_TEST(only_the_listed_ops_fuse) {
                       g, &samples);
     ck_assert(is_call(arg(node_named(q, "r1"), 0), _i > 0 ? &op_conv : &op_dequantize));
     ck_assert(is_call(arg(node_named(q, "sum"), 0), _i > 1 ? &op_conv : &op_dequantize));
+}
+END_TEST
+
+/* One value in each sample is just too large for a scale of 1/128, or far too large. */
+START_TEST(a_rare_value_does_not_double_a_scale_unless_it_is_large) {
+    const fxq_graph *g = with_random_weights("%x = placeholder : f32[1, 1, 96, 96]\n"
+                                             "%w = get_attr : f32[1, 1, 1, 1] = [1]\n"
+                                             "%y = conv(%x, %w)\n"
+                                             "output(%y)\n");
+    fxq_samples samples = random_samples(g, SAMPLES);
+    for (int i = 0; i < SAMPLES; i++)
+        *(float *)samples.read(samples.user, i)->data = _i ? 1.9F : 1.05F;
+    const fxq_graph *q = quantized_for(NPU, g, &samples);
+    ck_assert_double_eq(element_real(coded_value(fxq_graph_input(q, 0)).scale->results, 0),
+                        _i ? 1.0 / 64 : 1.0 / 128);
+    ck_assert_double_eq(element_real(coded_value(fxq_graph_output(q, 0)).scale->results, 0),
+                        1.0 / 64);
 }
 END_TEST
 
@@ -411,6 +428,22 @@ START_TEST(sixteen_bit_codes_go_to_onnx_and_come_back) {
 }
 END_TEST
 
+/* ONNX Runtime rounds the input of a MatMul by a dequantized weight to 8 bits. */
+START_TEST(a_linear_layer_of_sixteen_bits_goes_to_onnx_as_a_gemm) {
+    const fxq_graph *g = with_random_weights("%x = placeholder : f32[n, t, 16]\n"
+                                             "%w = get_attr : f32[8, 16] = range(-1, 1)\n"
+                                             "%y = linear(%x, %w)\n"
+                                             "output(%y)\n");
+    fxq_samples samples = random_samples(g, SAMPLES);
+    const fxq_graph *q = quantized_for("base: 16x8.yaml", g, &samples);
+    fxq_export_onnx(q, "q.onnx");
+    ck_assert_double_gt(agreement_db(q, keep(fxq_import(ctx, "q.onnx", NULL)), &samples), 90);
+    size_t size = 0;
+    const char *bytes = read_file("q.onnx", &size);
+    ck_assert(memmem(bytes, size, "Gemm", 4) && !memmem(bytes, size, "MatMul", 6));
+}
+END_TEST
+
 START_TEST(the_command_runs_and_compares_a_model_of_codes_on_real_values) {
     succeed("$FXQ quantize model.onnx --calib calib.npz --target integer-npu.yaml -o npu.fxq");
     assert_contains(out, "100.0% of them in int8");
@@ -470,6 +503,7 @@ void add_tests(TCase *tests) {
                         COUNT_OF(encodings));
     tcase_add_test(tests, a_struct_describes_a_target_as_a_file_does);
     tcase_add_loop_test(tests, only_the_listed_ops_fuse, 0, 3);
+    tcase_add_loop_test(tests, a_rare_value_does_not_double_a_scale_unless_it_is_large, 0, 2);
     tcase_add_loop_test(tests, an_integer_bias_does_not_overflow, 0, 4);
     tcase_add_loop_test(tests, a_target_without_float_gets_a_model_without_any, 0,
                         COUNT_OF(roundings));
@@ -486,6 +520,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_hazard_never_puts_a_layer_in_forbidden_float);
     tcase_add_test(tests, state_that_is_carried_as_codes_has_one_scale);
     tcase_add_loop_test(tests, sixteen_bit_codes_go_to_onnx_and_come_back, 0, 2);
+    tcase_add_test(tests, a_linear_layer_of_sixteen_bits_goes_to_onnx_as_a_gemm);
     tcase_add_test(tests, the_command_runs_and_compares_a_model_of_codes_on_real_values);
     tcase_add_test(tests, real_values_are_rounded_to_the_codes_of_an_input);
 }
