@@ -7,7 +7,7 @@ part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden
 base = static_library('fxq-base', files(
   'base/arena.c', 'base/os/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/os/file.c',
   'base/os/float_mode.c', 'base/os/foreign.c', 'base/os/input.c', 'base/map.c', 'base/progress.c',
-  'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
+  'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c', 'lower/ahead.c',
 ), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
 
 core_sources = []
@@ -82,14 +82,21 @@ core_archives = [
   ),
 ]
 core_parts = [base, core_archives]
+# The same builds as arguments for emit/carry/carry.py.
+carried_builds = []
 foreach name, flags : instruction_sets + faster_products
-  core_parts += static_library(
-    'fxq-' + name, product_sources, name in faster_products ? [] : other_sources,
+  isa_sources = [
+    product_sources, name in faster_products ? [] : other_sources,
     name in instruction_sets or name.endswith('vnni') ? attention_codes : [],
     name.endswith('_paired') ? [] : depthwise_sources,
+    name.endswith('_paired') or name == 'scalar' ? [] : square_sources,
     name in ['avx2', 'avx512'] ? [] : block_codes,
-    c_args: kernel_args + flags + ['-DFXQ_ISA=' + name], kwargs: part,
+  ]
+  isa_args = flags + ['-DFXQ_ISA=' + name]
+  core_parts += static_library(
+    'fxq-' + name, isa_sources, c_args: kernel_args + isa_args, kwargs: part,
   )
+  carried_builds += ['--build', name, isa_args, isa_sources]
 endforeach
 
 # A row for each installed library. `links` names those of `deps` that pkg-config does not know.
@@ -112,6 +119,7 @@ if not get_option('core_only')
   io_sources = []
   io_deps = [libm]
   subdir('io')
+  subdir('emit')
   io_part = static_library(
     'fxq-io-part', onnx_parser, io_sources, dependencies: io_deps, kwargs: part,
   )

@@ -26,6 +26,7 @@ lib/exec    base ir ops exec
 lib/lower   base ir ops pass kernels exec lower
 lib/flow    base ir ops pass quant exec lower flow
 lib/io      base io
+lib/emit    base ir ops kernels exec lower emit
 lib/dump    base dump
 lib/xnnpack nothing
 include     nothing
@@ -34,7 +35,7 @@ examples    nothing
 TABLE
 
 complain "only libfxq may name the members of the context" \
-    "$(grep -rnE '\bctx->' lib/io lib/dump lib/xnnpack || true)"
+    "$(grep -rnE '\bctx->' lib/io lib/dump lib/xnnpack lib/emit --exclude=runtime.c || true)"
 
 # Passes ask an op's layer descriptor. Only the targets' tables and the names that users type list ops.
 complain "a pass names a layer op" \

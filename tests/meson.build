@@ -13,7 +13,7 @@ support = static_library(
 suites = {}
 foreach folder : [
   'base', 'ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow',
-  'io', 'onnx', 'pt2', 'export', 'dump', 'cli', 'compat', 'fuzz', 'faults',
+  'io', 'onnx', 'pt2', 'export', 'emit', 'dump', 'cli', 'compat', 'fuzz', 'faults',
 ]
   subdir(folder)
 endforeach

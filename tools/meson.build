@@ -24,6 +24,7 @@ fxq_command = executable(
     'cli/config.c',
     'cli/diff.c',
     'cli/dump.c',
+    'cli/emit.c',
     'cli/info.c',
     'cli/inputs.c',
     'cli/log.c',

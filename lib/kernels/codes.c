@@ -37,7 +37,8 @@ INLINE nan_watch watch_begin(void) {
 /* Gives back `x`, the vector at that offset of a panel. */
 INLINE vf watched(nan_watch *w, int at, int lanes, vf x) {
     vf real = vf_first(x, lanes, 0);
-    w->squares[at / LANES] = vf_fma(real, real, w->squares[at / LANES]);
+    vf *sum = &w->squares[at / LANES];
+    *sum = IS_PORTABLE ? real * real + *sum : vf_fma(real, real, *sum);
     return x;
 }
 
@@ -63,6 +64,8 @@ static bool quantize_with_care(const float *x, float scale, bool divide, code_li
 /* Watching for NaN is faster than giving it the zero point, which takes a second pass. */
 static bool quantize(const float *x, float scale, bool divide, code_limits limits, uint8_t *y,
                      int64_t count) {
+    if (IS_PORTABLE)
+        return quantize_with_care(x, scale, divide, limits, y, count);
     float reciprocal = 1 / scale;
     nan_watch w = watch_begin();
     if (divide)

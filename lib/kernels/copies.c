@@ -30,6 +30,31 @@ INLINE copy_grid with_long_rows(copy_grid g) {
                : g;
 }
 
+/* The portable set moves no vectors, so that it also builds for devices that have no such
+ * registers. */
+#if defined(FXQ_KERNELS_SIMD_PORTABLE_H)
+
+static void copy(const uint8_t *x, uint8_t *y, const copy_grid *grid) {
+    copy_grid g = *grid;
+    if (g.columns.from == g.unit && g.columns.to == g.unit)
+        g = (copy_grid){{1}, g.rows, g.unit * g.columns.size};
+    g = with_long_rows(g);
+    if (g.unit == 1)
+        EACH_PLACE(g, x, y, *to = *from)
+    else if (g.unit == 2)
+        EACH_PLACE(g, x, y, memcpy(to, from, 2))
+    else if (g.unit == 4)
+        EACH_PLACE(g, x, y, memcpy(to, from, 4))
+    else
+        EACH_PLACE(g, x, y, memcpy(to, from, (size_t)g.unit))
+}
+
+static void transpose(const uint8_t *x, uint8_t *y, const copy_grid *g) {
+    copy(x, y, g);
+}
+
+#else
+
 INLINE void copy_long_unit(uint8_t *to, const uint8_t *from, int64_t unit) {
     enum { STEP = LONGEST_SHORT_UNIT, WORTH_A_CALL = 1024 };
     if (unit >= WORTH_A_CALL) {
@@ -145,6 +170,8 @@ static void transpose(const uint8_t *x, uint8_t *y, const copy_grid *g) {
     else
         copy(x, y, g);
 }
+
+#endif
 
 #if defined(vi_pick)
 enum { WORD_LANES = LANES };

@@ -87,7 +87,7 @@ typedef struct fxq_kernel_set {
 typedef struct instruction_set {
     const char *name;
     unsigned features;
-    kernel_set kernels;
+    const kernel_set *kernels;
 } instruction_set;
 
 /* NULL or "auto" gives the fastest that the processor has. */

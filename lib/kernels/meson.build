@@ -39,7 +39,10 @@ block_codes = files('blocks/codes.c')
 attention_codes = files('attention/codes.c')
 
 # Compiled for each instruction set, and for each faster way that cannot saturate.
-depthwise_sources = files('tiles/depthwise.c', 'tiles/squares.c')
+depthwise_sources = files('tiles/depthwise.c')
+
+# The same, but for the portable set.
+square_sources = files('tiles/squares.c')
 
 # Compiled for each instruction set.
 other_sources = files(

@@ -27,7 +27,13 @@
         .elements = &elements_##isa, .copies = &copies_##isa, .reductions = &reductions_##isa, \
         .norms = &norms_##isa, .pools = &pools_##isa, .integers = &integers_##isa
 
+/* `fxq emit` finds each set by the name of this object. */
+#define KERNEL_SET(name, base, its_products, its_attention)                              \
+    static const kernel_set kernel_set_##name = {&products_##its_products, TABLES(base), \
+                                                 .attention = &attention_##its_attention}
+
 BASE_SET(scalar);
+KERNEL_SET(scalar, scalar, scalar, scalar);
 #if defined(__x86_64__)
 BASE_SET(avx2);
 BASE_SET(avx512);
@@ -37,28 +43,28 @@ PRODUCTS(avxvnni);
 PRODUCTS(avx512vnni);
 ATTENTION(avxvnni);
 ATTENTION(avx512vnni);
+KERNEL_SET(avx2, avx2, avx2_paired, avx2);
+KERNEL_SET(avx512, avx512, avx512_paired, avx512);
+KERNEL_SET(avxvnni, avx2, avxvnni, avxvnni);
+KERNEL_SET(avx512vnni, avx512, avx512vnni, avx512vnni);
 #elif defined(__aarch64__)
 BASE_SET(neon);
 PRODUCTS(i8mm);
+KERNEL_SET(neon, neon, neon, neon);
+KERNEL_SET(i8mm, neon, i8mm, neon);
 #endif
 
 /* From the slowest to the fastest. */
 static const instruction_set sets[] = {
-    {"scalar", 0, {&products_scalar, TABLES(scalar), .attention = &attention_scalar}},
+    {"scalar", 0, &kernel_set_scalar},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, {&products_avx2_paired, TABLES(avx2), .attention = &attention_avx2}},
-    {"avx512",
-     CPU_AVX2 | CPU_AVX512,
-     {&products_avx512_paired, TABLES(avx512), .attention = &attention_avx512}},
-    {"avxvnni",
-     CPU_AVX2 | CPU_AVX_VNNI,
-     {&products_avxvnni, TABLES(avx2), .attention = &attention_avxvnni}},
-    {"avx512vnni",
-     CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI,
-     {&products_avx512vnni, TABLES(avx512), .attention = &attention_avx512vnni}},
+    {"avx2", CPU_AVX2, &kernel_set_avx2},
+    {"avx512", CPU_AVX2 | CPU_AVX512, &kernel_set_avx512},
+    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, &kernel_set_avxvnni},
+    {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, &kernel_set_avx512vnni},
 #elif defined(__aarch64__)
-    {"neon", CPU_NEON_DOT, {&products_neon, TABLES(neon), .attention = &attention_neon}},
-    {"i8mm", CPU_NEON_DOT | CPU_I8MM, {&products_i8mm, TABLES(neon), .attention = &attention_neon}},
+    {"neon", CPU_NEON_DOT, &kernel_set_neon},
+    {"i8mm", CPU_NEON_DOT | CPU_I8MM, &kernel_set_i8mm},
 #endif
 };
 

@@ -95,9 +95,9 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, un
         hand_back_leftovers(parts);
     bool runs_regions = parts && b->def.run;
     fxq_program *p =
-        runs_regions ? program_with_regions(g, delegate_of(parts, &isa->kernels)) : program_new(g);
+        runs_regions ? program_with_regions(g, delegate_of(parts, isa->kernels)) : program_new(g);
     if (p) {
-        p->isa = &isa->kernels;
+        p->isa = isa->kernels;
         /* Only `reference` has no fallback, and it is plain C on any processor. */
         p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
         if (b->fallback)

@@ -23,4 +23,10 @@ typedef struct layer_places {
 
 layer_places layer_places_of(const op_call *c);
 
+/* What the cpu backend binds for a layer with packed weights. */
+typedef struct bound_layer {
+    layer_places places;
+    product_plan plan;
+} bound_layer;
+
 #endif

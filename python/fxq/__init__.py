@@ -8,7 +8,7 @@ int8 = fxq.quantize(model, batches)
 from ._compare import Comparison, Layer, compare
 from ._data import Data
 from ._errors import Error, FileError, FormatError, InvalidError, ModelWarning, UnsupportedError
-from ._model import Drawing, Model, from_torch, load, parse, passes
+from ._model import Drawing, Emitted, Model, from_torch, load, parse, passes
 from ._native import lib as _lib
 from ._native import text as _text
 from ._node import Node, QParams, TensorType
@@ -31,6 +31,7 @@ __all__ = [
     "Comparison",
     "Data",
     "Drawing",
+    "Emitted",
     "Error",
     "FileError",
     "FormatError",

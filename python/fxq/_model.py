@@ -28,6 +28,7 @@ from ._native import (
 from ._node import Node
 from ._partition import Partition, claims_of, count_macs, small_inputs
 from ._program import Program
+from ._session import State, state_options
 from ._vectors import VectorStep, steps_of
 from ._verdict import Verdict
 from .backend import Backend
@@ -127,6 +128,32 @@ class Model:
             made = lib.fxq_vectors_new(graph.pointer, options, tensors, len(arrays))
             return steps_of(context, context.own(made, lib.fxq_vectors_free, _held))
 
+    def emit(
+        self,
+        path: FilePath,
+        *,
+        isa: str | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        state: State = False,
+    ) -> "Emitted":
+        """Writes DIR/NAME.c and NAME.h, as `fxq emit` does. The default `isa` is portable C."""
+        context = Context()
+        memory = Memory()
+        pins = _input_shapes(memory, shapes or {})
+        options = memory.options(
+            "fxq_emit_options",
+            compile=memory.options("fxq_compile_options", isa=isa),
+            state=state_options(memory, state) if state else None,
+            shape_count=len(pins),
+            shapes=pins,
+        )
+        made = memory.options("fxq_emit_summary")
+        with context:
+            graph = self._copy_into(context)
+            lib.fxq_emit_c(graph.pointer, c_string(path), options, made)
+        sizes = (made.arena_bytes, made.state_bytes, made.constant_bytes)
+        return Emitted(text(made.isa), made.steps, *sizes)
+
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """As Program.run(). The first call compiles the model with the defaults."""
         return self._program.run(*inputs, **named)
@@ -219,6 +246,23 @@ class Drawing:
             return path.read_text(encoding="utf-8")
 
 
+@dataclass(frozen=True)
+class Emitted:
+    """What Model.emit() wrote. The arena holds the state."""
+
+    isa: str
+    steps: int
+    arena_bytes: int
+    state_bytes: int
+    constant_bytes: int
+
+
+def _input_shapes(memory: Memory, shapes: Mapping[str, Sequence[int]]) -> Pointer:
+    if any(len(shape) > lib.FXQ_MAX_RANK for shape in shapes.values()):
+        raise InvalidError(f"a shape has more than {lib.FXQ_MAX_RANK} axes")
+    return memory.new("fxq_input_shape[]", [[k, len(v), list(v)] for k, v in shapes.items()])
+
+
 def _is_xml(path: FilePath) -> bool:
     if not Path(path).is_file():
         return False
@@ -234,10 +278,7 @@ def load(path: FilePath, *, shapes: Mapping[str, Sequence[int]] | None = None) -
     """Reads ONNX, .pt2, .fxq, text or XML. `shapes` fixes inputs' sizes; -1 leaves one free."""
     context = Context()
     memory = Memory()
-    shapes = shapes or {}
-    if any(len(shape) > lib.FXQ_MAX_RANK for shape in shapes.values()):
-        raise InvalidError(f"a shape has more than {lib.FXQ_MAX_RANK} axes")
-    pins = memory.new("fxq_input_shape[]", [[k, len(v), list(v)] for k, v in shapes.items()])
+    pins = _input_shapes(memory, shapes or {})
     name = c_string(path)
     with context as ctx:
         if not _is_xml(path):

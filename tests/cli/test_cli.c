@@ -26,6 +26,18 @@ START_TEST(quantize_run_info_and_bench_work_together) {
 }
 END_TEST
 
+START_TEST(emit_writes_two_files_or_none) {
+    succeed("$FXQ emit model.onnx -o made/net.c --json");
+    assert_contains(read_file("made/net.h", NULL),
+                    arena_format(scratch, "NET_ARENA_BYTES %.0f\n", reported("arena_bytes", NULL)));
+    assert_contains(read_file("made/net.c", NULL), "int net_run(");
+    succeed("$FXQ emit model.onnx -o again/net.c && cmp made/net.c again/net.c");
+    ck_assert_int_eq(shell("$FXQ emit model.onnx -o net.txt"), 2);
+    ck_assert_int_eq(shell("$FXQ emit model.onnx --state a=b -o none/net.c"), 1);
+    succeed("test ! -e none");
+}
+END_TEST
+
 START_TEST(plan_shows_the_arena_that_bench_uses) {
     succeed("$FXQ bench model.onnx --input input.npz --repeats 1 --threads 2 --json");
     const double arena_bytes = reported("arena_bytes", NULL);
@@ -301,6 +313,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, quantize_run_info_and_bench_work_together);
+    tcase_add_test(tests, emit_writes_two_files_or_none);
     tcase_add_test(tests, plan_shows_the_arena_that_bench_uses);
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);
     tcase_add_test(tests, a_dump_for_a_backend_shows_the_graph_that_it_runs);

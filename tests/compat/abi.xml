@@ -30,6 +30,7 @@
 <elf-symbol name="fxq_dtype_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_dtype_size" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_elements_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_emit_c" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_cause" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_clear" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_error_message" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -570,6 +571,43 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="384">
 <var-decl name="partition" type-id="2c2f473e" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_emit_options" size-in-bits="320" is-struct="yes" visibility="default" id="1059dd15">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="compile" type-id="1afa9dd8" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="state" type-id="464d0394" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="shape_count" type-id="95e97e5e" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="shapes" type-id="3d5e416a" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_emit_summary" size-in-bits="384" is-struct="yes" visibility="default" id="8ddc58a3">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="size" type-id="b59d7dce" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="isa" type-id="80f4b756" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="128">
+<var-decl name="steps" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="192">
+<var-decl name="arena_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="256">
+<var-decl name="state_bytes" type-id="9da381c4" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="320">
+<var-decl name="constant_bytes" type-id="9da381c4" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_encoding" size-in-bits="320" is-struct="yes" visibility="default" id="3b1ce2f2">
@@ -1769,6 +1807,8 @@
 <typedef-decl name="fxq_drawing_options" type-id="2e49a22e" id="db0bcc41" />
 <typedef-decl name="fxq_dtype" type-id="c34737d6" id="ed3c35f2" />
 <typedef-decl name="fxq_dump_flag" type-id="42d4fc0b" id="624c68a7" />
+<typedef-decl name="fxq_emit_options" type-id="1059dd15" id="dae90260" />
+<typedef-decl name="fxq_emit_summary" type-id="8ddc58a3" id="9ea3a7aa" />
 <typedef-decl name="fxq_encoding" type-id="3b1ce2f2" id="b203f723" />
 <typedef-decl name="fxq_grade" type-id="acf8d529" id="1f801525" />
 <typedef-decl name="fxq_granularity" type-id="b9755616" id="05af62f2" />
@@ -1884,6 +1924,8 @@
 <pointer-type-def type-id="1beb1ca3" size-in-bits="64" id="7c1debab" />
 <qualified-type-def type-id="db0bcc41" const="yes" id="52f43211" />
 <pointer-type-def type-id="52f43211" size-in-bits="64" id="d16b12e1" />
+<qualified-type-def type-id="dae90260" const="yes" id="03626db0" />
+<pointer-type-def type-id="03626db0" size-in-bits="64" id="edf2896e" />
 <qualified-type-def type-id="2a4e89aa" const="yes" id="9e2a40fa" />
 <pointer-type-def type-id="9e2a40fa" size-in-bits="64" id="cc840770" />
 <qualified-type-def type-id="17f39070" const="yes" id="5a17e940" />
@@ -2017,6 +2059,7 @@
 <pointer-type-def type-id="5bf48c1c" size-in-bits="64" id="be772079" />
 <pointer-type-def type-id="ed31a87d" size-in-bits="64" id="029d8758" />
 <pointer-type-def type-id="155cb2b3" size-in-bits="64" id="bf4cd898" />
+<pointer-type-def type-id="9ea3a7aa" size-in-bits="64" id="da6ff9a3" />
 <pointer-type-def type-id="2a4e89aa" size-in-bits="64" id="bbe84db9" />
 <pointer-type-def type-id="17f39070" size-in-bits="64" id="16eb7299" />
 <pointer-type-def type-id="b5ce7109" size-in-bits="64" id="2482c45c" />
@@ -2700,6 +2743,13 @@
 <function-decl name="fxq_export_implicit" mangled-name="fxq_export_implicit" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_export_implicit@@FXQ_0.1">
 <parameter type-id="cc840770" />
 <parameter type-id="80f4b756" />
+<return type-id="58d7c2bc" />
+</function-decl>
+<function-decl name="fxq_emit_c" mangled-name="fxq_emit_c" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_emit_c@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="80f4b756" />
+<parameter type-id="edf2896e" />
+<parameter type-id="da6ff9a3" />
 <return type-id="58d7c2bc" />
 </function-decl>
 <function-decl name="fxq_graph_cost" mangled-name="fxq_graph_cost" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_cost@@FXQ_0.1">

@@ -249,6 +249,22 @@ static void plan(const void *detail) {
     fxq_program_free(program);
 }
 
+static void emit(const void *detail) {
+    const model *m = detail;
+    const fxq_tensor *x = first_sample(m);
+    fxq_input_shape shapes[4];
+    const int count = fxq_graph_input_count(m->graph);
+    for (int i = 0; i < count; i++) {
+        shapes[i] = (fxq_input_shape){fxq_node_target(fxq_graph_input(m->graph, i)), x[i].rank};
+        memcpy(shapes[i].shape, x[i].shape, sizeof x[i].shape);
+    }
+    fxq_emit_summary summary = {sizeof summary};
+    fxq_emit_c(m->graph, "out.c",
+               &(fxq_emit_options){sizeof(fxq_emit_options), .shape_count = count, shapes},
+               &summary);
+    note(&summary.constant_bytes, sizeof summary.constant_bytes);
+}
+
 /* The backend takes nothing, so every layer is handed back. */
 static void run_in_another_form(const void *name) {
     const fxq_compile_options options = {sizeof options, name};
@@ -541,6 +557,7 @@ const job jobs[] = {
     {"run on signed codes", run_in_another_form, "lowered", "compiling"},
     {"record integer steps", lower_to_integers, "lower-integers(floats=allowed)", "running"},
     {"plan a loop", plan, &looped, "running"},
+    {"emit a loop", emit, &looped, "emitting"},
     {"interpret a loop", interpret_and_count, &looped, "running"},
     {"interpret", interpret_and_count, &staged, "running"},
     {"compare", compare_outputs, NULL, "comparing outputs"},

@@ -57,10 +57,12 @@ struct job {
 };
 
 extern const command quantize_command, calibrate_command, compare_command, run_command,
-    bench_command, info_command, plan_command, target_command, dump_command, opt_command,
-    diff_command;
+    bench_command, info_command, plan_command, emit_command, target_command, dump_command,
+    opt_command, diff_command;
 
 /* commands.c */
+
+#define ISA_CHOICES "auto, scalar, avx2, avx512, avxvnni, avx512vnni, neon, i8mm"
 
 extern const command *const commands[]; /* NULL at the end */
 extern const option backend_options[], scheduler_options[], machine_options[], json_options[];
@@ -156,6 +158,8 @@ extern const option model_options[];
 /* --input, and the options that open_data() applies. */
 extern const option input_options[], data_options[];
 
+/* What --shape gives. */
+const fxq_input_shape *read_shapes(job *j, int *count);
 fxq_graph *read_graph(job *j, const char *path);
 bool load_model(job *j);
 fxq_data_options data_options_of(job *j);
@@ -176,6 +180,8 @@ void model_files(job *j, const char *path);
 /* Nothing unless the extension is a drawing's. */
 void drawing_file(job *j, const char *path);
 void implicit_folder(job *j, const char *path);
+/* NAME.c and NAME.h, in a folder that is made if need be. */
+void source_files(job *j, const char *path);
 void dump_folder(job *j, const char *path);
 void vector_folder(job *j, const char *path);
 

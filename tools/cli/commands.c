@@ -2,9 +2,19 @@
 #include "cli.h"
 
 const command *const commands[] = {
-    &quantize_command, &calibrate_command, &compare_command, &run_command,
-    &bench_command,    &info_command,      &plan_command,    &dump_command,
-    &opt_command,      &diff_command,      &target_command,  NULL,
+    &quantize_command,
+    &calibrate_command,
+    &compare_command,
+    &run_command,
+    &bench_command,
+    &info_command,
+    &plan_command,
+    &emit_command,
+    &dump_command,
+    &opt_command,
+    &diff_command,
+    &target_command,
+    NULL,
 };
 
 const option scheduler_options[] = {
@@ -17,8 +27,7 @@ const option scheduler_options[] = {
 };
 
 const option machine_options[] = {
-    {"isa", SCALAR, "NAME", "instruction set", "auto",
-     "auto, scalar, avx2, avx512, avxvnni, avx512vnni, neon, i8mm"},
+    {"isa", SCALAR, "NAME", "instruction set", "auto", ISA_CHOICES},
     {"threads", SCALAR, "N", "default: the cores that the process may use", WHOLE(1, 1024)},
     {0},
 };

@@ -69,7 +69,7 @@ static void read_channels(job *j, const char *name, float values[3]) {
         values[c] = strtof(s[c % count].value, NULL);
 }
 
-static const fxq_input_shape *read_shapes(job *j, int *count) {
+const fxq_input_shape *read_shapes(job *j, int *count) {
     const fxq_setting *s = option_settings(j, "shape", count);
     fxq_input_shape *shapes = allocate(j, (size_t)*count, sizeof *shapes);
     for (int i = 0; shapes && i < *count; i++) {

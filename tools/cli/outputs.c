@@ -108,6 +108,13 @@ void implicit_folder(job *j, const char *path) {
     model_files(j, formatted(j, "%s/model.onnx", path));
 }
 
+void source_files(job *j, const char *path) {
+    if (folder_length(path))
+        make_folder(j, formatted(j, "%.*s", folder_length(path), path));
+    plan(j, path, true);
+    plan(j, formatted(j, "%.*sh", (int)strlen(path) - 1, path), true);
+}
+
 /* For a folder that gets the file `certain`, and others whose names only the work will tell. */
 static void plan_folder(job *j, const char *path, const char *certain, const char *others) {
     make_folder(j, path);

@@ -1,8 +1,7 @@
 #include "state.h"
 
 const option state_options[] = {
-    {"state", REPEATED, "OUTPUT=INPUT",
-     "keep each call's OUTPUT as the next call's INPUT; * matches the same text on both sides"},
+    STATE_OPTION,
     {"cache-limit", SCALAR, "N", "the most rows that state may grow to", WHOLE(1, 2000000000)},
     {0},
 };

@@ -4,6 +4,13 @@
 
 #include "cli.h"
 
+#define STATE_OPTION                                                                             \
+    {                                                                                            \
+        "state", REPEATED, "OUTPUT=INPUT",                                                       \
+            "keep each call's OUTPUT as the next call's INPUT; * matches the same text on both " \
+            "sides"                                                                              \
+    }
+
 extern const option state_options[];
 
 /* NULL unless the options ask for state. Freed with the job. */

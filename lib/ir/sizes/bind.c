@@ -179,9 +179,10 @@ static bool bind_call(const binding *b, const fxq_node *n) {
     return op_infer(c);
 }
 
-static void make_empty(const op_call *c) {
-    for (int i = 0; i < op_result_count(c->op); i++)
-        c->out[i] = (fxq_tensor){c->out[i].dtype, c->out[i].rank};
+/* From the node's own types, since an inference that failed has left the bound ones cleared. */
+static void make_empty(const binding *b, const fxq_node *n) {
+    for (int i = 0; i < node_result_count(n); i++)
+        bound(b, n)[i] = (fxq_tensor){n->results[i].dtype, n->results[i].rank};
 }
 
 bool binding_evaluate(binding *b) {
@@ -211,7 +212,7 @@ bool binding_advance(binding *b, const fxq_node *after) {
         b->skipped[n->id] = (b->needs.nodes && !b->needs.nodes[n->id]) ||
                             (b->ignores_checks && has_trait(n, OP_CHECKS));
         if (b->calls[n->id].op && b->skipped[n->id]) {
-            make_empty(&b->calls[n->id]);
+            make_empty(b, n);
         } else if (b->calls[n->id].op && !binding_infer(b, n)) {
             return false;
         }
@@ -273,7 +274,7 @@ bool binding_update(binding *b, const fxq_tensor *inputs) {
         return false;
     for (const fxq_node *n = b->readers.count ? b->readers.at[0] : NULL; n; n = n->next)
         if (b->calls[n->id].op)
-            make_empty(&b->calls[n->id]);
+            make_empty(b, n);
     return binding_advance(b, NULL);
 }
 

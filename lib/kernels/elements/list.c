@@ -4,6 +4,7 @@
 #include "kernels/elements/floats.h"
 #include "kernels/elements/plain.h"
 #include "kernels/elements/quotients.h"
+#include "kernels/used.h"
 
 static void spread(const char *x, char *y, int64_t count, int64_t times, int size) {
     typedef uint64_t words __attribute__((vector_size(sizeof(vf))));
@@ -30,7 +31,7 @@ typedef struct microkernel {
 } microkernel;
 
 #define ROW(op, from, to)                                                                    \
-    {op##_##from##_##to,                                                                     \
+    {IF_USED(element, op##_##from##_##to, op##_##from##_##to),                               \
      op##_##from##_##to##_round,                                                             \
      {op##_##from##_##to##_first, op##_##from##_##to##_others, op##_##from##_##to##_others}, \
      sizeof(type_##to)},
@@ -86,10 +87,11 @@ static __attribute__((noinline)) unsigned apply_unevenly(const void *x, const vo
     return whole ? m->run(x, y, z, out, whole, l) : 0;
 }
 
+extern const element_kernels elements_avx2;
+
 static unsigned apply(const void *x, const void *y, const void *z, void *out, int64_t count,
                       const element_action *l) {
 #if defined(FXQ_SIMD_AVX512)
-    extern const element_kernels elements_avx2;
     if (l->function >= COUNT_OF(microkernels))
         return elements_avx2.apply(x, y, z, out, count, l);
 #endif

@@ -12,9 +12,6 @@ typedef VECTOR_OF(uint16_t) v16;
 typedef VECTOR_OF(uint32_t) v32;
 typedef VECTOR_OF(uint64_t) v64;
 
-/* The portable set is a fallback, and is written to be small. */
-enum { IS_PORTABLE = PANEL == 8 };
-
 /* A *strip* is the vectors of columns that advance together. */
 enum { VECTOR_BYTES = sizeof(vf), STRIP_VECTORS = IS_PORTABLE ? 1 : 4 };
 

@@ -1,5 +1,6 @@
 /* The microkernels of pools.h. */
 #include "kernels/pools.h"
+#include "kernels/used.h"
 
 #include "kernels/lines/lines.h"
 
@@ -146,4 +147,8 @@ static void find_peaks(const pool_window *job, int64_t *y) {
     }
 }
 
-const pool_kernels FOR_ISA(pools) = {requantize, average_floats, average_codes, slide, find_peaks};
+const pool_kernels FOR_ISA(pools) = {
+    IF_USED(fold, SUM_CODES, requantize),
+    IF_USED(pool, DIRECTLY, IF_USED(fold, SUM, average_floats)),
+    IF_USED(pool, DIRECTLY, IF_USED(fold, SUM_CODES, average_codes)), IF_USED(pool, PLANES, slide),
+    find_peaks};

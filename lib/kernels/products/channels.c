@@ -81,5 +81,6 @@ static bool accepts_squares(const product *self, const product_weights *w) {
            x->dilation == 1 && w->y.dilation == 1;
 }
 
-const product_method depthwise_method = {accepts_depthwise, bind_depthwise, run_depthwise};
-const product_method square_method = {accepts_squares, bind_squares, run_depthwise};
+const product_method depthwise_method = {accepts_depthwise, bind_depthwise, run_depthwise,
+                                         "depthwise"};
+const product_method square_method = {accepts_squares, bind_squares, run_depthwise, "square"};

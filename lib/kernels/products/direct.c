@@ -241,4 +241,4 @@ static bool accepts_dense(const product *self, const product_weights *w) {
     return !is_depthwise(w);
 }
 
-const product_method dense_method = {accepts_dense, bind_dense, run_dense};
+const product_method dense_method = {accepts_dense, bind_dense, run_dense, "dense"};

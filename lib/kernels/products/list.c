@@ -12,6 +12,13 @@ enum { SATURATES = true };
 enum { SATURATES = false };
 #endif
 
+/* The portable set is written to be small, and has only the general depthwise product. */
+#if defined(FXQ_SIMD_PAIRED) || defined(FXQ_KERNELS_SIMD_PORTABLE_H)
+#define HAS_SQUARES 0
+#else
+#define HAS_SQUARES 1
+#endif
+
 #if defined(FXQ_SIMD_I8MM)
 #include "kernels/products/blocks.h"
 #define DENSE_CODE_PACKER block_packer
@@ -20,14 +27,21 @@ enum { SATURATES = false };
 #endif
 
 /* clang-format off */
-#define CODE_TILE FXQ_S8, {TILE_ROWS, PANEL, CODES_PER_WORD, LANES, CODE_OFFSET, SATURATES}
-#define FLOAT_TILE FXQ_F32, {TILE_ROWS, PANEL, 1, LANES}
+#define CODES_TILE FXQ_S8, {TILE_ROWS, PANEL, CODES_PER_WORD, LANES, CODE_OFFSET, SATURATES}
+#define FLOATS_TILE FXQ_F32, {TILE_ROWS, PANEL, 1, LANES}
+#define ROW(form, packer, method)                                                                  \
+    {form##_TILE, IF_USED(product, packing, &packer),                                              \
+     IF_USED(product, FOR_ISA(form##_##method), &method##_method, &kernels)}
 /* clang-format on */
+#define QUOTED(word) #word
+#define NAME(build) QUOTED(build)
 
 static const panel_kernels kernels = {
     .dense = FOR_ISA(gemm),
 #if !defined(FXQ_SIMD_PAIRED)
-    .depthwise = FOR_ISA(depthwise),
+    .depthwise = IF_USED(window, any, FOR_ISA(depthwise)),
+#endif
+#if HAS_SQUARES
     .squares = FOR_ISA(squares),
 #endif
     .copy_codes = FOR_ISA(copy_codes),
@@ -37,19 +51,22 @@ static const panel_kernels kernels = {
 };
 
 static const product rows[] = {
+#if HAS_SQUARES
+    ROW(CODES, panel_packer, square),
+#endif
 #if !defined(FXQ_SIMD_PAIRED) /* a depthwise filter's few weights nearly always could saturate */
-    {CODE_TILE, &panel_packer, &square_method, &kernels},
-    {CODE_TILE, &panel_packer, &depthwise_method, &kernels},
+    ROW(CODES, panel_packer, depthwise),
 #endif
 #if WINOGRAD_CODE_PATCHES
-    {CODE_TILE, &panel_packer, &winograd_method, &kernels},
+    ROW(CODES, panel_packer, winograd),
 #endif
-    {CODE_TILE, &DENSE_CODE_PACKER, &dense_method, &kernels},
+    ROW(CODES, DENSE_CODE_PACKER, dense),
 #if !defined(FXQ_BASE_ISA)
-    {FLOAT_TILE, &panel_packer, &square_method, &kernels},
-    {FLOAT_TILE, &panel_packer, &depthwise_method, &kernels},
-    {FLOAT_TILE, &panel_packer, &winograd_method, &kernels},
-    {FLOAT_TILE, &panel_packer, &dense_method, &kernels},
+#if HAS_SQUARES
+    ROW(FLOATS, panel_packer, square),
+#endif
+    ROW(FLOATS, panel_packer, depthwise), ROW(FLOATS, panel_packer, winograd),
+    ROW(FLOATS, panel_packer, dense),
 #endif
 };
 
@@ -57,13 +74,14 @@ extern const struct block_code_kernels FOR_ISA(block_codes);
 
 #if defined(FXQ_BASE_ISA)
 extern const product_list FOR_BASE(products);
-const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), &FOR_BASE(products),
+const product_list FOR_ISA(products) = {NAME(FXQ_ISA), rows, COUNT_OF(rows), &FOR_BASE(products),
                                         &FOR_ISA(block_codes)};
 #else
 #if defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512) /* a paired or VNNI list comes first */
-const product_list FOR_ISA(products) = {rows, COUNT_OF(rows)};
+const product_list FOR_ISA(products) = {NAME(FXQ_ISA), rows, COUNT_OF(rows)};
 #else
-const product_list FOR_ISA(products) = {rows, COUNT_OF(rows), NULL, &FOR_ISA(block_codes)};
+const product_list FOR_ISA(products) = {NAME(FXQ_ISA), rows, COUNT_OF(rows), NULL,
+                                        &FOR_ISA(block_codes)};
 #endif
-const product FOR_ISA(matrix_product) = {FLOAT_TILE, .microkernels = &kernels};
+const product FOR_ISA(matrix_product) = {FLOATS_TILE, .microkernels = &kernels};
 #endif

@@ -199,4 +199,4 @@ static void run_patches(const product *self, const product_call *call) {
         dense_method.run(self, call);
 }
 
-const product_method winograd_method = {accepts, bind_patches, run_patches};
+const product_method winograd_method = {accepts, bind_patches, run_patches, "winograd"};

@@ -36,6 +36,7 @@ typedef struct product_method {
     int64_t (*bind)(const product *self, const void *packed, const product_sizes *sizes,
                     void *plan);
     void (*run)(const product *self, const product_call *call);
+    const char *name; /* for uses.c */
 } product_method;
 
 struct product {
@@ -48,6 +49,7 @@ struct product {
 
 /* The best comes first. */
 typedef struct product_list {
+    const char *name; /* of its build */
     const product *rows;
     int64_t count;
     const struct product_list *rest;         /* follows the rows; or NULL */

@@ -11,24 +11,64 @@ typedef uint32_t vu __attribute__((vector_size(16)));
 typedef int16_t vs __attribute__((vector_size(16)));
 typedef uint16_t vus __attribute__((vector_size(16)));
 
-INLINE vf vf_load(const float *p, int n) {
-    vf x = {0};
-    memcpy(&x, p, (size_t)n * sizeof *p);
+typedef uint64_t two_words __attribute__((vector_size(16)));
+
+#if defined(__clang__)
+#define PICKED(x, y, ...) __builtin_shufflevector((x), (y), __VA_ARGS__)
+#else
+#define PICKED(x, y, ...) __builtin_shuffle((x), (y), (__typeof__(x)){__VA_ARGS__})
+#endif
+
+/* A copy whose length the compiler does not know is long, so there is one of each. */
+static __attribute__((noinline, pure, unused)) vb load_bytes(const void *p, int bytes) {
+    vb x = {0};
+    copy_few(&x, p, bytes & (int)(sizeof x - 1));
     return x;
 }
 
-INLINE void vf_store(float *p, vf x, int n) {
-    memcpy(p, &x, (size_t)n * sizeof *p);
+static __attribute__((noinline, unused)) void store_bytes(void *p, vb x, int bytes) {
+    copy_few(p, &x, bytes & (int)(sizeof x - 1));
 }
 
 INLINE vb vb_load(const uint8_t *p, int n) {
-    vb x = {0};
-    memcpy(&x, p, (size_t)n);
-    return x;
+    vb x;
+    uint64_t half = 0;
+    uint32_t quarter = 0;
+    if (n == sizeof x)
+        return memcpy(&x, p, sizeof x), x;
+    if (__builtin_constant_p(n) && n == sizeof half)
+        return memcpy(&half, p, sizeof half), (vb)(two_words){half};
+    if (__builtin_constant_p(n) && n == sizeof quarter)
+        return memcpy(&quarter, p, sizeof quarter), (vb)(vu){quarter};
+    return load_bytes(p, n);
 }
 
 INLINE void vb_store(uint8_t *p, vb x, int n) {
-    memcpy(p, &x, (size_t)n);
+    if (n == sizeof x)
+        memcpy(p, &x, sizeof x);
+    else
+        store_bytes(p, x, n);
+}
+
+INLINE vf vf_load(const float *p, int n) {
+    return (vf)vb_load((const uint8_t *)p, n * (int)sizeof *p);
+}
+
+INLINE void vf_store(float *p, vf x, int n) {
+    vb_store((uint8_t *)p, (vb)x, n * (int)sizeof *p);
+}
+
+/* These two interleave the first halves of two vectors. */
+INLINE vb zip_bytes(vb a, vb b) {
+    return PICKED(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+INLINE vus zip_shorts(vus a, vus b) {
+    return PICKED(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+}
+
+INLINE vb even_bytes(vb a, vb b) {
+    return PICKED(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
 }
 
 INLINE vb vb_max(vb a, vb b) {
@@ -37,20 +77,18 @@ INLINE vb vb_max(vb a, vb b) {
 }
 
 INLINE vi vi_load_codes(const uint8_t *p, int n) {
-    vb x = vb_load(p, n);
-    return (vi){x[0], x[1], x[2], x[3]};
+    const vb codes = n == LANES ? vb_load(p, LANES) : load_bytes(p, n);
+    return (vi)zip_shorts((vus)zip_bytes(codes, (vb){0}), (vus){0});
 }
 
 INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
-    vb codes = {0};
+    vb low_bytes[4];
     EACH_OF(v, 4) {
-        vi code = x[v] + zero_point;
-        code = (code & (code > 0)) | (code > UINT8_MAX);
-        EACH_OF(i, LANES) {
-            codes[v * LANES + i] = (uint8_t)code[i];
-        }
+        const vi code = x[v] + zero_point;
+        low_bytes[v] = (vb)((code & (code > 0)) | (code > UINT8_MAX));
     }
-    return codes;
+    return even_bytes(even_bytes(low_bytes[0], low_bytes[1]),
+                      even_bytes(low_bytes[2], low_bytes[3]));
 }
 
 INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
@@ -79,7 +117,6 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
 #else
 typedef double two_doubles __attribute__((vector_size(16)));
 typedef double four_doubles __attribute__((vector_size(32)));
-typedef uint64_t two_words __attribute__((vector_size(16)));
 
 /* a + b, rounded to odd: if it is inexact, the neighbour whose last bit is set. Rounding that to a
  * float gives what rounding the exact sum would. */
@@ -93,16 +130,29 @@ INLINE two_doubles odd_sum(two_doubles a, two_doubles b) {
     return (two_doubles)(((two_words)sum - too_large) | inexact);
 }
 
-/* The product of two floats is exact in a double. Inlined, this would double the kernels' size. */
-static __attribute__((noinline, const, unused)) vf vf_fma(vf a, vf b, vf c) {
-    four_doubles exact =
-        __builtin_convertvector(a, four_doubles) * __builtin_convertvector(b, four_doubles);
-    four_doubles addend = __builtin_convertvector(c, four_doubles);
-    two_doubles low =
-        odd_sum((two_doubles){exact[0], exact[1]}, (two_doubles){addend[0], addend[1]});
-    two_doubles high =
-        odd_sum((two_doubles){exact[2], exact[3]}, (two_doubles){addend[2], addend[3]});
+INLINE vf joined(two_doubles low, two_doubles high) {
     return __builtin_convertvector((four_doubles){low[0], low[1], high[0], high[1]}, vf);
+}
+
+/* The product of two floats is exact in a double. Rounding the sum twice goes wrong only if the
+ * first rounding leaves it halfway between two floats. Its low bits show that, unless the result is
+ * subnormal. Inlined, this would double the kernels' size. */
+static __attribute__((noinline, const, unused)) vf vf_fma(vf a, vf b, vf c) {
+    enum { DROPPED_BITS = 0x1fffffff, HALFWAY = 0x10000000, LEAST_NORMAL = 0x800000 };
+    const four_doubles exact =
+        __builtin_convertvector(a, four_doubles) * __builtin_convertvector(b, four_doubles);
+    const four_doubles addend = __builtin_convertvector(c, four_doubles);
+    const two_doubles left[] = {{exact[0], exact[1]}, {exact[2], exact[3]}};
+    const two_doubles right[] = {{addend[0], addend[1]}, {addend[2], addend[3]}};
+    const two_doubles sums[] = {left[0] + right[0], left[1] + right[1]};
+    const vf rounded = joined(sums[0], sums[1]);
+    const vi dropped = PICKED((vi)sums[0], (vi)sums[1], 0, 2, 4, 6) & DROPPED_BITS;
+    const vi size = (vi)rounded & INT32_MAX;
+    const two_words doubts =
+        (two_words)((dropped == HALFWAY) | ((size > 0) & (size < LEAST_NORMAL + 1)));
+    if (__builtin_expect(!(doubts[0] | doubts[1]), true))
+        return rounded;
+    return joined(odd_sum(left[0], right[0]), odd_sum(left[1], right[1]));
 }
 #endif
 
@@ -147,10 +197,17 @@ INLINE dot_operand dot_weights(const void *p) {
 }
 
 INLINE void interleave_codes(vi *words, const uint8_t *const *lines, int count, int n) {
-    uint8_t *to = memset(words, 0, TILE_VECTORS * sizeof *words);
-    for (int i = 0; i < n; i++)
-        for (int k = 0; k < CODES_PER_WORD; k++)
-            *to++ = lines[min64(k, count - 1)][i];
+    enum { WHOLE = TILE_VECTORS * LANES };
+    vb line[CODES_PER_WORD];
+    EACH_OF(k, CODES_PER_WORD) {
+        line[k] = k >= count   ? line[k ? k - 1 : 0]
+                  : n == WHOLE ? vb_load(lines[k], WHOLE)
+                               : load_bytes(lines[k], n);
+    }
+    const vus upper = (vus)zip_bytes(line[0], line[1]);
+    const vus lower = (vus)zip_bytes(line[2], line[3]);
+    words[0] = (vi)zip_shorts(upper, lower);
+    words[1] = (vi)PICKED(upper, lower, 4, 12, 5, 13, 6, 14, 7, 15);
 }
 
 INLINE vb vb_look_up(const uint8_t *table, vb x) {

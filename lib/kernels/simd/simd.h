@@ -33,6 +33,10 @@
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define NOT_UNROLLED _Pragma("clang loop unroll(disable)")
+#elif !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__)
+/* GCC warns of each hint that a sanitizer's checks keep it from following. */
+#define UNROLLED
+#define NOT_UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 24")
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
@@ -94,7 +98,21 @@ INLINE void copy_few(void *to, const void *from, int n) {
 
 enum { PANEL = TILE_VECTORS * LANES };
 
-/* Runs the statement for each vector at `i` with `n` elements, compiled apart for the last one. */
+/* The portable set is written to be small: it is a fallback, and `fxq emit` writes it for devices.
+ */
+enum { IS_PORTABLE = PANEL == 8 };
+
+/* Runs the statement for each vector at `i` with `n` elements. Unless the set is the portable one,
+ * it is compiled apart for the last. */
+#if defined(FXQ_KERNELS_SIMD_PORTABLE_H)
+#define EACH_BLOCK(block, i, n, count, ...)                   \
+    do {                                                      \
+        for (int64_t i = 0; (i) < (count); (i) += (block)) {  \
+            const int n = (int)min64((count) - (i), (block)); \
+            __VA_ARGS__;                                      \
+        }                                                     \
+    } while (0)
+#else
 #define EACH_BLOCK(block, i, n, count, ...)                \
     do {                                                   \
         int64_t i = 0;                                     \
@@ -107,6 +125,7 @@ enum { PANEL = TILE_VECTORS * LANES };
             __VA_ARGS__;                                   \
         }                                                  \
     } while (0)
+#endif
 #define EACH_VECTOR(i, n, count, ...) EACH_BLOCK(LANES, i, n, count, __VA_ARGS__)
 
 /* How many of a block's `n` elements fall in its vector `v`. */

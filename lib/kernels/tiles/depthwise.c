@@ -4,8 +4,7 @@
 #include "kernels/tiles/sums.h"
 
 enum { PIXELS = 4 }; /* in a tile */
-/* A window can slide in registers if each of its columns is one word. */
-enum { SLIDING_TAPS = 3, SLIDES = SLIDING_TAPS <= (int)CODES_PER_WORD };
+enum { SLIDES = SLIDING_TAPS <= (int)CODES_PER_WORD };
 
 /* Some results of one line. The last tile may write past them in `sums`. */
 typedef struct stretch {
@@ -122,8 +121,7 @@ INLINE void sum_spread(const gemm *g, const depthwise_source *source, const stre
 }
 
 static bool can_slide(const gemm *g, const depthwise_source *s) {
-    return SLIDES && !is_float(g->kind) && !g->zero_panel && s->x.taps == SLIDING_TAPS &&
-           s->y.taps <= SLIDING_TAPS && s->x.dilation == 1 && s->x.stride <= 2;
+    return !is_float(g->kind) && !g->zero_panel && window_can_slide(&s->y, &s->x, CODES_PER_WORD);
 }
 
 /* A 3x3 window, with the column that it reached last. */
@@ -189,7 +187,7 @@ typedef void stretch_function(const gemm *g, const depthwise_source *s, const st
         if ((vectors) <= TILE_VECTORS && (wanted))                                             \
             body(g, s, w, (how), (vectors));                                                   \
     }
-#define LIST_WAY(name, vectors) name##_##vectors,
+#define LIST_WAY(name, vectors) IF_USED(window, name, IF_USED(window, vectors, name##_##vectors)),
 FOR_WIDTHS(DEFINE_WAY, codes, sum_spread, FORM_CODES, true)
 FOR_WIDTHS(DEFINE_WAY, floats, sum_spread, FORM_FLOATS, !CODES_ONLY)
 FOR_WIDTHS(DEFINE_WAY, by_one, sum_sliding, 1, SLIDES)

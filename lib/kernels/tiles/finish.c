@@ -27,7 +27,7 @@ INLINE void write_codes(const gemm *job, block b, code_source source) {
     const gemm g = *job;
     const int together = rows_packed_together(b.width);
     int r = 0;
-    for (; r + together <= b.rows; r += together)
+    for (; !IS_PORTABLE && r + together <= b.rows; r += together)
         write_some_codes(&g, b, r, together, source);
     NOT_UNROLLED
     for (; r < b.rows; r++)
@@ -121,7 +121,7 @@ INLINE void bend_groups(const gemm *job, block b, curve_kind kind, bool per_row)
 
 /* The usual curves get loops of their own, which leave only a short group to the general one. */
 static void apply_curve(const gemm *g, block b) {
-    const curve_kind kind = g->curve.gates ? g->curve.kind : CURVE_NONE;
+    const curve_kind kind = !IS_PORTABLE && g->curve.gates ? g->curve.kind : CURVE_NONE;
     int done = b.rows - b.rows % SIDE_BY_SIDE;
     if (kind == CURVE_ODD_LOGISTIC && g->row_scales)
         bend_groups(g, b, CURVE_ODD_LOGISTIC, true);
@@ -139,7 +139,7 @@ static void apply_curve(const gemm *g, block b) {
 /* Compiles the body for each number of vectors, and for a full panel where that is faster. */
 #define FINISHER(name, body, source)                                                 \
     static void name(const gemm *g, sum_row *sums, int64_t first_row, int rows) {    \
-        if (!STORES_ANY_LENGTH && g->column_count == PANEL) {                        \
+        if (!STORES_ANY_LENGTH && !IS_PORTABLE && g->column_count == PANEL) {        \
             body(g, (block){sums, first_row, rows, {TILE_VECTORS, PANEL}}, source);  \
             return;                                                                  \
         }                                                                            \
@@ -158,11 +158,20 @@ FINISHER(dequantize_rows, write_floats, FLOATS_BY_ROW)
 
 void FOR_ISA(finish)(const gemm *g, sum_row *sums, int64_t first_row, int rows) {
     static void (*const finishers[ENDING_COUNT])(const gemm *, sum_row *, int64_t, int) = {
-        requantize_alone, requantize_with_residual, store_floats, dequantize, dequantize_rows};
-    if (g->curve.kind == CURVE_NONE) {
+        IF_USED(ending, CODES_ALONE, requantize_alone),
+        IF_USED(ending, CODES_PLUS_RESIDUAL, requantize_with_residual),
+        IF_USED(ending, FLOATS_AS_THEY_ARE, store_floats),
+        IF_USED(ending, FLOATS_ALIKE, dequantize),
+        IF_USED(ending, FLOATS_BY_ROW, dequantize_rows),
+    };
+    if (!(MAY_USE(ending, curve_codes) || MAY_USE(ending, curve_floats)) ||
+        g->curve.kind == CURVE_NONE) {
         finishers[ending_of(g)](g, sums, first_row, rows);
         return;
     }
     apply_curve(g, (block){sums, first_row, rows, {vectors_of(g), g->column_count}});
-    (g->kind == PRODUCT_CODES_TO_CODES ? quantize_floats : store_floats)(g, sums, first_row, rows);
+    if (MAY_USE(ending, curve_codes) && g->kind == PRODUCT_CODES_TO_CODES)
+        quantize_floats(g, sums, first_row, rows);
+    else if (MAY_USE(ending, curve_floats))
+        store_floats(g, sums, first_row, rows);
 }

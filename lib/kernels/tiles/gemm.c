@@ -94,6 +94,8 @@ INLINE void run_fused(const gemm *job, const gemm_source *source, feed *rows, en
  * rows. Int8 layers with float results get only the full width: they are usually deep, so fusing
  * saves little. */
 INLINE bool is_worth_its_code(ending end, int vectors) {
+    if (IS_PORTABLE)
+        return false;
     if (end == FLOATS_AS_THEY_ARE)
         return !CODES_ONLY && vectors <= TILE_VECTORS;
     return end < FLOATS_AS_THEY_ARE ? vectors <= TILE_VECTORS : vectors == TILE_VECTORS;
@@ -104,7 +106,8 @@ INLINE bool is_worth_its_code(ending end, int vectors) {
         if (is_worth_its_code((end), (vectors)))                                           \
             run_fused(g, s, rows, (end), (vectors));                                       \
     }
-#define LIST_RUN(end, vectors) [end][(vectors)-1] = fused_##end##_##vectors,
+#define LIST_RUN(end, vectors) \
+    [end][(vectors)-1] = IF_USED(ending, end, IF_USED(width, vectors, fused_##end##_##vectors)),
 /* clang-format off */
 #define FOR_RUNS(X)                                                                                \
     FOR_WIDTHS(X, CODES_ALONE) FOR_WIDTHS(X, CODES_PLUS_RESIDUAL) FOR_WIDTHS(X, FLOATS_AS_THEY_ARE) \
@@ -128,7 +131,8 @@ static void take_off_zero_points(const gemm *g, tile_function *multiply, tile t,
 }
 
 static bool is_deep(const gemm *g, const gemm_source *s) {
-    return is_float(g->kind) && s->runs_x * s->runs_y * s->run_words > LONGEST_CHAIN;
+    return MAY_USE(extra, deep) && is_float(g->kind) &&
+           s->runs_x * s->runs_y * s->run_words > LONGEST_CHAIN;
 }
 
 static void add_piece(const gemm *g, tile_function *multiply, tile piece, int rows) {

@@ -94,6 +94,15 @@ static inline int64_t depthwise_span(const window_axis *x, int64_t results) {
     return (results - 1) * x->stride + (x->taps - 1) * x->dilation + 1;
 }
 
+/* A depthwise window of codes can slide in registers if each of its columns is one word. */
+enum { SLIDING_TAPS = 3 };
+
+static inline bool window_can_slide(const window_axis *y, const window_axis *x,
+                                    int codes_per_word) {
+    return SLIDING_TAPS <= codes_per_word && x->taps == SLIDING_TAPS && y->taps <= SLIDING_TAPS &&
+           x->dilation == 1 && x->stride <= 2;
+}
+
 /* The ring of tiles/squares.c has this many lines of words. */
 static inline int64_t square_ring_lines(int64_t taps, int64_t codes_per_word) {
     return codes_per_word == 1 ? taps : taps / codes_per_word * codes_per_word / 2 + 1;

@@ -29,20 +29,23 @@ typedef struct band {
     const gemm *g;
     const depthwise_source *s;
     int taps, stride;
-    bool floats;
     int64_t pitch;      /* the bytes of a pixel's words */
     int64_t line_bytes; /* in the ring */
     sum_row padding;
     window_weights weights[2][TILE_VECTORS]; /* as they are, and moved down */
 } band;
 
+INLINE bool has_floats(const band *b) {
+    return is_float(b->g->kind);
+}
+
 static void move_weights(band *b) {
     const int words = words_for(b->taps);
     const int vectors = vectors_of(b->g);
     const char *panel = b->g->panel;
-    for (int i = 0; b->floats && i < b->taps * b->taps * vectors; i++)
+    for (int i = 0; has_floats(b) && i < b->taps * b->taps * vectors; i++)
         b->weights[0][i % vectors][i / vectors] = vi_load(panel + i * sizeof(vf));
-    for (int v = 0; !b->floats && v < vectors; v++) {
+    for (int v = 0; !has_floats(b) && v < vectors; v++) {
         for (int x = 0; x < b->taps; x++) {
             bits above = {0};
             for (int word = 0; word < words; word++) {
@@ -217,12 +220,13 @@ INLINE void sum_float_line(const band *b, const strip_line *line, int taps, int 
 #define FOR_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1) X(7, 2)
 #define DEFINE_WINDOW(taps, stride)                                             \
     static void line_##taps##_by_##stride(const band *b, const strip_line *l) { \
-        if (!CODES_ONLY && b->floats)                                           \
+        if (has_floats(b))                                                      \
             sum_float_line(b, l, (taps), (stride));                             \
         else                                                                    \
             sum_line(b, l, (taps), (stride));                                   \
     }
-#define LIST_WINDOW(taps, stride) [(taps) / 2 - 1][(stride)-1] = line_##taps##_by_##stride,
+#define LIST_WINDOW(taps, stride) \
+    [(taps) / 2 - 1][(stride)-1] = IF_USED(window, taps##_by_##stride, line_##taps##_by_##stride),
 FOR_WINDOWS(DEFINE_WINDOW)
 static void (*const line_functions[][2])(const band *,
                                          const strip_line *) = {FOR_WINDOWS(LIST_WINDOW)};
@@ -231,8 +235,9 @@ static void (*const line_functions[][2])(const band *,
 static void run_strip(const band *b, cursor place, int64_t lines, int results) {
     const gemm *g = b->g;
     const depthwise_source *s = b->s;
-    const int per_word = b->floats ? 1 : CODES_PER_WORD;
-    const int apart = b->floats ? 1 : 2; /* lines of the input, from one in the ring to the next */
+    const int per_word = has_floats(b) ? 1 : CODES_PER_WORD;
+    const int apart =
+        has_floats(b) ? 1 : 2; /* lines of the input, from one in the ring to the next */
     const int ring = (int)square_ring_lines(b->taps, per_word);
     cursor corner = {place.image, place.y * b->stride - s->y.before,
                      place.x * b->stride - s->x.before};
@@ -250,7 +255,8 @@ static void run_strip(const band *b, cursor place, int64_t lines, int results) {
             for (int i = 1; i < ring; i++)
                 slots[i - 1] = slots[i];
             slots[ring - 1] = oldest;
-            (b->floats ? copy_floats : spread)(b, oldest, corner, depthwise_span(&s->x, results));
+            (has_floats(b) ? copy_floats : spread)(b, oldest, corner,
+                                                   depthwise_span(&s->x, results));
         }
         for (int word = 0; word * per_word < b->taps; word++)
             l.words[word] = slots[word * per_word / apart];
@@ -273,8 +279,7 @@ void FOR_ISA(squares)(const gemm *g, const depthwise_source *s, int64_t first, i
     b.s = s;
     b.taps = (int)s->x.taps;
     b.stride = (int)s->x.stride;
-    b.floats = is_float(g->kind);
-    bool is_one_run = !b.floats && s->pixel_bytes <= PANEL;
+    bool is_one_run = !has_floats(&b) && s->pixel_bytes <= PANEL;
     b.pitch = GEMM_WORD * (is_one_run ? s->pixel_bytes : (int64_t)vectors_of(g) * LANES);
     b.line_bytes = square_line_bytes(&s->x, s->strip, PANEL);
     memset(&b.padding, s->padding, PANEL);

@@ -21,8 +21,9 @@ INLINE void multiply(const tile *t, tile_form f) {
     static void tile_##kind##_##rows##x##vectors(const tile *t) { \
         multiply(t, (tile_form){(rows), (vectors), FORM_##kind}); \
     }
-#define LIST_FORM(kind, rows, vectors) \
-    [FORM_##kind][(rows)-1][(vectors)-1] = tile_##kind##_##rows##x##vectors,
+#define LIST_FORM(kind, rows, vectors)     \
+    [FORM_##kind][(rows)-1][(vectors)-1] = \
+        IF_USED(dense, kind, IF_USED(width, vectors, tile_##kind##_##rows##x##vectors)),
 
 FOR_FORMS(DEFINE_FORM)
 

@@ -5,6 +5,7 @@
 
 #include "kernels/simd/simd.h"
 #include "kernels/tiles/winograd.h"
+#include "kernels/used.h"
 
 #include <assert.h>
 
@@ -52,7 +53,7 @@ INLINE int vectors_of(const gemm *g) {
 }
 
 INLINE bool is_float(product_kind kind) {
-    return !CODES_ONLY && kind == PRODUCT_FLOAT;
+    return !CODES_ONLY && MAY_USE(form, FLOATS) && (!MAY_USE(form, CODES) || kind == PRODUCT_FLOAT);
 }
 
 INLINE void subtract_sums(sum_row *sums, const sum_row *excess, int rows, int vectors) {

@@ -123,11 +123,6 @@ static product_sizes sizes_of(const op_call *c, int threads) {
                      : (product_sizes){w.images, axis_of(&w, HEIGHT), axis_of(&w, WIDTH), threads};
 }
 
-typedef struct bound_layer {
-    layer_places places;
-    product_plan plan;
-} bound_layer;
-
 static int64_t bind_layer(const kernel_setup *setup, void *bound) {
     const op_call *c = setup->op;
     const product_sizes sizes = sizes_of(c, setup->threads);

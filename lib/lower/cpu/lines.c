@@ -100,7 +100,7 @@ static void stage_range(const void *job, int64_t first, int64_t end) {
         line_set lines = take_lines(&j->grid, j->x, j->y, &first, end);
         lines.flip = j->plan->flip;
         if (j->plan->multiplies)
-            scan_lines(j->isa, j->kind, &lines);
+            (void)IF_USED(fold, products, scan_lines(j->isa, j->kind, &lines));
         else
             fold_lines(j->isa, j->kind, &lines);
     }
@@ -150,8 +150,9 @@ void run_reduction(const kernel_call *k, const reduction_plan *plan, void *y) {
         job.y = i + 1 < plan->count ? (char *)k->scratch + plan->stages[i].results_at : y;
         const work_split work = grid_work(&job.grid);
         if (plan->stages[i].pieces)
-            run_in_pieces(k, job, plan->stages[i].pieces,
-                          (char *)k->scratch + plan->stages[i].pieces_at);
+            (void)IF_USED(fold, on_threads,
+                          run_in_pieces(k, job, plan->stages[i].pieces,
+                                        (char *)k->scratch + plan->stages[i].pieces_at));
         else
             run_ranges(k->pool, work.items, work.cost, stage_range, &job);
     }

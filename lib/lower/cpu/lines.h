@@ -3,6 +3,7 @@
 #define FXQ_LOWER_CPU_LINES_H
 
 #include "kernels/reduce.h"
+#include "kernels/used.h"
 #include "lower/cpu/cpu.h"
 #include "ops/reduce.h"
 

@@ -42,29 +42,6 @@ static NOT_COPIED int64_t elements_after(const pool_shape *s, int axis, bool of_
     return count;
 }
 
-typedef enum pool_method {
-    POOL_BY_AXES,
-    /* The same for floats with one channel, but the last axis is one pass over padded lines. */
-    POOL_PLANES,
-    /* Small averages of many channels, which cost less than their partial sums would to store. */
-    POOL_DIRECTLY,
-} pool_method;
-
-typedef struct bound_pool {
-    pool_shape shape;
-    reduction_plan plan; /* has the fold, and has stages if the window is the whole image */
-    int64_t sums_at;     /* where those leave sums of codes */
-    /* An item of work is `group` whole images, or `band` positions along the lead axis of one. */
-    int64_t group, band, items;
-    int64_t parts, buffer_bytes;
-    pool_method method;
-    int64_t pitch; /* of the padded lines of POOL_PLANES */
-    bool count_padding;
-    /* Of an average of codes. */
-    qparams x, y;
-    code_limits limits;
-} bound_pool;
-
 static int64_t plan_whole_image(bound_pool *b, const window *w, int threads) {
     const int64_t results = w->images * w->in_channels;
     const reduction_stages one = {1, {{results, w->in_pixels, b->shape.channels}}};
@@ -295,7 +272,7 @@ static void pool_band(const kernel_call *k, int64_t image, band part, char *buff
                    (const char *)k->in[0] +
                        image * lead.in * elements_after(s, s->lead, false) * size,
                    .outer = part.images};
-    if (b->method == POOL_DIRECTLY) {
+    if (MAY_USE(pool, DIRECTLY) && b->method == POOL_DIRECTLY) {
         average_directly(k, p.x, y, part);
         return;
     }
@@ -306,7 +283,7 @@ static void pool_band(const kernel_call *k, int64_t image, band part, char *buff
         p.inner = elements_after(s, axis, false);
         p.first = axis == s->lead ? part.first : 0;
         p.end = axis == s->lead ? part.end : p.axis.out;
-        const bool pads = b->method == POOL_PLANES && axis == HEIGHT;
+        const bool pads = MAY_USE(pool, PLANES) && b->method == POOL_PLANES && axis == HEIGHT;
         p.y = pads ? (char *)padded_lines(b, buffers) : p.y;
         p.y_inner = pads ? b->pitch : p.inner;
         fold_axis(&p);
@@ -320,7 +297,7 @@ static void pool_band(const kernel_call *k, int64_t image, band part, char *buff
     }
     const line_set sums = {p.x, y, part.images,
                            .y_block = (part.end - part.first) * elements_after(s, s->lead, true)};
-    if (b->plan.kind == FOLD_SUM || b->plan.kind == FOLD_SUM_CODES)
+    if (MAY_USE(pool, averages) && (b->plan.kind == FOLD_SUM || b->plan.kind == FOLD_SUM_CODES))
         average_along(k, part, s->lead, sums, 1, 1);
 }
 
@@ -332,7 +309,7 @@ static void pool_part(const void *job, int64_t part, int thread) {
     const int64_t bands = ceil_div(out, b->band);
     char *buffers =
         b->buffer_bytes ? (char *)k->scratch + part * buffer_count(b) * b->buffer_bytes : NULL;
-    if (b->method == POOL_PLANES)
+    if (MAY_USE(pool, PLANES) && b->method == POOL_PLANES)
         prepare_planes(b, buffers);
     for (int64_t item = b->items * part / b->parts, end = b->items * (part + 1) / b->parts;
          item < end; item++) {
@@ -347,7 +324,7 @@ static void pool_part(const void *job, int64_t part, int thread) {
 
 static bool run_pool(const kernel_call *k) {
     const bound_pool *b = k->bound;
-    if (!b->plan.count) {
+    if (MAY_USE(pool, windows) && !b->plan.count) {
         pool_run(k->pool, b->parts, pool_part, k);
         return true;
     }

@@ -23,6 +23,29 @@ static inline pool_shape pool_shape_of(const window *w) {
                         {pool_axis_of(w, DEPTH), pool_axis_of(w, HEIGHT), pool_axis_of(w, WIDTH)}};
 }
 
+typedef enum pool_method {
+    POOL_BY_AXES,
+    /* The same for floats with one channel, but the last axis is one pass over padded lines. */
+    POOL_PLANES,
+    /* Small averages of many channels, which cost less than their partial sums would to store. */
+    POOL_DIRECTLY,
+} pool_method;
+
+typedef struct bound_pool {
+    pool_shape shape;
+    reduction_plan plan; /* has the fold, and has stages if the window is the whole image */
+    int64_t sums_at;     /* where those leave sums of codes */
+    /* An item of work is `group` whole images, or `band` positions along the lead axis of one. */
+    int64_t group, band, items;
+    int64_t parts, buffer_bytes;
+    pool_method method;
+    int64_t pitch; /* of the padded lines of POOL_PLANES */
+    bool count_padding;
+    /* Of an average of codes. */
+    qparams x, y;
+    code_limits limits;
+} bound_pool;
+
 /* How many positions from `index`, up to `end`, have windows like its own. */
 int64_t count_alike(pool_axis a, pool_span span, int64_t index, int64_t end);
 

@@ -306,7 +306,7 @@ static const kernel interpolation = {sizeof(kernel), "resize", sizeof(bound_resi
                                      bind_interpolation, run_interpolation};
 static const kernel grid = {sizeof(kernel), "sample", sizeof(sampling), bind_sampling,
                             run_grid_sample};
-static const kernel boxes = {sizeof(kernel), "sample", sizeof(sampling), bind_sampling,
+static const kernel boxes = {sizeof(kernel), "sample-boxes", sizeof(sampling), bind_sampling,
                              run_roi_align};
 
 const fxq_converter_def cpu_resampling[] = {

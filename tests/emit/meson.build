@@ -1,0 +1,1 @@
+suites += {'emit': files('test_emit.c')}
