@@ -27,7 +27,8 @@ typedef struct carried_piece {
 typedef struct carried_entry {
     uint32_t key;       /* "kernel NAME", "op NAME", "isa NAME", or a function of runtime.c */
     uint32_t addresses; /* as C: the kernel's `run`, the op and its `eval`, or the kernel_set */
-    uint32_t flags;     /* for the compiler, of an instruction set */
+    uint32_t
+        detail; /* an instruction set's compiler flags, or a kernel's bound type; may be empty */
     uint32_t declaration;
 } carried_entry;
 

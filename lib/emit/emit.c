@@ -142,7 +142,7 @@ fxq_status fxq_emit_c(const fxq_graph *graph, const char *path, const fxq_emit_o
         !options_read(ctx, &own, sizeof own, options))
         return status_of(ctx);
     emitter e = {ctx, {.ctx = ctx}, graph};
-    text *texts[] = {&e.steps, &e.places, &e.evaluations, &e.body};
+    text *texts[] = {&e.steps, &e.places, &e.declarations, &e.body};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         texts[i]->ctx = ctx;
     progress_begin(ctx, "emitting", 2);

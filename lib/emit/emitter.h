@@ -47,8 +47,9 @@ typedef struct emitter {
     /* From trace.c. */
     fxq_tensor *outputs; /* their types */
     text steps, places;  /* the rows of those two tables */
-    text evaluations;    /* a function for each step that has no kernel */
-    text body;           /* of NAME_run() */
+    text
+        declarations; /* a function for each step that has no kernel, and a check for each kernel */
+    text body;        /* of NAME_run() */
     int64_t step_count, place_count, most_arguments;
     VEC(constant_part) constants;
     int64_t constant_bytes, arena_bytes;

@@ -95,7 +95,7 @@ static void add_functions(const emitter *e, text *out) {
 }
 
 void write_interface(emitter *e, output_file *file) {
-    const char *flags = carried_string(e->isa->flags);
+    const char *flags = carried_string(e->isa->detail);
     text out = {.ctx = e->ctx};
     text_format(&out,
                 "/* Written by fxq %s, with the kernels for %s. Compile with GCC or Clang:\n *\n"

@@ -49,7 +49,7 @@ static void add_tables(const emitter *e, text *out) {
     text_format(out, "\n/* The model. */\n\n");
     text_format(out, "static _Alignas(64) const unsigned char emitted_constants[%lld];\n\n",
                 (long long)e->constant_bytes + 1);
-    text_add(out, text_string(&e->evaluations));
+    text_add(out, text_string(&e->declarations));
     text_format(out, "static const emitted_step emitted_steps[] = {\n%s};\n\n",
                 e->step_count ? text_string(&e->steps) : "    {0},\n");
     text_format(out, "static const emitted_place emitted_places[] = {\n%s};\n\n",
@@ -86,7 +86,7 @@ static void add_functions(const emitter *e, text *out) {
 void write_preamble(const emitter *e, output_file *file) {
     write_string(file, preamble);
     write_string(file, e->has_declaration[carried.floats] ? float_preamble : "");
-    write_string(file, *carried_string(e->isa->flags) ? vector_preamble : "");
+    write_string(file, *carried_string(e->isa->detail) ? vector_preamble : "");
 }
 
 void write_source(emitter *e, output_file *file) {

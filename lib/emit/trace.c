@@ -127,7 +127,7 @@ static void add_type(text *out, const fxq_tensor *type) {
 /* Gives the name of a function that runs the step as a kernel would. */
 static const char *add_evaluation(emitter *e, const carried_entry *entry, const op_call *c,
                                   size_t work_bytes) {
-    text *out = &e->evaluations;
+    text *out = &e->declarations;
     text_format(out, "static bool emitted_step_%lld(const fxq_kernel_call *k) {\n",
                 (long long)e->step_count);
     text_format(out, "    const fxq_tensor *in[%d];\n    fxq_tensor types[] = {\n", c->count + 1);
@@ -182,6 +182,10 @@ static void add_step(tracer *t, size_t index, location scratch) {
     const carried_entry *entry = step_entry(n->op, b->kernel);
     if (!entry)
         error_set(e->ctx, FXQ_ERROR_UNSUPPORTED, "fxq does not carry its source");
+    else if (b->kernel && !e->uses[entry - carried.entries] && *carried_string(entry->detail))
+        text_format(&e->declarations,
+                    "_Static_assert(sizeof(%s) == %zu, \"its layout differs\");\n",
+                    carried_string(entry->detail), b->kernel->bound_bytes);
     code_uses *uses = entry ? call_entry(e, entry) : NULL;
     if (!uses)
         return;

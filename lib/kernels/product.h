@@ -55,7 +55,8 @@ typedef struct product_weights {
     int64_t inputs;                  /* of one filter */
     window_axis y, x;                /* only the taps, the stride and the dilation are read */
     const product_channel *channels; /* one for each filter */
-    bool has_zero_points;            /* some channel's is not 0 */
+    /* Aligned, so that a computed_plan has one layout on 32 and 64 bits. */
+    _Alignas(8) bool has_zero_points; /* some channel's is not 0 */
     product_epilogue epilogue;
 } product_weights;
 
@@ -67,7 +68,7 @@ const void *product_pack(arena *a, const kernel_set *isa, const product_weights 
 typedef struct product_sizes {
     int64_t images;
     window_axis y, x;
-    int threads;
+    int64_t threads; /* a narrower one would leave padding, which `fxq emit` would write out */
 } product_sizes;
 
 /* Room for any product's division of the work, which is plain data. */

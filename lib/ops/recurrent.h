@@ -40,14 +40,14 @@ static inline qparams recurrent_qparams(value_range state) {
     return qparams_choose(METHOD_AFFINE, state, RECURRENT_CODES, RECURRENT_EPS);
 }
 
-/* A call's literals and sizes, as plain data. */
+/* A call's literals and sizes, as plain data with no padding. */
 typedef struct recurrent_layer {
     recurrent_attrs attrs;
-    int gates;     /* 1 for rnn, 3 for gru and 4 for lstm */
-    bool has_cell; /* a second state, beside the hidden one */
-    bool is_lowered;
+    int gates;    /* 1 for rnn, 3 for gru and 4 for lstm */
+    int has_cell; /* a second state, beside the hidden one */
+    int is_lowered;
     int64_t steps, batch, inputs, size;
-    fxq_dtype length_type;
+    int64_t length_type; /* an fxq_dtype */
 } recurrent_layer;
 
 recurrent_layer recurrent_layer_of(const op_call *c);

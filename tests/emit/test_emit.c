@@ -331,7 +331,7 @@ START_TEST(every_kernel_and_op_is_carried_whole) {
     write_code(&e, &file);
     output_close(&file);
     must_run(TEXT(STRICT " -std=%s11 -fsyntax-only %s all.c", _i ? "gnu" : "c",
-                  carried_string(e.isa->flags)));
+                  carried_string(e.isa->detail)));
     arena_free(&e.arena);
 }
 END_TEST

@@ -200,7 +200,9 @@ def find_entries(linker: Linker) -> dict[str, list[Symbol]]:
             for member, span in values.items()
         }
         if kind == "kernel" and code.get("run"):
-            if entries.setdefault("kernel " + name, code["run"]) != code["run"]:
+            size = words["bound_bytes"]
+            bound_type = code["bound_bytes"] if size[0] == "sizeof" and len(size) == 4 else []
+            if entries.setdefault("kernel " + name, code["run"] + bound_type)[0] != code["run"][0]:
                 sys.exit(f"{d.path}: two kernels with different `run` functions are named {name}")
         elif kind == "fxq_op" and code.get("eval") and name not in ALWAYS_ON_A_KERNEL:
             entries["op " + name] = [own, *code["eval"]]
@@ -276,8 +278,8 @@ def tables(library: Library, entries: dict[str, list[Symbol]], flags: dict[str, 
     entry_rows = [
         (
             string(key),
-            string(", ".join("&" + symbol.spelling for symbol in symbols)),
-            string(flags.get(key, "")),
+            string(", ".join("&" + symbol.spelling for symbol in symbols if symbol.is_code)),
+            string(flags.get(key, "" if symbols[-1].is_code else symbols[-1].spelling)),
             number[roots[key]],
         )
         for key, symbols in entries.items()

@@ -97,9 +97,9 @@ typedef enum input_place {
 
 typedef struct direct_plan {
     product_sizes sizes;
-    input_place place;   /* of the dense product */
-    int skips_padding;   /* above and below the input; a bool would leave padding that is not set */
-    int64_t pixel_bytes; /* as the tiles read them */
+    input_place place;     /* of the dense product */
+    bool skips_padding;    /* above and below the input */
+    int64_t pixel_bytes;   /* as the tiles read them */
     int64_t height, width; /* of the input, with its padding */
     int64_t rows, chunk_rows, chunk_panels, panel_chunks, tasks;
     int64_t strip;         /* as in depthwise_source; 0 unless the window is square */
