@@ -66,6 +66,8 @@ kernel_args += is_fuzzing ? ['-O0'] : []
 # portable kernels are a last resort where there are others.
 is_fastest = get_option('optimization') == '3'
 core_args = is_fastest ? ['-O2', '-ftree-vectorize'] : []
+# Microkernels call no code of the caller's, so nothing unwinds through them.
+kernel_args += is_fastest ? ['-fno-asynchronous-unwind-tables'] : []
 if is_fastest and instruction_sets.keys().length() > 1
   instruction_sets += {'scalar': ['-Os']}
 endif

@@ -131,7 +131,7 @@ void seed_rules(void) {
     write_texts(texts, COUNT_OF(texts), ".rules");
     for (const fxq_op *const *op = all_ops; *op; op++) {
         text t = {.ctx = ctx};
-        text_add(&t, "any: exp(n@sub(x, y)) -> ");
+        text_add(&t, "any: exp(n@sub(x, y)) ->? "); /* few ops give the type of the `exp` */
         add_call(&t, *op);
         write_file(seed_name(".rules"), t.chars, t.length);
         text_free(&t);
