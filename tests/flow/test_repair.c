@@ -137,6 +137,35 @@ START_TEST(a_few_samples_below_the_biases_are_refused) {
 }
 END_TEST
 
+/* The signal fades with each of these layers, until only their biases are left. */
+START_TEST(ordinary_samples_are_not_blamed_for_a_model_that_loses_them) {
+    const char *source =
+        "%x = placeholder : f32[1, 4, 24]\n%b = get_attr : f32[16] = range(-0.2, 0.2)\n"
+        "%u = get_attr : f32[16, 4, 1] = range(-0.5, 0.5)\n%c = conv(%x, %u, %b)\n"
+        "%x0 = transpose(%c, perm=[2, 0, 1])\n";
+    for (int i = 0; i < 6; i++) {
+        const char *layer = _i % 2 ? arena_format(scratch, "rnn(%%x%d, %%w%d, %%w%d, %%b)", i, i, i)
+                                   : arena_format(scratch, "linear(%%x%d, %%w%d, %%b)", i, i);
+        source = arena_format(scratch,
+                              "%s%%w%d = get_attr : f32[16, 16] = range(-0.1, 0.1)\n%%l%d = %s\n"
+                              "%%x%d = %s(%%l%d%s)\n",
+                              source, i, i, layer, i + 1, _i % 2 ? "getitem" : "tanh", i,
+                              _i % 2 ? ", index=0" : "");
+    }
+    fxq_graph *g = with_random_weights(
+        arena_format(scratch, "%s%%y = linear(%%x6, %%w0)\noutput(%%y)", source));
+    fxq_samples samples = random_samples(g, _i < 2 ? 4 : 24);
+    fxq_graph *q = quantize(g, &samples, NULL);
+    assert_ok();
+    ck_assert_double_gt(real_db(g, q), 30);
+    free_verdict();
+    for (int64_t i = 0; i < samples.count; i++)
+        scale_sample(&samples, i, 0, 1e-3F);
+    ck_assert_ptr_null(quantize(g, &samples, NULL));
+    assert_error("too quiet");
+}
+END_TEST
+
 START_TEST(few_or_repeated_samples_give_no_basis) {
     fxq_graph *g = with_random_weights(CONVS);
     fxq_samples samples = random_samples(g, _i ? 24 : 3);
@@ -319,6 +348,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_model_is_calibrated_again_without_its_outliers);
     tcase_add_loop_test(tests, samples_that_can_set_no_range_are_refused, 0, 4);
     tcase_add_test(tests, a_few_samples_below_the_biases_are_refused);
+    tcase_add_loop_test(tests, ordinary_samples_are_not_blamed_for_a_model_that_loses_them, 0, 4);
     tcase_add_loop_test(tests, few_or_repeated_samples_give_no_basis, 0, 2);
     tcase_add_test(tests, a_state_that_was_always_zero_gets_dynamic_ranges);
     tcase_add_loop_test(tests, the_search_finds_one_bad_layer_in_a_bounded_number_of_trials, 0, 2);

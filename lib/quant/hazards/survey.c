@@ -1,4 +1,5 @@
 /* What the statistics tell of the samples themselves. */
+#include "ops/recurrent.h"
 #include "quant/hazards/hazards.h"
 #include "quant/improve/layers.h"
 
@@ -15,6 +16,9 @@
 /* The same, for the first hidden layer alone. In pretrained CNNs a photo of low contrast gives it
  * 0.016 or more, and photos at a twentieth of their level give about 0.001. */
 #define DROWNED_VARIANCE 0.005
+/* A channel's span against its middle, above which the samples set its range. A signal that is
+ * never negative has at most 2. */
+#define LIVELY_SPAN 1.5
 
 enum { MOST_SUSPECTS = 2 * LOUDEST_KEPT, LEAST_VALUES_PER_CHANNEL = 8 };
 
@@ -138,10 +142,41 @@ static bool leaves_all_layers_still(const fxq_graph *g, const stats_view *seen, 
     return layers.still && !layers.moving;
 }
 
+static bool is_lively(const tensor_stats *s) {
+    double spans = 0;
+    double middles = 0;
+    for (int64_t c = 0; s && c < s->channels; c++) {
+        double span = (double)s->high[c] - s->low[c];
+        double middle = s->low[c] + span / 2;
+        spans += span * span;
+        middles += middle * middle;
+    }
+    return spans > LIVELY_SPAN * LIVELY_SPAN * middles;
+}
+
+/* Whether the samples outweigh the first biases that they meet. If later layers are still all the
+ * same, that is the model's doing: a signal fades in a deep stack that is barely trained. */
+static bool outweighs_first_biases(const fxq_graph *g, const stats_view *seen) {
+    const fxq_node *first = g->first;
+    while (first && !is_recurrent(first) && !(is_layer(first) && bias_of(first)))
+        first = first->next;
+    if (!first || !is_lively(reached(seen, is_recurrent(first) ? arg(first, 0) : input_of(first))))
+        return false;
+    if (reached(seen, first))
+        return is_lively(reached(seen, first));
+    EACH_USE(u, first) {
+        if (is_lively(reached(seen, u->user)))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the biases, rather than the samples, set the ranges. An offset in the input stills the
  * layers too, and with several inputs the first layer may read a constant setting. So that layer
  * counts alone only for a single input that comes near zero. */
 static bool is_too_quiet(const fxq_graph *g, const stats_view *seen) {
+    if (outweighs_first_biases(g, seen))
+        return false;
     stillness layers = stillness_of(g, seen, DULL_VARIANCE);
     if (layers.still && layers.still >= layers.moving)
         return true;
