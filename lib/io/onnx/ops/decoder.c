@@ -281,13 +281,15 @@ static fxq_node *rotary_positions(importer *im, const grouped *g) {
     return EMIT(im, "where", g->is_first, EMIT(im, "add", g->places, first), given);
 }
 
-static void refuse_variants(importer *im) {
+static void check_variants(importer *im) {
     refuse_inputs(im, HEAD_SINK,
                   (const char *const[]){"head_sink", "k_scale", "v_scale", "q_norm_weight",
                                         "k_norm_weight", "query_seqlens", NULL});
     refuse_flag(im, "smooth_softmax");
     refuse_flag(im, "qk_output");
-    refuse_flag(im, "sliding_window_cache");
+    /* It lets a runtime drop rows that the window hides. They are kept, so that the cache can be
+     * appended to in place, and cut back. A past that lacks some fails the check of the lengths. */
+    (void)int_attribute(im, "sliding_window_cache", 0);
     if (!int_attribute(im, "causal", 1) || int_attribute(im, "local_window_size", -1) == 0)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
                   "a `causal` or `local_window_size` of 0 is not supported");
@@ -297,7 +299,7 @@ static void refuse_variants(importer *im) {
 }
 
 static fxq_node *group_query_attention(importer *im) {
-    refuse_variants(im);
+    check_variants(im);
     grouped g = {0};
     fxq_node *x[3];
     read_heads(im, &g, x);
