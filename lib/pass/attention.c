@@ -55,9 +55,13 @@ static bool may_match(const fxq_node *n, const fxq_tensor *a, const fxq_tensor *
 static bool pairs_matrices(attention_parts *parts, const fxq_node *product) {
     fxq_tensor left = batch_axes(arg(product, 0)->results);
     fxq_tensor right = batch_axes(arg(product, 1)->results);
+    const bool is_same = same_shape(&left, &right);
+    /* One head of keys and values may serve all the heads. */
+    if (left.rank == 2 && right.rank == 2 && right.shape[1] == 1 && dim_is_constant(left.shape[1]))
+        right.shape[1] = left.shape[1];
     if (!may_match(product, &left, &right))
         return false;
-    parts->may_broadcast = parts->may_broadcast || !same_shape(&left, &right);
+    parts->may_broadcast = parts->may_broadcast || !is_same;
     return true;
 }
 
@@ -207,6 +211,16 @@ static fxq_node *operand_by_heads(fxq_graph *g, const attention_parts *parts, fx
     return reshape_to(g, parts->may_broadcast ? CALL(g, &op_expand, &wide, x) : x, &to);
 }
 
+/* Moves a factor of the operand into the scale, where an expand would hide it from the rules. */
+static fxq_node *unscaled(fxq_graph *g, const attention_parts *parts, fxq_node *x,
+                          fxq_node **scale) {
+    if (!parts->may_broadcast || !scales(x) || !is_scalar(arg(x, 1)->results) ||
+        !same_shape(arg(x, 0)->results, x->results))
+        return x;
+    *scale = CALL(g, x->op, NULL, *scale, arg(x, 1));
+    return arg(x, 0);
+}
+
 /* An expand of the operands stands for broadcasting only if no reshape regroups the axes. */
 static bool check_broadcasting(attention_parts *parts, const fxq_node *root,
                                const fxq_node *softmax) {
@@ -255,11 +269,16 @@ fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m) {
         !check_broadcasting(&parts, root, softmax))
         return NULL;
     fxq_dim queries = size_from_end(softmax->results, 2);
-    fxq_dim keys = last_dim(softmax->results);
+    /* The product with the values is legal only if the scores have that many columns. Their own
+     * size may be a broadcast with a mask's, and expanding to that would copy a cache in each call.
+     */
+    fxq_dim keys = size_from_end(arg(root, 1)->results, 2);
     const fxq_tensor *whole = parts.may_broadcast ? root->results : softmax->results;
     choose_heads(g, &parts, whole);
-    fxq_node *query = operand_by_heads(g, &parts, arg(parts.product, 0), whole, queries);
     fxq_node *scale = graph_scalar(g, "number", FXQ_F32, 1);
+    fxq_node *query = unscaled(g, &parts, arg(parts.product, 0), &scale);
+    fxq_node *key = unscaled(g, &parts, arg(parts.product, 1), &scale);
+    query = operand_by_heads(g, &parts, query, whole, queries);
     fxq_node *mask = NULL;
     parts.attrs.mask_fills = masks_by_filling(&parts);
     for (int i = parts.count - 1; i >= 0; i--) {
@@ -274,7 +293,6 @@ fxq_node *fuse_attention(fxq_graph *g, const fxq_match *m) {
             mask = masked_by(g, &parts, mask, parts.steps[i], frame);
     }
     /* The transpose goes where it meets the model's own: behind a reshape, but before an expand. */
-    fxq_node *key = arg(parts.product, 1);
     key = parts.may_broadcast ? operand_by_heads(g, &parts, swap_last_axes(g, key), whole, keys)
                               : swap_last_axes(g, operand_by_heads(g, &parts, key, whole,
                                                                    size_from_end(key->results, 2)));
