@@ -405,6 +405,63 @@ START_TEST(state_that_passes_through_stays_where_it_is) {
 }
 END_TEST
 
+START_TEST(a_cache_that_grows_by_what_the_data_says_starts_empty) {
+    fxq_session *s = with_state(
+        parse("%s", "%x = placeholder : f32[t]\n%count = placeholder : s64[1]\n"
+                    "%past = placeholder : f32[p]\n%read = read_sizes(%count, sizes=[n])\n"
+                    "%new = slice(%x, axis=0, count=n)\n%all = concat(%past, %new, axis=0)\n"
+                    "output(\"next\" = %all)"),
+        "next=past", 4);
+    const fxq_tensor in[] = {{FXQ_F32, 1, {3}, (float[]){1, 2, 3}},
+                             {FXQ_S64, 1, {1}, (int64_t[]){2}}};
+    ck_assert(fxq_run(s, in, 2) && fxq_run(s, in, 2) && !fxq_run(s, in, 2));
+    assert_error("past its limit of 4");
+    ck_assert(same_bytes(&(fxq_tensor){FXQ_F32, 1, {4}, (float[]){1, 2, 1, 2}},
+                         fxq_state_get(s, "past")));
+}
+END_TEST
+
+START_TEST(state_takes_its_batch_from_the_axis_that_it_meets) {
+    fxq_session *s =
+        with_state(parse("%s", "%x = placeholder : f32[t, b, 8]\n%h = placeholder : f32[n, 8]\n"
+                               "%m = sum(%x, axes=[0])\n%flat = reshape(%m, shape=[b, 8])\n"
+                               "%next = add(%h, %flat)\noutput(\"next\" = %next)"),
+                   "next=h", 0);
+    fxq_run(s, (fxq_tensor[]){tokens(5, _i)}, 1);
+    assert_ok();
+    ck_assert_int_eq(fxq_state_get(s, "h")->shape[0], _i);
+}
+END_TEST
+
+/* As exporters spell it: the mask has a length of its own, and the keys take part of the scale. */
+START_TEST(attention_reads_a_cache_in_place_whatever_is_broadcast) {
+    const int heads = _i ? 1 : 3;
+    const fxq_graph *plain = parse(
+        "%%q = placeholder : f32[b, 3, t, 4]\n%%new = placeholder : f32[b, %d, t, 4]\n"
+        "%%attention_mask = placeholder : f32[b, total]\n"
+        "%%pk = placeholder \"past_key_values.k\" : f32[b, %d, p, 4]\n"
+        "%%pv = placeholder \"past_key_values.v\" : f32[b, %d, p, 4]\n"
+        "%%c = get_attr : f32[1] = [0.7]\n%%nv = relu(%%new)\n"
+        "%%k = concat(%%pk, %%new, axis=2)\n%%v = concat(%%pv, %%nv, axis=2)\n"
+        "%%kt = transpose(%%k, perm=[0, 1, 3, 2])\n%%ks = mul(%%kt, %%c)\n%%qs = div(%%q, %%c)\n"
+        "%%mask = reshape(%%attention_mask, shape=[b, 1, 1, total])\n%%s = matmul(%%qs, %%ks)\n"
+        "%%masked = add(%%s, %%mask)\n%%w = softmax(%%masked, axis=3)\n%%y = matmul(%%w, %%v)\n"
+        "output(%%y, \"present.k\" = %%k, \"present.v\" = %%v)",
+        heads, heads, heads);
+    fxq_graph *fused = keep(fxq_graph_clone(plain));
+    fxq_run_passes(fused, "simplify, narrow-cache", NULL);
+    fxq_session *s = with_state(fused, NULL, 0);
+    fxq_session *spelled = with_state(plain, NULL, 0);
+    for (int count = 3; count > 0; count--) {
+        const fxq_tensor in[] = {random_tensor((fxq_tensor){FXQ_F32, 4, {2, 3, count, 4}}),
+                                 random_tensor((fxq_tensor){FXQ_F32, 4, {2, heads, count, 4}})};
+        ck_assert_double_gt(sqnr_db(fxq_run(spelled, in, 2), fxq_run(s, in, 2)), 55);
+    }
+    for (const state_value *v = s->state->values; v < s->state->values + 2; v++)
+        ck_assert(v->past->results->dtype == FXQ_F16 && !v->dense[PRESENT].memory);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     const int count = (int)COUNT_OF(models);
     tcase_add_loop_test(tests, state_gives_the_bits_of_feeding_outputs_back, 0, count);
@@ -413,6 +470,9 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_failed_call_leaves_the_state_as_it_was, 0, count);
     tcase_add_loop_test(tests, a_cache_stops_at_its_limit, 0, 2);
     tcase_add_test(tests, mistakes_are_named);
+    tcase_add_test(tests, a_cache_that_grows_by_what_the_data_says_starts_empty);
+    tcase_add_loop_test(tests, state_takes_its_batch_from_the_axis_that_it_meets, 1, 4);
+    tcase_add_loop_test(tests, attention_reads_a_cache_in_place_whatever_is_broadcast, 0, 2);
     tcase_add_loop_test(tests, a_token_binds_only_what_grows_and_copies_nothing, 0, 2);
     tcase_add_test(tests, a_narrow_cache_takes_half_the_memory_and_is_never_copied);
     tcase_add_test(tests, fixed_state_is_swapped);

@@ -74,11 +74,17 @@ static void find_sizes(const session_state *state, const fxq_graph *g) {
     dim_evaluate_all(&g->dims, state->sizes);
 }
 
+static int64_t size_at(const session_state *state, given_axis place, int64_t otherwise) {
+    return place.input >= 0 && place.axis < state->inputs[place.input].rank
+               ? state->inputs[place.input].shape[place.axis]
+               : otherwise;
+}
+
 /* A free size is the one that other inputs give it, or else the output's. Failing that, the first
  * is taken for the batch, and the others start at 0. */
 static fxq_tensor first_type(const session_state *state, const state_value *v) {
     fxq_tensor type = *v->input->results;
-    int64_t guess = state->batch;
+    int64_t guess = size_at(state, v->batch, state->batch);
     for (int axis = 0; axis < type.rank; axis++) {
         if (dim_is_constant(type.shape[axis]))
             continue;
@@ -116,12 +122,12 @@ const fxq_tensor *state_inputs(fxq_session *s, const fxq_tensor *given, int coun
     if (!take_given(s, given, count))
         return NULL;
     const fxq_tensor t =
-        state->token_input < 0 ? (fxq_tensor){0} : state->inputs[state->token_input];
-    const int64_t tokens = t.rank > state->token_axis ? t.shape[state->token_axis] : 1;
+        state->new_rows.input < 0 ? (fxq_tensor){0} : state->inputs[state->new_rows.input];
+    const int64_t tokens = size_at(state, state->new_rows, 1);
     /* Nearly every step has another size then, and the plan should be made for those. */
     s->patchable_stages = tokens == state->tokens ? s->patchable_stages : 0;
     state->tokens = tokens;
-    state->batch = t.rank > 1 ? t.shape[state->token_axis == 0] : 1;
+    state->batch = t.rank > 1 ? t.shape[state->new_rows.axis == 0] : 1;
     const int64_t past = fxq_state_length(s);
     for (size_t i = 0; i < g->inputs.count; i++)
         if (state->filled[i].how && is_blank(&state->inputs[i]) && !fill(s, i, past))

@@ -99,19 +99,34 @@ static const fxq_node *narrow_append(const fxq_program *p, const state_value *v)
                : NULL;
 }
 
-/* The caller's input that has a size by which the cache grows. */
-static void find_tokens(session_state *state, const fxq_graph *g, fxq_dim length, bool *marks) {
-    dim_mark(&g->dims, length, marks);
+/* The first axis of the caller's inputs on which that size depends, or else `otherwise`. */
+static given_axis source_of(const session_state *state, const fxq_graph *g, fxq_dim size,
+                            bool *marks, given_axis otherwise) {
+    memset(marks, 0, g->dims.expressions.count * sizeof *marks);
+    dim_mark(&g->dims, size, marks);
     for (int i = 0; i < (int)g->inputs.count; i++) {
         const fxq_tensor *type = g->inputs.at[i]->results;
-        for (int axis = 0; state->sources[i] == FXQ_INPUT_GIVEN && axis < type->rank; axis++) {
-            if (!dim_is_constant(type->shape[axis]) && marks[dim_index(type->shape[axis])]) {
-                state->token_input = i;
-                state->token_axis = axis;
-                return;
-            }
-        }
+        for (int axis = 0; state->sources[i] == FXQ_INPUT_GIVEN && axis < type->rank; axis++)
+            if (!dim_is_constant(type->shape[axis]) && marks[dim_index(type->shape[axis])])
+                return (given_axis){i, axis};
     }
+    return otherwise;
+}
+
+/* Sizes do not show the growth of a cache whose new rows are counted from the data. */
+static int joined_axis(const state_value *v) {
+    if (!is_call(v->output, &op_concat) || !is_argument(v->output, v->input))
+        return NOT_A_CACHE;
+    const int axis = (int)((const axis_attrs *)v->output->attrs)->axis;
+    return dim_is_constant(v->input->results->shape[axis]) ? NOT_A_CACHE : axis;
+}
+
+/* The output's size on the state's first free axis, other than the one along which it grows. */
+static fxq_dim batch_size(const state_value *v) {
+    for (int axis = 0; axis < v->input->results->rank; axis++)
+        if (axis != v->axis && !dim_is_constant(v->input->results->shape[axis]))
+            return v->output->results->shape[axis];
+    return 1;
 }
 
 static bool find_caches(fxq_session *s, session_state *state) {
@@ -131,10 +146,17 @@ static bool find_caches(fxq_session *s, session_state *state) {
                 continue;
             v->append = can_append(s->program, v, grown) ? grown : narrow_append(s->program, v);
             v->past = v->append ? arg(v->append, 0) : v->input;
-            find_tokens(state, g, grown->results->shape[v->axis], marks);
+            state->new_rows =
+                source_of(state, g, grown->results->shape[v->axis], marks, state->new_rows);
         }
     }
-    return !failed(s->ctx);
+    if (failed(s->ctx))
+        return false;
+    for (state_value *v = state->values; v < state->values + state->count; v++) {
+        v->axis = v->axis == NOT_A_CACHE ? joined_axis(v) : v->axis;
+        v->batch = source_of(state, g, batch_size(v), marks, (given_axis){-1});
+    }
+    return true;
 }
 
 static void place_cache(fxq_session *s, session_state *state, state_value *v) {
@@ -186,7 +208,7 @@ static void list_values(const fxq_program *p, session_state *state) {
     const fxq_graph *g = p->graph;
     for (int i = (int)g->inputs.count; i-- > 0;) {
         if (state->sources[i] == FXQ_INPUT_GIVEN && g->inputs.at[i]->results->rank > 1)
-            state->token_input = i;
+            state->new_rows.input = i;
         if (state->sources[i] == FXQ_INPUT_FILLED)
             state->filled[i].how = filling_of(g->inputs.at[i]);
     }
@@ -209,8 +231,7 @@ static session_state *new_state(fxq_session *s, const fxq_state_options *options
                          .limit = options->cache_limit ? options->cache_limit : INT64_MAX,
                          .sources = ARENA_NEW(a, int, g->inputs.count),
                          .filled = ARENA_NEW(a, filled_input, g->inputs.count),
-                         .token_input = -1,
-                         .token_axis = 1,
+                         .new_rows = {-1, 1},
                          .lies_in = ARENA_NEW(a, state_value *, g->id_count),
                          .output_of = ARENA_NEW(a, state_value *, p->last_step.count),
                          .has_part = ARENA_NEW(a, bool, p->steps.count),

@@ -23,6 +23,11 @@ enum { NOT_A_CACHE = -1 };
 /* The two values of the graph that lie in an appended cache. */
 typedef enum cache_view { PAST, PRESENT } cache_view;
 
+/* An axis of one of the caller's inputs. `input` is -1 for none. */
+typedef struct given_axis {
+    int input, axis;
+} given_axis;
+
 typedef struct state_value {
     const fxq_node *input, *output;
     int input_index, output_index;
@@ -32,6 +37,7 @@ typedef struct state_value {
     const fxq_node *relay;  /* the output, if it only passes on an argument and nothing reads it */
     bool may_stay;          /* the output may leave it unchanged */
     bool is_read_by_region;
+    given_axis batch; /* that the output's first free size follows */
 
     bool is_set;      /* otherwise each run starts it anew, at sizes that suit the other inputs */
     fxq_tensor type;  /* without data */
@@ -55,12 +61,12 @@ typedef struct session_state {
     state_value *values;
     size_t count;
     int64_t limit;
-    int *sources;                /* by input, as fxq_state_sources() gives them */
-    filled_input *filled;        /* by input */
-    int token_input, token_axis; /* where a call's number of new rows shows; the first may be -1 */
-    int64_t batch, tokens;       /* of the latest call */
-    int64_t dropped;             /* rows that have slid out of the caches */
-    bool has_moved;              /* a capacity has changed, which kernels are bound to */
+    int *sources;          /* by input, as fxq_state_sources() gives them */
+    filled_input *filled;  /* by input */
+    given_axis new_rows;   /* where a call's number of them shows */
+    int64_t batch, tokens; /* of the latest call */
+    int64_t dropped;       /* rows that have slid out of the caches */
+    bool has_moved;        /* a capacity has changed, which kernels are bound to */
 
     state_value **lies_in; /* by node id: the appended cache whose past or present it is or casts */
     state_value **output_of; /* by buffer: the state whose `next` it is computed into */
