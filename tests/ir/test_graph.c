@@ -130,7 +130,8 @@ START_TEST(a_clone_in_another_context_leaves_this_one_alone) {
 END_TEST
 
 START_TEST(every_op_fits_the_limits_and_is_documented) {
-    const char *page = arena_format(scratch, "%s%s", read_file(source_path("docs/ops.md"), NULL),
+    const char *page = arena_format(scratch, "%s%s%s", read_file(source_path("docs/ops.md"), NULL),
+                                    read_file(source_path("docs/integers.md"), NULL),
                                     read_file(source_path("docs/data-dependent.md"), NULL));
     for (const fxq_op *const *op = all_ops; *op; op++) {
         ck_assert((*op)->attrs_size <= sizeof(attrs_buffer) && op_param_count(*op) <= MAX_PARAMS);

@@ -5,7 +5,7 @@ import fxq
 import numpy as np
 import pytest
 
-RUNNING_TOTAL = """
+RUNNING_TOTAL = """fxir 1
 %x = placeholder : f32[n]
 %past = placeholder : f32[n]
 %total = add(%x, %past)

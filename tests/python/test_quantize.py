@@ -115,7 +115,7 @@ def test_an_exception_from_progress_ends_the_job(model, images):
 
 
 def test_help_lists_the_settings_and_errors_give_their_reason(model):
-    assert "target: whose quantization rules to follow: cpu, fbgemm" in fxq.quantize.__doc__
+    assert "from a FILE.yaml or built in: cpu, fbgemm" in fxq.quantize.__doc__
     assert "shard:" in fxq.calibrate.__doc__ and "shard:" not in fxq.quantize.__doc__
     with pytest.raises(fxq.InvalidError, match=r"^ops: there is no op") as caught:
         fxq.quantize(model, dynamic=True, ops=["linaer"])
