@@ -28,8 +28,8 @@ void text_add(text *t, const char *string) {
     (void)t, (void)string;
 }
 
-void dim_print(text *out, const dim_table *dims, fxq_dim dim) {
-    (void)out, (void)dims, (void)dim;
+void dim_print(text *out, const dim_table *t, fxq_dim d) {
+    (void)out, (void)t, (void)d;
 }
 
 const char *text_string(const text *t) {

@@ -6,7 +6,7 @@
  *
  * State has 0 bytes. With REPEATS, the last call is then timed, and its median goes to standard
  * error in milliseconds. Each buffer is an allocation of its exact size, for the sanitizers. */
-#define _POSIX_C_SOURCE 200809L
+#define _POSIX_C_SOURCE 200809L // NOLINT(bugprone-reserved-identifier)
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,6 +8,7 @@ which the programs take turns.
 import argparse
 import json
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -117,7 +118,7 @@ class Emitted:
         folder = self.folder / "emx"
         folder.mkdir()
         tool = Path(sys.executable).with_name("emx-onnx-cgen")
-        inline = ("--large-weight-threshold=0", "--large-temp-threshold=0")
+        inline = ("--large-weight-threshold=0", "--large-temp-threshold=0", "--model-name=peer")
         output_of(tool, "compile", onnx, folder / "peer.c", *inline)
         names = [f"in[{i}]" for i in range(len(self.facts("INPUT", "NAME")))]
         names += [f"out[{i}]" for i in range(len(self.facts("OUTPUT", "NAME")))]
@@ -227,6 +228,10 @@ def main() -> None:
     parser.add_argument("--table", choices=TABLES, action="append", help="by default, all")
     parser.add_argument("names", nargs="*", help="the models, in place of each table's own")
     args = parser.parse_args()
+    # The peer keeps all its tensors on the stack.
+    resource.setrlimit(
+        resource.RLIMIT_STACK, (1 << 30, resource.getrlimit(resource.RLIMIT_STACK)[1])
+    )
     folders = {path.parent.name: path.parent for path in args.models.resolve().glob("*/model.onnx")}
     with tempfile.TemporaryDirectory() as work:
         for table in args.table or TABLES:

@@ -1,4 +1,5 @@
-/* Any processor: the compiler's generic vectors, and no intrinsics. See simd.h. */
+/* Any processor: the compiler's generic vectors. Where every x86-64 has one instruction that the
+ * compiler does not find, its builtin is used. See simd.h. */
 #ifndef FXQ_KERNELS_SIMD_PORTABLE_H
 #define FXQ_KERNELS_SIMD_PORTABLE_H
 
@@ -82,6 +83,11 @@ INLINE vi vi_load_codes(const uint8_t *p, int n) {
 }
 
 INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
+#if defined(__SSE2__)
+    return (vb)__builtin_ia32_packuswb128(
+        __builtin_ia32_packssdw128(x[0] + zero_point, x[1] + zero_point),
+        __builtin_ia32_packssdw128(x[2] + zero_point, x[3] + zero_point));
+#else
     vb low_bytes[4];
     EACH_OF(v, 4) {
         const vi code = x[v] + zero_point;
@@ -89,6 +95,7 @@ INLINE vb vi_pack_codes(const vi *x, int32_t zero_point) {
     }
     return even_bytes(even_bytes(low_bytes[0], low_bytes[1]),
                       even_bytes(low_bytes[2], low_bytes[3]));
+#endif
 }
 
 INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
@@ -101,11 +108,19 @@ INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
 }
 
 INLINE vf vf_min(vf a, vf b) {
+#if defined(__SSE2__)
+    return __builtin_ia32_minps(a, b);
+#else
     return vf_if_less(a, b, a, b);
+#endif
 }
 
 INLINE vf vf_max(vf a, vf b) {
+#if defined(__SSE2__)
+    return __builtin_ia32_maxps(a, b);
+#else
     return vf_if_less(b, a, a, b);
+#endif
 }
 
 #if defined(FP_FAST_FMAF) || __FLT_EVAL_METHOD__ != 0
@@ -148,9 +163,13 @@ static __attribute__((noinline, const, unused)) vf vf_fma(vf a, vf b, vf c) {
     const vf rounded = joined(sums[0], sums[1]);
     const vi dropped = PICKED((vi)sums[0], (vi)sums[1], 0, 2, 4, 6) & DROPPED_BITS;
     const vi size = (vi)rounded & INT32_MAX;
-    const two_words doubts =
-        (two_words)((dropped == HALFWAY) | ((size > 0) & (size < LEAST_NORMAL + 1)));
-    if (__builtin_expect(!(doubts[0] | doubts[1]), true))
+    const vi doubts = (dropped == HALFWAY) | ((size > 0) & (size < LEAST_NORMAL + 1));
+#if defined(__SSE2__)
+    const bool is_sure = !__builtin_ia32_movmskps((vf)doubts);
+#else
+    const bool is_sure = !(((two_words)doubts)[0] | ((two_words)doubts)[1]);
+#endif
+    if (__builtin_expect(is_sure, true))
         return rounded;
     return joined(odd_sum(left[0], right[0]), odd_sum(left[1], right[1]));
 }
@@ -170,7 +189,12 @@ INLINE void vf_zip(vf *to, vf a, vf b) {
 /* Adding 1.5 * 2^23 pushes the fraction out. Anything beyond every code is as good as any other. */
 INLINE vi vi_round(vf x) {
     const vf limit = {0x1p21F, 0x1p21F, 0x1p21F, 0x1p21F};
-    return __builtin_convertvector((vf_min(vf_max(x, -limit), limit) + 0x1.8p23F) - 0x1.8p23F, vi);
+    const vf within = vf_min(vf_max(x, -limit), limit);
+#if defined(__SSE2__)
+    return __builtin_ia32_cvtps2dq(within);
+#else
+    return __builtin_convertvector((within + 0x1.8p23F) - 0x1.8p23F, vi);
+#endif
 }
 
 INLINE float vf_total(vf x) {
@@ -216,12 +240,17 @@ INLINE vb vb_look_up(const uint8_t *table, vb x) {
     return x;
 }
 
-INLINE vi add_halves(vs products) {
+INLINE vi paired_products(vs x, vs w) {
+#if defined(__SSE2__)
+    return __builtin_ia32_pmaddwd128(x, w);
+#else
+    const vs products = x * w;
     return ((vi)((vu)products << 16) >> 16) + ((vi)products >> 16);
+#endif
 }
 
 INLINE vi vi_dot(vi sum, dot_operand x, dot_operand w) {
-    return sum + add_halves(x.even * w.even) + add_halves(x.odd * w.odd);
+    return sum + paired_products(x.even, w.even) + paired_products(x.odd, w.odd);
 }
 
 #endif
