@@ -213,7 +213,7 @@ def measure_bare_metal(models: dict[str, Model], work: Path) -> None:
 TABLES = {
     "native": (
         measure_native,
-        "vww-mobilenet ultraface-rfb-320 fastestdet ppocr-rec-en silero-vad",
+        "vww-mobilenet ultraface-rfb-320 fastestdet ppocr-rec-en",
     ),
     "sizes": (measure_sizes, ""),
     "peer": (measure_peer, "mnist-cntk vww-mobilenet ultraface-rfb-320"),
