@@ -58,6 +58,8 @@ fxq_node *with_other_sign(const fxq_node *dequantize);
 bool is_int8_op_on(const fxq_node *n, fxq_dtype dtype);
 /* For such an op on s8: adds one on u8, with the steps that make its result equal. */
 fxq_node *unsigned_int8_op(const fxq_node *n);
+/* Whether it is int_conv or another op that `lower-integers` makes, and computes something. */
+bool is_integer_op(const fxq_node *n);
 
 /* qdq_weights.c */
 

@@ -8,6 +8,7 @@
  * needs the old codes. */
 #include "lower/backend.h"
 #include "lower/qdq.h"
+#include "ops/integer/integer.h"
 
 #include <assert.h>
 
@@ -166,6 +167,62 @@ fxq_node *unsigned_int8_op(const fxq_node *n) {
     return int8_op_by_other_sign(n, FXQ_S8, flipped_anew);
 }
 
+/* How many of an integer op's first arguments are activations; 0 for any other node. */
+static int integer_input_count(const fxq_node *n) {
+#define LISTED(name) &op_##name,
+    static const fxq_op *const ops[] = {INTEGER_OPS(LISTED)};
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        if (n->op == ops[i] && n->op != &op_encoded)
+            return op_param_index(n->op, "b") < 0 ? 1 : 2;
+    return 0;
+}
+
+bool is_integer_op(const fxq_node *n) {
+    return integer_input_count(n) > 0;
+}
+
+static bool is_integer_op_on(const fxq_node *n, fxq_dtype dtype) {
+    for (int i = 0; i < integer_input_count(n); i++)
+        if (arg(n, i)->results->dtype == dtype)
+            return true;
+    return is_integer_op(n) && n->results->dtype == dtype;
+}
+
+/* An op that lacks the literal does not depend on it. */
+static void shift_literal(const fxq_op *op, void *attrs, const char *name, fxq_dtype from) {
+    const field *f = field_find(op->fields, name);
+    if (f)
+        *(int64_t *)((char *)attrs + f->offset) += shift_from(from);
+}
+
+static fxq_node *integer_op_by_other_sign(const fxq_node *n, fxq_dtype from) {
+    static const char *const zero_points[][2] = {{"x_zero"}, {"a_zero", "b_zero"}};
+    const int inputs = integer_input_count(n);
+    attrs_buffer attrs = {0};
+    fxq_node *args[MAX_PARAMS] = {0};
+    if (n->op->attrs_size)
+        memcpy(&attrs, n->attrs, n->op->attrs_size);
+    for (int i = 0; i < n->arg_count; i++) {
+        args[i] = arg(n, i);
+        /* A table holds the codes of the result. */
+        if ((i >= inputs && n->op != &op_int_lookup) || args[i]->results->dtype != from)
+            continue;
+        args[i] = flipped(n, args[i]);
+        if (i < inputs)
+            shift_literal(n->op, &attrs, zero_points[inputs > 1][i > 0], from);
+    }
+    const bool flips_result = n->results->dtype == from;
+    const field *dtype = field_find(n->op->fields, "dtype");
+    if (flips_result && dtype) {
+        *(int *)((char *)&attrs + dtype->offset) = (int)other_byte_type(from);
+        shift_literal(n->op, &attrs, "y_zero", from);
+        shift_literal(n->op, &attrs, "qmin", from);
+        shift_literal(n->op, &attrs, "qmax", from);
+    }
+    fxq_node *other = graph_call(n->graph, n->op, &attrs, args, n->arg_count);
+    return flips_result ? new_flip(other) : other;
+}
+
 /* A qadd or a qmul of floats gives s8 only if its range has a negative code. */
 static bool needs_unsigned_result(const fxq_node *n) {
     return has_trait(n, OP_ELEMENTWISE) && !coded_arg(n, 0).scale && !coded_arg(n, 1).scale &&
@@ -173,7 +230,8 @@ static bool needs_unsigned_result(const fxq_node *n) {
 }
 
 /* A replacement for `n` that does without activations of the type `from`, or NULL to leave it.
- * Unless `is_strict`, a flip is not added just to dequantize channels. */
+ * Unless `is_strict`, a flip is not added just to dequantize channels, or for the integer ops,
+ * whose kernels take both types. */
 static fxq_node *form_without(fxq_graph *g, const fxq_node *n, fxq_dtype from, bool is_strict) {
     if (has_codes(n, &op_quantize, from)) {
         quantize_attrs a = other_sign(n);
@@ -192,6 +250,8 @@ static fxq_node *form_without(fxq_graph *g, const fxq_node *n, fxq_dtype from, b
         return item_by_other_sign(g, n, from);
     if (is_int8_op_on(n, from) && !needs_unsigned_result(n))
         return int8_op_by_other_sign(n, from, flipped);
+    if (is_strict && is_integer_op_on(n, from))
+        return integer_op_by_other_sign(n, from);
     return selects_from_a_flip(n, from) ? new_flip(select_from(n, flipped, n)) : NULL;
 }
 

@@ -24,7 +24,7 @@ class Value:
     data: Array | None = field(repr=False)
     """A constant's elements."""
     scale: Array | None = field(repr=False)
-    """Of 8-bit codes, or of the floats made from them: one, or one for each index along `axis`."""
+    """Of codes, or of the floats made from them: one, or one for each index along `axis`."""
     zero_point: Array | None = field(repr=False)
     axis: int
 

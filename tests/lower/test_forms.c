@@ -1,6 +1,7 @@
 /* A backend gets the graph that it asks for, and the results stay the same. */
 #include "lower/mock_backend.h"
 #include "lower/qdq.h"
+#include "ops/integer/integer.h"
 #include "support/models.h"
 
 static mock_log calls;
@@ -209,6 +210,54 @@ START_TEST(a_node_that_is_stored_in_another_form_is_not_offered) {
 }
 END_TEST
 
+START_TEST(integer_ops_come_in_the_form_asked_for) {
+    const fxq_backend_def asked = form_number(_i);
+    fxq_graph *g = quantized("activation", _i & 8 ? "minmax(s8)" : "minmax(u8)");
+    fxq_run_passes(g, "simplify, lower-integers(floats=allowed)", NULL);
+    register_mock_like(ctx, &calls, asked);
+    take((const char *[]){"int_conv", "int_add", "int_lookup", NULL}, &(const int){0});
+    fxq_partition *p = fxq_partition_new(g, &on_mock);
+    assert_ok();
+    ck_assert_int_eq(count_ops(p->graph, "int_conv"), 3);
+    EACH_NODE(n, p->graph) {
+        if (n->op != &op_int_conv)
+            continue;
+        if (_i & 1)
+            assert_contains(p->reasons[n->id], "lowered already");
+        else
+            ck_assert_int_ge(p->regions[n->id], 0);
+        ck_assert_str_eq(fxq_dtype_name(arg(n, 0)->results->dtype), asked.activations);
+    }
+    const fxq_tensor *x = random_inputs(g);
+    ck_assert(same_bytes(interpret(g, x), run_on(g, x, "mock", NULL, 1)));
+    fxq_partition_free(p);
+}
+END_TEST
+
+static const char *if_wide_with_scale(const fxq_layer *layer) {
+    const fxq_value *x = fxq_layer_arg(layer, "x");
+    ck_assert(x->scale_count == 1 && x->scales[0] == 0.25F && x->zero_points[0] == 7);
+    ck_assert_double_eq(x->max, (INT16_MAX - 7) * 0.25);
+    return NULL;
+}
+
+START_TEST(a_converter_sees_the_scale_of_16_bit_codes) {
+    register_mock_like(ctx, &calls, form_number(1));
+    fxq_register_converter(
+        ctx, "mock",
+        &(fxq_converter_def){sizeof(fxq_converter_def), "tanh", if_wide_with_scale, mock_convert});
+    fxq_partition *p = fxq_partition_new(
+        parse("%%q = placeholder : s16[4]\n%%s = get_attr : f32[] = [0.25]\n"
+              "%%z = get_attr : s32[] = [7]\n"
+              "%%x = dequantize(%%q, %%s, %%z, dtype=s16, qmin=-32768, qmax=32767)\n"
+              "%%y = tanh(%%x)\noutput(%%y)"),
+        &on_mock);
+    assert_ok();
+    ck_assert_int_eq(p->region_count, 1);
+    fxq_partition_free(p);
+}
+END_TEST
+
 START_TEST(single_layers_are_regions_of_their_own) {
     register_mock_like(ctx, &calls,
                        (fxq_backend_def){.min_region_size = 5, .flags = FXQ_BACKEND_SINGLE_LAYERS});
@@ -268,6 +317,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, layers_that_are_left_run_on_fast_kernels, 0, 12);
     tcase_add_test(tests, a_converter_still_sees_the_scale_of_what_is_handed_back);
     tcase_add_loop_test(tests, a_node_that_is_stored_in_another_form_is_not_offered, 0, 2);
+    tcase_add_loop_test(tests, integer_ops_come_in_the_form_asked_for, 0, 16);
+    tcase_add_test(tests, a_converter_sees_the_scale_of_16_bit_codes);
     tcase_add_test(tests, single_layers_are_regions_of_their_own);
     tcase_add_test(tests, claimed_macs_are_those_of_the_nodes_taken);
     tcase_add_test(tests, a_wrong_form_is_refused);

@@ -216,6 +216,25 @@ START_TEST(each_form_is_within_a_code_of_the_qdq_graph) {
 }
 END_TEST
 
+START_TEST(each_form_takes_either_sign) {
+    for (const code_kind *k = kinds; k->qmax <= UINT8_MAX; k++) {
+        const fxq_graph *g = lowered(qdq(k, forms[_i].source), "rounding=double, floats=ends");
+        fxq_graph *other = keep(fxq_graph_clone(g));
+        fxq_run_passes(other, k->qmin ? "set-signs(activations=u8)" : "set-signs(activations=s8)",
+                       NULL);
+        assert_ok();
+        EACH_NODE(n, other) {
+            if (n->op && strncmp(n->op->name, "int_", strlen("int_")) == 0)
+                ck_assert_msg(strcmp(fxq_dtype_name(arg(n, 0)->results->dtype), k->type) != 0 &&
+                                  strcmp(fxq_dtype_name(n->results->dtype), k->type) != 0,
+                              "%s", text_of(other, 0));
+        }
+        const fxq_tensor *inputs = random_inputs(g);
+        assert_everywhere(other, inputs, interpret(g, inputs), k->type);
+    }
+}
+END_TEST
+
 #define NETWORK                                                                                    \
     "%in = placeholder : f32[1, 210]\n%image = reshape(%in, shape=[1, 6, 7, 5])\n~ x image 1\n"    \
     "^ w 8,6,3,3 0\n%c = conv(%x, %w)\n%a = relu(%c)\n~ h a 3\n%p = mean(%h, axes=[2, 3])\n~ m p " \
@@ -341,6 +360,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_bits_are_those_of_litert);
     tcase_add_loop_test(tests, each_form_is_within_a_code_of_the_qdq_graph, 0, COUNT_OF(forms));
+    tcase_add_loop_test(tests, each_form_takes_either_sign, 0, COUNT_OF(forms));
     tcase_add_test(tests, the_ends_become_codes_that_keep_their_parameters);
     tcase_add_test(tests, a_result_that_nothing_quantizes_gets_a_grid);
     tcase_add_test(tests, one_error_names_all_that_would_stay_in_float);

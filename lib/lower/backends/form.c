@@ -112,7 +112,8 @@ static bool has_activations_of(const fxq_node *n, fxq_dtype dtype) {
 }
 
 const char *why_not_in_form(const fxq_backend_def *def, const fxq_node *n) {
-    if (is(def->form, "qdq") && (is_int8_op_on(n, FXQ_U8) || is_int8_op_on(n, FXQ_S8)))
+    if (is(def->form, "qdq") &&
+        (is_int8_op_on(n, FXQ_U8) || is_int8_op_on(n, FXQ_S8) || is_integer_op(n)))
         return "the model has it lowered already, and the backend takes QDQ form";
     if (def->layout && has_trait(n, OP_WINDOWED) &&
         ((const layer_attrs *)n->attrs)->channels_last != is(def->layout, "channels-last"))

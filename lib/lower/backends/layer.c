@@ -8,14 +8,14 @@
 #include <fxq/quantize.h>
 #include <math.h>
 
-/* Fills in the scales, zero points and dynamic range of 8-bit codes, or of floats dequantized from
- * them, if those parameters are constant. */
+/* Fills in the scales, zero points and dynamic range of 8-bit or 16-bit codes, or of floats
+ * dequantized from them, if those parameters are constant. */
 static void describe_codes(arena *a, fxq_value *v) {
     const fxq_node *n = v->node;
     fxq_dtype codes = (is_call(n, &op_dequantize) ? arg(n, 0) : n)->results->dtype;
     fxq_qparams q = {sizeof q};
-    if ((codes != FXQ_U8 && codes != FXQ_S8) || !fxq_node_qparams(n, &q) || !constant_of(q.scale) ||
-        !constant_of(q.zero_point) || q.scale->results->rank > 1)
+    if ((codes != FXQ_U8 && codes != FXQ_S8 && codes != FXQ_S16) || !fxq_node_qparams(n, &q) ||
+        !constant_of(q.scale) || !constant_of(q.zero_point) || q.scale->results->rank > 1)
         return;
     const fxq_tensor *scale = q.scale->results;
     const fxq_tensor *zero = q.zero_point->results;
