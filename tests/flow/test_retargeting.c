@@ -93,6 +93,21 @@ START_TEST(a_device_without_float_runs_the_parameters_that_it_was_given) {
 }
 END_TEST
 
+START_TEST(a_device_that_has_only_relu_is_given_no_clamp) {
+    const fxq_graph *g = parse("%s", trained);
+    const fxq_graph *q = taken_to(
+        arena_format(scratch,
+                     "activations: {type: s8, symmetric: %s}\nbias: s32\nrequantize: even\n"
+                     "weights: {type: s8, symmetric: true, per: channel}\nforbid: [float]\n"
+                     "ops: {linear: {class: weighted, fuses: [relu]}, reshape: sharing}",
+                     _i ? "true" : "false"),
+        g, NULL);
+    assert_ok();
+    ck_assert_int_eq(count_ops(q, "int_linear"), 2);
+    ck_assert_double_gt(judged_db(g, q), _i ? 25 : 40);
+}
+END_TEST
+
 /* Symmetric codes hold negative values too, so the relu that was folded away must come back. */
 START_TEST(other_parameters_cover_the_same_ranges_and_clip_the_same) {
     const fxq_graph *g = parse("%s", trained);
@@ -174,6 +189,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, parameters_that_the_target_can_hold_are_kept_with_samples_or_without,
                         0, 4);
     tcase_add_test(tests, a_device_without_float_runs_the_parameters_that_it_was_given);
+    tcase_add_loop_test(tests, a_device_that_has_only_relu_is_given_no_clamp, 0, 2);
     tcase_add_loop_test(tests, other_parameters_cover_the_same_ranges_and_clip_the_same, 0, 2);
     tcase_add_test(tests, a_lowest_code_that_the_target_lacks_is_clipped);
     tcase_add_test(tests, a_value_without_parameters_needs_samples);

@@ -54,7 +54,16 @@ static bool is_nonnegative(const unrounder *u, const fxq_node *n) {
            map_find(&u->nonnegative, n->name);
 }
 
-/* A layer or an add takes a clamp at no cost. Any other op gets only the relu that it needs. */
+static bool has_clamp(const quant_target *t) {
+    for (size_t i = 0; i < t->ops.count; i++)
+        if (t->ops.at[i].op == &op_clamp)
+            return t->ops.at[i].class != FXQ_CLASS_UNSUPPORTED &&
+                   !op_list_has(&t->forbidden, &op_clamp);
+    return false;
+}
+
+/* A layer or an add takes a clamp at no cost, if the target has one. Any other op gets only the
+ * relu that it needs. */
 static fxq_node *clipped(unrounder *u, fxq_node *x, coded q) {
     coded_tensor t = tensors_of(q);
     if (q.encoding.per != FXQ_PER_TENSOR)
@@ -69,11 +78,14 @@ static fxq_node *clipped(unrounder *u, fxq_node *x, coded q) {
     }
     graph_insert_after(u->graph, x);
     graph_inherit_origin(u->graph, x);
-    fxq_node *y = x->op == &op_relu || x->op == &op_clamp
-                      ? CALL(u->graph, &op_clamp, &ends, arg(x, 0))
-                  : calls_layer(x) || x->op == &op_add     ? CALL(u->graph, &op_clamp, &ends, x)
-                  : ends.min == 0 && !is_nonnegative(u, x) ? CALL(u->graph, &op_relu, NULL, x)
-                                                           : x;
+    const bool clamps = has_clamp(u->policy->target);
+    fxq_node *y = x;
+    if (x->op == &op_relu || x->op == &op_clamp)
+        y = clamps ? CALL(u->graph, &op_clamp, &ends, arg(x, 0)) : x;
+    else if (clamps && (calls_layer(x) || x->op == &op_add))
+        y = CALL(u->graph, &op_clamp, &ends, x);
+    else if (ends.min == 0 && !is_nonnegative(u, x))
+        y = CALL(u->graph, &op_relu, NULL, x);
     if (y && ends.min >= 0)
         map_insert(&u->nonnegative, &u->arena, y->name);
     return y;
