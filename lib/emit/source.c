@@ -1,6 +1,8 @@
 /* NAME.c: the kernels, the tables of steps, the functions of NAME.h, and last the constants. */
 #include "emit/emitter.h"
 
+#include "exec/state/start.h"
+
 static const char preamble[] =
     "#include <stdbool.h>\n"
     "#include <stddef.h>\n"
@@ -56,6 +58,25 @@ static void add_tables(const emitter *e, text *out) {
                 e->step_count ? text_string(&e->places) : "    {0},\n");
 }
 
+static void add_reset(const emitter *e, text *out) {
+    const fxq_graph *g = e->session->program->graph;
+    text_format(out,
+                "void %s_reset(void *arena);\n"
+                "void %s_reset(void *arena) {\n    __builtin_memset(arena, 0, %lld);\n",
+                e->name, e->name, (long long)e->state_bytes);
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const int64_t zero = e->sources[i] >= 0 ? zero_of_input(g->inputs.at[i]) : 0;
+        const int bits = 8 * (int)dtypes[e->inputs[i].dtype].size;
+        if (zero)
+            text_format(out,
+                        "    for (long i = 0; i < %lld; i++)\n"
+                        "        ((uint%d_t *)((char *)arena + %lld))[i] = (uint%d_t)%lld;\n",
+                        (long long)tensor_count(&e->inputs[i]), bits,
+                        (long long)e->state_offsets[i], bits, (long long)zero);
+    }
+    text_add(out, "}\n\n");
+}
+
 static void add_functions(const emitter *e, text *out) {
     const char *parameters = "void *arena, const void *const *inputs, void *const *outputs";
     text_format(out, "int %s_run(%s);\n", e->name, parameters);
@@ -75,10 +96,7 @@ static void add_functions(const emitter *e, text *out) {
         text_add(out, "    if (!emitted_rounds_exactly())\n        return EMITTED_BAD_ROUNDING;\n");
     text_format(out, "%s}\n\n", text_string(&e->body));
     if (e->has_state)
-        text_format(out,
-                    "void %s_reset(void *arena);\n"
-                    "void %s_reset(void *arena) {\n    __builtin_memset(arena, 0, %lld);\n}\n\n",
-                    e->name, e->name, (long long)e->state_bytes);
+        add_reset(e, out);
     text_format(out, "static _Alignas(64) const unsigned char emitted_constants[%lld] =\n",
                 (long long)e->constant_bytes + 1);
 }

@@ -139,5 +139,6 @@ void lower_to_store(fxq_graph *g, const quant_policy *p) {
         lower_with(g, target, target->forbids_float ? FLOAT_NOWHERE : FLOAT_ALLOWED);
     else if (target->forbids_float)
         give_qdq_coded_ends(g, target);
+    check_allowed_ops(g, target); /* it may forbid an op that only lowering makes */
     check_state(g, p);
 }

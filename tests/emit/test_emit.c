@@ -189,6 +189,24 @@ START_TEST(state_lasts_through_loops_and_branches) {
 }
 END_TEST
 
+START_TEST(state_of_codes_starts_at_its_zero_point) {
+    const fxq_graph *g =
+        parse("%%x = placeholder : s16[3]\n%%past = placeholder : s16[3]\n"
+              "%%s = get_attr : f32[] = [0.5]\n%%z = get_attr : s32[] = [-300]\n"
+              "%%h = encoded(%%past, %%s, %%z, qmin=-32768, qmax=32767)\n%%next = sub(%%h, %%x)\n"
+              "%%y = add(%%h, %%x)\noutput(\"y\" = %%y, \"next\" = %%next)");
+    emit(g, "model.c", NULL, "next=past");
+    build_driver(SANITIZED);
+    fxq_session *s = open_session(g, NULL, NULL, 1);
+    fxq_keep_state(
+        s, &(fxq_state_options){sizeof(fxq_state_options), &(const char *){"next=past"}, 1});
+    calls c = no_calls();
+    add_call(&c, s, g, (fxq_tensor[]){{FXQ_S16, 1, {3}, (int16_t[]){1, 2, 3}}, {0}});
+    ck_assert(memcmp(c.outputs.chars, (int16_t[]){-299, -298, -297}, 6) == 0);
+    check_calls(&c);
+}
+END_TEST
+
 /* The first branch suits only a length of 2, and is bound before the second. */
 START_TEST(a_branch_that_the_sizes_do_not_suit_fails_only_when_it_is_taken) {
     const fxq_graph *g =
@@ -343,6 +361,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_model_gives_the_bytes_of_a_session, 0, COUNT_OF(spread));
     tcase_add_test(tests, an_integer_model_needs_no_float_registers);
     tcase_add_test(tests, state_lasts_through_loops_and_branches);
+    tcase_add_test(tests, state_of_codes_starts_at_its_zero_point);
     tcase_add_test(tests, a_branch_that_the_sizes_do_not_suit_fails_only_when_it_is_taken);
     tcase_add_test(tests, bad_data_gives_a_status);
     tcase_add_test(tests, flags_that_fuse_or_reorder_change_no_bit);

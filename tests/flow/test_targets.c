@@ -276,6 +276,11 @@ START_TEST(ops_that_a_target_lacks_or_forbids_are_named) {
     describe("base: cpu\nforbid: [sin]");
     fxq_quantize(g, &samples, OPTIONS(DEVICE));
     assert_refusal(FXQ_ERROR_UNSUPPORTED, "target 'device' forbids sin, which 'wave' calls");
+    g = small_cnn();
+    samples = random_samples(g, SAMPLES);
+    describe(NPU "forbid: [float, int_conv]");
+    fxq_quantize(g, &samples, OPTIONS(DEVICE));
+    assert_refusal(FXQ_ERROR_UNSUPPORTED, "target 'device' forbids int_conv");
 }
 END_TEST
 
@@ -407,6 +412,54 @@ START_TEST(state_that_is_carried_as_codes_has_one_scale) {
 }
 END_TEST
 
+#define CELL(function)                                                                \
+    "%x = placeholder \"x\" : f32[1, 8]\n%h = placeholder \"h\" : f32[1, 8]\n"        \
+    "%w = get_attr : f32[8, 16] = range(-0.3, 0.3)\n%both = concat(%x, %h, axis=1)\n" \
+    "%a = linear(%both, %w)\n%next = " function "(%a)\noutput(\"next\" = %next)\n"
+
+static const struct {
+    const char *source, *yaml;
+} cells[] = {
+    {CELL("tanh"), NPU},
+    {CELL("relu"), NPU "activations: {symmetric: false}\nops: {relu: own}"},
+    {CELL("relu"),
+     NPU "activations: {type: u8}\nops: {softmax: own, sigmoid: own, hardsigmoid: own, tanh: own}"},
+};
+
+START_TEST(a_stream_of_codes_follows_the_float_model_from_its_first_call) {
+    const fxq_state_options pairs = {sizeof pairs, (const char *[]){"next=h"}, 1};
+    const fxq_graph *g = with_random_weights(cells[_i].source);
+    fxq_samples calls = random_samples(g, SAMPLES);
+    fxq_samples *stream = fxq_stream_new(g, &calls, &pairs, NULL);
+    describe(cells[_i].yaml);
+    const fxq_graph *q = keep(fxq_quantize(g, stream, OPTIONS(DEVICE, {"repair", "false"})));
+    fxq_stream_free(stream);
+    assert_ok();
+    const coded_tensor in = tensors_of(coded_value(fxq_graph_input(q, 0)));
+    const coded_tensor next = tensors_of(coded_value(fxq_graph_output(q, 0)));
+    const qparams x = coded_qparams(&in, 0);
+    const qparams y = coded_qparams(&next, 0);
+    fxq_session *exact = open_session(g, NULL, NULL, 1);
+    fxq_session *rounded = open_session(q, NULL, NULL, 1);
+    fxq_keep_state(exact, &pairs);
+    fxq_keep_state(rounded, &pairs);
+    for (int call = 0; call < 3; call++) {
+        const fxq_tensor *real = calls.read(calls.user, call);
+        fxq_tensor codes = {in.encoding.dtype, 2, {1, 8}, (uint8_t[8]){0}};
+        for (int i = 0; i < 8; i++)
+            element_set_integer(&codes, i, llrint(element_real(real, i) / x.scale) + x.zero_point);
+        fxq_run(exact, real, 1);
+        fxq_run(rounded, &codes, 1);
+        const fxq_tensor *expected = fxq_state_get(exact, "h");
+        const fxq_tensor *actual = fxq_state_get(rounded, "h");
+        assert_ok();
+        for (int i = 0; i < 8; i++)
+            ck_assert_double_eq_tol((element_real(actual, i) - y.zero_point) * y.scale,
+                                    element_real(expected, i), 3 * y.scale);
+    }
+}
+END_TEST
+
 START_TEST(sixteen_bit_codes_go_to_onnx_and_come_back) {
     const fxq_graph *g = small_cnn();
     fxq_samples samples = random_samples(g, SAMPLES);
@@ -519,6 +572,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_floor_moves_layers_to_float_only_where_the_target_allows_it);
     tcase_add_test(tests, a_hazard_never_puts_a_layer_in_forbidden_float);
     tcase_add_test(tests, state_that_is_carried_as_codes_has_one_scale);
+    tcase_add_loop_test(tests, a_stream_of_codes_follows_the_float_model_from_its_first_call, 0,
+                        (int)COUNT_OF(cells));
     tcase_add_loop_test(tests, sixteen_bit_codes_go_to_onnx_and_come_back, 0, 2);
     tcase_add_test(tests, a_linear_layer_of_sixteen_bits_goes_to_onnx_as_a_gemm);
     tcase_add_test(tests, the_command_runs_and_compares_a_model_of_codes_on_real_values);

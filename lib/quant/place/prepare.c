@@ -198,14 +198,25 @@ static bool ends_unit(const preparer *p, const fxq_node *n) {
            p->plans[user->id].fused != n;
 }
 
-/* State that is carried as codes must mean the same at both ends. */
-static void share_state(const preparer *p) {
+static bool has_set_parameters(const fxq_node *n) {
+    return is_observer_op(n->op) && ((const observer_attrs *)n->attrs)->scale != 0;
+}
+
+/* State that is carried as codes must mean the same at both ends. Set parameters, such as those of
+ * a tanh, must not be forced on what shares with the input, so such an output is rescaled. */
+static void share_state(preparer *p) {
     const fxq_graph *g = p->graph;
     for (size_t i = 0; p->policy->state_sources && i < g->inputs.count; i++) {
         int source = p->policy->state_sources[i];
         fxq_node *next = source >= 0 ? arg(g->output, source) : NULL;
-        for (fxq_node *o = place(p, g->inputs.at[i])->input_observers;
-             o && next && is_observer_op(next->op); o = place(p, o)->sibling)
+        fxq_node *o = place(p, g->inputs.at[i])->input_observers;
+        if (o && next && has_set_parameters(next) && !has_set_parameters(o)) {
+            const observer like = observer_of(o);
+            next = add_observer(p, next, &like);
+            if (next)
+                use_set(&g->output->args[source], next);
+        }
+        for (; o && next && is_observer_op(next->op); o = place(p, o)->sibling)
             share(p, o, next);
     }
 }
