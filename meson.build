@@ -38,6 +38,12 @@ endif
 
 install_data('schema/fxq-graph-1.rng', install_tag: 'doc')
 install_data(example_targets, install_dir: get_option('datadir') / 'fxq/targets', install_tag: 'doc')
+# What docs/your-device.md needs.
+install_subdir('examples/bare-metal', install_dir: get_option('datadir') / 'fxq', install_tag: 'doc')
+install_data(
+  'examples/backend.py', 'examples/custom_backend.c', 'examples/custom_kernel.c',
+  install_dir: get_option('datadir') / 'fxq/backends', install_tag: 'doc',
+)
 jansson = dependency('jansson', version: '>=2.13')
 subdir('tools')
 if get_option('python')

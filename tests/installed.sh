@@ -46,6 +46,12 @@ fxq=("$prefix/bin/fxq")
 "${fxq[@]}" --man-page | cmp - "$(find "$work/root" -path '*/man1/fxq.1')"
 "${fxq[@]}" --bash-completion | cmp - "$(find "$work/root" -path '*/completions/fxq.bash')"
 
+echo "== what docs/your-device.md needs"
+for folder in targets bare-metal; do diff -r "$source/examples/$folder" "$prefix/share/fxq/$folder"; done
+for file in backend.py custom_{backend,kernel}.c; do
+    cmp "$source/examples/$file" "$prefix/share/fxq/backends/$file"
+done
+
 echo "== sonames and exports"
 for description in "$descriptions"/*.pc; do
     name=$(basename "$description" .pc)

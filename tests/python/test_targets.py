@@ -1,10 +1,11 @@
 import pickle
+import re
 from pathlib import Path
 
 import fxq
 import numpy as np
 import pytest
-from conftest import MODEL, command, saved, sqnr_db
+from conftest import MODEL, ROOT, command, saved, sqnr_db
 
 
 def test_an_object_a_file_and_the_command_give_one_model(model, images):
@@ -49,3 +50,16 @@ def test_a_mistake_is_named_at_once():
         fxq.Target("missing.yaml")
     with pytest.raises(TypeError, match="cannot hold a complex"):
         fxq.Target("cpu", bias=1j)
+
+
+def test_the_backend_of_the_guide_gives_the_bits_of_reference(images, capsys):
+    page = (ROOT / "docs/your-device.md").read_text()
+    blocks = dict(re.findall(r"```(yaml|python)\n(.*?)```", page, re.DOTALL))
+    Path("acme.yaml").write_text(blocks["yaml"])
+    np.savez("samples.npz", image=images)
+    Path("model.onnx").symlink_to(MODEL)
+    for words in re.findall(r"^\$ fxq ((?:quantize|run|emit) .*)", page, re.MULTILINE):
+        command(*words.split())
+    exec(blocks["python"], {})
+    claim, device, golden = capsys.readouterr().out.splitlines()
+    assert claim in page and device == golden and Path("model.c").exists()
