@@ -41,6 +41,11 @@ static uint64_t float_product_uses(code_uses *u, const used_step *s) {
     return 0;
 }
 
+static uint64_t recurrent_code_uses(code_uses *u, const used_step *s) {
+    dynamic_linear_uses(u, s->isa);
+    return 0;
+}
+
 static void use_fold(code_uses *u, fold_kind kind) {
     static const char *const names[FOLD_KINDS] = {
         [FOLD_SUM] = "SUM",
@@ -109,6 +114,7 @@ static const struct {
     {"transposed-float", float_product_uses},
     {"blocks-float", float_product_uses},
     {"blocks-int8", float_product_uses},
+    {"recurrent-int8", recurrent_code_uses},
     {"pool", pool_uses},
     {"reduce", reduction_uses},
     {"softmax", softmax_uses},

@@ -29,5 +29,7 @@ bool product_uses(code_uses *u, const kernel_set *isa, const void *packed, const
                   bool has_residual);
 void computed_uses(code_uses *u, const kernel_set *isa, const computed_plan *plan);
 void matrix_uses(code_uses *u);
+/* For any linear layer from codes to floats that is `per_row`, and has no curve. */
+void dynamic_linear_uses(code_uses *u, const kernel_set *isa);
 
 #endif

@@ -14,7 +14,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from onnx_random import build, describe, makers
+from onnx_cases.variants import build
+from onnx_random import describe, makers
 
 DRIVER = Path(__file__).resolve().parents[2] / "tests/emit/driver.c"
 FAILED = "failed"

@@ -30,6 +30,17 @@ void matrix_uses(code_uses *u) {
     use_any_float_layer(u, true);
 }
 
+void dynamic_linear_uses(code_uses *u, const kernel_set *isa) {
+    speak_for_tiles(u);
+    for (const product_list *list = isa->products; list; list = list->rest)
+        use_item(u, "product", arena_format(u->arena, "CODES_dense_%s", list->name));
+    use_item(u, "form", "CODES");
+    use_item(u, "dense", "CODES");
+    use_item(u, "ending", "FLOATS_BY_ROW");
+    for (size_t i = 1; i < COUNT_OF(digits); i++)
+        use_item(u, "width", digits[i]);
+}
+
 /* As the `ways` of ../tiles/depthwise.c. */
 static void use_depthwise(code_uses *u, const product *p, const product_sizes *s,
                           bool has_zero_points) {
