@@ -33,7 +33,7 @@ typedef struct fxq_value {
     /* Only a support test sees free sizes. A constant always has `data`, which lasts as long as the
      * program. An input or an output has it during `run`, perhaps somewhere else each time. */
     const fxq_tensor *tensor;
-    /* For 8-bit codes with constant parameters, and for the floats dequantized from them: 1, or the
+    /* For codes with constant parameters, and for the floats dequantized from them: 1, or the
      * size of `axis`. Otherwise 0. */
     int64_t scale_count;
     const float *scales;

@@ -25,7 +25,8 @@ typedef struct fxq_state_options {
  *
  * fxq_run() then takes a blank for each state's input, and for each mask or position that it is to
  * fill in. Blanks at the end may be left off. A state's output has a type but no data. A cache
- * starts empty, and other state as zeros. Any call that fails leaves the state as it was. */
+ * starts empty, and other state as zeros, which for codes is their zero point. Any call that fails
+ * leaves the state as it was. */
 FXQ_API fxq_status fxq_keep_state(fxq_session *session, const fxq_state_options *options);
 
 enum { FXQ_INPUT_GIVEN = -1, FXQ_INPUT_FILLED = -2 };

@@ -1,8 +1,6 @@
 /* NAME.c: the kernels, the tables of steps, the functions of NAME.h, and last the constants. */
 #include "emit/emitter.h"
 
-#include "exec/state/start.h"
-
 static const char preamble[] =
     "#include <stdbool.h>\n"
     "#include <stddef.h>\n"
@@ -65,7 +63,7 @@ static void add_reset(const emitter *e, text *out) {
                 "void %s_reset(void *arena) {\n    __builtin_memset(arena, 0, %lld);\n",
                 e->name, e->name, (long long)e->state_bytes);
     for (size_t i = 0; i < g->inputs.count; i++) {
-        const int64_t zero = e->sources[i] >= 0 ? zero_of_input(g->inputs.at[i]) : 0;
+        const int64_t zero = e->sources[i] >= 0 ? e->session->program->input_zeros[i] : 0;
         const int bits = 8 * (int)dtypes[e->inputs[i].dtype].size;
         if (zero)
             text_format(out,

@@ -1,6 +1,7 @@
 #include "exec/program.h"
 
 #include "ops/operand.h"
+#include "ops/quantize.h"
 
 #include <assert.h>
 
@@ -74,6 +75,16 @@ static bool schedule(fxq_program *p, const fxq_node *n) {
     return !has_step || VEC_PUSH(&p->arena, &p->steps, s);
 }
 
+int64_t *zeros_of_inputs(arena *a, const fxq_graph *g) {
+    int64_t *zeros = ARENA_NEW(a, int64_t, g->inputs.count);
+    for (size_t i = 0; zeros && i < g->inputs.count; i++) {
+        const fxq_tensor *zero_point = constant_of(coded_value(g->inputs.at[i]).zero_point);
+        if (zero_point && tensor_count(zero_point) == 1)
+            zeros[i] = element_integer(zero_point, 0);
+    }
+    return zeros;
+}
+
 fxq_program *program_new(fxq_graph *g) {
     return program_with_regions(g, (delegate){0});
 }
@@ -91,7 +102,8 @@ fxq_program *program_with_regions(fxq_graph *g, delegate d) {
     p->arena.ctx = g->ctx;
     p->buffer_of = ARENA_NEW(&p->arena, int64_t, g->id_count);
     p->readers = ARENA_NEW(&p->arena, size_t, g->id_count);
-    bool ok = p->buffer_of && p->readers;
+    p->input_zeros = zeros_of_inputs(&p->arena, g);
+    bool ok = p->buffer_of && p->readers && !failed(g->ctx);
     for (const fxq_node *n = g->first; ok && n; n = n->next)
         ok = schedule(p, n);
     if (ok)

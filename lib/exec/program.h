@@ -55,9 +55,12 @@ struct fxq_program {
     int64_t
         *buffer_of;  /* by node id; a tuple has consecutive ones, and an input or constant none */
     size_t *readers; /* by node id */
+    int64_t *input_zeros;  /* by input: the element that stands for 0, at which state starts */
     VEC(size_t) last_step; /* by buffer: the last that reads it; SIZE_MAX for an output */
 };
 
+/* For each input, its zero point if it is codes with a constant one, and otherwise 0. */
+int64_t *zeros_of_inputs(arena *a, const fxq_graph *g);
 /* Takes over the graph, even when it fails. The backend then chooses each step's kernel. */
 fxq_program *program_new(fxq_graph *g);
 /* The same with regions, which it takes over too. */

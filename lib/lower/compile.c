@@ -90,12 +90,19 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, un
     fxq_context *ctx = g->ctx;
     g->unindexed = g->unindexed || !b->has_callers_code;
     progress_begin(ctx, "compiling", 2);
+    /* The passes may fuse away the op that shows an input's zero point. */
+    arena early = {.ctx = ctx};
+    const size_t input_count = g->inputs.count;
+    const int64_t *zeros = zeros_of_inputs(&early, g);
     partition *parts = flags & RUNS_PASSES ? prepare_graph(g, b, &own) : partition_new(g, b, 0);
     if (parts && !b->builtin_count)
         hand_back_leftovers(parts);
     bool runs_regions = parts && b->def.run;
     fxq_program *p =
         runs_regions ? program_with_regions(g, delegate_of(parts, isa->kernels)) : program_new(g);
+    if (p && zeros && g->inputs.count == input_count)
+        memcpy(p->input_zeros, zeros, input_count * sizeof *zeros);
+    arena_free(&early);
     if (p) {
         p->isa = isa->kernels;
         /* Only `reference` has no fallback, and it is plain C on any processor. */

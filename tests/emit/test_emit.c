@@ -189,6 +189,28 @@ START_TEST(state_lasts_through_loops_and_branches) {
 }
 END_TEST
 
+START_TEST(state_that_is_dequantized_starts_at_its_zero_point) {
+    const fxq_graph *g = parse("%%x = placeholder : f32[3]\n%%past = placeholder : u8[3]\n"
+                               "%%s = get_attr : f32[] = [0.5]\n%%z = get_attr : s32[] = [100]\n"
+                               "%%h = dequantize(%%past, %%s, %%z)\n%%y = add(%%h, %%x)\n"
+                               "%%next = quantize(%%y, %%s, %%z, dtype=u8, qmin=0, qmax=255)\n"
+                               "output(\"y\" = %%y, \"next\" = %%next)");
+    emit(g, "model.c", NULL, "next=past");
+    build_driver(SANITIZED);
+    fxq_session *s = open_session(g, NULL, NULL, 1);
+    fxq_keep_state(
+        s, &(fxq_state_options){sizeof(fxq_state_options), &(const char *){"next=past"}, 1});
+    calls c = no_calls();
+    add_call(&c, s, g, (fxq_tensor[]){{FXQ_F32, 1, {3}, (float[]){1, 2, 3}}, {0}});
+    for (int i = 0; i < 3; i++) {
+        float y = 0;
+        memcpy(&y, c.outputs.chars + (size_t)i * sizeof y, sizeof y);
+        ck_assert_float_eq(y, (float)(i + 1));
+    }
+    check_calls(&c);
+}
+END_TEST
+
 START_TEST(state_of_codes_starts_at_its_zero_point) {
     const fxq_graph *g =
         parse("%%x = placeholder : s16[3]\n%%past = placeholder : s16[3]\n"
@@ -361,6 +383,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_model_gives_the_bytes_of_a_session, 0, COUNT_OF(spread));
     tcase_add_test(tests, an_integer_model_needs_no_float_registers);
     tcase_add_test(tests, state_lasts_through_loops_and_branches);
+    tcase_add_test(tests, state_that_is_dequantized_starts_at_its_zero_point);
     tcase_add_test(tests, state_of_codes_starts_at_its_zero_point);
     tcase_add_test(tests, a_branch_that_the_sizes_do_not_suit_fails_only_when_it_is_taken);
     tcase_add_test(tests, bad_data_gives_a_status);

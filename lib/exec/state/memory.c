@@ -2,7 +2,6 @@
 #include "exec/state/state.h"
 
 #include "base/arith.h"
-#include "exec/state/start.h"
 #include "ir/formats/print.h"
 
 /* A cache that is full grows by a quarter, and at least by this many rows. */
@@ -122,7 +121,7 @@ bool state_start(fxq_session *s, state_value *v, const fxq_tensor *type) {
     memset(v->memory.memory, 0, tensor_bytes(type));
     fxq_tensor first = *type;
     first.data = v->memory.memory;
-    const int64_t zero = zero_of_input(v->input);
+    const int64_t zero = s->program->input_zeros[v->input_index];
     for (int64_t i = 0, count = zero ? tensor_count(type) : 0; i < count; i++)
         element_set_integer(&first, i, zero);
     state_retype(s->state, v, type);
