@@ -285,7 +285,21 @@ START_TEST(an_opset_outside_the_known_ones_is_refused_before_its_operators) {
 }
 END_TEST
 
+START_TEST(a_fused_activation_must_be_known_and_have_its_parameters) {
+    static char *const cases[][2] = {
+        {"Exp", "the activation 'Exp' is not supported"},
+        {"Clip", "expected 2 `activation_params` for Clip"},
+    };
+    Onnx__Model *model = sketch_model("(x:f32[1 1 1]) -> (y) { y = com.microsoft.FusedConv"
+                                      "<activation=0 activation_params=[]>(x, x) }");
+    model->graph->nodes[0]->attributes[0]->word = cases[_i][0];
+    import(model, "m.onnx");
+    assert_error(cases[_i][1]);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_fused_activation_must_be_known_and_have_its_parameters, 0, 2);
     tcase_add_loop_test(tests, an_opset_outside_the_known_ones_is_refused_before_its_operators, 0,
                         5);
     tcase_add_test(tests, gelu_keeps_its_form_origin_and_scope);

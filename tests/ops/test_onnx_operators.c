@@ -6,7 +6,7 @@
 
 #include <fxq/io.h>
 
-enum { MOST_ITEMS = 12 };
+enum { MOST_ITEMS = 24 };
 
 #define NEW(type, initial) ((type *)arena_copy(scratch, &(type)initial, sizeof(type)))
 

@@ -19,6 +19,7 @@ io_sources += files(
   'unroll.c',
 )
 io_deps += dependency('libprotobuf-c')
+subdir('fused')
 subdir('ops')
 subdir('quantized')
 subdir('export')

@@ -1,6 +1,6 @@
 """Makers of random ONNX models of one operator, or of a few. Importing them fills FAMILIES."""
 
-from . import elementwise, layers, quantized, shapes, standard, windows
+from . import elementwise, fused, layers, quantized, shapes, standard, windows
 from .case import FAMILIES, Array, Case
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "Array",
     "Case",
     "elementwise",
+    "fused",
     "layers",
     "quantized",
     "shapes",

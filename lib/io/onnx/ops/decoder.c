@@ -15,12 +15,12 @@ static void refuse_inputs(importer *im, int first, const char *const *names) {
     }
 }
 
-static void refuse_flag(importer *im, const char *name) {
+void refuse_flag(importer *im, const char *name) {
     if (int_attribute(im, name, 0) > 0)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "`%s` is not supported", name);
 }
 
-static fxq_dim head_count(importer *im, const char *name) {
+fxq_dim head_count(importer *im, const char *name) {
     enum { MOST_HEADS = 1 << 16 };
     int64_t count = int_attribute(im, name, 0);
     if (count >= 1 && count <= MOST_HEADS)
@@ -41,8 +41,7 @@ static fxq_node *bias_unless(importer *im, fxq_node *shown, double bias) {
     return COMPOSE(im, fill, shown, 0, emit_scalar(im, FXQ_F32, bias));
 }
 
-/* A scale of 0 stands for the usual one. */
-static fxq_node *scale_of(importer *im, const fxq_node *query) {
+fxq_node *head_scale(importer *im, const fxq_node *query) {
     return attention_scale(im, type_at(query), float_attribute(im, "scale", 0) != 0);
 }
 
@@ -85,10 +84,7 @@ static fxq_node *rotary_embedding(importer *im) {
 
 enum { MULTI_BIAS = 3, MULTI_PADDING, MULTI_SCORE_BIAS, MULTI_PAST, MULTI_UNSUPPORTED = 8 };
 
-/* What is added to the scores for `key_padding_mask`: each sample's length, or a flag for each key.
- */
-static fxq_node *padding_bias(importer *im, const fxq_tensor *key) {
-    fxq_node *mask = optional_input(im, MULTI_PADDING);
+fxq_node *padding_bias(importer *im, fxq_node *mask, const fxq_tensor *key) {
     float filler = float_attribute(im, "mask_filter_value", -10000);
     if (!mask)
         return NULL;
@@ -143,12 +139,12 @@ static fxq_node *multi_head_attention(importer *im) {
     }
     fxq_dim queries = type_at(x[0])->shape[2];
     fxq_dim keys = type_at(x[1])->shape[2];
-    fxq_node *mask =
-        plus(im, padding_bias(im, type_at(x[1])), optional_input(im, MULTI_SCORE_BIAS));
+    fxq_node *mask = padding_bias(im, optional_input(im, MULTI_PADDING), type_at(x[1]));
+    mask = plus(im, mask, optional_input(im, MULTI_SCORE_BIAS));
     bool is_causal = int_attribute(im, "unidirectional", 0);
     if (is_causal && new_keys != queries)
         mask = plus(im, mask, uneven_causal_bias(im, queries, keys, new_keys));
-    return merge_heads(im, emit(im, "attention", ARGS(x[0], x[1], x[2], scale_of(im, x[0]), mask),
+    return merge_heads(im, emit(im, "attention", ARGS(x[0], x[1], x[2], head_scale(im, x[0]), mask),
                                 WITH(int_literal("causal", is_causal && new_keys == queries))));
 }
 
@@ -237,7 +233,7 @@ static fxq_node *ragged_mask(importer *im, const grouped *g, int64_t window) {
 
 static fxq_node *attend(importer *im, const grouped *g, fxq_node *const *cache, fxq_node *mask,
                         bool is_causal, int64_t window) {
-    return emit(im, "attention", ARGS(g->query, cache[0], cache[1], scale_of(im, g->query), mask),
+    return emit(im, "attention", ARGS(g->query, cache[0], cache[1], head_scale(im, g->query), mask),
                 WITH(int_literal("group", g->group), int_literal("causal", is_causal),
                      int_literal("window", window), int_literal("masked_to_zero", !is_causal),
                      float_literal("softcap", float_attribute(im, "softcap", 0))));

@@ -15,4 +15,16 @@ fxq_node *attention_scale(importer *im, const fxq_tensor *query, bool is_given);
 fxq_node *rotate_heads(importer *im, fxq_node *x, int index, fxq_node *positions, fxq_dim pairs,
                        bool interleaved);
 
+/* decoder.c: for ONNX Runtime's operators */
+
+/* An error if the attribute is set. */
+void refuse_flag(importer *im, const char *name);
+/* The attribute of that name, which is at least 1 even after an error. */
+fxq_dim head_count(importer *im, const char *name);
+/* The attribute `scale`, where 0 stands for the usual one. */
+fxq_node *head_scale(importer *im, const fxq_node *query);
+/* What is added to the scores for a mask, which has each sample's length or a flag for each key.
+ * NULL without a mask. */
+fxq_node *padding_bias(importer *im, fxq_node *mask, const fxq_tensor *key);
+
 #endif

@@ -1,0 +1,4 @@
+io_sources += files(
+  'encoder.c',
+  'layers.c',
+)
