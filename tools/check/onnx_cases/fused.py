@@ -38,7 +38,8 @@ def fused_gemm() -> Case:
     settings = flags("transA", "transB") | {"activation": name, "alpha": pick([1.0, 0.5])}
     settings |= {f"activation_{each}": pick([0.25, 0.75]) for each in parameters}
     inputs = [floats(3, 3), floats(3, 3), perhaps(floats(3))]
-    return Case("FusedGemm", inputs, settings, domain=MICROSOFT)
+    # The two differ on NaN in ThresholdedRelu, as they do without the Gemm.
+    return Case("FusedGemm", inputs, settings, domain=MICROSOFT, finite=name == "ThresholdedRelu")
 
 
 @family_of(3)
@@ -94,7 +95,9 @@ def self_attention() -> Case:
     settings |= {"qkv_hidden_sizes": widths} if widths[2] != width else {}
     bias = perhaps(floats(samples, heads, tokens, keys)) if past is None else None
     inputs = [floats(samples, tokens, 6), floats(6, sum(widths)), floats(sum(widths)), mask, past]
-    return Case("Attention", [*inputs, bias], settings, outputs, domain=MICROSOFT)
+    # ONNX Runtime lets a later token's NaN through to the earlier ones.
+    finite = bool(settings.get("unidirectional"))
+    return Case("Attention", [*inputs, bias], settings, outputs, domain=MICROSOFT, finite=finite)
 
 
 @family_of(3)
