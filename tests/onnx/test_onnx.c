@@ -294,7 +294,7 @@ START_TEST(a_fused_activation_must_be_known_and_have_its_parameters) {
                                       "<activation=0 activation_params=[]>(x, x) }");
     model->graph->nodes[0]->attributes[0]->word = cases[_i][0];
     import(model, "m.onnx");
-    assert_error(cases[_i][1]);
+    assert_refusal(_i ? FXQ_ERROR_INVALID : FXQ_ERROR_UNSUPPORTED, cases[_i][1]);
 }
 END_TEST
 

@@ -7,6 +7,7 @@
 
 typedef struct self_attention {
     fxq_node *x, *weight, *mask, *past, *score_bias;
+    coding weight_coding; /* it has no scale if the weight is of floats */
 } self_attention;
 
 /* How many of the weight's columns make the queries, the keys and the values. */
@@ -53,6 +54,25 @@ static fxq_node *mask_bias(importer *im, fxq_node *mask, const fxq_tensor *key) 
     return padding_bias(im, type->rank == 2 && type->shape[1] == 1 ? NULL : mask, key);
 }
 
+/* Codes are cut before they are dequantized, so that each part is a quantized weight. */
+static fxq_node *weight_columns(importer *im, const self_attention *a, fxq_dim start,
+                                fxq_dim count) {
+    fxq_node *weight = COMPOSE(im, slice, a->weight, 1, start, count, 1);
+    if (!a->weight_coding.scale)
+        return weight;
+    fxq_node *parameters[] = {a->weight_coding.scale, a->weight_coding.zero_point};
+    for (size_t i = 0; i < COUNT_OF(parameters); i++) {
+        const fxq_tensor *type = type_at(parameters[i]);
+        if (is_scalar(type))
+            continue;
+        if (type->rank != 1 || type->shape[0] != last_dim(type_at(a->weight)))
+            return INVALID(im, "expected one scale and zero point for the weight, or one for each "
+                               "of its columns");
+        parameters[i] = fxq_node_fold(COMPOSE(im, slice, parameters[i], 0, start, count, 1));
+    }
+    return emit_dequantize(im, fxq_node_fold(weight), (coding){parameters[0], parameters[1], 1});
+}
+
 /* The three projections become three layers again, so that each can have its own scale. */
 static void project(importer *im, const self_attention *a, fxq_node *by_heads[3]) {
     fxq_dim heads = head_count(im, "num_heads");
@@ -62,8 +82,7 @@ static void project(importer *im, const self_attention *a, fxq_node *by_heads[3]
     if (bias && type_at(bias)->shape[0] != columns)
         error_set(im->ctx, FXQ_ERROR_INVALID, "expected a bias for each of the weight's columns");
     for (fxq_dim i = 0, start = 0; i < 3 && !failed(im->ctx); start += widths.at[i++]) {
-        fxq_node *weight = COMPOSE(im, slice, a->weight, 1, start, widths.at[i], 1);
-        fxq_node *y = EMIT(im, "matmul", a->x, weight);
+        fxq_node *y = EMIT(im, "matmul", a->x, weight_columns(im, a, start, widths.at[i]));
         y = bias ? EMIT(im, "add", y, COMPOSE(im, slice, bias, 0, start, widths.at[i], 1)) : y;
         by_heads[i] = split_heads(im, y, heads);
     }
@@ -106,7 +125,7 @@ static fxq_node *float_attention(importer *im) {
     return attend_to_self(im, &a);
 }
 
-/* The codes at that input as floats. A vector of scales lies along their last axis. */
+/* Codes as floats, by the scale and the zero point at those inputs. */
 static fxq_node *decoded(importer *im, fxq_node *codes, int scale, int zero_point) {
     coding c = {input(im, scale), NULL, -1};
     c.zero_point = optional_input(im, zero_point);
@@ -115,7 +134,9 @@ static fxq_node *decoded(importer *im, fxq_node *codes, int scale, int zero_poin
 
 static fxq_node *quantized_attention(importer *im) {
     self_attention a = {decoded(im, input(im, 0), 3, 6)};
-    a.weight = decoded(im, input(im, 1), 4, 7);
+    a.weight = input(im, 1);
+    a.weight_coding.scale = input(im, 4);
+    a.weight_coding.zero_point = optional_input(im, 7);
     a.mask = optional_input(im, 5);
     a.past = ranked_input(im, 8, 5);
     return attend_to_self(im, &a);

@@ -29,6 +29,11 @@ fxq_dim head_count(importer *im, const char *name) {
     return 1;
 }
 
+/* The last size. A scalar, or the NULL that follows an error, has 0. */
+static fxq_dim width_of(const fxq_node *x) {
+    return type_at(x)->rank ? last_dim(type_at(x)) : 0;
+}
+
 static fxq_node *plus(importer *im, fxq_node *a, fxq_node *b) {
     return a && b ? EMIT(im, "add", a, b) : a ? a : b;
 }
@@ -64,13 +69,13 @@ static fxq_node *rotary_embedding(importer *im) {
     if (float_attribute(im, "scale", 1) != 1)
         return UNSUPPORTED(im, "`scale` is not supported");
     fxq_node *x = input(im, 0);
-    fxq_dim entries = last_dim(type_at(input(im, COSINE)));
+    fxq_dim entries = width_of(input(im, COSINE));
     fxq_dim turned = int_attribute(im, "rotary_embedding_dim", 0);
     fxq_dim heads = int_attribute(im, "num_heads", 0);
     if (turned && !heads)
         return INVALID(im, "`rotary_embedding_dim` needs `num_heads`");
     if (!turned && type_at(x)->rank == 3)
-        heads = DIM(im, FLOOR_DIV, last_dim(type_at(x)), DIM(im, MUL, entries, 2));
+        heads = DIM(im, FLOOR_DIV, width_of(x), DIM(im, MUL, entries, 2));
     x = split_heads(im, x, heads);
     fxq_node *positions = input(im, POSITIONS);
     if (type_at(positions)->rank < 2)
@@ -125,7 +130,7 @@ static fxq_node *multi_head_attention(importer *im) {
     fxq_dim new_keys = 0;
     for (int i = 0; i < 3; i++) {
         x[i] = input(im, i);
-        fxq_dim width = last_dim(type_at(x[i]));
+        fxq_dim width = width_of(x[i]);
         /* Keys and values that come by heads have their bias already. */
         if (bias && type_at(x[i])->rank == 3)
             x[i] = EMIT(im, "add", x[i], COMPOSE(im, slice, bias, 0, start, width, 1));
@@ -255,7 +260,7 @@ static void read_heads(importer *im, grouped *g, fxq_node *x[3]) {
         error_set(im->ctx, FXQ_ERROR_INVALID, "`num_heads` must be a multiple of `kv_num_heads`");
     g->group = heads / key_heads;
     fxq_node *first = ranked_input(im, 0, 3);
-    fxq_dim size = DIM(im, FLOOR_DIV, last_dim(type_at(first)), heads + 2 * key_heads);
+    fxq_dim size = DIM(im, FLOOR_DIV, width_of(first), heads + 2 * key_heads);
     bool is_packed = !optional_input(im, 1);
     for (fxq_dim i = 0, start = 0; i < 3; start += i++ ? key_heads : heads) {
         fxq_dim count = i ? key_heads : heads;
@@ -304,8 +309,8 @@ static fxq_node *group_query_attention(importer *im) {
     if (int_attribute(im, "do_rotary", 0)) {
         fxq_node *positions = rotary_positions(im, &g);
         for (int i = 0; i < 2; i++)
-            x[i] = rotate_heads(im, x[i], COSINE, positions, last_dim(type_at(input(im, COSINE))),
-                                interleaved);
+            x[i] =
+                rotate_heads(im, x[i], COSINE, positions, width_of(input(im, COSINE)), interleaved);
     }
     g.query = x[0];
     g.past = type_at(ranked_input(im, PAST_KEY, 4))->shape[2];
