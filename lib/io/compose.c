@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 
+#include <math.h>
 #include <stdio.h>
 
 fxq_node *compose_with(fxq_graph *g, const char *op, fxq_node *x, double number) {
@@ -148,6 +149,34 @@ fxq_node *compose_nonzero(fxq_graph *g, fxq_node *x) {
     fxq_node *total = compose_reduce(g, "sum", build_cast(g, mask, FXQ_S64), ~0U);
     return build_call(g, "nonzero", ARGS(mask),
                       WITH(int_literal("count", compose_read_size(g, total, false))));
+}
+
+fxq_node *compose_dft(fxq_graph *g, fxq_node *x, int axis, fxq_dim length, bool inverse,
+                      bool onesided) {
+    return build_call(g, "dft", ARGS(x),
+                      WITH(int_literal("axis", axis), int_literal("length", length),
+                           int_literal("inverse", inverse), int_literal("onesided", onesided)));
+}
+
+fxq_node *compose_frames(fxq_graph *g, fxq_node *x, int axis, fxq_dim length, fxq_dim hop) {
+    fxq_dim spare = fxq_dim_apply(g, FXQ_DIM_SUB, type_at(x)->shape[axis], length);
+    fxq_dim count =
+        fxq_dim_apply(g, FXQ_DIM_ADD, fxq_dim_apply(g, FXQ_DIM_FLOOR_DIV, spare, hop), 1);
+    return build_call(g, "gather", ARGS(x, compose_taps(g, count, hop, 0, length, 1, 0)),
+                      WITH(int_literal("axis", axis)));
+}
+
+fxq_node *compose_cosine_window(fxq_graph *g, fxq_dim size, fxq_dim period,
+                                const double weights[3]) {
+    fxq_node *turns = build_cast(g, compose_iota(g, size, 0), FXQ_F64);
+    turns = build_call(g, "div", ARGS(turns, compose_size(g, period, FXQ_F64)), NULL, 0);
+    fxq_node *sum = build_scalar(g, FXQ_F64, weights[0]);
+    for (int k = 1; k < 3 && weights[k] != 0; k++) {
+        fxq_node *wave =
+            build_call(g, "cos", ARGS(compose_with(g, "mul", turns, 2 * M_PI * k)), NULL, 0);
+        sum = build_call(g, "add", ARGS(sum, compose_with(g, "mul", wave, weights[k])), NULL, 0);
+    }
+    return compose_expand(g, sum, &size, 1);
 }
 
 fxq_node *compose_matmul(fxq_graph *g, fxq_node *a, fxq_node *b) {

@@ -44,6 +44,16 @@ fxq_dim compose_read_size(fxq_graph *g, fxq_node *scalar, bool may_be_negative);
 /* The positions of the elements that are not zero, as [rank, count]. */
 fxq_node *compose_nonzero(fxq_graph *g, fxq_node *x);
 
+/* The last axis holds a real number, or the two parts of a complex one. */
+fxq_node *compose_dft(fxq_graph *g, fxq_node *x, int axis, fxq_dim length, bool inverse,
+                      bool onesided);
+/* Turns the axis into two: frames that start `hop` apart, and the `length` elements of each. */
+fxq_node *compose_frames(fxq_graph *g, fxq_node *x, int axis, fxq_dim length, fxq_dim hop);
+/* The sum of weights[k] * cos(k * angle) in f64, where the angle turns once in `period` elements.
+ */
+fxq_node *compose_cosine_window(fxq_graph *g, fxq_dim size, fxq_dim period,
+                                const double weights[3]);
+
 /* Also for integers. */
 fxq_node *compose_matmul(fxq_graph *g, fxq_node *a, fxq_node *b);
 /* einsum.c */

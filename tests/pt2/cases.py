@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -610,6 +611,83 @@ def corners() -> Case:
     )
 
 
+def fourier() -> Case:
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        z, fft, results = torch.complex(x, y), torch.fft, []
+        norms = itertools.cycle([None, "ortho", "forward", "backward", "ortho"])
+        for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+            v = x if name in ("rfft", "ihfft") else z
+            one, two, many = (getattr(fft, name + ending) for ending in ("", "2", "n"))
+            results += [one(v), one(v, 7, 1, next(norms)), two(v, norm=next(norms))]
+            results += [many(v, (3, -1), norm=next(norms)), many(v, None, (2, 0), next(norms))]
+        shifts = fft.fftshift(z), fft.ifftshift(x, 1), fft.fftfreq(5, 0.5), fft.rfftfreq(6)
+        return results, shifts, fft.fft(x), fft.ifftn(x), fft.rfft((x * 3).long(), 4)
+
+    return Case(Program(run), pairs((2, 5, 6)))
+
+
+def spectrograms() -> Case:
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        z = torch.stft(x, 16, 4, window=m.window, return_complex=True)
+        short = torch.hamming_window(9, False)
+        plain = torch.stft(y[0], 12, 5, 9, short, False, normalized=True, return_complex=True)
+        return (
+            (z.abs() ** 2, z[:, ::8].angle(), plain, torch.fft.irfft(torch.fft.rfft(x) * 2)),
+            torch.stft(x, 8, win_length=5, onesided=False, return_complex=False),
+            torch.stft(torch.complex(x, y), 8, 8, 8, torch.blackman_window(8), return_complex=True),
+            (torch.hann_window(1), torch.hamming_window(6, True, 0.6, 0.3)),
+        )
+
+    program = Program(run)
+    program.register_buffer("window", torch.hann_window(16))
+    return Case(program, pairs((2, 40), (3, 56)), [[0, 1], [0, 1]])
+
+
+def resynthesis() -> Case:
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        z, window = torch.polar(x.exp(), y), torch.hamming_window(8)
+        return (
+            torch.istft(z, 8, 2, window=window),
+            torch.istft(z[0], 8, 3, 8, window, center=False, normalized=True, length=30),
+            torch.istft(z, 9, 2, 8, window, length=7),
+        )
+
+    return Case(Program(run), pairs((2, 5, 6)), decomposes=False)
+
+
+def complex_numbers() -> Case:
+    def run(m: Any, x: Tensor, y: Tensor) -> Any:
+        z, w = torch.complex(x, y), torch.polar(y.abs() + 0.5, x)
+        modes = torch.zeros(2, 3, 4, dtype=torch.cfloat)
+        modes[..., :2] = torch.einsum("bix,iox->box", z[..., :2], m.mixing)
+        modes[0] *= w[1]
+        modes.imag[1, 0] += 1
+        turned = torch.view_as_complex(x.reshape(2, 3, 2, 2)) * m.mixing[0]
+        return (
+            (modes, torch.view_as_real(turned).flatten(2), z.real, z.imag, z.abs(), z.angle()),
+            (z * w.conj(), z / w, z / 2, x / w, z * x, z + 1, x - z, 2j - z, -z, torch.exp(1j * x)),
+            (z @ w.mT, z.sum(1), z.mean(), torch.cat([z, x], 1), torch.where(x > 0, z, y)),
+            (z.flip(0), z.movedim(2, 0)[1], F.pad(z, (1, 0), value=2), z.chunk(2), z[:, [2, 0]]),
+            (x.to(torch.cfloat), x.angle(), (z * 1e30).abs(), z.to(torch.cdouble) * 2),
+        )
+
+    mixing = nn.Parameter(randn(3, 3, 3, dtype=torch.cfloat)[..., 1:])
+    return Case(Program(run, mixing=mixing), pairs((2, 3, 4)))
+
+
+def complex_write() -> Case:
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        z = torch.complex(x, y)
+        torch.view_as_real(z).mul_(2)
+        return z.abs()
+
+    return Case(Program(run), pairs((2,)), decomposes=False)
+
+
+def complex_root() -> Case:
+    return Case(Program(lambda _, x, y: torch.complex(x, y).sqrt()), pairs((2,)), decomposes=False)
+
+
 def unsupported() -> Case:
     program = Program(lambda _, x, y: (x.lgamma(), x.digamma().lgamma(), y.view(torch.int32)))
     return Case(program, pairs((2,)), decomposes=False)
@@ -643,5 +721,5 @@ CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraph
 CASES |= by_name(
     data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels, corners
 )
-CASES |= by_name(squeezed)
-REFUSED = by_name(unsupported, stateful, diagonal_write, training)
+CASES |= by_name(squeezed, fourier, spectrograms, resynthesis, complex_numbers)
+REFUSED = by_name(unsupported, stateful, diagonal_write, training, complex_write, complex_root)

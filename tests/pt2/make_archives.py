@@ -64,8 +64,9 @@ def save_calls(case: Case, path: Path) -> None:
         leaves = torch.utils._pytree.tree_leaves(results)
         for value in (*call, *(leaf for leaf in leaves if leaf is not None)):
             tensor = torch.as_tensor(value).detach()
+            tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
             plain = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
-            arrays.append(plain.contiguous().numpy())
+            arrays.append(plain.resolve_neg().contiguous().numpy())
     np.savez_compressed(path, *arrays)
 
 

@@ -68,12 +68,12 @@ static void assert_runs_like_pytorch(const fxq_graph *g, const char *name) {
 }
 
 static const char *const cases[] = {
-    "elementwise",    "reductions", "shapes",      "indexing",        "writes",
-    "free_writes",    "windows",    "free_image",  "derived_sizes",   "layers",
-    "encoder",        "recurrent",  "weights",     "precisions",      "subgraphs",
-    "data_dependent", "quantized",  "weights-2.9", "compounds",       "guarded",
-    "asserted",       "lookups",    "squeezed",    "torchao_weights", "torchao_dynamic",
-    "torchao_tables",
+    "elementwise",    "reductions", "shapes",       "indexing",        "writes",
+    "free_writes",    "windows",    "free_image",   "derived_sizes",   "layers",
+    "encoder",        "recurrent",  "weights",      "precisions",      "subgraphs",
+    "data_dependent", "quantized",  "weights-2.9",  "compounds",       "guarded",
+    "asserted",       "lookups",    "squeezed",     "torchao_weights", "torchao_dynamic",
+    "torchao_tables", "fourier",    "spectrograms", "complex_numbers",
 };
 
 START_TEST(matches_pytorch) {
@@ -86,6 +86,10 @@ START_TEST(matches_pytorch_after_decomposition) {
 
 START_TEST(interpolation_picks_pytorchs_pixels) {
     assert_runs_like_pytorch(import_case("pixels", ".pt2"), "pixels");
+}
+
+START_TEST(the_inverse_stft_matches_pytorch) {
+    assert_runs_like_pytorch(import_case("resynthesis", ".pt2"), "resynthesis");
 }
 
 START_TEST(odd_values_and_scalars_match_pytorch) {
@@ -289,6 +293,8 @@ static const char *const refusals[][2] = {
     {"stateful", "the model changes 'total'"},
     {"stateful-decomposed", "the model changes 'total'"},
     {"diagonal_write", "a write through the view that aten.diagonal.default makes"},
+    {"complex_write", "a write to memory of which aten.view_as_real.default has made a view"},
+    {"complex_root", "(aten.sqrt.default): this operator is not supported on complex tensors"},
     {"training", "training mode"},
     {"training-decomposed", "training mode"},
 };
@@ -374,7 +380,7 @@ static const struct {
     {PROGRAM, "\"tensor_values", "\"other", "[format] the type of 'x' is missing"},
     {TABLE, "\"use_pickle\": false", "\"use_pickle\": true",
      "[format] the tensor subclass is cut off or damaged"},
-    {TABLE, "\"dtype\": 7", "\"dtype\": 10", "[unsupported] complex64 tensors are not supported"},
+    {TABLE, "\"dtype\": 7", "\"dtype\": 9", "[unsupported] complex32 tensors are not supported"},
     {TABLE, "\"dtype\": 7", "\"dtype\": 4", "[format] the type that the graph expects"},
     {TABLE, "\"layout\": 7", "\"layout\": 1", "[unsupported] sparse tensors"},
     {TABLE, "\"storage_offset\": {\"as_int\": 0", "\"storage_offset\": {\"as_int\": 40",
@@ -544,8 +550,8 @@ START_TEST(wrong_numbers_give_an_error_or_a_valid_graph) {
 }
 
 START_TEST(running_out_of_memory_is_an_error) {
-    const char *path =
-        data_path((const char *[]){"weights", "subgraphs", "guarded", "asserted"}[_i], ".pt2");
+    const char *path = data_path(
+        (const char *[]){"weights", "subgraphs", "guarded", "asserted", "resynthesis"}[_i], ".pt2");
     fxq_graph *g = NULL;
     for (long failing = 1; !g; failing++) {
         memory.fail_at = memory.allocations + failing;
@@ -561,6 +567,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, matches_pytorch, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, matches_pytorch_after_decomposition, 0, COUNT_OF(cases));
     tcase_add_test(tests, interpolation_picks_pytorchs_pixels);
+    tcase_add_test(tests, the_inverse_stft_matches_pytorch);
     tcase_add_test(tests, odd_values_and_scalars_match_pytorch);
     tcase_add_test(tests, keeps_names_and_module_paths);
     tcase_add_loop_test(tests, quantized_layers_reach_the_int8_kernels, 0, 2);
@@ -579,5 +586,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, names_the_damage_in_a_tensor_subclass, 0, COUNT_OF(pickle_damages));
     tcase_add_test(tests, a_cut_or_flipped_archive_is_refused_or_unchanged);
     tcase_add_loop_test(tests, wrong_numbers_give_an_error_or_a_valid_graph, 0, COUNT_OF(cases));
-    tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 4);
+    tcase_add_loop_test(tests, running_out_of_memory_is_an_error, 0, 5);
 }

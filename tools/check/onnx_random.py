@@ -40,6 +40,8 @@ VERDICTS = ("agree", "follow the reference", "depart as documented", "have no an
 AGREES, FOLLOWS_REFERENCE, DEPARTS, NO_ANSWER, DIFFERS = VERDICTS
 # ONNX Runtime declares it, but has no kernel for it. The quantized-onnx suite has its case.
 WITHOUT_PEER = {"com.microsoft.QLinearReduceMean"}
+# ONNX Runtime gives dictionaries, and fxq a matrix. The onnx-operators suite has its case.
+WITHOUT_PEER |= {"ai.onnx.ml.ZipMap"}
 
 
 def imported_operators() -> set[str]:

@@ -112,7 +112,7 @@ static const Onnx__Node *as_called(importer *im, const Onnx__Node *node) {
     return copy;
 }
 
-static bool has_subgraph(const Onnx__Node *node) {
+bool has_subgraph(const Onnx__Node *node) {
     for (size_t i = 0; i < node->n_attributes; i++)
         if (node->attributes[i]->graph)
             return true;

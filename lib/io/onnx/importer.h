@@ -72,6 +72,11 @@ extern const int32_t onnx_element_types[DTYPE_COUNT];
 /* And for the integers that have no dtype. */
 enum { ONNX_UINT4 = 21, ONNX_INT4, ONNX_UINT2 = 25, ONNX_INT2 };
 
+/* The end of a message that refuses strings. */
+#define NO_STRINGS                                                                                 \
+    "fxq has no strings. If they are class labels or categories, fit the model on integers, such " \
+    "as those of scikit-learn's LabelEncoder"
+
 fxq_dtype onnx_dtype(importer *im, int64_t element_type);
 fxq_node *onnx_constant(importer *im, const char *path, const Onnx__Tensor *tensor);
 
@@ -104,6 +109,11 @@ sizes known_sizes(importer *im, const fxq_node *value);
 sizes known_extents(importer *im, const fxq_node *value);
 /* What a Reshape's list means, with its 0 and -1 worked out. */
 sizes resolve_reshape(importer *im, const fxq_tensor *x, sizes to, bool copies_zeros);
+
+/* squeeze.c */
+
+/* A bit for each axis that a Squeeze without `axes` removes. It may decide() the free ones. */
+unsigned axes_of_size_one(importer *im, const fxq_tensor *x);
 
 /* cases.c */
 

@@ -15,6 +15,7 @@ io_sources += files(
   'selection.c',
   'sequence.c',
   'sizes.c',
+  'squeeze.c',
   'tensor.c',
   'unroll.c',
 )

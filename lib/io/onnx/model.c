@@ -142,7 +142,7 @@ static fxq_node *as_declared(importer *im, fxq_node *value, const Onnx__Value *o
 
 static void import_model(importer *im, const Onnx__Model *model, const pins *given) {
     const Onnx__Graph *graph = model->graph;
-    frame top = {0};
+    frame top = {.graph = graph};
     im->frame = &top;
     im->origin = im->scope = "";
     im->opset = standard_opset(im, model->opsets, model->n_opsets, 0);

@@ -18,7 +18,7 @@ static const char *domain_name(const char *domain) {
 static const struct {
     const char *name;
     int oldest, newest;
-} domains[] = {{"", 7, 29}, {"com.microsoft", 1, 1}};
+} domains[] = {{"", 7, 29}, {"ai.onnx.ml", 1, 5}, {"com.microsoft", 1, 1}};
 
 static void check_opset(importer *im, const char *domain, int64_t version) {
     for (size_t i = 0; i < COUNT_OF(domains); i++) {

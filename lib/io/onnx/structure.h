@@ -22,6 +22,7 @@ typedef const onnx_value *const *value_list;
 typedef struct frame {
     struct frame *outer; /* whose names a subgraph sees too */
     map values, initializers;
+    const Onnx__Graph *graph; /* the model's, unless this is within a function */
     /* Within a function. */
     const Onnx__Function *function;
     const Onnx__Node *caller;
@@ -102,6 +103,7 @@ fxq_dim is_negative(importer *im, fxq_dim value);
 
 /* False, with an error, once the model has expanded too far. */
 bool spend_work(importer *im, int64_t amount);
+bool has_subgraph(const Onnx__Node *node);
 /* Both work in the current frame. */
 void list_initializers(importer *im, const Onnx__Graph *graph);
 value_list import_graph_nodes(importer *im, const Onnx__Graph *graph);

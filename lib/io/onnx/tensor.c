@@ -14,6 +14,10 @@ fxq_dtype onnx_dtype(importer *im, int64_t element_type) {
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         if (onnx_element_types[dtype] == element_type)
             return (fxq_dtype)dtype;
+    enum { ONNX_STRING = 8 };
+    if (element_type == ONNX_STRING)
+        error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "ONNX element type 8 is not supported: " NO_STRINGS);
     error_set(im->ctx, FXQ_ERROR_UNSUPPORTED,
               "ONNX element type %lld is not supported: expected bool, an integer of 8 to 64 bits "
               "or a float of 16 to 64; narrower integers can only be stored codes to dequantize",

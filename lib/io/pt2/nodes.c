@@ -126,8 +126,8 @@ static aten_value *branch(reader *r, frame *f, const json_t *node) {
     name_list names = result_names(r, node);
     for (size_t i = 0; other && i < names.count; i++) {
         const aten_type *type = recorded_type(r, f, names.at[i]);
-        if (!type)
-            return NULL;
+        if (!type || type->is_complex)
+            return UNSUPPORTED(r, "a branch cannot give a complex tensor");
         fxq_node *if_true = aten_node(&r->aten, &chosen[i], type->tensor.dtype);
         fxq_node *if_false = aten_node(&r->aten, &other[i], type->tensor.dtype);
         fxq_tensor joint = *type_at(if_false);
@@ -276,7 +276,7 @@ static void check_recorded_shape(reader *r, const frame *f, const char *name, at
         member(member(member(f->graph, "tensor_values"), or_empty(name)), "sizes");
     for (size_t axis = 0; tensor && axis < json_array_size(shape) && axis < FXQ_MAX_RANK; axis++)
         check_recorded_size(r, name, (int)axis, json_array_get(shape, axis),
-                            type_at(aten_read(&r->aten, tensor))->shape[axis]);
+                            aten_read_type(&r->aten, tensor)->shape[axis]);
 }
 
 static void import_node(reader *r, frame *f, const json_t *node) {

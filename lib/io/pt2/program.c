@@ -15,7 +15,11 @@ static const char *user_input_name(const json_t *spec) {
 static void add_user_input(reader *r, frame *f, const char *name) {
     const aten_type *recorded = recorded_type(r, f, name);
     aten_type *type = recorded ? arena_copy(r->arena, recorded, sizeof *recorded) : NULL;
-    if (!type)
+    if (type && type->is_complex)
+        error_set(r->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "an input cannot be complex; take its parts along a last axis, and call "
+                  "torch.view_as_complex()");
+    if (!type || failed(r->ctx))
         return;
     for (int axis = 0; axis < type->tensor.rank; axis++) {
         const json_t *size = json_array_get(sizes_of_input(f, name), (size_t)axis);
@@ -84,7 +88,9 @@ static void add_user_output(reader *r, frame *f, const json_t *argument, map *ta
     while (name && map_find(taken, name))
         name = arena_format(r->arena, "%s_%d", name, fxq_graph_output_count(r->graph));
     if (name && map_insert(taken, r->arena, name))
-        fxq_add_output(r->graph, name, aten_node(&r->aten, &value, dtype));
+        fxq_add_output(r->graph, name,
+                       type->is_complex ? aten_pairs(&r->aten, &value, dtype)
+                                        : aten_node(&r->aten, &value, dtype));
 }
 
 /* A write to an input stays inside the graph, as it does before decomposition. */

@@ -95,6 +95,8 @@ void solve_size(reader *r, const json_t *sym_int, const fxq_dim *size);
 aten_type read_type(reader *r, const json_t *meta);
 /* A scalar's, from a supported dtype's number in the program. */
 aten_type type_of_dtype(int torch_dtype);
+/* For a complex type, the real one with a last axis for the two parts. Any other stays. */
+aten_type as_stored(aten_type type);
 /* A constant for that view of a storage. */
 fxq_node *load_view(reader *r, const char *path, const char *storage_path, const aten_type *type);
 /* Gives a node, or else sets `pickled`. */

@@ -7,7 +7,7 @@
 #include "io/pt2/reader.h"
 
 static const fxq_tensor *type_of_value(reader *r, const aten_value *value) {
-    return type_at(aten_read(&r->aten, value->tensor));
+    return aten_read_type(&r->aten, value->tensor);
 }
 
 /* A number stands for a list of itself. */

@@ -23,7 +23,7 @@ void define_result(reader *r, frame *f, const char *name, aten_value value) {
     for (size_t axis = 0; value.tensor && axis < json_array_size(member(meta, "sizes")); axis++) {
         const json_t *recorded = json_array_get(member(meta, "sizes"), axis);
         if (axis < FXQ_MAX_RANK && !read_size(r, recorded, &size))
-            solve_size(r, recorded, &type_at(aten_read(&r->aten, value.tensor))->shape[axis]);
+            solve_size(r, recorded, &aten_read_type(&r->aten, value.tensor)->shape[axis]);
     }
     if (integer && value.tensor) {
         size = COMPOSE(r, read_size, aten_node(&r->aten, &value, FXQ_S64), true);
@@ -52,7 +52,8 @@ const aten_type *recorded_type(reader *r, const frame *f, const char *name) {
 static aten_value weight_value(reader *r, const frame *f, const char *name, const char *path,
                                fxq_node *node) {
     const aten_type *type = recorded_type(r, f, name);
-    if (node && type && same_type(type_at(node), &type->tensor))
+    aten_type stored = type ? as_stored(*type) : (aten_type){0};
+    if (node && type && same_type(type_at(node), &stored.tensor))
         return (aten_value){.kind = ATEN_TENSOR, .tensor = aten_wrap(&r->aten, node, type, path)};
     error_set(r->ctx, FXQ_ERROR_FORMAT, "weight '%s' has not the type that the graph expects",
               path);
@@ -133,11 +134,14 @@ static bool holds_floats(const char *tag) {
  * first. jansson bounds the depth of the recursion. */
 static aten_value untagged(reader *r, frame *f, const char *tag, const json_t *json) {
     static const char *const opaque[] = {"as_scalar_type", "as_layout", "as_memory_format",
-                                         "as_device",      "as_graph",  "as_custom_obj",
-                                         "as_complex"};
+                                         "as_device",      "as_graph",  "as_custom_obj"};
     for (size_t i = 0; i < COUNT_OF(opaque); i++)
         if (strcmp(tag, opaque[i]) == 0)
             return (aten_value){.kind = ATEN_OTHER};
+    if (strcmp(tag, "as_complex") == 0)
+        return (aten_value){.kind = ATEN_COMPLEX,
+                            .real = plain_value(r, member(json, "real"), true).real,
+                            .imaginary = plain_value(r, member(json, "imag"), true).real};
     if (strcmp(tag, "as_none") == 0)
         return (aten_value){.kind = ATEN_NONE};
     if (strcmp(tag, "name") == 0 || strcmp(tag, "as_name") == 0)

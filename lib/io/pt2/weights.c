@@ -4,12 +4,18 @@
 #include "base/arith.h"
 #include "base/walk.h"
 
-enum { TORCH_HALF = 6, TORCH_BFLOAT16 = 13, STRIDED_LAYOUT = 7 };
+enum {
+    TORCH_HALF = 6,
+    TORCH_COMPLEX64 = 10,
+    TORCH_COMPLEX128,
+    TORCH_BFLOAT16 = 13,
+    STRIDED_LAYOUT = 7
+};
 
 static const struct {
     const char *name;
     fxq_dtype dtype;
-    size_t stored_size; /* 0 if it is not supported */
+    size_t stored_size; /* of a real number; 0 if it is not supported */
 } torch_dtypes[] = {
     [1] = {"uint8", FXQ_U8, 1},
     [2] = {"int8", FXQ_S8, 1},
@@ -20,8 +26,8 @@ static const struct {
     [7] = {"float32", FXQ_F32, 4},
     [8] = {"float64", FXQ_F64, 8},
     [9] = {"complex32"},
-    [10] = {"complex64"},
-    [11] = {"complex128"},
+    [10] = {"complex64", FXQ_F32, 4},
+    [11] = {"complex128", FXQ_F64, 8},
     [12] = {"bool", FXQ_BOOL, 1},
     [13] = {"bfloat16", FXQ_F32, 2},
     [28] = {"uint16"},
@@ -50,14 +56,30 @@ static bool check_kind(reader *r, const json_t *meta) {
         return FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "%s tensors are not supported", name);
     if (json_integer_value(member(meta, "layout")) != STRIDED_LAYOUT)
         return FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "sparse tensors are not supported");
-    return json_array_size(member(meta, "sizes")) <= FXQ_MAX_RANK ||
-           FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "a tensor has more than %d axes", FXQ_MAX_RANK);
+    int most = FXQ_MAX_RANK - type_of_dtype((int)dtype).is_complex;
+    return json_array_size(member(meta, "sizes")) <= (size_t)most ||
+           FAIL(r->ctx, FXQ_ERROR_UNSUPPORTED, "a tensor has more than %d axes", most);
 }
 
 aten_type type_of_dtype(int torch_dtype) {
     return (aten_type){{torch_dtypes[torch_dtype].dtype},
                        .torch_dtype = torch_dtype,
-                       .is_half = torch_dtype == TORCH_HALF};
+                       .is_half = torch_dtype == TORCH_HALF,
+                       .is_complex =
+                           torch_dtype == TORCH_COMPLEX64 || torch_dtype == TORCH_COMPLEX128};
+}
+
+aten_type as_stored(aten_type type) {
+    if (!type.is_complex)
+        return type;
+    int last = type.tensor.rank++;
+    for (int axis = 0; axis < last; axis++)
+        type.layout.strides[axis] = size_mul(type.layout.strides[axis], 2);
+    type.layout.offset = size_mul(type.layout.offset, 2);
+    type.layout.strides[last] = 1;
+    type.layout.sizes[last] = type.tensor.shape[last] = 2;
+    type.is_complex = false;
+    return type;
 }
 
 aten_type read_type(reader *r, const json_t *meta) {
@@ -151,7 +173,7 @@ fxq_node *load_view(reader *r, const char *path, const char *storage_path, const
 
 /* Tied weights are the same view of the same storage, and become one constant. */
 static fxq_node *load_once(reader *r, const char *path, const char *folder, const json_t *entry) {
-    aten_type type = read_type(r, member(entry, "tensor_meta"));
+    aten_type type = as_stored(read_type(r, member(entry, "tensor_meta")));
     if (failed(r->ctx) || !type.layout.known || type.unknown_sizes ||
         !tensor_check(r->ctx, &type.tensor))
         return DAMAGED(r, "expected plain sizes and strides");

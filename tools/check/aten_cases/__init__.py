@@ -1,6 +1,6 @@
 """Random calls of ATen operators, by name. Each module adds a family to CASES."""
 
-from . import elementwise, layers, shapes
+from . import elementwise, layers, shapes, spectra
 from .draw import CASES, Call, spoiled
 
-__all__ = ["CASES", "Call", "elementwise", "layers", "shapes", "spoiled"]
+__all__ = ["CASES", "Call", "elementwise", "layers", "shapes", "spectra", "spoiled"]

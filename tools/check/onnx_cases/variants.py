@@ -93,4 +93,5 @@ def build(case: Case) -> tuple[onnx.ModelProto, dict[str, Any]]:
         [numpy_helper.from_array(value, name) for name, value in given.items() if name not in feed],
     )
     opsets = [helper.make_opsetid("", case.opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets.append(helper.make_opsetid("ai.onnx.ml", 4))
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feed

@@ -1,5 +1,6 @@
 io_sources += files(
   'attention.c',
+  'classical.c',
   'decoder.c',
   'fraction.c',
   'index.c',

@@ -106,14 +106,8 @@ static fxq_node *squeeze(importer *im) {
     fxq_node *x = input(im, 0);
     const fxq_tensor *type = type_at(x);
     sizes axes = list_argument(im, "axes", 1);
-    unsigned removed = distinct_axes(im, axes, type->rank);
-    for (int axis = 0; axes.count == 0 && axis < type->rank; axis++) {
-        if (!fxq_dim_is_constant(type->shape[axis]))
-            return UNSUPPORTED(
-                im, "expected `axes`, since the result's rank would depend on a free dimension");
-        removed |= (unsigned)(type->shape[axis] == 1) << axis;
-    }
-    return emit_squeeze(im, x, removed);
+    return emit_squeeze(
+        im, x, axes.count ? distinct_axes(im, axes, type->rank) : axes_of_size_one(im, type));
 }
 
 static fxq_node *unsqueeze(importer *im) {

@@ -1,15 +1,6 @@
 /* Fourier transforms, and the windows and filters that go with them. */
 #include "io/onnx/ops/tables.h"
 
-#include <math.h>
-
-static fxq_node *emit_dft(importer *im, fxq_node *x, int axis, fxq_dim length, bool inverse,
-                          bool onesided) {
-    return emit(im, "dft", ARGS(x),
-                WITH(int_literal("axis", axis), int_literal("length", length),
-                     int_literal("inverse", inverse), int_literal("onesided", onesided)));
-}
-
 static fxq_node *dft(importer *im) {
     fxq_node *x = input(im, 0);
     bool inverse = int_attribute(im, "inverse", 0);
@@ -22,7 +13,7 @@ static fxq_node *dft(importer *im) {
         length = size_input(im, 1);
     else if (inverse && onesided)
         length = DIM(im, MUL, DIM(im, SUB, length, 1), 2);
-    return emit_dft(im, x, axis, length, inverse, onesided);
+    return COMPOSE(im, dft, x, axis, length, inverse, onesided);
 }
 
 /* PyTorch gives a real signal no axis for the parts of a number. */
@@ -34,12 +25,9 @@ static fxq_node *stft(importer *im) {
     fxq_dim length = optional_input(im, 3) ? size_input(im, 3)
                      : window              ? type_at(window)->shape[0]
                                            : type_at(x)->shape[1];
-    fxq_dim count =
-        DIM(im, ADD, DIM(im, FLOOR_DIV, DIM(im, SUB, type_at(x)->shape[1], length), step), 1);
-    fxq_node *frames = emit(im, "gather", ARGS(x, COMPOSE(im, taps, count, step, 0, length, 1, 0)),
-                            WITH(int_literal("axis", 1)));
+    fxq_node *frames = COMPOSE(im, frames, x, 1, length, step);
     frames = window ? EMIT(im, "mul", frames, emit_reshape(im, window, LIST(length, 1))) : frames;
-    return emit_dft(im, frames, 2, length, false, int_attribute(im, "onesided", 1));
+    return COMPOSE(im, dft, frames, 2, length, false, int_attribute(im, "onesided", 1));
 }
 
 static fxq_node *as_output_type(importer *im, fxq_node *x) {
@@ -47,18 +35,10 @@ static fxq_node *as_output_type(importer *im, fxq_node *x) {
     return emit_cast(im, x, onnx_dtype(im, int_attribute(im, "output_datatype", 1)));
 }
 
-/* The sum of weights[k] * cos(k * angle), over one turn of the angle. */
 static fxq_node *cosine_window(importer *im, const double weights[3]) {
     fxq_dim size = size_input(im, 0);
     fxq_dim period = DIM(im, SUB, size, !int_attribute(im, "periodic", 1));
-    fxq_node *turns = emit_cast(im, COMPOSE(im, iota, size, 0), FXQ_F64);
-    turns = EMIT(im, "div", turns, COMPOSE(im, size, period, FXQ_F64));
-    fxq_node *sum = emit_scalar(im, FXQ_F64, weights[0]);
-    for (int k = 1; k < 3 && weights[k] != 0; k++) {
-        fxq_node *wave = EMIT(im, "cos", COMPOSE(im, with, "mul", turns, 2 * M_PI * k));
-        sum = EMIT(im, "add", sum, COMPOSE(im, with, "mul", wave, weights[k]));
-    }
-    return as_output_type(im, COMPOSE(im, expand, sum, &size, 1));
+    return as_output_type(im, COMPOSE(im, cosine_window, size, period, weights));
 }
 
 static fxq_node *hann_window(importer *im) {

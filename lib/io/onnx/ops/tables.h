@@ -12,6 +12,8 @@ extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_
 
 /* Those of ../fused/. */
 extern const onnx_op onnx_encoder_ops[], onnx_fused_layer_ops[];
+/* The domain ai.onnx.ml. */
+extern const onnx_op onnx_classical_ops[];
 
 /* Ends with NULL. */
 extern const onnx_op *const onnx_float_tables[];

@@ -9,6 +9,8 @@
 enum { MOST_NESTED_VIEWS = 256 };
 
 aten_tensor *aten_wrap(aten *a, fxq_node *node, const aten_type *type, const char *weight) {
+    if (type && type->is_complex)
+        return wrap_parts(a, split_pairs(a, node), type, weight);
     aten_tensor *tensor = ARENA_NEW(&a->arena, aten_tensor, 1);
     if (tensor)
         *tensor = (aten_tensor){node, type, .base = tensor, .weight = weight};
@@ -56,6 +58,8 @@ static bool check_traceable(aten *a, const aten_tensor *view) {
 fxq_node *aten_read(aten *a, aten_tensor *tensor) {
     if (!tensor || failed(a->ctx))
         return NULL;
+    if (tensor->parts[0])
+        return UNSUPPORTED(a, "expected a real tensor, not a complex one");
     if (!tensor->node)
         return UNSUPPORTED(a, "result %d of %s is not supported", tensor->source.index,
                            tensor->source.call->target);
@@ -67,6 +71,10 @@ fxq_node *aten_read(aten *a, aten_tensor *tensor) {
         a->frame = outer;
     }
     return failed(a->ctx) ? NULL : tensor->node;
+}
+
+const fxq_tensor *aten_read_type(aten *a, aten_tensor *tensor) {
+    return type_at(aten_read(a, tensor && tensor->parts[0] ? tensor->parts[0] : tensor));
 }
 
 static fxq_node *put_into_parent(aten *a, aten_tensor *view, fxq_node *value) {
@@ -90,7 +98,20 @@ void aten_refuse_state(aten *a, const char *weight) {
               weight);
 }
 
+void forbid_writes(aten *a, aten_tensor *tensor) {
+    if (!tensor)
+        return;
+    tensor->base->hidden_view = a->frame->call->target;
+    forbid_writes(a, tensor->parts[0]);
+    forbid_writes(a, tensor->parts[1]);
+}
+
 void write_tensor(aten *a, aten_tensor *tensor, fxq_node *value) {
+    if (tensor->base->hidden_view)
+        error_set(a->ctx, FXQ_ERROR_UNSUPPORTED,
+                  "a write to memory of which %s has made a view is not supported; call "
+                  "run_decompositions() before saving",
+                  tensor->base->hidden_view);
     if (tensor->base->weight)
         aten_refuse_state(a, tensor->base->weight);
     int64_t writes = tensor->base->writes + 1;

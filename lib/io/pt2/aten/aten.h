@@ -19,6 +19,7 @@ typedef struct aten_type {
     unsigned unknown_sizes; /* a bit for each axis whose size the front end cannot give */
     int torch_dtype;        /* any numbering; several may map to one dtype of ours */
     bool is_half;           /* float16, which is computed in f32 */
+    bool is_complex;        /* `tensor` is then the type of each of the two parts */
     aten_layout layout;
 } aten_type;
 
@@ -30,6 +31,7 @@ typedef enum aten_kind {
     ATEN_BOOL,
     ATEN_INT,
     ATEN_FLOAT,
+    ATEN_COMPLEX, /* a number */
     ATEN_WORD,
     ATEN_LIST,
     ATEN_OTHER, /* a dtype, a device, or the like */
@@ -40,7 +42,7 @@ typedef struct aten_value {
     aten_kind kind;
     aten_tensor *tensor;
     fxq_dim integer;
-    double real;
+    double real, imaginary;
     const char *word;
     const struct aten_value *items;
     int count;
@@ -67,14 +69,15 @@ typedef struct aten {
     fxq_context *ctx;
     fxq_graph *graph;
     arena arena;
-    map rows;
+    map rows, complex_rows;
     map packed;               /* block weights, by what they were made from */
     struct aten_frame *frame; /* the call that is being imported */
 } aten;
 
 bool aten_supports(aten *a, const char *target);
 
-/* `weight` is the path of a tensor that outlives a run and so may not be written, or NULL. */
+/* `weight` is the path of a tensor that outlives a run and so may not be written, or NULL. For a
+ * complex type, the node has one more axis, which holds the two parts. */
 aten_tensor *aten_wrap(aten *a, fxq_node *node, const aten_type *type, const char *weight);
 /* Gives `result_count` tensors, or NULL after an error. */
 aten_tensor **aten_apply(aten *a, const aten_call *call);
@@ -85,6 +88,10 @@ fxq_node *aten_dequantize(aten *a, fxq_node *codes, fxq_node *scale, fxq_node *z
 void aten_finish(aten *a);
 /* The tensor's value after all the calls so far. */
 fxq_node *aten_read(aten *a, aten_tensor *tensor);
+/* The type of that value, or of each part of a complex one. */
+const fxq_tensor *aten_read_type(aten *a, aten_tensor *tensor);
+/* A complex tensor as a node whose last axis holds the two parts. */
+fxq_node *aten_pairs(aten *a, const aten_value *value, fxq_dtype dtype);
 /* A tensor or a number as a node. */
 fxq_node *aten_node(aten *a, const aten_value *value, fxq_dtype dtype);
 /* The error for a model that writes to that weight. */

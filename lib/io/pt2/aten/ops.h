@@ -28,13 +28,21 @@ typedef struct aten_op {
     const char *detail;           /* for a function that serves several rows */
     const char *ignored;          /* arguments, between spaces, that the import needs not read */
     const aten_view *view;
-    bool each; /* `import` is called for each result, as a view's is */
+    bool each;          /* `import` is called for each result, as a view's is */
+    bool takes_complex; /* `import` handles complex arguments and results */
+    bool hides_view; /* the result is a view that no write is traced through, so both are read-only
+                      */
+    aten_tensor **(*apply)(aten *a,
+                           const aten_call *call); /* makes other calls, in place of `import` */
 } aten_op;
 
 /* Each ends with a zeroed row. */
 extern const aten_op aten_math_ops[], aten_reduction_ops[], aten_view_ops[], aten_creation_ops[],
     aten_movement_ops[], aten_index_ops[], aten_product_ops[], aten_window_ops[], aten_norm_ops[],
-    aten_recurrent_ops[], aten_quantized_ops[], aten_affine_ops[];
+    aten_recurrent_ops[], aten_quantized_ops[], aten_affine_ops[], aten_complex_ops[],
+    aten_fourier_ops[];
+/* Rows that stand in for those of the same names when a call has complex values. */
+extern const aten_op aten_complex_forms[];
 
 typedef struct aten_frame {
     const aten_call *call;
@@ -42,6 +50,7 @@ typedef struct aten_frame {
     int index; /* of the result */
     bool *was_read;
     fxq_node **results;
+    fxq_node *imaginary; /* of a complex result, whose real part is in `results` */
 } aten_frame;
 
 struct aten_tensor {
@@ -54,7 +63,14 @@ struct aten_tensor {
     int depth;           /* of views */
     bool may_be_copy;
     const char *weight;
+    const char *hidden_view; /* the operator that made one of this memory, or NULL */
+    aten_tensor *parts[2];   /* real and imaginary, of a complex tensor, which has no node itself */
 };
+
+/* call.c */
+
+/* `list` has a space before and after each name. */
+bool is_listed(const char *list, const char *name);
 
 /* alias.c */
 
@@ -63,6 +79,8 @@ struct aten_tensor {
 aten_tensor *first_tensor(const aten_frame *frame);
 /* `how` says whether the frame's result shares the memory of that tensor. */
 aten_tensor *tensor_of_result(aten *a, fxq_node *node, sharing how);
+/* Refuses later writes to its memory, of which the current call makes a view. */
+void forbid_writes(aten *a, aten_tensor *tensor);
 void write_tensor(aten *a, aten_tensor *tensor, fxq_node *value);
 bool is_contiguous(const aten_type *type);
 /* Whether two tensors of one shape have the same strides, where those matter. */
@@ -125,6 +143,29 @@ fxq_dim from_end(aten *a, fxq_dim position, fxq_dim length);
 /* formula.c: an operator that the row's detail spells out, as in "mul(x, add(y, alpha=1))". `x`,
  * `y` and `z` are the first arguments; others go by name, with a default. */
 fxq_node *evaluate_formula(aten *a, const char *formula, fxq_dtype dtype);
+
+/* complex.c */
+
+/* `im` is NULL for a real value. */
+typedef struct complex_parts {
+    fxq_node *re, *im;
+} complex_parts;
+
+bool has_complex_values(const aten_call *call);
+aten_tensor *wrap_parts(aten *a, complex_parts z, const aten_type *type, const char *weight);
+/* Of a tensor or a number. */
+complex_parts parts_of(aten *a, const aten_value *value, fxq_dtype dtype);
+/* From and to a last axis that holds the parts. For a real value its size is 1. */
+complex_parts split_pairs(aten *a, fxq_node *pairs);
+fxq_node *join_parts(aten *a, complex_parts z);
+complex_parts conjugate(aten *a, complex_parts z);
+/* What an operator returns for a result that may be complex. */
+fxq_node *give_parts(aten *a, complex_parts z);
+
+/* product.c */
+
+/* A vector is a row on the left and a column on the right, and that axis is dropped again. */
+fxq_node *matrix_product(aten *a, fxq_node *x, fxq_node *y);
 
 /* index.c */
 

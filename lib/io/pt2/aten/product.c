@@ -11,8 +11,7 @@ static fxq_node *weight_behind(const fxq_node *matrix) {
                : NULL;
 }
 
-/* A vector is a row on the left and a column on the right, and that axis is dropped again. */
-static fxq_node *product(aten *a, fxq_node *x, fxq_node *y) {
+fxq_node *matrix_product(aten *a, fxq_node *x, fxq_node *y) {
     if (weight_behind(y))
         return EMIT(a, "linear", x, weight_behind(y));
     bool row = type_at(x)->rank == 1;
@@ -24,7 +23,7 @@ static fxq_node *product(aten *a, fxq_node *x, fxq_node *y) {
 
 static fxq_node *matmul(aten *a) {
     fxq_node *x = single_at(a, 0);
-    return product(a, x, single_at(a, 1));
+    return matrix_product(a, x, single_at(a, 1));
 }
 
 static fxq_node *affine(aten *a, fxq_node *x, fxq_node *weight, fxq_node *bias) {
@@ -38,7 +37,7 @@ static fxq_node *linear(aten *a) {
     fxq_node *x = single_at(a, 0);
     fxq_node *weight = single_at(a, 1);
     if (type_at(weight)->rank == 1 && !is_given(named(a, "bias")))
-        return product(a, x, weight);
+        return matrix_product(a, x, weight);
     return affine(a, x, weight, single(a, named(a, "bias")));
 }
 
@@ -55,7 +54,7 @@ static fxq_node *addmm(aten *a) {
     fxq_node *addend = times(a, single_at(a, 0), beta);
     if (weight_behind(y) && alpha == 1 && beta != 0)
         return affine(a, x, weight_behind(y), addend);
-    fxq_node *z = times(a, product(a, x, y), alpha);
+    fxq_node *z = times(a, matrix_product(a, x, y), alpha);
     return beta == 0 ? z : EMIT(a, "add", z, addend);
 }
 
