@@ -15,10 +15,12 @@ io_sources += files(
   'selection.c',
   'sequence.c',
   'sizes.c',
+  'squeeze.c',
   'tensor.c',
   'unroll.c',
 )
 io_deps += dependency('libprotobuf-c')
+subdir('fused')
 subdir('ops')
 subdir('quantized')
 subdir('export')

@@ -15,18 +15,23 @@ static void refuse_inputs(importer *im, int first, const char *const *names) {
     }
 }
 
-static void refuse_flag(importer *im, const char *name) {
+void refuse_flag(importer *im, const char *name) {
     if (int_attribute(im, name, 0) > 0)
         error_set(im->ctx, FXQ_ERROR_UNSUPPORTED, "`%s` is not supported", name);
 }
 
-static fxq_dim head_count(importer *im, const char *name) {
+fxq_dim head_count(importer *im, const char *name) {
     enum { MOST_HEADS = 1 << 16 };
     int64_t count = int_attribute(im, name, 0);
     if (count >= 1 && count <= MOST_HEADS)
         return count;
     error_set(im->ctx, FXQ_ERROR_INVALID, "expected `%s` to be from 1 to %d", name, MOST_HEADS);
     return 1;
+}
+
+/* The last size. A scalar, or the NULL that follows an error, has 0. */
+static fxq_dim width_of(const fxq_node *x) {
+    return type_at(x)->rank ? last_dim(type_at(x)) : 0;
 }
 
 static fxq_node *plus(importer *im, fxq_node *a, fxq_node *b) {
@@ -41,8 +46,7 @@ static fxq_node *bias_unless(importer *im, fxq_node *shown, double bias) {
     return COMPOSE(im, fill, shown, 0, emit_scalar(im, FXQ_F32, bias));
 }
 
-/* A scale of 0 stands for the usual one. */
-static fxq_node *scale_of(importer *im, const fxq_node *query) {
+fxq_node *head_scale(importer *im, const fxq_node *query) {
     return attention_scale(im, type_at(query), float_attribute(im, "scale", 0) != 0);
 }
 
@@ -65,13 +69,13 @@ static fxq_node *rotary_embedding(importer *im) {
     if (float_attribute(im, "scale", 1) != 1)
         return UNSUPPORTED(im, "`scale` is not supported");
     fxq_node *x = input(im, 0);
-    fxq_dim entries = last_dim(type_at(input(im, COSINE)));
+    fxq_dim entries = width_of(input(im, COSINE));
     fxq_dim turned = int_attribute(im, "rotary_embedding_dim", 0);
     fxq_dim heads = int_attribute(im, "num_heads", 0);
     if (turned && !heads)
         return INVALID(im, "`rotary_embedding_dim` needs `num_heads`");
     if (!turned && type_at(x)->rank == 3)
-        heads = DIM(im, FLOOR_DIV, last_dim(type_at(x)), DIM(im, MUL, entries, 2));
+        heads = DIM(im, FLOOR_DIV, width_of(x), DIM(im, MUL, entries, 2));
     x = split_heads(im, x, heads);
     fxq_node *positions = input(im, POSITIONS);
     if (type_at(positions)->rank < 2)
@@ -85,10 +89,7 @@ static fxq_node *rotary_embedding(importer *im) {
 
 enum { MULTI_BIAS = 3, MULTI_PADDING, MULTI_SCORE_BIAS, MULTI_PAST, MULTI_UNSUPPORTED = 8 };
 
-/* What is added to the scores for `key_padding_mask`: each sample's length, or a flag for each key.
- */
-static fxq_node *padding_bias(importer *im, const fxq_tensor *key) {
-    fxq_node *mask = optional_input(im, MULTI_PADDING);
+fxq_node *padding_bias(importer *im, fxq_node *mask, const fxq_tensor *key) {
     float filler = float_attribute(im, "mask_filter_value", -10000);
     if (!mask)
         return NULL;
@@ -129,7 +130,7 @@ static fxq_node *multi_head_attention(importer *im) {
     fxq_dim new_keys = 0;
     for (int i = 0; i < 3; i++) {
         x[i] = input(im, i);
-        fxq_dim width = last_dim(type_at(x[i]));
+        fxq_dim width = width_of(x[i]);
         /* Keys and values that come by heads have their bias already. */
         if (bias && type_at(x[i])->rank == 3)
             x[i] = EMIT(im, "add", x[i], COMPOSE(im, slice, bias, 0, start, width, 1));
@@ -143,12 +144,12 @@ static fxq_node *multi_head_attention(importer *im) {
     }
     fxq_dim queries = type_at(x[0])->shape[2];
     fxq_dim keys = type_at(x[1])->shape[2];
-    fxq_node *mask =
-        plus(im, padding_bias(im, type_at(x[1])), optional_input(im, MULTI_SCORE_BIAS));
+    fxq_node *mask = padding_bias(im, optional_input(im, MULTI_PADDING), type_at(x[1]));
+    mask = plus(im, mask, optional_input(im, MULTI_SCORE_BIAS));
     bool is_causal = int_attribute(im, "unidirectional", 0);
     if (is_causal && new_keys != queries)
         mask = plus(im, mask, uneven_causal_bias(im, queries, keys, new_keys));
-    return merge_heads(im, emit(im, "attention", ARGS(x[0], x[1], x[2], scale_of(im, x[0]), mask),
+    return merge_heads(im, emit(im, "attention", ARGS(x[0], x[1], x[2], head_scale(im, x[0]), mask),
                                 WITH(int_literal("causal", is_causal && new_keys == queries))));
 }
 
@@ -237,7 +238,7 @@ static fxq_node *ragged_mask(importer *im, const grouped *g, int64_t window) {
 
 static fxq_node *attend(importer *im, const grouped *g, fxq_node *const *cache, fxq_node *mask,
                         bool is_causal, int64_t window) {
-    return emit(im, "attention", ARGS(g->query, cache[0], cache[1], scale_of(im, g->query), mask),
+    return emit(im, "attention", ARGS(g->query, cache[0], cache[1], head_scale(im, g->query), mask),
                 WITH(int_literal("group", g->group), int_literal("causal", is_causal),
                      int_literal("window", window), int_literal("masked_to_zero", !is_causal),
                      float_literal("softcap", float_attribute(im, "softcap", 0))));
@@ -259,7 +260,7 @@ static void read_heads(importer *im, grouped *g, fxq_node *x[3]) {
         error_set(im->ctx, FXQ_ERROR_INVALID, "`num_heads` must be a multiple of `kv_num_heads`");
     g->group = heads / key_heads;
     fxq_node *first = ranked_input(im, 0, 3);
-    fxq_dim size = DIM(im, FLOOR_DIV, last_dim(type_at(first)), heads + 2 * key_heads);
+    fxq_dim size = DIM(im, FLOOR_DIV, width_of(first), heads + 2 * key_heads);
     bool is_packed = !optional_input(im, 1);
     for (fxq_dim i = 0, start = 0; i < 3; start += i++ ? key_heads : heads) {
         fxq_dim count = i ? key_heads : heads;
@@ -308,8 +309,8 @@ static fxq_node *group_query_attention(importer *im) {
     if (int_attribute(im, "do_rotary", 0)) {
         fxq_node *positions = rotary_positions(im, &g);
         for (int i = 0; i < 2; i++)
-            x[i] = rotate_heads(im, x[i], COSINE, positions, last_dim(type_at(input(im, COSINE))),
-                                interleaved);
+            x[i] =
+                rotate_heads(im, x[i], COSINE, positions, width_of(input(im, COSINE)), interleaved);
     }
     g.query = x[0];
     g.past = type_at(ranked_input(im, PAST_KEY, 4))->shape[2];
