@@ -42,6 +42,17 @@ AGREES, FOLLOWS_REFERENCE, DEPARTS, NO_ANSWER, DIFFERS = VERDICTS
 WITHOUT_PEER = {"com.microsoft.QLinearReduceMean"}
 # ONNX Runtime gives dictionaries, and fxq a matrix. The onnx-operators suite has its case.
 WITHOUT_PEER |= {"ai.onnx.ml.ZipMap"}
+# decoders.py and onnx_blocks.py have the random cases of these.
+CHECKED_APART = {
+    "SimplifiedLayerNormalization",
+    "com.microsoft.GatherBlockQuantized",
+    "com.microsoft.GroupQueryAttention",
+    "com.microsoft.MatMulNBits",
+    "com.microsoft.MultiHeadAttention",
+    "com.microsoft.RotaryEmbedding",
+    "com.microsoft.SkipLayerNormalization",
+    "com.microsoft.SkipSimplifiedLayerNormalization",
+}
 
 
 def imported_operators() -> set[str]:
@@ -185,7 +196,7 @@ def main() -> int:
 
     command = [str(Path(args.fxq).resolve()), "run", "--backend", args.backend]
     counts: Counter[str] = Counter()
-    untried, peers = imported_operators() - WITHOUT_PEER, Peers()
+    untried, peers = imported_operators() - WITHOUT_PEER - CHECKED_APART, Peers()
     with tempfile.TemporaryDirectory() as folder:
         for label, maker in makers(args.rounds):
             if not re.search(args.only, label):

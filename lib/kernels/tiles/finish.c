@@ -25,10 +25,11 @@ INLINE void write_some_codes(const gemm *g, block b, int first, int rows, code_s
 
 INLINE void write_codes(const gemm *job, block b, code_source source) {
     const gemm g = *job;
-    const int together = rows_packed_together(b.width);
     int r = 0;
-    for (; !IS_PORTABLE && r + together <= b.rows; r += together)
-        write_some_codes(&g, b, r, together, source);
+    if (!IS_PORTABLE)
+        for (const int together = rows_packed_together(b.width); r + together <= b.rows;
+             r += together)
+            write_some_codes(&g, b, r, together, source);
     NOT_UNROLLED
     for (; r < b.rows; r++)
         write_some_codes(&g, b, r, 1, source);
@@ -122,7 +123,7 @@ INLINE void bend_groups(const gemm *job, block b, curve_kind kind, bool per_row)
 /* The usual curves get loops of their own, which leave only a short group to the general one. */
 static void apply_curve(const gemm *g, block b) {
     const curve_kind kind = !IS_PORTABLE && g->curve.gates ? g->curve.kind : CURVE_NONE;
-    int done = b.rows - b.rows % SIDE_BY_SIDE;
+    bool has_own_loop = true;
     if (kind == CURVE_ODD_LOGISTIC && g->row_scales)
         bend_groups(g, b, CURVE_ODD_LOGISTIC, true);
     else if (kind == CURVE_LOGISTIC && !g->row_scales)
@@ -130,8 +131,8 @@ static void apply_curve(const gemm *g, block b) {
     else if (kind == CURVE_RAMP && !g->row_scales)
         bend_groups(g, b, CURVE_RAMP, false);
     else
-        done = 0;
-    for (int r = done; r < b.rows; r += SIDE_BY_SIDE)
+        has_own_loop = false;
+    for (int r = has_own_loop ? b.rows - b.rows % SIDE_BY_SIDE : 0; r < b.rows; r += SIDE_BY_SIDE)
         for (int v = 0; v < b.width.vectors; v++)
             bend_rows(g, b, v, r, (int)min64(b.rows - r, SIDE_BY_SIDE), g->row_scales);
 }

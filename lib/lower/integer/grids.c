@@ -60,7 +60,7 @@ static fixed_ratio ratio_without(double ratio, int dropped_bits, int64_t largest
     }
     const fixed_ratio whole = {(int32_t)multiplier, exponent};
     int bits = (int)min64(max64(dropped_bits, LEAST_SHIFT - exponent), 62);
-    while (!can_requantize(largest_sum, without_bits(whole, bits).multiplier, 0))
+    while (bits < 62 && !can_requantize(largest_sum, without_bits(whole, bits).multiplier, 0))
         bits++;
     fixed_ratio r = without_bits(whole, bits);
     /* A ratio that needs a greater shift sends any sum but 0 past the ends of 16 bits. */
