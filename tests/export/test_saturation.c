@@ -132,6 +132,21 @@ START_TEST(a_matmul_of_floats_has_no_dequantize_linear) {
 }
 END_TEST
 
+START_TEST(nor_has_one_whose_weight_is_transposed) {
+    const fxq_graph *g = parse(
+        "%s", "%x = placeholder : f32[n, 3]\n%w = get_attr : s8[2, 3] = [1, -2, 3, 4, 5, -6]\n"
+              "%s = get_attr : f32[] = [0.5]\n%z = get_attr : s32[] = [0]\n"
+              "%d = dequantize(%w, %s, %z, dtype=s8, qmin=-128, qmax=127)\n"
+              "%t = transpose(%d, perm=[1, 0])\n"
+              "%y = matmul(%x, %t)\noutput(%y)");
+    const fxq_tensor *inputs = random_inputs(g);
+    ck_assert_double_ge(sqnr_db(interpret(g, inputs), interpret(read_back(g), inputs)), 120);
+    size_t size = 0;
+    const char *bytes = read_file("model.onnx", &size);
+    ck_assert_ptr_null(memmem(bytes, size, "DequantizeLinear", 16));
+}
+END_TEST
+
 static bool file_has_max(void) {
     static const char op_type_field[] = "\x22\x03Max";
     size_t size = 0;
@@ -213,6 +228,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_stay_s8_where_seven_bits_keep_them_exact);
     tcase_add_test(tests, shared_weights_become_u8_once_and_keep_their_values);
     tcase_add_test(tests, a_matmul_of_floats_has_no_dequantize_linear);
+    tcase_add_test(tests, nor_has_one_whose_weight_is_transposed);
     tcase_add_loop_test(tests, a_float_layer_between_int8_ones_is_kept_from_its_dequantize, 0, 4);
     tcase_add_test(tests, overflow_is_what_16_bits_lose);
     tcase_add_test(tests, only_layers_that_run_in_int8_there_saturate);

@@ -229,10 +229,21 @@ static value transposed(exporter *ex, fxq_node *n) {
     return *flipped = stored ? add_initializer(ex, fxq_node_target(n), type_at(stored)) : "";
 }
 
+/* Whether the weight is a transpose of a matrix, as it may be in a graph that is not simplified. */
+static bool has_transposed_weight(const fxq_node *n) {
+    const fxq_node *w = arg_of(n, 1);
+    return fxq_node_is_call(n, "matmul") && fxq_node_is_call(w, "transpose") &&
+           literal_of(w, "perm").ints[0] == 1;
+}
+
+static const fxq_node *weight_before_transpose(const fxq_node *n) {
+    return has_transposed_weight(n) ? arg_of(arg_of(n, 1), 0) : arg_of(n, 1);
+}
+
 /* ONNX Runtime takes a MatMul of floats and a dequantized weight for its MatMulNBits, which rounds
  * the floats to int8. A Cast and a Mul it computes once, when it loads the model. */
 static bool would_round_input(const fxq_node *n) {
-    const fxq_node *d = stored_codes(arg_of(n, 1));
+    const fxq_node *d = stored_codes(weight_before_transpose(n));
     return d && type_at(d)->rank == 2 && !has_8_bit_type(converted_codes(arg_of(n, 0)));
 }
 
@@ -248,9 +259,10 @@ static value float_matrix(exporter *ex, const fxq_node *d, bool transpose) {
 }
 
 static value float_matmul(exporter *ex) {
-    return add_node(
-        ex, "MatMul",
-        VALUES(layer_input(ex, arg_value(ex, 0)), float_matrix(ex, arg_of(ex->node, 1), false)));
+    return add_node(ex, "MatMul",
+                    VALUES(layer_input(ex, arg_value(ex, 0)),
+                           float_matrix(ex, weight_before_transpose(ex->node),
+                                        has_transposed_weight(ex->node))));
 }
 
 /* A sum that could overflow is kept in float, by a form that runtimes do not take for int8. */
