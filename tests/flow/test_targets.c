@@ -540,7 +540,7 @@ START_TEST(real_values_are_rounded_to_the_codes_of_an_input) {
                                      "output(%e)\n");
     const fxq_tensor arrays[] = {{FXQ_F32, 2, {1, 4}, (float[]){1, -0.6F, 100, -100}},
                                  {FXQ_S8, 2, {1, 4}, (int8_t[]){7, 1, 127, -128}},
-                                 {FXQ_F32, 2, {1, 4}, (float[]){NAN}}};
+                                 {FXQ_F32, 2, {1, 4}, (float[4]){NAN}}};
     fxq_samples *data = fxq_data_from_arrays(g, arrays, COUNT_OF(arrays), NULL);
     assert_ok();
     ck_assert(same_bytes(data->read(data->user, 0), &arrays[1]));

@@ -98,7 +98,7 @@ static void add_member(search *s, size_t *sharers, member m, const target_op *ro
     layer *l = sharers[owner->id] ? &s->layers.at[sharers[owner->id] - 1] : NULL;
     if (l && VEC_PUSH(s->arena, &l->members, m)) {
         l->macs += (double)m.macs;
-        double size = (double)tensor_count(owner->results);
+        double size = constant_of(owner) ? (double)tensor_count(owner->results) : 0;
         l->work = s->kind == SEARCH_TO_WIDEN ? size
                   : row->roles & ROLE_TABLE  ? TABLE_COST * size
                                              : l->macs;
