@@ -514,3 +514,16 @@ def test_distilbert(runs, caplog):
     sentence = "The ferry leaves at dawn, unless the fog is too thick. "
     calls = [dict(tokenize(["Hello.", sentence * n], **options)) for n in (1, 2, 3)]
     check_network(module, calls, runs, caplog, 18)
+
+
+def test_istft_fails_where_its_windows_leave_a_gap():
+    class Inverse(torch.nn.Module):
+        def forward(self, spectrum, window):
+            return torch.istft(torch.view_as_complex(spectrum), 8, 8, window=window)
+
+    spectrum, flat = torch.randn(5, 4, 2), torch.ones(8)
+    model = fxq.from_torch(Inverse(), (spectrum, flat))
+    (signal,) = model.run(spectrum.numpy(), flat.numpy())
+    torch.testing.assert_close(torch.from_numpy(signal), Inverse()(spectrum, flat))
+    with pytest.raises(fxq.Error, match="leave a gap"):
+        model.run(spectrum.numpy(), torch.hann_window(8).numpy())

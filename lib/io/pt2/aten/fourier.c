@@ -163,6 +163,12 @@ static fxq_node *overlapped(aten *a, fxq_node *frames, int axis, const framing *
                      emit_merge_from(a, frames, axis), "add");
 }
 
+/* istft divides by the sum of the squared windows, so PyTorch refuses a sum near zero. */
+static void check_no_gap(aten *a, fxq_node *envelope) {
+    emit(a, "check", ARGS(EMIT(a, "not", COMPOSE(a, with, "less", envelope, 1e-11))),
+         WITH(word_literal("message", "the windows of istft leave a gap")));
+}
+
 static fxq_node *istft(aten *a) {
     if (current_result(a)->is_complex)
         return UNSUPPORTED(a, "`return_complex` is not supported");
@@ -175,9 +181,11 @@ static fxq_node *istft(aten *a) {
     fxq_node *weights = COMPOSE(a, expand, EMIT(a, "mul", f.window, f.window),
                                 LIST(type_at(frames)->shape[axis], f.length));
     fxq_node *sum = overlapped(a, frames, axis, &f);
-    fxq_node *signal = EMIT(a, "div", sum, overlapped(a, weights, 0, &f));
+    fxq_node *envelope = overlapped(a, weights, 0, &f);
+    fxq_node *signal = EMIT(a, "div", sum, envelope);
     fxq_dim start = int_argument(a, "center", true) ? DIM(a, FLOOR_DIV, f.length, 2) : 0;
     fxq_dim rest = DIM(a, SUB, type_at(signal)->shape[axis], start);
+    check_no_gap(a, part_of(a, envelope, 0, start, DIM(a, MIN, rest, result_size(a, axis)), 1));
     signal = part_of(a, signal, axis, start, rest, 1);
     return COMPOSE(a, pad, signal, axis, 0, DIM(a, SUB, result_size(a, axis), rest), "constant", 0);
 }
