@@ -189,17 +189,23 @@ START_TEST(state_lasts_through_loops_and_branches) {
 }
 END_TEST
 
+/* Builds the emitted model, and gives a session that keeps the same state. */
+static fxq_session *emitted_with_state(const fxq_graph *g) {
+    emit(g, "model.c", NULL, "next=past");
+    build_driver(SANITIZED);
+    fxq_session *s = open_session(g, NULL, NULL, 1);
+    fxq_keep_state(
+        s, &(fxq_state_options){sizeof(fxq_state_options), &(const char *){"next=past"}, 1});
+    return s;
+}
+
 START_TEST(state_that_is_dequantized_starts_at_its_zero_point) {
     const fxq_graph *g = parse("%%x = placeholder : f32[3]\n%%past = placeholder : u8[3]\n"
                                "%%s = get_attr : f32[] = [0.5]\n%%z = get_attr : s32[] = [100]\n"
                                "%%h = dequantize(%%past, %%s, %%z)\n%%y = add(%%h, %%x)\n"
                                "%%next = quantize(%%y, %%s, %%z, dtype=u8, qmin=0, qmax=255)\n"
                                "output(\"y\" = %%y, \"next\" = %%next)");
-    emit(g, "model.c", NULL, "next=past");
-    build_driver(SANITIZED);
-    fxq_session *s = open_session(g, NULL, NULL, 1);
-    fxq_keep_state(
-        s, &(fxq_state_options){sizeof(fxq_state_options), &(const char *){"next=past"}, 1});
+    fxq_session *s = emitted_with_state(g);
     calls c = no_calls();
     add_call(&c, s, g, (fxq_tensor[]){{FXQ_F32, 1, {3}, (float[]){1, 2, 3}}, {0}});
     for (int i = 0; i < 3; i++) {
@@ -217,11 +223,7 @@ START_TEST(state_of_codes_starts_at_its_zero_point) {
               "%%s = get_attr : f32[] = [0.5]\n%%z = get_attr : s32[] = [-300]\n"
               "%%h = encoded(%%past, %%s, %%z, qmin=-32768, qmax=32767)\n%%next = sub(%%h, %%x)\n"
               "%%y = add(%%h, %%x)\noutput(\"y\" = %%y, \"next\" = %%next)");
-    emit(g, "model.c", NULL, "next=past");
-    build_driver(SANITIZED);
-    fxq_session *s = open_session(g, NULL, NULL, 1);
-    fxq_keep_state(
-        s, &(fxq_state_options){sizeof(fxq_state_options), &(const char *){"next=past"}, 1});
+    fxq_session *s = emitted_with_state(g);
     calls c = no_calls();
     add_call(&c, s, g, (fxq_tensor[]){{FXQ_S16, 1, {3}, (int16_t[]){1, 2, 3}}, {0}});
     ck_assert(memcmp(c.outputs.chars, (int16_t[]){-299, -298, -297}, 6) == 0);
