@@ -12,6 +12,8 @@ add_project_arguments(
   # Results are defined to the bit, so the compiler may not fuse a multiply and an add.
   '-ffp-contract=off',
   '-fno-math-errno',
+  # A program that links statically with --gc-sections then keeps only what it uses.
+  '-ffunction-sections', '-fdata-sections',
   cc.get_supported_arguments(
     '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
     '-Wno-missing-field-initializers', '-Wno-format-truncation',

@@ -24,54 +24,9 @@ foreach folder : ['ops', 'quant', 'kernels', 'exec', 'lower']
   subdir(folder)
 endforeach
 
-instruction_sets = {'scalar': []}
-faster_products = {}
-if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma']
-  vnni = ['-mavxvnni']
-  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
-  wide_vnni = ['-mavx512vnni']
-  if '-DFXQ_EMULATE_SIMD' in get_option('c_args')
-    vnni = ['-DFXQ_SIMD_EMULATED', '-Wno-psabi', '-O1']
-    avx512 = vnni
-    wide_vnni = []
-  endif
-  avx2_set = avx2 + ['-DFXQ_SIMD_AVX2']
-  avx512_set = avx2 + avx512 + ['-DFXQ_SIMD_AVX512']
-  instruction_sets += {'avx2': avx2_set, 'avx512': avx512_set}
-  faster_products = {
-    'avx2_paired': avx2_set + ['-DFXQ_BASE_ISA=avx2', '-DFXQ_SIMD_PAIRED'],
-    'avxvnni': avx2_set + vnni + ['-DFXQ_BASE_ISA=avx2', '-DFXQ_SIMD_VNNI'],
-    'avx512_paired': avx512_set + ['-DFXQ_BASE_ISA=avx512', '-DFXQ_SIMD_PAIRED'],
-    'avx512vnni': avx512_set + wide_vnni + ['-DFXQ_BASE_ISA=avx512', '-DFXQ_SIMD_VNNI'],
-  }
-elif host_machine.cpu_family() == 'aarch64'
-  instruction_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}
-  faster_products = {
-    'i8mm': [
-      '-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod+i8mm', '-DFXQ_BASE_ISA=neon', '-DFXQ_SIMD_I8MM',
-    ],
-  }
-endif
-# With this optimization on, GCC 12 spills a tile's sums in every round and runs at half speed.
-kernel_args = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
-# On Arm it also spills them, by loading all of a round's weights first.
-is_arm = host_machine.cpu_family() == 'aarch64'
-kernel_args += cc.get_id() == 'gcc' and is_arm ? ['-fno-schedule-insns'] : []
-is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
-# Unrolled and instrumented, the kernels take minutes to compile.
-kernel_args += is_fuzzing ? ['-O0'] : []
-
-# Outside the kernels, -O3 adds a fifth to the size, and only its vector loops gain anything. The
-# portable kernels are a last resort where there are others.
+# Outside the kernels, -O3 adds a fifth to the size, and only its vector loops gain anything.
 is_fastest = get_option('optimization') == '3'
 core_args = is_fastest ? ['-O2', '-ftree-vectorize'] : []
-# Microkernels call no code of the caller's, so nothing unwinds through them.
-kernel_args += is_fastest ? ['-fno-asynchronous-unwind-tables'] : []
-if is_fastest and instruction_sets.keys().length() > 1
-  instruction_sets += {'scalar': ['-Os']}
-endif
-
 version_args = ['-DFXQ_VERSION="@0@"'.format(meson.project_version())]
 core_archives = [
   static_library(
@@ -83,23 +38,8 @@ core_archives = [
     dependencies: core_deps, kwargs: part,
   ),
 ]
-core_parts = [base, core_archives]
-# The same builds as arguments for emit/carry/carry.py.
-carried_builds = []
-foreach name, flags : instruction_sets + faster_products
-  isa_sources = [
-    product_sources, name in faster_products ? [] : other_sources,
-    name in instruction_sets or name.endswith('vnni') ? attention_codes : [],
-    name.endswith('_paired') ? [] : depthwise_sources,
-    name.endswith('_paired') or name == 'scalar' ? [] : square_sources,
-    name in ['avx2', 'avx512'] ? [] : block_codes,
-  ]
-  isa_args = flags + ['-DFXQ_ISA=' + name]
-  core_parts += static_library(
-    'fxq-' + name, isa_sources, c_args: kernel_args + isa_args, kwargs: part,
-  )
-  carried_builds += ['--build', name, isa_args, isa_sources]
-endforeach
+subdir('kernels/simd')
+core_parts = [base, core_archives, kernel_archives]
 
 # A row for each installed library. `links` names those of `deps` that pkg-config does not know.
 libraries = {
@@ -191,6 +131,8 @@ packed_relocations = (
   cc.has_header_symbol('elf.h', 'DT_RELR')
   ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : []
 )
+# Or two files' static functions of one name would share a section, and be kept together.
+separate_sections = cc.get_supported_link_arguments('-Wl,--unique')
 pkgconfig = import('pkgconfig')
 
 # For a row such as fxq-io this defines libfxq_io, fxq_io_dep, and dependency('fxq-io').
@@ -201,7 +143,7 @@ foreach name, row : libraries
   joined = custom_target(
     input: row['parts'], output: name + '-joined.o',
     command: [
-      cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+      cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', separate_sections,
       '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
     ],
   )

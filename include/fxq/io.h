@@ -32,7 +32,8 @@ FXQ_API fxq_status fxq_export_implicit(const fxq_graph *graph, const char *folde
 
 typedef struct fxq_emit_options {
     size_t size;
-    /* For the backend "cpu". Here the default `isa` is "scalar", which is portable C. */
+    /* For the backend "cpu". Here the default `isa` is the first of fxq_isa_name(): "scalar",
+     * which is portable C, unless the build leaves that out. */
     const fxq_compile_options *compile;
     const fxq_state_options *state; /* what stays in the arena from call to call; may be NULL */
     /* Sizes to fix, as fxq_graph_clone_pinned() does. Here a branch that they do not suit is no

@@ -21,7 +21,6 @@ core_sources += files(
   'products/scans.c',
   'products/tasks.c',
   'ranges.c',
-  'select.c',
 )
 
 # Compiled for each instruction set, and for each faster way to multiply codes.

@@ -6,11 +6,7 @@
 #include <fxq/run.h>
 #include <string.h>
 
-#define PRODUCTS(build) extern const product_list products_##build
-#define ATTENTION(build) extern const struct attention_kernels attention_##build
 #define BASE_SET(isa)                                    \
-    PRODUCTS(isa);                                       \
-    ATTENTION(isa);                                      \
     extern const product matrix_product_##isa;           \
     extern const struct chain_kernels chains_##isa;      \
     extern const struct copy_kernels copies_##isa;       \
@@ -29,41 +25,59 @@
 
 /* `fxq emit` finds each set by the name of this object. */
 #define KERNEL_SET(name, base, its_products, its_attention)                              \
+    extern const product_list products_##its_products;                                   \
+    extern const struct attention_kernels attention_##its_attention;                     \
     static const kernel_set kernel_set_##name = {&products_##its_products, TABLES(base), \
                                                  .attention = &attention_##its_attention}
 
+/* simd/meson.build defines FXQ_WITH_* for the sets that it builds. */
+#if defined(FXQ_WITH_SCALAR)
 BASE_SET(scalar);
 KERNEL_SET(scalar, scalar, scalar, scalar);
-#if defined(__x86_64__)
+#endif
+#if defined(FXQ_WITH_AVX2)
 BASE_SET(avx2);
-BASE_SET(avx512);
-PRODUCTS(avx2_paired);
-PRODUCTS(avx512_paired);
-PRODUCTS(avxvnni);
-PRODUCTS(avx512vnni);
-ATTENTION(avxvnni);
-ATTENTION(avx512vnni);
 KERNEL_SET(avx2, avx2, avx2_paired, avx2);
+#endif
+#if defined(FXQ_WITH_AVX512)
+BASE_SET(avx512);
 KERNEL_SET(avx512, avx512, avx512_paired, avx512);
+#endif
+#if defined(FXQ_WITH_AVXVNNI)
 KERNEL_SET(avxvnni, avx2, avxvnni, avxvnni);
+#endif
+#if defined(FXQ_WITH_AVX512VNNI)
 KERNEL_SET(avx512vnni, avx512, avx512vnni, avx512vnni);
-#elif defined(__aarch64__)
+#endif
+#if defined(FXQ_WITH_NEON)
 BASE_SET(neon);
-PRODUCTS(i8mm);
 KERNEL_SET(neon, neon, neon, neon);
+#endif
+#if defined(FXQ_WITH_I8MM)
 KERNEL_SET(i8mm, neon, i8mm, neon);
 #endif
 
 /* From the slowest to the fastest. */
 static const instruction_set sets[] = {
+#if defined(FXQ_WITH_SCALAR)
     {"scalar", 0, &kernel_set_scalar},
-#if defined(__x86_64__)
+#endif
+#if defined(FXQ_WITH_AVX2)
     {"avx2", CPU_AVX2, &kernel_set_avx2},
+#endif
+#if defined(FXQ_WITH_AVX512)
     {"avx512", CPU_AVX2 | CPU_AVX512, &kernel_set_avx512},
+#endif
+#if defined(FXQ_WITH_AVXVNNI)
     {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI, &kernel_set_avxvnni},
+#endif
+#if defined(FXQ_WITH_AVX512VNNI)
     {"avx512vnni", CPU_AVX2 | CPU_AVX512 | CPU_AVX512_VNNI, &kernel_set_avx512vnni},
-#elif defined(__aarch64__)
+#endif
+#if defined(FXQ_WITH_NEON)
     {"neon", CPU_NEON_DOT, &kernel_set_neon},
+#endif
+#if defined(FXQ_WITH_I8MM)
     {"i8mm", CPU_NEON_DOT | CPU_I8MM, &kernel_set_i8mm},
 #endif
 };
@@ -72,14 +86,24 @@ static bool is_available(const instruction_set *set, unsigned features) {
     return (set->features & features) == set->features;
 }
 
+static const instruction_set *fastest_available(fxq_context *ctx, unsigned features) {
+    for (size_t i = COUNT_OF(sets); i--;)
+        if (is_available(&sets[i], features))
+            return &sets[i];
+    text names = {.ctx = ctx};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        text_add_item(&names, sets[i].name);
+    error_set(ctx, FXQ_ERROR_UNSUPPORTED,
+              "this processor has none of the instruction sets that fxq was built with: %s",
+              text_string(&names));
+    text_free(&names);
+    return NULL;
+}
+
 const instruction_set *instruction_set_find(fxq_context *ctx, const char *name) {
     unsigned features = cpu_features();
-    if (!name || strcmp(name, "auto") == 0) {
-        const instruction_set *best = &sets[COUNT_OF(sets) - 1];
-        while (!is_available(best, features))
-            best--;
-        return best;
-    }
+    if (!name || strcmp(name, "auto") == 0)
+        return fastest_available(ctx, features);
     const instruction_set *set = FIND_NAMED(ctx, "instruction set", name, sets);
     if (!set || is_available(set, features))
         return set;

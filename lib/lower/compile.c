@@ -106,7 +106,7 @@ static fxq_program *compile(fxq_graph *g, const fxq_compile_options *options, un
     if (p) {
         p->isa = isa->kernels;
         /* Only `reference` has no fallback, and it is plain C on any processor. */
-        p->isa_name = b->fallback ? isa->name : fxq_isa_name(0);
+        p->isa_name = b->fallback ? isa->name : "scalar";
         if (b->fallback)
             expect_weights(p);
         /* A constant is let go when its last reader has packed it. */

@@ -51,7 +51,7 @@ endian = 'little'
 TEXT
     configure --cross-file "$work/cross.ini"
     ninja -C "$work/build" --quiet
-    parts=("$work"/build/lib/libfxq-*.a)
+    parts=("$work"/build/lib/libfxq-*.a "$work"/build/lib/kernels/simd/libfxq-*.a)
     compiler=("$triple-gcc" -static)
     # QEMU 7.2 reads all 32 bytes of a masked load, and so would touch the tests' guard pages.
     [ "$architecture" != x86_64 ] || compiler+=(-DGUARD_GAP=32)
@@ -64,7 +64,7 @@ compile_natively() {
     configure
     local part
     parts=()
-    for part in $(ninja -C "$work/build" -t targets all | grep -oE '^lib/libfxq-\w+\.a:' | tr -d :); do
+    for part in $(ninja -C "$work/build" -t targets all | grep -oE '^lib/(kernels/simd/)?libfxq-\w+\.a:' | tr -d :); do
         if [[ $architecture = x86_64 && $part =~ avx512|vnni ]]; then
             parts+=("$work/build/$part") && echo "$part"
         else

@@ -308,15 +308,15 @@ def tables(library: Library, entries: dict[str, list[Symbol]], flags: dict[str, 
 def main(output: str, depfile: str, root: str, *arguments: str) -> None:
     lib = Path(root).resolve() / "lib"
     linker = Linker([lib, lib.parent / "include"])
-    builds = [
-        build.strip("\0").split("\0") for build in "\0".join(arguments).split("--build\0")[1:]
+    common, *builds = [
+        build.strip("\0").split("\0") for build in "\0".join(arguments).split("--build\0")
     ]
     sources = {
         tuple(b): [Path(word).resolve() for word in b if word.endswith(".c")] for b in builds
     }
     found = sorted(path for name in CARRIED_FOLDERS for path in (lib / name).rglob("*.c"))
     once = [path for path in found if not any(path in own for own in sources.values())]
-    linker.add_build([], [lib / name for name in CARRIED] + once)
+    linker.add_build([word[2:] for word in common], [lib / name for name in CARRIED] + once)
     flags = {}
     for (name, *words), own in sources.items():
         linker.add_build([w[2:] for w in words if w.startswith("-D") and "EMULATED" not in w], own)
