@@ -17,7 +17,8 @@ endforeach
 # These walk graphs rather than tensors, so a release build optimizes them for size.
 graph_sources = core_sources
 core_sources = files(
-  'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
+  'base/api.c', 'base/maths/doubles.c', 'base/maths/fma.c', 'base/maths/maths.c',
+  'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
   'base/integer/lines.c', 'base/integer/matmul.c', 'base/integer/pointwise.c', 'base/integer/pools.c',
 )
 foreach folder : ['ops', 'quant', 'kernels', 'exec', 'lower']

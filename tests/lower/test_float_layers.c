@@ -3,6 +3,8 @@
 #include "lower/places.h"
 #include "support/models.h"
 
+#include <float.h>
+
 #define TEXT(...) arena_format(scratch, __VA_ARGS__)
 #define PICK(...) \
     ((const int[]){__VA_ARGS__}[random_int(0, COUNT_OF(((const int[]){__VA_ARGS__})) - 1)])
@@ -121,17 +123,52 @@ START_TEST(zeros_have_the_same_sign) {
 }
 END_TEST
 
-/* The sum is just below a tie, and would become one if it were first rounded to a double. */
+/* Each goes wrong if a sum is first rounded to a double, or kept in one. 641 * 6700417 is 2^32 + 1.
+ */
+static const struct {
+    float x[2], w[2], bias, sum;
+} hard_sums[] = {
+    {{0x1.000002p0F}, {0x1.fffffcp-25F}, 0x1.000002p0F, 0x1.000002p0F}, /* just below a tie */
+    {{641 * 0x1p-32F}, {6700417 * 0x1p-24F}, 1, 0x1.000002p0F},         /* just above one */
+    {{1}, {0x1p-24F}, 1, 1},                                            /* a tie */
+    {{1}, {0x1p-24F}, 0x1.000002p0F, 0x1.000004p0F},
+    {{641 * 0x1p-100F}, {6700417 * 0x1p-82F}, 0x1p-127F, 0x1.000004p-127F}, /* a subnormal tie */
+    {{0x1p-75F, 0x1p-75F}, {0x1.8p-76F, 0x1.8p-76F}, 0x1p-149F, 0x1p-149F},
+    {{0x1p100F, 0x1p100F}, {0x1p40F, -0x1p40F}, 1, INFINITY},
+    {{0x1.8p51F, 0x1.8p51F}, {0x1.8p51F, -0x1.8p51F}, FLT_MAX, INFINITY},
+};
+
 START_TEST(a_multiply_add_rounds_once) {
-    fxq_graph *g = parse("%%x = placeholder : f32[1, 1]\n%%w = placeholder : f32[1, 1]\n"
+    fxq_graph *g = parse("%%x = placeholder : f32[1, 2]\n%%w = placeholder : f32[1, 2]\n"
                          "%%b = placeholder : f32[1]\n%%y = linear(%%x, %%w, %%b)\noutput(%%y)");
     const fxq_tensor *in = random_inputs(g);
-    double sign = _i ? -1 : 1;
-    element_set_real(&in[0], 0, 1 + 0x1p-23);
-    element_set_real(&in[1], 0, sign * (0x1p-24 - 0x1p-47));
-    element_set_real(&in[2], 0, sign * (1 + 0x1p-23));
-    ck_assert(element_real(interpret(g, in), 0) == element_real(&in[2], 0));
-    compare_at(g, in);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (int k = 0; k < 2; k++) {
+            element_set_real(&in[0], k, hard_sums[_i].x[k]);
+            element_set_real(&in[1], k, sign * (double)hard_sums[_i].w[k]);
+        }
+        element_set_real(&in[2], 0, sign * (double)hard_sums[_i].bias);
+        ck_assert(element_real(interpret(g, in), 0) == sign * (double)hard_sums[_i].sum);
+        compare_at(g, in);
+    }
+}
+END_TEST
+
+/* Short mantissas make ties common, and the exponents reach both ends of the range. */
+START_TEST(ties_and_extremes_give_the_same_bits) {
+    static const int exponents[][2] = {{-6, 6}, {-80, -60}, {-56, -48}, {46, 64}};
+    fxq_graph *g = with_random_weights("%x = placeholder : f32[9, 70]\n"
+                                       "%w = get_attr : f32[12, 70] = range(-1, 1)\n"
+                                       "%y = linear(%x, %w)\noutput(%y)");
+    const fxq_tensor *x = random_inputs(g);
+    const fxq_tensor *factors[] = {x, node_named(g, "w")->results};
+    for (int k = 0; k < 2; k++) {
+        for (int64_t i = 0; i < tensor_count(factors[k]); i++) {
+            const int exponent = (int)random_int(exponents[_i][0], exponents[_i][1]);
+            element_set_real(factors[k], i, ldexp((double)random_int(-4096, 4096), exponent - 12));
+        }
+    }
+    compare_at(g, x);
 }
 END_TEST
 
@@ -268,7 +305,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_computed_bias_and_a_residual_give_the_same_bits, 0, 2);
     tcase_add_test(tests, an_infinity_changes_no_other_image);
     tcase_add_loop_test(tests, zeros_have_the_same_sign, 0, 3);
-    tcase_add_loop_test(tests, a_multiply_add_rounds_once, 0, 2);
+    tcase_add_loop_test(tests, a_multiply_add_rounds_once, 0, COUNT_OF(hard_sums));
+    tcase_add_loop_test(tests, ties_and_extremes_give_the_same_bits, 0, 4);
     tcase_add_loop_test(tests, transposed_convolutions_give_the_same_bits, 0, 60);
     tcase_add_loop_test(tests, matrix_products_give_the_same_bits, 0, COUNT_OF(products));
     tcase_add_loop_test(tests, recurrent_layers_give_the_same_bits, 0, 12);
