@@ -56,6 +56,10 @@ KERNEL_SET(neon, neon, neon, neon);
 #if defined(FXQ_WITH_I8MM)
 KERNEL_SET(i8mm, neon, i8mm, neon);
 #endif
+#if defined(FXQ_WITH_SIMD128)
+BASE_SET(simd128);
+KERNEL_SET(simd128, simd128, simd128, simd128);
+#endif
 
 /* From the slowest to the fastest. */
 static const instruction_set sets[] = {
@@ -79,6 +83,9 @@ static const instruction_set sets[] = {
 #endif
 #if defined(FXQ_WITH_I8MM)
     {"i8mm", CPU_NEON_DOT | CPU_I8MM, &kernel_set_i8mm},
+#endif
+#if defined(FXQ_WITH_SIMD128) /* an engine that lacks it refuses the whole module */
+    {"simd128", 0, &kernel_set_simd128},
 #endif
 };
 

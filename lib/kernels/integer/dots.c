@@ -1,7 +1,7 @@
 /* The microkernel of the integer layers, compiled for each instruction set. */
 #include "kernels/integer/layout.h"
 
-#if defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512)
+#if defined(FXQ_SIMD_AVX2) || defined(FXQ_SIMD_AVX512) || defined(FXQ_SIMD_SIMD128)
 #include "kernels/simd/simd.h"
 
 typedef int8_t narrow_weights __attribute__((vector_size(2 * LANES)));

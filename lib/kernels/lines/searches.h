@@ -10,6 +10,8 @@ INLINE uint32_t lane_bits(vi mask, int64_t n) {
     uint32_t bits = _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
 #elif defined(FXQ_SIMD_AVX2)
     uint32_t bits = (uint32_t)_mm256_movemask_ps((vf)mask);
+#elif defined(FXQ_SIMD_SIMD128)
+    uint32_t bits = wasm_i32x4_bitmask(mask);
 #else
     uint32_t bits = (uint32_t)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
 #endif

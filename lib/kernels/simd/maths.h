@@ -10,6 +10,8 @@ INLINE bool vi_any(vi mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
 #elif defined(FXQ_SIMD_AVX2)
     return _mm256_movemask_ps((vf)mask) != 0;
+#elif defined(FXQ_SIMD_SIMD128)
+    return wasm_v128_any_true(mask);
 #else
     return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif

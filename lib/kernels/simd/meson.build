@@ -26,6 +26,8 @@ if host_machine.cpu_family() == 'x86_64'
 elif host_machine.cpu_family() == 'aarch64'
   base_sets += {'neon': ['-DFXQ_SIMD_NEON', '-march=armv8.2-a+dotprod']}
   faster_products = {'i8mm': ['neon', ['-march=armv8.2-a+dotprod+i8mm', '-DFXQ_SIMD_I8MM']]}
+elif host_machine.cpu_family() == 'wasm32'
+  base_sets += {'simd128': ['-DFXQ_SIMD_SIMD128', '-msimd128']}
 endif
 
 offered_sets = base_sets.keys()

@@ -48,6 +48,8 @@ INLINE void v16_zip(v16 *to, v16 a, v16 b, int size) {
 #define v16_pick(x, places) ((v16)_mm_shuffle_epi8((__m128i)(x), (__m128i)(places)))
 #elif defined(FXQ_SIMD_NEON)
 #define v16_pick(x, places) vqtbl1q_u8((x), (places))
+#elif defined(FXQ_SIMD_SIMD128)
+#define v16_pick(x, places) ((v16)wasm_i8x16_swizzle((v128_t)(x), (v128_t)(places)))
 #endif
 
 /* vi_pick(x, places) is x[places[i] % LANES] in each lane, in the sets with wider vectors. */

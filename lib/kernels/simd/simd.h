@@ -80,6 +80,8 @@ INLINE void copy_few(void *to, const void *from, int n) {
 #include "kernels/simd/avx2.h"
 #elif defined(FXQ_SIMD_NEON)
 #include "kernels/simd/neon.h"
+#elif defined(FXQ_SIMD_SIMD128)
+#include "kernels/simd/simd128.h"
 #else
 #include "kernels/simd/portable.h"
 #endif
@@ -100,7 +102,11 @@ enum { PANEL = TILE_VECTORS * LANES };
 
 /* The portable set is written to be small: it is a fallback, and `fxq emit` writes it for devices.
  */
-enum { IS_PORTABLE = PANEL == 8 };
+#if defined(FXQ_KERNELS_SIMD_PORTABLE_H)
+enum { IS_PORTABLE = true };
+#else
+enum { IS_PORTABLE = false };
+#endif
 
 /* Runs the statement for each vector at `i` with `n` elements. Unless the set is the portable one,
  * it is compiled apart for the last. */

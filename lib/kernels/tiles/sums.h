@@ -7,6 +7,8 @@
 
 #if defined(FXQ_SIMD_I8MM)
 #include "kernels/tiles/blocks.h"
+#elif defined(FXQ_SIMD_SIMD128)
+#include "kernels/tiles/doubles.h"
 #endif
 
 /* A tile uses either `codes` or `floats`. One array with casts in the loop makes GCC spill. */
@@ -80,6 +82,12 @@ INLINE void form_sums(sums *s, const tile *t, tile_form f) {
 #if defined(FXQ_SIMD_I8MM)
     if (f.kind == FORM_CODES && !f.depthwise) {
         form_in_blocks(s->codes, t, f.rows, f.vectors);
+        return;
+    }
+#elif defined(FXQ_SIMD_SIMD128)
+    if (f.kind == FORM_FLOATS && !f.depthwise) {
+        start_sums(s, t->start, f);
+        form_in_doubles(s->floats, t, f.rows, f.vectors);
         return;
     }
 #endif
