@@ -1,4 +1,5 @@
 /* The public functions of this folder: the context, errors, tensors' sizes and saving a file. */
+#include "base/arith.h"
 #include "base/os/file.h"
 #include "base/registry.h"
 #include "base/tensor.h"
@@ -87,7 +88,7 @@ int64_t fxq_tensor_count(const fxq_tensor *tensor) {
 }
 
 size_t fxq_tensor_bytes(const fxq_tensor *tensor) {
-    return tensor_bytes(tensor);
+    return saturated_size(tensor_bytes(tensor));
 }
 
 fxq_status fxq_check_output(fxq_context *ctx, const char *path) {

@@ -18,7 +18,7 @@ struct arena_block {
     struct arena_block *next;
 };
 
-static char *add_block(arena *a, size_t bytes) {
+static char *add_block(arena *a, uint64_t bytes) {
     struct arena_block *block = mem_alloc(a->ctx, 1, MEMORY_ALIGNMENT + bytes);
     if (!block)
         return NULL;
@@ -46,7 +46,7 @@ void arena_expect(arena *a, size_t bytes) {
         start_block(a, bytes);
 }
 
-static char *take(arena *a, size_t bytes) {
+static char *take(arena *a, uint64_t bytes) {
     size_t size = a->block_bytes ? a->block_bytes : FIRST_BLOCK_BYTES;
     a->taken += bytes;
     size_t alignment = bytes >= MEMORY_ALIGNMENT ? MEMORY_ALIGNMENT : sizeof(int64_t);
@@ -67,8 +67,8 @@ static char *take(arena *a, size_t bytes) {
     return memory;
 }
 
-void *arena_alloc(arena *a, size_t count, size_t size) {
-    size_t bytes = 0;
+void *arena_alloc(arena *a, uint64_t count, uint64_t size) {
+    uint64_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > MAX_BYTES)
         bytes = MAX_BYTES + 1;
     char *memory = take(a, bytes);
@@ -114,10 +114,10 @@ void arena_free(arena *a) {
     }
 }
 
-bool vec_reserve(arena *a, void *items, size_t *capacity, size_t count, size_t size) {
+bool vec_reserve(arena *a, void *items, size_t *capacity, uint64_t count, size_t size) {
     if (count <= *capacity)
         return true;
-    size_t grown = (size_t)max64((int64_t)count, max64(8, 2 * (int64_t)*capacity));
+    uint64_t grown = (uint64_t)max64((int64_t)count, max64(8, 2 * (int64_t)*capacity));
     void *larger = arena_alloc(a, grown, size);
     if (!larger)
         return false;

@@ -26,14 +26,14 @@ typedef struct arena {
  * huge pages. */
 void arena_expect(arena *a, size_t bytes);
 /* Zeroed. Blocks of MEMORY_ALIGNMENT bytes or more have that alignment. */
-void *arena_alloc(arena *a, size_t count, size_t size);
+void *arena_alloc(arena *a, uint64_t count, uint64_t size);
 void *arena_copy(arena *a, const void *bytes, size_t count);
 char *arena_string(arena *a, const char *text);
 char *arena_substring(arena *a, const char *text, size_t length);
 PRINTF_LIKE(2) char *arena_format(arena *a, const char *format, ...);
 void arena_free(arena *a);
 
-#define ARENA_NEW(a, type, count) ((type *)arena_alloc((a), (size_t)(count), sizeof(type)))
+#define ARENA_NEW(a, type, count) ((type *)arena_alloc((a), (uint64_t)(count), sizeof(type)))
 
 #define VEC(type)               \
     struct {                    \
@@ -42,7 +42,7 @@ void arena_free(arena *a);
     }
 
 /* `items` is the address of the array's pointer. */
-bool vec_reserve(arena *a, void *items, size_t *capacity, size_t count, size_t size);
+bool vec_reserve(arena *a, void *items, size_t *capacity, uint64_t count, size_t size);
 
 /* False when memory runs out. */
 #define VEC_PUSH(a, vec, item)                                                              \

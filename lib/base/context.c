@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/os/c_locale.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,17 +72,21 @@ static void *system_allocate(size_t bytes) {
     return memory;
 }
 
-void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
-    size_t bytes = 0;
+void *mem_alloc(fxq_context *ctx, uint64_t count, uint64_t size) {
+    uint64_t bytes = 0;
     void *memory = NULL;
-    if (!__builtin_mul_overflow(count, size, &bytes) && bytes <= MAX_BYTES) {
-        bytes = (size_t)round_up(bytes ? (int64_t)bytes : 1, MEMORY_ALIGNMENT);
+    if (__builtin_mul_overflow(count, size, &bytes))
+        bytes = UINT64_MAX;
+    const bool fits = bytes <= MAX_BLOCK_BYTES / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
+    if (fits) {
+        bytes = (uint64_t)round_up(bytes ? (int64_t)bytes : 1, MEMORY_ALIGNMENT);
         memory = ctx->options.allocate
                      ? ctx->options.allocate(ctx->options.user, bytes, MEMORY_ALIGNMENT)
                      : system_allocate(bytes);
     }
     if (!memory)
-        error_set(ctx, FXQ_ERROR_MEMORY, "out of memory (%zu bytes wanted)", bytes);
+        error_set(ctx, FXQ_ERROR_MEMORY, "out of memory (%" PRIu64 " bytes wanted)%s", bytes,
+                  !fits && MAX_BLOCK_BYTES < MAX_BYTES ? ": " PAST_32_BITS : "");
     if ((uintptr_t)memory % MEMORY_ALIGNMENT == 0)
         return memory;
     error_set(ctx, FXQ_ERROR_INVALID, "`allocate` gave memory that is not aligned to %d bytes",
@@ -90,12 +95,12 @@ void *mem_alloc(fxq_context *ctx, size_t count, size_t size) {
     return NULL;
 }
 
-void *mem_zeroed(fxq_context *ctx, size_t count, size_t size) {
+void *mem_zeroed(fxq_context *ctx, uint64_t count, uint64_t size) {
     void *memory = mem_alloc(ctx, count, size);
     return memory ? memset(memory, 0, count * size) : NULL;
 }
 
-bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t size) {
+bool buffer_reserve(fxq_context *ctx, growing_buffer *b, uint64_t count, uint64_t size) {
     if (b->memory && (!size || count <= b->capacity / size))
         return true;
     mem_free(ctx, b->memory);
@@ -104,7 +109,7 @@ bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t si
     return b->memory != NULL;
 }
 
-void *work_memory(fxq_context *ctx, size_t count, size_t size) {
+void *work_memory(fxq_context *ctx, uint64_t count, uint64_t size) {
     return buffer_reserve(ctx, &ctx->work, count, size) ? ctx->work.memory : NULL;
 }
 

@@ -76,15 +76,16 @@ static inline bool check_given(fxq_context *ctx, const void *pointer, const char
     return pointer || FAIL(ctx, FXQ_ERROR_INVALID, "expected %s, not NULL", what);
 }
 
-/* Not zeroed. Aligned to MEMORY_ALIGNMENT. */
-void *mem_alloc(fxq_context *ctx, size_t count, size_t size);
-void *mem_zeroed(fxq_context *ctx, size_t count, size_t size);
+/* Not zeroed. Aligned to MEMORY_ALIGNMENT. Counts have 64 bits on every platform, so that one which
+ * is too large is refused here: do not cast it to size_t first. */
+void *mem_alloc(fxq_context *ctx, uint64_t count, uint64_t size);
+void *mem_zeroed(fxq_context *ctx, uint64_t count, uint64_t size);
 void mem_free(fxq_context *ctx, void *memory);
 /* Makes room for `count` items. Growing the buffer discards its contents. */
-bool buffer_reserve(fxq_context *ctx, growing_buffer *b, size_t count, size_t size);
+bool buffer_reserve(fxq_context *ctx, growing_buffer *b, uint64_t count, uint64_t size);
 /* Scratch memory for the op that is running, valid until the next call. The context keeps the
  * buffer, so that repeated runs do not allocate. */
-void *work_memory(fxq_context *ctx, size_t count, size_t size);
+void *work_memory(fxq_context *ctx, uint64_t count, uint64_t size);
 
 /* Refuses a caller's flag or enum value that only a later version of fxq knows. */
 bool check_not_newer(fxq_context *ctx, bool is_known);

@@ -21,10 +21,20 @@ static void choose_secret(map *m) {
         m->secret[i] = checksum(seen, sizeof seen, i);
 }
 
+/* The upper half of a product of 128 bits, a type that 32-bit compilers lack. */
+static uint64_t upper_product(uint64_t a, uint64_t b) {
+    const uint64_t a_low = (uint32_t)a;
+    const uint64_t b_low = (uint32_t)b;
+    const uint64_t first = (a >> 32) * b_low + (a_low * b_low >> 32);
+    const uint64_t second = a_low * (b >> 32) + (uint32_t)first;
+    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32);
+}
+
 /* Unlike a step of checksum(), this has no pair of changes that cancel out whatever the secret. */
 static uint64_t absorb(const map *m, uint64_t state, uint64_t word) {
-    __uint128_t product = (__uint128_t)(state ^ m->secret[0]) * (word ^ m->secret[1]);
-    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+    const uint64_t a = state ^ m->secret[0];
+    const uint64_t b = word ^ m->secret[1];
+    return upper_product(a, b) ^ a * b;
 }
 
 static uint64_t hash_of(const map *m, const char *key) {

@@ -49,7 +49,11 @@ bool tensor_check(fxq_context *ctx, const fxq_tensor *t) {
                         t->shape[axis]);
         bytes = size_mul(bytes, max64(t->shape[axis], 1));
     }
-    return bytes <= MAX_BYTES || FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "a tensor is over 64 TiB");
+    if (bytes > MAX_BYTES)
+        return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "a tensor is over 64 TiB");
+    return bytes <= MAX_BLOCK_BYTES ||
+           FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "a tensor has %" PRId64 " bytes, but " PAST_32_BITS,
+                bytes);
 }
 
 enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE_BIT = 0x400 };

@@ -7,8 +7,10 @@
 #include <fxq/tensor.h>
 #include <string.h>
 
-#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
-#error "fxq needs a 64-bit little-endian machine"
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "fxq needs a little-endian machine"
+#elif __FLT_EVAL_METHOD__ == 2
+#error "fxq needs each float operation rounded to its type; on x86, use -msse2 -mfpmath=sse"
 #endif
 
 enum { DTYPE_COUNT = FXQ_BOOL + 1 };
@@ -34,8 +36,9 @@ static inline int64_t tensor_count(const fxq_tensor *t) {
     return shape_product(t, 0, t->rank);
 }
 
-static inline size_t tensor_bytes(const fxq_tensor *t) {
-    return (size_t)tensor_count(t) * dtypes[t->dtype].size;
+/* It fits a size_t once tensor_check() has passed the type, but a sum of several may not. */
+static inline uint64_t tensor_bytes(const fxq_tensor *t) {
+    return (uint64_t)tensor_count(t) * dtypes[t->dtype].size;
 }
 
 static inline fxq_dim last_dim(const fxq_tensor *t) {

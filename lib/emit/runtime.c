@@ -41,7 +41,7 @@ void text_free(text *t) {
     (void)t;
 }
 
-void *work_memory(fxq_context *ctx, size_t count, size_t size) {
+void *work_memory(fxq_context *ctx, uint64_t count, uint64_t size) {
     if (!size || count <= ctx->work.capacity / size)
         return ctx->work.memory;
     ctx->status = FXQ_ERROR_MEMORY;

@@ -33,6 +33,9 @@ typedef struct kernel_packing {
     packed_weights *result;
 } kernel_packing;
 
+/* fxq_kernel_packed_memory(), for a size that may not fit a size_t. */
+void *kernel_packed_memory(const kernel_setup *setup, uint64_t bytes);
+
 static inline size_t kernel_bound_bytes(const kernel *k, int argument_count) {
     return k->bound_bytes + (size_t)argument_count * k->bound_bytes_per_argument;
 }

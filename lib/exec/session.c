@@ -102,7 +102,7 @@ static size_t bytes_to_carry(const fxq_session *s, const fxq_tensor *input) {
 
 /* A result that comes back as an input, as a stream's state does, would be overwritten. */
 static bool carry_results(fxq_session *s, size_t count) {
-    size_t total = 0;
+    uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += bytes_to_carry(s, &s->inputs[i]);
     if (total && !buffer_reserve(s->ctx, &s->carried, 1, total))

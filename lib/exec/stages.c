@@ -42,8 +42,8 @@ static bool plan_stage(fxq_session *s, run_stage *stage) {
     stage->has_run = false;
     find_shortcuts(&s->steady, p, s->calls, stage->first, stage->end);
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
-    stage->bytes = (size_t)s->plan.bytes;
-    if (!buffer_reserve(s->ctx, &stage->activations, 1, stage->bytes))
+    stage->bytes = saturated_size(s->plan.bytes);
+    if (!buffer_reserve(s->ctx, &stage->activations, 1, s->plan.bytes))
         return false;
     char *memory = stage->activations.memory;
     for (size_t i = stage->first; i < stage->end; i++) {

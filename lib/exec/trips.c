@@ -39,8 +39,8 @@ void loops_free(running_loops *loops) {
 
 /* Puts the value after `kept` others of its type. */
 static void store(fxq_context *ctx, slot *s, const fxq_tensor *value, int64_t kept) {
-    size_t bytes = tensor_bytes(value);
-    size_t used = (size_t)kept * bytes;
+    uint64_t bytes = tensor_bytes(value);
+    uint64_t used = (uint64_t)kept * bytes;
     s->type = *value;
     if (used + bytes > s->held.capacity) {
         growing_buffer larger = {0};

@@ -19,7 +19,7 @@ typedef struct integer_channel {
     fixed_ratio ratio;
 } integer_channel;
 
-size_t integer_packed_bytes(const integer_filters *f);
+uint64_t integer_packed_bytes(const integer_filters *f);
 /* `packed` is zeroed, but for an integer_channel for each filter at its start. */
 void integer_pack(const integer_filters *f, void *packed);
 

@@ -25,8 +25,9 @@ static void pack_channels(const kernel_setup *setup) {
     const op_call *c = setup->op;
     const lowered_layer layer = lowered_layer_of(c);
     const fxq_tensor *weight = layer.weight.codes;
-    size_t bytes = sizeof(reference_layer) + (size_t)weight->shape[0] * sizeof(reference_channel);
-    reference_layer *l = fxq_kernel_packed_memory(setup, bytes);
+    uint64_t bytes =
+        sizeof(reference_layer) + (uint64_t)weight->shape[0] * sizeof(reference_channel);
+    reference_layer *l = kernel_packed_memory(setup, bytes);
     if (!l)
         return;
     l->epilogue = epilogue_numbers(&layer);

@@ -245,7 +245,7 @@ static bool take_memory(fxq_context *ctx, evaluator *e) {
     int64_t total = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         total += parts[i].count;
-    float *memory = work_memory(ctx, (size_t)total, sizeof *memory);
+    float *memory = work_memory(ctx, total, sizeof *memory);
     for (size_t i = 0; memory && i < COUNT_OF(parts); memory += parts[i++].count)
         *parts[i].array = memory;
     return memory != NULL;

@@ -171,7 +171,7 @@ static void eval_block_linear(const op_call *c) {
     rounded_rows rounded = {a->x_block, a->x_block ? ceil_div(depth, a->x_block) : 0};
     /* One row of weights, and then the rounded input. */
     float *weights =
-        work_memory(c->ctx, (size_t)(depth + rows * (rounded.segments + depth / 4 + 1)), sizeof *x);
+        work_memory(c->ctx, depth + rows * (rounded.segments + depth / 4 + 1), sizeof *x);
     if (!weights)
         return;
     rounded.scales = weights + depth;

@@ -97,7 +97,7 @@ static void convolve_directly(const convolution *v, int64_t group, bool only_unb
     const window *w = &v->w;
     int64_t terms = v->taps * v->inputs;
     int64_t first = group * v->filters;
-    float *weights = work_memory(v->call->ctx, (size_t)terms + 1, (v->filters + 1) * sizeof(float));
+    float *weights = work_memory(v->call->ctx, terms + 1, (v->filters + 1) * sizeof(float));
     if (!weights)
         return;
     float *window_values = weights + terms * v->filters;
@@ -202,8 +202,8 @@ static void convolve_patch(const convolution *v, const patch_work *work, plane p
 static bool convolve_in_patches(const convolution *v, int64_t first_filter) {
     patch_work work = {first_filter, min64(PATCH_FILTERS, v->filters - first_filter)};
     int64_t matrix = v->inputs * work.filters;
-    work.weights = work_memory(v->call->ctx, (size_t)(matrix + v->inputs + work.filters),
-                               POSITIONS * sizeof(float));
+    work.weights =
+        work_memory(v->call->ctx, matrix + v->inputs + work.filters, POSITIONS * sizeof(float));
     if (!work.weights)
         return true;
     work.pixels = work.weights + POSITIONS * matrix;
@@ -256,7 +256,7 @@ void eval_conv_transpose(const op_call *c) {
     if (!w.in_channels)
         return;
     int64_t patch_size = w.out_channels * w.taps;
-    float *patch = work_memory(c->ctx, (size_t)(patch_size + w.in_channels), sizeof *patch);
+    float *patch = work_memory(c->ctx, patch_size + w.in_channels, sizeof *patch);
     for (int64_t i = 0; patch && i < w.images * w.in_pixels; i++) {
         place p = {i / w.in_pixels, 0, i % w.in_pixels};
         multiply_pixel(c, &w, p, patch + patch_size, patch);

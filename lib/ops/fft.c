@@ -148,8 +148,7 @@ static void find_chirp(const fft_plan *plan) {
 bool fft_prepare(fxq_context *ctx, fft_plan *plan, int64_t length) {
     int64_t padded = padded_length(length);
     size_t tables = padded == length ? 1 : 3;
-    phasors *memory =
-        work_memory(ctx, (size_t)padded, 2 * sizeof(phasors) + tables * sizeof(phasor));
+    phasors *memory = work_memory(ctx, padded, 2 * sizeof(phasors) + tables * sizeof(phasor));
     if (!memory)
         return false;
     *plan = (fft_plan){memory, length, padded, memory + padded, (phasor *)(memory + 2 * padded)};

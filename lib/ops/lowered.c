@@ -262,7 +262,7 @@ static void eval_qconv_transpose(const op_call *c) {
     if (!check_zero_points(c, &l.x) || !check_zero_points(c, &l.weight))
         return;
     window w = window_of(c, l.weight.codes);
-    int64_t *sums = work_memory(c->ctx, (size_t)w.out_pixels, sizeof *sums);
+    int64_t *sums = work_memory(c->ctx, w.out_pixels, sizeof *sums);
     for (int64_t plane = 0; sums && plane < w.images * w.out_channels; plane++) {
         place p = {plane / w.out_channels, plane % w.out_channels};
         memset(sums, 0, (size_t)w.out_pixels * sizeof *sums);

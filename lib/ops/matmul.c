@@ -132,7 +132,7 @@ static double determinant(double *m, int64_t n) {
 
 static void eval_det(const op_call *c) {
     int64_t n = last_dim(c->in[0]);
-    double *m = work_memory(c->ctx, (size_t)(n * n), sizeof *m);
+    double *m = work_memory(c->ctx, n * n, sizeof *m);
     for (int64_t i = 0; m && i < tensor_count(c->out); i++) {
         for (int64_t k = 0; k < n * n; k++)
             m[k] = element_real(c->in[0], i * n * n + k);

@@ -79,8 +79,8 @@ static void eval_overflow(const op_call *c) {
     if (!count)
         return;
     window w = weight->rank == 2 ? window_of_rows(c) : window_of(c, weight);
-    size_t list_bytes = (size_t)count * sizeof(risky_pair);
-    risky_pair *pairs = work_memory(c->ctx, list_bytes + (size_t)(w.in_channels * w.taps), 1);
+    uint64_t list_bytes = (uint64_t)count * sizeof(risky_pair);
+    risky_pair *pairs = work_memory(c->ctx, list_bytes + w.in_channels * w.taps, 1);
     if (!pairs)
         return;
     uint8_t *patch = (uint8_t *)pairs + list_bytes;

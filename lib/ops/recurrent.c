@@ -404,7 +404,7 @@ static void eval_recurrent(const op_call *c) {
         return;
     }
     void *out[] = {c->out[0].data, c->out[1].data, c->out[c->op->tuple_size - 1].data};
-    float *work = work_memory(c->ctx, (size_t)(work_floats(&l) + l.size), sizeof *work);
+    float *work = work_memory(c->ctx, work_floats(&l) + l.size, sizeof *work);
     const plain_job job = {c, &l, work ? work + work_floats(&l) : NULL};
     const recurrent_math math = {l.is_lowered ? multiply_codes : plain_multiply, plain_squash,
                                  &job};

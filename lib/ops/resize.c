@@ -190,7 +190,7 @@ static void eval_nearest(const op_call *c) {
     int64_t total = 0;
     for (int i = 0; i < a->axes.count; i++)
         total += a->sizes.at[i];
-    int64_t *sources = work_memory(c->ctx, (size_t)total, sizeof *sources);
+    int64_t *sources = work_memory(c->ctx, total, sizeof *sources);
     picks p = {c};
     for (int i = 0; sources && i < a->axes.count; i++) {
         mapping m = checked_mapping(c, i);
@@ -332,7 +332,7 @@ static void eval_resize(const op_call *c) {
     fxq_tensor x = *c->in[X];
     const int_list order = resize_order(a, &x);
     const resize_room room = resize_room_for(a, &x);
-    char *work = work_memory(c->ctx, 1, (size_t)room.total);
+    char *work = work_memory(c->ctx, 1, room.total);
     if (order.count == 0)
         eval_view(c);
     for (int i = 0; work && i < order.count; i++) {

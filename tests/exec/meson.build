@@ -1,4 +1,5 @@
 suites += {
+  'address-space': files('test_address_space.c'),
   'host': files('test_host.c'),
   'loops': files('test_loops.c'),
   'plain-data': files('test_plain_data.c'),

@@ -55,6 +55,9 @@ bool input_open(fxq_context *ctx, const char *path, input_file *file) {
                     S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
     if (status.st_size == 0)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is empty");
+    if (status.st_size > PTRDIFF_MAX)
+        return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "the file has %lld bytes, but " PAST_32_BITS,
+                    (long long)status.st_size);
     file->size = (size_t)status.st_size;
     file->modified = status.st_mtim;
     if (!input_read(file, 0, file->start, (size_t)min64(status.st_size, sizeof file->start)))

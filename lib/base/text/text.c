@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool reserve(text *t, size_t more) {
+static bool reserve(text *t, uint64_t more) {
     if (t->length + more < t->capacity)
         return true;
-    size_t capacity = 2 * (t->length + more) + 64;
+    uint64_t capacity = 2 * (t->length + more) + 64;
     char *chars = mem_alloc(t->ctx, capacity, 1);
     if (!chars)
         return false;

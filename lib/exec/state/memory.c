@@ -87,7 +87,7 @@ void state_read(const state_value *v, void *to) {
                  v->capacity);
 }
 
-bool reserve_growing(fxq_context *ctx, growing_buffer *b, size_t bytes) {
+bool reserve_growing(fxq_context *ctx, growing_buffer *b, uint64_t bytes) {
     return buffer_reserve(ctx, b, 1, b->memory && bytes > b->capacity ? bytes + bytes / 2 : bytes);
 }
 
@@ -134,7 +134,7 @@ static bool grow(fxq_session *s, state_value *v, int64_t rows) {
     const int64_t capacity = limit <= MOST_RESERVED_BYTES / max64((int64_t)bytes_per_row(v), 1)
                                  ? limit
                                  : min64(rows + max64(rows / 4, LEAST_SPARE_ROWS), limit);
-    if (!buffer_reserve(s->ctx, &v->next, (size_t)capacity, bytes_per_row(v)))
+    if (!buffer_reserve(s->ctx, &v->next, capacity, bytes_per_row(v)))
         return false;
     const fxq_tensor held = held_tensor(v);
     copy_rows(&held, v->axis, v->next.memory, capacity, held.data, v->capacity);

@@ -115,7 +115,7 @@ void copy_rows(const fxq_tensor *type, int axis, void *to, int64_t to_capacity, 
 /* Copies the state's elements to a dense tensor of its `type`. */
 void state_read(const state_value *v, void *to);
 /* buffer_reserve() for what may grow a little with each call. */
-bool reserve_growing(fxq_context *ctx, growing_buffer *b, size_t bytes);
+bool reserve_growing(fxq_context *ctx, growing_buffer *b, uint64_t bytes);
 /* Sets the type, and the capacity that its memory then has. The elements are left to the caller. */
 void state_retype(session_state *state, state_value *v, const fxq_tensor *type);
 /* Makes `next` the state's memory. */

@@ -259,12 +259,12 @@ static void add_to_batch(calibration *c, const fxq_tensor *sample) {
     batch *b = &c->batch;
     for (int i = 0; i < c->input_count && !failed(c->ctx); i++) {
         fxq_tensor *t = &b->inputs[i];
-        size_t used = b->count ? tensor_bytes(t) : 0;
-        size_t needed = used + tensor_bytes(&sample[i]);
+        uint64_t used = b->count ? tensor_bytes(t) : 0;
+        uint64_t needed = used + tensor_bytes(&sample[i]);
         char *data = t->data;
         if (needed >= b->capacities[i]) {
-            b->capacities[i] = 2 * needed + 1;
-            data = mem_alloc(c->ctx, b->capacities[i], 1);
+            b->capacities[i] = saturated_size(2 * needed + 1);
+            data = mem_alloc(c->ctx, 2 * needed + 1, 1);
             if (data && used)
                 memcpy(data, t->data, used);
             mem_free(c->ctx, t->data);

@@ -150,7 +150,7 @@ static void choose_ranked(measurer *m, double macs) {
 
 static void run_trials(measurer *m, energy *totals) {
     int input_count = (int)m->exact->inputs.count;
-    size_t bytes = 1 + m->largest_bytes;
+    uint64_t bytes = 1 + m->largest_bytes;
     for (int i = 0; i < input_count; i++)
         bytes += tensor_bytes(&m->worst_inputs[i]);
     int64_t most =

@@ -37,7 +37,7 @@ void judge_close(judge *j) {
 
 /* The first are kept at any size, since every trial of a search scores that sample. */
 static const fxq_tensor *keep_if_room(judge *j, const fxq_tensor *tensors, int count) {
-    size_t bytes = 0;
+    uint64_t bytes = 0;
     for (int i = 0; tensors && i < count; i++)
         bytes += tensor_bytes(&tensors[i]) + sizeof *tensors;
     if (!tensors || (j->kept_bytes && j->kept_bytes + bytes > MOST_KEPT_BYTES))

@@ -34,7 +34,7 @@ static bool mark_positions(padding *p, const fxq_tensor *inputs) {
     count *= p->holds_lengths ? p->length : 1;
     p->rows = count / p->length;
     p->hidden.count = 0;
-    if (!vec_reserve(p->arena, &p->hidden.at, &p->hidden.capacity, (size_t)count + 1, sizeof(bool)))
+    if (!vec_reserve(p->arena, &p->hidden.at, &p->hidden.capacity, count + 1, sizeof(bool)))
         return false;
     for (int64_t i = 0; i < count; i++)
         hidden += p->hidden.at[i] = p->holds_lengths

@@ -113,7 +113,7 @@ static void print_label(text *out, const char *keyword, const char *label) {
     text_add_quoted(out, label);
 }
 
-static void print_node(text *out, const fxq_node *n, unsigned flags, size_t *offset) {
+static void print_node(text *out, const fxq_node *n, unsigned flags, uint64_t *offset) {
     add_both(out, "%", n->name);
     text_add(out, " = ");
     if (n->op) {
@@ -148,7 +148,7 @@ static void print_outputs(text *out, const fxq_graph *g) {
 }
 
 void graph_print(text *out, const fxq_graph *g, unsigned flags) {
-    size_t offset = 0;
+    uint64_t offset = 0;
     text_format(out, "fxir %d\n", g->metadata.count ? TEXT_VERSION : 1);
     for (size_t i = 0; i < g->metadata.count; i++) {
         print_label(out, "metadata ", g->metadata.at[i].key);
@@ -179,7 +179,7 @@ char *fxq_node_text(const fxq_node *node, unsigned flags) {
     if (node->kind == FXQ_OUTPUT)
         print_outputs(&out, node->graph);
     else
-        print_node(&out, node, flags, &(size_t){0});
+        print_node(&out, node, flags, &(uint64_t){0});
     return text_finish(&out);
 }
 

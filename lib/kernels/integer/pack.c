@@ -4,9 +4,9 @@
 
 enum { TASKS_PER_THREAD = 4, LEAST_TASK_PRODUCTS = 1 << 16 };
 
-size_t integer_packed_bytes(const integer_filters *f) {
-    const size_t depth = (size_t)f->inputs * (size_t)f->taps;
-    return (size_t)f->count * (sizeof(integer_channel) + depth + !!f->weight_zeros) + ROW_UNIT;
+uint64_t integer_packed_bytes(const integer_filters *f) {
+    const uint64_t depth = (uint64_t)f->inputs * (uint64_t)f->taps;
+    return (uint64_t)f->count * (sizeof(integer_channel) + depth + !!f->weight_zeros) + ROW_UNIT;
 }
 
 void integer_pack(const integer_filters *f, void *packed) {

@@ -19,15 +19,15 @@ const void *product_pack(arena *a, const kernel_set *isa, const product_weights 
     assert(w->epilogue.kind == PRODUCT_FLOAT ||
            product_sums_fit(w->inputs * w->y.taps * w->x.taps, w->has_zero_points));
     packed_header *packed = NULL;
-    size_t capacity = 0; /* what one packer gives up serves the next, if it is large enough */
+    int64_t capacity = 0; /* what one packer gives up serves the next, if it is large enough */
     for (int64_t i = 0; !failed(a->ctx); i++) {
         const product *p = product_at(isa, i);
         assert(p); /* each list ends with products that take any layer */
         if (!product_accepts(p, w))
             continue;
-        *bytes = (size_t)p->packer->bytes(p, w);
-        if (*bytes > capacity) {
-            capacity = *bytes;
+        const int64_t wanted = p->packer->bytes(p, w);
+        if (wanted > capacity) {
+            capacity = wanted;
             packed = arena_alloc(a, 1, capacity);
         }
         arena work = {.ctx = a->ctx};
@@ -35,6 +35,7 @@ const void *product_pack(arena *a, const kernel_set *isa, const product_weights 
         arena_free(&work);
         if (done) {
             packed->product = i;
+            *bytes = (size_t)wanted;
             return packed;
         }
     }

@@ -278,7 +278,7 @@ static bool pack(const product *self, const kernel_set *isa, const product_weigh
     p.windows = isa->windows;
     p.memory = memory;
     int64_t widest = min64(round_up(p.filters, p.tile.lanes), p.tile.columns);
-    p.lines = arena_alloc(work, (size_t)(p.words * widest), GEMM_WORD);
+    p.lines = arena_alloc(work, p.words * widest, GEMM_WORD);
     p.zero_points = w->has_zero_points ? ARENA_NEW(work, char, p.depth) : NULL;
     return !failed(work->ctx) && pack_panels(&p);
 }

@@ -97,7 +97,7 @@ fxq_literal fxq_kernel_literal(const fxq_kernel_setup *setup, const char *name) 
     return (fxq_literal){"", .word = ""};
 }
 
-void *fxq_kernel_packed_memory(const fxq_kernel_setup *setup, size_t bytes) {
+void *kernel_packed_memory(const kernel_setup *setup, uint64_t bytes) {
     const kernel_packing *into = setup->packing;
     if (!into || into->result->data) {
         error_set(((const op_call *)setup->op)->ctx, FXQ_ERROR_INVALID,
@@ -107,6 +107,10 @@ void *fxq_kernel_packed_memory(const fxq_kernel_setup *setup, size_t bytes) {
     void *memory = arena_alloc(into->arena, 1, bytes);
     *into->result = (packed_weights){memory, bytes};
     return memory;
+}
+
+void *fxq_kernel_packed_memory(const fxq_kernel_setup *setup, size_t bytes) {
+    return kernel_packed_memory(setup, bytes);
 }
 
 void fxq_kernel_parallel(const fxq_kernel_call *call, int64_t count, fxq_kernel_task *task,

@@ -70,9 +70,8 @@ static void pack_block(const kernel_set *isa, const block_layout *l, block b, co
 static void pack_blocks(const kernel_setup *setup) {
     const block_layout l = block_layout_of(setup);
     fxq_context *ctx = ((const op_call *)setup->op)->ctx;
-    float *packed =
-        fxq_kernel_packed_memory(setup, (size_t)size_mul(block_count(&l), l.room) * sizeof(float));
-    float *spare = packed ? mem_alloc(ctx, (size_t)l.room, sizeof(float)) : NULL;
+    float *packed = kernel_packed_memory(setup, size_mul(block_count(&l), l.room) * sizeof(float));
+    float *spare = packed ? mem_alloc(ctx, l.room, sizeof(float)) : NULL;
     for (int64_t i = 0; spare && i < block_count(&l); i++)
         pack_block(setup->isa, &l, block_at(&l, i), setup->args[1]->data, packed + i * l.room,
                    spare);

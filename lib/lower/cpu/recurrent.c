@@ -42,9 +42,8 @@ static void make_strips(const recurrent_layer *l, const float *recurrence, float
 static void pack_recurrence(const kernel_setup *setup) {
     const fxq_tensor *recurrence = setup->args[RECURRENT_RECURRENCE];
     const recurrent_layer l = recurrent_layer_of(setup->op);
-    float *strips = recurrence->data && l.size
-                        ? fxq_kernel_packed_memory(setup, (size_t)all_strip_bytes(&l))
-                        : NULL;
+    float *strips =
+        recurrence->data && l.size ? kernel_packed_memory(setup, all_strip_bytes(&l)) : NULL;
     if (strips)
         make_strips(&l, recurrence->data, strips);
 }
@@ -207,8 +206,7 @@ static void pack_codes(const kernel_setup *setup) {
         parts[i] = pack_gates(&work, setup, i, &bytes[i]);
         offsets[i + 1] = offsets[i] + round_up((int64_t)bytes[i], MEMORY_ALIGNMENT);
     }
-    char *block =
-        failed(work.ctx) ? NULL : fxq_kernel_packed_memory(setup, (size_t)offsets[MOST_PRODUCTS]);
+    char *block = failed(work.ctx) ? NULL : kernel_packed_memory(setup, offsets[MOST_PRODUCTS]);
     if (block)
         memcpy(block, offsets, sizeof offsets);
     for (int i = 0; block && i < MOST_PRODUCTS && parts[i]; i++)

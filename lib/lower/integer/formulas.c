@@ -64,7 +64,7 @@ static const fxq_tensor *tabulate(tabulator *t, const fxq_node *n) {
         *out = (fxq_tensor){n->results->dtype, .data = value ? value->data : NULL};
         return value ? out : NULL;
     }
-    void *data = arena_alloc(&t->arena, (size_t)t->count, dtypes[n->results->dtype].size);
+    void *data = arena_alloc(&t->arena, t->count, dtypes[n->results->dtype].size);
     if (!out || !data)
         return NULL;
     *out = (fxq_tensor){n->results->dtype, 1, {t->count}, data};

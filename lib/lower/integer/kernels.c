@@ -26,7 +26,7 @@ static void pack_layer(const kernel_setup *setup) {
                                (int32_t)shape_product(weight, 2, weight->rank),
                                groups_of(c),
                                source_of_codes(c->in[INT_INPUT], integer_attrs_of(c)->x_zero)};
-    integer_channel *channels = fxq_kernel_packed_memory(setup, integer_packed_bytes(&f));
+    integer_channel *channels = kernel_packed_memory(setup, integer_packed_bytes(&f));
     if (!channels)
         return;
     for (int32_t i = 0; i < f.count; i++)

@@ -141,7 +141,7 @@ static void eval_unique(const op_call *c) {
     int64_t *firsts = memset(c->out[FIRSTS].data, 0, tensor_bytes(&c->out[FIRSTS]));
     int64_t *counts = memset(c->out[COUNTS].data, 0, tensor_bytes(&c->out[COUNTS]));
     int64_t *inverse = c->out[INVERSE].data;
-    entry *entries = work_memory(c->ctx, 2 * (size_t)length, sizeof *entries);
+    entry *entries = work_memory(c->ctx, 2 * length, sizeof *entries);
     if (!entries)
         return;
     const bool has_single_elements = tensor_count(c->in[0]) == length;

@@ -146,10 +146,9 @@ static void eval_nms(const op_call *c) {
     const fxq_tensor *scores = c->in[SCORES];
     int64_t *rows = memset(c->out[0].data, 0, tensor_bytes(&c->out[0]));
     int64_t total = 0;
-    candidate *heap = c->out[0].shape[0]
-                          ? work_memory(c->ctx, (size_t)ceil_div(scores->shape[2], GROUP),
-                                        GROUP * sizeof *heap + sizeof(box_group))
-                          : NULL;
+    candidate *heap = c->out[0].shape[0] ? work_memory(c->ctx, ceil_div(scores->shape[2], GROUP),
+                                                       GROUP * sizeof *heap + sizeof(box_group))
+                                         : NULL;
     for (int64_t batch = 0; heap && batch < scores->shape[0]; batch++)
         for (int64_t label = 0; label < scores->shape[1]; label++)
             total += suppress(c, batch, label, heap, rows + 3 * total);
