@@ -2,6 +2,7 @@
 # Builds a program with fxq's core as a Meson subproject, where no third-party package can be found.
 # usage: subproject.sh SOURCE_ROOT
 set -euo pipefail
+[ -n "${FXQ_SWEEP:-}" ] || { echo "skipped: this compiles the core again; tools/dev sweep runs it" && exit 77; }
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r "$1"/tests/consumer/* "$1/examples/server.c" "$work"

@@ -118,8 +118,8 @@ static const struct {
     const char *source, *isa;
     fxq_setting setting;
 } spread[] = {
-    {cnn, "scalar"},
     {cnn, "scalar", {"method", "minmax"}},
+    {cnn, "scalar"},
     {cnn, FASTEST, {"method", "minmax"}},
     {transformer, "scalar", {"dynamic", "true"}},
     {recurrent, "scalar"},
@@ -382,7 +382,10 @@ void add_tests(TCase *tests) {
     int sets = 0;
     while (fxq_isa_name(sets))
         sets++;
-    tcase_add_loop_test(tests, a_model_gives_the_bytes_of_a_session, 0, COUNT_OF(spread));
+    /* Each whole model and each instruction set takes seconds to compile. */
+    const bool is_long = setting("FXQ_SWEEP", NULL);
+    tcase_add_loop_test(tests, a_model_gives_the_bytes_of_a_session, 0,
+                        is_long ? COUNT_OF(spread) : 1);
     tcase_add_test(tests, an_integer_model_needs_no_float_registers);
     tcase_add_test(tests, state_lasts_through_loops_and_branches);
     tcase_add_test(tests, state_that_is_dequantized_starts_at_its_zero_point);
@@ -393,5 +396,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, two_models_link_and_have_no_variables_or_imports);
     tcase_add_test(tests, names_from_the_model_stay_text);
     tcase_add_loop_test(tests, a_refusal_names_its_cause_and_leaves_no_file, 0, COUNT_OF(refusals));
-    tcase_add_loop_test(tests, every_kernel_and_op_is_carried_whole, 0, sets);
+    tcase_add_loop_test(tests, every_kernel_and_op_is_carried_whole, is_long ? 0 : sets - 1, sets);
 }

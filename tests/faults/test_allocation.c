@@ -37,10 +37,11 @@ static void fail_allocations(const job *j, long most) {
 /* Most requests are served from a block that an arena already has, unless that is turned off, as it
  * always is under the sanitizer. */
 START_TEST(each_failed_allocation_is_an_error_and_leaks_nothing) {
-    long most = strtol(setting("FXQ_FAULTS", SANITIZED ? "40" : "400"), NULL, 10);
+    const bool is_long = !SANITIZED && setting("FXQ_SWEEP", NULL);
+    long most = strtol(setting("FXQ_FAULTS", is_long ? "400" : "40"), NULL, 10);
     prepare_jobs();
     if (!SANITIZED)
-        fail_allocations(&jobs[_i], LONG_MAX);
+        fail_allocations(&jobs[_i], is_long ? LONG_MAX : most);
     ctx->testing.unshared_arenas = true;
     fail_allocations(&jobs[_i], most);
 }

@@ -1,4 +1,4 @@
-"""`tools/dev torch` runs these. The last ones download two models from Hugging Face."""
+"""`tools/dev torch` runs these, and `tools/dev networks` those that download a model."""
 
 import copy
 import gc
@@ -10,9 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fxq
 import pytest
-import timm
 import torch
-import transformers
 from conftest import sqnr_db
 from torch import nn
 from torch.utils._pytree import tree_leaves
@@ -500,13 +498,19 @@ def check_network(module, calls, runs, caplog, least_int8_db):
         assert len(runs) == len(calls) and len(set(runs)) == 2 and not left(caplog)
 
 
+@pytest.mark.networks
 def test_resnet18(runs, caplog):
+    import timm
+
     module = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     calls = [{"x": torch.randn(batch, 3, 224, 224)} for batch in (1, 2, 3)]
     check_network(module, calls, runs, caplog, 35)
 
 
+@pytest.mark.networks
 def test_distilbert(runs, caplog):
+    import transformers
+
     name = "distilbert/distilbert-base-uncased"
     module = transformers.AutoModel.from_pretrained(name).eval()
     tokenize = transformers.AutoTokenizer.from_pretrained(name)
