@@ -182,7 +182,7 @@ def encoder_case(repository: str, cache: Path, _photos: Path, text: Path) -> Cas
 
 def optimum_export(repository: str, task: str, cache: Path) -> Path:
     """The folder that `optimum-cli export onnx` writes, whose models have free sizes."""
-    folder = cache / f"optimum-{Path(repository).name}"
+    folder = cache / f"optimum-{Path(repository).name}-{task}"
     command = cache / "optimum" / "bin" / "optimum-cli"
     if not folder.exists():
         if not command.exists():
@@ -210,7 +210,7 @@ def t5_case(cache: Path, _photos: Path, text: Path, tokens: int = 64) -> Case:
 
 def whisper_case(cache: Path, _photos: Path, _text: Path) -> Case:
     """Its 30 seconds of features are seeded noise."""
-    folder = optimum_export("openai/whisper-tiny", "automatic-speech-recognition", cache)
+    folder = optimum_export("openai/whisper-tiny", "automatic-speech-recognition-with-past", cache)
     features = np.random.default_rng(0).normal(0, 0.3, (1, 80, 3000)).astype(np.float32)
     return Case(folder / "encoder_model.onnx", None, {"input_features": features}, encoder=True)
 

@@ -86,7 +86,12 @@ def dynamic_matmuls(model: Path, path: Path) -> Path:
     """The form that suits any transformer: MatMul alone, per channel."""
     logging.disable(logging.WARNING)
     oq.quantize_dynamic(
-        model, path, op_types_to_quantize=["MatMul"], per_channel=True, weight_type=S8
+        model,
+        path,
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        weight_type=S8,
+        extra_options={"EnableSubgraph": True},
     )
     return path
 
@@ -138,12 +143,16 @@ def openvino_runner(path: Path, threads: int, calls: Sequence[Arrays]) -> Runner
     return lambda inputs: np.asarray(request.infer(inputs, share_inputs=True)[0])
 
 
-def onnx_runtime_runner(model: Path, threads: int, _calls: Sequence[Arrays] = ()) -> Runner:
+def onnx_runtime_session(model: Path, threads: int) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
     # Its workers must not spin on while the next contestant is timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime_runner(model: Path, threads: int, _calls: Sequence[Arrays] = ()) -> Runner:
+    session = onnx_runtime_session(model, threads)
     return lambda inputs: np.asarray(session.run(None, inputs)[0])
