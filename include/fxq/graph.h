@@ -98,6 +98,9 @@ FXQ_API fxq_node *fxq_add_blank_constant(fxq_graph *graph, const char *path, con
 FXQ_API fxq_node *fxq_add_call(fxq_graph *graph, const char *op, fxq_node *const *args,
                                int arg_count, const fxq_literal *literals, int literal_count);
 FXQ_API fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value);
+/* A value has one rank, but an output need not. `axes` has a bit for each axis that fxq_run() drops
+ * from that output whenever its size is 1, as `squeeze` does in other frameworks. */
+FXQ_API fxq_status fxq_graph_set_squeezed_axes(fxq_graph *graph, int output, unsigned axes);
 
 /* Where the nodes made from now on come from: their name in the source model, and the dotted path
  * of their module. Rewrites pass both on, and errors quote the first. Each is cut at 4096 bytes. */
@@ -125,6 +128,7 @@ FXQ_API fxq_node *fxq_graph_input(const fxq_graph *graph, int index);
 FXQ_API int fxq_graph_output_count(const fxq_graph *graph);
 FXQ_API fxq_node *fxq_graph_output(const fxq_graph *graph, int index);
 FXQ_API const char *fxq_graph_output_name(const fxq_graph *graph, int index);
+FXQ_API unsigned fxq_graph_squeezed_axes(const fxq_graph *graph, int output);
 
 FXQ_API fxq_node *fxq_graph_first(const fxq_graph *graph);
 /* The output node. */

@@ -51,6 +51,8 @@ typedef struct fxq_step {
 /* Codes have no NaN, so a run that quantizes one fails, unless it has this flag. The NaN then
  * counts as 0, and the results do not show it. */
 enum { FXQ_RUN_ALLOW_NAN = 1 << 0 };
+/* Outputs always have their declared ranks, whatever fxq_graph_squeezed_axes() says. */
+enum { FXQ_RUN_KEEP_AXES = 1 << 1 };
 
 typedef struct fxq_session_options {
     size_t size;

@@ -155,6 +155,14 @@ static void begin_output_arg(reader *r) {
     if (!value)
         REJECT(r, "%%%s is not defined", node);
     fxq_add_output(r->graph, unescaped(r, "name", &r->head), value);
+    unsigned axes = 0;
+    for (const char *c = optional(r, "squeeze"); c && *c; c++) {
+        if (*c >= '0' && *c <= '9' && (!c[1] || c[1] == ' '))
+            axes |= 1U << (*c - '0');
+        else if (*c != ' ')
+            REJECT(r, "expected axes between spaces in the attribute 'squeeze'");
+    }
+    fxq_graph_set_squeezed_axes(r->graph, fxq_graph_output_count(r->graph) - 1, axes);
 }
 
 static void begin_metadata(reader *r) {

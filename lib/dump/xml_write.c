@@ -54,6 +54,16 @@ static void write_type(const dump *d, const fxq_tensor *type) {
     end(d);
 }
 
+static void write_squeezed_axes(const dump *d, unsigned axes) {
+    char list[2 * FXQ_MAX_RANK + 1] = "";
+    for (char *at = list; axes; axes &= axes - 1) {
+        *at++ = ' ';
+        *at++ = (char)('0' + __builtin_ctz(axes));
+    }
+    if (*list)
+        attribute(d, "squeeze", list + 1);
+}
+
 static void write_arguments(const dump *d, const fxq_node *n) {
     for (int i = 0; i < fxq_node_arg_count(n); i++) {
         begin(d, "arg");
@@ -61,6 +71,8 @@ static void write_arguments(const dump *d, const fxq_node *n) {
             user_attribute(d, "name", fxq_graph_output_name(d->graph, i));
         if (fxq_node_arg(n, i))
             attribute(d, "node", fxq_node_name(fxq_node_arg(n, i)));
+        if (fxq_node_get_kind(n) == FXQ_OUTPUT)
+            write_squeezed_axes(d, fxq_graph_squeezed_axes(d->graph, i));
         end(d);
     }
     fxq_literal literal;
@@ -110,13 +122,19 @@ static void write_node(const dump *d, const fxq_node *n) {
     end(d);
 }
 
+static bool needs_version_2(const fxq_graph *graph) {
+    for (int i = 0; i < fxq_graph_output_count(graph); i++)
+        if (fxq_graph_squeezed_axes(graph, i))
+            return true;
+    return fxq_graph_metadata_key(graph, 0) != NULL;
+}
+
 static void write_graph(const dump *d) {
     check(d, xmlTextWriterSetIndent(d->writer, 1));
     check(d, xmlTextWriterSetIndentString(d->writer, (const xmlChar *)"  "));
     check(d, xmlTextWriterStartDocument(d->writer, NULL, "UTF-8", NULL));
     begin(d, "graph");
-    /* Version 2 added metadata, and nothing else. */
-    attribute(d, "version", fxq_graph_metadata_key(d->graph, 0) ? "2" : "1");
+    attribute(d, "version", needs_version_2(d->graph) ? "2" : "1");
     for (int i = 0; fxq_graph_metadata_key(d->graph, i); i++) {
         begin(d, "metadata");
         user_attribute(d, "key", fxq_graph_metadata_key(d->graph, i));

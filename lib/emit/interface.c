@@ -66,9 +66,10 @@ static void add_ports(const emitter *e, text *out) {
             text_format(begin_macro(e, out, &p, "STATE_OFFSET"), "%lld /* from output %d */\n",
                         (long long)e->state_offsets[i], e->sources[i]);
     }
-    for (int i = 0; i < g->output->arg_count; i++)
-        add_port(e, out,
-                 &(port){"OUTPUT", i, g->output_names.at[i], &e->outputs[i], arg(g->output, i)});
+    for (int i = 0; i < g->output->arg_count; i++) {
+        const fxq_tensor type = squeezed_output(g, i, e->outputs[i]);
+        add_port(e, out, &(port){"OUTPUT", i, g->output_names.at[i], &type, arg(g->output, i)});
+    }
 }
 
 static void add_functions(const emitter *e, text *out) {

@@ -38,7 +38,7 @@ static void evaluate(interpreter *it, const fxq_node *n) {
     else if (c->op && !failed(c->ctx))
         op_eval(c);
     for (int i = 0; n->kind == FXQ_OUTPUT && i < n->arg_count; i++)
-        it->outputs[i] = *bound(&it->binding, arg(n, i));
+        it->outputs[i] = squeezed_output(it->graph, i, *bound(&it->binding, arg(n, i)));
 }
 
 static void run_node(interpreter *it, const fxq_node *n, fxq_node_hook *hook, void *user) {

@@ -25,7 +25,7 @@ static void init_steps(fxq_session *s) {
 static bool init_session(fxq_session *s, const fxq_session_options *options) {
     const fxq_program *p = s->program;
     if (!options_read(s->ctx, &s->options, sizeof s->options, options) ||
-        !check_not_newer(s->ctx, s->options.flags <= FXQ_RUN_ALLOW_NAN))
+        !check_not_newer(s->ctx, s->options.flags <= (FXQ_RUN_ALLOW_NAN | FXQ_RUN_KEEP_AXES)))
         return false;
     int threads =
         s->options.threads ? s->options.threads : (int)min64(cpu_core_count(), POOL_MAX_THREADS);
@@ -313,7 +313,12 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
     const fxq_program *p = s->program;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
-    return !s->state || state_commit(s) ? s->outputs : NULL;
+    if (s->state && !state_commit(s))
+        return NULL;
+    const bool squeezes = !(s->options.flags & FXQ_RUN_KEEP_AXES);
+    for (size_t i = 0; squeezes && i < p->graph->squeezed_axes.count; i++)
+        s->outputs[i] = squeezed_output(p->graph, (int)i, s->outputs[i]);
+    return s->outputs;
 }
 
 int fxq_session_threads(const fxq_session *session) {

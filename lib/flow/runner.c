@@ -12,7 +12,7 @@ runner runner_open(fxq_graph *g, const fxq_quantize_options *o, const fxq_sessio
     runner r = {.input_count = (int)g->inputs.count, .output_count = g->output->arg_count};
     fxq_session_options options = watch ? *watch : (fxq_session_options){sizeof options};
     options.threads = o->threads;
-    options.flags |= FXQ_RUN_ALLOW_NAN;
+    options.flags |= FXQ_RUN_ALLOW_NAN | FXQ_RUN_KEEP_AXES;
     r.program =
         compile_owned(g, &(fxq_compile_options){sizeof(fxq_compile_options), .isa = o->isa});
     r.session = fxq_session_new(ctx, r.program, &options);

@@ -132,6 +132,10 @@ const char *fxq_graph_output_name(const fxq_graph *graph, int index) {
     return (size_t)index < graph->output_names.count ? graph->output_names.at[index] : NULL;
 }
 
+unsigned fxq_graph_squeezed_axes(const fxq_graph *graph, int output) {
+    return (size_t)output < graph->squeezed_axes.count ? graph->squeezed_axes.at[output] : 0;
+}
+
 fxq_node *fxq_graph_first(const fxq_graph *graph) {
     return graph->first;
 }

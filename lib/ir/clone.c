@@ -153,6 +153,8 @@ static fxq_graph *copy_whole(const fxq_graph *graph, copier c) {
     c.arena.ctx = c.ctx = c.ctx ? c.ctx : graph->ctx;
     for (int i = 0, count = copy_nodes(&c) ? graph->output->arg_count : 0; i < count; i++)
         fxq_add_output(c.to, graph->output_names.at[i], c.copies[arg(graph->output, i)->id]);
+    for (size_t i = 0; i < graph->squeezed_axes.count; i++)
+        fxq_graph_set_squeezed_axes(c.to, (int)i, graph->squeezed_axes.at[i]);
     for (size_t i = 0; !c.unindexed && i < graph->metadata.count; i++)
         fxq_graph_set_metadata(c.to, graph->metadata.at[i].key, graph->metadata.at[i].value);
     if (c.to) {

@@ -423,6 +423,23 @@ fxq_status fxq_add_output(fxq_graph *graph, const char *name, fxq_node *value) {
     return status_of(graph ? graph->ctx : NULL);
 }
 
+fxq_status fxq_graph_set_squeezed_axes(fxq_graph *graph, int output, unsigned axes) {
+    if (!graph || failed(graph->ctx))
+        return status_of(graph ? graph->ctx : NULL);
+    if (output < 0 || output >= graph->output->arg_count)
+        error_set(graph->ctx, FXQ_ERROR_INVALID, "there is no output %d", output);
+    else if (axes >> arg(graph->output, output)->results->rank)
+        error_set(graph->ctx, FXQ_ERROR_INVALID, "output '%s' lacks an axis that it is to squeeze",
+                  graph->output_names.at[output]);
+    else if (axes != fxq_graph_squeezed_axes(graph, output)) {
+        while (graph->squeezed_axes.count <= (size_t)output)
+            if (!VEC_PUSH(&graph->arena, &graph->squeezed_axes, 0))
+                return status_of(graph->ctx);
+        graph->squeezed_axes.at[output] = axes;
+    }
+    return status_of(graph->ctx);
+}
+
 void node_replace_uses(fxq_node *from, fxq_node *to) {
     from->replacement = to;
     to->replacement = NULL; /* or two nodes could come to lead to each other */

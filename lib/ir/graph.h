@@ -57,6 +57,7 @@ struct fxq_graph {
     fxq_node *first, *output;
     VEC(fxq_node *) inputs;
     VEC(const char *) output_names;
+    VEC(unsigned) squeezed_axes;         /* by output, up to the last that has any */
     map inputs_by_name, outputs_by_name; /* to nodes; NULL where a name is free again */
     VEC(metadata_entry) metadata;
     map metadata_numbers; /* by key: the index in `metadata`, from 1 */
@@ -80,6 +81,16 @@ struct fxq_graph {
 /* A digest of what the graph was imported from. 0 if it was not, or has been edited since. */
 static inline uint64_t graph_source(const fxq_graph *g) {
     return g->edits == g->edits_at_source ? g->source : 0;
+}
+
+/* `t` as a run returns it, if it is that output. */
+static inline fxq_tensor squeezed_output(const fxq_graph *g, int output, fxq_tensor t) {
+    const unsigned axes = (size_t)output < g->squeezed_axes.count ? g->squeezed_axes.at[output] : 0;
+    fxq_tensor result = {t.dtype, .data = t.data};
+    for (int axis = 0; axes && axis < t.rank; axis++)
+        if (!(axes >> axis & 1) || t.shape[axis] != 1)
+            result.shape[result.rank++] = t.shape[axis];
+    return axes ? result : t;
 }
 
 static inline uint64_t op_bit(const fxq_op *op) {

@@ -1,5 +1,6 @@
 /* The fxq command and the README's program, run as a user would. */
 #include "cli/shell.h"
+#include "support/models.h"
 
 #include <fxq/data.h>
 
@@ -25,6 +26,23 @@ START_TEST(quantize_run_info_and_bench_work_together) {
     assert_contains(out, "\"kernel\": \"gemm-int8\"");
 }
 END_TEST
+
+START_TEST(a_squeezed_batch_of_one_loses_its_axis_unless_calls_are_joined) {
+    fxq_graph *g = with_random_weights("%x = placeholder : f32[n, 8]\n"
+                                       "%w = get_attr : f32[5, 8] = range(-1, 1)\n"
+                                       "%y = linear(%x, %w)\noutput(%y squeeze 0)");
+    fxq_save(g, "m.fxq");
+    succeed("mkdir calls");
+    for (int i = 0; i < 12; i++)
+        fxq_save_arrays(ctx, arena_format(scratch, "calls/%d.npy", i), (const char *[]){"x"},
+                        (fxq_tensor[]){random_tensor((fxq_tensor){FXQ_F32, 2, {1, 8}})}, 1);
+    succeed("$FXQ quantize m.fxq --calib calls -o q.onnx && $FXQ run q.onnx --input calls/0.npy");
+    assert_contains(out, "y  f32[5]");
+    succeed("$FXQ run q.onnx --input calls");
+    assert_contains(out, "y  f32[12, 5]");
+    fxq_graph_set_squeezed_axes(g, 0, 1 << 2);
+    assert_error("output 'y' lacks an axis that it is to squeeze");
+}
 
 START_TEST(emit_writes_two_files_or_none) {
     succeed("$FXQ emit model.onnx -o made/net.c --json");
@@ -313,6 +331,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, quantize_run_info_and_bench_work_together);
+    tcase_add_test(tests, a_squeezed_batch_of_one_loses_its_axis_unless_calls_are_joined);
     tcase_add_test(tests, emit_writes_two_files_or_none);
     tcase_add_test(tests, plan_shows_the_arena_that_bench_uses);
     tcase_add_test(tests, dumps_follow_the_extension_and_models_their_content);

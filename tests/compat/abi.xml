@@ -69,7 +69,9 @@
 <elf-symbol name="fxq_graph_output_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_set_metadata" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_set_origin" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_set_squeezed_axes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_small_inputs" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_graph_squeezed_axes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_suggest_name" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_text" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_graph_verify" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -2559,6 +2561,12 @@
 <parameter type-id="14212bf3" />
 <return type-id="58d7c2bc" />
 </function-decl>
+<function-decl name="fxq_graph_set_squeezed_axes" mangled-name="fxq_graph_set_squeezed_axes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_set_squeezed_axes@@FXQ_0.2">
+<parameter type-id="bbe84db9" />
+<parameter type-id="95e97e5e" />
+<parameter type-id="f0981eec" />
+<return type-id="58d7c2bc" />
+</function-decl>
 <function-decl name="fxq_graph_set_origin" mangled-name="fxq_graph_set_origin" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_set_origin@@FXQ_0.1">
 <parameter type-id="bbe84db9" />
 <parameter type-id="80f4b756" />
@@ -2613,6 +2621,11 @@
 <parameter type-id="cc840770" />
 <parameter type-id="95e97e5e" />
 <return type-id="80f4b756" />
+</function-decl>
+<function-decl name="fxq_graph_squeezed_axes" mangled-name="fxq_graph_squeezed_axes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_squeezed_axes@@FXQ_0.2">
+<parameter type-id="cc840770" />
+<parameter type-id="95e97e5e" />
+<return type-id="f0981eec" />
 </function-decl>
 <function-decl name="fxq_graph_first" mangled-name="fxq_graph_first" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_graph_first@@FXQ_0.1">
 <parameter type-id="cc840770" />

@@ -8,7 +8,7 @@
 #include <fxq/dump.h>
 #include <fxq/io.h>
 
-enum { MOST_CASES = 60, MOST_TENSORS = 8 };
+enum { MOST_CASES = 64, MOST_TENSORS = 8 };
 
 typedef struct test_case {
     const char *name, *model, *lines;

@@ -262,7 +262,9 @@ START_TEST(a_squeezed_size_of_one_is_refused_only_where_it_changes_values) {
     const fxq_graph *g = import_case("squeezed", ".pt2");
     fxq_tensor inputs[] = {random_tensor((fxq_tensor){FXQ_F32, 4, {1, 4, 1, 1}}),
                            random_tensor((fxq_tensor){FXQ_F32, 2, {2, 4}})};
-    ck_assert_int_eq(fxq_interpret(g, inputs, 2, NULL, NULL), FXQ_OK);
+    const fxq_tensor *y = run_on(g, inputs, NULL, NULL, 1);
+    ck_assert(y && same_type(&y[0], &(fxq_tensor){FXQ_F32, 1, {3}}) &&
+              same_type(&y[1], &(fxq_tensor){FXQ_F32, 2, {1, 4}}));
     inputs[1].shape[0] = 1;
     assert_stops(g, inputs,
                  "input 'y': the model was exported for a size that `squeeze` may drop != 1");

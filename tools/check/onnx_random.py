@@ -53,12 +53,15 @@ CHECKED_APART = {
     "com.microsoft.SkipLayerNormalization",
     "com.microsoft.SkipSimplifiedLayerNormalization",
 }
+# optimized.py has those of this domain.
+BLOCKED = "com.microsoft.nchwc"
 
 
 def imported_operators() -> set[str]:
     """From the table that the operator-table suite keeps equal to the importer's."""
     page = Path(__file__).resolve().parents[2] / "docs/onnx-operators.md"
     rows = re.findall(r"^\| (?:[A-Z]|`([\w.]+)`) \| (.*) \|$", page.read_text(), re.MULTILINE)
+    rows = [(domain, ops) for domain, ops in rows if domain != BLOCKED]
     return {full_name(domain, op) for domain, ops in rows for op in ops.split(", ")}
 
 

@@ -143,7 +143,6 @@ double now_ms(void);
 
 fxq_compile_options compile_options_of(const job *j);
 fxq_program *compile(job *j, const fxq_graph *graph);
-fxq_session *new_session(job *j, const fxq_program *program);
 /* Prints "label name  f32[1, 3]", and adds the same to a list of the report. */
 void report_tensor(job *j, const char *label, const char *list, const char *name,
                    const fxq_tensor *type);

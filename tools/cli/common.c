@@ -147,12 +147,6 @@ fxq_program *compile(job *j, const fxq_graph *graph) {
     return program;
 }
 
-fxq_session *new_session(job *j, const fxq_program *program) {
-    return fxq_session_new(
-        j->ctx, program,
-        &(fxq_session_options){sizeof(fxq_session_options), number_option(j, "threads")});
-}
-
 void report_tensor(job *j, const char *label, const char *list, const char *name,
                    const fxq_tensor *type) {
     char *text = fxq_type_text(j->model, type);

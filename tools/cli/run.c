@@ -44,6 +44,15 @@ static void append(job *j, fxq_tensor *all, fxq_tensor part, int64_t call, const
     all->shape[0] += part.shape[0];
 }
 
+/* This comes after joining, since a call with one row would otherwise have lost its axis 0. */
+static void squeeze(fxq_tensor *t, unsigned axes) {
+    int rank = 0;
+    for (int axis = 0; axis < t->rank; axis++)
+        if (!(axes >> axis & 1) || t->shape[axis] != 1)
+            t->shape[rank++] = t->shape[axis];
+    t->rank = rank;
+}
+
 typedef struct runner {
     fxq_session *session;
     const int *sources; /* NULL without state */
@@ -96,6 +105,8 @@ static void run_all(job *j, runner *r) {
                 results[i] = all[r->shown[i]];
         }
     }
+    for (int i = 0; i < r->count; i++)
+        squeeze(&results[i], fxq_graph_squeezed_axes(j->model, r->shown[i]));
     if (given(j, "output"))
         fxq_save_arrays(j->ctx, given(j, "output"), names, results, r->count);
     for (int i = 0; i < r->count; i++) {
@@ -111,7 +122,10 @@ static void run(job *j) {
     if (ok(j))
         open_data(j, given(j, "input"), FXQ_DATA_BOUNDED_CALLS);
     fxq_program *program = compile(j, j->model);
-    r.session = new_session(j, program);
+    r.session = fxq_session_new(j->ctx, program,
+                                &(fxq_session_options){sizeof(fxq_session_options),
+                                                       number_option(j, "threads"),
+                                                       .flags = FXQ_RUN_KEEP_AXES});
     keep_state(j, r.session);
     if (ok(j))
         run_all(j, &r);

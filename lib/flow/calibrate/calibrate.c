@@ -364,10 +364,10 @@ fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_sample
         fxq_program *program =
             compile_owned(instrumented, &(fxq_compile_options){sizeof(fxq_compile_options),
                                                                .isa = p->options.isa});
-        c.session =
-            fxq_session_new(ctx, program,
-                            &(fxq_session_options){sizeof(fxq_session_options), p->options.threads,
-                                                   &c, record, FXQ_RUN_ALLOW_NAN});
+        c.session = fxq_session_new(ctx, program,
+                                    &(fxq_session_options){sizeof(fxq_session_options),
+                                                           p->options.threads, &c, record,
+                                                           FXQ_RUN_ALLOW_NAN | FXQ_RUN_KEEP_AXES});
         c.scratch.threads = c.session ? c.session->pool : NULL;
         if (parts)
             start_rest(&c, part);

@@ -1,5 +1,6 @@
 /* Importing a list of nodes: a graph, a subgraph or a function. All land in one flat graph. */
 #include "base/progress.h"
+#include "io/onnx/fused/blocked.h"
 #include "io/onnx/structure.h"
 
 enum { DEEPEST_BODY = 100, BYTES_PER_WORK = 512 };
@@ -59,8 +60,7 @@ static void call_function(importer *im, const Onnx__Function *function) {
         define_value(im, i, results[i]);
 }
 
-static Onnx__Attribute *find_attribute(Onnx__Attribute *const *list, size_t count,
-                                       const char *name) {
+Onnx__Attribute *find_attribute(Onnx__Attribute *const *list, size_t count, const char *name) {
     for (size_t i = 0; i < count; i++)
         if (strcmp(or_empty(list[i]->name), name) == 0)
             return list[i];
@@ -132,7 +132,7 @@ static void apply_row(importer *im) {
     if (im->opset == 0 && !im->row->domain)
         error_set(im->ctx, FXQ_ERROR_FORMAT,
                   "the model names no ONNX opset; the file may be cut off");
-    if (defer_stored(im))
+    if (defer_stored(im) || pass_blocked_values(im))
         return;
     bool reads_values = !has_subgraph(im->node) && !im->row->reads_stored;
     bool may_narrow = reads_values && reads_f64(im);

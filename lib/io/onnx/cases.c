@@ -42,6 +42,10 @@ int decide(importer *im, fxq_dim value, int count) {
     return next->taken;
 }
 
+bool is_within_case(const importer *im) {
+    return im->cases->outer != NULL;
+}
+
 int decide_axis(importer *im, fxq_dim axis, int rank) {
     if (fxq_dim_is_constant(axis))
         return build_axis(im->graph, axis, rank);

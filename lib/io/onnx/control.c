@@ -19,6 +19,11 @@ bool check_outputs(importer *im, const Onnx__Graph *graph, size_t least) {
 static fxq_node *branch(importer *im) {
     const Onnx__Graph *graphs[] = {graph_attribute(im, "else_branch"),
                                    graph_attribute(im, "then_branch")};
+    const onnx_value *whole = failed(im->ctx) ? NULL : unsqueezed_value(im);
+    if (whole) {
+        define_value(im, 0, whole);
+        return NULL;
+    }
     sizes condition = known_extents(im, emit_cast(im, input(im, 0), FXQ_BOOL));
     if (condition.count != 1)
         return INVALID(im, "expected a condition with one element");

@@ -38,14 +38,16 @@ struct importer {
     const input_file *file;
     uint64_t bytes_fetched; /* of the elements that were left in the file */
     int64_t opset;
-    map functions;             /* by domain, name and overload */
-    map constants, sizes_read; /* what has been made already for a message or a node */
-    map signed_sizes;          /* the symbols read from data that may be negative */
-    int64_t work_left;         /* bounds what functions, loops and cases may expand to */
-    int64_t work_counted;      /* the nodes and memory that had been made at the last spending */
-    map external_bytes;        /* by file: what has been copied from it */
-    bool has_block_operators;  /* ONNX Runtime's, whose weights may come through other nodes */
-    const char *odd_pin;       /* an input whose pin gives a named size a second value */
+    map functions;                  /* by domain, name and overload */
+    map constants, sizes_read;      /* what has been made already for a message or a node */
+    map signed_sizes;               /* the symbols read from data that may be negative */
+    map squeezed_outputs;           /* by name: the axes that a run drops where they are 1 */
+    struct blocked_layout *blocked; /* NULL until an operator of fused/blocked.c */
+    int64_t work_left;              /* bounds what functions, loops and cases may expand to */
+    int64_t work_counted;     /* the nodes and memory that had been made at the last spending */
+    map external_bytes;       /* by file: what has been copied from it */
+    bool has_block_operators; /* ONNX Runtime's, whose weights may come through other nodes */
+    const char *odd_pin;      /* an input whose pin gives a named size a second value */
     int depth;
     struct frame *frame;
     struct cases *cases;

@@ -1,4 +1,5 @@
 /* From the bytes of an ONNX file to a graph. */
+#include "io/onnx/fused/blocked.h"
 #include "io/onnx/metadata.h"
 #include "io/onnx/outline.h"
 #include "io/onnx/quantized/quantized.h"
@@ -165,7 +166,10 @@ static void import_model(importer *im, const Onnx__Model *model, const pins *giv
         fxq_node *value = as_declared(im, only_tensor(im, results[i]), graph->outputs[i]);
         error_prefix(im->ctx, "output '%s'", name);
         fxq_add_output(im->graph, name, value);
+        const map_entry *squeezed = map_find(&im->squeezed_outputs, name);
+        fxq_graph_set_squeezed_axes(im->graph, (int)i, squeezed ? (unsigned)squeezed->number : 0);
     }
+    finish_blocked_layout(im);
     fxq_run_passes(im->graph, "dce", NULL);
     onnx_blocks_finish(im);
     if (!failed(im->ctx))

@@ -18,7 +18,8 @@ static const char *domain_name(const char *domain) {
 static const struct {
     const char *name;
     int oldest, newest;
-} domains[] = {{"", 7, 29}, {"ai.onnx.ml", 1, 5}, {"com.microsoft", 1, 1}};
+} domains[] = {
+    {"", 7, 29}, {"ai.onnx.ml", 1, 5}, {"com.microsoft", 1, 1}, {"com.microsoft.nchwc", 1, 1}};
 
 static void check_opset(importer *im, const char *domain, int64_t version) {
     for (size_t i = 0; i < COUNT_OF(domains); i++) {
@@ -106,32 +107,21 @@ static void visit(survey *s, const Onnx__Node *node) {
         (void)VEC_PUSH(&im->arena, &s->missing, node);
 }
 
-/* These operators' weights are reordered in blocks, whose size the file does not record. */
-static bool is_for_one_processor(const survey *s) {
-    for (size_t i = 0; i < s->missing.count; i++)
-        if (strcmp(domain_name(s->missing.at[i]->domain), "com.microsoft.nchwc") == 0)
-            return true;
-    return false;
-}
-
 static void refuse_missing(const survey *s) {
     text list = {.ctx = s->im->ctx};
-    bool is_reordered = is_for_one_processor(s);
     for (size_t i = 0; i < s->missing.count; i++) {
         const Onnx__Node *node = s->missing.at[i];
         text_add_item(&list, "");
         text_add_escaped(&list, full_name(s->im, node->domain, node->op, node->overload));
-        if (s->missing.count > MOST_NAMED_NODES || is_reordered)
+        if (s->missing.count > MOST_NAMED_NODES)
             continue; /* a message has room for every operator, but not for their nodes too */
         text_add(&list, " (node ");
         text_add_quoted(&list, label_of(node));
         text_add(&list, ")");
     }
-    error_set(list.ctx, FXQ_ERROR_UNSUPPORTED, "unsupported operator%s: %s; %s",
-              s->missing.count > 1 ? "s" : "", text_string(&list),
-              is_reordered ? "ONNX Runtime laid this file out for one kind of processor: use the "
-                             "original, or optimize that again at the level ORT_ENABLE_EXTENDED"
-                           : "docs/onnx-operators.md lists the supported ones");
+    error_set(list.ctx, FXQ_ERROR_UNSUPPORTED,
+              "unsupported operator%s: %s; docs/onnx-operators.md lists the supported ones",
+              s->missing.count > 1 ? "s" : "", text_string(&list));
     if (status_of(list.ctx) == FXQ_ERROR_UNSUPPORTED) /* and not a lack of memory for the list */
         error_set_cause(list.ctx, FXQ_CAUSE_OPERATOR, -1);
     text_free(&list);

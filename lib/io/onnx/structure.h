@@ -104,12 +104,18 @@ fxq_dim is_negative(importer *im, fxq_dim value);
 /* False, with an error, once the model has expanded too far. */
 bool spend_work(importer *im, int64_t amount);
 bool has_subgraph(const Onnx__Node *node);
+Onnx__Attribute *find_attribute(Onnx__Attribute *const *list, size_t count, const char *name);
 /* Both work in the current frame. */
 void list_initializers(importer *im, const Onnx__Graph *graph);
 value_list import_graph_nodes(importer *im, const Onnx__Graph *graph);
 /* The graph in one of the current node's attributes. */
 const Onnx__Graph *graph_attribute(importer *im, const char *name);
 value_list import_subgraph(importer *im, const Onnx__Graph *graph, value_list inputs, size_t count);
+
+/* squeeze.c */
+
+/* If the current If only squeezes a free axis, and that may be kept, the value that has it. */
+const onnx_value *unsqueezed_value(importer *im);
 
 /* cases.c */
 
@@ -119,6 +125,9 @@ typedef value_list case_function(importer *im, const void *work);
  * no error if their ranks or dtypes differ. */
 value_list import_cases(importer *im, case_function *function, const void *work,
                         size_t result_count);
+
+/* Whether the current node is imported once for each case of an earlier one. */
+bool is_within_case(const importer *im);
 
 /* sequence.c */
 

@@ -87,10 +87,13 @@ static void add_user_output(reader *r, frame *f, const json_t *argument, map *ta
     const char *name = name_of(argument) ? name_of(argument) : "output";
     while (name && map_find(taken, name))
         name = arena_format(r->arena, "%s_%d", name, fxq_graph_output_count(r->graph));
-    if (name && map_insert(taken, r->arena, name))
-        fxq_add_output(r->graph, name,
-                       type->is_complex ? aten_pairs(&r->aten, &value, dtype)
-                                        : aten_node(&r->aten, &value, dtype));
+    if (!name || !map_insert(taken, r->arena, name))
+        return;
+    fxq_add_output(r->graph, name,
+                   type->is_complex ? aten_pairs(&r->aten, &value, dtype)
+                                    : aten_node(&r->aten, &value, dtype));
+    fxq_graph_set_squeezed_axes(r->graph, fxq_graph_output_count(r->graph) - 1,
+                                value.squeezed_axes);
 }
 
 /* A write to an input stays inside the graph, as it does before decomposition. */

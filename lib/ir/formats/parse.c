@@ -1,6 +1,7 @@
 /* Reading the text form, which docs/formats.md describes. */
 #include "ir/formats/parse.h"
 
+#include "base/arith.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "ir/formats/lexer.h"
@@ -293,6 +294,11 @@ static void parse_outputs(parser *p) {
         fxq_node *value = parse_reference(p);
         if (value)
             fxq_add_output(p->graph, name ? name : value->name, value);
+        while (lex_accept(&p->lex, "squeeze")) {
+            unsigned axis = (unsigned)min64(lex_integer(&p->lex) & INT64_MAX, FXQ_MAX_RANK);
+            fxq_graph_set_squeezed_axes(p->graph, i,
+                                        fxq_graph_squeezed_axes(p->graph, i) | 1U << axis);
+        }
     }
 }
 

@@ -143,13 +143,15 @@ static void print_outputs(text *out, const fxq_graph *g) {
     for (int i = 0; i < g->output->arg_count; i++) {
         print_label(out, i ? ", " : "", g->output_names.at[i]);
         text_format(out, " = %%%s", arg(g->output, i)->name);
+        for (unsigned axes = fxq_graph_squeezed_axes(g, i); axes; axes &= axes - 1)
+            text_format(out, " squeeze %d", __builtin_ctz(axes));
     }
     text_add(out, ")");
 }
 
 void graph_print(text *out, const fxq_graph *g, unsigned flags) {
     uint64_t offset = 0;
-    text_format(out, "fxir %d\n", g->metadata.count ? TEXT_VERSION : 1);
+    text_format(out, "fxir %d\n", g->metadata.count || g->squeezed_axes.count ? TEXT_VERSION : 1);
     for (size_t i = 0; i < g->metadata.count; i++) {
         print_label(out, "metadata ", g->metadata.at[i].key);
         print_label(out, " = ", g->metadata.at[i].value);

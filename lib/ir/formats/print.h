@@ -5,7 +5,7 @@
 #include "ir/graph.h"
 
 enum {
-    TEXT_VERSION = 2, /* which added metadata; a graph without any is written as version 1 */
+    TEXT_VERSION = 2, /* which added metadata and `squeeze`; a graph with neither is version 1 */
     /* Beside the public flags: a constant is "@OFFSET", its place in a .fxq file's data. */
     PRINT_OFFSETS = 1 << 16,
 };

@@ -236,6 +236,38 @@ static void write_cases(const layout *l, const junction *j, int first, int end, 
     add_subgraph(ex, "else_branch", low);
 }
 
+/* A branch of one node. The rank of its result may vary, so it declares none. */
+static Onnx__Graph *write_step(exporter *ex, value x, const char *spelling) {
+    const exporter around = open_subgraph(ex);
+    Onnx__Value *result = describe(ex, spell(ex, VALUES(x), "%s", spelling), type_at(ex->node));
+    if (result)
+        result->type->tensor->shape = NULL;
+    return close_subgraph(
+        ex, &around, "branch",
+        (Onnx__Value **)arena_copy(&ex->arena, (Onnx__Value *[]){result}, sizeof(Onnx__Value *)),
+        1);
+}
+
+/* As PyTorch writes `squeeze`: an If for each axis. The last goes first, so that none has moved. */
+value squeezed_value(exporter *ex, unsigned axes) {
+    value x = value_of(ex, ex->node);
+    value is_one[FXQ_MAX_RANK] = {0};
+    for (int axis = 0; axis < FXQ_MAX_RANK; axis++)
+        if (axes >> axis & 1)
+            is_one[axis] = spell(ex, VALUES(x), "Equal(Gather(Shape(a), [%d]), [1])", axis);
+    for (int axis = FXQ_MAX_RANK; axis-- > 0;) {
+        if (!is_one[axis])
+            continue;
+        Onnx__Graph *without =
+            write_step(ex, x, or_empty(arena_format(&ex->arena, "Squeeze(a, [%d])", axis)));
+        Onnx__Graph *with = write_step(ex, x, "Identity(a)");
+        x = add_node(ex, "If", &is_one[axis], 1);
+        add_subgraph(ex, "then_branch", without);
+        add_subgraph(ex, "else_branch", with);
+    }
+    return x;
+}
+
 static void write_junction(const layout *l, const junction *j) {
     value *results = ARENA_NEW(&l->ex->arena, value, j->choices.count);
     if (results)

@@ -81,6 +81,9 @@ Onnx__Graph *close_subgraph(exporter *ex, const exporter *around, const char *na
 /* As an attribute of the last node. */
 void add_subgraph(exporter *ex, const char *name, Onnx__Graph *graph);
 
+/* The current node's value, less those of the axes whose sizes are 1 when the model runs. */
+value squeezed_value(exporter *ex, unsigned axes);
+
 /* loop.c */
 
 typedef void body_writer(const void *work);

@@ -152,6 +152,11 @@ static void note_reads(exporter *ex, Onnx__Node *node, const map *renamed, map *
 
 /* A node's result takes the output's name if it can, since an Identity would hinder fusions. */
 static void name_outputs(exporter *ex, const Onnx__Graph *graph, map *renamed, map *read) {
+    value *results = ARENA_NEW(&ex->arena, value, graph->n_outputs);
+    for (size_t i = 0; i < graph->n_outputs && !failed(ex->ctx); i++) {
+        ex->node = fxq_graph_output(ex->graph, (int)i);
+        results[i] = squeezed_value(ex, fxq_graph_squeezed_axes(ex->graph, (int)i));
+    }
     map computed = {0};
     for (size_t i = 0; i < ex->nodes.count; i++)
         for (size_t k = 0; k < ex->nodes.at[i]->n_outputs; k++)
@@ -159,7 +164,7 @@ static void name_outputs(exporter *ex, const Onnx__Graph *graph, map *renamed, m
     for (size_t i = 0; i < graph->n_outputs && !failed(ex->ctx); i++) {
         char *name = graph->outputs[i]->name;
         ex->node = fxq_graph_output(ex->graph, (int)i);
-        value result = value_of(ex, ex->node);
+        value result = results[i];
         map_insert(read, &ex->arena, name);
         if (strcmp(result, name) == 0)
             continue;

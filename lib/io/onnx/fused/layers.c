@@ -27,6 +27,21 @@ static const activation activations[] = {
     {"ThresholdedRelu", 1, {"alpha"}},
 };
 
+fxq_node *import_standard(importer *im, const char *op, Onnx__Attribute **attributes,
+                          size_t attribute_count, fxq_node *const *inputs, int input_count) {
+    const Onnx__Node *node = im->node;
+    const onnx_op *row = im->row;
+    bool *was_read = im->attribute_was_read;
+    im->node = &(Onnx__Node){.attributes = attributes, .n_attributes = attribute_count};
+    im->row = &(onnx_op){.target = op};
+    im->attribute_was_read = ARENA_NEW(&im->arena, bool, attribute_count);
+    fxq_node *y = failed(im->ctx) ? NULL : import_as_float(im, inputs, input_count);
+    im->node = node;
+    im->row = row;
+    im->attribute_was_read = was_read;
+    return y;
+}
+
 /* FusedConv lists the parameters, and FusedGemm has an attribute for each. */
 static fxq_node *apply_activation(importer *im, const activation *kind, fxq_node *x) {
     const Onnx__Attribute *list = attribute(im, "activation_params");
@@ -34,7 +49,7 @@ static fxq_node *apply_activation(importer *im, const activation *kind, fxq_node
         return INVALID(im, "expected %d `activation_params` for %s", kind->count, kind->name);
     Onnx__Attribute values[MOST_PARAMETERS];
     Onnx__Attribute *attributes[MOST_PARAMETERS];
-    Onnx__Node stand_in = {.attributes = attributes};
+    size_t given = 0;
     for (int i = 0; i < kind->count; i++) {
         const char *name = arena_format(&im->arena, "activation_%s", kind->parameters[i]);
         const Onnx__Attribute *named = list ? NULL : attribute(im, or_empty(name));
@@ -42,19 +57,9 @@ static fxq_node *apply_activation(importer *im, const activation *kind, fxq_node
             continue;
         values[i] = (Onnx__Attribute){.name = kind->parameters[i],
                                       .real = list ? list->reals[i] : named->real};
-        attributes[stand_in.n_attributes++] = &values[i];
+        attributes[given++] = &values[i];
     }
-    const Onnx__Node *node = im->node;
-    const onnx_op *row = im->row;
-    bool *was_read = im->attribute_was_read;
-    im->node = &stand_in;
-    im->row = &(onnx_op){.target = kind->name};
-    im->attribute_was_read = (bool[MOST_PARAMETERS]){0};
-    fxq_node *y = import_as_float(im, ARGS(x));
-    im->node = node;
-    im->row = row;
-    im->attribute_was_read = was_read;
-    return y;
+    return import_standard(im, kind->name, attributes, given, ARGS(x));
 }
 
 static fxq_node *activate(importer *im, fxq_node *x) {
@@ -66,11 +71,14 @@ static fxq_node *activate(importer *im, fxq_node *x) {
 }
 
 /* A convolution's fourth input is added before the activation. */
-static fxq_node *fused_layer(importer *im) {
-    fxq_node *x = input(im, 0);
+fxq_node *import_fused_layer(importer *im, fxq_node *x) {
     fxq_node *weight = input(im, 1);
     fxq_node *y = import_as_float(im, ARGS(x, weight, optional_input(im, 2)));
     return activate(im, optional_input(im, 3) ? EMIT(im, "add", y, input(im, 3)) : y);
+}
+
+static fxq_node *fused_layer(importer *im) {
+    return import_fused_layer(im, input(im, 0));
 }
 
 /* With `batch_flag`, the rows come before the batch axes. A vector is never transposed. */

@@ -1,4 +1,6 @@
 io_sources += files(
+  'blocked.c',
   'encoder.c',
+  'filters.c',
   'layers.c',
 )

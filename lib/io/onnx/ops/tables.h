@@ -11,7 +11,12 @@ extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_
     onnx_resize_ops[], onnx_sample_ops[], onnx_signal_ops[], onnx_decoder_ops[];
 
 /* Those of ../fused/. */
-extern const onnx_op onnx_encoder_ops[], onnx_fused_layer_ops[];
+extern const onnx_op onnx_encoder_ops[], onnx_fused_layer_ops[], onnx_blocked_ops[];
+/* The current node's layer on `x`, with its sum and its activation. */
+fxq_node *import_fused_layer(importer *im, fxq_node *x);
+/* A standard operator, with those attributes and not the current node's. */
+fxq_node *import_standard(importer *im, const char *op, Onnx__Attribute **attributes,
+                          size_t attribute_count, fxq_node *const *inputs, int input_count);
 /* The domain ai.onnx.ml. */
 extern const onnx_op onnx_classical_ops[];
 
