@@ -72,6 +72,10 @@ FXQ_API void fxq_session_free(fxq_session *session);
  * the sizes of the last one allocates nothing. */
 FXQ_API const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count);
 
+/* A model's random numbers depend on a seed and on the number of the run. Both start at 0, and each
+ * run that succeeds adds 1 to its number. This sets them for the next run. */
+FXQ_API void fxq_session_seed(fxq_session *session, uint64_t seed, uint64_t run);
+
 FXQ_API int fxq_session_threads(const fxq_session *session);
 /* The memory that the last run needed for activations and scratch space. */
 FXQ_API size_t fxq_session_arena_bytes(const fxq_session *session);

@@ -74,6 +74,8 @@ static const char *obstacle_in(fxq_context *ctx, const step *s) {
         return "has a custom kernel, whose source fxq does not have";
     if (has_trait(s->node, OP_DEFINES_SIZES) && !reads_one_bool(s->node))
         return "takes a size from data";
+    if (strcmp(s->node->op->name, "run_key") == 0)
+        return "seeds random numbers, which only a session draws; make the noise an input";
     return NULL;
 }
 

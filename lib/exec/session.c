@@ -176,7 +176,10 @@ static const char *compute(const fxq_session *s, size_t index) {
     }
     if (b->kernel && run_kernel(s, index))
         return b->kernel->name;
-    evaluate(s, index);
+    if (c->op == &op_run_key)
+        *(run_key *)c->out->data = s->key;
+    else
+        evaluate(s, index);
     return "eval";
 }
 
@@ -318,7 +321,13 @@ const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int in
     const bool squeezes = !(s->options.flags & FXQ_RUN_KEEP_AXES);
     for (size_t i = 0; squeezes && i < p->graph->squeezed_axes.count; i++)
         s->outputs[i] = squeezed_output(p->graph, (int)i, s->outputs[i]);
+    s->key.run++;
     return s->outputs;
+}
+
+void fxq_session_seed(fxq_session *session, uint64_t seed, uint64_t run) {
+    if (session)
+        session->key = (run_key){seed, run};
 }
 
 int fxq_session_threads(const fxq_session *session) {

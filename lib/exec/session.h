@@ -5,6 +5,7 @@
 #include "exec/shortcuts.h"
 #include "exec/trips.h"
 #include "exec/watch.h"
+#include "ops/random.h"
 
 /* The steps up to one that defines sizes, or starts or ends a loop. They are bound when the run
  * reaches them, and stay bound while the sizes that come before them stay the same. */
@@ -34,6 +35,7 @@ struct fxq_session {
     steady_values steady;
     repeat_lists repeats;
     running_loops loops;
+    run_key key;            /* of the next run, or of the one in progress */
     bound_step *calls;      /* by step */
     const void **arguments; /* the memory of the running kernel's */
     int64_t most_arguments;

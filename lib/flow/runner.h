@@ -20,8 +20,15 @@ typedef struct runner {
 runner runner_open(fxq_graph *g, const fxq_quantize_options *o, const fxq_session_options *watch);
 void runner_close(runner *r);
 
-static inline const fxq_tensor *runner_run(const runner *r, const fxq_tensor *inputs) {
+/* Models that are compared draw the same noise if they get the same seed. */
+static inline const fxq_tensor *runner_run_seeded(const runner *r, const fxq_tensor *inputs,
+                                                  uint64_t seed) {
+    fxq_session_seed(r->session, seed, 0);
     return inputs ? fxq_run(r->session, inputs, r->input_count) : NULL;
+}
+
+static inline const fxq_tensor *runner_run(const runner *r, const fxq_tensor *inputs) {
+    return runner_run_seeded(r, inputs, 0);
 }
 
 /* In the arena; NULL after an error. */

@@ -1,7 +1,9 @@
 #include "flow/samples.h"
 
+#include "base/checksum.h"
 #include "ops/attention.h"
 #include "ops/ops.h"
+#include "ops/random.h"
 
 #include <float.h>
 #include <math.h>
@@ -97,4 +99,15 @@ const fxq_samples *samples_source(const fxq_samples *own) {
     while (own->read == read_checked)
         own = &((const sample_reader *)own->user)->source;
     return own;
+}
+
+uint64_t sample_digest(const fxq_tensor *inputs, int count) {
+    uint64_t digest = 0;
+    for (int i = 0; inputs && i < count; i++)
+        digest += checksum(inputs[i].data, tensor_bytes(&inputs[i]), (uint64_t)i);
+    return digest;
+}
+
+uint64_t sample_seed(const fxq_graph *g, const fxq_tensor *inputs) {
+    return draws_noise(g) ? sample_digest(inputs, (int)g->inputs.count) : 0;
 }

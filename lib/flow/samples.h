@@ -13,6 +13,12 @@ bool samples_open(arena *a, const fxq_graph *g, const fxq_samples *given, fxq_sa
 /* The caller's samples behind those that samples_open() gave. */
 const fxq_samples *samples_source(const fxq_samples *own);
 
+/* A shard's digest is the sum of these. `inputs` may be NULL after an error. */
+uint64_t sample_digest(const fxq_tensor *inputs, int count);
+/* For the noise that the graph draws on that sample. It comes from the sample's values, so that
+ * order and shards change nothing. */
+uint64_t sample_seed(const fxq_graph *g, const fxq_tensor *inputs);
+
 static inline const fxq_tensor *samples_read(fxq_context *ctx, const fxq_samples *s,
                                              int64_t index) {
     const fxq_tensor *inputs = s->read(s->user, index);

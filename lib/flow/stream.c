@@ -66,12 +66,20 @@ static const fxq_tensor *complete(stream *s, const fxq_tensor *given) {
     return s->inputs;
 }
 
+/* Draws the noise that the call gets as a sample, of which its state is a part. */
+static bool run_next_call(stream *s) {
+    const fxq_graph *g = s->model.program->graph;
+    const fxq_tensor *given = read_given(s, s->next);
+    const uint64_t seed = draws_noise(g) ? sample_seed(g, complete(s, given)) : 0;
+    return runner_run_seeded(&s->model, given, seed);
+}
+
 static const fxq_tensor *read_call(void *user, int64_t index) {
     IN_DEFAULT_FLOAT_MODE;
     stream *s = user;
     fxq_context *ctx = s->arena.ctx;
     s->next = s->restarts ? index : index < s->next ? 0 : s->next;
-    while (s->next < index && progress_poll(ctx) && runner_run(&s->model, read_given(s, s->next)))
+    while (s->next < index && progress_poll(ctx) && run_next_call(s))
         s->next++;
     const fxq_tensor *inputs = failed(ctx) ? NULL : complete(s, read_given(s, index));
     if (!inputs && !must_stop(ctx) && ctx->cause != FXQ_CAUSE_SAMPLE)
@@ -176,7 +184,8 @@ const fxq_tensor *follow(follower *f, int64_t index, const fxq_tensor *inputs) {
         f->inputs[i] = own && same_type(own, &inputs[i]) ? *own : inputs[i];
     }
     f->next = index + 1;
-    f->outputs = runner_run(f->runner, carries ? f->inputs : inputs);
+    const uint64_t seed = f->runner->program ? sample_seed(f->runner->program->graph, inputs) : 0;
+    f->outputs = runner_run_seeded(f->runner, carries ? f->inputs : inputs, seed);
     return f->outputs;
 }
 

@@ -2,6 +2,7 @@ io_sources += files(
   'blocks.c',
   'build.c',
   'compose.c',
+  'draws.c',
   'einsum.c',
   'import.c',
   'packed.c',

@@ -2,6 +2,7 @@
 #include "ops/blocks.h"
 #include "ops/integer/integer.h"
 #include "ops/lowered.h"
+#include "ops/random.h"
 #include "ops/rotary.h"
 #include "ops/runtime/runtime.h"
 
@@ -23,6 +24,8 @@ const fxq_op *const all_ops[] = {
     LOWERED_OPS(LIST_OP)
     INTEGER_OPS(LIST_OP)
     &op_rotary,
+    &op_run_key,
+    &op_random,
     &op_getitem,
     NULL,
 };

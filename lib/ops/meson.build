@@ -27,6 +27,7 @@ core_sources += files(
   'qparams.c',
   'qparams_of.c',
   'quantize.c',
+  'random.c',
   'recurrent.c',
   'reduce.c',
   'resize.c',

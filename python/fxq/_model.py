@@ -84,9 +84,17 @@ class Model:
         return found
 
     def compile(
-        self, *, threads: int = 0, backend: Backend | str | None = None, isa: str | None = None
+        self,
+        *,
+        threads: int = 0,
+        backend: Backend | str | None = None,
+        isa: str | None = None,
+        seed: int = 0,
     ) -> Program:
-        """`threads` is for each run, and by default is the number of cores."""
+        """`threads` is for each run, and by default is the number of cores.
+
+        `seed` starts the sequence of random numbers that the model's runs draw.
+        """
         context = Context()
         memory = Memory()
         with context as ctx:
@@ -96,7 +104,7 @@ class Model:
             program = context.own(lib.fxq_compile(graph.pointer, options), lib.fxq_program_free)
         output_count = lib.fxq_graph_output_count(graph.pointer)
         types = {name: node.type for name, node in self.inputs.items()}
-        return Program(program, types, output_count, threads, delegate)
+        return Program(program, types, output_count, threads, delegate, seed)
 
     def partition(self, backend: Backend | str, /, *inputs: ArrayLike) -> Partition:
         """What the backend takes. Multiply-adds are counted on the inputs, or at small sizes."""

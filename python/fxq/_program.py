@@ -1,5 +1,6 @@
 """Running a compiled model."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from ._errors import InvalidError
 from ._native import Context, Handle, Memory, Pointer, hears_signals, lib, text
 from ._node import TensorType
 from ._plan import Plan
-from ._session import Session, State
+from ._session import Session, State, checked_seed
 
 
 class Program:
@@ -25,6 +26,7 @@ class Program:
         output_count: int,
         threads: int,
         delegate: Delegate | None,
+        seed: int,
     ) -> None:
         self._program = program
         self._delegate = delegate
@@ -32,6 +34,8 @@ class Program:
         self._input_names = tuple(input_types)
         self._output_count = output_count
         self._threads = threads
+        self._seed = checked_seed(seed)
+        self._runs = itertools.count()  # shared, or each thread's session would repeat the noise
         self._idle: defaultdict[object, list[tuple[Context, Handle]]] = defaultdict(list)
         self._idle_here().append(self._new_session())
 
@@ -52,6 +56,7 @@ class Program:
             context, session = self._new_session()
         try:
             with context:
+                lib.fxq_session_seed(session.pointer, self._seed, next(self._runs))
                 results = lib.fxq_run(session.pointer, tensors, len(arrays))
             return [view_of(results + i, session).copy() for i in range(self._output_count)]
         finally:
@@ -69,9 +74,13 @@ class Program:
             plan = lib.fxq_plan_new(session.pointer, tensors, len(tensors))
             return Plan(context.own(plan, lib.fxq_plan_free, self._program))
 
-    def session(self, state: State = True, *, cache_limit: int = 0) -> Session:
+    def session(
+        self, state: State = True, *, cache_limit: int = 0, seed: int | None = None
+    ) -> Session:
         """A session that keeps state: one "OUTPUT=INPUT" or several, in which `*` matches the same
         text on both sides. The default is "present.*=past_key_values.*".
+
+        Its random numbers start from `seed`, and by default from the program's.
         """
         names = self._input_names
         return Session(
@@ -81,6 +90,7 @@ class Program:
             self._threads,
             state,
             cache_limit,
+            self._seed if seed is None else checked_seed(seed),
             self._delegate,
         )
 

@@ -1,5 +1,6 @@
 """Running a model whose state stays between calls. See docs/language-models.md."""
 
+import operator
 from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
@@ -23,6 +24,12 @@ def state_options(memory: Memory, state: State, cache_limit: int = 0) -> Pointer
     )
 
 
+def checked_seed(seed: int) -> int:
+    if not 0 <= (number := operator.index(seed)) < 2**64:
+        raise InvalidError(f"seed: expected 0 to 2**64 - 1, not {number}")
+    return number
+
+
 class Session:
     """Made by Program.session(). A call that raises leaves the state as it was."""
 
@@ -34,9 +41,19 @@ class Session:
         threads: int,
         state: State,
         cache_limit: int,
+        seed: int,
         held: object,
     ) -> None:
-        self._made_from = (program, input_names, output_count, threads, state, cache_limit, held)
+        self._made_from = (
+            program,
+            input_names,
+            output_count,
+            threads,
+            state,
+            cache_limit,
+            seed,
+            held,
+        )
         self._program = program
         self._input_names = input_names
         self._output_count = output_count
@@ -46,6 +63,7 @@ class Session:
         with self._context as ctx:
             session = lib.fxq_session_new(ctx, program.pointer, options)
             self._session = self._context.own(session, lib.fxq_session_free, program)
+            lib.fxq_session_seed(session, seed, 0)
             lib.fxq_keep_state(session, state_options(memory, state, cache_limit))
         self.state_names = tuple(filter(self._is_state, input_names))
         """The inputs that it keeps."""

@@ -171,6 +171,7 @@
 <elf-symbol name="fxq_session_arena_bytes" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_session_free" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_session_new" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_session_seed" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_session_threads" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_set_input_type" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_sqnr_db" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -3021,6 +3022,12 @@
 <parameter type-id="62053f63" />
 <parameter type-id="95e97e5e" />
 <return type-id="62053f63" />
+</function-decl>
+<function-decl name="fxq_session_seed" mangled-name="fxq_session_seed" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_session_seed@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="9c313c2d" />
+<parameter type-id="9c313c2d" />
+<return type-id="48b5725f" />
 </function-decl>
 <function-decl name="fxq_session_threads" mangled-name="fxq_session_threads" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_session_threads@@FXQ_0.1">
 <parameter type-id="01da8664" />

@@ -712,6 +712,34 @@ def training() -> Case:
     return Case(Program(lambda _, x, y: F.dropout(x + y)), pairs((2,)))
 
 
+def noise() -> Case:
+    """fxq draws other numbers than PyTorch, so the results are means, rounded to tenths."""
+
+    def run(_: Any, x: Tensor, y: Tensor) -> Any:
+        half = (x * y * 0).expand(40000) + 0.5
+        weights = torch.tensor([0.0, 3, 1, 0, 1])
+        drawn = (
+            (torch.rand(len(half)), torch.rand_like(half), half.clone().uniform_(1, 2)),
+            (
+                torch.randn(len(half)) ** 2,
+                (torch.randn_like(half) - torch.randn_like(half)) ** 2 / 2,
+            ),
+            (torch.normal(half, 0.5), half.clone().normal_(2, 0.5), half.clone().exponential_(2)),
+            (half.clone().log_normal_(1, 0.5).log(), torch.randperm(6)),
+            (torch.randint(-1, 3, half.shape), torch.randint_like(half, 2)),
+            (
+                torch.bernoulli(half),
+                half.clone().bernoulli_(0.2),
+                half.clone().bernoulli_(half / 5),
+            ),
+            (torch.multinomial(weights, len(half), True), torch.multinomial(weights, 3).sum()),
+            torch.multinomial(weights.expand(len(half), 5), 1),
+        )
+        return [(t.float().mean() * 10).round() for t in torch.utils._pytree.tree_leaves(drawn)]
+
+    return Case(Program(run), pairs((1,)))
+
+
 def by_name(*cases: Callable[[], Case]) -> dict[str, Callable[[], Case]]:
     return {case.__name__: case for case in cases}
 
@@ -721,5 +749,5 @@ CASES |= by_name(derived_sizes, layers, recurrent, weights, precisions, subgraph
 CASES |= by_name(
     data_dependent, free_writes, compounds, guarded, asserted, lookups, pixels, corners
 )
-CASES |= by_name(squeezed, fourier, spectrograms, resynthesis, complex_numbers)
+CASES |= by_name(squeezed, fourier, spectrograms, resynthesis, complex_numbers, noise)
 REFUSED = by_name(unsupported, stateful, diagonal_write, training, complex_write, complex_root)

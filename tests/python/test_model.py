@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata, resources
 from pathlib import Path
 from xml.etree import ElementTree
@@ -25,6 +26,21 @@ FLAT = [11, 13, 12, 14, 13, 17]
 def test_the_package_is_typed_and_has_the_librarys_version():
     assert (resources.files("fxq") / "py.typed").is_file()
     assert fxq.__version__ == metadata.version("fxq")
+
+
+def test_a_seed_repeats_the_sequence_of_runs():
+    model = fxq.parse("fxir 1\n%k = run_key()\n%y = random(%k, shape=[2])\noutput(%y)")
+
+    def draws(seed, threads):
+        program = model.compile(seed=seed)
+        with ThreadPoolExecutor(threads) as pool:
+            return set(pool.map(lambda _: program.run()[0].tobytes(), range(20)))
+
+    assert len(draws(5, 1)) == 20
+    assert draws(5, 1) == draws(5, 4)
+    assert not draws(5, 1) & draws(2**64 - 1, 1)
+    with pytest.raises(fxq.InvalidError, match="seed"):
+        model.compile(seed=-1)
 
 
 def test_metadata_survives_pickling_and_export():

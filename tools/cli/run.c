@@ -5,6 +5,7 @@ static const option options[] = {
     {"output", SCALAR, "OUT", "the .npz or .npy file to write", .writes = plain_file},
     {"vectors", SCALAR, "DIR", "also write each step's inputs and outputs, as test vectors",
      .writes = vector_folder},
+    {"seed", SCALAR, "N", "of the random numbers that the model draws", "0", WHOLE(0, UINT32_MAX)},
     {0},
 };
 
@@ -12,6 +13,8 @@ static const char *check(const job *j) {
     const char *path = given(j, "output");
     if (given(j, "vectors") && given(j, "state"))
         return "--vectors cannot go with --state; give the state as ordinary inputs";
+    if (given(j, "vectors") && given_as_flag(j, "seed"))
+        return "--vectors cannot go with --seed; each call is recorded as a first run under seed 0";
     return !given(j, "input") ? "expected --input"
            : path && !ends_with(path, ".npz") && !ends_with(path, ".npy")
                ? "the output's name must end in .npz or .npy"
@@ -126,6 +129,7 @@ static void run(job *j) {
                                 &(fxq_session_options){sizeof(fxq_session_options),
                                                        number_option(j, "threads"),
                                                        .flags = FXQ_RUN_KEEP_AXES});
+    fxq_session_seed(r.session, (uint64_t)real_option(j, "seed"), 0);
     keep_state(j, r.session);
     if (ok(j))
         run_all(j, &r);

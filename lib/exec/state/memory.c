@@ -255,6 +255,7 @@ fxq_status fxq_state_copy(fxq_session *to, const fxq_session *from) {
             assign(to, v, &source->type, held_tensor(source), source->capacity);
     }
     to->state->dropped = from->state->dropped;
+    to->key = from->key;
     return FXQ_OK;
 }
 

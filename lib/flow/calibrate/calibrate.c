@@ -1,6 +1,5 @@
 #include "flow/calibrate/calibrate.h"
 
-#include "base/checksum.h"
 #include "base/os/float_mode.h"
 #include "base/progress.h"
 #include "exec/session.h"
@@ -228,6 +227,7 @@ static void run_batch(calibration *c, const fxq_tensor *inputs) {
     if (c->batch.count && !failed(c->ctx)) {
         int64_t rows = c->input_count && inputs->rank ? inputs->shape[0] / c->batch.count : 1;
         c->rows_of_sample = rows > 1 && has_rows_apart(c) ? rows : 1;
+        fxq_session_seed(c->session, sample_seed(c->graph, inputs), 0);
         const fxq_tensor *outputs = fxq_run(c->session, inputs, c->input_count);
         if (!outputs && !must_stop(c->ctx))
             blame_sample(c->ctx, c->batch.first);
@@ -246,13 +246,6 @@ static bool joins_batch(const calibration *c, const fxq_tensor *sample) {
             return false;
     }
     return true;
-}
-
-uint64_t sample_digest(const fxq_tensor *inputs, int count) {
-    uint64_t digest = 0;
-    for (int i = 0; inputs && i < count; i++)
-        digest += checksum(inputs[i].data, tensor_bytes(&inputs[i]), (uint64_t)i);
-    return digest;
 }
 
 static void add_to_batch(calibration *c, const fxq_tensor *sample) {
@@ -283,7 +276,7 @@ static bool takes_batches(calibration *c) {
     for (int i = 0; i < c->input_count; i++)
         if (!c->graph->inputs.at[i]->results->rank)
             return false;
-    return has_free_first_axis(c->graph) && has_rows_apart(c);
+    return has_free_first_axis(c->graph) && !draws_noise(c->graph) && has_rows_apart(c);
 }
 
 static void run_samples(calibration *c, const fxq_samples *samples, shard *part, int64_t most) {

@@ -26,7 +26,4 @@ typedef struct holdout {
 fxq_stats *calibrate(const fxq_graph *g, const quant_policy *p, const fxq_samples *samples,
                      watch_scope scope, holdout *parts);
 
-/* A shard's digest is the sum of these. `inputs` may be NULL after an error. */
-uint64_t sample_digest(const fxq_tensor *inputs, int count);
-
 #endif

@@ -104,10 +104,14 @@ double fxq_sqnr_db(const fxq_tensor *exact, const fxq_tensor *approximate) {
 }
 
 /* Samples may hold NaN, and the results that it reaches in the exact model are not scored. */
-static const fxq_tensor *run_allowing_nan(fxq_session *s, const fxq_tensor *inputs, int count) {
-    bool allowed = s->binding.allows_nan;
+static const fxq_tensor *run_sample(fxq_session *s, const fxq_tensor *inputs, int count,
+                                    uint64_t seed) {
+    const bool allowed = s->binding.allows_nan;
+    const run_key own = s->key;
     s->binding.allows_nan = true;
+    s->key = (run_key){seed};
     const fxq_tensor *results = fxq_run(s, inputs, count);
+    s->key = own;
     s->binding.allows_nan = allowed;
     return results;
 }
@@ -115,8 +119,9 @@ static const fxq_tensor *run_allowing_nan(fxq_session *s, const fxq_tensor *inpu
 static void compare_sample(fxq_session *exact, fxq_session *approximate, const fxq_tensor *inputs,
                            energy *totals) {
     const fxq_graph *g = exact->program->graph;
-    const fxq_tensor *expected = run_allowing_nan(exact, inputs, (int)g->inputs.count);
-    const fxq_tensor *actual = run_allowing_nan(approximate, inputs, (int)g->inputs.count);
+    const uint64_t seed = sample_seed(g, inputs);
+    const fxq_tensor *expected = run_sample(exact, inputs, (int)g->inputs.count, seed);
+    const fxq_tensor *actual = run_sample(approximate, inputs, (int)g->inputs.count, seed);
     if (failed(approximate->ctx))
         error_set(exact->ctx, approximate->ctx->status, "%s", approximate->ctx->message);
     for (int i = 0; expected && actual && i < g->output->arg_count; i++) {

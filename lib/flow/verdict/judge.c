@@ -69,7 +69,7 @@ static const fxq_tensor *run_exact(void *user, const fxq_tensor *inputs) {
     judge *j = user;
     if (!j->exact.session)
         j->exact = runner_open(graph_clone_unindexed(j->graph), &j->running, NULL);
-    return runner_run(&j->exact, inputs);
+    return runner_run_seeded(&j->exact, inputs, j->seed);
 }
 
 static int64_t rows_of_call(judge *j, const fxq_tensor *inputs) {
@@ -124,6 +124,7 @@ static void score_call(scoring *s, pick *p) {
     follow_up_to(&s->follower, p->call.index);
     const fxq_tensor *inputs =
         p->inputs ? p->inputs : samples_read(ctx, &j->samples, p->call.index);
+    j->seed = sample_seed(j->graph, inputs);
     const fxq_tensor *expected = p->expected ? p->expected : run_exact(j, inputs);
     arena scratch = {.ctx = ctx};
     if (expected && !p->expected) {

@@ -22,6 +22,7 @@ typedef struct judge {
     fxq_samples samples;
     fxq_quantize_options running; /* the instruction set and the threads */
     runner exact;                 /* opened when it is first needed */
+    uint64_t seed;                /* of the sample that is being scored */
     padding padding;
     enum { ROWS_UNKNOWN, ROWS_JOINED, ROWS_APART } rows;
     size_t kept_bytes;

@@ -48,7 +48,9 @@ struct importer {
     map external_bytes;       /* by file: what has been copied from it */
     bool has_block_operators; /* ONNX Runtime's, whose weights may come through other nodes */
     const char *odd_pin;      /* an input whose pin gives a named size a second value */
-    int depth;
+    map streams;              /* for new_stream() */
+    const struct loop_nest *loops;
+    int depth, unrolled_loops; /* around the node */
     struct frame *frame;
     struct cases *cases;
     /* The node being imported. */

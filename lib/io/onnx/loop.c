@@ -5,6 +5,8 @@
  * do. The sizes of a value's varying axes are carried in a slot of their own, and read from it. */
 #include "io/onnx/loop.h"
 
+#include "io/draws.h"
+
 /* A value that is carried or collected. */
 typedef struct loop_result {
     const onnx_value *first; /* NULL if it is collected */
@@ -103,7 +105,12 @@ static value_list import_trip(importer *im, const loop_form *l, fxq_node *trip) 
         l->inputs[1] =
             tensor_value(im, emit_reshape(im, emit_scalar(im, FXQ_BOOL, 1), ones, type->rank));
     }
-    return failed(im->ctx) ? NULL : import_subgraph(im, l->body, l->inputs, im->node->n_inputs);
+    const loop_nest nest = {trip, im->loops};
+    im->loops = &nest;
+    value_list results =
+        failed(im->ctx) ? NULL : import_subgraph(im, l->body, l->inputs, im->node->n_inputs);
+    im->loops = nest.outer;
+    return results;
 }
 
 static bool reads_sizes_after(const fxq_node *n) {

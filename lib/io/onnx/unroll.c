@@ -19,7 +19,9 @@ static bool start_unrolling(importer *im, unrolling *u, size_t output_count) {
 }
 
 static void unroll_once(importer *im, unrolling *u) {
+    im->unrolled_loops++;
     value_list results = import_subgraph(im, u->body, u->inputs, u->input_count);
+    im->unrolled_loops--;
     if (results && VEC_PUSH(&im->arena, &u->rounds, results))
         for (size_t i = 0; i < u->state_count; i++)
             u->inputs[u->state_at + i] = results[i];

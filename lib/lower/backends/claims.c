@@ -1,6 +1,7 @@
 /* Asking a backend's converters which nodes they would take into regions. */
 #include "ir/loops.h"
 #include "lower/backends/backends.h"
+#include "ops/random.h"
 
 typedef struct trial {
     partition *partition;
@@ -30,6 +31,8 @@ static const char *why_not_offered(const partition *p, const claim *c, const fxq
         return "it settles sizes or a branch during the run";
     if (is_loop_op(n->op))
         return "it steers a loop";
+    if (n->op == &op_run_key)
+        return "only the session knows its value";
     if (has_trait(n, OP_CHECKS))
         return "it is a check, which must be able to stop the run";
     if (p->claims[n->id] || (n->op == &op_getitem && !is_in_claim(c, arg(n, 0))))

@@ -3,6 +3,7 @@
 
 #include "ir/loops.h"
 #include "lower/backends/backends.h"
+#include "ops/random.h"
 #include "pass/pipeline.h"
 
 #include <assert.h>
@@ -107,7 +108,7 @@ static const char *fault_in_kernel(const registered_converter *c) {
         return "`packs` and `overwrites` can name only an op's fixed arguments";
     if (c->pattern)
         return "a kernel takes one op, not a pattern";
-    if (c->op == &op_getitem || is_loop_op(c->op) ||
+    if (c->op == &op_getitem || c->op == &op_run_key || is_loop_op(c->op) ||
         c->op->traits & (OP_VIEW | OP_DEFINES_SIZES | OP_CHOOSES | OP_CHECKS))
         return "the session carries out this op itself, without a kernel";
     return NULL;

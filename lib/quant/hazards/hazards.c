@@ -2,6 +2,7 @@
 #include "quant/hazards/hazards.h"
 
 #include "ir/loops.h"
+#include "ops/random.h"
 #include "quant/improve/layers.h"
 
 typedef enum hazard {
@@ -41,7 +42,7 @@ static bool *find_never_varied(arena *a, const fxq_graph *g, const stats_view *s
     bool *follows_input = ARENA_NEW(a, bool, g->id_count);
     for (const fxq_node *n = g->first; still && follows_input && n; n = n->next) {
         const tensor_stats *s = n->kind == FXQ_PLACEHOLDER ? stats_of(seen, n) : NULL;
-        follows_input[n->id] = n->kind == FXQ_PLACEHOLDER;
+        follows_input[n->id] = n->kind == FXQ_PLACEHOLDER || n->op == &op_run_key;
         bool varied = follows_input[n->id] && !(s && s->range.min == s->range.max);
         for (int i = 0; i < n->arg_count; i++) {
             if (arg(n, i) && follows_input[arg(n, i)->id]) {

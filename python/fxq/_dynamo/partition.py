@@ -61,9 +61,20 @@ def _calls(graph: Graph) -> list[Call]:
     return list(calls.values())
 
 
+def _always_draws(node: Node) -> bool:
+    """Attention and the like count as random even with no dropout. The importer refuses theirs."""
+    op = node.target
+    return (
+        isinstance(op, torch._ops.OpOverload)
+        and torch.Tag.nondeterministic_seeded in op.tags
+        and {"dropout", "dropout_p", "train"}.isdisjoint(a.name for a in op._schema.arguments)
+    )
+
+
 def _unfit(node: Node) -> str | None:
     """What the importer would accept, but must not be given."""
-    # Attention counts as random even with no dropout. The importer refuses what really is.
+    if _always_draws(node):
+        return "it draws from PyTorch's generator"
     if value_of(node) is None or node.is_impure(impure_random=False):
         return "it has an effect besides its result"
     if node.target is torch.ops.aten.as_strided.default:

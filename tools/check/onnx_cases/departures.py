@@ -27,8 +27,9 @@ def departure(case: Case, actual: list[Array] | str) -> str:
     if isinstance(actual, str):
         if "cannot be quantized" in actual and not is_finite:
             return "codes cannot hold it"
-        is_training = case.op == "Dropout" and len(given) == 3 and given[2].all()
-        return "a documented limit" if is_training or re.search(LIMITS, actual) else ""
+        return "a documented limit" if re.search(LIMITS, actual) else ""
+    if case.op == "Dropout" and len(given) == 3 and given[2].all():
+        return "each runtime draws its own numbers"
     if re.fullmatch(KEEPS_NAN, case.op) and has_nan:
         return "NaN wins"
     if re.fullmatch(SPREADS, case.op) and not is_finite and not np.isfinite(actual[0]).all():

@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from .case import Array, Case, broadcast_to, family_of, flags, floats, perhaps, pick, sizes, whole
+from .case import (
+    Array,
+    Case,
+    between,
+    broadcast_to,
+    family,
+    family_of,
+    flags,
+    floats,
+    perhaps,
+    pick,
+    sizes,
+    whole,
+)
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
 HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu
@@ -83,5 +96,24 @@ def casts() -> Case:
         [
             Case("Cast", [x], {"to": pick(TYPES)}, finite=True),
             Case("", [x, like], body=rounded, finite=True),
+        ]
+    )
+
+
+@family
+def certain_draws() -> Case:
+    """Each runtime draws its own numbers, so these have one possible result."""
+    like = [floats(*sizes(0))]
+    shape = {"shape": [between(1, 5), 2]}
+    normal, uniform = {"mean": 1.5, "scale": 0.0}, {"low": 2.0, "high": 2.0}
+    logits = 200 * np.eye(between(1, 9), dtype=np.float32)
+    return pick(
+        [
+            Case("RandomNormal", [], normal | shape, opset=17),
+            Case("RandomUniform", [], uniform | shape, opset=17),
+            Case("RandomNormalLike", [*like], normal, opset=17),
+            Case("RandomUniformLike", [*like], uniform, opset=17),
+            Case("Bernoulli", [whole(0, 1, sizes(0), np.float32)], finite=True),
+            Case("Multinomial", [logits], {"sample_size": 3}, opset=17, finite=True),
         ]
     )

@@ -8,6 +8,7 @@ enum { DEEPEST_BRANCH = 100 };
 typedef struct region {
     struct region *outer;
     int depth;
+    const fxq_node *loop;             /* whose body it is, or NULL */
     VEC(fxq_node *) nodes;            /* from the last back */
     VEC(struct junction *) junctions; /* likewise */
 } region;
@@ -128,12 +129,25 @@ static region *region_read_by(const layout *l, const fxq_node *n) {
         return d->home;
     if (d->home->depth == DEEPEST_BRANCH)
         (void)REFUSED(l->ex, "loops are nested over %d deep", DEEPEST_BRANCH);
-    return d->body =
-               arena_copy(&l->ex->arena, &(region){d->home, d->home->depth + 1}, sizeof(region));
+    return d->body = arena_copy(&l->ex->arena, &(region){d->home, d->home->depth + 1, arg_of(n, 0)},
+                                sizeof(region));
+}
+
+/* ONNX draws anew in each trip, so noise stays out of the loops whose trips are not its keys. */
+static region *home_of_noise(const fxq_node *n, region *home) {
+    for (const region *r = home; r; r = r->outer) {
+        bool is_key = false;
+        for (int i = 0; i < fxq_node_arg_count(n); i++)
+            is_key = is_key || arg_of(n, i) == r->loop;
+        home = r->loop && !is_key ? r->outer : home;
+    }
+    return home;
 }
 
 static void place_call(const layout *l, fxq_node *n) {
-    const demand *d = demand_of(l, n);
+    demand *d = demand_of(l, n);
+    if (fxq_node_is_call(n, "random"))
+        d->home = home_of_noise(n, d->home);
     region *reader = region_read_by(l, n);
     junction *j = fxq_node_is_call(n, "choose") ? junction_for(l, n) : NULL;
     if (!reader || !VEC_PUSH(&l->ex->arena, &d->home->nodes, n) ||

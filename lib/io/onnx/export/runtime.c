@@ -1,4 +1,4 @@
-/* Ops whose sizes depend on data. */
+/* Ops whose sizes depend on data, and random ones. */
 #include "io/onnx/export/exporter.h"
 
 static value write_read_sizes(exporter *ex) {
@@ -52,10 +52,37 @@ static value write_unique(exporter *ex) {
     return finish_tuple(ex, 3, firsts);
 }
 
+/* The runtime's own generator takes the place of the keys. Reading the file gives the stream back.
+ */
+static value write_random(exporter *ex) {
+    const fxq_node *n = ex->node;
+    const int64_t stream = integer_of(n, "stream");
+    for (int i = 0; i < fxq_node_arg_count(n); i++)
+        if (!fxq_node_is_call(arg_of(n, i), i ? "loop" : "run_key"))
+            return REFUSED(ex, "ONNX's random operators take no key");
+    value drawn =
+        spell(ex, NULL, 0, "Random%sLike(ConstantOfShape($shape), dtype=%d)",
+              FLAG_OF(n, "normal") ? "Normal" : "Uniform", onnx_element_types[type_at(n)->dtype]);
+    add_attribute(ex, float_literal("seed", (double)stream));
+    return drawn;
+}
+
+static value write_run_key(exporter *ex) {
+    const int count = fxq_node_users(ex->node, NULL, 0);
+    fxq_node **users = ARENA_NEW(&ex->arena, fxq_node *, count);
+    fxq_node_users(ex->node, users, users ? count : 0);
+    for (int i = 0; users && i < count; i++)
+        if (!fxq_node_is_call(users[i], "random"))
+            return REFUSED(ex, "ONNX cannot tell the number of a run");
+    return integers_value(ex, (const int64_t[]){0, 0}, 2);
+}
+
 const export_row export_runtime_ops[] = {
     {"nms", .write = write_nms},
     {"nonzero", "NonZero(a)"},
+    {"random", .write = write_random},
     {"read_sizes", .write = write_read_sizes},
+    {"run_key", .write = write_run_key},
     {"unique", .write = write_unique},
     {0},
 };

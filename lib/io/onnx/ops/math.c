@@ -48,22 +48,6 @@ static fxq_node *where(importer *im) {
     return EMIT(im, "where", condition, x, input(im, 2));
 }
 
-static fxq_node *dropout(importer *im) {
-    fxq_node *x = input(im, 0);
-    fxq_node *drops = optional_input(im, 2) ? scalar_input(im, 2) : NULL;
-    if (drops && optional_input(im, 1))
-        drops = EMIT(im, "and", drops, emit_cast(im, scalar_input(im, 1), FXQ_BOOL));
-    if (drops && decide(im, whole_part(im, drops), 2))
-        error_set(im->ctx, type_at(drops)->data ? FXQ_ERROR_UNSUPPORTED : FXQ_ERROR_INVALID,
-                  "expected inference mode, since training drops elements at random");
-    fxq_dtype flag = im->opset < 10 ? type_at(x)->dtype : FXQ_BOOL;
-    if (wants_output(im, 1))
-        define_output(
-            im, 1,
-            COMPOSE(im, expand, emit_scalar(im, flag, 1), type_at(x)->shape, type_at(x)->rank));
-    return x;
-}
-
 static fxq_node *bitcast(importer *im) {
     fxq_dtype to = onnx_dtype(im, int_attribute(im, "to", 0));
     fxq_dtype from = declared_dtype(im, 0);
@@ -238,7 +222,6 @@ const onnx_op onnx_math_ops[] = {
     {"Cos", unary, "cos"},
     {"Cosh", unary, "cosh"},
     {"Div", binary, "div"},
-    {"Dropout", dropout, .ignored = " ratio seed "},
     {"Elu", elu},
     {"Equal", binary, "equal"},
     {"Erf", unary, "erf"},

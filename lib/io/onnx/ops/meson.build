@@ -6,6 +6,7 @@ io_sources += files(
   'index.c',
   'layer.c',
   'math.c',
+  'random.c',
   'recurrent.c',
   'reduce.c',
   'resize.c',

@@ -8,7 +8,7 @@
 /* Each ends with a NULL name. */
 extern const onnx_op onnx_math_ops[], onnx_reduce_ops[], onnx_shape_ops[], onnx_index_ops[],
     onnx_layer_ops[], onnx_window_ops[], onnx_recurrent_ops[], onnx_attention_ops[],
-    onnx_resize_ops[], onnx_sample_ops[], onnx_signal_ops[], onnx_decoder_ops[];
+    onnx_resize_ops[], onnx_sample_ops[], onnx_signal_ops[], onnx_decoder_ops[], onnx_random_ops[];
 
 /* Those of ../fused/. */
 extern const onnx_op onnx_encoder_ops[], onnx_fused_layer_ops[], onnx_blocked_ops[];

@@ -71,6 +71,7 @@ typedef struct aten {
     arena arena;
     map rows, complex_rows;
     map packed;               /* block weights, by what they were made from */
+    map streams;              /* for new_stream() */
     struct aten_frame *frame; /* the call that is being imported */
 } aten;
 

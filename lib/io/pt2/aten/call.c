@@ -6,7 +6,7 @@
 static const aten_op *const tables[] = {
     aten_math_ops,      aten_reduction_ops, aten_view_ops,    aten_creation_ops, aten_movement_ops,
     aten_index_ops,     aten_product_ops,   aten_window_ops,  aten_norm_ops,     aten_recurrent_ops,
-    aten_quantized_ops, aten_affine_ops,    aten_complex_ops, aten_fourier_ops,
+    aten_quantized_ops, aten_affine_ops,    aten_complex_ops, aten_fourier_ops,  aten_random_ops,
 };
 
 /* These either show in the result's type or change no value. */

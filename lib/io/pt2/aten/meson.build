@@ -12,6 +12,7 @@ io_sources += files(
   'norm.c',
   'product.c',
   'quantized.c',
+  'random.c',
   'recurrent.c',
   'reduction.c',
   'shorthand.c',

@@ -40,7 +40,7 @@ typedef struct aten_op {
 extern const aten_op aten_math_ops[], aten_reduction_ops[], aten_view_ops[], aten_creation_ops[],
     aten_movement_ops[], aten_index_ops[], aten_product_ops[], aten_window_ops[], aten_norm_ops[],
     aten_recurrent_ops[], aten_quantized_ops[], aten_affine_ops[], aten_complex_ops[],
-    aten_fourier_ops[];
+    aten_fourier_ops[], aten_random_ops[];
 /* Rows that stand in for those of the same names when a call has complex values. */
 extern const aten_op aten_complex_forms[];
 
