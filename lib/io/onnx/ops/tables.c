@@ -3,23 +3,12 @@
 #include "base/text/text.h"
 
 const onnx_op *const onnx_float_tables[] = {
-    onnx_math_ops,
-    onnx_reduce_ops,
-    onnx_shape_ops,
-    onnx_index_ops,
-    onnx_layer_ops,
-    onnx_window_ops,
-    onnx_recurrent_ops,
-    onnx_attention_ops,
-    onnx_encoder_ops,
-    onnx_fused_layer_ops,
-    onnx_resize_ops,
-    onnx_sample_ops,
-    onnx_signal_ops,
-    onnx_decoder_ops,
-    onnx_classical_ops,
-    onnx_blocked_ops,
-    NULL,
+    onnx_math_ops,        onnx_reduce_ops,    onnx_shape_ops,
+    onnx_index_ops,       onnx_layer_ops,     onnx_window_ops,
+    onnx_recurrent_ops,   onnx_attention_ops, onnx_encoder_ops,
+    onnx_fused_layer_ops, onnx_resize_ops,    onnx_sample_ops,
+    onnx_signal_ops,      onnx_decoder_ops,   onnx_classical_ops,
+    onnx_blocked_ops,     onnx_random_ops,    NULL,
 };
 
 bool wants_output(const importer *im, size_t index) {
