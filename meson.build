@@ -20,6 +20,16 @@ add_project_arguments(
   ),
   language: 'c',
 )
+if host_machine.system() == 'windows'
+  add_project_arguments(
+    '-DFXQ_EXPORTS', '-D_WIN32_WINNT=0x0601',
+    # The C99 printf() and the correctly rounded strtod() of MinGW, rather than Microsoft's.
+    '-D__USE_MINGW_ANSI_STDIO=1',
+    # GCC keeps the stack aligned to 16 bytes there, yet spills wider vectors by aligned moves.
+    cc.get_id() == 'gcc' ? '-Wa,-muse-unaligned-vector-move' : [],
+    language: 'c',
+  )
+endif
 # lib/meson.build makes symbols local, which it cannot do in the compiler's intermediate code.
 if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
   add_project_arguments('-fno-lto', language: 'c')
@@ -30,11 +40,15 @@ libm = cc.find_library('m', required: false)
 
 # Under any other prefix, what is installed finds its libraries by a relative path.
 system_prefix = get_option('prefix') == '/usr'
+own_folder = host_machine.system() == 'darwin' ? '@loader_path' : '$ORIGIN'
 
 subdir('lib')
 subdir('cmake')
 install_subdir('include/fxq', install_dir: get_option('includedir'), install_tag: 'devel')
 if get_option('core_only')
+  if get_option('tests').enabled() and not meson.is_subproject()
+    subdir('tests')
+  endif
   subdir_done()
 endif
 

@@ -1,14 +1,29 @@
 private_include = [public_include, include_directories('.')]
-core_deps = [libm, dependency('threads')]
+subdir('base/os')
+core_deps = [libm] + os_deps
 part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': true}
 
-# Helpers that libfxq-io and libfxq-dump call too. libfxq holds the only copy, and exports it to them
-# under private names; see `private_names` below. Protected visibility keeps libfxq's calls direct.
-base = static_library('fxq-base', files(
-  'base/arena.c', 'base/os/c_locale.c', 'base/checksum.c', 'base/context.c', 'base/os/file.c',
-  'base/os/float_mode.c', 'base/os/foreign.c', 'base/os/input.c', 'base/map.c', 'base/progress.c',
-  'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c', 'lower/ahead.c',
-), dependencies: core_deps, kwargs: part + {'gnu_symbol_visibility': 'protected'})
+# Internal names have no prefix, and visibility alone hides nothing in a static library. So where
+# objcopy can, it *seals* each library: the parts are joined into one object, in which the hidden
+# symbols are then made local. Elsewhere only shared libraries are built.
+binutils = {}
+is_elf = cc.get_define('__ELF__') != ''
+can_seal = is_elf
+foreach tool : is_elf ? ['nm', 'objcopy'] : []
+  binutils += {tool: find_program(
+    run_command(cc.cmd_array(), '-print-prog-name=' + tool, check: false).stdout().strip(),
+    tool, 'llvm-' + tool, required: false,
+  )}
+  can_seal = can_seal and binutils[tool].found()
+endforeach
+
+# Helpers that libfxq-io and libfxq-dump call too. A sealed libfxq holds the only copy, and exports it
+# to them under private names; protected visibility keeps its own calls direct. Otherwise each
+# library has a hidden copy.
+base = static_library('fxq-base', os_shared, files(
+  'base/arena.c', 'base/checksum.c', 'base/context.c', 'base/map.c', 'base/progress.c',
+  'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
+), dependencies: core_deps, kwargs: part + (can_seal ? {'gnu_symbol_visibility': 'protected'} : {}))
 
 core_sources = []
 foreach folder : ['ir', 'pass', 'flow']
@@ -17,10 +32,10 @@ endforeach
 # These walk graphs rather than tensors, so a release build optimizes them for size.
 graph_sources = core_sources
 core_sources = files(
-  'base/api.c', 'base/maths/doubles.c', 'base/maths/fma.c', 'base/maths/maths.c',
-  'base/os/cgroup.c', 'base/os/cpu.c', 'base/os/pool.c',
+  'base/api.c', 'base/maths/doubles.c', 'base/maths/fma.c', 'base/maths/maths.c', 'base/text/pattern.c',
   'base/integer/lines.c', 'base/integer/matmul.c', 'base/integer/pointwise.c', 'base/integer/pools.c',
-)
+  'lower/ahead.c',
+) + os_own
 foreach folder : ['ops', 'quant', 'kernels', 'exec', 'lower']
   subdir(folder)
 endforeach
@@ -102,69 +117,68 @@ if not get_option('core_only')
   endif
 endif
 
-binutils = {}
-foreach tool : ['nm', 'objcopy']
-  binutils += {tool: find_program(
-    run_command(cc.cmd_array(), '-print-prog-name=' + tool, check: false).stdout().strip(),
-    tool, 'llvm-' + tool,
-  )}
-endforeach
-
 # Lines such as "arena_alloc fxqbase_arena_alloc". The prefix keeps the helpers clear of a program's
 # own names. Their symbol version names this release, so the loader refuses to pair the libraries of
 # two releases, whose helpers may differ.
-private_names = custom_target(
-  input: base, output: 'private-names.txt', capture: true,
-  command: [find_program('private_names.sh'), binutils['nm'], '@INPUT@'],
-)
+if can_seal
+  private_names = custom_target(
+    input: base, output: 'private-names.txt', capture: true,
+    command: [find_program('private_names.sh'), binutils['nm'], '@INPUT@'],
+  )
+endif
 private_map = configure_file(
   input: 'private.map.in', output: 'private.map',
   configuration: {'version': meson.project_version()},
 )
 version_script = cc.get_supported_link_arguments(
-  '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map',
+  is_elf ? '-Wl,--version-script=' + meson.current_source_dir() / 'fxq.map' : [],
 )
 private_version_script = cc.get_supported_link_arguments(
-  '-Wl,--version-script=' + meson.current_build_dir() / 'private.map',
+  is_elf ? '-Wl,--version-script=' + meson.current_build_dir() / 'private.map' : [],
 )
 # The tables of ops and rules are full of pointers, whose relocations take 130 kB unless packed.
-packed_relocations = (
-  cc.has_header_symbol('elf.h', 'DT_RELR')
-  ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : []
+packed_relocations = cc.get_supported_link_arguments(
+  is_elf and cc.has_header_symbol('elf.h', 'DT_RELR') ? '-Wl,-z,pack-relative-relocs' : [],
 )
 # Or two files' static functions of one name would share a section, and be kept together.
-separate_sections = cc.get_supported_link_arguments('-Wl,--unique')
+separate_sections = cc.get_supported_link_arguments(is_elf ? '-Wl,--unique' : [])
 pkgconfig = import('pkgconfig')
 
 # For a row such as fxq-io this defines libfxq_io, fxq_io_dep, and dependency('fxq-io').
 foreach name, row : libraries
   is_core = name == 'fxq'
-  # Internal names have no prefix, and visibility alone hides nothing in a static library. So a
-  # library's parts are joined into one object, in which the hidden symbols are then made local.
-  joined = custom_target(
-    input: row['parts'], output: name + '-joined.o',
-    command: [
-      cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', separate_sections,
-      '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
-    ],
-  )
-  sealed = custom_target(
-    input: [joined, private_names], output: name + '.o',
-    command: [
-      binutils['objcopy'], '--localize-hidden', '--redefine-syms', '@INPUT1@', '@INPUT0@', '@OUTPUT@',
-    ],
-  )
-  built = library(
-    name, sealed,
-    dependencies: row['deps'],
-    link_with: is_core ? [] : libfxq,
-    link_language: 'c',
-    link_args: packed_relocations + version_script + (is_core ? private_version_script : []),
-    link_depends: ['fxq.map', private_map],
-    version: meson.project_version(),
-    install: true,
-    install_rpath: is_core or system_prefix ? '' : '$ORIGIN',
-  )
+  settings = {
+    'dependencies': row['deps'],
+    'link_with': is_core ? [] : libfxq,
+    'link_language': 'c',
+    'link_args': packed_relocations + version_script + (is_core ? private_version_script : []),
+    'link_depends': ['fxq.map', private_map],
+    'version': meson.project_version(),
+    'install': true,
+    'install_rpath': is_core or system_prefix ? '' : own_folder,
+  }
+  if can_seal
+    joined = custom_target(
+      input: row['parts'], output: name + '-joined.o',
+      command: [
+        cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', separate_sections,
+        '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
+      ],
+    )
+    sealed = custom_target(
+      input: [joined, private_names], output: name + '.o',
+      command: [
+        binutils['objcopy'], '--localize-hidden', '--redefine-syms', '@INPUT1@', '@INPUT0@',
+        '@OUTPUT@',
+      ],
+    )
+    built = library(name, sealed, kwargs: settings)
+  elif host_machine.system() == 'emscripten'
+    # It has no shared libraries to speak of.
+    built = static_library(name, link_whole: row['parts'], dependencies: row['deps'], install: true)
+  else
+    built = shared_library(name, link_whole: [row['parts'], is_core ? [] : base], kwargs: settings)
+  endif
   built_dep = declare_dependency(
     include_directories: public_include, link_with: is_core ? built : [built, libfxq],
   )

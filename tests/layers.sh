@@ -34,6 +34,18 @@ tools       nothing
 examples    nothing
 TABLE
 
+# Processors' and compilers' headers and macros are no system's.
+portable=$(find lib/{base,ir,ops,pass,quant,kernels,exec,lower,flow} -name '*.[ch]' -not -path 'lib/base/os/*')
+standard='assert|errno|float|inttypes|limits|math|std(align|arg|atomic|bool|def|int|io|lib)|string'
+complain "only lib/base/os may include a system's header" \
+    "$(xargs grep -nE '^# *include *(<|"base/os/\w+/)' <<<"$portable" |
+        grep -vE "<($standard|fxq/\w+|simde/.*|\w+intrin|arm_neon|wasm_simd128)\.h>" || true)"
+complain "only lib/base/os may ask which system it is" \
+    "$(xargs grep -nE '\b(_WIN(32|64)|_MSC_VER|_UCRT|_POSIX_\w+|__(MINGW\w+|CYGWIN|APPLE|MACH|ELF|EMSCRIPTEN\w*|ANDROID|GLIBC|linux|unix|wasi|\w+BSD)__)\b' \
+        <<<"$portable" || true)"
+complain "only lib/base/os may open a file or start a program" \
+    "$(xargs grep -nE '(^|[^_.>[:alnum:]])(fopen|freopen|tmpfile|remove|rename|system|getenv|aligned_alloc)\(' <<<"$portable" || true)"
+
 complain "only libfxq may name the members of the context" \
     "$(grep -rnE '\bctx->' lib/io lib/dump lib/xnnpack lib/emit --exclude=runtime.c || true)"
 

@@ -1,20 +1,27 @@
-# The suites link the libraries' parts statically, so that they can reach what is hidden.
-test_deps = [check, jansson, core_deps, io_deps, dump_deps]
-test_settings = {
-  'include_directories': [private_include, include_directories('.')],
-  'c_args': '-DFXQ_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-  'dependencies': test_deps,
-}
-support = static_library(
-  'support', 'support/data.c', 'support/main.c', 'support/models.c', 'support/scored.c',
-  kwargs: test_settings,
+test_include = [private_include, include_directories('.')]
+test_args = ['-DFXQ_SOURCE_ROOT="@0@"'.format(meson.project_source_root())]
+support_sources = files(
+  'support/data.c', 'support/main.c', 'support/models.c', 'support/system_@0@.c'.format(system),
 )
 
 suites = {}
-foreach folder : [
-  'base', 'ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow',
-  'io', 'onnx', 'pt2', 'export', 'emit', 'dump', 'cli', 'compat', 'fuzz', 'faults',
-]
+foreach folder : ['base', 'ir', 'ops', 'pass', 'quant', 'exec', 'lower', 'flow']
+  subdir(folder)
+endforeach
+if get_option('core_only')
+  subdir('core')
+  subdir_done()
+endif
+
+# The suites link the libraries' parts statically, so that they can reach what is hidden.
+test_settings = {
+  'include_directories': test_include,
+  'c_args': test_args,
+  'dependencies': [check, jansson, core_deps, io_deps, dump_deps],
+}
+support = static_library('support', support_sources, 'support/scored.c', kwargs: test_settings)
+
+foreach folder : ['io', 'onnx', 'pt2', 'export', 'emit', 'dump', 'cli', 'compat', 'fuzz', 'faults']
   subdir(folder)
 endforeach
 test_environment = {
@@ -57,6 +64,10 @@ test('documents', find_program('documents.sh'), suite: 'documents', args: fxq_co
 
 if get_option('b_sanitize') == 'none'
   foreach name : ['installed', 'subproject']
+    if not can_seal
+      test(name, find_program('sh'), suite: name, args: ['-c', 'echo skipped: there are no static libraries; exit 77'])
+      continue
+    endif
     # The longest tests start first.
     test(
       name, find_program(name + '.sh'), suite: name, timeout: 600, priority: 1,

@@ -1,7 +1,7 @@
 bindir = get_option('bindir')
 command_rpath = get_option('prefix') / get_option('libdir')
 if not bindir.startswith('/') and not get_option('libdir').startswith('/')
-  command_rpath = '$ORIGIN'
+  command_rpath = own_folder
   foreach folder : bindir.split('/')
     command_rpath = command_rpath / '..'
   endforeach

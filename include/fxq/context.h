@@ -28,7 +28,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The libraries export only functions, which a Windows program calls without `dllimport`. */
+#if !defined(_WIN32)
 #define FXQ_API __attribute__((visibility("default")))
+#elif defined(FXQ_EXPORTS)
+#define FXQ_API __declspec(dllexport)
+#else
+#define FXQ_API
+#endif
 
 #ifdef __cplusplus
 #define FXQ_BEGIN_DECLS extern "C" {

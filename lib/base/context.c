@@ -2,13 +2,12 @@
 
 #include "base/arith.h"
 #include "base/os/c_locale.h"
+#include "base/os/system.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 void error_set(fxq_context *ctx, fxq_status status, const char *format, ...) {
     if (failed(ctx))
@@ -58,20 +57,6 @@ void warn(fxq_context *ctx, const char *format, ...) {
     ctx->options.warn(ctx->options.user, message);
 }
 
-/* Huge pages spare a large graph most of its page faults, and large weights most of their TLB
- * misses. */
-static void *system_allocate(size_t bytes) {
-    if (bytes < HUGE_PAGE_BYTES)
-        return aligned_alloc(MEMORY_ALIGNMENT, bytes);
-    void *memory = NULL;
-    if (posix_memalign(&memory, HUGE_PAGE_BYTES, bytes) != 0)
-        return NULL;
-#if defined(MADV_HUGEPAGE)
-    madvise(memory, bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
-
 void *mem_alloc(fxq_context *ctx, uint64_t count, uint64_t size) {
     uint64_t bytes = 0;
     void *memory = NULL;
@@ -119,7 +104,7 @@ void mem_free(fxq_context *ctx, void *memory) {
     if (ctx->options.release)
         ctx->options.release(ctx->options.user, memory);
     else
-        free(memory);
+        system_release(memory);
 }
 
 bool check_not_newer(fxq_context *ctx, bool is_known) {

@@ -3,12 +3,14 @@
 #ifndef FXQ_BASE_CONTEXT_H
 #define FXQ_BASE_CONTEXT_H
 
+#include "base/os/compiler.h"
+
 #include <fxq/context.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+#define PRINTF_LIKE(format_at) __attribute__((format(PRINTF_FORMAT, (format_at), (format_at) + 1)))
 
 enum { MEMORY_ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
 enum { ERROR_MESSAGE_BYTES = 2048, ERROR_NODE_BYTES = 256 };

@@ -1,10 +1,10 @@
 #include "base/map.h"
 
 #include "base/checksum.h"
+#include "base/os/system.h"
 #include "base/text/text.h"
 
 #include <string.h>
-#include <time.h>
 
 /* A large graph's names come in numbered series. A key's last two digits are added to the hash of
  * the rest, so a series fills neighbouring slots and costs few cache misses. Probing then has to
@@ -14,9 +14,7 @@ enum { PROBE_STEP = 101 };
 /* Whoever wrote a file cannot know the time or the address, and so cannot choose names that
  * collide. That needs no better source of chance, and this one cannot fail or wait. */
 static void choose_secret(map *m) {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t seen[] = {(uintptr_t)m->entries, (uint64_t)now.tv_sec, (uint64_t)now.tv_nsec};
+    uint64_t seen[] = {(uintptr_t)m->entries, (uint64_t)clock_ticks()};
     for (size_t i = 0; i < COUNT_OF(m->secret); i++)
         m->secret[i] = checksum(seen, sizeof seen, i);
 }

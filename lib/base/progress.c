@@ -1,20 +1,9 @@
 #include "base/progress.h"
 
 #include "base/arith.h"
-
-#include <time.h>
-
-#if !defined(CLOCK_MONOTONIC_COARSE)
-#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
-#endif
+#include "base/os/system.h"
 
 enum { INTERVAL_MS = 100 };
-
-static int64_t now_ms(void) {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static bool is_watched(const fxq_context *ctx) {
     return ctx->options.progress && ctx->progress.depth > 0 && !failed(ctx);
@@ -25,12 +14,13 @@ static void report(fxq_context *ctx) {
     p->was_reported = true;
     if (!ctx->options.progress(ctx->options.user, p->stage, p->done, p->total))
         error_set(ctx, FXQ_ERROR_CANCELLED, "cancelled while %s", p->stage);
-    p->due_ms = now_ms() + INTERVAL_MS;
+    p->due_ms = clock_milliseconds() + INTERVAL_MS;
 }
 
 void progress_begin(fxq_context *ctx, const char *stage, int64_t total) {
     if (ctx->progress.depth++ == 0 && ctx->options.progress)
-        ctx->progress = (progress_state){stage, 0, max64(total, 1), now_ms() + INTERVAL_MS, 1};
+        ctx->progress =
+            (progress_state){stage, 0, max64(total, 1), clock_milliseconds() + INTERVAL_MS, 1};
 }
 
 bool progress_end(fxq_context *ctx) {
@@ -44,7 +34,8 @@ bool progress_end(fxq_context *ctx) {
 }
 
 bool progress_poll(fxq_context *ctx) {
-    if (is_watched(ctx) && (ctx->testing.reports_every_step || now_ms() >= ctx->progress.due_ms))
+    if (is_watched(ctx) &&
+        (ctx->testing.reports_every_step || clock_milliseconds() >= ctx->progress.due_ms))
         report(ctx);
     return !failed(ctx);
 }

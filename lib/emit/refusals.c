@@ -70,7 +70,7 @@ static bool reads_one_bool(const fxq_node *n) {
 static const char *obstacle_in(fxq_context *ctx, const step *s) {
     if (has_trait(s->node, OP_CUSTOM | OP_UNREGISTERED))
         return "is a custom op, whose source fxq does not have";
-    if (s->kernel && !ahead_is_builtin(ctx, s->kernel))
+    if (s->kernel && !fxqbase_is_builtin(ctx, s->kernel))
         return "has a custom kernel, whose source fxq does not have";
     if (has_trait(s->node, OP_DEFINES_SIZES) && !reads_one_bool(s->node))
         return "takes a size from data";

@@ -164,7 +164,7 @@ static step_parts kernel_parts(tracer *t, size_t index, code_uses *uses, locatio
 static step_parts eval_parts(tracer *t, const carried_entry *entry, const op_call *c) {
     emitter *e = t->e;
     const size_t bytes = c->op->attrs_size;
-    const size_t work_bytes = ahead_work_bytes(c);
+    const size_t work_bytes = fxqbase_work_bytes(c);
     const location work = take_memory(t, (int64_t)work_bytes);
     t->top = work.offset;
     return (step_parts){
@@ -378,7 +378,7 @@ static void end_path(tracer *t) {
 /* A branch that is not valid at these sizes fails only if the data takes it. */
 static bool bind_branch(tracer *t, size_t stage, bool condition) {
     fxq_context *ctx = t->e->ctx;
-    if (ahead_bind_after(t->session, stage, condition))
+    if (fxqbase_bind_after(t->session, stage, condition))
         return true;
     if (fxq_error_status(ctx) != FXQ_ERROR_INVALID)
         return false;
@@ -435,7 +435,7 @@ static void trace_from(tracer *t, size_t stage) {
             trace_branches(t, stage, last);
             return;
         }
-        if (!(t->paths > 1 ? bind_branch(t, stage, false) : ahead_bind_after(s, stage, false)))
+        if (!(t->paths > 1 ? bind_branch(t, stage, false) : fxqbase_bind_after(s, stage, false)))
             return;
     }
 }
@@ -451,7 +451,7 @@ bool trace_program(emitter *e) {
         ARENA_NEW(&e->arena, traced_loop, g->id_count),
         .paths = 1,
     };
-    if (failed(e->ctx) || !ahead_bind_inputs(e->session, e->inputs))
+    if (failed(e->ctx) || !fxqbase_bind_inputs(e->session, e->inputs))
         return false;
     for (size_t i = 0; i < g->inputs.count; i++) {
         const fxq_node *n = g->inputs.at[i];

@@ -2,13 +2,13 @@
 
 #include "lower/backends/backends.h"
 
-bool ahead_bind_inputs(fxq_session *s, const fxq_tensor *types) {
+bool fxqbase_bind_inputs(fxq_session *s, const fxq_tensor *types) {
     for (size_t i = 0; i < s->program->graph->inputs.count; i++)
         s->inputs[i] = types[i];
     return bind_next_stage(s);
 }
 
-bool ahead_bind_after(fxq_session *s, size_t stage, bool condition) {
+bool fxqbase_bind_after(fxq_session *s, size_t stage, bool condition) {
     const size_t last = s->stages[stage].end - 1;
     const fxq_node *n = s->program->steps.at[last].node;
     if (s->calls[last].op && has_trait(n, OP_DEFINES_SIZES)) {
@@ -22,7 +22,7 @@ bool ahead_bind_after(fxq_session *s, size_t stage, bool condition) {
     return !failed(s->ctx) && bind_next_stage(s);
 }
 
-bool ahead_is_builtin(fxq_context *ctx, const kernel *k) {
+bool fxqbase_is_builtin(fxq_context *ctx, const kernel *k) {
     for (const registered_backend *b = backend_find(ctx, NULL); b; b = b->fallback)
         for (size_t i = 0; i < b->builtin_count; i++)
             if (b->converters.at[i]->def.kernel == k)
@@ -30,7 +30,7 @@ bool ahead_is_builtin(fxq_context *ctx, const kernel *k) {
     return false;
 }
 
-size_t ahead_work_bytes(const op_call *c) {
+size_t fxqbase_work_bytes(const op_call *c) {
     fxq_context own = {.options = c->ctx->options};
     arena memory = {.ctx = c->ctx};
     const int count = c->count + op_result_count(c->op);

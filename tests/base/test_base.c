@@ -2,11 +2,8 @@
 
 #include "base/checksum.h"
 #include "base/os/pool.h"
+#include "base/text/pattern.h"
 
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 START_TEST(map_keeps_every_key_as_it_grows) {
@@ -87,19 +84,6 @@ START_TEST(pool_runs_each_task_once_awake_or_asleep) {
 }
 END_TEST
 
-START_TEST(a_failed_write_leaves_the_old_file_and_no_other) {
-    static const char large[1 << 18];
-    ck_assert(mkdir("out", 0700) == 0);
-    write_file("out/file", "old", 3);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof large / 2, sizeof large / 2});
-    file_save(ctx, "out/file", large, sizeof large);
-    assert_refusal(FXQ_ERROR_IO, "out/file: cannot write");
-    ck_assert_str_eq(read_file("out/file", NULL), "old");
-    ck_assert(unlink("out/file") == 0 && rmdir("out") == 0);
-}
-END_TEST
-
 START_TEST(options_of_other_sizes_are_understood) {
     struct {
         size_t size;
@@ -135,35 +119,58 @@ START_TEST(names_chosen_to_collide_in_one_map_are_spread_in_the_next) {
 }
 END_TEST
 
-/* The child has none of the workers, which are asleep at the fork. */
-START_TEST(a_forked_child_can_use_and_free_a_pool) {
-    pool *p = pool_new(ctx, 5);
-    usleep(200000);
-    pid_t child = fork();
-    if (child == 0) {
-        int runs[40] = {0};
-        signal(SIGALRM, SIG_DFL);
-        alarm(60);
-        for (int round = 0; round < 3; round++)
-            pool_run(p, COUNT_OF(runs), count_task, runs);
-        pool_free(p);
-        _exit(runs[0] != 3 || runs[COUNT_OF(runs) - 1] != 3);
+static const struct {
+    const char *pattern, *found, *missed;
+} patterns[] = {
+    {"^(?:enc|dec)\\.\\d+?$", "dec.12", "dec."},
+    {"[^\\w.]\\D", "a/b", "a.b/1"},
+    {"\\bfc\\b", "a.fc.1", "a_fc"},
+    {"^[][:upper:][.-.]]{2,3}$", "]A-", "]A-A"},
+    {"^(a*)*(|b)c)", "aabc)", "aabc"},
+    {"(a|aa)+b", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab",
+     "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"},
+};
+
+START_TEST(a_pattern_finds_one_string_and_misses_another) {
+    text_pattern *p = pattern_compile(scratch, patterns[_i].pattern);
+    ck_assert(p && pattern_finds(p, patterns[_i].found, false));
+    ck_assert(!pattern_finds(p, patterns[_i].missed, false));
+}
+END_TEST
+
+START_TEST(a_bad_pattern_is_refused_with_the_reason) {
+    const char *const refusals[][2] = {
+        {"(a", "( is not closed"},
+        {"[a-", "[ is not closed"},
+        {"[z-a]", "runs backwards"},
+        {"[[:word:]]", "no such class"},
+        {"a|*", "nothing to repeat"},
+        {"a{2,1}", "expected {N}"},
+        {"a\\", "ends with a backslash"},
+        {"(a)\\1", "refers back"},
+        {"(a{999}){99999999999}", "repeats too much"},
+        {repeated("(", 5000), "nested too deeply"},
+        {arena_format(scratch, "a%s", repeated("{1}", 5000)), "nested too deeply"},
+    };
+    arena a = {.ctx = ctx};
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        ck_assert_ptr_null(pattern_compile(&a, refusals[i][0]));
+        assert_error(refusals[i][1]);
     }
-    int status = -1;
-    ck_assert(waitpid(child, &status, 0) == child && status == 0);
-    pool_free(p);
+    arena_free(&a);
 }
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_pattern_finds_one_string_and_misses_another, 0,
+                        COUNT_OF(patterns));
+    tcase_add_test(tests, a_bad_pattern_is_refused_with_the_reason);
     tcase_add_test(tests, map_keeps_every_key_as_it_grows);
     tcase_add_test(tests, checksum_notices_any_changed_bit);
     tcase_add_test(tests, floats_read_back_exactly);
     tcase_add_test(tests, quoting_escapes_controls_and_broken_utf8);
     tcase_add_test(tests, every_half_survives_a_round_trip);
     tcase_add_test(tests, pool_runs_each_task_once_awake_or_asleep);
-    tcase_add_test(tests, a_failed_write_leaves_the_old_file_and_no_other);
     tcase_add_test(tests, options_of_other_sizes_are_understood);
     tcase_add_test(tests, names_chosen_to_collide_in_one_map_are_spread_in_the_next);
-    tcase_add_test(tests, a_forked_child_can_use_and_free_a_pool);
 }

@@ -1,7 +1,7 @@
 /* The processor quota, on copies of what the kernel shows under each layout of control groups. */
 #include "support/support.h"
 
-#include "base/os/cgroup.h"
+#include "base/os/posix/cgroup.h"
 
 #include <sys/stat.h>
 

@@ -2,26 +2,16 @@
 #include "support/models.h"
 
 #include "base/os/pool.h"
+#include "base/os/system.h"
 
-#include <dirent.h>
 #include <fenv.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 enum { THREADS = 4, MOST_TASKS = 50 };
 
 static int loops, most_process_threads;
-
-static int process_threads(void) {
-    DIR *tasks = opendir("/proc/self/task");
-    ck_assert(tasks);
-    int count = 0;
-    for (const struct dirent *entry = NULL; tasks && (entry = readdir(tasks));)
-        count += entry->d_name[0] != '.';
-    if (tasks)
-        closedir(tasks);
-    return count;
-}
 
 static void backwards_in_one_thread(void *user, int count, fxq_task *task, void *job) {
     (void)user;
@@ -136,7 +126,10 @@ START_TEST(quantizing_uses_the_hosts_pool_and_starts_no_thread) {
     char *hosted = quantized_text(host, source, &x, THREADS);
     char *alone = quantized_text(ctx, source, &x, 1);
     ck_assert(strcmp(hosted, alone) == 0);
-    ck_assert_int_eq(most_process_threads, before);
+    if (before < 0)
+        printf("skipped: counting threads, which this system does not list\n");
+    else
+        ck_assert_int_eq(most_process_threads, before);
     fxq_text_free(ctx, alone);
     fxq_text_free(host, hosted);
     fxq_context_free(host);
@@ -160,13 +153,13 @@ static int live_blocks;
 /* `user` points to the bytes by which to miss the alignment. */
 static void *allocate_askew(void *user, size_t bytes, size_t alignment) {
     live_blocks++;
-    return (char *)aligned_alloc(alignment, bytes + alignment) + *(size_t *)user;
+    return (char *)system_allocate(bytes + alignment) + *(size_t *)user;
 }
 
 static void release_askew(void *user, void *block) {
     (void)user;
     live_blocks--;
-    free((char *)block - (uintptr_t)block % MEMORY_ALIGNMENT);
+    system_release((char *)block - (uintptr_t)block % MEMORY_ALIGNMENT);
 }
 
 START_TEST(misaligned_memory_is_refused_and_given_back) {
@@ -183,7 +176,13 @@ START_TEST(misaligned_memory_is_refused_and_given_back) {
 }
 END_TEST
 
+static void reset_counts(void) {
+    loops = most_process_threads = 0;
+    memset(runs, 0, sizeof runs);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, reset_counts, NULL);
     tcase_add_loop_test(tests, each_task_runs_once_and_has_its_thread_number_to_itself, 0,
                         COUNT_OF(hosts));
     tcase_add_loop_test(tests, a_hosts_pool_changes_no_bit, 0, COUNT_OF(hosts));

@@ -117,6 +117,30 @@ START_TEST(a_quantized_model_gives_its_stored_bytes) {
 }
 END_TEST
 
+static const char *released(const char *name) {
+    return source_path(TEXT("tests/compat/%s", name));
+}
+
+/* The suite `stored` compares these with what the releases gave, and needs more than the core. */
+START_TEST(a_released_file_gives_its_stored_bytes) {
+    static const char *const names[] = {"0.1/float.fxq", "0.1/int8.fxq", "0.1/int8.fxir",
+                                        "0.2/metadata.fxq"};
+    const fxq_graph *g = keep(fxq_load(ctx, released(names[_i])));
+    check_outputs(names[_i], g, random_inputs(g));
+}
+END_TEST
+
+START_TEST(released_statistics_give_their_stored_bytes) {
+    const fxq_graph *g = keep(fxq_load(ctx, released("0.1/float.fxq")));
+    fxq_stats *stats = fxq_stats_load(ctx, released("0.1/float.stats"));
+    const fxq_quantize_options options = {sizeof options, .stats = stats};
+    fxq_save(keep(fxq_quantize(g, NULL, &options)), "model.fxq");
+    fxq_stats_free(stats);
+    assert_ok();
+    check_digest("0.1/float.stats file", file_digest("model.fxq"), &(uint64_t){0}, (place){"cpu"});
+}
+END_TEST
+
 /* x86 gives 0 / 0 the sign bit, and Arm does not. */
 START_TEST(a_folded_nan_is_the_standard_one) {
     fxq_graph *g = parse("%%zero = get_attr : f32[] = [0]\n%%y = div(%%zero, %%zero)\noutput(%%y)");
@@ -131,4 +155,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, calibration_gives_its_stored_bytes, 0, COUNT_OF(models));
     tcase_add_loop_test(tests, a_quantized_model_gives_its_stored_bytes, 0,
                         COUNT_OF(models) * COUNT_OF(forms));
+    tcase_add_loop_test(tests, a_released_file_gives_its_stored_bytes, 0, 4);
+    tcase_add_test(tests, released_statistics_give_their_stored_bytes);
 }

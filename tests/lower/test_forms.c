@@ -309,7 +309,12 @@ START_TEST(a_wrong_form_is_refused) {
 }
 END_TEST
 
+static void reset_calls(void) {
+    calls = (mock_log){0};
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, reset_calls, NULL);
     tcase_add_loop_test(tests, the_graph_is_as_asked_and_gives_the_same_bytes, 0, 32);
     tcase_add_loop_test(tests, int8_ops_on_signed_codes_give_the_same_values, 0, 4);
     tcase_add_test(tests, a_layer_reads_its_dequantize_directly);

@@ -390,7 +390,12 @@ START_TEST(running_out_of_memory_anywhere_is_an_error) {
 }
 END_TEST
 
+static void reset_calls(void) {
+    calls = (mock_log){0};
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, reset_calls, NULL);
     tcase_add_test(tests, a_path_through_cpu_splits_a_region);
     tcase_add_loop_test(tests, an_op_that_cpu_takes_apart_stays_whole_for_its_converter, 0, 2);
     tcase_add_loop_test(tests, a_backend_gets_the_graph_that_its_passes_make, 0, 4);

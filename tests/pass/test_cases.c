@@ -11,7 +11,7 @@
  * to the figure after the tilde. */
 #include "support/models.h"
 
-#include <glob.h>
+#include <dirent.h>
 
 static bool same_constant(const fxq_node *actual, const fxq_node *expected) {
     return same_type(actual->results, expected->results) &&
@@ -87,10 +87,10 @@ static void run_case(char *name) {
     }
 }
 
-static glob_t files;
+static char files[100][256];
 
 START_TEST(each_case_of_a_file) {
-    char *next = cut(read_file(files.gl_pathv[_i], NULL), "=== ");
+    char *next = cut(read_file(source_path(files[_i]), NULL), "=== ");
     ck_assert_ptr_nonnull(next);
     while (next) {
         char *current = next;
@@ -101,7 +101,13 @@ START_TEST(each_case_of_a_file) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    if (glob(FXQ_SOURCE_ROOT "/tests/pass/cases/*.cases", 0, NULL, &files) != 0)
+    DIR *folder = opendir(FXQ_SOURCE_ROOT "/tests/pass/cases");
+    int count = 0;
+    for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));)
+        if (strstr(entry->d_name, ".cases") && count < (int)COUNT_OF(files))
+            snprintf(files[count++], sizeof *files, "tests/pass/cases/%s", entry->d_name);
+    if (!count || count == COUNT_OF(files))
         abort();
-    tcase_add_loop_test(tests, each_case_of_a_file, 0, (int)files.gl_pathc);
+    closedir(folder);
+    tcase_add_loop_test(tests, each_case_of_a_file, 0, count);
 }

@@ -1,9 +1,5 @@
 #include "support/support.h"
 
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 static uint64_t state;
 
 void seed(uint64_t value) {
@@ -27,14 +23,24 @@ float random_real(float low, float high) {
 #define GUARD_GAP 0 /* bytes, for an emulator that reads more than the processor would */
 #endif
 
+typedef struct mapping {
+    char *start;
+    size_t bytes;
+} mapping;
+static VEC(mapping) mappings;
+
 static void *before_guard_page(size_t bytes) {
     bytes += GUARD_GAP;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t room = (size_t)round_up((int64_t)bytes, (int64_t)page);
-    char *start =
-        mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ck_assert(start != MAP_FAILED && mprotect(start + room, page, PROT_NONE) == 0);
+    size_t room = (size_t)round_up((int64_t)bytes, (int64_t)page_bytes());
+    char *start = map_guarded(room);
+    ck_assert(VEC_PUSH(scratch, &mappings, ((mapping){start, room})));
     return start + room - bytes;
+}
+
+void free_random_tensors(void) {
+    for (size_t i = 0; i < mappings.count; i++)
+        unmap_guarded(mappings.at[i].start, mappings.at[i].bytes);
+    memset(&mappings, 0, sizeof mappings);
 }
 
 fxq_tensor random_tensor(fxq_tensor type) {
@@ -104,16 +110,6 @@ char *read_file(const char *path, size_t *size) {
 void write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
-}
-
-/* Far above what the tests need, and far below what they would without the limits. */
-enum { CAP_SECONDS = 60, CAP_BYTES = 1 << 30 };
-
-void set_caps(void) {
-    ck_assert(setrlimit(RLIMIT_CPU, &(struct rlimit){CAP_SECONDS, CAP_SECONDS}) == 0);
-    /* AddressSanitizer reserves terabytes. */
-    if (!HAS_ADDRESS_SANITIZER)
-        ck_assert(setrlimit(RLIMIT_AS, &(struct rlimit){CAP_BYTES, CAP_BYTES}) == 0);
 }
 
 const char *repeated(const char *piece, int count) {

@@ -1,10 +1,9 @@
 #include "support/support.h"
 
+#include "base/os/system.h"
 #include "exec/program.h"
 
-#include <ftw.h>
 #include <stdarg.h>
-#include <unistd.h>
 
 enum { EXIT_SKIPPED = 77 };
 
@@ -12,11 +11,11 @@ fxq_context *ctx;
 arena *scratch;
 text warnings;
 memory_log memory;
+const char *suite_name;
 
 /* The helpers' own memory is not counted. */
 static fxq_context *plain;
 static arena own;
-static char folder[] = "/tmp/fxq-test-XXXXXX";
 static VEC(fxq_graph *) graphs;
 static VEC(fxq_program *) programs;
 static VEC(fxq_session *) sessions;
@@ -26,33 +25,36 @@ static void *counted_allocate(void *user, size_t bytes, size_t alignment) {
     if (++memory.allocations == memory.fail_at)
         return NULL;
     memory.live++;
-    return memset(aligned_alloc(alignment, bytes), 0xab, bytes);
+    void *block = alignment == MEMORY_ALIGNMENT ? system_allocate(bytes) : NULL;
+    return block ? memset(block, 0xab, bytes) : NULL;
 }
 
 static void counted_release(void *user, void *block) {
     (void)user;
     memory.live--;
-    free(block);
+    system_release(block);
 }
 
 static void note_warning(void *user, const char *message) {
     text_format(user, "%s\n", message);
 }
 
+/* Where there is no fork(), tests share a process, and one that failed was not torn down. */
 static void set_up(void) {
+    free_random_tensors();
+    memset(&graphs, 0, sizeof graphs);
+    memset(&programs, 0, sizeof programs);
+    memset(&sessions, 0, sizeof sessions);
+    memory = (memory_log){0};
     session_flags = 0;
     plain = fxq_context_new(NULL);
-    own.ctx = warnings.ctx = plain;
+    own = (arena){.ctx = plain};
+    warnings = (text){.ctx = plain};
     scratch = &own;
     ctx = fxq_context_new(&(fxq_context_options){sizeof(fxq_context_options), &warnings,
                                                  counted_allocate, counted_release, note_warning});
-    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    enter_new_folder();
     seed(1);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status, (void)type, (void)place;
-    return remove(path);
 }
 
 static void tear_down(void) {
@@ -65,9 +67,10 @@ static void tear_down(void) {
         fxq_graph_free(graphs.at[--graphs.count]);
     fxq_context_free(ctx);
     text_free(&warnings);
+    free_random_tensors();
     arena_free(&own);
     fxq_context_free(plain);
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_folder();
     ck_assert_msg(memory.live == 0, "%ld blocks leaked", memory.live);
 }
 
@@ -170,7 +173,8 @@ const fxq_tensor *run_on(const fxq_graph *g, const fxq_tensor *inputs, const cha
 }
 
 int main(int argc, char **argv) {
-    Suite *suite = suite_create(argc ? argv[0] : "");
+    suite_name = argc ? argv[argc - 1] : "";
+    Suite *suite = suite_create(suite_name);
     TCase *tests = tcase_create("all");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_set_timeout(tests, 300);

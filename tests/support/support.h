@@ -6,14 +6,17 @@
 
 #include "base/arith.h"
 #include "ir/graph.h"
+#include "support/system.h"
 
 #include <check.h>
 #include <fxq/fxq.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Each suite defines this. If it adds no test, the suite is reported as skipped. */
 void add_tests(TCase *tests);
+extern const char *suite_name; /* the program's last argument */
 
 extern fxq_context *ctx;
 extern arena *scratch;
@@ -47,6 +50,7 @@ float random_real(float low, float high);
 /* Floats from -1 to 1, 8-bit codes over their whole range, other integers 0 or 1. The data ends
  * where a page that cannot be touched begins. */
 fxq_tensor random_tensor(fxq_tensor type);
+void free_random_tensors(void);
 /* Free dimensions get small sizes. */
 const fxq_tensor *random_inputs(const fxq_graph *g);
 
@@ -61,8 +65,6 @@ const fxq_tensor *run_on(const fxq_graph *g, const fxq_tensor *inputs, const cha
 double sqnr_db(const fxq_tensor *expected, const fxq_tensor *actual);
 bool same_bytes(const fxq_tensor *a, const fxq_tensor *b);
 
-/* Limits the test's memory to 1 GiB and its processor time to a minute. It suits a fixture. */
-void set_caps(void);
 /* Copies of the piece. In each, '#' is its number, from 1, and '^' the number before. */
 const char *repeated(const char *piece, int count);
 

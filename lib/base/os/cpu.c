@@ -1,11 +1,6 @@
 #include "base/os/cpu.h"
 
-#include "base/arith.h"
-#include "base/os/cgroup.h"
-
-#include <sched.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 #if defined(FXQ_EMULATE_SIMD)
 unsigned cpu_features(void) {
@@ -50,6 +45,20 @@ unsigned cpu_features(void) {
     return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0) |
            (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? CPU_I8MM : 0);
 }
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <stddef.h>
+#include <sys/sysctl.h>
+
+static bool has_feature(const char *name) {
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+unsigned cpu_features(void) {
+    return (has_feature("hw.optional.arm.FEAT_DotProd") ? CPU_NEON_DOT : 0) |
+           (has_feature("hw.optional.arm.FEAT_I8MM") ? CPU_I8MM : 0);
+}
 #elif defined(__ARM_FEATURE_DOTPROD) && defined(__ARM_FEATURE_MATMUL_INT8)
 unsigned cpu_features(void) {
     return CPU_NEON_DOT | CPU_I8MM;
@@ -63,14 +72,3 @@ unsigned cpu_features(void) {
     return 0;
 }
 #endif
-
-int cpu_core_count(void) {
-    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
-#if defined(__linux__)
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cores = CPU_COUNT(&allowed);
-#endif
-    cores = min64(cores, cgroup_quota_cores("/proc/self/cgroup", "/proc/self/mountinfo"));
-    return (int)max64(1, cores);
-}

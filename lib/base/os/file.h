@@ -9,13 +9,13 @@
 
 /* With its last slash; 0 if the path has none. */
 int folder_length(const char *path);
-/* Reports errno, as in "cannot read: Permission denied", and is false. */
+/* Reports the system's last error, as in "cannot read: Permission denied", and is false. */
 bool file_error(fxq_context *ctx, const char *verb);
 
 /* Tells the host that the file is about to be used. False if it refuses. */
 bool file_announce(fxq_context *ctx, const char *path, bool is_output);
 
-/* False with errno set. A closed pipe or a limit on file sizes raises no signal. */
+/* False for file_error() to report. A closed pipe or a limit on file sizes raises no signal. */
 bool write_fully(int descriptor, const void *bytes, size_t count);
 
 /* A zeroed one may be closed. */
@@ -23,7 +23,8 @@ typedef struct output_file {
     arena arena;
     int descriptor;
     bool is_open, is_in_place;
-    bool is_staged; /* the bytes go to a file of our own, which replaces the target at the end */
+    bool is_staged;    /* the bytes go to a file of our own, which replaces the target at the end */
+    bool is_transient; /* that file would vanish if it were closed now */
     unsigned held_signals; /* a bit for each signal that closing must unblock */
     char *buffer;
     size_t buffered;

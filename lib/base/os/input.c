@@ -1,13 +1,9 @@
 #include "base/os/input.h"
 
 #include "base/arith.h"
+#include "base/os/files.h"
 #include "base/os/foreign.h"
 #include "base/progress.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* The host can cancel between two reads. */
 enum { MOST_BYTES_A_READ = 16 << 20 };
@@ -17,11 +13,12 @@ static bool report_change(const input_file *file) {
 }
 
 bool input_check_unchanged(const input_file *file) {
-    struct stat now;
-    if (fstat(file->descriptor, &now) != 0)
+    const file_status *then = &file->opened;
+    file_status now;
+    if (!system_status(file->descriptor, &now))
         return file_error(file->ctx, "read");
-    return ((size_t)now.st_size == file->size && now.st_mtim.tv_sec == file->modified.tv_sec &&
-            now.st_mtim.tv_nsec == file->modified.tv_nsec) ||
+    return (now.size == then->size && now.modified[0] == then->modified[0] &&
+            now.modified[1] == then->modified[1]) ||
            report_change(file);
 }
 
@@ -30,12 +27,12 @@ bool input_read(const input_file *file, uint64_t offset, void *bytes, size_t cou
         if (done && !progress_poll(file->ctx))
             return false;
         size_t part = (size_t)min64((int64_t)(count - done), MOST_BYTES_A_READ);
-        ssize_t got = pread(file->descriptor, (char *)bytes + done, part, (off_t)(offset + done));
+        int64_t got = system_read_at(file->descriptor, offset + done, (char *)bytes + done, part);
         if (got == 0)
             return report_change(file);
-        if (got < 0 && errno != EINTR)
+        if (got < 0)
             return file_error(file->ctx, "read");
-        done += got > 0 ? (size_t)got : 0;
+        done += (size_t)got;
     }
     return input_check_unchanged(file);
 }
@@ -44,23 +41,22 @@ bool input_open(fxq_context *ctx, const char *path, input_file *file) {
     *file = (input_file){ctx};
     if (!file_announce(ctx, path, false))
         return false;
-    /* Without O_NONBLOCK, opening a pipe waits for a writer. */
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    file->descriptor = system_open_input(path);
     file->is_open = file->descriptor >= 0;
-    struct stat status;
-    if (!file->is_open || fstat(file->descriptor, &status) != 0)
+    file_status status;
+    if (!file->is_open || !system_status(file->descriptor, &status))
         return file_error(ctx, "open");
-    if (!S_ISREG(status.st_mode))
+    if (status.kind != KIND_REGULAR)
         return FAIL(ctx, FXQ_ERROR_IO, "expected a regular file, not a %s",
-                    S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
-    if (status.st_size == 0)
+                    status.kind == KIND_FOLDER ? "folder" : "pipe or device");
+    if (status.size == 0)
         return FAIL(ctx, FXQ_ERROR_FORMAT, "the file is empty");
-    if (status.st_size > PTRDIFF_MAX)
+    if (status.size > PTRDIFF_MAX)
         return FAIL(ctx, FXQ_ERROR_UNSUPPORTED, "the file has %lld bytes, but " PAST_32_BITS,
-                    (long long)status.st_size);
-    file->size = (size_t)status.st_size;
-    file->modified = status.st_mtim;
-    if (!input_read(file, 0, file->start, (size_t)min64(status.st_size, sizeof file->start)))
+                    (long long)status.size);
+    file->size = (size_t)status.size;
+    file->opened = status;
+    if (!input_read(file, 0, file->start, (size_t)min64(status.size, sizeof file->start)))
         return false;
     const char *pointer = pointer_kind(file);
     return !pointer || FAIL(ctx, FXQ_ERROR_FORMAT, "the file is %s", pointer);
@@ -68,7 +64,7 @@ bool input_open(fxq_context *ctx, const char *path, input_file *file) {
 
 void input_close(input_file *file) {
     if (file->is_open)
-        close(file->descriptor);
+        system_close(file->descriptor);
     file->is_open = false;
 }
 

@@ -5,9 +5,12 @@
 
 #include "base/os/file.h"
 
-#include <time.h>
-
 enum { INPUT_START_BYTES = 512 };
+
+typedef struct file_status {
+    enum { KIND_REGULAR, KIND_FOLDER, KIND_STREAM } kind;
+    int64_t size, modified[2];
+} file_status;
 
 /* A zeroed one may be closed. */
 typedef struct input_file {
@@ -15,7 +18,7 @@ typedef struct input_file {
     bool is_open;
     int descriptor;
     size_t size;
-    struct timespec modified;
+    file_status opened;
     uint8_t start[INPUT_START_BYTES]; /* the first bytes, and zeros past the file's end */
 } input_file;
 

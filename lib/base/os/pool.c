@@ -3,14 +3,12 @@
 #include "base/arith.h"
 #include "base/os/cpu.h"
 #include "base/os/float_mode.h"
+#include "base/os/system.h"
+#include "base/os/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Long enough to bridge the serial steps of a run: some hundreds of microseconds. */
 enum { SPINS_BEFORE_SLEEP = 20000, SPINS_BEFORE_YIELD = 1000 };
@@ -23,7 +21,7 @@ typedef struct worker {
     alignas(MEMORY_ALIGNMENT) _Atomic int64_t unclaimed; /* tasks of its share */
     int64_t end;                                         /* of its share */
     pool *pool;
-    pthread_t thread;
+    system_thread thread;
     int index;
 } worker;
 
@@ -40,10 +38,9 @@ struct pool {
     alignas(MEMORY_ALIGNMENT) atomic_int sleepers;
     alignas(MEMORY_ALIGNMENT) atomic_bool stopping;
     int threads, started; /* both count the caller's */
-    pid_t process;
+    int64_t process;
     fxq_context *ctx;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    monitor sleep;
     worker workers[];
 };
 
@@ -78,22 +75,22 @@ static void run_all_shares(void *argument, int thread) {
 /* Yields now and then, in case there are more threads than cores. */
 static void spin(unsigned spins) {
     if (spins % SPINS_BEFORE_YIELD == 0)
-        sched_yield();
+        thread_yield();
     else
         cpu_relax();
 }
 
 static void sleep_until_needed(const worker *self) {
     pool *p = self->pool;
-    pthread_mutex_lock(&p->lock);
+    monitor_enter(&p->sleep);
     atomic_fetch_add(&p->sleepers, 1);
     if (atomic_load(&self->unclaimed) <= 0 && !atomic_load(&p->stopping))
-        pthread_cond_wait(&p->wake, &p->lock);
+        monitor_wait(&p->sleep);
     atomic_fetch_sub(&p->sleepers, 1);
-    pthread_mutex_unlock(&p->lock);
+    monitor_leave(&p->sleep);
 }
 
-static void *work(void *argument) {
+static void work(void *argument) {
     IN_DEFAULT_FLOAT_MODE;
     const worker *self = argument;
     for (unsigned spins = 0; !atomic_load(&self->pool->stopping);) {
@@ -107,18 +104,17 @@ static void *work(void *argument) {
             spins = 0;
         }
     }
-    return NULL;
 }
 
 /* A forked child has none, but its copy of the lock and the condition would still wait for them. */
 static bool has_its_workers(const pool *p) {
-    return p->process == getpid();
+    return p->process == process_id();
 }
 
 static void wake_all(pool *p) {
-    pthread_mutex_lock(&p->lock);
-    pthread_cond_broadcast(&p->wake);
-    pthread_mutex_unlock(&p->lock);
+    monitor_enter(&p->sleep);
+    monitor_wake_all(&p->sleep);
+    monitor_leave(&p->sleep);
 }
 
 pool *pool_new(fxq_context *ctx, int threads) {
@@ -126,27 +122,20 @@ pool *pool_new(fxq_context *ctx, int threads) {
     if (!p)
         return NULL;
     p->ctx = ctx;
-    p->process = getpid();
+    p->process = process_id();
     p->threads = threads;
-    pthread_mutex_init(&p->lock, NULL);
-    pthread_cond_init(&p->wake, NULL);
+    monitor_init(&p->sleep);
     if (ctx->options.parallel_for)
         return p;
 
-    /* Workers inherit a full mask, so the host's signals go to the host's threads. */
-    sigset_t all;
-    sigset_t host;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &host);
     int error = 0;
     for (p->started = 1; p->started < threads; p->started++) {
         worker *w = &p->workers[p->started];
-        *w = (worker){.pool = p, .index = p->started};
-        error = pthread_create(&w->thread, NULL, work, w);
+        *w = (worker){.pool = p, .thread = {work, w}, .index = p->started};
+        error = thread_start(&w->thread);
         if (error)
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &host, NULL);
     if (!error)
         return p;
     error_set(ctx, FXQ_ERROR_MEMORY, "cannot start %d threads: %s", threads, strerror(error));
@@ -158,9 +147,8 @@ static void stop_workers(pool *p) {
     atomic_store(&p->stopping, true);
     wake_all(p);
     for (int i = 1; i < p->started; i++)
-        pthread_join(p->workers[i].thread, NULL);
-    pthread_cond_destroy(&p->wake);
-    pthread_mutex_destroy(&p->lock);
+        thread_join(&p->workers[i].thread);
+    monitor_destroy(&p->sleep);
 }
 
 void pool_free(pool *p) {

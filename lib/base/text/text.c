@@ -132,29 +132,26 @@ void text_add_quoted(text *t, const char *string) {
     text_add(t, "\"");
 }
 
-static double read_real(const char *start, char **end, bool single_precision) {
-    return single_precision ? strtof(start, end) : strtod(start, end);
+double parse_real(const char *start, const char **end, bool single_precision) {
+    return c_read_real(start, end, single_precision);
 }
 
-double parse_real(const char *start, const char **end, bool single_precision) {
-    locale_t host = c_locale_enter();
-    char *stop = NULL;
-    double value = read_real(start, &stop, single_precision);
-    c_locale_leave(host);
-    *end = stop;
-    return value;
+PRINTF_LIKE(3) static void print_into(char *out, size_t room, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    c_vsnprintf(out, room, format, args);
+    va_end(args);
 }
 
 void text_add_real(text *t, double value, bool single_precision) {
     char digits[40] = "nan";
-    locale_t host = c_locale_enter();
+    const char *end = NULL;
     int most = single_precision ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
     for (int precision = most - 3; precision <= most && !isnan(value); precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
-        if (read_real(digits, NULL, single_precision) == value)
+        print_into(digits, sizeof digits, "%.*g", precision, value);
+        if (parse_real(digits, &end, single_precision) == value)
             break;
     }
-    c_locale_leave(host);
     text_add(t, digits);
     if (!strpbrk(digits, ".en"))
         text_add(t, ".0");

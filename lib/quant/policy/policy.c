@@ -5,9 +5,6 @@
 #include <stdio.h>
 
 void policy_free(quant_policy *p) {
-    for (size_t i = 0; i < p->rules.count; i++)
-        if (p->rules.at[i].pattern)
-            regfree(p->rules.at[i].pattern);
     for (size_t i = 0; p->rounded && i < p->rounded->held.count; i++)
         constant_release(p->rounded->held.at[i]);
     if (p->rounded)

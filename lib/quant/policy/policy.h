@@ -2,10 +2,9 @@
 #ifndef FXQ_QUANT_POLICY_H
 #define FXQ_QUANT_POLICY_H
 
+#include "base/text/pattern.h"
 #include "quant/policy/target.h"
 #include "quant/stats/stats.h"
-
-#include <regex.h>
 
 /* How one node is quantized. An observer of type f32 leaves its values in float. */
 typedef struct qconfig {
@@ -58,7 +57,7 @@ typedef struct node_rule {
     rule_kind kind;
     const fxq_setting *setting;
     const char *name; /* of a node, a scope or an exclusion group, or a pattern's text */
-    regex_t *pattern;
+    text_pattern *pattern;
     op_set ops, later_ops; /* `later_ops` is for rules about a node and its user */
     int64_t call;
     const qconfig *config; /* NULL for float */

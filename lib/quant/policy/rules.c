@@ -1,10 +1,8 @@
 /* Settings about some nodes, and which qconfig each node gets from them. */
-#include "base/os/c_locale.h"
 #include "base/text/suggest.h"
 #include "quant/policy/policy.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 /* Other frameworks' names, where they differ by more than case and underscores. */
 static const char *const op_aliases[][3] = {
@@ -54,43 +52,6 @@ static op_set ops_named(fxq_context *ctx, const char *name) {
     return (op_set){0};
 }
 
-/* POSIX's extended syntax, and the pieces of Python's that patterns for modules use. */
-static regex_t *compile_pattern(arena *a, const char *pattern) {
-    static const char *const spellings[][3] = {
-        {"\\d", "[0-9]", "0-9"}, {"\\w", "[0-9A-Za-z_]", "0-9A-Za-z_"},
-        {"(?:", "(", "(?:"},     {"*?", "*", "*?"},
-        {"+?", "+", "+?"},
-    };
-    text posix = {.ctx = a->ctx};
-    bool in_brackets = false;
-    for (const char *at = pattern; *at;) {
-        size_t i = 0;
-        while (i < COUNT_OF(spellings) &&
-               strncmp(at, spellings[i][0], strlen(spellings[i][0])) != 0)
-            i++;
-        size_t length =
-            i < COUNT_OF(spellings) ? strlen(spellings[i][0]) : 1U + (*at == '\\' && at[1]);
-        if (i < COUNT_OF(spellings))
-            text_add(&posix, spellings[i][1 + in_brackets]);
-        else
-            text_append(&posix, at, length);
-        in_brackets = *at == '[' || (in_brackets && *at != ']');
-        at += length;
-    }
-    regex_t *compiled = ARENA_NEW(a, regex_t, 1);
-    locale_t host = c_locale_enter();
-    int fault = failed(a->ctx) ? 0 : regcomp(compiled, text_string(&posix), REG_EXTENDED);
-    c_locale_leave(host);
-    text_free(&posix);
-    if (fault) {
-        char reason[128];
-        regerror(fault, compiled, reason, sizeof reason);
-        error_set(a->ctx, FXQ_ERROR_INVALID, "'%s' is not a regular expression: %s", pattern,
-                  reason);
-    }
-    return failed(a->ctx) ? NULL : compiled;
-}
-
 /* Cuts off and returns what follows the last colon. */
 static const char *cut_last(fxq_context *ctx, char *whole, const char *expected) {
     char *colon = whole ? strrchr(whole, ':') : NULL;
@@ -127,7 +88,7 @@ void rule_add(quant_policy *p, rule_kind kind, const fxq_setting *s) {
     if (rule->later_ops.at[0] || kind == RULE_ONLY_OP || kind == RULE_OP)
         rule->ops = ops_named(ctx, name);
     if (kind == RULE_EXCLUDE_PATTERN || kind == RULE_PATTERN)
-        rule->pattern = compile_pattern(&p->arena, name);
+        rule->pattern = pattern_compile(&p->arena, name);
     if (kind == RULE_CALL)
         read_call(ctx, rule, name);
     if (keyed && !failed(ctx))
@@ -142,11 +103,7 @@ static const char *scope_of(const fxq_node *n, arena *a) {
 }
 
 static bool pattern_matches(const node_rule *rule, const char *name) {
-    regmatch_t found;
-    locale_t host = c_locale_enter();
-    bool matches = regexec(rule->pattern, name, 1, &found, 0) == 0;
-    c_locale_leave(host);
-    return matches && (rule->kind == RULE_EXCLUDE_PATTERN || found.rm_so == 0);
+    return pattern_finds(rule->pattern, name, rule->kind != RULE_EXCLUDE_PATTERN);
 }
 
 size_t name_closeness(const char *name, const fxq_node *n, const char *scope) {

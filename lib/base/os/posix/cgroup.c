@@ -1,7 +1,7 @@
 /* The process is in one group of each hierarchy, and the `cpu` controller is in one hierarchy: of
  * version 1 or 2. A group is a folder under the hierarchy's mount point, though a container may
  * have only a subtree mounted. The quota of each group above the process's own binds it too. */
-#include "base/os/cgroup.h"
+#include "base/os/posix/cgroup.h"
 
 #include "base/arith.h"
 #include "base/context.h"

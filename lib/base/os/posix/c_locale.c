@@ -2,6 +2,7 @@
 
 #include <langinfo.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* This costs no allocation in glibc or musl. */
@@ -24,4 +25,13 @@ int c_vsnprintf(char *out, size_t room, const char *format, va_list args) {
     int length = vsnprintf(out, room, format, args);
     c_locale_leave(host);
     return length;
+}
+
+double c_read_real(const char *start, const char **end, bool single_precision) {
+    locale_t host = c_locale_enter();
+    char *stop = NULL;
+    double value = single_precision ? strtof(start, &stop) : strtod(start, &stop);
+    c_locale_leave(host);
+    *end = stop;
+    return value;
 }

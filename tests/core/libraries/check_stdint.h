@@ -1,0 +1,2 @@
+/* Check's own build makes this header. */
+#include <stdint.h>
