@@ -32,7 +32,7 @@ endforeach
 # These walk graphs rather than tensors, so a release build optimizes them for size.
 graph_sources = core_sources
 core_sources = files(
-  'base/api.c', 'base/maths/doubles.c', 'base/maths/fma.c', 'base/maths/maths.c', 'base/text/pattern.c',
+  'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/text/pattern.c',
   'base/integer/lines.c', 'base/integer/matmul.c', 'base/integer/pointwise.c', 'base/integer/pools.c',
   'lower/ahead.c',
 ) + os_own

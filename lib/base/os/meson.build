@@ -4,7 +4,7 @@ os_shared = files('file.c', 'float_mode.c', 'foreign.c', 'input.c')
 foreach name : ['c_locale.c', 'files.c', 'system.c']
   os_shared += files(system / name)
 endforeach
-os_own = files('cpu.c', 'pool.c', system / 'threads.c')
+os_own = files('cpu.c', 'fma.c', 'pool.c', system / 'threads.c')
 
 if system == 'windows'
   os_deps = [cc.find_library('advapi32')]
