@@ -10,6 +10,7 @@ fashion_model = files('fashion/model.onnx')
 foreach name : ['build_graph', 'custom_backend', 'custom_kernel', 'custom_op', 'custom_pass']
   executable(name, name + '.c', dependencies: fxq_dep, kwargs: in_build)
 endforeach
+run_only = executable('run_only', 'run_only.c', dependencies: fxq_dep, kwargs: in_build)
 server = executable(
   'server', 'server.c', dependencies: [fxq_dep, dependency('threads')], kwargs: in_build,
 )

@@ -42,7 +42,7 @@ static partition *prepare_graph(fxq_graph *g, const registered_backend *b,
                                 const fxq_compile_options *options) {
     text pipeline = {.ctx = g->ctx};
     add_passes(&pipeline, b);
-    fxq_run_passes(g, text_string(&pipeline), NULL);
+    b->run_passes(g, text_string(&pipeline), &(fxq_pass_options){sizeof(fxq_pass_options)});
     text_free(&pipeline);
     if (b->has_callers_code)
         error_prefix(g->ctx, "backend '%s'", b->def.name);

@@ -10,6 +10,7 @@
 #include "pass/rules.h"
 
 #include <fxq/backend.h>
+#include <fxq/pass.h>
 
 typedef struct registered_converter {
     fxq_converter_def def;
@@ -17,12 +18,17 @@ typedef struct registered_converter {
     const pattern *pattern; /* NULL if it takes one node of the op */
 } registered_converter;
 
+typedef fxq_status pass_runner(fxq_graph *g, const char *pipeline, const fxq_pass_options *options);
+
 typedef struct registered_backend {
     fxq_backend_def def;
     VEC(const registered_converter *) converters;
     size_t builtin_count;                      /* of the converters, which start with these */
     const struct registered_backend *fallback; /* whose kernels get the nodes that it leaves */
     bool has_callers_code;                     /* which may look up nodes and constants by name */
+    /* fxq_run_passes() for a caller's backend, which may name any pass. The built-in ones have
+     * their own, so that a program which only runs models links no quantizer. */
+    pass_runner *run_passes;
 } registered_backend;
 
 /* The nodes that one call of a converter takes. A tuple's `getitem` users are among them. */
@@ -86,6 +92,7 @@ const registered_backend *backend_find(fxq_context *ctx, const char *name);
 enum { REFERENCE_BACKEND, CPU_BACKEND };
 
 void register_builtin_backends(fxq_context *ctx);
+fxq_status register_backend(fxq_context *ctx, const fxq_backend_def *def, pass_runner *run_passes);
 
 /* form.c */
 

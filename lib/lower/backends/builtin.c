@@ -1,4 +1,5 @@
 /* The backends that every context has. They are registered as a caller's are. */
+#include "lower/backend.h"
 #include "lower/backends/backends.h"
 #include "lower/cpu/affine.h"
 #include "lower/cpu/elementwise.h"
@@ -21,10 +22,21 @@ static const builtin builtins[] = {
                             cpu_recurrent, cpu_attention)},
 };
 
+/* Takes only the passes that the rows above and add_passes() name. */
+static fxq_status run_own_passes(fxq_graph *g, const char *pipeline,
+                                 const fxq_pass_options *options) {
+    static const pass *const passes[] = {
+        &pass_simplify, &pass_lower, &pass_cpu, &pass_merge_moves, &pass_fuse_elementwise, NULL};
+    if (!failed(g->ctx))
+        pipeline_run(g, pipeline, passes, options);
+    return status_of(g->ctx);
+}
+
 void register_builtin_backends(fxq_context *ctx) {
     for (const builtin *b = builtins; b < builtins + COUNT_OF(builtins); b++) {
-        fxq_register_backend(
-            ctx, &(fxq_backend_def){sizeof(fxq_backend_def), b->name, .passes = b->passes});
+        register_backend(ctx,
+                         &(fxq_backend_def){sizeof(fxq_backend_def), b->name, .passes = b->passes},
+                         run_own_passes);
         for (const fxq_converter_def *const *table = b->tables; *table; table++)
             for (const fxq_converter_def *row = *table; row->pattern; row++)
                 fxq_register_converter(ctx, b->name, row);

@@ -21,7 +21,7 @@ static registry *registry_with_builtins(fxq_context *ctx) {
     registry *r = registry_of(ctx);
     if (!r || r->has_builtin_backends)
         return r;
-    r->has_builtin_backends = true; /* they call fxq_register_backend(), which comes back here */
+    r->has_builtin_backends = true; /* they call register_backend(), which comes back here */
     register_builtin_backends(ctx);
     for (size_t i = 0; i < r->backends.count; i++) {
         r->backends.at[i]->has_callers_code = false;
@@ -59,7 +59,7 @@ static bool check_backend(const registry *r, const fxq_backend_def *def) {
     return !fault || FAIL(r->arena.ctx, FXQ_ERROR_INVALID, "%s", fault);
 }
 
-fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
+fxq_status register_backend(fxq_context *ctx, const fxq_backend_def *def, pass_runner *run_passes) {
     registry *r = registry_with_builtins(ctx);
     registered_backend *b = r ? ARENA_NEW(&r->arena, registered_backend, 1) : NULL;
     if (!b || !options_read(ctx, &b->def, sizeof b->def, def) ||
@@ -69,6 +69,7 @@ fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
     b->def.name = arena_string(&r->arena, b->def.name ? b->def.name : "");
     b->def.passes = b->def.passes ? arena_string(&r->arena, b->def.passes) : NULL;
     b->has_callers_code = true;
+    b->run_passes = run_passes;
     /* `cpu` falls back on `reference`, and every later backend on `cpu`. */
     size_t place = r->backends.count;
     if (place != REFERENCE_BACKEND)
@@ -78,6 +79,10 @@ fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
     if (b->def.name)
         error_prefix(ctx, "backend '%s'", b->def.name);
     return ctx->status;
+}
+
+fxq_status fxq_register_backend(fxq_context *ctx, const fxq_backend_def *def) {
+    return register_backend(ctx, def, fxq_run_passes);
 }
 
 /* Sets the op that the converter ends in, and its pattern unless it is only an op's name. */
