@@ -72,6 +72,30 @@ FXQ_API void fxq_session_free(fxq_session *session);
  * the sizes of the last one allocates nothing. */
 FXQ_API const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count);
 
+typedef struct fxq_buffer {
+    void *data;
+    size_t bytes;
+} fxq_buffer;
+
+enum { FXQ_ARENA_ALIGNMENT = 64, FXQ_UNKNOWN_SIZE = -1 };
+
+/* As fxq_run(), in the caller's memory, which is borrowed only for the call. See docs/embedding.md.
+ *
+ * `outputs` has a buffer for each output, aligned for its elements. One without `data` leaves that
+ * output to the session, unless there is an arena. `lent_arena` may be NULL; it takes the
+ * activations and scratch space. None of them may overlap another, or an input. */
+FXQ_API const fxq_tensor *fxq_run_into(fxq_session *session, const fxq_tensor *inputs,
+                                       int input_count, const fxq_buffer *outputs, int output_count,
+                                       const fxq_buffer *lent_arena);
+/* The outputs' types for these inputs, borrowed until the next such call; or NULL. An input without
+ * data stands for zeros. A size that only a run can tell is FXQ_UNKNOWN_SIZE.
+ *
+ * Unless `arena_bytes` is NULL, it gets the size of an arena for fxq_run_into(), and every size is
+ * known. For that, a model that has a loop, or sizes or branches that depend on data, is run in
+ * memory that is then freed. The session's state and last results stay as they are. */
+FXQ_API const fxq_tensor *fxq_run_sizes(fxq_session *session, const fxq_tensor *inputs,
+                                        int input_count, size_t *arena_bytes);
+
 /* A model's random numbers depend on a seed and on the number of the run. Both start at 0, and each
  * run that succeeds adds 1 to its number. This sets them for the next run. */
 FXQ_API void fxq_session_seed(fxq_session *session, uint64_t seed, uint64_t run);

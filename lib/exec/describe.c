@@ -221,7 +221,7 @@ static void write_plan(const fxq_session *s, owned_plan *plan) {
         w.stage_first_buffer = w.buffers.count;
         for (size_t i = stage->first; i < stage->end && !failed(s->ctx); i++)
             add_step(&w, i);
-        w.stage_offset += (int64_t)stage->bytes;
+        w.stage_offset += stage->bytes;
     }
     if (!failed(s->ctx))
         plan->shown = (fxq_plan){sizeof plan->shown,
@@ -232,17 +232,6 @@ static void write_plan(const fxq_session *s, owned_plan *plan) {
                                  (const fxq_plan_step *const *)w.steps.at,
                                  (const fxq_plan_buffer *const *)w.buffers.at};
     arena_free(&w.scratch);
-}
-
-/* A blank stays one in a session with state, which fills it in. */
-static const fxq_tensor *with_zeros(const fxq_session *s, arena *a, const fxq_tensor *inputs,
-                                    int count) {
-    fxq_tensor *own =
-        inputs && count > 0 ? arena_copy(a, inputs, (size_t)count * sizeof *own) : NULL;
-    for (int i = 0; own && i < count; i++)
-        if (!own[i].data && !(s->state && is_blank(&own[i])) && tensor_check(s->ctx, &own[i]))
-            own[i].data = arena_alloc(a, 1, tensor_bytes(&own[i]));
-    return own;
 }
 
 fxq_plan *fxq_plan_new(fxq_session *session, const fxq_tensor *inputs, int input_count) {

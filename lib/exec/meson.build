@@ -1,6 +1,7 @@
 core_sources += files(
   'describe.c',
   'interpret.c',
+  'lent.c',
   'nesting.c',
   'plan.c',
   'program.c',
@@ -8,6 +9,7 @@ core_sources += files(
   'schedule.c',
   'session.c',
   'shortcuts.c',
+  'sizes.c',
   'stages.c',
   'state/inputs.c',
   'state/memory.c',

@@ -208,8 +208,8 @@ static void add_blocks(memory_plan *plan, const fxq_program *p, bound_step *call
 
 /* Nesting adds nothing to the live bytes, but its larger blocks may leave worse gaps. It is given
  * up if the arena would be smaller without it. */
-static void place_stage(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
-                        size_t end) {
+static void place_all(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
+                      size_t end) {
     add_blocks(plan, p, calls, first, end);
     const int64_t least_plain_bytes = plan->live_bytes;
     const bool has_nested = nest_blocks(plan, p, calls, first, end);
@@ -231,7 +231,7 @@ static void place_stage(memory_plan *plan, const fxq_program *p, bound_step *cal
 
 void plan_update(memory_plan *plan, const fxq_program *p, bound_step *calls, size_t first,
                  size_t end) {
-    place_stage(plan, p, calls, first, end);
+    place_all(plan, p, calls, first, end);
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         int64_t *scratch = &plan->scratch_offsets[i];

@@ -20,6 +20,14 @@ static bool stays(const repeat_lists *lists, const fxq_node *n) {
            lists->stays[(n->op == &op_getitem ? arg(n, 0) : n)->id];
 }
 
+/* Whether a result lies in memory of the state's or the caller's, which changes from run to run. */
+static bool has_outside_result(const fxq_session *s, const fxq_node *n) {
+    for (int i = 0; !has_trait(n, OP_VIEW) && i < op_result_count(n->op); i++)
+        if (s->plan.least_bytes[s->program->buffer_of[n->id] + i] == OUTSIDE_PLAN)
+            return true;
+    return false;
+}
+
 /* NULL if one of them may move. */
 static void **list_operands(const repeat_lists *lists, size_t index, const fxq_node *n,
                             const op_call *c) {
@@ -45,13 +53,13 @@ size_t list_repeats(const fxq_session *s, size_t first, size_t end) {
         const bool is_plain = !s->state || !s->state->has_part[i];
         const bool is_view = b->is_view || has_trait(n, OP_VIEW);
         const bool follows = is_view || b->is_idle; /* its first argument's address */
-        lists->stays[n->id] =
-            follows ? is_plain && stays(lists, arg(n, 0)) : is_plain || !state_owns_result(s, n);
+        const bool is_outside = has_outside_result(s, n);
+        lists->stays[n->id] = !is_outside && (!follows || (is_plain && stays(lists, arg(n, 0))));
         const bool moves_nothing =
             is_view || (b->is_idle && b->op->out->data == b->op->in[0]->data);
         if (b->runs_once || (moves_nothing && lists->stays[n->id] && !b->varies))
             continue;
-        const bool is_direct = b->kernel && is_plain && !moves_nothing && !b->varies;
+        const bool is_direct = b->kernel && is_plain && !is_outside && !moves_nothing && !b->varies;
         lists->repeats[first + count++] =
             (repeat){i, is_direct ? list_operands(lists, i, n, b->op) : NULL, b->op->count};
     }

@@ -117,7 +117,7 @@ static bool carry_results(fxq_session *s, size_t count) {
     return true;
 }
 
-static bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
+bool take_inputs(fxq_session *s, const fxq_tensor *inputs, int count) {
     if (s->state) {
         inputs = state_inputs(s, inputs, count);
         count = (int)s->program->graph->inputs.count;
@@ -287,11 +287,11 @@ static bool run_steps(fxq_session *s, size_t index) {
     return true;
 }
 
-static bool bind_first_stage(fxq_session *s, const fxq_tensor *inputs, int input_count) {
-    return take_inputs(s, inputs, input_count) && (s->bound_stages || bind_next_stage(s));
+bool bind_first_stage(fxq_session *s) {
+    return s->bound_stages || bind_next_stage(s);
 }
 
-static bool run_stages(fxq_session *s) {
+bool run_stages(fxq_session *s) {
     const fxq_program *p = s->program;
     for (size_t i = 0; i < p->graph->inputs.count; i++)
         bound(&s->binding, p->graph->inputs.at[i])->data = s->inputs[i].data;
@@ -299,24 +299,34 @@ static bool run_stages(fxq_session *s) {
         state_begin(s);
     progress_begin(s->ctx, "running", (int64_t)p->steps.count);
     for (s->stage = 0; s->stage < s->stage_count; s->stage++)
-        if ((s->stage == s->bound_stages && !bind_next_stage(s)) || !run_steps(s, s->stage))
+        if ((s->stage == s->bound_stages && !bind_next_stage(s)) || !place_stage(s, s->stage) ||
+            !direct_outputs(s, s->stage) || !run_steps(s, s->stage))
             break;
     return progress_end(s->ctx);
 }
 
 bool bind_all_stages(fxq_session *s, const fxq_tensor *inputs, int input_count) {
-    return bind_first_stage(s, inputs, input_count) && (s->stage_count == 1 || run_stages(s));
+    return take_inputs(s, inputs, input_count) && lend(s, inputs, input_count, NULL, 0, NULL) &&
+           bind_first_stage(s) && (s->stage_count == 1 ? place_stage(s, 0) : run_stages(s));
 }
 
 const fxq_tensor *fxq_run(fxq_session *session, const fxq_tensor *inputs, int input_count) {
+    return fxq_run_into(session, inputs, input_count, NULL, 0, NULL);
+}
+
+const fxq_tensor *fxq_run_into(fxq_session *session, const fxq_tensor *inputs, int input_count,
+                               const fxq_buffer *outputs, int output_count,
+                               const fxq_buffer *lent_arena) {
     IN_DEFAULT_FLOAT_MODE;
     fxq_session *s = session;
-    if (!s || failed(s->ctx) || !bind_first_stage(s, inputs, input_count) || !run_stages(s))
+    if (!s || failed(s->ctx) || !take_inputs(s, inputs, input_count) ||
+        !lend(s, inputs, input_count, outputs, output_count, lent_arena) || !bind_first_stage(s) ||
+        !run_stages(s))
         return NULL;
     const fxq_program *p = s->program;
     for (int i = 0; i < p->graph->output->arg_count; i++)
         s->outputs[i] = *bound(&s->binding, arg(p->graph->output, i));
-    if (s->state && !state_commit(s))
+    if (!copy_outputs(s) || (s->state && !state_commit(s)))
         return NULL;
     const bool squeezes = !(s->options.flags & FXQ_RUN_KEEP_AXES);
     for (size_t i = 0; squeezes && i < p->graph->squeezed_axes.count; i++)
@@ -335,8 +345,8 @@ int fxq_session_threads(const fxq_session *session) {
 }
 
 size_t fxq_session_arena_bytes(const fxq_session *session) {
-    size_t bytes = 0;
+    int64_t bytes = 0;
     for (size_t i = 0; i < session->bound_stages; i++)
         bytes += session->stages[i].bytes;
-    return bytes;
+    return saturated_size(bytes);
 }

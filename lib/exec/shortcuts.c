@@ -87,14 +87,20 @@ static void keep_results(const steady_values *v, const fxq_program *p, bound_ste
     }
 }
 
+/* An output may lie at another address in each run. */
+static bool is_view_of_output(const fxq_program *p, const step *s) {
+    const int64_t buffer = p->buffer_of[s->node->id];
+    return step_is_view(s) && buffer != NO_BUFFER && p->last_step.at[buffer] == SIZE_MAX;
+}
+
 void find_shortcuts(const steady_values *v, const fxq_program *p, bound_step *calls, size_t first,
-                    size_t end) {
+                    size_t end, bool may_keep) {
     int64_t largest = 0;
     for (size_t i = first; i < end; i++) {
         const step *s = &p->steps.at[i];
         bound_step *b = &calls[i];
         b->is_idle = b->op && !b->varies && s->region == NO_REGION && moves_nothing(b->op);
-        b->runs_once = b->op && !b->varies && v->is_steady[s->node->id];
+        b->runs_once = b->op && !b->varies && v->is_steady[s->node->id] && !is_view_of_output(p, s);
         b->is_kept = false;
         if (!b->runs_once || step_is_view(s))
             continue;
@@ -104,5 +110,5 @@ void find_shortcuts(const steady_values *v, const fxq_program *p, bound_step *ca
             v->is_read_again[buffer] = v->feeds_others[buffer];
         }
     }
-    keep_results(v, p, calls, first, end, largest + MOST_KEPT_BYTES);
+    keep_results(v, p, calls, first, end, may_keep ? largest + MOST_KEPT_BYTES : 0);
 }

@@ -19,8 +19,9 @@ typedef struct steady_values {
 enum { MOST_KEPT_BYTES = 32 << 20 };
 
 bool steady_init(steady_values *v, arena *a, const fxq_program *p);
-/* Sets `runs_once`, `is_kept` and `is_idle` in a stage's bound steps. */
+/* Sets `runs_once`, `is_kept` and `is_idle` in a stage's bound steps. Only memory that lasts
+ * from run to run `may_keep` results. */
 void find_shortcuts(const steady_values *v, const fxq_program *p, bound_step *calls, size_t first,
-                    size_t end);
+                    size_t end, bool may_keep);
 
 #endif

@@ -34,18 +34,25 @@ static void bind_step(const fxq_session *s, size_t index) {
         blame(s->ctx, compiled->node);
 }
 
-static bool plan_stage(fxq_session *s, run_stage *stage) {
+static void plan_stage(fxq_session *s, run_stage *stage) {
     const fxq_program *p = s->program;
     /* Later stages may have kept views of this one's memory. */
     for (run_stage *later = stage; later < s->stages + s->patchable_stages; later++)
         later->has_run = false;
-    stage->has_run = false;
-    find_shortcuts(&s->steady, p, s->calls, stage->first, stage->end);
+    find_shortcuts(&s->steady, p, s->calls, stage->first, stage->end, !s->lent.has_arena);
     plan_update(&s->plan, p, s->calls, stage->first, stage->end);
-    stage->bytes = saturated_size(s->plan.bytes);
-    if (!buffer_reserve(s->ctx, &stage->activations, 1, s->plan.bytes))
-        return false;
-    char *memory = stage->activations.memory;
+    stage->bytes = s->plan.bytes;
+    stage->memory = NULL;
+}
+
+bool place_stage(fxq_session *s, size_t index) {
+    const fxq_program *p = s->program;
+    run_stage *stage = &s->stages[index];
+    char *memory = stage_memory(s, index);
+    if (!memory || memory == stage->memory)
+        return memory != NULL;
+    stage->memory = NULL;
+    stage->has_run = false;
     for (size_t i = stage->first; i < stage->end; i++) {
         const op_call *c = s->calls[i].op;
         int64_t buffer = p->buffer_of[p->steps.at[i].node->id];
@@ -55,6 +62,7 @@ static bool plan_stage(fxq_session *s, run_stage *stage) {
         if (p->steps.at[i].ends_region && !p->delegate.bind(s->delegated, p->steps.at[i].region))
             return false;
     }
+    stage->memory = memory;
     return true;
 }
 
@@ -84,7 +92,9 @@ static bool bind_whole_stage(fxq_session *s, run_stage *stage) {
             forget_spare_bytes(s, &p->steps.at[i]);
         }
     }
-    return !failed(s->ctx) && plan_stage(s, stage);
+    if (!failed(s->ctx))
+        plan_stage(s, stage);
+    return !failed(s->ctx);
 }
 
 static int64_t with_spare(int64_t bytes) {
@@ -153,7 +163,9 @@ static bool patch_stage(fxq_session *s, run_stage *stage) {
     bool fits = true;
     for (size_t i = 0; i < count && !failed(s->ctx); i++)
         fits = patch_step(s, changed[i]) && fits;
-    return !failed(s->ctx) && (fits || plan_stage(s, stage));
+    if (!fits && !failed(s->ctx))
+        plan_stage(s, stage);
+    return !failed(s->ctx);
 }
 
 bool bind_next_stage(fxq_session *s) {

@@ -5,7 +5,7 @@
 bool fxqbase_bind_inputs(fxq_session *s, const fxq_tensor *types) {
     for (size_t i = 0; i < s->program->graph->inputs.count; i++)
         s->inputs[i] = types[i];
-    return bind_next_stage(s);
+    return bind_next_stage(s) && place_stage(s, 0);
 }
 
 bool fxqbase_bind_after(fxq_session *s, size_t stage, bool condition) {
@@ -19,7 +19,7 @@ bool fxqbase_bind_after(fxq_session *s, size_t stage, bool condition) {
         source->data = place;
     }
     s->bound_stages = stage + 1;
-    return !failed(s->ctx) && bind_next_stage(s);
+    return !failed(s->ctx) && bind_next_stage(s) && place_stage(s, stage + 1);
 }
 
 bool fxqbase_is_builtin(fxq_context *ctx, const kernel *k) {

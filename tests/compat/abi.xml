@@ -159,7 +159,9 @@
 <elf-symbol name="fxq_rules_load" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_rules_new" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_run" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_run_into" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_run_passes" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+<elf-symbol name="fxq_run_sizes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_arrays" version="FXQ_0.1" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
 <elf-symbol name="fxq_save_bytes" version="FXQ_0.2" is-default-version="yes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -412,6 +414,14 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="960">
 <var-decl name="weights" type-id="80f4b756" visibility="default" />
+</data-member>
+</class-decl>
+<class-decl name="fxq_buffer" size-in-bits="128" is-struct="yes" visibility="default" id="9c4f5939">
+<data-member access="public" layout-offset-in-bits="0">
+<var-decl name="data" type-id="eaa32e2f" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="64">
+<var-decl name="bytes" type-id="b59d7dce" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_compile_options" size-in-bits="384" is-struct="yes" visibility="default" id="c338b69d">
@@ -1795,6 +1805,7 @@
 <typedef-decl name="__int64_t" type-id="95e97e5f" id="0c9942d2" />
 <typedef-decl name="__uint64_t" type-id="f0981eeb" id="8910171f" />
 <typedef-decl name="fxq_backend_def" type-id="6d792ad1" id="f470eaca" />
+<typedef-decl name="fxq_buffer" type-id="9c4f5939" id="3cdbaefc" />
 <typedef-decl name="fxq_cause" type-id="9a96133d" id="07808e71" />
 <typedef-decl name="fxq_codes_flag" type-id="45e66c17" id="21cb8c9b" />
 <typedef-decl name="fxq_compile_options" type-id="c338b69d" id="b4bd3fb2" />
@@ -1913,6 +1924,8 @@
 <pointer-type-def type-id="73f3791e" size-in-bits="64" id="bc47ccdc" />
 <qualified-type-def type-id="f470eaca" const="yes" id="e5f7413a" />
 <pointer-type-def type-id="e5f7413a" size-in-bits="64" id="143b6c30" />
+<qualified-type-def type-id="3cdbaefc" const="yes" id="6f913eec" />
+<pointer-type-def type-id="6f913eec" size-in-bits="64" id="67a5d1b2" />
 <qualified-type-def type-id="b4bd3fb2" const="yes" id="cf4af1e2" />
 <pointer-type-def type-id="cf4af1e2" size-in-bits="64" id="1afa9dd8" />
 <qualified-type-def type-id="5bf48c1c" const="yes" id="fb2c23cc" />
@@ -2094,6 +2107,7 @@
 <pointer-type-def type-id="3f80ef82" size-in-bits="64" id="9ff94578" />
 <pointer-type-def type-id="95e97e5e" size-in-bits="64" id="7292109c" />
 <pointer-type-def type-id="9da381c4" size-in-bits="64" id="cb785ebf" />
+<pointer-type-def type-id="b59d7dce" size-in-bits="64" id="78c01427" />
 <pointer-type-def type-id="d610be17" size-in-bits="64" id="ebdef633" />
 <pointer-type-def type-id="fa487556" size-in-bits="64" id="7fdf83a8" />
 <pointer-type-def type-id="d3268a68" size-in-bits="64" id="948119a2" />
@@ -3021,6 +3035,22 @@
 <parameter type-id="0c49f3bd" />
 <parameter type-id="62053f63" />
 <parameter type-id="95e97e5e" />
+<return type-id="62053f63" />
+</function-decl>
+<function-decl name="fxq_run_into" mangled-name="fxq_run_into" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_run_into@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="62053f63" />
+<parameter type-id="95e97e5e" />
+<parameter type-id="67a5d1b2" />
+<parameter type-id="95e97e5e" />
+<parameter type-id="67a5d1b2" />
+<return type-id="62053f63" />
+</function-decl>
+<function-decl name="fxq_run_sizes" mangled-name="fxq_run_sizes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_run_sizes@@FXQ_0.2">
+<parameter type-id="0c49f3bd" />
+<parameter type-id="62053f63" />
+<parameter type-id="95e97e5e" />
+<parameter type-id="78c01427" />
 <return type-id="62053f63" />
 </function-decl>
 <function-decl name="fxq_session_seed" mangled-name="fxq_session_seed" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="fxq_session_seed@@FXQ_0.2">

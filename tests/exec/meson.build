@@ -1,6 +1,7 @@
 suites += {
   'address-space': files('test_address_space.c'),
   'host': files('test_host.c'),
+  'lent': files('test_lent.c'),
   'loops': files('test_loops.c'),
   'noise': files('../cli/shell.c', '../onnx/sketch.c', 'test_noise.c'),
   'plain-data': files('test_plain_data.c'),

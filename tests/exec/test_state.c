@@ -1,6 +1,7 @@
 #include "support/models.h"
 
 #include "exec/state/state.h"
+#include "support/lent.h"
 
 enum { MOST_ENDS = 8 };
 
@@ -108,6 +109,7 @@ typedef struct by_hand {
     const int *sources;
     fxq_tensor inputs[MOST_ENDS];
     int64_t length;
+    bool lends; /* memory to the session that it is compared with */
 } by_hand;
 
 static by_hand start_by_hand(const fxq_graph *g, const int *sources, int64_t batch) {
@@ -146,7 +148,8 @@ static const fxq_tensor *run_by_hand(by_hand *h, fxq_tensor x) {
 }
 
 static void assert_same_call(fxq_session *s, by_hand *h, fxq_tensor x) {
-    const fxq_tensor *actual = fxq_run(s, &x, 1);
+    const fxq_tensor *actual =
+        h->lends ? run_in_lent_memory(h->graph, s, &x, 1) : fxq_run(s, &x, 1);
     assert_ok();
     ck_assert(same_bytes(run_by_hand(h, x), actual));
     for (size_t i = 0; i < h->graph->inputs.count; i++) {
@@ -167,6 +170,17 @@ START_TEST(state_gives_the_bits_of_feeding_outputs_back) {
         fxq_state_truncate(s, 0);
         for (int call = 0; call < 60; call++)
             assert_same_call(s, &h, tokens(batch, call % 20 > 2 ? 1 : random_int(1, 90)));
+    }
+}
+END_TEST
+
+START_TEST(state_lasts_through_runs_in_lent_memory) {
+    const fxq_graph *g = model_at(_i);
+    fxq_session *s = with_state(g, models[_i].pair, 0);
+    by_hand h = start_by_hand(g, s->state->sources, 2);
+    for (int call = 0; call < 60; call++) {
+        h.lends = call % 30 < 26;
+        assert_same_call(s, &h, tokens(2, call % 20 > 2 ? 1 : random_int(1, 30)));
     }
 }
 END_TEST
@@ -465,6 +479,7 @@ END_TEST
 void add_tests(TCase *tests) {
     const int count = (int)COUNT_OF(models);
     tcase_add_loop_test(tests, state_gives_the_bits_of_feeding_outputs_back, 0, count);
+    tcase_add_loop_test(tests, state_lasts_through_runs_in_lent_memory, 0, count);
     tcase_add_loop_test(tests, a_copy_goes_on_alone_and_a_cut_takes_calls_back, 0, count);
     tcase_add_loop_test(tests, state_that_is_read_can_be_set, 0, count);
     tcase_add_loop_test(tests, a_failed_call_leaves_the_state_as_it_was, 0, count);

@@ -43,7 +43,7 @@ static void note_file(const char *path) {
     note(bytes, size);
 }
 
-static void note_tensor(const fxq_tensor *t) {
+void note_tensor(const fxq_tensor *t) {
     if (t)
         note(t->data, tensor_bytes(t));
 }
@@ -84,13 +84,7 @@ static void export_implicit(const void *detail) {
     note_file("out/calibration.cache");
 }
 
-/* Sets the error aside for a look at what the failed call left. */
-typedef struct kept_error {
-    fxq_status status;
-    char message[ERROR_MESSAGE_BYTES];
-} kept_error;
-
-static kept_error take_error(void) {
+kept_error take_error(void) {
     kept_error e = {ctx->status};
     memcpy(e.message, ctx->message, sizeof e.message);
     fxq_error_clear(ctx);
@@ -556,6 +550,9 @@ const job jobs[] = {
     {"run in QDQ form", run_in_another_form, "qdq", "compiling"},
     {"run on signed codes", run_in_another_form, "lowered", "compiling"},
     {"record integer steps", lower_to_integers, "lower-integers(floats=allowed)", "running"},
+    {"run in lent memory", run_in_own_arena, lent_layers, "running"},
+    {"run in stages in lent memory", run_in_own_arena, lent_loop, "running"},
+    {"run with state in lent memory", run_in_own_arena, lent_state, "running"},
     {"plan a loop", plan, &looped, "running"},
     {"emit a loop", emit, &looped, "emitting"},
     {"interpret a loop", interpret_and_count, &looped, "running"},

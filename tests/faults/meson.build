@@ -1,4 +1,4 @@
-jobs = files('jobs.c', '../io/image_files.c')
+jobs = files('jobs.c', 'lent_jobs.c', '../io/image_files.c')
 suites += {
   'allocation': jobs + files('test_allocation.c'),
   'host-state': jobs + files('test_host_state.c'),

@@ -1,4 +1,5 @@
 /* Random shapes and extreme values: every kernel on every instruction set against the op's eval. */
+#include "support/lent.h"
 #include "support/models.h"
 
 #define TEXT(...) arena_format(scratch, __VA_ARGS__)
@@ -16,7 +17,7 @@ static void assert_agrees(const fxq_graph *g, const fxq_tensor *expected, const 
     }
 }
 
-/* Whatever the tolerance, the number of threads must change no bit. */
+/* Whatever the tolerance, the number of threads and the memory's owner must change no bit. */
 static void compare_at(const fxq_graph *g, const fxq_tensor *inputs, double least_db) {
     const fxq_tensor *expected = interpret(g, inputs);
     assert_agrees(g, expected, run_on(g, inputs, "reference", NULL, 1), least_db, "reference");
@@ -25,7 +26,9 @@ static void compare_at(const fxq_graph *g, const fxq_tensor *inputs, double leas
             continue;
         const fxq_tensor *alone = run_on(g, inputs, "cpu", fxq_isa_name(i), 1);
         assert_agrees(g, expected, alone, least_db, fxq_isa_name(i));
-        assert_agrees(g, alone, run_on(g, inputs, "cpu", fxq_isa_name(i), 3), EXACT, "3 threads");
+        fxq_session *s = open_session(g, "cpu", fxq_isa_name(i), 3);
+        assert_agrees(g, alone, run_in_lent_memory(g, s, inputs, fxq_graph_input_count(g)), EXACT,
+                      "3 threads, in lent memory");
     }
 }
 

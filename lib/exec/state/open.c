@@ -263,6 +263,7 @@ fxq_status fxq_keep_state(fxq_session *session, const fxq_state_options *options
         list_values(s->program, state);
     if (!state || !find_caches(s, state) || !size_watch_init(&s->watch, &s->arena, s))
         return s->ctx->status;
+    forget_lent(s);
     for (state_value *v = state->values; v < state->values + state->count; v++)
         if (v->append)
             place_cache(s, state, v);

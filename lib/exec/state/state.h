@@ -137,8 +137,6 @@ const fxq_tensor *state_inputs(fxq_session *s, const fxq_tensor *given, int coun
 void state_begin(fxq_session *s);
 /* Whether the step reads an appended cache, so that its kernel may be bound to the capacity. */
 bool state_is_read_by(const session_state *state, const fxq_node *n);
-/* Whether a result of the step lies in memory of the state's. */
-bool state_owns_result(const fxq_session *s, const fxq_node *n);
 /* For a kernel's setup. */
 const fxq_tensor *const *state_stored(const fxq_session *s, const step *compiled, const op_call *c);
 /* Gives the step's arguments and results their memory. True if that leaves nothing to run. */

@@ -22,13 +22,6 @@ bool state_is_read_by(const session_state *state, const fxq_node *n) {
     return false;
 }
 
-bool state_owns_result(const fxq_session *s, const fxq_node *n) {
-    for (int i = 0; i < op_result_count(n->op); i++)
-        if (s->plan.least_bytes[s->program->buffer_of[n->id] + i] == OUTSIDE_PLAN)
-            return true;
-    return false;
-}
-
 /* A value has one address, so the kernel must take it with room in each of its places. */
 static bool takes_room(const kernel *k, const fxq_node *n, const fxq_node *value) {
     for (int i = 0; k && i < n->arg_count; i++)
