@@ -268,8 +268,7 @@ fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,
     if (simplified && !failed(ctx) && policy_check_names(&p, graph, simplified) &&
         fit_to_target(simplified, &p)) {
         /* Under static ranges, a head gains more from being smoothed on its own. */
-        if (p.mode != MODE_STATIC)
-            tie_weights(simplified);
+        tie_weights(simplified, p.mode != MODE_STATIC);
         if (has_candidates(simplified, &p))
             result = quantize_and_judge(simplified, &p, samples);
         else

@@ -103,6 +103,25 @@ START_TEST(a_tied_table_is_stored_once) {
 }
 END_TEST
 
+START_TEST(a_weight_that_two_layers_transpose_is_stored_once) {
+    fxq_graph *g = with_random_weights(
+        "%x = placeholder : f32[n, 256]\n%w = get_attr : f32[256, 256] = range(-0.1, 0.1)\n"
+        "%t = transpose(%w, perm=[1, 0])\n%u = transpose(%w, perm=[1, 0])\n"
+        "%h = matmul(%x, %t)\n%y = matmul(%h, %u)\noutput(%y)");
+    fxq_samples samples = random_samples(g, 8);
+    const fxq_graph *q =
+        keep(fxq_quantize(g, &samples, OPTIONS({"dynamic", _i ? "true" : "false"})));
+    assert_ok();
+    int matrices = 0;
+    EACH_NODE(n, q) {
+        matrices += constant_of(n) && n->results->rank == 2;
+    }
+    ck_assert_int_eq(matrices, 1);
+    const fxq_tensor *x = random_inputs(g);
+    ck_assert_double_gt(sqnr_db(interpret(g, x), run_on(q, x, NULL, NULL, 1)), 25);
+}
+END_TEST
+
 START_TEST(a_tied_table_keeps_eight_bits_unless_asked) {
     fxq_graph *q = keep(fxq_quantize(decoder(), NULL,
                                      _i ? OPTIONS({"weight-bits", "4"}, {"embedding-bits", "4"})
@@ -238,6 +257,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_cache_that_cannot_be_narrowed_gets_a_warning);
     tcase_add_loop_test(tests, four_bits_come_with_a_cache_of_halves, 0, 5);
     tcase_add_loop_test(tests, a_tied_table_is_stored_once, 0, 8);
+    tcase_add_loop_test(tests, a_weight_that_two_layers_transpose_is_stored_once, 0, 2);
     tcase_add_loop_test(tests, a_tied_table_keeps_eight_bits_unless_asked, 0, 2);
     tcase_add_loop_test(tests, the_verdict_gives_kl_at_unmasked_positions_and_spares_the_cache, 0,
                         2);

@@ -26,8 +26,11 @@ static bool infer_choose(const op_call *c) {
     const choose_attrs *a = c->attrs;
     bool is_known = dim_is_constant(a->index);
     if (is_known && (a->index < 0 || a->index >= c->count || !c->in[a->index]))
-        return REFUSE(c, "the inputs lead to case %lld, for which the model is not valid",
-                      (long long)a->index);
+        return REFUSE(
+            c,
+            "the inputs lead to case %lld, for which the model is not valid; if their shapes "
+            "decide that, pin those when you import it",
+            (long long)a->index);
     const fxq_tensor *first = NULL;
     for (int i = 0; i < c->count; i++) {
         first = first ? first : c->in[i];

@@ -31,8 +31,8 @@ void replace_constant(fxq_node *n, int index, const char *fallback_path, constan
 bool is_lookup(const use *u);
 /* Whether the constant is both an embedding table and a layer's weight. */
 bool is_tied(const fxq_node *table);
-/* Replaces each later copy of an embedding table by the table. */
-void tie_weights(fxq_graph *g);
+/* Replaces each later copy of a large weight, or of an embedding table, by the first. */
+void tie_weights(fxq_graph *g, bool with_tables);
 
 /* rescale.c: multiplying each channel of a value by a factor, which its layers divide out again. */
 

@@ -1,5 +1,6 @@
 /* A language model's head often has the embedding table as its weight, and exporters write that
- * twice: the importer has already undone any transpose. As one constant, it is stored once. */
+ * twice: the importer has already undone any transpose. As one constant, it is stored once.
+ * Layers have copies too, where each transposes one weight, as a merged decoder's branches do. */
 #include "base/checksum.h"
 #include "quant/improve/layers.h"
 
@@ -31,19 +32,34 @@ static map_entry *entry_like(arena *a, map *tables, const fxq_node *n) {
     return key ? map_insert(tables, a, key) : NULL;
 }
 
-void tie_weights(fxq_graph *g) {
+/* False if the entry has no equal of the node to put in its place. */
+static bool replace_copy(const map_entry *entry, fxq_node *n) {
+    fxq_node *first = entry ? entry->pointer : NULL;
+    if (!first || !same_type(first->results, n->results) ||
+        memcmp(first->results->data, n->results->data, tensor_bytes(n->results)) != 0)
+        return false;
+    node_replace(n, first);
+    return true;
+}
+
+void tie_weights(fxq_graph *g, bool with_tables) {
+    enum { LEAST_TIED_WEIGHT = 1 << 16 }; /* a smaller one gains more from being smoothed alone */
     arena a = {.ctx = g->ctx};
     map tables = {0};
+    map weights = {0};
     EACH_NODE(n, g) {
         bool is_table = has_use(n, is_lookup);
-        map_entry *entry = is_table || (tables.count && has_use(n, is_layer_weight))
+        bool is_weight = !is_table && has_use(n, is_layer_weight);
+        map_entry *entry = with_tables && (is_table || (is_weight && tables.count))
                                ? entry_like(&a, &tables, n)
                                : NULL;
-        fxq_node *table = entry ? entry->pointer : NULL;
-        if (table && same_type(table->results, n->results) &&
-            memcmp(table->results->data, n->results->data, tensor_bytes(n->results)) == 0)
-            node_replace(n, table);
-        else if (entry && is_table)
+        if (replace_copy(entry, n))
+            continue;
+        if (is_weight) {
+            bool is_large = constant_of(n) && tensor_count(n->results) >= LEAST_TIED_WEIGHT;
+            entry = is_large ? entry_like(&a, &weights, n) : NULL;
+        }
+        if (entry && (is_table || !replace_copy(entry, n)))
             entry->pointer = n;
     }
     arena_free(&a);
