@@ -2,8 +2,8 @@
 #include "faults/jobs.h"
 
 /* Each takes f32[n], and gives "y" and one more output. */
-const char lent_layers[] =
-    "fxir 1\n%x = placeholder : f32[n]\n%s = cumsum(%x)\n%y = softmax(%s)\noutput(\"y\" = %y, %y)";
+const char lent_layers[] = "fxir 1\n%x = placeholder : f32[n]\n%s = cumsum(%x)\n%y = "
+                           "softmax(%s)\noutput(\"y\" = %y, \"again\" = %y)";
 const char lent_loop[] = "fxir 1\n%x = placeholder : f32[n]\n%trip = loop(%x, most=3)\n%v = "
                          "loop_value(%trip, shape=[n])\n"
                          "%next = mul(%v, %x)\n%trips = repeat(%trip, none, %next, %v)\n"
