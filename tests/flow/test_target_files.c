@@ -73,6 +73,7 @@ static const char clean[] = "activations: {type: s8, symmetric: true, power-of-t
                             "  conv: {class: weighted, fuses: [relu, leaky_relu]}\n"
                             "  linear: {class: weighted, fuses: [relu, leaky_relu]}\n"
                             "  max_pool: sharing\n"
+                            "  add: {class: own, when: same-shapes}\n"
                             "  tanh: {class: fixed, scale: 0.0078125}\n";
 
 static const char *const as_typed[] = {
@@ -81,9 +82,11 @@ static const char *const as_typed[] = {
     "Weights: int4\r\nBias: Int32\r\nRequantize: CMSIS_NN\r\nForbid: Float, Erf\r\n"
     "Ops:\r\n    Conv: &layer\r\n        Class: Weighted\r\n        Fuses:\r\n        - ReLU\r\n"
     "        - leaky-relu\r\n    Linear: *layer\r\n    max-pool: 'sharing'\r\n"
+    "    Add: {Class: Own, When: Same_Shapes}\r\n"
     "    Tanh: {class: fixed, scale: 1 / 128, zero_point: 0}\r\n...",
     "{\"ops\": {\"conv\": {\"class\": \"weighted\", \"fuses\": \"relu, leaky_relu\"}, \"linear\": "
     "[{\"fuses\": [\"relu\", \"leaky_relu\"], \"class\": \"weighted\"}], \"max_pool\": \"sharing\","
+    " \"add\": {\"when\": \"same-shapes\", \"class\": \"own\"},"
     " \"tanh\": {\"class\": \"fixed\", \"scale\": \"2^-7\"}}, \"forbid\": [\"float\", \"erf\"], "
     "\"requantize\": \"cmsis-nn\", \"bias\": \"s32\", \"weights\": {\"range\": [-8.0, 7], "
     "\"type\": \"s8\"}, \"activations\": {\"type\": \"s8\", \"symmetric\": true, "

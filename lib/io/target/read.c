@@ -163,12 +163,17 @@ static void read_bias(reader *r, const yaml_pair *pair, void *def) {
     a->source = place_of(r, pair);
 }
 
+/* In lower case and with dashes, as the core names roundings and conditions. */
+static const char *dashed_word(reader *r, const yaml_pair *pair) {
+    char *word = (char *)op_spelling(&r->arena, value_text(&r->file, pair));
+    for (char *c = word; c && (c = strchr(c, '_'));)
+        *c = '-';
+    return word;
+}
+
 static void read_requantize(reader *r, const yaml_pair *pair, void *def) {
     fxq_target_arithmetic *a = &((fxq_target_def *)def)->arithmetic;
-    char *name = (char *)op_spelling(&r->arena, value_text(&r->file, pair));
-    for (char *c = name; c && (c = strchr(c, '_'));)
-        *c = '-';
-    a->requantize = name;
+    a->requantize = dashed_word(r, pair);
     a->source = place_of(r, pair);
 }
 
@@ -199,7 +204,7 @@ static void read_class(reader *r, const yaml_pair *pair, void *row) {
 }
 
 static void read_when(reader *r, const yaml_pair *pair, void *row) {
-    ((fxq_target_op *)row)->when = value_text(&r->file, pair);
+    ((fxq_target_op *)row)->when = dashed_word(r, pair);
 }
 
 static void read_fuses(reader *r, const yaml_pair *pair, void *row) {
