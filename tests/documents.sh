@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The man page, the bash completion and what earlier releases had, against each command's --help.
+# The man page, the bash completion and what earlier releases had, against each command's --help;
+# and the manual's links.
 # usage: documents.sh FXQ
 set -euo pipefail
 fxq=$1
@@ -60,4 +61,6 @@ while read -r command words; do
     fi
     same "what $command has lost" "" "$(comm -13 <(sort <<<"$now") <(tr ' ' '\n' <<<"$words" | sort))"
 done <"$(dirname "$0")/compat/command.txt"
+
+"$(dirname "$0")/links.py" || status=1
 exit $status
