@@ -10,7 +10,7 @@
 FXQ_BEGIN_DECLS
 
 /* New nodes go there, in the order in which they are made, and inherit that node's origin. Before
- * NULL is the end of the graph, where they go at first. */
+ * NULL is the end of the graph, where they go at first; after NULL is an error. */
 FXQ_API fxq_status fxq_graph_insert_before(fxq_graph *graph, fxq_node *node);
 FXQ_API fxq_status fxq_graph_insert_after(fxq_graph *graph, fxq_node *node);
 

@@ -10,7 +10,7 @@ FXQ_BEGIN_DECLS
 typedef struct fxq_cost {
     size_t size;
     int64_t macs;      /* multiply-adds of one call */
-    int64_t int8_macs; /* those that run on 8-bit codes, lowered or still behind a dequantize */
+    int64_t int8_macs; /* those on codes, 16-bit ones too, lowered or still behind a dequantize */
     int64_t constant_bytes;
     int64_t claimed_macs; /* those that a backend takes; 0 but from fxq_partition_cost() */
 } fxq_cost;

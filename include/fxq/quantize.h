@@ -51,7 +51,7 @@ typedef struct fxq_quantize_options {
 FXQ_API fxq_status fxq_quantize_check(fxq_context *ctx, const fxq_quantize_options *options);
 
 /* Simplifies, calibrates, prepares and converts a copy of the graph, and stores its weights as
- * int8. `samples` may be NULL if no range and no floor needs them. Given samples, it judges the
+ * codes. `samples` may be NULL if no range and no floor needs them. Given samples, it judges the
  * result and repairs a poor one. It is an error if the graph has nothing to quantize, or if the
  * result would be useless. The result is for fxq_graph_free(). */
 FXQ_API fxq_graph *fxq_quantize(const fxq_graph *graph, const fxq_samples *samples,

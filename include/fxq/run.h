@@ -38,7 +38,7 @@ FXQ_API fxq_program *fxq_compile(const fxq_graph *graph, const fxq_compile_optio
 FXQ_API void fxq_program_free(fxq_program *program);
 FXQ_API const char *fxq_program_isa(const fxq_program *program);
 
-/* A finished step, borrowed during the callback. One that depends only on sizes may not recur. */
+/* A finished step, borrowed for the callback. Later runs may skip one that reads only sizes. */
 typedef struct fxq_step {
     size_t size;
     int index;
