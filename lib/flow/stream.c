@@ -155,14 +155,6 @@ static const stream *stream_of(const fxq_samples *samples) {
     return samples->read == read_call ? samples->user : NULL;
 }
 
-bool is_state_of_stream(const fxq_samples *samples, int output) {
-    const stream *s = stream_of(samples);
-    for (int i = 0; s && i < s->model.input_count; i++)
-        if (s->model.session->state->sources[i] == output)
-            return true;
-    return false;
-}
-
 const int *stream_sources(const fxq_samples *samples) {
     const stream *s = stream_of(samples);
     return s ? s->model.session->state->sources : NULL;

@@ -4,9 +4,6 @@
 
 #include "flow/runner.h"
 
-/* Whether the samples are a stream in which that output is state. */
-bool is_state_of_stream(const fxq_samples *samples, int output);
-
 /* By input: the output that gives its next value, or a negative number. NULL unless the samples are
  * a stream. */
 const int *stream_sources(const fxq_samples *samples);

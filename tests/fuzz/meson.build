@@ -12,6 +12,7 @@ suites += {
   'fuzz': fuzz_targets + files(
     '../io/image_files.c',
     '../onnx/sketch.c',
+    '../ops/operator_cases.c',
     'data_seeds.c',
     'model_seeds.c',
     'seeds.c',

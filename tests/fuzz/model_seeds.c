@@ -5,6 +5,7 @@
 #include "io/onnx/message.h"
 #include "io/packed.h"
 #include "onnx/sketch.h"
+#include "ops/operator_cases.h"
 #include "support/models.h"
 
 #include <fxq/dump.h>
@@ -182,9 +183,21 @@ static void save_node_test(const char *path) {
     save_model(model, seed_name(".onnx"));
 }
 
+static const char blocked_channels[] =
+    "(x:f32[n 3 2 2]) -> (y) { weight w f32[8 3 1 1]{1 2 3 4 5 6 7 8 8 7 6 5 4 3 2 1 1 3 5 7 2 4 6 "
+    "8}\n"
+    "h = com.microsoft.nchwc.Conv(x w) u = com.microsoft.nchwc.Upsample<scales=[1 1 2 2]>(h)\n"
+    "p = com.microsoft.nchwc.MaxPool<kernel_shape=[2 2]>(u) s = Add(p p)\n"
+    "y = com.microsoft.nchwc.ReorderOutput<channels=5>(s) }";
+
 void seed_onnx(void) {
     save_with_external_data();
     each_case("tests/onnx/structure.cases", "\n> ", save_sketch);
+    operator_case unused;
+    for (const char **source = operator_cases(); *source; source++)
+        if (takes_next_source())
+            save_operator_case(&unused, *source, seed_name(".onnx"));
+    save_sketch(blocked_channels);
     save_graphs(save_as_onnx);
     const char *folder = setting("FXQ_ONNX_TESTS", "/usr/share/libonnx-testdata/data");
     for (const char **path = files_like(arena_format(scratch, "%s/node/*/model.onnx", folder));

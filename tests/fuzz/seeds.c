@@ -32,7 +32,7 @@ void make_seeds(const char *target) {
 
 bool takes_next_source(void) {
     static int count;
-    return getenv("FXQ_FUZZ_SEEDS") || count++ % 8 == 0;
+    return getenv("FXQ_FUZZ_SEEDS") || getenv("FXQ_SWEEP") || count++ % 8 == 0;
 }
 
 const char *seed_name(const char *extension) {

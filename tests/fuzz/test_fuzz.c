@@ -3,6 +3,7 @@
  */
 #include "fuzz/seeds.h"
 
+#include <fxq/io.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,6 +63,45 @@ START_TEST(past_faults_stay_fixed) {
 }
 END_TEST
 
+/* Fails about `most` of the allocations of reading a model, at random. */
+static void fail_allocations_in(const char *path, long most) {
+    fxq_graph *expected = fxq_import(ctx, path, NULL);
+    fxq_error_clear(ctx);
+    const long live = memory.live;
+    memory.allocations = 0;
+    fxq_graph_free(expected ? fxq_import(ctx, path, NULL) : NULL);
+    const long count = memory.allocations;
+    const long gap = 1 + 2 * (count / most);
+    for (long n = random_int(1, gap); n <= count; n += random_int(1, gap)) {
+        memory.allocations = 0;
+        memory.fail_at = n;
+        fxq_graph *g = fxq_import(ctx, path, NULL);
+        memory.fail_at = 0;
+        /* An attempt that has failed already may lose an allocation, and the next one succeed. */
+        const bool is_right =
+            g ? strcmp(text_of(g, 0), text_of(expected, 0)) == 0 : ctx->status == FXQ_ERROR_MEMORY;
+        fxq_graph_free(g);
+        ck_assert_msg(is_right && memory.live == live,
+                      "%s, allocation %ld of %ld: %ld blocks leaked, and the error is \"%s\"", path,
+                      n, count, memory.live - live, ctx->message);
+        fxq_error_clear(ctx);
+    }
+    fxq_graph_free(expected);
+}
+
+/* These files reach every operator's importer, which the jobs of the allocation suite do not. */
+START_TEST(a_failed_allocation_in_any_importer_does_no_harm) {
+    const bool is_long = setting("FXQ_SWEEP", NULL);
+    if (_i == 0)
+        make_seeds("onnx");
+    ctx->testing.unshared_arenas = true;
+    const char **paths = files_like(_i ? source_path("tests/pt2/data/*.pt2") : "*.onnx");
+    ck_assert_ptr_nonnull(*paths);
+    for (; *paths; paths++)
+        fail_allocations_in(*paths, is_long ? 100 : 2);
+}
+END_TEST
+
 START_TEST(leave_seeds) {
     ck_assert(chdir(setting("FXQ_FUZZ_SEEDS", "")) == 0);
     make_seeds(setting("FXQ_FUZZ_TARGET", ""));
@@ -78,4 +118,5 @@ void add_tests(TCase *tests) {
     }
     tcase_add_loop_test(tests, most_seeds_are_accepted_and_changed_ones_do_no_harm, 0, count);
     tcase_add_loop_test(tests, past_faults_stay_fixed, 0, count);
+    tcase_add_loop_test(tests, a_failed_allocation_in_any_importer_does_no_harm, 0, 2);
 }
