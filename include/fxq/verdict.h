@@ -33,6 +33,9 @@ typedef struct fxq_output_verdict {
     /* For a language model's logits: the mean Kullback-Leibler divergence from the float model's
      * predictions, at unmasked positions. It alone decides the grade. NaN for other outputs. */
     double kl_nats;
+    /* For synthesized sound: the root mean square difference between the levels of its spectrogram
+     * and the float model's. A small one is good, whatever the waveform. NaN for other outputs. */
+    double spectral_distance_db;
 } fxq_output_verdict;
 
 struct fxq_verdict {

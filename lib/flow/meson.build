@@ -32,6 +32,7 @@ core_sources += files(
   'verdict/judge.c',
   'verdict/padding.c',
   'verdict/reading.c',
+  'verdict/sound.c',
   'verdict/tally.c',
   'verdict/tokens.c',
 )

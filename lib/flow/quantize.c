@@ -101,6 +101,9 @@ static const char *harm_between(arena *a, const fxq_verdict *before, const fxq_v
             isnan(is->kl_nats)
                 ? !is->is_cache && is->expected_db < was->expected_db - MOST_ATTENTION_DB
                 : is->kl_nats > was->kl_nats * ratio_of_decibels(MOST_ATTENTION_DB);
+        if (!isnan(is->spectral_distance_db))
+            is_noisier = squared(is->spectral_distance_db) >
+                         squared(was->spectral_distance_db) * ratio_of_decibels(MOST_ATTENTION_DB);
         if (is->grade > was->grade || is_noisier)
             return arena_format(a, "in int8, output '%.200s' had %s", is->name, is->summary);
     }

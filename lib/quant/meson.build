@@ -6,6 +6,7 @@ graph_sources += files(
   'hazards/loud.c',
   'hazards/survey.c',
   'hazards/temper.c',
+  'hazards/timing.c',
   'place/attention.c',
   'place/biases.c',
   'place/brought.c',

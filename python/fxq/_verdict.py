@@ -28,6 +28,8 @@ class OutputVerdict:
     """A language model's mean KL divergence from float. `agreement` is then of top tokens."""
     is_cache: bool = False
     """A language model reads it back, so it is graded good whatever its figures."""
+    spectral_distance_db: float | None = None
+    """Of synthesized sound from the float model's. A small one is good, whatever the waveform."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def _read_output(output: Pointer) -> OutputVerdict:
         text(output.summary),
         _known(output.kl_nats),
         bool(output.is_cache),
+        _known(output.spectral_distance_db),
     )
 
 

@@ -1048,7 +1048,7 @@
 <var-decl name="sqnr_db" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
-<class-decl name="fxq_output_verdict" size-in-bits="896" is-struct="yes" visibility="default" id="d625b814">
+<class-decl name="fxq_output_verdict" size-in-bits="960" is-struct="yes" visibility="default" id="d625b814">
 <data-member access="public" layout-offset-in-bits="0">
 <var-decl name="size" type-id="b59d7dce" visibility="default" />
 </data-member>
@@ -1093,6 +1093,9 @@
 </data-member>
 <data-member access="public" layout-offset-in-bits="832">
 <var-decl name="kl_nats" type-id="a0eb0f08" visibility="default" />
+</data-member>
+<data-member access="public" layout-offset-in-bits="896">
+<var-decl name="spectral_distance_db" type-id="a0eb0f08" visibility="default" />
 </data-member>
 </class-decl>
 <class-decl name="fxq_partition" size-in-bits="384" is-struct="yes" visibility="default" id="2a48cec7">

@@ -7,6 +7,7 @@ suites += {
   'layer-ops': files('test_layer_ops.c'),
   'quantize': files('test_quantize.c'),
   'recurrent': files('../cli/shell.c', 'test_recurrent.c'),
+  'speech': files('../onnx/sketch.c', 'test_speech.c'),
   'targets': files('../cli/shell.c', 'test_targets.c'),
   'target-files': files('../cli/shell.c', 'test_target_files.c'),
   'retargeting': files('test_retargeting.c'),

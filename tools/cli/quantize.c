@@ -174,6 +174,7 @@ static fxq_verdict worse_of(job *j, const fxq_verdict *predicted, const fxq_verd
         const fxq_output_verdict *other = of_file->outputs[i];
         outputs[i] =
             other->typical_db < own->typical_db - CLEARLY_DB || other->kl_nats > 2 * own->kl_nats ||
+                    other->spectral_distance_db > 1.4 * own->spectral_distance_db ||
                     (other->grade > own->grade && other->changed_decisions > own->changed_decisions)
                 ? other
                 : own;

@@ -29,7 +29,7 @@ static const char *grade_name(fxq_grade grade, bool has_basis) {
 
 static json_t *json_of(const fxq_output_verdict *o, bool has_basis) {
     return json_pack(
-        "{so so so so so sI ss ss? so sI sI so sb}", "name", json_name(o->name), "sqnr_db",
+        "{so so so so so sI ss ss? so sI sI so sb so}", "name", json_name(o->name), "sqnr_db",
         json_decibels(has_basis ? o->expected_db : NAN), "typical_sqnr_db",
         json_decibels(o->typical_db), "worst_sqnr_db", json_decibels(o->worst_db), "pooled_sqnr_db",
         json_decibels(o->pooled_db), "worst_sample", (json_int_t)o->worst_sample, "read_as",
@@ -37,7 +37,8 @@ static json_t *json_of(const fxq_output_verdict *o, bool has_basis) {
         isnan(o->agreement) ? json_null() : json_real(o->agreement), "clear_decisions",
         (json_int_t)o->clear_decisions, "changed_decisions", (json_int_t)o->changed_decisions,
         "kl_nats", isfinite(o->kl_nats) ? json_real(o->kl_nats) : json_null(), "is_cache",
-        o->is_cache);
+        o->is_cache, "spectral_distance_db",
+        isfinite(o->spectral_distance_db) ? json_real(o->spectral_distance_db) : json_null());
 }
 
 static void print_conclusion(job *j, const fxq_verdict *v, fxq_grade grade, bool is_forecast) {

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "flow/calibrate/calibrate.h"
 #include "flow/measure/batch_axis.h"
+#include "ops/layer.h"
 #include "quant/apply.h"
 #include "quant/hazards/hazards.h"
 
@@ -179,13 +180,23 @@ pick_list trial_pick_evenly(trial *t, int64_t most) {
     return picks;
 }
 
+/* As after a speech model's durations. Types then show little of the work. */
+static bool has_layers_that_set_lengths(trial *t) {
+    const timing *timed = find_timing(&t->judge.arena, t->graph);
+    for (const fxq_node *n = timed ? t->graph->first : NULL; n; n = n->next)
+        if (calls_layer(n) && timed[n->id] == SETS_LENGTH)
+            return true;
+    return false;
+}
+
 static void count_macs(trial *t) {
     fxq_cost cost = {sizeof cost};
     const fxq_tensor *first = samples_read(t->graph->ctx, &t->judge.samples, 0);
     int count = (int)t->graph->inputs.count;
     fxq_tensor *types = first ? ARENA_NEW(&t->judge.arena, fxq_tensor, count + 1) : NULL;
+    const bool runs = types && has_layers_that_set_lengths(t);
     for (int i = 0; types && i < count; i++)
-        types[i] = type_of(&first[i]); /* so that a branching graph is not run */
+        types[i] = runs ? first[i] : type_of(&first[i]); /* a graph that only branches is not run */
     if (types && fxq_graph_cost(t->graph, types, &cost) != FXQ_OK && !must_stop(t->graph->ctx))
         blame_sample(t->graph->ctx, 0);
     t->macs = (double)cost.macs;

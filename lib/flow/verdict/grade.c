@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-const standard usable_standard = {10, 3, 10, 0, 0.5};
-const standard good_standard = {25, 8, 20, 1, 0.05};
-const standard repaired_standard = {28, 14, 25, 3, 0.03};
+const standard usable_standard = {10, 3, 10, 0, 0.5, 4};
+const standard good_standard = {25, 8, 20, 1, 0.05, 1.5};
+const standard repaired_standard = {28, 14, 25, 3, 0.03, 1.25};
 
 /* How far a fifth of the samples may lie below the typical one. */
 #define TAIL_DB 10.0
@@ -32,6 +32,17 @@ standard for_four_bits(standard s) {
 /* NULL unless the output was scored as a language model's. */
 static const token_count *tokens_of(const tally *t) {
     return t->tokens[1].positions ? &t->tokens[1] : t->tokens[0].positions ? &t->tokens[0] : NULL;
+}
+
+/* The log-spectral distance. NaN unless the output was scored as sound. */
+static double spectral_db(const tally *t) {
+    const bool is_new = t->sounds[1].calls > 0;
+    const double calls = (double)t->sounds[is_new].calls;
+    return calls ? sqrt(t->sounds[is_new].squared_distances / calls) : NAN;
+}
+
+static int64_t other_lengths(const tally *t) {
+    return t->sounds[0].other_lengths + t->sounds[1].other_lengths;
 }
 
 static double decibels(double ratio) {
@@ -81,6 +92,10 @@ bool tally_meets(const tally *t, const standard *s) {
         return true;
     if (tokens_of(t) && !s->is_floor)
         return mean_divergence(tokens_of(t)) <= s->token_nats;
+    if (other_lengths(t) && s->error_scale > 0)
+        return false;
+    if (spectral_db(t) <= s->spectrum_db && !s->is_floor)
+        return true;
     if (unexplained_labels(t) * s->error_scale > MOST_UNEXPLAINED)
         return false;
     if (s->is_floor)
@@ -102,6 +117,8 @@ double tally_loss(const tally *t, const standard *s) {
     if (tokens_of(t) && !s->is_floor)
         return mean_divergence(tokens_of(t)) / s->token_nats;
     double loss = judged_figures(t, s)->mean / ratio_at(least_db(t, s));
+    if (!isnan(spectral_db(t)) && !s->is_floor)
+        return fmin(loss, squared(spectral_db(t) / s->spectrum_db));
     loss = fmax(loss, squared(fmax(unexplained_labels(t), 0) * s->error_scale / MOST_UNEXPLAINED));
     return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
 }
@@ -113,8 +130,14 @@ static void add_decibels(text *t, double db, const char *after) {
         text_format(t, "%s%s", db > 0 ? "exact" : "all noise", after);
 }
 
-static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_decisions) {
+static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_decisions,
+                              int64_t resized) {
     text t = {.ctx = a->ctx};
+    if (resized)
+        text_format(&t, "another length in %lld sample%s; ", (long long)resized,
+                    resized == 1 ? "" : "s");
+    if (!isnan(v->spectral_distance_db))
+        text_format(&t, "a spectral distance of %.2f dB; as a waveform, ", v->spectral_distance_db);
     if (!isnan(v->kl_nats))
         text_format(&t, "a KL of %.3g nats, and %.1f%% of top tokens agree%s", v->kl_nats,
                     100 * v->agreement, v->reading != FXQ_READ_AS_LABELS ? "; " : "");
@@ -165,7 +188,8 @@ fxq_output_verdict tally_verdict(arena *a, const tally *t, const char *name, con
                             shows_decisions ? t->decided.clear : 0,
                             shows_decisions ? t->decided.changed : 0,
                             .kl_nats = tokens ? mean_divergence(tokens) : NAN,
-                            .is_cache = t->reading.is_cache};
-    v.summary = summary_of(a, &v, shows_decisions);
+                            .is_cache = t->reading.is_cache,
+                            .spectral_distance_db = spectral_db(t)};
+    v.summary = summary_of(a, &v, shows_decisions, other_lengths(t));
     return v;
 }

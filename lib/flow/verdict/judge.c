@@ -5,6 +5,7 @@
 #include "flow/harm/twin.h"
 #include "flow/measure/batch_axis.h"
 #include "flow/stream.h"
+#include "flow/verdict/sound.h"
 #include "pass/pass.h"
 #include "quant/blocks/convert.h"
 
@@ -95,9 +96,10 @@ static compared compared_at(const judge *j, int index, const fxq_tensor *expecte
                       positions_in(&j->padding, arg(j->graph->output, index), &expected[index])};
 }
 
-static void score_outputs(scoring *s, scored_call call, int64_t rows, const fxq_tensor *expected,
-                          const fxq_tensor *actual) {
+static void score_outputs(scoring *s, scored_call call, const fxq_tensor *inputs,
+                          const fxq_tensor *expected, const fxq_tensor *actual) {
     const judge *j = s->judge;
+    const int64_t rows = rows_of_call(s->judge, inputs);
     for (int i = 0; i < j->output_count; i++) {
         const reading *ours = &j->readings[i];
         const reading *theirs = &s->readings[i];
@@ -114,6 +116,10 @@ static void score_outputs(scoring *s, scored_call call, int64_t rows, const fxq_
                                                          : NULL;
         tally_add(s->arena, &s->tallies[i], call, rows, compared_at(j, i, expected, &actual[i]),
                   compared_at(j, ours->evidence, expected, evidence), s->most_decisions);
+        if (ours->kind == FXQ_READ_AS_NUMBERS && !ours->is_probability &&
+            is_synthesized_sound(j->graph, inputs, &expected[i]))
+            tally_add_sound(s->arena->ctx, &s->tallies[i], call,
+                            (compared){&expected[i], &actual[i]});
     }
 }
 
@@ -135,7 +141,7 @@ static void score_call(scoring *s, pick *p) {
         padding_update(&j->padding, inputs, expected, run_exact, j);
     const fxq_tensor *actual = expected ? follow(&s->follower, p->call.index, inputs) : NULL;
     if (actual)
-        score_outputs(s, p->call, rows_of_call(j, inputs), expected, actual);
+        score_outputs(s, p->call, inputs, expected, actual);
     else if (inputs && !must_stop(ctx))
         blame_sample(ctx, p->call.index);
     arena_free(&scratch);

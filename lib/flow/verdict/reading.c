@@ -1,6 +1,8 @@
 #include "flow/verdict/reading.h"
 
+#include "ir/loops.h"
 #include "ops/quantize.h"
+#include "ops/random.h"
 #include "ops/runtime/runtime.h"
 
 #include <stdlib.h>
@@ -206,8 +208,12 @@ static bool selects(const fxq_node *n) {
  */
 static fxq_node **find_selections(arena *a, const fxq_graph *g) {
     fxq_node **picked_from = ARENA_NEW(a, fxq_node *, g->id_count);
-    for (fxq_node *n = g->first; picked_from && n != g->output; n = n->next) {
+    bool *is_data = ARENA_NEW(a, bool, g->id_count); /* and not made from sizes alone */
+    for (fxq_node *n = g->first; picked_from && is_data && n != g->output; n = n->next) {
         fxq_node **own = &picked_from[n->id];
+        is_data[n->id] = n->kind == FXQ_PLACEHOLDER || n->op == &op_run_key || is_loop_op(n->op);
+        for (int i = 0; i < n->arg_count; i++)
+            is_data[n->id] = is_data[n->id] || (arg(n, i) && is_data[arg(n, i)->id]);
         for (int i = 0; i < n->arg_count && !n->op->macs_per_element; i++) {
             fxq_node *earlier = arg(n, i) ? picked_from[arg(n, i)->id] : NULL;
             bool picks = earlier && i > 0 && has_trait(n, OP_MOVES_DATA) &&
@@ -215,7 +221,7 @@ static fxq_node **find_selections(arena *a, const fxq_graph *g) {
                          !constant_of(arg(n, 0)) && !picked_from[arg(n, 0)->id];
             *own = picks ? arg(n, 0) : *own ? *own : earlier;
         }
-        if (!*own && selects(n))
+        if (!*own && selects(n) && is_data[n->id])
             *own = n->op == &op_nms       ? arg(n, 1)
                    : n->op == &op_getitem ? arg(arg(n, 0), 0)
                                           : arg(n, 0);

@@ -1,6 +1,7 @@
 #include "flow/verdict/tally.h"
 
 #include "base/sort.h"
+#include "flow/verdict/sound.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -116,6 +117,13 @@ void tally_add(arena *a, tally *t, scored_call call, int64_t rows, compared own,
     else if (has_evidence)
         add_decisions(a, &t->decisions, &t->reading, &evidence.positions, evidence.exact,
                       evidence.actual, most_decisions);
+}
+
+void tally_add_sound(fxq_context *ctx, tally *t, scored_call call, compared own) {
+    const bool is_new = call.is_new && !call.is_outlier;
+    t->sounds[is_new].calls++;
+    t->sounds[is_new].other_lengths += !same_shape(own.exact, own.actual);
+    t->sounds[is_new].squared_distances += squared_spectral_distance(ctx, own.exact, own.actual);
 }
 
 static double ratio_of(double noise, double signal) {

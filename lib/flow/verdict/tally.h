@@ -35,6 +35,10 @@ typedef struct tally {
     decision_list decisions;
     int64_t labels, equal_labels;
     token_count tokens[2]; /* of the samples that set ranges, and of the new ones */
+    struct {
+        int64_t calls, other_lengths;
+        double squared_distances;
+    } sounds[2]; /* likewise, of the calls that gave synthesized sound */
     /* From tally_close(). */
     int64_t new_samples;
     noise_figures own, evidence;
@@ -50,6 +54,7 @@ typedef struct compared {
 /* The call holds `rows` samples, one after another. */
 void tally_add(arena *a, tally *t, scored_call call, int64_t rows, compared own, compared evidence,
                int64_t most_decisions);
+void tally_add_sound(fxq_context *ctx, tally *t, scored_call call, compared own);
 void tally_close(arena *a, tally *t);
 
 /* What an output must reach. */
@@ -59,6 +64,7 @@ typedef struct standard {
     double embedding_db; /* noise over hundreds of features cancels in their cosines */
     double error_scale; /* decisions must hold with errors this many times as large; 0 not at all */
     double token_nats;  /* a language model's mean KL divergence */
+    double spectrum_db; /* the spectral distance at which sound passes, whatever its waveform */
     bool is_floor;      /* `numbers_db` also holds for scores, and for the samples together */
     bool is_for_four_bits;
 } standard;

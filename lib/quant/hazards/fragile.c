@@ -17,7 +17,7 @@ static bool is_any_of(const fxq_node *n, const fxq_op *const *ops) {
     return *ops != NULL;
 }
 
-static bool is_affine(const fxq_node *n) {
+bool is_affine(const fxq_node *n) {
     static const fxq_op *const ops[] = {&op_add, &op_sub,  &op_mul,    &op_div, &op_neg,
                                         &op_pad, &op_cast, &op_cumsum, NULL};
     return has_trait(n, OP_MOVES_DATA | OP_VIEW) || is_any_of(n, ops);

@@ -3,12 +3,16 @@
 
 #include "ir/loops.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
 #include "quant/improve/layers.h"
 
 typedef enum hazard {
     NO_HAZARD,
     FRONT_END,
     PHASE,
+    LENGTH,
+    PITCH,
+    NO_DYNAMIC_FORM,
     UNSEEN_INPUT,
     FEW_SAMPLES,
     OUTLIERS,
@@ -124,6 +128,12 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
     return NO_HAZARD;
 }
 
+static void move_layer(inspection *s, const fxq_node *n, hazard found, const qconfig *to) {
+    moved_layers *moved = &s->moved[found][to == NULL];
+    moved->first = moved->count++ ? moved->first : n;
+    policy_override(s->policy, n, to);
+}
+
 static void inspect_layer(inspection *s, const fxq_node *n, const target_op *row) {
     const qconfig *to = s->policy->global;
     hazard found = hazard_of(s, n, row, &to);
@@ -133,11 +143,8 @@ static void inspect_layer(inspection *s, const fxq_node *n, const target_op *row
     }
     s->layers++;
     s->left_in_int8 += to != NULL;
-    if (!found)
-        return;
-    moved_layers *moved = &s->moved[found][to == NULL];
-    moved->first = moved->count++ ? moved->first : n;
-    policy_override(s->policy, n, to);
+    if (found)
+        move_layer(s, n, found, to);
 }
 
 static const char *about_few_samples(quant_policy *p, int64_t samples) {
@@ -169,6 +176,9 @@ static void explain(inspection *s) {
     const char *const reasons[HAZARD_COUNT] = {
         [FRONT_END] = "a logarithm follows, and 8 bits would lose the quiet bands of the signal",
         [PHASE] = "a sine follows, and one step of 8 bits would be much of a turn",
+        [LENGTH] = "a length is computed from the results, and any error could change it",
+        [PITCH] = "a phase is computed from the results, and any error would shift it",
+        [NO_DYNAMIC_FORM] = "they have no dynamic form; give samples for int8 products",
         [UNSEEN_INPUT] = "the input was the same number in every sample",
         [FEW_SAMPLES] = about_few_samples(p, s->seen->samples),
         [OUTLIERS] = about_outliers(p),
@@ -181,13 +191,15 @@ static void explain(inspection *s) {
         note_repair(p, "ranges from the ordinary samples alone: %s", reasons[OUTLIERS]);
     for (int kind = 0; kind < 2 * HAZARD_COUNT; kind++) {
         const moved_layers *moved = &s->moved[kind / 2][kind % 2];
-        const char *form = kind % 2                     ? "float"
-                           : kind / 2 == UNLIKE_COLUMNS ? "a float input and rescaled weights"
-                                                        : "dynamic ranges";
+        const char *form = kind % 2                      ? "float"
+                           : kind / 2 == NO_DYNAMIC_FORM ? "int8 weights alone"
+                           : kind / 2 == UNLIKE_COLUMNS  ? "a float input and rescaled weights"
+                                                         : "dynamic ranges";
         if (moved->count)
             note_repair(p, "%s for %s: %s", form, layers_label(p, moved->first, moved->count),
                         reasons[kind / 2]);
-        if (moved->count && kind % 2 && !s->left_in_int8)
+        const bool times_others = kind / 2 == LENGTH || kind / 2 == PITCH;
+        if (moved->count && kind % 2 && !times_others && !s->left_in_int8)
             error_set(p->arena.ctx, FXQ_ERROR_UNSUPPORTED,
                       "nothing can be quantized safely: after '%s' %s; give samples to measure it, "
                       "or turn `repair` off to "
@@ -211,6 +223,31 @@ static bool is_all_fragile(const fxq_graph *g, const quant_policy *p, const frag
     return true;
 }
 
+/* NULL unless some layers time the others. Whoever quantizes a model that does nothing but time,
+ * such as a duration predictor, wants that rounded. */
+static const timing *timing_to_keep(arena *a, const fxq_graph *g, const quant_policy *p) {
+    const timing *timed = p->target->forbids_float ? NULL : find_timing(a, g);
+    bool has_layer[2] = {false};
+    for (const fxq_node *n = timed ? g->first : NULL; n; n = n->next)
+        has_layer[timed[n->id] != UNTIMED] |= is_layer(n) || is_recurrent(n);
+    return has_layer[0] && has_layer[1] ? timed : NULL;
+}
+
+/* Tables, recurrent layers, attention and all else that a target would round stay in float too.
+ * That leaves a dynamic model little but convolutions, so those at least get smaller. */
+static bool keep_timing(inspection *s, const fxq_node *n, const target_op *row, timing timed) {
+    if (timed && row && row->class == FXQ_CLASS_WEIGHTED)
+        move_layer(s, n, timed == SETS_LENGTH ? LENGTH : PITCH, NULL);
+    else if (timed && (row || n->op == &op_attention))
+        policy_override(s->policy, n, NULL);
+    else if (s->policy->mode == MODE_DYNAMIC && row && is_layer(n) && !(row->roles & ROLE_DYNAMIC))
+        move_layer(s, n, NO_DYNAMIC_FORM, s->weight_only);
+    else
+        return false;
+    s->left_in_int8 += !timed;
+    return true;
+}
+
 void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, bool is_judged) {
     arena a = {.ctx = g->ctx};
     const qconfig **configs = policy_resolve(p, g, &a);
@@ -223,12 +260,14 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, 
     /* Rather than refuse on suspicion, let the verdict decide. */
     if (is_judged && s.fragile && is_all_fragile(g, p, s.fragile))
         s.fragile = ARENA_NEW(&a, fragility, g->id_count);
-    for (const fxq_node *n = g->first;
-         n && s.fragile && s.never_varied && p->mode != MODE_FLOAT16 && !failed(g->ctx);
+    const timing *timed = timing_to_keep(&a, g, p);
+    for (const fxq_node *n = g->first; n && s.fragile && s.never_varied && !failed(g->ctx);
          n = n->next) {
         const target_op *row = configs[n->id] == p->global ? target_row(p->target, n) : NULL;
         s.open_loops += loops_opened(n);
-        if (is_quantized_as_asked(p, row))
+        if (timed && configs[n->id] == p->global && keep_timing(&s, n, row, timed[n->id]))
+            continue;
+        if (is_quantized_as_asked(p, row) && p->mode != MODE_FLOAT16)
             inspect_layer(&s, n, row);
     }
     if (s.has_blind_range)

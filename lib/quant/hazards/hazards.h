@@ -26,6 +26,12 @@ bool serves_rounds(const fxq_node *weight);
 /* fragile.c. Marks, by node id, the layers whose results no 8-bit code can hold. */
 typedef enum fragility { STURDY, BEFORE_LOGARITHM, BEFORE_SINE } fragility;
 fragility *find_fragile_layers(arena *a, const fxq_graph *g, const stats_view *seen);
+/* In each of its arguments, or nearly so. */
+bool is_affine(const fxq_node *n);
+
+/* timing.c. Marks, by node id, the values from which a length or a phase is computed. */
+typedef enum timing { UNTIMED, SETS_PHASE, SETS_LENGTH } timing;
+timing *find_timing(arena *a, const fxq_graph *g);
 
 /* columns.c */
 

@@ -206,7 +206,6 @@ const onnx_op onnx_math_ops[] = {
     {"And", binary, "and"},
     {"Asin", unary, "asin"},
     {"Asinh", unary, "asinh"},
-    {"Atan", unary, "atan"},
     {"Atanh", unary, "atanh"},
     {"BitCast", bitcast},
     {"BitShift", bit_shift},

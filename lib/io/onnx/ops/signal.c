@@ -96,7 +96,29 @@ static fxq_node *mel_weights(importer *im) {
     return as_output_type(im, EMIT(im, "relu", height));
 }
 
+static bool is_part_of_spectrum(const fxq_node *n) {
+    while (fxq_node_is_call(n, "gather") || fxq_node_is_call(n, "slice") ||
+           fxq_node_is_call(n, "transpose") || fxq_node_is_call(n, "reshape"))
+        n = fxq_node_arg(n, 0);
+    return fxq_node_is_call(n, "dft");
+}
+
+/* PyTorch exports a spectrum's angle as atan(imaginary / real), which is NaN for an empty bin.
+ * Runtimes that transform in float seldom have one, for their rounding noise, but fxq's transform
+ * cancels exactly. So such a bin gets the angle 0, as it does in PyTorch. */
+static fxq_node *arctangent(importer *im) {
+    fxq_node *x = input(im, 0);
+    fxq_node *imaginary = fxq_node_is_call(x, "div") ? fxq_node_arg(x, 0) : NULL;
+    fxq_node *real = imaginary ? fxq_node_arg(x, 1) : NULL;
+    if (!real || !is_part_of_spectrum(real) || !is_part_of_spectrum(imaginary))
+        return EMIT(im, "atan", x);
+    fxq_node *is_empty = COMPOSE(im, with, "equal", real, 0);
+    is_empty = EMIT(im, "and", is_empty, COMPOSE(im, with, "equal", imaginary, 0));
+    return COMPOSE(im, fill, is_empty, 0, EMIT(im, "atan", x));
+}
+
 const onnx_op onnx_signal_ops[] = {
+    {"Atan", arctangent},
     {"BlackmanWindow", blackman_window},
     {"DFT", dft},
     {"HammingWindow", hamming_window},
