@@ -40,6 +40,8 @@ def linear(layer: Layer) -> Callable[[Arrays], NDArray[np.generic]]:
 
 
 def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit("usage: backend.py MODEL")
     model = fxq.load(sys.argv[1])
     taken = model.partition(npu)
     print(f"npu takes {taken.claimed_macs} of {taken.macs} multiply-adds")

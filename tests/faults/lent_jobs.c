@@ -1,5 +1,5 @@
 /* Asking for a run's sizes, and running in the caller's buffers and arena. */
-#include "faults/jobs.h"
+#include "faults/job_parts.h"
 
 /* Each takes f32[n], and gives "y" and one more output. */
 const char lent_layers[] = "fxir 1\n%x = placeholder : f32[n]\n%s = cumsum(%x)\n%y = "
@@ -27,7 +27,7 @@ static const fxq_tensor *run_once(fxq_session *s, float results[2][16]) {
     return y;
 }
 
-static fxq_session *new_session(const fxq_program *program, const char *source) {
+static fxq_session *session_for(const fxq_program *program, const char *source) {
     static const char *const pair = "next=past";
     fxq_session *s =
         fxq_session_new(ctx, program, &(fxq_session_options){sizeof(fxq_session_options), 1});
@@ -40,12 +40,12 @@ void run_in_own_arena(const void *source) {
     float results[2][2][16];
     fxq_graph *g = fxq_parse(ctx, source);
     fxq_program *program = fxq_compile(g, NULL);
-    fxq_session *s = new_session(program, source);
+    fxq_session *s = session_for(program, source);
     const bool is_open = !failed(ctx);
     note_tensor(run_once(s, results[0]));
     if (is_open && failed(ctx)) {
         const kept_error e = take_error();
-        fxq_session *fresh = new_session(program, source);
+        fxq_session *fresh = session_for(program, source);
         ck_assert(same_bytes(run_once(s, results[0]), run_once(fresh, results[1])));
         fxq_session_free(fresh);
         fxq_error_set(ctx, e.status, e.message);

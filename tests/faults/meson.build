@@ -1,4 +1,7 @@
-jobs = files('jobs.c', 'lent_jobs.c', '../io/image_files.c')
+jobs = files(
+  'file_jobs.c', 'job_models.c', 'jobs.c', 'lent_jobs.c', 'quantize_jobs.c', 'run_jobs.c',
+  '../io/image_files.c',
+)
 suites += {
   'allocation': jobs + files('test_allocation.c'),
   'host-state': jobs + files('test_host_state.c'),

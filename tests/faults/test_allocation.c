@@ -41,9 +41,9 @@ START_TEST(each_failed_allocation_is_an_error_and_leaks_nothing) {
     long most = strtol(setting("FXQ_FAULTS", is_long ? "400" : "40"), NULL, 10);
     prepare_jobs();
     if (!SANITIZED)
-        fail_allocations(&jobs[_i], is_long ? LONG_MAX : most);
+        fail_allocations(job_at(_i), is_long ? LONG_MAX : most);
     ctx->testing.unshared_arenas = true;
-    fail_allocations(&jobs[_i], most);
+    fail_allocations(job_at(_i), most);
 }
 END_TEST
 
@@ -101,6 +101,7 @@ START_TEST(a_million_runs_with_changing_shapes_do_not_grow_memory) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, each_failed_allocation_is_an_error_and_leaks_nothing, 0, job_count);
+    tcase_add_loop_test(tests, each_failed_allocation_is_an_error_and_leaks_nothing, 0,
+                        job_count());
     tcase_add_test(tests, a_million_runs_with_changing_shapes_do_not_grow_memory);
 }

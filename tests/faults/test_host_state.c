@@ -11,16 +11,16 @@ enum { MOST_JOBS = 128 };
 static uint64_t expected[MOST_JOBS];
 
 static void run_as_usual(void) {
-    ck_assert_int_le(job_count, MOST_JOBS);
+    ck_assert_int_le(job_count(), MOST_JOBS);
     prepare_jobs();
-    for (int i = 0; i < job_count; i++)
-        expected[i] = run_job(&jobs[i]);
+    for (int i = 0; i < job_count(); i++)
+        expected[i] = run_job(job_at(i));
     assert_ok();
 }
 
 static void assert_as_usual(int index, uint64_t digest) {
     ck_assert_msg(!failed(ctx) && digest == expected[index], "%s gives another result: %s",
-                  jobs[index].name, ctx->message);
+                  job_at(index)->name, ctx->message);
 }
 
 /* The first has Turkish rules of case, where I is not the capital of i. */
@@ -67,8 +67,8 @@ static double score_a_half(void *user, const fxq_graph *candidate) {
 START_TEST(the_locale_changes_nothing) {
     run_as_usual();
     enter_locale(_i);
-    for (int i = 0; i < job_count; i++) {
-        assert_as_usual(i, run_job(&jobs[i]));
+    for (int i = 0; i < job_count(); i++) {
+        assert_as_usual(i, run_job(job_at(i)));
         assert_in_locale(_i);
     }
     ck_assert(same_but_for_case("SIGMOID", "Sigmoid"));
@@ -122,15 +122,15 @@ static void (*const float_modes[])(void) = {keep_default, flush_to_zero, round_d
 
 START_TEST(the_floating_point_mode_changes_nothing) {
     run_as_usual();
-    for (int i = 0; i < job_count; i++) {
+    for (int i = 0; i < job_count(); i++) {
         feclearexcept(FE_ALL_EXCEPT);
         float_modes[_i]();
         uint64_t before = float_state();
-        uint64_t digest = run_job(&jobs[i]);
+        uint64_t digest = run_job(job_at(i));
         uint64_t after = float_state();
         fesetenv(FE_DFL_ENV);
         assert_as_usual(i, digest);
-        ck_assert_msg(before == after, "%s turned the state %llx into %llx", jobs[i].name,
+        ck_assert_msg(before == after, "%s turned the state %llx into %llx", job_at(i)->name,
                       (unsigned long long)before, (unsigned long long)after);
     }
 }

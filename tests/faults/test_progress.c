@@ -29,7 +29,7 @@ static bool listen_to(void *user, const char *stage, int64_t done, int64_t total
 }
 
 START_TEST(a_job_can_be_cancelled_at_any_report) {
-    const job *j = &jobs[_i];
+    const job *j = job_at(_i);
     prepare_jobs();
     uint64_t expected = run_job(j);
     long live = memory.live;
@@ -103,11 +103,11 @@ START_TEST(after_an_error_a_job_does_nothing_and_keeps_the_message) {
     prepare_jobs();
     ctx->options.progress = listen_to;
     ctx->testing.reports_every_step = true;
-    for (int i = 0; i < job_count; i++) {
+    for (int i = 0; i < job_count(); i++) {
         fxq_error_set(ctx, FXQ_ERROR_IO, "the first");
-        run_job(&jobs[i]);
+        run_job(job_at(i));
         ck_assert_msg(strcmp(ctx->message, "the first") == 0 && !*ctx->node && !heard.reports,
-                      "%s: %s", jobs[i].name, ctx->message);
+                      "%s: %s", job_at(i)->name, ctx->message);
         fxq_error_clear(ctx);
     }
 }
@@ -135,7 +135,7 @@ START_TEST(a_long_xml_comment_is_read_in_few_chunks) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_job_can_be_cancelled_at_any_report, 0, job_count);
+    tcase_add_loop_test(tests, a_job_can_be_cancelled_at_any_report, 0, job_count());
     tcase_add_test(tests, a_slow_run_reports_between_its_steps);
     tcase_add_loop_test(tests, one_large_constant_can_be_cancelled_as_text, 0, 2);
     tcase_add_test(tests, after_an_error_a_job_does_nothing_and_keeps_the_message);

@@ -15,7 +15,8 @@ const option input_options[] = {
 };
 
 const option data_options[] = {
-    {"samples", SCALAR, "N", "read only the first N samples", WHOLE(1, 2000000000)},
+    {"samples", SCALAR, "N", "read only the first N samples; in run, bench and opt, calls",
+     WHOLE(1, 2000000000)},
     {"image-size", SCALAR, "N|WxH", "default: the input's, or where that is free the image's"},
     {"fit", SCALAR, "HOW", "how an image gets that size", "crop", "crop, pad, stretch"},
     {"resize", SCALAR, "N", "resize the shorter side to N before the centre crop", WHOLE(1, 65536)},
