@@ -8,15 +8,21 @@
 /* What getopt_long() returns for an argument that is no flag, and for the command's first flag. */
 enum { OPERAND = 1, FIRST_FLAG = 256 };
 
+/* An abbreviation is many edits from its option, so only the options that start with it compete. */
 static void refuse_flag(job *j, const char *flag) {
+    const char *typed = flag + strspn(flag, "-");
     int count = option_count(j->command);
     const char **names = allocate(j, (size_t)count + 1, sizeof *names);
-    for (int i = 0; names && i < count; i++)
+    if (!names)
+        return;
+    int abbreviated = 0;
+    for (int i = 0; i < count; i++)
+        if (starts_with(option_at(j->command, i)->name, typed))
+            names[abbreviated++] = option_at(j->command, i)->name;
+    for (int i = 0; !abbreviated && i < count; i++)
         names[i] = option_at(j->command, i)->name;
-    if (names)
-        misuse(j, "%s has no option '%s'; the nearest is --%s, and `fxq %s --help` lists all",
-               j->command->name, flag, fxq_nearest_name(flag + strspn(flag, "-"), names),
-               j->command->name);
+    misuse(j, "%s has no option '%s'; the nearest is --%s, and `fxq %s --help` lists all",
+           j->command->name, flag, fxq_nearest_name(typed, names), j->command->name);
 }
 
 /* Entry 2i is --NAME for the command's option i, and entry 2i + 1 is --no-NAME. An entry's code is
