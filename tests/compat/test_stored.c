@@ -51,8 +51,10 @@ START_TEST(each_form_keeps_its_metadata) {
 }
 END_TEST
 
+static const char *const statistics[] = {"0.1/float.stats", "0.2/float.stats"};
+
 START_TEST(statistics_give_the_stored_results) {
-    fxq_stats *stats = fxq_stats_load(ctx, stored("0.1/float.stats"));
+    fxq_stats *stats = fxq_stats_load(ctx, stored(statistics[_i]));
     fxq_quantize_options *options = OPTIONS(
         {"method", "percentile"}, {"percentile", "99"}, {"smooth", "false"}, {"equalize", "false"},
         {"correct-bias", "false"}, {"qconfig-name", "dynamic", "head"});
@@ -81,7 +83,7 @@ END_TEST
 START_TEST(each_part_of_the_statistics_keeps_its_meaning) {
     const fxq_graph *g = keep(fxq_load(ctx, stored("0.1/float.fxq")));
     fxq_samples *data = fxq_data_open(g, stored("0.1/4x6x8/input.npz"), NULL);
-    fxq_stats *old = fxq_stats_load(ctx, stored("0.1/float.stats"));
+    fxq_stats *old = fxq_stats_load(ctx, stored(statistics[_i]));
     fxq_stats *fresh = fxq_calibrate(g, data, NULL);
     assert_ok();
     const tensor_stats *a = &old->entries.at->seen;
@@ -195,9 +197,10 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_form_of_a_graph_gives_the_stored_results);
     tcase_add_test(tests, each_form_keeps_its_metadata);
-    tcase_add_test(tests, statistics_give_the_stored_results);
+    tcase_add_loop_test(tests, statistics_give_the_stored_results, 0, COUNT_OF(statistics));
     tcase_add_test(tests, stored_statistics_of_a_transposed_convolution_still_fit);
-    tcase_add_test(tests, each_part_of_the_statistics_keeps_its_meaning);
+    tcase_add_loop_test(tests, each_part_of_the_statistics_keeps_its_meaning, 0,
+                        COUNT_OF(statistics));
     tcase_add_test(tests, stored_statistics_serve_a_graph_that_is_spelled_otherwise);
     tcase_add_test(tests, ops_keep_their_arguments_and_defaults);
     tcase_add_test(tests, what_a_later_version_may_ask_for_is_refused);
