@@ -86,6 +86,21 @@ START_TEST(calibration_and_the_verdict_follow_the_stream) {
 }
 END_TEST
 
+START_TEST(compare_follows_the_stream) {
+    save_recurrent();
+    save_frames();
+    succeed("$FXQ quantize stream.fxq --state next=h --calib calls --no-repair -o int8.fxq && "
+            "$FXQ run stream.fxq --state next=h --input calls -o exact.npy && "
+            "$FXQ run int8.fxq --state next=h --input calls -o int8.npy");
+    const fxq_tensor outputs[] = {stored_array("exact.npy", "y"), stored_array("int8.npy", "y")};
+    succeed("$FXQ compare stream.fxq int8.fxq --state next=h --input frames.npz --json");
+    assert_contains(out, "\"op\": \"linear\"");
+    const char *figure = strstr(strstr(out, "\"name\": \"y\""), "pooled_sqnr_db\":");
+    ck_assert_double_eq_tol(strtod(strchr(figure, ':') + 1, NULL),
+                            sqnr_db(&outputs[0], &outputs[1]), 0.01);
+}
+END_TEST
+
 static void save_decoder(void) {
     fxq_save(with_random_weights(
                  "%input_ids = placeholder : s64[b, t]\n%attention_mask = placeholder : s64[b, n]\n"
@@ -111,6 +126,10 @@ START_TEST(a_decoder_is_calibrated_on_token_ids_alone) {
               "--calib ids.npy -o int8.fxq --json"),
         0);
     ck_assert_double_gt(reported("outputs", "sqnr_db"), 25);
+    succeed("$FXQ compare decoder.fxq int8.fxq --state 'present.*=past_key_values.*' "
+            "--cache-limit 6 --input ids.npy --json");
+    ck_assert_double_gt(reported("outputs", "sqnr_db"), 25);
+    ck_assert_double_eq(reported("samples", NULL), 12);
 }
 END_TEST
 
@@ -134,6 +153,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, run_carries_state_from_file_to_file, 0, 2);
     tcase_add_test(tests, state_in_the_first_call_starts_the_stream);
     tcase_add_loop_test(tests, calibration_and_the_verdict_follow_the_stream, 0, 2);
+    tcase_add_test(tests, compare_follows_the_stream);
     tcase_add_test(tests, a_decoder_is_calibrated_on_token_ids_alone);
     tcase_add_test(tests, bench_times_tokens);
 }

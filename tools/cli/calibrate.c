@@ -16,7 +16,7 @@ static const char *check(const job *j) {
 
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, calibrate_settings);
-    if (!ok(j) || !load_model(j) || !open_samples(j, &options))
+    if (!ok(j) || !load_model(j) || !open_samples(j, given(j, "calib"), &options))
         return;
     fxq_stats *stats = fxq_calibrate(j->model, j->data, &options);
     blame_quantizing(j, &options);

@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "state.h"
 
 #include <math.h>
 
@@ -84,9 +84,12 @@ static void save_views(job *j, const fxq_graph *quantized, const fxq_harm *harm)
 
 static void run(job *j) {
     fxq_graph *quantized = load_model(j) ? read_graph(j, j->second_path) : NULL;
-    open_data(j, given(j, "input"), FXQ_DATA_SAMPLES);
     fxq_harm_options wishes = {sizeof wishes, number_option(j, "rank-samples"), given(j, "html"),
                                number_option(j, "threads"), given(j, "isa")};
+    if (quantized)
+        open_samples(j, given(j, "input"),
+                     &(fxq_quantize_options){sizeof(fxq_quantize_options),
+                                             .threads = wishes.threads, .isa = wishes.isa});
     fxq_verdict *verdict =
         fxq_judge(j->model, quantized, j->data,
                   &(fxq_judge_options){sizeof(fxq_judge_options), 0, wishes.threads, wishes.isa});
@@ -110,7 +113,8 @@ const command compare_command = {
     "compare",
     "FLOAT QUANTIZED --input DATA [-o DRAWING] [--html FILE]",
     "Measure a quantized model's error, and rank its layers by the harm they do",
-    {input_options, options, drawing_options, data_options, machine_options, json_options},
+    {input_options, options, drawing_options, state_options, data_options, machine_options,
+     json_options},
     check,
     run,
     .takes_two_models = true,

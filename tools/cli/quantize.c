@@ -247,7 +247,7 @@ static fxq_quantize_options for_output(job *j, fxq_quantize_options options) {
 static void run(job *j) {
     fxq_quantize_options options = quantize_options(j, quantize_settings);
     if (ok(j) && load_model(j) && given(j, "calib"))
-        open_samples(j, &options);
+        open_samples(j, given(j, "calib"), &options);
     else if (ok(j))
         state_sources(j);
     if (ok(j) && lacks_samples(j) && !is_quantized(j->model))

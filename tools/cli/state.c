@@ -50,12 +50,12 @@ void take_out_state(job *j, const int *sources, fxq_tensor *inputs, fxq_session 
     }
 }
 
-bool open_samples(job *j, const fxq_quantize_options *running) {
+bool open_samples(job *j, const char *path, const fxq_quantize_options *running) {
     const bool has_state = state_sources(j) != NULL;
-    if (!open_data(j, given(j, "calib"), FXQ_DATA_SAMPLES) || !has_state)
+    if (!open_data(j, path, FXQ_DATA_SAMPLES) || !has_state)
         return ok(j);
     j->calls = j->data;
     j->data = fxq_stream_new(j->model, j->calls, state_options_of(j), running);
-    blame_file(j, true, given(j, "calib"));
+    blame_file(j, true, path);
     return ok(j);
 }

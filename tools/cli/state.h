@@ -1,4 +1,4 @@
-/* --state, for the commands that run or calibrate a model. */
+/* --state, for the commands that run, calibrate or compare models. */
 #ifndef FXQ_CLI_STATE_H
 #define FXQ_CLI_STATE_H
 
@@ -21,7 +21,7 @@ const int *state_sources(job *j);
 void keep_state(job *j, fxq_session *session);
 /* Makes the inputs of state blank. If `starts` is a session, those that have data set its state. */
 void take_out_state(job *j, const int *sources, fxq_tensor *inputs, fxq_session *starts);
-/* Opens --calib as j->data. With state, that is a stream of whole calls. */
-bool open_samples(job *j, const fxq_quantize_options *running);
+/* Opens `path` as j->data. With state, that is a stream of whole calls. */
+bool open_samples(job *j, const char *path, const fxq_quantize_options *running);
 
 #endif
