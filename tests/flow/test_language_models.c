@@ -3,6 +3,7 @@
 
 #include "ops/blocks.h"
 
+#include <fxq/harm.h>
 #include <fxq/measure.h>
 
 enum { VOCABULARY = 203, WIDTH = 64, TOKENS = 40, PADDED_FROM = 30 };
@@ -160,6 +161,20 @@ START_TEST(the_verdict_gives_kl_at_unmasked_positions_and_spares_the_cache) {
 }
 END_TEST
 
+START_TEST(a_layer_is_not_blamed_for_the_cache) {
+    fxq_graph *g = decoder();
+    fxq_samples samples = texts(2, TOKENS);
+    const fxq_graph *q = keep(fxq_quantize(g, NULL, OPTIONS({"weight-bits", "4"})));
+    fxq_harm *harm = fxq_measure_harm(g, q, &samples, NULL);
+    assert_ok();
+    const fxq_layer_harm *least = harm->layers[harm->layer_count - 1];
+    ck_assert_str_eq(harm->layers[0]->name, "l");
+    ck_assert_str_eq(least->name, "key");
+    ck_assert_double_eq(least->share, 0);
+    fxq_harm_free(harm);
+}
+END_TEST
+
 START_TEST(the_grade_follows_kl) {
     static const struct {
         float gain;
@@ -261,6 +276,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_tied_table_keeps_eight_bits_unless_asked, 0, 2);
     tcase_add_loop_test(tests, the_verdict_gives_kl_at_unmasked_positions_and_spares_the_cache, 0,
                         2);
+    tcase_add_test(tests, a_layer_is_not_blamed_for_the_cache);
     tcase_add_loop_test(tests, the_grade_follows_kl, 0, 3);
     tcase_add_test(tests, a_text_classifier_is_no_language_model);
     tcase_add_loop_test(tests, a_loud_channel_does_not_drown_a_tied_head, 0, 4);

@@ -5,9 +5,11 @@
 #include "base/progress.h"
 #include "flow/harm/twin.h"
 #include "flow/verdict/padding.h"
+#include "flow/verdict/reading.h"
 #include "ir/loops.h"
 #include "ir/sizes/bind.h"
 #include "ops/integer/integer.h"
+#include "pass/pass.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -229,6 +231,28 @@ static void add_tensors(measurer *m) {
                                   &h->tensor_count);
 }
 
+/* A cache's errors matter only as far as the logits show them. A label's number is no magnitude, so
+ * labels count only if the model gives nothing else. */
+static const bool *outputs_to_rank_by(measurer *m) {
+    bool *counts = ARENA_NEW(&m->arena, bool, m->output_count);
+    fxq_graph *copy = fxq_graph_clone(m->exact);
+    if (copy)
+        pass_run(copy, &pass_simplify);
+    const reading *readings = failed(m->ctx) ? NULL : expose_evidence(&m->arena, copy);
+    fxq_graph_free(copy);
+    if (!readings)
+        return NULL;
+    bool has_numbers = false;
+    for (int k = 0; k < m->output_count; k++) {
+        counts[k] =
+            !readings[k].is_cache && dtypes[arg(m->exact->output, k)->results->dtype].is_float;
+        has_numbers = has_numbers || counts[k];
+    }
+    for (int k = 0; !has_numbers && k < m->output_count; k++)
+        counts[k] = !readings[k].is_cache;
+    return counts;
+}
+
 static void measure(measurer *m) {
     m->padding = (padding){&m->arena, m->exact};
     measure_outputs(m);
@@ -238,6 +262,7 @@ static void measure(measurer *m) {
     if (!twin_settle(&m->twin, &m->running, m->worst_inputs, m->worst_expected, m->worst_db))
         return;
     m->twin.padding = &m->padding;
+    m->twin.ranks_by = outputs_to_rank_by(m);
     size_t count = m->twin.layers.count;
     fxq_layer_harm *layers = ARENA_NEW(&m->result->arena, fxq_layer_harm, count);
     energy *totals = ARENA_NEW(&m->arena, energy, count * (size_t)m->output_count);

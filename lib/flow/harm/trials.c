@@ -166,20 +166,11 @@ static void pool_the_quietest(sweep *s, int stage) {
         join_best_pair(s, stage);
 }
 
-/* A label's number is no magnitude, so labels count only if the model gives nothing else. */
-static bool is_ranked_by(const fxq_node *output, int index) {
-    for (int k = 0; !dtypes[arg(output, index)->results->dtype].is_float && k < output->arg_count;
-         k++)
-        if (dtypes[arg(output, k)->results->dtype].is_float)
-            return false;
-    return true;
-}
-
 static energy output_energy(const sweep *s, int index, const cut_values *expected,
                             const cut_values *actual) {
     padding *p = s->twin->padding;
     energy e = {0};
-    for (int i = 0; is_ranked_by(p->graph->output, index) && i < s->sample_count; i++) {
+    for (int i = 0; s->twin->ranks_by[index] && i < s->sample_count; i++) {
         const fxq_tensor *exact = &expected->of_sample[i][index];
         padding_mark(p, s->samples[i]);
         position_view shown = positions_in(p, arg(p->graph->output, index), exact);

@@ -48,7 +48,9 @@ typedef struct twin {
     toggle_list switches; /* grouped by layer; the slots hold the float values */
     toggle_list doubts;   /* remove a relu that was guessed from a range; grouped by pair */
     size_t doubt_count;
-    struct padding *padding; /* of the float model, which the caller sets */
+    /* The caller sets these two. */
+    struct padding *padding; /* of the float model */
+    const bool *ranks_by;    /* by output: whether its error counts as harm */
 } twin;
 
 /* Whether the op does multiply-adds. Each such node is ranked as a layer, descriptor or not. */
