@@ -76,6 +76,14 @@ START_TEST(trained_weights_show_the_size_of_a_block) {
         residual);
 }
 
+START_TEST(one_trained_window_is_enough) {
+    twins t = {8 << _i, true, {.ctx = ctx}, {.ctx = ctx}};
+    add_filters(&t, "a", 32, 64);
+    assert_same(&t, 64, "y = Conv(x, a)",
+                "r = " NCHWC "ReorderInput(x) h = " NCHWC "Conv(r, a)\n"
+                "y = " NCHWC "ReorderOutput<channels=32>(h)");
+}
+
 START_TEST(a_size_that_nothing_shows_is_not_guessed) {
     twins t = with_whole_blocks(8 << _i, false);
     text_free(&t.plain);
@@ -121,6 +129,7 @@ START_TEST(what_depends_on_the_layout_is_refused) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, trained_weights_show_the_size_of_a_block, 0, 2);
+    tcase_add_loop_test(tests, one_trained_window_is_enough, 0, 2);
     tcase_add_loop_test(tests, a_size_that_nothing_shows_is_not_guessed, 0, 2);
     tcase_add_loop_test(tests, padding_shows_the_size_of_a_block, 0, 2);
     tcase_add_loop_test(tests, a_broadcast_between_blocks_shows_their_size, 0, 2);

@@ -158,9 +158,11 @@ def detr(cache: Path, photos: Path, _text: Path) -> Pipeline:
         return Detections(scores.argmax(1), scores.max(1), corners)
 
     samples = [pixels(path) for path in photo_files(photos)]
+    # Few of the photos show anything that it knows, so their mirror images are scored too.
+    scored = samples[0::2] + [sample[..., ::-1].copy() for sample in samples[0::2]]
     models = {"model": folder / "model.onnx"}
     measure = "Detections shared, %"
-    return Pipeline(models, samples[1::2], samples[0::2], detect, measure, detections_shared, True)
+    return Pipeline(models, samples[1::2], scored, detect, measure, detections_shared, True)
 
 
 PIPELINES: dict[str, Builder] = {"whisper": whisper, "wav2vec2": wav2vec2, "detr": detr}

@@ -4,7 +4,7 @@
  * a block. The weights then tell them apart. Those of a trained layer differ in size from output to
  * output, from input to input and from tap to tap, and reading them with the wrong block mixes
  * those classes. So an analysis of variance of their magnitudes explains more under the right one.
- * The evidence must be overwhelming and must agree between layers, or the model is refused. */
+ * The evidence must be strong and must agree between layers, or the model is refused. */
 #include "io/onnx/fused/blocked.h"
 
 #include <fxq/edit.h>
@@ -12,7 +12,7 @@
 
 enum { MOST_WITNESSES = 24, LEAST_WITNESSES = 2 };
 /* In standard deviations of what independent weights would give. */
-static const double conclusive = 10;
+static const double conclusive = 10, overwhelming = 50;
 
 #define REMEDY "; use the original, or optimize that again at the level ORT_ENABLE_EXTENDED"
 
@@ -103,8 +103,12 @@ static int size_by_weights(importer *im) {
     int narrow = 0;
     for (size_t i = 0; i < b->filters.count && wide + narrow < MOST_WITNESSES; i++) {
         const double evidence = evidence_of(im, &b->filters.at[i]);
-        wide += evidence > conclusive;
-        narrow += evidence < -conclusive;
+        /* A matrix that mixes channels by a formula can mislead, so only a window may stand alone.
+         */
+        const bool has_window = walk_of(&b->filters.at[i], WIDE_BLOCK).count.tap > 1;
+        const int weight = has_window && fabs(evidence) > overwhelming ? LEAST_WITNESSES : 1;
+        wide += evidence > conclusive ? weight : 0;
+        narrow += evidence < -conclusive ? weight : 0;
     }
     return wide >= LEAST_WITNESSES && !narrow   ? WIDE_BLOCK
            : narrow >= LEAST_WITNESSES && !wide ? NARROW_BLOCK
@@ -142,7 +146,7 @@ void restore_filters(importer *im) {
                              "neither their shapes nor their values show which" REMEDY
                            : "ONNX Runtime saved its filters in blocks, but not of 8 or 16 "
                              "channels" REMEDY);
-    for (size_t i = 0; i < b->filters.count && !failed(im->ctx); i++)
+    for (size_t i = 0; size && i < b->filters.count && !failed(im->ctx); i++)
         restore(im, &b->filters.at[i], size);
     fxq_graph_insert_before(im->graph, NULL);
 }
