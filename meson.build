@@ -29,6 +29,7 @@ if host_machine.system() == 'windows'
     cc.get_id() == 'gcc' ? '-Wa,-muse-unaligned-vector-move' : [],
     language: 'c',
   )
+  add_project_link_arguments(cc.get_supported_link_arguments('-static-libgcc'), language: 'c')
 endif
 # lib/meson.build makes symbols local, which it cannot do in the compiler's intermediate code.
 if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')

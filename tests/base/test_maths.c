@@ -164,7 +164,22 @@ START_TEST(plain_results_are_exact) {
 }
 END_TEST
 
+/* Where C libraries have been wrong. The core calls these on doubles. */
+START_TEST(the_c_librarys_functions_are_sound) {
+    static volatile double at[] = {M_PI, 1e30, 1.000000001, 1.0001, 0.49999999999999994, -2.5};
+    const double pairs[][2] = {
+        {sin(at[0]), 1.2246467991473532e-16},      {cos(at[1]), -0.99995646089596646},
+        {acosh(at[2]), 4.4721361396399915e-05},    {acosh(at[1]), 69.77069997038132},
+        {pow(at[3], 1e6), 2.6747109931126854e+43},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        ck_assert_double_eq_tol(pairs[i][0] / pairs[i][1], 1, 1e-15);
+    ck_assert(round(at[4]) == 0 && llround(at[4]) == 0 && round(at[5]) == -3);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, the_c_librarys_functions_are_sound);
     tcase_add_loop_test(tests, a_function_is_within_its_bound, 0, COUNT_OF(functions));
     tcase_add_test(tests, pow_and_atan2_are_within_their_bounds);
     tcase_add_test(tests, the_exponential_in_double_is_within_one_unit);

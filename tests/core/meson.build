@@ -36,6 +36,7 @@ core_settings = {
   'dependencies': [test_libraries, core_deps, test_threads],
   'override_options': ['optimization=1'],
 }
+test_args += '-DFXQ_QUIET_ASSERTIONS'
 test_args += meson.get_external_property('test_args', [])
 link_args = meson.get_external_property('test_link_args', [])
 
@@ -72,6 +73,11 @@ server = executable(
   'server', '../../examples/server.c', dependencies: [fxq_dep, test_threads], link_args: link_args,
 )
 test('server', server, suite: 'server', timeout: 1200)
+
+if is_windows
+  objdump = run_command(cc.cmd_array(), '-print-prog-name=objdump', check: true).stdout().strip()
+  test('dll', find_program('dll.sh'), suite: 'dll', args: [objdump, libfxq, meson.project_source_root()])
+endif
 
 if tests_every_set
   test('every-set', executable('every-set', 'every_set.c', dependencies: fxq_dep), suite: 'every-set')

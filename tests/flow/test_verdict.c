@@ -97,7 +97,7 @@ START_TEST(near_ties_do_not_count_and_rare_classes_do) {
     ck_assert(y->grade == FXQ_GRADE_GOOD && y->agreement == 0.98);
     ck_assert(y->clear_decisions == 196 && y->changed_decisions == 0);
     ck_assert(y->reading == (_i % 2 ? FXQ_READ_AS_SCORES : FXQ_READ_AS_LABELS));
-    ck_assert(isnan(y->typical_db) == (y->reading == FXQ_READ_AS_LABELS));
+    ck_assert(!isnan(y->typical_db) == (y->reading != FXQ_READ_AS_LABELS));
     y = judge(graph, "0.0", "1.1", &samples);
     ck_assert(y->grade == FXQ_GRADE_POOR && y->changed_decisions == 6 && y->agreement == 0.95);
     free_verdict();

@@ -216,12 +216,14 @@ START_TEST(a_long_ladder_has_a_region_for_each_rung) {
 }
 END_TEST
 
-static void reset_calls(void) {
+static void reset_mock(void) {
     calls = (mock_log){0};
+    percent_refused = 0;
+    with_patterns = false;
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, reset_calls, NULL);
+    tcase_add_checked_fixture(tests, reset_mock, NULL);
     tcase_add_test(tests, regions_are_acyclic_and_maximal_and_compute_the_same);
     tcase_add_test(tests, a_long_ladder_has_a_region_for_each_rung);
 }

@@ -14,6 +14,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Check writes the place of each assertion that holds to a file, which is slow under emulation. */
+#if defined(FXQ_QUIET_ASSERTIONS)
+#define _mark_point(file, line) ((void)0)
+#endif
+
 /* Each suite defines this. If it adds no test, the suite is reported as skipped. */
 void add_tests(TCase *tests);
 extern const char *suite_name; /* the program's last argument */

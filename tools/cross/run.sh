@@ -27,9 +27,14 @@ fetch_sources() {
     rm -rf "$work"
 }
 
+build=$root/$platform
 machine=(--cross-file "tools/cross/$platform.ini")
 case $platform-$(uname -m) in
-simde-x86_64) machine=(--native-file tools/cross/simde.ini) ;;
+simde-x86_64)
+    machine=(--native-file tools/cross/simde.ini)
+    # At the depth of the ordinary build, so that ccache has most objects already.
+    build=$root-simde
+    ;;
 simde-*) machine=(--cross-file tools/cross/x86_64.ini "${machine[@]}") ;;
 windows-*)
     export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=
@@ -41,8 +46,8 @@ wasm-*) export EM_COMPILER_WRAPPER=ccache ;;
 esac
 
 [ -d "$root/sources" ] || fetch_sources
-[ -f "$root/$platform/build.ninja" ] ||
-    meson setup "$root/$platform" "${machine[@]}" -Dcore_only=true -Dwerror=true -Dtests=enabled \
+[ -f "$build/build.ninja" ] ||
+    meson setup "$build" "${machine[@]}" -Dcore_only=true -Dwerror=true -Dtests=enabled \
         "-Dtest_sources=$root/sources"
-meson compile -C "$root/$platform"
-meson test -C "$root/$platform" --print-errorlogs "$@"
+meson compile -C "$build"
+meson test -C "$build" --print-errorlogs "$@"

@@ -8,6 +8,7 @@ os_own = files('cpu.c', 'fma.c', 'pool.c', system / 'threads.c')
 
 if system == 'windows'
   os_deps = [cc.find_library('advapi32')]
+  os_own += files('windows/maths.c')
 else
   os_deps = [dependency('threads')]
   os_own += files('posix/cgroup.c')

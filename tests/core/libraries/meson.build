@@ -31,7 +31,7 @@ configure_file(
   input: root / 'jansson/src/jansson_config.h.in', output: 'jansson_config.h',
   configuration: {
     'json_inline': 'inline', 'json_have_long_long': 1, 'json_have_localeconv': 1,
-    'json_have_atomic_builtins': 1, 'json_have_sync_builtins': 1,
+    'json_have_atomic_builtins': 1, 'json_have_sync_builtins': 1, 'var': '',
   },
 )
 foreach name : ['config.h', 'jansson_private_config.h']
