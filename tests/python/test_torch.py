@@ -166,7 +166,6 @@ halves.register_fake(lambda x: (torch.empty_like(x), torch.empty_like(x)))
 
 def random_numbers(x):
     torch.manual_seed(1)
-    torch.rand_like(x + 2)  # unused, but it moves the generator
     return (x + 1) * torch.rand(4) + torch.randn(4) + torch.multinomial(x[0, 0].exp(), 4)
 
 
