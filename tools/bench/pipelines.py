@@ -29,7 +29,8 @@ class Pipeline:
     measure_name: str
     measure: Callable[[list[Any], list[Any]], float]  # of ONNX Runtime's float results, and others
     is_convolutional: bool = False  # ONNX Runtime's int8 form is then static, and else dynamic
-    is_random: bool = False  # two runtimes' outputs then differ, and get no decibels
+    # For sound, whose waveforms get no decibels: from the same results, a word on their lengths.
+    lengths: Callable[[list[Any], list[Any]], str] | None = None
 
 
 Builder = Callable[[Path, Path, Path], Pipeline]  # of the cache, the photos and the text

@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import real_cases
+import speech_cases
 from accuracy import write_calls
 from compare import describe_machine, sqnr_db
 from models import Arrays
@@ -28,7 +29,7 @@ from onnxruntime import quantization as oq
 from peers import S8, U8, dynamic_matmuls
 from pipelines import Builder, Parts, Pipeline, fxq_part, onnx_runtime_part
 
-PIPELINES: dict[str, Builder] = {**real_cases.PIPELINES}
+PIPELINES: dict[str, Builder] = real_cases.PIPELINES | speech_cases.PIPELINES
 CALLS_PER_SAMPLE = 3
 
 Calls = dict[str, list[Arrays]]  # by part
@@ -145,7 +146,9 @@ def score(args: argparse.Namespace, task: Pipeline, everyone: list[Contestant]) 
     exact_results, exact_outputs = runs[0]
     for c, (results, outputs) in zip(everyone, runs, strict=True):
         c.score = task.measure(exact_results, results)
-        if c is not everyone[0] and not task.is_random:
+        if task.lengths:
+            c.verdict = "; ".join(filter(None, [c.verdict, task.lengths(exact_results, results)]))
+        elif c is not everyone[0]:
             c.db = sqnr_db(np.concatenate(exact_outputs), np.concatenate(outputs))
 
 
