@@ -15,7 +15,7 @@ typedef struct lookahead {
     fxq_tensor type; /* of the squeezed value, with the free axes kept */
     unsigned axes;
     map squeezed;  /* the values that have those axes, each with how many axes follow the last */
-    map constants; /* the tensors of the Constant nodes so far */
+    map constants; /* for the constants that nodes have made so far: a tensor of that rank */
 } lookahead;
 
 static bool is_among(const Onnx__Node *node, const char *operators) {
@@ -95,12 +95,29 @@ static int trailing_of(const lookahead *l, const char *name) {
     return entry ? (int)entry->number : -1;
 }
 
-/* More than any rank if the input is no constant. */
-static size_t constant_rank(const lookahead *l, const Onnx__Node *node, size_t index) {
+/* The stored tensor that the input is, or has the rank of; NULL if it is no constant. */
+static const Onnx__Tensor *constant_behind(const lookahead *l, const Onnx__Node *node,
+                                           size_t index) {
     const char *name = index < node->n_inputs ? node->inputs[index] : "";
     const Onnx__Tensor *tensor = map_pointer(&l->constants, name);
-    tensor = tensor ? tensor : map_pointer(&l->im->frame->initializers, name);
-    return tensor ? tensor->n_dims : SIZE_MAX;
+    return tensor ? tensor : map_pointer(&l->im->frame->initializers, name);
+}
+
+/* More than any rank if the input is no constant. */
+static size_t constant_rank(const lookahead *l, const Onnx__Node *node, size_t index) {
+    return constant_behind(l, node, index) ? constant_behind(l, node, index)->n_dims : SIZE_MAX;
+}
+
+static void note_constant(lookahead *l, const Onnx__Node *node) {
+    const Onnx__Tensor *tensor =
+        is_among(node, " Cast DequantizeLinear Identity Transpose ") ? constant_behind(l, node, 0)
+        : is_among(node, " Constant ") && node->n_attributes         ? node->attributes[0]->tensor
+                                                                     : NULL;
+    map_entry *entry = tensor && node->n_outputs
+                           ? map_insert(&l->constants, &l->im->arena, node->outputs[0])
+                           : NULL;
+    if (entry)
+        entry->pointer = (void *)tensor;
 }
 
 static bool names_trailing_axis(const Onnx__Node *node, int64_t usual, int trailing) {
@@ -116,6 +133,8 @@ static bool passes_axes_on(const lookahead *l, const Onnx__Node *node, int trail
         if (*node->inputs[i] && trailing_of(l, node->inputs[i]) != trailing &&
             constant_rank(l, node, i) > (size_t)trailing)
             return false;
+    if (is_among(node, " DequantizeLinear QuantizeLinear "))
+        return constant_rank(l, node, 1) == 0;
     if (is_among(node, " Softmax LogSoftmax "))
         return names_trailing_axis(node, l->im->opset < 13 ? 1 : -1, trailing);
     if (is_among(node, " ArgMax ArgMin LayerNormalization "))
@@ -151,11 +170,7 @@ static bool follow_subgraphs(lookahead *l, const Onnx__Node *node) {
 static bool follow(lookahead *l, const Onnx__Node *node) {
     if (has_subgraph(node))
         return follow_subgraphs(l, node);
-    if (is_among(node, " Constant ") && node->n_attributes && node->n_outputs) {
-        map_entry *entry = map_insert(&l->constants, &l->im->arena, node->outputs[0]);
-        if (entry)
-            entry->pointer = node->attributes[0]->tensor;
-    }
+    note_constant(l, node);
     int trailing = -1;
     for (size_t i = 0; i < node->n_inputs; i++)
         trailing = (int)max64(trailing, trailing_of(l, node->inputs[i]));
