@@ -273,6 +273,24 @@ START_TEST(unlike_columns_are_balanced_without_samples) {
 }
 END_TEST
 
+START_TEST(a_small_head_stays_in_float_where_nothing_measures_it) {
+    const char *source = arena_format(
+        scratch,
+        "%%x = placeholder : f32[n, 1280]\n%%w = get_attr : f32[32, 1280] = range(-0.1, 0.1)\n"
+        "%%u = get_attr : f32[%d, 32] = range(-1, 1)\n%%h = linear(%%x, %%w)\n%%r = relu(%%h)\n"
+        "%%l = linear(%%r, %%u)\n%%y = sigmoid(%%l)\noutput(%%y)",
+        1 + _i);
+    const fxq_graph *q =
+        keep(fxq_quantize(with_random_weights(source), NULL, OPTIONS({"dynamic", "true"})));
+    assert_ok();
+    int rounded = 0;
+    EACH_NODE(n, q) {
+        rounded += constant_of(n) && n->results->dtype == FXQ_S8 && n->results->rank == 2;
+    }
+    ck_assert_int_eq(rounded, 1 + _i);
+}
+END_TEST
+
 START_TEST(a_shared_weight_is_smoothed_once_for_all_its_layers) {
     fxq_graph *g = with_random_weights(
         "%x = placeholder : f32[16, 40]\n%e = get_attr : f32[40] = range(-4, 4)\n%k = "
@@ -342,6 +360,7 @@ START_TEST(peaks_merge_alike_in_any_order) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_small_head_stays_in_float_where_nothing_measures_it, 0, 2);
     tcase_add_test(tests, a_healthy_model_is_left_alone);
     tcase_add_loop_test(tests, outliers_set_no_range_unless_the_user_chose_the_method, 0, 6);
     tcase_add_test(tests, loud_samples_that_recur_are_not_clipped);

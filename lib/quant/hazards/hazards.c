@@ -20,6 +20,7 @@ typedef enum hazard {
     LOOP_ROUNDS,
     LOOP_BODY,
     UNLIKE_COLUMNS,
+    SMALL_HEAD,
     HAZARD_COUNT,
 } hazard;
 
@@ -32,7 +33,7 @@ typedef struct inspection {
     quant_policy *policy;
     const stats_view *seen;
     const fragility *fragile;
-    const bool *never_varied; /* by node id */
+    const bool *never_varied, *is_small_head; /* by node id */
     const qconfig *dynamic, *weight_only;
     moved_layers moved[HAZARD_COUNT][2]; /* to another form, and to float */
     int64_t layers, left_in_int8;
@@ -57,6 +58,25 @@ static bool *find_never_varied(arena *a, const fxq_graph *g, const stats_view *s
         still[n->id] = follows_input[n->id] && !varied;
     }
     return still;
+}
+
+/* Last layers with a negligible share of the weights. No later layer averages their errors out. */
+static bool *find_small_heads(arena *a, const fxq_graph *g) {
+    enum { NEGLIGIBLE = 1000 };
+    bool *is_small_head = ARENA_NEW(a, bool, g->id_count);
+    bool *feeds_layer = ARENA_NEW(a, bool, g->id_count);
+    int64_t weights = 0;
+    EACH_NODE(n, g) {
+        weights += is_layer(n) ? tensor_count(weight_of(n)->results) : 0;
+    }
+    for (const fxq_node *n = g->output; is_small_head && feeds_layer && n; n = n->previous) {
+        for (int i = 0; i < n->arg_count && (feeds_layer[n->id] || is_layer(n)); i++)
+            if (arg(n, i))
+                feeds_layer[arg(n, i)->id] = true;
+        is_small_head[n->id] = is_layer(n) && !feeds_layer[n->id] &&
+                               tensor_count(weight_of(n)->results) < weights / NEGLIGIBLE;
+    }
+    return is_small_head;
 }
 
 /* With nothing in between that would bring features of unlike units to one size. */
@@ -90,6 +110,11 @@ static hazard hazard_of(inspection *s, const fxq_node *n, const target_op *row,
     }
     if (p->mode == MODE_WEIGHT_ONLY)
         return has_unlike_columns(n) ? UNLIKE_COLUMNS : NO_HAZARD;
+    if (p->mode == MODE_DYNAMIC && !s->seen->samples && s->is_small_head[n->id] &&
+        s->left_in_int8) {
+        *to = NULL;
+        return SMALL_HEAD;
+    }
     /* With statistics, smoothing knows better. Raw features are what come in unlike units. */
     if (p->mode == MODE_DYNAMIC && dynamic && !s->seen->samples && reads_model_input(n) &&
         has_unlike_columns(n)) {
@@ -186,6 +211,8 @@ static void explain(inspection *s) {
         [LOOP_ROUNDS] = "they are rounds of a loop, and each saw too few values to set a range",
         [LOOP_BODY] = "one range would have to serve every trip of a loop",
         [UNLIKE_COLUMNS] = "the weights of some inputs are too small for the scale of the others",
+        [SMALL_HEAD] =
+            "errors there go straight into an output, and int8 would save next to nothing",
     };
     if (p->survey.outlier_count && p->mode == MODE_STATIC)
         note_repair(p, "ranges from the ordinary samples alone: %s", reasons[OUTLIERS]);
@@ -255,6 +282,7 @@ void avoid_hazards(const fxq_graph *g, quant_policy *p, const stats_view *seen, 
                     seen,
                     find_fragile_layers(&a, g, seen),
                     find_never_varied(&a, g, seen),
+                    find_small_heads(&a, g),
                     has_dynamic_activations(p->target) ? qconfig_of_mode(p, MODE_DYNAMIC) : NULL,
                     qconfig_of_mode(p, MODE_WEIGHT_ONLY)};
     /* Rather than refuse on suspicion, let the verdict decide. */
