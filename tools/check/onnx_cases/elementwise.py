@@ -105,7 +105,7 @@ def certain_draws() -> Case:
     """Each runtime draws its own numbers, so these have one possible result."""
     like = [floats(*sizes(0))]
     shape = {"shape": [between(1, 5), 2]}
-    normal, uniform = {"mean": 1.5, "scale": 0.0}, {"low": 2.0, "high": 2.0}
+    normal, uniform = {"mean": 1.5, "scale": 1e-30}, {"low": 2.0, "high": 2.0}
     logits = 200 * np.eye(between(1, 9), dtype=np.float32)
     return pick(
         [
