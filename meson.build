@@ -31,6 +31,10 @@ if host_machine.system() == 'windows'
   )
   add_project_link_arguments(cc.get_supported_link_arguments('-static-libgcc'), language: 'c')
 endif
+# On 32-bit Arm, NEON flushes subnormals to zero, and Clang would use it for vectors of floats.
+if host_machine.cpu_family() == 'arm' and cc.get_id() == 'clang'
+  add_project_arguments('-Xclang', '-target-feature', '-Xclang', '-neon', language: 'c')
+endif
 # lib/meson.build makes symbols local, which it cannot do in the compiler's intermediate code.
 if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
   add_project_arguments('-fno-lto', language: 'c')

@@ -143,9 +143,9 @@ static void eval_formula(const op_call *c) {
     }
 }
 
-/* NaN passes through, and `high` wins if the bounds cross. */
+/* NaN passes through, and `high` wins if the bounds cross. It is written as clamp_float() is. */
 static double clamp(double x, double low, double high) {
-    double raised = low > x ? low : x;
+    double raised = x == low ? x : low > x ? low : x;
     return high < raised ? high : raised;
 }
 
@@ -242,7 +242,7 @@ FUNCTION(atan,       atan(x));
 FUNCTION(sinh,       sinh(x));
 FUNCTION(cosh,       cosh(x));
 FUNCTION(asinh,      asinh(x));
-FUNCTION(acosh,      acosh(x));
+FUNCTION(acosh,      x < 1 ? NAN : acosh(x)); /* musl gives a number for some x below -1 */
 FUNCTION(atanh,      atanh(x));
 FUNCTION(expm1,      expm1(x));
 FUNCTION(log1p,      log1p(x));

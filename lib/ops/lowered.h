@@ -23,7 +23,8 @@ float curve_value(curve c, float x);
 
 /* NaN passes through. */
 static inline float clamp_float(float x, float low, float high) {
-    x = low > x ? low : x;
+    /* Without the first test, Clang 14 raises -0 to a constant 0, on WebAssembly. */
+    x = x == low ? x : low > x ? low : x;
     return high < x ? high : x;
 }
 

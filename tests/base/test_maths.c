@@ -35,6 +35,11 @@ static double exp2_to_127(double x) {
     return exp2(fmin(x, 127)) + (isnan(x) ? x : 0);
 }
 
+/* musl's gives a number for some negative arguments. */
+static double acosh_in_domain(double x) {
+    return x < 1 ? NAN : acosh(x);
+}
+
 static float quick_exp2_to_127(float x) {
     return maths_exp2_quick(x > 127 ? 127 : x);
 }
@@ -65,7 +70,7 @@ static const struct {
     ROW(log, 1.5),
     ROW(log1p, 2),
     ROW(asinh, 3),
-    ROW(acosh, 3),
+    {"acosh", maths_acosh, acosh_in_domain, 3},
     ROW(atanh, 3),
     ROW(sin, 2),
     ROW(cos, 2),

@@ -118,6 +118,9 @@ INLINE vf vf_min(vf a, vf b) {
 INLINE vf vf_max(vf a, vf b) {
 #if defined(__SSE2__)
     return __builtin_ia32_maxps(a, b);
+#elif defined(__clang__)
+    /* Clang 14 may use an instruction that takes a constant 0 to be above -0. */
+    return (vf)((vi)vf_if_less(b, a, a, b) | ((vi)b & (a == b)));
 #else
     return vf_if_less(b, a, a, b);
 #endif
