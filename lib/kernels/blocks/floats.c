@@ -154,7 +154,6 @@ static void round_row(const block_plan *p, const float *x, uint8_t *rounded) {
 
 /* What a walk over a strip does with each vector of weights. */
 typedef struct weight_use {
-    int vectors;
     bool expands; /* stores them, where otherwise they are multiplied by x */
     const float *x;
     float *to;
@@ -163,8 +162,8 @@ typedef struct weight_use {
 } weight_use;
 
 /* For the input in byte `i` of the quads. */
-INLINE void use_weights(weight_use *u, const vwords *codes, int i) {
-    EACH_OF(v, u->vectors) {
+INLINE void use_weights(weight_use *u, const vwords *codes, int i, int vectors) {
+    EACH_OF(v, vectors) {
         const vf weight = (vf_from((vi)(codes[v] >> 8 * i & UINT8_MAX)) - u->zero[v]) * u->scale[v];
         if (u->expands)
             vf_store(u->to, weight, LANES);
@@ -177,7 +176,7 @@ INLINE void use_weights(weight_use *u, const vwords *codes, int i) {
         u->x++;
 }
 
-INLINE void walk_strip(const block_call *c, int64_t output, weight_use *u) {
+INLINE void walk_strip(const block_call *c, int64_t output, weight_use *u, int vectors) {
     const block_layout *l = &c->plan->weights;
     strip s = strip_at(c, output);
     quads q = start_quads((int)l->bits);
@@ -185,37 +184,37 @@ INLINE void walk_strip(const block_call *c, int64_t output, weight_use *u) {
     params_ahead params = start_params_ahead(c, &s);
     for (int64_t left = l->columns; left > 0; s.param += BLOCK_PANEL_ROWS) {
         fetch_params(&params);
-        load_reals(c->scales, c->plan->scale_type, &s, u->scale, u->vectors);
-        load_zero_points(c, &s, u->zero, u->vectors);
+        load_reals(c->scales, c->plan->scale_type, &s, u->scale, vectors);
+        load_zero_points(c, &s, u->zero, vectors);
         int64_t count = min64(block_length(l), left);
         left -= count;
         vwords codes[STRIP_VECTORS] = {{0}};
         for (; count > 0; count -= BLOCK_WORD_BYTES) {
-            EACH_OF(v, u->vectors) {
+            EACH_OF(v, vectors) {
                 codes[v] = quad_at(&s, &q, v);
             }
             if (count < BLOCK_WORD_BYTES)
                 break;
             EACH_OF(i, BLOCK_WORD_BYTES) {
-                use_weights(u, codes, i);
+                use_weights(u, codes, i, vectors);
             }
             if (next_quad(&s, &q))
                 fetch_ahead(&ahead, 1);
         }
         NOT_UNROLLED
         for (int i = 0; i < count; i++)
-            use_weights(u, codes, i);
+            use_weights(u, codes, i, vectors);
     }
 }
 
 static void multiply_row(const block_call *c, int64_t row, int64_t output) {
-    weight_use u = {STRIP_VECTORS, .x = c->x + row * c->plan->weights.columns};
+    weight_use u = {.x = c->x + row * c->plan->weights.columns};
     vf sums[STRIP_VECTORS];
     FOR_ISA(start_strip)(c, output, sums);
     EACH_OF(v, STRIP_VECTORS) {
         u.sums[v] = sums[v];
     }
-    walk_strip(c, output, &u);
+    walk_strip(c, output, &u, STRIP_VECTORS);
     EACH_OF(v, STRIP_VECTORS) {
         sums[v] = u.sums[v];
     }
@@ -223,7 +222,7 @@ static void multiply_row(const block_call *c, int64_t row, int64_t output) {
 }
 
 static void expand(const block_call *c, int64_t output, float *to, int64_t step) {
-    walk_strip(c, output, &(weight_use){1, true, NULL, to, step});
+    walk_strip(c, output, &(weight_use){true, NULL, to, step}, 1);
 }
 
 /* Transposes squares of words. Lanes beyond the matrix repeat its last row. */

@@ -1,7 +1,7 @@
 /* The inner loop of a float tile in SIMD128, which has no fused multiply-add.
  *
  * vf_fma() converts each sum to a double and back, and checks it. Here the sums stay doubles over a
- * *stretch* of the depth. A product of floats is exact in a double, and each sum is rounded to a
+ * *slice* of the depth. A product of floats is exact in a double, and each sum is rounded to a
  * float's 24 bits with integer arithmetic. That is what a fused multiply-add gives, unless:
  *
  * - a sum lies halfway between two floats, perhaps only because it was rounded to a double; or
@@ -9,21 +9,21 @@
  * rule that out: their product is a multiple of 2^-149, and less than half a step of the largest
  * float.
  *
- * Both are rare, and the stretch is then done again with vf_fma(). */
+ * Both are rare, and the slice is then done again with vf_fma(). */
 #ifndef FXQ_KERNELS_TILES_DOUBLES_H
 #define FXQ_KERNELS_TILES_DOUBLES_H
 
 #include "kernels/tiles/tiles.h"
 
-enum { STRETCH_WORDS = 32 };
+enum { SLICE_WORDS = 32 };
 /* The vectors of sums that fit the registers as doubles. */
 enum { MOST_HELD = 4 };
 
-typedef struct stretch {
+typedef struct depth_slice {
     const float *rows[TILE_ROWS];
     const vf *weights;
     int words;
-} stretch;
+} depth_slice;
 
 /* Of floats' bits without their signs. `least` is less one, so that it passes over zeros. */
 typedef struct extremes {
@@ -36,7 +36,7 @@ INLINE void take_extremes(extremes *e, vf x) {
     e->most = wasm_u32x4_max(e->most, size);
 }
 
-INLINE bool has_moderate_factors(const stretch *s, int rows, int vectors) {
+INLINE bool has_moderate_factors(const depth_slice *s, int rows, int vectors) {
     extremes e = {vi_set(-1), vi_set(0)};
     for (int k = 0; k < s->words; k++) {
         EACH_OF(v, vectors) {
@@ -60,7 +60,7 @@ INLINE bool has_moderate_factors(const stretch *s, int rows, int vectors) {
 }
 
 /* Adds to `count` of the tile's vectors from `first` on. False, with no change, after a tie. */
-INLINE bool add_in_doubles(vf sums[][TILE_VECTORS], const stretch *s, int rows, int vectors,
+INLINE bool add_in_doubles(vf sums[][TILE_VECTORS], const depth_slice *s, int rows, int vectors,
                            int first, int count) {
     enum { KEPT_IN_LOW_WORD = 3 };
     const vi half_step = wasm_i64x2_splat(HALFWAY);
@@ -103,8 +103,8 @@ INLINE bool add_in_doubles(vf sums[][TILE_VECTORS], const stretch *s, int rows, 
 }
 
 static __attribute__((noinline, unused)) void add_with_care(vf sums[][TILE_VECTORS],
-                                                            const stretch *s, int rows, int vectors,
-                                                            int first, int count) {
+                                                            const depth_slice *s, int rows,
+                                                            int vectors, int first, int count) {
     for (int k = 0; k < s->words; k++)
         for (int r = 0; r < rows; r++)
             for (int v = first; v < first + count; v++)
@@ -115,12 +115,12 @@ static __attribute__((noinline, unused)) void add_with_care(vf sums[][TILE_VECTO
 INLINE void form_in_doubles(vf sums[][TILE_VECTORS], const tile *t, int rows, int vectors) {
     const gemm_source *source = t->runs;
     const int together = rows * vectors <= MOST_HELD ? vectors : 1;
-    stretch s = {.weights = (const vf *)t->weights};
+    depth_slice s = {.weights = (const vf *)t->weights};
     for (int64_t y = 0; y < source->runs_y; y++) {
         for (int64_t x = 0; x < source->runs_x; x++) {
             const int64_t run = y * source->run_y_step + x * source->run_x_step;
             for (int64_t word = 0; word < source->run_words; word += s.words) {
-                s.words = (int)min64(source->run_words - word, STRETCH_WORDS);
+                s.words = (int)min64(source->run_words - word, SLICE_WORDS);
                 EACH_OF(r, rows) {
                     s.rows[r] = (const float *)(t->rows[r] + run) + word;
                 }

@@ -54,9 +54,18 @@ INLINE vb codes_of(const gemm *g, const vf *scaled) {
                          g->zero_point);
 }
 
+INLINE vf shifted_sum(vf sum, vf shift, float factor) {
+#if defined(FXQ_SIMD_SIMD128)
+    /* Per-channel weights have this factor. Their sums often tie, which vf_fma() is slow at. */
+    if (factor == 1)
+        return shift + sum;
+#endif
+    return vf_fma(shift, vf_set(factor), sum);
+}
+
 /* A result in units of its scale. */
 INLINE vf scaled_sum(const gemm *g, vi sum, int64_t row, int v, row_width w, bool residual) {
-    vf y = vf_fma(column_values(g->columns.shift, v), vf_set(g->shift_factor), vf_from(sum)) *
+    vf y = shifted_sum(vf_from(sum), column_values(g->columns.shift, v), g->shift_factor) *
            column_values(g->columns.scale, v);
     if (!residual)
         return y;
