@@ -1,7 +1,9 @@
 private_include = [public_include, include_directories('.')]
 subdir('base/os')
 core_deps = [libm] + os_deps
-part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': true}
+# Emscripten has no shared libraries to speak of.
+is_wasm = host_machine.system() == 'emscripten'
+part = {'include_directories': private_include, 'gnu_symbol_visibility': 'hidden', 'pic': not is_wasm}
 
 # Internal names have no prefix, and visibility alone hides nothing in a static library. So where
 # objcopy can, it *seals* each library: the parts are joined into one object, in which the hidden
@@ -157,7 +159,7 @@ foreach name, row : libraries
     'install': true,
     'install_rpath': is_core or system_prefix ? '' : own_folder,
   }
-  if can_seal
+  if can_seal or is_wasm
     joined = custom_target(
       input: row['parts'], output: name + '-joined.o',
       command: [
@@ -165,6 +167,8 @@ foreach name, row : libraries
         '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
       ],
     )
+  endif
+  if can_seal
     sealed = custom_target(
       input: [joined, private_names], output: name + '.o',
       command: [
@@ -173,9 +177,12 @@ foreach name, row : libraries
       ],
     )
     built = library(name, sealed, kwargs: settings)
-  elif host_machine.system() == 'emscripten'
-    # It has no shared libraries to speak of.
-    built = static_library(name, link_whole: row['parts'], dependencies: row['deps'], install: true)
+  elif is_wasm
+    sealed = custom_target(
+      input: joined, output: name + '.o',
+      command: [find_program('seal_wasm.py'), '@INPUT@', '@OUTPUT@'],
+    )
+    built = static_library(name, sealed, link_language: 'c', dependencies: row['deps'], install: true)
   else
     built = shared_library(name, link_whole: [row['parts'], is_core ? [] : base], kwargs: settings)
   endif

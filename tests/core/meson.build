@@ -3,10 +3,10 @@ kernel_suites = [
   'attention', 'backends', 'digests', 'elementwise', 'float-layers', 'lines', 'moves',
 ]
 other_suites = [
-  'accuracy', 'base', 'blocks', 'decoders', 'dim', 'edit', 'embedder', 'files', 'forms', 'fourier',
-  'free-sizes', 'graph', 'host', 'integer-ops', 'integers', 'language-models', 'long-sums', 'loops',
-  'maths', 'memory', 'nan', 'operands', 'outside', 'own-kernels', 'passes', 'plain-data',
-  'posix', 'quantize', 'regions', 'repair', 'rewrite', 'session', 'settings', 'shortcuts',
+  'accuracy', 'address-space', 'base', 'blocks', 'decoders', 'dim', 'edit', 'embedder', 'files',
+  'forms', 'fourier', 'free-sizes', 'graph', 'host', 'integer-ops', 'integers', 'language-models',
+  'long-sums', 'loops', 'maths', 'memory', 'nan', 'operands', 'outside', 'own-kernels', 'passes',
+  'plain-data', 'posix', 'quantize', 'regions', 'repair', 'rewrite', 'session', 'settings', 'shortcuts',
   'stages', 'state', 'statistics', 'threads', 'vectors', 'verdict',
 ]
 suites += {'threads': files('../faults/test_threads.c')}
@@ -18,6 +18,9 @@ skipped = has_processes ? {} : {
   'plain-data': 'this platform has no dladdr()', 'posix': 'this platform has no fork() or signals',
 }
 
+has_threads = not is_wasm or cc.get_define('__EMSCRIPTEN_PTHREADS__') != ''
+skipped += has_threads ? {} : {'threads': 'this build has no threads'}
+
 is_windows = host_machine.system() == 'windows'
 if is_windows
   # Check's header takes formats to be Microsoft's, though it prints with MinGW's functions.
@@ -25,7 +28,7 @@ if is_windows
   other_suites += 'windows'
   suites += {'windows': files('../base/test_windows.c')}
 endif
-test_threads = is_windows ? cc.find_library('winpthread', static: true) : dependency('threads')
+test_threads = is_windows ? cc.find_library('winpthread', static: true) : os_deps
 if get_option('test_sources') != ''
   subdir('libraries')
 else
@@ -69,16 +72,24 @@ foreach name : names
 endforeach
 
 # A program on the public headers, against the library as it is installed.
-server = executable(
-  'server', '../../examples/server.c', dependencies: [fxq_dep, test_threads], link_args: link_args,
-)
-test('server', server, suite: 'server', timeout: 1200)
+if has_threads
+  server = executable(
+    'server', '../../examples/server.c', dependencies: [fxq_dep, test_threads], link_args: link_args,
+  )
+  test('server', server, suite: 'server', timeout: 1200)
+endif
 
 if is_windows
   objdump = run_command(cc.cmd_array(), '-print-prog-name=objdump', check: true).stdout().strip()
   test('dll', find_program('dll.sh'), suite: 'dll', args: [objdump, libfxq, meson.project_source_root()])
 endif
 
+if is_wasm
+  test('names', find_program('names.sh'), suite: 'names', args: libfxq)
+endif
+
 if tests_every_set
   test('every-set', executable('every-set', 'every_set.c', dependencies: fxq_dep), suite: 'every-set')
 endif
+
+executable('time-sets', '../../tools/bench/sets.c', dependencies: fxq_dep, link_args: link_args)

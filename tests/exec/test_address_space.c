@@ -3,7 +3,6 @@
 #include "support/support.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 enum { IS_32_BIT = sizeof(size_t) == 4, MOST_GIVEN_BYTES = 16 << 20 };
 
@@ -82,7 +81,9 @@ START_TEST(a_file_of_4_gib_is_refused) {
     fxq_save(parse("%%x = placeholder : f32[1]\noutput(%%x)"), "large.fxq");
     read_file("large.fxq", &size);
     const int64_t larger = ((int64_t)1 << 32) + (int64_t)size;
-    ck_assert_int_eq(truncate("large.fxq", larger), 0);
+    FILE *file = fopen("large.fxq", "r+b");
+    ck_assert(file && fseeko(file, larger - 1, SEEK_SET) == 0 && fputc(0, file) == 0);
+    ck_assert_int_eq(fclose(file), 0);
     ck_assert_ptr_null(fxq_load(ctx, "large.fxq"));
     assert_too_large(FXQ_ERROR_UNSUPPORTED, arena_format(scratch, "%lld bytes", (long long)larger));
     ck_assert_int_eq(remove("large.fxq"), 0);

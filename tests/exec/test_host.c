@@ -3,6 +3,7 @@
 
 #include "base/os/pool.h"
 #include "base/os/system.h"
+#include "base/os/threads.h"
 
 #include <fenv.h>
 #include <pthread.h>
@@ -54,6 +55,8 @@ static const fxq_context_options hosts[] = {
     {sizeof(fxq_context_options), .parallel_for = backwards_in_one_thread},
     {sizeof(fxq_context_options), .parallel_for = a_thread_for_each},
 };
+
+enum { HOST_COUNT = HAS_THREADS ? COUNT_OF(hosts) : 1 };
 
 static atomic_int runs[MOST_TASKS], busy[THREADS], clashes;
 
@@ -184,8 +187,8 @@ static void reset_counts(void) {
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, reset_counts, NULL);
     tcase_add_loop_test(tests, each_task_runs_once_and_has_its_thread_number_to_itself, 0,
-                        COUNT_OF(hosts));
-    tcase_add_loop_test(tests, a_hosts_pool_changes_no_bit, 0, COUNT_OF(hosts));
+                        HOST_COUNT);
+    tcase_add_loop_test(tests, a_hosts_pool_changes_no_bit, 0, HOST_COUNT);
     tcase_add_test(tests, quantizing_uses_the_hosts_pool_and_starts_no_thread);
     tcase_add_test(tests, options_from_before_the_pool_still_serve);
     tcase_add_test(tests, misaligned_memory_is_refused_and_given_back);

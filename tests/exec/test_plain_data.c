@@ -94,7 +94,8 @@ static const struct {
 };
 
 /* A pointer to a function or to a static table would survive a move, so this breaks it. It is not
- * simply refused, because a struct's padding may hold the top of an address left on the stack. */
+ * simply refused, because a struct's padding may hold the top of an address left on the stack.
+ * With 32 bits, ordinary numbers look like addresses, so nothing is broken. */
 static void break_static_addresses(char *data, size_t bytes) {
     for (size_t at = 0; at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
         union {
@@ -103,7 +104,8 @@ static void break_static_addresses(char *data, size_t bytes) {
         } word;
         Dl_info image;
         memcpy(&word, data + at, sizeof word);
-        if (word.bits >> 40 && dladdr(word.address, &image))
+        if (sizeof word.address == sizeof word.bits && word.bits >> 40 &&
+            dladdr(word.address, &image))
             word.bits &= (1ULL << 40) - 1;
         memcpy(data + at, &word, sizeof word);
     }

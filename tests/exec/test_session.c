@@ -1,5 +1,6 @@
 #include "support/models.h"
 
+#include "base/os/threads.h"
 #include "exec/session.h"
 
 #include <pthread.h>
@@ -163,5 +164,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, results_may_come_back_as_inputs);
     tcase_add_loop_test(tests, planned_memory_never_overwrites_a_live_value, 0, 30);
     tcase_add_test(tests, a_chain_of_elementwise_ops_needs_one_buffer);
-    tcase_add_test(tests, threads_share_a_program);
+    if (HAS_THREADS)
+        tcase_add_test(tests, threads_share_a_program);
 }

@@ -9,13 +9,13 @@ static const char *const rounding_names[] = {"double", "single", "even", "away",
 typedef enum ties { TIES_UP, TIES_AWAY, TIES_EVEN, NO_ROUNDING } ties;
 
 /* x / 2^bits by division, as the documents state it. */
-static int64_t quotient(__int128 x, int bits, ties way) {
-    const __int128 divisor = (__int128)1 << bits;
-    const __int128 below = x / divisor - (x % divisor < 0);
-    const __int128 twice_the_rest = 2 * (x - below * divisor);
+static int64_t quotient(int64_t x, int bits, ties way) {
+    const int64_t divisor = (int64_t)1 << bits;
+    const int64_t below = x / divisor - (x % divisor < 0);
+    const int64_t twice_the_rest = 2 * (x - below * divisor);
     const bool tie_goes_up = way == TIES_UP || (way == TIES_AWAY ? x > 0 : below % 2 != 0);
-    return (int64_t)below + (way != NO_ROUNDING && (twice_the_rest > divisor ||
-                                                    (twice_the_rest == divisor && tie_goes_up)));
+    return below + (way != NO_ROUNDING &&
+                    (twice_the_rest > divisor || (twice_the_rest == divisor && tie_goes_up)));
 }
 
 START_TEST(each_rounding_follows_its_definition) {
@@ -25,8 +25,8 @@ START_TEST(each_rounding_follows_its_definition) {
         const fixed_ratio r = {
             i % 2 ? 1 << 30 : (int32_t)random_int(0, INT32_MAX),
             (int32_t)random_int(i % 3 ? -8 : LEAST_SHIFT, i % 3 ? 2 : MOST_SHIFT)};
-        const __int128 product = (__int128)sum * r.multiplier;
-        const int64_t high = quotient(product * ((__int128)1 << max64(r.shift, 0)), 31, TIES_UP);
+        const int64_t product = sum * r.multiplier;
+        const int64_t high = quotient(product, 31 - (int)max64(r.shift, 0), TIES_UP);
         const int64_t expected[] = {
             [ROUNDING_DOUBLE] = quotient(high, (int)max64(-r.shift, 0), TIES_AWAY),
             [ROUNDING_SINGLE] = quotient(product, 31 - r.shift, TIES_UP),

@@ -1,4 +1,5 @@
 /* Registered backends: what they are told, when they are called, and how misuse ends. */
+#include "base/os/threads.h"
 #include "lower/mock_backend.h"
 #include "support/models.h"
 
@@ -408,6 +409,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, networks_are_built_only_when_sizes_change);
     tcase_add_test(tests, a_branch_that_is_not_taken_is_not_converted);
     tcase_add_test(tests, a_region_is_one_step_and_its_inner_values_take_no_memory);
-    tcase_add_test(tests, threads_share_a_program_at_different_sizes);
+    if (HAS_THREADS)
+        tcase_add_test(tests, threads_share_a_program_at_different_sizes);
     tcase_add_test(tests, running_out_of_memory_anywhere_is_an_error);
 }

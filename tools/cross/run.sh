@@ -42,8 +42,9 @@ windows-*)
     export LC_ALL=C.UTF-8
     [ -d "$WINEPREFIX" ] || wineboot --init
     ;;
-wasm-*) export EM_COMPILER_WRAPPER=ccache ;;
+wasm-threads-*) machine=(--cross-file tools/cross/wasm.ini "${machine[@]}") ;;
 esac
+export EM_COMPILER_WRAPPER=ccache
 
 [ -d "$root/sources" ] || fetch_sources
 [ -f "$build/build.ninja" ] ||

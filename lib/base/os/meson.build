@@ -10,6 +10,7 @@ if system == 'windows'
   os_deps = [cc.find_library('advapi32')]
   os_own += files('windows/maths.c')
 else
-  os_deps = [dependency('threads')]
+  # Emscripten's threads need a page with special headers, so they are left to the user's -pthread.
+  os_deps = host_machine.system() == 'emscripten' ? [] : [dependency('threads')]
   os_own += files('posix/cgroup.c')
 endif

@@ -125,7 +125,8 @@ pool *pool_new(fxq_context *ctx, int threads) {
     p->process = process_id();
     p->threads = threads;
     monitor_init(&p->sleep);
-    if (ctx->options.parallel_for)
+    /* Without threads, the caller's takes every share. */
+    if (ctx->options.parallel_for || !HAS_THREADS)
         return p;
 
     int error = 0;

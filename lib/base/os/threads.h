@@ -2,6 +2,14 @@
 #ifndef FXQ_BASE_OS_THREADS_H
 #define FXQ_BASE_OS_THREADS_H
 
+#include <stdbool.h>
+
+#if defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
+enum { HAS_THREADS = false };
+#else
+enum { HAS_THREADS = true };
+#endif
+
 #if defined(_WIN32)
 typedef void *thread_handle, *thread_lock, *thread_condition;
 #else
