@@ -19,13 +19,30 @@ foreach tool : is_elf ? ['nm', 'objcopy'] : []
   can_seal = can_seal and binutils[tool].found()
 endforeach
 
+is_fastest = get_option('optimization') == '3'
+# Whoever names the instruction sets wants a small program.
+wants_small = get_option('small')
+is_small = wants_small.auto() ? get_option('instruction_sets') != [] : wants_small.enabled()
+unpadded_args = cc.get_supported_arguments(
+  is_small ? ['-malign-data=abi', '-falign-functions=1', '-falign-jumps=1'] : [],
+)
+size_args = is_small ? cc.first_supported_argument('-Oz', '-Os') : ['-Os']
+size_args = is_fastest ? size_args : []
+small_args = cc.get_supported_arguments(not is_small ? [] : [
+  '-fno-asynchronous-unwind-tables', '-fno-unwind-tables',
+  # Many ops have the same table of parameters.
+  '-fmerge-all-constants',
+  '-freorder-blocks-algorithm=simple', unpadded_args,
+])
+
 # Helpers that libfxq-io and libfxq-dump call too. A sealed libfxq holds the only copy, and exports it
 # to them under private names; protected visibility keeps its own calls direct. Otherwise each
 # library has a hidden copy.
 base = static_library('fxq-base', os_shared, files(
   'base/arena.c', 'base/checksum.c', 'base/context.c', 'base/map.c', 'base/progress.c',
   'base/text/suggest.c', 'base/tensor.c', 'base/text/text.c', 'base/walk.c',
-), dependencies: core_deps, kwargs: part + (can_seal ? {'gnu_symbol_visibility': 'protected'} : {}))
+), c_args: is_small ? size_args + small_args : [], dependencies: core_deps,
+kwargs: part + (can_seal ? {'gnu_symbol_visibility': 'protected'} : {}))
 
 core_sources = []
 foreach folder : ['ir', 'pass', 'flow']
@@ -34,25 +51,28 @@ endforeach
 # These walk graphs rather than tensors, so a release build optimizes them for size.
 graph_sources = core_sources
 core_sources = files(
-  'base/api.c', 'base/maths/doubles.c', 'base/maths/maths.c', 'base/text/pattern.c',
+  'base/api.c', 'base/text/pattern.c',
   'base/integer/lines.c', 'base/integer/matmul.c', 'base/integer/pointwise.c', 'base/integer/pools.c',
   'lower/ahead.c',
 ) + os_own
+# A run on `cpu` can spend its time in these. A small build optimizes the other ones for size too.
+hot_sources = files('base/maths/doubles.c', 'base/maths/maths.c')
 foreach folder : ['ops', 'quant', 'kernels', 'exec', 'lower']
   subdir(folder)
 endforeach
 
 # Outside the kernels, -O3 adds a fifth to the size, and only its vector loops gain anything.
-is_fastest = get_option('optimization') == '3'
 core_args = is_fastest ? ['-O2', '-ftree-vectorize'] : []
+graph_sources += is_small ? core_sources : []
+core_sources = is_small ? hot_sources : core_sources + hot_sources
 version_args = ['-DFXQ_VERSION="@0@"'.format(meson.project_version())]
 core_archives = [
   static_library(
-    'fxq-core', core_sources, c_args: core_args + version_args,
+    'fxq-core', core_sources, c_args: core_args + small_args + version_args,
     dependencies: core_deps, kwargs: part,
   ),
   static_library(
-    'fxq-graph', graph_sources, c_args: (is_fastest ? ['-Os'] : []) + version_args,
+    'fxq-graph', graph_sources, c_args: size_args + small_args + version_args,
     dependencies: core_deps, kwargs: part,
   ),
 ]

@@ -76,5 +76,8 @@ if get_option('b_sanitize') == 'none'
   endforeach
   if get_option('optimization') in ['2', '3', 's'] and get_option('default_library') != 'static'
     test('size', find_program('size.sh'), suite: 'size', args: libfxq)
+    if can_seal and get_option('default_library') == 'both'
+      test('run-only', find_program('run_only.sh'), suite: 'size', args: meson.project_build_root())
+    endif
   endif
 endif

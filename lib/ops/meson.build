@@ -9,8 +9,6 @@ core_sources += files(
   'elementwise.c',
   'encoding.c',
   'expression.c',
-  'fft.c',
-  'fourier.c',
   'index.c',
   'infer.c',
   'layer.c',
@@ -28,13 +26,17 @@ core_sources += files(
   'qparams_of.c',
   'quantize.c',
   'random.c',
-  'recurrent.c',
   'reduce.c',
-  'resize.c',
   'rotary.c',
   'runs.c',
   'sample.c',
   'window.c',
+)
+hot_sources += files(
+  'fft.c',
+  'fourier.c',
+  'recurrent.c',
+  'resize.c',
 )
 subdir('integer')
 subdir('runtime')

@@ -137,7 +137,7 @@ static void read_field(arena *a, const fxq_literal *literal, custom_op *custom, 
 
 /* Gives the position of the argument that has this role in a layer, and restricts it to floats. */
 static int read_role(fxq_context *ctx, custom_op *custom, const char *role, const char *name,
-                     int min_rank) {
+                     uint8_t min_rank) {
     int index = name ? op_param_index(&custom->op, name) : -1;
     if (index < 0 || custom->params[index].dtypes != T_ANY) {
         error_set(ctx, FXQ_ERROR_INVALID, "the layer's `%s` must name an argument of its own",

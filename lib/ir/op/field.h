@@ -28,7 +28,7 @@ typedef enum field_kind {
 typedef struct field {
     const char *name;
     field_kind kind;
-    size_t offset;
+    uint32_t offset;
     double fallback; /* the default; lists default to empty */
     const char *const *words;
 } field;

@@ -30,12 +30,13 @@ typedef enum param_kind {
     PARAM_ZERO_POINT,   /* follows either scale */
 } param_kind;
 
+/* Its members are narrow, since there are over a thousand of these. */
 typedef struct param {
     const char *name;
-    unsigned dtypes;
-    int min_rank;
+    uint32_t dtypes;
+    uint8_t min_rank;
     bool optional;
-    param_kind kind;
+    uint8_t kind; /* a param_kind */
     /* For a scale: the type and range of the codes, and the axis of a vector of scales, from the
      * op's literals. NULL for every code of their type, and axis 0. */
     fxq_encoding (*describe)(const void *attrs, const fxq_tensor *codes);

@@ -71,6 +71,7 @@ is_fuzzing = ' '.join(get_option('c_args')).contains('fuzzer-no-link')
 kernel_args += is_fuzzing ? ['-O0'] : []
 # Microkernels call no code of the caller's, so nothing unwinds through them.
 kernel_args += is_fastest ? ['-fno-asynchronous-unwind-tables'] : []
+kernel_args += unpadded_args
 
 # Only select.c is told the list, so that another list compiles nothing else again.
 selection_args = []
