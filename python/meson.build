@@ -37,6 +37,7 @@ python.install_sources(
   'fxq/_plan.py',
   'fxq/_program.py',
   'fxq/_quantize.py',
+  'fxq/_results.py',
   'fxq/_session.py',
   'fxq/_settings.py',
   'fxq/_statistics.py',

@@ -1,15 +1,22 @@
-"""Between NumPy's arrays and fxq_tensor."""
+"""Between fxq_tensor and NumPy's arrays, through which other libraries' tensors pass by DLPack."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import numpy.typing as npt
 
 from ._errors import InvalidError, UnsupportedError
 from ._native import Handle, Memory, Pointer, ffi, lib, text
 
-Array = NDArray[Any]
+
+class DLPackTensor(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+Array = npt.NDArray[Any]
+ArrayLike = npt.ArrayLike | DLPackTensor
 Batch = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 NUMPY_TYPES: dict[int, np.dtype[Any]] = {
@@ -29,12 +36,35 @@ NUMPY_TYPES: dict[int, np.dtype[Any]] = {
 FXQ_TYPES = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
 
 
+def shared_array(what: str, tensor: Any) -> Array:
+    """A view of anything that has `__dlpack__`."""
+    # PyTorch exports such a view without its sign.
+    if hasattr(tensor, "is_neg") and tensor.is_neg():
+        raise InvalidError(f"{what}: the tensor is negated lazily; call resolve_neg() first")
+    try:
+        return np.asarray(tensor) if isinstance(tensor, np.ndarray) else np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidError(f"{what}: {error}") from error
+
+
+def as_array(what: str, value: Any) -> Array:
+    if not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    try:
+        return shared_array(what, value)
+    except InvalidError:
+        # Some libraries can copy to NumPy what they cannot share, such as a GPU's memory.
+        with suppress(AttributeError, RuntimeError, TypeError):
+            return np.asarray(value.__array__())
+        raise
+
+
 def _dense(name: str, value: object) -> Array:
     if isinstance(value, Mapping):
         raise InvalidError(
             f"input '{name}': expected an array; to give a dict by name, put ** before it"
         )
-    array = np.asarray(value)
+    array = as_array(f"input '{name}'", value)
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if native not in FXQ_TYPES:
         raise InvalidError(f"input '{name}': expected real numbers or bools, not {array.dtype}")

@@ -91,7 +91,7 @@ def _until(limit: object, batches: Iterator[Call]) -> Iterable[Call]:
 
 def _arrays(inputs: Inputs, data: Data) -> Call:
     source = data.source
-    if isinstance(source, Mapping) or hasattr(source, "__array__"):
+    if isinstance(source, Mapping) or hasattr(source, "__array__") or hasattr(source, "__dlpack__"):
         return _call(inputs, source)  # type: ignore[arg-type]
     if not isinstance(source, Iterable):
         raise InvalidError(f"expected a path or batches of arrays, not {type(source).__name__}")

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ._arrays import Array, arrays_of, tensors_of
+from ._arrays import Array, ArrayLike, arrays_of, tensors_of
 from ._delegate import choose_backend
 from ._errors import InvalidError
 from ._native import (

@@ -3,16 +3,16 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
-from numpy.typing import ArrayLike
-
-from ._arrays import NUMPY_TYPES, Array, Batch, arrays_of, tensors_of, view_of
+from ._arrays import NUMPY_TYPES, Array, ArrayLike, Batch, arrays_of, tensors_of
 from ._delegate import Delegate
 from ._errors import InvalidError
 from ._native import Context, Handle, Memory, Pointer, hears_signals, lib, text
 from ._node import TensorType
 from ._plan import Plan
+from ._results import run_into_given, run_into_new
 from ._session import Session, State, checked_seed
 
 
@@ -46,21 +46,25 @@ class Program:
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Takes the inputs in order or by name, and gives a new array for each output."""
-        arrays = arrays_of(self._input_names, self._batch(inputs, named))
         memory = Memory()
-        tensors = tensors_of(memory, arrays)
-        idle = self._idle_here()
-        try:
-            context, session = idle.pop()
-        except IndexError:
-            context, session = self._new_session()
-        try:
-            with context:
-                lib.fxq_session_seed(session.pointer, self._seed, next(self._runs))
-                results = lib.fxq_run(session.pointer, tensors, len(arrays))
-            return [view_of(results + i, session).copy() for i in range(self._output_count)]
-        finally:
-            idle.append((context, session))
+        tensors = tensors_of(memory, arrays_of(self._input_names, self._batch(inputs, named)))
+        with self._next_run() as (context, session):
+            wanted = range(self._output_count)
+            return list(run_into_new(context, session, tensors, len(wanted), wanted).values())
+
+    def run_into(
+        self, outputs: Sequence[ArrayLike], /, *inputs: ArrayLike, **named: ArrayLike
+    ) -> list[Array]:
+        """As run(), but writes into a contiguous tensor for each output, and gives views of those.
+
+        Each has its output's type. Where a size depends on data, it must be large enough.
+        """
+        if not isinstance(outputs, tuple | list) or len(outputs) != self._output_count:
+            raise InvalidError(f"expected a list of {self._output_count} arrays for the outputs")
+        memory = Memory()
+        tensors = tensors_of(memory, arrays_of(self._input_names, self._batch(inputs, named)))
+        with self._next_run() as (context, session):
+            return run_into_given(context, session, tensors, outputs)
 
     def plan(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Plan:
         """The steps and the arena for these inputs. A model whose sizes are fixed needs none."""
@@ -103,6 +107,21 @@ class Program:
                 raise InvalidError(f"input '{name}' has free sizes; give arrays, or load(shapes=)")
             members.append((dtypes[declared.dtype], len(declared.shape), declared.shape))
         return memory.new("fxq_tensor[]", members)
+
+    @contextmanager
+    def _next_run(self) -> Iterator[tuple[Context, Handle]]:
+        """Enters the context of an idle session."""
+        idle = self._idle_here()
+        try:
+            context, session = idle.pop()
+        except IndexError:
+            context, session = self._new_session()
+        try:
+            with context:
+                lib.fxq_session_seed(session.pointer, self._seed, next(self._runs))
+                yield context, session
+        finally:
+            idle.append((context, session))
 
     def _idle_here(self) -> list[tuple[Context, Handle]]:
         """A forked child lacks a session's threads, and only the main thread's notice Ctrl-C."""

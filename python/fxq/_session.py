@@ -3,12 +3,11 @@
 import operator
 from collections.abc import Sequence
 
-from numpy.typing import ArrayLike
-
-from ._arrays import Array, arrays_of, tensors_of, view_of
+from ._arrays import Array, ArrayLike, arrays_of, tensors_of, view_of
 from ._errors import InvalidError
 from ._native import Context, Handle, Memory, Pointer, c_string, lib
 from ._plan import Plan
+from ._results import run_into_new
 
 State = bool | str | Sequence[str]
 
@@ -57,6 +56,7 @@ class Session:
         self._program = program
         self._input_names = input_names
         self._output_count = output_count
+        self._shown = list(range(output_count))  # the first run tells which are the state's
         self._context = Context()
         memory = Memory()
         options = memory.options("fxq_session_options", threads=threads)
@@ -77,10 +77,11 @@ class Session:
         memory = Memory()
         tensors = self._tensors(memory, inputs, named)
         with self._context:
-            results = lib.fxq_run(self._session.pointer, tensors, len(tensors))
-            self._context.check()
-            shown = [i for i in range(self._output_count) if results[i].data]
-            return [view_of(results + i, self._session).copy() for i in shown]
+            results = run_into_new(
+                self._context, self._session, tensors, self._output_count, self._shown
+            )
+            self._shown = list(results)
+            return list(results.values())
 
     def plan(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Plan:
         """The steps and the arena of that call to run(). The state stays as it is."""

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from ._arrays import Array
+from ._arrays import Array, as_array
 from ._errors import InvalidError
 from ._layer import Layer, Value
 
@@ -49,6 +49,8 @@ class Region:
 
 def checked(value: Value, given: object) -> Array:
     """A result must have its type exactly, since a silent cast could change codes."""
+    if hasattr(given, "__dlpack__"):
+        given = as_array(f"%{value.name}", given)
     if not isinstance(given, np.ndarray | np.generic):
         raise InvalidError(f"%{value.name} must be an array, not {type(given).__name__}")
     if given.dtype != value.dtype or given.shape != value.shape:

@@ -531,3 +531,20 @@ def test_istft_fails_where_its_windows_leave_a_gap():
     torch.testing.assert_close(torch.from_numpy(signal), Inverse()(spectrum, flat))
     with pytest.raises(fxq.Error, match="leave a gap"):
         model.run(spectrum.numpy(), torch.hann_window(8).numpy())
+
+
+def test_tensors_pass_through_dlpack():
+    program = fxq.parse("fxir 1\n%x = placeholder : f32[n]\n%y = neg(%x)\noutput(%y)").compile()
+    x, y = torch.tensor([1.0, 2.0]), torch.zeros(2)
+    (result,) = program.run(x)
+    assert torch.from_dlpack(result).data_ptr() == result.ctypes.data
+    program.run_into([y], x)
+    assert y.tolist() == result.tolist() == [-1, -2]
+    for unfit, cause in [
+        (torch.complex(x, x).conj().imag, "resolve_neg"),
+        (x.bfloat16(), "input 'x'"),
+    ]:
+        with pytest.raises(fxq.InvalidError, match=cause):
+            program.run(unfit)
+    with torch.enable_grad(), pytest.raises(fxq.InvalidError, match="detach"):
+        program.run(x.requires_grad_())
