@@ -2,7 +2,8 @@
 # shared object and a command that needs none of ours.
 assert(get_option('default_library') == 'static', 'build the Python package with `pip install .`')
 python = import('python').find_installation(modules: ['cffi'])
-package_dir = python.get_install_dir(pure: true) / 'fxq'
+# auditwheel refuses a shared object among the pure files.
+package_dir = python.get_install_dir(pure: false) / 'fxq'
 
 shared_module(
   'fxq-python', 'fingerprint.c', dependencies: dependency('threads'),
@@ -46,7 +47,7 @@ python.install_sources(
   'fxq/_verdict.py',
   'fxq/backend.py',
   'fxq/py.typed',
-  subdir: 'fxq', pure: true,
+  subdir: 'fxq', pure: false,
 )
 python.install_sources(
   'fxq/_dynamo/__init__.py',
@@ -54,5 +55,5 @@ python.install_sources(
   'fxq/_dynamo/partition.py',
   'fxq/_dynamo/region.py',
   'fxq/_dynamo/weights.py',
-  subdir: 'fxq/_dynamo', pure: true,
+  subdir: 'fxq/_dynamo', pure: false,
 )

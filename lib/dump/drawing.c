@@ -180,12 +180,36 @@ static void limit_pixels(Agraph_t *graph) {
         usual_dpi, fmin(sqrt(most_pixels / (width * height)), longest_side / fmax(width, height)));
 }
 
+static GVC_t *new_engine(void) {
+#if defined(FXQ_LINKS_GRAPHVIZ_PLUGINS)
+    extern gvplugin_library_t gvplugin_core_LTX_library;
+    extern gvplugin_library_t gvplugin_dot_layout_LTX_library;
+    static const lt_symlist_t plugins[] = {
+        {"gvplugin_core_LTX_library", &gvplugin_core_LTX_library},
+        {"gvplugin_dot_layout_LTX_library", &gvplugin_dot_layout_LTX_library},
+        {0},
+    };
+    /* The system's other plugins would bring a second Graphviz into the process. */
+    return gvContextPlugins(plugins, false);
+#else
+    return gvContext();
+#endif
+}
+
+/* Graphviz's own words name a plugin that is missing. */
+static void refuse_drawing(fxq_context *ctx, const char *format) {
+    char *reason = aglasterr();
+    error_set(ctx, FXQ_ERROR_UNSUPPORTED, "Graphviz could not draw the graph as %s%s%.*s", format,
+              reason ? ": " : "", reason ? (int)strcspn(reason, "\n") : 0, reason ? reason : "");
+    free(reason);
+}
+
 static bool render(const drawing *d, const char *format, FILE *stream) {
     if (strcmp(format, "dot") == 0)
         return agwrite(d->graph, stream) == 0;
     /* Never freed: Graphviz 2.43's font plugin keeps pointers into it, and reads them next time. */
     static GVC_t *engine;
-    engine = engine ? engine : gvContext();
+    engine = engine ? engine : new_engine();
     if (!engine || gvLayout(engine, d->graph, "dot") != 0)
         return false;
     if (strcmp(format, "png") == 0)
@@ -239,7 +263,7 @@ static void add_rendering(text *t, drawing *d, const char *format, size_t *boxes
     c_locale_leave(host);
     agseterr(level);
     if (!stream || fclose(stream) != 0 || !rendered || count == 0)
-        error_set(d->ctx, FXQ_ERROR_UNSUPPORTED, "Graphviz could not draw the graph as %s", format);
+        refuse_drawing(d->ctx, format);
     else
         text_append(t, bytes, count);
     free(bytes);

@@ -12,3 +12,12 @@ dump_sources += files(
   'xml_read.c',
   'xml_write.c',
 )
+
+if get_option('link_graphviz_plugins')
+  plugin_folder = dependency('libgvc').get_variable('libdir') / 'graphviz'
+  dump_deps += [
+    cc.find_library('gvplugin_core', dirs: plugin_folder),
+    cc.find_library('gvplugin_dot_layout', dirs: plugin_folder),
+    declare_dependency(compile_args: '-DFXQ_LINKS_GRAPHVIZ_PLUGINS'),
+  ]
+endif

@@ -417,7 +417,7 @@ static void trace_from(tracer *t, size_t stage) {
     fxq_session *s = t->session;
     for (;; stage++) {
         const run_stage *own = &s->stages[stage];
-        const int64_t start = take_memory(t, (int64_t)own->bytes).offset;
+        const int64_t start = take_memory(t, own->bytes).offset;
         for (size_t i = own->first; i < own->end; i++) {
             if (s->calls[i].op)
                 trace_step(t, own, start, i);
