@@ -153,15 +153,18 @@ START_TEST(other_signals_must_keep_their_values) {
 }
 END_TEST
 
-START_TEST(an_empty_bin_has_the_angle_zero) {
+START_TEST(a_spectrum_has_the_angles_that_pytorch_gives) {
     fxq_graph *g =
         import_sketch("(x:f32[1 4 1]) -> (y) { weight zero s64[]{0} weight one s64[]{1}"
+                      "  weight none f32[]{0} weight pi f32[]{3.1415927}"
                       "  z = DFT(x) re = Gather<axis=2>(z, zero) im = Gather<axis=2>(z, one)"
-                      "  ratio = Div(im, re) y = Atan(ratio) }");
-    /* Its spectrum is 0, 2 - 2i, 0, 2 + 2i. */
+                      "  ratio = Div(im, re) a = Atan(ratio) up = Add(a, pi) down = Sub(a, pi)"
+                      "  above = Greater(im, none) turned = Where(above, up, down)"
+                      "  left = Less(re, none) y = Where(left, turned, a) }");
+    /* Its spectrum is -4, -2 - 2i, 0, -2 + 2i. */
     const fxq_tensor *y =
-        run_on(g, &(fxq_tensor){FXQ_F32, 3, {1, 4, 1}, (float[]){1, 1, -1, -1}}, NULL, NULL, 1);
-    const double angles[] = {0, -M_PI / 4, 0, M_PI / 4};
+        run_on(g, &(fxq_tensor){FXQ_F32, 3, {1, 4, 1}, (float[]){-2, 0, 0, -2}}, NULL, NULL, 1);
+    const double angles[] = {M_PI, -0.75 * M_PI, 0, 0.75 * M_PI};
     for (int i = 0; i < 4; i++)
         ck_assert_double_eq_tol(element_real(y, i), angles[i], 1e-6);
 }
@@ -174,5 +177,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, sound_is_judged_by_its_spectrogram, 0, COUNT_OF(sounds));
     tcase_add_test(tests, sound_of_another_length_is_not_good);
     tcase_add_loop_test(tests, other_signals_must_keep_their_values, 0, COUNT_OF(waveforms));
-    tcase_add_test(tests, an_empty_bin_has_the_angle_zero);
+    tcase_add_test(tests, a_spectrum_has_the_angles_that_pytorch_gives);
 }

@@ -42,12 +42,6 @@ static fxq_node *modulo(importer *im) {
     return EMIT(im, int_attribute(im, "fmod", 0) ? "fmod" : "mod", x, input(im, 1));
 }
 
-static fxq_node *where(importer *im) {
-    fxq_node *condition = input(im, 0);
-    fxq_node *x = input(im, 1);
-    return EMIT(im, "where", condition, x, input(im, 2));
-}
-
 static fxq_node *bitcast(importer *im) {
     fxq_dtype to = onnx_dtype(im, int_attribute(im, "to", 0));
     fxq_dtype from = declared_dtype(im, 0);
@@ -270,7 +264,6 @@ const onnx_op onnx_math_ops[] = {
     {"Tan", unary, "tan"},
     {"Tanh", unary, "tanh"},
     {"ThresholdedRelu", thresholded_relu},
-    {"Where", where},
     {"Xor", exclusive_or, "equal"},
     {0},
 };

@@ -117,6 +117,24 @@ static fxq_node *arctangent(importer *im) {
     return COMPOSE(im, fill, is_empty, 0, EMIT(im, "atan", x));
 }
 
+/* Whether it is arctangent() of a spectrum, plus a constant. */
+static bool is_turned_angle(const fxq_node *n) {
+    const fxq_node *angle = fxq_node_is_call(n, "add") ? fxq_node_arg(n, 0) : NULL;
+    return fxq_node_is_call(angle, "where") && fxq_node_is_call(fxq_node_arg(angle, 2), "atan") &&
+           type_at(fxq_node_arg(n, 1))->data;
+}
+
+/* That export then adds pi if the imaginary part is over 0, and else subtracts it. In the first and
+ * last bins that part is exactly 0, where PyTorch adds, and rounding noise goes either way. */
+static fxq_node *where(importer *im) {
+    fxq_node *condition = input(im, 0);
+    fxq_node *x = input(im, 1);
+    if (fxq_node_is_call(condition, "less") && is_turned_angle(x) &&
+        is_part_of_spectrum(fxq_node_arg(condition, 1)))
+        condition = EMIT(im, "less_equal", fxq_node_arg(condition, 0), fxq_node_arg(condition, 1));
+    return EMIT(im, "where", condition, x, input(im, 2));
+}
+
 const onnx_op onnx_signal_ops[] = {
     {"Atan", arctangent},
     {"BlackmanWindow", blackman_window},
@@ -125,5 +143,6 @@ const onnx_op onnx_signal_ops[] = {
     {"HannWindow", hann_window},
     {"MelWeightMatrix", mel_weights},
     {"STFT", stft},
+    {"Where", where},
     {0},
 };
