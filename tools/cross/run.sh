@@ -44,7 +44,8 @@ windows-*)
     ;;
 wasm-threads-*) machine=(--cross-file tools/cross/wasm.ini "${machine[@]}") ;;
 esac
-export EM_COMPILER_WRAPPER=ccache
+# Only Debian's own Node looks there, for the modules that Emscripten needs.
+export EM_COMPILER_WRAPPER=ccache NODE_PATH=/usr/share/nodejs
 
 [ -d "$root/sources" ] || fetch_sources
 [ -f "$build/build.ninja" ] ||
