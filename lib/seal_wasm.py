@@ -60,7 +60,7 @@ def localize_next(table: Reader) -> None:
 def main(source: str, target: str) -> None:
     data = bytearray(Path(source).read_bytes())
     sections = Reader(memoryview(data)[HEADER_BYTES:]).sections(CUSTOM_SECTION)
-    linking = next(section for section in sections if section.sized() == b"linking")
+    linking = next(section for section in sections if bytes(section.sized()) == b"linking")
     linking.number()  # its version
     table = next(linking.sections(SYMBOL_TABLE))
     for _ in range(table.number()):
