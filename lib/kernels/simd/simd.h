@@ -192,18 +192,6 @@ INLINE void vf_transpose(vf x[LANES]) {
     }
 }
 
-/* Coefficients run from the highest power down. */
-#define POLYNOMIAL_WITH(madd, x, ...)                         \
-    __extension__({                                           \
-        static const float terms[] = {__VA_ARGS__};           \
-        vf point = (x);                                       \
-        vf value = vf_set(terms[0]);                          \
-        UNROLLED                                              \
-        for (size_t term = 1; term < COUNT_OF(terms); term++) \
-            value = madd(value, point, vf_set(terms[term]));  \
-        value;                                                \
-    })
-
 /* 2^(n + 1), where `shifted` is n + EXPONENT_ROUNDER. */
 INLINE vf vf_doubled_power(vf shifted) {
     typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
