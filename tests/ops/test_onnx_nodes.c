@@ -126,10 +126,13 @@ static const char *expected_verdict(const char *list, const char *name, const ch
 
 static void assert_every_operator_is_tried(const map *proven) {
     const char *own = read_file(source_path("tests/ops/operators.cases"), NULL);
+    /* An operator on blocked channels makes no model alone. */
+    const char *blocked = read_file(source_path("tests/onnx/test_blocked.c"), NULL);
     for (const onnx_op *const *table = onnx_float_tables; *table; table++)
         for (const onnx_op *row = *table; row->name; row++)
             ck_assert_msg(map_find(proven, row->name) ||
-                              strstr(own, arena_format(scratch, "=== %s ", row->name)),
+                              strstr(own, arena_format(scratch, "=== %s ", row->name)) ||
+                              strstr(blocked, arena_format(scratch, "NCHWC \"%s", row->name)),
                           "no case tries %s; add one to operators.cases", row->name);
 }
 
