@@ -2,7 +2,15 @@
 
 #include "base/checksum.h"
 
+#include <math.h>
+
 enum { STREAM_BITS = 24, DEEPEST_LOOP = 100 };
+
+int64_t stream_of_seed(double seed) {
+    if (fabs(seed) <= 1 << STREAM_BITS && seed == trunc(seed))
+        return (int64_t)seed;
+    return (int64_t)(checksum(&seed, sizeof seed, 0) >> (64 - STREAM_BITS));
+}
 
 int64_t new_stream(arena *a, map *taken, const char *name) {
     for (;;) {
@@ -34,7 +42,10 @@ static fxq_dtype float_for(const fxq_tensor *type) {
 }
 
 fxq_node *draw_uniform(draw d, const fxq_tensor *type) {
-    return draw_floats(d, type, float_for(type), false);
+    fxq_node *x = draw_floats(d, type, float_for(type), false);
+    if (type->dtype != FXQ_F16 && type->dtype != FXQ_BF16)
+        return x;
+    return COMPOSE(&d, with, "minimum", x, 1 - (type->dtype == FXQ_F16 ? 0x1p-11 : 0x1p-8));
 }
 
 fxq_node *draw_normal(draw d, const fxq_tensor *type) {

@@ -21,8 +21,11 @@ typedef struct draw {
 /* A stream that is not in `taken`, and that depends on the name and on how often it was given. It
  * has 24 bits, so that ONNX's `seed`, which is a float, can hold it. */
 int64_t new_stream(arena *a, map *taken, const char *name);
+/* A whole number of that size is its own stream, so an export reads back as it was. */
+int64_t stream_of_seed(double seed);
 
-/* In [0, 1). Both give f64 if `type` has it, and otherwise f32. */
+/* In [0, 1), even once it is rounded to a `type` of 16 bits. Both give f64 if `type` has it, and
+ * otherwise f32. */
 fxq_node *draw_uniform(draw d, const fxq_tensor *type);
 fxq_node *draw_normal(draw d, const fxq_tensor *type);
 /* Bools with the shape of `type`, to which the probabilities broadcast. */

@@ -147,6 +147,35 @@ START_TEST(only_nodes_with_one_seed_draw_alike) {
 }
 END_TEST
 
+/* Such seeds are no stream themselves, and a float cannot hold the last. */
+START_TEST(any_seed_has_a_stream_that_export_keeps) {
+    fxq_graph *g = import_sketch("(x:f32[64]) -> (a, b, c, d, e) { weight on bool[]{1}"
+                                 "  a = RandomUniformLike<seed=0.25>(x)"
+                                 "  b = RandomUniformLike<seed=0.5>(x)"
+                                 "  c = RandomUniformLike<seed=10000000000.0>(x)"
+                                 "  d = RandomUniformLike<seed=20000000000.0>(x)"
+                                 "  e = Dropout<seed=123456789>(x, _, on) }");
+    const fxq_tensor *x = random_inputs(g);
+    const fxq_tensor *y = interpret(g, x);
+    ck_assert(!same_bytes(&y[0], &y[1]) && !same_bytes(&y[2], &y[3]));
+    const fxq_tensor *again = interpret(exported(g), x);
+    for (int i = 0; i < fxq_graph_output_count(g); i++)
+        ck_assert(same_bytes(&y[i], &again[i]));
+}
+END_TEST
+
+START_TEST(a_uniform_half_never_rounds_to_one) {
+    fxq_graph *g = import_sketch("() -> (a, b) { a = RandomUniform<shape=[30000], dtype=10>()"
+                                 "  b = RandomUniform<shape=[30000], dtype=16>() }");
+    const fxq_tensor *y = interpret(g, NULL);
+    double most[2] = {0};
+    for (int k = 0; k < 2; k++)
+        for (int64_t i = 0; i < tensor_count(&y[k]); i++)
+            most[k] = fmax(most[k], element_real(&y[k], i));
+    ck_assert(most[0] == 1 - 0x1p-11 && most[1] == 1 - 0x1p-8);
+}
+END_TEST
+
 static const char *const loops[] = {
     "y = Loop<body=(i, go) -> (go, r) { r = RandomUniform<shape=[2]>() }>(three, _)",
     "y = Loop<body=(i, go) -> (go, rs) {"
@@ -239,6 +268,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, multinomial_takes_any_number_of_classes);
     tcase_add_test(tests, runs_differ_and_a_seed_repeats_them);
     tcase_add_test(tests, only_nodes_with_one_seed_draw_alike);
+    tcase_add_test(tests, any_seed_has_a_stream_that_export_keeps);
+    tcase_add_test(tests, a_uniform_half_never_rounds_to_one);
     tcase_add_loop_test(tests, each_trip_draws_anew, 0, COUNT_OF(loops));
     tcase_add_test(tests, noise_from_before_a_loop_is_exported_there);
     tcase_add_test(tests, the_quantized_model_is_judged_on_the_same_noise);

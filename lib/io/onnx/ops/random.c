@@ -8,7 +8,7 @@
  * with the same `seed` draw the same numbers, as in ONNX Runtime, but the rounds of a loop do not.
  */
 static draw draw_of(importer *im, double seed) {
-    draw d = {im->graph, (int64_t)fmax(fmin(seed, INT32_MAX), INT32_MIN), im->loops};
+    draw d = {im->graph, stream_of_seed(seed), im->loops};
     const char *name = !isnan(seed)          ? arena_format(&im->arena, "%lld", (long long)d.stream)
                        : im->node->n_outputs ? im->node->outputs[0]
                                              : "";
@@ -48,7 +48,8 @@ static fxq_node *scaled(importer *im, fxq_node *x, double scale, double offset) 
 }
 
 static fxq_node *uniform(importer *im) {
-    const fxq_tensor type = type_to_draw(im);
+    fxq_tensor type = type_to_draw(im);
+    type.dtype = im->half == FXQ_F32 ? type.dtype : im->half;
     const double low = float_attribute(im, "low", 0);
     const double high = float_attribute(im, "high", 1);
     return scaled(im, draw_uniform(own_draw(im), &type), high - low, low);

@@ -28,7 +28,9 @@ static fxq_node *scaled(aten *a, fxq_node *x) {
 }
 
 static fxq_node *uniform(aten *a) {
-    return scaled(a, draw_uniform(next_draw(a), result_type(a)));
+    const fxq_tensor type =
+        drawn_type(a, current_result(a)->is_half ? FXQ_F16 : result_type(a)->dtype);
+    return scaled(a, draw_uniform(next_draw(a), &type));
 }
 
 static fxq_node *normal(aten *a) {
