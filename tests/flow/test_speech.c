@@ -39,6 +39,13 @@ static const struct {
     {"%passes = less(%value, %many)\n%count = cast(%passes, dtype=s64)\n"
      "%read = read_sizes(%count, sizes=[length])\n"
      "%frames = expand(%column, shape=[1, 16, length])\n", NULL},
+    /* The size of a box that was kept, as Mask R-CNN has. */
+    {"%boxes = expand(%value, shape=[1, 1, 4])\n%scores = reshape(%value, shape=[1, 1, 1])\n"
+     "%nms = nms(%boxes, %scores, %many, most=1)\n%rows = getitem(%nms, index=0)\n"
+     "%row = slice(%rows, axis=1, start=2)\n%box = gather_elements(%value, %row, axis=1)\n"
+     "%scaled = mul(%box, %many)\n%count = cast(%scaled, dtype=s64)\n"
+     "%read = read_sizes(%count, sizes=[length])\n"
+     "%frames = expand(%column, shape=[1, 16, length])\n", NULL},
 };
 /* clang-format on */
 

@@ -42,6 +42,18 @@ static bool decides(const fxq_node *n) {
            n->op == &op_argmin || n->op == &op_nms || n->op == &op_unique;
 }
 
+/* By node id. A size that comes from the boxes that were kept is that of a mask or a crop. Its
+ * error is a pixel at one object's edge, and shifts nothing else. */
+static const bool *find_after_suppression(arena *a, const fxq_graph *g) {
+    bool *is_after = ARENA_NEW(a, bool, g->id_count);
+    for (const fxq_node *n = is_after ? g->first : NULL; n; n = n->next) {
+        is_after[n->id] = n->op == &op_nms;
+        for (int i = 0; i < n->arg_count; i++)
+            is_after[n->id] |= arg(n, i) && is_after[arg(n, i)->id];
+    }
+    return is_after;
+}
+
 static bool keeps_phase(const fxq_node *n) {
     return is_affine(n) || n->op == &op_resize || n->op == &op_resize_nearest || n->op == &op_mod ||
            n->op == &op_fmod;
@@ -73,12 +85,15 @@ timing *find_timing(arena *a, const fxq_graph *g) {
     timing *found = ARENA_NEW(a, timing, g->id_count);
     uint8_t *fates = ARENA_NEW(a, uint8_t, g->id_count);
     const bool *lengths = find_lengths(a, g);
+    const bool *is_of_boxes = find_after_suppression(a, g);
     if (failed(a->ctx))
         return NULL;
     EACH_NODE_REVERSED(n, g) {
         EACH_USE(u, n) {
             const size_t user = u->user->id;
-            const timing needed = timing_before(u->user, found[user], fates[user], lengths);
+            const timing needed = is_of_boxes[user]
+                                      ? UNTIMED
+                                      : timing_before(u->user, found[user], fates[user], lengths);
             found[n->id] = needed > found[n->id] ? needed : found[n->id];
             fates[n->id] |= fate_through(u->user, fates);
         }
