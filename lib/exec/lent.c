@@ -3,6 +3,8 @@
 #include "base/sort.h"
 #include "exec/state/state.h"
 
+#include <assert.h>
+
 _Static_assert((int)FXQ_ARENA_ALIGNMENT == (int)MEMORY_ALIGNMENT, "the plan counts on it");
 
 /* Memory that a run touches. */
@@ -70,6 +72,7 @@ static void plan_for(fxq_session *s, const fxq_buffer *buffers, bool has_arena) 
     }
     if (!has_changed)
         return;
+    assert(lent->outputs);
     int64_t *least_bytes = s->plan.least_bytes;
     for (int i = 0; i < output_count(s); i++)
         if (lent->outputs[i].is_direct)
@@ -112,6 +115,7 @@ static bool refuse_overlap(fxq_context *ctx, const span *lent, const span *other
 
 static bool check_apart(const fxq_session *s, const fxq_tensor *inputs, int input_count,
                         const fxq_buffer *buffers, fxq_buffer lent_arena) {
+    assert(buffers);
     span *const spans = s->lent.spans;
     span *end = add_span(spans, lent_arena.data, lent_arena.bytes,
                          (span){.what = "the arena", .is_lent = true});

@@ -109,5 +109,5 @@ uint64_t sample_digest(const fxq_tensor *inputs, int count) {
 }
 
 uint64_t sample_seed(const fxq_graph *g, const fxq_tensor *inputs) {
-    return draws_noise(g) ? sample_digest(inputs, (int)g->inputs.count) : 0;
+    return inputs && draws_noise(g) ? sample_digest(inputs, (int)g->inputs.count) : 0;
 }

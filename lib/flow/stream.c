@@ -28,7 +28,7 @@ typedef struct stream {
 static bool open_model(stream *s, runner model) {
     runner_close(&s->model);
     s->model = model;
-    return model.session && fxq_keep_state(model.session, &s->options) == FXQ_OK;
+    return model.program && model.session && fxq_keep_state(model.session, &s->options) == FXQ_OK;
 }
 
 /* Reads a call, less any state that it holds. */

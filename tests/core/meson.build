@@ -92,4 +92,7 @@ if tests_every_set
   test('every-set', executable('every-set', 'every_set.c', dependencies: fxq_dep), suite: 'every-set')
 endif
 
-executable('time-sets', '../../tools/bench/sets.c', dependencies: fxq_dep, link_args: link_args)
+# MinGW's C library has no timespec_get().
+if not is_windows
+  executable('time-sets', '../../tools/bench/sets.c', dependencies: fxq_dep, link_args: link_args)
+endif
