@@ -29,6 +29,7 @@ core_sources += files(
   'repair/trial.c',
   'verdict/decisions.c',
   'verdict/grade.c',
+  'verdict/heads.c',
   'verdict/judge.c',
   'verdict/padding.c',
   'verdict/reading.c',

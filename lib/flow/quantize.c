@@ -142,7 +142,7 @@ static void add_repairs(fxq_verdict *v, const trial *t) {
     v->repairs = repairs;
     v->repair_count = (int64_t)p->repairs.count;
     v->ranges = range_choice_names[p->ranges];
-    v->no_basis = t->no_basis;
+    v->no_basis = t->no_basis ? t->no_basis : v->no_basis;
 }
 
 /* A caller who takes no verdict must still hear of a bad one. */

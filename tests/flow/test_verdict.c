@@ -185,6 +185,100 @@ START_TEST(a_selection_is_judged_by_what_it_selects_from) {
 }
 END_TEST
 
+START_TEST(a_selection_in_a_loop_is_compared_as_it_stands) {
+    static const char graph[] = ROWS SCALAR(
+        "k",
+        "#") "%trip = loop(%x, most=2)\n%v = loop_value(%trip, shape=[n, 16])\n%a = add(%v, %k)\n"
+             "%t = topk(%a, count=16)\n%i = getitem(%t, index=1)\n%s = gather_elements(%a, %i, "
+             "axis=1)\n"
+             "%trips = repeat(%trip, none, %s)\n%y = loop_value(%trips, shape=[n, 16])\noutput(%y)";
+    fxq_samples samples = rows(8);
+    ck_assert(judge(graph, "0.0", "1e-3", &samples)->grade == FXQ_GRADE_GOOD);
+    ck_assert(judge(graph, "0.0", "0.5", &samples)->grade == FXQ_GRADE_USELESS);
+    free_verdict();
+}
+END_TEST
+
+/* Two of eight rows are selected, and a layer's result on them is added to them, as keypoints are
+ * to their boxes. `scores` gives %s, and `head` gives %h. */
+static const char *with_head(const char *scores, const char *head) {
+    return arena_format(
+        scratch,
+        "%%x = placeholder : f32[8, 16]\n%s%s%s\n%%t = topk(%%s, count=2)\n"
+        "%%o = getitem(%%t, index=1)\n%%g = gather(%%x, %%o)\n%s\n%%y = add(%%g, %%h)\noutput(%%y)",
+        EYE, "%m = amax(%x, axes=[1])\n%v = reshape(%m, shape=[8])\n", scores, head);
+}
+
+static const fxq_output_verdict *judge_head(const char *ending, const char *order,
+                                            const char *gain) {
+    static const char head[] =
+        "%%k = get_attr : f32[] = [%s]\n%%u = mul(%%w, %%k)\n%%l = linear(%%g, %%u)\n%s";
+    fxq_graph *exact =
+        parse("%s", with_head("%s = abs(%v)", arena_format(scratch, head, "1.0", ending)));
+    fxq_samples samples = random_samples(exact, 16);
+    free_verdict();
+    verdict =
+        fxq_judge(exact, parse("%s", with_head(order, arena_format(scratch, head, gain, ending))),
+                  &samples, NULL);
+    assert_ok();
+    return verdict->outputs[0];
+}
+
+START_TEST(a_head_is_judged_on_the_rows_that_both_models_selected) {
+    /* The second picks from the head's result by the same selection, as a mask is by its label. */
+    const char *ending =
+        _i ? "%z = equal(%o, %o)\n%j = cast(%z, dtype=s64)\n%h = gather(%l, %j)" : "%h = relu(%l)";
+    static const char shuffled[] =
+        "%d = sum(%x, axes=[1])\n%f = reshape(%d, shape=[8])\n%s = add(%v, %f)";
+    const fxq_output_verdict *y = judge_head(ending, "%s = abs(%v)", "2.0");
+    ck_assert(y->grade == FXQ_GRADE_USELESS);
+    y = judge_head(ending, shuffled, "1.001");
+    ck_assert(y->typical_db < 10 && y->grade == FXQ_GRADE_GOOD && !verdict->no_basis);
+    assert_contains(y->summary, "60.0 dB in its head");
+    ck_assert(judge_head(ending, shuffled, "1.1")->grade == FXQ_GRADE_POOR);
+    y = judge_head(ending, "%s = neg(%v)", "2.0");
+    assert_contains(y->summary, "could not be judged");
+    assert_contains(verdict->no_basis, "could not be judged");
+    free_verdict();
+}
+END_TEST
+
+/* In a loop's body, the head reads what was selected before it, or the sum of the trips so far. */
+START_TEST(a_head_that_depends_on_a_trip_is_not_judged) {
+    const char *ending = arena_format(
+        scratch,
+        "%%trip = loop(%%l, most=2)\n%%sum = loop_value(%%trip, shape=[2, 16])\n"
+        "%%a = add(%%g, %%%s)\n%%b = linear(%%a, %%u)\n%%next = add(%%sum, %%b)\n"
+        "%%trips = repeat(%%trip, none, %%next)\n%%h = loop_value(%%trips, shape=[2, 16])",
+        _i ? "sum" : "g");
+    const fxq_output_verdict *y = judge_head(ending, "%s = abs(%v)", "1.001");
+    ck_assert(y->grade == FXQ_GRADE_GOOD && !verdict->no_basis == !_i);
+    free_verdict();
+}
+END_TEST
+
+/* A loud feature, which the head ignores, leaves int8 no steps for the others. */
+START_TEST(a_head_that_int8_ruins_is_not_good) {
+    const char *head =
+        arena_format(scratch, "%s%s%s", "%p = get_attr : f32[16] = [", _i ? "3000" : "1",
+                     ", 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]\n"
+                     "%q = get_attr : f32[16] = [0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]\n"
+                     "%a = mul(%g, %p)\n%b = abs(%a)\n%u = mul(%w, %q)\n%h = linear(%b, %u)");
+    fxq_graph *g = parse("%s", with_head("%s = abs(%v)", head));
+    fxq_samples samples = random_samples(g, 24);
+    for (int i = 0; i < 24 * 128; i++) /* or else their peaks are all alike */
+        values_of(&samples, i / 128, 0)[i % 128] *= i / 128 % 2 ? 1 : 0.7F;
+    fxq_quantize_options *options = OPTIONS({"repair", "false"}, {"smooth", "false"});
+    options->verdict = &verdict;
+    keep(fxq_quantize(g, &samples, options));
+    assert_ok();
+    ck_assert_pstr_eq(verdict->no_basis, NULL);
+    ck_assert_msg(verdict->grade == (_i ? FXQ_GRADE_USELESS : FXQ_GRADE_GOOD), "%s",
+                  verdict->outputs[0]->summary);
+    free_verdict();
+}
+END_TEST
+
 START_TEST(a_wide_embedding_may_have_more_noise) {
     const char *graph =
         arena_format(scratch, "%%x = placeholder : f32[2, %d]\n%s", _i ? 256 : 64,
@@ -220,6 +314,10 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, changed_classes_fail_in_every_form, 0, 6);
     tcase_add_test(tests, padding_may_be_given_as_lengths);
     tcase_add_test(tests, a_selection_is_judged_by_what_it_selects_from);
+    tcase_add_test(tests, a_selection_in_a_loop_is_compared_as_it_stands);
+    tcase_add_loop_test(tests, a_head_is_judged_on_the_rows_that_both_models_selected, 0, 2);
+    tcase_add_loop_test(tests, a_head_that_depends_on_a_trip_is_not_judged, 0, 2);
+    tcase_add_loop_test(tests, a_head_that_int8_ruins_is_not_good, 0, 2);
     tcase_add_loop_test(tests, a_wide_embedding_may_have_more_noise, 0, 2);
     tcase_add_test(tests, nan_counts_only_where_float_has_none);
 }

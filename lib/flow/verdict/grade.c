@@ -85,7 +85,7 @@ static double unexplained_labels(const tally *t) {
     return explained - (double)t->equal_labels / (double)t->labels;
 }
 
-bool tally_meets(const tally *t, const standard *s) {
+static bool figures_meet(const tally *t, const standard *s) {
     const noise_figures *f = judged_figures(t, s);
     double most = ratio_at(least_db(t, s));
     if (t->reading.is_cache || (t->reading.is_selected && !t->has_evidence))
@@ -111,7 +111,14 @@ bool tally_meets(const tally *t, const standard *s) {
            (double)t->decided.changed <= MOST_CHANGED * (double)t->decided.clear;
 }
 
-double tally_loss(const tally *t, const standard *s) {
+bool tally_meets(const tally *t, const standard *s) {
+    bool is_met = figures_meet(t, s);
+    for (int i = 0; i < t->reading.head_count; i++)
+        is_met = is_met && figures_meet(&t->heads[i], s);
+    return is_met;
+}
+
+static double loss_of_figures(const tally *t, const standard *s) {
     if (t->reading.is_cache)
         return 0;
     if (tokens_of(t) && !s->is_floor)
@@ -123,6 +130,20 @@ double tally_loss(const tally *t, const standard *s) {
     return fmax(loss, t->decided.strain * s->error_scale * s->error_scale / BEARABLE_STRAIN);
 }
 
+double tally_loss(const tally *t, const standard *s) {
+    double loss = loss_of_figures(t, s);
+    for (int i = 0; i < t->reading.head_count; i++)
+        loss = fmax(loss, loss_of_figures(&t->heads[i], s));
+    return loss;
+}
+
+bool has_unjudged_head(const tally *t) {
+    for (int i = 0; i < t->reading.head_count; i++)
+        if (!t->heads[i].samples.count)
+            return true;
+    return false;
+}
+
 static void add_decibels(text *t, double db, const char *after) {
     if (isfinite(db))
         text_format(t, "%.1f dB%s", db, after);
@@ -130,9 +151,22 @@ static void add_decibels(text *t, double db, const char *after) {
         text_format(t, "%s%s", db > 0 ? "exact" : "all noise", after);
 }
 
+static void add_heads(text *out, const tally *t) {
+    double worst = -1;
+    for (int i = 0; i < t->reading.head_count; i++)
+        worst = t->heads[i].samples.count ? fmax(worst, t->heads[i].own.expected) : worst;
+    if (t->reading.head_count && out->length)
+        text_format(out, "; ");
+    if (worst >= 0)
+        add_decibels(out, decibels(worst), " in its head, where both models selected the same");
+    else if (t->reading.head_count)
+        text_format(out, "its head could not be judged");
+}
+
 static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_decisions,
-                              int64_t resized) {
+                              const tally *of) {
     text t = {.ctx = a->ctx};
+    int64_t resized = other_lengths(of);
     if (resized)
         text_format(&t, "another length in %lld sample%s; ", (long long)resized,
                     resized == 1 ? "" : "s");
@@ -156,6 +190,7 @@ static const char *summary_of(arena *a, const fxq_output_verdict *v, bool shows_
     if (shows_decisions && v->clear_decisions)
         text_format(&t, ", and %lld of %lld clear decisions changed",
                     (long long)v->changed_decisions, (long long)v->clear_decisions);
+    add_heads(&t, of);
     const char *summary = arena_string(a, t.length ? text_string(&t) : "empty");
     text_free(&t);
     return summary;
@@ -190,6 +225,6 @@ fxq_output_verdict tally_verdict(arena *a, const tally *t, const char *name, con
                             .kl_nats = tokens ? mean_divergence(tokens) : NAN,
                             .is_cache = t->reading.is_cache,
                             .spectral_distance_db = spectral_db(t)};
-    v.summary = summary_of(a, &v, shows_decisions, other_lengths(t));
+    v.summary = summary_of(a, &v, shows_decisions, t);
     return v;
 }

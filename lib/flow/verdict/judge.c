@@ -5,6 +5,7 @@
 #include "flow/harm/twin.h"
 #include "flow/measure/batch_axis.h"
 #include "flow/stream.h"
+#include "flow/verdict/heads.h"
 #include "flow/verdict/sound.h"
 #include "pass/pass.h"
 #include "quant/blocks/convert.h"
@@ -116,6 +117,7 @@ static void score_outputs(scoring *s, scored_call call, const fxq_tensor *inputs
                                                          : NULL;
         tally_add(s->arena, &s->tallies[i], call, rows, compared_at(j, i, expected, &actual[i]),
                   compared_at(j, ours->evidence, expected, evidence), s->most_decisions);
+        tally_add_heads(s->arena, &s->tallies[i], call, expected, theirs, actual);
         if (ours->kind == FXQ_READ_AS_NUMBERS && !ours->is_probability &&
             is_synthesized_sound(j->graph, inputs, &expected[i]))
             tally_add_sound(s->arena->ctx, &s->tallies[i], call,
@@ -157,8 +159,11 @@ tally *judge_score(judge *j, arena *a, fxq_graph *candidate, const pick_list *pi
     s.candidate = runner_open(j->policy ? lower_to_judge(candidate, j->policy) : candidate,
                               &j->running, NULL);
     s.follower = follower_of(a, &j->samples, &s.candidate);
-    for (int i = 0; i < j->output_count && !failed(a->ctx); i++)
+    for (int i = 0; i < j->output_count && !failed(a->ctx); i++) {
         s.tallies[i].reading = j->readings[i];
+        if (j->readings[i].head_count)
+            s.tallies[i].heads = ARENA_NEW(a, tally, j->readings[i].head_count);
+    }
     progress_begin(a->ctx, "comparing outputs", (int64_t)count);
     for (size_t i = 0; i < count && progress_announce(a->ctx, (int64_t)i); i++)
         score_call(&s, &picks->at[i * picks->count / count]);
@@ -195,6 +200,11 @@ fxq_verdict *verdict_new(fxq_context *ctx, const judge *j, const tally *tallies,
         outputs[i] = arena_copy(&own->arena, &output, sizeof output);
         v->grade = output.grade > v->grade ? output.grade : v->grade;
         v->samples = max64(v->samples, tallies[i].new_samples);
+        if (!v->no_basis && has_unjudged_head(&tallies[i]))
+            v->no_basis = arena_format(&own->arena,
+                                       "output '%.200s' could not be judged: its layers after a "
+                                       "selection had no rows to compare",
+                                       j->graph->output_names.at[i]);
     }
     if (!failed(ctx))
         return v;

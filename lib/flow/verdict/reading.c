@@ -1,5 +1,6 @@
 #include "flow/verdict/reading.h"
 
+#include "base/arith.h"
 #include "ir/loops.h"
 #include "ops/quantize.h"
 #include "ops/random.h"
@@ -204,29 +205,115 @@ static bool selects(const fxq_node *n) {
            is_item(n, &op_topk, 1);
 }
 
-/* By node id, for each value that is picked by data, with no layer since: what it is picked from.
- */
-static fxq_node **find_selections(arena *a, const fxq_graph *g) {
-    fxq_node **picked_from = ARENA_NEW(a, fxq_node *, g->id_count);
-    bool *is_data = ARENA_NEW(a, bool, g->id_count); /* and not made from sizes alone */
-    for (fxq_node *n = g->first; picked_from && is_data && n != g->output; n = n->next) {
-        fxq_node **own = &picked_from[n->id];
-        is_data[n->id] = n->kind == FXQ_PLACEHOLDER || n->op == &op_run_key || is_loop_op(n->op);
+typedef struct origin {
+    fxq_node *picked_from; /* if data picked the value, with no layer since */
+    fxq_node *entry;       /* the picked value that the first layer of its head read */
+    int selection;         /* the number of the latest one behind it */
+    bool is_data;          /* and not made from sizes alone */
+    bool is_in_loop;       /* it depends on a trip, so it cannot be an output */
+} origin;
+
+static bool is_picked_index(const fxq_node *n, int i, const origin *all) {
+    return i > 0 && all[arg(n, i)->id].picked_from && has_trait(n, OP_MOVES_DATA) &&
+           !op_arg_is_data(n->op, i);
+}
+
+static void inherit_origin(origin *all, const fxq_node *n, int i) {
+    origin *own = &all[n->id];
+    const origin *given = &all[arg(n, i)->id];
+    bool is_layer = n->op->macs_per_element != NULL;
+    own->is_data = own->is_data || given->is_data;
+    own->is_in_loop = own->is_in_loop || given->is_in_loop;
+    own->selection = (int)max64(own->selection, given->selection);
+    if (!own->entry)
+        own->entry = is_layer && given->picked_from ? arg(n, i) : given->entry;
+    if (is_layer)
+        return;
+    const origin *data =
+        is_picked_index(n, i, all) && is_float(arg(n, 0)) && !constant_of(arg(n, 0))
+            ? &all[arg(n, 0)->id]
+            : NULL;
+    /* A head's result that is picked by the selection before it is no evidence for that. */
+    if (data && !data->picked_from)
+        own->picked_from = data->entry && data->selection >= given->selection
+                               ? all[data->entry->id].picked_from
+                               : arg(n, 0);
+    else if (!own->picked_from)
+        own->picked_from = given->picked_from;
+}
+
+/* By node id. */
+static const origin *find_origins(arena *a, const fxq_graph *g) {
+    origin *all = ARENA_NEW(a, origin, g->id_count);
+    int selections = 0;
+    int loops = 0;
+    for (fxq_node *n = g->first; all && n != g->output; n = n->next) {
+        origin *own = &all[n->id];
+        own->is_data = n->kind == FXQ_PLACEHOLDER || n->op == &op_run_key || is_loop_op(n->op);
         for (int i = 0; i < n->arg_count; i++)
-            is_data[n->id] = is_data[n->id] || (arg(n, i) && is_data[arg(n, i)->id]);
-        for (int i = 0; i < n->arg_count && !n->op->macs_per_element; i++) {
-            fxq_node *earlier = arg(n, i) ? picked_from[arg(n, i)->id] : NULL;
-            bool picks = earlier && i > 0 && has_trait(n, OP_MOVES_DATA) &&
-                         !op_arg_is_data(n->op, i) && is_float(arg(n, 0)) &&
-                         !constant_of(arg(n, 0)) && !picked_from[arg(n, 0)->id];
-            *own = picks ? arg(n, 0) : *own ? *own : earlier;
-        }
-        if (!*own && selects(n) && is_data[n->id])
-            *own = n->op == &op_nms       ? arg(n, 1)
-                   : n->op == &op_getitem ? arg(arg(n, 0), 0)
-                                          : arg(n, 0);
+            if (arg(n, i))
+                inherit_origin(all, n, i);
+        loops += loops_opened(n);
+        own->is_in_loop = loops_opened(n) ? loops > 0 : own->is_in_loop;
+        if (!selects(n) || !own->is_data)
+            continue;
+        own->selection = ++selections;
+        if (!own->picked_from)
+            own->picked_from = n->op == &op_nms       ? arg(n, 1)
+                               : n->op == &op_getitem ? arg(arg(n, 0), 0)
+                                                      : arg(n, 0);
     }
-    return picked_from;
+    return all;
+}
+
+/* Gives its index among the outputs, or 0. */
+static int expose(arena *a, fxq_graph *g, fxq_node *n) {
+    int index = g->output->arg_count;
+    return is_float(n) && index < MOST_GRAPH_ENDS &&
+                   fxq_add_output(g, arena_format(a, "<evidence %d>", index), n) == FXQ_OK
+               ? index
+               : 0;
+}
+
+/* The value before quantizing smoothed and rounded it for its layer. */
+static fxq_node *before_rounding(fxq_node *n) {
+    fxq_node *found = n;
+    while (is_rounding(n) || ((n->op == &op_mul || n->op == &op_div) && constant_of(arg(n, 1)))) {
+        n = arg(n, 0);
+        found = is_float(n) ? n : found;
+    }
+    return found;
+}
+
+static head_ends expose_head(arena *a, fxq_node *layer, const origin *own) {
+    if (own->is_in_loop)
+        return (head_ends){0};
+    fxq_node *entry = before_rounding(own->entry);
+    head_ends h = {expose(a, layer->graph, entry), expose(a, layer->graph, layer)};
+    int64_t most = has_trait(layer, OP_WINDOWED) ? 1 : layer->results->rank - 1;
+    while (h.row_axes < min64(most, entry->results->rank - 1) &&
+           entry->results->shape[h.row_axes] == layer->results->shape[h.row_axes])
+        h.row_axes++;
+    return h;
+}
+
+/* Goes back from the output to the nearest layers, but not through its evidence. */
+static void expose_heads(arena *a, reading *r, fxq_node *output, const origin *all) {
+    fxq_graph *g = output->graph;
+    arena scratch = {.ctx = a->ctx};
+    bool *is_reached = ARENA_NEW(&scratch, bool, g->id_count);
+    if (is_reached)
+        is_reached[output->id] = true;
+    for (fxq_node *n = output; is_reached && n && r->head_count < MOST_HEADS; n = n->previous) {
+        if (!is_reached[n->id] || !n->op || n == all[output->id].picked_from)
+            continue;
+        if (n->op->macs_per_element && all[n->id].entry)
+            r->heads[r->head_count++] = expose_head(a, n, &all[n->id]);
+        for (int i = 0; i < n->arg_count && !n->op->macs_per_element; i++)
+            if (arg(n, i) && !is_picked_index(n, i, all))
+                is_reached[arg(n, i)->id] = true;
+    }
+    arena_free(&scratch);
 }
 
 /* Logits that another output is decided from, or that are named so. */
@@ -305,7 +392,7 @@ static void recognise_language_model(const fxq_graph *g, reading *all, int count
 reading *expose_evidence(arena *a, fxq_graph *g) {
     int count = g->output->arg_count;
     reading *all = ARENA_NEW(a, reading, count + 1);
-    fxq_node **picked_from = find_selections(a, g);
+    const origin *origins = find_origins(a, g);
     graph_insert_before(g, NULL);
     for (int i = 0; i < count && !failed(a->ctx); i++) {
         fxq_node *output = arg(g->output, i);
@@ -314,15 +401,16 @@ reading *expose_evidence(arena *a, fxq_graph *g) {
         bool is_numeric =
             is_float(output) && !is_call(source, &op_argmax) && !is_call(source, &op_argmin);
         *r = (reading){is_numeric ? FXQ_READ_AS_NUMBERS : FXQ_READ_AS_LABELS, .evidence = i};
-        fxq_node *evidence = picked_from[output->id];
+        fxq_node *evidence = origins[output->id].picked_from;
         r->is_selected =
-            evidence && !(is_item(source, &op_topk, 1) && !picked_from[arg(source, 0)->id]);
-        if (!r->is_selected)
+            evidence && !origins[evidence->id].is_in_loop &&
+            !(is_item(source, &op_topk, 1) && !origins[arg(source, 0)->id].picked_from);
+        if (r->is_selected)
+            expose_heads(a, r, output, origins);
+        else
             evidence = is_numeric ? read_floats(r, output, source) : read_labels(r, source);
-        const char *name = arena_format(a, "<evidence %d>", i);
-        if (is_float(evidence) && evidence != output && g->output->arg_count < MOST_GRAPH_ENDS &&
-            fxq_add_output(g, name, evidence) == FXQ_OK)
-            r->evidence = g->output->arg_count - 1;
+        int exposed = evidence != output ? expose(a, g, evidence) : 0;
+        r->evidence = exposed ? exposed : i;
     }
     if (failed(a->ctx))
         return NULL;

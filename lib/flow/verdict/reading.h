@@ -13,6 +13,14 @@ typedef enum decision_kind {
     DECIDES_BY_SIGN, /* of each element */
 } decision_kind;
 
+/* A *head* is a run of layers on what was selected, such as those that give each box its mask. */
+typedef struct head_ends {
+    int entry, result; /* their indices among the outputs; 0 if they cannot be seen */
+    int row_axes;      /* the leading axes of both, which count the things that were selected */
+} head_ends;
+
+enum { MOST_HEADS = 4 };
+
 /* An output's *evidence* is the float value from which it was decided: the logits behind labels or
  * probabilities, or the scores before a selection. Only that tells a near tie from a clear case. */
 typedef struct reading {
@@ -28,10 +36,12 @@ typedef struct reading {
     bool is_selected;     /* its elements may change places, as boxes do after suppression */
     bool predicts_tokens; /* the evidence is a language model's logits, along its last axis */
     bool is_cache;        /* that model reads it back, so its logits show what the errors here do */
+    int head_count;       /* of a selected output: those that its evidence does not show */
+    head_ends heads[MOST_HEADS];
 } reading;
 
-/* For a simplified graph. Adds the evidence to its outputs, and gives a reading for each of the
- * outputs that it had. */
+/* For a simplified graph. Adds the evidence and the heads' ends to its outputs, and gives a reading
+ * for each of the outputs that it had. */
 reading *expose_evidence(arena *a, fxq_graph *g);
 
 #endif

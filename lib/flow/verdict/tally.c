@@ -182,7 +182,7 @@ static noise_figures figures_of(const tally *t, size_t member, double *room) {
     return f;
 }
 
-void tally_close(arena *a, tally *t) {
+static void close_figures(arena *a, tally *t) {
     reading *r = &t->reading;
     double *room = ARENA_NEW(a, double, t->samples.count + 1);
     if (!room)
@@ -203,4 +203,10 @@ void tally_close(arena *a, tally *t) {
         r->kind = FXQ_READ_AS_SCORES;
     mark_clear_decisions(&t->decisions, r->kind != FXQ_READ_AS_NUMBERS || r->is_probability);
     t->decided = count_decisions(&t->decisions);
+}
+
+void tally_close(arena *a, tally *t) {
+    close_figures(a, t);
+    for (int i = 0; i < t->reading.head_count; i++)
+        close_figures(a, &t->heads[i]);
 }

@@ -38,7 +38,8 @@ typedef struct tally {
     struct {
         int64_t calls, other_lengths;
         double squared_distances;
-    } sounds[2]; /* likewise, of the calls that gave synthesized sound */
+    } sounds[2];         /* likewise, of the calls that gave synthesized sound */
+    struct tally *heads; /* one for each of the reading's, whose results are numbers */
     /* From tally_close(). */
     int64_t new_samples;
     noise_figures own, evidence;
@@ -74,6 +75,8 @@ extern const standard usable_standard, good_standard, repaired_standard;
 /* What the same grade asks of a model with 4-bit weights. */
 standard for_four_bits(standard s);
 
+/* Whether one of its heads had no rows to compare. */
+bool has_unjudged_head(const tally *t);
 bool tally_meets(const tally *t, const standard *s);
 /* Grows with the noise, and is about 1 where the standard is just met. */
 double tally_loss(const tally *t, const standard *s);
