@@ -33,8 +33,9 @@ typedef struct call {
 static void *make_call(void *argument) {
     const call *c = argument;
     fesetround(FE_UPWARD);
+    const int mode = fegetround(); /* WebAssembly has only one */
     c->task(c->job, c->index);
-    ck_assert_int_eq(fegetround(), FE_UPWARD);
+    ck_assert_int_eq(fegetround(), mode);
     return NULL;
 }
 

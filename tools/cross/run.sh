@@ -52,4 +52,6 @@ export EM_COMPILER_WRAPPER=ccache NODE_PATH=/usr/share/nodejs
     meson setup "$build" "${machine[@]}" -Dcore_only=true -Dwerror=true -Dtests=enabled \
         "-Dtest_sources=$root/sources"
 meson compile -C "$build"
+# Left to itself, Wine's server may be closing just as the next suite starts.
+[ "$platform" != windows ] || { wineserver --wait && wineserver --persistent=30; }
 meson test -C "$build" --print-errorlogs "$@"
