@@ -17,6 +17,7 @@ endif
 test_settings = {
   'include_directories': test_include,
   'c_args': test_args,
+  'override_options': get_option('optimization') == '3' ? ['optimization=1'] : [],
   'dependencies': [check, jansson, core_deps, io_deps, dump_deps],
 }
 support = static_library('support', support_sources, 'support/scored.c', kwargs: test_settings)

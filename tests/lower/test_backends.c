@@ -660,7 +660,8 @@ START_TEST(empty_tensors_run) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0, ROUNDS);
+    tcase_add_loop_test(tests, int8_layers_give_the_same_bits, 0,
+                        setting("FXQ_SWEEP", NULL) ? ROUNDS : ROUNDS / 3);
     tcase_add_loop_test(tests, deep_windows_over_padding_give_the_same_bits, 0, 12);
     tcase_add_loop_test(tests, layers_that_end_in_a_function_give_the_same_bits, 0, 28);
     tcase_add_test(tests, a_function_rounds_its_ties_alike);

@@ -5,7 +5,8 @@
 #include <fxq/xnnpack.h>
 #include <pthread.h>
 
-enum { ROUNDS = 300, FLOAT_DB = 100 };
+#define ROUNDS (setting("FXQ_SWEEP", NULL) ? 300 : 100)
+enum { FLOAT_DB = 100 };
 
 #define TEXT(...) arena_format(scratch, __VA_ARGS__)
 #define PICK(low, high) ((int)random_int((low), (high)))
