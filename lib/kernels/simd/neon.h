@@ -71,7 +71,12 @@ INLINE vb vb_clamp(vb x, uint8_t low, uint8_t high) {
 }
 
 INLINE vf vf_if_less(vf a, vf b, vf then, vf otherwise) {
-    return vbslq_f32(vcltq_f32(a, b), then, otherwise);
+    uint32x4_t is_less = vcltq_f32(a, b);
+#if defined(__clang__)
+    /* Hides the comparison, or Clang turns one with zero into fmax, which makes +0 of -0. */
+    __asm__("" : "+w"(is_less));
+#endif
+    return vbslq_f32(is_less, then, otherwise);
 }
 
 /* NEON's own minimum and maximum treat NaN in other ways. */
